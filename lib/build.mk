@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: MIT
+
+SONAME := libzcoll.so.0
+LIB_DIRS := api base boot comm mem node
+LIB_SRCS := $(wildcard $(LIB_DIRS:%=lib/%/*.c))
+-include lib/reduce/build.mk
+LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
+
+$(LIB_OBJS): OBJ_FLAGS += -Ilib -fPIC -fvisibility=hidden
+
+# nodelete: the fork handlers and the arena must outlive a dlclose().
+$(O)/lib/$(SONAME): $(LIB_OBJS) lib/libzcoll.map
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) \
+		-Wl,--version-script,lib/libzcoll.map -Wl,-z,nodelete \
+		-o $@ $(LIB_OBJS)
+
+$(O)/lib/libzcoll.so: $(O)/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(O)/lib/libzcoll.a: $(LIB_OBJS)
+	@mkdir -p $(@D)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+all: $(O)/lib/libzcoll.so $(O)/lib/libzcoll.a
