@@ -4,6 +4,7 @@
 # with that sanitizer: give such a build an O of its own.
 O ?= build
 CFLAGS ?= -O2 -g
+export TOOLS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/zcoll
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
 ALL_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iinclude/uapi $(CPPFLAGS)

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: MIT
+
+# Each selftests/DIR/build.mk builds into $(O)/selftests/DIR/ and appends to:
+#
+#   HOST_TESTS          programs to run on the host
+#   GUEST_TESTS         programs to run as root in a guest of each kernel
+#   GUEST_TESTS_KERNEL  the same, for one kernel
+#   TEST_DEPS           anything else that they need built
+GUEST_KERNELS := 6.1 6.12 debug
+KSELFTEST_DIR := $(TOOLS_CACHE)/linux/tools/testing/selftests
+KSELFTEST_FLAGS := -isystem $(KSELFTEST_DIR)
+
+include $(wildcard selftests/*/build.mk)
+
+guest_tests = $(GUEST_TESTS) $(GUEST_TESTS_$(1))
+HOST_PLAN = --on host $(HOST_TESTS)
+GUEST_PLAN = $(foreach k,$(GUEST_KERNELS),--on $(k) $(call guest_tests,$(k)))
+RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)')
+
+.PHONY: test-programs test test-host test-guest
+test-programs: all $(TEST_DEPS) $(HOST_TESTS) \
+	$(foreach k,$(GUEST_KERNELS),$(call guest_tests,$(k)))
+
+test: test-programs
+	@$(RUN_TESTS) $(HOST_PLAN) $(GUEST_PLAN)
+
+test-host: test-programs
+	@$(RUN_TESTS) $(HOST_PLAN)
+
+test-guest: test-programs
+	@$(RUN_TESTS) $(GUEST_PLAN)
