@@ -4,6 +4,7 @@
 # with that sanitizer: give such a build an O of its own.
 O ?= build
 CFLAGS ?= -O2 -g
+KDIR ?= /lib/modules/$(shell uname -r)/build
 export TOOLS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/zcoll
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
@@ -11,7 +12,23 @@ ALL_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iinclude/uapi $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE)) $(CFLAGS)
 
-.PHONY: all clean
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+
+# The other goals go to a second make, which starts when set-up has ended and
+# so sees what it installed.
+GOALS := $(filter-out setup,$(MAKECMDGOALS))
+
+.PHONY: setup $(GOALS)
+setup:
+	@tools/setup $(GOALS)
+	$(if $(GOALS),+@$(MAKE) --no-print-directory $(GOALS))
+
+$(GOALS): setup
+	@:
+
+else
+
+.PHONY: all clean demo format kmod lint
 all:
 
 $(O)/obj/%.o: %.c
@@ -22,5 +39,24 @@ include lib/build.mk
 -include tools/zcoll/build.mk tools/bench/build.mk selftests/build.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
+demo: all
+	$(O)/bin/zcoll run -n 2 -- $(O)/bin/zcoll bench
+
+kmod:
+	tools/vm/build-module $(KDIR) $(O)/kmod/host
+	@echo "built $(O)/kmod/host/zcoll.ko"
+
+setup-kernel-%:
+	@tools/setup $@
+
+# CHECKS and FILES narrow these two: see tools/lint.
+lint: $(O)/lib/libzcoll.so
+	@BUILD_DIR=$(abspath $(O)) tools/lint $(CHECKS) -- $(FILES)
+
+format:
+	@tools/lint reformat -- $(FILES)
+
 clean:
 	rm -rf $(O)
+
+endif

@@ -18,8 +18,11 @@ GUEST_PLAN = $(foreach k,$(GUEST_KERNELS),--on $(k) $(call guest_tests,$(k)))
 RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)')
 
 .PHONY: test-programs test test-host test-guest
-test-programs: all $(TEST_DEPS) $(HOST_TESTS) \
+test-programs: $(KSELFTEST_DIR)/kselftest.h all $(TEST_DEPS) $(HOST_TESTS) \
 	$(foreach k,$(GUEST_KERNELS),$(call guest_tests,$(k)))
+
+$(KSELFTEST_DIR)/kselftest.h:
+	@test -e $@ || { echo "$@ is missing: run 'make setup $(MAKECMDGOALS)'"; exit 1; }
 
 test: test-programs
 	@$(RUN_TESTS) $(HOST_PLAN) $(GUEST_PLAN)
