@@ -5,6 +5,7 @@
 #   HOST_TESTS          programs to run on the host
 #   GUEST_TESTS         programs to run as root in a guest of each kernel
 #   GUEST_TESTS_KERNEL  the same, for one kernel
+#   GUEST_DRIVERS       programs to run on the host, which start guests
 #   TEST_DEPS           anything else that they need built
 GUEST_KERNELS := 6.1 6.12 debug
 KSELFTEST_DIR := $(TOOLS_CACHE)/linux/tools/testing/selftests
@@ -13,22 +14,21 @@ KSELFTEST_FLAGS := -isystem $(KSELFTEST_DIR)
 include $(wildcard selftests/*/build.mk)
 
 guest_tests = $(GUEST_TESTS) $(GUEST_TESTS_$(1))
-HOST_PLAN = --on host $(HOST_TESTS)
 GUEST_PLAN = $(foreach k,$(GUEST_KERNELS),--on $(k) $(call guest_tests,$(k)))
 RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)')
 
 .PHONY: test-programs test test-host test-guest
 test-programs: $(KSELFTEST_DIR)/kselftest.h all $(TEST_DEPS) $(HOST_TESTS) \
-	$(foreach k,$(GUEST_KERNELS),$(call guest_tests,$(k)))
+	$(GUEST_DRIVERS) $(foreach k,$(GUEST_KERNELS),$(call guest_tests,$(k)))
 
 $(KSELFTEST_DIR)/kselftest.h:
 	@test -e $@ || { echo "$@ is missing: run 'make setup $(MAKECMDGOALS)'"; exit 1; }
 
 test: test-programs
-	@$(RUN_TESTS) $(HOST_PLAN) $(GUEST_PLAN)
+	@$(RUN_TESTS) --on host $(HOST_TESTS) $(GUEST_DRIVERS) $(GUEST_PLAN)
 
 test-host: test-programs
-	@$(RUN_TESTS) $(HOST_PLAN)
+	@$(RUN_TESTS) --on host $(HOST_TESTS)
 
 test-guest: test-programs
-	@$(RUN_TESTS) $(GUEST_PLAN)
+	@$(RUN_TESTS) --on host $(GUEST_DRIVERS) $(GUEST_PLAN)

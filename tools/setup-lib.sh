@@ -3,6 +3,7 @@
 # Shared by the set-up scripts: the cache, which holds all that set-up unpacks
 # or builds. The Makefile and tools/vm/run derive the same path.
 
+# shellcheck disable=SC2034 # for the scripts that read this one
 cache=${TOOLS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/zcoll}
 linux_source=/usr/src/linux-source-6.12.tar.xz
 
