@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A context: one open of the device, its membership and its status area.
+ *
+ * It leaves its domain when its file is closed or when its address space ends,
+ * whichever is first. No command can run at either time, or afterwards: a
+ * command holds the file and runs in that address space.
+ */
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "core.h"
+
+#define ZCOLL_STATUS_BYTES                       \
+	PAGE_ALIGN(sizeof(struct zcoll_status) + \
+		   ZCOLL_MAX_REGIONS * sizeof(struct zcoll_region_status))
+#define ZCOLL_STATUS_PAGES (ZCOLL_STATUS_BYTES >> PAGE_SHIFT)
+
+static int zcoll_status_create(struct zcoll_context *ctx)
+{
+	struct zcoll_window *win;
+	struct page **pages;
+	int err = -ENOMEM;
+	unsigned long i;
+	void *status;
+
+	status = __vmalloc(ZCOLL_STATUS_BYTES, GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	if (!status)
+		return -ENOMEM;
+	pages = kcalloc(ZCOLL_STATUS_PAGES, sizeof(*pages), GFP_KERNEL_ACCOUNT);
+	if (!pages)
+		goto free_status;
+	for (i = 0; i < ZCOLL_STATUS_PAGES; i++)
+		pages[i] = vmalloc_to_page(status + i * PAGE_SIZE);
+
+	win = zcoll_domain_reserve(ctx->domain, 0, ZCOLL_STATUS_PAGES);
+	if (IS_ERR(win)) {
+		err = PTR_ERR(win);
+		goto free_pages;
+	}
+	ctx->status = status;
+	ctx->status_pages = pages;
+	ctx->status_window = win;
+	return 0;
+
+free_pages:
+	kfree(pages);
+free_status:
+	vfree(status);
+	return err;
+}
+
+/* Mappings then read as zeros, which is how a free slot looks. */
+static void zcoll_status_destroy(struct zcoll_context *ctx)
+{
+	zcoll_domain_withdraw(ctx->domain, ctx->status_window);
+	kfree(ctx->status_pages);
+	vfree(ctx->status);
+	ctx->status_window = NULL;
+	ctx->status_pages = NULL;
+	ctx->status = NULL;
+}
+
+static void zcoll_context_leave(struct zcoll_context *ctx)
+{
+	mutex_lock(&ctx->lock);
+	if (ctx->domain) {
+		zcoll_region_destroy_all(ctx);
+		zcoll_status_destroy(ctx);
+		zcoll_domain_leave(ctx->domain, ctx);
+		ctx->domain = NULL;
+	}
+	mutex_unlock(&ctx->lock);
+}
+
+/* May sleep. Runs on exit or exec, on unregistering, or on both at once. */
+static void zcoll_mm_release(struct mmu_notifier *mn, struct mm_struct *mm)
+{
+	zcoll_context_leave(container_of(mn, struct zcoll_context, notifier));
+}
+
+static const struct mmu_notifier_ops zcoll_mm_ops = {
+	.release = zcoll_mm_release,
+};
+
+static int zcoll_context_watch_mm(struct zcoll_context *ctx)
+{
+	int err;
+
+	if (ctx->notifier.ops)
+		return 0;
+	ctx->notifier.ops = &zcoll_mm_ops;
+	err = mmu_notifier_register(&ctx->notifier, ctx->mm);
+	if (err)
+		ctx->notifier.ops = NULL;
+	/* Any signal interrupts it; the caller need not know. */
+	return err == -EINTR ? -ERESTARTNOINTR : err;
+}
+
+int zcoll_cmd_join(struct zcoll_cmd *cmd)
+{
+	struct zcoll_domain_join *arg = &cmd->arg.join;
+	struct zcoll_context *ctx = cmd->ctx;
+	struct zcoll_domain *domain;
+	int err;
+
+	lockdep_assert_held(&ctx->lock);
+	if (arg->flags)
+		return -EOPNOTSUPP;
+	if (ctx->domain)
+		return -EBUSY;
+
+	err = zcoll_context_watch_mm(ctx);
+	if (err)
+		return err;
+	domain = zcoll_domain_enter(ctx, arg->domain_fd);
+	if (IS_ERR(domain))
+		return PTR_ERR(domain);
+	ctx->domain = domain;
+	err = zcoll_status_create(ctx);
+	if (err)
+		goto leave;
+
+	arg->status_bytes = ZCOLL_STATUS_BYTES;
+	arg->status_offset = zcoll_window_offset(ctx->status_window);
+	err = zcoll_cmd_reply(cmd);
+	if (err)
+		goto destroy_status;
+	zcoll_domain_publish(domain, ctx->status_window, ctx->status_pages);
+	return 0;
+
+destroy_status:
+	zcoll_status_destroy(ctx);
+leave:
+	zcoll_domain_leave(domain, ctx);
+	ctx->domain = NULL;
+	return err;
+}
+
+int zcoll_cmd_query(struct zcoll_cmd *cmd)
+{
+	struct zcoll_query *arg = &cmd->arg.query;
+
+	lockdep_assert_held(&cmd->ctx->lock);
+	arg->abi_version = ZCOLL_ABI_VERSION;
+	arg->features = ZCOLL_FEATURE_REGIONS;
+	arg->max_contexts = ZCOLL_MAX_CONTEXTS;
+	arg->max_regions = ZCOLL_MAX_REGIONS;
+	arg->max_region_bytes = ZCOLL_MAX_REGION_BYTES;
+	arg->pinned_bytes = cmd->ctx->account.nr_pages << PAGE_SHIFT;
+	return zcoll_cmd_reply(cmd);
+}
+
+struct zcoll_context *zcoll_context_create(void)
+{
+	struct zcoll_context *ctx;
+
+	if (!current->mm)
+		return ERR_PTR(-EPERM);
+	ctx = kzalloc(sizeof(*ctx), GFP_KERNEL_ACCOUNT);
+	if (!ctx)
+		return ERR_PTR(-ENOMEM);
+
+	/* Keeps the pointer unique, and lets the address space end. */
+	ctx->mm = current->mm;
+	mmgrab(ctx->mm);
+	mutex_init(&ctx->lock);
+	xa_init_flags(&ctx->regions, XA_FLAGS_ACCOUNT);
+	zcoll_account_init(&ctx->account, ctx->mm);
+	zcoll_stat_add(ZCOLL_STAT_CONTEXTS, 1);
+	return ctx;
+}
+
+void zcoll_context_destroy(struct zcoll_context *ctx)
+{
+	/* Leave first: the callback would hold up every notifier's SRCU. */
+	zcoll_context_leave(ctx);
+	/* Waits for a zcoll_mm_release() that is running. */
+	if (ctx->notifier.ops)
+		mmu_notifier_unregister(&ctx->notifier, ctx->mm);
+
+	zcoll_account_destroy(&ctx->account);
+	xa_destroy(&ctx->regions);
+	mutex_destroy(&ctx->lock);
+	mmdrop(ctx->mm);
+	kfree(ctx);
+	zcoll_stat_add(ZCOLL_STAT_CONTEXTS, -1);
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The module's objects, and the calls between their files.
+ *
+ * References point one way, so there is no cycle:
+ *
+ *   context file -> context -> domain, regions, mm_struct (not its memory)
+ *   mapping -> domain file -> domain
+ *   mapping -> window (not its pages)
+ *
+ * Lock order:
+ *
+ *   zcoll_context.lock
+ *     mmap_lock
+ *       zcoll_domain.lock
+ *       zcoll_window.lock
+ *         i_mmap_rwsem, reclaim, invalidation of a range
+ *           zcoll_region.lock
+ */
+#ifndef ZCOLL_CORE_H
+#define ZCOLL_CORE_H
+
+#include <linux/fs.h>
+#include <linux/hashtable.h>
+#include <linux/kref.h>
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/mutex.h>
+#include <linux/rwsem.h>
+#include <linux/sizes.h>
+#include <linux/xarray.h>
+#include <linux/zcoll.h>
+
+#define ZCOLL_MAX_CONTEXTS 1024
+#define ZCOLL_MAX_REGIONS 1024
+#define ZCOLL_MAX_REGION_BYTES (256ULL * SZ_1G)
+
+/**
+ * struct zcoll_domain - one job on one node
+ * @ref: Held by the domain file and by each member
+ * @inode: Its address space lists all the mappings of this domain, and no other
+ * @lock: Guards the fields below
+ * @members: Contexts, by their mm
+ * @nr_members: Entries in @members
+ * @windows: Windows that can be mapped, by their last page offset
+ * @next_pgoff: Only grows, so no offset is used twice
+ */
+struct zcoll_domain {
+	struct kref ref;
+	struct inode *inode;
+	struct mutex lock; /* see above */
+	DECLARE_HASHTABLE(members, 6);
+	unsigned int nr_members;
+	struct xarray windows;
+	pgoff_t next_pgoff;
+};
+
+/**
+ * struct zcoll_window - pages that members may map: a region or a status area
+ * @ref: Held by the owner and by each mapping
+ * @pgoff: Place in the domain file; constant
+ * @nr_pages: Length; constant
+ * @lock: Guards @pages. Held to add page table entries, and held for writing
+ *        to revoke them.
+ * @pages: The owner's array; NULL until published and once revoked
+ */
+struct zcoll_window {
+	struct kref ref;
+	pgoff_t pgoff;
+	unsigned long nr_pages;
+	struct rw_semaphore lock;
+	struct page **pages;
+};
+
+/**
+ * struct zcoll_account - what one context has pinned
+ * @mm: Shows the total as VmPin
+ * @user: Charged against RLIMIT_MEMLOCK
+ * @nr_pages: The total
+ * @folios: For each large folio, by its PFN, the number of our pins on it
+ */
+struct zcoll_account {
+	struct mm_struct *mm;
+	struct user_struct *user;
+	unsigned long nr_pages;
+	struct xarray folios;
+};
+
+/**
+ * struct zcoll_context - one open of the device
+ * @mm: The opener's address space; constant
+ * @member: Entry in &zcoll_domain.members, under that domain's lock
+ * @lock: Held across each command and to leave; guards the fields below
+ * @notifier: Reports the end of @mm; registered by the first attempt to join
+ * @domain: NULL before joining and after leaving
+ * @status: The status area, while @domain is set
+ * @status_pages: Its pages
+ * @status_window: Its window
+ * @regions: Regions, by the page offset of their id
+ * @slots: Used entries of @status->regions
+ * @account: The charge for @regions
+ */
+struct zcoll_context {
+	struct mm_struct *mm;
+	struct hlist_node member;
+	struct mutex lock; /* see above */
+	struct mmu_notifier notifier;
+	struct zcoll_domain *domain;
+	struct zcoll_status *status;
+	struct page **status_pages;
+	struct zcoll_window *status_window;
+	struct xarray regions;
+	DECLARE_BITMAP(slots, ZCOLL_MAX_REGIONS);
+	struct zcoll_account account;
+};
+
+/**
+ * struct zcoll_cmd - an ioctl in progress
+ * @ctx: Locked, and bound to the caller's address space
+ * @user: The caller's structure
+ * @reply_size: How much of it to write back
+ * @arg: The kernel's copy
+ */
+struct zcoll_cmd {
+	struct zcoll_context *ctx;
+	void __user *user;
+	size_t reply_size;
+	union {
+		struct zcoll_query query;
+		struct zcoll_domain_create create;
+		struct zcoll_domain_join join;
+		struct zcoll_region_register reg;
+		struct zcoll_region_id region;
+		struct zcoll_populate populate;
+	} arg;
+};
+
+/* Whole pages, at least one, and no wrap-around. */
+static inline bool zcoll_range_valid(u64 addr, u64 length)
+{
+	return PAGE_ALIGNED(addr | length) && length &&
+	       length <= U64_MAX - addr;
+}
+
+/* device.c */
+int zcoll_cmd_reply(struct zcoll_cmd *cmd);
+
+/* context.c */
+struct zcoll_context *zcoll_context_create(void);
+void zcoll_context_destroy(struct zcoll_context *ctx);
+int zcoll_cmd_query(struct zcoll_cmd *cmd);
+int zcoll_cmd_join(struct zcoll_cmd *cmd);
+
+/* domain.c */
+int zcoll_domain_init(void);
+void zcoll_domain_exit(void);
+int zcoll_cmd_domain_create(struct zcoll_cmd *cmd);
+struct zcoll_domain *zcoll_domain_enter(struct zcoll_context *ctx, int fd);
+void zcoll_domain_leave(struct zcoll_domain *domain, struct zcoll_context *ctx);
+struct zcoll_window *zcoll_domain_reserve(struct zcoll_domain *domain,
+					  unsigned long addr,
+					  unsigned long nr_pages);
+void zcoll_domain_publish(struct zcoll_domain *domain, struct zcoll_window *win,
+			  struct page **pages);
+void zcoll_domain_withdraw(struct zcoll_domain *domain,
+			   struct zcoll_window *win);
+
+/* mapping.c */
+struct zcoll_window *zcoll_window_create(unsigned long nr_pages);
+void zcoll_window_put(struct zcoll_window *win);
+int zcoll_window_mmap(struct zcoll_window *win, struct vm_area_struct *vma);
+void zcoll_window_revoke(struct zcoll_window *win,
+			 struct address_space *mapping);
+int zcoll_cmd_populate(struct zcoll_cmd *cmd);
+
+static inline u64 zcoll_window_offset(const struct zcoll_window *win)
+{
+	return (u64)win->pgoff << PAGE_SHIFT;
+}
+
+/* pin.c; the caller serialises the calls on one account */
+void zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm);
+void zcoll_account_destroy(struct zcoll_account *account);
+struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
+			unsigned long nr_pages);
+void zcoll_unpin(struct zcoll_account *account, struct page **pages,
+		 unsigned long nr_pages);
+int zcoll_pin_compare(struct page **pages, unsigned long addr,
+		      unsigned long nr_pages);
+
+/* region.c */
+int zcoll_cmd_register(struct zcoll_cmd *cmd);
+int zcoll_cmd_deregister(struct zcoll_cmd *cmd);
+int zcoll_cmd_check(struct zcoll_cmd *cmd);
+void zcoll_region_destroy_all(struct zcoll_context *ctx);
+
+/* stats.c */
+enum zcoll_stat {
+	ZCOLL_STAT_DOMAINS,
+	ZCOLL_STAT_CONTEXTS,
+	ZCOLL_STAT_REGIONS,
+	ZCOLL_STAT_PINNED_BYTES,
+	ZCOLL_STAT_IOCTLS,
+	ZCOLL_STAT_MMAPS,
+	ZCOLL_STAT_FAULTS,
+	ZCOLL_NR_STATS
+};
+
+void zcoll_stats_init(void);
+void zcoll_stats_exit(void);
+void zcoll_stat_add(enum zcoll_stat stat, long delta);
+
+#endif /* ZCOLL_CORE_H */

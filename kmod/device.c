@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /dev/zcoll: the module's entry points and the ioctl dispatcher. */
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/nospec.h>
+#include <linux/sched.h>
+#include <linux/uaccess.h>
+
+#include "core.h"
+
+/* A status word is written with one store, and a page offset is a long. */
+static_assert(BITS_PER_LONG == 64, "zcoll needs a 64-bit kernel");
+
+struct zcoll_op {
+	int (*run)(struct zcoll_cmd *cmd);
+	u32 min_size;
+	u32 size;
+};
+
+/* @last ends the first published version of the structure: never change it. */
+#define ZCOLL_OP(name, handler, type, last)                 \
+	[_IOC_NR(ZCOLL_IOC_##name)] = {                     \
+		.run = handler,                             \
+		.min_size = offsetofend(struct type, last), \
+		.size = sizeof(struct type),                \
+	}
+
+static const struct zcoll_op zcoll_ops[] = {
+	ZCOLL_OP(QUERY, zcoll_cmd_query, zcoll_query, pinned_bytes),
+	ZCOLL_OP(DOMAIN_CREATE, zcoll_cmd_domain_create, zcoll_domain_create,
+		 __reserved),
+	ZCOLL_OP(DOMAIN_JOIN, zcoll_cmd_join, zcoll_domain_join, status_offset),
+	ZCOLL_OP(REGION_REGISTER, zcoll_cmd_register, zcoll_region_register,
+		 __reserved),
+	ZCOLL_OP(REGION_DEREGISTER, zcoll_cmd_deregister, zcoll_region_id, id),
+	ZCOLL_OP(REGION_CHECK, zcoll_cmd_check, zcoll_region_id, id),
+	ZCOLL_OP(POPULATE, zcoll_cmd_populate, zcoll_populate, length),
+};
+
+/* Handlers reply before they publish, so that a failure here can be undone. */
+int zcoll_cmd_reply(struct zcoll_cmd *cmd)
+{
+	if (copy_to_user(cmd->user, &cmd->arg, cmd->reply_size))
+		return -EFAULT;
+	return 0;
+}
+
+static int zcoll_cmd_read(struct zcoll_cmd *cmd, const struct zcoll_op *op)
+{
+	u32 size;
+
+	if (get_user(size, (u32 __user *)cmd->user))
+		return -EFAULT;
+	if (size < op->min_size)
+		return -EINVAL;
+	if (size > PAGE_SIZE)
+		return -E2BIG;
+	cmd->reply_size = min(size, op->size);
+	return copy_struct_from_user(&cmd->arg, op->size, cmd->user, size);
+}
+
+static long zcoll_ioctl(struct file *file, unsigned int code, unsigned long arg)
+{
+	struct zcoll_context *ctx = file->private_data;
+	struct zcoll_cmd cmd = { .ctx = ctx, .user = (void __user *)arg };
+	unsigned int nr = _IOC_NR(code);
+	const struct zcoll_op *op;
+	int err;
+
+	zcoll_stat_add(ZCOLL_STAT_IOCTLS, 1);
+	if (code != _IO(ZCOLL_IOC_TYPE, nr) || nr >= ARRAY_SIZE(zcoll_ops))
+		return -ENOTTY;
+	op = &zcoll_ops[array_index_nospec(nr, ARRAY_SIZE(zcoll_ops))];
+	if (current->mm != ctx->mm)
+		return -EPERM;
+
+	err = zcoll_cmd_read(&cmd, op);
+	if (err)
+		return err;
+	if (mutex_lock_killable(&ctx->lock))
+		return -EINTR;
+	err = op->run(&cmd);
+	mutex_unlock(&ctx->lock);
+	return err;
+}
+
+static int zcoll_open(struct inode *inode, struct file *file)
+{
+	struct zcoll_context *ctx = zcoll_context_create();
+
+	if (IS_ERR(ctx))
+		return PTR_ERR(ctx);
+	file->private_data = ctx;
+	return nonseekable_open(inode, file);
+}
+
+static int zcoll_release(struct inode *inode, struct file *file)
+{
+	zcoll_context_destroy(file->private_data);
+	return 0;
+}
+
+static const struct file_operations zcoll_fops = {
+	.owner = THIS_MODULE,
+	.open = zcoll_open,
+	.release = zcoll_release,
+	.unlocked_ioctl = zcoll_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+};
+
+static struct miscdevice zcoll_device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "zcoll",
+	.fops = &zcoll_fops,
+	.mode = 0666,
+};
+
+static int __init zcoll_init(void)
+{
+	int err;
+
+	err = zcoll_domain_init();
+	if (err)
+		return err;
+	zcoll_stats_init();
+	err = misc_register(&zcoll_device);
+	if (err) {
+		zcoll_stats_exit();
+		zcoll_domain_exit();
+	}
+	return err;
+}
+module_init(zcoll_init);
+
+/* Every object ends with a file that holds the module, so none is left. */
+static void __exit zcoll_exit(void)
+{
+	misc_deregister(&zcoll_device);
+	zcoll_stats_exit();
+	zcoll_domain_exit();
+}
+module_exit(zcoll_exit);
+
+MODULE_DESCRIPTION("Pinned memory shared between the ranks of a parallel job");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A region: a pinned range of the owner's memory, and its status slot.
+ *
+ * Stale is not revoked. A change to the owner's page tables only raises a flag,
+ * before it takes effect; the pages, the id and peers' mappings all stay.
+ */
+#include <linux/bitmap.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/spinlock.h>
+
+#include "core.h"
+
+/* Comparing can fault, which invalidates the range; the next try does not. */
+#define ZCOLL_CHECK_TRIES 3
+
+/**
+ * struct zcoll_region - a pinned range
+ * @notifier: Watches the range in the owner's address space
+ * @addr: Start of the range
+ * @pages: The pinned pages
+ * @window: Where members map them; gives the id and the length
+ * @slot: Index in the context's status area
+ * @lock: Guards the notifier's sequence number and the fields below
+ * @stale: @pages may no longer be the pages at @addr
+ * @status: The slot, while the region is published. Never read back.
+ */
+struct zcoll_region {
+	struct mmu_interval_notifier notifier;
+	unsigned long addr;
+	struct page **pages;
+	struct zcoll_window *window;
+	unsigned int slot;
+	spinlock_t lock; /* see above */
+	bool stale;
+	struct zcoll_region_status *status;
+};
+
+static void zcoll_region_show(struct zcoll_region *region)
+{
+	u64 state = zcoll_window_offset(region->window);
+
+	lockdep_assert_held(&region->lock);
+	if (!region->status)
+		return;
+	if (region->stale)
+		state |= ZCOLL_REGION_STALE;
+	/* Orders the length; pairs with user space's acquire of the state. */
+	smp_store_release(&region->status->state, state);
+}
+
+/* Runs in reclaim and from the OOM reaper too, so it never sleeps. */
+static bool zcoll_region_invalidate(struct mmu_interval_notifier *notifier,
+				    const struct mmu_notifier_range *range,
+				    unsigned long seq)
+{
+	struct zcoll_region *region =
+		container_of(notifier, struct zcoll_region, notifier);
+
+	spin_lock(&region->lock);
+	mmu_interval_set_seq(notifier, seq);
+	region->stale = true;
+	zcoll_region_show(region);
+	spin_unlock(&region->lock);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops zcoll_region_ops = {
+	.invalidate = zcoll_region_invalidate,
+};
+
+/* Lowers the flag, unless an invalidation has begun since @seq was read. */
+static bool zcoll_region_settle(struct zcoll_region *region, unsigned long seq)
+{
+	bool settled;
+
+	spin_lock(&region->lock);
+	settled = !mmu_interval_read_retry(&region->notifier, seq);
+	if (settled) {
+		region->stale = false;
+		zcoll_region_show(region);
+	}
+	spin_unlock(&region->lock);
+	return settled;
+}
+
+/*
+ * If invalidations keep coming this succeeds with the flag up, as though the
+ * last had come just after the call: any change before the call was seen.
+ */
+static int zcoll_region_check(struct zcoll_region *region)
+{
+	unsigned long seq;
+	int tries, err;
+
+	for (tries = 0; tries < ZCOLL_CHECK_TRIES; tries++) {
+		seq = mmu_interval_read_begin(&region->notifier);
+		err = zcoll_pin_compare(region->pages, region->addr,
+					region->window->nr_pages);
+		if (err || zcoll_region_settle(region, seq))
+			break;
+	}
+	return err;
+}
+
+static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
+						unsigned long addr, u64 length)
+{
+	unsigned long seq, nr_pages = length >> PAGE_SHIFT;
+	struct zcoll_region *region;
+	int err;
+
+	region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	if (!region)
+		return ERR_PTR(-ENOMEM);
+	spin_lock_init(&region->lock);
+	region->addr = addr;
+	region->stale = true;
+
+	region->window = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
+	if (IS_ERR(region->window)) {
+		err = PTR_ERR(region->window);
+		goto free;
+	}
+	err = mmu_interval_notifier_insert(&region->notifier, ctx->mm, addr,
+					   length, &zcoll_region_ops);
+	if (err)
+		goto withdraw;
+
+	seq = mmu_interval_read_begin(&region->notifier);
+	region->pages = zcoll_pin(&ctx->account, addr, nr_pages);
+	if (IS_ERR(region->pages)) {
+		err = PTR_ERR(region->pages);
+		goto remove_notifier;
+	}
+	/* Pinning breaks copy-on-write. A failed check leaves the flag up. */
+	if (!zcoll_region_settle(region, seq))
+		zcoll_region_check(region);
+	zcoll_stat_add(ZCOLL_STAT_REGIONS, 1);
+	return region;
+
+remove_notifier:
+	mmu_interval_notifier_remove(&region->notifier);
+withdraw:
+	zcoll_domain_withdraw(ctx->domain, region->window);
+free:
+	kfree(region);
+	return ERR_PTR(err);
+}
+
+static void zcoll_region_publish(struct zcoll_context *ctx,
+				 struct zcoll_region *region)
+{
+	struct zcoll_region_status *status = &ctx->status->regions[region->slot];
+
+	__set_bit(region->slot, ctx->slots);
+	/* Whoever sees the id in the slot can map it. */
+	zcoll_domain_publish(ctx->domain, region->window, region->pages);
+	WRITE_ONCE(status->length, region->window->nr_pages << PAGE_SHIFT);
+
+	spin_lock(&region->lock);
+	region->status = status;
+	zcoll_region_show(region);
+	spin_unlock(&region->lock);
+}
+
+/* Say that it is revoked, unmap the peers, and only then unpin. */
+static void zcoll_region_destroy(struct zcoll_context *ctx,
+				 struct zcoll_region *region)
+{
+	unsigned long nr_pages = region->window->nr_pages;
+
+	lockdep_assert_held(&ctx->lock);
+	spin_lock(&region->lock);
+	if (region->status)
+		WRITE_ONCE(region->status->state, 0);
+	region->status = NULL;
+	spin_unlock(&region->lock);
+	/* Pairs with a reader's barrier between the data and the state. */
+	smp_wmb();
+
+	mmu_interval_notifier_remove(&region->notifier);
+	xa_erase(&ctx->regions, region->window->pgoff);
+	__clear_bit(region->slot, ctx->slots);
+	zcoll_domain_withdraw(ctx->domain, region->window);
+	zcoll_unpin(&ctx->account, region->pages, nr_pages);
+	kfree(region);
+	zcoll_stat_add(ZCOLL_STAT_REGIONS, -1);
+}
+
+void zcoll_region_destroy_all(struct zcoll_context *ctx)
+{
+	struct zcoll_region *region;
+	unsigned long pgoff;
+
+	xa_for_each(&ctx->regions, pgoff, region)
+		zcoll_region_destroy(ctx, region);
+}
+
+int zcoll_cmd_register(struct zcoll_cmd *cmd)
+{
+	struct zcoll_region_register *arg = &cmd->arg.reg;
+	unsigned long addr = untagged_addr(arg->addr);
+	struct zcoll_context *ctx = cmd->ctx;
+	struct zcoll_region *region;
+	unsigned int slot;
+	int err;
+
+	lockdep_assert_held(&ctx->lock);
+	if (arg->flags || arg->__reserved)
+		return -EOPNOTSUPP;
+	if (!ctx->domain)
+		return -ENOTCONN;
+	if (!zcoll_range_valid(addr, arg->length))
+		return -EINVAL;
+	slot = find_first_zero_bit(ctx->slots, ZCOLL_MAX_REGIONS);
+	if (slot >= ZCOLL_MAX_REGIONS || arg->length > ZCOLL_MAX_REGION_BYTES)
+		return -ENOSPC;
+
+	region = zcoll_region_create(ctx, addr, arg->length);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	region->slot = slot;
+	err = xa_insert(&ctx->regions, region->window->pgoff, region,
+			GFP_KERNEL_ACCOUNT);
+	if (err)
+		goto destroy;
+
+	arg->id = zcoll_window_offset(region->window);
+	arg->slot = slot;
+	err = zcoll_cmd_reply(cmd);
+	if (err)
+		goto destroy;
+	zcoll_region_publish(ctx, region);
+	return 0;
+
+destroy:
+	zcoll_region_destroy(ctx, region);
+	return err;
+}
+
+static struct zcoll_region *zcoll_cmd_region(struct zcoll_cmd *cmd)
+{
+	struct zcoll_region_id *arg = &cmd->arg.region;
+	struct zcoll_region *region = NULL;
+
+	lockdep_assert_held(&cmd->ctx->lock);
+	if (arg->flags)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!cmd->ctx->domain)
+		return ERR_PTR(-ENOTCONN);
+	if (PAGE_ALIGNED(arg->id))
+		region = xa_load(&cmd->ctx->regions, arg->id >> PAGE_SHIFT);
+	return region ?: ERR_PTR(-ENOENT);
+}
+
+int zcoll_cmd_deregister(struct zcoll_cmd *cmd)
+{
+	struct zcoll_region *region = zcoll_cmd_region(cmd);
+
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	zcoll_region_destroy(cmd->ctx, region);
+	return 0;
+}
+
+int zcoll_cmd_check(struct zcoll_cmd *cmd)
+{
+	struct zcoll_region *region = zcoll_cmd_region(cmd);
+
+	return IS_ERR(region) ? PTR_ERR(region) : zcoll_region_check(region);
+}
