@@ -7,3 +7,7 @@ LIB_SRCS += $(REDUCE_SRCS)
 # sets are enabled by function attributes, and need no flag.
 REDUCE_FLAGS := -fno-fast-math -ffp-contract=off
 $(REDUCE_SRCS:%.c=$(O)/obj/%.o): OBJ_FLAGS += $(REDUCE_FLAGS)
+
+# Tracking variables through so much inlining doubles the time to compile.
+$(patsubst %,$(O)/obj/lib/reduce/%.o,avx2 avx512 neon): OBJ_FLAGS += \
+	$(if $(filter -g,$(CFLAGS)),-g1)

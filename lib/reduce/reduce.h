@@ -24,7 +24,7 @@ union zcoll_scale {
  * @data: @nr arrays, in rank order, aligned to an element
  * @scales: a factor for each; read for ZCOLL_PREMUL_SUM only
  * @nr: 1 or more; also the divisor of ZCOLL_AVG
- * @stream: write the result past the cache; fenced before the kernel returns
+ * @stream: write a result of 2 KiB or more past the cache, and fence it
  *
  * The order of combination is a tree: the first 2^k inputs, for the largest
  * 2^k below @nr, on the left and the rest on the right, recursively. So seven

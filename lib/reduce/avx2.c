@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT
+/* The vector layer for AVX2 with F16C. */
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define VEC_BYTES 32
+#define TARGET __attribute__((target("avx2,f16c")))
+#include "reduce/vector.h"
+
+INLINE vec load_part(const char *p, size_t n)
+{
+	if (n <= 16)
+		return (vec)_mm256_zextsi128_si256((__m128i)load_ends(p, n));
+	return (vec)_mm256_loadu2_m128i((const void *)(p + n - 16),
+					(const void *)p);
+}
+
+INLINE void store_part(char *p, size_t n, vec v)
+{
+	if (n <= 16)
+		store_ends(p, n, (vec128)_mm256_castsi256_si128((__m256i)v));
+	else
+		_mm256_storeu2_m128i((void *)(p + n - 16), (void *)p,
+				     (__m256i)v);
+}
+
+INLINE void store_stream(void *p, vec v)
+{
+	_mm256_stream_si256(p, (__m256i)v);
+}
+
+INLINE void stream_fence(void)
+{
+	_mm_sfence();
+}
+
+INLINE vec f16_low(vec v)
+{
+	return (vec)_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)v));
+}
+
+INLINE vec f16_high(vec v)
+{
+	return (vec)_mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)v, 1));
+}
+
+INLINE vec f16_pack(vec low, vec high)
+{
+	return (vec)_mm256_set_m128i(
+		_mm256_cvtps_ph((__m256)high, _MM_FROUND_TO_NEAREST_INT),
+		_mm256_cvtps_ph((__m256)low, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/*
+ * The instruction gives its second operand for a NaN or two zeros. The OR of
+ * both orders keeps a NaN a NaN, and the sign of -0.
+ */
+INLINE vec min_f32(vec a, vec b)
+{
+	return (vec)_mm256_min_ps((__m256)a, (__m256)b) |
+	       (vec)_mm256_min_ps((__m256)b, (__m256)a);
+}
+
+INLINE vec min_f64(vec a, vec b)
+{
+	return (vec)_mm256_min_pd((__m256d)a, (__m256d)b) |
+	       (vec)_mm256_min_pd((__m256d)b, (__m256d)a);
+}
+
+#include "reduce/kernel.h"
+
+const struct zcoll_kernels zcoll_kernels_avx2 = {
+	.name = "avx2",
+	.reduce = KERNEL_TABLE,
+	.stream = stream_copy,
+};
+#endif /* __x86_64__ */
