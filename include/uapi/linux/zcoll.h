@@ -22,7 +22,9 @@
  *  - EOPNOTSUPP: unknown flag, non-zero reserved field, or a kind of memory
  *    that cannot be shared
  *  - EINVAL: a value is wrong, or the structure is too short
+ *  - EBADF: a descriptor is not open
  *  - ENOENT: no such region
+ *  - ESTALE: a region's pages are no longer those at its address
  *  - EPERM: the caller's address space is not the context's
  *  - ENOTCONN: the context has not joined a domain
  *  - EBUSY: the context has joined a domain already
@@ -67,7 +69,8 @@ struct zcoll_query {
  * @__reserved: Must be 0
  *
  * Holding the descriptor is the only permission needed to join the domain.
- * Members mmap() it, shared and read-only, to see regions and status pages.
+ * Members mmap() it, shared and read-only, to see regions and status pages. A
+ * mapping lies within one of them, and its context must not have ended.
  */
 struct zcoll_domain_create {
 	__u32 size;
