@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: MIT
+/* Messages, option values and job identity, for all subcommands. */
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "cli.h"
+
+char program_name[32] = "zcoll";
+
+/* Each message is one write, so that those of several ranks do not mix. */
+void complain(const char *fmt, ...)
+{
+	char text[1024];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	fprintf(stderr, "%s: %s\n", program_name, text);
+}
+
+int usage_error(const char *fmt, ...)
+{
+	char text[768];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	complain("%s\nTry '%s --help'.", text, program_name);
+	return EXIT_USAGE;
+}
+
+/* Explains a ':' or '?' from getopt_long(), whose optstring starts with ':'. */
+const char *option_problem(int opt, char **argv)
+{
+	static char text[256];
+	const char *word = argv[optind - 1];
+
+	if (opt == ':')
+		snprintf(text, sizeof(text), "%s needs a value", word);
+	else if (!optopt)
+		snprintf(text, sizeof(text), "unknown option '%s'", word);
+	else if (!strncmp(word, "--", 2) && strchr(word, '='))
+		snprintf(text, sizeof(text), "bad option '%s'", word);
+	else
+		snprintf(text, sizeof(text), "unknown option '-%c'", optopt);
+	return text;
+}
+
+/* Returns what follows the digits, or NULL. */
+static const char *parse_digits(const char *text, uint64_t *val)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return NULL;
+	errno = 0;
+	*val = strtoull(text, &end, 10);
+	return errno ? NULL : end;
+}
+
+bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val)
+{
+	const char *end = parse_digits(text, val);
+
+	return end && !*end && *val >= min && *val <= max;
+}
+
+bool parse_real(const char *text, double min, double max, double *val)
+{
+	char *end;
+
+	*val = strtod(text, &end);
+	return end != text && !*end && *val >= min && *val <= max;
+}
+
+/* "4096", "4K", "4k", "4KB" and "4KiB" are all the same. */
+bool parse_bytes(const char *text, uint64_t *val)
+{
+	static const char units[] = "KMGT";
+	const char *end = parse_digits(text, val);
+	const char *unit;
+
+	if (!end)
+		return false;
+	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+	if (unit) {
+		uint64_t scale = 1ULL << (10 * (unit - units + 1));
+
+		if (__builtin_mul_overflow(*val, scale, val))
+			return false;
+		end += strcasecmp(end + 1, "iB") ? 1 : 2;
+	}
+	return !*end || !strcasecmp(end, "B");
+}
+
+void print_json_string(const char *text)
+{
+	putchar('"');
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			printf("\\%c", *text);
+		else if ((unsigned char)*text < ' ')
+			printf("\\u%04x", *text);
+		else
+			putchar(*text);
+	}
+	putchar('"');
+}
+
+double now_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* A ZCOLL_ROOT that no other job has, or can guess. */
+int make_root_name(char root[ROOT_NAME_SIZE])
+{
+	uint64_t bits[2];
+
+	if (getrandom(bits, sizeof(bits), 0) < 0)
+		return -errno;
+	snprintf(root, ROOT_NAME_SIZE, "@zcoll-%016" PRIx64 "%016" PRIx64,
+		 bits[0], bits[1]);
+	return 0;
+}
+
+static int set_number(const char *name, int val)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%d", val);
+	return setenv(name, text, 1);
+}
+
+int set_identity(int rank, int size, const char *root)
+{
+	if (set_number("ZCOLL_RANK", rank) || set_number("ZCOLL_SIZE", size) ||
+	    setenv("ZCOLL_ROOT", root, 1))
+		return -errno;
+	return 0;
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+/* zcoll run: options, the front and the witness. See run.h. */
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "run.h"
+
+#define DEFAULT_GRACE 3.0
+#define MAX_GRACE 86400.0
+
+static const char help[] =
+	"Usage: zcoll run -n N [OPTION]... [--] COMMAND [ARGUMENT]...\n"
+	"Start N ranks of COMMAND on this node.\n\n"
+	"  -n, --ranks N        the number of ranks, 1 to 1024\n"
+	"      --bind           bind each rank to one CPU, separate cores first\n"
+	"      --grace SECONDS  when a rank fails, how long the others get to end\n"
+	"                       before they are terminated (default 3)\n"
+	"  -h, --help           show this help\n\n"
+	"Each rank gets ZCOLL_RANK, ZCOLL_SIZE and ZCOLL_ROOT; rank 0 gets standard\n"
+	"input. Signals are passed on. Nothing that the ranks start outlives the job.\n\n"
+	"The exit status is that of the first rank to fail, or 128 plus the signal that\n"
+	"killed it; 127 if COMMAND is not found, 126 if it cannot run, 125 if zcoll run\n"
+	"itself fails, and 2 for a bad option.\n";
+
+static const int passed_on[] = { SIGHUP,  SIGINT,  SIGQUIT,
+				 SIGTERM, SIGUSR1, SIGUSR2 };
+
+/* A child of the front, and the socket to it. */
+struct child {
+	pid_t pid;
+	int fd;
+};
+
+/* Like fork(); on each side, @child->fd leads to the other. */
+static pid_t fork_child(struct child *child)
+{
+	int fds[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
+		return -1;
+	child->pid = fork();
+	child->fd = fds[!child->pid];
+	close(fds[!!child->pid]);
+	return child->pid;
+}
+
+/*
+ * The witness shares the front's group and blocks the same signals, so one that
+ * is pending there too went to the whole group. The kernel signals a group's
+ * newest members first: the witness has it before the front can ask.
+ */
+static void answer_front(int fd)
+{
+	static const struct timespec at_once;
+	int sig;
+
+	while (recv(fd, &sig, sizeof(sig), 0) == sizeof(sig)) {
+		sigset_t set;
+		int pending;
+
+		sigemptyset(&set);
+		sigaddset(&set, sig);
+		pending = sigtimedwait(&set, NULL, &at_once) == sig;
+		send(fd, &pending, sizeof(pending), MSG_NOSIGNAL);
+	}
+}
+
+static void relay_signal(int sig, int keeper_fd, int witness_fd)
+{
+	struct relay relay = { .signal = sig };
+
+	/* With no witness, twice is better than never. */
+	if (send(witness_fd, &sig, sizeof(sig), MSG_NOSIGNAL) > 0)
+		recv(witness_fd, &relay.group_has_it, sizeof(int), 0);
+	send(keeper_fd, &relay, sizeof(relay), MSG_NOSIGNAL);
+}
+
+static bool has_children(void)
+{
+	siginfo_t info;
+
+	return !waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT);
+}
+
+static int launch(const struct job *job)
+{
+	struct child keeper, witness = { .pid = -1, .fd = -1 };
+	bool adopts;
+	int status;
+
+	/* Children from before our exec are not ours to kill. */
+	adopts = !has_children() && !prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+	if (fork_child(&keeper) < 0) {
+		complain("cannot start the job: %s", strerror(errno));
+		return EXIT_LAUNCHER;
+	}
+	if (!keeper.pid)
+		_exit(keep_job(job, keeper.fd));
+	if (!fork_child(&witness)) {
+		close(keeper.fd);
+		answer_front(witness.fd);
+		_exit(EXIT_SUCCESS);
+	}
+
+	while (waitpid(keeper.pid, &status, WNOHANG) != keeper.pid) {
+		int sig = sigwaitinfo(&job->heard, NULL);
+
+		if (sig > 0 && sig != SIGCHLD)
+			relay_signal(sig, keeper.fd, witness.fd);
+	}
+	if (witness.pid > 0) {
+		kill(witness.pid, SIGKILL);
+		waitpid(witness.pid, NULL, 0);
+	}
+	if (WIFEXITED(status))
+		return WEXITSTATUS(status);
+
+	if (adopts)
+		kill_descendants();
+	complain("the ranks' parent process was killed by signal %d",
+		 WTERMSIG(status));
+	return EXIT_SIGNAL_BASE + WTERMSIG(status);
+}
+
+/* A closed standard descriptor must not become one of our sockets. */
+static int fill_standard_fds(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return -errno;
+	return 0;
+}
+
+static int prepare(struct job *job)
+{
+	int err = fill_standard_fds();
+
+	if (!err)
+		err = make_root_name(job->root);
+	if (!err && job->bind)
+		err = choose_cpus(job->cpus, job->size);
+	if (err)
+		return err;
+
+	/* An inherited SIG_IGN would throw exit statuses away. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&job->heard);
+	sigaddset(&job->heard, SIGCHLD);
+	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
+		sigaddset(&job->heard, passed_on[i]);
+	sigprocmask(SIG_BLOCK, &job->heard, &job->user_mask);
+	return 0;
+}
+
+int cmd_run(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "ranks", required_argument, NULL, 'n' },
+		{ "bind", no_argument, NULL, 'b' },
+		{ "grace", required_argument, NULL, 'g' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct job job = { .grace = DEFAULT_GRACE };
+	uint64_t ranks = 0;
+	int opt, err;
+
+	while ((opt = getopt_long(argc, argv, "+:n:h", options, NULL)) != -1) {
+		switch (opt) {
+		case 'n':
+			if (!parse_number(optarg, 1, MAX_RANKS, &ranks))
+				return usage_error(
+					"-n takes a number from 1 to %d, not '%s'",
+					MAX_RANKS, optarg);
+			break;
+		case 'b':
+			job.bind = true;
+			break;
+		case 'g':
+			if (!parse_real(optarg, 0, MAX_GRACE, &job.grace))
+				return usage_error(
+					"--grace takes seconds from 0 to %g, not '%s'",
+					MAX_GRACE, optarg);
+			break;
+		case 'h':
+			fputs(help, stdout);
+			return EXIT_SUCCESS;
+		default:
+			return usage_error("%s", option_problem(opt, argv));
+		}
+	}
+	if (!ranks)
+		return usage_error("give the number of ranks with -n");
+	if (optind == argc)
+		return usage_error("give a command to run");
+	job.size = (int)ranks;
+	job.argv = argv + optind;
+
+	err = prepare(&job);
+	if (err) {
+		complain("cannot start the job: %s", strerror(-err));
+		return EXIT_LAUNCHER;
+	}
+	return launch(&job);
+}

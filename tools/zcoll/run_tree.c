@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Signals all descendants of a subreaper. Process groups and sessions can be
+ * left; a subreaper's tree cannot.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "run.h"
+
+#define KILL_SECONDS 10.0
+#define KILL_POLL_US 10000
+
+struct process {
+	pid_t pid;
+	pid_t parent;
+};
+
+/* The /proc of another PID namespace would name the wrong processes. */
+static bool proc_is_ours(void)
+{
+	char link[16] = "";
+
+	return readlink("/proc/self", link, sizeof(link) - 1) > 0 &&
+	       strtol(link, NULL, 10) == getpid();
+}
+
+/* Returns 0 if @pid has gone. */
+static pid_t parent_of(pid_t pid)
+{
+	char path[32], line[256] = "";
+	const char *name_end;
+	ssize_t len;
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	len = read(fd, line, sizeof(line) - 1);
+	close(fd);
+
+	/* "pid (name) S ppid ...", where the name may hold anything. */
+	name_end = len > 0 ? strrchr(line, ')') : NULL;
+	if (!name_end || strlen(name_end) <= strlen(") S "))
+		return 0;
+	return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
+}
+
+static size_t list_processes(struct process **list)
+{
+	DIR *dir = proc_is_ours() ? opendir("/proc") : NULL;
+	size_t count = 0, room = 0;
+	const struct dirent *entry;
+
+	*list = NULL;
+	if (!dir)
+		return 0;
+	while ((entry = readdir(dir))) {
+		uint64_t pid;
+
+		if (!parse_number(entry->d_name, 1, INT_MAX, &pid))
+			continue;
+		if (count == room) {
+			struct process *grown;
+
+			room = 2 * room + 256;
+			grown = reallocarray(*list, room, sizeof(*grown));
+			if (!grown)
+				break;
+			*list = grown;
+		}
+		(*list)[count].pid = (pid_t)pid;
+		(*list)[count++].parent = parent_of((pid_t)pid);
+	}
+	closedir(dir);
+	return count;
+}
+
+void signal_descendants(int sig)
+{
+	struct process *list;
+	size_t count = list_processes(&list);
+	size_t found = 0, visited = 0;
+	pid_t parent = getpid();
+
+	/* Breadth first: the descendants gather at the head of the list. */
+	for (;;) {
+		for (size_t i = found; i < count; i++) {
+			struct process child = list[i];
+
+			if (child.parent != parent)
+				continue;
+			kill(child.pid, sig);
+			list[i] = list[found];
+			list[found++] = child;
+		}
+		if (visited == found)
+			break;
+		parent = list[visited++].pid;
+	}
+	free(list);
+}
+
+/* Repeats until no child is left, since one may fork while we look. */
+void kill_descendants(void)
+{
+	double deadline = now_seconds() + KILL_SECONDS;
+
+	while (now_seconds() < deadline) {
+		pid_t pid = waitpid(-1, NULL, WNOHANG);
+
+		if (pid < 0)
+			return;
+		if (pid)
+			continue;
+		signal_descendants(SIGKILL);
+		usleep(KILL_POLL_US);
+	}
+	complain("some of the job's processes could not be killed");
+}
