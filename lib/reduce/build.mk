@@ -8,6 +8,7 @@ LIB_SRCS += $(REDUCE_SRCS)
 REDUCE_FLAGS := -fno-fast-math -ffp-contract=off
 $(REDUCE_SRCS:%.c=$(O)/obj/%.o): OBJ_FLAGS += $(REDUCE_FLAGS)
 
-# Tracking variables through so much inlining doubles the time to compile.
+# Tracking variables through so much inlining doubles the time to compile. One
+# wide load of two fields that the caller has just stored would stall.
 $(patsubst %,$(O)/obj/lib/reduce/%.o,avx2 avx512 neon): OBJ_FLAGS += \
-	$(if $(filter -g,$(CFLAGS)),-g1)
+	$(if $(filter -g,$(CFLAGS)),-g1) -fno-tree-slp-vectorize

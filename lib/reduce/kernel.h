@@ -98,13 +98,15 @@ INLINE void pass_group(enum zcoll_type type, enum zcoll_reduction op,
 			struct acc left = { 0 };
 
 			slot -= p.stride;
-			for_each_part(i, type) left.part[i] = p.stack[slot + i];
+			for_each_part(i, type)
+				left.part[i] = p.stack[slot + i];
 			a = combine(type, op, left, a);
 		}
 		if (p.out) {
 			put(p.out + at, finish(type, op, a, p.total), p.stream);
 		} else {
-			for_each_part(i, type) p.stack[slot + i] = a.part[i];
+			for_each_part(i, type)
+				p.stack[slot + i] = a.part[i];
 		}
 		top += nr_parts(type);
 	}
@@ -152,6 +154,40 @@ INLINE void short_pair(enum zcoll_type type, enum zcoll_reduction op, char *out,
 			   pair(type, op, load_part(a, bytes),
 				load_part(b, bytes), in->scales));
 }
+
+/* What programs reduce a few of at a time, and so is worth more code. */
+INLINE bool is_common(enum zcoll_type type, enum zcoll_reduction op)
+{
+	if (IS_FLOAT(type))
+		return type < ZCOLL_F8_E4M3 &&
+		       (op == ZCOLL_SUM || op == ZCOLL_AVG);
+	return type >= ZCOLL_I32 && op == ZCOLL_SUM;
+}
+
+/* 1 to VEC_BYTES bytes of one group, with the whole tree in registers. */
+INLINE void tiny_group(enum zcoll_type type, enum zcoll_reduction op, char *out,
+		       const struct zcoll_inputs *in, size_t bytes)
+{
+	unsigned int nr = in->nr;
+	struct acc a[GROUP] = { 0 };
+
+#pragma GCC unroll 8
+	for (unsigned int i = 0; i < GROUP; i++) {
+		if (i < nr)
+			a[i] = leaf(type, op, load_part(in->data[i], bytes),
+				    in->scales, i);
+	}
+	/* Subtrees of one input join their left neighbour, then of two, of four. */
+#pragma GCC unroll 7
+	for (unsigned int step = 0; step < GROUP - 1; step++) {
+		static const unsigned char order[] = { 1, 3, 5, 7, 2, 6, 4 };
+		unsigned int right = order[step], left = right & (right - 1);
+
+		if (right < nr)
+			a[left] = combine(type, op, a[left], a[right]);
+	}
+	store_part(out, bytes, finish(type, op, a[0], nr));
+}
 #endif
 
 INLINE void reduce(enum zcoll_type type, enum zcoll_reduction op, void *out,
@@ -172,6 +208,9 @@ INLINE void reduce(enum zcoll_type type, enum zcoll_reduction op, void *out,
 #ifndef DELEGATE
 	else if (bytes < SHORT_BYTES && in->nr == 2)
 		short_pair(type, op, out, in, bytes);
+	else if (is_common(type, op) && bytes && bytes <= VEC_BYTES &&
+		 in->nr <= GROUP)
+		tiny_group(type, op, out, in, bytes);
 	else if (bytes < SHORT_BYTES && in->nr <= GROUP)
 		walk_short(out, in, bytes, pass);
 #endif

@@ -61,9 +61,9 @@ const struct zcoll_kernels *zcoll_kernels_find(const char *name);
 static inline unsigned int zcoll_type_shift(enum zcoll_type type)
 {
 	static const unsigned char shifts[ZCOLL_NR_TYPES] = {
-		[ZCOLL_I16] = 1, [ZCOLL_U16] = 1, [ZCOLL_F16] = 1,
+		[ZCOLL_I16] = 1,  [ZCOLL_U16] = 1, [ZCOLL_F16] = 1,
 		[ZCOLL_BF16] = 1, [ZCOLL_I32] = 2, [ZCOLL_U32] = 2,
-		[ZCOLL_F32] = 2, [ZCOLL_I64] = 3, [ZCOLL_U64] = 3,
+		[ZCOLL_F32] = 2,  [ZCOLL_I64] = 3, [ZCOLL_U64] = 3,
 		[ZCOLL_F64] = 3,
 	};
 

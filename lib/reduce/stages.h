@@ -231,8 +231,7 @@ INLINE struct acc combine(enum zcoll_type type, enum zcoll_reduction op,
 INLINE vec finish(enum zcoll_type type, enum zcoll_reduction op, struct acc a,
 		  unsigned int nr)
 {
-	for_each_part(i, type)
-	{
+	for_each_part(i, type) {
 		if (op == ZCOLL_AVG)
 			a.part[i] = divide(type, a.part[i], nr);
 		if (op == ZCOLL_MAX)

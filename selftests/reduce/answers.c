@@ -101,8 +101,7 @@ TEST(choice)
 
 TEST_F(isa, only_floats_lack_bitwise_reductions)
 {
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		for (int op = 0; op < ZCOLL_NR_REDUCTIONS; op++) {
 			EXPECT_EQ(type >= ZCOLL_F64 && op >= ZCOLL_AND,
 				  !self->kernels->reduce[type][op]);
@@ -202,8 +201,7 @@ TEST_F(isa, nan_and_signed_zero)
 		uint64_t odd = minus | (layouts[type].largest +
 					(type == ZCOLL_F8_E4M3 ? 1 : 2));
 
-		for_each_reduction(op, type)
-		{
+		for_each_reduction(op, type) {
 			EXPECT_EQ(nan, answer(self, type, op, &odd, 1));
 			for (int at = 0; at < 4; at++) {
 				uint64_t v[] = { one, one + 1, minus | one, 0 };

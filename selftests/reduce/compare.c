@@ -236,15 +236,15 @@ static bool same_from_pools(FIXTURE_DATA(isa) * self, enum zcoll_type type,
 static bool all_same(FIXTURE_DATA(isa) * self, enum zcoll_type type,
 		     unsigned int nr, size_t bytes)
 {
-	for_each_reduction(op, type) if (!same_from_pools(self, type, op, nr,
-							  bytes)) return false;
+	for_each_reduction(op, type)
+		if (!same_from_pools(self, type, op, nr, bytes))
+			return false;
 	return true;
 }
 
 TEST_F(isa, short_arrays)
 {
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		for (int flavour = 0; flavour < NR_FLAVOURS; flavour++) {
 			fill_pools(self, type, flavour);
 			for (size_t n = 0; n < 300;
@@ -257,12 +257,22 @@ TEST_F(isa, short_arrays)
 	}
 }
 
+TEST_F(isa, one_vector_of_each_group_size)
+{
+	for_each_type(type) {
+		fill_pools(self, type, NEAR_ONE);
+		for (unsigned int nr = 1; nr <= 9; nr++) {
+			for (size_t n = 8; n <= 32; n += 8)
+				ASSERT_TRUE(all_same(self, type, nr, n));
+		}
+	}
+}
+
 /* A period that is prime keeps the reference cheap, and lanes distinct. */
 TEST_F(isa, long_arrays)
 {
 	self->period = 131;
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		for (unsigned int nr = 1; nr <= 10; nr++) {
 			fill_pools(self, type, (nr + type) % NR_FLAVOURS);
 			ASSERT_TRUE(
@@ -286,8 +296,7 @@ TEST_F(isa, many_inputs)
 	static const unsigned int many[] = { 255, 257, 1000, 1023, MAX_INPUTS };
 
 	self->period = 61;
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		fill_pools(self, type, NEAR_ONE);
 		ASSERT_TRUE(all_same(self, type, 17 + random_bits() % 16,
 				     LONG_BYTES + 99));
@@ -311,8 +320,7 @@ TEST_F(isa, all_8_bit_pairs)
 		set_element(ZCOLL_U8, self->inputs, i, i);
 		set_element(ZCOLL_U8, self->inputs, 65536 + i, i >> 8);
 	}
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		if (size_of(type) != 1)
 			continue;
 		for_each_reduction(op, type)
@@ -326,12 +334,10 @@ TEST_F(isa, all_16_bit_values)
 	for (size_t i = 0; i < 65536; i++)
 		set_element(ZCOLL_U16, self->inputs, i, i);
 	self->data[0] = self->data[1] = self->data[2] = self->inputs;
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		if (size_of(type) != 2)
 			continue;
-		for_each_reduction(op, type)
-		{
+		for_each_reduction(op, type) {
 			ASSERT_TRUE(same(self, type, op, 1, 65536));
 			ASSERT_TRUE(same(self, type, op, 3, 65536));
 		}
@@ -344,8 +350,7 @@ TEST_F(isa, odd_floating_point_modes)
 	const struct zcoll_kernels *vector = self->kernels;
 
 	self->period = 61;
-	for_each_type(type)
-	{
+	for_each_type(type) {
 		for (int flavour = NEAR_ONE; flavour < NR_FLAVOURS; flavour++) {
 			fill_pools(self, type, flavour);
 			for (size_t m = 0; m < ARRAY_SIZE(odd_modes); m++) {
