@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: MIT
+
+# A peer NAME is a compiler, mpicc.NAME, and an entry in peers.py. Peers that are
+# not installed are left out. BENCH_ARGS goes to compare.py: try --help.
+BENCH_PEERS ?= $(foreach peer,openmpi mpich, \
+	$(if $(shell command -v mpicc.$(peer)),$(peer)))
+BENCH_PROGRAMS := $(BENCH_PEERS:%=$(O)/bench/versus-%)
+
+# Shared by all benchmark programs, and free of MPI.
+BENCH_OBJS := $(O)/obj/tools/bench/pair.o $(O)/obj/tools/bench/ramp.o
+
+# These loops are timed along with the call: they must be vectorised.
+$(O)/obj/tools/bench/ramp.o: OBJ_FLAGS += -O3 -funroll-loops
+
+$(BENCH_PROGRAMS): $(O)/bench/versus-%: tools/bench/versus.c $(wildcard tools/bench/*.h) \
+		include/zcoll/zcoll.h $(BENCH_OBJS) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	mpicc.$* $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(BENCH_OBJS) \
+		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
+
+.PHONY: bench
+bench: $(BENCH_PROGRAMS)
+	@python3 -B tools/bench/compare.py --build $(O) $(BENCH_ARGS) $(BENCH_PEERS)

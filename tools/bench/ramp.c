@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: MIT
+/* The loops that stand for an application's own use of its buffers. */
+#include <sys/param.h>
+
+#include "ramp.h"
+
+#ifdef __x86_64__
+#define WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define WIDE_VECTORS
+#endif
+
+WIDE_VECTORS void ramp_write(float *buf, size_t count, int offset)
+{
+	for (size_t row = 0; row < count; row += RAMP_ROW) {
+		int len = (int)MIN(count - row, RAMP_ROW);
+		int first = ramp_at(row) + offset;
+
+		for (int i = 0; i < len; i++)
+			buf[row + i] = (float)(first + i);
+	}
+}
+
+WIDE_VECTORS uint32_t ramp_sum(const float *buf, size_t count)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < count; i++)
+		sum += (int32_t)buf[i];
+	return sum;
+}
