@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: MIT
+
+$(O)/selftests/tools/corrupt.so: selftests/tools/corrupt.c include/zcoll/zcoll.h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(CFLAGS) $(LDFLAGS) -fPIC \
+		-shared -o $@ $< -ldl
+
+$(O)/selftests/tools/no-cma: selftests/tools/no_cma.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $<
+
+TEST_DEPS += $(addprefix $(O)/selftests/tools/,corrupt.so no-cma) $(BENCH_PROGRAMS)
+HOST_TESTS += $(addprefix selftests/tools/,run.py info.py bench.py launchers.py \
+	versus.py)
