@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* The ZCOLL_* environment variables. */
+#ifndef ZCOLL_BASE_SETTINGS_H
+#define ZCOLL_BASE_SETTINGS_H
+
+#include "base/util.h"
+
+/**
+ * struct zcoll_settings - how a communicator behaves
+ * @timeout_ns: the default for its waits
+ * @paths: the paths that were listed, as BIT(path); 0 leaves the choice to us
+ * @stats: print the summary line
+ */
+struct zcoll_settings {
+	uint64_t timeout_ns;
+	unsigned int paths;
+	bool stats;
+};
+
+/* NULL if @name is unset or empty. */
+const char *zcoll_getenv(const char *name);
+
+/* Reads @name as a number in [@min, @max]. Unset is an error too. */
+int zcoll_getenv_int(const char *name, int min, int max, int *value);
+
+/* @what names the source of @list in the message. */
+int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths);
+
+/* Also gives the notice about misspelt names. */
+int zcoll_settings_read(struct zcoll_settings *settings);
+
+#endif /* ZCOLL_BASE_SETTINGS_H */
