@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "mem/arena.h"
+#include "mem/heap.h"
+
+#define HUGE_PAGE (2 * MIB)
+#define FIRST_SEGMENT (16 * MIB)
+/* A free range gives its pages back once it is this long. */
+#define RELEASE_BYTES (256 * KIB)
+
+struct inherited {
+	struct zcoll_range range;
+	struct inherited *next;
+};
+
+/* @lock guards the rest, but zcoll_arena_find() reads the segments without. */
+static struct {
+	pthread_mutex_t lock;
+	size_t refs;
+	struct zcoll_arena arena;
+	size_t segment_len[ZCOLL_MAX_SEGMENTS];
+	unsigned int nr_segments;
+	size_t file_len;
+	struct zcoll_heap heap;
+	struct inherited *inherited;
+} own = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* Growing a file past RLIMIT_FSIZE would raise SIGXFSZ. */
+static int grow_file(size_t len)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && len > limit.rlim_cur)
+		return zcoll_error(
+			-ENOMEM,
+			"shared memory needs a file size limit of %zu bytes: raise ulimit -f",
+			len);
+	if (ftruncate(own.arena.fd, (off_t)len))
+		return zcoll_errno("cannot grow shared memory to %zu bytes",
+				   len);
+	return 0;
+}
+
+static int create_arena(void)
+{
+	struct flock alive = { .l_type = F_WRLCK, .l_len = 1 };
+	struct zcoll_arena *arena = &own.arena;
+	int err;
+
+	arena->fd = memfd_create("zcoll", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (arena->fd < 0)
+		return zcoll_errno("cannot make shared memory: memfd_create");
+	/* The seal is why no access to the file can raise SIGBUS. */
+	if (fcntl(arena->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) ||
+	    fcntl(arena->fd, F_SETLK, &alive)) {
+		err = zcoll_errno("cannot seal and lock shared memory");
+		goto close_fd;
+	}
+	err = grow_file(HUGE_PAGE);
+	if (err)
+		goto close_fd;
+	arena->head = mmap(NULL, sizeof(*arena->head), PROT_READ | PROT_WRITE,
+			   MAP_SHARED, arena->fd, 0);
+	if (arena->head == MAP_FAILED) {
+		err = zcoll_errno("cannot map shared memory");
+		goto close_fd;
+	}
+	arena->id = zcoll_random();
+	own.file_len = HUGE_PAGE;
+	zcoll_heap_init(&own.heap);
+	return 0;
+
+close_fd:
+	close(arena->fd);
+	return err;
+}
+
+void zcoll_arena_close(struct zcoll_arena *arena)
+{
+	for (unsigned int i = 0; i < ZCOLL_MAX_SEGMENTS; i++) {
+		if (arena->segments[i])
+			munmap(arena->segments[i],
+			       arena->head->segments[i].len);
+		arena->segments[i] = NULL;
+	}
+	munmap(arena->head, sizeof(*arena->head));
+	close(arena->fd);
+}
+
+static void destroy_arena(void)
+{
+	zcoll_heap_destroy(&own.heap);
+	zcoll_arena_close(&own.arena);
+	own.nr_segments = 0;
+}
+
+int zcoll_arena_get(struct zcoll_arena **arena)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&own.lock);
+	if (!own.refs)
+		err = create_arena();
+	if (!err)
+		own.refs++;
+	pthread_mutex_unlock(&own.lock);
+	*arena = &own.arena;
+	return err;
+}
+
+void zcoll_arena_put(void)
+{
+	pthread_mutex_lock(&own.lock);
+	if (!--own.refs)
+		destroy_arena();
+	pthread_mutex_unlock(&own.lock);
+}
+
+size_t zcoll_arena_refs(void)
+{
+	size_t refs;
+
+	pthread_mutex_lock(&own.lock);
+	refs = own.refs;
+	pthread_mutex_unlock(&own.lock);
+	return refs;
+}
+
+static int add_segment(size_t len)
+{
+	unsigned int index = own.nr_segments;
+	char *start;
+	int err;
+
+	if (index == ZCOLL_MAX_SEGMENTS)
+		return zcoll_error(-ENOMEM, "shared memory is too fragmented");
+	err = grow_file(own.file_len + len);
+	if (err)
+		return err;
+	start = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED,
+		     own.arena.fd, (off_t)own.file_len);
+	if (start == MAP_FAILED)
+		return zcoll_errno("cannot map %zu bytes of shared memory",
+				   len);
+	if (!zcoll_heap_add(&own.heap, start, len)) {
+		munmap(start, len);
+		return zcoll_no_memory();
+	}
+	own.arena.head->segments[index].offset = own.file_len;
+	own.arena.head->segments[index].len = len;
+	own.arena.segments[index] = start;
+	own.segment_len[index] = len;
+	own.file_len += len;
+	store_release(&own.nr_segments, index + 1);
+	return 0;
+}
+
+/* The kernel would hand out any amount, and kill the caller on touching it. */
+static bool exceeds_memory(size_t bytes)
+{
+	struct sysinfo info;
+
+	return !sysinfo(&info) &&
+	       bytes / info.mem_unit > info.totalram + info.totalswap;
+}
+
+static int grow_heap(size_t len)
+{
+	size_t needed = round_up(len, HUGE_PAGE) + HUGE_PAGE;
+	size_t doubled = max_size(own.file_len, FIRST_SEGMENT);
+
+	/* Doubling keeps segments few; under ulimit -v it may be too much. */
+	if (doubled > needed && !add_segment(doubled))
+		return 0;
+	return add_segment(needed);
+}
+
+int zcoll_arena_alloc(size_t bytes, void **ptr)
+{
+	size_t page = getpagesize();
+	size_t align = bytes >= HUGE_PAGE ? HUGE_PAGE :
+		       bytes >= page	  ? page :
+					    CACHE_LINE;
+	size_t len = round_up(bytes, min_size(align, page));
+	int err = 0;
+
+	if (bytes >= HUGE_PAGE && exceeds_memory(bytes))
+		return zcoll_error(-ENOMEM,
+				   "%zu bytes is more than this node's memory",
+				   bytes);
+	pthread_mutex_lock(&own.lock);
+	*ptr = zcoll_heap_alloc(&own.heap, len, align);
+	if (!*ptr) {
+		err = grow_heap(len);
+		if (!err)
+			*ptr = zcoll_heap_alloc(&own.heap, len, align);
+	}
+	pthread_mutex_unlock(&own.lock);
+	return *ptr || err ? err : zcoll_no_memory();
+}
+
+/*
+ * Free neighbours that were long enough have no pages left, so only a short
+ * way beyond the freed bytes needs releasing.
+ */
+static void release_pages(struct zcoll_range freed, struct zcoll_range merged)
+{
+	size_t page = getpagesize();
+	size_t before = freed.start - merged.start;
+	size_t after = merged.len - before - freed.len;
+	char *start = freed.start - min_size(before, RELEASE_BYTES);
+	char *end = freed.start + freed.len + min_size(after, RELEASE_BYTES);
+
+	if (merged.len < RELEASE_BYTES)
+		return;
+	start += -(uintptr_t)start & (page - 1);
+	madvise(start, round_down(end - start, page), MADV_REMOVE);
+}
+
+int zcoll_arena_free(void *ptr)
+{
+	struct zcoll_range freed, merged;
+	bool found;
+
+	pthread_mutex_lock(&own.lock);
+	found = own.refs && zcoll_heap_free(&own.heap, ptr, &freed, &merged);
+	if (found)
+		release_pages(freed, merged);
+	pthread_mutex_unlock(&own.lock);
+	return found ? 0 : -EINVAL;
+}
+
+bool zcoll_arena_find(const void *ptr, size_t len, uint64_t *address)
+{
+	for (unsigned int i = load_acquire(&own.nr_segments); i--;) {
+		size_t offset =
+			(uintptr_t)ptr - (uintptr_t)own.arena.segments[i];
+
+		if (offset < own.segment_len[i]) {
+			*address = (uint64_t)i << ZCOLL_SEGMENT_SHIFT | offset;
+			return len <= own.segment_len[i] - offset;
+		}
+	}
+	return false;
+}
+
+bool zcoll_arena_inherited(const void *ptr)
+{
+	for (struct inherited *old = own.inherited; old; old = old->next)
+		if ((uintptr_t)ptr - (uintptr_t)old->range.start <
+		    old->range.len)
+			return true;
+	return false;
+}
+
+void zcoll_arena_before_fork(void)
+{
+	pthread_mutex_lock(&own.lock);
+}
+
+/* The child keeps the parent's segments mapped, and starts afresh. */
+static void abandon_arena(void)
+{
+	for (unsigned int i = 0; i < own.nr_segments; i++) {
+		struct inherited *old = malloc(sizeof(*old));
+
+		if (old) {
+			old->range.start = own.arena.segments[i];
+			old->range.len = own.segment_len[i];
+			old->next = own.inherited;
+			own.inherited = old;
+		}
+		own.arena.segments[i] = NULL;
+	}
+	destroy_arena();
+	own.refs = 0;
+}
+
+void zcoll_arena_after_fork(bool in_child)
+{
+	if (in_child && own.refs)
+		abandon_arena();
+	pthread_mutex_unlock(&own.lock);
+}

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: MIT */
+/* A caller's buffer as one stream of bytes, flat or in pieces. */
+#ifndef ZCOLL_MEM_BUF_H
+#define ZCOLL_MEM_BUF_H
+
+#include <string.h>
+
+#include "base/util.h"
+
+/* Never empty. @end is the offset in the stream just past it. */
+struct zcoll_piece {
+	size_t end;
+	char *ptr;
+};
+
+/* Flat, at @ptr, if there are no @pieces. */
+struct zcoll_buf {
+	char *ptr;
+	size_t len;
+	const struct zcoll_piece *pieces;
+	size_t nr_pieces;
+};
+
+/* memcpy(), or a copy that goes past the cache. */
+typedef void (*zcoll_copy_fn)(void *out, const void *in, size_t bytes);
+
+static inline struct zcoll_buf zcoll_flat(const void *ptr, size_t len)
+{
+	return (struct zcoll_buf){ .ptr = (char *)ptr, .len = len };
+}
+
+/*
+ * The entry that holds @offset, among @nr of @stride bytes that each start with
+ * their end offset. Sets @start to where it begins.
+ */
+static inline size_t zcoll_find_entry(const void *entries, size_t nr,
+				      size_t stride, size_t offset,
+				      size_t *start)
+{
+	size_t low = 0, high = nr - 1;
+
+	*start = 0;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		size_t end = *(const size_t *)((const char *)entries +
+					       middle * stride);
+
+		if (offset < end) {
+			high = middle;
+		} else {
+			low = middle + 1;
+			*start = end;
+		}
+	}
+	return low;
+}
+
+/* Points @ptr at @offset, and returns how many of @len bytes follow there. */
+static inline size_t zcoll_buf_run(const struct zcoll_buf *buf, size_t offset,
+				   size_t len, char **ptr)
+{
+	const struct zcoll_piece *piece = buf->pieces;
+	size_t start;
+
+	if (likely(!piece)) {
+		*ptr = buf->ptr + offset;
+		return len;
+	}
+	piece += zcoll_find_entry(piece, buf->nr_pieces, sizeof(*piece), offset,
+				  &start);
+	*ptr = piece->ptr + (offset - start);
+	return min_size(len, piece->end - offset);
+}
+
+/* Bytes that are in place already are left alone. @stream may be NULL. */
+static inline void zcoll_buf_write(const struct zcoll_buf *buf, size_t offset,
+				   const char *from, size_t len,
+				   zcoll_copy_fn stream)
+{
+	for (size_t done = 0, run; done < len; done += run) {
+		char *to;
+
+		run = zcoll_buf_run(buf, offset + done, len - done, &to);
+		if (to == from + done)
+			continue;
+		if (stream)
+			stream(to, from + done, run);
+		else
+			memcpy(to, from + done, run);
+	}
+}
+
+static inline void zcoll_buf_copy(const struct zcoll_buf *to, size_t to_offset,
+				  const struct zcoll_buf *from,
+				  size_t from_offset, size_t len,
+				  zcoll_copy_fn stream)
+{
+	for (size_t done = 0, run; done < len; done += run) {
+		char *ptr;
+
+		run = zcoll_buf_run(from, from_offset + done, len - done, &ptr);
+		zcoll_buf_write(to, to_offset + done, ptr, run, stream);
+	}
+}
+
+static inline void zcoll_buf_read(const struct zcoll_buf *buf, size_t offset,
+				  void *to, size_t len)
+{
+	const struct zcoll_buf flat = zcoll_flat(to, len);
+
+	zcoll_buf_copy(&flat, 0, buf, offset, len, NULL);
+}
+
+#endif /* ZCOLL_MEM_BUF_H */

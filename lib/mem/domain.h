@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Path pin: this process's context in a domain of the module. Communicators of
+ * the same processes share one, with its registration cache and its mappings.
+ */
+#ifndef ZCOLL_MEM_DOMAIN_H
+#define ZCOLL_MEM_DOMAIN_H
+
+#include <pthread.h>
+
+#include <linux/zcoll.h>
+
+#include "base/list.h"
+
+#define ZCOLL_DEVICE "/dev/zcoll"
+#define ZCOLL_NR_SIGHTINGS 64
+
+/* A range that was offered but is not pinned, and how many offers to pass up. */
+struct zcoll_sighting {
+	uintptr_t start, end;
+	unsigned int skip;
+};
+
+/**
+ * struct zcoll_domain
+ * @id: random, chosen by the creator; the same in all members
+ * @members: a hash of the processes that it was made for
+ * @fd: the domain
+ * @context_fd: our open of the device
+ * @max_regions: slots in each status area
+ * @status_bytes: length of each status area
+ * @status_offset: where peers find ours
+ * @status: ours
+ * @refs: guarded, like @link, by the lock of the list of domains
+ * @link: in that list
+ * @lock: guards what follows, and the entries of those lists
+ * @regions: the cache, most recently used first
+ * @holds: explicit registrations
+ * @views: other contexts, as we map them
+ * @sightings: indexed by a hash of the range
+ */
+struct zcoll_domain {
+	uint64_t id;
+	uint64_t members;
+	int fd;
+	int context_fd;
+	uint32_t max_regions;
+	uint32_t status_bytes;
+	uint64_t status_offset;
+	const struct zcoll_status *status;
+	size_t refs;
+	struct list link;
+
+	pthread_mutex_t lock;
+	struct list regions;
+	struct list holds;
+	struct list views;
+	struct zcoll_sighting sightings[ZCOLL_NR_SIGHTINGS];
+};
+
+/* Opens the device and checks that it suits us. Returns the descriptor. */
+int zcoll_device_open(struct zcoll_query *query);
+
+/* Finds a domain that was made for @members, or makes one. */
+int zcoll_domain_create(uint64_t members, struct zcoll_domain **domain);
+
+/* Finds domain @id, or joins it through @fd, which the caller keeps. */
+int zcoll_domain_join(uint64_t id, uint64_t members, int fd,
+		      struct zcoll_domain **domain);
+
+struct zcoll_domain *zcoll_domain_get(struct zcoll_domain *domain);
+
+/* Every hold, view and use of a region must be gone before the last put. */
+void zcoll_domain_put(struct zcoll_domain *domain);
+
+/* NULL, with errno set, on failure. */
+const void *zcoll_domain_map(const struct zcoll_domain *domain, uint64_t offset,
+			     size_t len);
+
+void zcoll_domain_before_fork(void);
+void zcoll_domain_after_fork(bool in_child);
+
+#endif /* ZCOLL_MEM_DOMAIN_H */

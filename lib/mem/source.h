@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A reader's side of zero copy: following a peer's direct reference. Paths map
+ * and pin differ only here, in how the pointer is obtained. Offsets are in the
+ * owner's stream, and the caller knows them to lie within it.
+ */
+#ifndef ZCOLL_MEM_SOURCE_H
+#define ZCOLL_MEM_SOURCE_H
+
+#include "mem/offer.h"
+#include "mem/peer.h"
+#include "mem/view.h"
+
+/**
+ * struct zcoll_source
+ * @peer: the owner; set by the caller, once
+ * @view: its context, if there is a domain; likewise
+ * @ref: its buffer
+ * @len: the length of that
+ * @mapping: the region last read
+ * @path: of the last run that was found, or that could not be read
+ * @used_cma: data came by pid
+ * @revoked: data came from a region that has gone
+ */
+struct zcoll_source {
+	struct zcoll_peer *peer;
+	struct zcoll_view *view;
+	struct zcoll_ref ref;
+	size_t len;
+	struct zcoll_mapping *mapping;
+	enum zcoll_path path;
+	bool used_cma;
+	bool revoked;
+};
+
+static inline void zcoll_source_open(struct zcoll_source *source,
+				     const struct zcoll_ref *ref, size_t len)
+{
+	source->ref = *ref;
+	source->len = len;
+}
+
+/*
+ * Returns how many of @len bytes at @offset lie together, and points @ptr at
+ * them until the next call. @ptr is NULL if they cannot be read in place.
+ */
+size_t zcoll_source_peek(struct zcoll_source *source, size_t offset, size_t len,
+			 const char **ptr);
+
+/*
+ * Copies, and adds to @bytes by path. On failure, which sets no message and
+ * counts nothing, the owner must stage the whole range.
+ */
+int zcoll_source_read(struct zcoll_source *source, size_t offset,
+		      const struct zcoll_buf *to, size_t to_offset, size_t len,
+		      zcoll_copy_fn stream, uint64_t *bytes);
+
+/* False if the owner has gone, so that what was read cannot be trusted. */
+bool zcoll_source_close(struct zcoll_source *source);
+
+#endif /* ZCOLL_MEM_SOURCE_H */

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/* Peers' regions, as this process maps them. */
+#ifndef ZCOLL_MEM_VIEW_H
+#define ZCOLL_MEM_VIEW_H
+
+#include "mem/domain.h"
+
+/**
+ * struct zcoll_mapping - one whole region
+ * @start: where we map it
+ * @id: the region's; the domain offset of @start
+ * @len: its length
+ * @state: its word in the owner's status area
+ * @refs: one for the view's table, and one for each reader
+ */
+struct zcoll_mapping {
+	const char *start;
+	uint64_t id;
+	size_t len;
+	const __u64 *state;
+	unsigned int refs;
+};
+
+/**
+ * struct zcoll_view - another context of the domain
+ * @domain: whose lock guards @refs, @link, @mappings and their counts
+ * @status_offset: names the context
+ * @status: its status area
+ * @refs: communicators that use the view
+ * @link: in the domain
+ * @mappings: by slot; kept until the owner uses the slot for another region
+ */
+struct zcoll_view {
+	struct zcoll_domain *domain;
+	uint64_t status_offset;
+	const struct zcoll_status *status;
+	size_t refs;
+	struct list link;
+	struct zcoll_mapping *mappings[];
+};
+
+int zcoll_view_get(struct zcoll_domain *domain, uint64_t status_offset,
+		   struct zcoll_view **view);
+void zcoll_view_put(struct zcoll_view *view);
+
+/*
+ * The mapping of the region in @slot, which must hold @len bytes at domain
+ * offset @where. NULL with errno set if not: ENOENT means it was revoked.
+ */
+struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
+					uint64_t where, size_t len);
+
+/* Returns false if what was read through @mapping may have been zeros. */
+bool zcoll_mapping_put(struct zcoll_view *view, struct zcoll_mapping *mapping);
+
+#endif /* ZCOLL_MEM_VIEW_H */
