@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "boot/launcher.h"
+
+/**
+ * struct launcher - the variables that one launcher sets
+ * @name: for messages
+ * @rank: the process's rank
+ * @size: the job's size
+ * @local_size: its ranks on this node
+ * @nr_nodes: its nodes
+ * @job: together they tell jobs apart; some may be unset
+ */
+struct launcher {
+	const char *name;
+	const char *rank;
+	const char *size;
+	const char *local_size;
+	const char *nr_nodes;
+	const char *job[4];
+};
+
+enum {
+	OWN,
+	TORCHRUN,
+	OPEN_MPI,
+	HYDRA,
+	SLURM
+};
+
+/* Innermost first. A batch script has SLURM_PROCID too, but no step size. */
+static const struct launcher launchers[] = {
+	[OWN] = { .name = "zcoll", .rank = "ZCOLL_RANK", .size = "ZCOLL_SIZE" },
+	[TORCHRUN] = { .name = "torchrun",
+		       .rank = "RANK",
+		       .size = "WORLD_SIZE",
+		       .local_size = "LOCAL_WORLD_SIZE",
+		       .job = { "MASTER_ADDR", "MASTER_PORT",
+				"TORCHELASTIC_RUN_ID",
+				"TORCHELASTIC_RESTART_COUNT" } },
+	[OPEN_MPI] = { .name = "Open MPI",
+		       .rank = "OMPI_COMM_WORLD_RANK",
+		       .size = "OMPI_COMM_WORLD_SIZE",
+		       .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
+		       .job = { "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid" } },
+	[HYDRA] = { .name = "Hydra",
+		    .rank = "PMI_RANK",
+		    .size = "PMI_SIZE",
+		    .local_size = "MPI_LOCALNRANKS" },
+	[SLURM] = { .name = "Slurm",
+		    .rank = "SLURM_PROCID",
+		    .size = "SLURM_STEP_NUM_TASKS",
+		    .nr_nodes = "SLURM_STEP_NUM_NODES",
+		    .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
+};
+
+static const struct launcher *find_launcher(void)
+{
+	/* Half of our own pair is a mistake to report, not to pass over. */
+	if (zcoll_getenv("ZCOLL_RANK") || zcoll_getenv("ZCOLL_SIZE"))
+		return &launchers[OWN];
+	for (size_t i = OWN + 1; i < ARRAY_SIZE(launchers); i++)
+		if (zcoll_getenv(launchers[i].rank) &&
+		    zcoll_getenv(launchers[i].size))
+			return &launchers[i];
+	return NULL;
+}
+
+static long number_or(const char *name, long fallback)
+{
+	const char *text = name ? zcoll_getenv(name) : NULL;
+
+	return text ? strtol(text, NULL, 10) : fallback;
+}
+
+/*
+ * Hydra names no job, but one proxy made the PMI sockets of all ranks on the
+ * node. Asking the socket who made it leaves the PMI stream to MPI.
+ */
+static pid_t hydra_proxy(void)
+{
+	struct ucred maker;
+	socklen_t len = sizeof(maker);
+
+	if (getsockopt((int)number_or("PMI_FD", -1), SOL_SOCKET, SO_PEERCRED,
+		       &maker, &len) ||
+	    maker.pid <= 0)
+		return getppid();
+	return maker.pid;
+}
+
+static bool is_host_and_port(const char *root)
+{
+	const char *colon = strrchr(root, ':');
+	char *end;
+	long port;
+
+	if (!colon || colon == root)
+		return false;
+	port = strtol(colon + 1, &end, 10);
+	return !*end && port > 0 && port <= UINT16_MAX;
+}
+
+static int name_job(const struct launcher *launcher, char *job, size_t size)
+{
+	const char *root = zcoll_getenv("ZCOLL_ROOT");
+
+	if (root) {
+		if (strlen(root) >= size ||
+		    (*root != '/' && *root != '@' && !is_host_and_port(root)))
+			return zcoll_error(
+				-EINVAL,
+				"ZCOLL_ROOT=%.200s: expected host:port, @name or /path",
+				root);
+		zcoll_append(job, size, "%s", root);
+		return 0;
+	}
+	if (launcher == &launchers[HYDRA])
+		zcoll_append(job, size, "hydra:%d", hydra_proxy());
+	for (size_t i = 0; i < ARRAY_SIZE(launcher->job); i++)
+		if (launcher->job[i] && zcoll_getenv(launcher->job[i]))
+			zcoll_append(job, size, "%s:%s",
+				     *job ? "" : launcher->name,
+				     zcoll_getenv(launcher->job[i]));
+	if (!*job)
+		return zcoll_error(
+			-EINVAL,
+			"%s is above 1 but nothing says where the ranks meet: set ZCOLL_ROOT to host:port, @name or /path",
+			launcher->size);
+	return 0;
+}
+
+int zcoll_identity_from_launcher(struct zcoll_identity *identity)
+{
+	const struct launcher *launcher = find_launcher();
+	int err;
+
+	*identity = (struct zcoll_identity){ .size = 1 };
+	if ((!launcher || launcher == &launchers[SLURM]) &&
+	    zcoll_getenv("PMI_PORT") && zcoll_getenv("PMI_ID"))
+		return zcoll_error(
+			-EOPNOTSUPP,
+			"Hydra's port mode gives no rank or size: start mpiexec without -pmi-port");
+	if (!launcher)
+		return 0;
+
+	err = zcoll_getenv_int(launcher->size, 1, INT_MAX, &identity->size);
+	if (!err)
+		err = zcoll_getenv_int(launcher->rank, 0, identity->size - 1,
+				       &identity->rank);
+	if (err || identity->size == 1)
+		return err;
+	if (number_or(launcher->local_size, identity->size) < identity->size ||
+	    number_or(launcher->nr_nodes, 1) > 1)
+		return zcoll_error(
+			-EOPNOTSUPP,
+			"%s spread the job over several nodes, and this version of zcoll works within one",
+			launcher->name);
+	if (identity->size > ZCOLL_MAX_LOCAL_RANKS)
+		return zcoll_error(-EINVAL,
+				   "%s=%d: a node holds at most %d ranks",
+				   launcher->size, identity->size,
+				   ZCOLL_MAX_LOCAL_RANKS);
+	return name_job(launcher, identity->job, sizeof(identity->job));
+}

@@ -1,0 +1,430 @@
+// SPDX-License-Identifier: MIT
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <zcoll/zcoll.h>
+
+#include "base/error.h"
+#include "boot/meet.h"
+#include "boot/socket.h"
+
+#define MAGIC 0x6c6f637aU
+/* Covers these messages and all that ranks share in memory. */
+#define PROTOCOL_VERSION 1
+
+#define CARDS_PER_REPLY (ZCOLL_MAX_FDS - 1)
+/* Connections that have not said who they are, beyond one for each rank. */
+#define SPARE_CALLERS 16
+/* How long a rank whose time is up waits to hear who is missing. */
+#define GRACE_NS (500 * NSEC_PER_MSEC)
+#define MAX_NAMED 8
+
+/* The first four fields are the same in every version. */
+struct hello {
+	uint32_t magic;
+	uint32_t version;
+	int32_t rank;
+	int32_t size;
+	struct zcoll_card card;
+};
+
+/*
+ * Its descriptors are the arenas of the cards, but for the receiver's own, and
+ * then the domain if @domain_id is set. @error and @text are the same in every
+ * version. The receiver answers each with a byte; a byte out of turn says that
+ * its time is up.
+ */
+struct reply {
+	int32_t error;
+	uint32_t nr_cards;
+	char text[ZCOLL_MESSAGE_SIZE];
+	uint64_t domain_id;
+	struct zcoll_card cards[CARDS_PER_REPLY];
+};
+
+/* Rank 0's state. @polls is the listener, the ranks from 1, then @callers. */
+struct lobby {
+	struct zcoll_meeting *meeting;
+	struct pollfd *polls;
+	struct pollfd *callers;
+	int max_callers;
+	int next_caller;
+	int nr_joined;
+};
+
+static int lost(int err, int rank)
+{
+	if (err == -ECONNRESET)
+		return zcoll_error(err, "rank %d died during init", rank);
+	if (err == -ETIMEDOUT)
+		return zcoll_error(err, "timed out waiting for rank %d", rank);
+	return zcoll_error(err, "cannot talk to rank %d: %s%s", rank,
+			   strerror(-err),
+			   err == -EMFILE ? "; raise ulimit -n" : "");
+}
+
+static void send_error(int sock, int err)
+{
+	struct reply reply = { .error = err };
+
+	snprintf(reply.text, sizeof(reply.text), "%s", zcoll_last_error());
+	zcoll_socket_send(sock, &reply, offsetof(struct reply, domain_id),
+			  NULL);
+}
+
+static int tell_everyone(const struct zcoll_meeting *meeting, int err)
+{
+	for (int rank = 1; rank < meeting->identity->size; rank++)
+		if (meeting->socks[rank] >= 0)
+			send_error(meeting->socks[rank], err);
+	return err;
+}
+
+static int name_missing(const struct zcoll_meeting *meeting)
+{
+	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
+	int missing = 0;
+
+	for (int rank = 1; rank < meeting->identity->size; rank++)
+		if (meeting->socks[rank] < 0 && missing++ < MAX_NAMED)
+			zcoll_append(text, sizeof(text), "%srank %d",
+				     *text ? ", " : "", rank);
+	if (missing > MAX_NAMED)
+		zcoll_append(text, sizeof(text), " and %d more",
+			     missing - MAX_NAMED);
+	return zcoll_error(
+		-ETIMEDOUT,
+		"timed out waiting for %s to join \"%s\" on this node", text,
+		meeting->identity->job);
+}
+
+static int check_hello(const struct zcoll_meeting *meeting,
+		       const struct hello *hello, size_t len)
+{
+	int size = meeting->identity->size;
+
+	if (hello->version != PROTOCOL_VERSION || len != sizeof(*hello))
+		return zcoll_error(
+			-EPROTO,
+			"ranks disagree on the library's protocol version: rank 0 has %u, rank %d has %u",
+			PROTOCOL_VERSION, hello->rank, hello->version);
+	if (hello->size != size)
+		return zcoll_error(
+			-EPROTO,
+			"ranks disagree on size: rank 0 has %d, rank %d has %d",
+			size, hello->rank, hello->size);
+	if (hello->rank < 1 || hello->rank >= size ||
+	    meeting->socks[hello->rank] >= 0)
+		return zcoll_error(
+			-EPROTO,
+			"two processes claim to be rank %d of \"%s\": give each job its own ZCOLL_ROOT",
+			hello->rank, meeting->identity->job);
+	return 0;
+}
+
+static void hang_up(struct pollfd *caller)
+{
+	if (caller->fd >= 0)
+		close(caller->fd);
+	caller->fd = -1;
+}
+
+/* Admits a caller as a rank, or hangs up on one that does not speak zcoll. */
+static int hear_caller(struct lobby *lobby, struct pollfd *caller)
+{
+	struct zcoll_meeting *meeting = lobby->meeting;
+	struct hello hello = { 0 };
+	struct zcoll_fds fds;
+	ssize_t len = zcoll_socket_receive(caller->fd, &hello, sizeof(hello),
+					   &fds, 0);
+	int err = 0;
+
+	if (len == -ETIMEDOUT)
+		return 0;
+	if (len == -EMFILE)
+		err = lost(-EMFILE, hello.rank);
+	else if (len < (ssize_t)offsetof(struct hello, card) ||
+		 hello.magic != MAGIC || fds.nr > 1)
+		goto refuse;
+	else
+		err = check_hello(meeting, &hello, len);
+	if (err) {
+		send_error(caller->fd, err);
+		goto refuse;
+	}
+	meeting->cards[hello.rank] = hello.card;
+	meeting->fds[hello.rank] = fds.nr ? fds.fd[0] : -1;
+	meeting->socks[hello.rank] = caller->fd;
+	lobby->polls[hello.rank].fd = caller->fd;
+	lobby->nr_joined++;
+	caller->fd = -1;
+	return 0;
+
+refuse:
+	zcoll_fds_close(&fds);
+	hang_up(caller);
+	return err;
+}
+
+/* Silent callers cannot fill the lobby: the oldest makes way. */
+static int accept_caller(struct lobby *lobby)
+{
+	int sock = accept4(lobby->polls[0].fd, NULL, NULL,
+			   SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct pollfd *caller = &lobby->callers[lobby->next_caller];
+	pid_t pid;
+
+	if (sock < 0 && (errno == EAGAIN || errno == ECONNABORTED))
+		return 0;
+	if (sock < 0)
+		return zcoll_errno(
+			"rank 0 cannot accept a rank (see ulimit -n)");
+	if (!zcoll_socket_trusted(sock, &pid)) {
+		close(sock);
+		return 0;
+	}
+	hang_up(caller);
+	caller->fd = sock;
+	lobby->next_caller = (lobby->next_caller + 1) % lobby->max_callers;
+	return hear_caller(lobby, caller);
+}
+
+/* Returns 0 for the byte that a rank may send. */
+static int hear_rank(const struct zcoll_meeting *meeting, int rank,
+		     uint64_t deadline)
+{
+	struct zcoll_fds fds;
+	char byte;
+	ssize_t len = zcoll_socket_receive(meeting->socks[rank], &byte, 1, &fds,
+					   deadline);
+
+	zcoll_fds_close(&fds);
+	return len < 0 ? lost((int)len, rank) : 0;
+}
+
+static int serve_lobby(struct lobby *lobby)
+{
+	const struct zcoll_meeting *meeting = lobby->meeting;
+	int size = meeting->identity->size;
+	int err = 0;
+
+	if (now_ns() >= meeting->deadline)
+		return name_missing(meeting);
+	if (poll(lobby->polls, size + lobby->max_callers,
+		 zcoll_poll_timeout(meeting->deadline)) < 0)
+		return errno == EINTR ? 0 : zcoll_errno("poll (see ulimit -n)");
+	for (int rank = 1; rank < size; rank++)
+		if (lobby->polls[rank].revents)
+			return hear_rank(meeting, rank, 0) ?:
+				       name_missing(meeting);
+	for (int i = 0; !err && i < lobby->max_callers; i++)
+		if (lobby->callers[i].revents)
+			err = hear_caller(lobby, &lobby->callers[i]);
+	if (!err && lobby->polls[0].revents)
+		err = accept_caller(lobby);
+	return err;
+}
+
+static int host(struct zcoll_meeting *meeting)
+{
+	int size = meeting->identity->size;
+	struct lobby lobby = {
+		.meeting = meeting,
+		.max_callers = size + SPARE_CALLERS,
+		.nr_joined = 1,
+	};
+	int listener, err = 0;
+
+	lobby.polls = calloc(size + lobby.max_callers, sizeof(*lobby.polls));
+	if (!lobby.polls)
+		return zcoll_no_memory();
+	listener = zcoll_socket_listen(meeting->identity->job);
+	if (listener < 0) {
+		free(lobby.polls);
+		return listener;
+	}
+	lobby.callers = lobby.polls + size;
+	for (int i = 0; i < size + lobby.max_callers; i++)
+		lobby.polls[i] =
+			(struct pollfd){ i ? -1 : listener, POLLIN, 0 };
+
+	while (!err && lobby.nr_joined < size)
+		err = serve_lobby(&lobby);
+
+	/* Before any reply, so that a rank's next init finds the next lobby. */
+	zcoll_socket_unlisten(meeting->identity->job, listener);
+	for (int i = 0; i < lobby.max_callers; i++) {
+		if (err && lobby.callers[i].fd >= 0)
+			send_error(lobby.callers[i].fd, err);
+		hang_up(&lobby.callers[i]);
+	}
+	free(lobby.polls);
+	return err ? tell_everyone(meeting, err) : 0;
+}
+
+/* Waiting for each answer keeps descriptors in flight under RLIMIT_NOFILE. */
+static int share_with(const struct zcoll_meeting *meeting, int rank,
+		      int arena_fd, uint64_t domain_id, int domain_fd)
+{
+	uint64_t deadline = time_add(meeting->deadline, GRACE_NS);
+	int size = meeting->identity->size;
+	int err = 0;
+
+	for (int next = 0; !err && next < size;) {
+		struct reply reply = { 0 };
+		struct zcoll_fds fds = { .nr = 0 };
+
+		while (next < size && reply.nr_cards < CARDS_PER_REPLY) {
+			const struct zcoll_card *card = &meeting->cards[next];
+			int fd = meeting->fds[next++];
+
+			reply.cards[reply.nr_cards++] = *card;
+			if (card->process != meeting->cards[rank].process)
+				fds.fd[fds.nr++] = fd < 0 ? arena_fd : fd;
+		}
+		if (next == size && domain_fd >= 0) {
+			reply.domain_id = domain_id;
+			fds.fd[fds.nr++] = domain_fd;
+		}
+		err = zcoll_socket_send(meeting->socks[rank], &reply,
+					sizeof(reply), &fds);
+		err = err ? lost(err, rank) :
+			    hear_rank(meeting, rank, deadline);
+	}
+	return err;
+}
+
+int zcoll_meet_share(struct zcoll_meeting *meeting, int arena_fd,
+		     uint64_t domain_id, int domain_fd)
+{
+	for (int rank = 1; rank < meeting->identity->size; rank++) {
+		int err = share_with(meeting, rank, arena_fd, domain_id,
+				     domain_fd);
+
+		if (err)
+			return tell_everyone(meeting, err);
+	}
+	return 0;
+}
+
+static bool take_cards(struct zcoll_meeting *meeting, const struct reply *reply,
+		       const struct zcoll_fds *fds, int *next)
+{
+	uint64_t self = meeting->cards[meeting->identity->rank].process;
+	size_t expected = !!reply->domain_id, taken = 0;
+
+	if (!reply->nr_cards || reply->nr_cards > CARDS_PER_REPLY ||
+	    *next + (int)reply->nr_cards > meeting->identity->size ||
+	    meeting->domain_fd >= 0)
+		return false;
+	for (uint32_t i = 0; i < reply->nr_cards; i++)
+		expected += reply->cards[i].process != self;
+	if (fds->nr != expected)
+		return false;
+
+	for (uint32_t i = 0; i < reply->nr_cards; i++, ++*next) {
+		meeting->cards[*next] = reply->cards[i];
+		if (reply->cards[i].process != self)
+			meeting->fds[*next] = fds->fd[taken++];
+	}
+	meeting->domain_id = reply->domain_id;
+	if (reply->domain_id)
+		meeting->domain_fd = fds->fd[taken];
+	return true;
+}
+
+static int hear_reply(struct zcoll_meeting *meeting, int *next)
+{
+	int sock = meeting->socks[0];
+	struct reply reply = { 0 };
+	struct zcoll_fds fds;
+	ssize_t len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
+					   meeting->deadline);
+
+	if (len == -ETIMEDOUT && !zcoll_socket_send(sock, "", 1, NULL))
+		len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
+					   now_ns() + GRACE_NS);
+	if (len < 0)
+		return lost((int)len, 0);
+	if (!reply.error && len == sizeof(reply) &&
+	    take_cards(meeting, &reply, &fds, next)) {
+		zcoll_socket_send(sock, "", 1, NULL);
+		return 0;
+	}
+	zcoll_fds_close(&fds);
+	if (reply.error < 0)
+		return zcoll_error(reply.error, "%.*s",
+				   (int)sizeof(reply.text) - 1, reply.text);
+	return zcoll_error(-EPROTO, "what listens at \"%s\" is not zcoll",
+			   meeting->identity->job);
+}
+
+static int visit(struct zcoll_meeting *meeting, int arena_fd)
+{
+	const struct zcoll_identity *identity = meeting->identity;
+	const struct hello hello = {
+		.magic = MAGIC,
+		.version = PROTOCOL_VERSION,
+		.rank = identity->rank,
+		.size = identity->size,
+		.card = meeting->cards[identity->rank],
+	};
+	struct zcoll_fds fds = { .fd = { arena_fd } };
+	int sock = zcoll_socket_connect(identity->job, meeting->deadline);
+	pid_t host_pid = 0;
+	int err;
+
+	if (sock < 0)
+		return sock;
+	meeting->socks[0] = sock;
+	zcoll_socket_trusted(sock, &host_pid);
+	fds.nr = host_pid != getpid();
+	err = zcoll_socket_send(sock, &hello, sizeof(hello), &fds);
+	/* Rank 0 may have said why before it hung up. */
+	if (err && err != -ECONNRESET)
+		return lost(err, 0);
+	err = 0;
+	for (int next = 0; !err && next < identity->size;)
+		err = hear_reply(meeting, &next);
+	return err;
+}
+
+int zcoll_meet_gather(struct zcoll_meeting *meeting,
+		      const struct zcoll_identity *identity, uint64_t deadline,
+		      const struct zcoll_card *card, int arena_fd)
+{
+	size_t size = identity->size;
+
+	*meeting = (struct zcoll_meeting){
+		.identity = identity,
+		.deadline = deadline,
+		.cards = calloc(size, sizeof(*meeting->cards)),
+		.fds = calloc(2 * size, sizeof(int)),
+		.domain_fd = -1,
+	};
+	if (meeting->fds) {
+		memset(meeting->fds, -1, 2 * size * sizeof(int));
+		meeting->socks = meeting->fds + size;
+	}
+	if (!meeting->cards || !meeting->fds)
+		return zcoll_no_memory();
+	meeting->cards[identity->rank] = *card;
+	if (size == 1)
+		return 0;
+	return identity->rank ? visit(meeting, arena_fd) : host(meeting);
+}
+
+void zcoll_meet_close(struct zcoll_meeting *meeting)
+{
+	for (int i = 0; meeting->fds && i < 2 * meeting->identity->size; i++)
+		if (meeting->fds[i] >= 0)
+			close(meeting->fds[i]);
+	if (meeting->domain_fd >= 0)
+		close(meeting->domain_fd);
+	free(meeting->fds);
+	free(meeting->cards);
+}

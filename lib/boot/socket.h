@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* Unix sockets that carry whole messages and descriptors. All non-blocking. */
+#ifndef ZCOLL_BOOT_SOCKET_H
+#define ZCOLL_BOOT_SOCKET_H
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+#define ZCOLL_MAX_FDS 64
+
+struct zcoll_fds {
+	int fd[ZCOLL_MAX_FDS];
+	size_t nr;
+};
+
+void zcoll_fds_close(struct zcoll_fds *fds);
+
+/* These two return the socket, or a negative errno with a message. */
+int zcoll_socket_listen(const char *job);
+/* Tries until @deadline for a listener of the same user. */
+int zcoll_socket_connect(const char *job, uint64_t deadline);
+
+void zcoll_socket_unlisten(const char *job, int listener);
+
+/* Whether the other end belongs to our user, and if so its pid. */
+bool zcoll_socket_trusted(int sock, pid_t *pid);
+
+/* What poll() should be given to return by @deadline. */
+int zcoll_poll_timeout(uint64_t deadline);
+
+/* The next two set no message. The other end closing is -ECONNRESET. */
+int zcoll_socket_send(int sock, const void *message, size_t len,
+		      const struct zcoll_fds *fds);
+/* Returns the message's whole length, even if that is more than @size. */
+ssize_t zcoll_socket_receive(int sock, void *message, size_t size,
+			     struct zcoll_fds *fds, uint64_t deadline);
+
+#endif /* ZCOLL_BOOT_SOCKET_H */
