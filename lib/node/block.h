@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A rank's control block: all that it shares for one communicator. It lies in
+ * the rank's arena. Only the owner writes to it, and peers map it read-only.
+ *
+ * Everything happens in rounds, numbered by a step that is the same on all
+ * ranks. In a round each rank fills its slot and stage of that step's parity,
+ * posts the step with a release store, and waits for every other rank's. It may
+ * then read their slots and stages until it posts the next step. So when a rank
+ * has finished round s + 1, nobody reads what it wrote for round s, and two of
+ * each are enough without any closing barrier.
+ */
+#ifndef ZCOLL_NODE_BLOCK_H
+#define ZCOLL_NODE_BLOCK_H
+
+#include <sched.h>
+
+#include "base/error.h"
+#include "mem/offer.h"
+#include "node/call.h"
+
+/* The hardware fetches lines in pairs, so writers are kept two lines apart. */
+#define ZCOLL_APART ALIGNED(2 * CACHE_LINE)
+
+/* An input up to this long travels in the slot, in a single round. */
+#define ZCOLL_SMALL_BYTES (2 * KIB)
+#define ZCOLL_INLINE_BYTES 32
+#define ZCOLL_ANSWER_BYTES (64 * KIB)
+
+/* Flipped in a posted step when its owner fails before the round is over. */
+#define ZCOLL_WITHDRAWN 0x80000000U
+
+enum zcoll_side {
+	ZCOLL_IN,
+	ZCOLL_OUT,
+	ZCOLL_NR_SIDES
+};
+
+/**
+ * struct zcoll_slot - a rank's part in one round
+ * @step: the last round of this parity that it posted
+ * @overwrites: see &struct zcoll_call
+ * @signature: like all that follows, set in the first round of a call only
+ * @scale: for ZCOLL_PREMUL_SUM
+ * @tiny: an input that fits in the same cache line as @step
+ * @refs: or where the buffers of a large call are
+ * @small: an input of up to ZCOLL_SMALL_BYTES
+ */
+struct zcoll_slot {
+	uint32_t step;
+	uint32_t overwrites;
+	struct zcoll_signature signature;
+	union zcoll_scale scale;
+	union {
+		char tiny[ZCOLL_INLINE_BYTES];
+		struct zcoll_ref refs[ZCOLL_NR_SIDES];
+	};
+	char small[ZCOLL_SMALL_BYTES];
+} ZCOLL_APART;
+
+_Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
+	       "the head of a slot is one cache line");
+
+/* A reader's request that @owner stage a range. Pending while @serial is odd. */
+struct zcoll_plea {
+	uint32_t serial;
+	int32_t owner;
+	uint32_t side;
+	uint32_t len;
+	uint64_t offset;
+};
+
+/**
+ * struct zcoll_state - the line that peers check; it seldom changes
+ * @tag: the card's while the owner uses the block, its complement once it has
+ *       left, and anything else once the memory is used for something new
+ * @error: a negative errno once the owner has failed; set after the message
+ * @sleepers: its threads that want the bell rung when this communicator moves
+ * @refused: the direct paths by which it cannot read
+ * @answered: the rank and serial of the plea that the answer buffer holds
+ * @plea: its own
+ */
+struct zcoll_state {
+	uint64_t tag;
+	int32_t error;
+	uint32_t sleepers;
+	uint32_t refused;
+	uint64_t answered;
+	struct zcoll_plea plea;
+} ZCOLL_APART;
+
+/**
+ * struct zcoll_profile - what a rank says of itself before the first round
+ * @cpus: its affinity
+ * @quota: the CPUs that its cgroup allows
+ * @listed: its ZCOLL_PATHS
+ * @probe: the virtual address of its tag, to try path cma on
+ * @status_offset: of its context in the domain
+ * @excuses: why each direct path is among those it has refused
+ */
+struct zcoll_profile {
+	cpu_set_t cpus;
+	uint32_t quota;
+	uint32_t listed;
+	uint64_t probe;
+	uint64_t status_offset;
+	char excuses[ZCOLL_PATH_PIN + 1][160];
+};
+
+/* @bulk is the answer buffer and then the two stages; see node.h. */
+struct zcoll_block {
+	struct zcoll_state state;
+	struct zcoll_slot slots[2];
+	struct zcoll_profile profile;
+	char message[ZCOLL_MESSAGE_SIZE];
+	char bulk[] ZCOLL_APART;
+};
+
+#endif /* ZCOLL_NODE_BLOCK_H */

@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Calls too large for the slots. Each rank offers its own buffers by the best
+ * path that they allow, and the first round publishes that choice. If all are
+ * direct, everyone pulls what it needs in one go. If any is staged, all move
+ * in step, one window a round. A closing round keeps owners of direct buffers
+ * until their readers are done.
+ */
+#include "node/pull.h"
+#include "node/round.h"
+#include "node/small.h"
+
+/* Unless a path is listed: where its closing round or system call pays off. */
+#define MAP_MIN (4 * KIB)
+#define PIN_MIN (16 * KIB)
+#define PIN_EAGER MIB
+#define CMA_MIN (64 * KIB)
+
+/* Up to this much input in all, a rank does better to reduce all of it. */
+#define REDUCE_ALL_BYTES (32 * KIB)
+/* A slice that is still in its maker's cache when the others pull it. */
+#define DIRECT_SLICE (128 * KIB)
+
+/**
+ * struct large - one call
+ * @node: ours
+ * @call: the arguments
+ * @window: bytes of a block that a rank stages in one round
+ * @sliced: each rank reduces one slice of a window, and the others pull it
+ * @stream: our output bypasses the cache
+ * @any_staged: some rank stages a buffer
+ * @any_direct: some rank has offered one
+ */
+struct large {
+	struct zcoll_node *node;
+	const struct zcoll_call *call;
+	size_t window;
+	bool sliced;
+	bool stream;
+	bool any_staged;
+	bool any_direct;
+};
+
+/* Whether all inputs are reduced whole into one result. */
+static bool reduces_whole(const struct zcoll_call *call)
+{
+	return (call->shape & (ZCOLL_REDUCES | ZCOLL_IN_BLOCKS)) ==
+	       ZCOLL_REDUCES;
+}
+
+static size_t window_for(const struct zcoll_node *node,
+			 const struct zcoll_call *call)
+{
+	if (call->shape & ZCOLL_IN_BLOCKS)
+		return node->lane;
+	/* Gathering reads the whole stage of every rank, so it uses less. */
+	if (call->shape & ZCOLL_OUT_BLOCKS)
+		return node->lane * min_size(node->size, 2);
+	return node->lane * node->size;
+}
+
+static struct zcoll_policy policy_for(const struct zcoll_node *node,
+				      const struct zcoll_call *call)
+{
+	struct zcoll_policy policy = {
+		.paths = node->paths,
+		.domain = node->domain,
+	};
+
+	for_each_peer(rank, node)
+		policy.paths &=
+			~load_relaxed(&node->blocks[rank]->state.refused);
+	if (node->settings.paths)
+		return policy;
+	if (call->block < MAP_MIN)
+		policy.paths = 0;
+	/* To reduce, cma must copy too, and its copy is the dearer one. */
+	if (call->block < CMA_MIN || (call->shape & ZCOLL_REDUCES))
+		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
+	policy.pin_min = PIN_MIN;
+	policy.pin_eager = PIN_EAGER;
+	return policy;
+}
+
+static char *next_stage(const struct zcoll_node *node)
+{
+	return node->mine->bulk + zcoll_stage_offset(node, node->step + 1);
+}
+
+/* Stages, for the next round, the window at @start of each of our blocks. */
+static void stage(const struct large *large, size_t start)
+{
+	const struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	size_t len;
+
+	if (!zcoll_ref_staged(&node->offers[ZCOLL_IN].ref) ||
+	    start >= call->block)
+		return;
+	len = min_size(call->block - start, large->window);
+	if (!(call->shape & ZCOLL_IN_BLOCKS)) {
+		zcoll_buf_read(&call->in, start, next_stage(node), len);
+		return;
+	}
+	for_each_peer(rank, node)
+		zcoll_buf_read(&call->in, zcoll_in_offset(call, rank) + start,
+			       next_stage(node) + rank * node->lane, len);
+}
+
+static void offer(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	struct zcoll_policy policy = policy_for(node, call);
+	struct zcoll_offer *offers = node->offers;
+	struct zcoll_slot *slot = zcoll_next_slot(node);
+	bool sole_taker = (call->shape & ZCOLL_ROOT_TAKES) &&
+			  call->signature.root == node->rank;
+
+	/* Slices make it safe to reduce in place; nothing does for copies. */
+	if (call->overwrites && !reduces_whole(call))
+		policy.paths = 0;
+	offers[ZCOLL_IN].ref.path = ZCOLL_REF_NONE;
+	offers[ZCOLL_OUT].ref.path = ZCOLL_REF_NONE;
+	if (node->size > 1 && (large->sliced || !sole_taker))
+		zcoll_offer_begin(&offers[ZCOLL_IN], &call->in, &policy);
+	stage(large, 0);
+	slot->overwrites = call->overwrites;
+	slot->refs[ZCOLL_IN] = offers[ZCOLL_IN].ref;
+}
+
+/* Where we put the slices that we reduce. */
+static void offer_slices(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	const struct zcoll_policy policy = policy_for(node, call);
+	struct zcoll_offer *out = &node->offers[ZCOLL_OUT];
+
+	if (!(call->shape & ZCOLL_ROOT_TAKES))
+		zcoll_offer_begin(out, &call->out, &policy);
+	else if (call->signature.root != node->rank)
+		out->ref.path = ZCOLL_PATH_SHM;
+	zcoll_next_slot(node)->refs[ZCOLL_OUT] = out->ref;
+}
+
+/* Takes from this round's slots, which are ours to read only until the next. */
+static void open_sources(struct large *large, enum zcoll_side side, size_t len)
+{
+	struct zcoll_node *node = large->node;
+
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_ref *ref =
+			&zcoll_slot_of(node, rank)->refs[side];
+
+		zcoll_source_open(&node->members[rank].sources[side], ref, len);
+		large->any_staged |= zcoll_ref_staged(ref);
+		large->any_direct |= zcoll_ref_direct(ref);
+	}
+}
+
+static int agree(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	int err = zcoll_round_agree(node, call);
+
+	if (err)
+		return err;
+	zcoll_round_wake(node);
+	open_sources(large, ZCOLL_IN, zcoll_input_bytes(node, call));
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
+
+		node->scales[rank] = slot->scale;
+		if (slot->overwrites && zcoll_ref_direct(&slot->refs[ZCOLL_IN]))
+			large->sliced = true;
+	}
+	return 0;
+}
+
+static int pull_window(const struct large *large, size_t start, size_t len)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	const struct zcoll_pull pull = {
+		.side = ZCOLL_IN,
+		.offset = zcoll_in_offset(call, node->rank) + start,
+		.staged_at = call->shape & ZCOLL_IN_BLOCKS ?
+				     node->rank * node->lane :
+				     0,
+		.len = len,
+	};
+	int rank = node->rank, err = 0;
+
+	if (call->shape & ZCOLL_REDUCES)
+		return zcoll_pull_reduce(node, &pull, &call->out, start,
+					 large->stream);
+	/* Each rank starts with itself, so that they read different owners. */
+	do {
+		if (zcoll_gives(call, rank))
+			err = zcoll_pull_copy(node, rank, &pull, &call->out,
+					      zcoll_out_offset(call, rank) +
+						      start,
+					      large->stream);
+		rank = rank + 1 < node->size ? rank + 1 : 0;
+	} while (!err && rank != node->rank);
+	return err;
+}
+
+static int run_windows(const struct large *large)
+{
+	const struct zcoll_call *call = large->call;
+	size_t window = large->any_staged ? large->window : call->block;
+
+	for (size_t start = 0;; start += window) {
+		size_t len = min_size(call->block - start, window);
+		int err = call->out.len ? pull_window(large, start, len) : 0;
+
+		if (err || start + len == call->block)
+			return err;
+		stage(large, start + len);
+		err = zcoll_round(large->node);
+		if (err)
+			return err;
+	}
+}
+
+/* The slice of @rank in the @len bytes at @start. Slices share no cache line. */
+static struct zcoll_pull slice_of(const struct zcoll_node *node, int rank,
+				  size_t start, size_t len)
+{
+	size_t each = round_up((len + node->size - 1) / node->size, CACHE_LINE);
+	size_t skip = min_size(rank * each, len);
+
+	return (struct zcoll_pull){
+		.side = ZCOLL_IN,
+		.offset = start + skip,
+		.staged_at = skip,
+		.len = min_size(each, len - skip),
+	};
+}
+
+static int reduce_slice(const struct large *large, size_t start, size_t len)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_buf *out = &large->call->out;
+	const struct zcoll_pull slice = slice_of(node, node->rank, start, len);
+	const struct zcoll_buf staged = zcoll_flat(
+		next_stage(node) + node->size * node->lane, slice.len);
+	int err;
+
+	if (!zcoll_ref_staged(&node->offers[ZCOLL_OUT].ref))
+		return zcoll_pull_reduce(node, &slice, out, slice.offset,
+					 false);
+	err = zcoll_pull_reduce(node, &slice, &staged, 0, false);
+	if (!err && out->len)
+		zcoll_buf_write(out, slice.offset, staged.ptr, slice.len,
+				large->stream ? node->kernels->stream : NULL);
+	return err;
+}
+
+static int gather_slices(const struct large *large, size_t start, size_t len)
+{
+	struct zcoll_node *node = large->node;
+	int err = 0;
+
+	for (int i = 1; !err && i < node->size; i++) {
+		int rank = (node->rank + i) % node->size;
+		struct zcoll_pull slice = slice_of(node, rank, start, len);
+
+		slice.side = ZCOLL_OUT;
+		slice.staged_at = node->size * node->lane;
+		err = zcoll_pull_copy(node, rank, &slice, &large->call->out,
+				      slice.offset, large->stream);
+	}
+	return err;
+}
+
+/*
+ * Only rank r reads slice r of any input, and it has done so before the round
+ * after which others overwrite theirs: that is what makes this safe in place.
+ * The first of those rounds tells where the slices are. The first window is
+ * chosen before that, so it is always one that could be staged.
+ */
+static int run_slices(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	size_t window = large->window;
+	int err = 0;
+
+	offer_slices(large);
+	for (size_t start = 0, len; !err && start < call->block; start += len) {
+		len = min_size(call->block - start, window);
+		err = reduce_slice(large, start, len);
+		if (err)
+			break;
+		stage(large, start + len);
+		err = zcoll_round(node);
+		if (!err && !start)
+			open_sources(large, ZCOLL_OUT, call->block);
+		if (!err && call->out.len)
+			err = gather_slices(large, start, len);
+		if (!large->any_staged)
+			window = max_size(window, DIRECT_SLICE * node->size);
+	}
+	return err;
+}
+
+int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
+{
+	struct large large = {
+		.node = node,
+		.call = call,
+		.window = window_for(node, call),
+		.sliced = reduces_whole(call) && node->size > 2 &&
+			  call->block > REDUCE_ALL_BYTES / node->size,
+		.stream = call->out.len >= node->stream_min &&
+			  !call->overwrites,
+	};
+	int err;
+
+	offer(&large);
+	err = agree(&large);
+	if (!err)
+		err = large.sliced ? run_slices(&large) : run_windows(&large);
+	if (large.any_direct) {
+		err = zcoll_pull_finish(node, err);
+		if (!err)
+			err = zcoll_round(node);
+	}
+	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+		zcoll_offer_end(&node->offers[side]);
+	return err;
+}

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: MIT
+/* The life of a node and its control block. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "boot/cpus.h"
+#include "node/node.h"
+#include "node/round.h"
+
+/* Lanes shrink as ranks grow, so that a stage stays about this long. */
+#define STAGE_BYTES (512 * KIB)
+#define MIN_LANE KIB
+
+/*
+ * Destroyed nodes whose block a peer may still read. The lock is taken before
+ * those of lib/mem.
+ */
+static pthread_mutex_t nodes_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list lingering = LIST_INIT(lingering);
+static size_t nr_alive;
+
+static void free_node(struct zcoll_node *node)
+{
+	for (int rank = 0; node->members && rank < node->size; rank++)
+		if (node->members[rank].peer)
+			zcoll_peer_put(node->members[rank].peer);
+	pthread_mutex_destroy(&node->fail_lock);
+	free(node->members);
+	free(node->scales);
+	free(node->data);
+	free(node->blocks);
+	free(node);
+}
+
+static void free_block(struct zcoll_node *node)
+{
+	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+		zcoll_offer_destroy(&node->offers[side]);
+	zcoll_arena_free(node->mine);
+}
+
+static bool has_readers(const struct zcoll_node *node, bool probe)
+{
+	for_each_peer(rank, node) {
+		if (node->blocks[rank] && !zcoll_node_left(node, rank) &&
+		    (!probe || zcoll_peer_alive(node->members[rank].peer)))
+			return true;
+	}
+	return false;
+}
+
+/* Only the oldest costs system calls, and it goes to the back if it stays. */
+static void reap(void)
+{
+	struct zcoll_node *node, *next;
+	bool oldest = true;
+
+	list_for_each_safe(node, next, &lingering, link) {
+		if (!has_readers(node, oldest)) {
+			list_del(&node->link);
+			free_block(node);
+			free_node(node);
+			zcoll_arena_put();
+		} else {
+			oldest = false;
+		}
+	}
+	node = list_first(&lingering, struct zcoll_node, link);
+	if (node) {
+		list_del(&node->link);
+		list_add_tail(&lingering, &node->link);
+	}
+}
+
+/*
+ * When lingering nodes are all that holds the arena, it can go with their blocks
+ * untouched, since readers keep their own mapping of it.
+ */
+static void abandon_lingering(void)
+{
+	struct zcoll_node *node, *next;
+	size_t refs = 0;
+
+	/* Each holds the arena once, and so does our own peer record. */
+	list_for_each(node, &lingering, link)
+		refs++;
+	if (zcoll_arena_refs() > refs + 1)
+		return;
+	list_for_each_safe(node, next, &lingering, link) {
+		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+			free(node->offers[side].regions);
+		free_node(node);
+		zcoll_arena_put();
+	}
+	list_init(&lingering);
+}
+
+static int pick_kernels(struct zcoll_node *node)
+{
+	const char *name = zcoll_getenv("ZCOLL_SIMD");
+
+	node->kernels = zcoll_kernels_find(name);
+	if (!node->kernels)
+		return zcoll_error(
+			-EINVAL,
+			"ZCOLL_SIMD=%s: expected one of scalar, avx2, avx512 and neon that this CPU has",
+			name);
+	return 0;
+}
+
+static int create_block(struct zcoll_node *node, struct zcoll_card *card)
+{
+	struct zcoll_block *block;
+	struct zcoll_arena *arena;
+	void *memory;
+	int err = zcoll_arena_get(&arena);
+
+	if (err)
+		return err;
+	err = zcoll_arena_alloc(sizeof(*block) + ZCOLL_ANSWER_BYTES +
+					2 * node->stage_bytes,
+				&memory);
+	if (err) {
+		zcoll_arena_put();
+		return err;
+	}
+	block = memset(memory, 0, sizeof(*block));
+	zcoll_cpus_allowed(&block->profile.cpus);
+	block->profile.quota = zcoll_cpus_quota();
+	block->profile.listed = node->settings.paths;
+	block->profile.probe = (uintptr_t)&block->state.tag;
+	card->process = arena->id;
+	card->tag = zcoll_random();
+	zcoll_arena_find(block, 0, &card->block);
+	store_release(&block->state.tag, card->tag);
+	node->mine = block;
+	return 0;
+}
+
+int zcoll_node_create(int rank, int size, const struct zcoll_settings *settings,
+		      const char *name, struct zcoll_node **result,
+		      struct zcoll_card *card)
+{
+	struct zcoll_node *node = calloc(1, sizeof(*node));
+	int err;
+
+	if (!node)
+		return zcoll_no_memory();
+	node->rank = rank;
+	node->size = size;
+	node->settings = *settings;
+	node->lane =
+		max_size(round_down(STAGE_BYTES / size, MIN_LANE), MIN_LANE);
+	node->stage_bytes = node->lane * (size + 1);
+	snprintf(node->name, sizeof(node->name), "%s", name ? name : "");
+	pthread_mutex_init(&node->fail_lock, NULL);
+	node->blocks = calloc(size, sizeof(void *));
+	node->data = calloc(size, sizeof(*node->data));
+	node->scales = calloc(size, sizeof(*node->scales));
+	node->members = calloc(size, sizeof(*node->members));
+	if (node->blocks && node->data && node->scales && node->members)
+		err = pick_kernels(node);
+	else
+		err = zcoll_no_memory();
+
+	pthread_mutex_lock(&nodes_lock);
+	reap();
+	if (!err)
+		err = create_block(node, card);
+	nr_alive += !err;
+	pthread_mutex_unlock(&nodes_lock);
+	if (err) {
+		free_node(node);
+		return err;
+	}
+	err = zcoll_node_add_member(node, rank, card, -1);
+	if (err)
+		zcoll_node_destroy(node);
+	else
+		*result = node;
+	return err;
+}
+
+int zcoll_node_add_member(struct zcoll_node *node, int rank,
+			  const struct zcoll_card *card, int fd)
+{
+	struct zcoll_member *member = &node->members[rank];
+	int err = zcoll_peer_get(card->process, fd, &member->peer);
+
+	if (err)
+		return err;
+	member->tag = card->tag;
+	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+		member->sources[side].peer = member->peer;
+	node->blocks[rank] = zcoll_peer_at(member->peer, card->block);
+	if (!node->blocks[rank])
+		return zcoll_errno("cannot map the shared memory of rank %d",
+				   rank);
+	return 0;
+}
+
+void zcoll_node_destroy(struct zcoll_node *node)
+{
+	/* After this we read no peer's block, but for its tag. */
+	store_release(&node->mine->state.tag, ~node->mine->state.tag);
+	zcoll_node_wake_all(node);
+	for (int rank = 0; rank < node->size; rank++)
+		if (node->members[rank].view)
+			zcoll_view_put(node->members[rank].view);
+	if (node->domain)
+		zcoll_domain_put(node->domain);
+	free(node->bounce);
+
+	pthread_mutex_lock(&nodes_lock);
+	list_add_tail(&lingering, &node->link);
+	reap();
+	if (!--nr_alive)
+		abandon_lingering();
+	pthread_mutex_unlock(&nodes_lock);
+}
+
+void zcoll_node_before_fork(void)
+{
+	pthread_mutex_lock(&nodes_lock);
+}
+
+void zcoll_node_after_fork(bool in_child)
+{
+	if (in_child) {
+		list_init(&lingering);
+		nr_alive = 0;
+	}
+	pthread_mutex_unlock(&nodes_lock);
+}

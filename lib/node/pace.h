@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* How a waiting thread passes the time: spinning, then yielding, then asleep. */
+#ifndef ZCOLL_NODE_PACE_H
+#define ZCOLL_NODE_PACE_H
+
+#include "base/util.h"
+
+/* @now is as of the last step. */
+struct zcoll_pace {
+	uint64_t start;
+	uint64_t now;
+	uint64_t spin_until;
+	uint64_t yield_until;
+};
+
+/* @crowded and @rationed are as in &struct zcoll_node. */
+void zcoll_pace_begin(struct zcoll_pace *pace, bool crowded, bool rationed);
+
+/* Passes a moment. Returns false instead once it is time to sleep. */
+bool zcoll_pace_step(struct zcoll_pace *pace);
+
+#endif /* ZCOLL_NODE_PACE_H */

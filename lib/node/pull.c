@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "node/plea.h"
+#include "node/pull.h"
+
+/* Shared out among the ranks; small enough to stay in the cache. */
+#define BOUNCE_BYTES (512 * KIB)
+
+static const char *staged_by(const struct zcoll_node *node, int rank,
+			     const struct zcoll_pull *pull)
+{
+	return node->blocks[rank]->bulk + zcoll_stage_offset(node, node->step) +
+	       pull->staged_at;
+}
+
+static int read_direct(struct zcoll_node *node, int rank,
+		       const struct zcoll_pull *pull,
+		       const struct zcoll_buf *to, size_t to_offset,
+		       zcoll_copy_fn stream)
+{
+	struct zcoll_source *source = &node->members[rank].sources[pull->side];
+	uint32_t *refused = &node->mine->state.refused;
+	int cause, err;
+
+	cause = zcoll_source_read(source, pull->offset, to, to_offset,
+				  pull->len, stream, node->bytes);
+	if (likely(!cause))
+		return 0;
+	err = zcoll_plea_read(node, rank, pull->side, pull->offset, to,
+			      to_offset, pull->len);
+	/* With the owner alive and well, the path is at fault, or this buffer. */
+	if (!err && cause != -EFAULT) {
+		__atomic_or_fetch(refused, BIT(source->path), __ATOMIC_RELAXED);
+		zcoll_notice(
+			"rank %d can no longer read by path %s (%s), so its peers use another",
+			node->rank, zcoll_path_name(source->path),
+			strerror(-cause));
+	}
+	return err;
+}
+
+int zcoll_pull_copy(struct zcoll_node *node, int rank,
+		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
+		    size_t to_offset, bool stream)
+{
+	zcoll_copy_fn copy = stream ? node->kernels->stream : NULL;
+
+	if (rank == node->rank) {
+		zcoll_buf_copy(to, to_offset, &node->call->in, pull->offset,
+			       pull->len, copy);
+		return 0;
+	}
+	if (!zcoll_ref_staged(&node->members[rank].sources[pull->side].ref))
+		return read_direct(node, rank, pull, to, to_offset, copy);
+	zcoll_buf_write(to, to_offset, staged_by(node, rank, pull), pull->len,
+			copy);
+	node->bytes[ZCOLL_PATH_SHM] += pull->len;
+	return 0;
+}
+
+/*
+ * Points node->data at each input, and shortens @run to what lies together in
+ * all. Returns whether some input cannot be read in place.
+ */
+static bool find_inputs(struct zcoll_node *node, struct zcoll_pull *run)
+{
+	bool missing = false;
+	char *own;
+
+	run->len = zcoll_buf_run(&node->call->in, run->offset, run->len, &own);
+	node->data[node->rank] = own;
+	for_each_peer(rank, node) {
+		struct zcoll_source *source =
+			&node->members[rank].sources[ZCOLL_IN];
+		const char *ptr = staged_by(node, rank, run);
+
+		if (zcoll_ref_staged(&source->ref))
+			source->path = ZCOLL_PATH_SHM;
+		else
+			run->len = zcoll_source_peek(source, run->offset,
+						     run->len, &ptr);
+		node->data[rank] = ptr;
+		missing |= !ptr;
+	}
+	return missing;
+}
+
+static size_t bounce_lane(const struct zcoll_node *node)
+{
+	return round_down(BOUNCE_BYTES / node->size, CACHE_LINE);
+}
+
+static int bounce_input(struct zcoll_node *node, int rank,
+			const struct zcoll_pull *run)
+{
+	struct zcoll_buf lane;
+
+	if (!node->bounce)
+		node->bounce = aligned_alloc(CACHE_LINE, BOUNCE_BYTES);
+	if (!node->bounce)
+		return zcoll_node_fail_call(
+			node, -ENOMEM, "rank %d is out of memory", node->rank);
+	lane = zcoll_flat(node->bounce + rank * bounce_lane(node), run->len);
+	node->data[rank] = lane.ptr;
+	return read_direct(node, rank, run, &lane, 0, NULL);
+}
+
+int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
+		      const struct zcoll_buf *to, size_t to_offset, bool stream)
+{
+	const struct zcoll_call *call = node->call;
+	unsigned int shift = zcoll_type_shift(call->signature.type);
+	const struct zcoll_inputs inputs = {
+		.data = node->data,
+		.scales = node->scales,
+		.nr = node->size,
+		.stream = stream,
+	};
+	struct zcoll_pull run = { .side = ZCOLL_IN };
+
+	for (size_t done = 0; done < pull->len; done += run.len) {
+		char *out;
+
+		run.offset = pull->offset + done;
+		run.staged_at = pull->staged_at + done;
+		run.len = zcoll_buf_run(to, to_offset + done, pull->len - done,
+					&out);
+		if (find_inputs(node, &run))
+			run.len = min_size(run.len, bounce_lane(node));
+		for_each_peer(rank, node) {
+			const struct zcoll_source *source =
+				&node->members[rank].sources[ZCOLL_IN];
+			int err = 0;
+
+			if (node->data[rank])
+				node->bytes[source->path] += run.len;
+			else
+				err = bounce_input(node, rank, &run);
+			if (err)
+				return err;
+		}
+		call->reduce(out, &inputs, run.len >> shift);
+	}
+	return 0;
+}
+
+/*
+ * We have yet to post the closing round, so no owner can have succeeded: any
+ * error or departure belongs to this call.
+ */
+int zcoll_pull_finish(struct zcoll_node *node, int err)
+{
+	int gone = -1, culprit;
+
+	for_each_peer(rank, node) {
+		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+			if (!zcoll_source_close(
+				    &node->members[rank].sources[side]))
+				gone = rank;
+	}
+	if (err)
+		return err;
+	/* Pairs with the fence that follows an owner's error. */
+	fence_acquire();
+	culprit = zcoll_node_find_trouble(node, false);
+	if (culprit < 0)
+		culprit = gone;
+	return culprit < 0 ? 0 : zcoll_node_blame(node, culprit);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading the buffers of other ranks in a large call, by whatever path. */
+#ifndef ZCOLL_NODE_PULL_H
+#define ZCOLL_NODE_PULL_H
+
+#include "node/node.h"
+
+/**
+ * struct zcoll_pull - the same bytes in the buffers of any ranks
+ * @side: of which buffers
+ * @offset: where they are in a buffer
+ * @staged_at: where they are in this round's stage, for a rank that stages
+ * @len: how many
+ */
+struct zcoll_pull {
+	enum zcoll_side side;
+	size_t offset;
+	size_t staged_at;
+	size_t len;
+};
+
+/* Copies from @rank, which may be this one. */
+int zcoll_pull_copy(struct zcoll_node *node, int rank,
+		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
+		    size_t to_offset, bool stream);
+
+/* Reduces the inputs of all ranks, in one pass. */
+int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
+		      const struct zcoll_buf *to, size_t to_offset,
+		      bool stream);
+
+/*
+ * Ends the reading of a call that has come to @err so far. If that is 0, checks
+ * that no owner took its buffer back meanwhile.
+ */
+int zcoll_pull_finish(struct zcoll_node *node, int err);
+
+#endif /* ZCOLL_NODE_PULL_H */

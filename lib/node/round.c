@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "node/round.h"
+
+enum field {
+	OPERATION,
+	TYPE,
+	COUNT,
+	REDUCTION,
+	ROOT,
+	NR_FIELDS
+};
+
+static bool has_posted(const struct zcoll_node *node, int rank)
+{
+	return load_acquire(&zcoll_slot_of(node, rank)->step) == node->step;
+}
+
+int zcoll_round_wait(struct zcoll_node *node)
+{
+	int err = zcoll_node_wait(node, has_posted);
+
+	/* A rank that comes late must not succeed where we have failed. */
+	if (err)
+		store_release(&node->mine->slots[node->step & 1].step,
+			      node->step ^ ZCOLL_WITHDRAWN);
+	return err;
+}
+
+static void spell(const struct zcoll_signature *signature, enum field field,
+		  char *text, size_t size)
+{
+	if (field == OPERATION)
+		snprintf(text, size, "%s",
+			 zcoll_operations[signature->opcode].name);
+	else if (field == TYPE)
+		snprintf(text, size, "%s", zcoll_type_name(signature->type));
+	else if (field == COUNT)
+		snprintf(text, size, "%" PRIu64, signature->count);
+	else if (field == REDUCTION)
+		snprintf(text, size, "%s",
+			 zcoll_reduction_name(signature->reduction));
+	else
+		snprintf(text, size, "%d", signature->root);
+}
+
+/* Compares with rank 0, so that every rank tells the same story. */
+int zcoll_round_disagree(struct zcoll_node *node)
+{
+	static const char *const names[NR_FIELDS] = {
+		"operation", "type", "count", "reduction", "root",
+	};
+	char first[32], other[32];
+
+	for (int rank = 1; rank < node->size; rank++) {
+		for (int field = 0; field < NR_FIELDS; field++) {
+			spell(&zcoll_slot_of(node, 0)->signature, field, first,
+			      sizeof(first));
+			spell(&zcoll_slot_of(node, rank)->signature, field,
+			      other, sizeof(other));
+			if (strcmp(first, other) != 0)
+				return zcoll_node_fail_call(
+					node, -EPROTO,
+					"ranks disagree on %s: rank 0 has %s, rank %d has %s",
+					names[field], first, rank, other);
+		}
+	}
+	return zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* Rounds, as block.h describes them, and waiting. */
+#ifndef ZCOLL_NODE_ROUND_H
+#define ZCOLL_NODE_ROUND_H
+
+#include "node/node.h"
+
+/* Whether the thing that is awaited of @rank has happened. */
+typedef bool (*zcoll_ready_fn)(const struct zcoll_node *node, int rank);
+
+/*
+ * Waits until every peer is @ready, serving pleas meanwhile. Fails the node if
+ * the running call's time is up, or if any rank has failed, left or died.
+ */
+int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready);
+
+/* Wakes @rank if it sleeps, after a store that it may be waiting for. */
+void zcoll_node_wake(const struct zcoll_node *node, int rank);
+void zcoll_node_wake_all(const struct zcoll_node *node);
+
+/* The slow half of zcoll_round_await(). */
+int zcoll_round_wait(struct zcoll_node *node);
+
+/* Fails the node with the first difference between the ranks' signatures. */
+int zcoll_round_disagree(struct zcoll_node *node);
+
+/* Our slot for the next round. */
+static inline struct zcoll_slot *zcoll_next_slot(const struct zcoll_node *node)
+{
+	return &node->mine->slots[(node->step + 1) & 1];
+}
+
+/* The slot of @rank in the round that we last posted. */
+static inline const struct zcoll_slot *
+zcoll_slot_of(const struct zcoll_node *node, int rank)
+{
+	return &node->blocks[rank]->slots[node->step & 1];
+}
+
+static inline void zcoll_round_post(struct zcoll_node *node)
+{
+	struct zcoll_slot *slot = zcoll_next_slot(node);
+
+	store_release(&slot->step, ++node->step);
+}
+
+static ALWAYS_INLINE int zcoll_round_await(struct zcoll_node *node)
+{
+	unsigned int spins = node->spins;
+	uint32_t step = node->step;
+
+	for_each_peer(rank, node) {
+		const uint32_t *posted = &zcoll_slot_of(node, rank)->step;
+
+		while (load_acquire(posted) != step)
+			if (unlikely(!spins--))
+				return zcoll_round_wait(node);
+	}
+	return 0;
+}
+
+/*
+ * Nobody can go on before the last rank has posted, and that rank does not
+ * sleep. So it is enough to look for sleepers after a round, when the fence is
+ * cheap. The fence pairs with zcoll_bell_arm().
+ */
+static ALWAYS_INLINE void zcoll_round_wake(const struct zcoll_node *node)
+{
+	fence_full();
+	for_each_peer(rank, node) {
+		if (unlikely(load_relaxed(&node->blocks[rank]->state.sleepers)))
+			zcoll_bell_ring(
+				&node->members[rank].peer->arena->head->bell);
+	}
+}
+
+static inline int zcoll_round(struct zcoll_node *node)
+{
+	int err;
+
+	zcoll_round_post(node);
+	err = zcoll_round_await(node);
+	if (!err)
+		zcoll_round_wake(node);
+	return err;
+}
+
+/* The first round of a call, whose slot is filled in but for the signature. */
+static ALWAYS_INLINE int zcoll_round_agree(struct zcoll_node *node,
+					   const struct zcoll_call *call)
+{
+	struct zcoll_slot *slot = zcoll_next_slot(node);
+	int err;
+
+	node->call = call;
+	slot->signature = call->signature;
+	slot->scale = call->scale;
+	zcoll_round_post(node);
+	err = zcoll_round_await(node);
+	if (unlikely(err))
+		return err;
+	for_each_peer(rank, node) {
+		if (unlikely(memcmp(&zcoll_slot_of(node, rank)->signature,
+				    &call->signature,
+				    sizeof(call->signature)) != 0))
+			return zcoll_round_disagree(node);
+	}
+	return 0;
+}
+
+#endif /* ZCOLL_NODE_ROUND_H */

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: MIT
+/* Bringing a node up: the meeting, then which paths work and how to wait. */
+#include <stdio.h>
+
+#include "boot/cpus.h"
+#include "node/node.h"
+#include "node/round.h"
+#include "node/small.h"
+
+#define FAST_SPINS 1024
+/* Short enough to stay in the cache between its writer and its readers. */
+#define LANE_BYTES (32 * KIB)
+
+static unsigned int allowed_paths(unsigned int listed)
+{
+	return (listed ? listed : ~0U) & ZCOLL_DIRECT_PATHS;
+}
+
+/* Ranks follow their peers' choices, so any rank's wish counts. */
+static bool anyone_allows(const struct zcoll_node *node, enum zcoll_path path)
+{
+	for (int rank = 0; rank < node->size; rank++)
+		if (allowed_paths(node->blocks[rank]->profile.listed) &
+		    BIT(path))
+			return true;
+	return false;
+}
+
+/* The excuse is this thread's last error. */
+static void refuse(struct zcoll_node *node, enum zcoll_path path)
+{
+	struct zcoll_block *mine = node->mine;
+
+	snprintf(mine->profile.excuses[path], sizeof(mine->profile.excuses[0]),
+		 "%s", zcoll_last_error());
+	store_release(&mine->state.refused, mine->state.refused | BIT(path));
+}
+
+static int probe_cma(const struct zcoll_node *node, int rank)
+{
+	const struct zcoll_member *member = &node->members[rank];
+	uintptr_t address = node->blocks[rank]->profile.probe;
+	uint64_t tag = 0;
+	struct iovec local = { &tag, sizeof(tag) };
+	struct iovec remote = { (void *)address, sizeof(tag) };
+	int err;
+
+	if (member->peer->pid <= 0)
+		return zcoll_error(-ESRCH,
+				   "rank %d is in another PID namespace", rank);
+	err = zcoll_peer_read(member->peer, &local, &remote, 1);
+	if (!err && tag != member->tag)
+		err = -ESRCH;
+	if (err)
+		zcoll_set_error("process_vm_readv on rank %d: %s", rank,
+				strerror(-err));
+	return err;
+}
+
+static void try_cma(struct zcoll_node *node)
+{
+	if (!anyone_allows(node, ZCOLL_PATH_CMA))
+		return;
+	for_each_peer(rank, node) {
+		if (probe_cma(node, rank)) {
+			refuse(node, ZCOLL_PATH_CMA);
+			return;
+		}
+	}
+}
+
+static void enter_domain(struct zcoll_node *node,
+			 const struct zcoll_meeting *meeting)
+{
+	uint64_t members = 0;
+	int err;
+
+	if (!anyone_allows(node, ZCOLL_PATH_PIN))
+		return;
+	for (int rank = 0; rank < node->size; rank++)
+		members += hash_mix(0, meeting->cards[rank].process);
+	if (node->rank == 0)
+		err = zcoll_domain_create(members, &node->domain);
+	else if (meeting->domain_fd >= 0)
+		err = zcoll_domain_join(meeting->domain_id, members,
+					meeting->domain_fd, &node->domain);
+	else
+		return; /* rank 0 has refused, and says why */
+	if (err)
+		refuse(node, ZCOLL_PATH_PIN);
+	else
+		node->mine->profile.status_offset = node->domain->status_offset;
+}
+
+/* The first rank that cannot read by @path, or -1. */
+static int find_refuser(const struct zcoll_node *node, enum zcoll_path path)
+{
+	for (int rank = 0; rank < node->size; rank++)
+		if (load_acquire(&node->blocks[rank]->state.refused) &
+		    BIT(path))
+			return rank;
+	return -1;
+}
+
+static void open_views(struct zcoll_node *node)
+{
+	if (!node->domain || find_refuser(node, ZCOLL_PATH_PIN) >= 0)
+		return;
+	for_each_peer(rank, node) {
+		struct zcoll_member *member = &node->members[rank];
+
+		if (zcoll_view_get(node->domain,
+				   node->blocks[rank]->profile.status_offset,
+				   &member->view)) {
+			refuse(node, ZCOLL_PATH_PIN);
+			return;
+		}
+		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+			member->sources[side].view = member->view;
+	}
+}
+
+/* Every rank finds the same fault, if there is one. */
+static int check_listed_paths(const struct zcoll_node *node)
+{
+	unsigned int listed = 0;
+
+	for (int rank = 0; rank < node->size; rank++)
+		listed |= node->blocks[rank]->profile.listed;
+	for (int path = 0; zcoll_path_name(path); path++) {
+		int refuser = find_refuser(node, path);
+
+		if (!(listed & BIT(path)))
+			continue;
+		if (path > ZCOLL_PATH_PIN)
+			return zcoll_error(
+				-EOPNOTSUPP,
+				"ZCOLL_PATHS lists %s, which this version does not have",
+				zcoll_path_name(path));
+		if (refuser >= 0)
+			return zcoll_error(
+				-EOPNOTSUPP,
+				"ZCOLL_PATHS lists %s, which rank %d cannot use: %s",
+				zcoll_path_name(path), refuser,
+				node->blocks[refuser]->profile.excuses[path]);
+	}
+	return 0;
+}
+
+/* From the profiles alone, so that all ranks get the same lane. */
+static void size_up(struct zcoll_node *node)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_profile *profile =
+			&node->blocks[rank]->profile;
+
+		CPU_OR(&cpus, &cpus, &profile->cpus);
+		node->rationed |= profile->quota < (unsigned int)node->size;
+	}
+	node->crowded = node->rationed || CPU_COUNT(&cpus) < node->size;
+	node->spins = node->crowded ? 0 : FAST_SPINS;
+	/* Where a round costs a context switch, fewer rounds are worth more. */
+	if (!node->crowded)
+		node->lane = min_size(node->lane, LANE_BYTES);
+	node->stream_min = zcoll_cpus_cache_bytes() / 2 / node->size;
+}
+
+static int synchronize(struct zcoll_node *node)
+{
+	const struct zcoll_call call = {
+		.signature.opcode = ZCOLL_OP_INIT,
+		.timeout_ns = node->settings.timeout_ns,
+	};
+
+	return zcoll_node_run_small(node, &call);
+}
+
+static int negotiate(struct zcoll_node *node)
+{
+	int err;
+
+	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
+	node->step = (node->members[0].tag >> 34) + 1;
+	size_up(node);
+	try_cma(node);
+	err = synchronize(node);
+	if (err)
+		return err;
+	open_views(node);
+	err = synchronize(node);
+	if (err)
+		return err;
+
+	node->call = NULL;
+	node->paths = allowed_paths(node->settings.paths);
+	if (find_refuser(node, ZCOLL_PATH_PIN) >= 0 || !node->domain)
+		node->paths &= ~BIT(ZCOLL_PATH_PIN);
+	return check_listed_paths(node);
+}
+
+static int meet(struct zcoll_node *node, struct zcoll_meeting *meeting,
+		const struct zcoll_identity *identity,
+		const struct zcoll_card *card)
+{
+	int arena_fd = node->members[node->rank].peer->arena->fd;
+	uint64_t deadline = time_add(now_ns(), node->settings.timeout_ns);
+	const struct zcoll_domain *domain;
+	int err;
+
+	err = zcoll_meet_gather(meeting, identity, deadline, card, arena_fd);
+	if (err)
+		return err;
+	for_each_peer(rank, node) {
+		err = zcoll_node_add_member(node, rank, &meeting->cards[rank],
+					    meeting->fds[rank]);
+		if (err)
+			return err;
+	}
+	enter_domain(node, meeting);
+	if (node->rank)
+		return 0;
+	domain = node->domain;
+	return zcoll_meet_share(meeting, arena_fd, domain ? domain->id : 0,
+				domain ? domain->fd : -1);
+}
+
+int zcoll_node_start(const struct zcoll_identity *identity,
+		     const struct zcoll_settings *settings, const char *name,
+		     struct zcoll_node **result)
+{
+	struct zcoll_meeting meeting;
+	struct zcoll_node *node;
+	struct zcoll_card card;
+	int err;
+
+	err = zcoll_node_create(identity->rank, identity->size, settings, name,
+				&node, &card);
+	if (err)
+		return err;
+	err = meet(node, &meeting, identity, &card);
+	zcoll_meet_close(&meeting);
+	if (err)
+		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
+	else
+		err = negotiate(node);
+	if (err)
+		zcoll_node_destroy(node);
+	else
+		*result = node;
+	return err;
+}
