@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include "api/check.h"
+
+/* Every structure has its size and at least one field. */
+#define MIN_STRUCT (2 * sizeof(uint64_t))
+#define MAX_STRUCT (4 * KIB)
+
+static int check_size(const char *op, size_t size)
+{
+	if (size < MIN_STRUCT || size % sizeof(size_t))
+		return zcoll_error(
+			-EINVAL,
+			"%s: a structure's size is %zu: set it to its sizeof",
+			op, size);
+	if (size > MAX_STRUCT)
+		return zcoll_error(
+			-E2BIG,
+			"%s: a structure's size is %zu: set it to its sizeof",
+			op, size);
+	return 0;
+}
+
+int zcoll_copy_in(const char *op, void *ours, size_t size, const void *theirs)
+{
+	size_t given;
+	int err;
+
+	memset(ours, 0, size);
+	if (!theirs)
+		return 0;
+	given = *(const size_t *)theirs;
+	err = check_size(op, given);
+	if (err)
+		return err;
+	for (size_t i = size; i < given; i++)
+		if (((const char *)theirs)[i])
+			return zcoll_error(
+				-E2BIG,
+				"%s: the options use a field at offset %zu, which zcoll %s does not have",
+				op, i, zcoll_version());
+	memcpy(ours, theirs, min_size(given, size));
+	return 0;
+}
+
+int zcoll_copy_out(const char *op, void *theirs, const void *ours, size_t size)
+{
+	size_t given;
+	int err;
+
+	if (!theirs)
+		return zcoll_error(-EINVAL, "%s: the result pointer is NULL",
+				   op);
+	given = *(const size_t *)theirs;
+	err = check_size(op, given);
+	if (err)
+		return err;
+	memset(theirs, 0, given);
+	memcpy(theirs, ours, min_size(given, size));
+	*(size_t *)theirs = given;
+	return 0;
+}

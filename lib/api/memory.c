@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+/* Entry points: library memory and registration. */
+#include "api/check.h"
+
+int zcoll_alloc(void **ptr, size_t bytes)
+{
+	struct zcoll_arena *arena;
+	int err;
+
+	if (!ptr)
+		return zcoll_error(-EINVAL,
+				   "alloc: the result pointer is NULL");
+	*ptr = NULL;
+	if (!bytes)
+		return 0;
+	zcoll_process_init();
+	err = zcoll_arena_get(&arena);
+	if (err)
+		return err;
+	err = zcoll_arena_alloc(bytes, ptr);
+	if (err)
+		zcoll_arena_put();
+	return err;
+}
+
+int zcoll_free(void *ptr)
+{
+	/* A child's copy of the pointer is the parent's to free. */
+	if (!ptr || zcoll_arena_inherited(ptr))
+		return 0;
+	if (zcoll_arena_free(ptr))
+		return zcoll_error(
+			-EINVAL,
+			"free: %p is not from zcoll_alloc, or is free already",
+			ptr);
+	zcoll_arena_put();
+	return 0;
+}
+
+int zcoll_register(struct zcoll_comm *comm, const void *ptr, size_t bytes)
+{
+	int err = zcoll_check_comm("register", comm);
+
+	if (err)
+		return err;
+	if (!ptr && bytes)
+		return zcoll_error(-EINVAL, "register: the buffer is NULL");
+	if (bytes > PTRDIFF_MAX || (uintptr_t)ptr + bytes < bytes)
+		return zcoll_error(-EINVAL,
+				   "register: %zu bytes is no buffer's size",
+				   bytes);
+	return zcoll_comm_register(comm, ptr, bytes);
+}
+
+int zcoll_deregister(struct zcoll_comm *comm, const void *ptr)
+{
+	return zcoll_check_comm("deregister", comm) ?:
+		       zcoll_comm_deregister(comm, ptr);
+}

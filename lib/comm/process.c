@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* What spans all communicators of a process: fork, and the summary line. */
+#include <inttypes.h>
+
+#include "comm/comm.h"
+
+/* @rank is that of the first communicator. */
+struct summary {
+	bool wanted;
+	int rank;
+	uint64_t calls;
+	uint64_t bytes[ZCOLL_MAX_PATHS];
+};
+
+/* The outermost lock. @summary covers the communicators that have gone. */
+static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list comms = LIST_INIT(comms);
+static struct summary summary;
+
+static void count(const struct zcoll_node *node)
+{
+	summary.calls += node->calls;
+	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
+		summary.bytes[path] += node->bytes[path];
+}
+
+static void print_summary(void)
+{
+	char text[ZCOLL_MESSAGE_SIZE] = "";
+
+	for (int path = 0; path <= ZCOLL_PATH_PIN; path++)
+		zcoll_append(text, sizeof(text), " %s=%" PRIu64,
+			     zcoll_path_name(path), summary.bytes[path]);
+	if (summary.wanted)
+		zcoll_print("rank %d: calls=%" PRIu64 "%s", summary.rank,
+			    summary.calls, text);
+	summary = (struct summary){ 0 };
+}
+
+void zcoll_process_add(struct zcoll_comm *comm)
+{
+	pthread_mutex_lock(&process_lock);
+	if (list_empty(&comms))
+		summary.rank = comm->rank;
+	summary.wanted |= comm->node->settings.stats;
+	list_add(&comms, &comm->link);
+	pthread_mutex_unlock(&process_lock);
+}
+
+void zcoll_process_remove(struct zcoll_comm *comm)
+{
+	pthread_mutex_lock(&process_lock);
+	count(comm->node);
+	list_del(&comm->link);
+	if (list_empty(&comms))
+		print_summary();
+	pthread_mutex_unlock(&process_lock);
+}
+
+static __attribute__((destructor)) void summarize_at_exit(void)
+{
+	struct zcoll_comm *comm;
+
+	/* exit() may come from a signal handler that interrupted the holder. */
+	if (pthread_mutex_trylock(&process_lock))
+		return;
+	if (summary.wanted) {
+		list_for_each(comm, &comms, link)
+			count(comm->node);
+		print_summary();
+	}
+	pthread_mutex_unlock(&process_lock);
+}
+
+/* In lock order. */
+static void before_fork(void)
+{
+	pthread_mutex_lock(&process_lock);
+	zcoll_node_before_fork();
+	zcoll_domain_before_fork();
+	zcoll_peer_before_fork();
+	zcoll_arena_before_fork();
+}
+
+static void after_fork(bool in_child)
+{
+	zcoll_arena_after_fork(in_child);
+	zcoll_peer_after_fork(in_child);
+	zcoll_domain_after_fork(in_child);
+	zcoll_node_after_fork(in_child);
+	pthread_mutex_unlock(&process_lock);
+}
+
+static void in_parent(void)
+{
+	after_fork(false);
+}
+
+/* The control blocks are still the parent's: the child must not touch them. */
+static void in_child(void)
+{
+	struct zcoll_comm *comm;
+
+	list_for_each(comm, &comms, link)
+		comm->node = NULL;
+	list_init(&comms);
+	summary = (struct summary){ 0 };
+	after_fork(true);
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+void zcoll_process_init(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+}
