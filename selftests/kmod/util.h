@@ -24,6 +24,10 @@
 #define PROT_RW (PROT_READ | PROT_WRITE)
 #define TEST_UID 60001
 
+/* Seconds. The harness's 30 are too few for an emulated debug kernel. */
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT 180
+
 /* For set-up, and for checks in a forked child, where ASSERT does not work. */
 #define must(cond) ((cond) ? (void)0 : die(__FILE__, __LINE__, #cond))
 _Noreturn void die(const char *file, int line, const char *what);
