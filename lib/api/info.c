@@ -99,7 +99,7 @@ static const char *module_remedy(int err)
 	if (!access("/sys/module/zcoll", F_OK))
 		return "the module is loaded: pass " ZCOLL_DEVICE
 		       " into the container";
-	return "load the module as root: make kmod, then insmod zcoll.ko";
+	return "load the module as root: modprobe zcoll, or make kmod and insmod the file that it names";
 }
 
 static void probe_pin(struct zcoll_path_info *info)

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <zcoll/zcoll.h>
@@ -76,14 +75,6 @@ static void send_error(int sock, int err)
 			  NULL);
 }
 
-static int tell_everyone(const struct zcoll_meeting *meeting, int err)
-{
-	for (int rank = 1; rank < meeting->identity->size; rank++)
-		if (meeting->socks[rank] >= 0)
-			send_error(meeting->socks[rank], err);
-	return err;
-}
-
 static int name_missing(const struct zcoll_meeting *meeting)
 {
 	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
@@ -129,7 +120,7 @@ static int check_hello(const struct zcoll_meeting *meeting,
 static void hang_up(struct pollfd *caller)
 {
 	if (caller->fd >= 0)
-		close(caller->fd);
+		zcoll_socket_close(caller->fd);
 	caller->fd = -1;
 }
 
@@ -173,8 +164,7 @@ refuse:
 /* Silent callers cannot fill the lobby: the oldest makes way. */
 static int accept_caller(struct lobby *lobby)
 {
-	int sock = accept4(lobby->polls[0].fd, NULL, NULL,
-			   SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int sock = zcoll_socket_accept(lobby->polls[0].fd);
 	struct pollfd *caller = &lobby->callers[lobby->next_caller];
 	pid_t pid;
 
@@ -184,7 +174,7 @@ static int accept_caller(struct lobby *lobby)
 		return zcoll_errno(
 			"rank 0 cannot accept a rank (see ulimit -n)");
 	if (!zcoll_socket_trusted(sock, &pid)) {
-		close(sock);
+		zcoll_socket_close(sock);
 		return 0;
 	}
 	hang_up(caller);
@@ -263,7 +253,7 @@ static int host(struct zcoll_meeting *meeting)
 		hang_up(&lobby.callers[i]);
 	}
 	free(lobby.polls);
-	return err ? tell_everyone(meeting, err) : 0;
+	return err;
 }
 
 /* Waiting for each answer keeps descriptors in flight under RLIMIT_NOFILE. */
@@ -306,7 +296,7 @@ int zcoll_meet_share(struct zcoll_meeting *meeting, int arena_fd,
 				     domain_fd);
 
 		if (err)
-			return tell_everyone(meeting, err);
+			return err;
 	}
 	return 0;
 }
@@ -418,11 +408,16 @@ int zcoll_meet_gather(struct zcoll_meeting *meeting,
 	return identity->rank ? visit(meeting, arena_fd) : host(meeting);
 }
 
-void zcoll_meet_close(struct zcoll_meeting *meeting)
+void zcoll_meet_close(struct zcoll_meeting *meeting, int err)
 {
-	for (int i = 0; meeting->fds && i < 2 * meeting->identity->size; i++)
+	for (int i = 0; meeting->fds && i < meeting->identity->size; i++) {
+		if (meeting->socks[i] >= 0 && err && !meeting->identity->rank)
+			send_error(meeting->socks[i], err);
+		if (meeting->socks[i] >= 0)
+			zcoll_socket_close(meeting->socks[i]);
 		if (meeting->fds[i] >= 0)
 			close(meeting->fds[i]);
+	}
 	if (meeting->domain_fd >= 0)
 		close(meeting->domain_fd);
 	free(meeting->fds);

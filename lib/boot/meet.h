@@ -54,6 +54,7 @@ int zcoll_meet_gather(struct zcoll_meeting *meeting,
 int zcoll_meet_share(struct zcoll_meeting *meeting, int arena_fd,
 		     uint64_t domain_id, int domain_fd);
 
-void zcoll_meet_close(struct zcoll_meeting *meeting);
+/* Rank 0 passes on @err, with this thread's message, to those who wait. */
+void zcoll_meet_close(struct zcoll_meeting *meeting, int err);
 
 #endif /* ZCOLL_BOOT_MEET_H */

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -24,6 +26,60 @@ union control {
 	struct cmsghdr align;
 	char bytes[CMSG_SPACE(ZCOLL_MAX_FDS * sizeof(int))];
 };
+
+/* @lock is held from the making of a socket until it is listed. */
+static struct {
+	pthread_mutex_t lock;
+	int *socks;
+	size_t nr;
+} live = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* A new socket, or with a @listener an accepted one. Sets errno on failure. */
+static int open_socket(int listener)
+{
+	const int flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+	int *socks, sock = -1;
+
+	pthread_mutex_lock(&live.lock);
+	socks = reallocarray(live.socks, live.nr + 1, sizeof(*socks));
+	if (socks) {
+		live.socks = socks;
+		sock = listener < 0 ?
+			       socket(AF_UNIX, SOCK_SEQPACKET | flags, 0) :
+			       accept4(listener, NULL, NULL, flags);
+	}
+	if (sock >= 0)
+		socks[live.nr++] = sock;
+	pthread_mutex_unlock(&live.lock);
+	return sock;
+}
+
+int zcoll_socket_accept(int listener)
+{
+	return open_socket(listener);
+}
+
+void zcoll_socket_close(int sock)
+{
+	pthread_mutex_lock(&live.lock);
+	for (size_t i = 0; i < live.nr; i++)
+		if (live.socks[i] == sock)
+			live.socks[i] = live.socks[--live.nr];
+	close(sock);
+	pthread_mutex_unlock(&live.lock);
+}
+
+void zcoll_socket_before_fork(void)
+{
+	pthread_mutex_lock(&live.lock);
+}
+
+void zcoll_socket_after_fork(bool in_child)
+{
+	while (in_child && live.nr)
+		close(live.socks[--live.nr]);
+	pthread_mutex_unlock(&live.lock);
+}
 
 void zcoll_fds_close(struct zcoll_fds *fds)
 {
@@ -59,8 +115,7 @@ static int make_address(const char *job, struct address *address)
 
 static int new_socket(void)
 {
-	int sock = socket(AF_UNIX,
-			  SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int sock = open_socket(-1);
 
 	return sock < 0 ? zcoll_errno("cannot make a Unix socket") : sock;
 }
@@ -74,7 +129,7 @@ static int try_connect(const struct address *address)
 	    !connect(sock, (const struct sockaddr *)&address->un, address->len))
 		return sock;
 	err = last_errno();
-	close(sock);
+	zcoll_socket_close(sock);
 	return err;
 }
 
@@ -88,7 +143,7 @@ static void remove_if_abandoned(const char *path, const struct address *address)
 		return;
 	sock = try_connect(address);
 	if (sock >= 0)
-		close(sock);
+		zcoll_socket_close(sock);
 	else if (sock == -ECONNREFUSED)
 		unlink(path);
 }
@@ -116,7 +171,7 @@ int zcoll_socket_listen(const char *job)
 			job);
 	else
 		err = zcoll_errno("cannot listen at \"%s\"", job);
-	close(sock);
+	zcoll_socket_close(sock);
 	return err;
 }
 
@@ -124,7 +179,7 @@ void zcoll_socket_unlisten(const char *job, int listener)
 {
 	if (*job == '/')
 		unlink(job);
-	close(listener);
+	zcoll_socket_close(listener);
 }
 
 bool zcoll_socket_trusted(int sock, pid_t *pid)
@@ -164,7 +219,7 @@ int zcoll_socket_connect(const char *job, uint64_t deadline)
 	}
 	if (zcoll_socket_trusted(sock, &pid))
 		return sock;
-	close(sock);
+	zcoll_socket_close(sock);
 	return zcoll_error(-EACCES, "\"%s\" belongs to another user", job);
 }
 

@@ -23,6 +23,14 @@ int zcoll_socket_connect(const char *job, uint64_t deadline);
 
 void zcoll_socket_unlisten(const char *job, int listener);
 
+/* -1, with errno set, on failure. */
+int zcoll_socket_accept(int listener);
+void zcoll_socket_close(int sock);
+
+/* A child closes all our sockets: it would keep a name bound, and hide a death. */
+void zcoll_socket_before_fork(void);
+void zcoll_socket_after_fork(bool in_child);
+
 /* Whether the other end belongs to our user, and if so its pid. */
 bool zcoll_socket_trusted(int sock, pid_t *pid);
 

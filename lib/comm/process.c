@@ -2,6 +2,7 @@
 /* What spans all communicators of a process: fork, and the summary line. */
 #include <inttypes.h>
 
+#include "boot/socket.h"
 #include "comm/comm.h"
 
 /* @rank is that of the first communicator. */
@@ -77,6 +78,7 @@ static void before_fork(void)
 {
 	pthread_mutex_lock(&process_lock);
 	zcoll_node_before_fork();
+	zcoll_socket_before_fork();
 	zcoll_domain_before_fork();
 	zcoll_peer_before_fork();
 	zcoll_arena_before_fork();
@@ -87,6 +89,7 @@ static void after_fork(bool in_child)
 	zcoll_arena_after_fork(in_child);
 	zcoll_peer_after_fork(in_child);
 	zcoll_domain_after_fork(in_child);
+	zcoll_socket_after_fork(in_child);
 	zcoll_node_after_fork(in_child);
 	pthread_mutex_unlock(&process_lock);
 }

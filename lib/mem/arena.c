@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -38,7 +39,11 @@ static struct {
 static int grow_file(size_t len)
 {
 	struct rlimit limit;
+	struct stat file;
 
+	/* An earlier segment may have grown it, and then not been mapped. */
+	if (!fstat(own.arena.fd, &file) && (size_t)file.st_size >= len)
+		return 0;
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && len > limit.rlim_cur)
 		return zcoll_error(
 			-ENOMEM,

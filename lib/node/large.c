@@ -18,6 +18,7 @@
 
 /* Up to this much input in all, a rank does better to reduce all of it. */
 #define REDUCE_ALL_BYTES (32 * KIB)
+#define BROADCAST_WINDOW (128 * KIB)
 /* A slice that is still in its maker's cache when the others pull it. */
 #define DIRECT_SLICE (128 * KIB)
 
@@ -53,10 +54,12 @@ static size_t window_for(const struct zcoll_node *node,
 {
 	if (call->shape & ZCOLL_IN_BLOCKS)
 		return node->lane;
-	/* Gathering reads the whole stage of every rank, so it uses less. */
+	if (call->shape & ZCOLL_REDUCES)
+		return node->lane * node->size;
+	/* Readers map all of each giver's window: the sum must stay small. */
 	if (call->shape & ZCOLL_OUT_BLOCKS)
 		return node->lane * min_size(node->size, 2);
-	return node->lane * node->size;
+	return min_size(node->lane * node->size, BROADCAST_WINDOW);
 }
 
 static struct zcoll_policy policy_for(const struct zcoll_node *node,

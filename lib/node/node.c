@@ -9,8 +9,8 @@
 #include "node/round.h"
 
 /* Lanes shrink as ranks grow, so that a stage stays about this long. */
-#define STAGE_BYTES (512 * KIB)
-#define MIN_LANE KIB
+#define STAGE_BYTES (256 * KIB)
+#define MIN_LANE ((size_t)512)
 
 /*
  * Destroyed nodes whose block a peer may still read. The lock is taken before

@@ -29,6 +29,14 @@ int zcoll_round_wait(struct zcoll_node *node)
 	return err;
 }
 
+void zcoll_round_rouse(const struct zcoll_node *node, int rank)
+{
+	uint32_t next = node->step + 1;
+
+	if (load_relaxed(&node->blocks[rank]->slots[next & 1].step) != next)
+		zcoll_node_wake(node, rank);
+}
+
 static void spell(const struct zcoll_signature *signature, enum field field,
 		  char *text, size_t size)
 {

@@ -21,6 +21,9 @@ void zcoll_node_wake_all(const struct zcoll_node *node);
 /* The slow half of zcoll_round_await(). */
 int zcoll_round_wait(struct zcoll_node *node);
 
+/* Wakes @rank, unless it has gone on to the next round. */
+void zcoll_round_rouse(const struct zcoll_node *node, int rank);
+
 /* Fails the node with the first difference between the ranks' signatures. */
 int zcoll_round_disagree(struct zcoll_node *node);
 
@@ -69,8 +72,7 @@ static ALWAYS_INLINE void zcoll_round_wake(const struct zcoll_node *node)
 	fence_full();
 	for_each_peer(rank, node) {
 		if (unlikely(load_relaxed(&node->blocks[rank]->state.sleepers)))
-			zcoll_bell_ring(
-				&node->members[rank].peer->arena->head->bell);
+			zcoll_round_rouse(node, rank);
 	}
 }
 

@@ -241,7 +241,7 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	if (err)
 		return err;
 	err = meet(node, &meeting, identity, &card);
-	zcoll_meet_close(&meeting);
+	zcoll_meet_close(&meeting, err);
 	if (err)
 		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
 	else

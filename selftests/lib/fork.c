@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A rank may fork: its child is no member, and neither helps nor harms. */
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
 
@@ -174,6 +175,53 @@ TEST_F(path, living_child_does_not_hide_its_parents_death)
 	ASSERT_EQ(0, job_run(&job));
 	ASSERT_LT(0, wait(&status));
 	EXPECT_EQ(0, status);
+}
+
+/* Forks while rank 0 is listening for rank 1. */
+static void *fork_a_lasting_child(void *arg)
+{
+	struct rank *r = arg;
+	pid_t child;
+
+	sleep_ms(200);
+	child = fork();
+	if (!child)
+		_exit(!job_await(r->job, NOTICED, 1));
+	job_post(r->job, CHILD_READY);
+	expect_clean_exit(child);
+	return NULL;
+}
+
+static void init_twice_around_a_fork(struct rank *r)
+{
+	bool forks = r->rank == 0;
+	pthread_t forker = 0;
+
+	if (forks)
+		CHECK_OK(
+			pthread_create(&forker, NULL, fork_a_lasting_child, r));
+	else
+		CHECK(job_await(r->job, CHILD_READY, 1));
+	for (int i = 0; i < 2; i++) {
+		struct zcoll_comm *comm;
+
+		CHECK_OK(zcoll_init(&comm, NULL));
+		CHECK_ALLREDUCE(comm, MEM_MALLOC, 8, i);
+		CHECK_OK(zcoll_destroy(comm));
+	}
+	if (forks) {
+		job_post(r->job, NOTICED);
+		CHECK_OK(pthread_join(forker, NULL));
+	}
+}
+
+TEST(fork_during_init_does_not_keep_the_name)
+{
+	struct job job = { .size = 2,
+			   .no_init = true,
+			   .body = init_twice_around_a_fork };
+
+	ASSERT_EQ(0, job_run(&job));
 }
 
 TEST_HARNESS_MAIN

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <pthread.h>
 #include <sys/stat.h>
+#include <sys/resource.h>
 
 #include "each_path.h"
 #include "host.h"
@@ -269,6 +270,19 @@ TEST(peers_reach_memory_allocated_after_init)
 	struct job job = { .size = 3, .body = grow };
 
 	ASSERT_EQ(0, job_run(&job));
+}
+
+TEST(grows_under_an_address_space_limit)
+{
+	struct rlimit limit;
+	void *first, *huge, *modest;
+
+	ASSERT_EQ(0, zcoll_alloc(&first, 256 * MIB));
+	ASSERT_EQ(0, getrlimit(RLIMIT_AS, &limit));
+	limit.rlim_cur = proc_bytes("/proc/self/status", "VmSize:") + 128 * MIB;
+	ASSERT_EQ(0, setrlimit(RLIMIT_AS, &limit));
+	EXPECT_EQ(-ENOMEM, zcoll_alloc(&huge, 512 * MIB));
+	EXPECT_EQ(0, zcoll_alloc(&modest, 32 * MIB));
 }
 
 static void register_and_use(struct rank *r)
