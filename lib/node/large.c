@@ -14,7 +14,7 @@
 #define MAP_MIN (4 * KIB)
 #define PIN_MIN (16 * KIB)
 #define PIN_EAGER MIB
-#define CMA_MIN (64 * KIB)
+#define CMA_MIN (512 * KIB)
 
 /* Up to this much input in all, a rank does better to reduce all of it. */
 #define REDUCE_ALL_BYTES (32 * KIB)
@@ -77,8 +77,12 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 		return policy;
 	if (call->block < MAP_MIN)
 		policy.paths = 0;
-	/* To reduce, cma must copy too, and its copy is the dearer one. */
-	if (call->block < CMA_MIN || (call->shape & ZCOLL_REDUCES))
+	/*
+	 * The kernel's copy is slower than ours. It saves no copy in a reduction,
+	 * and a lone giver stages while the others read.
+	 */
+	if (call->block < CMA_MIN ||
+	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
 	policy.pin_min = PIN_MIN;
 	policy.pin_eager = PIN_EAGER;
