@@ -39,11 +39,12 @@ struct zcoll_region {
 
 static void zcoll_region_show(struct zcoll_region *region)
 {
-	u64 state = zcoll_window_offset(region->window);
+	u64 state;
 
 	lockdep_assert_held(&region->lock);
 	if (!region->status)
 		return;
+	state = zcoll_window_offset(region->window);
 	if (region->stale)
 		state |= ZCOLL_REGION_STALE;
 	/* Orders the length; pairs with user space's acquire of the state. */
@@ -118,15 +119,10 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	region->addr = addr;
 	region->stale = true;
 
-	region->window = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
-	if (IS_ERR(region->window)) {
-		err = PTR_ERR(region->window);
-		goto free;
-	}
 	err = mmu_interval_notifier_insert(&region->notifier, ctx->mm, addr,
 					   length, &zcoll_region_ops);
 	if (err)
-		goto withdraw;
+		goto free;
 
 	seq = mmu_interval_read_begin(&region->notifier);
 	region->pages = zcoll_pin(&ctx->account, addr, nr_pages);
@@ -134,16 +130,22 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 		err = PTR_ERR(region->pages);
 		goto remove_notifier;
 	}
+	/* Offsets are never given back, so take none for a range that fails. */
+	region->window = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
+	if (IS_ERR(region->window)) {
+		err = PTR_ERR(region->window);
+		goto unpin;
+	}
 	/* Pinning breaks copy-on-write. A failed check leaves the flag up. */
 	if (!zcoll_region_settle(region, seq))
 		zcoll_region_check(region);
 	zcoll_stat_add(ZCOLL_STAT_REGIONS, 1);
 	return region;
 
+unpin:
+	zcoll_unpin(&ctx->account, region->pages, nr_pages);
 remove_notifier:
 	mmu_interval_notifier_remove(&region->notifier);
-withdraw:
-	zcoll_domain_withdraw(ctx->domain, region->window);
 free:
 	kfree(region);
 	return ERR_PTR(err);
