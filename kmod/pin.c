@@ -150,24 +150,40 @@ static bool zcoll_vma_supported(struct vm_area_struct *vma)
 	       (vma->vm_file && shmem_mapping(vma->vm_file->f_mapping));
 }
 
-/*
- * Refuses a bad range before anything is allocated or faulted in. The areas can
- * change afterwards: it is zcoll_pin_batch() that enforces the rules.
- */
-static int zcoll_check_vmas(struct mm_struct *mm, unsigned long addr,
-			    unsigned long end)
+/* Whether a write to @vma could go to @page, which was pinned for writing. */
+static bool zcoll_vma_may_hold(struct vm_area_struct *vma, struct page *page)
 {
+	struct folio *folio = page_folio(page);
+
+	if (!(vma->vm_flags & VM_SHARED))
+		return folio_test_anon(folio);
+	return vma->vm_file &&
+	       READ_ONCE(folio->mapping) == vma->vm_file->f_mapping;
+}
+
+/*
+ * Refuses a bad range before anything is allocated or faulted in; given the
+ * @pages that were pinned there, also one that now maps something else. The
+ * areas can change afterwards: it is the pages that decide.
+ */
+static int zcoll_check_vmas(struct mm_struct *mm, unsigned long start,
+			    unsigned long nr_pages, struct page **pages)
+{
+	unsigned long addr = start, end = start + nr_pages * PAGE_SIZE;
 	int err = 0;
 
 	if (mmap_read_lock_killable(mm))
 		return -EINTR;
 	while (addr < end && !err) {
 		struct vm_area_struct *vma = vma_lookup(mm, addr);
+		unsigned long i = (addr - start) >> PAGE_SHIFT;
 
 		if (vma && !zcoll_vma_supported(vma))
 			err = -EOPNOTSUPP;
 		else if (!vma || !(vma->vm_flags & VM_WRITE))
 			err = -EFAULT;
+		else if (pages && !zcoll_vma_may_hold(vma, pages[i]))
+			err = -ESTALE;
 		else
 			addr = vma->vm_end;
 	}
@@ -183,7 +199,7 @@ struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
 	unsigned long done;
 	long ret;
 
-	ret = zcoll_check_vmas(account->mm, addr, addr + nr_pages * PAGE_SIZE);
+	ret = zcoll_check_vmas(account->mm, addr, nr_pages, NULL);
 	if (ret)
 		return ERR_PTR(ret);
 	if (!zcoll_may_lock(nr_pages))
@@ -226,6 +242,12 @@ int zcoll_pin_compare(struct page **pages, unsigned long addr,
 		      unsigned long nr_pages)
 {
 	struct page *now[ZCOLL_COMPARE_BATCH];
+	int err;
+
+	/* A write fault would dirty a file that has taken the range over. */
+	err = zcoll_check_vmas(current->mm, addr, nr_pages, pages);
+	if (err)
+		return err == -EINTR ? err : -ESTALE;
 
 	while (nr_pages) {
 		int n = min(nr_pages, ZCOLL_COMPARE_BATCH);
