@@ -63,7 +63,7 @@ static void zcoll_status_destroy(struct zcoll_context *ctx)
 	ctx->status = NULL;
 }
 
-static void zcoll_context_leave(struct zcoll_context *ctx)
+void zcoll_context_leave(struct zcoll_context *ctx)
 {
 	mutex_lock(&ctx->lock);
 	if (ctx->domain) {
@@ -73,30 +73,6 @@ static void zcoll_context_leave(struct zcoll_context *ctx)
 		ctx->domain = NULL;
 	}
 	mutex_unlock(&ctx->lock);
-}
-
-/* May sleep. Runs on exit or exec, on unregistering, or on both at once. */
-static void zcoll_mm_release(struct mmu_notifier *mn, struct mm_struct *mm)
-{
-	zcoll_context_leave(container_of(mn, struct zcoll_context, notifier));
-}
-
-static const struct mmu_notifier_ops zcoll_mm_ops = {
-	.release = zcoll_mm_release,
-};
-
-static int zcoll_context_watch_mm(struct zcoll_context *ctx)
-{
-	int err;
-
-	if (ctx->notifier.ops)
-		return 0;
-	ctx->notifier.ops = &zcoll_mm_ops;
-	err = mmu_notifier_register(&ctx->notifier, ctx->mm);
-	if (err)
-		ctx->notifier.ops = NULL;
-	/* Any signal interrupts it; the caller need not know. */
-	return err == -EINTR ? -ERESTARTNOINTR : err;
 }
 
 int zcoll_cmd_join(struct zcoll_cmd *cmd)
@@ -112,16 +88,16 @@ int zcoll_cmd_join(struct zcoll_cmd *cmd)
 	if (ctx->domain)
 		return -EBUSY;
 
-	err = zcoll_context_watch_mm(ctx);
-	if (err)
-		return err;
 	domain = zcoll_domain_enter(ctx, arg->domain_fd);
 	if (IS_ERR(domain))
 		return PTR_ERR(domain);
 	ctx->domain = domain;
-	err = zcoll_status_create(ctx);
+	err = zcoll_watch_add(ctx);
 	if (err)
 		goto leave;
+	err = zcoll_status_create(ctx);
+	if (err)
+		goto unwatch;
 
 	arg->status_bytes = ZCOLL_STATUS_BYTES;
 	arg->status_offset = zcoll_window_offset(ctx->status_window);
@@ -133,6 +109,8 @@ int zcoll_cmd_join(struct zcoll_cmd *cmd)
 
 destroy_status:
 	zcoll_status_destroy(ctx);
+unwatch:
+	zcoll_watch_cancel(ctx);
 leave:
 	zcoll_domain_leave(domain, ctx);
 	ctx->domain = NULL;
@@ -175,11 +153,8 @@ struct zcoll_context *zcoll_context_create(void)
 
 void zcoll_context_destroy(struct zcoll_context *ctx)
 {
-	/* Leave first: the callback would hold up every notifier's SRCU. */
 	zcoll_context_leave(ctx);
-	/* Waits for a zcoll_mm_release() that is running. */
-	if (ctx->notifier.ops)
-		mmu_notifier_unregister(&ctx->notifier, ctx->mm);
+	zcoll_watch_remove(ctx);
 
 	zcoll_account_destroy(&ctx->account);
 	xa_destroy(&ctx->regions);

@@ -4,18 +4,20 @@
  *
  * References point one way, so there is no cycle:
  *
- *   context file -> context -> domain, regions, mm_struct (not its memory)
+ *   context file -> context -> domain, regions, watch, mm_struct (not its memory)
  *   mapping -> domain file -> domain
  *   mapping -> window (not its pages)
  *
  * Lock order:
  *
- *   zcoll_context.lock
- *     mmap_lock
- *       zcoll_domain.lock
- *       zcoll_window.lock
- *         i_mmap_rwsem, reclaim, invalidation of a range
- *           zcoll_region.lock
+ *   zcoll_watch.release_lock
+ *     zcoll_context.lock
+ *       zcoll_watch.lock
+ *       mmap_lock
+ *         zcoll_domain.lock
+ *         zcoll_window.lock
+ *           i_mmap_rwsem, reclaim, invalidation of a range
+ *             zcoll_region.lock
  */
 #ifndef ZCOLL_CORE_H
 #define ZCOLL_CORE_H
@@ -32,6 +34,7 @@
 #include <linux/zcoll.h>
 
 #define ZCOLL_MAX_CONTEXTS 1024
+#define ZCOLL_MAX_MM_CONTEXTS 256
 #define ZCOLL_MAX_REGIONS 1024
 #define ZCOLL_MAX_REGION_BYTES (256ULL * SZ_1G)
 
@@ -90,8 +93,9 @@ struct zcoll_account {
  * struct zcoll_context - one open of the device
  * @mm: The opener's address space; constant
  * @member: Entry in &zcoll_domain.members, under that domain's lock
+ * @watched: Entry in the list of @watch, under its lock
  * @lock: Held across each command and to leave; guards the fields below
- * @notifier: Reports the end of @mm; registered by the first attempt to join
+ * @watch: Reports the end of @mm; set from joining until the file is closed
  * @domain: NULL before joining and after leaving
  * @status: The status area, while @domain is set
  * @status_pages: Its pages
@@ -103,8 +107,9 @@ struct zcoll_account {
 struct zcoll_context {
 	struct mm_struct *mm;
 	struct hlist_node member;
+	struct list_head watched;
 	struct mutex lock; /* see above */
-	struct mmu_notifier notifier;
+	struct zcoll_watch *watch;
 	struct zcoll_domain *domain;
 	struct zcoll_status *status;
 	struct page **status_pages;
@@ -147,6 +152,7 @@ int zcoll_cmd_reply(struct zcoll_cmd *cmd);
 
 /* context.c */
 struct zcoll_context *zcoll_context_create(void);
+void zcoll_context_leave(struct zcoll_context *ctx);
 void zcoll_context_destroy(struct zcoll_context *ctx);
 int zcoll_cmd_query(struct zcoll_cmd *cmd);
 int zcoll_cmd_join(struct zcoll_cmd *cmd);
@@ -198,6 +204,7 @@ void zcoll_region_destroy_all(struct zcoll_context *ctx);
 enum zcoll_stat {
 	ZCOLL_STAT_DOMAINS,
 	ZCOLL_STAT_CONTEXTS,
+	ZCOLL_STAT_ADDRESS_SPACES,
 	ZCOLL_STAT_REGIONS,
 	ZCOLL_STAT_PINNED_BYTES,
 	ZCOLL_STAT_IOCTLS,
@@ -209,5 +216,11 @@ enum zcoll_stat {
 void zcoll_stats_init(void);
 void zcoll_stats_exit(void);
 void zcoll_stat_add(enum zcoll_stat stat, long delta);
+
+/* watch.c */
+int zcoll_watch_add(struct zcoll_context *ctx);
+void zcoll_watch_cancel(struct zcoll_context *ctx);
+void zcoll_watch_remove(struct zcoll_context *ctx);
+void zcoll_watch_exit(void);
 
 #endif /* ZCOLL_CORE_H */

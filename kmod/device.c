@@ -132,10 +132,11 @@ static int __init zcoll_init(void)
 }
 module_init(zcoll_init);
 
-/* Every object ends with a file that holds the module, so none is left. */
+/* Only watches outlive the files that hold the module. */
 static void __exit zcoll_exit(void)
 {
 	misc_deregister(&zcoll_device);
+	zcoll_watch_exit();
 	zcoll_stats_exit();
 	zcoll_domain_exit();
 }
