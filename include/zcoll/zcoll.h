@@ -10,10 +10,11 @@
  *   -ECONNRESET  a rank died, or destroyed its communicator
  *   -ETIMEDOUT   a rank was late
  *   -ECANCELED   a rank called zcoll_abort()
+ *   -EMSGSIZE    a message was longer than its receive buffer
  *
- * After any of the last four the communicator has failed on every rank: later
- * calls return the same error at once. When a call has returned, with success
- * or not, nothing writes to its buffers.
+ * After any but the first the communicator has failed on every rank: later
+ * calls return the same error at once. When an operation has finished, with
+ * success or not, nothing writes to its buffers.
  *
  * Structures that start with @size grow at the end. Zero them, set @size to
  * their sizeof, and fill in what you need: ZCOLL_OPTS() does all three.
@@ -37,7 +38,15 @@ extern "C" {
 /* A timeout_ms that never expires. */
 #define ZCOLL_FOREVER UINT64_MAX
 
+#define ZCOLL_ANY_SOURCE (-1)
+#define ZCOLL_ANY_TAG (-1)
+/* The color of a rank that joins no communicator in zcoll_split(). */
+#define ZCOLL_NO_COLOR (-1)
+
 struct zcoll_comm;
+struct zcoll_event;
+struct zcoll_request;
+struct zcoll_stream;
 
 enum zcoll_type {
 	ZCOLL_I8,
@@ -66,6 +75,7 @@ enum zcoll_reduction {
 	ZCOLL_AND, /* AND, OR and XOR are bitwise, for integers only */
 	ZCOLL_OR,
 	ZCOLL_XOR,
+	ZCOLL_USER, /* the function in &zcoll_opts.combine */
 };
 
 enum zcoll_path {
@@ -82,19 +92,73 @@ enum zcoll_path {
 /* Room for paths in arrays that enum zcoll_path indexes. */
 #define ZCOLL_MAX_PATHS 16
 
+/* Names a communicator that is yet to be made. It holds a short string. */
+struct zcoll_id {
+	char text[256];
+};
+
+/* @count elements at @ptr. Only read if it is an input. */
+struct zcoll_span {
+	void *ptr;
+	size_t count;
+};
+
+/* Text that an operation, or a step of a plan, carries to observers. */
+struct zcoll_meta {
+	const char *key;
+	const char *value;
+};
+
+/* Copies each rank's @bytes at @mine to its block of @all. Returns 0 if so. */
+typedef int (*zcoll_allgather_fn)(const void *mine, void *all, size_t bytes,
+				  void *arg);
+
+/*
+ * A user's reduction: out[i] = left[i] op right[i], where @left stands for the
+ * earlier ranks. @out may be either input. It must be associative, and must not
+ * call zcoll. Elements keep the call's type throughout.
+ */
+typedef void (*zcoll_combine_fn)(void *out, const void *left, const void *right,
+				 size_t count, enum zcoll_type type, void *arg);
+
+/*
+ * Told that an operation has finished, and how; zcoll_last_error() has the
+ * message. It may start non-blocking operations, but must not wait.
+ */
+typedef void (*zcoll_done_fn)(int err, void *arg);
+
+/* See zcoll_set_idle(). */
+typedef int (*zcoll_idle_fn)(void *arg);
+
 /**
  * struct zcoll_init_opts - options for making a communicator
  * @size: sizeof(struct zcoll_init_opts)
  * @timeout_ms: deadline for init and default for each call; 0: ZCOLL_TIMEOUT
  * @paths: the data paths to use, spelt like ZCOLL_PATHS; NULL: that variable
  * @name: names the communicator in messages; copied, up to 63 bytes
+ * @id: meet the other holders of this id, and ask no launcher
+ * @allgather: or find the other ranks through this, called once
+ * @allgather_arg: for it
+ * @rank: the caller's, with @id or @allgather
+ * @nr_ranks: the communicator's size, likewise
+ *
+ * Calls that make one communicator from another take @timeout_ms and @name
+ * only, and inherit the rest.
  */
 struct zcoll_init_opts {
 	size_t size;
 	uint64_t timeout_ms;
 	const char *paths;
 	const char *name;
+	const struct zcoll_id *id;
+	zcoll_allgather_fn allgather;
+	void *allgather_arg;
+	int rank;
+	int nr_ranks;
 };
+
+/* Prepare the operation and its @request, but leave it to zcoll_start(). */
+#define ZCOLL_PERSISTENT (UINT64_C(1) << 0)
 
 /**
  * struct zcoll_opts - options for one operation; NULL means all defaults
@@ -103,12 +167,38 @@ struct zcoll_init_opts {
  * @label: names the call in messages
  * @scale: this rank's factor for ZCOLL_PREMUL_SUM: a float for the 8- and
  *         16-bit floating types, else one element of the call's type
+ * @flags: ZCOLL_PERSISTENT, or 0
+ * @request: receives a handle, which zcoll_request_free() must be given
+ * @stream: start after all that is on this stream, and hold up what follows
+ * @event: record this event at the operation's end
+ * @done: call this at the operation's end
+ * @done_arg: for it
+ * @combine: the function of ZCOLL_USER
+ * @combine_arg: for it
+ * @algorithm: run by this plan; NULL: ZCOLL_ALGORITHM, or the library's choice
+ * @meta: for observers
+ * @nr_meta: its length
+ *
+ * With any of @request, @stream, @event and @done the call does not block, and
+ * its buffers belong to the library until the operation has finished. All else
+ * that it was given, arrays and strings too, is copied.
  */
 struct zcoll_opts {
 	size_t size;
 	uint64_t timeout_ms;
 	const char *label;
 	const void *scale;
+	uint64_t flags;
+	struct zcoll_request **request;
+	struct zcoll_stream *stream;
+	struct zcoll_event *event;
+	zcoll_done_fn done;
+	void *done_arg;
+	zcoll_combine_fn combine;
+	void *combine_arg;
+	const char *algorithm;
+	const struct zcoll_meta *meta;
+	size_t nr_meta;
 };
 
 /* For C callers: zcoll_barrier(comm, ZCOLL_OPTS(.timeout_ms = 500)). */
@@ -119,20 +209,98 @@ struct zcoll_opts {
 				    __VA_ARGS__ })
 
 /**
- * zcoll_init() - join the job that the launcher started
+ * zcoll_init() - join a job
  * @comm: receives the communicator of all the job's ranks
  * @opts: options, or NULL
  *
- * Collective. Rank and size come from ZCOLL_RANK and ZCOLL_SIZE, or from
- * torchrun, Open MPI, Hydra or Slurm. With none of them the caller is rank 0
- * of 1. Calling it again, on all ranks, makes another communicator.
+ * Collective. Unless @opts has an id or an allgather, rank and size come from
+ * ZCOLL_RANK and ZCOLL_SIZE, or from torchrun, Open MPI, Hydra or Slurm. With
+ * none of them the caller is rank 0 of 1. Calling it again, on all ranks, makes
+ * another communicator.
  */
 ZCOLL_API int zcoll_init(struct zcoll_comm **comm,
 			 const struct zcoll_init_opts *opts);
 
 /**
+ * zcoll_id_create() - make a root id, for one of the future ranks to hand round
+ * @id: receives it; it is a secret, and makes one communicator
+ */
+ZCOLL_API int zcoll_id_create(struct zcoll_id *id);
+
+/** zcoll_dup() - collective: another communicator of the same ranks */
+ZCOLL_API int zcoll_dup(struct zcoll_comm *comm, struct zcoll_comm **result,
+			const struct zcoll_init_opts *opts);
+
+/**
+ * zcoll_split() - collective: a communicator for each color
+ * @comm: the ranks to split
+ * @color: 0 or more; ZCOLL_NO_COLOR gives a NULL @result
+ * @key: orders the new ranks; ties keep their old order
+ * @result: receives the communicator of the caller's color
+ * @opts: options, or NULL
+ */
+ZCOLL_API int zcoll_split(struct zcoll_comm *comm, int color, int key,
+			  struct zcoll_comm **result,
+			  const struct zcoll_init_opts *opts);
+
+/**
+ * zcoll_shrink() - a communicator of the survivors, in their old order
+ * @comm: usually a failed one; if not, it is aborted. It still needs destroying.
+ * @result: receives the new one
+ * @opts: its timeout is how long to wait for a rank that is alive but absent
+ *
+ * The survivors are the ranks that call this. One that comes after the others
+ * have gone on gets -ETIMEDOUT.
+ */
+ZCOLL_API int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
+			   const struct zcoll_init_opts *opts);
+
+/**
+ * zcoll_round_robin() - a communicator that takes several others in turn
+ * @members: with the same rank and size, and in the same order on every rank
+ * @nr: how many
+ * @result: receives the group
+ *
+ * Local. Each collective goes to the next member. Sends and receives all go to
+ * the first, and do not count as turns. The group keeps its members alive, so
+ * the caller may destroy its own handles at any time.
+ */
+ZCOLL_API int zcoll_round_robin(struct zcoll_comm *const *members, size_t nr,
+				struct zcoll_comm **result);
+
+/** zcoll_warm_up() - collective: connect, map and allocate ahead of any call */
+ZCOLL_API int zcoll_warm_up(struct zcoll_comm *comm,
+			    const struct zcoll_opts *opts);
+
+/**
+ * zcoll_async_error() - how @comm has failed, on any rank, or 0; never waits
+ */
+ZCOLL_API int zcoll_async_error(struct zcoll_comm *comm);
+
+/**
+ * zcoll_set_idle() - run a host's own progress while we wait
+ * @comm: whose waits call it; one with no operation under way
+ * @idle: or NULL; a non-zero result aborts @comm. It must not use @comm.
+ * @arg: for it
+ *
+ * It runs on the waiting caller's thread, at least once a millisecond.
+ */
+ZCOLL_API int zcoll_set_idle(struct zcoll_comm *comm, zcoll_idle_fn idle,
+			     void *arg);
+
+/**
+ * zcoll_shutdown() - collective: finish all operations, on all ranks
+ * @comm: refuses further operations with -ESHUTDOWN; it still needs destroying
+ * @opts: options, or NULL
+ */
+ZCOLL_API int zcoll_shutdown(struct zcoll_comm *comm,
+			     const struct zcoll_opts *opts);
+
+/**
  * zcoll_destroy() - free a communicator, without waiting for other ranks
  * @comm: a communicator, failed or not, that no thread is using; or NULL
+ *
+ * Operations that have not finished are aborted, and end before it returns.
  */
 ZCOLL_API int zcoll_destroy(struct zcoll_comm *comm);
 
@@ -228,6 +396,240 @@ ZCOLL_API int zcoll_alltoall(struct zcoll_comm *comm, const void *in, void *out,
 			     const struct zcoll_opts *opts);
 
 /**
+ * zcoll_scan() - combine the @in of ranks 0 to r into rank r's @out
+ */
+ZCOLL_API int zcoll_scan(struct zcoll_comm *comm, const void *in, void *out,
+			 size_t count, enum zcoll_type type,
+			 enum zcoll_reduction reduction,
+			 const struct zcoll_opts *opts);
+
+/** zcoll_exscan() - the same for ranks 0 to r - 1; rank 0 has no @out */
+ZCOLL_API int zcoll_exscan(struct zcoll_comm *comm, const void *in, void *out,
+			   size_t count, enum zcoll_type type,
+			   enum zcoll_reduction reduction,
+			   const struct zcoll_opts *opts);
+
+/*
+ * Uneven blocks. Block r has @counts[r] elements, and starts @offsets[r]
+ * elements into its buffer; NULL @offsets packs the blocks in order. In the list
+ * forms, block r is span r instead. Ranks may mix a v-form with its list form.
+ * A giver and a taker that disagree on a block's count get -EPROTO.
+ */
+
+/** zcoll_allgatherv() - copy rank r's @in to block r of every @out */
+ZCOLL_API int zcoll_allgatherv(struct zcoll_comm *comm, const void *in,
+			       size_t count, void *out, const size_t *counts,
+			       const size_t *offsets, enum zcoll_type type,
+			       const struct zcoll_opts *opts);
+
+/** zcoll_gatherv() - the same, but only @root has an @out and its arrays */
+ZCOLL_API int zcoll_gatherv(struct zcoll_comm *comm, const void *in,
+			    size_t count, void *out, const size_t *counts,
+			    const size_t *offsets, enum zcoll_type type,
+			    int root, const struct zcoll_opts *opts);
+
+/** zcoll_scatterv() - copy block r of @root's @in to rank r's @out */
+ZCOLL_API int zcoll_scatterv(struct zcoll_comm *comm, const void *in,
+			     const size_t *counts, const size_t *offsets,
+			     void *out, size_t count, enum zcoll_type type,
+			     int root, const struct zcoll_opts *opts);
+
+/** zcoll_alltoallv() - block d of rank s's @in to block s of rank d's @out */
+ZCOLL_API int zcoll_alltoallv(struct zcoll_comm *comm, const void *in,
+			      const size_t *in_counts, const size_t *in_offsets,
+			      void *out, const size_t *out_counts,
+			      const size_t *out_offsets, enum zcoll_type type,
+			      const struct zcoll_opts *opts);
+
+/** zcoll_reduce_scatterv() - combine block r of every @in into rank r's @out */
+ZCOLL_API int zcoll_reduce_scatterv(struct zcoll_comm *comm, const void *in,
+				    void *out, const size_t *counts,
+				    enum zcoll_type type,
+				    enum zcoll_reduction reduction,
+				    const struct zcoll_opts *opts);
+
+/** zcoll_allgather_list() - zcoll_allgatherv() into separate buffers */
+ZCOLL_API int zcoll_allgather_list(struct zcoll_comm *comm, const void *in,
+				   size_t count, const struct zcoll_span *outs,
+				   enum zcoll_type type,
+				   const struct zcoll_opts *opts);
+
+/** zcoll_gather_list() - zcoll_gatherv() into separate buffers */
+ZCOLL_API int zcoll_gather_list(struct zcoll_comm *comm, const void *in,
+				size_t count, const struct zcoll_span *outs,
+				enum zcoll_type type, int root,
+				const struct zcoll_opts *opts);
+
+/** zcoll_scatter_list() - zcoll_scatterv() from separate buffers */
+ZCOLL_API int zcoll_scatter_list(struct zcoll_comm *comm,
+				 const struct zcoll_span *ins, void *out,
+				 size_t count, enum zcoll_type type, int root,
+				 const struct zcoll_opts *opts);
+
+/** zcoll_alltoall_list() - zcoll_alltoallv() between separate buffers */
+ZCOLL_API int zcoll_alltoall_list(struct zcoll_comm *comm,
+				  const struct zcoll_span *ins,
+				  const struct zcoll_span *outs,
+				  enum zcoll_type type,
+				  const struct zcoll_opts *opts);
+
+/** zcoll_reduce_scatter_list() - zcoll_reduce_scatterv() from separate ones */
+ZCOLL_API int zcoll_reduce_scatter_list(struct zcoll_comm *comm,
+					const struct zcoll_span *ins, void *out,
+					enum zcoll_type type,
+					enum zcoll_reduction reduction,
+					const struct zcoll_opts *opts);
+
+/*
+ * Coalesced calls do for each item what the plain call would do, all as one
+ * operation and with no packing copy.
+ */
+struct zcoll_item {
+	const void *in;
+	void *out;
+	size_t count;
+};
+
+/** zcoll_allreduce_coalesced() - zcoll_allreduce() of @nr items */
+ZCOLL_API int zcoll_allreduce_coalesced(struct zcoll_comm *comm,
+					const struct zcoll_item *items,
+					size_t nr, enum zcoll_type type,
+					enum zcoll_reduction reduction,
+					const struct zcoll_opts *opts);
+
+/** zcoll_allgather_coalesced() - zcoll_allgather() of @nr items */
+ZCOLL_API int zcoll_allgather_coalesced(struct zcoll_comm *comm,
+					const struct zcoll_item *items,
+					size_t nr, enum zcoll_type type,
+					const struct zcoll_opts *opts);
+
+/** zcoll_reduce_scatter_coalesced() - zcoll_reduce_scatter() of @nr items */
+ZCOLL_API int zcoll_reduce_scatter_coalesced(struct zcoll_comm *comm,
+					     const struct zcoll_item *items,
+					     size_t nr, enum zcoll_type type,
+					     enum zcoll_reduction reduction,
+					     const struct zcoll_opts *opts);
+
+/*
+ * Point-to-point. A receive takes the oldest message that has its peer and tag.
+ * Tags are 0 or more. The message must have the receive's type, and may be
+ * shorter than its buffer. A send may wait for its receive.
+ */
+
+/* What a receive got: from whom, with which tag, and how many elements. */
+struct zcoll_envelope {
+	int rank;
+	int tag;
+	size_t count;
+};
+
+enum zcoll_direction {
+	ZCOLL_SEND,
+	ZCOLL_RECV,
+	ZCOLL_RECV_EXACT, /* a shorter message is -EPROTO */
+};
+
+/**
+ * struct zcoll_message - one send or receive of a batch
+ * @direction: which
+ * @peer: the other rank, or the caller's own; ZCOLL_ANY_SOURCE to receive
+ * @tag: ZCOLL_ANY_TAG to receive
+ * @type: of the elements
+ * @ptr: the buffer
+ * @count: its elements
+ * @spans: or, if @nr_spans is not 0, the buffer in pieces; the other side may
+ *         cut it differently
+ * @nr_spans: how many
+ * @envelope: filled in when a receive has finished; may be NULL
+ */
+struct zcoll_message {
+	enum zcoll_direction direction;
+	int peer;
+	int tag;
+	enum zcoll_type type;
+	void *ptr;
+	size_t count;
+	const struct zcoll_span *spans;
+	size_t nr_spans;
+	struct zcoll_envelope *envelope;
+};
+
+/** zcoll_send() - send @count elements to rank @peer */
+ZCOLL_API int zcoll_send(struct zcoll_comm *comm, const void *in, size_t count,
+			 enum zcoll_type type, int peer, int tag,
+			 const struct zcoll_opts *opts);
+
+/** zcoll_recv() - receive up to @count elements; @envelope may be NULL */
+ZCOLL_API int zcoll_recv(struct zcoll_comm *comm, void *out, size_t count,
+			 enum zcoll_type type, int peer, int tag,
+			 struct zcoll_envelope *envelope,
+			 const struct zcoll_opts *opts);
+
+/** zcoll_batch() - run @nr messages at once, so their order cannot deadlock */
+ZCOLL_API int zcoll_batch(struct zcoll_comm *comm,
+			  const struct zcoll_message *messages, size_t nr,
+			  const struct zcoll_opts *opts);
+
+/*
+ * Requests, streams and events. A wait whose own @timeout_ms runs out returns
+ * -EINPROGRESS and harms nothing. Here 0 means no waiting at all.
+ */
+
+/** zcoll_test() - the operation's result, or -EINPROGRESS */
+ZCOLL_API int zcoll_test(struct zcoll_request *request);
+
+/** zcoll_wait() - wait for the operation, and give its result */
+ZCOLL_API int zcoll_wait(struct zcoll_request *request, uint64_t timeout_ms);
+
+/** zcoll_start() - run a persistent request once more; -EBUSY if it is running */
+ZCOLL_API int zcoll_start(struct zcoll_request *request);
+
+/**
+ * zcoll_request_fd() - a descriptor that is readable while @request is finished
+ * @request: owns the descriptor: poll it, but do not read or close it
+ */
+ZCOLL_API int zcoll_request_fd(struct zcoll_request *request);
+
+/** zcoll_request_free() - give up the handle; the operation still runs its course */
+ZCOLL_API int zcoll_request_free(struct zcoll_request *request);
+
+/**
+ * zcoll_stream_create() - a queue that orders operations across communicators
+ * @stream: receives it
+ *
+ * Once an operation on it fails, the stream has failed: what follows does not
+ * run but ends with the same error, and fails its communicator.
+ */
+ZCOLL_API int zcoll_stream_create(struct zcoll_stream **stream);
+
+/** zcoll_stream_destroy() - give up the handle; what is queued still runs */
+ZCOLL_API int zcoll_stream_destroy(struct zcoll_stream *stream);
+
+/** zcoll_stream_wait() - wait for all that is on @stream now */
+ZCOLL_API int zcoll_stream_wait(struct zcoll_stream *stream,
+				uint64_t timeout_ms);
+
+/** zcoll_stream_wait_event() - hold @stream up until @event's latest record */
+ZCOLL_API int zcoll_stream_wait_event(struct zcoll_stream *stream,
+				      struct zcoll_event *event);
+
+/** zcoll_event_create() - an event; until it is recorded, it counts as reached */
+ZCOLL_API int zcoll_event_create(struct zcoll_event **event);
+
+/** zcoll_event_destroy() - give up the handle; streams that wait still do */
+ZCOLL_API int zcoll_event_destroy(struct zcoll_event *event);
+
+/** zcoll_event_record() - make @event stand for all that is on @stream now */
+ZCOLL_API int zcoll_event_record(struct zcoll_event *event,
+				 struct zcoll_stream *stream);
+
+/** zcoll_event_query() - the result of what @event stands for, or -EINPROGRESS */
+ZCOLL_API int zcoll_event_query(struct zcoll_event *event);
+
+/** zcoll_event_wait() - wait for what @event stands for, and give its result */
+ZCOLL_API int zcoll_event_wait(struct zcoll_event *event, uint64_t timeout_ms);
+
+/**
  * zcoll_alloc() - allocate memory that peers read in place, with no module
  * @ptr: receives the memory, aligned to 64 bytes and not cleared
  * @bytes: its size; 0 gives NULL
@@ -277,6 +679,49 @@ struct zcoll_stats {
 /** zcoll_get_stats() - fill @stats for the caller's rank of @comm */
 ZCOLL_API int zcoll_get_stats(const struct zcoll_comm *comm,
 			      struct zcoll_stats *stats);
+
+enum zcoll_moment {
+	ZCOLL_BEGIN,
+	ZCOLL_END,
+	ZCOLL_STEP, /* a step of a plan has finished */
+};
+
+/**
+ * struct zcoll_observation - valid during the observer's call only
+ * @size: sizeof(struct zcoll_observation) in the library
+ * @moment: what happened
+ * @error: at the end, the result
+ * @operation: "allreduce", "send" and so on
+ * @label: the caller's, or NULL
+ * @sequence: a collective's number in its communicator, from 1; else 0
+ * @bytes: in the operation's larger buffer, its messages, or the step
+ * @meta: the operation's, or the step's
+ * @nr_meta: its length
+ */
+struct zcoll_observation {
+	size_t size;
+	enum zcoll_moment moment;
+	int error;
+	const char *operation;
+	const char *label;
+	uint64_t sequence;
+	uint64_t bytes;
+	const struct zcoll_meta *meta;
+	size_t nr_meta;
+};
+
+/* Runs on whichever thread runs the operation. It must not call zcoll. */
+typedef void (*zcoll_observer_fn)(const struct zcoll_observation *observation,
+				  void *arg);
+
+/**
+ * zcoll_set_observer() - let a profiler see the operations of a communicator
+ * @comm: one with no operation under way
+ * @observer: or NULL
+ * @arg: for it
+ */
+ZCOLL_API int zcoll_set_observer(struct zcoll_comm *comm,
+				 zcoll_observer_fn observer, void *arg);
 
 /**
  * struct zcoll_path_info - whether this process could use a data path

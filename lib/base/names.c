@@ -41,7 +41,7 @@ const char *zcoll_reduction_name(enum zcoll_reduction reduction)
 		[ZCOLL_MIN] = "min", [ZCOLL_MAX] = "max",
 		[ZCOLL_AVG] = "avg", [ZCOLL_PREMUL_SUM] = "premul_sum",
 		[ZCOLL_AND] = "and", [ZCOLL_OR] = "or",
-		[ZCOLL_XOR] = "xor",
+		[ZCOLL_XOR] = "xor", [ZCOLL_USER] = "user",
 	};
 
 	return NAME_OF(names, reduction);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -14,8 +15,8 @@
 #define DEFAULT_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 static const char *const known_names[] = {
-	"ZCOLL_PATHS", "ZCOLL_RANK",  "ZCOLL_ROOT",    "ZCOLL_SIMD",
-	"ZCOLL_SIZE",  "ZCOLL_STATS", "ZCOLL_TIMEOUT",
+	"ZCOLL_ALGORITHM", "ZCOLL_PATHS", "ZCOLL_RANK",	 "ZCOLL_ROOT",
+	"ZCOLL_SIMD",	   "ZCOLL_SIZE",  "ZCOLL_STATS", "ZCOLL_TIMEOUT",
 };
 
 const char *zcoll_getenv(const char *name)
@@ -196,6 +197,8 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 
 	notice_unknown_names();
 	settings->paths = 0;
+	snprintf(settings->algorithm, sizeof(settings->algorithm), "%s",
+		 zcoll_getenv("ZCOLL_ALGORITHM") ?: "");
 	err = read_timeout(&settings->timeout_ns);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);

@@ -9,11 +9,13 @@
  * struct zcoll_settings - how a communicator behaves
  * @timeout_ns: the default for its waits
  * @paths: the paths that were listed, as BIT(path); 0 leaves the choice to us
+ * @algorithm: the name in ZCOLL_ALGORITHM; empty leaves the choice to us
  * @stats: print the summary line
  */
 struct zcoll_settings {
 	uint64_t timeout_ns;
 	unsigned int paths;
+	char algorithm[32];
 	bool stats;
 };
 

@@ -106,6 +106,15 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 	return hash ^ hash >> 29;
 }
 
+static inline uint64_t hash_text(const char *text, size_t len)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < len; i++)
+		hash = hash_mix(hash, (unsigned char)text[i]);
+	return hash;
+}
+
 /* A random value, never 0. */
 uint64_t zcoll_random(void);
 

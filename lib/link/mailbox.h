@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A rank's messages in one communicator: matching, over a link to each peer.
+ * Nothing here waits, and the caller makes one call on a mailbox at a time.
+ */
+#ifndef ZCOLL_LINK_MAILBOX_H
+#define ZCOLL_LINK_MAILBOX_H
+
+#include "mem/source.h"
+
+struct zcoll_mailbox;
+struct zcoll_transfer;
+
+/* Messages of one context never match receives of another. */
+enum zcoll_context {
+	ZCOLL_CONTEXT_USER,
+	ZCOLL_CONTEXT_PLAN,
+	ZCOLL_NR_CONTEXTS
+};
+
+/*
+ * Takes @len bytes of a message, at @offset in it. Parts come in order, and are
+ * whole, aligned elements. @data may be the sender's own buffer.
+ */
+typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
+			      const void *data, size_t len);
+
+/**
+ * struct zcoll_transfer - a send or a receive; the mailbox's until @done
+ * @direction: which
+ * @context: see &enum zcoll_context
+ * @type: of the elements; both sides must agree
+ * @peer: may be this rank, or for a receive ZCOLL_ANY_SOURCE
+ * @tag: 0 or more, or for a receive ZCOLL_ANY_TAG
+ * @buf: the data, or the room for it
+ * @sink: if set, a receive gives the data to this, and @buf is only a length
+ * @done: called once, from within a call on the mailbox, which it must not
+ *        call; @err is 0 or what zcoll_mailbox_cancel() was given
+ * @from: set when a receive is matched: the sender
+ * @from_tag: its tag
+ * @len: its bytes
+ * @moved: grows as long as the transfer is getting somewhere
+ */
+struct zcoll_transfer {
+	enum zcoll_direction direction;
+	enum zcoll_context context;
+	enum zcoll_type type;
+	int peer;
+	int64_t tag;
+	struct zcoll_buf buf;
+	zcoll_sink_fn sink;
+	void (*done)(struct zcoll_transfer *transfer, int err);
+
+	int from;
+	int64_t from_tag;
+	size_t len;
+	size_t moved;
+
+	/* private: */
+	struct list link;
+};
+
+/**
+ * struct zcoll_neighbour - a rank that shares memory with us, or this one
+ * @peer: its process
+ * @view: its context in the domain, or NULL
+ * @door: a word of its control block, 0 at first, for its mailbox to publish an
+ *        arena address in; ours is writable
+ * @sleepers: if non-zero after a store and a full fence, ring its bell
+ */
+struct zcoll_neighbour {
+	struct zcoll_peer *peer;
+	struct zcoll_view *view;
+	uint64_t *door;
+	const uint32_t *sleepers;
+};
+
+/**
+ * struct zcoll_mailbox_setup - copied, with @neighbours
+ * @rank: ours
+ * @size: ranks
+ * @neighbours: by rank
+ * @paths: the direct paths that all ranks could read by at init
+ * @listed: @paths are the user's list, to be used wherever they can serve
+ * @domain: for path pin
+ * @stream: a copy that goes past the cache
+ * @stream_min: for messages at least this long
+ */
+struct zcoll_mailbox_setup {
+	int rank;
+	int size;
+	const struct zcoll_neighbour *neighbours;
+	unsigned int paths;
+	bool listed;
+	struct zcoll_domain *domain;
+	zcoll_copy_fn stream;
+	size_t stream_min;
+};
+
+/* Local: ranks make theirs at different times, or never. */
+int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
+			 struct zcoll_mailbox **mailbox);
+
+/* Allocates and touches all that a first message to any peer would. */
+int zcoll_mailbox_prepare(struct zcoll_mailbox *mailbox);
+
+/* Once every rank has prepared: the same for a first message from any peer. */
+int zcoll_mailbox_connect(struct zcoll_mailbox *mailbox);
+
+/* Queues the transfer; only zcoll_mailbox_progress() is sure to move it. */
+void zcoll_mailbox_post(struct zcoll_mailbox *mailbox,
+			struct zcoll_transfer *transfer);
+
+/*
+ * Does a bounded amount of what can be done. Returns 0 only if nothing more can
+ * happen until a peer acts, which then rings our bell; else 1. An error, with a
+ * message that names the ranks, is fatal: the caller must cancel.
+ */
+int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox);
+
+/*
+ * Withdraws what we have offered, so that no reader trusts it from now on, and
+ * ends every transfer with @err, later ones too.
+ */
+void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err);
+
+/* Adds the payload taken from other ranks to @bytes, by path. */
+void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox, uint64_t *bytes);
+
+/*
+ * Closing, with no transfer left, lets go of views, regions and private memory.
+ * What we have sent stays readable until the release, when no peer reads any
+ * more; @with_arena says that the arena is about to go, and must be left as it
+ * is for those who still do.
+ */
+void zcoll_mailbox_close(struct zcoll_mailbox *mailbox);
+void zcoll_mailbox_release(struct zcoll_mailbox *mailbox, bool with_arena);
+
+#endif /* ZCOLL_LINK_MAILBOX_H */
