@@ -92,7 +92,6 @@ static int make_address(const char *job, struct address *address)
 {
 	char *path = address->un.sun_path;
 	size_t size = sizeof(address->un.sun_path);
-	uint64_t hash = 0;
 	size_t len;
 
 	address->un = (struct sockaddr_un){ .sun_family = AF_UNIX };
@@ -104,10 +103,8 @@ static int make_address(const char *job, struct address *address)
 				"ZCOLL_ROOT=%s: a socket's path has at most %zu bytes",
 				job, size - 1);
 	} else {
-		for (; *job; job++)
-			hash = hash_mix(hash, (unsigned char)*job);
 		len = snprintf(path + 1, size - 1, "zcoll/%u/%016" PRIx64,
-			       geteuid(), hash);
+			       geteuid(), hash_text(job, strlen(job)));
 	}
 	address->len = offsetof(struct sockaddr_un, sun_path) + len + 1;
 	return 0;

@@ -161,7 +161,7 @@ static int add_segment(size_t len)
 		return zcoll_no_memory();
 	}
 	own.arena.head->segments[index].offset = own.file_len;
-	own.arena.head->segments[index].len = len;
+	store_release(&own.arena.head->segments[index].len, len);
 	own.arena.segments[index] = start;
 	own.segment_len[index] = len;
 	own.file_len += len;

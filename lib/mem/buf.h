@@ -30,6 +30,31 @@ static inline struct zcoll_buf zcoll_flat(const void *ptr, size_t len)
 }
 
 /*
+ * Adds a range to a buffer that started zeroed. @pieces has room for every range
+ * that is added. Ranges that touch are merged, and a single one is flat.
+ */
+static inline void zcoll_buf_append(struct zcoll_buf *buf,
+				    struct zcoll_piece *pieces, const void *ptr,
+				    size_t len)
+{
+	size_t nr = buf->nr_pieces;
+
+	if (!len)
+		return;
+	buf->len += len;
+	if (nr && pieces[nr - 1].ptr + pieces[nr - 1].end -
+				  (nr > 1 ? pieces[nr - 2].end : 0) ==
+			  ptr) {
+		pieces[nr - 1].end = buf->len;
+		return;
+	}
+	pieces[buf->nr_pieces++] =
+		(struct zcoll_piece){ buf->len, (char *)ptr };
+	buf->ptr = pieces[0].ptr;
+	buf->pieces = nr ? pieces : NULL;
+}
+
+/*
  * The entry that holds @offset, among @nr of @stride bytes that each start with
  * their end offset. Sets @start to where it begins.
  */

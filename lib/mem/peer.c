@@ -152,6 +152,15 @@ const char *zcoll_peer_map_segment(struct zcoll_peer *peer, unsigned int index)
 	return segment;
 }
 
+void zcoll_peer_map_all(struct zcoll_peer *peer)
+{
+	const struct zcoll_arena_head *head = peer->arena->head;
+
+	for (unsigned int i = 0; !is_self(peer) && i < ZCOLL_MAX_SEGMENTS; i++)
+		if (load_acquire(&head->segments[i].len))
+			zcoll_peer_map_segment(peer, i);
+}
+
 int zcoll_peer_read(const struct zcoll_peer *peer, const struct iovec *local,
 		    const struct iovec *remote, size_t nr)
 {

@@ -41,6 +41,9 @@ bool zcoll_peer_alive(const struct zcoll_peer *peer);
 /* NULL, with errno set, if the segment cannot be mapped. */
 const char *zcoll_peer_map_segment(struct zcoll_peer *peer, unsigned int index);
 
+/* Maps, as far as it can, the segments that the peer has now. */
+void zcoll_peer_map_all(struct zcoll_peer *peer);
+
 /* A pointer to an address in the peer's arena, or NULL as above. */
 static inline const void *zcoll_peer_at(struct zcoll_peer *peer,
 					uint64_t address)

@@ -16,6 +16,7 @@
 #include <sched.h>
 
 #include "base/error.h"
+#include "boot/meet.h"
 #include "mem/offer.h"
 #include "node/call.h"
 
@@ -107,11 +108,44 @@ struct zcoll_profile {
 	char excuses[ZCOLL_PATH_PIN + 1][160];
 };
 
-/* @bulk is the answer buffer and then the two stages; see node.h. */
+struct zcoll_rank_set {
+	uint64_t words[ZCOLL_MAX_LOCAL_RANKS / 64];
+};
+
+static inline void zcoll_rank_set_add(struct zcoll_rank_set *set, int rank)
+{
+	set->words[rank / 64] |= UINT64_C(1) << rank % 64;
+}
+
+static inline bool zcoll_rank_set_has(const struct zcoll_rank_set *set,
+				      int rank)
+{
+	return set->words[rank / 64] >> rank % 64 & 1;
+}
+
+enum {
+	ZCOLL_ABSENT,
+	ZCOLL_PRESENT,
+	ZCOLL_DECIDED
+};
+
+/* For shrink.c. A release store to @stage publishes @card, then @survivors. */
+struct zcoll_succession {
+	uint32_t stage;
+	struct zcoll_card card;
+	struct zcoll_rank_set survivors;
+};
+
+/*
+ * @door is the mailbox's; see &struct zcoll_neighbour. @bulk is the answer
+ * buffer and then the two stages; see node.h.
+ */
 struct zcoll_block {
 	struct zcoll_state state;
 	struct zcoll_slot slots[2];
+	uint64_t door;
 	struct zcoll_profile profile;
+	struct zcoll_succession succession;
 	char message[ZCOLL_MESSAGE_SIZE];
 	char bulk[] ZCOLL_APART;
 };

@@ -17,6 +17,10 @@ enum zcoll_opcode {
 	ZCOLL_OP_GATHER,
 	ZCOLL_OP_SCATTER,
 	ZCOLL_OP_ALLTOALL,
+	ZCOLL_OP_SPLIT,
+	ZCOLL_OP_WARM_UP,
+	ZCOLL_OP_SHUTDOWN,
+	ZCOLL_OP_PLAN,
 	ZCOLL_NR_OPCODES,
 };
 
@@ -45,6 +49,10 @@ static const struct {
 	[ZCOLL_OP_SCATTER] = { "scatter", ZCOLL_ROOT_GIVES | ZCOLL_IN_BLOCKS },
 	[ZCOLL_OP_ALLTOALL] = { "alltoall",
 				ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_SPLIT] = { "split", ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_WARM_UP] = { "warm_up", 0 },
+	[ZCOLL_OP_SHUTDOWN] = { "shutdown", 0 },
+	[ZCOLL_OP_PLAN] = { "plan", 0 },
 };
 
 /* What all ranks must agree on. Fields that an operation lacks are 0. */
@@ -54,8 +62,18 @@ struct zcoll_signature {
 	uint8_t opcode;
 	uint8_t type;
 	uint8_t reduction;
-	uint8_t zero;
+	uint8_t algorithm;
 };
+
+/* What the caller says about any operation, beyond its data. */
+struct zcoll_terms {
+	uint64_t timeout_ns;
+	const char *label;
+	const struct zcoll_meta *meta;
+	size_t nr_meta;
+};
+
+struct zcoll_plan;
 
 /**
  * struct zcoll_call
@@ -64,11 +82,16 @@ struct zcoll_signature {
  * @block: bytes in @signature.count elements
  * @in: empty on a rank that gives nothing
  * @out: empty on a rank that takes nothing
+ * @in_bounds: if the input has uneven blocks, where each starts, and the end
+ * @out_bounds: likewise
+ * @final: unless empty, where the output is copied once the call has succeeded
  * @overwrites: @out covers input that other ranks need
  * @reduce: the kernel, if the operation reduces
  * @scale: for ZCOLL_PREMUL_SUM
- * @timeout_ns: for each wait
- * @label: the caller's, or NULL
+ * @combine: for ZCOLL_USER
+ * @combine_arg: for it
+ * @plan: for ZCOLL_OP_PLAN
+ * @terms: the timeout is for each wait
  */
 struct zcoll_call {
 	struct zcoll_signature signature;
@@ -76,11 +99,16 @@ struct zcoll_call {
 	size_t block;
 	struct zcoll_buf in;
 	struct zcoll_buf out;
+	const size_t *in_bounds;
+	const size_t *out_bounds;
+	struct zcoll_buf final;
 	bool overwrites;
 	zcoll_reduce_fn reduce;
 	union zcoll_scale scale;
-	uint64_t timeout_ns;
-	const char *label;
+	zcoll_combine_fn combine;
+	void *combine_arg;
+	struct zcoll_plan *plan;
+	struct zcoll_terms terms;
 };
 
 static inline bool zcoll_gives(const struct zcoll_call *call, int rank)

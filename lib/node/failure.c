@@ -16,8 +16,32 @@ int zcoll_node_error(const struct zcoll_node *node)
 	return err ? zcoll_error(err, "%s", node->mine->message) : 0;
 }
 
-static int record(struct zcoll_node *node, int err, const char *prefix,
-		  const char *fmt, va_list args)
+static void spell_caption(const struct zcoll_node *node,
+			  const struct zcoll_caption *caption, char *text,
+			  size_t size)
+{
+	zcoll_append(text, size, "%s", caption->operation);
+	if (caption->sequence)
+		zcoll_append(text, size, " #%" PRIu64, caption->sequence);
+	if (caption->label)
+		zcoll_append(text, size, " (%.64s)", caption->label);
+	if (*node->name)
+		zcoll_append(text, size, " on '%s'", node->name);
+	zcoll_append(text, size, ": ");
+}
+
+static struct zcoll_caption running_call(const struct zcoll_node *node)
+{
+	return (struct zcoll_caption){
+		.operation =
+			zcoll_operations[node->call->signature.opcode].name,
+		.sequence = node->calls,
+		.label = node->call->terms.label,
+	};
+}
+
+static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
+		  int err, const char *fmt, va_list args)
 {
 	struct zcoll_block *mine = node->mine;
 
@@ -25,7 +49,9 @@ static int record(struct zcoll_node *node, int err, const char *prefix,
 	if (!load_relaxed(&mine->state.error)) {
 		size_t len;
 
-		snprintf(mine->message, sizeof(mine->message), "%s", prefix);
+		if (caption)
+			spell_caption(node, caption, mine->message,
+				      sizeof(mine->message));
 		len = strlen(mine->message);
 		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,
 			  args);
@@ -45,29 +71,30 @@ int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
 	va_list args;
 
 	va_start(args, fmt);
-	err = record(node, err, "", fmt, args);
+	err = record(node, NULL, err, fmt, args);
+	va_end(args);
+	return err;
+}
+
+int zcoll_node_fail_in(struct zcoll_node *node,
+		       const struct zcoll_caption *caption, int err,
+		       const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	err = record(node, caption, err, fmt, args);
 	va_end(args);
 	return err;
 }
 
 int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 {
-	const struct zcoll_call *call = node->call;
-	char prefix[ZCOLL_MESSAGE_SIZE / 2] = "";
+	const struct zcoll_caption caption = running_call(node);
 	va_list args;
 
-	zcoll_append(prefix, sizeof(prefix), "%s",
-		     zcoll_operations[call->signature.opcode].name);
-	if (node->calls)
-		zcoll_append(prefix, sizeof(prefix), " #%" PRIu64, node->calls);
-	if (call->label)
-		zcoll_append(prefix, sizeof(prefix), " (%.64s)", call->label);
-	if (*node->name)
-		zcoll_append(prefix, sizeof(prefix), " on '%s'", node->name);
-	zcoll_append(prefix, sizeof(prefix), ": ");
-
 	va_start(args, fmt);
-	err = record(node, err, prefix, fmt, args);
+	err = record(node, &caption, err, fmt, args);
 	va_end(args);
 	return err;
 }
@@ -84,24 +111,28 @@ static int error_of(const struct zcoll_node *node, int rank)
 	return load_acquire(&state->error);
 }
 
-int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe)
+int zcoll_node_find_failure(const struct zcoll_node *node)
 {
-	int gone = -1;
-
-	/* A recorded cause beats a departure, which may be its effect. */
-	for (int rank = 0; rank < node->size; rank++) {
+	for (int rank = 0; rank < node->size; rank++)
 		if (error_of(node, rank))
 			return rank;
-		if (gone < 0 && zcoll_node_left(node, rank))
-			gone = rank;
-	}
-	for (int rank = 0; probe && gone < 0 && rank < node->size; rank++)
-		if (!zcoll_peer_alive(node->members[rank].peer))
-			gone = rank;
-	return gone;
+	return -1;
 }
 
-int zcoll_node_blame(struct zcoll_node *node, int rank)
+/* A recorded cause beats a departure, which may be its effect. */
+int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe)
+{
+	int failed = zcoll_node_find_failure(node);
+
+	for (int rank = 0; failed < 0 && rank < node->size; rank++)
+		if (zcoll_node_left(node, rank) ||
+		    (probe && !zcoll_peer_alive(node->members[rank].peer)))
+			return rank;
+	return failed;
+}
+
+int zcoll_node_blame_in(struct zcoll_node *node,
+			const struct zcoll_caption *caption, int rank)
 {
 	pid_t pid = node->members[rank].peer->pid;
 	bool left = zcoll_node_left(node, rank);
@@ -112,13 +143,19 @@ int zcoll_node_blame(struct zcoll_node *node, int rank)
 				       ZCOLL_MESSAGE_SIZE - 1,
 				       node->blocks[rank]->message);
 	if (left)
-		return zcoll_node_fail_call(
-			node, -ECONNRESET,
+		return zcoll_node_fail_in(
+			node, caption, -ECONNRESET,
 			"rank %d has destroyed its communicator", rank);
 	if (pid <= 0)
-		return zcoll_node_fail_call(node, -ECONNRESET,
-					    "rank %d died or exited", rank);
-	return zcoll_node_fail_call(node, -ECONNRESET,
-				    "rank %d (pid %d) died or exited", rank,
-				    pid);
+		return zcoll_node_fail_in(node, caption, -ECONNRESET,
+					  "rank %d died or exited", rank);
+	return zcoll_node_fail_in(node, caption, -ECONNRESET,
+				  "rank %d (pid %d) died or exited", rank, pid);
+}
+
+int zcoll_node_blame(struct zcoll_node *node, int rank)
+{
+	const struct zcoll_caption caption = running_call(node);
+
+	return zcoll_node_blame_in(node, &caption, rank);
 }

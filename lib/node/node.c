@@ -4,13 +4,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "boot/cpus.h"
 #include "node/node.h"
 #include "node/round.h"
 
 /* Lanes shrink as ranks grow, so that a stage stays about this long. */
 #define STAGE_BYTES (256 * KIB)
 #define MIN_LANE ((size_t)512)
+#define MAX_STAGE_BYTES ((ZCOLL_MAX_LOCAL_RANKS + 1) * MIN_LANE)
+/* Nodes that still have readers, after which a reaping gives up. */
+#define MAX_PASSED_OVER 8
+
+_Static_assert(MAX_STAGE_BYTES >= 2 * STAGE_BYTES, "room for a lone rank");
 
 /*
  * Destroyed nodes whose block a peer may still read. The lock is taken before
@@ -22,7 +26,7 @@ static size_t nr_alive;
 
 static void free_node(struct zcoll_node *node)
 {
-	for (int rank = 0; node->members && rank < node->size; rank++)
+	for (int rank = 0; rank < node->size; rank++)
 		if (node->members[rank].peer)
 			zcoll_peer_put(node->members[rank].peer);
 	pthread_mutex_destroy(&node->fail_lock);
@@ -37,6 +41,8 @@ static void free_block(struct zcoll_node *node)
 {
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
 		zcoll_offer_destroy(&node->offers[side]);
+	if (node->annex)
+		node->release(node->annex, false);
 	zcoll_arena_free(node->mine);
 }
 
@@ -54,16 +60,16 @@ static bool has_readers(const struct zcoll_node *node, bool probe)
 static void reap(void)
 {
 	struct zcoll_node *node, *next;
-	bool oldest = true;
+	int passed_over = 0;
 
 	list_for_each_safe(node, next, &lingering, link) {
-		if (!has_readers(node, oldest)) {
+		if (!has_readers(node, !passed_over)) {
 			list_del(&node->link);
 			free_block(node);
 			free_node(node);
 			zcoll_arena_put();
-		} else {
-			oldest = false;
+		} else if (++passed_over == MAX_PASSED_OVER) {
+			break;
 		}
 	}
 	node = list_first(&lingering, struct zcoll_node, link);
@@ -90,6 +96,8 @@ static void abandon_lingering(void)
 	list_for_each_safe(node, next, &lingering, link) {
 		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
 			free(node->offers[side].regions);
+		if (node->annex)
+			node->release(node->annex, true);
 		free_node(node);
 		zcoll_arena_put();
 	}
@@ -109,8 +117,9 @@ static int pick_kernels(struct zcoll_node *node)
 	return 0;
 }
 
-static int create_block(struct zcoll_node *node, struct zcoll_card *card)
+static int create_block(struct zcoll_node *node)
 {
+	struct zcoll_card *card = &node->card;
 	struct zcoll_block *block;
 	struct zcoll_arena *arena;
 	void *memory;
@@ -119,15 +128,13 @@ static int create_block(struct zcoll_node *node, struct zcoll_card *card)
 	if (err)
 		return err;
 	err = zcoll_arena_alloc(sizeof(*block) + ZCOLL_ANSWER_BYTES +
-					2 * node->stage_bytes,
+					2 * MAX_STAGE_BYTES,
 				&memory);
 	if (err) {
 		zcoll_arena_put();
 		return err;
 	}
 	block = memset(memory, 0, sizeof(*block));
-	zcoll_cpus_allowed(&block->profile.cpus);
-	block->profile.quota = zcoll_cpus_quota();
 	block->profile.listed = node->settings.paths;
 	block->profile.probe = (uintptr_t)&block->state.tag;
 	card->process = arena->id;
@@ -138,48 +145,43 @@ static int create_block(struct zcoll_node *node, struct zcoll_card *card)
 	return 0;
 }
 
-int zcoll_node_create(int rank, int size, const struct zcoll_settings *settings,
-		      const char *name, struct zcoll_node **result,
-		      struct zcoll_card *card)
+int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
+		      struct zcoll_node **result)
 {
 	struct zcoll_node *node = calloc(1, sizeof(*node));
 	int err;
 
 	if (!node)
 		return zcoll_no_memory();
-	node->rank = rank;
-	node->size = size;
 	node->settings = *settings;
-	node->lane =
-		max_size(round_down(STAGE_BYTES / size, MIN_LANE), MIN_LANE);
-	node->stage_bytes = node->lane * (size + 1);
 	snprintf(node->name, sizeof(node->name), "%s", name ? name : "");
 	pthread_mutex_init(&node->fail_lock, NULL);
+
+	pthread_mutex_lock(&nodes_lock);
+	reap();
+	err = pick_kernels(node) ?: create_block(node);
+	nr_alive += !err;
+	pthread_mutex_unlock(&nodes_lock);
+	if (err)
+		free_node(node);
+	else
+		*result = node;
+	return err;
+}
+
+int zcoll_node_seat(struct zcoll_node *node, int rank, int size)
+{
 	node->blocks = calloc(size, sizeof(void *));
 	node->data = calloc(size, sizeof(*node->data));
 	node->scales = calloc(size, sizeof(*node->scales));
 	node->members = calloc(size, sizeof(*node->members));
-	if (node->blocks && node->data && node->scales && node->members)
-		err = pick_kernels(node);
-	else
-		err = zcoll_no_memory();
-
-	pthread_mutex_lock(&nodes_lock);
-	reap();
-	if (!err)
-		err = create_block(node, card);
-	nr_alive += !err;
-	pthread_mutex_unlock(&nodes_lock);
-	if (err) {
-		free_node(node);
-		return err;
-	}
-	err = zcoll_node_add_member(node, rank, card, -1);
-	if (err)
-		zcoll_node_destroy(node);
-	else
-		*result = node;
-	return err;
+	if (!node->blocks || !node->data || !node->scales || !node->members)
+		return zcoll_no_memory();
+	node->rank = rank;
+	node->size = size;
+	node->lane =
+		max_size(round_down(STAGE_BYTES / size, MIN_LANE), MIN_LANE);
+	return zcoll_node_add_member(node, rank, &node->card, -1);
 }
 
 int zcoll_node_add_member(struct zcoll_node *node, int rank,

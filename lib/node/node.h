@@ -11,6 +11,8 @@
 #include "node/block.h"
 
 #define ZCOLL_NAME_SIZE 64
+/* Shared out among the ranks; small enough to stay in the cache. */
+#define ZCOLL_BOUNCE_BYTES (512 * KIB)
 
 /**
  * struct zcoll_member - another rank, or this one
@@ -51,6 +53,11 @@ struct zcoll_member {
  * @settings: ours
  * @kernels: arithmetic
  * @domain: NULL unless path pin is usable
+ * @idle: the caller's callback, or NULL
+ * @idle_arg: for it
+ * @card: leads to @mine
+ * @annex: what else of ours peers may read, or NULL
+ * @release: frees that along with the block, or lets it go with the arena
  * @fail_lock: makes one failure the first
  * @link: in the list of nodes whose block outlives them
  * @name: for messages; may be empty
@@ -80,7 +87,12 @@ struct zcoll_node {
 	struct zcoll_settings settings;
 	const struct zcoll_kernels *kernels;
 	struct zcoll_domain *domain;
+	zcoll_idle_fn idle;
+	void *idle_arg;
 
+	struct zcoll_card card;
+	void *annex;
+	void (*release)(void *annex, bool with_arena);
 	pthread_mutex_t fail_lock;
 	struct list link;
 	char name[ZCOLL_NAME_SIZE];
@@ -97,12 +109,20 @@ static inline size_t zcoll_stage_offset(const struct zcoll_node *node,
 	return ZCOLL_ANSWER_BYTES + (step & 1) * node->stage_bytes;
 }
 
+static inline struct zcoll_bell *zcoll_node_bell(const struct zcoll_node *node,
+						 int rank)
+{
+	return &node->members[rank].peer->arena->head->bell;
+}
+
 /* node.c */
 
-/* Makes our control block, and the card that leads to it. */
-int zcoll_node_create(int rank, int size, const struct zcoll_settings *settings,
-		      const char *name, struct zcoll_node **node,
-		      struct zcoll_card *card);
+/* Makes our control block and its card, for a node of any size. */
+int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
+		      struct zcoll_node **node);
+
+/* Gives it its size, and adds ourselves as @rank. */
+int zcoll_node_seat(struct zcoll_node *node, int rank, int size);
 
 /* Finds a rank's block. @fd is as for zcoll_peer_get(). */
 int zcoll_node_add_member(struct zcoll_node *node, int rank,
@@ -121,23 +141,66 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_node **node);
 
+/* A rank of a node that is made from another, where it is @old_rank. */
+struct zcoll_seat {
+	int old_rank;
+	struct zcoll_card card;
+};
+
+/* Collective among @seats, which include ours: starts @node with no meeting. */
+int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
+		      const struct zcoll_seat *seats, int size);
+
+/* warm.c */
+
+/* Touches and allocates what our side of a first call would. */
+int zcoll_node_prepare(struct zcoll_node *node);
+
+/* Once all ranks have prepared, the same for reading theirs. */
+void zcoll_node_connect(struct zcoll_node *node);
+
+/* shrink.c */
+
+int zcoll_node_shrink(struct zcoll_node *old,
+		      const struct zcoll_settings *settings, const char *name,
+		      struct zcoll_node **node);
+
 /* failure.c */
+
+/* Names an operation in a message. @sequence may be 0, and @label NULL. */
+struct zcoll_caption {
+	const char *operation;
+	uint64_t sequence;
+	const char *label;
+};
 
 /* Fails the node unless it has failed already. Returns zcoll_node_error(). */
 int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
 	PRINTF(3, 4);
 
-/* The same, with the running call named at the start of the message. */
+/* The same, with an operation named at the start of the message. */
+int zcoll_node_fail_in(struct zcoll_node *node,
+		       const struct zcoll_caption *caption, int err,
+		       const char *fmt, ...) PRINTF(4, 5);
+
+/* The same, for the running collective. */
 int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 	PRINTF(3, 4);
 
 /* How the node failed, with this thread's message set; or 0. */
 int zcoll_node_error(const struct zcoll_node *node);
 
+/* A rank that has failed, perhaps this one; else -1. */
+int zcoll_node_find_failure(const struct zcoll_node *node);
+
 /* A rank that has failed or left, or if @probe died; else -1. */
 int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe);
 
 /* Fails the node because of what has happened to @rank. */
+int zcoll_node_blame_in(struct zcoll_node *node,
+			const struct zcoll_caption *caption, int rank);
+
+/* The same, for the running collective. */
 int zcoll_node_blame(struct zcoll_node *node, int rank);
 
 /* Whether @rank has destroyed its communicator. */

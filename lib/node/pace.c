@@ -20,10 +20,10 @@
 
 static __thread uint64_t shun_yield_until;
 
-void zcoll_pace_begin(struct zcoll_pace *pace, bool crowded, bool rationed)
+void zcoll_pace_begin(struct zcoll_pace *pace, uint64_t now, bool crowded,
+		      bool rationed)
 {
-	pace->now = now_ns();
-	pace->start = pace->now;
+	pace->now = now;
 	pace->spin_until = pace->now + (crowded ? 0 : SPIN_NS);
 	pace->yield_until =
 		pace->now + (rationed ? RATIONED_YIELD_NS : YIELD_NS);

@@ -4,9 +4,6 @@
 #include "node/plea.h"
 #include "node/pull.h"
 
-/* Shared out among the ranks; small enough to stay in the cache. */
-#define BOUNCE_BYTES (512 * KIB)
-
 static const char *staged_by(const struct zcoll_node *node, int rank,
 			     const struct zcoll_pull *pull)
 {
@@ -88,7 +85,7 @@ static bool find_inputs(struct zcoll_node *node, struct zcoll_pull *run)
 
 static size_t bounce_lane(const struct zcoll_node *node)
 {
-	return round_down(BOUNCE_BYTES / node->size, CACHE_LINE);
+	return round_down(ZCOLL_BOUNCE_BYTES / node->size, CACHE_LINE);
 }
 
 static int bounce_input(struct zcoll_node *node, int rank,
@@ -97,7 +94,7 @@ static int bounce_input(struct zcoll_node *node, int rank,
 	struct zcoll_buf lane;
 
 	if (!node->bounce)
-		node->bounce = aligned_alloc(CACHE_LINE, BOUNCE_BYTES);
+		node->bounce = aligned_alloc(CACHE_LINE, ZCOLL_BOUNCE_BYTES);
 	if (!node->bounce)
 		return zcoll_node_fail_call(
 			node, -ENOMEM, "rank %d is out of memory", node->rank);

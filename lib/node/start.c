@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Bringing a node up: the meeting, then which paths work and how to wait. */
+/* Bringing a node up, by a meeting or from another: its paths and its pace. */
 #include <stdio.h>
 
 #include "boot/cpus.h"
@@ -102,21 +102,26 @@ static int find_refuser(const struct zcoll_node *node, enum zcoll_path path)
 	return -1;
 }
 
+static int open_view(struct zcoll_node *node, int rank, uint64_t status_offset)
+{
+	struct zcoll_member *member = &node->members[rank];
+	int err = zcoll_view_get(node->domain, status_offset, &member->view);
+
+	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+		member->sources[side].view = member->view;
+	return err;
+}
+
 static void open_views(struct zcoll_node *node)
 {
 	if (!node->domain || find_refuser(node, ZCOLL_PATH_PIN) >= 0)
 		return;
 	for_each_peer(rank, node) {
-		struct zcoll_member *member = &node->members[rank];
-
-		if (zcoll_view_get(node->domain,
-				   node->blocks[rank]->profile.status_offset,
-				   &member->view)) {
+		if (open_view(node, rank,
+			      node->blocks[rank]->profile.status_offset)) {
 			refuse(node, ZCOLL_PATH_PIN);
 			return;
 		}
-		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-			member->sources[side].view = member->view;
 	}
 }
 
@@ -147,8 +152,8 @@ static int check_listed_paths(const struct zcoll_node *node)
 	return 0;
 }
 
-/* From the profiles alone, so that all ranks get the same lane. */
-static void size_up(struct zcoll_node *node)
+/* From the profiles alone, so that all ranks get the same answer. */
+static void count_cpus(struct zcoll_node *node)
 {
 	cpu_set_t cpus;
 
@@ -161,30 +166,44 @@ static void size_up(struct zcoll_node *node)
 		node->rationed |= profile->quota < (unsigned int)node->size;
 	}
 	node->crowded = node->rationed || CPU_COUNT(&cpus) < node->size;
+}
+
+/* Makes the node ready for its first round. */
+static void settle(struct zcoll_node *node)
+{
+	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
+	node->step = (node->members[0].tag >> 34) + 1;
 	node->spins = node->crowded ? 0 : FAST_SPINS;
 	/* Where a round costs a context switch, fewer rounds are worth more. */
 	if (!node->crowded)
 		node->lane = min_size(node->lane, LANE_BYTES);
+	node->stage_bytes = node->lane * (node->size + 1);
 	node->stream_min = zcoll_cpus_cache_bytes() / 2 / node->size;
 }
 
+/* Also checks that all ranks have the same members in mind. */
 static int synchronize(struct zcoll_node *node)
 {
-	const struct zcoll_call call = {
+	struct zcoll_call call = {
 		.signature.opcode = ZCOLL_OP_INIT,
-		.timeout_ns = node->settings.timeout_ns,
+		.terms.timeout_ns = node->settings.timeout_ns,
 	};
+	int err;
 
-	return zcoll_node_run_small(node, &call);
+	for (int rank = 0; rank < node->size; rank++)
+		call.signature.count =
+			hash_mix(call.signature.count, node->members[rank].tag);
+	err = zcoll_node_run_small(node, &call);
+	node->call = NULL;
+	return err;
 }
 
 static int negotiate(struct zcoll_node *node)
 {
 	int err;
 
-	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
-	node->step = (node->members[0].tag >> 34) + 1;
-	size_up(node);
+	count_cpus(node);
+	settle(node);
 	try_cma(node);
 	err = synchronize(node);
 	if (err)
@@ -194,7 +213,6 @@ static int negotiate(struct zcoll_node *node)
 	if (err)
 		return err;
 
-	node->call = NULL;
 	node->paths = allowed_paths(node->settings.paths);
 	if (find_refuser(node, ZCOLL_PATH_PIN) >= 0 || !node->domain)
 		node->paths &= ~BIT(ZCOLL_PATH_PIN);
@@ -202,15 +220,15 @@ static int negotiate(struct zcoll_node *node)
 }
 
 static int meet(struct zcoll_node *node, struct zcoll_meeting *meeting,
-		const struct zcoll_identity *identity,
-		const struct zcoll_card *card)
+		const struct zcoll_identity *identity)
 {
 	int arena_fd = node->members[node->rank].peer->arena->fd;
 	uint64_t deadline = time_add(now_ns(), node->settings.timeout_ns);
 	const struct zcoll_domain *domain;
 	int err;
 
-	err = zcoll_meet_gather(meeting, identity, deadline, card, arena_fd);
+	err = zcoll_meet_gather(meeting, identity, deadline, &node->card,
+				arena_fd);
 	if (err)
 		return err;
 	for_each_peer(rank, node) {
@@ -233,15 +251,17 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 {
 	struct zcoll_meeting meeting;
 	struct zcoll_node *node;
-	struct zcoll_card card;
-	int err;
+	int err = zcoll_node_create(settings, name, &node);
 
-	err = zcoll_node_create(identity->rank, identity->size, settings, name,
-				&node, &card);
 	if (err)
 		return err;
-	err = meet(node, &meeting, identity, &card);
-	zcoll_meet_close(&meeting, err);
+	zcoll_cpus_allowed(&node->mine->profile.cpus);
+	node->mine->profile.quota = zcoll_cpus_quota();
+	err = zcoll_node_seat(node, identity->rank, identity->size);
+	if (!err) {
+		err = meet(node, &meeting, identity);
+		zcoll_meet_close(&meeting, err);
+	}
 	if (err)
 		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
 	else
@@ -251,4 +271,42 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	else
 		*result = node;
 	return err;
+}
+
+static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
+		   const struct zcoll_seat *seats)
+{
+	node->paths = old->paths;
+	node->crowded = old->crowded;
+	node->rationed = old->rationed;
+	node->mine->state.refused = load_relaxed(&old->mine->state.refused);
+	if (old->domain)
+		node->domain = zcoll_domain_get(old->domain);
+	for_each_peer(rank, node) {
+		const struct zcoll_view *view =
+			old->members[seats[rank].old_rank].view;
+		int err = zcoll_node_add_member(node, rank, &seats[rank].card,
+						-1);
+
+		if (!err && view)
+			err = open_view(node, rank, view->status_offset);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
+		      const struct zcoll_seat *seats, int size)
+{
+	int rank = 0, err;
+
+	while (seats[rank].old_rank != old->rank)
+		rank++;
+	err = zcoll_node_seat(node, rank, size) ?: inherit(node, old, seats);
+	if (err)
+		return zcoll_node_fail(node, err, "init: rank %d: %s", rank,
+				       zcoll_last_error());
+	settle(node);
+	return synchronize(node);
 }

@@ -1,35 +1,24 @@
 // SPDX-License-Identifier: MIT
-/* The one place where a rank waits, and so where it notices trouble. */
-#include "node/pace.h"
+/* A collective's wait for its peers, which is where it notices trouble. */
 #include "node/plea.h"
 #include "node/round.h"
+#include "node/waiter.h"
 
-/* How often a waiting rank asks the kernel whether its peers are alive. */
-#define PROBE_NS (100 * NSEC_PER_MSEC)
 #define MAX_NAMED 8
-#define STILL_WAITING 1
 
 /* Ranks below @next are ready. */
 struct wait {
-	struct zcoll_node *node;
+	struct zcoll_waiter waiter;
 	zcoll_ready_fn ready;
 	int next;
-	struct zcoll_pace pace;
-	uint64_t deadline;
-	uint64_t next_probe;
 };
-
-static struct zcoll_bell *bell_of(const struct zcoll_node *node, int rank)
-{
-	return &node->members[rank].peer->arena->head->bell;
-}
 
 static void ring_if_asleep(const struct zcoll_node *node, int rank)
 {
 	const struct zcoll_block *block = node->blocks[rank];
 
 	if (block && load_relaxed(&block->state.sleepers))
-		zcoll_bell_ring(bell_of(node, rank));
+		zcoll_bell_ring(zcoll_node_bell(node, rank));
 }
 
 void zcoll_node_wake(const struct zcoll_node *node, int rank)
@@ -47,7 +36,7 @@ void zcoll_node_wake_all(const struct zcoll_node *node)
 
 static bool all_ready(struct wait *wait)
 {
-	const struct zcoll_node *node = wait->node;
+	const struct zcoll_node *node = wait->waiter.node;
 
 	while (wait->next < node->size &&
 	       (wait->next == node->rank || wait->ready(node, wait->next)))
@@ -57,7 +46,7 @@ static bool all_ready(struct wait *wait)
 
 static int time_out(const struct wait *wait)
 {
-	struct zcoll_node *node = wait->node;
+	struct zcoll_node *node = wait->waiter.node;
 	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
 	int late = 0;
 
@@ -73,62 +62,33 @@ static int time_out(const struct wait *wait)
 	return zcoll_node_fail_call(
 		node, -ETIMEDOUT,
 		"timed out waiting for %s: rank %d gave up after %g s", text,
-		node->rank, (double)node->call->timeout_ns / NSEC_PER_SEC);
+		node->rank,
+		(double)node->call->terms.timeout_ns / NSEC_PER_SEC);
 }
 
-static int look(struct wait *wait)
+static int look(struct zcoll_waiter *waiter)
 {
-	bool overdue = wait->pace.now >= wait->deadline;
-	bool probe = overdue || wait->pace.now >= wait->next_probe;
+	struct wait *wait = container_of(waiter, struct wait, waiter);
 	int culprit;
 
 	if (all_ready(wait))
 		return 0;
-	if (probe)
-		wait->next_probe = wait->pace.now + PROBE_NS;
-	zcoll_plea_serve(wait->node);
-	culprit = zcoll_node_find_trouble(wait->node, probe);
+	zcoll_plea_serve(waiter->node);
+	culprit = zcoll_node_find_trouble(waiter->node,
+					  zcoll_waiter_probes(waiter));
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
 	if (culprit >= 0)
-		return zcoll_node_blame(wait->node, culprit);
-	return overdue ? time_out(wait) : STILL_WAITING;
-}
-
-static int sleep_until_done(struct wait *wait)
-{
-	struct zcoll_node *node = wait->node;
-	struct zcoll_bell *bell = bell_of(node, node->rank);
-	uint32_t *sleepers = &node->mine->state.sleepers;
-	int status;
-
-	__atomic_add_fetch(sleepers, 1, __ATOMIC_RELAXED);
-	for (;;) {
-		uint32_t ticket = zcoll_bell_arm(bell);
-
-		status = look(wait);
-		if (status != STILL_WAITING)
-			break;
-		zcoll_bell_sleep(bell, ticket,
-				 min_size(wait->deadline, wait->next_probe) -
-					 wait->pace.now);
-		wait->pace.now = now_ns();
-	}
-	__atomic_sub_fetch(sleepers, 1, __ATOMIC_RELAXED);
-	return status;
+		return zcoll_node_blame(waiter->node, culprit);
+	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
 }
 
 int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready)
 {
-	struct wait wait = { .node = node, .ready = ready };
-	int status;
+	struct wait wait = { .ready = ready };
 
-	zcoll_pace_begin(&wait.pace, node->crowded, node->rationed);
-	wait.deadline = time_add(wait.pace.start, node->call->timeout_ns);
-	wait.next_probe = wait.pace.start + PROBE_NS;
-	while ((status = look(&wait)) == STILL_WAITING)
-		if (!zcoll_pace_step(&wait.pace))
-			return sleep_until_done(&wait);
-	return status;
+	zcoll_waiter_init(&wait.waiter, node, look,
+			  node->call->terms.timeout_ns);
+	return zcoll_waiter_run(&wait.waiter);
 }
