@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
+#include <inttypes.h>
+
 #include "api/check.h"
 
 /* Every structure has its size and at least one field. */
 #define MIN_STRUCT (2 * sizeof(uint64_t))
 #define MAX_STRUCT (4 * KIB)
+#define MAX_META 256
 
 static int check_size(const char *op, size_t size)
 {
@@ -58,4 +61,46 @@ int zcoll_copy_out(const char *op, void *theirs, const void *ours, size_t size)
 	memcpy(theirs, ours, min_size(given, size));
 	*(size_t *)theirs = given;
 	return 0;
+}
+
+static int check_meta(const char *op, const struct zcoll_opts *opts)
+{
+	if (opts->nr_meta > MAX_META)
+		return zcoll_error(-EINVAL,
+				   "%s: %zu entries of meta are more than %d",
+				   op, opts->nr_meta, MAX_META);
+	for (size_t i = 0; i < opts->nr_meta; i++)
+		if (!opts->meta || !opts->meta[i].key || !opts->meta[i].value)
+			return zcoll_error(
+				-EINVAL,
+				"%s: entry %zu of meta lacks a key or a value",
+				op, i);
+	return 0;
+}
+
+int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
+		    const struct zcoll_opts *user, struct zcoll_opts *opts,
+		    struct zcoll_terms *terms)
+{
+	int err = zcoll_copy_in(op, opts, sizeof(*opts), user);
+
+	if (err)
+		return err;
+	if (opts->request)
+		*opts->request = NULL;
+	if (opts->flags & ~ZCOLL_PERSISTENT)
+		return zcoll_error(-EINVAL, "%s: unknown flags %#" PRIx64, op,
+				   opts->flags & ~ZCOLL_PERSISTENT);
+	if ((opts->flags & ZCOLL_PERSISTENT) && !opts->request)
+		return zcoll_error(-EINVAL,
+				   "%s: ZCOLL_PERSISTENT needs a request", op);
+	*terms = (struct zcoll_terms){
+		.timeout_ns = opts->timeout_ms ?
+				      ms_to_ns(opts->timeout_ms) :
+				      comm->node->settings.timeout_ns,
+		.label = opts->label,
+		.meta = opts->nr_meta ? opts->meta : NULL,
+		.nr_meta = opts->nr_meta,
+	};
+	return check_meta(op, opts);
 }

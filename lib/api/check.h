@@ -5,6 +5,9 @@
 
 #include "comm/comm.h"
 
+/* More than any address space, and little enough that no size overflows. */
+#define ZCOLL_MAX_BUFFER_BYTES (SIZE_MAX >> 8)
+
 static inline int zcoll_check_comm(const char *op,
 				   const struct zcoll_comm *comm)
 {
@@ -13,10 +16,53 @@ static inline int zcoll_check_comm(const char *op,
 	if (unlikely(!comm->node))
 		return zcoll_error(
 			-EINVAL,
-			"%s: the communicator belongs to the process that this one was forked from",
+			"%s: the communicator is destroyed, or belongs to the process that this one was forked from",
 			op);
 	return 0;
 }
+
+static inline int zcoll_check_type(const char *op, enum zcoll_type type)
+{
+	if (unlikely((unsigned int)type >= ZCOLL_NR_TYPES))
+		return zcoll_error(-EINVAL, "%s: %d is not a type", op, type);
+	return 0;
+}
+
+static inline int zcoll_check_pointer(const char *op, const char *what,
+				      const void *ptr)
+{
+	return ptr ? 0 : zcoll_error(-EINVAL, "%s: %s is NULL", op, what);
+}
+
+/* @count elements of a valid @type at @ptr. @which is "input", say. */
+static inline int zcoll_check_buffer(const char *op, const char *which,
+				     const void *ptr, size_t count,
+				     enum zcoll_type type)
+{
+	size_t align = (size_t)1 << zcoll_type_shift(type);
+
+	if (unlikely(count > ZCOLL_MAX_BUFFER_BYTES >> zcoll_type_shift(type)))
+		return zcoll_error(
+			-EINVAL, "%s: count %zu is more than any buffer holds",
+			op, count);
+	if (unlikely(count && !ptr))
+		return zcoll_error(-EINVAL, "%s: the %s buffer is NULL", op,
+				   which);
+	if (unlikely(count && ((uintptr_t)ptr & (align - 1))))
+		return zcoll_error(
+			-EINVAL,
+			"%s: the %s buffer %p is misaligned: %s needs a multiple of %zu",
+			op, which, ptr, zcoll_type_name(type), align);
+	return 0;
+}
+
+/*
+ * Makes our own copy of the caller's options, which may be NULL, checks what
+ * all operations have in common, and fills in @terms from them.
+ */
+int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
+		    const struct zcoll_opts *user, struct zcoll_opts *opts,
+		    struct zcoll_terms *terms);
 
 /*
  * Copies a caller's size-prefixed structure, which may be NULL, older or newer,

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: the collectives. */
 #include "api/check.h"
-#include "node/small.h"
-
-/* More than any address space, and little enough that no size overflows. */
-#define MAX_BUFFER_BYTES (SIZE_MAX >> (sizeof(size_t) == 8 ? 8 : 1))
+#include "comm/collective.h"
 
 struct args {
 	enum zcoll_opcode opcode;
@@ -22,25 +19,24 @@ static const char *name_of(const struct zcoll_call *call)
 	return zcoll_operations[call->signature.opcode].name;
 }
 
-static int take_opts(struct zcoll_call *call, const struct zcoll_opts *user)
+static int run_with_opts(struct zcoll_comm *comm, struct zcoll_call *call,
+			 const struct zcoll_opts *user)
 {
 	struct zcoll_opts opts;
-	int err = zcoll_copy_in(name_of(call), &opts, sizeof(opts), user);
+	int err =
+		zcoll_take_opts(name_of(call), comm, user, &opts, &call->terms);
 
 	if (err)
 		return err;
-	if (opts.timeout_ms)
-		call->timeout_ns = ms_to_ns(opts.timeout_ms);
-	call->label = opts.label;
 	if (call->signature.reduction != ZCOLL_PREMUL_SUM)
-		return 0;
+		return zcoll_comm_submit(comm, call, &opts);
 	if (!opts.scale)
 		return zcoll_error(
 			-EINVAL, "%s: premul_sum needs a scale in the options",
 			name_of(call));
 	memcpy(&call->scale, opts.scale,
 	       zcoll_scale_size(call->signature.type));
-	return 0;
+	return zcoll_comm_submit(comm, call, &opts);
 }
 
 static ALWAYS_INLINE int check_values(const struct zcoll_comm *comm,
@@ -64,7 +60,7 @@ static ALWAYS_INLINE int check_values(const struct zcoll_comm *comm,
 				   "%s: root %d is not a rank from 0 to %d", op,
 				   args->root, comm->size - 1);
 	if (unlikely(__builtin_mul_overflow(args->count, blocks, &elements) ||
-		     elements > MAX_BUFFER_BYTES >>
+		     elements > ZCOLL_MAX_BUFFER_BYTES >>
 			     zcoll_type_shift(args->type)))
 		return zcoll_error(
 			-EINVAL, "%s: count %zu is more than any buffer holds",
@@ -162,18 +158,14 @@ static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 
 	if (unlikely(err))
 		return err;
-	call.timeout_ns = comm->node->settings.timeout_ns;
-	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM) {
-		err = take_opts(&call, args->opts);
-		if (err)
-			return err;
-	}
-	err = zcoll_node_run(comm->node, &call);
-	/* Only now have the others finished with the first block. */
-	if (args->opcode == ZCOLL_OP_REDUCE_SCATTER && !err &&
+	/* Until the call is over, the others need the first block. */
+	if (args->opcode == ZCOLL_OP_REDUCE_SCATTER &&
 	    call.out.ptr != args->out)
-		memcpy(args->out, call.out.ptr, call.block);
-	return err;
+		call.final = zcoll_flat(args->out, call.block);
+	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM)
+		return run_with_opts(comm, &call, args->opts);
+	call.terms.timeout_ns = comm->node->settings.timeout_ns;
+	return zcoll_comm_collective(comm, &call, NULL);
 }
 
 int zcoll_barrier(struct zcoll_comm *comm, const struct zcoll_opts *opts)

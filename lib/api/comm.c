@@ -1,46 +1,249 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: making, asking and ending communicators. */
 #include "api/check.h"
+#include "boot/id.h"
+#include "comm/program.h"
+#include "comm/schedule.h"
+
+static int clear_result(const char *op, struct zcoll_comm **result)
+{
+	if (result)
+		*result = NULL;
+	return zcoll_check_pointer(op, "the result pointer", result);
+}
+
+static int take_settings(const struct zcoll_init_opts *opts,
+			 struct zcoll_settings *settings)
+{
+	int err = zcoll_settings_read(settings);
+
+	if (!err && opts->paths)
+		err = zcoll_parse_paths("paths", opts->paths, &settings->paths);
+	if (!err && *settings->algorithm)
+		err = zcoll_program_check_algorithm("ZCOLL_ALGORITHM",
+						    settings->algorithm);
+	if (opts->timeout_ms)
+		settings->timeout_ns = ms_to_ns(opts->timeout_ms);
+	return err;
+}
+
+static int find_identity(const struct zcoll_init_opts *opts,
+			 struct zcoll_identity *identity)
+{
+	if (opts->id || opts->allgather)
+		return zcoll_identity_from_opts(opts, identity);
+	if (opts->rank || opts->nr_ranks)
+		return zcoll_error(
+			-EINVAL,
+			"init: rank and nr_ranks need an id or an allgather");
+	return zcoll_identity_from_launcher(identity);
+}
 
 int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 {
 	struct zcoll_settings settings;
 	struct zcoll_identity identity;
 	struct zcoll_init_opts opts;
+	struct zcoll_node *node;
 	int err;
 
-	if (!comm)
-		return zcoll_error(-EINVAL, "init: the result pointer is NULL");
-	*comm = NULL;
-	err = zcoll_copy_in("init", &opts, sizeof(opts), user);
+	zcoll_process_init();
+	err = clear_result("init", comm);
 	if (!err)
-		err = zcoll_settings_read(&settings);
-	if (!err && opts.paths)
-		err = zcoll_parse_paths("paths", opts.paths, &settings.paths);
+		err = zcoll_copy_in("init", &opts, sizeof(opts), user);
 	if (!err)
-		err = zcoll_identity_from_launcher(&identity);
+		err = take_settings(&opts, &settings);
+	if (!err)
+		err = find_identity(&opts, &identity);
+	if (!err)
+		err = zcoll_node_start(&identity, &settings, opts.name, &node);
+	return err ?: zcoll_comm_adopt(node, comm);
+}
+
+int zcoll_id_create(struct zcoll_id *id)
+{
+	if (id)
+		zcoll_id_make(id);
+	return zcoll_check_pointer("id_create", "the result pointer", id);
+}
+
+static int derive(const char *op, struct zcoll_comm *comm,
+		  struct zcoll_recipe *recipe, struct zcoll_comm **result,
+		  const struct zcoll_init_opts *user)
+{
+	struct zcoll_init_opts opts;
+	int err = clear_result(op, result);
+
+	if (!err)
+		err = zcoll_check_comm(op, comm);
+	if (!err)
+		err = zcoll_copy_in(op, &opts, sizeof(opts), user);
 	if (err)
 		return err;
+	if (opts.paths || opts.id || opts.allgather || opts.rank ||
+	    opts.nr_ranks)
+		return zcoll_error(
+			-EINVAL,
+			"%s: the options may hold only a timeout and a name",
+			op);
+	if (recipe->color < 0 && recipe->color != ZCOLL_NO_COLOR)
+		return zcoll_error(-EINVAL, "%s: color %d is negative", op,
+				   recipe->color);
+	recipe->name = opts.name;
+	recipe->settings = comm->node->settings;
 	if (opts.timeout_ms)
-		settings.timeout_ns = ms_to_ns(opts.timeout_ms);
-	return zcoll_comm_create(&identity, &settings, opts.name, comm);
+		recipe->settings.timeout_ns = ms_to_ns(opts.timeout_ms);
+	return zcoll_comm_derive(comm, recipe, result);
+}
+
+int zcoll_dup(struct zcoll_comm *comm, struct zcoll_comm **result,
+	      const struct zcoll_init_opts *opts)
+{
+	struct zcoll_recipe recipe = { .color = 0 };
+
+	return derive("dup", comm, &recipe, result, opts);
+}
+
+int zcoll_split(struct zcoll_comm *comm, int color, int key,
+		struct zcoll_comm **result, const struct zcoll_init_opts *opts)
+{
+	struct zcoll_recipe recipe = { .color = color, .key = key };
+
+	return derive("split", comm, &recipe, result, opts);
+}
+
+int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
+		 const struct zcoll_init_opts *opts)
+{
+	struct zcoll_recipe recipe = { .shrink = true };
+
+	return derive("shrink", comm, &recipe, result, opts);
+}
+
+static int check_member(const struct zcoll_comm *first,
+			const struct zcoll_comm *member, size_t index)
+{
+	int err = zcoll_check_comm("round_robin", member);
+
+	if (err)
+		return err;
+	if (zcoll_is_group(member))
+		return zcoll_error(-EINVAL,
+				   "round_robin: member %zu is itself a group",
+				   index);
+	if (member->rank != first->rank || member->size != first->size)
+		return zcoll_error(
+			-EINVAL,
+			"round_robin: the caller is rank %d of %d in member 0, but rank %d of %d in member %zu",
+			first->rank, first->size, member->rank, member->size,
+			index);
+	for (int rank = 0; rank < first->size; rank++)
+		if (member->node->members[rank].peer !=
+		    first->node->members[rank].peer)
+			return zcoll_error(
+				-EINVAL,
+				"round_robin: rank %d is not the same process in members 0 and %zu",
+				rank, index);
+	return 0;
+}
+
+int zcoll_round_robin(struct zcoll_comm *const *members, size_t nr,
+		      struct zcoll_comm **result)
+{
+	int err = clear_result("round_robin", result);
+
+	if (!err && (!members || !nr))
+		return zcoll_error(-EINVAL,
+				   "round_robin: there are no members");
+	for (size_t i = 0; !err && i < nr; i++)
+		err = check_member(members[0], members[i], i);
+	return err ?: zcoll_comm_group(members, nr, result);
+}
+
+static int take_blocking_opts(const char *op, const struct zcoll_comm *comm,
+			      const struct zcoll_opts *user,
+			      struct zcoll_terms *terms)
+{
+	struct zcoll_opts opts;
+	int err = zcoll_check_comm(op, comm) ?:
+			  zcoll_take_opts(op, comm, user, &opts, terms);
+
+	if (!err && !zcoll_opts_block(&opts))
+		return zcoll_error(-EINVAL, "%s: this call can only block", op);
+	return err;
+}
+
+int zcoll_warm_up(struct zcoll_comm *comm, const struct zcoll_opts *opts)
+{
+	struct zcoll_terms terms;
+
+	return take_blocking_opts("warm_up", comm, opts, &terms) ?:
+		       zcoll_comm_warm_up(comm, &terms);
+}
+
+int zcoll_shutdown(struct zcoll_comm *comm, const struct zcoll_opts *opts)
+{
+	struct zcoll_terms terms;
+
+	return take_blocking_opts("shutdown", comm, opts, &terms) ?:
+		       zcoll_comm_shutdown(comm, &terms);
 }
 
 int zcoll_destroy(struct zcoll_comm *comm)
 {
-	if (comm)
+	int err = zcoll_schedule_may_wait("destroy");
+
+	if (comm && !err)
 		zcoll_comm_destroy(comm);
-	return 0;
+	return err;
 }
 
 int zcoll_abort(struct zcoll_comm *comm)
 {
 	int err = zcoll_check_comm("abort", comm);
 
-	if (!err)
-		zcoll_node_fail(comm->node, -ECANCELED,
+	if (err)
+		return err;
+	for_each_member(member, comm)
+		zcoll_node_fail(member->node, -ECANCELED,
 				"rank %d aborted the communicator", comm->rank);
-	return err;
+	return 0;
+}
+
+int zcoll_async_error(struct zcoll_comm *comm)
+{
+	return zcoll_check_comm("async_error", comm) ?:
+		       zcoll_comm_async_error(comm);
+}
+
+int zcoll_set_idle(struct zcoll_comm *comm, zcoll_idle_fn idle, void *arg)
+{
+	int err = zcoll_check_comm("set_idle", comm);
+
+	if (err)
+		return err;
+	for_each_member(member, comm)
+	{
+		member->node->idle = idle;
+		member->node->idle_arg = arg;
+	}
+	return 0;
+}
+
+int zcoll_set_observer(struct zcoll_comm *comm, zcoll_observer_fn observer,
+		       void *arg)
+{
+	int err = zcoll_check_comm("set_observer", comm);
+
+	if (err)
+		return err;
+	for_each_member(member, comm)
+	{
+		member->observer = observer;
+		member->observer_arg = arg;
+		zcoll_comm_review(member);
+	}
+	return 0;
 }
 
 int zcoll_rank(const struct zcoll_comm *comm)
@@ -60,7 +263,6 @@ int zcoll_get_stats(const struct zcoll_comm *comm, struct zcoll_stats *user)
 
 	if (err)
 		return err;
-	stats.calls = comm->node->calls;
-	memcpy(stats.bytes, comm->node->bytes, sizeof(stats.bytes));
+	for_each_member(member, comm) zcoll_comm_count(member, &stats);
 	return zcoll_copy_out("get_stats", user, &stats, sizeof(stats));
 }

@@ -49,7 +49,7 @@ int zcoll_register(struct zcoll_comm *comm, const void *ptr, size_t bytes)
 		return zcoll_error(-EINVAL,
 				   "register: %zu bytes is no buffer's size",
 				   bytes);
-	return zcoll_comm_register(comm, ptr, bytes);
+	return zcoll_comm_register(comm, NULL, ptr, bytes);
 }
 
 int zcoll_deregister(struct zcoll_comm *comm, const void *ptr)

@@ -2,102 +2,184 @@
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "comm/schedule.h"
 
-/* @hold is in use if @held. */
-struct registration {
-	const void *ptr;
-	bool held;
-	struct zcoll_hold hold;
-	struct list link;
-};
-
-int zcoll_comm_create(const struct zcoll_identity *identity,
-		      const struct zcoll_settings *settings, const char *name,
-		      struct zcoll_comm **result)
+static struct zcoll_comm *new_comm(struct zcoll_node *node)
 {
 	struct zcoll_comm *comm = calloc(1, sizeof(*comm));
-	int err;
 
 	if (!comm)
-		return zcoll_no_memory();
-	zcoll_process_init();
-	err = zcoll_node_start(identity, settings, name, &comm->node);
-	if (err) {
-		free(comm);
-		return err;
-	}
-	comm->rank = identity->rank;
-	comm->size = identity->size;
+		return NULL;
+	comm->node = node;
+	comm->rank = node->rank;
+	comm->size = node->size;
+	comm->self = comm;
+	comm->members = &comm->self;
+	comm->nr_members = 1;
+	comm->handles = 1;
+	comm->refs = 1;
+	list_init(&comm->queue);
 	pthread_mutex_init(&comm->lock, NULL);
 	list_init(&comm->registrations);
+	return comm;
+}
+
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_comm **result)
+{
+	struct zcoll_comm *comm = new_comm(node);
+
+	if (!comm) {
+		zcoll_node_destroy(node);
+		return zcoll_no_memory();
+	}
+	zcoll_comm_review(comm);
 	zcoll_process_add(comm);
 	*result = comm;
 	return 0;
 }
 
-static void drop_registration(const struct zcoll_comm *comm,
-			      struct registration *registration)
+int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
+		     struct zcoll_comm **result)
 {
-	if (registration->held && comm->node)
-		zcoll_hold_remove(comm->node->domain, &registration->hold);
-	free(registration);
+	struct zcoll_comm **copy = calloc(nr, sizeof(void *));
+	struct zcoll_comm *group = copy ? new_comm(members[0]->node) : NULL;
+
+	if (!group) {
+		free(copy);
+		return zcoll_no_memory();
+	}
+	group->members = memcpy(copy, members, nr * sizeof(void *));
+	group->nr_members = nr;
+	for_each_member(member, group)
+		__atomic_add_fetch(&member->handles, 1, __ATOMIC_RELAXED);
+	zcoll_process_add(group);
+	*result = group;
+	return 0;
+}
+
+struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm)
+{
+	__atomic_add_fetch(&comm->refs, 1, __ATOMIC_RELAXED);
+	return comm;
+}
+
+void zcoll_comm_put(struct zcoll_comm *comm)
+{
+	if (__atomic_sub_fetch(&comm->refs, 1, __ATOMIC_ACQ_REL))
+		return;
+	if (zcoll_is_group(comm))
+		free(comm->members);
+	free(comm);
+}
+
+static void tear_down(struct zcoll_comm *comm)
+{
+	struct zcoll_node *node = comm->node;
+
+	if (zcoll_schedule_busy(comm))
+		zcoll_node_fail(
+			node, -ECANCELED,
+			"rank %d destroyed the communicator with operations unfinished",
+			comm->rank);
+	zcoll_schedule_evict(comm);
+	zcoll_comm_deregister_all(comm);
+	zcoll_process_remove(comm);
+	if (comm->mailbox)
+		zcoll_mailbox_close(comm->mailbox);
+	comm->node = NULL;
+	zcoll_node_destroy(node);
+}
+
+static void drop_handle(struct zcoll_comm *comm)
+{
+	if (__atomic_sub_fetch(&comm->handles, 1, __ATOMIC_ACQ_REL))
+		return;
+	if (comm->node)
+		tear_down(comm);
+	zcoll_comm_put(comm);
 }
 
 void zcoll_comm_destroy(struct zcoll_comm *comm)
 {
-	struct registration *registration, *next;
-
-	list_for_each_safe(registration, next, &comm->registrations, link)
-		drop_registration(comm, registration);
-	if (comm->node) {
-		zcoll_process_remove(comm);
-		zcoll_node_destroy(comm->node);
+	if (!zcoll_is_group(comm)) {
+		drop_handle(comm);
+		return;
 	}
-	free(comm);
+	if (comm->node)
+		zcoll_process_remove(comm);
+	for_each_member(member, comm) drop_handle(member);
+	comm->node = NULL;
+	zcoll_comm_put(comm);
 }
 
-static bool needs_pin(const struct zcoll_node *node, const void *ptr,
-		      size_t len)
+void zcoll_comm_review(struct zcoll_comm *comm)
 {
-	uint64_t address;
-
-	if ((node->paths & BIT(ZCOLL_PATH_MAP)) &&
-	    zcoll_arena_find(ptr, len, &address))
-		return false;
-	return len && (node->paths & BIT(ZCOLL_PATH_PIN));
+	comm->plain = !zcoll_is_group(comm) && !comm->shut && !comm->observer &&
+		      !*comm->node->settings.algorithm;
 }
 
-int zcoll_comm_register(struct zcoll_comm *comm, const void *ptr, size_t len)
+int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 {
-	struct registration *registration = calloc(1, sizeof(*registration));
+	for_each_member(member, comm)
+	{
+		int err = zcoll_node_error(member->node);
 
-	if (!registration)
-		return zcoll_no_memory();
-	registration->ptr = ptr;
-	registration->held = needs_pin(comm->node, ptr, len);
-	if (registration->held)
-		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
-			       len);
-	pthread_mutex_lock(&comm->lock);
-	list_add(&comm->registrations, &registration->link);
-	pthread_mutex_unlock(&comm->lock);
+		if (err)
+			return err;
+		if (member->shut)
+			return zcoll_error(
+				-ESHUTDOWN,
+				"%s: the communicator has been shut down",
+				operation);
+	}
 	return 0;
 }
 
-int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr)
+/* A rank that has left in good order is no error until it is needed. */
+static int find_casualty(const struct zcoll_node *node)
 {
-	struct registration *registration;
+	int failed = zcoll_node_find_failure(node);
 
-	pthread_mutex_lock(&comm->lock);
-	list_for_each(registration, &comm->registrations, link)
-		if (registration->ptr == ptr)
-			break;
-	if (registration)
-		list_del(&registration->link);
-	pthread_mutex_unlock(&comm->lock);
-	if (!registration)
-		return zcoll_error(-EINVAL, "deregister: %p is not registered",
-				   ptr);
-	drop_registration(comm, registration);
+	for (int rank = 0; failed < 0 && rank < node->size; rank++)
+		if (!zcoll_peer_alive(node->members[rank].peer) &&
+		    !zcoll_node_left(node, rank))
+			return rank;
+	return failed;
+}
+
+int zcoll_comm_async_error(struct zcoll_comm *comm)
+{
+	const struct zcoll_caption caption = { .operation = "async_error" };
+
+	for_each_member(member, comm)
+	{
+		int culprit = member->shut ? -1 : find_casualty(member->node);
+
+		if (culprit >= 0)
+			return zcoll_node_blame_in(member->node, &caption,
+						   culprit);
+		if (zcoll_node_error(member->node))
+			return zcoll_node_error(member->node);
+	}
 	return 0;
+}
+
+void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)
+{
+	stats->calls += load_relaxed(&comm->node->calls) +
+			load_relaxed(&comm->messages);
+	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
+		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
+	pthread_mutex_lock(&comm->lock);
+	if (comm->mailbox)
+		zcoll_mailbox_count(comm->mailbox, stats->bytes);
+	pthread_mutex_unlock(&comm->lock);
+}
+
+void zcoll_comm_observe(const struct zcoll_comm *comm,
+			struct zcoll_observation *observation)
+{
+	observation->size = sizeof(*observation);
+	if (comm->observer)
+		comm->observer(observation, comm->observer_arg);
 }

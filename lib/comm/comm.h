@@ -3,33 +3,127 @@
 #ifndef ZCOLL_COMM_COMM_H
 #define ZCOLL_COMM_COMM_H
 
+#include "link/mailbox.h"
 #include "node/node.h"
 
 /**
- * struct zcoll_comm
- * @node: its ranks; NULL in a forked child, where it cannot be used
+ * struct zcoll_comm - a communicator, or a round-robin group of them
+ * @node: its ranks, or those of a group's first member; NULL once destroyed,
+ *        and in a forked child
  * @rank: ours
  * @size: ranks
+ * @turns: collectives that run or are queued; see schedule.c
+ * @plain: a blocking collective needs nothing but the node
+ * @shut: zcoll_shutdown() has been called
+ * @members: of a group; any other communicator is its own only member
+ * @nr_members: how many
+ * @rotation: collectives that a group has handed out
+ * @self: stands in for the array of one member
+ * @handles: the caller's and those of groups; the last one destroys
+ * @refs: keep this structure: one for all @handles, and one for each request
  * @link: in the process's list
- * @lock: guards @registrations
- * @registrations: what zcoll_register() was given
+ * @observer: the caller's, or NULL
+ * @observer_arg: for it
+ * @messages: point-to-point operations begun
+ * @polled_at: the pass of the progress thread that last polled @mailbox
+ * @queue: runs that have a turn or wait for one; under the schedule's lock
+ * @active: runs that have not ended; likewise
+ * @lock: guards what follows, and calls on the mailbox; never held in a wait
+ * @mailbox: made when it is first needed
+ * @registrations: explicit ones, and those of persistent requests
  */
 struct zcoll_comm {
 	struct zcoll_node *node;
 	int rank;
 	int size;
+	unsigned int turns;
+	bool plain;
+	bool shut;
+
+	struct zcoll_comm **members;
+	size_t nr_members;
+	size_t rotation;
+	struct zcoll_comm *self;
+	size_t handles;
+	size_t refs;
 	struct list link;
+	zcoll_observer_fn observer;
+	void *observer_arg;
+	uint64_t messages;
+	uint64_t polled_at;
+
+	struct list queue;
+	size_t active;
+
 	pthread_mutex_t lock;
+	struct zcoll_mailbox *mailbox;
 	struct list registrations;
 };
 
+static inline bool zcoll_is_group(const struct zcoll_comm *comm)
+{
+	return comm->members != &comm->self;
+}
+
+#define for_each_member(member, comm)                                       \
+	for (struct zcoll_comm **at_ = (comm)->members, *member;            \
+	     at_ < (comm)->members + (comm)->nr_members && (member = *at_); \
+	     at_++)
+
 /* comm.c */
-int zcoll_comm_create(const struct zcoll_identity *identity,
-		      const struct zcoll_settings *settings, const char *name,
-		      struct zcoll_comm **comm);
+
+/* Takes over @node, even on failure. */
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_comm **comm);
+int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
+		     struct zcoll_comm **comm);
 void zcoll_comm_destroy(struct zcoll_comm *comm);
-int zcoll_comm_register(struct zcoll_comm *comm, const void *ptr, size_t len);
+struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm);
+void zcoll_comm_put(struct zcoll_comm *comm);
+
+/* After a change to anything that @plain depends on. */
+void zcoll_comm_review(struct zcoll_comm *comm);
+
+/* Why no operation can start, with the message set; or 0. */
+int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation);
+
+/* Also looks for trouble on other ranks, which no call has met yet. */
+int zcoll_comm_async_error(struct zcoll_comm *comm);
+
+/* Adds to @stats; not for a group. */
+void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats);
+
+/* @observation needs no size. */
+void zcoll_comm_observe(const struct zcoll_comm *comm,
+			struct zcoll_observation *observation);
+
+/* register.c: @owner tells whose registration it is; NULL is the caller's. */
+
+int zcoll_comm_register(struct zcoll_comm *comm, const void *owner,
+			const void *ptr, size_t len);
 int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr);
+void zcoll_comm_deregister_owner(struct zcoll_comm *comm, const void *owner);
+void zcoll_comm_deregister_all(struct zcoll_comm *comm);
+
+/* derive.c: @settings and @name are for the new communicator. */
+
+struct zcoll_recipe {
+	bool shrink;
+	int color;
+	int key;
+	struct zcoll_settings settings;
+	const char *name;
+};
+
+int zcoll_comm_derive(struct zcoll_comm *comm,
+		      const struct zcoll_recipe *recipe,
+		      struct zcoll_comm **result);
+
+/* ceremony.c */
+
+int zcoll_comm_warm_up(struct zcoll_comm *comm,
+		       const struct zcoll_terms *terms);
+int zcoll_comm_shutdown(struct zcoll_comm *comm,
+			const struct zcoll_terms *terms);
 
 /* process.c */
 

@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: MIT
-/* What spans all communicators of a process: fork, and the summary line. */
+/* What spans all communicators of a process: fork, its thread, the summary. */
 #include <inttypes.h>
 
 #include "boot/socket.h"
 #include "comm/comm.h"
+#include "comm/pool.h"
+#include "comm/progress.h"
+#include "comm/schedule.h"
 
 /* @rank is that of the first communicator. */
 struct summary {
 	bool wanted;
 	int rank;
-	uint64_t calls;
-	uint64_t bytes[ZCOLL_MAX_PATHS];
+	struct zcoll_stats stats;
 };
 
 /* The outermost lock. @summary covers the communicators that have gone. */
@@ -18,11 +20,10 @@ static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list comms = LIST_INIT(comms);
 static struct summary summary;
 
-static void count(const struct zcoll_node *node)
+static void count(struct zcoll_comm *comm)
 {
-	summary.calls += node->calls;
-	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
-		summary.bytes[path] += node->bytes[path];
+	if (!zcoll_is_group(comm))
+		zcoll_comm_count(comm, &summary.stats);
 }
 
 static void print_summary(void)
@@ -31,10 +32,10 @@ static void print_summary(void)
 
 	for (int path = 0; path <= ZCOLL_PATH_PIN; path++)
 		zcoll_append(text, sizeof(text), " %s=%" PRIu64,
-			     zcoll_path_name(path), summary.bytes[path]);
+			     zcoll_path_name(path), summary.stats.bytes[path]);
 	if (summary.wanted)
 		zcoll_print("rank %d: calls=%" PRIu64 "%s", summary.rank,
-			    summary.calls, text);
+			    summary.stats.calls, text);
 	summary = (struct summary){ 0 };
 }
 
@@ -51,10 +52,13 @@ void zcoll_process_add(struct zcoll_comm *comm)
 void zcoll_process_remove(struct zcoll_comm *comm)
 {
 	pthread_mutex_lock(&process_lock);
-	count(comm->node);
+	count(comm);
 	list_del(&comm->link);
-	if (list_empty(&comms))
+	if (list_empty(&comms)) {
 		print_summary();
+		zcoll_progress_stop();
+		zcoll_pools_empty();
+	}
 	pthread_mutex_unlock(&process_lock);
 }
 
@@ -67,7 +71,7 @@ static __attribute__((destructor)) void summarize_at_exit(void)
 		return;
 	if (summary.wanted) {
 		list_for_each(comm, &comms, link)
-			count(comm->node);
+			count(comm);
 		print_summary();
 	}
 	pthread_mutex_unlock(&process_lock);
@@ -77,20 +81,26 @@ static __attribute__((destructor)) void summarize_at_exit(void)
 static void before_fork(void)
 {
 	pthread_mutex_lock(&process_lock);
+	zcoll_schedule_before_fork();
+	zcoll_progress_before_fork();
 	zcoll_node_before_fork();
 	zcoll_socket_before_fork();
 	zcoll_domain_before_fork();
 	zcoll_peer_before_fork();
 	zcoll_arena_before_fork();
+	zcoll_pools_before_fork();
 }
 
 static void after_fork(bool in_child)
 {
+	zcoll_pools_after_fork();
 	zcoll_arena_after_fork(in_child);
 	zcoll_peer_after_fork(in_child);
 	zcoll_domain_after_fork(in_child);
 	zcoll_socket_after_fork(in_child);
 	zcoll_node_after_fork(in_child);
+	zcoll_progress_after_fork(in_child);
+	zcoll_schedule_after_fork(in_child);
 	pthread_mutex_unlock(&process_lock);
 }
 

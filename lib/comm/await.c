@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+/* A caller's wait for a run. */
+#include "comm/collective.h"
+#include "comm/progress.h"
+#include "comm/schedule.h"
+
+#define LONGEST_SLEEP_NS NSEC_PER_SEC
+
+int zcoll_schedule_may_wait(const char *what)
+{
+	if (zcoll_progress_is_caller())
+		return zcoll_error(-EDEADLK,
+				   "%s cannot wait in a completion callback",
+				   what);
+	return 0;
+}
+
+static bool is_pending(const struct zcoll_run *run)
+{
+	return load_acquire(&run->result) == -EINPROGRESS;
+}
+
+/* It sleeps at once, since the progress thread may need this CPU. */
+static void sleep_on(struct zcoll_run *run, uint64_t deadline)
+{
+	for (uint64_t now = now_ns(); now < deadline; now = now_ns()) {
+		uint64_t most = zcoll_schedule_idle(run) ? ZCOLL_IDLE_NS :
+							   LONGEST_SLEEP_NS;
+		uint32_t ticket = zcoll_bell_arm(&run->bell);
+
+		if (!is_pending(run))
+			break;
+		zcoll_bell_sleep(&run->bell, ticket,
+				 min_size(most, deadline - now));
+	}
+}
+
+int zcoll_run_wait(struct zcoll_run *const *place, uint64_t timeout_ns)
+{
+	struct zcoll_run *run = zcoll_schedule_peek(place);
+	int err = 0;
+
+	if (!run)
+		return 0;
+	if (timeout_ns && is_pending(run)) {
+		err = zcoll_schedule_may_wait("a call");
+		if (!err)
+			sleep_on(run, time_add(now_ns(), timeout_ns));
+	}
+	if (!err) {
+		err = load_acquire(&run->result);
+		if (err == -EINPROGRESS)
+			zcoll_set_error("the operation has not finished");
+		else if (err)
+			zcoll_set_error("%s", run->message ?: "out of memory");
+	}
+	zcoll_run_put(run);
+	return err;
+}
+
+int zcoll_request_wait(struct zcoll_request *request, uint64_t timeout_ns)
+{
+	return zcoll_run_wait(&request->run, timeout_ns);
+}
+
+int zcoll_schedule_drain(struct zcoll_comm *comm, uint64_t timeout_ns)
+{
+	int err = zcoll_schedule_may_wait("shutdown");
+	struct zcoll_run *run;
+
+	while (!err && (run = zcoll_schedule_any(comm))) {
+		sleep_on(run, time_add(now_ns(), timeout_ns));
+		if (is_pending(run))
+			err = zcoll_node_fail(
+				comm->node, -ETIMEDOUT,
+				"shutdown: rank %d timed out waiting for its own operations to finish",
+				comm->rank);
+		zcoll_run_put(run);
+	}
+	return err;
+}

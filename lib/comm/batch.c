@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "comm/batch.h"
+#include "comm/request.h"
+
+/* A blocking batch that needs no more than this allocates nothing. */
+#define STACK_STORAGE (4 * KIB)
+
+size_t zcoll_batch_size(const struct zcoll_message *messages, size_t nr)
+{
+	size_t size = nr * sizeof(struct zcoll_letter);
+
+	for (size_t i = 0; i < nr; i++)
+		size += messages[i].nr_spans * sizeof(struct zcoll_piece);
+	return size;
+}
+
+static struct zcoll_buf describe(const struct zcoll_message *message,
+				 struct zcoll_piece *pieces)
+{
+	unsigned int shift = zcoll_type_shift(message->type);
+	struct zcoll_buf buf = { 0 };
+
+	if (!message->nr_spans)
+		return zcoll_flat(message->ptr, message->count << shift);
+	for (size_t i = 0; i < message->nr_spans; i++)
+		zcoll_buf_append(&buf, pieces, message->spans[i].ptr,
+				 message->spans[i].count << shift);
+	return buf;
+}
+
+void zcoll_batch_build(struct zcoll_batch *batch,
+		       const struct zcoll_message *messages, size_t nr,
+		       void *storage)
+{
+	struct zcoll_letter *letters = storage;
+	struct zcoll_piece *pieces = (struct zcoll_piece *)(letters + nr);
+
+	batch->letters = letters;
+	batch->nr = nr;
+	for (size_t i = 0; i < nr; i++) {
+		const struct zcoll_message *message = &messages[i];
+
+		letters[i].parcel.transfer = (struct zcoll_transfer){
+			.direction = message->direction,
+			.context = ZCOLL_CONTEXT_USER,
+			.type = message->type,
+			.peer = message->peer,
+			.tag = message->tag,
+			.buf = describe(message, pieces),
+		};
+		letters[i].envelope = message->direction == ZCOLL_SEND ?
+					      NULL :
+					      message->envelope;
+		pieces += message->nr_spans;
+	}
+}
+
+static void observe(const struct zcoll_batch *batch,
+		    const struct zcoll_comm *comm, enum zcoll_moment moment,
+		    int err)
+{
+	struct zcoll_observation observation = {
+		.moment = moment,
+		.error = err,
+		.operation = batch->operation,
+		.label = batch->terms.label,
+		.meta = batch->terms.meta,
+		.nr_meta = batch->terms.nr_meta,
+	};
+
+	if (!comm->observer)
+		return;
+	for (size_t i = 0; i < batch->nr; i++)
+		observation.bytes += batch->letters[i].parcel.transfer.buf.len;
+	zcoll_comm_observe(comm, &observation);
+}
+
+int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
+{
+	const struct zcoll_caption caption = {
+		.operation = batch->operation,
+		.label = batch->terms.label,
+	};
+	int err;
+
+	observe(batch, comm, ZCOLL_BEGIN, 0);
+	err = zcoll_traffic_init(&batch->traffic, comm, &caption,
+				 batch->terms.timeout_ns);
+	if (err)
+		return err;
+	__atomic_add_fetch(&comm->messages, 1, __ATOMIC_RELAXED);
+	for (size_t i = 0; i < batch->nr; i++)
+		zcoll_traffic_post(&batch->traffic, &batch->letters[i].parcel);
+	zcoll_traffic_expect(&batch->traffic, 0);
+	return 0;
+}
+
+int zcoll_batch_end(struct zcoll_batch *batch, int err)
+{
+	for (size_t i = 0; !err && i < batch->nr; i++) {
+		const struct zcoll_letter *letter = &batch->letters[i];
+		const struct zcoll_transfer *transfer =
+			&letter->parcel.transfer;
+
+		if (letter->envelope)
+			*letter->envelope = (struct zcoll_envelope){
+				.rank = transfer->from,
+				.tag = (int)transfer->from_tag,
+				.count = transfer->len >>
+					 zcoll_type_shift(transfer->type),
+			};
+	}
+	observe(batch, batch->traffic.comm, ZCOLL_END, err);
+	return err;
+}
+
+int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
+		     const struct zcoll_message *messages, size_t nr,
+		     const struct zcoll_terms *terms,
+		     const struct zcoll_opts *opts)
+{
+	size_t size = zcoll_batch_size(messages, nr);
+	char stack[STACK_STORAGE] ALIGNED(16);
+	struct zcoll_batch batch;
+	void *storage;
+	int err = zcoll_comm_refusal(comm, operation);
+
+	if (err)
+		return err;
+	batch.operation = operation;
+	batch.terms = *terms;
+	if (!zcoll_opts_block(opts))
+		return zcoll_request_batch(comm, &batch, messages, nr, opts);
+
+	storage = size > sizeof(stack) ? malloc(size) : stack;
+	if (!storage)
+		return zcoll_no_memory();
+	zcoll_batch_build(&batch, messages, nr, storage);
+	err = zcoll_batch_begin(&batch, comm->members[0]) ?:
+		      zcoll_waiter_run(&batch.traffic.waiter);
+	zcoll_batch_end(&batch, err);
+	if (storage != stack)
+		free(storage);
+	return err;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* A point-to-point operation: one message, or several that run at once. */
+#ifndef ZCOLL_COMM_BATCH_H
+#define ZCOLL_COMM_BATCH_H
+
+#include "comm/traffic.h"
+
+/* @peer and the rest of the parcel's transfer are as the caller gave them. */
+struct zcoll_letter {
+	struct zcoll_parcel parcel;
+	struct zcoll_envelope *envelope;
+};
+
+struct zcoll_batch {
+	const char *operation;
+	struct zcoll_terms terms;
+	struct zcoll_letter *letters;
+	size_t nr;
+	struct zcoll_traffic traffic;
+};
+
+/* Bytes of storage that zcoll_batch_build() needs for these checked messages. */
+size_t zcoll_batch_size(const struct zcoll_message *messages, size_t nr);
+
+void zcoll_batch_build(struct zcoll_batch *batch,
+		       const struct zcoll_message *messages, size_t nr,
+		       void *storage);
+
+/* Posts the messages and readies the traffic's waiter. @comm is no group. */
+int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm);
+
+/* Follows the wait, or a beginning that failed. Returns @err. */
+int zcoll_batch_end(struct zcoll_batch *batch, int err);
+
+/* Runs checked messages as @opts say: our own checked copy, or NULL. */
+int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
+		     const struct zcoll_message *messages, size_t nr,
+		     const struct zcoll_terms *terms,
+		     const struct zcoll_opts *opts);
+
+#endif /* ZCOLL_COMM_BATCH_H */

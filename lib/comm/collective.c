@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+#include "comm/collective.h"
+#include "comm/request.h"
+
+int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
+		       struct zcoll_program *program)
+{
+	struct zcoll_observation observation = {
+		.moment = ZCOLL_BEGIN,
+		.operation = zcoll_operations[call->signature.opcode].name,
+		.label = call->terms.label,
+		.sequence = comm->node->calls + 1,
+		.bytes = max_size(call->in.len, call->out.len),
+		.meta = call->terms.meta,
+		.nr_meta = call->terms.nr_meta,
+	};
+	int err;
+
+	zcoll_comm_observe(comm, &observation);
+	err = program ? zcoll_program_run(program, comm) :
+			zcoll_node_run(comm->node, call);
+	observation.moment = ZCOLL_END;
+	observation.error = zcoll_call_conclude(call, err);
+	zcoll_comm_observe(comm, &observation);
+	return err;
+}
+
+static int run_here(struct zcoll_comm *comm, struct zcoll_comm *member,
+		    const struct zcoll_call *given, const char *algorithm)
+{
+	struct zcoll_call call = *given;
+	struct zcoll_program *program;
+	int err = zcoll_program_create(member, &call, algorithm, &program);
+
+	if (err)
+		return err;
+	__atomic_add_fetch(&comm->rotation, 1, __ATOMIC_RELAXED);
+	err = zcoll_comm_execute(member, &call, program);
+	if (program)
+		zcoll_program_destroy(program);
+	return err;
+}
+
+int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
+		      const struct zcoll_opts *opts)
+{
+	struct zcoll_comm *member =
+		comm->members[load_relaxed(&comm->rotation) % comm->nr_members];
+	int err = zcoll_comm_refusal(
+		comm, zcoll_operations[call->signature.opcode].name);
+
+	if (err)
+		return err;
+	if (!zcoll_opts_block(opts) || !zcoll_turn_take(member))
+		return zcoll_request_collective(comm, call, opts);
+	err = run_here(comm, member, call, opts ? opts->algorithm : NULL);
+	zcoll_turn_end(member);
+	return err;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/* The way in for every collective. */
+#ifndef ZCOLL_COMM_COLLECTIVE_H
+#define ZCOLL_COMM_COLLECTIVE_H
+
+#include "comm/program.h"
+#include "node/small.h"
+
+/* schedule.c: gives the turn to the first run in the queue. */
+void zcoll_schedule_next_turn(struct zcoll_comm *comm);
+
+/* Takes the turn for a call on this thread, if no other has or awaits it. */
+static inline bool zcoll_turn_take(struct zcoll_comm *comm)
+{
+	unsigned int none = 0;
+
+	return __atomic_compare_exchange_n(&comm->turns, &none, 1, false,
+					   __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+static inline void zcoll_turn_end(struct zcoll_comm *comm)
+{
+	if (unlikely(__atomic_sub_fetch(&comm->turns, 1, __ATOMIC_RELEASE)))
+		zcoll_schedule_next_turn(comm);
+}
+
+static ALWAYS_INLINE int zcoll_call_conclude(const struct zcoll_call *call,
+					     int err)
+{
+	if (call->final.len && !err)
+		zcoll_buf_copy(&call->final, 0, &call->out, 0, call->final.len,
+			       NULL);
+	return err;
+}
+
+/* Runs a call whose turn it is. @program may be NULL. */
+int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
+		       struct zcoll_program *program);
+
+/*
+ * Runs @call as @opts say: our own checked copy of them, or NULL. Nothing that
+ * @call points to is needed afterwards, but for the buffers themselves.
+ */
+int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
+		      const struct zcoll_opts *opts);
+
+/* The same, with the common case inline. */
+static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
+					       const struct zcoll_call *call,
+					       const struct zcoll_opts *opts)
+{
+	int err;
+
+	if (unlikely(opts || !comm->plain || !zcoll_turn_take(comm)))
+		return zcoll_comm_submit(comm, call, opts);
+	err = zcoll_call_conclude(call, zcoll_node_run(comm->node, call));
+	zcoll_turn_end(comm);
+	return err;
+}
+
+#endif /* ZCOLL_COMM_COLLECTIVE_H */

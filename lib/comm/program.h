@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* A collective that runs as a plan over the links, instead of on the node. */
+#ifndef ZCOLL_COMM_PROGRAM_H
+#define ZCOLL_COMM_PROGRAM_H
+
+#include "comm/comm.h"
+
+struct zcoll_program;
+
+/* -EINVAL, with a message that starts with @what, unless @name is a planner. */
+int zcoll_program_check_algorithm(const char *what, const char *name);
+
+/*
+ * Plans @call, which outlives the program, and sets its signature's algorithm.
+ * @algorithm is the caller's choice, or NULL. Gives a NULL program if the node
+ * should run the call. Local, so an error leaves the communicator as it was.
+ */
+int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
+			 const char *algorithm, struct zcoll_program **program);
+
+/*
+ * Counts the call, agrees on it and runs it. @comm has the ranks that the
+ * program was made for, and it is this call's turn. May be repeated.
+ */
+int zcoll_program_run(struct zcoll_program *program, struct zcoll_comm *comm);
+
+void zcoll_program_destroy(struct zcoll_program *program);
+
+#endif /* ZCOLL_COMM_PROGRAM_H */

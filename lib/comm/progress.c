@@ -1,0 +1,362 @@
+// SPDX-License-Identifier: MIT
+#include <signal.h>
+
+#include "comm/collective.h"
+#include "comm/fiber.h"
+#include "comm/progress.h"
+#include "comm/schedule.h"
+#include "node/pace.h"
+
+#define MAX_SPARE_FIBERS 8
+#define LONGEST_SLEEP_NS (3600 * NSEC_PER_SEC)
+
+/**
+ * struct progress
+ * @lock: guards down to @nr_spares
+ * @started: @thread runs
+ * @stopping: and is to end
+ * @thread: it
+ * @arena: whose bell it sleeps on while any run waits for a peer
+ * @arrivals: runs that it has yet to see
+ * @spares: fibers with no job
+ * @nr_spares: how many
+ * @news: there are arrivals, or it is to stop; also read without the lock
+ * @rest: where it sleeps when it has no run, out of earshot of peers
+ * @tasks: runs that wait; the thread's own, like what follows
+ * @current: the run whose fiber is running
+ * @status: what that fiber is told, or tells
+ */
+static struct progress {
+	pthread_mutex_t lock;
+	bool started;
+	bool stopping;
+	pthread_t thread;
+	struct zcoll_arena *arena;
+	struct list arrivals;
+	struct zcoll_fiber *spares[MAX_SPARE_FIBERS];
+	size_t nr_spares;
+
+	bool news;
+	struct zcoll_bell rest;
+
+	struct list tasks;
+	struct zcoll_run *current;
+	int status;
+} progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static __thread bool is_progress_thread;
+
+bool zcoll_progress_is_caller(void)
+{
+	return is_progress_thread;
+}
+
+static struct zcoll_fiber *get_fiber(void)
+{
+	struct zcoll_fiber *fiber = NULL;
+
+	pthread_mutex_lock(&progress.lock);
+	if (progress.nr_spares)
+		fiber = progress.spares[--progress.nr_spares];
+	pthread_mutex_unlock(&progress.lock);
+	return fiber ? fiber : zcoll_fiber_create();
+}
+
+static void put_fiber(struct zcoll_fiber *fiber)
+{
+	pthread_mutex_lock(&progress.lock);
+	if (progress.nr_spares < MAX_SPARE_FIBERS)
+		progress.spares[progress.nr_spares++] = fiber;
+	else
+		zcoll_fiber_destroy(fiber);
+	pthread_mutex_unlock(&progress.lock);
+}
+
+static int park(struct zcoll_waiter *waiter)
+{
+	struct zcoll_run *run = progress.current;
+	int status = waiter->look(waiter);
+
+	if (status <= 0)
+		return status;
+	run->waiter = waiter;
+	zcoll_fiber_pause(run->fiber);
+	return progress.status;
+}
+
+static void run_collective(void *arg)
+{
+	const struct zcoll_run *run = arg;
+
+	progress.status = zcoll_comm_execute(run->comm, &run->request->call,
+					     run->request->program);
+}
+
+static void add_task(struct zcoll_run *run)
+{
+	zcoll_waiter_listen(run->waiter, 1);
+	list_add_tail(&progress.tasks, &run->task_link);
+}
+
+/* Goes on with a run whose wait has ended with @status, or that is new. */
+static void resume(struct zcoll_run *run, int status)
+{
+	bool waits;
+
+	if (run->request->is_batch) {
+		zcoll_schedule_finish(run, zcoll_batch_end(&run->request->batch,
+							   status));
+		return;
+	}
+	progress.current = run;
+	progress.status = status;
+	zcoll_park = park;
+	waits = zcoll_fiber_resume(run->fiber);
+	zcoll_park = NULL;
+	if (waits) {
+		add_task(run);
+		return;
+	}
+	put_fiber(run->fiber);
+	zcoll_schedule_finish(run, progress.status);
+}
+
+/* Leaves no waiter if that fails the communicator. */
+static void post_batch(struct zcoll_run *run)
+{
+	struct zcoll_batch *batch = &run->request->batch;
+	int err = zcoll_batch_begin(batch, run->comm);
+
+	if (err) {
+		run->upstream = zcoll_batch_end(batch, err);
+		return;
+	}
+	batch->traffic.shares_polls = true;
+	run->waiter = &batch->traffic.waiter;
+}
+
+/* Peers may be waiting for this operation, so its communicator fails too. */
+static void skip(struct zcoll_run *run)
+{
+	const struct zcoll_caption caption = {
+		.operation = zcoll_request_name(run->request),
+	};
+
+	zcoll_schedule_finish(
+		run, zcoll_node_fail_in(
+			     run->comm->node, &caption, run->upstream,
+			     "rank %d could not run it: %s", run->comm->rank,
+			     run->message ?: "out of memory"));
+}
+
+static void begin(struct zcoll_run *run)
+{
+	if (!run->upstream && !run->request->is_batch) {
+		run->fiber = get_fiber();
+		if (!run->fiber)
+			run->upstream = -ENOMEM;
+	} else if (!run->upstream && !run->waiter) {
+		post_batch(run);
+	}
+
+	if (run->upstream) {
+		skip(run);
+	} else if (run->fiber) {
+		zcoll_fiber_assign(run->fiber, run_collective, run);
+		resume(run, 0);
+	} else {
+		add_task(run);
+	}
+}
+
+static struct zcoll_run *next_arrival(bool *stopping)
+{
+	struct zcoll_run *run;
+
+	pthread_mutex_lock(&progress.lock);
+	run = list_first(&progress.arrivals, struct zcoll_run, task_link);
+	if (run)
+		list_del(&run->task_link);
+	store_relaxed(&progress.news, !list_empty(&progress.arrivals));
+	*stopping = progress.stopping;
+	pthread_mutex_unlock(&progress.lock);
+	return run;
+}
+
+/* Returns whether anything happened. Else @due is when to look again. */
+static bool look_at_tasks(uint64_t now, uint64_t *due)
+{
+	struct list *end = progress.tasks.prev;
+	struct zcoll_run *run, *next;
+	bool moved = false;
+
+	*due = now + LONGEST_SLEEP_NS;
+	list_for_each_safe(run, next, &progress.tasks, task_link) {
+		struct zcoll_waiter *waiter = run->waiter;
+		bool last = &run->task_link == end;
+		int status;
+
+		waiter->now = max_size(waiter->now, now);
+		status = waiter->look(waiter);
+		moved |= status != ZCOLL_WAITING;
+		*due = min_size(*due, zcoll_waiter_due(waiter));
+		if (status <= 0) {
+			zcoll_waiter_listen(waiter, -1);
+			list_del(&run->task_link);
+			resume(run, status);
+		}
+		/* A run that waits again is at the back, for the next pass. */
+		if (last)
+			break;
+	}
+	return moved;
+}
+
+/* It never spins, since it shares its CPUs with the caller's threads. */
+static void restart_pace(struct zcoll_pace *pace)
+{
+	const struct zcoll_run *run =
+		list_first(&progress.tasks, struct zcoll_run, task_link);
+
+	zcoll_pace_begin(pace, now_ns(), true,
+			 !run || run->comm->node->rationed);
+}
+
+static void *progress_main(void *unused)
+{
+	struct zcoll_bell *bell = NULL;
+	struct zcoll_pace pace;
+	bool stopping = false;
+	uint32_t ticket = 0;
+
+	(void)unused;
+	is_progress_thread = true;
+	restart_pace(&pace);
+	while (!stopping) {
+		bool moved = false;
+		struct zcoll_run *run;
+		uint64_t now, due;
+
+		while (load_relaxed(&progress.news) &&
+		       (run = next_arrival(&stopping))) {
+			begin(run);
+			moved = true;
+		}
+		now = now_ns();
+		if (look_at_tasks(now, &due) || moved || stopping) {
+			restart_pace(&pace);
+			bell = NULL;
+		} else if (bell) {
+			zcoll_bell_sleep(bell, ticket,
+					 due > now ? due - now : 0);
+			bell = NULL;
+		} else if (!zcoll_pace_step(&pace)) {
+			/* The next pass is the look that follows arming. */
+			bell = list_empty(&progress.tasks) ?
+				       &progress.rest :
+				       &progress.arena->head->bell;
+			ticket = zcoll_bell_arm(bell);
+		}
+	}
+	return NULL;
+}
+
+/* The lock keeps the arena from going. */
+static void announce(void)
+{
+	store_relaxed(&progress.news, true);
+	fence_full();
+	zcoll_bell_ring(&progress.rest);
+	zcoll_bell_ring(&progress.arena->head->bell);
+}
+
+void zcoll_progress_add(struct zcoll_run *run)
+{
+	pthread_mutex_lock(&progress.lock);
+	list_add_tail(&progress.arrivals, &run->task_link);
+	announce();
+	pthread_mutex_unlock(&progress.lock);
+}
+
+void zcoll_progress_begin_batch(struct zcoll_run *run)
+{
+	post_batch(run);
+	zcoll_progress_add(run);
+}
+
+/* It takes no signal, so that the program's handlers run where they did. */
+static int create_thread(void)
+{
+	sigset_t all, old;
+	int err = zcoll_arena_get(&progress.arena);
+
+	if (err)
+		return err;
+	list_init(&progress.arrivals);
+	list_init(&progress.tasks);
+	progress.stopping = false;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	err = pthread_create(&progress.thread, NULL, progress_main, NULL);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (err) {
+		zcoll_arena_put();
+		return zcoll_error(-err, "cannot start the progress thread: %s",
+				   strerror(err));
+	}
+	pthread_setname_np(progress.thread, "zcoll");
+	store_release(&progress.started, true);
+	return 0;
+}
+
+int zcoll_progress_start(void)
+{
+	int err = 0;
+
+	if (load_acquire(&progress.started))
+		return 0;
+	pthread_mutex_lock(&progress.lock);
+	if (!progress.started)
+		err = create_thread();
+	pthread_mutex_unlock(&progress.lock);
+	return err;
+}
+
+int zcoll_progress_prepare(void)
+{
+	struct zcoll_fiber *fiber = get_fiber();
+
+	if (!fiber)
+		return zcoll_no_memory();
+	put_fiber(fiber);
+	return zcoll_progress_start();
+}
+
+void zcoll_progress_stop(void)
+{
+	if (load_acquire(&progress.started)) {
+		pthread_mutex_lock(&progress.lock);
+		progress.stopping = true;
+		announce();
+		pthread_mutex_unlock(&progress.lock);
+		pthread_join(progress.thread, NULL);
+		zcoll_arena_put();
+		store_relaxed(&progress.started, false);
+	}
+	while (progress.nr_spares)
+		zcoll_fiber_destroy(progress.spares[--progress.nr_spares]);
+}
+
+void zcoll_progress_before_fork(void)
+{
+	pthread_mutex_lock(&progress.lock);
+}
+
+void zcoll_progress_after_fork(bool in_child)
+{
+	if (in_child) {
+		progress.started = false;
+		is_progress_thread = false;
+	}
+	pthread_mutex_unlock(&progress.lock);
+}

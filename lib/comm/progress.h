@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* The one thread that runs the non-blocking operations of all communicators. */
+#ifndef ZCOLL_COMM_PROGRESS_H
+#define ZCOLL_COMM_PROGRESS_H
+
+#include "base/util.h"
+
+struct zcoll_run;
+
+/* Starts the thread, unless it runs. The caller has a communicator. */
+int zcoll_progress_start(void);
+
+/* Also allocates what its first collective would. */
+int zcoll_progress_prepare(void);
+
+/* Ends the thread, if there is one. It has nothing to do, nor will have. */
+void zcoll_progress_stop(void);
+
+/* Hands over a run that can start. */
+void zcoll_progress_add(struct zcoll_run *run);
+
+/* The same for a batch, whose messages this thread posts first. */
+void zcoll_progress_begin_batch(struct zcoll_run *run);
+
+bool zcoll_progress_is_caller(void);
+
+void zcoll_progress_before_fork(void);
+void zcoll_progress_after_fork(bool in_child);
+
+#endif /* ZCOLL_COMM_PROGRESS_H */

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+/* Buffers that stay pinned: the caller's, and those of persistent requests. */
+#include <stdlib.h>
+
+#include "comm/comm.h"
+
+/* @hold is in use if @held. */
+struct registration {
+	const void *owner;
+	const void *ptr;
+	bool held;
+	struct zcoll_hold hold;
+	struct list link;
+};
+
+static bool needs_pin(const struct zcoll_node *node, const void *ptr,
+		      size_t len)
+{
+	uint64_t address;
+
+	if ((node->paths & BIT(ZCOLL_PATH_MAP)) &&
+	    zcoll_arena_find(ptr, len, &address))
+		return false;
+	return len && (node->paths & BIT(ZCOLL_PATH_PIN));
+}
+
+static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
+	       size_t len)
+{
+	bool held = needs_pin(comm->node, ptr, len);
+	struct registration *registration;
+
+	if (owner && !held)
+		return 0;
+	registration = calloc(1, sizeof(*registration));
+	if (!registration)
+		return zcoll_no_memory();
+	registration->owner = owner;
+	registration->ptr = ptr;
+	registration->held = held;
+	if (held)
+		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
+			       len);
+	pthread_mutex_lock(&comm->lock);
+	list_add(&comm->registrations, &registration->link);
+	pthread_mutex_unlock(&comm->lock);
+	return 0;
+}
+
+static void drop(const struct zcoll_comm *comm,
+		 struct registration *registration)
+{
+	if (registration->held)
+		zcoll_hold_remove(comm->node->domain, &registration->hold);
+	list_del(&registration->link);
+	free(registration);
+}
+
+/* One of the caller's, by @ptr; or all of another @owner's. */
+static bool drop_matching(struct zcoll_comm *comm, const void *owner,
+			  const void *ptr)
+{
+	struct registration *registration, *next;
+	bool found = false;
+
+	pthread_mutex_lock(&comm->lock);
+	list_for_each_safe(registration, next, &comm->registrations, link) {
+		if (registration->owner != owner ||
+		    (!owner && (found || registration->ptr != ptr)))
+			continue;
+		drop(comm, registration);
+		found = true;
+	}
+	pthread_mutex_unlock(&comm->lock);
+	return found;
+}
+
+int zcoll_comm_register(struct zcoll_comm *comm, const void *owner,
+			const void *ptr, size_t len)
+{
+	for_each_member(member, comm)
+	{
+		int err = add(member, owner, ptr, len);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr)
+{
+	bool found = false;
+
+	for_each_member(member, comm) found |= drop_matching(member, NULL, ptr);
+	if (!found)
+		return zcoll_error(-EINVAL, "deregister: %p is not registered",
+				   ptr);
+	return 0;
+}
+
+void zcoll_comm_deregister_owner(struct zcoll_comm *comm, const void *owner)
+{
+	for_each_member(member, comm) drop_matching(member, owner, NULL);
+}
+
+void zcoll_comm_deregister_all(struct zcoll_comm *comm)
+{
+	struct registration *registration, *next;
+
+	pthread_mutex_lock(&comm->lock);
+	list_for_each_safe(registration, next, &comm->registrations, link)
+		drop(comm, registration);
+	pthread_mutex_unlock(&comm->lock);
+}

@@ -1,0 +1,427 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "comm/collective.h"
+#include "comm/pool.h"
+#include "comm/progress.h"
+#include "comm/schedule.h"
+
+/* Taken before the progress thread's lock, and never held in a callback. */
+static pthread_mutex_t schedule_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t run_ended = PTHREAD_COND_INITIALIZER;
+static struct list unfinished = LIST_INIT(unfinished);
+
+static struct zcoll_run *run_get(struct zcoll_run *run)
+{
+	if (run)
+		__atomic_add_fetch(&run->refs, 1, __ATOMIC_RELAXED);
+	return run;
+}
+
+void zcoll_run_put(struct zcoll_run *run)
+{
+	if (!run || __atomic_sub_fetch(&run->refs, 1, __ATOMIC_ACQ_REL))
+		return;
+	free(run->message);
+	zcoll_pool_put(&zcoll_run_pool, run);
+}
+
+static void point_at(struct zcoll_run **place, struct zcoll_run *run)
+{
+	struct zcoll_run *old = *place;
+
+	*place = run_get(run);
+	zcoll_run_put(old);
+}
+
+static void *marker_get(struct zcoll_marker *marker)
+{
+	if (marker)
+		__atomic_add_fetch(&marker->refs, 1, __ATOMIC_RELAXED);
+	return marker;
+}
+
+static void marker_put(struct zcoll_marker *marker)
+{
+	if (!marker || __atomic_sub_fetch(&marker->refs, 1, __ATOMIC_ACQ_REL))
+		return;
+	zcoll_run_put(marker->run);
+	free(marker);
+}
+
+struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream)
+{
+	return marker_get((struct zcoll_marker *)stream);
+}
+
+void zcoll_stream_put(struct zcoll_stream *stream)
+{
+	marker_put((struct zcoll_marker *)stream);
+}
+
+struct zcoll_event *zcoll_event_get(struct zcoll_event *event)
+{
+	return marker_get((struct zcoll_marker *)event);
+}
+
+void zcoll_event_put(struct zcoll_event *event)
+{
+	marker_put((struct zcoll_marker *)event);
+}
+
+static struct zcoll_run *new_run(void)
+{
+	struct zcoll_run *run = zcoll_pool_get(&zcoll_run_pool);
+
+	if (!run)
+		return NULL;
+	*run = (struct zcoll_run){
+		.refs = 1,
+		.result = -EINPROGRESS,
+		.has_turn = true,
+	};
+	list_init(&run->followers);
+	list_init(&run->turn_link);
+	list_init(&run->task_link);
+	return run;
+}
+
+static void set_upstream(struct zcoll_run *run, int err, const char *message)
+{
+	if (!err || run->upstream)
+		return;
+	run->upstream = err;
+	run->message = message ? strdup(message) : NULL;
+}
+
+static void follow(struct zcoll_run *run, struct zcoll_run *before)
+{
+	struct zcoll_edge *edge = &run->edges[run->blockers];
+
+	if (!before)
+		return;
+	if (before->result != -EINPROGRESS) {
+		set_upstream(run, before->result, before->message);
+		return;
+	}
+	edge->run = run;
+	list_add_tail(&before->followers, &edge->link);
+	run->blockers++;
+}
+
+/* A run with nothing to do goes on @finishing instead of to the thread. */
+static void start_if_ready(struct zcoll_run *run, struct list *finishing)
+{
+	if (run->blockers || !run->has_turn)
+		return;
+	if (run->comm)
+		zcoll_progress_add(run);
+	else
+		list_add_tail(finishing, &run->task_link);
+}
+
+static void give_turn(struct zcoll_comm *comm)
+{
+	struct zcoll_run *run =
+		container_of(comm->queue.next, struct zcoll_run, turn_link);
+
+	run->has_turn = true;
+	if (!run->blockers)
+		zcoll_progress_add(run);
+}
+
+/*
+ * comm->turns counts the queue, and one more for a call that runs on its own
+ * thread. That call changes it without the lock; all else holds the lock.
+ */
+static void queue_for_turn(struct zcoll_run *run)
+{
+	struct zcoll_comm *comm = run->comm;
+
+	run->has_turn = !__atomic_fetch_add(&comm->turns, 1, __ATOMIC_ACQUIRE);
+	list_add_tail(&comm->queue, &run->turn_link);
+}
+
+void zcoll_schedule_next_turn(struct zcoll_comm *comm)
+{
+	pthread_mutex_lock(&schedule_lock);
+	give_turn(comm);
+	pthread_mutex_unlock(&schedule_lock);
+}
+
+static void leave_queue(struct zcoll_run *run)
+{
+	if (list_empty(&run->turn_link))
+		return;
+	list_del(&run->turn_link);
+	if (__atomic_sub_fetch(&run->comm->turns, 1, __ATOMIC_RELEASE) &&
+	    run->has_turn)
+		give_turn(run->comm);
+	run->has_turn = true;
+}
+
+static void leave_comm(struct zcoll_run *run)
+{
+	if (run->comm && !--run->comm->active)
+		pthread_cond_broadcast(&run_ended);
+	run->comm = NULL;
+}
+
+/* Returns whether the caller is to begin the run's messages itself. */
+static bool enter(struct zcoll_run *run, struct zcoll_request *request)
+{
+	struct zcoll_comm *comm = request->comm;
+	eventfd_t count;
+	size_t turn = 0;
+
+	if (!request->is_batch)
+		turn = __atomic_fetch_add(&comm->rotation, 1, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&request->refs, 1, __ATOMIC_RELAXED);
+	run->request = request;
+	run->comm = comm->members[turn % comm->nr_members];
+	run->comm->active++;
+	list_add_tail(&unfinished, &run->link);
+	point_at(&request->run, run);
+	if (request->fd >= 0)
+		eventfd_read(request->fd, &count);
+	if (request->event)
+		point_at(&request->event->latest.run, run);
+	if (request->stream) {
+		follow(run, request->stream->last.run);
+		point_at(&request->stream->last.run, run);
+	}
+	/* Messages match in the order of their calls, blocking ones included. */
+	if (request->is_batch && !run->blockers && !run->upstream)
+		return true;
+	if (!request->is_batch)
+		queue_for_turn(run);
+	if (!run->blockers && run->has_turn)
+		zcoll_progress_add(run);
+	return false;
+}
+
+int zcoll_schedule_start(struct zcoll_request *request)
+{
+	int err = zcoll_progress_start();
+	struct zcoll_run *run;
+	bool begin = false;
+
+	if (err)
+		return err;
+	run = new_run();
+	if (!run)
+		return zcoll_no_memory();
+	pthread_mutex_lock(&schedule_lock);
+	if (request->run && !request->run->ended)
+		err = zcoll_error(-EBUSY, "start: the %s is still running",
+				  zcoll_request_name(request));
+	else
+		begin = enter(run, request);
+	pthread_mutex_unlock(&schedule_lock);
+	if (err)
+		zcoll_run_put(run);
+	if (begin)
+		zcoll_progress_begin_batch(run);
+	return err;
+}
+
+static void publish(struct zcoll_run *run, int err, struct list *finishing)
+{
+	struct zcoll_request *request = run->request;
+	struct zcoll_edge *edge, *next;
+
+	store_release(&run->result, err);
+	if (request && request->run == run && request->fd >= 0)
+		eventfd_write(request->fd, 1);
+	list_del(&run->link);
+	leave_comm(run);
+	list_for_each_safe(edge, next, &run->followers, link) {
+		list_del(&edge->link);
+		set_upstream(edge->run, err, run->message);
+		edge->run->blockers--;
+		start_if_ready(edge->run, finishing);
+	}
+}
+
+static void finish_one(struct zcoll_run *run, int err, struct list *finishing)
+{
+	struct zcoll_request *request = run->request;
+
+	pthread_mutex_lock(&schedule_lock);
+	run->ended = true;
+	leave_queue(run);
+	pthread_mutex_unlock(&schedule_lock);
+	if (request && request->done) {
+		if (err)
+			zcoll_set_error("%s", run->message ?: "out of memory");
+		request->done(err, request->done_arg);
+	}
+	pthread_mutex_lock(&schedule_lock);
+	publish(run, err, finishing);
+	/* Under the lock, which holds off the destruction of its communicator. */
+	if (request)
+		zcoll_request_put(request);
+	pthread_mutex_unlock(&schedule_lock);
+	fence_full();
+	zcoll_bell_ring(&run->bell);
+	zcoll_run_put(run);
+}
+
+static void finish_all(struct list *finishing)
+{
+	struct zcoll_run *run;
+
+	while ((run = list_first(finishing, struct zcoll_run, task_link))) {
+		list_del(&run->task_link);
+		finish_one(run, run->upstream, finishing);
+	}
+}
+
+void zcoll_schedule_finish(struct zcoll_run *run, int err)
+{
+	struct list finishing = LIST_INIT(finishing);
+
+	free(run->message);
+	run->message = err ? strdup(zcoll_last_error()) : NULL;
+	finish_one(run, err, &finishing);
+	finish_all(&finishing);
+}
+
+int zcoll_schedule_join(struct zcoll_stream *stream,
+			const struct zcoll_event *event)
+{
+	struct list finishing = LIST_INIT(finishing);
+	struct zcoll_run *run = new_run();
+
+	if (!run)
+		return zcoll_no_memory();
+	pthread_mutex_lock(&schedule_lock);
+	list_add_tail(&unfinished, &run->link);
+	follow(run, stream->last.run);
+	follow(run, event->latest.run);
+	point_at(&stream->last.run, run);
+	start_if_ready(run, &finishing);
+	pthread_mutex_unlock(&schedule_lock);
+	finish_all(&finishing);
+	return 0;
+}
+
+void zcoll_schedule_record(struct zcoll_event *event,
+			   const struct zcoll_stream *stream)
+{
+	pthread_mutex_lock(&schedule_lock);
+	point_at(&event->latest.run, stream->last.run);
+	pthread_mutex_unlock(&schedule_lock);
+}
+
+struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place)
+{
+	struct zcoll_run *run;
+
+	pthread_mutex_lock(&schedule_lock);
+	run = run_get(*place);
+	pthread_mutex_unlock(&schedule_lock);
+	return run;
+}
+
+int zcoll_schedule_fd(struct zcoll_request *request)
+{
+	int fd;
+
+	pthread_mutex_lock(&schedule_lock);
+	if (request->fd < 0)
+		request->fd = eventfd(!request->run || request->run->result !=
+							       -EINPROGRESS,
+				      EFD_CLOEXEC | EFD_NONBLOCK);
+	fd = request->fd < 0 ? zcoll_errno("request_fd: eventfd") : request->fd;
+	pthread_mutex_unlock(&schedule_lock);
+	return fd;
+}
+
+bool zcoll_schedule_busy(struct zcoll_comm *comm)
+{
+	struct zcoll_run *run = NULL;
+
+	pthread_mutex_lock(&schedule_lock);
+	if (comm->active)
+		list_for_each(run, &unfinished, link)
+			if (run->comm == comm && !run->ended)
+				break;
+	pthread_mutex_unlock(&schedule_lock);
+	return run;
+}
+
+struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm)
+{
+	struct zcoll_run *run = NULL;
+
+	pthread_mutex_lock(&schedule_lock);
+	if (comm->active)
+		list_for_each(run, &unfinished, link)
+			if (run->comm == comm)
+				break;
+	run_get(run);
+	pthread_mutex_unlock(&schedule_lock);
+	return run;
+}
+
+void zcoll_schedule_evict(struct zcoll_comm *comm)
+{
+	struct zcoll_run *run;
+
+	pthread_mutex_lock(&schedule_lock);
+	/* These may wait for another communicator; they end as joins do. */
+	list_for_each(run, &unfinished, link) {
+		if (run->comm != comm || !run->blockers)
+			continue;
+		set_upstream(run, zcoll_node_error(comm->node),
+			     comm->node->mine->message);
+		leave_queue(run);
+		leave_comm(run);
+	}
+	while (comm->active)
+		pthread_cond_wait(&run_ended, &schedule_lock);
+	pthread_mutex_unlock(&schedule_lock);
+}
+
+bool zcoll_schedule_idle(struct zcoll_run *run)
+{
+	struct zcoll_comm *comm;
+
+	pthread_mutex_lock(&schedule_lock);
+	comm = run->comm && run->comm->node->idle ? run->comm : NULL;
+	if (comm)
+		comm->active++;
+	pthread_mutex_unlock(&schedule_lock);
+	if (!comm)
+		return false;
+	zcoll_node_idle(comm->node);
+	pthread_mutex_lock(&schedule_lock);
+	if (!--comm->active)
+		pthread_cond_broadcast(&run_ended);
+	pthread_mutex_unlock(&schedule_lock);
+	return true;
+}
+
+void zcoll_schedule_before_fork(void)
+{
+	pthread_mutex_lock(&schedule_lock);
+}
+
+/* Nothing will ever finish the parent's runs here. */
+void zcoll_schedule_after_fork(bool in_child)
+{
+	struct zcoll_run *run;
+
+	if (in_child) {
+		list_for_each(run, &unfinished, link) {
+			run->result = -EINVAL;
+			run->message = strdup(
+				"the operation belongs to the process that this one was forked from");
+		}
+		list_init(&unfinished);
+		pthread_cond_init(&run_ended, NULL);
+	}
+	pthread_mutex_unlock(&schedule_lock);
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * When non-blocking operations run. Each execution is a run, which starts once
+ * the runs that it follows have finished and, if it is a collective, once it has
+ * its communicator's turn. Runs only follow earlier ones, so there is no cycle.
+ * A stream or an event is just the run that it stands for.
+ */
+#ifndef ZCOLL_COMM_SCHEDULE_H
+#define ZCOLL_COMM_SCHEDULE_H
+
+#include "comm/request.h"
+
+struct zcoll_fiber;
+
+/* In the list of followers of the run that @run follows. */
+struct zcoll_edge {
+	struct zcoll_run *run;
+	struct list link;
+};
+
+/**
+ * struct zcoll_run - under the schedule's lock, unless said otherwise
+ * @refs: atomic; one until it has finished, and one for each holder
+ * @result: -EINPROGRESS, until a release store after the callback
+ * @message: goes with an error; may be NULL
+ * @bell: rung when @result is set
+ * @request: NULL for a join, which only waits for two others
+ * @comm: the member that it runs on; NULL for a join, or once evicted
+ * @upstream: the error of a run that it follows, so that it must not run
+ * @blockers: unfinished runs that it follows
+ * @has_turn: or needs none
+ * @ended: it is done with its request, which may be started again
+ * @edges: from those it follows
+ * @followers: edges to those that follow it
+ * @turn_link: in its communicator's queue
+ * @link: in the list of all unfinished runs
+ * @task_link: in a list of the progress thread, or of runs about to finish
+ * @waiter: what it waits for; the progress thread's, like what follows
+ * @fiber: where a collective runs
+ */
+struct zcoll_run {
+	size_t refs;
+	int result;
+	char *message;
+	struct zcoll_bell bell;
+	struct zcoll_request *request;
+	struct zcoll_comm *comm;
+	int upstream;
+	unsigned int blockers;
+	bool has_turn;
+	bool ended;
+	struct zcoll_edge edges[2];
+	struct list followers;
+	struct list turn_link;
+	struct list link;
+	struct list task_link;
+	struct zcoll_waiter *waiter;
+	struct zcoll_fiber *fiber;
+};
+
+/* @run, which it holds, is NULL until there is one. */
+struct zcoll_marker {
+	size_t refs;
+	struct zcoll_run *run;
+};
+
+struct zcoll_stream {
+	struct zcoll_marker last;
+};
+
+struct zcoll_event {
+	struct zcoll_marker latest;
+};
+
+/* The gets and puts accept NULL. */
+void zcoll_run_put(struct zcoll_run *run);
+struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream);
+void zcoll_stream_put(struct zcoll_stream *stream);
+struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
+void zcoll_event_put(struct zcoll_event *event);
+
+int zcoll_schedule_start(struct zcoll_request *request);
+
+/* Makes @stream follow the event too. */
+int zcoll_schedule_join(struct zcoll_stream *stream,
+			const struct zcoll_event *event);
+void zcoll_schedule_record(struct zcoll_event *event,
+			   const struct zcoll_stream *stream);
+
+/* Ends a run with @err and this thread's message, and starts its followers. */
+void zcoll_schedule_finish(struct zcoll_run *run, int err);
+
+/* The run at @place, with a reference; or NULL. */
+struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place);
+
+int zcoll_schedule_fd(struct zcoll_request *request);
+
+/* Whether any run of @comm has not ended. */
+bool zcoll_schedule_busy(struct zcoll_comm *comm);
+
+/* One such run, with a reference; or NULL. */
+struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm);
+
+/* Returns when no run will touch @comm again. If it is busy it has failed. */
+void zcoll_schedule_evict(struct zcoll_comm *comm);
+
+/* Calls the idle callback of a run's communicator. False if there is none. */
+bool zcoll_schedule_idle(struct zcoll_run *run);
+
+void zcoll_schedule_before_fork(void);
+void zcoll_schedule_after_fork(bool in_child);
+
+/* await.c. A wait whose time runs out returns -EINPROGRESS. */
+
+/* -EDEADLK, with a message that names @what, on the progress thread. */
+int zcoll_schedule_may_wait(const char *what);
+int zcoll_run_wait(struct zcoll_run *const *place, uint64_t timeout_ns);
+int zcoll_request_wait(struct zcoll_request *request, uint64_t timeout_ns);
+
+/* Waits for all runs of @comm, and fails it if they take too long. */
+int zcoll_schedule_drain(struct zcoll_comm *comm, uint64_t timeout_ns);
+
+#endif /* ZCOLL_COMM_SCHEDULE_H */

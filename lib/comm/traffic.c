@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+/* Static functions here expect the communicator's lock, but for look(). */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "comm/traffic.h"
+#include "node/round.h"
+
+static void release_mailbox(void *mailbox, bool with_arena)
+{
+	zcoll_mailbox_release(mailbox, with_arena);
+}
+
+static int open_mailbox(struct zcoll_comm *comm)
+{
+	struct zcoll_node *node = comm->node;
+	struct zcoll_mailbox_setup setup = {
+		.rank = node->rank,
+		.size = node->size,
+		.paths = node->paths,
+		.listed = node->settings.paths,
+		.domain = node->domain,
+		.stream = node->kernels->stream,
+		.stream_min = node->stream_min,
+	};
+	struct zcoll_neighbour *neighbours;
+	int err;
+
+	if (comm->mailbox)
+		return 0;
+	neighbours = calloc(node->size, sizeof(*neighbours));
+	if (!neighbours)
+		return zcoll_no_memory();
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_block *block = node->blocks[rank];
+
+		neighbours[rank] = (struct zcoll_neighbour){
+			.peer = node->members[rank].peer,
+			.view = node->members[rank].view,
+			.door = (uint64_t *)&block->door,
+			.sleepers = &block->state.sleepers,
+		};
+		setup.paths &= ~load_relaxed(&block->state.refused);
+	}
+	setup.neighbours = neighbours;
+	err = zcoll_mailbox_create(&setup, &comm->mailbox);
+	free(neighbours);
+	node->annex = comm->mailbox;
+	node->release = release_mailbox;
+	return err;
+}
+
+/* The waiter may return as soon as @pending drops: that comes last. */
+static void parcel_done(struct zcoll_transfer *transfer, int err)
+{
+	struct zcoll_parcel *parcel =
+		container_of(transfer, struct zcoll_parcel, transfer);
+	struct zcoll_traffic *traffic = parcel->traffic;
+
+	if (err)
+		store_relaxed(&traffic->cancelled, true);
+	list_del(&parcel->link);
+	store_release(&parcel->done, true);
+	store_release(&traffic->pending, traffic->pending - 1);
+}
+
+/* The rank whose going leaves a receive from any source without hope, or -1. */
+static int lost_to_anyone(const struct zcoll_node *node)
+{
+	int left = 0, last = -1;
+
+	for_each_peer(rank, node) {
+		bool alive = zcoll_peer_alive(node->members[rank].peer);
+
+		if (zcoll_node_left(node, rank)) {
+			left++;
+			last = rank;
+		} else if (!alive) {
+			return rank;
+		}
+	}
+	return left == node->size - 1 ? last : -1;
+}
+
+/* A rank that is not a partner may come and go. */
+static int find_lost_partner(const struct zcoll_traffic *traffic)
+{
+	const struct zcoll_node *node = traffic->comm->node;
+	struct zcoll_rank_set asked = { 0 };
+	const struct zcoll_parcel *parcel;
+	bool anyone = false;
+
+	list_for_each(parcel, &traffic->parcels, link) {
+		int rank = parcel->transfer.peer;
+
+		anyone |= rank == ZCOLL_ANY_SOURCE;
+		if (rank == ZCOLL_ANY_SOURCE ||
+		    zcoll_rank_set_has(&asked, rank))
+			continue;
+		zcoll_rank_set_add(&asked, rank);
+		if (zcoll_node_left(node, rank) ||
+		    !zcoll_peer_alive(node->members[rank].peer))
+			return rank;
+	}
+	return anyone ? lost_to_anyone(node) : -1;
+}
+
+static void check_deadline(struct zcoll_traffic *traffic)
+{
+	struct zcoll_waiter *waiter = &traffic->waiter;
+	const struct zcoll_parcel *parcel;
+	size_t moved = traffic->pending;
+	char whom[32] = "any rank";
+
+	list_for_each(parcel, &traffic->parcels, link)
+		moved += parcel->transfer.moved << 1;
+	if (traffic->moved && moved != traffic->moved)
+		waiter->deadline = time_add(waiter->now, traffic->timeout_ns);
+	traffic->moved = moved;
+	parcel = list_first(&traffic->parcels, struct zcoll_parcel, link);
+	if (!parcel || waiter->now < waiter->deadline)
+		return;
+	if (parcel->transfer.peer != ZCOLL_ANY_SOURCE)
+		snprintf(whom, sizeof(whom), "rank %d", parcel->transfer.peer);
+	zcoll_node_fail_in(
+		waiter->node, &traffic->caption, -ETIMEDOUT,
+		"timed out waiting for %s to %s: rank %d gave up after %g s",
+		whom,
+		parcel->transfer.direction == ZCOLL_SEND ? "receive" : "send",
+		waiter->node->rank, (double)traffic->timeout_ns / NSEC_PER_SEC);
+}
+
+/* Returns whether anything moved. */
+static bool poll_mailbox(struct zcoll_traffic *traffic)
+{
+	struct zcoll_comm *comm = traffic->comm;
+	struct zcoll_node *node = comm->node;
+	bool probe = zcoll_waiter_probes(&traffic->waiter);
+	int culprit = zcoll_node_find_failure(node);
+	int moved = 0, err;
+
+	if (culprit < 0 && probe)
+		culprit = find_lost_partner(traffic);
+	/* After the search: what a rank sent before it went must be taken. */
+	if (!load_acquire(&node->mine->state.error))
+		moved = zcoll_mailbox_progress(comm->mailbox);
+	if (moved < 0)
+		zcoll_node_fail_in(node, &traffic->caption, moved, "%s",
+				   zcoll_last_error());
+	else if (culprit >= 0 && moved)
+		traffic->waiter.next_probe = 0;
+	else if (culprit >= 0 && traffic->pending > traffic->target)
+		zcoll_node_blame_in(node, &traffic->caption, culprit);
+	if (probe)
+		check_deadline(traffic);
+
+	err = load_acquire(&node->mine->state.error);
+	if (err)
+		zcoll_mailbox_cancel(comm->mailbox, err);
+	return moved || err;
+}
+
+static bool is_over(const struct zcoll_traffic *traffic)
+{
+	size_t pending = load_acquire(&traffic->pending);
+
+	return pending <= traffic->target &&
+	       (!pending || !load_relaxed(&traffic->cancelled));
+}
+
+static int look(struct zcoll_waiter *waiter)
+{
+	struct zcoll_traffic *traffic =
+		container_of(waiter, struct zcoll_traffic, waiter);
+	struct zcoll_comm *comm = traffic->comm;
+	bool moved = false;
+
+	/* In one pass of the progress thread, one poll serves all traffic. */
+	if (!is_over(traffic) &&
+	    (!traffic->shares_polls || comm->polled_at != waiter->now ||
+	     waiter->now >= zcoll_waiter_due(waiter))) {
+		pthread_mutex_lock(&comm->lock);
+		moved = poll_mailbox(traffic);
+		pthread_mutex_unlock(&comm->lock);
+		if (traffic->shares_polls)
+			comm->polled_at = waiter->now;
+	}
+	/* Another thread may be asleep over what we have just moved. */
+	if (moved)
+		zcoll_node_wake(comm->node, comm->rank);
+	if (!is_over(traffic))
+		return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
+	return load_relaxed(&traffic->cancelled) ?
+		       zcoll_node_error(comm->node) :
+		       0;
+}
+
+int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
+		       const struct zcoll_caption *caption, uint64_t timeout_ns)
+{
+	int err;
+
+	*traffic = (struct zcoll_traffic){
+		.comm = comm,
+		.caption = *caption,
+		.timeout_ns = timeout_ns,
+	};
+	list_init(&traffic->parcels);
+	pthread_mutex_lock(&comm->lock);
+	err = open_mailbox(comm);
+	pthread_mutex_unlock(&comm->lock);
+	if (err)
+		return zcoll_node_fail_in(comm->node, caption, err,
+					  "rank %d: %s", comm->rank,
+					  zcoll_last_error());
+	return zcoll_node_error(comm->node);
+}
+
+void zcoll_traffic_post(struct zcoll_traffic *traffic,
+			struct zcoll_parcel *parcel)
+{
+	struct zcoll_comm *comm = traffic->comm;
+
+	parcel->traffic = traffic;
+	parcel->done = false;
+	parcel->transfer.done = parcel_done;
+	parcel->transfer.moved = 0;
+	pthread_mutex_lock(&comm->lock);
+	list_add_tail(&traffic->parcels, &parcel->link);
+	store_relaxed(&traffic->pending, traffic->pending + 1);
+	zcoll_mailbox_post(comm->mailbox, &parcel->transfer);
+	pthread_mutex_unlock(&comm->lock);
+	/* It may have been the other half of a sleeping thread's transfer. */
+	if (parcel->transfer.peer == comm->rank ||
+	    parcel->transfer.peer == ZCOLL_ANY_SOURCE)
+		zcoll_node_wake(comm->node, comm->rank);
+}
+
+void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target)
+{
+	traffic->target = target;
+	traffic->moved = 0;
+	zcoll_waiter_init(&traffic->waiter, traffic->comm->node, look,
+			  traffic->timeout_ns);
+}
+
+int zcoll_traffic_wait(struct zcoll_traffic *traffic, size_t target)
+{
+	zcoll_traffic_expect(traffic, target);
+	return zcoll_waiter_run(&traffic->waiter);
+}
+
+int zcoll_traffic_warm(struct zcoll_comm *comm,
+		       int (*step)(struct zcoll_mailbox *mailbox))
+{
+	int err;
+
+	pthread_mutex_lock(&comm->lock);
+	err = open_mailbox(comm) ?: step(comm->mailbox);
+	pthread_mutex_unlock(&comm->lock);
+	return err;
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The transfers of one operation, and the wait for them. Any thread that waits
+ * on a communicator's mailbox moves the transfers of all.
+ */
+#ifndef ZCOLL_COMM_TRAFFIC_H
+#define ZCOLL_COMM_TRAFFIC_H
+
+#include "comm/comm.h"
+#include "node/waiter.h"
+
+/**
+ * struct zcoll_traffic
+ * @waiter: ends when at most @target parcels are pending, or on failure
+ * @comm: never a group
+ * @caption: names the operation
+ * @timeout_ns: the longest that nothing of it may move
+ * @parcels: those that are pending; under the communicator's lock
+ * @pending: how many; a release store when one ends
+ * @target: see @waiter
+ * @moved: what had moved when the deadline was last set
+ * @shares_polls: only the progress thread looks at it
+ * @cancelled: a parcel ended without its data
+ */
+struct zcoll_traffic {
+	struct zcoll_waiter waiter;
+	struct zcoll_comm *comm;
+	struct zcoll_caption caption;
+	uint64_t timeout_ns;
+	struct list parcels;
+	size_t pending;
+	size_t target;
+	size_t moved;
+	bool shares_polls;
+	bool cancelled;
+};
+
+/* The caller fills in @transfer, but for its callback. Read @done with acquire. */
+struct zcoll_parcel {
+	struct zcoll_transfer transfer;
+	struct zcoll_traffic *traffic;
+	struct list link;
+	bool done;
+};
+
+/* An error has failed the communicator. */
+int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
+		       const struct zcoll_caption *caption,
+		       uint64_t timeout_ns);
+
+/* The parcel is the traffic's until it is done, or a wait has failed. */
+void zcoll_traffic_post(struct zcoll_traffic *traffic,
+			struct zcoll_parcel *parcel);
+
+/* Readies the waiter, for a caller that does its own looking. */
+void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target);
+
+/*
+ * Waits until at most @target parcels are pending. After an error, which has
+ * failed the communicator, none is.
+ */
+int zcoll_traffic_wait(struct zcoll_traffic *traffic, size_t target);
+
+/* Calls @step on the mailbox, which it makes if need be. */
+int zcoll_traffic_warm(struct zcoll_comm *comm,
+		       int (*step)(struct zcoll_mailbox *mailbox));
+
+#endif /* ZCOLL_COMM_TRAFFIC_H */
