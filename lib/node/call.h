@@ -17,6 +17,16 @@ enum zcoll_opcode {
 	ZCOLL_OP_GATHER,
 	ZCOLL_OP_SCATTER,
 	ZCOLL_OP_ALLTOALL,
+	ZCOLL_OP_SCAN,
+	ZCOLL_OP_EXSCAN,
+	ZCOLL_OP_ALLGATHERV,
+	ZCOLL_OP_GATHERV,
+	ZCOLL_OP_SCATTERV,
+	ZCOLL_OP_ALLTOALLV,
+	ZCOLL_OP_REDUCE_SCATTERV,
+	ZCOLL_OP_ALLREDUCE_COALESCED,
+	ZCOLL_OP_ALLGATHER_COALESCED,
+	ZCOLL_OP_REDUCE_SCATTER_COALESCED,
 	ZCOLL_OP_SPLIT,
 	ZCOLL_OP_WARM_UP,
 	ZCOLL_OP_SHUTDOWN,
@@ -31,6 +41,10 @@ enum {
 	ZCOLL_ROOT_TAKES = BIT(2), /* only the root has an output */
 	ZCOLL_IN_BLOCKS = BIT(3), /* the input has a block for each taker */
 	ZCOLL_OUT_BLOCKS = BIT(4), /* the output has a block from each giver */
+	ZCOLL_UNEVEN = BIT(5), /* the signature's count, and @block, are 0 */
+	ZCOLL_PREFIX = BIT(6), /* a taker reduces the ranks up to itself */
+	ZCOLL_EXCLUSIVE = BIT(7), /* but for itself; rank 0 takes nothing */
+	ZCOLL_COALESCED = BIT(8), /* the signature has a digest, and no root */
 };
 
 static const struct {
@@ -49,6 +63,28 @@ static const struct {
 	[ZCOLL_OP_SCATTER] = { "scatter", ZCOLL_ROOT_GIVES | ZCOLL_IN_BLOCKS },
 	[ZCOLL_OP_ALLTOALL] = { "alltoall",
 				ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_SCAN] = { "scan", ZCOLL_REDUCES | ZCOLL_PREFIX },
+	[ZCOLL_OP_EXSCAN] = { "exscan",
+			      ZCOLL_REDUCES | ZCOLL_PREFIX | ZCOLL_EXCLUSIVE },
+	[ZCOLL_OP_ALLGATHERV] = { "allgatherv",
+				  ZCOLL_UNEVEN | ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_GATHERV] = { "gatherv", ZCOLL_UNEVEN | ZCOLL_ROOT_TAKES |
+						  ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_SCATTERV] = { "scatterv", ZCOLL_UNEVEN | ZCOLL_ROOT_GIVES |
+						    ZCOLL_IN_BLOCKS },
+	[ZCOLL_OP_ALLTOALLV] = { "alltoallv", ZCOLL_UNEVEN | ZCOLL_IN_BLOCKS |
+						      ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_REDUCE_SCATTERV] = { "reduce_scatterv",
+				       ZCOLL_UNEVEN | ZCOLL_REDUCES |
+					       ZCOLL_IN_BLOCKS },
+	[ZCOLL_OP_ALLREDUCE_COALESCED] = { "allreduce_coalesced",
+					   ZCOLL_COALESCED | ZCOLL_REDUCES },
+	[ZCOLL_OP_ALLGATHER_COALESCED] = { "allgather_coalesced",
+					   ZCOLL_COALESCED | ZCOLL_OUT_BLOCKS },
+	[ZCOLL_OP_REDUCE_SCATTER_COALESCED] = { "reduce_scatter_coalesced",
+						ZCOLL_COALESCED |
+							ZCOLL_REDUCES |
+							ZCOLL_IN_BLOCKS },
 	[ZCOLL_OP_SPLIT] = { "split", ZCOLL_OUT_BLOCKS },
 	[ZCOLL_OP_WARM_UP] = { "warm_up", 0 },
 	[ZCOLL_OP_SHUTDOWN] = { "shutdown", 0 },
@@ -58,7 +94,10 @@ static const struct {
 /* What all ranks must agree on. Fields that an operation lacks are 0. */
 struct zcoll_signature {
 	uint64_t count;
-	int32_t root;
+	union {
+		int32_t root;
+		uint32_t digest; /* of the counts of a coalesced call's items */
+	};
 	uint8_t opcode;
 	uint8_t type;
 	uint8_t reduction;
@@ -86,7 +125,7 @@ struct zcoll_plan;
  * @out_bounds: likewise
  * @final: unless empty, where the output is copied once the call has succeeded
  * @overwrites: @out covers input that other ranks need
- * @reduce: the kernel, if the operation reduces
+ * @reduce: the kernel, if the operation reduces; NULL for ZCOLL_USER
  * @scale: for ZCOLL_PREMUL_SUM
  * @combine: for ZCOLL_USER
  * @combine_arg: for it
@@ -119,20 +158,55 @@ static inline bool zcoll_gives(const struct zcoll_call *call, int rank)
 
 static inline bool zcoll_takes(const struct zcoll_call *call, int rank)
 {
+	if (call->shape & ZCOLL_EXCLUSIVE)
+		return rank > 0;
 	return !(call->shape & ZCOLL_ROOT_TAKES) ||
 	       rank == call->signature.root;
 }
 
-/* Where the block for @taker starts in a giver's input. */
-static inline size_t zcoll_in_offset(const struct zcoll_call *call, int taker)
+/* How many inputs, from rank 0's on, the result of @taker is reduced from. */
+static inline int zcoll_nr_inputs(const struct zcoll_call *call, int taker,
+				  int size)
 {
-	return call->shape & ZCOLL_IN_BLOCKS ? taker * call->block : 0;
+	if (!(call->shape & ZCOLL_PREFIX))
+		return size;
+	return taker + !(call->shape & ZCOLL_EXCLUSIVE);
 }
 
-/* Where the block from @giver starts in a taker's output. */
+/*
+ * Where the block for @taker starts in our input. Unless the call is uneven,
+ * that holds for every giver's.
+ */
+static inline size_t zcoll_in_offset(const struct zcoll_call *call, int taker)
+{
+	if (!(call->shape & ZCOLL_IN_BLOCKS))
+		return 0;
+	return call->in_bounds ? call->in_bounds[taker] : taker * call->block;
+}
+
+/* The bytes that we have for @taker; 0 if we give nothing. */
+static inline size_t zcoll_in_length(const struct zcoll_call *call, int taker)
+{
+	if (!(call->shape & ZCOLL_IN_BLOCKS) || !call->in.len)
+		return call->in.len;
+	return zcoll_in_offset(call, taker + 1) - zcoll_in_offset(call, taker);
+}
+
+/* Where the block from @giver starts in our output. */
 static inline size_t zcoll_out_offset(const struct zcoll_call *call, int giver)
 {
-	return call->shape & ZCOLL_OUT_BLOCKS ? giver * call->block : 0;
+	if (!(call->shape & ZCOLL_OUT_BLOCKS))
+		return 0;
+	return call->out_bounds ? call->out_bounds[giver] : giver * call->block;
+}
+
+/* The bytes that we expect of @giver; 0 if we take nothing. */
+static inline size_t zcoll_out_length(const struct zcoll_call *call, int giver)
+{
+	if (!(call->shape & ZCOLL_OUT_BLOCKS) || !call->out.len)
+		return call->out.len;
+	return zcoll_out_offset(call, giver + 1) -
+	       zcoll_out_offset(call, giver);
 }
 
 #endif /* ZCOLL_NODE_CALL_H */
