@@ -15,8 +15,10 @@
 #define DEFAULT_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 static const char *const known_names[] = {
-	"ZCOLL_ALGORITHM", "ZCOLL_PATHS", "ZCOLL_RANK",	 "ZCOLL_ROOT",
-	"ZCOLL_SIMD",	   "ZCOLL_SIZE",  "ZCOLL_STATS", "ZCOLL_TIMEOUT",
+	"ZCOLL_ALGORITHM", "ZCOLL_JOB_RANK",	"ZCOLL_JOB_SIZE",
+	"ZCOLL_PATHS",	   "ZCOLL_RANK",	"ZCOLL_ROOT",
+	"ZCOLL_SIMD",	   "ZCOLL_SIZE",	"ZCOLL_STATS",
+	"ZCOLL_TIMEOUT",   "ZCOLL_WORKER_RANK", "ZCOLL_WORKER_SIZE",
 };
 
 const char *zcoll_getenv(const char *name)

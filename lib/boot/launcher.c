@@ -137,12 +137,17 @@ static int name_job(const struct launcher *launcher, char *job, size_t size)
 	return 0;
 }
 
-int zcoll_identity_from_launcher(struct zcoll_identity *identity)
+int zcoll_getenv_place(const char *rank_name, const char *size_name, int *rank,
+		       int *size)
 {
-	const struct launcher *launcher = find_launcher();
-	int err;
+	return zcoll_getenv_int(size_name, 1, INT_MAX, size) ?:
+		       zcoll_getenv_int(rank_name, 0, *size - 1, rank);
+}
 
-	*identity = (struct zcoll_identity){ .size = 1 };
+static int read_place(const struct launcher *launcher, int *rank, int *size)
+{
+	*rank = 0;
+	*size = 1;
 	if ((!launcher || launcher == &launchers[SLURM]) &&
 	    zcoll_getenv("PMI_PORT") && zcoll_getenv("PMI_ID"))
 		return zcoll_error(
@@ -150,12 +155,22 @@ int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 			"Hydra's port mode gives no rank or size: start mpiexec without -pmi-port");
 	if (!launcher)
 		return 0;
+	return zcoll_getenv_place(launcher->rank, launcher->size, rank, size);
+}
 
-	err = zcoll_getenv_int(launcher->size, 1, INT_MAX, &identity->size);
-	if (!err)
-		err = zcoll_getenv_int(launcher->rank, 0, identity->size - 1,
-				       &identity->rank);
-	if (err || identity->size == 1)
+int zcoll_launcher_place(int *rank, int *size)
+{
+	return read_place(find_launcher(), rank, size);
+}
+
+int zcoll_identity_from_launcher(struct zcoll_identity *identity)
+{
+	const struct launcher *launcher = find_launcher();
+	int err;
+
+	*identity = (struct zcoll_identity){ 0 };
+	err = read_place(launcher, &identity->rank, &identity->size);
+	if (err || !launcher || identity->size == 1)
 		return err;
 	if (number_or(launcher->local_size, identity->size) < identity->size ||
 	    number_or(launcher->nr_nodes, 1) > 1)

@@ -19,4 +19,11 @@ struct zcoll_identity {
 
 int zcoll_identity_from_launcher(struct zcoll_identity *identity);
 
+/* Only the rank and size, so for any job, on any number of nodes. */
+int zcoll_launcher_place(int *rank, int *size);
+
+/* A rank and a size from two variables, which must both be set. */
+int zcoll_getenv_place(const char *rank_name, const char *size_name, int *rank,
+		       int *size);
+
 #endif /* ZCOLL_BOOT_LAUNCHER_H */
