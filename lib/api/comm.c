@@ -222,8 +222,7 @@ int zcoll_set_idle(struct zcoll_comm *comm, zcoll_idle_fn idle, void *arg)
 
 	if (err)
 		return err;
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		member->node->idle = idle;
 		member->node->idle_arg = arg;
 	}
@@ -237,8 +236,7 @@ int zcoll_set_observer(struct zcoll_comm *comm, zcoll_observer_fn observer,
 
 	if (err)
 		return err;
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		member->observer = observer;
 		member->observer_arg = arg;
 		zcoll_comm_review(member);
@@ -263,6 +261,7 @@ int zcoll_get_stats(const struct zcoll_comm *comm, struct zcoll_stats *user)
 
 	if (err)
 		return err;
-	for_each_member(member, comm) zcoll_comm_count(member, &stats);
+	for_each_member(member, comm)
+		zcoll_comm_count(member, &stats);
 	return zcoll_copy_out("get_stats", user, &stats, sizeof(stats));
 }

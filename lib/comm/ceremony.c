@@ -42,8 +42,7 @@ static int warm_member(struct zcoll_comm *comm, const struct zcoll_terms *terms)
 
 int zcoll_comm_warm_up(struct zcoll_comm *comm, const struct zcoll_terms *terms)
 {
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		int err = warm_member(member, terms);
 
 		if (err)
@@ -57,8 +56,7 @@ int zcoll_comm_shutdown(struct zcoll_comm *comm,
 {
 	int err = 0;
 
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		if (err || member->shut)
 			continue;
 		err = zcoll_schedule_drain(member, terms->timeout_ns) ?:

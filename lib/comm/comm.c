@@ -51,7 +51,8 @@ int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
 	group->members = memcpy(copy, members, nr * sizeof(void *));
 	group->nr_members = nr;
 	for_each_member(member, group)
-		__atomic_add_fetch(&member->handles, 1, __ATOMIC_RELAXED);
+		__atomic_add_fetch(&zcoll_comm_get(member)->handles, 1,
+				   __ATOMIC_RELAXED);
 	zcoll_process_add(group);
 	*result = group;
 	return 0;
@@ -63,12 +64,21 @@ struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm)
 	return comm;
 }
 
+static bool last_ref(struct zcoll_comm *comm)
+{
+	return !__atomic_sub_fetch(&comm->refs, 1, __ATOMIC_ACQ_REL);
+}
+
 void zcoll_comm_put(struct zcoll_comm *comm)
 {
-	if (__atomic_sub_fetch(&comm->refs, 1, __ATOMIC_ACQ_REL))
+	if (!last_ref(comm))
 		return;
-	if (zcoll_is_group(comm))
+	if (zcoll_is_group(comm)) {
+		for_each_member(member, comm)
+			if (last_ref(member))
+				free(member);
 		free(comm->members);
+	}
 	free(comm);
 }
 
@@ -86,7 +96,7 @@ static void tear_down(struct zcoll_comm *comm)
 	zcoll_process_remove(comm);
 	if (comm->mailbox)
 		zcoll_mailbox_close(comm->mailbox);
-	comm->node = NULL;
+	store_relaxed(&comm->node, NULL);
 	zcoll_node_destroy(node);
 }
 
@@ -107,7 +117,8 @@ void zcoll_comm_destroy(struct zcoll_comm *comm)
 	}
 	if (comm->node)
 		zcoll_process_remove(comm);
-	for_each_member(member, comm) drop_handle(member);
+	for_each_member(member, comm)
+		drop_handle(member);
 	comm->node = NULL;
 	zcoll_comm_put(comm);
 }
@@ -120,8 +131,7 @@ void zcoll_comm_review(struct zcoll_comm *comm)
 
 int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 {
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		int err = zcoll_node_error(member->node);
 
 		if (err)
@@ -151,8 +161,7 @@ int zcoll_comm_async_error(struct zcoll_comm *comm)
 {
 	const struct zcoll_caption caption = { .operation = "async_error" };
 
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		int culprit = member->shut ? -1 : find_casualty(member->node);
 
 		if (culprit >= 0)

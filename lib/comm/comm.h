@@ -20,7 +20,8 @@
  * @rotation: collectives that a group has handed out
  * @self: stands in for the array of one member
  * @handles: the caller's and those of groups; the last one destroys
- * @refs: keep this structure: one for all @handles, and one for each request
+ * @refs: keep this structure: one for all @handles, one for each request, and
+ *        one for each group
  * @link: in the process's list
  * @observer: the caller's, or NULL
  * @observer_arg: for it

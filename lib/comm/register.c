@@ -78,8 +78,7 @@ static bool drop_matching(struct zcoll_comm *comm, const void *owner,
 int zcoll_comm_register(struct zcoll_comm *comm, const void *owner,
 			const void *ptr, size_t len)
 {
-	for_each_member(member, comm)
-	{
+	for_each_member(member, comm) {
 		int err = add(member, owner, ptr, len);
 
 		if (err)
@@ -92,7 +91,8 @@ int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr)
 {
 	bool found = false;
 
-	for_each_member(member, comm) found |= drop_matching(member, NULL, ptr);
+	for_each_member(member, comm)
+		found |= drop_matching(member, NULL, ptr);
 	if (!found)
 		return zcoll_error(-EINVAL, "deregister: %p is not registered",
 				   ptr);
@@ -101,7 +101,9 @@ int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr)
 
 void zcoll_comm_deregister_owner(struct zcoll_comm *comm, const void *owner)
 {
-	for_each_member(member, comm) drop_matching(member, owner, NULL);
+	for_each_member(member, comm)
+		if (load_relaxed(&member->node))
+			drop_matching(member, owner, NULL);
 }
 
 void zcoll_comm_deregister_all(struct zcoll_comm *comm)

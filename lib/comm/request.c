@@ -91,7 +91,7 @@ void zcoll_request_put(struct zcoll_request *request)
 {
 	if (__atomic_sub_fetch(&request->refs, 1, __ATOMIC_ACQ_REL))
 		return;
-	if (request->persistent && request->comm->node)
+	if (request->persistent)
 		zcoll_comm_deregister_owner(request->comm, request);
 	if (request->program)
 		zcoll_program_destroy(request->program);

@@ -114,7 +114,7 @@ static void check_deadline(struct zcoll_traffic *traffic)
 
 	list_for_each(parcel, &traffic->parcels, link)
 		moved += parcel->transfer.moved << 1;
-	if (traffic->moved && moved != traffic->moved)
+	if (moved != traffic->moved)
 		waiter->deadline = time_add(waiter->now, traffic->timeout_ns);
 	traffic->moved = moved;
 	parcel = list_first(&traffic->parcels, struct zcoll_parcel, link);
@@ -239,7 +239,7 @@ void zcoll_traffic_post(struct zcoll_traffic *traffic,
 void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target)
 {
 	traffic->target = target;
-	traffic->moved = 0;
+	traffic->moved = load_relaxed(&traffic->pending);
 	zcoll_waiter_init(&traffic->waiter, traffic->comm->node, look,
 			  traffic->timeout_ns);
 }
