@@ -28,7 +28,8 @@
  *  - EPERM: the caller's address space is not the context's
  *  - ENOTCONN: the context has not joined a domain
  *  - EBUSY: the context has joined a domain already
- *  - ENOSPC: a limit of &struct zcoll_query is reached
+ *  - ENOSPC: a limit is reached: one of &struct zcoll_query, or that on the
+ *    contexts of one address space
  *  - ENOMEM: out of memory, or over RLIMIT_MEMLOCK
  *  - EFAULT: a bad pointer, or a range that is not mapped writable
  */
