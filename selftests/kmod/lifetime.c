@@ -168,6 +168,36 @@ TEST(death_revokes_while_child_holds_context)
 	EXPECT_EQ(1, counter("contexts"));
 }
 
+/* One notifier ends them all, while another process is closing them. */
+TEST(exit_races_with_close)
+{
+	ASSERT_EQ(0, prctl(PR_SET_CHILD_SUBREAPER, 1));
+	for (int round = 0; round < 10; round++) {
+		pid_t pid = spawn();
+		int fds[16], link[2];
+		char byte;
+
+		if (pid) {
+			ASSERT_EQ(0, reap(pid));
+			ASSERT_GT(wait(NULL), 0);
+			ASSERT_TRUE(module_idle());
+			continue;
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+			fds[i] = owner_start(domain_create(), PAGE).rank.fd;
+		must(!pipe(link));
+		pid = fork();
+		must(pid >= 0);
+		if (!pid)
+			must(read(link[0], &byte, 1) == 1);
+		for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+			close(fds[i]);
+		if (pid)
+			must(write(link[1], "", 1) == 1);
+		_exit(0);
+	}
+}
+
 TEST(killed_at_any_moment)
 {
 	long long pins = kernel_pins();

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Which kinds of memory can be registered, and how much. */
 #include <kselftest_harness.h>
-#include <sys/resource.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 
 #include "util.h"
 
 #define NR_HUGEPAGES "/proc/sys/vm/nr_hugepages"
+#define MAX_MM_CONTEXTS 256
 
 /* Writes after registering, so that it fails if the wrong pages were pinned. */
 static bool shares(void *buf, size_t length)
@@ -152,20 +153,139 @@ TEST(region_limit)
 	EXPECT_EQ(0, try_register(rank.fd, buf, PAGE));
 }
 
+/* Returns the last of the contexts. */
+static int join_many(int domain, unsigned int count)
+{
+	int fd = -1;
+
+	while (count--) {
+		fd = context_open();
+		must(!try_join(fd, domain));
+	}
+	return fd;
+}
+
 TEST(context_limit)
 {
-	int domain = domain_create(), fd = context_open(), last = -1;
-	unsigned int limit = query(fd).max_contexts;
-	struct rlimit files = { limit + 64, limit + 64 };
+	int domain = domain_create(), fd = context_open(), last, ready[2];
+	unsigned int left = query(fd).max_contexts - 1;
+	pid_t pids[8];
+	size_t n = 0;
 
-	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &files));
-	for (unsigned int i = 0; i < limit; i++) {
-		last = context_open();
-		ASSERT_EQ(0, try_join(last, domain));
+	ASSERT_EQ(0, pipe(ready));
+	while (left) {
+		unsigned int count = left < MAX_MM_CONTEXTS ? left :
+							      MAX_MM_CONTEXTS;
+
+		ASSERT_LT(n, ARRAY_SIZE(pids));
+		pids[n] = spawn();
+		if (!pids[n++]) {
+			join_many(domain, count);
+			send_value(ready[1], 0);
+			pause();
+		}
+		left -= count;
 	}
+	close(ready[1]);
+	for (size_t i = 0; i < n; i++)
+		receive_value(ready[0]);
+
+	last = join_many(domain, 1);
 	EXPECT_EQ(-ENOSPC, try_join(fd, domain));
 	close(last);
 	EXPECT_EQ(0, try_join(fd, domain));
+	while (n--) {
+		kill(pids[n], SIGKILL);
+		EXPECT_EQ(-SIGKILL, reap(pids[n]));
+	}
+}
+
+TEST(address_space_limit)
+{
+	int domain = domain_create(), other = domain_create();
+	struct zcoll_domain_join *arg = (void *)pages_alloc(PAGE);
+	int fd = context_open(), last;
+
+	/* A join that fails, early or late, takes no place and no notifier. */
+	*arg = (struct zcoll_domain_join){ .size = sizeof(*arg),
+					   .domain_fd = domain };
+	ASSERT_EQ(0, mprotect(arg, PAGE, PROT_READ));
+	EXPECT_EQ(-EBADF, try_join(context_open(), -1));
+	EXPECT_EQ(-EFAULT, command(context_open(), ZCOLL_IOC_DOMAIN_JOIN, arg));
+	last = join_many(domain, MAX_MM_CONTEXTS);
+
+	EXPECT_EQ(-ENOSPC, try_join(fd, other));
+	EXPECT_EQ(-ENOTCONN, try_register(fd, pages_alloc(PAGE), PAGE));
+	EXPECT_TRUE(counter_reaches("address_spaces", 1));
+	close(last);
+	EXPECT_EQ(0, try_join(fd, other));
+	EXPECT_EQ(-ENOSPC, try_join(context_open(), other));
+}
+
+TEST(refused_range_takes_no_ids)
+{
+	struct rank rank = rank_join(domain_create());
+	uint64_t limit = query(rank.fd).max_region_bytes;
+	char *buf = pages_alloc(PAGE);
+	char *past_end = map_file(memory_file(PAGE), MIB, PROT_RW, MAP_SHARED);
+	struct region first = region_register(rank.fd, buf, PAGE);
+
+	EXPECT_EQ(-EFAULT, try_register(rank.fd, buf, limit));
+	EXPECT_EQ(-EFAULT, try_register(rank.fd, past_end, MIB));
+	EXPECT_EQ(first.id + PAGE, region_register(rank.fd, buf, PAGE).id);
+}
+
+/* Puts @fd in the place of a region's @last page, and checks the region. */
+static int check_replaced(char *last, int fd, int flags)
+{
+	struct rank rank = rank_join(domain_create());
+	struct region region = region_register(rank.fd, last - PAGE, 2 * PAGE);
+
+	must(mmap(last, PAGE, PROT_RW, flags | MAP_FIXED, fd, 0) == last);
+	return region_check(rank.fd, region.id);
+}
+
+TEST(check_leaves_shared_file_alone)
+{
+	char *bufs[] = {
+		pages_alloc(2 * PAGE),
+		map_file(memory_file(2 * PAGE), 2 * PAGE, PROT_RW, MAP_SHARED),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++) {
+		int fd = memory_file(PAGE);
+		struct stat info;
+
+		EXPECT_EQ(-ESTALE,
+			  check_replaced(bufs[i] + PAGE, fd, MAP_SHARED));
+		ASSERT_EQ(0, fstat(fd, &info));
+		EXPECT_EQ(0, info.st_blocks);
+	}
+}
+
+TEST(check_leaves_regular_file_alone)
+{
+	int pagemap = open("/proc/self/pagemap", O_RDONLY);
+	int fd = open("/proc/self/exe", O_RDONLY);
+	char *last = pages_alloc(2 * PAGE) + PAGE;
+	uint64_t entry;
+
+	EXPECT_EQ(-ESTALE, check_replaced(last, fd, MAP_PRIVATE));
+	ASSERT_EQ(sizeof(entry), pread(pagemap, &entry, sizeof(entry),
+				       (uintptr_t)last / PAGE * sizeof(entry)));
+	/* The top bit says that a page is present. */
+	EXPECT_EQ(0, entry >> 63);
+}
+
+/* The same page of the same file is as good as the old mapping. */
+TEST(check_accepts_file_mapped_again)
+{
+	int fd = memory_file(PAGE);
+	char *last = pages_alloc(2 * PAGE) + PAGE;
+
+	ASSERT_EQ(last,
+		  mmap(last, PAGE, PROT_RW, MAP_SHARED | MAP_FIXED, fd, 0));
+	EXPECT_EQ(0, check_replaced(last, fd, MAP_SHARED));
 }
 
 TEST(size_limit)

@@ -285,6 +285,7 @@ bool module_idle(void)
 {
 	return counter_reaches("domains", 0) &&
 	       counter_reaches("contexts", 0) &&
+	       counter_reaches("address_spaces", 0) &&
 	       counter_reaches("regions", 0) &&
 	       counter_reaches("pinned_bytes", 0);
 }
