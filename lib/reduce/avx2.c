@@ -67,6 +67,7 @@ INLINE vec min_f64(vec a, vec b)
 	       (vec)_mm256_min_pd((__m256d)b, (__m256d)a);
 }
 
+#include "reduce/apart.h"
 #include "reduce/kernel.h"
 
 const struct zcoll_kernels zcoll_kernels_avx2 = {
@@ -74,4 +75,6 @@ const struct zcoll_kernels zcoll_kernels_avx2 = {
 	.reduce = KERNEL_TABLE,
 	.stream = stream_copy,
 };
+
+const struct zcoll_stages zcoll_stages_avx2 = STAGES_TABLE;
 #endif /* __x86_64__ */

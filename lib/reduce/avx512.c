@@ -69,6 +69,7 @@ INLINE vec min_f64(vec a, vec b)
 	       (vec)_mm512_min_pd((__m512d)b, (__m512d)a);
 }
 
+#include "reduce/apart.h"
 #include "reduce/kernel.h"
 
 const struct zcoll_kernels zcoll_kernels_avx512 = {
@@ -76,4 +77,6 @@ const struct zcoll_kernels zcoll_kernels_avx512 = {
 	.reduce = KERNEL_TABLE,
 	.stream = stream_copy,
 };
+
+const struct zcoll_stages zcoll_stages_avx512 = STAGES_TABLE;
 #endif /* __x86_64__ */

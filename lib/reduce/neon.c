@@ -56,6 +56,7 @@ INLINE vec min_f64(vec a, vec b)
 	return (vec)vminq_f64((float64x2_t)a, (float64x2_t)b);
 }
 
+#include "reduce/apart.h"
 #include "reduce/kernel.h"
 
 const struct zcoll_kernels zcoll_kernels_neon = {
@@ -63,4 +64,6 @@ const struct zcoll_kernels zcoll_kernels_neon = {
 	.reduce = KERNEL_TABLE,
 	.stream = stream_copy,
 };
+
+const struct zcoll_stages zcoll_stages_neon = STAGES_TABLE;
 #endif /* __aarch64__ */

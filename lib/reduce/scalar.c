@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "reduce/fpmode.h"
+#include "reduce/partial.h"
 #include "reduce/table.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -242,4 +243,31 @@ const struct zcoll_kernels zcoll_kernels_scalar = {
 	.name = "scalar",
 	.reduce = KERNEL_TABLE,
 	.stream = copy,
+};
+
+static void widen_array(enum zcoll_type type, void *out, const void *in,
+			size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		narrow(ZCOLL_F32, out, i, widen(type, in, i));
+}
+
+static void narrow_array(enum zcoll_type type, void *out, const void *in,
+			 size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		narrow(type, out, i, widen(ZCOLL_F32, in, i));
+}
+
+static void divide_array(enum zcoll_type type, void *out, const void *in,
+			 size_t count, unsigned int nr)
+{
+	for (size_t i = 0; i < count; i++)
+		narrow(type, out, i, divide(type, widen(type, in, i), nr));
+}
+
+const struct zcoll_stages zcoll_stages_scalar = {
+	.widen = widen_array,
+	.narrow = narrow_array,
+	.divide = divide_array,
 };

@@ -2,6 +2,7 @@
 /* The choice of an instruction set. */
 #include <string.h>
 
+#include "reduce/partial.h"
 #include "reduce/table.h"
 
 #ifdef __x86_64__
@@ -29,15 +30,16 @@ static bool has_avx512(void)
 /* Best first. */
 static const struct {
 	const struct zcoll_kernels *kernels;
+	const struct zcoll_stages *stages;
 	bool (*usable)(void); /* NULL: always */
 } sets[] = {
 #ifdef __x86_64__
-	{ &zcoll_kernels_avx512, has_avx512 },
-	{ &zcoll_kernels_avx2, has_avx2 },
+	{ &zcoll_kernels_avx512, &zcoll_stages_avx512, has_avx512 },
+	{ &zcoll_kernels_avx2, &zcoll_stages_avx2, has_avx2 },
 #else
-	{ &zcoll_kernels_neon, NULL },
+	{ &zcoll_kernels_neon, &zcoll_stages_neon, NULL },
 #endif
-	{ &zcoll_kernels_scalar, NULL },
+	{ &zcoll_kernels_scalar, &zcoll_stages_scalar, NULL },
 };
 
 const struct zcoll_kernels *zcoll_kernels_find(const char *name)
@@ -49,4 +51,13 @@ const struct zcoll_kernels *zcoll_kernels_find(const char *name)
 			return sets[i].kernels;
 	}
 	return NULL;
+}
+
+const struct zcoll_stages *zcoll_stages_of(const struct zcoll_kernels *kernels)
+{
+	size_t i = 0;
+
+	while (sets[i].kernels != kernels)
+		i++;
+	return sets[i].stages;
 }

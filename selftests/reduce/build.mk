@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 REDUCE_OUT := $(O)/selftests/reduce
-REDUCE_TESTS := answers compare
+REDUCE_TESTS := answers compare partial
 REDUCE_OBJS := $(REDUCE_SRCS:.c=.o) selftests/reduce/common.o
 
 $(O)/obj/selftests/reduce/%.o: OBJ_FLAGS += -Ilib $(KSELFTEST_FLAGS) \
