@@ -1,39 +1,178 @@
 // SPDX-License-Identifier: MIT
-#include "base/error.h"
-#include "link/mailbox.h"
+/* The life of a mailbox, and the order in which its work is done. */
+#include <stdlib.h>
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include "link/hub.h"
+#include "link/partner.h"
+
+static void forget_messages(struct zcoll_mailbox *mailbox)
+{
+	zcoll_match_reset(&mailbox->matcher);
+	zcoll_queues_reset(&mailbox->offers);
+}
 
 int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
-			 struct zcoll_mailbox **mailbox)
+			 struct zcoll_mailbox **result)
 {
-	return zcoll_error(-EOPNOTSUPP, "there is no link");
+	struct zcoll_mailbox *mailbox = calloc(1, sizeof(*mailbox));
+	int err;
+
+	if (!mailbox)
+		return zcoll_no_memory();
+	mailbox->partners = calloc(setup->size, sizeof(*mailbox->partners));
+	err = mailbox->partners ?
+		      zcoll_hub_create(setup, mailbox->bytes, &mailbox->hub) :
+		      zcoll_no_memory();
+	if (err) {
+		free(mailbox->partners);
+		free(mailbox);
+		return err;
+	}
+	mailbox->rank = setup->rank;
+	mailbox->size = setup->size;
+	mailbox->stream = setup->stream;
+	mailbox->stream_min = setup->stream_min;
+	list_init(&mailbox->transfers);
+	forget_messages(mailbox);
+	for (int rank = 0; rank < setup->size; rank++) {
+		struct zcoll_partner *partner = &mailbox->partners[rank];
+
+		partner->link = zcoll_hub_link(mailbox->hub, rank);
+		partner->rank = rank;
+		list_init(&partner->unsent);
+		list_init(&partner->streaming);
+		list_init(&partner->fetching);
+		list_init(&partner->replying);
+		list_init(&partner->streamed);
+	}
+	*result = mailbox;
+	return 0;
 }
+
 int zcoll_mailbox_prepare(struct zcoll_mailbox *mailbox)
 {
-	return 0;
+	int err = 0;
+
+	for (int rank = 0; !err && rank < mailbox->size; rank++) {
+		struct zcoll_link *link = mailbox->partners[rank].link;
+
+		err = link->ops->prepare(link);
+	}
+	return err;
 }
+
 int zcoll_mailbox_connect(struct zcoll_mailbox *mailbox)
 {
-	return 0;
+	int err = 0;
+
+	for (int rank = 0; !err && rank < mailbox->size; rank++) {
+		struct zcoll_link *link = mailbox->partners[rank].link;
+
+		err = link->ops->connect(link);
+	}
+	return err;
 }
+
 void zcoll_mailbox_post(struct zcoll_mailbox *mailbox,
 			struct zcoll_transfer *transfer)
 {
+	if (unlikely(mailbox->error)) {
+		transfer->done(transfer, mailbox->error);
+		return;
+	}
+	transfer->moved = 0;
+	transfer->loan = NULL;
+	list_init(&transfer->turn);
+	list_add_tail(&mailbox->transfers, &transfer->link);
+	if (transfer->direction == ZCOLL_SEND)
+		zcoll_send_post(mailbox, transfer);
+	else
+		zcoll_receive_post(mailbox, transfer);
 }
+
+/* Sends go out before a long fetch, so that the partner has work meanwhile. */
+static int attend(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner)
+{
+	int heard, sent, received;
+
+	heard = zcoll_receive_listen(mailbox, partner);
+	if (heard < 0)
+		return heard;
+	sent = zcoll_send_progress(mailbox, partner);
+	if (sent < 0)
+		return sent;
+	if (heard || sent)
+		partner->link->ops->flush(partner->link);
+	received = zcoll_receive_progress(mailbox, partner);
+	if (received > 0)
+		partner->link->ops->flush(partner->link);
+	return received ?: heard || sent;
+}
+
+/* A rank with which we have no business is not listened to: its sends can wait. */
 int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox)
 {
-	return 0;
+	int rank = mailbox->first, moved = 0;
+
+	if (unlikely(mailbox->error))
+		return 0;
+	for (int i = 0; i < mailbox->size; i++, rank++) {
+		int status;
+
+		if (rank == mailbox->size)
+			rank = 0;
+		if (!mailbox->partners[rank].pending && !mailbox->unaddressed)
+			continue;
+		status = attend(mailbox, &mailbox->partners[rank]);
+		if (status < 0)
+			return status;
+		moved |= status;
+	}
+	return mailbox->misfit ? zcoll_receive_complain(mailbox) : moved;
 }
+
 void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err)
 {
+	struct zcoll_transfer *transfer, *next;
+
+	if (mailbox->error)
+		return;
+	mailbox->error = err;
+	for (int rank = 0; rank < mailbox->size; rank++) {
+		struct zcoll_link *link = mailbox->partners[rank].link;
+
+		link->ops->withdraw(link);
+	}
+	/* The partners' lists are left to dangle: nothing reads them again. */
+	forget_messages(mailbox);
+	list_for_each_safe(transfer, next, &mailbox->transfers, link) {
+		if (transfer->loan) {
+			struct zcoll_link *link =
+				mailbox->partners[transfer->peer].link;
+
+			link->ops->reclaim(link, transfer);
+		}
+		transfer->done(transfer, err);
+	}
+	list_init(&mailbox->transfers);
 }
+
 void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox, uint64_t *bytes)
 {
+	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
+		bytes[path] += load_relaxed(&mailbox->bytes[path]);
 }
+
 void zcoll_mailbox_close(struct zcoll_mailbox *mailbox)
 {
+	zcoll_mailbox_cancel(mailbox, -ESHUTDOWN);
+	zcoll_hub_close(mailbox->hub);
+	free(mailbox->partners);
+	mailbox->partners = NULL;
 }
+
 void zcoll_mailbox_release(struct zcoll_mailbox *mailbox, bool with_arena)
 {
+	zcoll_hub_release(mailbox->hub, with_arena);
+	free(mailbox);
 }

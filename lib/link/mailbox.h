@@ -6,8 +6,10 @@
 #ifndef ZCOLL_LINK_MAILBOX_H
 #define ZCOLL_LINK_MAILBOX_H
 
+#include "link/queue.h"
 #include "mem/source.h"
 
+struct zcoll_loan;
 struct zcoll_mailbox;
 struct zcoll_transfer;
 
@@ -40,6 +42,14 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @from_tag: its tag
  * @len: its bytes
  * @moved: grows as long as the transfer is getting somewhere
+ * @link: among all of the mailbox's transfers
+ * @turn: in the one of its partner's lists that it waits in, if any
+ * @entry: a receive's among the posted; a send's among those that await a reply
+ * @id: a posted receive's age; then, and for a send, the number of the offer
+ * @ref: where the sender's buffer is
+ * @loan: the link's, while the peer may read a send's buffer
+ * @from_type: the sender's
+ * @reply: the kind of packet that a receive owes its sender
  */
 struct zcoll_transfer {
 	enum zcoll_direction direction;
@@ -58,6 +68,13 @@ struct zcoll_transfer {
 
 	/* private: */
 	struct list link;
+	struct list turn;
+	struct zcoll_entry entry;
+	uint64_t id;
+	struct zcoll_ref ref;
+	struct zcoll_loan *loan;
+	uint8_t from_type;
+	uint8_t reply;
 };
 
 /**

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* A mailbox's links to the ranks that share its memory, and to its own rank. */
+#ifndef ZCOLL_LINK_HUB_H
+#define ZCOLL_LINK_HUB_H
+
+#include "link/link.h"
+
+struct zcoll_hub;
+
+/* The links to other ranks count in @bytes. */
+int zcoll_hub_create(const struct zcoll_mailbox_setup *setup, uint64_t *bytes,
+		     struct zcoll_hub **hub);
+struct zcoll_link *zcoll_hub_link(struct zcoll_hub *hub, int rank);
+
+/* See zcoll_mailbox_close(). */
+void zcoll_hub_close(struct zcoll_hub *hub);
+void zcoll_hub_release(struct zcoll_hub *hub, bool with_arena);
+
+#endif /* ZCOLL_LINK_HUB_H */

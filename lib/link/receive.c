@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: MIT
+/* The receiver's half of the protocol in link.h. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "link/partner.h"
+
+/* A sender's deadline must not pass while we read: it hears from us this often. */
+#define REPORT_BYTES (32 * MIB)
+
+static bool fits(const struct zcoll_transfer *receive)
+{
+	if (receive->from_type != receive->type)
+		return false;
+	return receive->direction == ZCOLL_RECV_EXACT ?
+		       receive->len == receive->buf.len :
+		       receive->len <= receive->buf.len;
+}
+
+int zcoll_receive_complain(const struct zcoll_mailbox *mailbox)
+{
+	const struct zcoll_transfer *receive = mailbox->misfit;
+	bool planned = receive->context == ZCOLL_CONTEXT_PLAN;
+	char sent[96];
+
+	if (receive->from_type != receive->type)
+		return zcoll_error(
+			-EPROTO,
+			"ranks disagree on type: rank %d sent %s with tag %" PRId64
+			", but rank %d expects %s",
+			receive->from, zcoll_type_name(receive->from_type),
+			receive->from_tag, mailbox->rank,
+			zcoll_type_name(receive->type));
+	snprintf(sent, sizeof(sent), "rank %d sent %zu bytes with tag %" PRId64,
+		 receive->from, receive->len, receive->from_tag);
+	if (receive->len < receive->buf.len ||
+	    (planned && receive->direction == ZCOLL_RECV_EXACT))
+		return zcoll_error(
+			-EPROTO,
+			"ranks disagree on count: %s, but rank %d expects %zu bytes",
+			sent, mailbox->rank, receive->buf.len);
+	return zcoll_error(
+		-EMSGSIZE,
+		"message too long: %s, but rank %d has room for %zu bytes",
+		sent, mailbox->rank, receive->buf.len);
+}
+
+static zcoll_copy_fn copy_for(const struct zcoll_mailbox *mailbox,
+			      const struct zcoll_transfer *receive)
+{
+	return receive->len >= mailbox->stream_min ? mailbox->stream : NULL;
+}
+
+static void owe_reply(struct zcoll_partner *partner,
+		      struct zcoll_transfer *receive)
+{
+	receive->reply = receive->moved == receive->len ? ZCOLL_PACKET_FETCHED :
+							  ZCOLL_PACKET_STREAM;
+	zcoll_move_to(&partner->replying, receive);
+}
+
+/* @receive has met its message. */
+static void deliver(struct zcoll_mailbox *mailbox,
+		    struct zcoll_partner *partner,
+		    struct zcoll_transfer *receive,
+		    const struct zcoll_packet *packet, const void *payload)
+{
+	const struct zcoll_tender *tender = payload;
+	bool eager = packet->kind == ZCOLL_PACKET_EAGER;
+	struct zcoll_link *link = partner->link;
+
+	if (receive->peer == ZCOLL_ANY_SOURCE) {
+		mailbox->unaddressed--;
+		partner->pending++;
+	}
+	receive->from = partner->rank;
+	receive->from_tag = packet->tag;
+	receive->from_type = packet->type;
+	receive->len = eager ? packet->bytes : tender->len;
+	if (unlikely(!fits(receive))) {
+		if (!mailbox->misfit)
+			mailbox->misfit = receive;
+	} else if (eager) {
+		zcoll_transfer_fill(receive, payload, receive->len, NULL);
+		link->bytes[link->path] += receive->len;
+		link->freed += zcoll_charge(receive->len);
+		zcoll_succeed(partner, receive);
+	} else {
+		receive->id = packet->id;
+		receive->ref = tender->ref;
+		if (zcoll_ref_direct(&receive->ref))
+			list_add_tail(&partner->fetching, &receive->turn);
+		else
+			owe_reply(partner, receive);
+	}
+}
+
+void zcoll_receive_post(struct zcoll_mailbox *mailbox,
+			struct zcoll_transfer *receive)
+{
+	struct zcoll_partner *partner;
+	struct zcoll_arrival *arrival;
+
+	if (receive->peer == ZCOLL_ANY_SOURCE)
+		mailbox->unaddressed++;
+	else
+		mailbox->partners[receive->peer].pending++;
+	arrival = zcoll_match_receive(&mailbox->matcher, receive);
+	if (!arrival)
+		return;
+	partner = &mailbox->partners[arrival->from];
+	deliver(mailbox, partner, receive, &arrival->packet, arrival->payload);
+	free(arrival);
+	partner->link->ops->flush(partner->link);
+}
+
+static bool is_message(const struct zcoll_packet *packet)
+{
+	return packet->context < ZCOLL_NR_CONTEXTS && packet->tag >= 0 &&
+	       packet->type <= ZCOLL_F8_E5M2 &&
+	       (packet->kind == ZCOLL_PACKET_EAGER ||
+		packet->bytes == sizeof(struct zcoll_tender));
+}
+
+/*
+ * Once a receive has been @served, the caller may be about to post the next. So
+ * a message that has none stays in the link this time, which saves a copy.
+ */
+static int take_message(struct zcoll_mailbox *mailbox,
+			struct zcoll_partner *partner,
+			const struct zcoll_packet *packet, const void *payload,
+			bool *served)
+{
+	struct zcoll_matcher *matcher = &mailbox->matcher;
+	struct zcoll_transfer *receive;
+
+	if (!is_message(packet))
+		return zcoll_bad_packet(mailbox, partner);
+	receive = zcoll_match_message(matcher, partner->rank, packet);
+	if (!receive)
+		return *served ? -EAGAIN :
+				 zcoll_match_keep(matcher, partner->rank,
+						  packet, payload);
+	*served = true;
+	mailbox->first = partner->rank + 1;
+	deliver(mailbox, partner, receive, packet, payload);
+	return 0;
+}
+
+static int take_data(struct zcoll_mailbox *mailbox,
+		     struct zcoll_partner *partner,
+		     const struct zcoll_packet *packet, const void *payload)
+{
+	struct zcoll_transfer *receive = zcoll_next_in(&partner->streamed);
+
+	if (!receive || packet->id != receive->id ||
+	    packet->offset != receive->moved ||
+	    packet->bytes > receive->len - receive->moved)
+		return zcoll_bad_packet(mailbox, partner);
+	zcoll_transfer_fill(receive, payload, packet->bytes,
+			    copy_for(mailbox, receive));
+	partner->link->bytes[partner->link->path] += packet->bytes;
+	if (receive->moved == receive->len)
+		zcoll_succeed(partner, receive);
+	return 0;
+}
+
+static int take_packet(struct zcoll_mailbox *mailbox,
+		       struct zcoll_partner *partner, bool *served)
+{
+	struct zcoll_link *link = partner->link;
+	const struct zcoll_packet *packet;
+	const void *payload;
+	int err = link->ops->peek(link, &packet, &payload);
+
+	if (err)
+		return err;
+	switch (packet->kind) {
+	case ZCOLL_PACKET_EAGER:
+	case ZCOLL_PACKET_OFFER:
+		err = take_message(mailbox, partner, packet, payload, served);
+		break;
+	case ZCOLL_PACKET_FETCHING:
+	case ZCOLL_PACKET_FETCHED:
+	case ZCOLL_PACKET_STREAM:
+		err = zcoll_send_hear(mailbox, partner, packet);
+		break;
+	case ZCOLL_PACKET_DATA:
+		err = take_data(mailbox, partner, packet, payload);
+		break;
+	default:
+		err = zcoll_bad_packet(mailbox, partner);
+	}
+	if (!err)
+		link->ops->pop(link);
+	return err;
+}
+
+int zcoll_receive_listen(struct zcoll_mailbox *mailbox,
+			 struct zcoll_partner *partner)
+{
+	bool served = false;
+	int taken = 0;
+
+	while (taken < ZCOLL_BURST &&
+	       (partner->pending || mailbox->unaddressed)) {
+		int err = take_packet(mailbox, partner, &served);
+
+		if (err == -EAGAIN)
+			break;
+		if (err)
+			return err;
+		taken++;
+	}
+	return taken > 0;
+}
+
+static int tell(struct zcoll_partner *partner,
+		const struct zcoll_transfer *receive,
+		enum zcoll_packet_kind kind)
+{
+	const struct zcoll_packet packet = {
+		.kind = kind,
+		.offset = receive->moved,
+		.id = receive->id,
+	};
+
+	return partner->link->ops->put(partner->link, &packet, NULL, 0);
+}
+
+static void fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
+		  struct zcoll_transfer *receive)
+{
+	struct zcoll_link *link = partner->link;
+	size_t before = receive->moved;
+	enum zcoll_fetch_result result =
+		link->ops->fetch(link, receive, copy_for(mailbox, receive));
+
+	/* A lost one stays pending, until the layer above finds out why. */
+	if (result == ZCOLL_FETCH_LOST)
+		list_del(&receive->turn);
+	else if (result == ZCOLL_FETCH_UNABLE || receive->moved == receive->len)
+		owe_reply(partner, receive);
+	else if (before / REPORT_BYTES != receive->moved / REPORT_BYTES)
+		tell(partner, receive, ZCOLL_PACKET_FETCHING);
+}
+
+/*
+ * A receive ends only once its reply is in the link, for nobody may be left to
+ * send it later. Room comes: the sender listens while it has a send pending.
+ */
+int zcoll_receive_progress(struct zcoll_mailbox *mailbox,
+			   struct zcoll_partner *partner)
+{
+	struct zcoll_transfer *receive = zcoll_next_in(&partner->fetching);
+	bool moved = receive;
+
+	if (receive)
+		fetch(mailbox, partner, receive);
+	while ((receive = zcoll_next_in(&partner->replying))) {
+		int err = tell(partner, receive, receive->reply);
+
+		if (err)
+			return err == -EAGAIN ? moved : err;
+		moved = true;
+		if (receive->reply == ZCOLL_PACKET_FETCHED)
+			zcoll_succeed(partner, receive);
+		else
+			zcoll_move_to(&partner->streamed, receive);
+	}
+	return moved;
+}

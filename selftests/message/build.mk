@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: MIT
+
+MESSAGE_OUT := $(O)/selftests/message
+MESSAGE_OBJ := $(O)/obj/selftests/message
+MESSAGE_TESTS := $(addprefix $(MESSAGE_OUT)/,delivery)
+
+$(MESSAGE_OBJ)/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-parameter \
+	-Wno-missing-field-initializers -Wno-missing-prototypes
+
+$(MESSAGE_TESTS): $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%.o \
+		$(MESSAGE_OBJ)/letter.o $(O)/obj/selftests/lib/host.o \
+		$(TEST_HARNESS_OBJS) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL)
+
+HOST_TESTS += $(MESSAGE_TESTS)
