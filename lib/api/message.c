@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: point-to-point. */
+#include "api/message.h"
 #include "api/check.h"
 #include "comm/batch.h"
 
@@ -58,9 +59,9 @@ static int check_message(const char *op, const struct zcoll_comm *comm,
 				  message->type);
 }
 
-static int exchange(const char *op, struct zcoll_comm *comm,
-		    const struct zcoll_message *messages, size_t nr,
-		    const struct zcoll_opts *user)
+int zcoll_exchange(const char *op, struct zcoll_comm *comm,
+		   const struct zcoll_message *messages, size_t nr,
+		   const struct zcoll_opts *user)
 {
 	struct zcoll_terms terms;
 	struct zcoll_opts opts;
@@ -97,7 +98,7 @@ int zcoll_send(struct zcoll_comm *comm, const void *in, size_t count,
 		.count = count,
 	};
 
-	return exchange("send", comm, &message, 1, opts);
+	return zcoll_exchange("send", comm, &message, 1, opts);
 }
 
 int zcoll_recv(struct zcoll_comm *comm, void *out, size_t count,
@@ -114,11 +115,11 @@ int zcoll_recv(struct zcoll_comm *comm, void *out, size_t count,
 		.envelope = envelope,
 	};
 
-	return exchange("recv", comm, &message, 1, opts);
+	return zcoll_exchange("recv", comm, &message, 1, opts);
 }
 
 int zcoll_batch(struct zcoll_comm *comm, const struct zcoll_message *messages,
 		size_t nr, const struct zcoll_opts *opts)
 {
-	return exchange("batch", comm, messages, nr, opts);
+	return zcoll_exchange("batch", comm, messages, nr, opts);
 }

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* For entry points that are made of messages. */
+#ifndef ZCOLL_API_MESSAGE_H
+#define ZCOLL_API_MESSAGE_H
+
+#include <zcoll/zcoll.h>
+
+/* zcoll_batch() under the name @op, which must be a static string. */
+int zcoll_exchange(const char *op, struct zcoll_comm *comm,
+		   const struct zcoll_message *messages, size_t nr,
+		   const struct zcoll_opts *user);
+
+#endif /* ZCOLL_API_MESSAGE_H */
