@@ -2,15 +2,20 @@
 
 MESSAGE_OUT := $(O)/selftests/message
 MESSAGE_OBJ := $(O)/obj/selftests/message
-MESSAGE_TESTS := $(addprefix $(MESSAGE_OUT)/,delivery)
+MESSAGE_TESTS := $(addprefix $(MESSAGE_OUT)/,delivery failure order random)
 
 $(MESSAGE_OBJ)/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Wno-missing-prototypes
 
-$(MESSAGE_TESTS): $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%.o \
+$(MESSAGE_OBJ)/delivery-pin.o: selftests/message/delivery.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -DON_MODULE $(ALL_CFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
+
+$(MESSAGE_TESTS) $(MESSAGE_OUT)/delivery-pin: $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%.o \
 		$(MESSAGE_OBJ)/letter.o $(O)/obj/selftests/lib/host.o \
 		$(TEST_HARNESS_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL)
 
 HOST_TESTS += $(MESSAGE_TESTS)
+GUEST_TESTS_6.12 += $(MESSAGE_OUT)/delivery-pin

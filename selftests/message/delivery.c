@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Every size and shape of message arrives whole, by the right path. */
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include "../lib/each_path.h"
@@ -157,6 +158,68 @@ static void null_buffers(struct rank *r)
 TEST(zero_length)
 {
 	ASSERT_EQ(0, run_ranks(2, NULL, null_buffers));
+}
+
+/* Takes a message from the rank before, and gives one to the rank after. */
+static void pass_on(struct rank *r, struct buffer *in, struct buffer *out,
+		    size_t bytes)
+{
+	struct zcoll_message messages[] = {
+		letter_message(ZCOLL_SEND, (r->rank + 1) % r->size, 0, in),
+		letter_message(ZCOLL_RECV, (r->rank + r->size - 1) % r->size, 0,
+			       out),
+	};
+
+	messages[0].count = bytes;
+	CHECK_OK(zcoll_batch(r->comm, messages, 2, NULL));
+}
+
+static void warm_messages(struct rank *r)
+{
+	struct buffer in = letter_write(r, LARGE, r->rank);
+	struct buffer out = letter_blank(r, LARGE);
+	int64_t shared;
+	size_t heap;
+	int maps;
+
+	CHECK_OK(zcoll_warm_up(r->comm, NULL));
+	maps = count_lines("/proc/self/maps");
+	shared = proc_bytes("/proc/self/status", "RssShmem:");
+	heap = mallinfo2().uordblks;
+	pass_on(r, &in, &out, 8);
+	pass_on(r, &in, &out, LARGE);
+	CHECK_EQ(mallinfo2().uordblks, heap);
+	CHECK_EQ(count_lines("/proc/self/maps"), maps);
+	if (in.kind != MEM_ZCOLL)
+		CHECK_LE(proc_bytes("/proc/self/status", "RssShmem:") - shared,
+			 64 * KIB);
+	letter_read(&out, LARGE, (r->rank + r->size - 1) % r->size);
+	buffer_free(&in);
+}
+
+TEST_F(path, warm_up_leaves_nothing_to_allocate)
+{
+	ASSERT_EQ(0, run_ranks(3, variant->name, warm_messages));
+}
+
+/* With so many ranks the rings are at their smallest. */
+static void crowd(struct rank *r)
+{
+	static const size_t sizes[] = { EAGER, 4 * KIB, 4 * KIB + 1, 70 * KIB };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		struct buffer in = letter_write(r, sizes[i], r->rank);
+		struct buffer out = letter_blank(r, sizes[i]);
+
+		pass_on(r, &in, &out, sizes[i]);
+		letter_read(&out, sizes[i], (r->rank + r->size - 1) % r->size);
+		buffer_free(&in);
+	}
+}
+
+TEST(many_ranks)
+{
+	ASSERT_EQ(0, run_ranks(40, "shm", crowd));
 }
 
 #define HUGE_BYTES (2048 * MIB + 100)
