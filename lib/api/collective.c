@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Entry points: the collectives. */
-#include "api/check.h"
+/* Entry points: the collectives of flat buffers and even blocks. */
+#include "api/call.h"
 #include "comm/collective.h"
 
 struct args {
@@ -14,66 +14,23 @@ struct args {
 	const struct zcoll_opts *opts;
 };
 
-static const char *name_of(const struct zcoll_call *call)
+static ALWAYS_INLINE int take_count(const struct zcoll_comm *comm,
+				    const struct args *args,
+				    struct zcoll_call *call)
 {
-	return zcoll_operations[call->signature.opcode].name;
-}
-
-static int run_with_opts(struct zcoll_comm *comm, struct zcoll_call *call,
-			 const struct zcoll_opts *user)
-{
-	struct zcoll_opts opts;
-	int err =
-		zcoll_take_opts(name_of(call), comm, user, &opts, &call->terms);
-
-	if (err)
-		return err;
-	if (call->signature.reduction != ZCOLL_PREMUL_SUM)
-		return zcoll_comm_submit(comm, call, &opts);
-	if (!opts.scale)
-		return zcoll_error(
-			-EINVAL, "%s: premul_sum needs a scale in the options",
-			name_of(call));
-	memcpy(&call->scale, opts.scale,
-	       zcoll_scale_size(call->signature.type));
-	return zcoll_comm_submit(comm, call, &opts);
-}
-
-static ALWAYS_INLINE int check_values(const struct zcoll_comm *comm,
-				      const struct args *args,
-				      struct zcoll_call *call)
-{
-	const char *op = zcoll_operations[args->opcode].name;
 	size_t blocks = call->shape & (ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS) ?
 				comm->size :
 				1;
 	size_t elements;
 
-	if (unlikely((unsigned int)args->type >= ZCOLL_NR_TYPES))
-		return zcoll_error(-EINVAL, "%s: %d is not a type", op,
-				   args->type);
-	if (unlikely((unsigned int)args->reduction >= ZCOLL_NR_REDUCTIONS))
-		return zcoll_error(-EINVAL, "%s: %d is not a reduction", op,
-				   args->reduction);
-	if (unlikely(args->root < 0 || args->root >= comm->size))
-		return zcoll_error(-EINVAL,
-				   "%s: root %d is not a rank from 0 to %d", op,
-				   args->root, comm->size - 1);
 	if (unlikely(__builtin_mul_overflow(args->count, blocks, &elements) ||
 		     elements > ZCOLL_MAX_BUFFER_BYTES >>
 			     zcoll_type_shift(args->type)))
 		return zcoll_error(
 			-EINVAL, "%s: count %zu is more than any buffer holds",
-			op, args->count);
+			zcoll_call_name(call), args->count);
+	call->signature.count = args->count;
 	call->block = args->count << zcoll_type_shift(args->type);
-	if (!(call->shape & ZCOLL_REDUCES))
-		return 0;
-	call->reduce = comm->node->kernels->reduce[args->type][args->reduction];
-	if (unlikely(!call->reduce))
-		return zcoll_error(-EINVAL,
-				   "%s: reduction %s is for integers, not %s",
-				   op, zcoll_reduction_name(args->reduction),
-				   zcoll_type_name(args->type));
 	return 0;
 }
 
@@ -85,12 +42,12 @@ static ALWAYS_INLINE int check_buffer(const struct zcoll_call *call,
 
 	if (unlikely(buf->len && !buf->ptr))
 		return zcoll_error(-EINVAL, "%s: the %s buffer is NULL",
-				   name_of(call), which);
+				   zcoll_call_name(call), which);
 	if (unlikely(buf->len && ((uintptr_t)buf->ptr & (align - 1))))
 		return zcoll_error(
 			-EINVAL,
 			"%s: the %s buffer %p is misaligned: %s needs a multiple of %zu",
-			name_of(call), which, buf->ptr,
+			zcoll_call_name(call), which, buf->ptr,
 			zcoll_type_name(call->signature.type), align);
 	return 0;
 }
@@ -120,7 +77,7 @@ static ALWAYS_INLINE int resolve_overlap(struct zcoll_call *call, int rank)
 	return zcoll_error(
 		-EINVAL,
 		"%s: the input (%p, %zu bytes) and the output (%p, %zu bytes) partly overlap",
-		name_of(call), in->ptr, in->len, out->ptr, out->len);
+		zcoll_call_name(call), in->ptr, in->len, out->ptr, out->len);
 }
 
 static ALWAYS_INLINE int take_buffers(const struct zcoll_comm *comm,
@@ -142,19 +99,11 @@ static ALWAYS_INLINE int take_buffers(const struct zcoll_comm *comm,
 static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 				    const struct args *args)
 {
-	struct zcoll_call call = {
-		.signature = {
-			.count = args->count,
-			.root = args->root,
-			.opcode = args->opcode,
-			.type = args->type,
-			.reduction = args->reduction,
-		},
-		.shape = zcoll_operations[args->opcode].shape,
-	};
-	int err = zcoll_check_comm(name_of(&call), comm)  ?:
-			  check_values(comm, args, &call) ?:
-			  take_buffers(comm, args, &call);
+	struct zcoll_call call = { 0 };
+	int err =
+		zcoll_call_init(&call, comm, args->opcode, args->type, args->reduction, args->root) ?:
+			take_count(comm, args, &call) ?:
+			take_buffers(comm, args, &call);
 
 	if (unlikely(err))
 		return err;
@@ -162,8 +111,10 @@ static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 	if (args->opcode == ZCOLL_OP_REDUCE_SCATTER &&
 	    call.out.ptr != args->out)
 		call.final = zcoll_flat(args->out, call.block);
-	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM)
-		return run_with_opts(comm, &call, args->opts);
+	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM ||
+	    args->reduction == ZCOLL_USER ||
+	    (zcoll_operations[args->opcode].shape & ZCOLL_PREFIX))
+		return zcoll_call_submit(comm, &call, args->opts);
 	call.terms.timeout_ns = comm->node->settings.timeout_ns;
 	return zcoll_comm_collective(comm, &call, NULL);
 }
@@ -242,4 +193,20 @@ int zcoll_alltoall(struct zcoll_comm *comm, const void *in, void *out,
 {
 	return collective(comm, &(struct args){ ZCOLL_OP_ALLTOALL, in, out,
 						count, type, 0, 0, opts });
+}
+
+int zcoll_scan(struct zcoll_comm *comm, const void *in, void *out, size_t count,
+	       enum zcoll_type type, enum zcoll_reduction reduction,
+	       const struct zcoll_opts *opts)
+{
+	return collective(comm, &(struct args){ ZCOLL_OP_SCAN, in, out, count,
+						type, reduction, 0, opts });
+}
+
+int zcoll_exscan(struct zcoll_comm *comm, const void *in, void *out,
+		 size_t count, enum zcoll_type type,
+		 enum zcoll_reduction reduction, const struct zcoll_opts *opts)
+{
+	return collective(comm, &(struct args){ ZCOLL_OP_EXSCAN, in, out, count,
+						type, reduction, 0, opts });
 }

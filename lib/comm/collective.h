@@ -24,12 +24,18 @@ static inline void zcoll_turn_end(struct zcoll_comm *comm)
 		zcoll_schedule_next_turn(comm);
 }
 
+/* With uneven blocks, a result may overlap its final place. */
+static inline void zcoll_move(void *out, const void *in, size_t bytes)
+{
+	memmove(out, in, bytes);
+}
+
 static ALWAYS_INLINE int zcoll_call_conclude(const struct zcoll_call *call,
 					     int err)
 {
 	if (call->final.len && !err)
 		zcoll_buf_copy(&call->final, 0, &call->out, 0, call->final.len,
-			       NULL);
+			       zcoll_move);
 	return err;
 }
 
@@ -44,7 +50,7 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
 		      const struct zcoll_opts *opts);
 
-/* The same, with the common case inline. */
+/* The same, inline, for a call of which zcoll_call_plain() holds. */
 static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
 					       const struct zcoll_call *call,
 					       const struct zcoll_opts *opts)
@@ -53,7 +59,7 @@ static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
 
 	if (unlikely(opts || !comm->plain || !zcoll_turn_take(comm)))
 		return zcoll_comm_submit(comm, call, opts);
-	err = zcoll_call_conclude(call, zcoll_node_run(comm->node, call));
+	err = zcoll_call_conclude(call, zcoll_node_run_plain(comm->node, call));
 	zcoll_turn_end(comm);
 	return err;
 }

@@ -165,7 +165,8 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 
 	err = zcoll_program_create(comm->members[0], &request->call, opts ? opts->algorithm : NULL, &request->program) ?:
 		      register_buf(request, &call.in);
-	if (!err && call.signature.opcode == ZCOLL_OP_ALLREDUCE)
+	if (!err && (call.signature.opcode == ZCOLL_OP_ALLREDUCE ||
+		     call.signature.opcode == ZCOLL_OP_ALLREDUCE_COALESCED))
 		err = register_buf(request, &call.out);
 	return launch(request, opts, err);
 }

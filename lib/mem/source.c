@@ -142,7 +142,7 @@ int zcoll_source_read(struct zcoll_source *source, size_t offset,
 	if (!err)
 		err = flush(source, &batch);
 	for (size_t path = 0; !err && path < ARRAY_SIZE(moved); path++)
-		bytes[path] += moved[path];
+		zcoll_tally(&bytes[path], moved[path]);
 	return err;
 }
 

@@ -33,6 +33,12 @@ struct zcoll_source {
 	bool revoked;
 };
 
+/* Adds to a count that one thread writes at a time, and that any may read. */
+static inline void zcoll_tally(uint64_t *count, uint64_t more)
+{
+	store_relaxed(count, *count + more);
+}
+
 static inline void zcoll_source_open(struct zcoll_source *source,
 				     const struct zcoll_ref *ref, size_t len)
 {

@@ -136,9 +136,24 @@ struct zcoll_succession {
 	struct zcoll_rank_set survivors;
 };
 
+/**
+ * struct zcoll_table - a rank's input in an uneven call
+ * @total: its bytes
+ * @longest: of its blocks for other ranks
+ * @bounds: as &zcoll_call.in_bounds, if it has a block for each rank
+ *
+ * Written before the first round. Such a call always has a closing round, so one
+ * table is enough, and peers may read it until they post that.
+ */
+struct zcoll_table {
+	size_t total;
+	size_t longest;
+	size_t bounds[ZCOLL_MAX_LOCAL_RANKS + 1];
+} ZCOLL_APART;
+
 /*
  * @door is the mailbox's; see &struct zcoll_neighbour. @bulk is the answer
- * buffer and then the two stages; see node.h.
+ * buffer and then the two stages; see node.h. Neither it nor @table is cleared.
  */
 struct zcoll_block {
 	struct zcoll_state state;
@@ -147,6 +162,7 @@ struct zcoll_block {
 	struct zcoll_profile profile;
 	struct zcoll_succession succession;
 	char message[ZCOLL_MESSAGE_SIZE];
+	struct zcoll_table table;
 	char bulk[] ZCOLL_APART;
 };
 

@@ -4,17 +4,20 @@
  * path that they allow, and the first round publishes that choice. If all are
  * direct, everyone pulls what it needs in one go. If any is staged, all move
  * in step, one window a round. A closing round keeps owners of direct buffers
- * until their readers are done.
+ * until their readers are done. Uneven calls come here whatever their size, and
+ * always have that round: it tells a giver that its takers agreed on the counts.
  */
 #include "node/pull.h"
 #include "node/round.h"
 #include "node/small.h"
+#include "node/table.h"
 
 /* Unless a path is listed: where its closing round or system call pays off. */
 #define MAP_MIN (4 * KIB)
 #define PIN_MIN (16 * KIB)
 #define PIN_EAGER MIB
 #define CMA_MIN (512 * KIB)
+#define CMA_MIN_PIECE (64 * KIB)
 
 /* Up to this much input in all, a rank does better to reduce all of it. */
 #define REDUCE_ALL_BYTES (32 * KIB)
@@ -27,26 +30,26 @@
  * @node: ours
  * @call: the arguments
  * @window: bytes of a block that a rank stages in one round
+ * @longest_staged: of the blocks that any rank stages; 0 if none does
  * @sliced: each rank reduces one slice of a window, and the others pull it
  * @stream: our output bypasses the cache
- * @any_staged: some rank stages a buffer
- * @any_direct: some rank has offered one
+ * @any_direct: some rank has offered a buffer
  */
 struct large {
 	struct zcoll_node *node;
 	const struct zcoll_call *call;
 	size_t window;
+	size_t longest_staged;
 	bool sliced;
 	bool stream;
-	bool any_staged;
 	bool any_direct;
 };
 
 /* Whether all inputs are reduced whole into one result. */
 static bool reduces_whole(const struct zcoll_call *call)
 {
-	return (call->shape & (ZCOLL_REDUCES | ZCOLL_IN_BLOCKS)) ==
-	       ZCOLL_REDUCES;
+	return (call->shape & (ZCOLL_REDUCES | ZCOLL_IN_BLOCKS |
+			       ZCOLL_PREFIX)) == ZCOLL_REDUCES;
 }
 
 static size_t window_for(const struct zcoll_node *node,
@@ -62,9 +65,19 @@ static size_t window_for(const struct zcoll_node *node,
 	return min_size(node->lane * node->size, BROADCAST_WINDOW);
 }
 
+/* The longest block that @rank has for another. */
+static size_t longest_of(const struct zcoll_node *node,
+			 const struct zcoll_call *call, int rank)
+{
+	return call->shape & ZCOLL_UNEVEN ?
+		       zcoll_table_of(node, rank)->longest :
+		       call->block;
+}
+
 static struct zcoll_policy policy_for(const struct zcoll_node *node,
 				      const struct zcoll_call *call)
 {
+	size_t longest = longest_of(node, call, node->rank);
 	struct zcoll_policy policy = {
 		.paths = node->paths,
 		.domain = node->domain,
@@ -75,13 +88,14 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 			~load_relaxed(&node->blocks[rank]->state.refused);
 	if (node->settings.paths)
 		return policy;
-	if (call->block < MAP_MIN)
+	if (longest < MAP_MIN)
 		policy.paths = 0;
 	/*
 	 * The kernel's copy is slower than ours. It saves no copy in a reduction,
-	 * and a lone giver stages while the others read.
+	 * and a lone giver stages while the others read. It pays for each piece.
 	 */
-	if (call->block < CMA_MIN ||
+	if (longest < CMA_MIN ||
+	    call->in.len < call->in.nr_pieces * CMA_MIN_PIECE ||
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
 	policy.pin_min = PIN_MIN;
@@ -94,24 +108,43 @@ static char *next_stage(const struct zcoll_node *node)
 	return node->mine->bulk + zcoll_stage_offset(node, node->step + 1);
 }
 
+/* How much of a block of @len bytes is in the @window at @start. */
+static size_t part_of(size_t len, size_t start, size_t window)
+{
+	return start < len ? min_size(len - start, window) : 0;
+}
+
 /* Stages, for the next round, the window at @start of each of our blocks. */
 static void stage(const struct large *large, size_t start)
 {
 	const struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
-	size_t len;
 
-	if (!zcoll_ref_staged(&node->offers[ZCOLL_IN].ref) ||
-	    start >= call->block)
+	if (!zcoll_ref_staged(&node->offers[ZCOLL_IN].ref))
 		return;
-	len = min_size(call->block - start, large->window);
 	if (!(call->shape & ZCOLL_IN_BLOCKS)) {
-		zcoll_buf_read(&call->in, start, next_stage(node), len);
+		zcoll_buf_read(&call->in, start, next_stage(node),
+			       part_of(call->in.len, start, large->window));
 		return;
 	}
 	for_each_peer(rank, node)
 		zcoll_buf_read(&call->in, zcoll_in_offset(call, rank) + start,
-			       next_stage(node) + rank * node->lane, len);
+			       next_stage(node) + rank * node->lane,
+			       part_of(zcoll_in_length(call, rank), start,
+				       large->window));
+}
+
+/* Whether another rank needs our input. */
+static bool has_readers(const struct large *large)
+{
+	const struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+
+	if (call->shape & ZCOLL_PREFIX)
+		return node->rank + 1 < node->size;
+	if ((call->shape & ZCOLL_ROOT_TAKES) && !large->sliced)
+		return node->rank != call->signature.root;
+	return node->size > 1;
 }
 
 static void offer(const struct large *large)
@@ -121,15 +154,13 @@ static void offer(const struct large *large)
 	struct zcoll_policy policy = policy_for(node, call);
 	struct zcoll_offer *offers = node->offers;
 	struct zcoll_slot *slot = zcoll_next_slot(node);
-	bool sole_taker = (call->shape & ZCOLL_ROOT_TAKES) &&
-			  call->signature.root == node->rank;
 
-	/* Slices make it safe to reduce in place; nothing does for copies. */
+	/* Slices make it safe to reduce in place; nothing does for the rest. */
 	if (call->overwrites && !reduces_whole(call))
 		policy.paths = 0;
 	offers[ZCOLL_IN].ref.path = ZCOLL_REF_NONE;
 	offers[ZCOLL_OUT].ref.path = ZCOLL_REF_NONE;
-	if (node->size > 1 && (large->sliced || !sole_taker))
+	if (has_readers(large))
 		zcoll_offer_begin(&offers[ZCOLL_IN], &call->in, &policy);
 	stage(large, 0);
 	slot->overwrites = call->overwrites;
@@ -155,13 +186,19 @@ static void offer_slices(const struct large *large)
 static void open_sources(struct large *large, enum zcoll_side side, size_t len)
 {
 	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
 
 	for (int rank = 0; rank < node->size; rank++) {
 		const struct zcoll_ref *ref =
 			&zcoll_slot_of(node, rank)->refs[side];
 
+		if (call->shape & ZCOLL_UNEVEN)
+			len = zcoll_table_of(node, rank)->total;
+		if (zcoll_ref_staged(ref))
+			large->longest_staged =
+				max_size(large->longest_staged,
+					 longest_of(node, call, rank));
 		zcoll_source_open(&node->members[rank].sources[side], ref, len);
-		large->any_staged |= zcoll_ref_staged(ref);
 		large->any_direct |= zcoll_ref_direct(ref);
 	}
 }
@@ -183,50 +220,61 @@ static int agree(struct large *large)
 		if (slot->overwrites && zcoll_ref_direct(&slot->refs[ZCOLL_IN]))
 			large->sliced = true;
 	}
-	return 0;
+	return call->shape & ZCOLL_UNEVEN ? zcoll_table_check(node, call) : 0;
 }
 
-static int pull_window(const struct large *large, size_t start, size_t len)
+static int copy_window(const struct large *large, int giver, size_t start,
+		       size_t window, struct zcoll_pull pull)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+
+	pull.len = part_of(zcoll_out_length(call, giver), start, window);
+	if (!pull.len || !zcoll_gives(call, giver))
+		return 0;
+	pull.offset += zcoll_given_offset(node, call, giver);
+	return zcoll_pull_copy(node, giver, &pull, &call->out,
+			       zcoll_out_offset(call, giver) + start,
+			       large->stream);
+}
+
+static int pull_window(const struct large *large, size_t start, size_t window)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 	const struct zcoll_pull pull = {
 		.side = ZCOLL_IN,
-		.offset = zcoll_in_offset(call, node->rank) + start,
+		.offset = start,
 		.staged_at = call->shape & ZCOLL_IN_BLOCKS ?
 				     node->rank * node->lane :
 				     0,
-		.len = len,
+		.len = part_of(call->out.len, start, window),
 	};
-	int rank = node->rank, err = 0;
+	int rank = node->rank, err;
 
 	if (call->shape & ZCOLL_REDUCES)
 		return zcoll_pull_reduce(node, &pull, &call->out, start,
 					 large->stream);
 	/* Each rank starts with itself, so that they read different owners. */
 	do {
-		if (zcoll_gives(call, rank))
-			err = zcoll_pull_copy(node, rank, &pull, &call->out,
-					      zcoll_out_offset(call, rank) +
-						      start,
-					      large->stream);
+		err = copy_window(large, rank, start, window, pull);
 		rank = rank + 1 < node->size ? rank + 1 : 0;
 	} while (!err && rank != node->rank);
 	return err;
 }
 
+/* The last window that anyone stages extends to the end of every block. */
 static int run_windows(const struct large *large)
 {
-	const struct zcoll_call *call = large->call;
-	size_t window = large->any_staged ? large->window : call->block;
+	size_t window = large->window;
 
 	for (size_t start = 0;; start += window) {
-		size_t len = min_size(call->block - start, window);
-		int err = call->out.len ? pull_window(large, start, len) : 0;
+		bool last = start + window >= large->longest_staged;
+		int err = pull_window(large, start, last ? SIZE_MAX : window);
 
-		if (err || start + len == call->block)
+		if (err || last)
 			return err;
-		stage(large, start + len);
+		stage(large, start + window);
 		err = zcoll_round(large->node);
 		if (err)
 			return err;
@@ -309,7 +357,7 @@ static int run_slices(struct large *large)
 			open_sources(large, ZCOLL_OUT, call->block);
 		if (!err && call->out.len)
 			err = gather_slices(large, start, len);
-		if (!large->any_staged)
+		if (!large->longest_staged)
 			window = max_size(window, DIRECT_SLICE * node->size);
 	}
 	return err;
@@ -328,15 +376,16 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 	};
 	int err;
 
+	if (call->shape & ZCOLL_UNEVEN)
+		zcoll_table_publish(node, call);
 	offer(&large);
 	err = agree(&large);
 	if (!err)
 		err = large.sliced ? run_slices(&large) : run_windows(&large);
-	if (large.any_direct) {
+	if (large.any_direct)
 		err = zcoll_pull_finish(node, err);
-		if (!err)
-			err = zcoll_round(node);
-	}
+	if (!err && (large.any_direct || (call->shape & ZCOLL_UNEVEN)))
+		err = zcoll_round(node);
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
 		zcoll_offer_end(&node->offers[side]);
 	return err;

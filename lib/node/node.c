@@ -134,7 +134,7 @@ static int create_block(struct zcoll_node *node)
 		zcoll_arena_put();
 		return err;
 	}
-	block = memset(memory, 0, sizeof(*block));
+	block = memset(memory, 0, offsetof(struct zcoll_block, table));
 	block->profile.listed = node->settings.paths;
 	block->profile.probe = (uintptr_t)&block->state.tag;
 	card->process = arena->id;

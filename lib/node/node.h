@@ -210,7 +210,12 @@ static inline bool zcoll_node_left(const struct zcoll_node *node, int rank)
 	       node->members[rank].tag;
 }
 
-/* large.c; small.h has the other half */
+/* small.c */
+
+/* Runs any collective. small.h has the common case inline. */
+int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
+
+/* large.c */
 
 int zcoll_node_run_large(struct zcoll_node *node,
 			 const struct zcoll_call *call);

@@ -41,7 +41,7 @@ int zcoll_plea_read(struct zcoll_node *node, int owner, enum zcoll_side side,
 		store_release(&plea->serial, plea->serial + 1);
 		zcoll_node_wake(node, owner);
 	}
-	node->bytes[ZCOLL_PATH_SHM] += len;
+	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], len);
 	return 0;
 }
 

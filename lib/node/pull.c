@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "node/combine.h"
 #include "node/plea.h"
 #include "node/pull.h"
+#include "node/table.h"
 
 static const char *staged_by(const struct zcoll_node *node, int rank,
 			     const struct zcoll_pull *pull)
@@ -52,31 +54,38 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 		return read_direct(node, rank, pull, to, to_offset, copy);
 	zcoll_buf_write(to, to_offset, staged_by(node, rank, pull), pull->len,
 			copy);
-	node->bytes[ZCOLL_PATH_SHM] += pull->len;
+	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], pull->len);
 	return 0;
 }
 
 /*
- * Points node->data at each input, and shortens @run to what lies together in
- * all. Returns whether some input cannot be read in place.
+ * Points node->data at each of @nr inputs, and shortens @run to what lies
+ * together in all. Returns whether some input cannot be read in place.
  */
-static bool find_inputs(struct zcoll_node *node, struct zcoll_pull *run)
+static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 {
+	const struct zcoll_call *call = node->call;
 	bool missing = false;
-	char *own;
 
-	run->len = zcoll_buf_run(&node->call->in, run->offset, run->len, &own);
-	node->data[node->rank] = own;
-	for_each_peer(rank, node) {
+	for (int rank = 0; rank < nr; rank++) {
 		struct zcoll_source *source =
 			&node->members[rank].sources[ZCOLL_IN];
-		const char *ptr = staged_by(node, rank, run);
+		size_t offset =
+			zcoll_given_offset(node, call, rank) + run->offset;
+		const char *ptr;
+		char *own;
 
-		if (zcoll_ref_staged(&source->ref))
+		if (rank == node->rank) {
+			run->len = zcoll_buf_run(&call->in, offset, run->len,
+						 &own);
+			ptr = own;
+		} else if (zcoll_ref_staged(&source->ref)) {
 			source->path = ZCOLL_PATH_SHM;
-		else
-			run->len = zcoll_source_peek(source, run->offset,
-						     run->len, &ptr);
+			ptr = staged_by(node, rank, run);
+		} else {
+			run->len = zcoll_source_peek(source, offset, run->len,
+						     &ptr);
+		}
 		node->data[rank] = ptr;
 		missing |= !ptr;
 	}
@@ -91,6 +100,7 @@ static size_t bounce_lane(const struct zcoll_node *node)
 static int bounce_input(struct zcoll_node *node, int rank,
 			const struct zcoll_pull *run)
 {
+	struct zcoll_pull pull = *run;
 	struct zcoll_buf lane;
 
 	if (!node->bounce)
@@ -100,7 +110,8 @@ static int bounce_input(struct zcoll_node *node, int rank,
 			node, -ENOMEM, "rank %d is out of memory", node->rank);
 	lane = zcoll_flat(node->bounce + rank * bounce_lane(node), run->len);
 	node->data[rank] = lane.ptr;
-	return read_direct(node, rank, run, &lane, 0, NULL);
+	pull.offset += zcoll_given_offset(node, node->call, rank);
+	return read_direct(node, rank, &pull, &lane, 0, NULL);
 }
 
 int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
@@ -108,10 +119,11 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 {
 	const struct zcoll_call *call = node->call;
 	unsigned int shift = zcoll_type_shift(call->signature.type);
+	int nr = zcoll_nr_inputs(call, node->rank, node->size);
 	const struct zcoll_inputs inputs = {
 		.data = node->data,
 		.scales = node->scales,
-		.nr = node->size,
+		.nr = nr,
 		.stream = stream,
 	};
 	struct zcoll_pull run = { .side = ZCOLL_IN };
@@ -123,21 +135,24 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		run.staged_at = pull->staged_at + done;
 		run.len = zcoll_buf_run(to, to_offset + done, pull->len - done,
 					&out);
-		if (find_inputs(node, &run))
+		if (find_inputs(node, nr, &run))
 			run.len = min_size(run.len, bounce_lane(node));
-		for_each_peer(rank, node) {
+		for (int rank = 0; rank < nr; rank++) {
 			const struct zcoll_source *source =
 				&node->members[rank].sources[ZCOLL_IN];
 			int err = 0;
 
+			if (rank == node->rank)
+				continue;
 			if (node->data[rank])
-				node->bytes[source->path] += run.len;
+				zcoll_tally(&node->bytes[source->path],
+					    run.len);
 			else
 				err = bounce_input(node, rank, &run);
 			if (err)
 				return err;
 		}
-		call->reduce(out, &inputs, run.len >> shift);
+		zcoll_combine(call, out, &inputs, run.len >> shift);
 	}
 	return 0;
 }

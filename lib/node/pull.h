@@ -24,7 +24,10 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
 		    size_t to_offset, bool stream);
 
-/* Reduces the inputs of all ranks, in one pass. */
+/*
+ * Reduces the inputs of all ranks, or of our prefix, in one pass. Here the offset
+ * is within each rank's block for us.
+ */
 int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		      const struct zcoll_buf *to, size_t to_offset,
 		      bool stream);

@@ -10,6 +10,7 @@ enum field {
 	COUNT,
 	REDUCTION,
 	ROOT,
+	ITEMS,
 	NR_FIELDS
 };
 
@@ -40,6 +41,9 @@ void zcoll_round_rouse(const struct zcoll_node *node, int rank)
 static void spell(const struct zcoll_signature *signature, enum field field,
 		  char *text, size_t size)
 {
+	bool coalesced = zcoll_operations[signature->opcode].shape &
+			 ZCOLL_COALESCED;
+
 	if (field == OPERATION)
 		snprintf(text, size, "%s",
 			 zcoll_operations[signature->opcode].name);
@@ -50,15 +54,18 @@ static void spell(const struct zcoll_signature *signature, enum field field,
 	else if (field == REDUCTION)
 		snprintf(text, size, "%s",
 			 zcoll_reduction_name(signature->reduction));
+	else if (field == ROOT)
+		snprintf(text, size, "%d", coalesced ? 0 : signature->root);
 	else
-		snprintf(text, size, "%d", signature->root);
+		snprintf(text, size, "digest %08" PRIx32, signature->digest);
 }
 
 /* Compares with rank 0, so that every rank tells the same story. */
 int zcoll_round_disagree(struct zcoll_node *node)
 {
 	static const char *const names[NR_FIELDS] = {
-		"operation", "type", "count", "reduction", "root",
+		"operation", "type", "count",
+		"reduction", "root", "the items' counts",
 	};
 	char first[32], other[32];
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Calls whose inputs travel in the slots: one round in all. Inline, so that each
- * entry point keeps only the code for its own shape.
+ * entry point keeps only the code for its own shape. This is for plain calls;
+ * small.c runs the same round for the others.
  */
 #ifndef ZCOLL_NODE_SMALL_H
 #define ZCOLL_NODE_SMALL_H
@@ -13,6 +14,15 @@ static inline size_t zcoll_input_bytes(const struct zcoll_node *node,
 				       const struct zcoll_call *call)
 {
 	return call->block * (call->shape & ZCOLL_IN_BLOCKS ? node->size : 1);
+}
+
+/* Where in a slot the input goes. */
+static inline size_t zcoll_small_offset(const struct zcoll_node *node,
+					const struct zcoll_call *call)
+{
+	return zcoll_input_bytes(node, call) <= ZCOLL_INLINE_BYTES ?
+		       offsetof(struct zcoll_slot, tiny) :
+		       offsetof(struct zcoll_slot, small);
 }
 
 /* Two overlapping moves cover any length, without a call to memcpy(). */
@@ -52,8 +62,9 @@ static ALWAYS_INLINE void zcoll_small_reduce(struct zcoll_node *node,
 
 		node->data[rank] = (const char *)slot + offset;
 		node->scales[rank] = slot->scale;
-		node->bytes[ZCOLL_PATH_SHM] += call->block;
 	}
+	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
+		    (inputs.nr - 1) * call->block);
 	node->data[node->rank] =
 		call->in.ptr + zcoll_in_offset(call, node->rank);
 	node->scales[node->rank] = call->scale;
@@ -74,7 +85,7 @@ static ALWAYS_INLINE void zcoll_small_collect(struct zcoll_node *node,
 			from = call->in.ptr + zcoll_in_offset(call, rank);
 		} else {
 			from = (const char *)zcoll_slot_of(node, rank) + offset;
-			node->bytes[ZCOLL_PATH_SHM] += call->block;
+			zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], call->block);
 		}
 		if (to != from)
 			zcoll_copy_small(to, from, call->block);
@@ -84,9 +95,7 @@ static ALWAYS_INLINE void zcoll_small_collect(struct zcoll_node *node,
 static ALWAYS_INLINE int zcoll_node_run_small(struct zcoll_node *node,
 					      const struct zcoll_call *call)
 {
-	size_t offset = zcoll_input_bytes(node, call) <= ZCOLL_INLINE_BYTES ?
-				offsetof(struct zcoll_slot, tiny) :
-				offsetof(struct zcoll_slot, small);
+	size_t offset = zcoll_small_offset(node, call);
 	int err;
 
 	zcoll_copy_small((char *)zcoll_next_slot(node) + offset, call->in.ptr,
@@ -103,12 +112,12 @@ static ALWAYS_INLINE int zcoll_node_run_small(struct zcoll_node *node,
 	return 0;
 }
 
-static ALWAYS_INLINE int zcoll_node_run(struct zcoll_node *node,
-					const struct zcoll_call *call)
+static ALWAYS_INLINE int zcoll_node_run_plain(struct zcoll_node *node,
+					      const struct zcoll_call *call)
 {
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
-	node->calls++;
+	zcoll_tally(&node->calls, 1);
 	if (zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
 		return zcoll_node_run_small(node, call);
 	return zcoll_node_run_large(node, call);

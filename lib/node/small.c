@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The round of small.h for any even call: with pieces, a prefix or a user's
+ * function. Our own input is read back from our slot, where it is flat.
+ */
+#include "node/combine.h"
+#include "node/small.h"
+
+static const char *input_of(const struct zcoll_node *node, int rank,
+			    size_t offset)
+{
+	return (const char *)zcoll_slot_of(node, rank) + offset;
+}
+
+static void reduce(struct zcoll_node *node, const struct zcoll_call *call,
+		   size_t offset)
+{
+	int nr = zcoll_nr_inputs(call, node->rank, node->size);
+	const struct zcoll_inputs inputs = {
+		.data = node->data,
+		.scales = node->scales,
+		.nr = nr,
+	};
+
+	for (int rank = 0; rank < nr; rank++)
+		node->scales[rank] = zcoll_slot_of(node, rank)->scale;
+	for (size_t done = 0, run; done < call->block; done += run) {
+		char *out;
+
+		run = zcoll_buf_run(&call->out, done, call->block - done, &out);
+		for (int rank = 0; rank < nr; rank++)
+			node->data[rank] = input_of(node, rank, offset + done);
+		zcoll_combine(call, out, &inputs,
+			      run >> zcoll_type_shift(call->signature.type));
+	}
+	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
+		    (nr - (node->rank < nr)) * call->block);
+}
+
+static void collect(struct zcoll_node *node, const struct zcoll_call *call,
+		    size_t offset)
+{
+	for (int rank = 0; rank < node->size; rank++) {
+		if (!zcoll_gives(call, rank))
+			continue;
+		if (rank == node->rank) {
+			/* Leaves a block that is in place unwritten. */
+			zcoll_buf_copy(&call->out, zcoll_out_offset(call, rank),
+				       &call->in, zcoll_in_offset(call, rank),
+				       call->block, NULL);
+			continue;
+		}
+		zcoll_buf_write(&call->out, zcoll_out_offset(call, rank),
+				input_of(node, rank, offset), call->block,
+				NULL);
+		zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], call->block);
+	}
+}
+
+static int run_small(struct zcoll_node *node, const struct zcoll_call *call)
+{
+	size_t offset = zcoll_small_offset(node, call);
+	int err;
+
+	zcoll_buf_read(&call->in, 0, (char *)zcoll_next_slot(node) + offset,
+		       call->in.len);
+	err = zcoll_round_agree(node, call);
+	if (err)
+		return err;
+	offset += zcoll_in_offset(call, node->rank);
+	if (call->out.len && (call->shape & ZCOLL_REDUCES))
+		reduce(node, call, offset);
+	else if (call->out.len)
+		collect(node, call, offset);
+	zcoll_round_wake(node);
+	return 0;
+}
+
+int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
+{
+	if (zcoll_call_plain(call))
+		return zcoll_node_run_plain(node, call);
+	if (unlikely(load_relaxed(&node->mine->state.error)))
+		return zcoll_node_error(node);
+	zcoll_tally(&node->calls, 1);
+	if (!(call->shape & ZCOLL_UNEVEN) &&
+	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
+		return run_small(node, call);
+	return zcoll_node_run_large(node, call);
+}
