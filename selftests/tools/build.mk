@@ -9,6 +9,7 @@ $(O)/selftests/tools/no-cma: selftests/tools/no_cma.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $<
 
-TEST_DEPS += $(addprefix $(O)/selftests/tools/,corrupt.so no-cma) $(BENCH_PROGRAMS)
+TEST_DEPS += $(addprefix $(O)/selftests/tools/,corrupt.so no-cma) $(BENCH_PROGRAMS) \
+	$(BENCH_SELF)
 HOST_TESTS += $(addprefix selftests/tools/,run.py info.py bench.py launchers.py \
-	versus.py)
+	self_bench.py versus.py)

@@ -18,6 +18,21 @@ $(BENCH_PROGRAMS): $(O)/bench/versus-%: tools/bench/versus.c $(wildcard tools/be
 	mpicc.$* $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(BENCH_OBJS) \
 		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: bench
-bench: $(BENCH_PROGRAMS)
+# zcoll against itself, with no MPI.
+BENCH_SELF := $(addprefix $(O)/bench/,coalesced overlap)
+RUN_BENCH_SELF = for program in $(BENCH_SELF); do \
+	$(O)/bin/zcoll run -n 2 --bind -- $$program $(BENCH_SECONDS) || exit; done
+
+$(BENCH_SELF): $(O)/bench/%: $(O)/obj/tools/bench/%.o $(O)/obj/tools/bench/rig.o \
+		$(BENCH_OBJS) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
+
+.PHONY: bench bench-self
+bench: $(BENCH_PROGRAMS) $(BENCH_SELF) $(O)/bin/zcoll
 	@python3 -B tools/bench/compare.py --build $(O) $(BENCH_ARGS) $(BENCH_PEERS)
+	@$(if $(BENCH_ARGS),,$(RUN_BENCH_SELF))
+
+bench-self: $(BENCH_SELF) $(O)/bin/zcoll
+	@$(RUN_BENCH_SELF)

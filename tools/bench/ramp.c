@@ -29,3 +29,18 @@ WIDE_VECTORS uint32_t ramp_sum(const float *buf, size_t count)
 		sum += (int32_t)buf[i];
 	return sum;
 }
+
+WIDE_VECTORS bool ramp_equals(const float *buf, size_t count, int factor,
+			      int offset)
+{
+	int wrong = 0;
+
+	for (size_t row = 0; row < count; row += RAMP_ROW) {
+		int len = (int)MIN(count - row, RAMP_ROW);
+		int first = factor * ramp_at(row) + offset;
+
+		for (int i = 0; i < len; i++)
+			wrong |= buf[row + i] != (float)(first + factor * i);
+	}
+	return !wrong;
+}

@@ -6,6 +6,7 @@
 #ifndef ZCOLL_BENCH_RAMP_H
 #define ZCOLL_BENCH_RAMP_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,5 +21,7 @@ static inline int ramp_at(size_t index)
 void ramp_write(float *buf, size_t count, int offset);
 /* Reads every element, and returns their sum as integers, modulo 2^32. */
 uint32_t ramp_sum(const float *buf, size_t count);
+/* Whether each element i is @factor * ramp_at(i) + @offset. */
+bool ramp_equals(const float *buf, size_t count, int factor, int offset);
 
 #endif /* ZCOLL_BENCH_RAMP_H */

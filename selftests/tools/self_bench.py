@@ -1,0 +1,39 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""The benchmarks of zcoll against itself: that they run and check. Not times."""
+
+import re
+
+from harness import BUILD, CORRUPT, main, run
+
+
+def bench(name, **settings):
+    launch = [BUILD / "bin/zcoll", "run", "-n", "2", "--"]
+    return run(*launch, BUILD / "bench" / name, "0", **settings)
+
+
+def test_coalesced_verdicts_follow_the_ratios():
+    out, _ = bench("coalesced")
+    rows = re.findall(r"^ *(\w+) .* ([\d.]+)x \(.*: (met|NOT MET)$", out, re.M)
+    assert [row[0] for row in rows] == ["zcoll_alloc", "malloc"], out
+    for _, ratio, verdict in rows:
+        assert ratio == "1.50" or (float(ratio) < 1.5) == (verdict == "met"), out
+
+
+def test_overlap_verdicts_follow_the_trials():
+    out, _ = bench("overlap")
+    rows = re.findall(r"^ *(\w+) .* (\d+) of (\d+) .*: (met|NOT MET)$", out, re.M)
+    assert [row[0] for row in rows] == ["zcoll_alloc", "malloc"], out
+    for _, complete, trials, verdict in rows:
+        assert int(trials) >= 10 and (complete == trials) == (verdict == "met"), out
+
+
+def test_wrong_results_stop_them():
+    for name in ("coalesced", "overlap"):
+        for how in ("stale", "flip"):
+            out, err = bench(name, env=CORRUPT | {"CORRUPT": how}, status=1)
+            assert "target" not in out and "wrong element" in err, err
+
+
+if __name__ == "__main__":
+    main(globals())
