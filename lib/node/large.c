@@ -120,7 +120,7 @@ static void stage(const struct large *large, size_t start)
 	const struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 
-	if (!zcoll_ref_staged(&node->offers[ZCOLL_IN].ref))
+	if (!zcoll_ref_staged(&node->offers[ZCOLL_SIDE_IN].ref))
 		return;
 	if (!(call->shape & ZCOLL_IN_BLOCKS)) {
 		zcoll_buf_read(&call->in, start, next_stage(node),
@@ -158,13 +158,13 @@ static void offer(const struct large *large)
 	/* Slices make it safe to reduce in place; nothing does for the rest. */
 	if (call->overwrites && !reduces_whole(call))
 		policy.paths = 0;
-	offers[ZCOLL_IN].ref.path = ZCOLL_REF_NONE;
-	offers[ZCOLL_OUT].ref.path = ZCOLL_REF_NONE;
+	offers[ZCOLL_SIDE_IN].ref.path = ZCOLL_REF_NONE;
+	offers[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
 	if (has_readers(large))
-		zcoll_offer_begin(&offers[ZCOLL_IN], &call->in, &policy);
+		zcoll_offer_begin(&offers[ZCOLL_SIDE_IN], &call->in, &policy);
 	stage(large, 0);
 	slot->overwrites = call->overwrites;
-	slot->refs[ZCOLL_IN] = offers[ZCOLL_IN].ref;
+	slot->refs[ZCOLL_SIDE_IN] = offers[ZCOLL_SIDE_IN].ref;
 }
 
 /* Where we put the slices that we reduce. */
@@ -173,13 +173,13 @@ static void offer_slices(const struct large *large)
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 	const struct zcoll_policy policy = policy_for(node, call);
-	struct zcoll_offer *out = &node->offers[ZCOLL_OUT];
+	struct zcoll_offer *out = &node->offers[ZCOLL_SIDE_OUT];
 
 	if (!(call->shape & ZCOLL_ROOT_TAKES))
 		zcoll_offer_begin(out, &call->out, &policy);
 	else if (call->signature.root != node->rank)
 		out->ref.path = ZCOLL_PATH_SHM;
-	zcoll_next_slot(node)->refs[ZCOLL_OUT] = out->ref;
+	zcoll_next_slot(node)->refs[ZCOLL_SIDE_OUT] = out->ref;
 }
 
 /* Takes from this round's slots, which are ours to read only until the next. */
@@ -212,12 +212,13 @@ static int agree(struct large *large)
 	if (err)
 		return err;
 	zcoll_round_wake(node);
-	open_sources(large, ZCOLL_IN, zcoll_input_bytes(node, call));
+	open_sources(large, ZCOLL_SIDE_IN, zcoll_input_bytes(node, call));
 	for (int rank = 0; rank < node->size; rank++) {
 		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
 
 		node->scales[rank] = slot->scale;
-		if (slot->overwrites && zcoll_ref_direct(&slot->refs[ZCOLL_IN]))
+		if (slot->overwrites &&
+		    zcoll_ref_direct(&slot->refs[ZCOLL_SIDE_IN]))
 			large->sliced = true;
 	}
 	return call->shape & ZCOLL_UNEVEN ? zcoll_table_check(node, call) : 0;
@@ -243,7 +244,7 @@ static int pull_window(const struct large *large, size_t start, size_t window)
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 	const struct zcoll_pull pull = {
-		.side = ZCOLL_IN,
+		.side = ZCOLL_SIDE_IN,
 		.offset = start,
 		.staged_at = call->shape & ZCOLL_IN_BLOCKS ?
 				     node->rank * node->lane :
@@ -289,7 +290,7 @@ static struct zcoll_pull slice_of(const struct zcoll_node *node, int rank,
 	size_t skip = min_size(rank * each, len);
 
 	return (struct zcoll_pull){
-		.side = ZCOLL_IN,
+		.side = ZCOLL_SIDE_IN,
 		.offset = start + skip,
 		.staged_at = skip,
 		.len = min_size(each, len - skip),
@@ -305,7 +306,7 @@ static int reduce_slice(const struct large *large, size_t start, size_t len)
 		next_stage(node) + node->size * node->lane, slice.len);
 	int err;
 
-	if (!zcoll_ref_staged(&node->offers[ZCOLL_OUT].ref))
+	if (!zcoll_ref_staged(&node->offers[ZCOLL_SIDE_OUT].ref))
 		return zcoll_pull_reduce(node, &slice, out, slice.offset,
 					 false);
 	err = zcoll_pull_reduce(node, &slice, &staged, 0, false);
@@ -324,7 +325,7 @@ static int gather_slices(const struct large *large, size_t start, size_t len)
 		int rank = (node->rank + i) % node->size;
 		struct zcoll_pull slice = slice_of(node, rank, start, len);
 
-		slice.side = ZCOLL_OUT;
+		slice.side = ZCOLL_SIDE_OUT;
 		slice.staged_at = node->size * node->lane;
 		err = zcoll_pull_copy(node, rank, &slice, &large->call->out,
 				      slice.offset, large->stream);
@@ -354,7 +355,7 @@ static int run_slices(struct large *large)
 		stage(large, start + len);
 		err = zcoll_round(node);
 		if (!err && !start)
-			open_sources(large, ZCOLL_OUT, call->block);
+			open_sources(large, ZCOLL_SIDE_OUT, call->block);
 		if (!err && call->out.len)
 			err = gather_slices(large, start, len);
 		if (!large->longest_staged)

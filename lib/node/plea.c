@@ -60,7 +60,8 @@ void zcoll_plea_serve(struct zcoll_node *node)
 	uint64_t last = mine->state.answered;
 	uint32_t serial;
 
-	if (!node->offers[ZCOLL_IN].buf && !node->offers[ZCOLL_OUT].buf)
+	if (!node->offers[ZCOLL_SIDE_IN].buf &&
+	    !node->offers[ZCOLL_SIDE_OUT].buf)
 		return;
 	if (last &&
 	    load_acquire(&node->blocks[last >> 32]->state.plea.serial) ==

@@ -69,7 +69,7 @@ static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 
 	for (int rank = 0; rank < nr; rank++) {
 		struct zcoll_source *source =
-			&node->members[rank].sources[ZCOLL_IN];
+			&node->members[rank].sources[ZCOLL_SIDE_IN];
 		size_t offset =
 			zcoll_given_offset(node, call, rank) + run->offset;
 		const char *ptr;
@@ -126,7 +126,7 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		.nr = nr,
 		.stream = stream,
 	};
-	struct zcoll_pull run = { .side = ZCOLL_IN };
+	struct zcoll_pull run = { .side = ZCOLL_SIDE_IN };
 
 	for (size_t done = 0; done < pull->len; done += run.len) {
 		char *out;
@@ -139,7 +139,7 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 			run.len = min_size(run.len, bounce_lane(node));
 		for (int rank = 0; rank < nr; rank++) {
 			const struct zcoll_source *source =
-				&node->members[rank].sources[ZCOLL_IN];
+				&node->members[rank].sources[ZCOLL_SIDE_IN];
 			int err = 0;
 
 			if (rank == node->rank)
