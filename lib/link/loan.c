@@ -211,14 +211,6 @@ static bool path_is_at_fault(int err)
 	       err != -ENOENT;
 }
 
-static void refuse(struct zcoll_hub *hub, enum zcoll_path path, int err)
-{
-	__atomic_or_fetch(&hub->mine->refused, BIT(path), __ATOMIC_RELAXED);
-	zcoll_notice(
-		"rank %d can no longer read by path %s (%s), so its peers use another",
-		hub->setup.rank, zcoll_path_name(path), strerror(-err));
-}
-
 enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 					 struct zcoll_transfer *receive,
 					 zcoll_copy_fn stream)
@@ -248,7 +240,10 @@ enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 	}
 	if (!zcoll_source_close(&source) || has_withdrawn(spoke))
 		return ZCOLL_FETCH_LOST;
-	if (err && path_is_at_fault(err))
-		refuse(spoke->hub, source.path, err);
+	if (err && path_is_at_fault(err)) {
+		__atomic_or_fetch(&spoke->hub->mine->refused, BIT(source.path),
+				  __ATOMIC_RELAXED);
+		zcoll_source_notice(&source, spoke->hub->setup.rank, err);
+	}
 	return err ? ZCOLL_FETCH_UNABLE : ZCOLL_FETCH_MOVED;
 }

@@ -146,6 +146,13 @@ int zcoll_source_read(struct zcoll_source *source, size_t offset,
 	return err;
 }
 
+void zcoll_source_notice(const struct zcoll_source *source, int rank, int err)
+{
+	zcoll_notice(
+		"rank %d can no longer read by path %s (%s), so its peers use another",
+		rank, zcoll_path_name(source->path), strerror(-err));
+}
+
 bool zcoll_source_close(struct zcoll_source *source)
 {
 	bool trusted;

@@ -61,6 +61,9 @@ int zcoll_source_read(struct zcoll_source *source, size_t offset,
 		      const struct zcoll_buf *to, size_t to_offset, size_t len,
 		      zcoll_copy_fn stream, uint64_t *bytes);
 
+/* Says, once a process, that @rank has given up the path that failed with @err. */
+void zcoll_source_notice(const struct zcoll_source *source, int rank, int err);
+
 /* False if the owner has gone, so that what was read cannot be trusted. */
 bool zcoll_source_close(struct zcoll_source *source);
 

@@ -31,10 +31,7 @@ static int read_direct(struct zcoll_node *node, int rank,
 	/* With the owner alive and well, the path is at fault, or this buffer. */
 	if (!err && cause != -EFAULT) {
 		__atomic_or_fetch(refused, BIT(source->path), __ATOMIC_RELAXED);
-		zcoll_notice(
-			"rank %d can no longer read by path %s (%s), so its peers use another",
-			node->rank, zcoll_path_name(source->path),
-			strerror(-cause));
+		zcoll_source_notice(source, node->rank, cause);
 	}
 	return err;
 }
