@@ -17,5 +17,12 @@ $(MESSAGE_TESTS) $(MESSAGE_OUT)/delivery-pin: $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL)
 
-HOST_TESTS += $(MESSAGE_TESTS)
+# This one calls the library's own functions.
+$(MESSAGE_OBJ)/sink.o: OBJ_FLAGS += -Ilib
+$(MESSAGE_OUT)/sink: $(MESSAGE_OBJ)/sink.o $(MESSAGE_OBJ)/letter.o \
+		$(TEST_HARNESS_OBJS) $(O)/lib/libzcoll.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+
+HOST_TESTS += $(MESSAGE_TESTS) $(MESSAGE_OUT)/sink
 GUEST_TESTS_6.12 += $(MESSAGE_OUT)/delivery-pin

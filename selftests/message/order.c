@@ -52,7 +52,7 @@ TEST_F(path, tags_out_of_order)
 static void posted_first(struct rank *r)
 {
 	static const int tags[ARRAY_SIZE(mixed)] = { 1, 1, 1, 1, 1, 1 };
-	struct zcoll_request *requests[ARRAY_SIZE(mixed)];
+	struct zcoll_request *requests[ARRAY_SIZE(mixed)] = { NULL };
 	struct buffer bufs[ARRAY_SIZE(mixed)];
 
 	for (size_t i = 0; r->rank && i < ARRAY_SIZE(mixed); i++) {
@@ -172,8 +172,22 @@ static void alone(struct rank *r)
 	buffer_free(&in);
 }
 
+/* The receive is pending while the library asks whether its partner lives. */
+static void slow_self(struct rank *r)
+{
+	struct buffer out = letter_blank(r, LARGE);
+	struct zcoll_request *request =
+		letter_start(r, letter_message(ZCOLL_RECV, r->rank, 0, &out));
+
+	CHECK_EQ(zcoll_wait(request, 150), -EINPROGRESS);
+	letter_send(r, r->rank, 0, LARGE, 1);
+	letter_finish(request);
+	letter_read(&out, LARGE, 1);
+}
+
 TEST(to_self)
 {
+	ASSERT_EQ(0, run_ranks(2, NULL, slow_self));
 	ASSERT_EQ(0, run_ranks(1, "shm", alone));
 }
 
