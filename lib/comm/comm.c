@@ -97,6 +97,7 @@ static void tear_down(struct zcoll_comm *comm)
 	if (comm->mailbox)
 		zcoll_mailbox_close(comm->mailbox);
 	store_relaxed(&comm->node, NULL);
+	zcoll_scratch_free(&comm->scratch);
 	zcoll_node_destroy(node);
 }
 

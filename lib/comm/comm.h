@@ -3,6 +3,7 @@
 #ifndef ZCOLL_COMM_COMM_H
 #define ZCOLL_COMM_COMM_H
 
+#include "comm/scratch.h"
 #include "link/mailbox.h"
 #include "node/node.h"
 
@@ -27,6 +28,7 @@
  * @observer_arg: for it
  * @messages: point-to-point operations begun
  * @polled_at: the pass of the progress thread that last polled @mailbox
+ * @scratch: belongs to the collective whose turn it is
  * @queue: runs that have a turn or wait for one; under the schedule's lock
  * @active: runs that have not ended; likewise
  * @lock: guards what follows, and calls on the mailbox; never held in a wait
@@ -52,6 +54,7 @@ struct zcoll_comm {
 	void *observer_arg;
 	uint64_t messages;
 	uint64_t polled_at;
+	struct zcoll_scratch scratch;
 
 	struct list queue;
 	size_t active;

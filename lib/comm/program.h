@@ -5,7 +5,20 @@
 
 #include "comm/comm.h"
 
+struct zcoll_problem;
 struct zcoll_program;
+struct zcoll_topology;
+
+/* An &enum zcoll_pattern, or -1 if only the node runs the operation. */
+int zcoll_pattern_of(enum zcoll_opcode opcode);
+
+/* The caller frees @topology. */
+int zcoll_comm_topology(const struct zcoll_comm *comm,
+			struct zcoll_topology *topology);
+
+void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,
+				  enum zcoll_type type,
+				  enum zcoll_reduction reduction);
 
 /* -EINVAL, with a message that starts with @what, unless @name is a planner. */
 int zcoll_program_check_algorithm(const char *what, const char *name);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "node/round.h"
+#include "plan/plan.h"
 
 enum field {
 	OPERATION,
@@ -11,6 +12,7 @@ enum field {
 	REDUCTION,
 	ROOT,
 	ITEMS,
+	ALGORITHM,
 	NR_FIELDS
 };
 
@@ -56,18 +58,22 @@ static void spell(const struct zcoll_signature *signature, enum field field,
 			 zcoll_reduction_name(signature->reduction));
 	else if (field == ROOT)
 		snprintf(text, size, "%d", coalesced ? 0 : signature->root);
-	else
+	else if (field == ITEMS)
 		snprintf(text, size, "digest %08" PRIx32, signature->digest);
+	else if (signature->algorithm)
+		zcoll_algorithm_name(signature->algorithm, text);
+	else
+		snprintf(text, size, "none");
 }
 
 /* Compares with rank 0, so that every rank tells the same story. */
 int zcoll_round_disagree(struct zcoll_node *node)
 {
 	static const char *const names[NR_FIELDS] = {
-		"operation", "type", "count",
-		"reduction", "root", "the items' counts",
+		"operation",	     "type",	  "count", "reduction", "root",
+		"the items' counts", "algorithm",
 	};
-	char first[32], other[32];
+	char first[ZCOLL_ALGORITHM_NAME_SIZE], other[sizeof(first)];
 
 	for (int rank = 1; rank < node->size; rank++) {
 		for (int field = 0; field < NR_FIELDS; field++) {

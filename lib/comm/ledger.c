@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "comm/ledger.h"
+#include "node/small.h"
+
+/* A sum, since lanes put messages with different tags in no order. */
+static void enter(struct zcoll_account *account, uint64_t kind, size_t count)
+{
+	account->digest += hash_mix(hash_mix(0, kind), count);
+	account->messages++;
+	account->elements += count;
+}
+
+static void enter_blocks(struct zcoll_ledger *ledger,
+			 const struct zcoll_comm *comm,
+			 const struct zcoll_call *call)
+{
+	unsigned int shift = zcoll_type_shift(call->signature.type);
+
+	for (int rank = 0; rank < comm->size; rank++) {
+		if (zcoll_gives(call, comm->rank) && zcoll_takes(call, rank))
+			enter(&ledger->sent[rank], 0,
+			      zcoll_in_length(call, rank) >> shift);
+		if (zcoll_gives(call, rank) && zcoll_takes(call, comm->rank))
+			enter(&ledger->expected[rank], 0,
+			      zcoll_out_length(call, rank) >> shift);
+	}
+}
+
+static void enter_steps(struct zcoll_ledger *ledger,
+			const struct zcoll_steps *steps)
+{
+	for (size_t i = 0; i < steps->nr; i++) {
+		const struct zcoll_step *step = &steps->step[i];
+		struct zcoll_account *accounts = step->kind == ZCOLL_STEP_SEND ?
+							 ledger->sent :
+							 ledger->expected;
+
+		if (zcoll_step_is_transfer(step))
+			enter(&accounts[step->peer],
+			      (uint64_t)step->tag << 1 | step->partial,
+			      step->count);
+	}
+}
+
+static uint64_t worth(const struct zcoll_account *account, int from, int to)
+{
+	if (!account->messages)
+		return 0;
+	return hash_mix(hash_mix(account->digest, from), to);
+}
+
+int zcoll_ledger_init(struct zcoll_ledger *ledger,
+		      const struct zcoll_comm *comm,
+		      const struct zcoll_call *call,
+		      const struct zcoll_steps *steps)
+{
+	ledger->sent = calloc(3 * (size_t)comm->size, sizeof(*ledger->sent));
+	if (!ledger->sent)
+		return zcoll_no_memory();
+	ledger->expected = ledger->sent + comm->size;
+	ledger->claimed = ledger->expected + comm->size;
+	if (call->shape & ZCOLL_UNEVEN)
+		enter_blocks(ledger, comm, call);
+	else
+		enter_steps(ledger, steps);
+	for (int rank = 0; rank < comm->size; rank++)
+		ledger->balance +=
+			worth(&ledger->sent[rank], comm->rank, rank) -
+			worth(&ledger->expected[rank], rank, comm->rank);
+	return 0;
+}
+
+static int dispute(const struct zcoll_ledger *ledger, struct zcoll_node *node,
+		   const struct zcoll_call *call, int giver)
+{
+	const struct zcoll_account *theirs = &ledger->claimed[giver];
+	const struct zcoll_account *ours = &ledger->expected[giver];
+
+	if (call->shape & ZCOLL_UNEVEN)
+		return zcoll_node_fail_call(
+			node, -EPROTO,
+			"ranks disagree on a block: rank %d gives %" PRIu64
+			" elements, rank %d expects %" PRIu64,
+			giver, theirs->elements, node->rank, ours->elements);
+	if (theirs->messages != ours->messages)
+		return zcoll_node_fail_call(
+			node, -EPROTO,
+			"steps are unpaired: rank %d has %" PRIu64
+			" sends to rank %d, which has %" PRIu64
+			" receives from it",
+			giver, theirs->messages, node->rank, ours->messages);
+	if (theirs->elements != ours->elements)
+		return zcoll_node_fail_call(
+			node, -EPROTO,
+			"steps differ in count: rank %d sends %" PRIu64
+			" elements to rank %d, which expects %" PRIu64,
+			giver, theirs->elements, node->rank, ours->elements);
+	return zcoll_node_fail_call(
+		node, -EPROTO,
+		"steps differ in tag, count or partialness: the sends of rank %d and the receives of rank %d",
+		giver, node->rank);
+}
+
+int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
+		       struct zcoll_node *node, const struct zcoll_call *call)
+{
+	size_t block = sizeof(struct zcoll_account);
+	const struct zcoll_call exchange = {
+		.signature = { .count = block, .opcode = ZCOLL_OP_ALLTOALL },
+		.shape = zcoll_operations[ZCOLL_OP_ALLTOALL].shape,
+		.block = block,
+		.in = zcoll_flat(ledger->sent, node->size * block),
+		.out = zcoll_flat(ledger->claimed, node->size * block),
+		.terms = call->terms,
+	};
+	uint64_t calls = node->calls;
+	int err = zcoll_node_run(node, &exchange);
+
+	node->calls = calls;
+	node->call = call;
+	if (err)
+		return err;
+	for (int rank = 0; rank < node->size; rank++)
+		if (memcmp(&ledger->claimed[rank], &ledger->expected[rank],
+			   block) != 0)
+			return dispute(ledger, node, call, rank);
+	/* The rank that has found the difference never joins this round. */
+	return zcoll_round(node) ?:
+		       zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
+}
+
+void zcoll_ledger_free(struct zcoll_ledger *ledger)
+{
+	free(ledger->sent);
+}
