@@ -181,6 +181,11 @@ static int note_read(struct sweep *sweep, size_t index, struct zcoll_place from)
 				-EINVAL,
 				"step %zu reads input that step %u has overwritten",
 				index, cell->writer - 1);
+		if (!cell->writer && from.buffer >= ZCOLL_TMP)
+			return zcoll_error(-EINVAL,
+					   "step %zu %s what was never written",
+					   index,
+					   step->to.buffer ? "reads" : "sends");
 		if (!cell->first_reader)
 			cell->first_reader = index + 1;
 	}
