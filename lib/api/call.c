@@ -2,7 +2,8 @@
 #include "api/call.h"
 #include "comm/collective.h"
 
-static int take_operands(struct zcoll_call *call, const struct zcoll_opts *opts)
+int zcoll_call_take_operands(struct zcoll_call *call,
+			     const struct zcoll_opts *opts)
 {
 	if (call->signature.reduction == ZCOLL_PREMUL_SUM) {
 		if (!opts->scale)
@@ -30,6 +31,6 @@ int zcoll_call_submit(struct zcoll_comm *comm, struct zcoll_call *call,
 	struct zcoll_opts opts;
 
 	return zcoll_take_opts(zcoll_call_name(call), comm, user, &opts, &call->terms) ?:
-		       take_operands(call, &opts) ?:
+		       zcoll_call_take_operands(call, &opts) ?:
 		       zcoll_comm_submit(comm, call, &opts);
 }

@@ -74,6 +74,10 @@ zcoll_call_init(struct zcoll_call *call, const struct zcoll_comm *comm,
 	return 0;
 }
 
+/* Takes the scale or the function that the reduction needs from our @opts. */
+int zcoll_call_take_operands(struct zcoll_call *call,
+			     const struct zcoll_opts *opts);
+
 /* Completes @call from the caller's options, which may be NULL, and runs it. */
 int zcoll_call_submit(struct zcoll_comm *comm, struct zcoll_call *call,
 		      const struct zcoll_opts *user);

@@ -63,14 +63,14 @@ int zcoll_copy_out(const char *op, void *theirs, const void *ours, size_t size)
 	return 0;
 }
 
-static int check_meta(const char *op, const struct zcoll_opts *opts)
+int zcoll_check_meta(const char *op, const struct zcoll_meta *meta, size_t nr)
 {
-	if (opts->nr_meta > MAX_META)
+	if (nr > MAX_META)
 		return zcoll_error(-EINVAL,
 				   "%s: %zu entries of meta are more than %d",
-				   op, opts->nr_meta, MAX_META);
-	for (size_t i = 0; i < opts->nr_meta; i++)
-		if (!opts->meta || !opts->meta[i].key || !opts->meta[i].value)
+				   op, nr, MAX_META);
+	for (size_t i = 0; i < nr; i++)
+		if (!meta || !meta[i].key || !meta[i].value)
 			return zcoll_error(
 				-EINVAL,
 				"%s: entry %zu of meta lacks a key or a value",
@@ -102,5 +102,5 @@ int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
 		.meta = opts->nr_meta ? opts->meta : NULL,
 		.nr_meta = opts->nr_meta,
 	};
-	return check_meta(op, opts);
+	return zcoll_check_meta(op, opts->meta, opts->nr_meta);
 }

@@ -56,6 +56,8 @@ static inline int zcoll_check_buffer(const char *op, const char *which,
 	return 0;
 }
 
+int zcoll_check_meta(const char *op, const struct zcoll_meta *meta, size_t nr);
+
 /*
  * Makes our own copy of the caller's options, which may be NULL, checks what
  * all operations have in common, and fills in @terms from them.
