@@ -35,8 +35,17 @@ static inline const char *zcoll_call_name(const struct zcoll_call *call)
 	return zcoll_operations[call->signature.opcode].name;
 }
 
+/* In steps, or the compiler uses a string instruction that is slow to start. */
+static ALWAYS_INLINE void zcoll_call_clear(struct zcoll_call *call)
+{
+#pragma GCC unroll 16
+	for (size_t done = 0; done < sizeof(*call); done += 32)
+		memset((char *)call + done, 0,
+		       min_size(sizeof(*call) - done, 32));
+}
+
 /*
- * Checks the arguments that are not buffers, and puts them in a zeroed @call.
+ * Checks the arguments that are not buffers, and starts @call with them.
  * An operation that lacks a reduction or a root passes 0.
  */
 static ALWAYS_INLINE int
@@ -47,6 +56,7 @@ zcoll_call_init(struct zcoll_call *call, const struct zcoll_comm *comm,
 	const char *op = zcoll_operations[opcode].name;
 	int err = zcoll_check_comm(op, comm) ?: zcoll_check_type(op, type);
 
+	zcoll_call_clear(call);
 	if (unlikely(err))
 		return err;
 	call->shape = zcoll_operations[opcode].shape;

@@ -39,14 +39,14 @@ static void add_item(struct items *items, const struct zcoll_item *item,
 	const char *in = item->in, *out = item->out;
 
 	if (in_len < out_len && (in == out || in == out + own)) {
-		zcoll_ranges_add(&footprint->writes, out, out_len);
+		zcoll_intervals_add(&footprint->writes, out, out_len);
 	} else if (in == out || (out_len < in_len && out == in + own)) {
-		zcoll_ranges_add(&footprint->writes, in, in_len);
+		zcoll_intervals_add(&footprint->writes, in, in_len);
 		call->overwrites |= in_len == out_len;
 		items->moves |= out_len < in_len && out != in + own;
 	} else {
-		zcoll_ranges_add(&footprint->reads, in, in_len);
-		zcoll_ranges_add(&footprint->writes, out, out_len);
+		zcoll_intervals_add(&footprint->reads, in, in_len);
+		zcoll_intervals_add(&footprint->writes, out, out_len);
 	}
 }
 
@@ -136,7 +136,7 @@ static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
 		     const struct zcoll_opts *opts)
 {
 	const char *op = zcoll_operations[opcode].name;
-	struct zcoll_call call = { 0 };
+	struct zcoll_call call;
 	struct zcoll_room room;
 	struct items items;
 	size_t pieces;

@@ -99,7 +99,7 @@ static ALWAYS_INLINE int take_buffers(const struct zcoll_comm *comm,
 static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 				    const struct args *args)
 {
-	struct zcoll_call call = { 0 };
+	struct zcoll_call call;
 	int err =
 		zcoll_call_init(&call, comm, args->opcode, args->type, args->reduction, args->root) ?:
 			take_count(comm, args, &call) ?:

@@ -1,77 +1,70 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
-#include <string.h>
 
 #include "api/overlap.h"
 #include "base/error.h"
 
-/* Where the rising run that starts at @first ends. */
-static size_t run_end(const struct zcoll_range *at, size_t first, size_t nr)
+#define DIGIT_BITS 8
+#define DIGITS BIT(DIGIT_BITS)
+/* Below this many, a pass over all digits costs more than insertion. */
+#define RADIX_MIN 32
+
+static void sort_by_insertion(struct zcoll_interval *at, size_t nr)
 {
-	size_t end = first + 1;
+	for (size_t i = 1; i < nr; i++) {
+		struct zcoll_interval range = at[i];
+		size_t j = i;
 
-	while (end < nr && at[end - 1].start <= at[end].start)
-		end++;
-	return min_size(end, nr);
-}
-
-static void reverse_falling_runs(struct zcoll_range *at, size_t nr)
-{
-	for (size_t first = 0, end; first < nr; first = end) {
-		end = first + 1;
-		while (end < nr && at[end - 1].start > at[end].start)
-			end++;
-		for (size_t i = first, j = end - 1; i < j; i++, j--) {
-			struct zcoll_range range = at[i];
-
-			at[i] = at[j];
-			at[j] = range;
-		}
+		for (; j && at[j - 1].start > range.start; j--)
+			at[j] = at[j - 1];
+		at[j] = range;
 	}
 }
 
-static void merge(struct zcoll_range *to, const struct zcoll_range *from,
-		  size_t first, size_t middle, size_t end)
+static void sort_by_digit(struct zcoll_interval *to,
+			  const struct zcoll_interval *from, size_t nr,
+			  unsigned int shift)
 {
-	size_t left = first, right = middle;
+	size_t next[DIGITS] = { 0 }, total = 0;
 
-	to += first;
-	while (left < middle && right < end) {
-		bool take_right = from[right].start < from[left].start;
-
-		*to++ = from[take_right ? right : left];
-		right += take_right;
-		left += !take_right;
+	for (size_t i = 0; i < nr; i++)
+		next[(from[i].start >> shift) % DIGITS]++;
+	for (size_t digit = 0; digit < DIGITS; digit++) {
+		total += next[digit];
+		next[digit] = total - next[digit];
 	}
-	memcpy(to, from + left, (middle - left) * sizeof(*to));
-	memcpy(to + (middle - left), from + right, (end - right) * sizeof(*to));
+	for (size_t i = 0; i < nr; i++)
+		to[next[(from[i].start >> shift) % DIGITS]++] = from[i];
 }
 
-/* Merges the runs that allocators leave. qsort() would call malloc(). */
-static void sort(struct zcoll_ranges *ranges, struct zcoll_range **spare)
+/* A radix sort on the bits that vary. qsort() is slower, and calls malloc(). */
+static void sort(struct zcoll_intervals *ranges, struct zcoll_interval **spare)
 {
-	size_t nr = ranges->nr;
+	uintptr_t varying = 0;
+	bool rising = true;
 
-	if (run_end(ranges->at, 0, nr) == nr)
+	if (ranges->nr < RADIX_MIN) {
+		sort_by_insertion(ranges->at, ranges->nr);
 		return;
-	reverse_falling_runs(ranges->at, nr);
-	while (run_end(ranges->at, 0, nr) < nr) {
-		struct zcoll_range *from = ranges->at;
+	}
+	for (size_t i = 1; i < ranges->nr; i++) {
+		varying |= ranges->at[i - 1].start ^ ranges->at[i].start;
+		rising &= ranges->at[i - 1].start <= ranges->at[i].start;
+	}
+	while (!rising && varying) {
+		struct zcoll_interval *from = ranges->at;
+		unsigned int shift = __builtin_ctzl(varying);
 
-		for (size_t first = 0, end; first < nr; first = end) {
-			size_t middle = run_end(from, first, nr);
-
-			end = run_end(from, middle, nr);
-			merge(*spare, from, first, middle, end);
-		}
+		sort_by_digit(*spare, from, ranges->nr, shift);
 		ranges->at = *spare;
 		*spare = from;
+		varying &= ~((uintptr_t)(DIGITS - 1) << shift);
 	}
 }
 
 static int complain(const char *op, const char *which,
-		    const struct zcoll_range *range,
-		    const struct zcoll_range *write)
+		    const struct zcoll_interval *range,
+		    const struct zcoll_interval *write)
 {
 	return zcoll_error(-EINVAL,
 			   "%s: an %s (%#" PRIxPTR
@@ -83,7 +76,7 @@ static int complain(const char *op, const char *which,
 
 int zcoll_footprint_check(const char *op, struct zcoll_footprint *footprint)
 {
-	const struct zcoll_range *write, *end;
+	const struct zcoll_interval *write, *end;
 
 	sort(&footprint->reads, &footprint->spare);
 	sort(&footprint->writes, &footprint->spare);
@@ -93,7 +86,7 @@ int zcoll_footprint_check(const char *op, struct zcoll_footprint *footprint)
 		if (write[i].start < write[i - 1].end)
 			return complain(op, "output", &write[i - 1], &write[i]);
 	for (size_t i = 0; i < footprint->reads.nr; i++) {
-		const struct zcoll_range *read = &footprint->reads.at[i];
+		const struct zcoll_interval *read = &footprint->reads.at[i];
 
 		while (write < end && write->end <= read->start)
 			write++;

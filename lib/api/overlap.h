@@ -5,33 +5,33 @@
 
 #include "base/util.h"
 
-struct zcoll_range {
+struct zcoll_interval {
 	uintptr_t start;
 	uintptr_t end;
 };
 
-struct zcoll_ranges {
-	struct zcoll_range *at;
+struct zcoll_intervals {
+	struct zcoll_interval *at;
 	size_t nr;
 };
 
 /* A buffer that is used in place is among the @writes only. */
 struct zcoll_footprint {
-	struct zcoll_ranges reads;
-	struct zcoll_ranges writes;
-	struct zcoll_range *spare;
+	struct zcoll_intervals reads;
+	struct zcoll_intervals writes;
+	struct zcoll_interval *spare;
 };
 
 /* The memory for up to @most reads and as many writes. */
 static inline size_t zcoll_footprint_bytes(size_t most)
 {
-	return 3 * most * sizeof(struct zcoll_range);
+	return 3 * most * sizeof(struct zcoll_interval);
 }
 
 static inline struct zcoll_footprint zcoll_footprint_in(void *memory,
 							size_t most)
 {
-	struct zcoll_range *at = memory;
+	struct zcoll_interval *at = memory;
 
 	return (struct zcoll_footprint){
 		.reads.at = at,
@@ -40,18 +40,18 @@ static inline struct zcoll_footprint zcoll_footprint_in(void *memory,
 	};
 }
 
-static inline void zcoll_ranges_add(struct zcoll_ranges *ranges,
-				    const void *ptr, size_t len)
+static inline void zcoll_intervals_add(struct zcoll_intervals *ranges,
+				       const void *ptr, size_t len)
 {
 	if (len)
 		ranges->at[ranges->nr++] =
-			(struct zcoll_range){ (uintptr_t)ptr,
-					      (uintptr_t)ptr + len };
+			(struct zcoll_interval){ (uintptr_t)ptr,
+						 (uintptr_t)ptr + len };
 }
 
 /*
- * -EINVAL if a write overlaps a read or another write. Reorders the ranges. It
- * takes m log m steps, or m if the addresses rise or fall.
+ * -EINVAL if a write overlaps a read or another write. Reorders the ranges,
+ * in linear time.
  */
 int zcoll_footprint_check(const char *op, struct zcoll_footprint *footprint);
 

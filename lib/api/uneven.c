@@ -130,8 +130,8 @@ static int check_overlap(struct zcoll_call *call, int rank,
 			 struct zcoll_footprint footprint)
 {
 	for (int i = 0; i < out->nr; i++)
-		zcoll_ranges_add(&footprint.writes, out->at[i].ptr,
-				 out->at[i].len);
+		zcoll_intervals_add(&footprint.writes, out->at[i].ptr,
+				    out->at[i].len);
 	for (int i = 0; out->nr && i < in->nr; i++) {
 		int taker = in->per_rank ? i : rank;
 		const struct block *given = &in->at[i];
@@ -143,8 +143,8 @@ static int check_overlap(struct zcoll_call *call, int rank,
 		    given->len == taken->len)
 			call->overwrites = true;
 		else
-			zcoll_ranges_add(&footprint.reads, given->ptr,
-					 given->len);
+			zcoll_intervals_add(&footprint.reads, given->ptr,
+					    given->len);
 	}
 	return zcoll_footprint_check(zcoll_call_name(call), &footprint);
 }
@@ -214,7 +214,7 @@ static int take_sides(const struct zcoll_comm *comm, const struct args *args,
 static int uneven(struct zcoll_comm *comm, const struct args *args,
 		  const struct zcoll_opts *opts)
 {
-	struct zcoll_call call = { 0 };
+	struct zcoll_call call;
 	struct zcoll_room room;
 	int err =
 		zcoll_call_init(&call, comm, args->opcode, args->type, args->reduction, args->root) ?:

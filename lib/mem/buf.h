@@ -54,6 +54,12 @@ static inline void zcoll_buf_append(struct zcoll_buf *buf,
 	buf->pieces = nr ? pieces : NULL;
 }
 
+static inline size_t zcoll_entry_end(const void *entries, size_t stride,
+				     size_t index)
+{
+	return *(const size_t *)((const char *)entries + index * stride);
+}
+
 /*
  * The entry that holds @offset, among @nr of @stride bytes that each start with
  * their end offset. Sets @start to where it begins.
@@ -63,12 +69,19 @@ static inline size_t zcoll_find_entry(const void *entries, size_t nr,
 				      size_t *start)
 {
 	size_t low = 0, high = nr - 1;
+	/* A failed owner may have reused its table, so this may be anything. */
+	size_t first = zcoll_entry_end(entries, stride, 0) ?: 1;
+	/* Entries are often equally long, and then this is the one. */
+	size_t guess = min_size(high, offset / first);
 
+	*start = guess ? zcoll_entry_end(entries, stride, guess - 1) : 0;
+	if (*start <= offset &&
+	    offset < zcoll_entry_end(entries, stride, guess))
+		return guess;
 	*start = 0;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		size_t end = *(const size_t *)((const char *)entries +
-					       middle * stride);
+		size_t end = zcoll_entry_end(entries, stride, middle);
 
 		if (offset < end) {
 			high = middle;

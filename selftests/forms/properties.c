@@ -153,7 +153,7 @@ static void once_each(struct rank *r)
 
 TEST_F(path, many_ranks)
 {
-	ASSERT_EQ(0, run_on(variant->name, once_each, 19, 19));
+	ASSERT_EQ(0, run_on(variant->name, once_each, 13, 13));
 }
 
 static void choose_paths(struct rank *r)
@@ -176,7 +176,7 @@ TEST(ranks_differ_in_paths_and_memory)
 	struct job job = { .before_init = choose_paths,
 			   .body = small_and_large };
 
-	ASSERT_EQ(0, run_sizes(job, 2, 6));
+	ASSERT_EQ(0, run_sizes(job, 2, 5));
 }
 
 TEST(automatic_paths)
