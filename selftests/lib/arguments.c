@@ -354,7 +354,8 @@ TEST(names_and_sizes)
 	EXPECT_EQ(NULL, zcoll_type_name(-1));
 	EXPECT_EQ(0, zcoll_type_size(NR_TYPES));
 	EXPECT_EQ(0, zcoll_type_size(-1));
-	EXPECT_EQ(NULL, zcoll_reduction_name(NR_REDUCTIONS));
+	EXPECT_STREQ("user", zcoll_reduction_name(ZCOLL_USER));
+	EXPECT_EQ(NULL, zcoll_reduction_name(ZCOLL_USER + 1));
 	EXPECT_EQ(NULL, zcoll_reduction_name(-1));
 	EXPECT_EQ(NULL, zcoll_path_name(ARRAY_SIZE(paths)));
 	EXPECT_EQ(NULL, zcoll_path_name(-1));
