@@ -251,10 +251,13 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 {
 	struct zcoll_meeting meeting;
 	struct zcoll_node *node;
+	char earlier[ZCOLL_MESSAGE_SIZE];
 	int err = zcoll_node_create(settings, name, &node);
 
 	if (err)
 		return err;
+	/* Trying paths leaves messages, which are no failure of this call. */
+	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
 	zcoll_cpus_allowed(&node->mine->profile.cpus);
 	node->mine->profile.quota = zcoll_cpus_quota();
 	err = zcoll_node_seat(node, identity->rank, identity->size);
@@ -266,11 +269,13 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
 	else
 		err = negotiate(node);
-	if (err)
+	if (err) {
 		zcoll_node_destroy(node);
-	else
-		*result = node;
-	return err;
+		return err;
+	}
+	zcoll_set_error("%s", earlier);
+	*result = node;
+	return 0;
 }
 
 static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
