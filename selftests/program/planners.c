@@ -265,12 +265,17 @@ static void end(struct trial *t)
 static void all_operations(struct rank *r)
 {
 	struct trial t = begin(r, BLOCK_BYTES);
-	size_t turn = r->size + path_by_name(r->job->paths);
+	enum zcoll_path path = path_by_name(r->job->paths);
+	size_t turn = r->size + path;
 
 	for (t.op = 0; t.op < NR_OPS; t.op++) {
 		size_t nr = t.op < BROADCAST ? ARRAY_SIZE(arithmetics) : 2;
 
 		for (size_t i = 0; i < nr; i++) {
+			/* With many ranks, the three paths share these out. */
+			if (r->size > 4 && t.op != ALLREDUCE &&
+			    (i + t.op + path) % 3)
+				continue;
 			t.a = arithmetics[i];
 			t.count = BLOCK_BYTES / zcoll_type_size(t.a.type);
 			t.in_place = ++turn % 2;
