@@ -285,6 +285,13 @@ TEST_F(path, sleepers_are_woken)
 	ASSERT_EQ(0, run_ranks(2, variant->name, dozing));
 }
 
+/* A sanitizer's own time and memory would swamp what is measured. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define CHECK_COST(cost, most) ((void)(cost))
+#else
+#define CHECK_COST(cost, most) CHECK_LE(cost, most)
+#endif
+
 #define FLOOD 60000
 
 static int64_t cpu_ms(void)
@@ -319,7 +326,7 @@ static void flood(struct rank *r, bool distinct, bool reversed)
 			     FLOOD - (r->rank && reversed), NULL));
 	for (int i = 0; i < FLOOD; i++)
 		CHECK_EQ(values[i], i);
-	CHECK_LE(cpu_ms() - start, (int64_t)1000 * test_slowdown());
+	CHECK_COST(cpu_ms() - start, (int64_t)1000 * test_slowdown());
 	free(values);
 	free(messages);
 }
@@ -347,10 +354,8 @@ static void backlog(struct rank *r)
 
 	if (r->rank) {
 		letter_recv(r, 0, 1, EAGER, 1);
-#ifndef __SANITIZE_ADDRESS__
-		CHECK_LE(proc_bytes("/proc/self/status", "RssAnon:") - before,
-			 8 * MIB);
-#endif
+		CHECK_COST(proc_bytes("/proc/self/status", "RssAnon:") - before,
+			   8 * MIB);
 		for (int i = 1; i < BACKLOG; i++)
 			letter_recv(r, 0, 0, EAGER, 1);
 		/* The window has opened again. */
