@@ -112,8 +112,7 @@ static void reduce_locally(const struct site *site, struct part *shares)
 							      shares[share]);
 	}
 	fence(draft);
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		shares[share] = scratch(draft, true, shares[share].count);
 		if (operands[share])
 			zcoll_draft_fold(draft, shares[share], operands[share],
@@ -143,8 +142,7 @@ static void allreduce(const struct site *site)
 
 	if (!sums)
 		return;
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		struct task task = among_carriers(site, share);
 
 		task.in = sums[share];
@@ -166,8 +164,7 @@ static void reduce(const struct site *site)
 
 	if (!sums)
 		return;
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		struct task task = among_carriers(site, share);
 
 		task.in = sums[share];
@@ -204,8 +201,7 @@ static void reduce_scatter(const struct site *site)
 		sums[share] = whole(&shares[share]);
 	}
 	reduce_locally(site, sums);
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		struct task task = among_carriers(site, share);
 
 		task.ins = shares[share];
@@ -234,8 +230,7 @@ static void broadcast(const struct site *site)
 			zcoll_blocks_copy(draft, &outs, share, &ins, share, 1);
 		}
 	}
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		struct task task = among_carriers(site, share);
 
 		task.in = block(root == local->me ? &ins : &outs, share);
@@ -249,8 +244,7 @@ static void broadcast(const struct site *site)
 
 static void allgather(const struct site *site)
 {
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		struct task task = among_carriers(site, share);
 
 		task.outs = share_of(site, &site->task->outs, share);
@@ -389,8 +383,7 @@ static void alltoall(const struct site *site)
 					 whole(&shares[share]));
 	}
 	fence(draft);
-	for_each_own_share(share, site)
-	{
+	for_each_own_share(share, site) {
 		struct task task = among_carriers(site, share);
 
 		if (!from[share])

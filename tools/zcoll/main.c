@@ -16,6 +16,7 @@ static const struct command {
 	{ "run", cmd_run, "start the ranks of a job on this node" },
 	{ "info", cmd_info, "show which data paths work here, and why not" },
 	{ "bench", cmd_bench, "time and validate the collectives" },
+	{ "plan", cmd_plan, "prove, print and cost the algorithms" },
 };
 
 static void print_help(FILE *to)
