@@ -25,7 +25,7 @@ static int top_bit(int n)
 
 static struct team find_team(const struct group *group)
 {
-	struct team team = { .nr_pieces = top_bit(group->size) };
+	struct team team = { .nr_pieces = 1 << floor_log2(group->size) };
 
 	team.size = team.nr_pieces;
 	while (group->me >= team.first + team.size) {
@@ -51,7 +51,7 @@ static int reverse(int seat, int ways)
 /* The first block of piece @index, of @ways; no piece is without one. */
 static int piece_start(const struct blocks *blocks, int index, int ways)
 {
-	return (int)((int64_t)index * blocks->nr / ways);
+	return (int)((int64_t)index * blocks->nr >> floor_log2(ways));
 }
 
 /* What @seat holds once the data has been split @ways ways. */

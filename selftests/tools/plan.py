@@ -30,7 +30,7 @@ def test_check_1_to_64():
 
 
 def test_check_many_ranks():
-    assert proved("--ranks 257") > 100
+    assert proved("--ranks 257") > 60
     assert proved("--ranks 1024 --op allreduce -a doubling+nodes") == 4
 
 

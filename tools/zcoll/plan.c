@@ -9,8 +9,6 @@
 #include "plan.h"
 
 #define MAX_PLANNED_RANKS 16384
-/* A proof holds every rank's plan at once. */
-#define MAX_PROVED_RANKS 2048
 #define MAX_PLANNED_BYTES (UINT64_C(1) << 40)
 
 static const char help[] =

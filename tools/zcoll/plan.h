@@ -8,6 +8,9 @@
 #include "cli.h"
 #include "plan/problem.h"
 
+/* A proof holds every rank's plan at once. */
+#define MAX_PROVED_RANKS 2048
+
 /* -1 stands for an option that was not given. */
 struct plan_options {
 	int min_ranks;

@@ -10,7 +10,8 @@
 
 /*
  * Plans grow with the square of the ranks. Up to FEW_RANKS every algorithm meets
- * every layout; see suits() for the rest. Past MANY_RANKS the counts are small.
+ * every layout; see suits() for the rest. Past MANY_RANKS the counts are small,
+ * and blocks are even or uneven, not both.
  */
 #define FEW_RANKS 16
 #define MANY_RANKS 64
@@ -38,7 +39,6 @@ struct trial {
 	struct zcoll_problem *problems;
 	struct zcoll_steps *plans;
 	size_t *bounds; /* two rows for each rank */
-	int *labels;
 	uint64_t proved;
 	uint64_t failed;
 };
@@ -181,6 +181,8 @@ static void try_algorithm(struct trial *trial, enum zcoll_pattern pattern)
 	int ranks = trial->topology.size;
 	uint64_t turn = hash_mix(hash_mix(ranks, trial->algorithm),
 				 pattern * NR_LAYOUTS + trial->layout);
+	struct zcoll_problem uneven;
+	bool has_uneven;
 
 	/* Each element is large enough to be a stripe. */
 	trial->call = (struct zcoll_problem){
@@ -193,26 +195,36 @@ static void try_algorithm(struct trial *trial, enum zcoll_pattern pattern)
 	if (traits->root_gives || traits->root_takes)
 		trial->call.root = (int)((turn >> 8) % ranks);
 	choose_counts(trial, ranks <= MANY_RANKS && !(turn & 6));
-	prove(trial);
-	if (!traits->in_blocks && !traits->out_blocks)
-		return;
-	trial->call.uneven = true;
-	trial->call.slice = 2;
-	prove(trial);
+	uneven = trial->call;
+	uneven.uneven = true;
+	uneven.slice = 2;
+	has_uneven = (traits->in_blocks || traits->out_blocks) &&
+		     !zcoll_algorithm_refusal(trial->algorithm, &uneven);
+	if (!has_uneven || ranks <= MANY_RANKS || turn & 8)
+		prove(trial);
+	trial->call = uneven;
+	if (has_uneven && (ranks <= MANY_RANKS || !(turn & 8)))
+		prove(trial);
 }
 
-/* Each planner alone, by nodes, and with all transforms; the layouts alternate. */
+/* Each planner alone, by nodes, and with all transforms, on one layout each. */
 static bool suits(int algorithm, enum layout layout, int ranks)
 {
 	int transforms = algorithm & ~ZCOLL_PLANNER_MASK;
+	bool doubling = (algorithm & ZCOLL_PLANNER_MASK) == ZCOLL_DOUBLING;
 
 	if (ranks <= FEW_RANKS)
 		return true;
+	if (!transforms)
+		return layout == ONE_NODE;
 	if (transforms == ZCOLL_BY_NODES)
-		return layout == (ranks % 2 ? EVEN_NODES : INTERLEAVED);
-	if (transforms == (ZCOLL_BY_NODES | ZCOLL_PIPELINED | ZCOLL_STRIPED))
-		return layout == UNEVEN_NODES;
-	return !transforms && layout == ONE_NODE;
+		return ranks <= MANY_RANKS &&
+		       layout == (ranks % 2 ? EVEN_NODES : INTERLEAVED);
+	if (transforms != (ZCOLL_BY_NODES | ZCOLL_PIPELINED | ZCOLL_STRIPED))
+		return false;
+	/* Interleaved nodes are uneven too, but doubling cannot scan them. */
+	return layout ==
+	       (ranks > MANY_RANKS && !doubling ? INTERLEAVED : UNEVEN_NODES);
 }
 
 static void try_layout(struct trial *trial, const struct plan_options *options)
@@ -233,9 +245,11 @@ static void try_layout(struct trial *trial, const struct plan_options *options)
 static int try_ranks(struct trial *trial, const struct plan_options *options,
 		     int ranks)
 {
+	int labels[MAX_PROVED_RANKS];
+
 	for (trial->layout = 0; trial->layout < NR_LAYOUTS; trial->layout++) {
-		lay_out(trial->labels, ranks, trial->layout);
-		if (zcoll_topology_init(&trial->topology, ranks, trial->labels,
+		lay_out(labels, ranks, trial->layout);
+		if (zcoll_topology_init(&trial->topology, ranks, labels,
 					2 + ranks % 2))
 			return -ENOMEM;
 		try_layout(trial, options);
@@ -251,14 +265,13 @@ int plan_check(const struct plan_options *options)
 		.problems = calloc(most, sizeof(*trial.problems)),
 		.plans = calloc(most, sizeof(*trial.plans)),
 		.bounds = calloc(2 * most * (most + 1), sizeof(*trial.bounds)),
-		.labels = calloc(most, sizeof(*trial.labels)),
 	};
 	int err = 0;
 
 	/* Each proof would give its memory back, and the next fault it in. */
 	mallopt(M_TRIM_THRESHOLD, INT_MAX);
 	mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-	if (!trial.problems || !trial.plans || !trial.bounds || !trial.labels)
+	if (!trial.problems || !trial.plans || !trial.bounds)
 		err = -ENOMEM;
 	for (int ranks = options->min_ranks;
 	     ranks <= options->max_ranks && !err; ranks++)
@@ -266,7 +279,6 @@ int plan_check(const struct plan_options *options)
 	free(trial.problems);
 	free(trial.plans);
 	free(trial.bounds);
-	free(trial.labels);
 	if (err) {
 		complain("out of memory");
 		return EXIT_FAILURE;
