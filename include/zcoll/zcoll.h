@@ -413,7 +413,8 @@ ZCOLL_API int zcoll_exscan(struct zcoll_comm *comm, const void *in, void *out,
  * Uneven blocks. Block r has @counts[r] elements, and starts @offsets[r]
  * elements into its buffer; NULL @offsets packs the blocks in order. In the list
  * forms, block r is span r instead. Ranks may mix a v-form with its list form.
- * A giver and a taker that disagree on a block's count get -EPROTO.
+ * A giver and a taker that disagree on a block's count get -EPROTO. Inputs may
+ * overlap each other, and the block given to a rank may be the one taken from it.
  */
 
 /** zcoll_allgatherv() - copy rank r's @in to block r of every @out */
