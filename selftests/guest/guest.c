@@ -26,20 +26,9 @@
 static int stats_fd = -1;
 static int build_fd = -1;
 
-/*
- * Guests are often emulated, and QEMU runs "rep movsb" a byte at a time. glibc
- * reads its tunables only at exec.
- */
-static void __attribute__((constructor))
-allow_for_emulation(int argc, char **argv)
+static void __attribute__((constructor)) allow_for_emulation(void)
 {
 	setenv("TEST_SLOWDOWN", "5", 0);
-	if (getenv("GLIBC_TUNABLES"))
-		return;
-	setenv("GLIBC_TUNABLES",
-	       "glibc.cpu.x86_rep_movsb_threshold=0x7fffffff:glibc.cpu.x86_rep_stosb_threshold=0x7fffffff",
-	       1);
-	execv("/proc/self/exe", argv);
 }
 
 void job_kill(struct job *job)
