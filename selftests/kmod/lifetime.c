@@ -262,7 +262,9 @@ TEST(unload_after_job_is_killed)
 
 TEST(load_cycles)
 {
-	for (int cycle = 0; cycle < 50; cycle++) {
+	int cycles = getenv("TEST_BRIEF") ? 3 : 50;
+
+	for (int cycle = 0; cycle < cycles; cycle++) {
 		struct owner owner = owner_start(domain_create(), PAGE);
 
 		rank_close(&owner.rank);

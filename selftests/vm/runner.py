@@ -81,4 +81,9 @@ def test_guest_that_does_not_start():
     expect((0, 2, 0), PASS, place="no-such-kernel")
 
 
+def test_background_guest_is_awaited():
+    options = ["--background", "no-such-kernel", "--on", "no-such-kernel", "other"]
+    expect((1, 2, 0), PASS, options=options)
+
+
 tap.main(globals())
