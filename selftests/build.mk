@@ -5,6 +5,7 @@
 #   HOST_TESTS          programs to run on the host
 #   GUEST_TESTS         programs to run as root in a guest of each kernel
 #   GUEST_TESTS_KERNEL  the same, for one kernel
+#   SOAK_TESTS          programs that only "make soak" runs on the debug kernel
 #   GUEST_DRIVERS       programs to run on the host, which start guests
 #   TEST_DEPS           anything else that they need built
 GUEST_KERNELS := debug 6.12 6.1
@@ -36,5 +37,5 @@ test-host: test-programs
 test-guest: test-programs
 	@$(RUN_TESTS) $(QUICKLY) --on host $(GUEST_DRIVERS) $(GUEST_PLAN)
 
-soak: test-programs
-	@$(RUN_TESTS) --on debug $(call guest_tests,debug)
+soak: test-programs $(SOAK_TESTS)
+	@$(RUN_TESTS) --on debug $(call guest_tests,debug) $(SOAK_TESTS)

@@ -283,11 +283,22 @@ bool counter_reaches(const char *name, long long value)
 
 bool module_idle(void)
 {
-	return counter_reaches("domains", 0) &&
+	bool borrow = stats_fd < 0, idle;
+
+	/* One open serves all the reads; kept, it could hold the module. */
+	if (borrow)
+		stats_fd = open(STATS, O_RDONLY | O_CLOEXEC);
+	must(stats_fd >= 0);
+	idle = counter_reaches("domains", 0) &&
 	       counter_reaches("contexts", 0) &&
 	       counter_reaches("address_spaces", 0) &&
 	       counter_reaches("regions", 0) &&
 	       counter_reaches("pinned_bytes", 0);
+	if (borrow) {
+		close(stats_fd);
+		stats_fd = -1;
+	}
+	return idle;
 }
 
 pid_t spawn(void)
