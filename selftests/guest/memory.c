@@ -119,7 +119,9 @@ static void broadcast_twice(struct rank *r)
 {
 	const FIXTURE_VARIANT(source) *source = r->arg;
 	struct buffer out = buffer_alloc(MEM_MALLOC, BYTES, 0);
-	enum zcoll_path copy = r->job->paths ? ZCOLL_PATH_SHM : ZCOLL_PATH_CMA;
+	/* A broadcast takes cma only if that is listed. */
+	bool cma = r->job->paths && strstr(r->job->paths, "cma");
+	enum zcoll_path copy = cma ? ZCOLL_PATH_CMA : ZCOLL_PATH_SHM;
 	enum zcoll_path path = source->writable ? ZCOLL_PATH_PIN : copy;
 	uint64_t stack[BYTES / 8];
 	void *in = r->rank ? NULL : source->make(stack);
@@ -147,6 +149,8 @@ TEST_F(source, broadcast_is_right)
 	if (variant->writable)
 		return;
 	self->job.paths = "pin";
+	ASSERT_EQ(0, job_run(&self->job));
+	self->job.paths = "pin,cma";
 	ASSERT_EQ(0, job_run(&self->job));
 }
 
