@@ -143,5 +143,5 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 	zcoll_batch_end(&batch, err);
 	if (storage != stack)
 		free(storage);
-	return err;
+	return zcoll_comm_share_failure(comm, err);
 }

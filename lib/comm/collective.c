@@ -55,5 +55,5 @@ int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
 		return zcoll_request_collective(comm, call, opts);
 	err = run_here(comm, member, call, opts ? opts->algorithm : NULL);
 	zcoll_turn_end(member);
-	return err;
+	return zcoll_comm_share_failure(comm, err);
 }

@@ -82,16 +82,30 @@ void zcoll_comm_put(struct zcoll_comm *comm)
 	free(comm);
 }
 
+static void abandon(struct zcoll_comm *comm)
+{
+	zcoll_node_fail(
+		comm->node, -ECANCELED,
+		"rank %d destroyed the communicator with operations unfinished",
+		comm->rank);
+}
+
+/* Returns when no run of @comm, a group or not, will touch anything again. */
+static void quiesce(struct zcoll_comm *comm)
+{
+	bool busy = zcoll_schedule_close(comm);
+
+	for_each_member(member, comm)
+		if (busy)
+			abandon(member);
+	zcoll_schedule_evict(comm);
+}
+
 static void tear_down(struct zcoll_comm *comm)
 {
 	struct zcoll_node *node = comm->node;
 
-	if (zcoll_schedule_busy(comm))
-		zcoll_node_fail(
-			node, -ECANCELED,
-			"rank %d destroyed the communicator with operations unfinished",
-			comm->rank);
-	zcoll_schedule_evict(comm);
+	quiesce(comm);
 	zcoll_comm_deregister_all(comm);
 	zcoll_process_remove(comm);
 	if (comm->mailbox)
@@ -116,8 +130,10 @@ void zcoll_comm_destroy(struct zcoll_comm *comm)
 		drop_handle(comm);
 		return;
 	}
-	if (comm->node)
+	if (comm->node) {
+		quiesce(comm);
 		zcoll_process_remove(comm);
+	}
 	for_each_member(member, comm)
 		drop_handle(member);
 	comm->node = NULL;
@@ -130,13 +146,29 @@ void zcoll_comm_review(struct zcoll_comm *comm)
 		      !*comm->node->settings.algorithm;
 }
 
+int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err)
+{
+	if (!err || !zcoll_is_group(comm))
+		return err;
+	for_each_member(failed, comm) {
+		int cause = load_acquire(&failed->node->mine->state.error);
+
+		for (size_t i = 0; cause && i < comm->nr_members; i++)
+			zcoll_node_fail(comm->members[i]->node, cause, "%s",
+					failed->node->mine->message);
+		if (cause)
+			return zcoll_node_error(failed->node);
+	}
+	return err;
+}
+
 int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 {
 	for_each_member(member, comm) {
 		int err = zcoll_node_error(member->node);
 
 		if (err)
-			return err;
+			return zcoll_comm_share_failure(comm, err);
 		if (member->shut)
 			return zcoll_error(
 				-ESHUTDOWN,

@@ -31,6 +31,7 @@
  * @scratch: belongs to the collective whose turn it is
  * @queue: runs that have a turn or wait for one; under the schedule's lock
  * @active: runs that have not ended; likewise
+ * @closing: it is being destroyed, so no run may start; likewise
  * @lock: guards what follows, and calls on the mailbox; never held in a wait
  * @mailbox: made when it is first needed
  * @registrations: explicit ones, and those of persistent requests
@@ -58,6 +59,7 @@ struct zcoll_comm {
 
 	struct list queue;
 	size_t active;
+	bool closing;
 
 	pthread_mutex_t lock;
 	struct zcoll_mailbox *mailbox;
@@ -86,6 +88,9 @@ void zcoll_comm_put(struct zcoll_comm *comm);
 
 /* After a change to anything that @plain depends on. */
 void zcoll_comm_review(struct zcoll_comm *comm);
+
+/* Returns @err. If it is one that has failed a group's member, fails the rest. */
+int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err);
 
 /* Why no operation can start, with the message set; or 0. */
 int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation);

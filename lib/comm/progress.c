@@ -8,6 +8,8 @@
 #include "node/pace.h"
 
 #define MAX_SPARE_FIBERS 8
+/* In one pass: a callback may add an arrival for each that it ends. */
+#define MAX_ARRIVALS 64
 #define LONGEST_SLEEP_NS (3600 * NSEC_PER_SEC)
 
 /**
@@ -237,8 +239,10 @@ static void *progress_main(void *unused)
 		struct zcoll_run *run;
 		uint64_t now, due;
 
-		while (load_relaxed(&progress.news) &&
-		       (run = next_arrival(&stopping))) {
+		for (int i = 0;
+		     i < MAX_ARRIVALS && load_relaxed(&progress.news) &&
+		     (run = next_arrival(&stopping));
+		     i++) {
 			begin(run);
 			moved = true;
 		}

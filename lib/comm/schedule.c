@@ -106,6 +106,7 @@ static void follow(struct zcoll_run *run, struct zcoll_run *before)
 		return;
 	}
 	edge->run = run;
+	edge->before = before;
 	list_add_tail(&before->followers, &edge->link);
 	run->blockers++;
 }
@@ -163,9 +164,10 @@ static void leave_queue(struct zcoll_run *run)
 
 static void leave_comm(struct zcoll_run *run)
 {
-	if (run->comm && !--run->comm->active)
-		pthread_cond_broadcast(&run_ended);
+	if (run->comm)
+		run->comm->active--;
 	run->comm = NULL;
+	pthread_cond_broadcast(&run_ended);
 }
 
 /* Returns whether the caller is to begin the run's messages itself. */
@@ -213,7 +215,11 @@ int zcoll_schedule_start(struct zcoll_request *request)
 	if (!run)
 		return zcoll_no_memory();
 	pthread_mutex_lock(&schedule_lock);
-	if (request->run && !request->run->ended)
+	if (request->comm->closing)
+		err = zcoll_error(-ECANCELED,
+				  "%s: the communicator is being destroyed",
+				  zcoll_request_name(request));
+	else if (request->run && !request->run->ended)
 		err = zcoll_error(-EBUSY, "start: the %s is still running",
 				  zcoll_request_name(request));
 	else
@@ -238,6 +244,7 @@ static void publish(struct zcoll_run *run, int err, struct list *finishing)
 	leave_comm(run);
 	list_for_each_safe(edge, next, &run->followers, link) {
 		list_del(&edge->link);
+		edge->before = NULL;
 		set_upstream(edge->run, err, run->message);
 		edge->run->blockers--;
 		start_if_ready(edge->run, finishing);
@@ -282,6 +289,7 @@ void zcoll_schedule_finish(struct zcoll_run *run, int err)
 {
 	struct list finishing = LIST_INIT(finishing);
 
+	zcoll_comm_share_failure(run->request->comm, err);
 	free(run->message);
 	run->message = err ? strdup(zcoll_last_error()) : NULL;
 	finish_one(run, err, &finishing);
@@ -339,15 +347,21 @@ int zcoll_schedule_fd(struct zcoll_request *request)
 	return fd;
 }
 
-bool zcoll_schedule_busy(struct zcoll_comm *comm)
+/* On a member, or made on a group. */
+static bool belongs(const struct zcoll_run *run, const struct zcoll_comm *comm)
 {
-	struct zcoll_run *run = NULL;
+	return run->comm && (run->comm == comm || run->request->comm == comm);
+}
+
+bool zcoll_schedule_close(struct zcoll_comm *comm)
+{
+	struct zcoll_run *run;
 
 	pthread_mutex_lock(&schedule_lock);
-	if (comm->active)
-		list_for_each(run, &unfinished, link)
-			if (run->comm == comm && !run->ended)
-				break;
+	comm->closing = true;
+	list_for_each(run, &unfinished, link)
+		if (belongs(run, comm) && !run->ended)
+			break;
 	pthread_mutex_unlock(&schedule_lock);
 	return run;
 }
@@ -366,23 +380,59 @@ struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm)
 	return run;
 }
 
+/*
+ * @run may wait long for another communicator. Its request ends now, through a
+ * run of its own, and @run stays in its stream as a join.
+ */
+static void detach(struct zcoll_run *run, struct list *finishing)
+{
+	const struct zcoll_node *node = run->comm->node;
+	struct zcoll_run *last = new_run();
+
+	set_upstream(run, zcoll_node_error(node), node->mine->message);
+	leave_queue(run);
+	leave_comm(run);
+	if (!last)
+		return;
+	set_upstream(last, run->upstream, run->message);
+	last->request = run->request;
+	run->request = NULL;
+	point_at(&last->request->run, last);
+	list_add(&unfinished, &last->link);
+	list_add_tail(finishing, &last->task_link);
+}
+
+static bool has_runs(const struct zcoll_comm *comm)
+{
+	const struct zcoll_run *run;
+
+	list_for_each(run, &unfinished, link)
+		if (belongs(run, comm))
+			return true;
+	return comm->active;
+}
+
 void zcoll_schedule_evict(struct zcoll_comm *comm)
 {
+	struct list finishing = LIST_INIT(finishing);
 	struct zcoll_run *run;
 
 	pthread_mutex_lock(&schedule_lock);
-	/* These may wait for another communicator; they end as joins do. */
-	list_for_each(run, &unfinished, link) {
-		if (run->comm != comm || !run->blockers)
-			continue;
-		set_upstream(run, zcoll_node_error(comm->node),
-			     comm->node->mine->message);
-		leave_queue(run);
-		leave_comm(run);
-	}
-	while (comm->active)
+	list_for_each(run, &unfinished, link)
+		if (belongs(run, comm) && run->blockers)
+			detach(run, &finishing);
+	while (has_runs(comm))
 		pthread_cond_wait(&run_ended, &schedule_lock);
 	pthread_mutex_unlock(&schedule_lock);
+	finish_all(&finishing);
+}
+
+/* The communicator of @run, or of what it waits for, that has an idle callback. */
+static struct zcoll_comm *find_idler(const struct zcoll_run *run)
+{
+	while (run && !(run->comm && run->comm->node->idle))
+		run = run->edges[1].before ?: run->edges[0].before;
+	return run ? run->comm : NULL;
 }
 
 bool zcoll_schedule_idle(struct zcoll_run *run)
@@ -390,7 +440,7 @@ bool zcoll_schedule_idle(struct zcoll_run *run)
 	struct zcoll_comm *comm;
 
 	pthread_mutex_lock(&schedule_lock);
-	comm = run->comm && run->comm->node->idle ? run->comm : NULL;
+	comm = find_idler(run);
 	if (comm)
 		comm->active++;
 	pthread_mutex_unlock(&schedule_lock);

@@ -12,9 +12,10 @@
 
 struct zcoll_fiber;
 
-/* In the list of followers of the run that @run follows. */
+/* In the list of followers of @before, which is NULL once that has finished. */
 struct zcoll_edge {
 	struct zcoll_run *run;
+	struct zcoll_run *before;
 	struct list link;
 };
 
@@ -25,7 +26,7 @@ struct zcoll_edge {
  * @message: goes with an error; may be NULL
  * @bell: rung when @result is set
  * @request: NULL for a join, which only waits for two others
- * @comm: the member that it runs on; NULL for a join, or once evicted
+ * @comm: the member that it runs on; NULL if it has nothing to do
  * @upstream: the error of a run that it follows, so that it must not run
  * @blockers: unfinished runs that it follows
  * @has_turn: or needs none
@@ -95,13 +96,13 @@ struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place);
 
 int zcoll_schedule_fd(struct zcoll_request *request);
 
-/* Whether any run of @comm has not ended. */
-bool zcoll_schedule_busy(struct zcoll_comm *comm);
+/* Lets no more runs of @comm start. Returns whether any has not ended. */
+bool zcoll_schedule_close(struct zcoll_comm *comm);
 
-/* One such run, with a reference; or NULL. */
+/* An unfinished run on @comm, with a reference; or NULL. */
 struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm);
 
-/* Returns when no run will touch @comm again. If it is busy it has failed. */
+/* Returns when the runs of a closed @comm have finished. If busy, it has failed. */
 void zcoll_schedule_evict(struct zcoll_comm *comm);
 
 /* Calls the idle callback of a run's communicator. False if there is none. */

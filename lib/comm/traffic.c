@@ -160,12 +160,14 @@ static bool poll_mailbox(struct zcoll_traffic *traffic)
 	return moved || err;
 }
 
-static bool is_over(const struct zcoll_traffic *traffic)
+/* Once any parcel is cancelled, the wait is for all: the caller frees them. */
+static int outcome(const struct zcoll_traffic *traffic)
 {
 	size_t pending = load_acquire(&traffic->pending);
 
-	return pending <= traffic->target &&
-	       (!pending || !load_relaxed(&traffic->cancelled));
+	if (!load_relaxed(&traffic->cancelled))
+		return pending <= traffic->target ? 0 : ZCOLL_WAITING;
+	return pending ? ZCOLL_WAITING : zcoll_node_error(traffic->comm->node);
 }
 
 static int look(struct zcoll_waiter *waiter)
@@ -174,9 +176,10 @@ static int look(struct zcoll_waiter *waiter)
 		container_of(waiter, struct zcoll_traffic, waiter);
 	struct zcoll_comm *comm = traffic->comm;
 	bool moved = false;
+	int status;
 
 	/* In one pass of the progress thread, one poll serves all traffic. */
-	if (!is_over(traffic) &&
+	if (outcome(traffic) == ZCOLL_WAITING &&
 	    (!traffic->shares_polls || comm->polled_at != waiter->now ||
 	     waiter->now >= zcoll_waiter_due(waiter))) {
 		pthread_mutex_lock(&comm->lock);
@@ -188,11 +191,8 @@ static int look(struct zcoll_waiter *waiter)
 	/* Another thread may be asleep over what we have just moved. */
 	if (moved)
 		zcoll_node_wake(comm->node, comm->rank);
-	if (!is_over(traffic))
-		return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
-	return load_relaxed(&traffic->cancelled) ?
-		       zcoll_node_error(comm->node) :
-		       0;
+	status = outcome(traffic);
+	return status == ZCOLL_WAITING && moved ? ZCOLL_MOVING : status;
 }
 
 int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,

@@ -3,7 +3,7 @@
 COMMTEST_OUT := $(O)/selftests/comm
 COMMTESTS := derive groups lifecycle requests shrink streams threads
 # These run again under ASan and TSan, with the objects that lib/build.mk makes.
-COMMTESTS_SANITIZED := requests streams threads
+COMMTESTS_SANITIZED := groups requests streams threads
 COMMTEST_FLAGS := $(KSELFTEST_FLAGS) -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Wno-missing-prototypes
 COMMTEST_COMMON := comm/sum lib/buffer lib/check lib/host lib/job

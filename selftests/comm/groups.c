@@ -160,4 +160,65 @@ TEST(a_group_fails_and_shrinks_as_one)
 	RUN(.size = 3, .body = shrink_the_group, .killed = RANK_BIT(1));
 }
 
+static void fail_one_member(struct rank *r)
+{
+	struct group group = group_make(r);
+	int value;
+
+	drop_members(&group);
+	CHECK_OK(zcoll_barrier(group.comm, NULL));
+	/* The barrier is on the second member, and the receive on the first. */
+	if (r->rank)
+		CHECK_EQ(zcoll_recv(group.comm, &value, 1, ZCOLL_I32, 0, 0,
+				    NULL, NULL),
+			 -ETIMEDOUT);
+	else
+		CHECK_EQ(zcoll_barrier(group.comm,
+				       ZCOLL_OPTS(.timeout_ms = 50)),
+			 -ETIMEDOUT);
+	CHECK_MESSAGE("barrier #1");
+	job_barrier(r);
+	CHECK_OK(zcoll_destroy(group.comm));
+}
+
+TEST(a_failure_reaches_peers_that_wait_on_another_member)
+{
+	RUN(.size = 2, .body = fail_one_member);
+}
+
+static void start_again(int err, void *request)
+{
+	zcoll_start(*(struct zcoll_request **)request);
+}
+
+/* The callback would keep the request going for ever, and starve any other. */
+static void destroy_while_busy(struct rank *r)
+{
+	struct group group = group_make(r);
+	struct zcoll_request *endless, *other;
+
+	if (r->arg)
+		drop_members(&group);
+	CHECK_OK(zcoll_barrier(group.comm, ZCOLL_OPTS(.flags = ZCOLL_PERSISTENT,
+						      .request = &endless,
+						      .done = start_again,
+						      .done_arg = &endless)));
+	CHECK_OK(zcoll_start(endless));
+	CHECK_OK(zcoll_send(r->comm, NULL, 0, ZCOLL_U8, 0, 0,
+			    ZCOLL_OPTS(.request = &other)));
+	CHECK_OK(zcoll_wait(other, ZCOLL_FOREVER));
+	CHECK_OK(zcoll_destroy(group.comm));
+	CHECK(zcoll_test(endless) != -EINPROGRESS);
+	CHECK_OK(zcoll_request_free(endless));
+	CHECK_OK(zcoll_request_free(other));
+	if (!r->arg)
+		drop_members(&group);
+}
+
+TEST(destroy_ends_the_operations_of_the_group)
+{
+	RUN(.size = 1, .body = destroy_while_busy);
+	RUN(.size = 1, .body = destroy_while_busy, .arg = "the last handles");
+}
+
 TEST_HARNESS_MAIN

@@ -177,8 +177,15 @@ static void destroy_downstream(struct rank *r)
 	relay_open(r, &relay);
 	relay_first(r, &relay, ZCOLL_OPTS(.stream = relay.streams[0]));
 	if (!r->rank) {
+		struct zcoll_request *request;
+
 		relay_second(&relay, relay.streams[0]);
+		CHECK_OK(zcoll_barrier(relay.comms[1],
+				       ZCOLL_OPTS(.stream = relay.streams[0],
+						  .request = &request)));
 		CHECK_OK(zcoll_destroy(relay.comms[1]));
+		CHECK_EQ(zcoll_test(request), -ECANCELED);
+		CHECK_OK(zcoll_request_free(request));
 		relay.comms[1] = NULL;
 		/* The first still owns its buffer, so the stream is not done. */
 		CHECK_EQ(zcoll_stream_wait(relay.streams[0], 10), -EINPROGRESS);
