@@ -5,7 +5,7 @@
 #   HOST_TESTS          programs to run on the host
 #   GUEST_TESTS         programs to run as root in a guest of each kernel
 #   GUEST_TESTS_KERNEL  the same, for one kernel
-#   SOAK_TESTS          programs that only "make soak" runs on the debug kernel
+#   LONG_GUEST_TESTS    like GUEST_TESTS, but on the debug kernel only in "make soak"
 #   GUEST_DRIVERS       programs to run on the host, which start guests
 #   TEST_DEPS           anything else that they need built
 GUEST_KERNELS := debug 6.12 6.1
@@ -14,7 +14,8 @@ KSELFTEST_FLAGS := -isystem $(KSELFTEST_DIR)
 
 include $(wildcard selftests/*/build.mk)
 
-guest_tests = $(GUEST_TESTS) $(GUEST_TESTS_$(1))
+guest_tests = $(GUEST_TESTS) $(GUEST_TESTS_$(1)) \
+	$(if $(filter debug,$(1)),,$(LONG_GUEST_TESTS))
 GUEST_PLAN = $(foreach k,$(GUEST_KERNELS),--on $(k) $(call guest_tests,$(k)))
 RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)')
 # The debug kernel is the slowest by far, so it starts first and the others
@@ -37,5 +38,5 @@ test-host: test-programs
 test-guest: test-programs
 	@$(RUN_TESTS) $(QUICKLY) --on host $(GUEST_DRIVERS) $(GUEST_PLAN)
 
-soak: test-programs $(SOAK_TESTS)
-	@$(RUN_TESTS) --on debug $(call guest_tests,debug) $(SOAK_TESTS)
+soak: test-programs
+	@$(RUN_TESTS) --on debug $(call guest_tests,debug) $(LONG_GUEST_TESTS)

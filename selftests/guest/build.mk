@@ -4,8 +4,8 @@ GUESTTEST_OUT := $(O)/selftests/guest
 GUESTTEST_OBJ := $(O)/obj/selftests/guest
 # EACH and LONG exercise the module, so each kernel runs them, but the debug
 # kernel runs LONG only in a soak. One kernel serves for the rest.
-GUESTTEST_EACH := $(addprefix $(GUESTTEST_OUT)/,zero_copy lifetime)
-GUESTTEST_LONG := $(addprefix $(GUESTTEST_OUT)/,cache memory)
+GUESTTEST_EACH := $(addprefix $(GUESTTEST_OUT)/,zero_copy)
+GUESTTEST_LONG := $(addprefix $(GUESTTEST_OUT)/,cache lifetime memory)
 GUESTTEST_ONCE := $(addprefix $(GUESTTEST_OUT)/,device limits containers)
 
 $(GUESTTEST_OBJ)/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-parameter \
@@ -21,8 +21,7 @@ $(GUESTTEST_EACH) $(GUESTTEST_LONG) $(GUESTTEST_ONCE) $(GUESTTEST_OUT)/yama: \
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL)
 
 GUEST_TESTS += $(GUESTTEST_EACH)
-GUEST_TESTS_6.1 += $(GUESTTEST_LONG)
-GUEST_TESTS_6.12 += $(GUESTTEST_LONG) $(GUESTTEST_ONCE)
-SOAK_TESTS += $(GUESTTEST_LONG)
+GUEST_TESTS_6.12 += $(GUESTTEST_ONCE)
+LONG_GUEST_TESTS += $(GUESTTEST_LONG)
 GUEST_DRIVERS += selftests/guest/yama-guest
 TEST_DEPS += $(GUESTTEST_OUT)/yama

@@ -19,4 +19,5 @@ $(O)/selftests/kmod/ioctl32: selftests/kmod/ioctl.c $(KMOD_TEST_UTIL)
 	@mkdir -p $(@D)
 	$(CC32) -static $(kmod_test_flags)
 
-GUEST_TESTS += $(KMOD_TESTS) $(O)/selftests/kmod/ioctl32
+GUEST_TESTS += $(KMOD_TESTS)
+LONG_GUEST_TESTS += $(O)/selftests/kmod/ioctl32

@@ -57,4 +57,4 @@ $(LIBTEST_OUT)/linking: | $(LIBTEST_OUT)/smoke \
 
 # A sanitizer mixes with neither another one nor another allocator.
 HOST_TESTS += $(addprefix $(LIBTEST_OUT)/,$(LIBTESTS) $(if $(SANITIZE),,linking))
-GUEST_TESTS += $(LIBTEST_OUT)/properties-pin
+LONG_GUEST_TESTS += $(LIBTEST_OUT)/properties-pin
