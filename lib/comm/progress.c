@@ -151,24 +151,36 @@ static void skip(struct zcoll_run *run)
 			     run->message ?: "out of memory"));
 }
 
+static void begin_batch(struct zcoll_run *run)
+{
+	if (!run->waiter)
+		post_batch(run);
+	if (run->waiter)
+		add_task(run);
+	else
+		skip(run);
+}
+
+static void begin_collective(struct zcoll_run *run)
+{
+	run->fiber = get_fiber();
+	if (!run->fiber) {
+		run->upstream = -ENOMEM;
+		skip(run);
+		return;
+	}
+	zcoll_fiber_assign(run->fiber, run_collective, run);
+	resume(run, 0);
+}
+
 static void begin(struct zcoll_run *run)
 {
-	if (!run->upstream && !run->request->is_batch) {
-		run->fiber = get_fiber();
-		if (!run->fiber)
-			run->upstream = -ENOMEM;
-	} else if (!run->upstream && !run->waiter) {
-		post_batch(run);
-	}
-
-	if (run->upstream) {
+	if (run->upstream)
 		skip(run);
-	} else if (run->fiber) {
-		zcoll_fiber_assign(run->fiber, run_collective, run);
-		resume(run, 0);
-	} else {
-		add_task(run);
-	}
+	else if (run->request->is_batch)
+		begin_batch(run);
+	else
+		begin_collective(run);
 }
 
 static struct zcoll_run *next_arrival(bool *stopping)

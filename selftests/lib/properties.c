@@ -2,7 +2,7 @@
 /*
  * Seeded comparisons of every collective with the reference; TEST_SEED repeats
  * a run. With ON_MODULE they use path pin and, as guests are emulated, run a
- * random share of the cases. TEST_BRIEF leaves one job size of each range.
+ * random share of the cases.
  */
 #include "each_path.h"
 #include "reference.h"
@@ -201,14 +201,6 @@ static void run_random(struct cases *c, int trials, int bits)
 
 static int run_sizes(struct job job, int least, int most)
 {
-	if (getenv("TEST_BRIEF")) {
-		static uint64_t turn;
-
-		/* A lone rank pins nothing. */
-		least += least == 1;
-		least += (seed + turn++) % (most - least + 1);
-		most = least;
-	}
 	for (job.size = least; job.size <= most; job.size++)
 		if (job_run(&job))
 			return -1;
