@@ -83,6 +83,7 @@ static bool evict(struct zcoll_domain *domain, size_t bytes)
 		struct zcoll_region *region =
 			container_of(link, struct zcoll_region, link);
 
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): retire() unlinks */
 		link = link->prev;
 		if (region->users ||
 		    find_hold(domain, region->start, region->end))
