@@ -194,7 +194,7 @@ int zcoll_arena_alloc(size_t bytes, void **ptr)
 	size_t page = getpagesize();
 	size_t align = bytes >= HUGE_PAGE ? HUGE_PAGE :
 		       bytes >= page	  ? page :
-					    CACHE_LINE;
+					    2 * CACHE_LINE;
 	size_t len = round_up(bytes, min_size(align, page));
 	int err = 0;
 

@@ -55,7 +55,10 @@ void zcoll_arena_put(void);
 
 size_t zcoll_arena_refs(void);
 
-/* The caller holds a reference. The memory is not cleared. */
+/*
+ * The caller holds a reference. The memory is aligned to a pair of cache
+ * lines, and not cleared.
+ */
 int zcoll_arena_alloc(size_t bytes, void **ptr);
 
 /* -EINVAL unless @ptr is an allocation. */
