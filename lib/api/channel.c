@@ -6,6 +6,7 @@
 
 #include "api/check.h"
 #include "api/message.h"
+#include "boot/id.h"
 
 /* The ranks of @comm are the values of enum zcoll_role. */
 struct zcoll_channel {
@@ -18,7 +19,7 @@ static const char *const role_names[] = {
 };
 
 /*
- * The first to come is rank 0, whatever its role. If roles were ranks here, two
+ * The first to come on the id's node is rank 0, whatever its role. If roles were ranks here, two
  * receivers would never meet, and could only time out.
  */
 static int meet(const struct zcoll_id *id, struct zcoll_init_opts opts,
@@ -29,6 +30,7 @@ static int meet(const struct zcoll_id *id, struct zcoll_init_opts opts,
 	opts.size = sizeof(opts);
 	opts.id = id;
 	opts.nr_ranks = 2;
+	opts.rank = !zcoll_id_is_local(id);
 	err = zcoll_init(meeting, &opts);
 	if (err != -EADDRINUSE)
 		return err;

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: making, asking and ending communicators. */
+#include <stdio.h>
+
 #include "api/check.h"
 #include "boot/id.h"
 #include "comm/program.h"
 #include "comm/schedule.h"
+#include "comm/spread.h"
 
 static int clear_result(const char *op, struct zcoll_comm **result)
 {
@@ -43,8 +46,8 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 {
 	struct zcoll_settings settings;
 	struct zcoll_identity identity;
+	char earlier[ZCOLL_MESSAGE_SIZE];
 	struct zcoll_init_opts opts;
-	struct zcoll_node *node;
 	int err;
 
 	zcoll_process_init();
@@ -55,9 +58,14 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 		err = take_settings(&opts, &settings);
 	if (!err)
 		err = find_identity(&opts, &identity);
+	if (err)
+		return err;
+	/* Trying paths leaves messages, which are no failure of this call. */
+	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
+	err = zcoll_comm_start(&identity, &settings, opts.name, comm);
 	if (!err)
-		err = zcoll_node_start(&identity, &settings, opts.name, &node);
-	return err ?: zcoll_comm_adopt(node, comm);
+		zcoll_set_error("%s", earlier);
+	return err;
 }
 
 int zcoll_id_create(struct zcoll_id *id)
@@ -120,6 +128,12 @@ int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
 	return derive("shrink", comm, &recipe, result, opts);
 }
 
+static uint64_t process_of(const struct zcoll_comm *comm, int rank)
+{
+	return comm->spread ? comm->spread->records[rank].contact.id :
+			      comm->node->members[rank].peer->arena->id;
+}
+
 static int check_member(const struct zcoll_comm *first,
 			const struct zcoll_comm *member, size_t index)
 {
@@ -138,8 +152,7 @@ static int check_member(const struct zcoll_comm *first,
 			first->rank, first->size, member->rank, member->size,
 			index);
 	for (int rank = 0; rank < first->size; rank++)
-		if (member->node->members[rank].peer !=
-		    first->node->members[rank].peer)
+		if (process_of(member, rank) != process_of(first, rank))
 			return zcoll_error(
 				-EINVAL,
 				"round_robin: rank %d is not the same process in members 0 and %zu",

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "api/check.h"
+#include "boot/inet.h"
 
 #define SPELL_NUMBER(x) #x
 #define SPELL(x) SPELL_NUMBER(x)
@@ -121,6 +122,21 @@ static void probe_pin(struct zcoll_path_info *info)
 			     (size_t)limit.rlim_cur / KIB);
 }
 
+static void probe_tcp(struct zcoll_path_info *info)
+{
+	char ip[ZCOLL_ADDRESS_TEXT];
+	struct zcoll_address address;
+
+	if (!zcoll_inet_own(&address, 1)) {
+		report(info, "this node has no address but loopback",
+		       "bring up a network interface");
+		return;
+	}
+	report(info, "between nodes", "");
+	zcoll_append(info->detail, sizeof(info->detail), "; this one is at %s",
+		     zcoll_address_spell_ip(&address, ip));
+}
+
 int zcoll_probe_path(enum zcoll_path path, struct zcoll_path_info *user)
 {
 	struct zcoll_path_info info = { 0 };
@@ -136,8 +152,10 @@ int zcoll_probe_path(enum zcoll_path path, struct zcoll_path_info *user)
 		probe_cma(&info);
 	else if (path == ZCOLL_PATH_PIN)
 		probe_pin(&info);
+	else if (path == ZCOLL_PATH_TCP)
+		probe_tcp(&info);
 	else
 		report(&info, "not in this version",
-		       "use shm, cma, map or pin, within one node");
+		       "use shm, cma, map or pin within a node, and tcp between nodes");
 	return zcoll_copy_out("probe_path", user, &info, sizeof(info));
 }

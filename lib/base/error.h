@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define ZCOLL_MESSAGE_SIZE 512
+#define ZCOLL_MAX_ERRNO 4095
 
 /* The arguments may include zcoll_last_error(), to add to it. */
 void zcoll_set_error(const char *fmt, ...) PRINTF(1, 2) __attribute__((cold));

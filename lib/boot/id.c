@@ -3,67 +3,133 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "boot/id.h"
+#include "boot/rendezvous.h"
 
 #define PREFIX "zcoll1:"
-#define NODE_DIGITS 16
-#define SECRET_DIGITS 32
-#define ID_LEN (strlen(PREFIX) + NODE_DIGITS + 1 + SECRET_DIGITS)
+#define MAX_ADDRESSES 4
 
-/* The same in all containers of a running kernel; 0 if it cannot be had. */
-static uint64_t this_node(void)
+/* The second word of @secret shows the creator that the id is its own. */
+struct fields {
+	uint64_t node;
+	uint64_t secret[2];
+	uint16_t port;
+	char addresses[MAX_ADDRESSES * INET6_ADDRSTRLEN];
+};
+
+_Static_assert(sizeof(PREFIX) + 16 + 32 + 4 + 3 +
+			       MAX_ADDRESSES * INET6_ADDRSTRLEN <
+		       sizeof(struct zcoll_id),
+	       "room for all fields");
+
+static uint64_t seal(uint64_t word)
 {
-	char text[64];
+	static uint64_t key;
+	uint64_t none = 0;
 
-	if (!zcoll_read_file("/proc/sys/kernel/random/boot_id", text,
-			     sizeof(text)))
-		return 0;
-	return hash_text(text, strlen(text));
+	if (!load_relaxed(&key))
+		__atomic_compare_exchange_n(&key, &none, zcoll_random(), false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	/* A forked child has the key too. */
+	return hash_mix(hash_mix(word, load_relaxed(&key)), getpid());
 }
 
 void zcoll_id_make(struct zcoll_id *id)
 {
+	struct zcoll_address addresses[MAX_ADDRESSES];
+	size_t nr = zcoll_inet_own(addresses, MAX_ADDRESSES);
+	uint64_t word = zcoll_random();
+	char ip[ZCOLL_ADDRESS_TEXT];
+
 	memset(id, 0, sizeof(*id));
 	snprintf(id->text, sizeof(id->text),
-		 PREFIX "%016" PRIx64 ":%016" PRIx64 "%016" PRIx64, this_node(),
-		 zcoll_random(), zcoll_random());
+		 PREFIX "%016" PRIx64 ":%016" PRIx64 "%016" PRIx64 ":%04x:",
+		 zcoll_this_node(), word, seal(word),
+		 nr ? zcoll_inet_free_port() : 0);
+	for (size_t i = 0; i < nr; i++)
+		zcoll_append(id->text, sizeof(id->text), "%s%s", i ? "," : "",
+			     zcoll_address_spell_ip(&addresses[i], ip));
+}
+
+/* Takes @digits of hex, and then @end unless that is 0. */
+static bool take_hex(const char **text, size_t digits, char end,
+		     uint64_t *value)
+{
+	char word[17] = "";
+
+	if (strspn(*text, "0123456789abcdef") < digits ||
+	    (end && (*text)[digits] != end))
+		return false;
+	memcpy(word, *text, digits);
+	*value = strtoull(word, NULL, 16);
+	*text += digits + !!end;
+	return true;
 }
 
 /* An id may have been through a file, and gained a line end. */
-static int parse_id(const struct zcoll_id *id, uint64_t *node)
+static bool parse(const struct zcoll_id *id, struct fields *fields)
 {
-	static const char hex[] = "0123456789abcdef";
-	const char *digits = id->text + strlen(PREFIX);
-	const char *rest = id->text + ID_LEN;
+	const char *text = id->text + strlen(PREFIX);
+	uint64_t port;
+	size_t len;
 
+	*fields = (struct fields){ 0 };
 	if (!memchr(id->text, '\0', sizeof(id->text)) ||
 	    strncmp(id->text, PREFIX, strlen(PREFIX)) != 0 ||
-	    strspn(digits, hex) != NODE_DIGITS || digits[NODE_DIGITS] != ':' ||
-	    strspn(digits + NODE_DIGITS + 1, hex) != SECRET_DIGITS ||
-	    rest[strspn(rest, " \t\r\n")])
+	    !take_hex(&text, 16, ':', &fields->node) ||
+	    !take_hex(&text, 16, 0, &fields->secret[0]) ||
+	    !take_hex(&text, 16, ':', &fields->secret[1]) ||
+	    !take_hex(&text, 4, ':', &port))
+		return false;
+	len = strspn(text, "0123456789abcdef.:,");
+	if (len >= sizeof(fields->addresses) ||
+	    text[len + strspn(text + len, " \t\r\n")])
+		return false;
+	fields->port = port;
+	memcpy(fields->addresses, text, len);
+	return true;
+}
+
+bool zcoll_id_is_local(const struct zcoll_id *id)
+{
+	struct fields fields;
+
+	return !parse(id, &fields) || fields.node == zcoll_this_node();
+}
+
+static int take_id(const struct zcoll_id *id, struct zcoll_identity *identity)
+{
+	bool local = zcoll_id_is_local(id);
+	struct fields fields;
+
+	if (!parse(id, &fields))
 		return zcoll_error(
 			-EINVAL,
 			"init: the root id is not one that zcoll_id_create made in this version");
-	*node = strtoull(digits, NULL, 16);
+	if (!local || !fields.port)
+		identity->extent = local ? ZCOLL_ONE_NODE : ZCOLL_MANY_NODES;
+	if (!local && !fields.port)
+		return zcoll_error(
+			-EOPNOTSUPP,
+			"init: the root id's creator is on another node, which has no network address");
+	identity->hosts = local && fields.secret[1] == seal(fields.secret[0]);
+	identity->port = fields.port;
+	snprintf(identity->hosts_at, sizeof(identity->hosts_at), "%s",
+		 local ? "127.0.0.1,::1" : fields.addresses);
+	identity->secret = fields.secret[0];
+	identity->secret_is_id = true;
+	/* Messages show a job's name, so it must not be the secret. */
+	snprintf(identity->job, sizeof(identity->job), "root id %016" PRIx64,
+		 fields.secret[1]);
 	return 0;
 }
 
-static int check_same_node(const struct zcoll_id *id, const char *whose)
-{
-	uint64_t here = this_node(), there;
-	int err = parse_id(id, &there);
-
-	if (!err && here && there && here != there)
-		return zcoll_error(
-			-EOPNOTSUPP,
-			"init: %s is on another node, and this version of zcoll works within one",
-			whose);
-	return err;
-}
-
-static int spread_id(const struct zcoll_init_opts *opts, struct zcoll_id *id)
+/* Everyone makes an id, which says where it is, and all use that of rank 0. */
+static int spread_id(const struct zcoll_init_opts *opts, struct zcoll_id *id,
+		     enum zcoll_extent_of_job *extent)
 {
 	struct zcoll_id *all = calloc(opts->nr_ranks, sizeof(*all));
 	int err;
@@ -80,14 +146,10 @@ static int spread_id(const struct zcoll_init_opts *opts, struct zcoll_id *id)
 			-EINVAL,
 			"init: the caller's allgather did not put this rank's bytes in block %d",
 			opts->rank);
-	for (int rank = 0; !err && rank < opts->nr_ranks; rank++) {
-		char whose[32];
-
-		snprintf(whose, sizeof(whose), "rank %d", rank);
-		if (strncmp(all[rank].text, id->text,
-			    strlen(PREFIX) + NODE_DIGITS) != 0)
-			err = check_same_node(&all[rank], whose);
-	}
+	*extent = ZCOLL_ONE_NODE;
+	for (int rank = 0; rank < opts->nr_ranks; rank++)
+		if (memcmp(all[rank].text, id->text, strlen(PREFIX) + 16) != 0)
+			*extent = ZCOLL_MANY_NODES;
 	*id = all[0];
 	free(all);
 	return err;
@@ -97,28 +159,30 @@ int zcoll_identity_from_opts(const struct zcoll_init_opts *opts,
 			     struct zcoll_identity *identity)
 {
 	struct zcoll_id id;
-	int err;
+	int err = 0;
 
 	if (opts->id && opts->allgather)
 		return zcoll_error(
 			-EINVAL, "init: give an id or an allgather, not both");
-	if (opts->nr_ranks < 1 || opts->nr_ranks > ZCOLL_MAX_LOCAL_RANKS)
+	if (opts->nr_ranks < 1 || opts->nr_ranks > ZCOLL_MAX_RANKS)
 		return zcoll_error(-EINVAL,
 				   "init: nr_ranks is %d, not from 1 to %d",
-				   opts->nr_ranks, ZCOLL_MAX_LOCAL_RANKS);
+				   opts->nr_ranks, ZCOLL_MAX_RANKS);
 	if (opts->rank < 0 || opts->rank >= opts->nr_ranks)
 		return zcoll_error(-EINVAL, "init: rank %d is not from 0 to %d",
 				   opts->rank, opts->nr_ranks - 1);
+	*identity = (struct zcoll_identity){
+		.rank = opts->rank,
+		.size = opts->nr_ranks,
+		.extent = ZCOLL_ANY_NODES,
+	};
 	if (opts->id)
 		id = *opts->id;
-	err = opts->id ? check_same_node(&id, "the root id's creator") :
-			 spread_id(opts, &id);
-	if (err)
-		return err;
-	identity->rank = opts->rank;
-	identity->size = opts->nr_ranks;
-	/* Messages show a job's name, so it must not be the secret. */
-	snprintf(identity->job, sizeof(identity->job), "root id %016" PRIx64,
-		 hash_text(id.text, ID_LEN));
-	return 0;
+	else
+		err = spread_id(opts, &id, &identity->extent);
+	if (!err)
+		err = take_id(&id, identity);
+	if (identity->size == 1)
+		identity->extent = ZCOLL_ONE_NODE;
+	return err ?: zcoll_identity_check_size(identity, "nr_ranks");
 }

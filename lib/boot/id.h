@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Root ids: "zcoll1:", the creator's node, a colon and a secret, both in hex. */
+/*
+ * Root ids: "zcoll1:NODE:SECRET:PORT:ADDRESSES". The first three are hex. The
+ * rest is where the creator listens if some ranks are not on its node.
+ */
 #ifndef ZCOLL_BOOT_ID_H
 #define ZCOLL_BOOT_ID_H
 
@@ -8,6 +11,9 @@
 #include "boot/launcher.h"
 
 void zcoll_id_make(struct zcoll_id *id);
+
+/* False only for a good id that was made on another node. */
+bool zcoll_id_is_local(const struct zcoll_id *id);
 
 /* For options that have an id, or an allgather to spread one with. */
 int zcoll_identity_from_opts(const struct zcoll_init_opts *opts,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -96,25 +97,57 @@ static pid_t hydra_proxy(void)
 	return maker.pid;
 }
 
-static bool is_host_and_port(const char *root)
+static bool is_loopback_name(const char *host)
+{
+	return !strcmp(host, "localhost") || !strcmp(host, "::1") ||
+	       (!strncmp(host, "127.", 4) &&
+		!host[strspn(host, "0123456789.")]);
+}
+
+/* @host is @len bytes, perhaps in brackets. */
+static bool set_root(struct zcoll_identity *identity, const char *host,
+		     size_t len, long port)
+{
+	if (len > 2 && host[0] == '[' && host[len - 1] == ']') {
+		host++;
+		len -= 2;
+	}
+	if (!len || len >= sizeof(identity->hosts_at) || port < 1 ||
+	    port > UINT16_MAX)
+		return false;
+	memcpy(identity->hosts_at, host, len);
+	identity->port = port;
+	identity->hosts = identity->rank == 0;
+	if (!is_loopback_name(identity->hosts_at))
+		identity->extent = ZCOLL_ANY_NODES;
+	return true;
+}
+
+static bool take_host_and_port(struct zcoll_identity *identity,
+			       const char *root)
 {
 	const char *colon = strrchr(root, ':');
 	char *end;
 	long port;
 
-	if (!colon || colon == root)
+	if (!colon)
 		return false;
 	port = strtol(colon + 1, &end, 10);
-	return !*end && port > 0 && port <= UINT16_MAX;
+	return !*end && set_root(identity, root, colon - root, port);
 }
 
-static int name_job(const struct launcher *launcher, char *job, size_t size)
+static int name_job(const struct launcher *launcher,
+		    struct zcoll_identity *identity)
 {
 	const char *root = zcoll_getenv("ZCOLL_ROOT");
+	const char *master = zcoll_getenv("MASTER_ADDR");
+	size_t size = sizeof(identity->job);
+	char *job = identity->job;
 
 	if (root) {
 		if (strlen(root) >= size ||
-		    (*root != '/' && *root != '@' && !is_host_and_port(root)))
+		    (*root != '/' && *root != '@' &&
+		     !take_host_and_port(identity, root)))
 			return zcoll_error(
 				-EINVAL,
 				"ZCOLL_ROOT=%.200s: expected host:port, @name or /path",
@@ -122,6 +155,11 @@ static int name_job(const struct launcher *launcher, char *job, size_t size)
 		zcoll_append(job, size, "%s", root);
 		return 0;
 	}
+	/* MASTER_PORT itself is taken by torchrun's store. */
+	if (launcher == &launchers[TORCHRUN] && master &&
+	    number_or("MASTER_PORT", 0) > 0)
+		set_root(identity, master, strlen(master),
+			 number_or("MASTER_PORT", -1) + 1);
 	if (launcher == &launchers[HYDRA])
 		zcoll_append(job, size, "hydra:%d", hydra_proxy());
 	for (size_t i = 0; i < ARRAY_SIZE(launcher->job); i++)
@@ -166,22 +204,39 @@ int zcoll_launcher_place(int *rank, int *size)
 int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 {
 	const struct launcher *launcher = find_launcher();
+	bool spread;
 	int err;
 
 	*identity = (struct zcoll_identity){ 0 };
 	err = read_place(launcher, &identity->rank, &identity->size);
 	if (err || !launcher || identity->size == 1)
 		return err;
-	if (number_or(launcher->local_size, identity->size) < identity->size ||
-	    number_or(launcher->nr_nodes, 1) > 1)
+	spread = number_or(launcher->local_size, identity->size) <
+			 identity->size ||
+		 number_or(launcher->nr_nodes, 1) > 1;
+	err = name_job(launcher, identity);
+	if (spread && identity->extent == ZCOLL_ONE_NODE)
 		return zcoll_error(
 			-EOPNOTSUPP,
-			"%s spread the job over several nodes, and this version of zcoll works within one",
+			"%s spread the job over several nodes: set ZCOLL_ROOT to host:port, with a name or address of rank 0's node",
 			launcher->name);
-	if (identity->size > ZCOLL_MAX_LOCAL_RANKS)
-		return zcoll_error(-EINVAL,
-				   "%s=%d: a node holds at most %d ranks",
-				   launcher->size, identity->size,
-				   ZCOLL_MAX_LOCAL_RANKS);
-	return name_job(launcher, identity->job, sizeof(identity->job));
+	if (spread)
+		identity->extent = ZCOLL_MANY_NODES;
+	return err ?: zcoll_identity_check_size(identity, launcher->size);
+}
+
+int zcoll_identity_check_size(struct zcoll_identity *identity, const char *what)
+{
+	if (identity->size > ZCOLL_MAX_LOCAL_RANKS &&
+	    identity->extent == ZCOLL_ANY_NODES)
+		identity->extent = ZCOLL_MANY_NODES;
+	if (identity->size > (identity->extent == ZCOLL_ONE_NODE ?
+				      ZCOLL_MAX_LOCAL_RANKS :
+				      ZCOLL_MAX_RANKS))
+		return zcoll_error(
+			-EINVAL,
+			"%s=%d: a node holds at most %d ranks, and a job %d",
+			what, identity->size, ZCOLL_MAX_LOCAL_RANKS,
+			ZCOLL_MAX_RANKS);
+	return 0;
 }

@@ -3,19 +3,55 @@
 #ifndef ZCOLL_BOOT_LAUNCHER_H
 #define ZCOLL_BOOT_LAUNCHER_H
 
+#include "base/util.h"
+
 #define ZCOLL_MAX_LOCAL_RANKS 1024
+#define ZCOLL_MAX_RANKS 16384
+
+enum zcoll_extent_of_job {
+	ZCOLL_ONE_NODE,
+	ZCOLL_ANY_NODES,
+	ZCOLL_MANY_NODES
+};
 
 /**
  * struct zcoll_identity
  * @rank: from 0
  * @size: ranks in the job
  * @job: the same for all of them; a socket's path if it starts with a slash
+ * @extent: what is known of where they are; what follows is for a TCP meeting
+ * @hosts: we host it
+ * @hosts_at: else where it may be: names or addresses, with commas between
+ * @port: its port
+ * @secret: the same for all ranks
+ * @secret_is_id: the host is the creator of a root id, not rank 0
+ * @elsewhere: asked, if set, while we wait at the Unix socket: true ends that
+ *             meeting with -EREMOTE
+ * @elsewhere_arg: for it
  */
 struct zcoll_identity {
 	int rank;
 	int size;
 	char job[512];
+	enum zcoll_extent_of_job extent;
+	bool hosts;
+	char hosts_at[256];
+	uint16_t port;
+	uint64_t secret;
+	bool secret_is_id;
+	bool (*elsewhere)(void *arg);
+	void *elsewhere_arg;
 };
+
+static inline bool zcoll_meets_elsewhere(const struct zcoll_identity *identity)
+{
+	return identity->elsewhere &&
+	       identity->elsewhere(identity->elsewhere_arg);
+}
+
+/* Refuses a size that the extent does not allow. @what is where it came from. */
+int zcoll_identity_check_size(struct zcoll_identity *identity,
+			      const char *what);
 
 int zcoll_identity_from_launcher(struct zcoll_identity *identity);
 

@@ -12,14 +12,11 @@
 #include "boot/socket.h"
 
 #define MAGIC 0x6c6f637aU
-/* Covers these messages and all that ranks share in memory. */
-#define PROTOCOL_VERSION 1
-
 #define CARDS_PER_REPLY (ZCOLL_MAX_FDS - 1)
-/* Connections that have not said who they are, beyond one for each rank. */
-#define SPARE_CALLERS 16
-/* How long a rank whose time is up waits to hear who is missing. */
-#define GRACE_NS (500 * NSEC_PER_MSEC)
+/* How often a rank that waits asks whether the job meets elsewhere. */
+#define GLANCE_NS (20 * NSEC_PER_MSEC)
+/* The byte that says that it does. */
+#define ELSEWHERE "E"
 #define MAX_NAMED 8
 
 /* The first four fields are the same in every version. */
@@ -75,46 +72,76 @@ static void send_error(int sock, int err)
 			  NULL);
 }
 
-static int name_missing(const struct zcoll_meeting *meeting)
+int zcoll_meet_name_missing(const struct zcoll_identity *identity,
+			    bool (*joined)(const void *arg, int rank),
+			    const void *arg, const char *where)
 {
 	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
 	int missing = 0;
 
-	for (int rank = 1; rank < meeting->identity->size; rank++)
-		if (meeting->socks[rank] < 0 && missing++ < MAX_NAMED)
+	for (int rank = 0; rank < identity->size; rank++)
+		if (!joined(arg, rank) && missing++ < MAX_NAMED)
 			zcoll_append(text, sizeof(text), "%srank %d",
 				     *text ? ", " : "", rank);
 	if (missing > MAX_NAMED)
 		zcoll_append(text, sizeof(text), " and %d more",
 			     missing - MAX_NAMED);
-	return zcoll_error(
-		-ETIMEDOUT,
-		"timed out waiting for %s to join \"%s\" on this node", text,
-		meeting->identity->job);
+	return zcoll_error(-ETIMEDOUT,
+			   "timed out waiting for %s to join \"%s\"%s", text,
+			   identity->job, where);
+}
+
+static bool has_joined(const void *meeting, int rank)
+{
+	return !rank ||
+	       ((const struct zcoll_meeting *)meeting)->socks[rank] >= 0;
+}
+
+static int name_missing(const struct zcoll_meeting *meeting)
+{
+	return zcoll_meet_name_missing(meeting->identity, has_joined, meeting,
+				       " on this node");
+}
+
+int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
+		     int size, int rank, bool taken)
+{
+	if (version != ZCOLL_PROTOCOL_VERSION)
+		return zcoll_error(
+			-EPROTO,
+			"ranks disagree on the library's protocol version: rank %d has %u, rank %d has %u",
+			identity->rank, ZCOLL_PROTOCOL_VERSION, rank, version);
+	if (size != identity->size)
+		return zcoll_error(
+			-EPROTO,
+			"ranks disagree on size: rank %d has %d, rank %d has %d",
+			identity->rank, identity->size, rank, size);
+	if (taken)
+		return zcoll_error(
+			-EPROTO,
+			"two processes claim to be rank %d of \"%s\": give each job its own ZCOLL_ROOT",
+			rank, identity->job);
+	return 0;
 }
 
 static int check_hello(const struct zcoll_meeting *meeting,
 		       const struct hello *hello, size_t len)
 {
-	int size = meeting->identity->size;
+	if (hello->version == ZCOLL_PROTOCOL_VERSION && len != sizeof(*hello))
+		return zcoll_error(-EPROTO, "rank %d sent a malformed hello",
+				   hello->rank);
+	return zcoll_meet_check(
+		meeting->identity, hello->version, hello->size, hello->rank,
+		hello->rank < 0 || hello->rank >= meeting->identity->size ||
+			has_joined(meeting, hello->rank));
+}
 
-	if (hello->version != PROTOCOL_VERSION || len != sizeof(*hello))
-		return zcoll_error(
-			-EPROTO,
-			"ranks disagree on the library's protocol version: rank 0 has %u, rank %d has %u",
-			PROTOCOL_VERSION, hello->rank, hello->version);
-	if (hello->size != size)
-		return zcoll_error(
-			-EPROTO,
-			"ranks disagree on size: rank 0 has %d, rank %d has %d",
-			size, hello->rank, hello->size);
-	if (hello->rank < 1 || hello->rank >= size ||
-	    meeting->socks[hello->rank] >= 0)
-		return zcoll_error(
-			-EPROTO,
-			"two processes claim to be rank %d of \"%s\": give each job its own ZCOLL_ROOT",
-			hello->rank, meeting->identity->job);
-	return 0;
+/* The deadline, or sooner if there is another meeting to keep an eye on. */
+static uint64_t next_glance(const struct zcoll_meeting *meeting)
+{
+	if (!meeting->identity->elsewhere)
+		return meeting->deadline;
+	return min_size(meeting->deadline, now_ns() + GLANCE_NS);
 }
 
 static void hang_up(struct pollfd *caller)
@@ -183,17 +210,19 @@ static int accept_caller(struct lobby *lobby)
 	return hear_caller(lobby, caller);
 }
 
-/* Returns 0 for the byte that a rank may send. */
+/* Returns 0 for the byte that a rank sends as an answer, or when its time is up. */
 static int hear_rank(const struct zcoll_meeting *meeting, int rank,
 		     uint64_t deadline)
 {
 	struct zcoll_fds fds;
-	char byte;
+	char byte = 0;
 	ssize_t len = zcoll_socket_receive(meeting->socks[rank], &byte, 1, &fds,
 					   deadline);
 
 	zcoll_fds_close(&fds);
-	return len < 0 ? lost((int)len, rank) : 0;
+	if (len < 0)
+		return lost((int)len, rank);
+	return byte == *ELSEWHERE ? -EREMOTE : 0;
 }
 
 static int serve_lobby(struct lobby *lobby)
@@ -202,10 +231,12 @@ static int serve_lobby(struct lobby *lobby)
 	int size = meeting->identity->size;
 	int err = 0;
 
+	if (zcoll_meets_elsewhere(meeting->identity))
+		return -EREMOTE;
 	if (now_ns() >= meeting->deadline)
 		return name_missing(meeting);
 	if (poll(lobby->polls, size + lobby->max_callers,
-		 zcoll_poll_timeout(meeting->deadline)) < 0)
+		 zcoll_poll_timeout(next_glance(meeting))) < 0)
 		return errno == EINTR ? 0 : zcoll_errno("poll (see ulimit -n)");
 	for (int rank = 1; rank < size; rank++)
 		if (lobby->polls[rank].revents)
@@ -224,7 +255,7 @@ static int host(struct zcoll_meeting *meeting)
 	int size = meeting->identity->size;
 	struct lobby lobby = {
 		.meeting = meeting,
-		.max_callers = size + SPARE_CALLERS,
+		.max_callers = size + ZCOLL_SPARE_CALLERS,
 		.nr_joined = 1,
 	};
 	int listener, err = 0;
@@ -260,7 +291,7 @@ static int host(struct zcoll_meeting *meeting)
 static int share_with(const struct zcoll_meeting *meeting, int rank,
 		      int arena_fd, uint64_t domain_id, int domain_fd)
 {
-	uint64_t deadline = time_add(meeting->deadline, GRACE_NS);
+	uint64_t deadline = time_add(meeting->deadline, ZCOLL_GRACE_NS);
 	int size = meeting->identity->size;
 	int err = 0;
 
@@ -332,12 +363,22 @@ static int hear_reply(struct zcoll_meeting *meeting, int *next)
 	int sock = meeting->socks[0];
 	struct reply reply = { 0 };
 	struct zcoll_fds fds;
-	ssize_t len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
-					   meeting->deadline);
+	ssize_t len;
 
+	/* A rank that hosts the other meeting must serve it from here. */
+	while ((len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
+					   next_glance(meeting))) ==
+		       -ETIMEDOUT &&
+	       now_ns() < meeting->deadline) {
+		if (meeting->identity->hosts &&
+		    zcoll_meets_elsewhere(meeting->identity)) {
+			zcoll_socket_send(sock, ELSEWHERE, 1, NULL);
+			return -EREMOTE;
+		}
+	}
 	if (len == -ETIMEDOUT && !zcoll_socket_send(sock, "", 1, NULL))
 		len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
-					   now_ns() + GRACE_NS);
+					   now_ns() + ZCOLL_GRACE_NS);
 	if (len < 0)
 		return lost((int)len, 0);
 	if (!reply.error && len == sizeof(reply) &&
@@ -358,13 +399,13 @@ static int visit(struct zcoll_meeting *meeting, int arena_fd)
 	const struct zcoll_identity *identity = meeting->identity;
 	const struct hello hello = {
 		.magic = MAGIC,
-		.version = PROTOCOL_VERSION,
+		.version = ZCOLL_PROTOCOL_VERSION,
 		.rank = identity->rank,
 		.size = identity->size,
 		.card = meeting->cards[identity->rank],
 	};
 	struct zcoll_fds fds = { .fd = { arena_fd } };
-	int sock = zcoll_socket_connect(identity->job, meeting->deadline);
+	int sock = zcoll_socket_connect(identity, meeting->deadline);
 	pid_t host_pid = 0;
 	int err;
 

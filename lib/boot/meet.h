@@ -10,6 +10,14 @@
 #include "base/util.h"
 #include "boot/launcher.h"
 
+/* Covers the meetings, the wire and all that ranks share in memory. */
+#define ZCOLL_PROTOCOL_VERSION 1
+
+/* Connections that have not said who they are, beyond one for each rank. */
+#define ZCOLL_SPARE_CALLERS 16
+/* How long a rank whose time is up waits to hear who is missing. */
+#define ZCOLL_GRACE_NS (500 * NSEC_PER_MSEC)
+
 /**
  * struct zcoll_card - where to find a rank
  * @process: the id of its arena
@@ -56,5 +64,14 @@ int zcoll_meet_share(struct zcoll_meeting *meeting, int arena_fd,
 
 /* Rank 0 passes on @err, with this thread's message, to those who wait. */
 void zcoll_meet_close(struct zcoll_meeting *meeting, int err);
+
+/* For the host of any meeting. @taken: @rank is out of range, or has joined. */
+int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
+		     int size, int rank, bool taken);
+
+/* -ETIMEDOUT, naming those for which @joined is false. */
+int zcoll_meet_name_missing(const struct zcoll_identity *identity,
+			    bool (*joined)(const void *arg, int rank),
+			    const void *arg, const char *where);
 
 #endif /* ZCOLL_BOOT_MEET_H */

@@ -35,7 +35,7 @@ static struct {
 } live = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* A new socket, or with a @listener an accepted one. Sets errno on failure. */
-static int open_socket(int listener)
+static int open_socket(int listener, int family, int type)
 {
 	const int flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 	int *socks, sock = -1;
@@ -44,9 +44,8 @@ static int open_socket(int listener)
 	socks = reallocarray(live.socks, live.nr + 1, sizeof(*socks));
 	if (socks) {
 		live.socks = socks;
-		sock = listener < 0 ?
-			       socket(AF_UNIX, SOCK_SEQPACKET | flags, 0) :
-			       accept4(listener, NULL, NULL, flags);
+		sock = listener < 0 ? socket(family, type | flags, 0) :
+				      accept4(listener, NULL, NULL, flags);
 	}
 	if (sock >= 0)
 		socks[live.nr++] = sock;
@@ -56,7 +55,12 @@ static int open_socket(int listener)
 
 int zcoll_socket_accept(int listener)
 {
-	return open_socket(listener);
+	return open_socket(listener, 0, 0);
+}
+
+int zcoll_socket_open(int family, int type)
+{
+	return open_socket(-1, family, type);
 }
 
 void zcoll_socket_close(int sock)
@@ -112,7 +116,7 @@ static int make_address(const char *job, struct address *address)
 
 static int new_socket(void)
 {
-	int sock = open_socket(-1);
+	int sock = zcoll_socket_open(AF_UNIX, SOCK_SEQPACKET);
 
 	return sock < 0 ? zcoll_errno("cannot make a Unix socket") : sock;
 }
@@ -190,8 +194,10 @@ bool zcoll_socket_trusted(int sock, pid_t *pid)
 	return other.uid == geteuid();
 }
 
-int zcoll_socket_connect(const char *job, uint64_t deadline)
+int zcoll_socket_connect(const struct zcoll_identity *identity,
+			 uint64_t deadline)
 {
+	const char *job = identity->job;
 	uint64_t retry = FIRST_RETRY_NS;
 	struct address address;
 	int sock = make_address(job, &address);
@@ -206,6 +212,8 @@ int zcoll_socket_connect(const char *job, uint64_t deadline)
 			return zcoll_error(sock,
 					   "cannot reach rank 0 at \"%s\": %s",
 					   job, strerror(-sock));
+		if (zcoll_meets_elsewhere(identity))
+			return -EREMOTE;
 		if (now_ns() >= deadline)
 			return zcoll_error(
 				-ETIMEDOUT,

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/util.h"
+#include "boot/launcher.h"
 
 #define ZCOLL_MAX_FDS 64
 
@@ -19,11 +20,13 @@ void zcoll_fds_close(struct zcoll_fds *fds);
 /* These two return the socket, or a negative errno with a message. */
 int zcoll_socket_listen(const char *job);
 /* Tries until @deadline for a listener of the same user. */
-int zcoll_socket_connect(const char *job, uint64_t deadline);
+int zcoll_socket_connect(const struct zcoll_identity *identity,
+			 uint64_t deadline);
 
 void zcoll_socket_unlisten(const char *job, int listener);
 
-/* -1, with errno set, on failure. */
+/* These two serve any family. -1, with errno set, on failure. */
+int zcoll_socket_open(int family, int type);
 int zcoll_socket_accept(int listener);
 void zcoll_socket_close(int sock);
 

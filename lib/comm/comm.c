@@ -3,16 +3,20 @@
 
 #include "comm/comm.h"
 #include "comm/schedule.h"
+#include "comm/spread.h"
+#include "comm/trouble.h"
 
-static struct zcoll_comm *new_comm(struct zcoll_node *node)
+static struct zcoll_comm *new_comm(struct zcoll_node *node,
+				   struct zcoll_spread *spread)
 {
 	struct zcoll_comm *comm = calloc(1, sizeof(*comm));
 
 	if (!comm)
 		return NULL;
 	comm->node = node;
-	comm->rank = node->rank;
-	comm->size = node->size;
+	comm->spread = spread;
+	comm->rank = node->outer_rank;
+	comm->size = spread ? spread->topology.size : node->size;
 	comm->self = comm;
 	comm->members = &comm->self;
 	comm->nr_members = 1;
@@ -24,14 +28,18 @@ static struct zcoll_comm *new_comm(struct zcoll_node *node)
 	return comm;
 }
 
-int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_comm **result)
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_spread *spread,
+		     struct zcoll_comm **result)
 {
-	struct zcoll_comm *comm = new_comm(node);
+	struct zcoll_comm *comm = new_comm(node, spread);
 
 	if (!comm) {
+		if (spread)
+			zcoll_spread_destroy(spread);
 		zcoll_node_destroy(node);
 		return zcoll_no_memory();
 	}
+	node->dock = spread ? spread->dock : NULL;
 	zcoll_comm_review(comm);
 	zcoll_process_add(comm);
 	*result = comm;
@@ -42,7 +50,8 @@ int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
 		     struct zcoll_comm **result)
 {
 	struct zcoll_comm **copy = calloc(nr, sizeof(void *));
-	struct zcoll_comm *group = copy ? new_comm(members[0]->node) : NULL;
+	struct zcoll_comm *group =
+		copy ? new_comm(members[0]->node, members[0]->spread) : NULL;
 
 	if (!group) {
 		free(copy);
@@ -110,6 +119,8 @@ static void tear_down(struct zcoll_comm *comm)
 	zcoll_process_remove(comm);
 	if (comm->mailbox)
 		zcoll_mailbox_close(comm->mailbox);
+	if (comm->spread)
+		zcoll_spread_destroy(comm->spread);
 	store_relaxed(&comm->node, NULL);
 	zcoll_scratch_free(&comm->scratch);
 	zcoll_node_destroy(node);
@@ -142,8 +153,8 @@ void zcoll_comm_destroy(struct zcoll_comm *comm)
 
 void zcoll_comm_review(struct zcoll_comm *comm)
 {
-	comm->plain = !zcoll_is_group(comm) && !comm->shut && !comm->observer &&
-		      !*comm->node->settings.algorithm;
+	comm->plain = !zcoll_is_group(comm) && !comm->spread && !comm->shut &&
+		      !comm->observer && !*comm->node->settings.algorithm;
 }
 
 int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err)
@@ -178,30 +189,23 @@ int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 	return 0;
 }
 
-/* A rank that has left in good order is no error until it is needed. */
-static int find_casualty(const struct zcoll_node *node)
-{
-	int failed = zcoll_node_find_failure(node);
-
-	for (int rank = 0; failed < 0 && rank < node->size; rank++)
-		if (!zcoll_peer_alive(node->members[rank].peer) &&
-		    !zcoll_node_left(node, rank))
-			return rank;
-	return failed;
-}
-
 int zcoll_comm_async_error(struct zcoll_comm *comm)
 {
 	const struct zcoll_caption caption = { .operation = "async_error" };
 
 	for_each_member(member, comm) {
-		int culprit = member->shut ? -1 : find_casualty(member->node);
+		int err, dead;
 
-		if (culprit >= 0)
-			return zcoll_node_blame_in(member->node, &caption,
-						   culprit);
-		if (zcoll_node_error(member->node))
-			return zcoll_node_error(member->node);
+		if (member->shut)
+			continue;
+		if (member->spread)
+			zcoll_net_poll();
+		err = zcoll_adopt_failure(member);
+		if (err)
+			return err;
+		dead = zcoll_find_dead(member, NULL);
+		if (dead >= 0)
+			return zcoll_blame(member, &caption, dead);
 	}
 	return 0;
 }

@@ -7,10 +7,13 @@
 #include "link/mailbox.h"
 #include "node/node.h"
 
+struct zcoll_spread;
+
 /**
  * struct zcoll_comm - a communicator, or a round-robin group of them
  * @node: its ranks, or those of a group's first member; NULL once destroyed,
  *        and in a forked child
+ * @spread: NULL unless its ranks are on several nodes
  * @rank: ours
  * @size: ranks
  * @turns: collectives that run or are queued; see schedule.c
@@ -43,6 +46,7 @@ struct zcoll_comm {
 	unsigned int turns;
 	bool plain;
 	bool shut;
+	struct zcoll_spread *spread;
 
 	struct zcoll_comm **members;
 	size_t nr_members;
@@ -78,8 +82,9 @@ static inline bool zcoll_is_group(const struct zcoll_comm *comm)
 
 /* comm.c */
 
-/* Takes over @node, even on failure. */
-int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_comm **comm);
+/* Takes over @node and @spread, which may be NULL, even on failure. */
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_spread *spread,
+		     struct zcoll_comm **comm);
 int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
 		     struct zcoll_comm **comm);
 void zcoll_comm_destroy(struct zcoll_comm *comm);

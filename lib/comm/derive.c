@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "comm/collective.h"
+#include "comm/spread.h"
 
 struct ballot {
 	int color;
 	int key;
-	struct zcoll_seat seat;
+	struct zcoll_recruit recruit;
 };
 
 static int compare_ballots(const void *a, const void *b)
@@ -16,7 +17,7 @@ static int compare_ballots(const void *a, const void *b)
 
 	if (left->key != right->key)
 		return left->key < right->key ? -1 : 1;
-	return left->seat.old_rank - right->seat.old_rank;
+	return left->recruit.seat.old_rank - right->recruit.seat.old_rank;
 }
 
 static int vote(struct zcoll_comm *comm, const struct ballot *mine,
@@ -36,44 +37,79 @@ static int vote(struct zcoll_comm *comm, const struct ballot *mine,
 	return zcoll_comm_submit(comm, &call, NULL);
 }
 
-static int seat_color(struct zcoll_node *node, const struct zcoll_comm *comm,
-		      int color, struct ballot *all, struct zcoll_seat *seats)
+static int make_parts(const struct zcoll_comm *comm,
+		      const struct zcoll_recipe *recipe,
+		      struct zcoll_parts *parts)
 {
+	int err = zcoll_node_create(&recipe->settings, recipe->name,
+				    &parts->node);
+
+	return err || !comm->spread ? err : zcoll_dock_open(&parts->dock);
+}
+
+static int recruit_color(struct zcoll_parts *parts,
+			 const struct zcoll_comm *comm, int color,
+			 struct ballot *all, struct zcoll_comm **result)
+{
+	/* Each is smaller than the ballot that it comes from. */
+	struct zcoll_recruit *recruits = (struct zcoll_recruit *)all;
 	int size = 0;
 
 	qsort(all, comm->size, sizeof(*all), compare_ballots);
 	for (int i = 0; i < comm->size; i++)
 		if (all[i].color == color)
-			seats[size++] = all[i].seat;
-	return zcoll_node_derive(node, comm->node, seats, size);
+			memmove(&recruits[size++], &all[i].recruit,
+				sizeof(*recruits));
+	return zcoll_spread_derive(parts, comm, recruits, size, result);
 }
 
 static int split(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
-		 struct zcoll_node **node)
+		 struct zcoll_comm **result)
 {
-	struct ballot mine = { recipe->color,
-			       recipe->key,
-			       { .old_rank = comm->rank } };
 	struct ballot *all = calloc(comm->size, sizeof(*all));
-	struct zcoll_seat *seats = calloc(comm->size, sizeof(*seats));
-	int err = all && seats ? 0 : zcoll_no_memory();
+	int err = all ? 0 : zcoll_no_memory();
+	struct zcoll_parts parts = { 0 };
+	struct ballot mine;
 
 	if (!err && recipe->color != ZCOLL_NO_COLOR)
-		err = zcoll_node_create(&recipe->settings, recipe->name, node);
-	if (*node)
-		mine.seat.card = (*node)->card;
+		err = make_parts(comm, recipe, &parts);
+	memset(&mine, 0, sizeof(mine));
+	mine.color = recipe->color;
+	mine.key = recipe->key;
+	mine.recruit.seat.old_rank = comm->rank;
+	if (parts.node)
+		mine.recruit.seat.card = parts.node->card;
+	if (parts.dock)
+		mine.recruit.dock = zcoll_dock_id(parts.dock);
 	/* The others must not wait for a rank that cannot take part. */
 	if (err)
 		zcoll_node_fail(comm->node, err, "split: rank %d: %s",
 				comm->rank, zcoll_last_error());
 	else
 		err = vote(comm, &mine, all, recipe->settings.timeout_ns);
-	if (!err && *node)
-		err = seat_color(*node, comm, recipe->color, all, seats);
-	if (err && *node)
-		zcoll_node_destroy(*node);
-	free(seats);
+	if (!err && parts.node)
+		err = recruit_color(&parts, comm, recipe->color, all, result);
+	zcoll_parts_free(&parts);
 	free(all);
+	return err;
+}
+
+static int shrink_once(struct zcoll_comm *comm,
+		       const struct zcoll_recipe *recipe,
+		       struct zcoll_comm **result)
+{
+	struct zcoll_parts parts = { 0 };
+	struct zcoll_node *node;
+	int err;
+
+	if (!comm->spread) {
+		err = zcoll_node_shrink(comm->node, &recipe->settings,
+					recipe->name, &node);
+		return node ? zcoll_comm_adopt(node, NULL, result) ?: err : err;
+	}
+	err = make_parts(comm, recipe, &parts) ?:
+		      zcoll_spread_shrink(&parts, comm, result);
+	zcoll_parts_free(&parts);
 	return err;
 }
 
@@ -81,17 +117,25 @@ static int derive_one(struct zcoll_comm *comm,
 		      const struct zcoll_recipe *recipe,
 		      struct zcoll_comm **result)
 {
-	struct zcoll_node *node = NULL;
-	int err = recipe->shrink ?
-			  zcoll_node_shrink(comm->node, &recipe->settings,
-					    recipe->name, &node) :
-			  split(comm, recipe, &node);
+	struct zcoll_comm *made = NULL;
+	int err = recipe->shrink ? shrink_once(comm, recipe, &made) :
+				   split(comm, recipe, &made);
 
-	if (err || !node)
-		return err;
-	node->idle = comm->node->idle;
-	node->idle_arg = comm->node->idle_arg;
-	return zcoll_comm_adopt(node, result);
+	/* To a shrink, a death on the way is only a reason for another. */
+	while (err && made) {
+		struct zcoll_comm *failed = made;
+
+		made = NULL;
+		if (recipe->shrink && err == -ECONNRESET)
+			err = shrink_once(failed, recipe, &made);
+		zcoll_comm_destroy(failed);
+	}
+	if (made) {
+		made->node->idle = comm->node->idle;
+		made->node->idle_arg = comm->node->idle_arg;
+		*result = made;
+	}
+	return err;
 }
 
 /* The first member decides who is in; the others are copies of its result. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "comm/ledger.h"
+#include "comm/roll.h"
 #include "node/small.h"
 
 /* A sum, since lanes put messages with different tags in no order. */
@@ -84,28 +85,31 @@ static int dispute(const struct zcoll_ledger *ledger, struct zcoll_node *node,
 			node, -EPROTO,
 			"ranks disagree on a block: rank %d gives %" PRIu64
 			" elements, rank %d expects %" PRIu64,
-			giver, theirs->elements, node->rank, ours->elements);
+			giver, theirs->elements, node->outer_rank,
+			ours->elements);
 	if (theirs->messages != ours->messages)
 		return zcoll_node_fail_call(
 			node, -EPROTO,
 			"steps are unpaired: rank %d has %" PRIu64
 			" sends to rank %d, which has %" PRIu64
 			" receives from it",
-			giver, theirs->messages, node->rank, ours->messages);
+			giver, theirs->messages, node->outer_rank,
+			ours->messages);
 	if (theirs->elements != ours->elements)
 		return zcoll_node_fail_call(
 			node, -EPROTO,
 			"steps differ in count: rank %d sends %" PRIu64
 			" elements to rank %d, which expects %" PRIu64,
-			giver, theirs->elements, node->rank, ours->elements);
+			giver, theirs->elements, node->outer_rank,
+			ours->elements);
 	return zcoll_node_fail_call(
 		node, -EPROTO,
 		"steps differ in tag, count or partialness: the sends of rank %d and the receives of rank %d",
-		giver, node->rank);
+		giver, node->outer_rank);
 }
 
-int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
-		       struct zcoll_node *node, const struct zcoll_call *call)
+static int swap_on_node(const struct zcoll_ledger *ledger,
+			struct zcoll_node *node, const struct zcoll_call *call)
 {
 	size_t block = sizeof(struct zcoll_account);
 	const struct zcoll_call exchange = {
@@ -120,16 +124,29 @@ int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
 	int err = zcoll_node_run(node, &exchange);
 
 	node->calls = calls;
+	return err;
+}
+
+int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
+		       struct zcoll_comm *comm, const struct zcoll_call *call)
+{
+	size_t block = sizeof(struct zcoll_account);
+	struct zcoll_node *node = comm->node;
+	int err = comm->spread ? zcoll_roll_swap(comm, call, ledger->sent,
+						 ledger->claimed, block) :
+				 swap_on_node(ledger, node, call);
+
 	node->call = call;
 	if (err)
 		return err;
-	for (int rank = 0; rank < node->size; rank++)
+	for (int rank = 0; rank < comm->size; rank++)
 		if (memcmp(&ledger->claimed[rank], &ledger->expected[rank],
 			   block) != 0)
 			return dispute(ledger, node, call, rank);
 	/* The rank that has found the difference never joins this round. */
-	return zcoll_round(node) ?:
-		       zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
+	err = comm->spread ? zcoll_roll_call(comm, call, NULL) :
+			     zcoll_round(node);
+	return err ?: zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
 }
 
 void zcoll_ledger_free(struct zcoll_ledger *ledger)

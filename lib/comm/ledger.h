@@ -33,7 +33,7 @@ int zcoll_ledger_init(struct zcoll_ledger *ledger,
  * the node with a pair of ranks that disagree.
  */
 int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
-		       struct zcoll_node *node, const struct zcoll_call *call);
+		       struct zcoll_comm *comm, const struct zcoll_call *call);
 
 void zcoll_ledger_free(struct zcoll_ledger *ledger);
 

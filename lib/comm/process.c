@@ -7,6 +7,7 @@
 #include "comm/pool.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
+#include "net/net.h"
 
 /* @rank is that of the first communicator. */
 struct summary {
@@ -30,9 +31,11 @@ static void print_summary(void)
 {
 	char text[ZCOLL_MESSAGE_SIZE] = "";
 
-	for (int path = 0; path <= ZCOLL_PATH_PIN; path++)
-		zcoll_append(text, sizeof(text), " %s=%" PRIu64,
-			     zcoll_path_name(path), summary.stats.bytes[path]);
+	for (int path = 0; zcoll_path_name(path); path++)
+		if (path <= ZCOLL_PATH_PIN || summary.stats.bytes[path])
+			zcoll_append(text, sizeof(text), " %s=%" PRIu64,
+				     zcoll_path_name(path),
+				     summary.stats.bytes[path]);
 	if (summary.wanted)
 		zcoll_print("rank %d: calls=%" PRIu64 "%s", summary.rank,
 			    summary.stats.calls, text);
@@ -62,10 +65,11 @@ void zcoll_process_remove(struct zcoll_comm *comm)
 	pthread_mutex_unlock(&process_lock);
 }
 
-static __attribute__((destructor)) void summarize_at_exit(void)
+static __attribute__((destructor)) void at_exit(void)
 {
 	struct zcoll_comm *comm;
 
+	zcoll_net_linger();
 	/* exit() may come from a signal handler that interrupted the holder. */
 	if (pthread_mutex_trylock(&process_lock))
 		return;
@@ -84,6 +88,7 @@ static void before_fork(void)
 	zcoll_schedule_before_fork();
 	zcoll_progress_before_fork();
 	zcoll_node_before_fork();
+	zcoll_net_before_fork();
 	zcoll_socket_before_fork();
 	zcoll_domain_before_fork();
 	zcoll_peer_before_fork();
@@ -98,6 +103,7 @@ static void after_fork(bool in_child)
 	zcoll_peer_after_fork(in_child);
 	zcoll_domain_after_fork(in_child);
 	zcoll_socket_after_fork(in_child);
+	zcoll_net_after_fork(in_child);
 	zcoll_node_after_fork(in_child);
 	zcoll_progress_after_fork(in_child);
 	zcoll_schedule_after_fork(in_child);

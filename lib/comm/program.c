@@ -4,6 +4,8 @@
 #include "comm/handle.h"
 #include "comm/ledger.h"
 #include "comm/program.h"
+#include "comm/roll.h"
+#include "comm/spread.h"
 #include "node/round.h"
 
 /* From here on a buffer is worth a pipeline, which bounds the scratch. */
@@ -15,7 +17,7 @@
  * @plan: the user's, with a reference; or NULL
  * @steps: else a planner's
  * @ledger: empty if equal signatures mean that the steps pair up
- * @executor: of the steps
+ * @executor: of the steps; NULL if the roll call does it all
  */
 struct zcoll_program {
 	const struct zcoll_call *call;
@@ -66,7 +68,9 @@ int zcoll_pattern_of(enum zcoll_opcode opcode)
 int zcoll_comm_topology(const struct zcoll_comm *comm,
 			struct zcoll_topology *topology)
 {
-	return zcoll_topology_init(topology, comm->size, NULL, 1);
+	return zcoll_topology_init(
+		topology, comm->size,
+		comm->spread ? comm->spread->topology.node : NULL, 1);
 }
 
 void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,
@@ -134,6 +138,10 @@ static int plan_call(const struct zcoll_comm *comm,
 	if (is_large(call, comm->size) &&
 	    !zcoll_algorithm_refusal(algorithm | ZCOLL_PIPELINED, &problem))
 		algorithm |= ZCOLL_PIPELINED;
+	/* Only a planner that can never follow the tree switches it off. */
+	if (!zcoll_algorithm_follows_tree(algorithm, &problem) &&
+	    !zcoll_algorithm_refusal(algorithm | ZCOLL_BY_NODES, &problem))
+		algorithm |= comm->spread ? ZCOLL_BY_NODES : 0;
 	*refusal = zcoll_algorithm_refusal(algorithm, &problem);
 	if (!*refusal)
 		err = zcoll_steps_make(steps, algorithm, &problem);
@@ -183,6 +191,29 @@ static int assemble(const struct zcoll_comm *comm,
 	return err;
 }
 
+/* When the caller has named no algorithm that can do the call. */
+static int choose(const struct zcoll_comm *comm, const struct zcoll_call *call,
+		  struct zcoll_program **program)
+{
+	struct zcoll_steps steps = { 0 };
+	struct zcoll_problem problem;
+
+	if (!comm->spread)
+		return 0;
+	if (zcoll_roll_suffices(comm, call)) {
+		*program = calloc(1, sizeof(**program));
+		if (!*program)
+			return zcoll_no_memory();
+		(*program)->call = call;
+		return 0;
+	}
+	problem = problem_of(call, comm->rank, &comm->spread->topology);
+	if (call->signature.opcode == ZCOLL_OP_SPLIT)
+		problem.pattern = ZCOLL_PATTERN_ALLGATHER;
+	return zcoll_steps_make(&steps, zcoll_algorithm_choose(&problem), &problem) ?:
+		       assemble(comm, call, &steps, program);
+}
+
 static int parse(const char *what, const char *name)
 {
 	int algorithm = zcoll_algorithm_parse(name);
@@ -210,7 +241,7 @@ int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
 	if (call->plan)
 		return assemble(comm, call, &steps, program);
 	if (!algorithm && !*name)
-		return 0;
+		return choose(comm, call, program);
 	number = parse(op, name);
 	if (number < 0)
 		return number;
@@ -219,19 +250,19 @@ int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
 		return zcoll_error(-EINVAL, "%s: cannot use %s: %s", op, name,
 				   refusal);
 	if (err || refusal)
-		return err;
+		return err ?: choose(comm, call, program);
 	call->signature.algorithm = number;
 	return assemble(comm, call, &steps, program);
 }
 
 /* The call's first round: the signatures, with the balances riding along. */
-static int agree(const struct zcoll_program *program, struct zcoll_node *node)
+static int agree_on_node(struct zcoll_node *node, const struct zcoll_call *call,
+			 uint64_t *total)
 {
-	uint64_t total = program->ledger.balance;
 	int err;
 
-	memcpy(zcoll_next_slot(node)->tiny, &total, sizeof(total));
-	err = zcoll_round_agree(node, program->call);
+	memcpy(zcoll_next_slot(node)->tiny, total, sizeof(*total));
+	err = zcoll_round_agree(node, call);
 	if (err)
 		return err;
 	for_each_peer(rank, node) {
@@ -239,29 +270,34 @@ static int agree(const struct zcoll_program *program, struct zcoll_node *node)
 
 		memcpy(&balance, zcoll_slot_of(node, rank)->tiny,
 		       sizeof(balance));
-		total += balance;
+		*total += balance;
 	}
 	zcoll_round_wake(node);
-	if (total)
-		return zcoll_ledger_audit(&program->ledger, node,
-					  program->call);
 	return 0;
 }
 
 int zcoll_program_run(struct zcoll_program *program, struct zcoll_comm *comm)
 {
+	const struct zcoll_call *call = program->call;
+	uint64_t total = program->ledger.balance;
 	int err = zcoll_node_error(comm->node);
 
 	if (err)
 		return err;
-	comm->node->calls++;
-	return agree(program, comm->node) ?:
-		       zcoll_executor_run(program->executor, comm);
+	zcoll_tally(&comm->node->calls, 1);
+	err = comm->spread ? zcoll_roll_call(comm, call, &total) :
+			     agree_on_node(comm->node, call, &total);
+	if (!err && total)
+		return zcoll_ledger_audit(&program->ledger, comm, call);
+	if (err || !program->executor)
+		return err;
+	return zcoll_executor_run(program->executor, comm);
 }
 
 void zcoll_program_destroy(struct zcoll_program *program)
 {
-	zcoll_executor_destroy(program->executor);
+	if (program->executor)
+		zcoll_executor_destroy(program->executor);
 	zcoll_ledger_free(&program->ledger);
 	zcoll_steps_free(&program->steps);
 	zcoll_plan_put(program->plan);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include <signal.h>
-
+#include "base/thread.h"
 #include "comm/collective.h"
 #include "comm/fiber.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
+#include "net/net.h"
 #include "node/pace.h"
 
 #define MAX_SPARE_FIBERS 8
@@ -263,6 +263,8 @@ static void *progress_main(void *unused)
 			restart_pace(&pace);
 			bell = NULL;
 		} else if (bell) {
+			if (bell != &progress.rest)
+				zcoll_net_watch();
 			zcoll_bell_sleep(bell, ticket,
 					 due > now ? due - now : 0);
 			bell = NULL;
@@ -300,10 +302,8 @@ void zcoll_progress_begin_batch(struct zcoll_run *run)
 	zcoll_progress_add(run);
 }
 
-/* It takes no signal, so that the program's handlers run where they did. */
 static int create_thread(void)
 {
-	sigset_t all, old;
 	int err = zcoll_arena_get(&progress.arena);
 
 	if (err)
@@ -311,16 +311,11 @@ static int create_thread(void)
 	list_init(&progress.arrivals);
 	list_init(&progress.tasks);
 	progress.stopping = false;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	err = pthread_create(&progress.thread, NULL, progress_main, NULL);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	err = zcoll_thread_start(&progress.thread, progress_main, "zcoll");
 	if (err) {
 		zcoll_arena_put();
-		return zcoll_error(-err, "cannot start the progress thread: %s",
-				   strerror(err));
+		return err;
 	}
-	pthread_setname_np(progress.thread, "zcoll");
 	store_release(&progress.started, true);
 	return 0;
 }

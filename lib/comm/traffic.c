@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Static functions here expect the communicator's lock, but for look(). */
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "comm/spread.h"
 #include "comm/traffic.h"
+#include "comm/trouble.h"
 #include "node/round.h"
 
 static void release_mailbox(void *mailbox, bool with_arena)
@@ -15,8 +16,9 @@ static int open_mailbox(struct zcoll_comm *comm)
 {
 	struct zcoll_node *node = comm->node;
 	struct zcoll_mailbox_setup setup = {
-		.rank = node->rank,
-		.size = node->size,
+		.rank = comm->rank,
+		.size = comm->size,
+		.dock = node->dock,
 		.paths = node->paths,
 		.listed = node->settings.paths,
 		.domain = node->domain,
@@ -24,13 +26,19 @@ static int open_mailbox(struct zcoll_comm *comm)
 		.stream_min = node->stream_min,
 	};
 	struct zcoll_neighbour *neighbours;
-	int err;
+	int *local, err;
 
 	if (comm->mailbox)
 		return 0;
 	neighbours = calloc(node->size, sizeof(*neighbours));
-	if (!neighbours)
+	local = calloc(comm->size, sizeof(*local));
+	if (!neighbours || !local) {
+		free(neighbours);
+		free(local);
 		return zcoll_no_memory();
+	}
+	for (int rank = 0; rank < comm->size; rank++)
+		local[rank] = zcoll_local_rank(comm, rank);
 	for (int rank = 0; rank < node->size; rank++) {
 		const struct zcoll_block *block = node->blocks[rank];
 
@@ -43,8 +51,10 @@ static int open_mailbox(struct zcoll_comm *comm)
 		setup.paths &= ~load_relaxed(&block->state.refused);
 	}
 	setup.neighbours = neighbours;
+	setup.local = local;
 	err = zcoll_mailbox_create(&setup, &comm->mailbox);
 	free(neighbours);
+	free(local);
 	node->annex = comm->mailbox;
 	node->release = release_mailbox;
 	return err;
@@ -65,28 +75,18 @@ static void parcel_done(struct zcoll_transfer *transfer, int err)
 }
 
 /* The rank whose going leaves a receive from any source without hope, or -1. */
-static int lost_to_anyone(const struct zcoll_node *node)
+static int lost_to_anyone(const struct zcoll_comm *comm)
 {
-	int left = 0, last = -1;
+	int nr_left = 0, dead = zcoll_find_dead(comm, &nr_left);
 
-	for_each_peer(rank, node) {
-		bool alive = zcoll_peer_alive(node->members[rank].peer);
-
-		if (zcoll_node_left(node, rank)) {
-			left++;
-			last = rank;
-		} else if (!alive) {
-			return rank;
-		}
-	}
-	return left == node->size - 1 ? last : -1;
+	return dead < 0 && nr_left && nr_left == comm->size - 1 ? !comm->rank :
+								  dead;
 }
 
 /* A rank that is not a partner may come and go. */
 static int find_lost_partner(const struct zcoll_traffic *traffic)
 {
-	const struct zcoll_node *node = traffic->comm->node;
-	struct zcoll_rank_set asked = { 0 };
+	uint64_t asked[ZCOLL_MAX_RANKS / 64] = { 0 };
 	const struct zcoll_parcel *parcel;
 	bool anyone = false;
 
@@ -95,14 +95,18 @@ static int find_lost_partner(const struct zcoll_traffic *traffic)
 
 		anyone |= rank == ZCOLL_ANY_SOURCE;
 		if (rank == ZCOLL_ANY_SOURCE ||
-		    zcoll_rank_set_has(&asked, rank))
+		    (asked[rank / 64] >> rank % 64 & 1))
 			continue;
-		zcoll_rank_set_add(&asked, rank);
-		if (zcoll_node_left(node, rank) ||
-		    !zcoll_peer_alive(node->members[rank].peer))
+		asked[rank / 64] |= UINT64_C(1) << rank % 64;
+		if (zcoll_fate(traffic->comm, rank))
 			return rank;
 	}
-	return anyone ? lost_to_anyone(node) : -1;
+	return anyone ? lost_to_anyone(traffic->comm) : -1;
+}
+
+static uint64_t patience(const struct zcoll_traffic *traffic)
+{
+	return time_add(traffic->timeout_ns, traffic->slack_ns);
 }
 
 static void check_deadline(struct zcoll_traffic *traffic)
@@ -110,24 +114,25 @@ static void check_deadline(struct zcoll_traffic *traffic)
 	struct zcoll_waiter *waiter = &traffic->waiter;
 	const struct zcoll_parcel *parcel;
 	size_t moved = traffic->pending;
-	char whom[32] = "any rank";
+	char whom[ZCOLL_RANK_TEXT] = "any rank";
 
 	list_for_each(parcel, &traffic->parcels, link)
 		moved += parcel->transfer.moved << 1;
 	if (moved != traffic->moved)
-		waiter->deadline = time_add(waiter->now, traffic->timeout_ns);
+		waiter->deadline = time_add(waiter->now, patience(traffic));
 	traffic->moved = moved;
 	parcel = list_first(&traffic->parcels, struct zcoll_parcel, link);
 	if (!parcel || waiter->now < waiter->deadline)
 		return;
 	if (parcel->transfer.peer != ZCOLL_ANY_SOURCE)
-		snprintf(whom, sizeof(whom), "rank %d", parcel->transfer.peer);
+		zcoll_spell_rank(traffic->comm, parcel->transfer.peer, whom);
 	zcoll_node_fail_in(
 		waiter->node, &traffic->caption, -ETIMEDOUT,
 		"timed out waiting for %s to %s: rank %d gave up after %g s",
 		whom,
 		parcel->transfer.direction == ZCOLL_SEND ? "receive" : "send",
-		waiter->node->rank, (double)traffic->timeout_ns / NSEC_PER_SEC);
+		traffic->comm->rank,
+		(double)traffic->timeout_ns / NSEC_PER_SEC);
 }
 
 /* Returns whether anything moved. */
@@ -136,28 +141,29 @@ static bool poll_mailbox(struct zcoll_traffic *traffic)
 	struct zcoll_comm *comm = traffic->comm;
 	struct zcoll_node *node = comm->node;
 	bool probe = zcoll_waiter_probes(&traffic->waiter);
-	int culprit = zcoll_node_find_failure(node);
+	bool arrived = comm->spread && zcoll_net_poll();
+	bool failed = zcoll_any_failure(comm);
+	int lost = !failed && probe ? find_lost_partner(traffic) : -1;
 	int moved = 0, err;
 
-	if (culprit < 0 && probe)
-		culprit = find_lost_partner(traffic);
 	/* After the search: what a rank sent before it went must be taken. */
 	if (!load_acquire(&node->mine->state.error))
 		moved = zcoll_mailbox_progress(comm->mailbox);
 	if (moved < 0)
 		zcoll_node_fail_in(node, &traffic->caption, moved, "%s",
 				   zcoll_last_error());
-	else if (culprit >= 0 && moved)
+	else if (lost >= 0 && moved)
 		traffic->waiter.next_probe = 0;
-	else if (culprit >= 0 && traffic->pending > traffic->target)
-		zcoll_node_blame_in(node, &traffic->caption, culprit);
+	else if ((failed || lost >= 0) && !moved &&
+		 traffic->pending > traffic->target)
+		zcoll_blame(comm, &traffic->caption, lost);
 	if (probe)
 		check_deadline(traffic);
 
 	err = load_acquire(&node->mine->state.error);
 	if (err)
 		zcoll_mailbox_cancel(comm->mailbox, err);
-	return moved || err;
+	return moved || arrived || err;
 }
 
 /* Once any parcel is cancelled, the wait is for all: the caller frees them. */
@@ -190,7 +196,7 @@ static int look(struct zcoll_waiter *waiter)
 	}
 	/* Another thread may be asleep over what we have just moved. */
 	if (moved)
-		zcoll_node_wake(comm->node, comm->rank);
+		zcoll_node_wake(comm->node, comm->node->rank);
 	status = outcome(traffic);
 	return status == ZCOLL_WAITING && moved ? ZCOLL_MOVING : status;
 }
@@ -233,7 +239,7 @@ void zcoll_traffic_post(struct zcoll_traffic *traffic,
 	/* It may have been the other half of a sleeping thread's transfer. */
 	if (parcel->transfer.peer == comm->rank ||
 	    parcel->transfer.peer == ZCOLL_ANY_SOURCE)
-		zcoll_node_wake(comm->node, comm->rank);
+		zcoll_node_wake(comm->node, comm->node->rank);
 }
 
 void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target)
@@ -241,7 +247,7 @@ void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target)
 	traffic->target = target;
 	traffic->moved = load_relaxed(&traffic->pending);
 	zcoll_waiter_init(&traffic->waiter, traffic->comm->node, look,
-			  traffic->timeout_ns);
+			  patience(traffic));
 }
 
 int zcoll_traffic_wait(struct zcoll_traffic *traffic, size_t target)

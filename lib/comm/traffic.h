@@ -15,6 +15,7 @@
  * @comm: never a group
  * @caption: names the operation
  * @timeout_ns: the longest that nothing of it may move
+ * @slack_ns: added to that, but not to what a message says
  * @parcels: those that are pending; under the communicator's lock
  * @pending: how many; a release store when one ends
  * @target: see @waiter
@@ -27,6 +28,7 @@ struct zcoll_traffic {
 	struct zcoll_comm *comm;
 	struct zcoll_caption caption;
 	uint64_t timeout_ns;
+	uint64_t slack_ns;
 	struct list parcels;
 	size_t pending;
 	size_t target;

@@ -4,11 +4,64 @@
 
 #include "link/hub.h"
 #include "link/partner.h"
+#include "link/tcp.h"
 
 static void forget_messages(struct zcoll_mailbox *mailbox)
 {
 	zcoll_match_reset(&mailbox->matcher);
 	zcoll_queues_reset(&mailbox->offers);
+}
+
+static int create_hub(const struct zcoll_mailbox_setup *setup,
+		      struct zcoll_mailbox *mailbox)
+{
+	struct zcoll_mailbox_setup node = *setup;
+
+	if (setup->dock) {
+		node.rank = setup->local[setup->rank];
+		for (int rank = 0; rank < setup->size; rank++)
+			node.size -= setup->local[rank] < 0;
+	}
+	return zcoll_hub_create(&node, mailbox->bytes, &mailbox->hub);
+}
+
+static void free_partners(struct zcoll_mailbox *mailbox)
+{
+	for (int rank = 0; rank < mailbox->size; rank++) {
+		struct zcoll_link *link = mailbox->partners[rank].link;
+
+		if (link && link->path == ZCOLL_PATH_TCP)
+			free(link);
+	}
+	free(mailbox->partners);
+	mailbox->partners = NULL;
+}
+
+/* The hub comes last, since peers may read it from then on. */
+static int create_links(const struct zcoll_mailbox_setup *setup,
+			struct zcoll_mailbox *mailbox)
+{
+	int err;
+
+	mailbox->partners = calloc(setup->size, sizeof(*mailbox->partners));
+	if (!mailbox->partners)
+		return zcoll_no_memory();
+	mailbox->size = setup->size;
+	for (int rank = 0; setup->dock && rank < setup->size; rank++) {
+		if (setup->local[rank] >= 0)
+			continue;
+		mailbox->partners[rank].link =
+			zcoll_tcp_link(setup->dock, rank, mailbox->bytes);
+		if (!mailbox->partners[rank].link)
+			return zcoll_no_memory();
+	}
+	err = create_hub(setup, mailbox);
+	for (int rank = 0; !err && rank < setup->size; rank++)
+		if (!mailbox->partners[rank].link)
+			mailbox->partners[rank].link = zcoll_hub_link(
+				mailbox->hub,
+				setup->dock ? setup->local[rank] : rank);
+	return err;
 }
 
 int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
@@ -19,17 +72,13 @@ int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
 
 	if (!mailbox)
 		return zcoll_no_memory();
-	mailbox->partners = calloc(setup->size, sizeof(*mailbox->partners));
-	err = mailbox->partners ?
-		      zcoll_hub_create(setup, mailbox->bytes, &mailbox->hub) :
-		      zcoll_no_memory();
+	err = create_links(setup, mailbox);
 	if (err) {
-		free(mailbox->partners);
+		free_partners(mailbox);
 		free(mailbox);
 		return err;
 	}
 	mailbox->rank = setup->rank;
-	mailbox->size = setup->size;
 	mailbox->stream = setup->stream;
 	mailbox->stream_min = setup->stream_min;
 	list_init(&mailbox->transfers);
@@ -37,7 +86,6 @@ int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
 	for (int rank = 0; rank < setup->size; rank++) {
 		struct zcoll_partner *partner = &mailbox->partners[rank];
 
-		partner->link = zcoll_hub_link(mailbox->hub, rank);
 		partner->rank = rank;
 		list_init(&partner->unsent);
 		list_init(&partner->streaming);
@@ -167,8 +215,7 @@ void zcoll_mailbox_close(struct zcoll_mailbox *mailbox)
 {
 	zcoll_mailbox_cancel(mailbox, -ESHUTDOWN);
 	zcoll_hub_close(mailbox->hub);
-	free(mailbox->partners);
-	mailbox->partners = NULL;
+	free_partners(mailbox);
 }
 
 void zcoll_mailbox_release(struct zcoll_mailbox *mailbox, bool with_arena)

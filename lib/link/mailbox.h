@@ -10,6 +10,7 @@
 #include "mem/source.h"
 
 struct zcoll_loan;
+struct zcoll_dock;
 struct zcoll_mailbox;
 struct zcoll_transfer;
 
@@ -17,6 +18,7 @@ struct zcoll_transfer;
 enum zcoll_context {
 	ZCOLL_CONTEXT_USER,
 	ZCOLL_CONTEXT_PLAN,
+	ZCOLL_CONTEXT_ROLL,
 	ZCOLL_NR_CONTEXTS
 };
 
@@ -96,7 +98,9 @@ struct zcoll_neighbour {
  * struct zcoll_mailbox_setup - copied, with @neighbours
  * @rank: ours
  * @size: ranks
- * @neighbours: by rank
+ * @neighbours: by rank, or with a @dock by their order in our node
+ * @dock: for ranks on other nodes; NULL if there are none
+ * @local: with a @dock, each rank's place among @neighbours, or -1
  * @paths: the direct paths that all ranks could read by at init
  * @listed: @paths are the user's list, to be used wherever they can serve
  * @domain: for path pin
@@ -107,6 +111,8 @@ struct zcoll_mailbox_setup {
 	int rank;
 	int size;
 	const struct zcoll_neighbour *neighbours;
+	struct zcoll_dock *dock;
+	const int *local;
 	unsigned int paths;
 	bool listed;
 	struct zcoll_domain *domain;

@@ -155,6 +155,7 @@ static int take_data(struct zcoll_mailbox *mailbox,
 	struct zcoll_transfer *receive = zcoll_next_in(&partner->streamed);
 
 	if (!receive || packet->id != receive->id ||
+	    packet->bytes % zcoll_type_size(receive->type) ||
 	    packet->offset != receive->moved ||
 	    packet->bytes > receive->len - receive->moved)
 		return zcoll_bad_packet(mailbox, partner);

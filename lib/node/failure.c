@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "net/dock.h"
 #include "node/round.h"
 
 int zcoll_node_error(const struct zcoll_node *node)
@@ -55,6 +56,9 @@ static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
 		len = strlen(mine->message);
 		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,
 			  args);
+		/* First, since the caller may exit as soon as it sees the error. */
+		if (node->dock)
+			zcoll_dock_fail(node->dock, err, mine->message);
 		store_release(&mine->state.error, err);
 	}
 	pthread_mutex_unlock(&node->fail_lock);

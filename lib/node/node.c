@@ -178,6 +178,7 @@ int zcoll_node_seat(struct zcoll_node *node, int rank, int size)
 	if (!node->blocks || !node->data || !node->scales || !node->members)
 		return zcoll_no_memory();
 	node->rank = rank;
+	node->outer_rank = rank;
 	node->size = size;
 	node->lane =
 		max_size(round_down(STAGE_BYTES / size, MIN_LANE), MIN_LANE);

@@ -10,6 +10,8 @@
 #include "mem/source.h"
 #include "node/block.h"
 
+struct zcoll_dock;
+
 #define ZCOLL_NAME_SIZE 64
 /* Shared out among the ranks; small enough to stay in the cache. */
 #define ZCOLL_BOUNCE_BYTES (512 * KIB)
@@ -53,6 +55,8 @@ struct zcoll_member {
  * @settings: ours
  * @kernels: arithmetic
  * @domain: NULL unless path pin is usable
+ * @outer_rank: ours in the communicator, if that spans nodes; else @rank
+ * @dock: where a failure is reported too, or NULL
  * @idle: the caller's callback, or NULL
  * @idle_arg: for it
  * @card: leads to @mine
@@ -87,6 +91,8 @@ struct zcoll_node {
 	struct zcoll_settings settings;
 	const struct zcoll_kernels *kernels;
 	struct zcoll_domain *domain;
+	int outer_rank;
+	struct zcoll_dock *dock;
 	zcoll_idle_fn idle;
 	void *idle_arg;
 
@@ -161,6 +167,7 @@ void zcoll_node_connect(struct zcoll_node *node);
 
 /* shrink.c */
 
+/* With -ECONNRESET there is a failed @node too, which can be shrunk in turn. */
 int zcoll_node_shrink(struct zcoll_node *old,
 		      const struct zcoll_settings *settings, const char *name,
 		      struct zcoll_node **node);

@@ -66,27 +66,44 @@ static void spell(const struct zcoll_signature *signature, enum field field,
 		snprintf(text, size, "none");
 }
 
-/* Compares with rank 0, so that every rank tells the same story. */
-int zcoll_round_disagree(struct zcoll_node *node)
+bool zcoll_spell_difference(const struct zcoll_signature *first,
+			    const char *first_holder,
+			    const struct zcoll_signature *other,
+			    const char *other_holder, char *text, size_t size)
 {
 	static const char *const names[NR_FIELDS] = {
 		"operation",	     "type",	  "count", "reduction", "root",
 		"the items' counts", "algorithm",
 	};
-	char first[ZCOLL_ALGORITHM_NAME_SIZE], other[sizeof(first)];
+	char one[ZCOLL_ALGORITHM_NAME_SIZE], two[sizeof(one)];
 
-	for (int rank = 1; rank < node->size; rank++) {
-		for (int field = 0; field < NR_FIELDS; field++) {
-			spell(&zcoll_slot_of(node, 0)->signature, field, first,
-			      sizeof(first));
-			spell(&zcoll_slot_of(node, rank)->signature, field,
-			      other, sizeof(other));
-			if (strcmp(first, other) != 0)
-				return zcoll_node_fail_call(
-					node, -EPROTO,
-					"ranks disagree on %s: rank 0 has %s, rank %d has %s",
-					names[field], first, rank, other);
+	for (int field = 0; field < NR_FIELDS; field++) {
+		spell(first, field, one, sizeof(one));
+		spell(other, field, two, sizeof(two));
+		if (strcmp(one, two) != 0) {
+			snprintf(text, size,
+				 "ranks disagree on %s: %s has %s, %s has %s",
+				 names[field], first_holder, one, other_holder,
+				 two);
+			return true;
 		}
 	}
-	return zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
+	snprintf(text, size, "ranks disagree");
+	return false;
+}
+
+/* Compares with rank 0, so that every rank tells the same story. */
+int zcoll_round_disagree(struct zcoll_node *node)
+{
+	char text[ZCOLL_MESSAGE_SIZE] = "", holder[32];
+
+	for (int rank = 1; rank < node->size; rank++) {
+		snprintf(holder, sizeof(holder), "rank %d", rank);
+		if (zcoll_spell_difference(
+			    &zcoll_slot_of(node, 0)->signature, "rank 0",
+			    &zcoll_slot_of(node, rank)->signature, holder, text,
+			    sizeof(text)))
+			break;
+	}
+	return zcoll_node_fail_call(node, -EPROTO, "%s", text);
 }

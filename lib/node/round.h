@@ -24,6 +24,12 @@ int zcoll_round_wait(struct zcoll_node *node);
 /* Wakes @rank, unless it has gone on to the next round. */
 void zcoll_round_rouse(const struct zcoll_node *node, int rank);
 
+/* False if there is none. @text is a sentence that names both holders. */
+bool zcoll_spell_difference(const struct zcoll_signature *first,
+			    const char *first_holder,
+			    const struct zcoll_signature *other,
+			    const char *other_holder, char *text, size_t size);
+
 /* Fails the node with the first difference between the ranks' signatures. */
 int zcoll_round_disagree(struct zcoll_node *node);
 

@@ -66,10 +66,9 @@ static int seat_survivors(struct zcoll_node *old, struct zcoll_node *node)
 	return zcoll_node_derive(node, old, seats, size);
 }
 
-/* On failure @result is set too, if the new node could be shrunk in turn. */
-static int shrink_once(struct zcoll_node *old,
-		       const struct zcoll_settings *settings, const char *name,
-		       struct zcoll_node **result)
+int zcoll_node_shrink(struct zcoll_node *old,
+		      const struct zcoll_settings *settings, const char *name,
+		      struct zcoll_node **result)
 {
 	struct zcoll_succession *mine = &old->mine->succession;
 	struct census census = { 0 };
@@ -100,21 +99,5 @@ static int shrink_once(struct zcoll_node *old,
 		zcoll_node_destroy(node);
 	else
 		*result = node;
-	return err;
-}
-
-int zcoll_node_shrink(struct zcoll_node *old,
-		      const struct zcoll_settings *settings, const char *name,
-		      struct zcoll_node **result)
-{
-	int err = shrink_once(old, settings, name, result);
-
-	/* A survivor died on the way. */
-	while (err && *result) {
-		struct zcoll_node *failed = *result;
-
-		err = shrink_once(failed, settings, name, result);
-		zcoll_node_destroy(failed);
-	}
 	return err;
 }

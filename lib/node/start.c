@@ -135,7 +135,7 @@ static int check_listed_paths(const struct zcoll_node *node)
 	for (int path = 0; zcoll_path_name(path); path++) {
 		int refuser = find_refuser(node, path);
 
-		if (!(listed & BIT(path)))
+		if (!(listed & BIT(path)) || path == ZCOLL_PATH_TCP)
 			continue;
 		if (path > ZCOLL_PATH_PIN)
 			return zcoll_error(
@@ -251,13 +251,10 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 {
 	struct zcoll_meeting meeting;
 	struct zcoll_node *node;
-	char earlier[ZCOLL_MESSAGE_SIZE];
 	int err = zcoll_node_create(settings, name, &node);
 
 	if (err)
 		return err;
-	/* Trying paths leaves messages, which are no failure of this call. */
-	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
 	zcoll_cpus_allowed(&node->mine->profile.cpus);
 	node->mine->profile.quota = zcoll_cpus_quota();
 	err = zcoll_node_seat(node, identity->rank, identity->size);
@@ -273,7 +270,6 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		zcoll_node_destroy(node);
 		return err;
 	}
-	zcoll_set_error("%s", earlier);
 	*result = node;
 	return 0;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "net/net.h"
 #include "node/pace.h"
 #include "node/waiter.h"
 
@@ -12,7 +13,7 @@ bool zcoll_node_idle(struct zcoll_node *node)
 		zcoll_node_fail(
 			node, -ECANCELED,
 			"the idle callback of rank %d aborted the communicator",
-			node->rank);
+			node->outer_rank);
 	return true;
 }
 
@@ -32,6 +33,8 @@ static int sleep_until_news(struct zcoll_waiter *waiter)
 		status = waiter->look(waiter);
 		if (status != ZCOLL_WAITING)
 			break;
+		if (node->dock)
+			zcoll_net_watch();
 		zcoll_bell_sleep(
 			bell, ticket,
 			min_size(most, zcoll_waiter_due(waiter) - waiter->now));

@@ -80,6 +80,8 @@ JOB_TEST(bad_arguments_leave_it_usable)
 		 -EINVAL);
 	node = strchr(id.text, ':') + 1;
 	*node = *node == '1' ? '2' : '1';
+	/* As if that node had no address: the port follows the secret. */
+	memcpy(strchr(strchr(node, ':') + 1, ':'), ":0000:", sizeof(":0000:"));
 	CHECK_EQ(zcoll_channel_open(&other, &id, ZCOLL_SENDER, NULL),
 		 -EOPNOTSUPP);
 	CHECK_MESSAGE("another node");

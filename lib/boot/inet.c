@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: MIT
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "boot/inet.h"
+#include "boot/socket.h"
+
+/* Where an IPv4 address sits in its mapped form. */
+#define MAPPED_AT 12
+
+/* A peer that has not answered for a minute of probing has gone. */
+#define KEEPALIVE_IDLE_S 30
+#define KEEPALIVE_INTERVAL_S 10
+#define KEEPALIVE_PROBES 6
+
+union sockaddr_any {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+static struct zcoll_address from_sockaddr(const struct sockaddr *given)
+{
+	const union sockaddr_any *name = (const void *)given;
+	struct zcoll_address address;
+
+	memset(&address, 0, sizeof(address));
+	if (given->sa_family == AF_INET6) {
+		address.ip = name->v6.sin6_addr;
+		address.port = ntohs(name->v6.sin6_port);
+	} else {
+		memset(&address.ip.s6_addr[MAPPED_AT - 2], 0xff, 2);
+		memcpy(&address.ip.s6_addr[MAPPED_AT], &name->v4.sin_addr,
+		       sizeof(name->v4.sin_addr));
+		address.port = ntohs(name->v4.sin_port);
+	}
+	return address;
+}
+
+static socklen_t to_sockaddr(const struct zcoll_address *address,
+			     union sockaddr_any *name)
+{
+	memset(name, 0, sizeof(*name));
+	if (!IN6_IS_ADDR_V4MAPPED(&address->ip)) {
+		name->v6.sin6_family = AF_INET6;
+		name->v6.sin6_addr = address->ip;
+		name->v6.sin6_port = htons(address->port);
+		return sizeof(name->v6);
+	}
+	name->v4.sin_family = AF_INET;
+	memcpy(&name->v4.sin_addr, &address->ip.s6_addr[MAPPED_AT],
+	       sizeof(name->v4.sin_addr));
+	name->v4.sin_port = htons(address->port);
+	return sizeof(name->v4);
+}
+
+static void set_option(int sock, int level, int option, int value)
+{
+	setsockopt(sock, level, option, &value, sizeof(value));
+}
+
+static int tune(int sock)
+{
+	if (sock < 0)
+		return last_errno();
+	set_option(sock, IPPROTO_TCP, TCP_NODELAY, 1);
+	set_option(sock, SOL_SOCKET, SO_KEEPALIVE, 1);
+	set_option(sock, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+	set_option(sock, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+	set_option(sock, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+	return sock;
+}
+
+static int give_up(int sock)
+{
+	int err = last_errno();
+
+	zcoll_socket_close(sock);
+	return err;
+}
+
+static int bind_all(uint16_t port)
+{
+	union sockaddr_any name = {
+		.v6 = { .sin6_family = AF_INET6, .sin6_port = htons(port) },
+	};
+	int sock = zcoll_socket_open(AF_INET6, SOCK_STREAM);
+
+	if (sock >= 0) {
+		set_option(sock, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+	} else {
+		name.v4.sin_family = AF_INET;
+		sock = zcoll_socket_open(AF_INET, SOCK_STREAM);
+	}
+	if (sock < 0)
+		return last_errno();
+	/* So that the next job can start while old connections linger. */
+	set_option(sock, SOL_SOCKET, SO_REUSEADDR, 1);
+	return bind(sock, &name.any, sizeof(name)) ? give_up(sock) : sock;
+}
+
+int zcoll_inet_listen(uint16_t port)
+{
+	int sock = bind_all(port);
+
+	return sock >= 0 && listen(sock, SOMAXCONN) ? give_up(sock) : sock;
+}
+
+int zcoll_inet_accept(int listener)
+{
+	return tune(zcoll_socket_accept(listener));
+}
+
+int zcoll_inet_connect(const struct zcoll_address *address)
+{
+	union sockaddr_any name;
+	socklen_t len = to_sockaddr(address, &name);
+	int sock = tune(zcoll_socket_open(name.any.sa_family, SOCK_STREAM));
+
+	if (sock >= 0 && connect(sock, &name.any, len) && errno != EINPROGRESS)
+		return give_up(sock);
+	return sock;
+}
+
+int zcoll_inet_connected(int sock)
+{
+	union sockaddr_any ours = { 0 }, theirs = { 0 };
+	socklen_t len = sizeof(int);
+	int err = 0;
+
+	getsockopt(sock, SOL_SOCKET, SO_ERROR, &err, &len);
+	if (err)
+		return -err;
+	len = sizeof(theirs);
+	if (getpeername(sock, &theirs.any, &len))
+		return -EAGAIN;
+	/* With nobody listening, a socket can be given the port that it calls. */
+	getsockname(sock, &ours.any, &len);
+	return memcmp(&ours, &theirs, len) ? 0 : -ECONNREFUSED;
+}
+
+struct zcoll_address zcoll_inet_local(int sock)
+{
+	union sockaddr_any name = { 0 };
+	socklen_t len = sizeof(name);
+
+	getsockname(sock, &name.any, &len);
+	return from_sockaddr(&name.any);
+}
+
+uint16_t zcoll_inet_free_port(void)
+{
+	int sock = bind_all(0);
+	uint16_t port;
+
+	if (sock < 0)
+		return 0;
+	port = zcoll_inet_local(sock).port;
+	zcoll_socket_close(sock);
+	return port;
+}
+
+size_t zcoll_inet_resolve(const char *host, uint16_t port,
+			  struct zcoll_address *addresses, size_t max)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct addrinfo *all;
+	size_t nr = 0;
+
+	if (getaddrinfo(host, NULL, &hints, &all))
+		return 0;
+	for (const struct addrinfo *one = all; one && nr < max;
+	     one = one->ai_next) {
+		addresses[nr] = from_sockaddr(one->ai_addr);
+		addresses[nr++].port = port;
+	}
+	freeaddrinfo(all);
+	return nr;
+}
+
+size_t zcoll_inet_own(struct zcoll_address *addresses, size_t max)
+{
+	struct ifaddrs *all;
+	size_t nr = 0;
+
+	if (getifaddrs(&all))
+		return 0;
+	for (const struct ifaddrs *one = all; one && nr < max;
+	     one = one->ifa_next) {
+		int family = one->ifa_addr ? one->ifa_addr->sa_family : 0;
+
+		if ((family != AF_INET && family != AF_INET6) ||
+		    !(one->ifa_flags & IFF_RUNNING) ||
+		    (one->ifa_flags & IFF_LOOPBACK))
+			continue;
+		addresses[nr] = from_sockaddr(one->ifa_addr);
+		nr += !IN6_IS_ADDR_LINKLOCAL(&addresses[nr].ip);
+	}
+	freeifaddrs(all);
+	return nr;
+}
+
+bool zcoll_address_is_loopback(const struct zcoll_address *address)
+{
+	if (IN6_IS_ADDR_V4MAPPED(&address->ip))
+		return address->ip.s6_addr[MAPPED_AT] == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(&address->ip);
+}
+
+const char *zcoll_address_spell_ip(const struct zcoll_address *address,
+				   char text[ZCOLL_ADDRESS_TEXT])
+{
+	if (IN6_IS_ADDR_V4MAPPED(&address->ip))
+		return inet_ntop(AF_INET, &address->ip.s6_addr[MAPPED_AT], text,
+				 ZCOLL_ADDRESS_TEXT);
+	return inet_ntop(AF_INET6, &address->ip, text, ZCOLL_ADDRESS_TEXT);
+}
+
+const char *zcoll_address_spell(const struct zcoll_address *address,
+				char text[ZCOLL_ADDRESS_TEXT])
+{
+	bool v4 = IN6_IS_ADDR_V4MAPPED(&address->ip);
+	char ip[ZCOLL_ADDRESS_TEXT];
+
+	*text = '\0';
+	zcoll_append(text, ZCOLL_ADDRESS_TEXT, "%s%s%s:%u", v4 ? "" : "[",
+		     zcoll_address_spell_ip(address, ip), v4 ? "" : "]",
+		     address->port);
+	return text;
+}
+
+static int await(int sock, short events, uint64_t deadline)
+{
+	struct pollfd ready = { .fd = sock, .events = events };
+
+	if (now_ns() >= deadline)
+		return -ETIMEDOUT;
+	poll(&ready, 1, zcoll_poll_timeout(deadline));
+	return 0;
+}
+
+int zcoll_inet_write(int sock, const void *data, size_t len, uint64_t deadline)
+{
+	int err = 0;
+
+	for (size_t done = 0; !err && done < len;) {
+		ssize_t sent = send(sock, (const char *)data + done, len - done,
+				    MSG_NOSIGNAL);
+
+		if (sent >= 0)
+			done += sent;
+		else if (errno == EAGAIN)
+			err = await(sock, POLLOUT, deadline);
+		else
+			err = errno == EPIPE ? -ECONNRESET : last_errno();
+	}
+	return err;
+}
+
+int zcoll_inet_fill(int sock, void *data, size_t len, size_t *got)
+{
+	ssize_t more = recv(sock, (char *)data + *got, len - *got, 0);
+
+	if (more <= 0)
+		return more ? last_errno() : -ECONNRESET;
+	*got += more;
+	return *got == len ? 0 : -EAGAIN;
+}
+
+int zcoll_inet_read(int sock, void *data, size_t len, uint64_t deadline)
+{
+	size_t got = 0;
+	int err;
+
+	while ((err = zcoll_inet_fill(sock, data, len, &got)) == -EAGAIN) {
+		err = await(sock, POLLIN, deadline);
+		if (err)
+			break;
+	}
+	return err;
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/* TCP sockets over IPv4 and IPv6. All non-blocking; see socket.h for closing. */
+#ifndef ZCOLL_BOOT_INET_H
+#define ZCOLL_BOOT_INET_H
+
+#include <netinet/in.h>
+
+#include "base/util.h"
+
+/* Enough for an address in brackets, and a port. */
+#define ZCOLL_ADDRESS_TEXT (INET6_ADDRSTRLEN + 8)
+
+/* An IPv4 address is kept in its mapped form. */
+struct zcoll_address {
+	struct in6_addr ip;
+	uint16_t port;
+};
+
+/* These return a socket, or a negative errno with no message. */
+
+/* On all addresses of both families. Port 0 picks one. */
+int zcoll_inet_listen(uint16_t port);
+int zcoll_inet_accept(int listener);
+/* The socket becomes writable when zcoll_inet_connected() has the answer. */
+int zcoll_inet_connect(const struct zcoll_address *address);
+int zcoll_inet_connected(int sock);
+
+/* Our end of @sock. */
+struct zcoll_address zcoll_inet_local(int sock);
+
+/* A port that is free now, or 0. Nothing listens on it. */
+uint16_t zcoll_inet_free_port(void);
+
+/* These fill in at most @max addresses, and return how many. */
+size_t zcoll_inet_resolve(const char *host, uint16_t port,
+			  struct zcoll_address *addresses, size_t max);
+/* This node's, without loopback and link-local ones. */
+size_t zcoll_inet_own(struct zcoll_address *addresses, size_t max);
+
+bool zcoll_address_is_loopback(const struct zcoll_address *address);
+
+/* The address alone, without brackets. Returns @text. */
+const char *zcoll_address_spell_ip(const struct zcoll_address *address,
+				   char text[ZCOLL_ADDRESS_TEXT]);
+/* With its port. */
+const char *zcoll_address_spell(const struct zcoll_address *address,
+				char text[ZCOLL_ADDRESS_TEXT]);
+
+/* These two wait for all @len bytes. The other end closing is -ECONNRESET. */
+int zcoll_inet_write(int sock, const void *data, size_t len, uint64_t deadline);
+int zcoll_inet_read(int sock, void *data, size_t len, uint64_t deadline);
+
+/* Adds what has come to the @got bytes so far. -EAGAIN until there are @len. */
+int zcoll_inet_fill(int sock, void *data, size_t len, size_t *got);
+
+#endif /* ZCOLL_BOOT_INET_H */

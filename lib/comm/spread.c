@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "comm/roll.h"
+#include "comm/spread.h"
+
+void zcoll_spread_destroy(struct zcoll_spread *spread)
+{
+	zcoll_dock_close(spread->dock);
+	zcoll_topology_free(&spread->topology);
+	free(spread->records);
+	free(spread->roll);
+	free(spread);
+}
+
+void zcoll_parts_free(struct zcoll_parts *parts)
+{
+	if (parts->dock)
+		zcoll_dock_close(parts->dock);
+	if (parts->node)
+		zcoll_node_destroy(parts->node);
+	free(parts->records);
+	*parts = (struct zcoll_parts){ 0 };
+}
+
+/* Labels each rank with the first one of its node. */
+static int make_topology(const struct zcoll_parts *parts,
+			 struct zcoll_topology *topology)
+{
+	int *labels = calloc(2 * (size_t)parts->size, sizeof(*labels));
+	int *firsts = labels + parts->size;
+	int nr_nodes = 0, err;
+
+	if (!labels)
+		return zcoll_no_memory();
+	for (int rank = 0; rank < parts->size; rank++) {
+		int node = nr_nodes - 1;
+
+		while (node >= 0 && parts->records[firsts[node]].node !=
+					    parts->records[rank].node)
+			node--;
+		if (node < 0) {
+			node = nr_nodes++;
+			firsts[node] = rank;
+		}
+		labels[rank] = firsts[node];
+	}
+	err = zcoll_topology_init(topology, parts->size, labels, 1);
+	free(labels);
+	return err;
+}
+
+/* So it is if all nodes but the last are full, and hold a power of two. */
+static bool has_flat_tree(const struct zcoll_topology *topology)
+{
+	int last = topology->nr_nodes - 1;
+
+	return !(topology->widest & (topology->widest - 1)) &&
+	       topology->first[last] == last * topology->widest;
+}
+
+static int make_spread(struct zcoll_parts *parts, struct zcoll_spread **result)
+{
+	struct zcoll_spread *spread = calloc(1, sizeof(*spread));
+	int err = spread ? make_topology(parts, &spread->topology) :
+			   zcoll_no_memory();
+
+	if (err) {
+		free(spread);
+		return err;
+	}
+	spread->dock = parts->dock;
+	spread->records = parts->records;
+	spread->flat_tree = has_flat_tree(&spread->topology);
+	parts->dock = NULL;
+	parts->records = NULL;
+	err = zcoll_dock_moor(spread->dock, parts->rank, parts->size,
+			      spread->records);
+	if (err)
+		zcoll_spread_destroy(spread);
+	else
+		*result = spread;
+	return err;
+}
+
+/* Also checks that all ranks have the same members in mind. */
+static int synchronize(struct zcoll_comm *comm)
+{
+	struct zcoll_node *node = comm->node;
+	struct zcoll_call call = {
+		.signature.opcode = ZCOLL_OP_INIT,
+		.terms.timeout_ns = node->settings.timeout_ns,
+	};
+	int err = zcoll_node_error(node);
+
+	if (err) {
+		zcoll_dock_fail(node->dock, err, zcoll_last_error());
+		return err;
+	}
+	for (int rank = 0; rank < comm->size; rank++)
+		call.signature.count = hash_mix(
+			call.signature.count, comm->spread->records[rank].dock);
+	return zcoll_roll_call(comm, &call, NULL);
+}
+
+int zcoll_spread_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm)
+{
+	struct zcoll_spread *spread = NULL;
+	struct zcoll_node *node = parts->node;
+	int err = node->size < parts->size ? make_spread(parts, &spread) : 0;
+
+	if (!err) {
+		node->outer_rank = parts->rank;
+		parts->node = NULL;
+		err = zcoll_comm_adopt(node, spread, comm);
+	}
+	zcoll_parts_free(parts);
+	if (err)
+		return err;
+	return spread ? synchronize(*comm) : zcoll_node_error(node);
+}
+
+static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
+			const struct zcoll_recruit *recruits)
+{
+	if (!old->spread)
+		return 0;
+	parts->records = calloc(parts->size, sizeof(*parts->records));
+	if (!parts->records)
+		return zcoll_no_memory();
+	for (int rank = 0; rank < parts->size; rank++) {
+		parts->records[rank] =
+			old->spread->records[recruits[rank].seat.old_rank];
+		parts->records[rank].dock = recruits[rank].dock;
+	}
+	return 0;
+}
+
+int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
+			const struct zcoll_recruit *recruits, int size,
+			struct zcoll_comm **comm)
+{
+	struct zcoll_seat *seats = calloc(old->node->size, sizeof(*seats));
+	int nr_seats = 0, err;
+
+	parts->size = size;
+	err = seats ? take_records(parts, old, recruits) : zcoll_no_memory();
+	for (int rank = 0; !err && rank < size; rank++) {
+		struct zcoll_seat seat = recruits[rank].seat;
+
+		if (seat.old_rank == old->rank)
+			parts->rank = rank;
+		seat.old_rank = zcoll_local_rank(old, seat.old_rank);
+		if (seat.old_rank >= 0)
+			seats[nr_seats++] = seat;
+	}
+	if (!err)
+		err = zcoll_node_derive(parts->node, old->node, seats,
+					nr_seats);
+	free(seats);
+	/* A death leaves a whole communicator, which can be shrunk in turn. */
+	if (!err || err == -ECONNRESET)
+		return zcoll_spread_adopt(parts, comm);
+	zcoll_parts_free(parts);
+	return err;
+}

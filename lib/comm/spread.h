@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A communicator whose ranks are on several nodes. Its node holds only the ranks
+ * that share memory, numbered in the same order, and runs no collective: those
+ * are a roll call and then a plan, over the mailbox.
+ */
+#ifndef ZCOLL_COMM_SPREAD_H
+#define ZCOLL_COMM_SPREAD_H
+
+#include "comm/comm.h"
+#include "net/dock.h"
+#include "plan/plan.h"
+
+/**
+ * struct zcoll_spread
+ * @dock: our end on the network; the node's too, for it to report a failure
+ * @records: by rank
+ * @topology: of the ranks
+ * @flat_tree: the reduction tree is that of one node with the ranks in its order
+ * @shrunk: it has had its census
+ * @roll: scratch of the roll call, made when it is first needed
+ */
+struct zcoll_spread {
+	struct zcoll_dock *dock;
+	struct zcoll_record *records;
+	struct zcoll_topology topology;
+	bool flat_tree;
+	bool shrunk;
+	char *roll;
+};
+
+/* The number of @rank in our node, or -1 if it is on another. */
+static inline int zcoll_local_rank(const struct zcoll_comm *comm, int rank)
+{
+	const struct zcoll_topology *topology;
+
+	if (!comm->spread)
+		return rank;
+	topology = &comm->spread->topology;
+	if (topology->node[rank] != topology->node[comm->rank])
+		return -1;
+	return topology->position[rank] - topology->first[topology->node[rank]];
+}
+
+/* start.c: zcoll_init(), on one node or several. */
+int zcoll_comm_start(const struct zcoll_identity *identity,
+		     const struct zcoll_settings *settings, const char *name,
+		     struct zcoll_comm **comm);
+
+/* spread.c */
+
+/* The parts of a communicator that is being made. @records is from malloc(). */
+struct zcoll_parts {
+	struct zcoll_node *node;
+	struct zcoll_dock *dock;
+	struct zcoll_record *records;
+	int rank, size;
+};
+
+/*
+ * Takes over @parts, whose node has its members, and waits for all ranks. If
+ * that fails there may be a failed @comm all the same.
+ */
+int zcoll_spread_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm);
+
+/* Frees those that there are. */
+void zcoll_parts_free(struct zcoll_parts *parts);
+
+/* A rank of a communicator that is made from another. */
+struct zcoll_recruit {
+	struct zcoll_seat seat;
+	uint64_t dock;
+};
+
+/*
+ * Collective among @recruits, which include ours. @parts has a new node, and if
+ * @old is spread a dock. Otherwise as zcoll_spread_adopt().
+ */
+int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
+			const struct zcoll_recruit *recruits, int size,
+			struct zcoll_comm **comm);
+
+void zcoll_spread_destroy(struct zcoll_spread *spread);
+
+/* census.c: as zcoll_spread_derive(), of the survivors. */
+int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
+			struct zcoll_comm **comm);
+
+#endif /* ZCOLL_COMM_SPREAD_H */

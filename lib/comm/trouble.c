@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+#include "comm/spread.h"
+#include "comm/trouble.h"
+
+const char *zcoll_spell_rank(const struct zcoll_comm *comm, int rank,
+			     char text[ZCOLL_RANK_TEXT])
+{
+	const struct zcoll_contact *contact;
+	char ip[ZCOLL_ADDRESS_TEXT];
+
+	*text = '\0';
+	zcoll_append(text, ZCOLL_RANK_TEXT, "rank %d", rank);
+	if (comm->spread) {
+		contact = &comm->spread->records[rank].contact;
+		zcoll_append(text, ZCOLL_RANK_TEXT, " on %s (%s)",
+			     contact->host,
+			     zcoll_address_spell_ip(&contact->address, ip));
+	}
+	return text;
+}
+
+int zcoll_fate(const struct zcoll_comm *comm, int rank)
+{
+	int local = zcoll_local_rank(comm, rank);
+	bool alive;
+
+	if (local < 0)
+		return zcoll_dock_fate(comm->spread->dock, rank);
+	/* In this order, since a rank may leave and then exit. */
+	alive = zcoll_peer_alive(comm->node->members[local].peer);
+	if (zcoll_node_left(comm->node, local))
+		return -ESHUTDOWN;
+	return alive ? 0 : -ECONNRESET;
+}
+
+int zcoll_find_dead(const struct zcoll_comm *comm, int *nr_left)
+{
+	for (int rank = 0; rank < comm->size; rank++) {
+		int fate = zcoll_fate(comm, rank);
+
+		/* One that went before we ever called it may have left. */
+		if (fate && fate != -ESHUTDOWN && fate != -ECONNREFUSED)
+			return rank;
+		if (fate && nr_left)
+			++*nr_left;
+	}
+	return -1;
+}
+
+static int heard(const struct zcoll_comm *comm, const char **message)
+{
+	return comm->spread ? zcoll_dock_heard(comm->spread->dock, message) : 0;
+}
+
+bool zcoll_any_failure(const struct zcoll_comm *comm)
+{
+	const char *message;
+
+	return zcoll_node_find_failure(comm->node) >= 0 ||
+	       heard(comm, &message);
+}
+
+int zcoll_adopt_failure(struct zcoll_comm *comm)
+{
+	const struct zcoll_caption unused = { .operation = "" };
+	int local = zcoll_node_find_failure(comm->node);
+	const char *message;
+	int err;
+
+	if (local >= 0)
+		return zcoll_node_blame_in(comm->node, &unused, local);
+	err = heard(comm, &message);
+	return err ? zcoll_node_fail(comm->node, err, "%s", message) : 0;
+}
+
+int zcoll_blame(struct zcoll_comm *comm, const struct zcoll_caption *caption,
+		int rank)
+{
+	char name[ZCOLL_RANK_TEXT];
+	int err = zcoll_adopt_failure(comm), fate;
+
+	if (err)
+		return err;
+	if (!comm->spread)
+		return zcoll_node_blame_in(comm->node, caption, rank);
+	fate = zcoll_fate(comm, rank);
+	zcoll_spell_rank(comm, rank, name);
+	if (fate == -ESHUTDOWN)
+		return zcoll_node_fail_in(comm->node, caption, -ECONNRESET,
+					  "%s has destroyed its communicator",
+					  name);
+	if (fate == -ECONNRESET)
+		return zcoll_node_fail_in(comm->node, caption, -ECONNRESET,
+					  "%s died or exited", name);
+	return zcoll_node_fail_in(comm->node, caption, -ECONNRESET,
+				  "%s has gone, or rank %d cannot reach it: %s",
+				  name, comm->rank, strerror(-fate));
+}

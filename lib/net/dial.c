@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+/* Making connections. When two processes call each other, the lower id's stands. */
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
+#include "boot/meet.h"
+#include "boot/socket.h"
+#include "net/remote.h"
+
+static int watch(int set, int op, int sock, uint32_t events, void *what)
+{
+	struct epoll_event event = { .events = events, .data.ptr = what };
+
+	return epoll_ctl(set, op, sock, &event) ? last_errno() : 0;
+}
+
+/* Closing is not enough while a forked child has yet to close its copy. */
+static void close_watched(int set, int *sock)
+{
+	if (*sock < 0)
+		return;
+	epoll_ctl(set, EPOLL_CTL_DEL, *sock, NULL);
+	zcoll_socket_close(*sock);
+	*sock = -1;
+}
+
+void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
+{
+	bool open = remote->state == ZCOLL_REMOTE_OPEN;
+
+	close_watched(open ? zcoll_net.open : zcoll_net.calls, &remote->sock);
+	remote->state = ZCOLL_REMOTE_GONE;
+	remote->cause = cause;
+	free(remote->backlog);
+	remote->backlog = NULL;
+	remote->sent = remote->queued = remote->room = 0;
+	zcoll_delivery_free(remote->incoming);
+	remote->incoming = NULL;
+}
+
+/* The watcher dials again if there is still a backlog. */
+static void hang_up(struct zcoll_remote *remote)
+{
+	close_watched(zcoll_net.calls, &remote->sock);
+	remote->state = ZCOLL_REMOTE_IDLE;
+}
+
+/* @remote->sock is in the watcher's set. */
+static void open_remote(struct zcoll_remote *remote)
+{
+	int err;
+
+	epoll_ctl(zcoll_net.calls, EPOLL_CTL_DEL, remote->sock, NULL);
+	remote->state = ZCOLL_REMOTE_OPEN;
+	err = watch(zcoll_net.open, EPOLL_CTL_ADD, remote->sock, EPOLLIN,
+		    remote);
+	if (err)
+		zcoll_remote_lose(remote, -err);
+	else
+		zcoll_remote_serve(remote);
+}
+
+static void greet(struct zcoll_remote *remote)
+{
+	const struct zcoll_greeting greeting = {
+		.magic = ZCOLL_WIRE_MAGIC,
+		.version = ZCOLL_PROTOCOL_VERSION,
+		.key = { remote->contact.key[0], remote->contact.key[1] },
+		.caller = zcoll_net.self.id,
+	};
+	int err = zcoll_inet_connected(remote->sock);
+
+	if (err == -EAGAIN)
+		return;
+	if (err) {
+		zcoll_remote_lose(remote, -err);
+	} else if (zcoll_inet_write(remote->sock, &greeting, sizeof(greeting),
+				    0) ||
+		   watch(zcoll_net.calls, EPOLL_CTL_MOD, remote->sock, EPOLLIN,
+			 &remote->handler)) {
+		hang_up(remote);
+	} else {
+		remote->state = ZCOLL_REMOTE_GREETED;
+	}
+}
+
+/* A busy process may drop a call unheard, so silence is no sign of death. */
+static void hear_answer(struct zcoll_remote *remote)
+{
+	size_t got = 0;
+	char answer;
+	int err = zcoll_inet_fill(remote->sock, &answer, 1, &got);
+
+	if (err == -EAGAIN)
+		return;
+	if (err || answer == ZCOLL_CROSSED)
+		hang_up(remote);
+	else if (answer == ZCOLL_WELCOME)
+		open_remote(remote);
+	else
+		zcoll_remote_lose(remote, ECONNREFUSED);
+}
+
+/* The event may be for a socket that has been closed since. */
+static void call_ready(struct zcoll_handler *handler)
+{
+	struct zcoll_remote *remote =
+		container_of(handler, struct zcoll_remote, handler);
+
+	if (remote->state == ZCOLL_REMOTE_DIALLING)
+		greet(remote);
+	else if (remote->state == ZCOLL_REMOTE_GREETED)
+		hear_answer(remote);
+}
+
+struct zcoll_remote *zcoll_remote_get(uint64_t id)
+{
+	struct zcoll_remote *remote;
+
+	list_for_each(remote, &zcoll_net.remotes, link)
+		if (remote->contact.id == id)
+			return remote;
+	remote = calloc(1, sizeof(*remote));
+	if (!remote)
+		return NULL;
+	remote->handler.ready = call_ready;
+	remote->contact.id = id;
+	remote->sock = -1;
+	list_add_tail(&zcoll_net.remotes, &remote->link);
+	return remote;
+}
+
+void zcoll_remote_dial(struct zcoll_remote *remote)
+{
+	int err;
+
+	if (remote->state != ZCOLL_REMOTE_IDLE)
+		return;
+	err = zcoll_inet_connect(&remote->contact.address);
+	if (err >= 0) {
+		remote->sock = err;
+		remote->state = ZCOLL_REMOTE_DIALLING;
+		err = watch(zcoll_net.calls, EPOLL_CTL_ADD, remote->sock,
+			    EPOLLOUT, &remote->handler);
+	}
+	if (err)
+		zcoll_remote_lose(remote, -err);
+}
+
+void zcoll_caller_drop(struct zcoll_caller *caller)
+{
+	close_watched(zcoll_net.calls, &caller->sock);
+}
+
+static bool knows_us(const struct zcoll_greeting *greeting)
+{
+	return greeting->version == ZCOLL_PROTOCOL_VERSION &&
+	       !((greeting->key[0] ^ zcoll_net.self.key[0]) |
+		 (greeting->key[1] ^ zcoll_net.self.key[1]));
+}
+
+static char answer_for(const struct zcoll_remote *remote)
+{
+	if (!remote || remote->state == ZCOLL_REMOTE_GONE)
+		return ZCOLL_STRANGER;
+	if (remote->state == ZCOLL_REMOTE_OPEN ||
+	    (remote->state != ZCOLL_REMOTE_IDLE &&
+	     zcoll_net.self.id < remote->contact.id))
+		return ZCOLL_CROSSED;
+	return ZCOLL_WELCOME;
+}
+
+static void caller_ready(struct zcoll_handler *handler)
+{
+	struct zcoll_caller *caller =
+		container_of(handler, struct zcoll_caller, handler);
+	const struct zcoll_greeting *greeting = &caller->greeting;
+	struct zcoll_remote *remote = NULL;
+	char answer;
+	int err;
+
+	if (caller->sock < 0)
+		return;
+	err = zcoll_inet_fill(caller->sock, &caller->greeting,
+			      sizeof(*greeting), &caller->got);
+	if (err == -EAGAIN)
+		return;
+	if (err || greeting->magic != ZCOLL_WIRE_MAGIC) {
+		zcoll_caller_drop(caller);
+		return;
+	}
+	if (knows_us(greeting))
+		remote = zcoll_remote_get(greeting->caller);
+	answer = answer_for(remote);
+	if (zcoll_inet_write(caller->sock, &answer, 1, 0) || !remote ||
+	    answer != ZCOLL_WELCOME) {
+		zcoll_caller_drop(caller);
+		return;
+	}
+	hang_up(remote);
+	remote->sock = caller->sock;
+	caller->sock = -1;
+	open_remote(remote);
+}
+
+void zcoll_accept_callers(struct zcoll_handler *unused)
+{
+	(void)unused;
+	for (;;) {
+		struct zcoll_caller *caller =
+			&zcoll_net.callers[zcoll_net.next_caller];
+		int sock = zcoll_inet_accept(zcoll_net.listener);
+
+		if (sock == -EMFILE)
+			zcoll_notice(
+				"cannot accept a peer's connection: raise ulimit -n");
+		if (sock < 0)
+			return;
+		zcoll_net.next_caller =
+			(zcoll_net.next_caller + 1) % ZCOLL_MAX_CALLERS;
+		zcoll_caller_drop(caller);
+		*caller = (struct zcoll_caller){ .handler.ready = caller_ready,
+						 .sock = sock };
+		if (watch(zcoll_net.calls, EPOLL_CTL_ADD, sock, EPOLLIN,
+			  &caller->handler))
+			zcoll_caller_drop(caller);
+		else
+			caller_ready(&caller->handler);
+	}
+}

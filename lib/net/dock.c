@@ -1,0 +1,375 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "net/dock.h"
+#include "net/remote.h"
+
+/**
+ * struct line
+ * @remote: the rank's process; NULL for our own rank
+ * @dock: its dock there
+ * @attending: we have asked it for news
+ * @left: it has closed its dock
+ * @credit: see zcoll_dock_credit()
+ * @packets: deliveries
+ * @notes: likewise
+ */
+struct line {
+	struct zcoll_remote *remote;
+	uint64_t dock;
+	bool attending, left;
+	uint64_t credit;
+	struct list packets, notes;
+};
+
+/* Set once; @message comes first. */
+struct failure {
+	int error;
+	char message[ZCOLL_MESSAGE_SIZE];
+};
+
+/* Under zcoll_net.lock. @early holds deliveries until there are @lines. */
+struct zcoll_dock {
+	uint64_t id;
+	struct list link;
+	int rank, size;
+	struct line *lines;
+	struct list early;
+	struct failure ours, heard;
+};
+
+static struct list *inbox(struct line *line, uint32_t kind)
+{
+	return kind == ZCOLL_FRAME_NOTE ? &line->notes : &line->packets;
+}
+
+static void transmit(const struct zcoll_dock *dock, int rank,
+		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
+		     size_t offset)
+{
+	const struct line *line = &dock->lines[rank];
+
+	frame->dock = line->dock;
+	frame->from = dock->rank;
+	frame->to = rank;
+	zcoll_remote_send(line->remote, frame, buf, offset);
+}
+
+/* One that has asked has an open connection; telling the rest costs little. */
+static bool wants_news(const struct line *line)
+{
+	return line->remote && !line->left &&
+	       (line->attending || line->remote->state == ZCOLL_REMOTE_OPEN);
+}
+
+static void send_failure(const struct zcoll_dock *dock, int rank)
+{
+	const struct zcoll_buf text =
+		zcoll_flat(dock->ours.message, strlen(dock->ours.message));
+	struct zcoll_frame frame = {
+		.kind = ZCOLL_FRAME_FAILED,
+		.word = -dock->ours.error,
+		.bytes = text.len,
+	};
+
+	transmit(dock, rank, &frame, &text, 0);
+}
+
+static void record(struct failure *failure, int err, const char *text,
+		   size_t len)
+{
+	if (failure->error)
+		return;
+	memcpy(failure->message, text,
+	       min_size(len, sizeof(failure->message) - 1));
+	store_release(&failure->error, err);
+}
+
+static struct zcoll_dock *find_dock(uint64_t id)
+{
+	struct zcoll_dock *dock;
+
+	list_for_each(dock, &zcoll_net.docks, link) {
+		if (dock->id == id) {
+			list_del(&dock->link);
+			list_add(&zcoll_net.docks, &dock->link);
+			break;
+		}
+	}
+	return dock;
+}
+
+static void answer_for_closed_dock(const struct zcoll_delivery *delivery)
+{
+	const struct zcoll_frame left = {
+		.dock = delivery->frame.word,
+		.kind = ZCOLL_FRAME_LEFT,
+		.from = delivery->frame.to,
+		.to = delivery->frame.from,
+	};
+
+	if (delivery->frame.kind == ZCOLL_FRAME_ATTEND)
+		zcoll_remote_send(delivery->remote, &left, NULL, 0);
+}
+
+/* Returns whether the delivery has been kept. */
+static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
+{
+	const struct zcoll_frame *frame = &delivery->frame;
+	struct line *line = NULL;
+
+	if (frame->from < (uint32_t)dock->size)
+		line = &dock->lines[frame->from];
+	if (!line || line->remote != delivery->remote ||
+	    (frame->kind == ZCOLL_FRAME_FAILED &&
+	     frame->word - 1 >= ZCOLL_MAX_ERRNO)) {
+		zcoll_remote_lose(delivery->remote, EPROTO);
+		return false;
+	}
+	switch (frame->kind) {
+	case ZCOLL_FRAME_ATTEND:
+		if (dock->ours.error)
+			send_failure(dock, (int)frame->from);
+		return false;
+	case ZCOLL_FRAME_FAILED:
+		record(&dock->heard, -(int)frame->word, delivery->payload,
+		       frame->bytes);
+		return false;
+	case ZCOLL_FRAME_LEFT:
+		line->left = true;
+		return false;
+	case ZCOLL_FRAME_CREDIT:
+		line->credit = frame->word;
+		return false;
+	case ZCOLL_FRAME_PACKET:
+		line->credit = frame->word;
+		break;
+	}
+	list_add_tail(inbox(line, frame->kind), &delivery->link);
+	return true;
+}
+
+void zcoll_dock_dispatch(struct zcoll_delivery *delivery)
+{
+	struct zcoll_dock *dock = find_dock(delivery->frame.dock);
+
+	if (dock && !dock->lines) {
+		list_add_tail(&dock->early, &delivery->link);
+	} else if (!dock || !deliver(dock, delivery)) {
+		if (!dock)
+			answer_for_closed_dock(delivery);
+		zcoll_delivery_free(delivery);
+	}
+}
+
+static void dispatch_early(struct zcoll_dock *dock)
+{
+	struct zcoll_delivery *delivery, *next;
+
+	list_for_each_safe(delivery, next, &dock->early, link)
+		zcoll_dock_dispatch(delivery);
+	list_init(&dock->early);
+}
+
+int zcoll_dock_open(struct zcoll_dock **result)
+{
+	struct zcoll_dock *dock = calloc(1, sizeof(*dock));
+	int err = dock ? zcoll_net_get() : zcoll_no_memory();
+
+	if (err) {
+		free(dock);
+		return err;
+	}
+	dock->id = zcoll_random();
+	list_init(&dock->early);
+	pthread_mutex_lock(&zcoll_net.lock);
+	list_add(&zcoll_net.docks, &dock->link);
+	pthread_mutex_unlock(&zcoll_net.lock);
+	*result = dock;
+	return 0;
+}
+
+static void empty(struct list *deliveries)
+{
+	struct zcoll_delivery *delivery, *next;
+
+	list_for_each_safe(delivery, next, deliveries, link)
+		zcoll_delivery_free(delivery);
+}
+
+void zcoll_dock_close(struct zcoll_dock *dock)
+{
+	pthread_mutex_lock(&zcoll_net.lock);
+	list_del(&dock->link);
+	dispatch_early(dock);
+	for (int rank = 0; rank < dock->size; rank++) {
+		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT };
+		struct line *line = &dock->lines[rank];
+
+		if (wants_news(line))
+			transmit(dock, rank, &left, NULL, 0);
+		empty(&line->packets);
+		empty(&line->notes);
+	}
+	pthread_mutex_unlock(&zcoll_net.lock);
+	free(dock->lines);
+	free(dock);
+	zcoll_net_put();
+}
+
+uint64_t zcoll_dock_id(const struct zcoll_dock *dock)
+{
+	return dock->id;
+}
+
+void zcoll_dock_describe(const struct zcoll_dock *dock,
+			 struct zcoll_record *record)
+{
+	record->contact = zcoll_net.self;
+	record->dock = dock->id;
+}
+
+int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
+		    const struct zcoll_record *records)
+{
+	struct line *lines = calloc(size, sizeof(*lines));
+	int err = lines ? 0 : zcoll_no_memory();
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	for (int i = 0; !err && i < size; i++) {
+		const struct zcoll_contact *contact = &records[i].contact;
+
+		lines[i].dock = records[i].dock;
+		list_init(&lines[i].packets);
+		list_init(&lines[i].notes);
+		if (i == rank)
+			continue;
+		if (contact->id == zcoll_net.self.id)
+			err = zcoll_error(
+				-EOPNOTSUPP,
+				"rank %d and rank %d are one process, which a job across nodes cannot have",
+				rank, i);
+		else if (!(lines[i].remote = zcoll_remote_get(contact->id)))
+			err = zcoll_no_memory();
+		else if (!lines[i].remote->contact.address.port)
+			lines[i].remote->contact = *contact;
+	}
+	if (err) {
+		free(lines);
+	} else {
+		dock->rank = rank;
+		dock->size = size;
+		dock->lines = lines;
+		dispatch_early(dock);
+	}
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return err;
+}
+
+void zcoll_dock_fail(struct zcoll_dock *dock, int err, const char *message)
+{
+	pthread_mutex_lock(&zcoll_net.lock);
+	if (!dock->ours.error) {
+		record(&dock->ours, err, message, strlen(message));
+		for (int rank = 0; rank < dock->size; rank++)
+			if (wants_news(&dock->lines[rank]))
+				send_failure(dock, rank);
+	}
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
+int zcoll_dock_heard(struct zcoll_dock *dock, const char **message)
+{
+	*message = dock->heard.message;
+	return load_acquire(&dock->heard.error);
+}
+
+int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
+{
+	const struct line *line = &dock->lines[rank];
+	int fate = 0;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	if (line->left)
+		fate = -ESHUTDOWN;
+	else if (line->remote && line->remote->state == ZCOLL_REMOTE_GONE)
+		fate = -line->remote->cause;
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return fate;
+}
+
+static void attend(struct zcoll_dock *dock, int rank)
+{
+	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_ATTEND,
+				     .word = dock->id };
+
+	if (dock->lines[rank].attending)
+		return;
+	dock->lines[rank].attending = true;
+	transmit(dock, rank, &frame, NULL, 0);
+}
+
+bool zcoll_dock_attend(struct zcoll_dock *dock, int rank)
+{
+	bool open;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	attend(dock, rank);
+	open = dock->lines[rank].remote->state == ZCOLL_REMOTE_OPEN;
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return open;
+}
+
+int zcoll_dock_send(struct zcoll_dock *dock, int rank,
+		    struct zcoll_frame *frame, const struct zcoll_buf *buf,
+		    size_t offset)
+{
+	const struct zcoll_remote *remote = dock->lines[rank].remote;
+	int err = 0;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	attend(dock, rank);
+	if (frame->kind == ZCOLL_FRAME_PACKET &&
+	    (remote->state != ZCOLL_REMOTE_OPEN || remote->queued))
+		err = -EAGAIN;
+	else
+		transmit(dock, rank, frame, buf, offset);
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return err;
+}
+
+const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
+					     enum zcoll_frame_kind kind)
+{
+	const struct zcoll_delivery *delivery;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	delivery = list_first(inbox(&dock->lines[rank], kind),
+			      struct zcoll_delivery, link);
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return delivery;
+}
+
+void zcoll_dock_drop(struct zcoll_dock *dock, int rank,
+		     enum zcoll_frame_kind kind)
+{
+	struct list *oldest;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	oldest = inbox(&dock->lines[rank], kind)->next;
+	list_del(oldest);
+	zcoll_delivery_free(container_of(oldest, struct zcoll_delivery, link));
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
+uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank)
+{
+	uint64_t credit;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	credit = dock->lines[rank].credit;
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return credit;
+}

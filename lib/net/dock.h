@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A dock is one rank's end of a communicator on the network, with a line to each
+ * other rank. A rank that uses a line first asks to be told if the other end
+ * fails or leaves, so news of a failure spreads to all who are waiting.
+ */
+#ifndef ZCOLL_NET_DOCK_H
+#define ZCOLL_NET_DOCK_H
+
+#include "mem/buf.h"
+#include "net/net.h"
+#include "net/wire.h"
+
+struct zcoll_dock;
+
+/* Puts the process on the network, if it is not. Frames wait until it is moored. */
+int zcoll_dock_open(struct zcoll_dock **dock);
+void zcoll_dock_close(struct zcoll_dock *dock);
+
+uint64_t zcoll_dock_id(const struct zcoll_dock *dock);
+
+/* Fills in the contact, but for its IP address, and the dock's id. */
+void zcoll_dock_describe(const struct zcoll_dock *dock,
+			 struct zcoll_record *record);
+
+/* @records is by rank, and is only read during the call. */
+int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
+		    const struct zcoll_record *records);
+
+/* Tells those who have asked, and those who will. Only the first call counts. */
+void zcoll_dock_fail(struct zcoll_dock *dock, int err, const char *message);
+
+/* How another rank has said that it failed, with its message; or 0. */
+int zcoll_dock_heard(struct zcoll_dock *dock, const char **message);
+
+/* What has become of @rank: 0, -ESHUTDOWN if it has left, or why it was lost. */
+int zcoll_dock_fate(struct zcoll_dock *dock, int rank);
+
+/* Connects to @rank, so that its fate will be known. True once that is done. */
+bool zcoll_dock_attend(struct zcoll_dock *dock, int rank);
+
+/*
+ * Sends a packet, a credit or a note; @frame needs no addresses. A packet gets
+ * -EAGAIN while the connection is not open, or has a backlog.
+ */
+int zcoll_dock_send(struct zcoll_dock *dock, int rank,
+		    struct zcoll_frame *frame, const struct zcoll_buf *buf,
+		    size_t offset);
+
+/* The oldest packet or note from @rank, or NULL. It stays until it is dropped. */
+const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
+					     enum zcoll_frame_kind kind);
+void zcoll_dock_drop(struct zcoll_dock *dock, int rank,
+		     enum zcoll_frame_kind kind);
+
+/* The greatest credit that @rank has sent. */
+uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank);
+
+#endif /* ZCOLL_NET_DOCK_H */

@@ -1,0 +1,304 @@
+// SPDX-License-Identifier: MIT
+/* Going on and off the network, polling, and the watcher. */
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include "base/error.h"
+#include "base/thread.h"
+#include "boot/socket.h"
+#include "net/remote.h"
+
+#define MAX_EVENTS 32
+/* How long a process that makes no call may take to answer a peer. */
+#define TICK_MS 50
+#define LINGER_NS (2 * NSEC_PER_SEC)
+
+struct zcoll_net zcoll_net = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* Guards going on and off, and what follows. Taken before zcoll_net.lock. */
+static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t watcher;
+static int stop_fd;
+
+static void no_op(struct zcoll_handler *handler)
+{
+	(void)handler;
+}
+
+static struct zcoll_handler on_call = { zcoll_accept_callers };
+static struct zcoll_handler on_news = { no_op }, on_stop = { no_op };
+
+static bool poll_open(void)
+{
+	struct epoll_event events[MAX_EVENTS];
+	struct zcoll_remote *remote;
+	bool moved = false;
+	int nr;
+
+	/* With a lone peer, asking first would only add a system call. */
+	if (zcoll_net.remotes.next == zcoll_net.remotes.prev) {
+		remote = list_first(&zcoll_net.remotes, struct zcoll_remote,
+				    link);
+		return remote && zcoll_remote_serve(remote);
+	}
+	nr = epoll_wait(zcoll_net.open, events, MAX_EVENTS, 0);
+	for (int i = 0; i < nr; i++)
+		moved |= zcoll_remote_serve(events[i].data.ptr);
+	return moved;
+}
+
+static void announce(void)
+{
+	fence_full();
+	zcoll_bell_ring(&zcoll_net.arena->head->bell);
+}
+
+bool zcoll_net_poll(void)
+{
+	bool moved;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	moved = poll_open();
+	zcoll_net.polled = true;
+	pthread_mutex_unlock(&zcoll_net.lock);
+	/* It may have been for another thread. */
+	if (moved)
+		announce();
+	return moved;
+}
+
+/* Once only, or the watcher would wake for all that the pollers read. */
+static int arm(int op)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT,
+				     .data.ptr = &on_news };
+
+	return epoll_ctl(zcoll_net.calls, op, zcoll_net.open, &event);
+}
+
+void zcoll_net_watch(void)
+{
+	if (!load_relaxed(&zcoll_net.users))
+		return;
+	pthread_mutex_lock(&zcoll_net.lock);
+	if (zcoll_net.users)
+		arm(EPOLL_CTL_MOD);
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
+static void dial_again(void)
+{
+	struct zcoll_remote *remote;
+
+	list_for_each(remote, &zcoll_net.remotes, link)
+		if (remote->queued)
+			zcoll_remote_dial(remote);
+}
+
+static void *watch(void *unused)
+{
+	uint64_t next_tick = 0;
+	bool stopping = false;
+
+	(void)unused;
+	while (!stopping) {
+		struct epoll_event events[MAX_EVENTS];
+		int nr = epoll_wait(zcoll_net.calls, events, MAX_EVENTS,
+				    TICK_MS);
+		bool moved = nr > 0;
+
+		pthread_mutex_lock(&zcoll_net.lock);
+		for (int i = 0; i < nr; i++) {
+			struct zcoll_handler *handler = events[i].data.ptr;
+
+			stopping |= handler == &on_stop;
+			handler->ready(handler);
+		}
+		moved |= poll_open();
+		if (now_ns() >= next_tick) {
+			next_tick = now_ns() + TICK_MS * NSEC_PER_MSEC;
+			dial_again();
+		}
+		/* With no poller at work, keep a backlog or a burst moving. */
+		if (moved && !zcoll_net.polled)
+			arm(EPOLL_CTL_MOD);
+		zcoll_net.polled = false;
+		pthread_mutex_unlock(&zcoll_net.lock);
+		if (moved)
+			announce();
+	}
+	return NULL;
+}
+
+static int add_call(int fd, uint32_t events, struct zcoll_handler *handler)
+{
+	struct epoll_event event = { .events = events, .data.ptr = handler };
+
+	return epoll_ctl(zcoll_net.calls, EPOLL_CTL_ADD, fd, &event);
+}
+
+static void close_descriptors(void)
+{
+	close(stop_fd);
+	close(zcoll_net.open);
+	close(zcoll_net.calls);
+}
+
+static void release(void)
+{
+	struct zcoll_remote *remote, *next;
+
+	list_for_each_safe(remote, next, &zcoll_net.remotes, link) {
+		zcoll_remote_lose(remote, 0);
+		free(remote);
+	}
+	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
+		zcoll_caller_drop(&zcoll_net.callers[i]);
+	while (zcoll_net.nr_spares)
+		free(zcoll_net.spares[--zcoll_net.nr_spares]);
+	free(zcoll_net.scratch);
+	if (zcoll_net.listener >= 0)
+		zcoll_socket_close(zcoll_net.listener);
+	close_descriptors();
+	zcoll_arena_put();
+}
+
+static int open_descriptors(void)
+{
+	zcoll_net.listener = zcoll_inet_listen(0);
+	zcoll_net.calls = epoll_create1(EPOLL_CLOEXEC);
+	zcoll_net.open = epoll_create1(EPOLL_CLOEXEC);
+	stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (zcoll_net.listener < 0)
+		return zcoll_error(zcoll_net.listener,
+				   "cannot listen for other nodes: %s",
+				   strerror(-zcoll_net.listener));
+	/* Edge-triggered, so that running out of descriptors is no busy loop. */
+	if (zcoll_net.calls < 0 || zcoll_net.open < 0 || stop_fd < 0 ||
+	    add_call(zcoll_net.listener, EPOLLIN | EPOLLET, &on_call) ||
+	    add_call(stop_fd, EPOLLIN, &on_stop) || arm(EPOLL_CTL_ADD))
+		return zcoll_errno("cannot watch the network (see ulimit -n)");
+	return 0;
+}
+
+static int go_on(void)
+{
+	struct zcoll_contact *self = &zcoll_net.self;
+	int err = zcoll_arena_get(&zcoll_net.arena);
+
+	if (err)
+		return err;
+	list_init(&zcoll_net.remotes);
+	list_init(&zcoll_net.docks);
+	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
+		zcoll_net.callers[i].sock = -1;
+	zcoll_net.scratch = malloc(ZCOLL_SCRATCH_BYTES);
+	err = open_descriptors();
+	if (!err && !zcoll_net.scratch)
+		err = zcoll_no_memory();
+
+	memset(self, 0, sizeof(*self));
+	self->id = zcoll_random();
+	self->key[0] = zcoll_random();
+	self->key[1] = zcoll_random();
+	self->address.port = zcoll_inet_local(zcoll_net.listener).port;
+	gethostname(self->host, sizeof(self->host) - 1);
+	if (!err)
+		err = zcoll_thread_start(&watcher, watch, "zcoll-net");
+	if (err)
+		release();
+	return err;
+}
+
+static bool has_unsent(void)
+{
+	struct zcoll_remote *remote;
+
+	list_for_each(remote, &zcoll_net.remotes, link) {
+		int unacknowledged = 0;
+
+		if (remote->state != ZCOLL_REMOTE_OPEN)
+			continue;
+		ioctl(remote->sock, SIOCOUTQ, &unacknowledged);
+		if (remote->queued || unacknowledged)
+			return true;
+	}
+	return false;
+}
+
+/* Closing a socket with unread input resets it, and drops what it has not sent. */
+static void linger(void)
+{
+	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
+	uint64_t deadline = now_ns() + LINGER_NS;
+
+	while (has_unsent() && now_ns() < deadline)
+		if (!poll_open())
+			nanosleep(&nap, NULL);
+}
+
+void zcoll_net_linger(void)
+{
+	/* exit() may come from a signal handler that interrupted the holder. */
+	const struct timespec soon = { .tv_sec = time(NULL) + 2 };
+
+	if (!load_relaxed(&zcoll_net.users) ||
+	    pthread_mutex_timedlock(&zcoll_net.lock, &soon))
+		return;
+	if (zcoll_net.users)
+		linger();
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
+static void count_user(int change)
+{
+	pthread_mutex_lock(&zcoll_net.lock);
+	store_relaxed(&zcoll_net.users, zcoll_net.users + change);
+	if (!zcoll_net.users)
+		linger();
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
+int zcoll_net_get(void)
+{
+	int err;
+
+	pthread_mutex_lock(&life_lock);
+	err = zcoll_net.users ? 0 : go_on();
+	if (!err)
+		count_user(1);
+	pthread_mutex_unlock(&life_lock);
+	return err;
+}
+
+void zcoll_net_put(void)
+{
+	pthread_mutex_lock(&life_lock);
+	count_user(-1);
+	if (!zcoll_net.users) {
+		eventfd_write(stop_fd, 1);
+		pthread_join(watcher, NULL);
+		release();
+	}
+	pthread_mutex_unlock(&life_lock);
+}
+
+void zcoll_net_before_fork(void)
+{
+	pthread_mutex_lock(&life_lock);
+	pthread_mutex_lock(&zcoll_net.lock);
+}
+
+/* The epoll sets are shared with the parent, so the child must not edit them. */
+void zcoll_net_after_fork(bool in_child)
+{
+	if (in_child && zcoll_net.users) {
+		close_descriptors();
+		zcoll_net.users = 0;
+	}
+	pthread_mutex_unlock(&zcoll_net.lock);
+	pthread_mutex_unlock(&life_lock);
+}
