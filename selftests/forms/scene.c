@@ -155,7 +155,8 @@ static void check_buffers(struct scene *s)
 static void check_paths(const struct scene *s)
 {
 	struct zcoll_stats delta = path_delta(&s->mark);
-	unsigned int paths = s->staged ? 0 : s->script->paths;
+	bool relayed = s->script->paths & ACROSS_NODES;
+	unsigned int paths = s->staged && !relayed ? 0 : s->script->paths;
 	uint64_t total = 0;
 
 	if (s->staged || s->may_stage)
@@ -167,6 +168,8 @@ static void check_paths(const struct scene *s)
 		total += delta.bytes[path];
 	}
 	CHECK_EQ(delta.calls, 1);
+	if (relayed)
+		return;
 	if (s->sliced)
 		CHECK_GE(total, s->taken / s->r->size);
 	else

@@ -224,6 +224,39 @@ static double tree(enum zcoll_type type, enum zcoll_reduction reduction,
 	return below == (reduction == ZCOLL_MIN) ? a : b;
 }
 
+static const int *node_of;
+
+void ref_set_nodes(const int *nodes)
+{
+	node_of = nodes;
+}
+
+/* Each node's tree, and then the tree of the nodes by their lowest ranks. */
+static double tree_of_nodes(enum zcoll_type type,
+			    enum zcoll_reduction reduction, const double *terms,
+			    int ranks)
+{
+	double partials[JOB_MAX_RANKS], members[JOB_MAX_RANKS];
+	uint64_t taken = 0;
+	int nr_nodes = 0;
+
+	for (int first = 0; first < ranks; first++) {
+		int nr = 0;
+
+		for (int rank = first; !(taken >> first & 1) && rank < ranks;
+		     rank++)
+			if (node_of[rank] == node_of[first])
+				members[nr++] = terms[rank];
+		for (int rank = first; rank < ranks; rank++)
+			taken |= (uint64_t)(node_of[rank] == node_of[first])
+				 << rank;
+		if (nr)
+			partials[nr_nodes++] =
+				tree(type, reduction, members, nr);
+	}
+	return nr_nodes ? tree(type, reduction, partials, nr_nodes) : 0;
+}
+
 uint64_t ref_reduce(enum zcoll_type type, enum zcoll_reduction reduction,
 		    const uint64_t *elements, const uint64_t *scales, int ranks)
 {
@@ -240,7 +273,8 @@ uint64_t ref_reduce(enum zcoll_type type, enum zcoll_reduction reduction,
 			term *= decode(ref_scale_type(type), scales[rank]);
 		terms[rank] = accumulate(type, term);
 	}
-	result = tree(type, reduction, terms, ranks);
+	result =
+		(node_of ? tree_of_nodes : tree)(type, reduction, terms, ranks);
 	if (reduction == ZCOLL_AVG)
 		result = accumulate(type, result / ranks);
 	return ref_encode(type, result);

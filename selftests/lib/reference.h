@@ -36,6 +36,9 @@ uint64_t ref_random(enum zcoll_type type, unsigned int flavour,
 		    uint64_t random);
 #define FLAVOUR_TAME 2
 
+/* From now on rank r is on node @nodes[r], and the tree has two levels. */
+void ref_set_nodes(const int *nodes);
+
 /* Combines one element, and for ZCOLL_PREMUL_SUM one factor, of each rank. */
 uint64_t ref_reduce(enum zcoll_type type, enum zcoll_reduction reduction,
 		    const uint64_t *elements, const uint64_t *scales,

@@ -231,6 +231,8 @@ static unsigned int allowed_paths(const struct run *run)
 	unsigned int paths = run->trial->paths;
 	int in_place = 0;
 
+	if (paths & ACROSS_NODES)
+		return paths;
 	if (input_count(run) * run->element <= SMALL_BYTES)
 		return shm;
 	if (run->call->op == OP_REDUCE && run->size > 2)
@@ -259,6 +261,8 @@ static void check_traffic(const struct run *run, const struct path_mark *mark)
 				  delta.bytes[path], zcoll_path_name(path));
 	}
 
+	if (allowed & ACROSS_NODES)
+		return;
 	if (shape->root_in) {
 		CHECK_EQ(total, run->has_in ? 0 : run->block);
 	} else if (shape->wide_in || shape->wide_out) {

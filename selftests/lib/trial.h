@@ -10,7 +10,9 @@
 #define SMALL_BYTES (2 * KIB)
 
 #define PATH_BIT(path) (1u << (path))
-#define ANY_PATH (~0u)
+#define ANY_PATH (~PATH_BIT(ZCOLL_PATH_TCP))
+/* With this, bytes are relayed, so only their paths are checked and not their sum. */
+#define ACROSS_NODES PATH_BIT(ZCOLL_PATH_TCP)
 
 enum placing {
 	APART,
