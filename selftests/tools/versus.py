@@ -8,6 +8,7 @@ import importlib
 import io
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -33,6 +34,14 @@ def test_each_peer_on_each_memory():
         assert paths["zcoll_alloc"] == ["map"] and paths["control"] == []
         assert paths["malloc"] and "map" not in paths["malloc"]
         assert all(0 < p["ratio_low"] <= p["ratio"] <= p["ratio_high"] for p in found)
+
+
+def test_open_mpi_starts_a_job_on_two_nodes():
+    if subprocess.call(["unshare", "--map-root-user", "--net", "true"]):
+        raise Skip("network namespaces are not allowed")
+    found = json.loads(drive("openmpi", "--tcp", "--json", "--sizes=256K")[0])
+    paths = {pairing["side"]: pairing["paths"] for pairing in found}
+    assert paths == {"zcoll_alloc": ["tcp"], "malloc": ["tcp"], "control": []}
 
 
 def test_other_operations():
@@ -73,6 +82,7 @@ def test_targets_count_the_faster_peer_at_each_size():
         sizes=compare.TARGET_SIZES,
         ranks=2,
         time_rewrite=False,
+        tcp=False,
         peers=list(compare.PEERS),
     )
     with contextlib.redirect_stdout(io.StringIO()) as out:

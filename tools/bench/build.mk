@@ -29,10 +29,16 @@ $(BENCH_SELF): $(O)/bench/%: $(O)/obj/tools/bench/%.o $(O)/obj/tools/bench/rig.o
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
 		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: bench bench-self
+RUN_BENCH_TCP = python3 -B tools/bench/compare.py --build $(O) --tcp $(BENCH_ARGS) openmpi
+
+.PHONY: bench bench-self bench-tcp
 bench: $(BENCH_PROGRAMS) $(BENCH_SELF) $(O)/bin/zcoll
 	@python3 -B tools/bench/compare.py --build $(O) $(BENCH_ARGS) $(BENCH_PEERS)
 	@$(if $(BENCH_ARGS),,$(RUN_BENCH_SELF))
+	@$(if $(BENCH_ARGS),,$(if $(filter openmpi,$(BENCH_PEERS)),echo; $(RUN_BENCH_TCP)))
 
 bench-self: $(BENCH_SELF) $(O)/bin/zcoll
 	@$(RUN_BENCH_SELF)
+
+bench-tcp: $(O)/bench/versus-openmpi
+	@$(RUN_BENCH_TCP)

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-from peers import PEERS
+from peers import ACROSS_NODES, PEERS
 
 OPERATIONS = ["allreduce", "broadcast", "allgather", "reduce_scatter", "alltoall"]
 UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
@@ -19,6 +19,7 @@ UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 TARGETS = {"zcoll_alloc": 1.5, "malloc": 1.25}
 TARGET_SIZES = [8, 1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20]
 TARGET_RANKS = 2
+TCP_TARGET = 1.2
 
 # A peer against itself should read 1; further off than this, the run is noise.
 CONTROL_TOLERANCE = 1.1
@@ -64,7 +65,7 @@ def measure(args: argparse.Namespace, peer: str) -> list[Pairing]:
         *map(str, args.sizes),
     ]
     pairings = []
-    for line in PEERS[peer].run(args.ranks, command):
+    for line in (ACROSS_NODES if args.tcp else PEERS)[peer].run(args.ranks, command):
         if not line.startswith("{"):
             sys.stderr.write(line)
             continue
@@ -92,14 +93,19 @@ def verdict(args: argparse.Namespace, worst: list[Pairing]) -> str:
     applies = (
         (args.op, args.sizes, args.ranks) == ("allreduce", TARGET_SIZES, TARGET_RANKS)
         and not args.time_rewrite
-        and set(args.peers) == set(PEERS)
+        and (args.tcp or set(args.peers) == set(PEERS))
     )
     if not applies:
         return "no target for these options and peers"
     if any("pin" in p.paths for p in worst):
         return "no target with the module loaded"
-    target = TARGETS[worst[0].side]
+    target = TCP_TARGET if args.tcp else TARGETS[worst[0].side]
     met = geometric_mean(p.ratio for p in worst) >= target
+    if args.tcp:
+        level = all(p.ratio >= 1 for p in worst)
+        return f"target {target}x and level at each size: " + (
+            "met" if met and level else "NOT MET"
+        )
     return f"target {target}x: {'met' if met else 'NOT MET'}"
 
 
@@ -125,11 +131,12 @@ def print_side(args: argparse.Namespace, pairings: list[Pairing], side: str) -> 
 
 
 def print_table(args: argparse.Namespace, pairings: list[Pairing]) -> None:
+    where = " in two namespaces" if args.tcp else ""
     timed = "rewriting the input, the call" if args.time_rewrite else "the call"
-    print(f"fp32 {args.op}, {args.ranks} ranks, validated; MPI on malloc memory")
+    print(f"fp32 {args.op}, {args.ranks} ranks{where}, validated; MPI on malloc memory")
     print(f"Median microseconds for {timed} and reading the output.")
     print("A ratio is MPI's time over zcoll's: the median of paired batches.")
-    for side in TARGETS:
+    for side in ["malloc"] if args.tcp else TARGETS:
         print_side(args, pairings, side)
 
     print("\ncontrol: each peer against itself, by size")
@@ -153,6 +160,7 @@ def parse_args() -> argparse.Namespace:
     add("--ranks", type=int, default=TARGET_RANKS, help="at most one for each core")
     add("--seconds", type=float, default=0.6, help="timed in each pairing")
     add("--time-rewrite", action="store_true", help="time the input's rewrite too")
+    add("--tcp", action="store_true", help="between two network namespaces")
     add("--json", action="store_true", help="print the pairings, not the table")
     args = parser.parse_args()
     if not args.peers:

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 # Without these, page faults on a peer's temporaries double its time on large
 # messages.
@@ -39,4 +40,11 @@ PEERS = {
         {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"},
     ),
     "mpich": Peer("MPICH", ["mpirun.mpich", "-bind-to", "core"]),
+}
+
+# Between two network namespaces, where both sides have only TCP.
+ACROSS_NODES = {
+    "openmpi": Peer(
+        "Open MPI", [str(Path(__file__).with_name("two-nodes"))], PEERS["openmpi"].env
+    ),
 }

@@ -257,8 +257,8 @@ static void check_paths(const struct side *side,
 	if (!side->library_memory && bytes[ZCOLL_PATH_MAP])
 		die(side->name, "path map ran on malloc memory");
 	if (side->library_memory && side->cell->bytes >= ZERO_COPY_BYTES &&
-	    bytes[ZCOLL_PATH_MAP] != total)
-		die(side->name, "not all of the data took path map");
+	    bytes[ZCOLL_PATH_MAP] + bytes[ZCOLL_PATH_TCP] != total)
+		die(side->name, "not all of the data took path map, or tcp");
 }
 
 static void print_pairing(const struct side *side, const struct pairing *p,
