@@ -17,6 +17,7 @@
  * @size: the job's size
  * @local_size: its ranks on this node
  * @nr_nodes: its nodes
+ * @run: the same on all nodes, and different for each job; may be unset
  * @job: together they tell jobs apart; some may be unset
  */
 struct launcher {
@@ -25,6 +26,7 @@ struct launcher {
 	const char *size;
 	const char *local_size;
 	const char *nr_nodes;
+	const char *run[2];
 	const char *job[4];
 };
 
@@ -43,6 +45,7 @@ static const struct launcher launchers[] = {
 		       .rank = "RANK",
 		       .size = "WORLD_SIZE",
 		       .local_size = "LOCAL_WORLD_SIZE",
+		       .run = { "TORCHELASTIC_RUN_ID" },
 		       .job = { "MASTER_ADDR", "MASTER_PORT",
 				"TORCHELASTIC_RUN_ID",
 				"TORCHELASTIC_RESTART_COUNT" } },
@@ -50,6 +53,7 @@ static const struct launcher launchers[] = {
 		       .rank = "OMPI_COMM_WORLD_RANK",
 		       .size = "OMPI_COMM_WORLD_SIZE",
 		       .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
+		       .run = { "PMIX_NAMESPACE" },
 		       .job = { "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid" } },
 	[HYDRA] = { .name = "Hydra",
 		    .rank = "PMI_RANK",
@@ -59,6 +63,7 @@ static const struct launcher launchers[] = {
 		    .rank = "SLURM_PROCID",
 		    .size = "SLURM_STEP_NUM_TASKS",
 		    .nr_nodes = "SLURM_STEP_NUM_NODES",
+		    .run = { "SLURM_JOB_ID", "SLURM_STEP_ID" },
 		    .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
 };
 
@@ -201,6 +206,19 @@ int zcoll_launcher_place(int *rank, int *size)
 	return read_place(find_launcher(), rank, size);
 }
 
+static uint64_t secret_of(const struct launcher *launcher)
+{
+	uint64_t secret = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(launcher->run) && launcher->run[i];
+	     i++) {
+		const char *value = zcoll_getenv(launcher->run[i]) ?: "";
+
+		secret = hash_mix(secret, hash_text(value, strlen(value)));
+	}
+	return secret;
+}
+
 int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 {
 	const struct launcher *launcher = find_launcher();
@@ -220,8 +238,13 @@ int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 			-EOPNOTSUPP,
 			"%s spread the job over several nodes: set ZCOLL_ROOT to host:port, with a name or address of rank 0's node",
 			launcher->name);
+	/* Only a root that the user gave may overrule the launcher's one node. */
 	if (spread)
 		identity->extent = ZCOLL_MANY_NODES;
+	else if (!zcoll_getenv("ZCOLL_ROOT") &&
+		 number_or(launcher->local_size, 0))
+		identity->extent = ZCOLL_ONE_NODE;
+	identity->secret = secret_of(launcher);
 	return err ?: zcoll_identity_check_size(identity, launcher->size);
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <zcoll/zcoll.h>
@@ -250,6 +251,20 @@ static int serve_lobby(struct lobby *lobby)
 	return err;
 }
 
+/* Those still in the listener's queue would take its closing for a death. */
+static void turn_away(int listener, int err)
+{
+	int sock;
+	pid_t pid;
+
+	shutdown(listener, SHUT_RD);
+	while ((sock = zcoll_socket_accept(listener)) >= 0) {
+		if (zcoll_socket_trusted(sock, &pid))
+			send_error(sock, err);
+		zcoll_socket_close(sock);
+	}
+}
+
 static int host(struct zcoll_meeting *meeting)
 {
 	int size = meeting->identity->size;
@@ -276,6 +291,8 @@ static int host(struct zcoll_meeting *meeting)
 	while (!err && lobby.nr_joined < size)
 		err = serve_lobby(&lobby);
 
+	if (err)
+		turn_away(listener, err);
 	/* Before any reply, so that a rank's next init finds the next lobby. */
 	zcoll_socket_unlisten(meeting->identity->job, listener);
 	for (int i = 0; i < lobby.max_callers; i++) {

@@ -17,11 +17,24 @@
 #define MAGIC UINT64_C(0x7465656d6c6f637a)
 /* How long ranks keep to the Unix socket if the job may be on one node. */
 #define PATIENCE_NS (250 * NSEC_PER_MSEC)
-#define RETRY_NS (20 * NSEC_PER_MSEC)
+#define FIRST_RETRY_NS NSEC_PER_MSEC
+#define LAST_RETRY_NS (20 * NSEC_PER_MSEC)
 #define RESOLVE_AGAIN_NS NSEC_PER_SEC
 #define MAX_ADDRESSES 8
 
-/* Like the start of the verdict, the same in every version. */
+/*
+ * The host speaks first, so that a guest says nothing to whatever else may have
+ * the port. @job is part of a hash of the secret. @spread: a rank has come from
+ * another node.
+ */
+struct banner {
+	uint64_t magic;
+	uint64_t node;
+	uint32_t job;
+	uint32_t spread;
+};
+
+/* Like the banner and the start of the verdict, the same in every version. */
 struct hello {
 	uint64_t magic;
 	uint64_t secret;
@@ -43,10 +56,13 @@ struct application {
 	struct zcoll_record record;
 };
 
-/* A connection to the host. Its application is complete once it is admitted. */
+/* What has come over a connection: to the host, or to a guest. */
 struct caller {
 	size_t got;
-	struct application application;
+	union {
+		struct application application;
+		struct banner banner;
+	};
 };
 
 /**
@@ -54,6 +70,7 @@ struct caller {
  * @identity: ours
  * @deadline: for all of it
  * @next_try: no listening or calling before this
+ * @committed: the job is known to meet here
  * @trouble: why the last try failed, or empty
  * @polls: a guest's call to each address. For the host: the listener, a rank
  *         each, and then callers that have not been admitted.
@@ -61,7 +78,7 @@ struct caller {
  * @addresses: a guest's candidates
  * @nr_addresses: how many
  * @sock: a guest's connection, once one of its calls has got through
- * @callers: the host's, like @polls
+ * @callers: like @polls
  * @next_caller: which of the callers makes way for a new one
  * @nr_joined: ranks, with the host
  * @error: what the host has found wrong; @trouble says it
@@ -70,6 +87,7 @@ struct zcoll_rendezvous {
 	const struct zcoll_identity *identity;
 	uint64_t deadline;
 	uint64_t next_try;
+	bool committed;
 	char trouble[ZCOLL_MESSAGE_SIZE / 2];
 	struct pollfd *polls;
 	size_t nr_polls;
@@ -112,8 +130,7 @@ int zcoll_rendezvous_create(const struct zcoll_identity *identity,
 	meeting->deadline = deadline;
 	meeting->sock = -1;
 	meeting->nr_joined = 1;
-	if (identity->extent != ZCOLL_MANY_NODES)
-		meeting->next_try = now_ns() + PATIENCE_NS;
+	meeting->next_try = now_ns() + PATIENCE_NS;
 	meeting->polls = calloc(nr, sizeof(*meeting->polls));
 	meeting->callers = calloc(nr, sizeof(*meeting->callers));
 	if (!meeting->polls || !meeting->callers) {
@@ -173,6 +190,41 @@ static void resolve(struct zcoll_rendezvous *meeting)
 	}
 }
 
+static uint32_t job_of(const struct zcoll_rendezvous *meeting)
+{
+	return (uint32_t)hash_mix(0, meeting->identity->secret);
+}
+
+static int hear_banner(struct zcoll_rendezvous *meeting, size_t index)
+{
+	struct caller *call = &meeting->callers[index];
+	int sock = meeting->polls[index].fd;
+	int err = zcoll_inet_connected(sock) ?:
+			  zcoll_inet_fill(sock, &call->banner,
+					  sizeof(call->banner), &call->got);
+
+	if (err)
+		return err;
+	if (call->banner.magic != MAGIC)
+		return -EPROTO;
+	if (call->banner.job != job_of(meeting))
+		return -EADDRINUSE;
+	/* So far the job is on one node, and merely slow. */
+	if (!meeting->committed && !call->banner.spread &&
+	    call->banner.node == zcoll_this_node())
+		return -EALREADY;
+	return 0;
+}
+
+static const char *spell_trouble(int err)
+{
+	if (err == -EPROTO || err == -EADDRINUSE)
+		return err == -EPROTO ? "not zcoll" : "another job";
+	if (err == -EAGAIN || err == -EALREADY)
+		return err == -EAGAIN ? "no answer" : "on this node";
+	return strerror(-err);
+}
+
 /* Calls all of the host's addresses at once, again and again. */
 static void call_host(struct zcoll_rendezvous *meeting)
 {
@@ -186,9 +238,11 @@ static void call_host(struct zcoll_rendezvous *meeting)
 		struct pollfd *call = &meeting->polls[i];
 		int err;
 
-		if (call->fd < 0)
+		if (call->fd < 0) {
 			call->fd = zcoll_inet_connect(&meeting->addresses[i]);
-		err = call->fd < 0 ? call->fd : zcoll_inet_connected(call->fd);
+			meeting->callers[i].got = 0;
+		}
+		err = call->fd < 0 ? call->fd : hear_banner(meeting, i);
 		if (!err) {
 			meeting->sock = call->fd;
 			return;
@@ -198,7 +252,7 @@ static void call_host(struct zcoll_rendezvous *meeting)
 		zcoll_append(
 			meeting->trouble, sizeof(meeting->trouble), " %s (%s)",
 			zcoll_address_spell(&meeting->addresses[i], address),
-			err == -EAGAIN ? "no answer" : strerror(-err));
+			spell_trouble(err));
 	}
 }
 
@@ -270,6 +324,8 @@ static void hear_caller(struct zcoll_rendezvous *meeting, size_t index)
 static void accept_callers(struct zcoll_rendezvous *meeting)
 {
 	size_t first = 1 + (size_t)meeting->identity->size;
+	const struct banner banner = { MAGIC, zcoll_this_node(),
+				       job_of(meeting), meeting->committed };
 
 	for (size_t i = first; i < meeting->nr_polls; i++) {
 		size_t index = first + meeting->next_caller;
@@ -287,7 +343,7 @@ static void accept_callers(struct zcoll_rendezvous *meeting)
 		meeting->callers[index].got = 0;
 		meeting->next_caller = (meeting->next_caller + 1) %
 				       (meeting->nr_polls - first);
-		hear_caller(meeting, index);
+		zcoll_inet_write(sock, &banner, sizeof(banner), 0);
 	}
 }
 
@@ -317,7 +373,7 @@ static void serve(struct zcoll_rendezvous *meeting, uint64_t until)
 	if (polls[0].fd < 0) {
 		note(meeting, "cannot listen on port %u: %s",
 		     meeting->identity->port, strerror(-polls[0].fd));
-		if (meeting->identity->extent == ZCOLL_MANY_NODES)
+		if (meeting->committed)
 			meeting->error = polls[0].fd;
 		return;
 	}
@@ -407,10 +463,11 @@ static int host(struct zcoll_rendezvous *meeting, struct zcoll_record *records)
 
 static int reach_host(struct zcoll_rendezvous *meeting)
 {
-	const struct timespec nap = to_timespec(RETRY_NS);
+	uint64_t retry = FIRST_RETRY_NS;
 
-	meeting->next_try = 0;
 	while (!zcoll_rendezvous_found(meeting)) {
+		const struct timespec nap = to_timespec(retry);
+
 		if (now_ns() >= meeting->deadline)
 			return zcoll_error(-ETIMEDOUT,
 					   "timed out waiting for %s; %s",
@@ -419,6 +476,7 @@ static int reach_host(struct zcoll_rendezvous *meeting)
 						   "rank 0",
 					   meeting->trouble);
 		nanosleep(&nap, NULL);
+		retry = min_size(2 * retry, LAST_RETRY_NS);
 	}
 	return 0;
 }
@@ -479,9 +537,12 @@ static int visit(struct zcoll_rendezvous *meeting, struct zcoll_record *records)
 int zcoll_rendezvous_exchange(struct zcoll_rendezvous *meeting,
 			      struct zcoll_record *records)
 {
-	int err = meeting->identity->hosts ? host(meeting, records) :
-					     visit(meeting, records);
+	int err;
 
+	meeting->committed = true;
+	meeting->next_try = 0;
+	err = meeting->identity->hosts ? host(meeting, records) :
+					 visit(meeting, records);
 	for (int rank = 0; !err && rank < meeting->identity->size; rank++)
 		records[rank].contact.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
 	return err;

@@ -48,16 +48,21 @@ static int make_parts(const struct zcoll_comm *comm,
 }
 
 static int recruit_color(struct zcoll_parts *parts,
-			 const struct zcoll_comm *comm, int color,
-			 struct ballot *all, struct zcoll_comm **result)
+			 const struct zcoll_comm *comm,
+			 const struct ballot *mine, struct ballot *all,
+			 struct zcoll_comm **result)
 {
 	/* Each is smaller than the ballot that it comes from. */
 	struct zcoll_recruit *recruits = (struct zcoll_recruit *)all;
 	int size = 0;
 
+	/* Ballots may have come over the network, so their places say whose. */
+	all[comm->rank] = *mine;
+	for (int i = 0; i < comm->size; i++)
+		all[i].recruit.seat.old_rank = i;
 	qsort(all, comm->size, sizeof(*all), compare_ballots);
 	for (int i = 0; i < comm->size; i++)
-		if (all[i].color == color)
+		if (all[i].color == mine->color)
 			memmove(&recruits[size++], &all[i].recruit,
 				sizeof(*recruits));
 	return zcoll_spread_derive(parts, comm, recruits, size, result);
@@ -88,7 +93,7 @@ static int split(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 	else
 		err = vote(comm, &mine, all, recipe->settings.timeout_ns);
 	if (!err && parts.node)
-		err = recruit_color(&parts, comm, recipe->color, all, result);
+		err = recruit_color(&parts, comm, &mine, all, result);
 	zcoll_parts_free(&parts);
 	free(all);
 	return err;

@@ -94,6 +94,8 @@ static int synchronize(struct zcoll_comm *comm)
 	int err = zcoll_node_error(node);
 
 	if (err) {
+		zcoll_set_error("%s (ranks counted within the node of rank %d)",
+				zcoll_last_error(), comm->rank);
 		zcoll_dock_fail(node->dock, err, zcoll_last_error());
 		return err;
 	}

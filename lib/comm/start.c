@@ -80,6 +80,10 @@ static int exchange_records(struct zcoll_parts *parts,
 /* The other nodes must hear why this one cannot start. */
 static void report(struct zcoll_parts *parts, int err)
 {
+	const struct timespec nap = to_timespec(NSEC_PER_MSEC);
+	uint64_t deadline = now_ns() + ZCOLL_GRACE_NS;
+	int stranger = 0;
+
 	zcoll_set_error("%s (ranks counted within %s, the node of rank %d)",
 			zcoll_last_error(),
 			parts->records[parts->rank].contact.host, parts->rank);
@@ -87,6 +91,16 @@ static void report(struct zcoll_parts *parts, int err)
 			    parts->records))
 		return;
 	zcoll_dock_fail(parts->dock, err, zcoll_last_error());
+	while (stranger < parts->size &&
+	       parts->records[stranger].node ==
+		       parts->records[parts->rank].node)
+		stranger++;
+	/* They ask in their first roll call, and one who knows tells the rest. */
+	while (stranger < parts->size && now_ns() < deadline &&
+	       !zcoll_dock_fate(parts->dock, stranger)) {
+		zcoll_dock_attend(parts->dock, stranger);
+		nanosleep(&nap, NULL);
+	}
 }
 
 static int start_across(const struct zcoll_identity *identity,

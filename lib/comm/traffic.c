@@ -198,6 +198,8 @@ static int look(struct zcoll_waiter *waiter)
 	if (moved)
 		zcoll_node_wake(comm->node, comm->node->rank);
 	status = outcome(traffic);
+	if (status <= 0 && comm->spread && !traffic->target)
+		zcoll_net_hand_over();
 	return status == ZCOLL_WAITING && moved ? ZCOLL_MOVING : status;
 }
 

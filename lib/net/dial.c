@@ -32,6 +32,7 @@ void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
 
 	close_watched(open ? zcoll_net.open : zcoll_net.calls, &remote->sock);
 	remote->state = ZCOLL_REMOTE_GONE;
+	zcoll_remote_block(remote, false);
 	remote->cause = cause;
 	free(remote->backlog);
 	remote->backlog = NULL;
@@ -74,9 +75,11 @@ static void greet(struct zcoll_remote *remote)
 
 	if (err == -EAGAIN)
 		return;
-	if (err) {
+	/* A reset is a listener closing: the next call will tell. */
+	if (err && err != -ECONNRESET) {
 		zcoll_remote_lose(remote, -err);
-	} else if (zcoll_inet_write(remote->sock, &greeting, sizeof(greeting),
+	} else if (err ||
+		   zcoll_inet_write(remote->sock, &greeting, sizeof(greeting),
 				    0) ||
 		   watch(zcoll_net.calls, EPOLL_CTL_MOD, remote->sock, EPOLLIN,
 			 &remote->handler)) {
@@ -191,7 +194,8 @@ static void caller_ready(struct zcoll_handler *handler)
 		zcoll_caller_drop(caller);
 		return;
 	}
-	if (knows_us(greeting))
+	/* With no dock we are about to hang up, which would look like a death. */
+	if (knows_us(greeting) && !list_empty(&zcoll_net.docks))
 		remote = zcoll_remote_get(greeting->caller);
 	answer = answer_for(remote);
 	if (zcoll_inet_write(caller->sock, &answer, 1, 0) || !remote ||

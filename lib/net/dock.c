@@ -311,15 +311,11 @@ static void attend(struct zcoll_dock *dock, int rank)
 	transmit(dock, rank, &frame, NULL, 0);
 }
 
-bool zcoll_dock_attend(struct zcoll_dock *dock, int rank)
+void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
 {
-	bool open;
-
 	pthread_mutex_lock(&zcoll_net.lock);
 	attend(dock, rank);
-	open = dock->lines[rank].remote->state == ZCOLL_REMOTE_OPEN;
 	pthread_mutex_unlock(&zcoll_net.lock);
-	return open;
 }
 
 int zcoll_dock_send(struct zcoll_dock *dock, int rank,

@@ -36,8 +36,8 @@ int zcoll_dock_heard(struct zcoll_dock *dock, const char **message);
 /* What has become of @rank: 0, -ESHUTDOWN if it has left, or why it was lost. */
 int zcoll_dock_fate(struct zcoll_dock *dock, int rank);
 
-/* Connects to @rank, so that its fate will be known. True once that is done. */
-bool zcoll_dock_attend(struct zcoll_dock *dock, int rank);
+/* Connects to @rank, so that its fate will be known. */
+void zcoll_dock_attend(struct zcoll_dock *dock, int rank);
 
 /*
  * Sends a packet, a credit or a note; @frame needs no addresses. A packet gets

@@ -89,6 +89,16 @@ void zcoll_net_watch(void)
 	pthread_mutex_unlock(&zcoll_net.lock);
 }
 
+void zcoll_net_hand_over(void)
+{
+	if (!load_relaxed(&zcoll_net.nr_blocked))
+		return;
+	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_net.polled = false;
+	arm(EPOLL_CTL_MOD);
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
 static void dial_again(void)
 {
 	struct zcoll_remote *remote;
@@ -121,9 +131,11 @@ static void *watch(void *unused)
 		if (now_ns() >= next_tick) {
 			next_tick = now_ns() + TICK_MS * NSEC_PER_MSEC;
 			dial_again();
+			/* An accept that failed leaves no event behind. */
+			zcoll_accept_callers(&on_call);
 		}
 		/* With no poller at work, keep a backlog or a burst moving. */
-		if (moved && !zcoll_net.polled)
+		if ((moved || zcoll_net.nr_blocked) && !zcoll_net.polled)
 			arm(EPOLL_CTL_MOD);
 		zcoll_net.polled = false;
 		pthread_mutex_unlock(&zcoll_net.lock);
@@ -193,6 +205,7 @@ static int go_on(void)
 		return err;
 	list_init(&zcoll_net.remotes);
 	list_init(&zcoll_net.docks);
+	zcoll_net.nr_blocked = 0;
 	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
 		zcoll_net.callers[i].sock = -1;
 	zcoll_net.scratch = malloc(ZCOLL_SCRATCH_BYTES);

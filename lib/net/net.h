@@ -19,6 +19,9 @@ bool zcoll_net_poll(void);
  */
 void zcoll_net_watch(void);
 
+/* For a thread that stops polling: leaves any backlog to the watcher. */
+void zcoll_net_hand_over(void);
+
 /* Waits a short while for what was sent to leave. For the end of the process. */
 void zcoll_net_linger(void);
 

@@ -79,6 +79,7 @@ struct zcoll_caller {
  * @calls: the watcher's epoll set: all that is not yet open, and @open
  * @open: the epoll set of open connections
  * @remotes: all
+ * @nr_blocked: how many of them wait for room; also read without the lock
  * @polled: a caller has polled since the watcher last did
  * @callers: the oldest makes way
  * @next_caller: that one
@@ -94,6 +95,7 @@ struct zcoll_net {
 	struct zcoll_arena *arena;
 	int listener, calls, open;
 	struct list remotes;
+	size_t nr_blocked;
 	bool polled;
 	struct zcoll_caller callers[ZCOLL_MAX_CALLERS];
 	size_t next_caller;
@@ -104,6 +106,13 @@ struct zcoll_net {
 };
 
 extern struct zcoll_net zcoll_net;
+
+static inline void zcoll_remote_block(struct zcoll_remote *remote, bool blocked)
+{
+	store_relaxed(&zcoll_net.nr_blocked,
+		      zcoll_net.nr_blocked + blocked - remote->blocked);
+	remote->blocked = blocked;
+}
 
 /* net.c; these two need the lock not to be held. */
 int zcoll_net_get(void);

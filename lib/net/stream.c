@@ -44,7 +44,7 @@ static void watch_for_room(struct zcoll_remote *remote)
 
 	if (blocked == remote->blocked)
 		return;
-	remote->blocked = blocked;
+	zcoll_remote_block(remote, blocked);
 	epoll_ctl(zcoll_net.open, EPOLL_CTL_MOD, remote->sock, &event);
 }
 

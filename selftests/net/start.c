@@ -22,14 +22,15 @@ static void claim_one_node(struct rank *r)
 	setenv("RANK", r->rank ? "1" : "0", 1);
 	unsetenv("ZCOLL_RANK");
 	unsetenv("ZCOLL_SIZE");
-	unsetenv("ZCOLL_ROOT");
+	if (!strcmp(r->arg, "1"))
+		unsetenv("ZCOLL_ROOT");
 	setenv("WORLD_SIZE", "2", 1);
 	setenv("LOCAL_WORLD_SIZE", r->arg, 1);
 	setenv("MASTER_ADDR", "10.77.0.1", 1);
 	setenv("MASTER_PORT", "29500", 1);
 }
 
-TEST(torchrun_whether_or_not_it_knows_that_the_ranks_are_apart)
+TEST(torchrun_with_its_own_root_or_wrong_about_the_nodes)
 {
 	CLUSTER();
 	RUN_ON("01", .before_init = claim_one_node, .body = work, .arg = "1");
@@ -56,6 +57,26 @@ TEST(different_host_names_on_one_node)
 {
 	CLUSTER();
 	RUN_ON("00", .before_init = rename_host, .body = work_locally);
+}
+
+/* Rank 1 waits long enough to call the port, which is another program's. */
+static void occupy_the_port(struct rank *r)
+{
+	struct sockaddr_in port = { .sin_family = AF_INET,
+				    .sin_port = htons(CLUSTER_PORT) };
+	int sock = socket(AF_INET, SOCK_STREAM, 0);
+
+	if (!r->rank) {
+		CHECK_OK(bind(sock, (struct sockaddr *)&port, sizeof(port)));
+		CHECK_OK(listen(sock, 8));
+		sleep_ms(400);
+	}
+}
+
+TEST(one_node_needs_no_port)
+{
+	CLUSTER();
+	RUN_ON("00", .before_init = occupy_the_port, .body = work_locally);
 }
 
 TEST(one_family_only)
@@ -211,6 +232,20 @@ TEST(a_failed_start_says_why_on_every_node)
 	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
 		RUN_ON("01", .no_init = true, .body = be_refused,
 		       .arg = &refusals[i], .timeout = i ? "10" : "1");
+}
+
+static void refuse_a_path(struct rank *r)
+{
+	if (r->rank == 2)
+		setenv("ZCOLL_PATHS", "tcp,dma", 1);
+	CHECK_EQ(zcoll_init(&r->comm, NULL), -EOPNOTSUPP);
+	CHECK_MESSAGE("lists dma");
+}
+
+TEST(one_nodes_refusal_reaches_the_others)
+{
+	CLUSTER();
+	RUN_ON("001", .no_init = true, .body = refuse_a_path);
 }
 
 TEST_HARNESS_MAIN
