@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT
+/* The host of a rendezvous. */
+#include <string.h>
+#include <sys/socket.h>
+
+#include <zcoll/zcoll.h>
+
+#include "boot/hall.h"
+
+static void send_verdict(int sock, int err, const char *text, uint64_t deadline)
+{
+	struct verdict verdict = { .magic = MAGIC, .error = err };
+
+	snprintf(verdict.text, sizeof(verdict.text), "%s", text);
+	zcoll_inet_write(sock, &verdict, sizeof(verdict), deadline);
+}
+
+static struct pollfd *seat_of(const struct zcoll_rendezvous *meeting, int rank)
+{
+	return &meeting->polls[1 + rank];
+}
+
+static bool has_joined(const void *meeting, int rank)
+{
+	const struct zcoll_rendezvous *rendezvous = meeting;
+
+	return rank == rendezvous->identity->rank ||
+	       seat_of(rendezvous, rank)->fd >= 0;
+}
+
+static int check_hello(const struct zcoll_rendezvous *meeting,
+		       const struct hello *hello)
+{
+	int size = meeting->identity->size;
+
+	return zcoll_meet_check(meeting->identity, hello->version, hello->size,
+				hello->rank,
+				hello->rank < 0 || hello->rank >= size ||
+					has_joined(meeting, hello->rank));
+}
+
+/* A caller that does not speak zcoll, or is of another job, is only dropped. */
+static void hear_caller(struct zcoll_rendezvous *meeting, size_t index)
+{
+	struct pollfd *entry = &meeting->polls[index];
+	struct caller *caller = &meeting->callers[index];
+	const struct hello *hello = &caller->application.hello;
+	int err = zcoll_inet_fill(entry->fd, &caller->application,
+				  sizeof(caller->application), &caller->got);
+
+	if (caller->got >= sizeof(*hello) && hello->magic != MAGIC) {
+		err = -EPROTO;
+	} else if (caller->got >= sizeof(*hello) &&
+		   hello->secret != meeting->identity->secret) {
+		err = -EADDRINUSE;
+		send_verdict(entry->fd, err,
+			     "the root's port belongs to another job", 0);
+	} else if (caller->got >= sizeof(*hello) &&
+		   check_hello(meeting, hello)) {
+		err = -EPROTO;
+		meeting->error = err;
+		note(meeting, "%.255s", zcoll_last_error());
+		send_verdict(entry->fd, err, meeting->trouble, 0);
+	}
+	if (!err) {
+		meeting->callers[1 + hello->rank] = *caller;
+		seat_of(meeting, hello->rank)->fd = entry->fd;
+		meeting->nr_joined++;
+		entry->fd = -1;
+	} else if (err != -EAGAIN) {
+		hang_up(entry);
+	}
+}
+
+static void accept_callers(struct zcoll_rendezvous *meeting)
+{
+	size_t first = 1 + (size_t)meeting->identity->size;
+	const struct banner banner = { MAGIC, zcoll_this_node(),
+				       job_of(meeting), meeting->committed };
+
+	for (size_t i = first; i < meeting->nr_polls; i++) {
+		size_t index = first + meeting->next_caller;
+		int sock = zcoll_inet_accept(meeting->polls[0].fd);
+
+		if (sock == -EMFILE) {
+			meeting->error = sock;
+			note(meeting,
+			     "the root needs a descriptor for each rank: raise ulimit -n");
+		}
+		if (sock < 0)
+			return;
+		hang_up(&meeting->polls[index]);
+		meeting->polls[index].fd = sock;
+		meeting->callers[index].got = 0;
+		meeting->next_caller = (meeting->next_caller + 1) %
+				       (meeting->nr_polls - first);
+		zcoll_inet_write(sock, &banner, sizeof(banner), 0);
+	}
+}
+
+/* A rank that has joined sends a byte if its time is up. */
+static void hear_rank(struct zcoll_rendezvous *meeting, int rank)
+{
+	const struct zcoll_record *record =
+		&meeting->callers[1 + rank].application.record;
+	char byte;
+
+	if (recv(seat_of(meeting, rank)->fd, &byte, 1, 0) == 1) {
+		meeting->deadline = 0;
+		return;
+	}
+	meeting->error = -ECONNRESET;
+	note(meeting, "rank %d on %.63s died during init", rank,
+	     record->contact.host);
+}
+
+void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until)
+{
+	size_t size = meeting->identity->size;
+	struct pollfd *polls = meeting->polls;
+
+	if (polls[0].fd < 0)
+		polls[0].fd = zcoll_inet_listen(meeting->identity->port);
+	if (polls[0].fd < 0) {
+		note(meeting, "cannot listen on port %u: %s",
+		     meeting->identity->port, strerror(-polls[0].fd));
+		if (meeting->committed)
+			meeting->error = polls[0].fd;
+		return;
+	}
+	if (poll(polls, meeting->nr_polls, zcoll_poll_timeout(until)) < 0 &&
+	    errno != EINTR) {
+		meeting->error = last_errno();
+		note(meeting,
+		     "the root cannot poll its ranks: raise ulimit -n");
+		return;
+	}
+	for (size_t i = 1; !meeting->error && i < meeting->nr_polls; i++) {
+		if (polls[i].revents && i <= size)
+			hear_rank(meeting, (int)i - 1);
+		else if (polls[i].revents)
+			hear_caller(meeting, i);
+	}
+	if (!meeting->error && polls[0].revents)
+		accept_callers(meeting);
+}
+
+/* Ranks that came by loopback share our node: others reach them as they did us. */
+static void complete_records(const struct zcoll_rendezvous *meeting,
+			     struct zcoll_record *records)
+{
+	const struct zcoll_identity *identity = meeting->identity;
+	struct zcoll_address ours = { .ip = IN6ADDR_LOOPBACK_INIT };
+
+	for (int rank = 0; rank < identity->size; rank++) {
+		if (rank == identity->rank)
+			continue;
+		records[rank] = meeting->callers[1 + rank].application.record;
+		if (zcoll_address_is_loopback(&ours))
+			ours = zcoll_inet_local(seat_of(meeting, rank)->fd);
+	}
+	for (int rank = 0; rank < identity->size; rank++)
+		if (rank == identity->rank ||
+		    zcoll_address_is_loopback(&records[rank].contact.address))
+			records[rank].contact.address.ip = ours.ip;
+}
+
+int zcoll_hall_host(struct zcoll_rendezvous *meeting,
+		    struct zcoll_record *records)
+{
+	const struct zcoll_identity *identity = meeting->identity;
+	uint64_t deadline;
+	int err = 0;
+
+	while (!meeting->error && meeting->nr_joined < identity->size &&
+	       now_ns() < meeting->deadline)
+		zcoll_hall_serve(meeting, meeting->deadline);
+	if (meeting->error)
+		err = zcoll_error(meeting->error, "%s", meeting->trouble);
+	else if (meeting->nr_joined < identity->size)
+		err = zcoll_meet_name_missing(identity, has_joined, meeting,
+					      "");
+	else
+		complete_records(meeting, records);
+
+	/* Before any verdict, so that a rank's next init finds the next host. */
+	hang_up(&meeting->polls[0]);
+	deadline =
+		time_add(max_size(meeting->deadline, now_ns()), ZCOLL_GRACE_NS);
+	for (int rank = 0; rank < identity->size; rank++) {
+		int sock = seat_of(meeting, rank)->fd;
+
+		if (sock < 0)
+			continue;
+		send_verdict(sock, err, err ? zcoll_last_error() : "",
+			     deadline);
+		if (!err)
+			zcoll_inet_write(sock, records,
+					 identity->size * sizeof(*records),
+					 deadline);
+	}
+	return err;
+}
