@@ -274,9 +274,15 @@ static ssize_t receive_now(int sock, void *message, size_t size,
 	ssize_t len = recvmsg(sock, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
 	const struct cmsghdr *rights;
 
-	/* A reset is reported once, ahead of any last words still queued. */
-	if (len < 0 && errno == ECONNRESET)
+	/*
+	 * A reset is reported once, ahead of any last words still queued. So is
+	 * the end of the stream, if the peer says them and closes just after the
+	 * kernel has found the queue empty.
+	 */
+	if (!len || (len < 0 && errno == ECONNRESET)) {
+		header.msg_controllen = sizeof(control);
 		len = recvmsg(sock, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+	}
 	if (len < 0)
 		return last_errno();
 	rights = CMSG_FIRSTHDR(&header);
