@@ -12,6 +12,9 @@
 #include <linux/vmalloc.h>
 
 #include "core.h"
+#include "dma.h"
+#include "rdma.h"
+#include "ring.h"
 
 #define ZCOLL_STATUS_BYTES                       \
 	PAGE_ALIGN(sizeof(struct zcoll_status) + \
@@ -67,11 +70,14 @@ void zcoll_context_leave(struct zcoll_context *ctx)
 {
 	mutex_lock(&ctx->lock);
 	if (ctx->domain) {
+		zcoll_ring_stop(ctx->ring);
+		zcoll_rdma_leave(ctx);
 		zcoll_region_destroy_all(ctx);
 		zcoll_status_destroy(ctx);
 		zcoll_domain_leave(ctx->domain, ctx);
 		ctx->domain = NULL;
 	}
+	zcoll_dma_leave(ctx);
 	mutex_unlock(&ctx->lock);
 }
 
@@ -123,11 +129,17 @@ int zcoll_cmd_query(struct zcoll_cmd *cmd)
 
 	lockdep_assert_held(&cmd->ctx->lock);
 	arg->abi_version = ZCOLL_ABI_VERSION;
-	arg->features = ZCOLL_FEATURE_REGIONS;
+	arg->features = ZCOLL_FEATURE_REGIONS | ZCOLL_FEATURE_RING;
 	arg->max_contexts = ZCOLL_MAX_CONTEXTS;
 	arg->max_regions = ZCOLL_MAX_REGIONS;
 	arg->max_region_bytes = ZCOLL_MAX_REGION_BYTES;
-	arg->pinned_bytes = cmd->ctx->account.nr_pages << PAGE_SHIFT;
+	arg->pinned_bytes = READ_ONCE(cmd->ctx->account.nr_pages) << PAGE_SHIFT;
+	arg->max_ring_entries = ZCOLL_MAX_RING_ENTRIES;
+	arg->dma_channels = 0;
+	arg->max_connections = 0;
+	arg->rdma_devices = 0;
+	zcoll_dma_query(cmd->ctx, arg);
+	zcoll_rdma_query(arg);
 	return zcoll_cmd_reply(cmd);
 }
 
@@ -141,6 +153,7 @@ struct zcoll_context *zcoll_context_create(void)
 	if (!ctx)
 		return ERR_PTR(-ENOMEM);
 
+	kref_init(&ctx->ref);
 	/* Keeps the pointer unique, and lets the address space end. */
 	ctx->mm = current->mm;
 	mmgrab(ctx->mm);
@@ -151,15 +164,34 @@ struct zcoll_context *zcoll_context_create(void)
 	return ctx;
 }
 
-void zcoll_context_destroy(struct zcoll_context *ctx)
+static void zcoll_context_free(struct kref *ref)
 {
-	zcoll_context_leave(ctx);
-	zcoll_watch_remove(ctx);
+	struct zcoll_context *ctx = container_of(ref, typeof(*ctx), ref);
 
+	zcoll_ring_free(ctx->ring);
 	zcoll_account_destroy(&ctx->account);
 	xa_destroy(&ctx->regions);
 	mutex_destroy(&ctx->lock);
 	mmdrop(ctx->mm);
 	kfree(ctx);
 	zcoll_stat_add(ZCOLL_STAT_CONTEXTS, -1);
+}
+
+struct zcoll_context *zcoll_context_get(struct zcoll_context *ctx)
+{
+	kref_get(&ctx->ref);
+	return ctx;
+}
+
+void zcoll_context_put(struct zcoll_context *ctx)
+{
+	kref_put(&ctx->ref, zcoll_context_free);
+}
+
+/* On close. What a device is still using keeps the context a while longer. */
+void zcoll_context_destroy(struct zcoll_context *ctx)
+{
+	zcoll_context_leave(ctx);
+	zcoll_watch_remove(ctx);
+	zcoll_context_put(ctx);
 }

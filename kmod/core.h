@@ -2,17 +2,24 @@
 /*
  * The module's objects, and the calls between their files.
  *
- * References point one way, so there is no cycle:
+ * References:
  *
  *   context file -> context -> domain, regions, watch, mm_struct (not its memory)
  *   mapping -> domain file -> domain
  *   mapping -> window (not its pages)
+ *   request -> context, the regions that it uses -> their contexts
+ *
+ * A context drops its own regions when it leaves, which breaks the one cycle.
  *
  * Lock order:
  *
  *   zcoll_watch.release_lock
  *     zcoll_context.lock
  *       zcoll_watch.lock
+ *       zcoll_ring.start_lock
+ *         zcoll_ring.lock
+ *         zcoll_ring.cq_lock
+ *         zcoll_account.lock, zcoll_domain.lock
  *       mmap_lock
  *         zcoll_domain.lock
  *         zcoll_window.lock
@@ -66,6 +73,7 @@ struct zcoll_domain {
  * @lock: Guards @pages. Held to add page table entries, and held for writing
  *        to revoke them.
  * @pages: The owner's array; NULL until published and once revoked
+ * @region: The owner, if it is a region; valid while the domain lists the window
  */
 struct zcoll_window {
 	struct kref ref;
@@ -73,28 +81,70 @@ struct zcoll_window {
 	unsigned long nr_pages;
 	struct rw_semaphore lock;
 	struct page **pages;
+	struct zcoll_region *region;
+};
+
+/**
+ * struct zcoll_region - a pinned range
+ * @ref: Held by @ctx until it is revoked, and by each request that uses it.
+ *       The pages stay pinned and charged until the last is dropped.
+ * @ctx: The owner; holds a reference
+ * @id: Its first place
+ * @nr_pages: Its length
+ * @pages: The pinned pages
+ * @revoked: Requests must stop using it; read it with READ_ONCE()
+ * @written: A request may have written to @pages
+ * @notifier: Watches the range in the owner's address space
+ * @addr: Start of the range
+ * @window: Where members map it, until it is revoked
+ * @slot: Index in the context's status area
+ * @lock: Guards the notifier's sequence number and the fields below
+ * @stale: @pages may no longer be the pages at @addr
+ * @status: The slot, while the region is published. Never read back.
+ */
+struct zcoll_region {
+	struct kref ref;
+	struct zcoll_context *ctx;
+	u64 id;
+	unsigned long nr_pages;
+	struct page **pages;
+	bool revoked;
+	bool written;
+
+	/* private: to region.c */
+	struct mmu_interval_notifier notifier;
+	unsigned long addr;
+	struct zcoll_window *window;
+	unsigned int slot;
+	spinlock_t lock; /* see above */
+	bool stale;
+	struct zcoll_region_status *status;
 };
 
 /**
  * struct zcoll_account - what one context has pinned
  * @mm: Shows the total as VmPin
  * @user: Charged against RLIMIT_MEMLOCK
+ * @lock: Guards the fields below; a region can outlast its owner's commands
  * @nr_pages: The total
  * @folios: For each large folio, by its PFN, the number of our pins on it
  */
 struct zcoll_account {
 	struct mm_struct *mm;
 	struct user_struct *user;
+	struct mutex lock; /* see above */
 	unsigned long nr_pages;
 	struct xarray folios;
 };
 
 /**
  * struct zcoll_context - one open of the device
+ * @ref: Held by the file, and by each region and request
  * @mm: The opener's address space; constant
  * @member: Entry in &zcoll_domain.members, under that domain's lock
  * @watched: Entry in the list of @watch, under its lock
- * @lock: Held across each command and to leave; guards the fields below
+ * @lock: Held to leave, and across each command but the ring's doorbell and
+ *        cancellation; guards the fields below
  * @watch: Reports the end of @mm; set from joining until the file is closed
  * @domain: NULL before joining and after leaving
  * @status: The status area, while @domain is set
@@ -102,9 +152,13 @@ struct zcoll_account {
  * @status_window: Its window
  * @regions: Regions, by the page offset of their id
  * @slots: Used entries of @status->regions
- * @account: The charge for @regions
+ * @account: The charge for its regions
+ * @ring: Set once
+ * @dma: Its share of the copy engines, if it has used them
+ * @rdma: Its connections and keys, if it has any
  */
 struct zcoll_context {
+	struct kref ref;
 	struct mm_struct *mm;
 	struct hlist_node member;
 	struct list_head watched;
@@ -117,11 +171,14 @@ struct zcoll_context {
 	struct xarray regions;
 	DECLARE_BITMAP(slots, ZCOLL_MAX_REGIONS);
 	struct zcoll_account account;
+	struct zcoll_ring *ring;
+	struct zcoll_dma *dma;
+	struct zcoll_rdma *rdma;
 };
 
 /**
  * struct zcoll_cmd - an ioctl in progress
- * @ctx: Locked, and bound to the caller's address space
+ * @ctx: Bound to the caller's address space
  * @user: The caller's structure
  * @reply_size: How much of it to write back
  * @arg: The kernel's copy
@@ -137,6 +194,12 @@ struct zcoll_cmd {
 		struct zcoll_region_register reg;
 		struct zcoll_region_id region;
 		struct zcoll_populate populate;
+		struct zcoll_ring_setup ring_setup;
+		struct zcoll_ring_submit ring_submit;
+		struct zcoll_ring_cancel ring_cancel;
+		struct zcoll_rdma_listen listen;
+		struct zcoll_rdma_connect connect;
+		struct zcoll_rdma_destroy destroy;
 	} arg;
 };
 
@@ -154,6 +217,8 @@ int zcoll_cmd_reply(struct zcoll_cmd *cmd);
 struct zcoll_context *zcoll_context_create(void);
 void zcoll_context_leave(struct zcoll_context *ctx);
 void zcoll_context_destroy(struct zcoll_context *ctx);
+struct zcoll_context *zcoll_context_get(struct zcoll_context *ctx);
+void zcoll_context_put(struct zcoll_context *ctx);
 int zcoll_cmd_query(struct zcoll_cmd *cmd);
 int zcoll_cmd_join(struct zcoll_cmd *cmd);
 
@@ -170,6 +235,8 @@ void zcoll_domain_publish(struct zcoll_domain *domain, struct zcoll_window *win,
 			  struct page **pages);
 void zcoll_domain_withdraw(struct zcoll_domain *domain,
 			   struct zcoll_window *win);
+struct zcoll_region *zcoll_domain_region(struct zcoll_domain *domain,
+					 u64 place);
 
 /* mapping.c */
 struct zcoll_window *zcoll_window_create(unsigned long nr_pages);
@@ -184,13 +251,13 @@ static inline u64 zcoll_window_offset(const struct zcoll_window *win)
 	return (u64)win->pgoff << PAGE_SHIFT;
 }
 
-/* pin.c; the caller serialises the calls on one account */
+/* pin.c */
 void zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm);
 void zcoll_account_destroy(struct zcoll_account *account);
 struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
 			unsigned long nr_pages);
 void zcoll_unpin(struct zcoll_account *account, struct page **pages,
-		 unsigned long nr_pages);
+		 unsigned long nr_pages, bool dirty);
 int zcoll_pin_compare(struct page **pages, unsigned long addr,
 		      unsigned long nr_pages);
 
@@ -199,6 +266,23 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd);
 int zcoll_cmd_deregister(struct zcoll_cmd *cmd);
 int zcoll_cmd_check(struct zcoll_cmd *cmd);
 void zcoll_region_destroy_all(struct zcoll_context *ctx);
+
+enum zcoll_region_use {
+	ZCOLL_REGION_READ, /* one of the context's own */
+	ZCOLL_REGION_WRITE, /* likewise */
+	ZCOLL_REGION_READ_ANY, /* any member's */
+};
+
+struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
+				       u64 length, enum zcoll_region_use use);
+void zcoll_region_put(struct zcoll_region *region);
+
+/* Its pages, from the one that holds @place on. */
+static inline struct page **zcoll_region_pages(struct zcoll_region *region,
+					       u64 place)
+{
+	return region->pages + ((place - region->id) >> PAGE_SHIFT);
+}
 
 /* stats.c */
 enum zcoll_stat {
@@ -210,6 +294,17 @@ enum zcoll_stat {
 	ZCOLL_STAT_IOCTLS,
 	ZCOLL_STAT_MMAPS,
 	ZCOLL_STAT_FAULTS,
+	ZCOLL_STAT_DOORBELLS,
+	ZCOLL_STAT_RING_ENTRIES,
+	ZCOLL_STAT_REQUESTS,
+	ZCOLL_STAT_DMA_BYTES,
+	ZCOLL_STAT_DMA_DESCRIPTORS,
+	ZCOLL_STAT_CPU_COPY_BYTES,
+	ZCOLL_STAT_CONNECTIONS,
+	ZCOLL_STAT_KEYS,
+	ZCOLL_STAT_RDMA_SENT_BYTES,
+	ZCOLL_STAT_RDMA_READ_BYTES,
+	ZCOLL_STAT_WORK_REQUESTS,
 	ZCOLL_NR_STATS
 };
 

@@ -7,26 +7,33 @@
 #include <linux/uaccess.h>
 
 #include "core.h"
+#include "dma.h"
+#include "rdma.h"
+#include "ring.h"
 
 /* A status word is written with one store, and a page offset is a long. */
 static_assert(BITS_PER_LONG == 64, "zcoll needs a 64-bit kernel");
+
+struct workqueue_struct *zcoll_wq;
 
 struct zcoll_op {
 	int (*run)(struct zcoll_cmd *cmd);
 	u32 min_size;
 	u32 size;
+	bool unlocked; /* need not wait for another thread's pinning */
 };
 
 /* @last ends the first published version of the structure: never change it. */
-#define ZCOLL_OP(name, handler, type, last)                 \
+#define ZCOLL_OP(name, handler, type, last, ...)            \
 	[_IOC_NR(ZCOLL_IOC_##name)] = {                     \
 		.run = handler,                             \
 		.min_size = offsetofend(struct type, last), \
 		.size = sizeof(struct type),                \
+		__VA_ARGS__                                 \
 	}
 
 static const struct zcoll_op zcoll_ops[] = {
-	ZCOLL_OP(QUERY, zcoll_cmd_query, zcoll_query, pinned_bytes),
+	ZCOLL_OP(QUERY, zcoll_cmd_query, zcoll_query, rdma_devices),
 	ZCOLL_OP(DOMAIN_CREATE, zcoll_cmd_domain_create, zcoll_domain_create,
 		 __reserved),
 	ZCOLL_OP(DOMAIN_JOIN, zcoll_cmd_join, zcoll_domain_join, status_offset),
@@ -35,6 +42,17 @@ static const struct zcoll_op zcoll_ops[] = {
 	ZCOLL_OP(REGION_DEREGISTER, zcoll_cmd_deregister, zcoll_region_id, id),
 	ZCOLL_OP(REGION_CHECK, zcoll_cmd_check, zcoll_region_id, id),
 	ZCOLL_OP(POPULATE, zcoll_cmd_populate, zcoll_populate, length),
+	ZCOLL_OP(RING_SETUP, zcoll_cmd_ring_setup, zcoll_ring_setup, bytes),
+	ZCOLL_OP(RING_SUBMIT, zcoll_cmd_ring_submit, zcoll_ring_submit, flags,
+		 .unlocked = true),
+	ZCOLL_OP(RING_CANCEL, zcoll_cmd_ring_cancel, zcoll_ring_cancel,
+		 user_data, .unlocked = true),
+	ZCOLL_OP(RDMA_LISTEN, zcoll_cmd_rdma_listen, zcoll_rdma_listen,
+		 __reserved),
+	ZCOLL_OP(RDMA_CONNECT, zcoll_cmd_rdma_connect, zcoll_rdma_connect,
+		 connection),
+	ZCOLL_OP(RDMA_DESTROY, zcoll_cmd_rdma_destroy, zcoll_rdma_destroy,
+		 __reserved),
 };
 
 /* Handlers reply before they publish, so that a failure here can be undone. */
@@ -77,6 +95,8 @@ static long zcoll_ioctl(struct file *file, unsigned int code, unsigned long arg)
 	err = zcoll_cmd_read(&cmd, op);
 	if (err)
 		return err;
+	if (op->unlocked)
+		return op->run(&cmd);
 	if (mutex_lock_killable(&ctx->lock))
 		return -EINTR;
 	err = op->run(&cmd);
@@ -104,6 +124,8 @@ static const struct file_operations zcoll_fops = {
 	.owner = THIS_MODULE,
 	.open = zcoll_open,
 	.release = zcoll_release,
+	.mmap = zcoll_ring_mmap,
+	.poll = zcoll_ring_poll,
 	.unlocked_ioctl = zcoll_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 };
@@ -119,28 +141,50 @@ static int __init zcoll_init(void)
 {
 	int err;
 
+	zcoll_wq = alloc_workqueue("zcoll", WQ_UNBOUND, 0);
+	if (!zcoll_wq)
+		return -ENOMEM;
 	err = zcoll_domain_init();
 	if (err)
-		return err;
+		goto destroy_wq;
+	err = zcoll_dma_init();
+	if (err)
+		goto exit_domain;
+	err = zcoll_rdma_init();
+	if (err)
+		goto exit_dma;
 	zcoll_stats_init();
 	err = misc_register(&zcoll_device);
-	if (err) {
-		zcoll_stats_exit();
-		zcoll_domain_exit();
-	}
+	if (err)
+		goto exit_stats;
+	return 0;
+
+exit_stats:
+	zcoll_stats_exit();
+	zcoll_rdma_exit();
+exit_dma:
+	zcoll_dma_exit();
+exit_domain:
+	zcoll_domain_exit();
+destroy_wq:
+	destroy_workqueue(zcoll_wq);
 	return err;
 }
 module_init(zcoll_init);
 
-/* Only watches outlive the files that hold the module. */
+/* Only watches and work outlive what holds the module. */
 static void __exit zcoll_exit(void)
 {
 	misc_deregister(&zcoll_device);
+	flush_workqueue(zcoll_wq);
 	zcoll_watch_exit();
 	zcoll_stats_exit();
+	zcoll_rdma_exit();
+	zcoll_dma_exit();
 	zcoll_domain_exit();
+	destroy_workqueue(zcoll_wq);
 }
 module_exit(zcoll_exit);
 
-MODULE_DESCRIPTION("Pinned memory shared between the ranks of a parallel job");
+MODULE_DESCRIPTION("Pinned memory, copy engines and RDMA for parallel jobs");
 MODULE_LICENSE("GPL");

@@ -95,20 +95,45 @@ static bool zcoll_domain_has_mm(struct zcoll_domain *domain,
 	return false;
 }
 
+static struct zcoll_window *zcoll_domain_window(struct zcoll_domain *domain,
+						pgoff_t pgoff)
+{
+	unsigned long index = pgoff;
+	struct zcoll_window *win;
+
+	lockdep_assert_held(&domain->lock);
+	/* The first window that ends at or after the offset. */
+	win = xa_find(&domain->windows, &index, ULONG_MAX, XA_PRESENT);
+	return win && win->pgoff <= pgoff ? win : NULL;
+}
+
+/* The region that holds @place, with a reference; or NULL. */
+struct zcoll_region *zcoll_domain_region(struct zcoll_domain *domain, u64 place)
+{
+	struct zcoll_region *region;
+	struct zcoll_window *win;
+
+	mutex_lock(&domain->lock);
+	win = zcoll_domain_window(domain, place >> PAGE_SHIFT);
+	region = win ? win->region : NULL;
+	if (region)
+		kref_get(&region->ref);
+	mutex_unlock(&domain->lock);
+	return region;
+}
+
 static int zcoll_domain_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct zcoll_domain *domain = file->private_data;
-	unsigned long index = vma->vm_pgoff;
 	struct zcoll_window *win;
 	int err;
 
 	if (mutex_lock_killable(&domain->lock))
 		return -EINTR;
-	/* The first window that ends at or after the offset. */
-	win = xa_find(&domain->windows, &index, ULONG_MAX, XA_PRESENT);
+	win = zcoll_domain_window(domain, vma->vm_pgoff);
 	if (!zcoll_domain_has_mm(domain, vma->vm_mm))
 		err = -EPERM;
-	else if (!win || vma->vm_pgoff < win->pgoff)
+	else if (!win)
 		err = -ENOENT;
 	else
 		err = zcoll_window_mmap(win, vma);

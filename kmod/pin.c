@@ -25,6 +25,7 @@ void zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm)
 {
 	account->mm = mm;
 	account->user = get_current_user();
+	mutex_init(&account->lock);
 	account->nr_pages = 0;
 	xa_init_flags(&account->folios, XA_FLAGS_ACCOUNT);
 }
@@ -33,6 +34,7 @@ void zcoll_account_destroy(struct zcoll_account *account)
 {
 	WARN_ON_ONCE(account->nr_pages);
 	xa_destroy(&account->folios);
+	mutex_destroy(&account->lock);
 	free_uid(account->user);
 }
 
@@ -45,7 +47,8 @@ static bool zcoll_may_lock(unsigned long nr_pages)
 /* Returns the user's new total. */
 static long zcoll_account_add(struct zcoll_account *account, long nr_pages)
 {
-	account->nr_pages += nr_pages;
+	lockdep_assert_held(&account->lock);
+	WRITE_ONCE(account->nr_pages, account->nr_pages + nr_pages);
 	atomic64_add(nr_pages, &account->mm->pinned_vm);
 	zcoll_stat_add(ZCOLL_STAT_PINNED_BYTES, nr_pages * (long)PAGE_SIZE);
 	return atomic_long_add_return(nr_pages, &account->user->locked_vm);
@@ -87,17 +90,18 @@ static int zcoll_count_pins(struct zcoll_account *account, struct folio *folio,
 }
 
 static void zcoll_unpin_batch(struct zcoll_account *account,
-			      struct page **pages, long nr_pages)
+			      struct page **pages, long nr_pages, bool dirty)
 {
 	long i, run, refund = 0;
 
+	mutex_lock(&account->lock);
 	for (i = 0; i < nr_pages; i += run) {
 		run = zcoll_folio_run(pages + i, nr_pages - i);
 		zcoll_count_pins(account, page_folio(pages[i]), -run, &refund);
 	}
-	/* Not dirtied: nothing writes through these pins. */
-	unpin_user_pages(pages, nr_pages);
 	zcoll_account_add(account, -refund);
+	mutex_unlock(&account->lock);
+	unpin_user_pages_dirty_lock(pages, nr_pages, dirty);
 }
 
 /* Anonymous, shmem or hugetlb: no file system will want to write it back. */
@@ -122,6 +126,7 @@ static long zcoll_pin_batch(struct zcoll_account *account, struct page **pages,
 	if (pinned <= 0)
 		return pinned ?: -EFAULT;
 
+	mutex_lock(&account->lock);
 	for (i = 0; i < pinned; i += run) {
 		struct folio *folio = page_folio(pages[i]);
 
@@ -134,13 +139,14 @@ static long zcoll_pin_batch(struct zcoll_account *account, struct page **pages,
 			break;
 	}
 	total = zcoll_account_add(account, charge);
+	mutex_unlock(&account->lock);
 	if (!err && charge && !zcoll_may_lock(total))
 		err = -ENOMEM;
 	if (!err)
 		return pinned;
 
 	unpin_user_pages(pages + i, pinned - i);
-	zcoll_unpin_batch(account, pages, i);
+	zcoll_unpin_batch(account, pages, i, false);
 	return err;
 }
 
@@ -215,7 +221,7 @@ struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
 		ret = zcoll_pin_batch(account, pages + done,
 				      addr + done * PAGE_SIZE, n);
 		if (ret < 0) {
-			zcoll_unpin(account, pages, done);
+			zcoll_unpin(account, pages, done, false);
 			return ERR_PTR(ret);
 		}
 		cond_resched();
@@ -225,13 +231,13 @@ struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
 
 /* Undoes zcoll_pin(), and frees @pages. */
 void zcoll_unpin(struct zcoll_account *account, struct page **pages,
-		 unsigned long nr_pages)
+		 unsigned long nr_pages, bool dirty)
 {
 	unsigned long done, n;
 
 	for (done = 0; done < nr_pages; done += n) {
 		n = min(nr_pages - done, ZCOLL_PIN_BATCH);
-		zcoll_unpin_batch(account, pages + done, n);
+		zcoll_unpin_batch(account, pages + done, n, dirty);
 		cond_resched();
 	}
 	kvfree(pages);

@@ -11,31 +11,10 @@
 #include <linux/spinlock.h>
 
 #include "core.h"
+#include "rdma.h"
 
 /* Comparing can fault, which invalidates the range; the next try does not. */
 #define ZCOLL_CHECK_TRIES 3
-
-/**
- * struct zcoll_region - a pinned range
- * @notifier: Watches the range in the owner's address space
- * @addr: Start of the range
- * @pages: The pinned pages
- * @window: Where members map them; gives the id and the length
- * @slot: Index in the context's status area
- * @lock: Guards the notifier's sequence number and the fields below
- * @stale: @pages may no longer be the pages at @addr
- * @status: The slot, while the region is published. Never read back.
- */
-struct zcoll_region {
-	struct mmu_interval_notifier notifier;
-	unsigned long addr;
-	struct page **pages;
-	struct zcoll_window *window;
-	unsigned int slot;
-	spinlock_t lock; /* see above */
-	bool stale;
-	struct zcoll_region_status *status;
-};
 
 static void zcoll_region_show(struct zcoll_region *region)
 {
@@ -44,7 +23,7 @@ static void zcoll_region_show(struct zcoll_region *region)
 	lockdep_assert_held(&region->lock);
 	if (!region->status)
 		return;
-	state = zcoll_window_offset(region->window);
+	state = region->id;
 	if (region->stale)
 		state |= ZCOLL_REGION_STALE;
 	/* Orders the length; pairs with user space's acquire of the state. */
@@ -98,7 +77,7 @@ static int zcoll_region_check(struct zcoll_region *region)
 	for (tries = 0; tries < ZCOLL_CHECK_TRIES; tries++) {
 		seq = mmu_interval_read_begin(&region->notifier);
 		err = zcoll_pin_compare(region->pages, region->addr,
-					region->window->nr_pages);
+					region->nr_pages);
 		if (err || zcoll_region_settle(region, seq))
 			break;
 	}
@@ -116,7 +95,9 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	if (!region)
 		return ERR_PTR(-ENOMEM);
 	spin_lock_init(&region->lock);
+	kref_init(&region->ref);
 	region->addr = addr;
+	region->nr_pages = nr_pages;
 	region->stale = true;
 
 	err = mmu_interval_notifier_insert(&region->notifier, ctx->mm, addr,
@@ -136,6 +117,9 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 		err = PTR_ERR(region->window);
 		goto unpin;
 	}
+	region->window->region = region;
+	region->id = zcoll_window_offset(region->window);
+	region->ctx = zcoll_context_get(ctx);
 	/* Pinning breaks copy-on-write. A failed check leaves the flag up. */
 	if (!zcoll_region_settle(region, seq))
 		zcoll_region_check(region);
@@ -143,7 +127,7 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	return region;
 
 unpin:
-	zcoll_unpin(&ctx->account, region->pages, nr_pages);
+	zcoll_unpin(&ctx->account, region->pages, nr_pages, false);
 remove_notifier:
 	mmu_interval_notifier_remove(&region->notifier);
 free:
@@ -159,7 +143,7 @@ static void zcoll_region_publish(struct zcoll_context *ctx,
 	__set_bit(region->slot, ctx->slots);
 	/* Whoever sees the id in the slot can map it. */
 	zcoll_domain_publish(ctx->domain, region->window, region->pages);
-	WRITE_ONCE(status->length, region->window->nr_pages << PAGE_SHIFT);
+	WRITE_ONCE(status->length, region->nr_pages << PAGE_SHIFT);
 
 	spin_lock(&region->lock);
 	region->status = status;
@@ -167,13 +151,54 @@ static void zcoll_region_publish(struct zcoll_context *ctx,
 	spin_unlock(&region->lock);
 }
 
-/* Say that it is revoked, unmap the peers, and only then unpin. */
+static void zcoll_region_free(struct kref *ref)
+{
+	struct zcoll_region *region = container_of(ref, typeof(*region), ref);
+
+	zcoll_unpin(&region->ctx->account, region->pages, region->nr_pages,
+		    region->written);
+	zcoll_context_put(region->ctx);
+	kfree(region);
+	zcoll_stat_add(ZCOLL_STAT_REGIONS, -1);
+}
+
+void zcoll_region_put(struct zcoll_region *region)
+{
+	might_sleep();
+	kref_put(&region->ref, zcoll_region_free);
+}
+
+/*
+ * Returns the region that holds the range, with a reference. @ctx must be in its
+ * domain. Another member's region is as good as absent, unless @use allows it.
+ */
+struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
+				       u64 length, enum zcoll_region_use use)
+{
+	struct zcoll_region *region = zcoll_domain_region(ctx->domain, place);
+	int err = 0;
+
+	if (!region)
+		return ERR_PTR(-ENOENT);
+	if (use != ZCOLL_REGION_READ_ANY && region->ctx != ctx)
+		err = -ENOENT;
+	else if (length > region->id + (region->nr_pages << PAGE_SHIFT) - place)
+		err = -EINVAL;
+	if (err) {
+		zcoll_region_put(region);
+		return ERR_PTR(err);
+	}
+	if (use == ZCOLL_REGION_WRITE)
+		WRITE_ONCE(region->written, true);
+	return region;
+}
+
+/* Say that it is revoked, cut off the peers and the NICs, and only then unpin. */
 static void zcoll_region_destroy(struct zcoll_context *ctx,
 				 struct zcoll_region *region)
 {
-	unsigned long nr_pages = region->window->nr_pages;
-
 	lockdep_assert_held(&ctx->lock);
+	WRITE_ONCE(region->revoked, true);
 	spin_lock(&region->lock);
 	if (region->status)
 		WRITE_ONCE(region->status->state, 0);
@@ -186,9 +211,9 @@ static void zcoll_region_destroy(struct zcoll_context *ctx,
 	xa_erase(&ctx->regions, region->window->pgoff);
 	__clear_bit(region->slot, ctx->slots);
 	zcoll_domain_withdraw(ctx->domain, region->window);
-	zcoll_unpin(&ctx->account, region->pages, nr_pages);
-	kfree(region);
-	zcoll_stat_add(ZCOLL_STAT_REGIONS, -1);
+	region->window = NULL;
+	zcoll_rdma_revoke(region);
+	zcoll_region_put(region);
 }
 
 void zcoll_region_destroy_all(struct zcoll_context *ctx)
@@ -229,7 +254,7 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd)
 	if (err)
 		goto destroy;
 
-	arg->id = zcoll_window_offset(region->window);
+	arg->id = region->id;
 	arg->slot = slot;
 	err = zcoll_cmd_reply(cmd);
 	if (err)

@@ -15,6 +15,17 @@ static const char *const zcoll_stat_names[ZCOLL_NR_STATS] = {
 	[ZCOLL_STAT_IOCTLS] = "ioctls",
 	[ZCOLL_STAT_MMAPS] = "mmaps",
 	[ZCOLL_STAT_FAULTS] = "faults",
+	[ZCOLL_STAT_DOORBELLS] = "doorbells",
+	[ZCOLL_STAT_RING_ENTRIES] = "ring_entries",
+	[ZCOLL_STAT_REQUESTS] = "requests",
+	[ZCOLL_STAT_DMA_BYTES] = "dma_bytes",
+	[ZCOLL_STAT_DMA_DESCRIPTORS] = "dma_descriptors",
+	[ZCOLL_STAT_CPU_COPY_BYTES] = "cpu_copy_bytes",
+	[ZCOLL_STAT_CONNECTIONS] = "connections",
+	[ZCOLL_STAT_KEYS] = "keys",
+	[ZCOLL_STAT_RDMA_SENT_BYTES] = "rdma_sent_bytes",
+	[ZCOLL_STAT_RDMA_READ_BYTES] = "rdma_read_bytes",
+	[ZCOLL_STAT_WORK_REQUESTS] = "work_requests",
 };
 
 static DEFINE_PER_CPU(long[ZCOLL_NR_STATS], zcoll_counters);

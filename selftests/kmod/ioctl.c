@@ -4,7 +4,7 @@
 
 #include "util.h"
 
-_Static_assert(sizeof(struct zcoll_query) == 40, "ABI");
+_Static_assert(sizeof(struct zcoll_query) == 56, "ABI");
 _Static_assert(sizeof(struct zcoll_domain_create) == 16, "ABI");
 _Static_assert(sizeof(struct zcoll_domain_join) == 24, "ABI");
 _Static_assert(sizeof(struct zcoll_region_register) == 40, "ABI");
@@ -169,7 +169,7 @@ TEST(unknown_command)
 	struct zcoll_query arg = { .size = sizeof(arg) };
 	int fd = context_open();
 
-	EXPECT_EQ(-ENOTTY, command(fd, ZCOLL_IOC_POPULATE + 1, &arg));
+	EXPECT_EQ(-ENOTTY, command(fd, ZCOLL_IOC_RDMA_DESTROY + 1, &arg));
 	EXPECT_EQ(-ENOTTY, command(fd, _IO(ZCOLL_IOC_TYPE, 0xff), &arg));
 	EXPECT_EQ(-ENOTTY, command(fd, _IO(ZCOLL_IOC_TYPE + 1, 0), &arg));
 	EXPECT_EQ(-ENOTTY, command(fd, _IOWR(ZCOLL_IOC_TYPE, 0, arg), &arg));
@@ -182,7 +182,8 @@ TEST(query_values)
 	struct zcoll_query info = query(context_open());
 
 	EXPECT_EQ(ZCOLL_ABI_VERSION, info.abi_version);
-	EXPECT_EQ(ZCOLL_FEATURE_REGIONS, info.features);
+	EXPECT_TRUE(info.features & ZCOLL_FEATURE_REGIONS);
+	EXPECT_TRUE(info.features & ZCOLL_FEATURE_RING);
 	EXPECT_EQ(1024, info.max_contexts);
 	EXPECT_EQ(1024, info.max_regions);
 	EXPECT_EQ(256ULL << 30, info.max_region_bytes);

@@ -23,11 +23,13 @@
  *    that cannot be shared
  *  - EINVAL: a value is wrong, or the structure is too short
  *  - EBADF: a descriptor is not open
- *  - ENOENT: no such region
+ *  - ENOENT: no such region or connection
  *  - ESTALE: a region's pages are no longer those at its address
  *  - EPERM: the caller's address space is not the context's
  *  - ENOTCONN: the context has not joined a domain
- *  - EBUSY: the context has joined a domain already
+ *  - ENXIO: the context has no ring
+ *  - EBUSY: the context has joined a domain, or has a ring or a listener,
+ *    already; or the completion queue has no room
  *  - ENOSPC: a limit is reached: one of &struct zcoll_query, or that on the
  *    contexts of one address space
  *  - ENOMEM: out of memory, or over RLIMIT_MEMLOCK
@@ -39,6 +41,12 @@
 #define ZCOLL_ABI_VERSION 1
 
 #define ZCOLL_FEATURE_REGIONS (1ULL << 0)
+/* Rings, with ZCOLL_SQE_NOP and ZCOLL_SQE_SIGNAL. */
+#define ZCOLL_FEATURE_RING (1ULL << 1)
+/* ZCOLL_SQE_COPY; see &zcoll_query.dma_channels for whether engines do it. */
+#define ZCOLL_FEATURE_COPY (1ULL << 2)
+/* The ZCOLL_IOC_RDMA_* commands, and the entries that use a connection. */
+#define ZCOLL_FEATURE_RDMA (1ULL << 3)
 
 /**
  * struct zcoll_query - ioctl(ZCOLL_IOC_QUERY)
@@ -49,6 +57,10 @@
  * @max_regions: Output, most regions of one context
  * @max_region_bytes: Output, most bytes in one region
  * @pinned_bytes: Output, bytes charged for this context's regions
+ * @max_ring_entries: Output, most entries in either queue of a ring
+ * @dma_channels: Output, copy-engine channels that this context could use now
+ * @max_connections: Output, most connections of one context
+ * @rdma_devices: Output, RDMA devices that the caller could use now
  */
 struct zcoll_query {
 	__u32 size;
@@ -58,6 +70,10 @@ struct zcoll_query {
 	__u32 max_regions;
 	__aligned_u64 max_region_bytes;
 	__aligned_u64 pinned_bytes;
+	__u32 max_ring_entries;
+	__u32 dma_channels;
+	__u32 max_connections;
+	__u32 rdma_devices;
 };
 
 #define ZCOLL_IOC_QUERY _IO(ZCOLL_IOC_TYPE, 0x00)
@@ -134,7 +150,8 @@ struct zcoll_region_register {
  * @flags: Must be 0
  * @id: A region of this context
  *
- * DEREGISTER revokes the region and unpins its pages.
+ * DEREGISTER revokes the region and its keys. Its pages are unpinned at once,
+ * or when the last device that is using them has finished.
  *
  * CHECK compares the pinned pages with those now at the region's address. If
  * they are the same it clears ZCOLL_REGION_STALE and succeeds. If not it fails
@@ -197,5 +214,294 @@ struct zcoll_status {
 	__aligned_u64 __reserved[32];
 	struct zcoll_region_status regions[];
 };
+
+/**
+ * DOC: Rings
+ *
+ * A context may have one ring: a queue of &struct zcoll_sqe that user space
+ * fills, and a queue of &struct zcoll_cqe that the kernel fills. Indices run
+ * freely; an entry's place is its index modulo the size of its queue. Whoever
+ * writes an index does so with a release store, after it has finished with the
+ * entries, and the other side reads it with an acquire load.
+ *
+ * Each entry that the kernel takes gets exactly one completion. It takes none
+ * for whose completion there might be no room, so none is ever lost. Entries
+ * start in order and complete in any order. poll() on the context reports
+ * POLLIN while there is a completion to read.
+ *
+ * Memory is named by its place: a region's id plus an offset in that region.
+ * A range must lie within one region.
+ */
+
+/**
+ * struct zcoll_ring_setup - ioctl(ZCOLL_IOC_RING_SETUP)
+ * @size: sizeof(struct zcoll_ring_setup)
+ * @flags: Must be 0
+ * @sq_entries: A power of two
+ * @cq_entries: A power of two, and at least @sq_entries. It bounds the entries
+ *              that are in flight together with the completions not yet read.
+ * @sq_offset: Output, of the submission queue in the mapping
+ * @cq_offset: Output, of the completion queue
+ * @bytes: Output, length of the mapping
+ *
+ * Map @bytes at offset 0 of the context, shared. They begin with a
+ * &struct zcoll_ring_indices.
+ */
+struct zcoll_ring_setup {
+	__u32 size;
+	__u32 flags;
+	__u32 sq_entries;
+	__u32 cq_entries;
+	__u32 sq_offset;
+	__u32 cq_offset;
+	__aligned_u64 bytes;
+};
+
+#define ZCOLL_IOC_RING_SETUP _IO(ZCOLL_IOC_TYPE, 0x07)
+
+/**
+ * struct zcoll_ring_indices - each side writes a cache line of its own
+ * @sq_tail: Written by user space: the next entry that it will fill
+ * @cq_head: Written by user space: the next completion that it will read
+ * @__reserved1: Ignored
+ * @sq_head: Written by the kernel: the next entry that it will take
+ * @cq_tail: Written by the kernel: the next completion that it will fill
+ * @__reserved2: Ignore it
+ */
+struct zcoll_ring_indices {
+	__u32 sq_tail;
+	__u32 cq_head;
+	__u32 __reserved1[30];
+	__u32 sq_head;
+	__u32 cq_tail;
+	__u32 __reserved2[30];
+};
+
+/**
+ * struct zcoll_ring_submit - ioctl(ZCOLL_IOC_RING_SUBMIT)
+ * @size: sizeof(struct zcoll_ring_submit)
+ * @flags: Must be 0
+ *
+ * The doorbell. Takes entries up to &zcoll_ring_indices.sq_tail, a whole chain
+ * at a time, and starts them. If it fails, &zcoll_ring_indices.sq_head shows
+ * how far it came: after EBUSY, read completions and ring again. EINVAL says
+ * that one of the caller's indices is impossible.
+ */
+struct zcoll_ring_submit {
+	__u32 size;
+	__u32 flags;
+};
+
+#define ZCOLL_IOC_RING_SUBMIT _IO(ZCOLL_IOC_TYPE, 0x08)
+
+/* Every entry in flight, whatever its user data. */
+#define ZCOLL_CANCEL_ALL (1U << 0)
+
+/**
+ * struct zcoll_ring_cancel - ioctl(ZCOLL_IOC_RING_CANCEL)
+ * @size: sizeof(struct zcoll_ring_cancel)
+ * @flags: ZCOLL_CANCEL_*
+ * @user_data: Cancels the chains in which an entry in flight has this
+ *
+ * Does not wait, and succeeds whether or not there is such an entry. What a
+ * device has been given cannot be recalled, so memory is in use until its
+ * entry completes: with ECANCELED, or with its result if it was too late.
+ */
+struct zcoll_ring_cancel {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 user_data;
+};
+
+#define ZCOLL_IOC_RING_CANCEL _IO(ZCOLL_IOC_TYPE, 0x09)
+
+/* The most that one entry moves, and the most that a message holds. */
+#define ZCOLL_MAX_ENTRY_BYTES (1U << 30)
+#define ZCOLL_MAX_MESSAGE_BYTES 16384U
+
+/**
+ * enum zcoll_sqe_op - what an entry does. Fields that it does not name must be 0.
+ * @ZCOLL_SQE_NOP: Nothing
+ * @ZCOLL_SQE_SIGNAL: Stores value in the aligned 8 bytes at local, with release
+ *                    order. Members see it through their mappings.
+ * @ZCOLL_SQE_COPY: Copies length bytes to local from remote, a place in any
+ *                  region of the domain. The result is length, and the
+ *                  completion's value is how many of them an engine moved.
+ *                  ENOENT if either region was revoked before the end.
+ * @ZCOLL_SQE_ACCEPT: Waits for a caller that knows the listener's secret. The
+ *                    completion's key is the new connection, which may not be
+ *                    established yet, and its value is the caller's name.
+ * @ZCOLL_SQE_ESTABLISH: Waits until connection is established, or has failed
+ * @ZCOLL_SQE_SEND: Sends length bytes at local on an established connection, as
+ *                  one message. The result is length.
+ * @ZCOLL_SQE_RECV: Offers length bytes at local for a message on an established
+ *                  connection; messages fill such entries in order. The result
+ *                  is the message's length.
+ * @ZCOLL_SQE_EXPORT: Lets the other end of connection read, of the length bytes
+ *                    at local, as many as the result says: at least one. The
+ *                    completion's key and value are what it needs as key and
+ *                    remote. They last as long as the region.
+ * @ZCOLL_SQE_READ: Reads length bytes to local from the other end of
+ *                  connection, given its key and remote. The result is length.
+ */
+enum zcoll_sqe_op {
+	ZCOLL_SQE_NOP = 1,
+	ZCOLL_SQE_SIGNAL = 2,
+	ZCOLL_SQE_COPY = 3,
+	ZCOLL_SQE_ACCEPT = 4,
+	ZCOLL_SQE_ESTABLISH = 5,
+	ZCOLL_SQE_SEND = 6,
+	ZCOLL_SQE_RECV = 7,
+	ZCOLL_SQE_EXPORT = 8,
+	ZCOLL_SQE_READ = 9,
+};
+
+/*
+ * The next entry starts when this one has succeeded. If it fails, the rest of
+ * the chain completes with ECANCELED. A chain that the doorbell finds without
+ * an end does not start, and completes with EINVAL.
+ */
+#define ZCOLL_SQE_LINK (1U << 0)
+
+/**
+ * struct zcoll_sqe - a submission
+ * @opcode: See &enum zcoll_sqe_op
+ * @flags: ZCOLL_SQE_LINK
+ * @length: In bytes, not 0
+ * @user_data: Comes back in the completion
+ * @local: A place in a region of this context
+ * @remote: Where data comes from
+ * @value: What to store
+ * @connection: One of this context's
+ * @key: A remote key
+ * @__reserved: Must be 0
+ */
+struct zcoll_sqe {
+	__u16 opcode;
+	__u16 flags;
+	__u32 length;
+	__aligned_u64 user_data;
+	__aligned_u64 local;
+	__aligned_u64 remote;
+	__aligned_u64 value;
+	__u32 connection;
+	__u32 key;
+	__aligned_u64 __reserved[2];
+};
+
+/**
+ * struct zcoll_cqe - a completion
+ * @user_data: The entry's
+ * @result: A negative errno, as for an ioctl; else 0, or see &enum zcoll_sqe_op
+ * @key: See &enum zcoll_sqe_op
+ * @value: Likewise
+ * @__reserved: Ignore it
+ */
+struct zcoll_cqe {
+	__aligned_u64 user_data;
+	__s32 result;
+	__u32 key;
+	__aligned_u64 value;
+	__aligned_u64 __reserved;
+};
+
+/**
+ * DOC: Connections
+ *
+ * A connection is a reliable-connected queue pair, made through rdma_cm in the
+ * caller's network namespace. Its other end may be any verbs program. Addresses
+ * are IPv6, or IPv4 in mapped form; ports are those of RDMA_PS_TCP, in host
+ * order. A sender retries without end while no receive is posted.
+ *
+ * A connection that fails stays failed, and its entries complete with:
+ *
+ *  - ECONNREFUSED: nobody listens there, or the secret or version is wrong
+ *  - EHOSTUNREACH: no RDMA device has a route to the address
+ *  - ECONNRESET: the other end has closed or died
+ *  - ETIMEDOUT: it does not answer; the link or the node is down
+ *  - ENODEV: the device has been removed
+ *  - EACCES: the other end refused a read; its key is wrong or revoked
+ *  - EMSGSIZE: a message was longer than its receive
+ *  - ECANCELED: the connection was destroyed
+ *  - EIO: anything else
+ */
+#define ZCOLL_HELLO_MAGIC 0x726c637aU
+#define ZCOLL_HELLO_VERSION 1
+
+/**
+ * struct zcoll_hello - the private data of a connection request
+ * @magic: ZCOLL_HELLO_MAGIC
+ * @version: ZCOLL_HELLO_VERSION
+ * @secret: The listener's
+ * @caller: The caller's name for itself, which means nothing to the kernel
+ */
+struct zcoll_hello {
+	__le32 magic;
+	__le32 version;
+	__u8 secret[16];
+	__le64 caller;
+};
+
+/**
+ * struct zcoll_rdma_listen - ioctl(ZCOLL_IOC_RDMA_LISTEN)
+ * @size: sizeof(struct zcoll_rdma_listen)
+ * @flags: Must be 0
+ * @secret: What callers must present
+ * @port: Output, where the context now listens, on every address and device
+ * @__reserved: Must be 0
+ */
+struct zcoll_rdma_listen {
+	__u32 size;
+	__u32 flags;
+	__u8 secret[16];
+	__u32 port;
+	__u32 __reserved;
+};
+
+#define ZCOLL_IOC_RDMA_LISTEN _IO(ZCOLL_IOC_TYPE, 0x0a)
+
+/**
+ * struct zcoll_rdma_connect - ioctl(ZCOLL_IOC_RDMA_CONNECT)
+ * @size: sizeof(struct zcoll_rdma_connect)
+ * @flags: Must be 0
+ * @source: Our address, which picks the device; all 0 to go by the route
+ * @address: The listener's
+ * @secret: The listener's
+ * @caller: See &struct zcoll_hello
+ * @port: The listener's
+ * @connection: Output, the connection's id: never 0, and never reused
+ *
+ * Does not wait. ZCOLL_SQE_ESTABLISH gives the outcome.
+ */
+struct zcoll_rdma_connect {
+	__u32 size;
+	__u32 flags;
+	__u8 source[16];
+	__u8 address[16];
+	__u8 secret[16];
+	__aligned_u64 caller;
+	__u32 port;
+	__u32 connection;
+};
+
+#define ZCOLL_IOC_RDMA_CONNECT _IO(ZCOLL_IOC_TYPE, 0x0b)
+
+/**
+ * struct zcoll_rdma_destroy - ioctl(ZCOLL_IOC_RDMA_DESTROY)
+ * @size: sizeof(struct zcoll_rdma_destroy)
+ * @flags: Must be 0
+ * @connection: One of this context's, in any state
+ * @__reserved: Must be 0
+ *
+ * On return the queue pair is gone, and the device touches no memory for it.
+ */
+struct zcoll_rdma_destroy {
+	__u32 size;
+	__u32 flags;
+	__u32 connection;
+	__u32 __reserved;
+};
+
+#define ZCOLL_IOC_RDMA_DESTROY _IO(ZCOLL_IOC_TYPE, 0x0c)
 
 #endif /* _UAPI_LINUX_ZCOLL_H */

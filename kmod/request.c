@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a request and of its chain, and the opcodes that need no device. */
+#include <linux/highmem.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "dma.h"
+#include "rdma.h"
+#include "ring.h"
+
+static int zcoll_nop_start(struct zcoll_request *req)
+{
+	return 0;
+}
+
+static const struct zcoll_request_ops zcoll_nop_ops = {
+	.size = sizeof(struct zcoll_request),
+	.start = zcoll_nop_start,
+};
+
+static int zcoll_signal_start(struct zcoll_request *req)
+{
+	u64 place = req->sqe.local, *word;
+	struct zcoll_region *region;
+
+	if (!IS_ALIGNED(place, sizeof(*word)))
+		return -EINVAL;
+	region = zcoll_region_find(req->ctx, place, sizeof(*word),
+				   ZCOLL_REGION_WRITE);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	word = kmap_local_page(*zcoll_region_pages(region, place)) +
+	       offset_in_page(place);
+	/* Pairs with the acquire of whoever waits for the value. */
+	smp_store_release(word, req->sqe.value);
+	kunmap_local(word);
+	zcoll_region_put(region);
+	return 0;
+}
+
+static const struct zcoll_request_ops zcoll_signal_ops = {
+	.size = sizeof(struct zcoll_request),
+	.uses = ZCOLL_USES_LOCAL | ZCOLL_USES_VALUE,
+	.start = zcoll_signal_start,
+};
+
+static const struct zcoll_request_ops *zcoll_ops_of(u16 opcode)
+{
+	switch (opcode) {
+	case ZCOLL_SQE_NOP:
+		return &zcoll_nop_ops;
+	case ZCOLL_SQE_SIGNAL:
+		return &zcoll_signal_ops;
+	case ZCOLL_SQE_COPY:
+		return zcoll_copy_ops();
+	default:
+		return zcoll_rdma_ops(opcode);
+	}
+}
+
+static int zcoll_request_check(const struct zcoll_request *req)
+{
+	const struct zcoll_sqe *sqe = &req->sqe;
+	unsigned int given = (sqe->length ? ZCOLL_USES_LENGTH : 0) |
+			     (sqe->local ? ZCOLL_USES_LOCAL : 0) |
+			     (sqe->remote ? ZCOLL_USES_REMOTE : 0) |
+			     (sqe->value ? ZCOLL_USES_VALUE : 0) |
+			     (sqe->connection ? ZCOLL_USES_CONNECTION : 0) |
+			     (sqe->key ? ZCOLL_USES_KEY : 0);
+
+	if (!req->ops || sqe->flags & ~ZCOLL_SQE_LINK ||
+	    given & ~req->ops->uses || sqe->__reserved[0] || sqe->__reserved[1])
+		return -EOPNOTSUPP;
+	if (req->ops->uses & ZCOLL_USES_LENGTH &&
+	    (!sqe->length || sqe->length > ZCOLL_MAX_ENTRY_BYTES))
+		return -EINVAL;
+	return 0;
+}
+
+static void zcoll_request_work(struct work_struct *work)
+{
+	struct zcoll_request *req = container_of(work, typeof(*req), work);
+
+	zcoll_request_done(req, req->result);
+}
+
+struct zcoll_request *zcoll_request_create(struct zcoll_context *ctx,
+					   const struct zcoll_sqe *sqe)
+{
+	const struct zcoll_request_ops *ops = zcoll_ops_of(sqe->opcode);
+	struct zcoll_request *req;
+
+	req = kzalloc(ops ? ops->size : sizeof(*req), GFP_KERNEL_ACCOUNT);
+	if (!req)
+		return NULL;
+	req->ctx = zcoll_context_get(ctx);
+	req->sqe = *sqe;
+	req->ops = ops;
+	INIT_WORK(&req->work, zcoll_request_work);
+	zcoll_stat_add(ZCOLL_STAT_REQUESTS, 1);
+	return req;
+}
+
+/* Returns the next of the chain. */
+static struct zcoll_request *zcoll_request_free(struct zcoll_request *req)
+{
+	struct zcoll_request *next = req->next;
+
+	zcoll_context_put(req->ctx);
+	kfree(req);
+	zcoll_stat_add(ZCOLL_STAT_REQUESTS, -1);
+	return next;
+}
+
+static struct zcoll_request *zcoll_request_complete(struct zcoll_request *req,
+						    int result)
+{
+	struct zcoll_cqe cqe = {
+		.user_data = req->sqe.user_data,
+		.result = result,
+		.key = result < 0 ? 0 : req->key,
+		.value = result < 0 ? 0 : req->value,
+	};
+
+	if (req->started && req->ops->release)
+		req->ops->release(req);
+	zcoll_ring_post(req->ctx->ring, &cqe);
+	return zcoll_request_free(req);
+}
+
+/* For a chain that was never taken. */
+void zcoll_chain_free(struct zcoll_request *first)
+{
+	while (first) {
+		first = zcoll_request_free(first);
+		cond_resched();
+	}
+}
+
+/* For a chain that is in no list. */
+void zcoll_chain_fail(struct zcoll_request *first, int err)
+{
+	while (first) {
+		first = zcoll_request_complete(first, err);
+		cond_resched();
+	}
+}
+
+/* Returns the next of the chain if that is to start, which the caller sees to. */
+static struct zcoll_request *zcoll_request_end(struct zcoll_request *req,
+					       int result)
+{
+	struct zcoll_ring *ring = req->ctx->ring;
+	struct zcoll_request *next;
+	bool go_on;
+
+	mutex_lock(&ring->lock);
+	go_on = req->next && result >= 0 && !req->cancelled;
+	if (go_on)
+		list_replace(&req->chain, &req->next->chain);
+	else
+		list_del(&req->chain);
+	mutex_unlock(&ring->lock);
+
+	next = zcoll_request_complete(req, result);
+	if (go_on)
+		return next;
+	zcoll_chain_fail(next, -ECANCELED);
+	return NULL;
+}
+
+/* As zcoll_request_end(); NULL also if the request is in flight. */
+static struct zcoll_request *zcoll_request_start(struct zcoll_request *req)
+{
+	int result = req->cancelled ? -ECANCELED : zcoll_request_check(req);
+
+	lockdep_assert_held(&req->ctx->ring->start_lock);
+	if (!result) {
+		req->started = true;
+		result = req->ops->start(req);
+	}
+	return result == -EIOCBQUEUED ? NULL : zcoll_request_end(req, result);
+}
+
+void zcoll_chain_start(struct zcoll_request *req)
+{
+	struct zcoll_ring *ring = req->ctx->ring;
+
+	mutex_lock(&ring->lock);
+	list_add_tail(&req->chain, &ring->chains);
+	mutex_unlock(&ring->lock);
+	while (req) {
+		if (fatal_signal_pending(current))
+			req = zcoll_request_end(req, -EINTR);
+		else
+			req = zcoll_request_start(req);
+		cond_resched();
+	}
+}
+
+/* The worker takes the lock before it drops the reference. */
+static void zcoll_ring_kick(struct zcoll_ring *ring)
+{
+	lockdep_assert_held(&ring->lock);
+	if (queue_work(zcoll_wq, &ring->work))
+		zcoll_context_get(ring->ctx);
+}
+
+static void zcoll_request_defer(struct zcoll_request *req)
+{
+	struct zcoll_context *ctx = zcoll_context_get(req->ctx);
+	struct zcoll_ring *ring = ctx->ring;
+
+	mutex_lock(&ring->lock);
+	list_add_tail(&req->ready, &ring->ready);
+	zcoll_ring_kick(ring);
+	/* An unlock may touch the mutex after the worker has had it. */
+	mutex_unlock(&ring->lock);
+	zcoll_context_put(ctx);
+}
+
+/* One request a turn, so that a cancellation or an exit waits for one at most. */
+void zcoll_chains_resume(struct work_struct *work)
+{
+	struct zcoll_ring *ring = container_of(work, typeof(*ring), work);
+	struct zcoll_request *req;
+
+	mutex_lock(&ring->start_lock);
+	mutex_lock(&ring->lock);
+	req = list_first_entry_or_null(&ring->ready, typeof(*req), ready);
+	if (req)
+		list_del(&req->ready);
+	if (!list_empty(&ring->ready))
+		zcoll_ring_kick(ring);
+	mutex_unlock(&ring->lock);
+	if (req)
+		req = zcoll_request_start(req);
+	mutex_unlock(&ring->start_lock);
+	if (req)
+		zcoll_request_defer(req);
+	zcoll_context_put(ring->ctx);
+}
+
+void zcoll_request_done(struct zcoll_request *req, int result)
+{
+	might_sleep();
+	req = zcoll_request_end(req, result);
+	if (req)
+		zcoll_request_defer(req);
+}
+
+void zcoll_request_done_later(struct zcoll_request *req, int result)
+{
+	req->result = result;
+	queue_work(zcoll_wq, &req->work);
+}
+
+static bool zcoll_chain_has(const struct zcoll_request *req, u64 user_data)
+{
+	while (req && req->sqe.user_data != user_data)
+		req = req->next;
+	return req;
+}
+
+/* All of them if @user_data is NULL. */
+void zcoll_chains_cancel(struct zcoll_ring *ring, const u64 *user_data)
+{
+	struct zcoll_request *req;
+
+	lockdep_assert_held(&ring->start_lock);
+	mutex_lock(&ring->lock);
+	list_for_each_entry(req, &ring->chains, chain) {
+		cond_resched();
+		if (req->cancelled ||
+		    (user_data && !zcoll_chain_has(req, *user_data)))
+			continue;
+		WRITE_ONCE(req->cancelled, true);
+		if (req->started && req->ops->cancel)
+			req->ops->cancel(req);
+	}
+	mutex_unlock(&ring->lock);
+}
