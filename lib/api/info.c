@@ -137,6 +137,13 @@ static void probe_tcp(struct zcoll_path_info *info)
 		     zcoll_address_spell_ip(&address, ip));
 }
 
+/* @path is rdma or verbs. */
+static void probe_rdma(enum zcoll_path path, struct zcoll_path_info *info)
+{
+	(void)path;
+	report(info, "not in this version", "use tcp between nodes");
+}
+
 int zcoll_probe_path(enum zcoll_path path, struct zcoll_path_info *user)
 {
 	struct zcoll_path_info info = { 0 };
@@ -152,6 +159,8 @@ int zcoll_probe_path(enum zcoll_path path, struct zcoll_path_info *user)
 		probe_cma(&info);
 	else if (path == ZCOLL_PATH_PIN)
 		probe_pin(&info);
+	else if (path == ZCOLL_PATH_RDMA || path == ZCOLL_PATH_VERBS)
+		probe_rdma(path, &info);
 	else if (path == ZCOLL_PATH_TCP)
 		probe_tcp(&info);
 	else

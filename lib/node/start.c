@@ -125,17 +125,17 @@ static void open_views(struct zcoll_node *node)
 	}
 }
 
-/* Every rank finds the same fault, if there is one. */
+/* Every rank finds the same fault. Paths between nodes are lib/comm's to check. */
 static int check_listed_paths(const struct zcoll_node *node)
 {
 	unsigned int listed = 0;
 
 	for (int rank = 0; rank < node->size; rank++)
 		listed |= node->blocks[rank]->profile.listed;
-	for (int path = 0; zcoll_path_name(path); path++) {
+	for (int path = 0; path <= ZCOLL_PATH_DMA; path++) {
 		int refuser = find_refuser(node, path);
 
-		if (!(listed & BIT(path)) || path == ZCOLL_PATH_TCP)
+		if (!(listed & BIT(path)))
 			continue;
 		if (path > ZCOLL_PATH_PIN)
 			return zcoll_error(

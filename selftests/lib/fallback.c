@@ -205,7 +205,7 @@ TEST(probe_answers_for_every_path)
 
 TEST(reserved_paths_cannot_be_required)
 {
-	static const char *const paths[] = { "dma", "rdma", "verbs" };
+	static const char *const paths[] = { "dma" };
 	struct job job = { .size = 2,
 			   .body = init_is_refused,
 			   .no_init = true };
