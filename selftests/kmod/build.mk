@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 
 KMOD_TESTS := $(addprefix $(O)/selftests/kmod/,ioctl mapping stale memory \
-	accounting isolation lifetime)
+	accounting isolation lifetime ring)
 KMOD_TEST_UTIL := selftests/kmod/util.c selftests/kmod/util.h \
-	include/uapi/linux/zcoll.h
+	selftests/kmod/queue.c selftests/kmod/queue.h include/uapi/linux/zcoll.h
 CC32 ?= i686-linux-gnu-gcc
 
 # Linked without $(SANITIZE): the tests count faults and pins, and fork freely.

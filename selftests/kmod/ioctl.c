@@ -2,7 +2,7 @@
 /* The ioctl format and its errors. Also built as a 32-bit program. */
 #include <kselftest_harness.h>
 
-#include "util.h"
+#include "queue.h"
 
 _Static_assert(sizeof(struct zcoll_query) == 56, "ABI");
 _Static_assert(sizeof(struct zcoll_domain_create) == 16, "ABI");
@@ -10,6 +10,9 @@ _Static_assert(sizeof(struct zcoll_domain_join) == 24, "ABI");
 _Static_assert(sizeof(struct zcoll_region_register) == 40, "ABI");
 _Static_assert(sizeof(struct zcoll_region_id) == 16, "ABI");
 _Static_assert(sizeof(struct zcoll_populate) == 24, "ABI");
+_Static_assert(sizeof(struct zcoll_ring_setup) == 32, "ABI");
+_Static_assert(sizeof(struct zcoll_ring_submit) == 8, "ABI");
+_Static_assert(sizeof(struct zcoll_ring_cancel) == 16, "ABI");
 _Static_assert(sizeof(struct zcoll_region_status) == 16, "ABI");
 _Static_assert(sizeof(struct zcoll_status) == 256, "ABI");
 
@@ -23,6 +26,7 @@ union arg {
 	struct zcoll_region_register reg;
 	struct zcoll_region_id region;
 	struct zcoll_populate populate;
+	struct zcoll_ring_setup ring;
 	unsigned char bytes[2 * PAGE];
 };
 
@@ -38,6 +42,7 @@ FIXTURE_VARIANT(call) {
 	__u32 size;
 	bool replies;
 	bool needs_domain;
+	bool needs_ring;
 };
 
 #define CALL(name, type, ...)                 \
@@ -56,6 +61,9 @@ CALL(REGION_REGISTER, zcoll_region_register, .replies = true,
 CALL(REGION_DEREGISTER, zcoll_region_id, .needs_domain = true);
 CALL(REGION_CHECK, zcoll_region_id, .needs_domain = true);
 CALL(POPULATE, zcoll_populate, .needs_domain = true);
+CALL(RING_SETUP, zcoll_ring_setup, .replies = true, .needs_domain = true);
+CALL(RING_SUBMIT, zcoll_ring_submit, .needs_ring = true);
+CALL(RING_CANCEL, zcoll_ring_cancel, .needs_ring = true);
 
 FIXTURE_SETUP(call)
 {
@@ -69,7 +77,7 @@ FIXTURE_SETUP(call)
 	arg->size = variant->size;
 	if (variant->code == ZCOLL_IOC_DOMAIN_JOIN)
 		arg->join.domain_fd = domain;
-	if (!variant->needs_domain)
+	if (!variant->needs_domain && !variant->needs_ring)
 		return;
 
 	ASSERT_EQ(0, try_join(self->fd, domain));
@@ -80,6 +88,11 @@ FIXTURE_SETUP(call)
 	} else if (variant->code == ZCOLL_IOC_POPULATE) {
 		arg->populate.addr = (uintptr_t)map(domain, region.id, PAGE);
 		arg->populate.length = PAGE;
+	} else if (variant->code == ZCOLL_IOC_RING_SETUP) {
+		arg->ring.sq_entries = 1;
+		arg->ring.cq_entries = 1;
+	} else if (variant->needs_ring) {
+		ASSERT_EQ(0, try_ring_setup(self->fd, 1, 1));
 	} else {
 		arg->region.id = region.id;
 	}
@@ -123,18 +136,19 @@ TEST_F(call, junk_then_zeros)
 
 TEST_F(call, misuse)
 {
-	char *edge = pages_alloc(PAGE) + PAGE - 8;
+	char *edge = pages_alloc(PAGE) + PAGE - 4;
 	union arg *arg = self->arg;
 
 	EXPECT_EQ(-EFAULT, command(self->fd, variant->code, NULL));
-	memcpy(edge, arg, 8);
+	memcpy(edge, arg, 4);
 	EXPECT_EQ(-EFAULT, command(self->fd, variant->code, edge));
 	if (variant->needs_domain) {
 		EXPECT_EQ(-ENOTCONN,
 			  command(context_open(), variant->code, arg));
 	}
 
-	for (int bit = 0; bit < 32 && variant->code != ZCOLL_IOC_QUERY; bit++) {
+	for (int bit = variant->code == ZCOLL_IOC_RING_CANCEL;
+	     bit < 32 && variant->code != ZCOLL_IOC_QUERY; bit++) {
 		arg->flags = 1U << bit;
 		EXPECT_EQ(-EOPNOTSUPP, command(self->fd, variant->code, arg));
 	}
