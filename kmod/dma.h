@@ -5,29 +5,20 @@
 
 #include "ring.h"
 
-static inline const struct zcoll_request_ops *zcoll_copy_ops(void)
-{
-	return NULL;
-}
+/* copy.c */
+const struct zcoll_request_ops *zcoll_copy_ops(void);
 
-/* Adds the feature bit, and counts the channels. */
-static inline void zcoll_dma_query(struct zcoll_context *ctx,
-				   struct zcoll_query *query)
-{
-}
+/* dma.c */
 
+/* Adds the feature bit, and counts the channels without taking any. */
+void zcoll_dma_query(struct zcoll_context *ctx, struct zcoll_query *query);
 /* The ring has stopped; its copies may still be in flight. */
-static inline void zcoll_dma_leave(struct zcoll_context *ctx)
-{
-}
+void zcoll_dma_leave(struct zcoll_context *ctx);
+void zcoll_dma_exit(void);
 
 static inline int zcoll_dma_init(void)
 {
 	return 0;
-}
-
-static inline void zcoll_dma_exit(void)
-{
 }
 
 #endif /* ZCOLL_DMA_H */

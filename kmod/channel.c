@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Driving one dmaengine channel.
+ *
+ * Only its worker calls the driver, and it holds no lock then: idxd sleeps for a
+ * descriptor, and ioat can run callbacks from within a call. Every descriptor
+ * has a callback, since cookies say nothing on an engine that completes out of
+ * order. Nothing is ever terminated.
+ */
+#include <linux/dma-mapping.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "channel.h"
+
+/* Runs in any context; or twice, if idxd both aborts and refuses a descriptor. */
+static void zcoll_piece_done(struct zcoll_piece *piece, bool failed)
+{
+	struct zcoll_channel *channel = piece->lane->channel;
+	unsigned long flags;
+
+	spin_lock_irqsave(&channel->done_lock, flags);
+	if (list_empty(&piece->link)) {
+		piece->failed = failed;
+		list_add_tail(&piece->link, &channel->done);
+		/* Under the lock, or the channel could be gone by now. */
+		queue_work(zcoll_wq, &channel->work);
+	}
+	spin_unlock_irqrestore(&channel->done_lock, flags);
+}
+
+static void zcoll_piece_callback(void *piece, const struct dmaengine_result *res)
+{
+	zcoll_piece_done(piece, res && res->result != DMA_TRANS_NOERROR);
+}
+
+static bool zcoll_spot_map(struct device *dev, struct zcoll_spot *spot,
+			   u32 bytes, enum dma_data_direction dir)
+{
+	spot->addr = dma_map_page_attrs(dev, spot->page, spot->offset, bytes,
+					dir, DMA_ATTR_NO_WARN);
+	return !dma_mapping_error(dev, spot->addr);
+}
+
+static bool zcoll_piece_map(struct device *dev, struct zcoll_piece *piece)
+{
+	if (!zcoll_spot_map(dev, &piece->from, piece->bytes, DMA_TO_DEVICE))
+		return false;
+	if (zcoll_spot_map(dev, &piece->to, piece->bytes, DMA_FROM_DEVICE))
+		return true;
+	dma_unmap_page(dev, piece->from.addr, piece->bytes, DMA_TO_DEVICE);
+	return false;
+}
+
+static void zcoll_piece_unmap(struct device *dev, struct zcoll_piece *piece)
+{
+	dma_unmap_page(dev, piece->to.addr, piece->bytes, DMA_FROM_DEVICE);
+	dma_unmap_page(dev, piece->from.addr, piece->bytes, DMA_TO_DEVICE);
+}
+
+static void zcoll_lane_enlist(struct zcoll_lane *lane)
+{
+	lockdep_assert_held(&lane->channel->lock);
+	if (list_empty(&lane->turn) && lane->nr_pieces < ZCOLL_LANE_DEPTH)
+		list_add_tail(&lane->turn, &lane->channel->lanes);
+}
+
+/* Its context has queued a copy. */
+void zcoll_lane_wake(struct zcoll_lane *lane)
+{
+	struct zcoll_channel *channel = lane->channel;
+
+	mutex_lock(&channel->lock);
+	zcoll_lane_enlist(lane);
+	mutex_unlock(&channel->lock);
+	queue_work(zcoll_wq, &channel->work);
+}
+
+/* Its context has no copies. On return the worker has let go of both. */
+void zcoll_lane_close(struct zcoll_lane *lane)
+{
+	mutex_lock(&lane->channel->lock);
+	list_del(&lane->turn);
+	mutex_unlock(&lane->channel->lock);
+}
+
+/* Takes a piece from the first lane that has one, which then goes last. */
+static struct zcoll_piece *zcoll_channel_take(struct zcoll_channel *channel)
+{
+	struct zcoll_piece *piece;
+	struct zcoll_lane *lane;
+	bool taken = false;
+
+	if (list_empty(&channel->free))
+		return NULL;
+	piece = list_first_entry(&channel->free, typeof(*piece), link);
+	mutex_lock(&channel->lock);
+	while (!taken && !list_empty(&channel->lanes)) {
+		lane = list_first_entry(&channel->lanes, typeof(*lane), turn);
+		list_del_init(&lane->turn);
+		taken = zcoll_piece_cut(piece, lane);
+		if (taken) {
+			list_del_init(&piece->link);
+			lane->nr_pieces++;
+			zcoll_lane_enlist(lane);
+		}
+	}
+	mutex_unlock(&channel->lock);
+	return taken ? piece : NULL;
+}
+
+static void zcoll_channel_retire(struct zcoll_channel *channel,
+				 struct zcoll_piece *piece, int result)
+{
+	mutex_lock(&channel->lock);
+	piece->lane->nr_pieces--;
+	zcoll_lane_enlist(piece->lane);
+	zcoll_piece_end(piece, result);
+	mutex_unlock(&channel->lock);
+	list_move(&piece->link, &channel->free);
+}
+
+static void zcoll_channel_reap(struct zcoll_channel *channel)
+{
+	struct zcoll_piece *piece, *next;
+	LIST_HEAD(done);
+
+	spin_lock_irq(&channel->done_lock);
+	list_splice_init(&channel->done, &done);
+	spin_unlock_irq(&channel->done_lock);
+
+	list_for_each_entry_safe(piece, next, &done, link) {
+		channel->nr_submitted--;
+		zcoll_piece_unmap(channel->dev, piece);
+		if (piece->failed)
+			dev_warn_ratelimited(channel->dev,
+					     "zcoll: a copy failed\n");
+		else
+			zcoll_stat_add(ZCOLL_STAT_DMA_BYTES, piece->bytes);
+		zcoll_channel_retire(channel, piece,
+				     piece->failed ? -EIO : piece->bytes);
+	}
+}
+
+/* False if the driver has no descriptor for it. */
+static bool zcoll_channel_submit(struct zcoll_channel *channel,
+				 struct zcoll_piece *piece)
+{
+	struct dma_async_tx_descriptor *tx;
+
+	tx = dmaengine_prep_dma_memcpy(channel->chan, piece->to.addr,
+				       piece->from.addr, piece->bytes,
+				       DMA_PREP_INTERRUPT | DMA_CTRL_ACK);
+	if (!tx)
+		return false;
+	/* ioat holds a spinlock from here to the submission. */
+	tx->callback = NULL;
+	tx->callback_result = zcoll_piece_callback;
+	tx->callback_param = piece;
+	if (dma_submit_error(dmaengine_submit(tx)))
+		zcoll_piece_done(piece, true);
+	dma_async_issue_pending(channel->chan);
+	channel->nr_submitted++;
+	zcoll_stat_add(ZCOLL_STAT_DMA_DESCRIPTORS, 1);
+	return true;
+}
+
+/*
+ * False if @piece must wait for a descriptor. With none of ours out, no callback
+ * would end that wait: the channel may be down, so the CPU steps in.
+ */
+static bool zcoll_channel_start(struct zcoll_channel *channel,
+				struct zcoll_piece *piece)
+{
+	if (!piece->scattered && !zcoll_piece_check(piece) &&
+	    zcoll_piece_map(channel->dev, piece)) {
+		if (zcoll_channel_submit(channel, piece))
+			return true;
+		zcoll_piece_unmap(channel->dev, piece);
+		if (channel->nr_submitted)
+			return false;
+	}
+	zcoll_channel_retire(channel, piece, zcoll_piece_by_cpu(piece));
+	return true;
+}
+
+static void zcoll_channel_work(struct work_struct *work)
+{
+	struct zcoll_channel *channel;
+	struct zcoll_piece *piece;
+
+	channel = container_of(work, typeof(*channel), work);
+	do {
+		cond_resched();
+		zcoll_channel_reap(channel);
+		piece = channel->refused ?: zcoll_channel_take(channel);
+		channel->refused = NULL;
+	} while (piece && zcoll_channel_start(channel, piece));
+	channel->refused = piece;
+}
+
+u32 zcoll_chan_max_bytes(struct dma_chan *chan)
+{
+	struct device *dev = dmaengine_get_dma_device(chan);
+	size_t bytes = dma_get_max_seg_size(chan->device->dev);
+
+	bytes = min(bytes, dma_max_mapping_size(dev));
+	return min_t(size_t, bytes, ZCOLL_MAX_PIECE_BYTES);
+}
+
+/* Takes @chan over, unless it fails. */
+struct zcoll_channel *zcoll_channel_create(struct dma_chan *chan)
+{
+	struct device *dev = dmaengine_get_dma_device(chan);
+	struct zcoll_channel *channel;
+	unsigned int i;
+
+	channel = kzalloc_node(sizeof(*channel), GFP_KERNEL, dev_to_node(dev));
+	if (!channel)
+		return NULL;
+	channel->chan = chan;
+	channel->dev = get_device(dev);
+	channel->max_bytes = zcoll_chan_max_bytes(chan);
+	mutex_init(&channel->lock);
+	INIT_LIST_HEAD(&channel->lanes);
+	spin_lock_init(&channel->done_lock);
+	INIT_LIST_HEAD(&channel->done);
+	INIT_WORK(&channel->work, zcoll_channel_work);
+	INIT_LIST_HEAD(&channel->free);
+	for (i = 0; i < ZCOLL_CHANNEL_DEPTH; i++)
+		list_add_tail(&channel->pieces[i].link, &channel->free);
+	/* Callbacks can outlive every file. The caller's context holds us now. */
+	__module_get(THIS_MODULE);
+	return channel;
+}
+
+/* It has no lanes, so the engine is idle. Unloading waits for our caller. */
+void zcoll_channel_destroy(struct zcoll_channel *channel)
+{
+	cancel_work_sync(&channel->work);
+	WARN_ON_ONCE(channel->nr_submitted || channel->refused);
+	dma_release_channel(channel->chan);
+	put_device(channel->dev);
+	mutex_destroy(&channel->lock);
+	kfree(channel);
+	module_put(THIS_MODULE);
+}
