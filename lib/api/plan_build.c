@@ -59,9 +59,9 @@ static int take_ranks(const char *op, const struct zcoll_plan_spec *spec,
 	if (spec->rank < 0 || spec->rank >= spec->nr_ranks)
 		return zcoll_error(-EINVAL, "%s: %d is not one of %d ranks", op,
 				   spec->rank, spec->nr_ranks);
-	if (spec->nr_rails < 0 || spec->nr_rails > ZCOLL_MAX_RAILS)
+	if (spec->nr_rails < 0 || spec->nr_rails > ZCOLL_MAX_PLAN_RAILS)
 		return zcoll_error(-EINVAL, "%s: %d is not from 1 to %d rails",
-				   op, spec->nr_rails, ZCOLL_MAX_RAILS);
+				   op, spec->nr_rails, ZCOLL_MAX_PLAN_RAILS);
 	for (int rank = 0; spec->nodes && rank < spec->nr_ranks; rank++)
 		if (spec->nodes[rank] < 0 ||
 		    spec->nodes[rank] >= spec->nr_ranks)

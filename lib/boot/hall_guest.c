@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "boot/hall.h"
+#include "boot/rails.h"
 
 #define FIRST_RETRY_NS NSEC_PER_MSEC
 #define LAST_RETRY_NS (20 * NSEC_PER_MSEC)
@@ -136,8 +137,8 @@ int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
 
 	if (err)
 		return err;
-	application.record.contact.address.ip =
-		zcoll_inet_local(meeting->sock).ip;
+	zcoll_rails_offer(&application.record.contact,
+			  zcoll_inet_local(meeting->sock));
 	zcoll_inet_write(meeting->sock, &application, sizeof(application),
 			 meeting->deadline);
 	err = hear_verdict(meeting, &verdict);

@@ -6,6 +6,7 @@
 #include <zcoll/zcoll.h>
 
 #include "boot/hall.h"
+#include "boot/rails.h"
 
 static void send_verdict(int sock, int err, const char *text, uint64_t deadline)
 {
@@ -161,8 +162,8 @@ static void complete_records(const struct zcoll_rendezvous *meeting,
 	}
 	for (int rank = 0; rank < identity->size; rank++)
 		if (rank == identity->rank ||
-		    zcoll_address_is_loopback(&records[rank].contact.address))
-			records[rank].contact.address.ip = ours.ip;
+		    zcoll_address_is_loopback(records[rank].contact.addresses))
+			zcoll_rails_offer(&records[rank].contact, ours);
 }
 
 int zcoll_hall_host(struct zcoll_rendezvous *meeting,

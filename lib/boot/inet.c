@@ -118,12 +118,35 @@ int zcoll_inet_accept(int listener)
 	return tune(zcoll_socket_accept(listener));
 }
 
+static int bind_source(int sock, int family, struct zcoll_address source)
+{
+	union sockaddr_any name;
+	socklen_t len;
+
+	source.port = 0;
+	len = to_sockaddr(&source, &name);
+	if (name.any.sa_family != family || zcoll_address_is_loopback(&source))
+		return 0;
+	/* Or each connection would use up a port, whatever its destination. */
+	set_option(sock, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+	return bind(sock, &name.any, len);
+}
+
 int zcoll_inet_connect(const struct zcoll_address *address)
+{
+	return zcoll_inet_connect_from(NULL, address);
+}
+
+int zcoll_inet_connect_from(const struct zcoll_address *source,
+			    const struct zcoll_address *address)
 {
 	union sockaddr_any name;
 	socklen_t len = to_sockaddr(address, &name);
 	int sock = tune(zcoll_socket_open(name.any.sa_family, SOCK_STREAM));
 
+	if (sock >= 0 && source &&
+	    bind_source(sock, name.any.sa_family, *source))
+		return give_up(sock);
 	if (sock >= 0 && connect(sock, &name.any, len) && errno != EINPROGRESS)
 		return give_up(sock);
 	return sock;
@@ -212,6 +235,17 @@ bool zcoll_address_is_loopback(const struct zcoll_address *address)
 	if (IN6_IS_ADDR_V4MAPPED(&address->ip))
 		return address->ip.s6_addr[MAPPED_AT] == IN_LOOPBACKNET;
 	return IN6_IS_ADDR_LOOPBACK(&address->ip);
+}
+
+bool zcoll_address_within(const struct zcoll_address *address,
+			  const struct zcoll_address *network,
+			  unsigned int bits)
+{
+	const uint8_t *a = address->ip.s6_addr, *b = network->ip.s6_addr;
+	unsigned int whole = bits / 8, rest = bits % 8;
+
+	return bits <= 8 * sizeof(address->ip) && !memcmp(a, b, whole) &&
+	       (!rest || !((a[whole] ^ b[whole]) >> (8 - rest)));
 }
 
 const char *zcoll_address_spell_ip(const struct zcoll_address *address,

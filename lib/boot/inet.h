@@ -23,6 +23,9 @@ int zcoll_inet_listen(uint16_t port);
 int zcoll_inet_accept(int listener);
 /* The socket becomes writable when zcoll_inet_connected() has the answer. */
 int zcoll_inet_connect(const struct zcoll_address *address);
+/* The same from our address @source, unless that is NULL or cannot reach it. */
+int zcoll_inet_connect_from(const struct zcoll_address *source,
+			    const struct zcoll_address *address);
 int zcoll_inet_connected(int sock);
 
 /* Our end of @sock. */
@@ -38,6 +41,11 @@ size_t zcoll_inet_resolve(const char *host, uint16_t port,
 size_t zcoll_inet_own(struct zcoll_address *addresses, size_t max);
 
 bool zcoll_address_is_loopback(const struct zcoll_address *address);
+
+/* Whether the first @bits of the two are equal. IPv4 has 96 before its own. */
+bool zcoll_address_within(const struct zcoll_address *address,
+			  const struct zcoll_address *network,
+			  unsigned int bits);
 
 /* The address alone, without brackets. Returns @text. */
 const char *zcoll_address_spell_ip(const struct zcoll_address *address,

@@ -7,6 +7,7 @@
 #include <zcoll/zcoll.h>
 
 #include "boot/hall.h"
+#include "boot/rails.h"
 
 /* How long ranks keep to the Unix socket if the job may be on one node. */
 #define PATIENCE_NS (250 * NSEC_PER_MSEC)
@@ -92,5 +93,5 @@ int zcoll_rendezvous_exchange(struct zcoll_rendezvous *meeting,
 					 zcoll_hall_visit(meeting, records);
 	for (int rank = 0; !err && rank < meeting->identity->size; rank++)
 		records[rank].contact.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
-	return err;
+	return err ?: zcoll_rails_agree(records, meeting->identity->size);
 }

@@ -14,24 +14,37 @@
 #include "boot/launcher.h"
 
 #define ZCOLL_HOST_NAME_SIZE 64
+#define ZCOLL_MAX_RAILS 4
 
 /**
  * struct zcoll_contact - how to reach a process
  * @id: random
  * @key: what a caller must present
- * @address: where it listens
+ * @addresses: where it listens, by rail; all have the same port
+ * @prefixes: the bits of each that name its network; 0 if unknown
+ * @distances: from the process to each one's device, as NUMA counts; 0 if unknown
+ * @nr_rails: after the meeting, the same for all ranks: see rails.h
+ * @chosen: the addresses are those of ZCOLL_INTERFACES
+ * @numa_node: of all the process's CPUs, or -1
+ * @rdma_port: where it listens for RDMA on each rail, or 0
  * @host: for messages
  */
 struct zcoll_contact {
 	uint64_t id;
 	uint64_t key[2];
-	struct zcoll_address address;
+	struct zcoll_address addresses[ZCOLL_MAX_RAILS];
+	uint8_t prefixes[ZCOLL_MAX_RAILS];
+	uint8_t distances[ZCOLL_MAX_RAILS];
+	uint16_t nr_rails;
+	uint16_t chosen;
+	int16_t numa_node;
+	uint16_t rdma_port;
 	char host[ZCOLL_HOST_NAME_SIZE];
 };
 
 /**
  * struct zcoll_record - what a rank tells all others
- * @contact: the meeting fills in the IP address, by the route that it took
+ * @contact: the meeting fills in the rails, from the route that it took
  * @dock: the id of its end of the communicator
  * @node: equal for ranks that can meet at a Unix socket
  * @paths: its ZCOLL_PATHS

@@ -40,8 +40,8 @@ static void tell_all(const struct census *census, const struct note *note)
 					     .bytes = buf.len };
 
 		if (rank != comm->rank)
-			zcoll_dock_send(comm->spread->dock, rank, &frame, &buf,
-					0);
+			zcoll_dock_send(comm->spread->dock, rank, 0, &frame,
+					&buf, 0);
 	}
 }
 
@@ -57,7 +57,7 @@ static void read_notes(struct census *census, int rank)
 	size_t size = census->comm->size;
 	const struct zcoll_delivery *delivery;
 
-	while ((delivery = zcoll_dock_peek(dock, rank, ZCOLL_FRAME_NOTE))) {
+	while ((delivery = zcoll_dock_peek(dock, rank, 0, ZCOLL_FRAME_NOTE))) {
 		const struct note *note = (const void *)delivery->payload;
 
 		if (delivery->frame.bytes >= sizeof(*note))
@@ -67,7 +67,7 @@ static void read_notes(struct census *census, int rank)
 			memcpy(census->survives, note + 1, size);
 			census->adopted = true;
 		}
-		zcoll_dock_drop(dock, rank, ZCOLL_FRAME_NOTE);
+		zcoll_dock_drop(dock, rank, 0, ZCOLL_FRAME_NOTE);
 	}
 }
 

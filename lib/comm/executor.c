@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "comm/executor.h"
+#include "comm/spread.h"
 #include "comm/traffic.h"
 #include "reduce/partial.h"
 
@@ -214,6 +215,8 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		.context = ZCOLL_CONTEXT_PLAN,
 		.type = x->types[measure_of(step)],
 		.peer = step->peer,
+		.track = zcoll_spread_track(x->traffic.comm, step->peer,
+					    step->rail),
 		.tag = (int64_t)(sequence << 32 | step->tag),
 		.buf.len = bytes_of(x, step),
 	};

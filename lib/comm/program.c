@@ -68,9 +68,10 @@ int zcoll_pattern_of(enum zcoll_opcode opcode)
 int zcoll_comm_topology(const struct zcoll_comm *comm,
 			struct zcoll_topology *topology)
 {
-	return zcoll_topology_init(
-		topology, comm->size,
-		comm->spread ? comm->spread->topology.node : NULL, 1);
+	return zcoll_topology_init(topology, comm->size,
+				   comm->spread ? comm->spread->topology.node :
+						  NULL,
+				   zcoll_nr_rails(comm));
 }
 
 void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "boot/rails.h"
 #include "comm/roll.h"
 #include "comm/spread.h"
+#include "plan/problem.h"
 
 void zcoll_spread_destroy(struct zcoll_spread *spread)
 {
 	zcoll_dock_close(spread->dock);
 	zcoll_topology_free(&spread->topology);
 	free(spread->records);
+	free(spread->rails);
 	free(spread->roll);
 	free(spread);
 }
@@ -45,7 +48,8 @@ static int make_topology(const struct zcoll_parts *parts,
 		}
 		labels[rank] = firsts[node];
 	}
-	err = zcoll_topology_init(topology, parts->size, labels, 1);
+	err = zcoll_topology_init(topology, parts->size, labels,
+				  parts->records->contact.nr_rails);
 	free(labels);
 	return err;
 }
@@ -57,6 +61,34 @@ static bool has_flat_tree(const struct zcoll_topology *topology)
 
 	return !(topology->widest & (topology->widest - 1)) &&
 	       topology->first[last] == last * topology->widest;
+}
+
+static int lay_tracks(struct zcoll_spread *spread, int rank)
+{
+	const struct zcoll_topology *topology = &spread->topology;
+	size_t nr = topology->nr_rails;
+
+	spread->rails = calloc(topology->size, nr);
+	if (!spread->rails)
+		return zcoll_no_memory();
+	for (int peer = 0; peer < topology->size; peer++)
+		zcoll_rails_order(&spread->records[rank].contact,
+				  &spread->records[peer].contact,
+				  rail_between(topology, rank, peer),
+				  spread->home, &spread->rails[peer * nr]);
+	return 0;
+}
+
+/* The rail that planners give a pair's whole messages stands for its first track. */
+int zcoll_spread_track(const struct zcoll_comm *comm, int peer, int rail)
+{
+	int nr = zcoll_nr_rails(comm);
+
+	if (nr == 1 || zcoll_local_rank(comm, peer) >= 0)
+		return 0;
+	return (rail + nr -
+		rail_between(&comm->spread->topology, comm->rank, peer)) %
+	       nr;
 }
 
 static int make_spread(struct zcoll_parts *parts, struct zcoll_spread **result)
@@ -72,10 +104,12 @@ static int make_spread(struct zcoll_parts *parts, struct zcoll_spread **result)
 	spread->dock = parts->dock;
 	spread->records = parts->records;
 	spread->flat_tree = has_flat_tree(&spread->topology);
+	spread->home = parts->home;
 	parts->dock = NULL;
 	parts->records = NULL;
-	err = zcoll_dock_moor(spread->dock, parts->rank, parts->size,
-			      spread->records);
+	err = lay_tracks(spread, parts->rank) ?:
+		      zcoll_dock_moor(spread->dock, parts->rank, parts->size,
+				      spread->records);
 	if (err)
 		zcoll_spread_destroy(spread);
 	else
@@ -138,6 +172,21 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
 	return 0;
 }
 
+/*
+ * Copies take the rails in turn. All ranks count them alike until a failure, so
+ * a shrink does not go by the count.
+ */
+static unsigned int next_home(const struct zcoll_comm *old, int size)
+{
+	struct zcoll_spread *spread = old->spread;
+
+	if (!spread)
+		return 0;
+	if (size < old->size || spread->shrunk)
+		return spread->home;
+	return spread->home + ++spread->nr_copies;
+}
+
 int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
 			const struct zcoll_recruit *recruits, int size,
 			struct zcoll_comm **comm)
@@ -146,6 +195,7 @@ int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
 	int nr_seats = 0, err;
 
 	parts->size = size;
+	parts->home = next_home(old, size);
 	err = seats ? take_records(parts, old, recruits) : zcoll_no_memory();
 	for (int rank = 0; !err && rank < size; rank++) {
 		struct zcoll_seat seat = recruits[rank].seat;

@@ -16,6 +16,9 @@
  * @dock: our end on the network; the node's too, for it to report a failure
  * @records: by rank
  * @topology: of the ranks
+ * @home: how far it moves each pair of ranks on from the rail that they prefer
+ * @nr_copies: communicators of all its ranks that have been made from it
+ * @rails: for each rank, the rail of each track to it; see link/mailbox.h
  * @flat_tree: the reduction tree is that of one node with the ranks in its order
  * @shrunk: it has had its census
  * @roll: scratch of the roll call, made when it is first needed
@@ -24,6 +27,9 @@ struct zcoll_spread {
 	struct zcoll_dock *dock;
 	struct zcoll_record *records;
 	struct zcoll_topology topology;
+	unsigned int home;
+	unsigned int nr_copies;
+	uint8_t *rails;
 	bool flat_tree;
 	bool shrunk;
 	char *roll;
@@ -42,6 +48,11 @@ static inline int zcoll_local_rank(const struct zcoll_comm *comm, int rank)
 	return topology->position[rank] - topology->first[topology->node[rank]];
 }
 
+static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
+{
+	return comm->spread ? comm->spread->topology.nr_rails : 1;
+}
+
 /* start.c: zcoll_init(), on one node or several. */
 int zcoll_comm_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
@@ -55,6 +66,7 @@ struct zcoll_parts {
 	struct zcoll_dock *dock;
 	struct zcoll_record *records;
 	int rank, size;
+	unsigned int home;
 };
 
 /*
@@ -79,6 +91,9 @@ struct zcoll_recruit {
 int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
 			const struct zcoll_recruit *recruits, int size,
 			struct zcoll_comm **comm);
+
+/* The track to @peer for a step on @rail, of a plan for any number of rails. */
+int zcoll_spread_track(const struct zcoll_comm *comm, int peer, int rail);
 
 void zcoll_spread_destroy(struct zcoll_spread *spread);
 

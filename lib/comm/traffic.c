@@ -19,6 +19,9 @@ static int open_mailbox(struct zcoll_comm *comm)
 		.rank = comm->rank,
 		.size = comm->size,
 		.dock = node->dock,
+		.records = comm->spread ? comm->spread->records : NULL,
+		.nr_rails = zcoll_nr_rails(comm),
+		.rails = comm->spread ? comm->spread->rails : NULL,
 		.paths = node->paths,
 		.listed = node->settings.paths,
 		.domain = node->domain,
@@ -125,7 +128,8 @@ static void check_deadline(struct zcoll_traffic *traffic)
 	if (!parcel || waiter->now < waiter->deadline)
 		return;
 	if (parcel->transfer.peer != ZCOLL_ANY_SOURCE)
-		zcoll_spell_rank(traffic->comm, parcel->transfer.peer, whom);
+		zcoll_spell_partner(traffic->comm, parcel->transfer.peer,
+				    parcel->transfer.track, whom);
 	zcoll_node_fail_in(
 		waiter->node, &traffic->caption, -ETIMEDOUT,
 		"timed out waiting for %s to %s: rank %d gave up after %g s",

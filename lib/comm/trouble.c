@@ -2,21 +2,40 @@
 #include "comm/spread.h"
 #include "comm/trouble.h"
 
-const char *zcoll_spell_rank(const struct zcoll_comm *comm, int rank,
-			     char text[ZCOLL_RANK_TEXT])
+/* With @rail -1, of the rank as a whole. */
+static const char *spell(const struct zcoll_comm *comm, int rank, int rail,
+			 char text[ZCOLL_RANK_TEXT])
 {
 	const struct zcoll_contact *contact;
 	char ip[ZCOLL_ADDRESS_TEXT];
 
 	*text = '\0';
 	zcoll_append(text, ZCOLL_RANK_TEXT, "rank %d", rank);
-	if (comm->spread) {
-		contact = &comm->spread->records[rank].contact;
-		zcoll_append(text, ZCOLL_RANK_TEXT, " on %s (%s)",
-			     contact->host,
-			     zcoll_address_spell_ip(&contact->address, ip));
-	}
+	if (!comm->spread)
+		return text;
+	contact = &comm->spread->records[rank].contact;
+	zcoll_address_spell_ip(&contact->addresses[rail < 0 ? 0 : rail], ip);
+	zcoll_append(text, ZCOLL_RANK_TEXT, " on %s (%s", contact->host, ip);
+	if (rail >= 0)
+		zcoll_append(text, ZCOLL_RANK_TEXT, ", rail %d", rail);
+	zcoll_append(text, ZCOLL_RANK_TEXT, ")");
 	return text;
+}
+
+const char *zcoll_spell_rank(const struct zcoll_comm *comm, int rank,
+			     char text[ZCOLL_RANK_TEXT])
+{
+	return spell(comm, rank, -1, text);
+}
+
+const char *zcoll_spell_partner(const struct zcoll_comm *comm, int rank,
+				int track, char text[ZCOLL_RANK_TEXT])
+{
+	int nr = zcoll_nr_rails(comm);
+
+	if (nr == 1 || zcoll_local_rank(comm, rank) >= 0)
+		return zcoll_spell_rank(comm, rank, text);
+	return spell(comm, rank, comm->spread->rails[rank * nr + track], text);
 }
 
 int zcoll_fate(const struct zcoll_comm *comm, int rank)
@@ -77,7 +96,7 @@ int zcoll_blame(struct zcoll_comm *comm, const struct zcoll_caption *caption,
 		int rank)
 {
 	char name[ZCOLL_RANK_TEXT];
-	int err = zcoll_adopt_failure(comm), fate;
+	int err = zcoll_adopt_failure(comm), fate, rail;
 
 	if (err)
 		return err;
@@ -89,6 +108,13 @@ int zcoll_blame(struct zcoll_comm *comm, const struct zcoll_caption *caption,
 		return zcoll_node_fail_in(comm->node, caption, -ECONNRESET,
 					  "%s has destroyed its communicator",
 					  name);
+	rail = zcoll_dock_lost_rail(comm->spread->dock, rank);
+	if (rail >= 0 && zcoll_local_rank(comm, rank) < 0)
+		return zcoll_node_fail_in(
+			comm->node, caption, -ECONNRESET,
+			"rank %d has lost a rail to %s: %s; ZCOLL_INTERFACES chooses the rails",
+			comm->rank, spell(comm, rank, rail, name),
+			strerror(-fate));
 	if (fate == -ECONNRESET)
 		return zcoll_node_fail_in(comm->node, caption, -ECONNRESET,
 					  "%s died or exited", name);

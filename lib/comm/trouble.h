@@ -11,6 +11,10 @@
 const char *zcoll_spell_rank(const struct zcoll_comm *comm, int rank,
 			     char text[ZCOLL_RANK_TEXT]);
 
+/* The same with the rail of @track, if there are several. */
+const char *zcoll_spell_partner(const struct zcoll_comm *comm, int rank,
+				int track, char text[ZCOLL_RANK_TEXT]);
+
 /* 0, -ESHUTDOWN if @rank has destroyed its communicator, or why it was lost. */
 int zcoll_fate(const struct zcoll_comm *comm, int rank);
 

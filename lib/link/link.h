@@ -82,6 +82,7 @@ struct zcoll_link;
  * @withdraw: from now on the peer's fetches are lost
  * @prepare: see zcoll_mailbox_prepare()
  * @connect: see zcoll_mailbox_connect()
+ * @destroy: frees a link to another node; the hub keeps its own
  */
 struct zcoll_link_ops {
 	int (*put)(struct zcoll_link *link, const struct zcoll_packet *packet,
@@ -101,6 +102,7 @@ struct zcoll_link_ops {
 
 	int (*prepare)(struct zcoll_link *link);
 	int (*connect)(struct zcoll_link *link);
+	void (*destroy)(struct zcoll_link *link);
 };
 
 /**

@@ -27,33 +27,46 @@ static int create_hub(const struct zcoll_mailbox_setup *setup,
 
 static void free_partners(struct zcoll_mailbox *mailbox)
 {
-	for (int rank = 0; rank < mailbox->size; rank++) {
-		struct zcoll_link *link = mailbox->partners[rank].link;
+	for (int i = 0; i < mailbox->nr_partners; i++) {
+		struct zcoll_link *link = mailbox->partners[i].link;
 
-		if (link && link->path == ZCOLL_PATH_TCP)
-			free(link);
+		if (link && link->ops->destroy)
+			link->ops->destroy(link);
 	}
 	free(mailbox->partners);
 	mailbox->partners = NULL;
+}
+
+/* Both ends must choose the same kind, from their two records and the rail. */
+static int create_far_link(const struct zcoll_mailbox_setup *setup, int rank,
+			   int rail, uint64_t *bytes, struct zcoll_link **link)
+{
+	*link = zcoll_tcp_link(setup->dock, rank, rail, bytes);
+	return *link ? 0 : zcoll_no_memory();
 }
 
 /* The hub comes last, since peers may read it from then on. */
 static int create_links(const struct zcoll_mailbox_setup *setup,
 			struct zcoll_mailbox *mailbox)
 {
-	int err;
+	int nr = setup->size * setup->nr_rails, err;
 
-	mailbox->partners = calloc(setup->size, sizeof(*mailbox->partners));
+	mailbox->partners = calloc(nr, sizeof(*mailbox->partners));
 	if (!mailbox->partners)
 		return zcoll_no_memory();
 	mailbox->size = setup->size;
-	for (int rank = 0; setup->dock && rank < setup->size; rank++) {
+	mailbox->nr_partners = nr;
+	for (int i = 0; setup->dock && i < nr; i++) {
+		int rank = i % setup->size, track = i / setup->size;
+
 		if (setup->local[rank] >= 0)
 			continue;
-		mailbox->partners[rank].link =
-			zcoll_tcp_link(setup->dock, rank, mailbox->bytes);
-		if (!mailbox->partners[rank].link)
-			return zcoll_no_memory();
+		err = create_far_link(
+			setup, rank,
+			setup->rails[rank * setup->nr_rails + track],
+			mailbox->bytes, &mailbox->partners[i].link);
+		if (err)
+			return err;
 	}
 	err = create_hub(setup, mailbox);
 	for (int rank = 0; !err && rank < setup->size; rank++)
@@ -83,10 +96,11 @@ int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
 	mailbox->stream_min = setup->stream_min;
 	list_init(&mailbox->transfers);
 	forget_messages(mailbox);
-	for (int rank = 0; rank < setup->size; rank++) {
-		struct zcoll_partner *partner = &mailbox->partners[rank];
+	for (int i = 0; i < mailbox->nr_partners; i++) {
+		struct zcoll_partner *partner = &mailbox->partners[i];
 
-		partner->rank = rank;
+		partner->rank = i % setup->size;
+		partner->track = i / setup->size;
 		list_init(&partner->unsent);
 		list_init(&partner->streaming);
 		list_init(&partner->fetching);
@@ -101,10 +115,11 @@ int zcoll_mailbox_prepare(struct zcoll_mailbox *mailbox)
 {
 	int err = 0;
 
-	for (int rank = 0; !err && rank < mailbox->size; rank++) {
-		struct zcoll_link *link = mailbox->partners[rank].link;
+	for (int i = 0; !err && i < mailbox->nr_partners; i++) {
+		struct zcoll_link *link = mailbox->partners[i].link;
 
-		err = link->ops->prepare(link);
+		if (link)
+			err = link->ops->prepare(link);
 	}
 	return err;
 }
@@ -113,10 +128,11 @@ int zcoll_mailbox_connect(struct zcoll_mailbox *mailbox)
 {
 	int err = 0;
 
-	for (int rank = 0; !err && rank < mailbox->size; rank++) {
-		struct zcoll_link *link = mailbox->partners[rank].link;
+	for (int i = 0; !err && i < mailbox->nr_partners; i++) {
+		struct zcoll_link *link = mailbox->partners[i].link;
 
-		err = link->ops->connect(link);
+		if (link)
+			err = link->ops->connect(link);
 	}
 	return err;
 }
@@ -160,18 +176,18 @@ static int attend(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner)
 /* A rank with which we have no business is not listened to: its sends can wait. */
 int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox)
 {
-	int rank = mailbox->first, moved = 0;
+	int at = mailbox->first, moved = 0;
 
 	if (unlikely(mailbox->error))
 		return 0;
-	for (int i = 0; i < mailbox->size; i++, rank++) {
+	for (int i = 0; i < mailbox->nr_partners; i++, at++) {
 		int status;
 
-		if (rank == mailbox->size)
-			rank = 0;
-		if (!mailbox->partners[rank].pending && !mailbox->unaddressed)
+		if (at == mailbox->nr_partners)
+			at = 0;
+		if (!zcoll_has_business(mailbox, &mailbox->partners[at]))
 			continue;
-		status = attend(mailbox, &mailbox->partners[rank]);
+		status = attend(mailbox, &mailbox->partners[at]);
 		if (status < 0)
 			return status;
 		moved |= status;
@@ -186,17 +202,20 @@ void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err)
 	if (mailbox->error)
 		return;
 	mailbox->error = err;
-	for (int rank = 0; rank < mailbox->size; rank++) {
-		struct zcoll_link *link = mailbox->partners[rank].link;
+	for (int i = 0; i < mailbox->nr_partners; i++) {
+		struct zcoll_link *link = mailbox->partners[i].link;
 
-		link->ops->withdraw(link);
+		if (link)
+			link->ops->withdraw(link);
 	}
 	/* The partners' lists are left to dangle: nothing reads them again. */
 	forget_messages(mailbox);
 	list_for_each_safe(transfer, next, &mailbox->transfers, link) {
 		if (transfer->loan) {
 			struct zcoll_link *link =
-				mailbox->partners[transfer->peer].link;
+				zcoll_partner_at(mailbox, transfer->peer,
+						 transfer->track)
+					->link;
 
 			link->ops->reclaim(link, transfer);
 		}

@@ -2,6 +2,10 @@
 /*
  * A rank's messages in one communicator: matching, over a link to each peer.
  * Nothing here waits, and the caller makes one call on a mailbox at a time.
+ *
+ * A peer on another node has a link on each rail. The two number these alike, as
+ * tracks, with the rail that they prefer first. Each track keeps its own order,
+ * and its messages match only its receives.
  */
 #ifndef ZCOLL_LINK_MAILBOX_H
 #define ZCOLL_LINK_MAILBOX_H
@@ -12,6 +16,7 @@
 struct zcoll_loan;
 struct zcoll_dock;
 struct zcoll_mailbox;
+struct zcoll_record;
 struct zcoll_transfer;
 
 /* Messages of one context never match receives of another. */
@@ -35,6 +40,7 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @context: see &enum zcoll_context
  * @type: of the elements; both sides must agree
  * @peer: may be this rank, or for a receive ZCOLL_ANY_SOURCE
+ * @track: 0, unless @peer is a rank on another node
  * @tag: 0 or more, or for a receive ZCOLL_ANY_TAG
  * @buf: the data, or the room for it
  * @sink: if set, a receive gives the data to this, and @buf is only a length
@@ -58,6 +64,7 @@ struct zcoll_transfer {
 	enum zcoll_context context;
 	enum zcoll_type type;
 	int peer;
+	int track;
 	int64_t tag;
 	struct zcoll_buf buf;
 	zcoll_sink_fn sink;
@@ -101,6 +108,9 @@ struct zcoll_neighbour {
  * @neighbours: by rank, or with a @dock by their order in our node
  * @dock: for ranks on other nodes; NULL if there are none
  * @local: with a @dock, each rank's place among @neighbours, or -1
+ * @records: with a @dock, by rank
+ * @nr_rails: 1 or more
+ * @rails: with a @dock, the rail of each track, at rank * @nr_rails + track
  * @paths: the direct paths that all ranks could read by at init
  * @listed: @paths are the user's list, to be used wherever they can serve
  * @domain: for path pin
@@ -113,6 +123,9 @@ struct zcoll_mailbox_setup {
 	const struct zcoll_neighbour *neighbours;
 	struct zcoll_dock *dock;
 	const int *local;
+	const struct zcoll_record *records;
+	int nr_rails;
+	const uint8_t *rails;
 	unsigned int paths;
 	bool listed;
 	struct zcoll_domain *domain;

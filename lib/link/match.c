@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "boot/rendezvous.h"
 #include "link/match.h"
 
 /* The bits of a pattern. */
@@ -14,13 +15,19 @@ static int pattern_of(const struct zcoll_transfer *receive)
 	       (receive->tag == ZCOLL_ANY_TAG ? ANY_TAG : 0);
 }
 
-static struct zcoll_key key_of(int pattern, int from,
+/* To the queues, each track has contexts of its own. */
+static int context_on(int track, int context)
+{
+	return track * ZCOLL_NR_CONTEXTS + context;
+}
+
+static struct zcoll_key key_of(int pattern, int from, int track,
 			       const struct zcoll_packet *packet)
 {
 	return (struct zcoll_key){
 		.tag = pattern & ANY_TAG ? ZCOLL_ANY_TAG : packet->tag,
 		.rank = pattern & ANY_SOURCE ? ZCOLL_ANY_SOURCE : from,
-		.context = packet->context,
+		.context = context_on(track, packet->context),
 	};
 }
 
@@ -40,7 +47,8 @@ static struct zcoll_arrival *take_arrival(struct zcoll_matcher *matcher,
 
 void zcoll_match_reset(struct zcoll_matcher *matcher)
 {
-	for (int context = 0; context < ZCOLL_NR_CONTEXTS; context++) {
+	for (int context = 0; context < context_on(ZCOLL_MAX_RAILS, 0);
+	     context++) {
 		const struct zcoll_key all = { ZCOLL_ANY_TAG, ZCOLL_ANY_SOURCE,
 					       context };
 		struct zcoll_arrival *arrival;
@@ -58,7 +66,8 @@ struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
 					  struct zcoll_transfer *receive)
 {
 	const struct zcoll_key key = { receive->tag, receive->peer,
-				       receive->context };
+				       context_on(receive->track,
+						  receive->context) };
 	int pattern = pattern_of(receive);
 	struct zcoll_arrival *arrival = take_arrival(matcher, pattern, key);
 
@@ -71,7 +80,7 @@ struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
 }
 
 struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
-					   int from,
+					   int from, int track,
 					   const struct zcoll_packet *packet)
 {
 	struct zcoll_transfer *oldest = NULL;
@@ -82,8 +91,8 @@ struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 
 		if (!matcher->nr_posted[pattern])
 			continue;
-		entry = zcoll_queues_oldest(&matcher->posted,
-					    key_of(pattern, from, packet));
+		entry = zcoll_queues_oldest(
+			&matcher->posted, key_of(pattern, from, track, packet));
 		if (!entry)
 			continue;
 		receive = container_of(entry, struct zcoll_transfer, entry);
@@ -97,7 +106,7 @@ struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 	return oldest;
 }
 
-int zcoll_match_keep(struct zcoll_matcher *matcher, int from,
+int zcoll_match_keep(struct zcoll_matcher *matcher, int from, int track,
 		     const struct zcoll_packet *packet, const void *payload)
 {
 	struct zcoll_arrival *arrival =
@@ -108,10 +117,11 @@ int zcoll_match_keep(struct zcoll_matcher *matcher, int from,
 				   "out of memory for a message from rank %d",
 				   from);
 	arrival->from = from;
+	arrival->track = track;
 	arrival->packet = *packet;
 	memcpy(arrival->payload, payload, packet->bytes);
 	for (int pattern = 0; pattern < ZCOLL_NR_PATTERNS; pattern++)
 		zcoll_queues_add(&matcher->arrivals, &arrival->entries[pattern],
-				 key_of(pattern, from, packet));
+				 key_of(pattern, from, track, packet));
 	return 0;
 }

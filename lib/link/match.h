@@ -12,12 +12,14 @@
  * struct zcoll_arrival - a message that came before its receive
  * @entries: under the key of each pattern that would take it
  * @from: the sender
+ * @track: that it came by
  * @packet: EAGER or OFFER
  * @payload: of that
  */
 struct zcoll_arrival {
 	struct zcoll_entry entries[ZCOLL_NR_PATTERNS];
 	int from;
+	int track;
 	struct zcoll_packet packet;
 	char payload[] ALIGNED(16);
 };
@@ -39,11 +41,11 @@ struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
 
 /* Takes the message's receive out, if it has been posted. */
 struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
-					   int from,
+					   int from, int track,
 					   const struct zcoll_packet *packet);
 
 /* Copies a message that has no receive. */
-int zcoll_match_keep(struct zcoll_matcher *matcher, int from,
+int zcoll_match_keep(struct zcoll_matcher *matcher, int from, int track,
 		     const struct zcoll_packet *packet, const void *payload);
 
 #endif /* ZCOLL_LINK_MATCH_H */

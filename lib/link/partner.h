@@ -13,9 +13,10 @@
 #define ZCOLL_BURST 32
 
 /**
- * struct zcoll_partner - our business with one rank
- * @link: to it
+ * struct zcoll_partner - our business with one rank, on one track
+ * @link: to it; NULL on the later tracks of a rank of our node
  * @rank: its
+ * @track: which
  * @pending: transfers that name it, or have matched a message of its
  * @charged: for all the eager messages that we have sent it
  * @credit: how much of that it is known to have freed
@@ -28,6 +29,7 @@
 struct zcoll_partner {
 	struct zcoll_link *link;
 	int rank;
+	int track;
 	size_t pending;
 	uint64_t charged;
 	uint64_t credit;
@@ -42,8 +44,9 @@ struct zcoll_partner {
  * struct zcoll_mailbox
  * @rank: ours
  * @size: ranks
+ * @nr_partners: that many for each track
  * @error: what it was cancelled with
- * @first: the rank at which progress starts; it moves, so that none starves
+ * @first: the partner at which progress starts; it moves, so that none starves
  * @unaddressed: receives from any source that have no message yet
  * @transfers: all that have not ended
  * @misfit: a receive that cannot take its message, for progress to report
@@ -51,14 +54,15 @@ struct zcoll_partner {
  * @stream: see &struct zcoll_mailbox_setup
  * @stream_min: likewise
  * @hub: the links over shared memory
- * @partners: by rank
+ * @partners: by track, and then by rank
  * @bytes: taken from other ranks, by path
  * @matcher: receives and messages that have yet to meet
- * @offers: sends that await a reply, by rank and id
+ * @offers: sends that await a reply, by partner and id
  */
 struct zcoll_mailbox {
 	int rank;
 	int size;
+	int nr_partners;
 	int error;
 	int first;
 	size_t unaddressed;
@@ -73,6 +77,19 @@ struct zcoll_mailbox {
 	struct zcoll_matcher matcher;
 	struct zcoll_queues offers;
 };
+
+static inline struct zcoll_partner *
+zcoll_partner_at(const struct zcoll_mailbox *mailbox, int rank, int track)
+{
+	return &mailbox->partners[track * mailbox->size + rank];
+}
+
+/* Whether any transfer may be waiting for its packets. */
+static inline bool zcoll_has_business(const struct zcoll_mailbox *mailbox,
+				      const struct zcoll_partner *partner)
+{
+	return partner->pending || (mailbox->unaddressed && !partner->track);
+}
 
 /* What an eager message costs of the window: all that keeping it would take. */
 static inline size_t zcoll_charge(size_t bytes)

@@ -105,11 +105,12 @@ void zcoll_receive_post(struct zcoll_mailbox *mailbox,
 	if (receive->peer == ZCOLL_ANY_SOURCE)
 		mailbox->unaddressed++;
 	else
-		mailbox->partners[receive->peer].pending++;
+		zcoll_partner_at(mailbox, receive->peer, receive->track)
+			->pending++;
 	arrival = zcoll_match_receive(&mailbox->matcher, receive);
 	if (!arrival)
 		return;
-	partner = &mailbox->partners[arrival->from];
+	partner = zcoll_partner_at(mailbox, arrival->from, arrival->track);
 	deliver(mailbox, partner, receive, &arrival->packet, arrival->payload);
 	free(arrival);
 	partner->link->ops->flush(partner->link);
@@ -137,13 +138,15 @@ static int take_message(struct zcoll_mailbox *mailbox,
 
 	if (!is_message(packet))
 		return zcoll_bad_packet(mailbox, partner);
-	receive = zcoll_match_message(matcher, partner->rank, packet);
+	receive = zcoll_match_message(matcher, partner->rank, partner->track,
+				      packet);
 	if (!receive)
 		return *served ? -EAGAIN :
 				 zcoll_match_keep(matcher, partner->rank,
-						  packet, payload);
+						  partner->track, packet,
+						  payload);
 	*served = true;
-	mailbox->first = partner->rank + 1;
+	mailbox->first = (int)(partner - mailbox->partners) + 1;
 	deliver(mailbox, partner, receive, packet, payload);
 	return 0;
 }
@@ -204,8 +207,7 @@ int zcoll_receive_listen(struct zcoll_mailbox *mailbox,
 	bool served = false;
 	int taken = 0;
 
-	while (taken < ZCOLL_BURST &&
-	       (partner->pending || mailbox->unaddressed)) {
+	while (taken < ZCOLL_BURST && zcoll_has_business(mailbox, partner)) {
 		int err = take_packet(mailbox, partner, &served);
 
 		if (err == -EAGAIN)

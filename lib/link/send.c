@@ -5,7 +5,9 @@
 static struct zcoll_key offer_key(const struct zcoll_partner *partner,
 				  uint64_t id)
 {
-	return (struct zcoll_key){ .tag = (int64_t)id, .rank = partner->rank };
+	return (struct zcoll_key){ .tag = (int64_t)id,
+				   .rank = partner->rank,
+				   .context = partner->track };
 }
 
 static bool may_be_eager(struct zcoll_partner *partner,
@@ -95,7 +97,8 @@ static int stream(struct zcoll_partner *partner, struct zcoll_transfer *send)
 
 void zcoll_send_post(struct zcoll_mailbox *mailbox, struct zcoll_transfer *send)
 {
-	struct zcoll_partner *partner = &mailbox->partners[send->peer];
+	struct zcoll_partner *partner =
+		zcoll_partner_at(mailbox, send->peer, send->track);
 	bool first = list_empty(&partner->unsent);
 
 	send->ref = (struct zcoll_ref){ .path = ZCOLL_REF_NONE };

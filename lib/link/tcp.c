@@ -14,7 +14,7 @@ _Static_assert(sizeof(struct zcoll_packet) <=
 struct tcp_link {
 	struct zcoll_link link;
 	struct zcoll_dock *dock;
-	int rank;
+	int rank, rail;
 	bool attending;
 	uint64_t told;
 	struct zcoll_packet packet;
@@ -37,7 +37,8 @@ static int tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
 	int err;
 
 	memcpy(frame.packet, packet, sizeof(*packet));
-	err = zcoll_dock_send(tcp->dock, tcp->rank, &frame, buf, offset);
+	err = zcoll_dock_send(tcp->dock, tcp->rank, tcp->rail, &frame, buf,
+			      offset);
 	if (!err)
 		tcp->told = link->freed;
 	return err;
@@ -48,7 +49,7 @@ static int tcp_prepare(struct zcoll_link *link)
 	struct tcp_link *tcp = tcp_of(link);
 
 	if (!tcp->attending)
-		zcoll_dock_attend(tcp->dock, tcp->rank);
+		zcoll_dock_connect(tcp->dock, tcp->rank, tcp->rail);
 	tcp->attending = true;
 	return 0;
 }
@@ -57,8 +58,8 @@ static int tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
 		    const void **payload)
 {
 	struct tcp_link *tcp = tcp_of(link);
-	const struct zcoll_delivery *delivery =
-		zcoll_dock_peek(tcp->dock, tcp->rank, ZCOLL_FRAME_PACKET);
+	const struct zcoll_delivery *delivery = zcoll_dock_peek(
+		tcp->dock, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
 
 	tcp_prepare(link);
 	if (!delivery)
@@ -74,7 +75,7 @@ static void tcp_pop(struct zcoll_link *link)
 {
 	struct tcp_link *tcp = tcp_of(link);
 
-	zcoll_dock_drop(tcp->dock, tcp->rank, ZCOLL_FRAME_PACKET);
+	zcoll_dock_drop(tcp->dock, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
 }
 
 /* Credit rides on packets, and gets a frame of its own only if they are few. */
@@ -86,13 +87,15 @@ static void tcp_flush(struct zcoll_link *link)
 
 	if (link->freed - tcp->told < WINDOW / 2)
 		return;
-	zcoll_dock_send(tcp->dock, tcp->rank, &frame, NULL, 0);
+	zcoll_dock_send(tcp->dock, tcp->rank, tcp->rail, &frame, NULL, 0);
 	tcp->told = link->freed;
 }
 
 static uint64_t tcp_credit(struct zcoll_link *link)
 {
-	return zcoll_dock_credit(tcp_of(link)->dock, tcp_of(link)->rank);
+	struct tcp_link *tcp = tcp_of(link);
+
+	return zcoll_dock_credit(tcp->dock, tcp->rank, tcp->rail);
 }
 
 static void tcp_keep(struct zcoll_link *link, struct zcoll_transfer *send)
@@ -117,6 +120,11 @@ static void tcp_withdraw(struct zcoll_link *link)
 	(void)link;
 }
 
+static void tcp_destroy(struct zcoll_link *link)
+{
+	free(tcp_of(link));
+}
+
 static const struct zcoll_link_ops tcp_ops = {
 	.put = tcp_put,
 	.peek = tcp_peek,
@@ -129,9 +137,10 @@ static const struct zcoll_link_ops tcp_ops = {
 	.withdraw = tcp_withdraw,
 	.prepare = tcp_prepare,
 	.connect = tcp_prepare,
+	.destroy = tcp_destroy,
 };
 
-struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank,
+struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank, int rail,
 				  uint64_t *bytes)
 {
 	struct tcp_link *tcp = calloc(1, sizeof(*tcp));
@@ -147,5 +156,6 @@ struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank,
 	};
 	tcp->dock = dock;
 	tcp->rank = rank;
+	tcp->rail = rail;
 	return &tcp->link;
 }

@@ -6,8 +6,8 @@
 #include "link/link.h"
 #include "net/dock.h"
 
-/* NULL if there is no memory; free() ends it. */
-struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank,
+/* NULL if there is no memory. */
+struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank, int rail,
 				  uint64_t *bytes);
 
 #endif /* ZCOLL_LINK_TCP_H */

@@ -34,6 +34,7 @@ void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
 	remote->state = ZCOLL_REMOTE_GONE;
 	zcoll_remote_block(remote, false);
 	remote->cause = cause;
+	remote->gone_at = now_ns();
 	free(remote->backlog);
 	remote->backlog = NULL;
 	remote->sent = remote->queued = remote->room = 0;
@@ -41,7 +42,7 @@ void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
 	remote->incoming = NULL;
 }
 
-/* The watcher dials again if there is still a backlog. */
+/* The watcher dials again if it was we who called. */
 static void hang_up(struct zcoll_remote *remote)
 {
 	close_watched(zcoll_net.calls, &remote->sock);
@@ -70,6 +71,7 @@ static void greet(struct zcoll_remote *remote)
 		.version = ZCOLL_PROTOCOL_VERSION,
 		.key = { remote->contact.key[0], remote->contact.key[1] },
 		.caller = zcoll_net.self.id,
+		.rail = remote->rail,
 	};
 	int err = zcoll_inet_connected(remote->sock);
 
@@ -118,18 +120,19 @@ static void call_ready(struct zcoll_handler *handler)
 		hear_answer(remote);
 }
 
-struct zcoll_remote *zcoll_remote_get(uint64_t id)
+struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail)
 {
 	struct zcoll_remote *remote;
 
 	list_for_each(remote, &zcoll_net.remotes, link)
-		if (remote->contact.id == id)
+		if (remote->contact.id == id && remote->rail == rail)
 			return remote;
 	remote = calloc(1, sizeof(*remote));
 	if (!remote)
 		return NULL;
 	remote->handler.ready = call_ready;
 	remote->contact.id = id;
+	remote->rail = rail;
 	remote->sock = -1;
 	list_add_tail(&zcoll_net.remotes, &remote->link);
 	return remote;
@@ -141,7 +144,9 @@ void zcoll_remote_dial(struct zcoll_remote *remote)
 
 	if (remote->state != ZCOLL_REMOTE_IDLE)
 		return;
-	err = zcoll_inet_connect(&remote->contact.address);
+	remote->wanted = true;
+	err = zcoll_inet_connect_from(&remote->source,
+				      &remote->contact.addresses[remote->rail]);
 	if (err >= 0) {
 		remote->sock = err;
 		remote->state = ZCOLL_REMOTE_DIALLING;
@@ -160,6 +165,7 @@ void zcoll_caller_drop(struct zcoll_caller *caller)
 static bool knows_us(const struct zcoll_greeting *greeting)
 {
 	return greeting->version == ZCOLL_PROTOCOL_VERSION &&
+	       greeting->rail < ZCOLL_MAX_RAILS &&
 	       !((greeting->key[0] ^ zcoll_net.self.key[0]) |
 		 (greeting->key[1] ^ zcoll_net.self.key[1]));
 }
@@ -196,7 +202,8 @@ static void caller_ready(struct zcoll_handler *handler)
 	}
 	/* With no dock we are about to hang up, which would look like a death. */
 	if (knows_us(greeting) && !list_empty(&zcoll_net.docks))
-		remote = zcoll_remote_get(greeting->caller);
+		remote =
+			zcoll_remote_get(greeting->caller, (int)greeting->rail);
 	answer = answer_for(remote);
 	if (zcoll_inet_write(caller->sock, &answer, 1, 0) || !remote ||
 	    answer != ZCOLL_WELCOME) {

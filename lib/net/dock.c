@@ -6,22 +6,38 @@
 #include "net/dock.h"
 #include "net/remote.h"
 
+/* How far apart the rails may bring the news that a process has gone. */
+#define SKEW_NS (250 * NSEC_PER_MSEC)
+
 /**
- * struct line
+ * struct strand - a line's share of one rail
  * @remote: the rank's process; NULL for our own rank
- * @dock: its dock there
- * @attending: we have asked it for news
- * @left: it has closed its dock
  * @credit: see zcoll_dock_credit()
  * @packets: deliveries
- * @notes: likewise
+ */
+struct strand {
+	struct zcoll_remote *remote;
+	uint64_t credit;
+	struct list packets;
+};
+
+/**
+ * struct line
+ * @strands: by rail
+ * @dock: the rank's
+ * @attending: we have asked it for news
+ * @left: it has closed its dock
+ * @sent: packets, on all rails
+ * @received: likewise
+ * @due: how many it had sent when it left; that news may overtake them
+ * @notes: deliveries
  */
 struct line {
-	struct zcoll_remote *remote;
+	struct strand strands[ZCOLL_MAX_RAILS];
 	uint64_t dock;
 	bool attending, left;
-	uint64_t credit;
-	struct list packets, notes;
+	uint64_t sent, received, due;
+	struct list notes;
 };
 
 /* Set once; @message comes first. */
@@ -34,18 +50,19 @@ struct failure {
 struct zcoll_dock {
 	uint64_t id;
 	struct list link;
-	int rank, size;
+	int rank, size, nr_rails;
 	struct line *lines;
 	struct list early;
 	struct failure ours, heard;
 };
 
-static struct list *inbox(struct line *line, uint32_t kind)
+static struct list *inbox(struct line *line, int rail, uint32_t kind)
 {
-	return kind == ZCOLL_FRAME_NOTE ? &line->notes : &line->packets;
+	return kind == ZCOLL_FRAME_NOTE ? &line->notes :
+					  &line->strands[rail].packets;
 }
 
-static void transmit(const struct zcoll_dock *dock, int rank,
+static void transmit(const struct zcoll_dock *dock, int rank, int rail,
 		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
 		     size_t offset)
 {
@@ -54,14 +71,16 @@ static void transmit(const struct zcoll_dock *dock, int rank,
 	frame->dock = line->dock;
 	frame->from = dock->rank;
 	frame->to = rank;
-	zcoll_remote_send(line->remote, frame, buf, offset);
+	zcoll_remote_send(line->strands[rail].remote, frame, buf, offset);
 }
 
 /* One that has asked has an open connection; telling the rest costs little. */
 static bool wants_news(const struct line *line)
 {
-	return line->remote && !line->left &&
-	       (line->attending || line->remote->state == ZCOLL_REMOTE_OPEN);
+	const struct zcoll_remote *remote = line->strands[0].remote;
+
+	return remote && !line->left &&
+	       (line->attending || remote->state == ZCOLL_REMOTE_OPEN);
 }
 
 static void send_failure(const struct zcoll_dock *dock, int rank)
@@ -74,7 +93,7 @@ static void send_failure(const struct zcoll_dock *dock, int rank)
 		.bytes = text.len,
 	};
 
-	transmit(dock, rank, &frame, &text, 0);
+	transmit(dock, rank, 0, &frame, &text, 0);
 }
 
 static void record(struct failure *failure, int err, const char *text,
@@ -118,11 +137,12 @@ static void answer_for_closed_dock(const struct zcoll_delivery *delivery)
 static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 {
 	const struct zcoll_frame *frame = &delivery->frame;
+	int rail = delivery->remote->rail;
 	struct line *line = NULL;
 
 	if (frame->from < (uint32_t)dock->size)
 		line = &dock->lines[frame->from];
-	if (!line || line->remote != delivery->remote ||
+	if (!line || line->strands[rail].remote != delivery->remote ||
 	    (frame->kind == ZCOLL_FRAME_FAILED &&
 	     frame->word - 1 >= ZCOLL_MAX_ERRNO)) {
 		zcoll_remote_lose(delivery->remote, EPROTO);
@@ -138,16 +158,20 @@ static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 		       frame->bytes);
 		return false;
 	case ZCOLL_FRAME_LEFT:
+		/* A closed dock answers too, and no longer knows the count. */
+		if (!line->left)
+			line->due = frame->word;
 		line->left = true;
 		return false;
 	case ZCOLL_FRAME_CREDIT:
-		line->credit = frame->word;
+		line->strands[rail].credit = frame->word;
 		return false;
 	case ZCOLL_FRAME_PACKET:
-		line->credit = frame->word;
+		line->strands[rail].credit = frame->word;
+		line->received++;
 		break;
 	}
-	list_add_tail(inbox(line, frame->kind), &delivery->link);
+	list_add_tail(inbox(line, rail, frame->kind), &delivery->link);
 	return true;
 }
 
@@ -205,12 +229,14 @@ void zcoll_dock_close(struct zcoll_dock *dock)
 	list_del(&dock->link);
 	dispatch_early(dock);
 	for (int rank = 0; rank < dock->size; rank++) {
-		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT };
 		struct line *line = &dock->lines[rank];
+		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
+					    .word = line->sent };
 
 		if (wants_news(line))
-			transmit(dock, rank, &left, NULL, 0);
-		empty(&line->packets);
+			transmit(dock, rank, 0, &left, NULL, 0);
+		for (int rail = 0; rail < dock->nr_rails; rail++)
+			empty(&line->strands[rail].packets);
 		empty(&line->notes);
 	}
 	pthread_mutex_unlock(&zcoll_net.lock);
@@ -231,6 +257,24 @@ void zcoll_dock_describe(const struct zcoll_dock *dock,
 	record->dock = dock->id;
 }
 
+static int tie(struct line *line, const struct zcoll_contact *ours,
+	       const struct zcoll_contact *theirs)
+{
+	for (int rail = 0; rail < ours->nr_rails; rail++) {
+		struct zcoll_remote *remote =
+			zcoll_remote_get(theirs->id, rail);
+
+		if (!remote)
+			return zcoll_no_memory();
+		if (!remote->contact.nr_rails) {
+			remote->contact = *theirs;
+			remote->source = ours->addresses[rail];
+		}
+		line->strands[rail].remote = remote;
+	}
+	return 0;
+}
+
 int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 		    const struct zcoll_record *records)
 {
@@ -242,7 +286,8 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 		const struct zcoll_contact *contact = &records[i].contact;
 
 		lines[i].dock = records[i].dock;
-		list_init(&lines[i].packets);
+		for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+			list_init(&lines[i].strands[rail].packets);
 		list_init(&lines[i].notes);
 		if (i == rank)
 			continue;
@@ -251,16 +296,15 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 				-EOPNOTSUPP,
 				"rank %d and rank %d are one process, which a job across nodes cannot have",
 				rank, i);
-		else if (!(lines[i].remote = zcoll_remote_get(contact->id)))
-			err = zcoll_no_memory();
-		else if (!lines[i].remote->contact.address.port)
-			lines[i].remote->contact = *contact;
+		else
+			err = tie(&lines[i], &records[rank].contact, contact);
 	}
 	if (err) {
 		free(lines);
 	} else {
 		dock->rank = rank;
 		dock->size = size;
+		dock->nr_rails = records[rank].contact.nr_rails;
 		dock->lines = lines;
 		dispatch_early(dock);
 	}
@@ -286,18 +330,59 @@ int zcoll_dock_heard(struct zcoll_dock *dock, const char **message)
 	return load_acquire(&dock->heard.error);
 }
 
+/* The connection on the lowest rail that is in @state, or NULL. */
+static const struct zcoll_remote *find_rail(const struct line *line,
+					    enum zcoll_remote_state state)
+{
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+		const struct zcoll_remote *remote = line->strands[rail].remote;
+
+		if (!remote || remote->state == state)
+			return remote;
+	}
+	return NULL;
+}
+
+/* Whether other rails may yet bring what was sent before @lost ended. */
+static bool is_draining(const struct line *line,
+			const struct zcoll_remote *lost)
+{
+	if (!find_rail(line, ZCOLL_REMOTE_OPEN))
+		return false;
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+		if (line->strands[rail].remote &&
+		    zcoll_remote_has_input(line->strands[rail].remote))
+			return true;
+	return now_ns() - lost->gone_at < SKEW_NS;
+}
+
 int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
 {
 	const struct line *line = &dock->lines[rank];
+	const struct zcoll_remote *lost;
 	int fate = 0;
 
 	pthread_mutex_lock(&zcoll_net.lock);
-	if (line->left)
+	lost = find_rail(line, ZCOLL_REMOTE_GONE);
+	if (line->left && line->received >= line->due)
 		fate = -ESHUTDOWN;
-	else if (line->remote && line->remote->state == ZCOLL_REMOTE_GONE)
-		fate = -line->remote->cause;
+	else if (lost && !is_draining(line, lost))
+		fate = -lost->cause;
 	pthread_mutex_unlock(&zcoll_net.lock);
 	return fate;
+}
+
+int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank)
+{
+	const struct line *line = &dock->lines[rank];
+	const struct zcoll_remote *lost;
+	int rail;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	lost = find_rail(line, ZCOLL_REMOTE_GONE);
+	rail = lost && find_rail(line, ZCOLL_REMOTE_OPEN) ? lost->rail : -1;
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return rail;
 }
 
 static void attend(struct zcoll_dock *dock, int rank)
@@ -308,7 +393,7 @@ static void attend(struct zcoll_dock *dock, int rank)
 	if (dock->lines[rank].attending)
 		return;
 	dock->lines[rank].attending = true;
-	transmit(dock, rank, &frame, NULL, 0);
+	transmit(dock, rank, 0, &frame, NULL, 0);
 }
 
 void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
@@ -318,54 +403,67 @@ void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
 	pthread_mutex_unlock(&zcoll_net.lock);
 }
 
-int zcoll_dock_send(struct zcoll_dock *dock, int rank,
+void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
+{
+	pthread_mutex_lock(&zcoll_net.lock);
+	attend(dock, rank);
+	zcoll_remote_dial(dock->lines[rank].strands[rail].remote);
+	pthread_mutex_unlock(&zcoll_net.lock);
+}
+
+int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 		    struct zcoll_frame *frame, const struct zcoll_buf *buf,
 		    size_t offset)
 {
-	const struct zcoll_remote *remote = dock->lines[rank].remote;
+	struct line *line = &dock->lines[rank];
+	struct zcoll_remote *remote = line->strands[rail].remote;
+	bool packet = frame->kind == ZCOLL_FRAME_PACKET;
 	int err = 0;
 
 	pthread_mutex_lock(&zcoll_net.lock);
 	attend(dock, rank);
-	if (frame->kind == ZCOLL_FRAME_PACKET &&
-	    (remote->state != ZCOLL_REMOTE_OPEN || remote->queued))
+	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued)) {
+		zcoll_remote_dial(remote);
 		err = -EAGAIN;
-	else
-		transmit(dock, rank, frame, buf, offset);
+	} else {
+		line->sent += packet;
+		transmit(dock, rank, rail, frame, buf, offset);
+	}
 	pthread_mutex_unlock(&zcoll_net.lock);
 	return err;
 }
 
 const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
+					     int rail,
 					     enum zcoll_frame_kind kind)
 {
 	const struct zcoll_delivery *delivery;
 
 	pthread_mutex_lock(&zcoll_net.lock);
-	delivery = list_first(inbox(&dock->lines[rank], kind),
+	delivery = list_first(inbox(&dock->lines[rank], rail, kind),
 			      struct zcoll_delivery, link);
 	pthread_mutex_unlock(&zcoll_net.lock);
 	return delivery;
 }
 
-void zcoll_dock_drop(struct zcoll_dock *dock, int rank,
+void zcoll_dock_drop(struct zcoll_dock *dock, int rank, int rail,
 		     enum zcoll_frame_kind kind)
 {
 	struct list *oldest;
 
 	pthread_mutex_lock(&zcoll_net.lock);
-	oldest = inbox(&dock->lines[rank], kind)->next;
+	oldest = inbox(&dock->lines[rank], rail, kind)->next;
 	list_del(oldest);
 	zcoll_delivery_free(container_of(oldest, struct zcoll_delivery, link));
 	pthread_mutex_unlock(&zcoll_net.lock);
 }
 
-uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank)
+uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank, int rail)
 {
 	uint64_t credit;
 
 	pthread_mutex_lock(&zcoll_net.lock);
-	credit = dock->lines[rank].credit;
+	credit = dock->lines[rank].strands[rail].credit;
 	pthread_mutex_unlock(&zcoll_net.lock);
 	return credit;
 }

@@ -19,7 +19,7 @@ void zcoll_dock_close(struct zcoll_dock *dock);
 
 uint64_t zcoll_dock_id(const struct zcoll_dock *dock);
 
-/* Fills in the contact, but for its IP address, and the dock's id. */
+/* Fills in the contact, but for its IP addresses, and the dock's id. */
 void zcoll_dock_describe(const struct zcoll_dock *dock,
 			 struct zcoll_record *record);
 
@@ -36,24 +36,32 @@ int zcoll_dock_heard(struct zcoll_dock *dock, const char **message);
 /* What has become of @rank: 0, -ESHUTDOWN if it has left, or why it was lost. */
 int zcoll_dock_fate(struct zcoll_dock *dock, int rank);
 
+/* A rail to @rank that has been lost while another stands, or -1. */
+int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank);
+
 /* Connects to @rank, so that its fate will be known. */
 void zcoll_dock_attend(struct zcoll_dock *dock, int rank);
 
+/* The same, and on @rail too. */
+void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail);
+
 /*
  * Sends a packet, a credit or a note; @frame needs no addresses. A packet gets
- * -EAGAIN while the connection is not open, or has a backlog.
+ * -EAGAIN while the connection is not open, or has a backlog. Notes take
+ * rail 0.
  */
-int zcoll_dock_send(struct zcoll_dock *dock, int rank,
+int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 		    struct zcoll_frame *frame, const struct zcoll_buf *buf,
 		    size_t offset);
 
 /* The oldest packet or note from @rank, or NULL. It stays until it is dropped. */
 const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
+					     int rail,
 					     enum zcoll_frame_kind kind);
-void zcoll_dock_drop(struct zcoll_dock *dock, int rank,
+void zcoll_dock_drop(struct zcoll_dock *dock, int rank, int rail,
 		     enum zcoll_frame_kind kind);
 
 /* The greatest credit that @rank has sent. */
-uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank);
+uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank, int rail);
 
 #endif /* ZCOLL_NET_DOCK_H */

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/thread.h"
+#include "boot/numa.h"
 #include "boot/socket.h"
 #include "net/remote.h"
 
@@ -104,7 +105,7 @@ static void dial_again(void)
 	struct zcoll_remote *remote;
 
 	list_for_each(remote, &zcoll_net.remotes, link)
-		if (remote->queued)
+		if (remote->wanted)
 			zcoll_remote_dial(remote);
 }
 
@@ -217,7 +218,9 @@ static int go_on(void)
 	self->id = zcoll_random();
 	self->key[0] = zcoll_random();
 	self->key[1] = zcoll_random();
-	self->address.port = zcoll_inet_local(zcoll_net.listener).port;
+	self->addresses[0].port = zcoll_inet_local(zcoll_net.listener).port;
+	self->nr_rails = 1;
+	self->numa_node = (int16_t)zcoll_numa_node();
 	gethostname(self->host, sizeof(self->host) - 1);
 	if (!err)
 		err = zcoll_thread_start(&watcher, watch, "zcoll-net");

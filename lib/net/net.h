@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * This process on the network. It listens while any communicator spans nodes,
- * and has at most one TCP connection to each other process, made on first use
- * and shared by all communicators. Whoever waits polls the connections; a
- * watcher thread answers calls, and stands in while nobody polls.
+ * and has at most one TCP connection to each other process on each rail, made
+ * on first use and shared by all communicators. Whoever waits polls the
+ * connections; a watcher thread answers calls, and stands in while nobody polls.
  */
 #ifndef ZCOLL_NET_NET_H
 #define ZCOLL_NET_NET_H

@@ -28,13 +28,17 @@ enum zcoll_remote_state {
 };
 
 /**
- * struct zcoll_remote - another process; kept as long as we are on the network
+ * struct zcoll_remote - a process on one rail; kept while we are on the network
  * @handler: for @sock, until it is open
  * @contact: only the id, if it has called us before we heard of it
+ * @rail: which of its addresses
+ * @source: ours on that rail
  * @link: in the list of all
  * @state: of the connection
+ * @wanted: we have dialled, and do so again whenever it is idle
  * @sock: -1 while idle, and once gone
  * @cause: why it has gone: an errno
+ * @gone_at: and when
  * @backlog: bytes that the socket has yet to take, from @sent up to @queued
  * @sent: see @backlog
  * @queued: see @backlog
@@ -47,10 +51,14 @@ enum zcoll_remote_state {
 struct zcoll_remote {
 	struct zcoll_handler handler;
 	struct zcoll_contact contact;
+	int rail;
+	struct zcoll_address source;
 	struct list link;
 	enum zcoll_remote_state state;
+	bool wanted;
 	int sock;
 	int cause;
+	uint64_t gone_at;
 
 	char *backlog;
 	size_t sent, queued, room;
@@ -121,7 +129,7 @@ void zcoll_net_put(void);
 /* dial.c */
 
 /* Finds or adds it. NULL if there is no memory. */
-struct zcoll_remote *zcoll_remote_get(uint64_t id);
+struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail);
 
 /* Begins to connect, if that has not been done. */
 void zcoll_remote_dial(struct zcoll_remote *remote);
@@ -139,6 +147,9 @@ void zcoll_remote_send(struct zcoll_remote *remote,
 
 /* Works off the backlog, and reads. Returns whether anything moved. */
 bool zcoll_remote_serve(struct zcoll_remote *remote);
+
+/* Whether it is open, and has bytes that we have yet to read. */
+bool zcoll_remote_has_input(const struct zcoll_remote *remote);
 
 void zcoll_delivery_free(struct zcoll_delivery *delivery);
 

@@ -2,6 +2,7 @@
 /* Frames to and from a connection's bytes. */
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -206,6 +207,15 @@ static bool receive(struct zcoll_remote *remote)
 		advance(remote, len);
 	}
 	return true;
+}
+
+bool zcoll_remote_has_input(const struct zcoll_remote *remote)
+{
+	int unread = 0;
+
+	if (remote->state == ZCOLL_REMOTE_OPEN)
+		ioctl(remote->sock, FIONREAD, &unread);
+	return unread;
 }
 
 bool zcoll_remote_serve(struct zcoll_remote *remote)

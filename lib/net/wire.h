@@ -14,6 +14,7 @@ struct zcoll_greeting {
 	uint64_t version;
 	uint64_t key[2];
 	uint64_t caller;
+	uint64_t rail;
 };
 
 enum {
@@ -22,12 +23,13 @@ enum {
 	ZCOLL_STRANGER = 'S', /* wrong key or version: not the process wanted */
 };
 
+/* A link's two kinds go over its rail, and all others over rail 0. */
 enum zcoll_frame_kind {
 	ZCOLL_FRAME_PACKET, /* of a link; @word is its credit */
 	ZCOLL_FRAME_CREDIT, /* that alone */
 	ZCOLL_FRAME_ATTEND, /* tell dock @word if you fail or leave */
 	ZCOLL_FRAME_FAILED, /* @word is the errno, and the payload a message */
-	ZCOLL_FRAME_LEFT,
+	ZCOLL_FRAME_LEFT, /* @word counts the packets sent, on all rails */
 	ZCOLL_FRAME_NOTE, /* between the survivors of a failure */
 	ZCOLL_NR_FRAME_KINDS,
 };

@@ -137,7 +137,7 @@ struct zcoll_costs {
 
 extern const struct zcoll_costs zcoll_default_costs;
 
-#define ZCOLL_MAX_RAILS 16
+#define ZCOLL_MAX_PLAN_RAILS 16
 
 /**
  * struct zcoll_topology - made once for a communicator; the same on all ranks

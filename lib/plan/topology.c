@@ -45,9 +45,9 @@ int zcoll_topology_init(struct zcoll_topology *topology, int size,
 
 	if (size < 1)
 		return zcoll_error(-EINVAL, "a topology of %d ranks", size);
-	if (nr_rails < 1 || nr_rails > ZCOLL_MAX_RAILS)
+	if (nr_rails < 1 || nr_rails > ZCOLL_MAX_PLAN_RAILS)
 		return zcoll_error(-EINVAL, "%d rails: there can be 1 to %d",
-				   nr_rails, ZCOLL_MAX_RAILS);
+				   nr_rails, ZCOLL_MAX_PLAN_RAILS);
 	for (int rank = 0; labels && rank < size; rank++)
 		if (labels[rank] < 0 || labels[rank] >= size)
 			return zcoll_error(-EINVAL,

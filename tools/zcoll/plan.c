@@ -174,7 +174,7 @@ static const char *take_value(struct plan_options *options, int opt,
 		return take_int(text, 1, MAX_PLANNED_RANKS,
 				&options->ranks_per_node);
 	case OPT_RAILS:
-		return take_int(text, 1, ZCOLL_MAX_RAILS, &options->rails);
+		return take_int(text, 1, ZCOLL_MAX_PLAN_RAILS, &options->rails);
 	case OPT_TYPE:
 		return take_type(options, text);
 	case OPT_ROOT:

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "boot/rails.h"
+
+/* An address, and the node that has it. */
+struct claim {
+	struct in6_addr ip;
+	uint64_t node;
+};
+
+static int compare_claims(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct in6_addr));
+}
+
+static void swap_bytes(uint8_t *a, uint8_t *b)
+{
+	uint8_t kept = *a;
+
+	*a = *b;
+	*b = kept;
+}
+
+static void swap_offers(struct zcoll_contact *contact, int i, int j)
+{
+	struct zcoll_address kept = contact->addresses[i];
+
+	contact->addresses[i] = contact->addresses[j];
+	contact->addresses[j] = kept;
+	swap_bytes(&contact->prefixes[i], &contact->prefixes[j]);
+	swap_bytes(&contact->distances[i], &contact->distances[j]);
+}
+
+/* The first of @contact's offers from @from on that is in the network, or -1. */
+static int find_offer(const struct zcoll_contact *contact, int from,
+		      const struct zcoll_address *network, unsigned int prefix)
+{
+	for (int i = from; prefix && i < contact->nr_rails; i++)
+		if (contact->prefixes[i] == prefix &&
+		    zcoll_address_within(&contact->addresses[i], network,
+					 prefix))
+			return i;
+	return -1;
+}
+
+/*
+ * Makes rank 0's @offer the next @rail, if all ranks are on its network and no
+ * two nodes have the same address there, as they do on a private bridge.
+ */
+static bool take_network(struct zcoll_record *records, int size, int offer,
+			 int rail, struct claim *claims)
+{
+	struct zcoll_address network = records->contact.addresses[offer];
+	unsigned int prefix = records->contact.prefixes[offer];
+
+	for (int rank = 0; rank < size; rank++) {
+		const struct zcoll_contact *contact = &records[rank].contact;
+		int i = find_offer(contact, rail, &network, prefix);
+
+		if (i < 0)
+			return false;
+		claims[rank] = (struct claim){ contact->addresses[i].ip,
+					       records[rank].node };
+	}
+	qsort(claims, size, sizeof(*claims), compare_claims);
+	for (int i = 1; i < size; i++)
+		if (!compare_claims(&claims[i - 1], &claims[i]) &&
+		    claims[i - 1].node != claims[i].node)
+			return false;
+	for (int rank = 0; rank < size; rank++) {
+		struct zcoll_contact *contact = &records[rank].contact;
+
+		swap_offers(contact, rail,
+			    find_offer(contact, rail, &network, prefix));
+	}
+	return true;
+}
+
+/*
+ * For chosen interfaces with no network in common: routers are taken to join
+ * each node's first to the others' first, and so on. Returns how many.
+ */
+static int count_routed(const struct zcoll_record *records, int size)
+{
+	const struct zcoll_contact *first = &records->contact;
+	int nr = ZCOLL_MAX_RAILS;
+
+	for (int rank = 0; rank < size; rank++) {
+		const struct zcoll_contact *contact = &records[rank].contact;
+
+		nr = contact->chosen ? (int)min_size(nr, contact->nr_rails) : 0;
+		for (int i = 0; i < nr; i++)
+			if (records[rank].node != records->node &&
+			    IN6_ARE_ADDR_EQUAL(&contact->addresses[i].ip,
+					       &first->addresses[i].ip))
+				nr = i;
+	}
+	return nr;
+}
+
+/* Returns how many rails there are, or an error. */
+static int find_rails(struct zcoll_record *records, int size)
+{
+	struct claim *claims;
+	int nr = 1;
+
+	for (int rank = 0; rank < size; rank++) {
+		const struct zcoll_contact *contact = &records[rank].contact;
+
+		if (contact->nr_rails > ZCOLL_MAX_RAILS)
+			return zcoll_error(-EPROTO,
+					   "rank %d on %s offers %u rails",
+					   rank, contact->host,
+					   contact->nr_rails);
+		if (!contact->nr_rails)
+			return zcoll_error(
+				-ENODEV,
+				"ZCOLL_INTERFACES of rank %d on %s matches no interface that is up and has an address, or that node lacks libnl-route-3",
+				rank, contact->host);
+		/* Otherwise the routes to the root make rail 0, wherever they lie. */
+		if (contact->chosen)
+			nr = 0;
+	}
+	claims = calloc(size, sizeof(*claims));
+	if (!claims)
+		return zcoll_no_memory();
+	for (int offer = nr; offer < records->contact.nr_rails; offer++)
+		nr += take_network(records, size, offer, nr, claims);
+	free(claims);
+	return nr				   ?:
+		       count_routed(records, size) ?:
+						     zcoll_error(
+							     -ENETUNREACH,
+							     "ZCOLL_INTERFACES leaves no network that all nodes are on, each with an address of its own");
+}
+
+static bool spans_nodes(const struct zcoll_record *records, int size)
+{
+	for (int rank = 1; rank < size; rank++)
+		if (records[rank].node != records->node)
+			return true;
+	return false;
+}
+
+int zcoll_rails_agree(struct zcoll_record *records, int size)
+{
+	int nr = spans_nodes(records, size) ? find_rails(records, size) : 1;
+
+	if (nr < 0)
+		return nr;
+	for (int rank = 0; rank < size; rank++)
+		records[rank].contact.nr_rails = nr;
+	return 0;
+}
+
+void zcoll_rails_order(const struct zcoll_contact *a,
+		       const struct zcoll_contact *b, unsigned int turn,
+		       unsigned int home, uint8_t *rails)
+{
+	unsigned int nr = a->nr_rails, keys[ZCOLL_MAX_RAILS];
+
+	for (unsigned int rail = 0; rail < nr; rail++)
+		keys[rail] = (a->distances[rail] + b->distances[rail]) * nr +
+			     (rail + nr - turn % nr) % nr;
+	for (unsigned int rail = 0; rail < nr; rail++) {
+		unsigned int place = 0;
+
+		for (unsigned int other = 0; other < nr; other++)
+			place += keys[other] < keys[rail];
+		rails[(place + nr - home % nr) % nr] = rail;
+	}
+}
