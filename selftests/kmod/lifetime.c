@@ -3,35 +3,8 @@
 #include <kselftest_harness.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "util.h"
-
-static int unload(void)
-{
-	return syscall(SYS_delete_module, "zcoll", O_NONBLOCK) ? -errno : 0;
-}
-
-static int load(void)
-{
-	const char *path = getenv("MODULE_PATH");
-	int fd, err;
-
-	must(path);
-	fd = open(path, O_RDONLY);
-	must(fd >= 0);
-	err = syscall(SYS_finit_module, fd, "", 0) ? -errno : 0;
-	close(fd);
-	return err;
-}
-
-/* The kernel's own count, which does not rely on the module's. */
-static long long kernel_pins(void)
-{
-	must(!file_write("/proc/sys/vm/stat_refresh", "1"));
-	return file_value("/proc/vmstat", "nr_foll_pin_acquired") -
-	       file_value("/proc/vmstat", "nr_foll_pin_released");
-}
 
 /* A rank with one region, which it has mapped and read. */
 struct owner {
@@ -226,17 +199,17 @@ TEST(unload_is_refused_while_in_use)
 {
 	struct owner owner = owner_start(domain_create(), PAGE);
 
-	ASSERT_EQ(-EWOULDBLOCK, unload());
+	ASSERT_EQ(-EWOULDBLOCK, module_unload("zcoll"));
 	fill(owner.buf, PAGE, 2);
 	EXPECT_TRUE(filled(owner.view, PAGE, 2));
 	rank_close(&owner.rank);
 	close(owner.rank.domain);
 	/* Only a mapping is left. */
-	ASSERT_EQ(-EWOULDBLOCK, unload());
+	ASSERT_EQ(-EWOULDBLOCK, module_unload("zcoll"));
 	EXPECT_TRUE(zeroed(owner.view, PAGE));
 	munmap(owner.view, PAGE);
-	ASSERT_EQ(0, unload());
-	ASSERT_EQ(0, load());
+	ASSERT_EQ(0, module_unload("zcoll"));
+	ASSERT_EQ(0, module_load("MODULE_PATH"));
 }
 
 TEST(unload_after_job_is_killed)
@@ -253,11 +226,11 @@ TEST(unload_after_job_is_killed)
 	}
 	close(ready[1]);
 	receive_value(ready[0]);
-	ASSERT_EQ(-EWOULDBLOCK, unload());
+	ASSERT_EQ(-EWOULDBLOCK, module_unload("zcoll"));
 	kill(pid, SIGKILL);
 	ASSERT_EQ(-SIGKILL, reap(pid));
-	ASSERT_EQ(0, unload());
-	ASSERT_EQ(0, load());
+	ASSERT_EQ(0, module_unload("zcoll"));
+	ASSERT_EQ(0, module_load("MODULE_PATH"));
 }
 
 TEST(load_cycles)
@@ -270,8 +243,8 @@ TEST(load_cycles)
 		rank_close(&owner.rank);
 		close(owner.rank.domain);
 		munmap(owner.view, PAGE);
-		ASSERT_EQ(0, unload());
-		ASSERT_EQ(0, load());
+		ASSERT_EQ(0, module_unload("zcoll"));
+		ASSERT_EQ(0, module_load("MODULE_PATH"));
 	}
 }
 

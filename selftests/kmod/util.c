@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "util.h"
@@ -299,6 +300,31 @@ bool module_idle(void)
 		stats_fd = -1;
 	}
 	return idle;
+}
+
+long long kernel_pins(void)
+{
+	must(!file_write("/proc/sys/vm/stat_refresh", "1"));
+	return file_value("/proc/vmstat", "nr_foll_pin_acquired") -
+	       file_value("/proc/vmstat", "nr_foll_pin_released");
+}
+
+int module_load(const char *variable)
+{
+	const char *path = getenv(variable);
+	int fd, err;
+
+	must(path);
+	fd = open(path, O_RDONLY);
+	must(fd >= 0);
+	err = syscall(SYS_finit_module, fd, "", 0) ? -errno : 0;
+	close(fd);
+	return err;
+}
+
+int module_unload(const char *name)
+{
+	return syscall(SYS_delete_module, name, O_NONBLOCK) ? -errno : 0;
 }
 
 pid_t spawn(void)

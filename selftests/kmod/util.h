@@ -79,6 +79,11 @@ long long counter(const char *name);
 /* Waits, since whoever drops the last reference does the teardown. */
 bool counter_reaches(const char *name, long long value);
 bool module_idle(void);
+/* The kernel's own count, which does not rely on the module's. */
+long long kernel_pins(void);
+/* Loads the file that this environment variable names. */
+int module_load(const char *variable);
+int module_unload(const char *name);
 
 /* A fork whose child dies with the caller. */
 pid_t spawn(void);
