@@ -70,6 +70,9 @@ def test_bad_usage_is_refused():
     for arguments, complaint in (
         (["--kernel", "2.6", "--", "true"], b"2.6"),
         (["--bogus", "2", "--", "true"], b"--bogus is not supported"),
+        (["--nodes", "0", "--", "true"], b"--nodes must be from 1"),
+        (["--rails", "2", "--", "true"], b"need --nodes"),
+        (["--kernel", "arm64", "--nodes", "2", "--", "true"], b"no network"),
         (["true"], b"after --"),
     ):
         run = vm(*arguments)

@@ -2,36 +2,11 @@
 # SPDX-License-Identifier: MIT
 """selftests/run must count what happened, and call nothing doubtful a pass."""
 
-import os
 import re
-import subprocess
-import tempfile
 from pathlib import Path
 
 import tap
-
-PASS = "echo 1..1; echo ok 1 a"
-
-
-def expect(counts, *scripts, place="host", options=()):
-    with tempfile.TemporaryDirectory() as folder:
-        programs = [Path(folder, str(n)) for n in range(len(scripts))]
-        for program, script in zip(programs, scripts, strict=True):
-            program.write_text(f"#!/bin/sh\n{script}\n")
-            program.chmod(0o755)
-        run = subprocess.run(
-            ["selftests/run", *options, "--on", place, *programs],
-            env={**os.environ, "BUILD_DIR": folder},
-            capture_output=True,
-            text=True,
-            timeout=60,
-            check=False,
-        )
-    line = "{} passed, {} failed, {} skipped".format(*counts)
-    assert re.findall(r"(?m)^\s*\d+ passed, .*", run.stdout) == [line], run
-    assert run.stdout.endswith(line + "\n"), run
-    assert run.returncode == bool(counts[1]), run
-    return run.stdout
+from counting import PASS, expect
 
 
 def test_counts_add_up():
@@ -81,9 +56,9 @@ def test_guest_that_does_not_start():
     expect((0, 2, 0), PASS, place="no-such-kernel")
 
 
-def test_background_guest_is_awaited():
-    options = ["--background", "no-such-kernel", "--on", "no-such-kernel", "other"]
-    expect((1, 2, 0), PASS, options=options)
+def test_every_place_is_awaited():
+    options = ["--jobs", "2", "--on", "no-such-kernel", "other"]
+    expect((1, 2, 0), PASS, place="drivers", options=options)
 
 
 tap.main(globals())

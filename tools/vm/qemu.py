@@ -71,6 +71,8 @@ def versal() -> list[str]:
     return [
         *(program("qemu-system-aarch64"), "-M", "xlnx-versal-virt"),
         *("-append", f"console=ttyAMA0 {CMDLINE}"),
+        # QEMU warns unless the board's two cards, which have no driver, are plugged.
+        *("-nic", "user,restrict=on") * 2,
         *("-device", "virtio-9p-device,fsdev=host,mount_tag=host"),
         *("-device", "virtio-serial-device,max_ports=5"),
     ]
