@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -13,7 +14,7 @@
 #include "boot/socket.h"
 
 /* Where an IPv4 address sits in its mapped form. */
-#define MAPPED_AT 12
+#define MAPPED_AT (ZCOLL_MAPPED_BITS / 8)
 
 /* A peer that has not answered for a minute of probing has gone. */
 #define KEEPALIVE_IDLE_S 30
@@ -26,19 +27,31 @@ union sockaddr_any {
 	struct sockaddr_in6 v6;
 };
 
+struct zcoll_address zcoll_address_of(int family, const void *bytes)
+{
+	struct zcoll_address address;
+
+	memset(&address, 0, sizeof(address));
+	if (family == AF_INET6) {
+		memcpy(&address.ip, bytes, sizeof(address.ip));
+	} else {
+		memset(&address.ip.s6_addr[MAPPED_AT - 2], 0xff, 2);
+		memcpy(&address.ip.s6_addr[MAPPED_AT], bytes,
+		       sizeof(struct in_addr));
+	}
+	return address;
+}
+
 static struct zcoll_address from_sockaddr(const struct sockaddr *given)
 {
 	const union sockaddr_any *name = (const void *)given;
 	struct zcoll_address address;
 
-	memset(&address, 0, sizeof(address));
 	if (given->sa_family == AF_INET6) {
-		address.ip = name->v6.sin6_addr;
+		address = zcoll_address_of(AF_INET6, &name->v6.sin6_addr);
 		address.port = ntohs(name->v6.sin6_port);
 	} else {
-		memset(&address.ip.s6_addr[MAPPED_AT - 2], 0xff, 2);
-		memcpy(&address.ip.s6_addr[MAPPED_AT], &name->v4.sin_addr,
-		       sizeof(name->v4.sin_addr));
+		address = zcoll_address_of(AF_INET, &name->v4.sin_addr);
 		address.port = ntohs(name->v4.sin_port);
 	}
 	return address;
@@ -235,6 +248,37 @@ bool zcoll_address_is_loopback(const struct zcoll_address *address)
 	if (IN6_IS_ADDR_V4MAPPED(&address->ip))
 		return address->ip.s6_addr[MAPPED_AT] == IN_LOOPBACKNET;
 	return IN6_IS_ADDR_LOOPBACK(&address->ip);
+}
+
+bool zcoll_address_is_link_local(const struct zcoll_address *address)
+{
+	const uint8_t *v4 = &address->ip.s6_addr[MAPPED_AT];
+
+	if (IN6_IS_ADDR_V4MAPPED(&address->ip))
+		return v4[0] == 169 && v4[1] == 254;
+	return IN6_IS_ADDR_LINKLOCAL(&address->ip);
+}
+
+bool zcoll_network_parse(const char *text, struct zcoll_address *network,
+			 unsigned int *bits)
+{
+	int family = strchr(text, ':') ? AF_INET6 : AF_INET;
+	unsigned long most = family == AF_INET6 ? 128 : 32, given = most;
+	const char *slash = strchrnul(text, '/');
+	char ip[ZCOLL_ADDRESS_TEXT], *end;
+	struct in6_addr bytes;
+
+	snprintf(ip, sizeof(ip), "%.*s", (int)(slash - text), text);
+	if (inet_pton(family, ip, &bytes) != 1)
+		return false;
+	if (*slash) {
+		given = strtoul(slash + 1, &end, 10);
+		if (end == slash + 1 || *end || given > most)
+			return false;
+	}
+	*network = zcoll_address_of(family, &bytes);
+	*bits = 128 - most + given;
+	return true;
 }
 
 bool zcoll_address_within(const struct zcoll_address *address,

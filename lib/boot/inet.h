@@ -10,7 +10,9 @@
 /* Enough for an address in brackets, and a port. */
 #define ZCOLL_ADDRESS_TEXT (INET6_ADDRSTRLEN + 8)
 
-/* An IPv4 address is kept in its mapped form. */
+/* An IPv4 address is kept in its mapped form, after this many bits. */
+#define ZCOLL_MAPPED_BITS 96
+
 struct zcoll_address {
 	struct in6_addr ip;
 	uint16_t port;
@@ -40,9 +42,17 @@ size_t zcoll_inet_resolve(const char *host, uint16_t port,
 /* This node's, without loopback and link-local ones. */
 size_t zcoll_inet_own(struct zcoll_address *addresses, size_t max);
 
-bool zcoll_address_is_loopback(const struct zcoll_address *address);
+/* @bytes are a struct in_addr or in6_addr. */
+struct zcoll_address zcoll_address_of(int family, const void *bytes);
 
-/* Whether the first @bits of the two are equal. IPv4 has 96 before its own. */
+/* Whether @text is an address, with or without a slash and a prefix length. */
+bool zcoll_network_parse(const char *text, struct zcoll_address *network,
+			 unsigned int *bits);
+
+bool zcoll_address_is_loopback(const struct zcoll_address *address);
+bool zcoll_address_is_link_local(const struct zcoll_address *address);
+
+/* Whether the first @bits of the two are equal. */
 bool zcoll_address_within(const struct zcoll_address *address,
 			  const struct zcoll_address *network,
 			  unsigned int bits);

@@ -1,9 +1,182 @@
 // SPDX-License-Identifier: MIT
 /* Which of this node's addresses a rank offers as rails. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/settings.h"
+#include "boot/netlink.h"
+#include "boot/numa.h"
 #include "boot/rails.h"
+
+#define SEPARATORS ", \t"
+
+/**
+ * struct offer
+ * @all: the node's addresses
+ * @end: of those
+ * @met: the one on the route to the root
+ * @taken: so far, each of another interface
+ * @nr: how many
+ */
+struct offer {
+	const struct zcoll_interface *all, *end;
+	struct zcoll_address met;
+	const struct zcoll_interface *taken[ZCOLL_MAX_RAILS];
+	size_t nr;
+};
+
+#define for_each_address(one, offer)                           \
+	for (const struct zcoll_interface *one = (offer)->all; \
+	     (one) < (offer)->end; (one)++)
+
+static void take(struct offer *offer, const struct zcoll_interface *one)
+{
+	for (size_t i = 0; i < offer->nr; i++)
+		if (offer->taken[i]->index == one->index)
+			return;
+	if (offer->nr < ZCOLL_MAX_RAILS)
+		offer->taken[offer->nr++] = one;
+}
+
+static bool is_of_family(const struct zcoll_interface *one,
+			 const struct offer *offer)
+{
+	return IN6_IS_ADDR_V4MAPPED(&one->address.ip) ==
+	       IN6_IS_ADDR_V4MAPPED(&offer->met.ip);
+}
+
+/* The address that stands for @one's interface: of the meeting's family, if any. */
+static const struct zcoll_interface *best_of(const struct offer *offer,
+					     const struct zcoll_interface *one)
+{
+	for_each_address(other,
+			 offer) if (other->index == one->index &&
+				    is_of_family(other, offer)) return other;
+	return one;
+}
+
+/* Other virtual devices lead nowhere, or share another's wire. */
+static bool has_own_wire(const struct zcoll_interface *one)
+{
+	static const char *const kinds[] = { "", "bond", "ipoib", "team",
+					     "veth" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (!strcmp(one->kind, kinds[i]))
+			return true;
+	return false;
+}
+
+static bool is_alike(const struct zcoll_interface *one,
+		     const struct zcoll_interface *first)
+{
+	return has_own_wire(one) && !strcmp(one->kind, first->kind) &&
+	       one->medium == first->medium && one->speed &&
+	       one->speed == first->speed;
+}
+
+/* The kernel would route a second interface of a subnet through the first. */
+static bool is_new_network(const struct offer *offer,
+			   const struct zcoll_interface *one)
+{
+	for (size_t i = 0; i < offer->nr; i++)
+		if (zcoll_address_within(
+			    &one->address, &offer->taken[i]->address,
+			    min_size(one->prefix, offer->taken[i]->prefix)))
+			return false;
+	return true;
+}
+
+static void take_alike(struct offer *offer)
+{
+	for_each_address(one, offer) if (!offer->nr &&
+					 IN6_ARE_ADDR_EQUAL(&one->address.ip,
+							    &offer->met.ip))
+		take(offer, one);
+	for_each_address(one, offer)
+	{
+		const struct zcoll_interface *best = best_of(offer, one);
+
+		if (offer->nr && is_alike(best, offer->taken[0]) &&
+		    is_new_network(offer, best))
+			take(offer, best);
+	}
+}
+
+/* A whole name means that interface alone, so eth1 does not bring in eth10. */
+static void take_word(struct offer *offer, const char *word)
+{
+	struct zcoll_address network;
+	unsigned int prefix;
+	bool is_network = zcoll_network_parse(word, &network, &prefix);
+	size_t len = strlen(word) + !!if_nametoindex(word);
+
+	for_each_address(one, offer)
+	{
+		if (is_network &&
+		    zcoll_address_within(&one->address, &network, prefix))
+			take(offer, one);
+		else if (!is_network && !strncmp(one->name, word, len))
+			take(offer, best_of(offer, one));
+	}
+}
+
+static void take_listed(struct offer *offer, const char *list)
+{
+	while (*(list += strspn(list, SEPARATORS))) {
+		size_t len = strcspn(list, SEPARATORS);
+		char word[ZCOLL_ADDRESS_TEXT] = "";
+
+		if (len < sizeof(word))
+			take_word(offer, memcpy(word, list, len));
+		list += len;
+	}
+}
+
+static void write_offer(const struct offer *offer,
+			struct zcoll_contact *contact)
+{
+	bool known = true;
+
+	for (size_t i = 0; i < offer->nr; i++) {
+		const struct zcoll_interface *one = offer->taken[i];
+
+		contact->addresses[i].ip = one->address.ip;
+		contact->addresses[i].port = contact->addresses[0].port;
+		contact->prefixes[i] = one->prefix;
+		contact->distances[i] = zcoll_numa_distance(
+			contact->numa_node, one->name, one->index);
+		known &= !!contact->distances[i];
+	}
+	/* Or an unknown distance would count as the shortest. */
+	if (!known)
+		memset(contact->distances, 0, sizeof(contact->distances));
+	contact->nr_rails = contact->chosen ? offer->nr :
+					      max_size(offer->nr, 1);
+}
 
 void zcoll_rails_offer(struct zcoll_contact *contact, struct zcoll_address met)
 {
+	const char *list = zcoll_getenv("ZCOLL_INTERFACES");
+	struct offer offer = { .met = met };
+	struct zcoll_interface *all;
+	size_t nr;
+
+	/* The host offers again for those who came by loopback, unless they chose. */
+	if (contact->chosen)
+		return;
 	contact->addresses[0].ip = met.ip;
 	contact->nr_rails = 1;
+	contact->chosen = !!list;
+	if (!list && zcoll_address_is_loopback(&met))
+		return;
+	nr = zcoll_netlink_interfaces(&all);
+	offer.all = all;
+	offer.end = nr ? all + nr : all;
+	if (list)
+		take_listed(&offer, list);
+	else
+		take_alike(&offer);
+	write_offer(&offer, contact);
+	free(all);
 }

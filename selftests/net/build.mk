@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-NETTESTS := $(addprefix $(O)/selftests/net/,collectives api failure start)
+NETTESTS := $(addprefix $(O)/selftests/net/,collectives api failure rails start)
 
 $(O)/obj/selftests/net/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Wno-missing-prototypes
@@ -14,4 +14,10 @@ $(NETTESTS): $(O)/selftests/net/%: $(O)/obj/selftests/net/%.o \
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL) -lm
 
-HOST_TESTS += $(NETTESTS)
+$(O)/obj/selftests/net/offers.o: OBJ_FLAGS += -Ilib
+
+$(O)/selftests/net/offers: $(O)/obj/selftests/net/offers.o $(O)/lib/libzcoll.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+
+HOST_TESTS += $(NETTESTS) $(O)/selftests/net/offers

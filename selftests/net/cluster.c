@@ -38,48 +38,71 @@ void cluster_shell(int node, const char *command)
 		FAIL_RANK("failed: %s", command);
 }
 
-static void plug_in(int node)
+static void plug_in(int node, int rail)
 {
 	char command[512];
 
 	snprintf(
 		command, sizeof(command),
-		"ip link add port%d master switch up type veth peer name eth0 netns /proc/self/fd/%d",
-		node, namespaces[node]);
+		"ip link add port%d%.0d master switch%d up type veth peer name eth%d netns /proc/self/fd/%d",
+		node, rail, rail, rail, namespaces[node]);
 	cluster_shell(-1, command);
 	snprintf(command, sizeof(command),
 		 "ip -batch - <<END\n"
-		 "link set lo up\n"
-		 "link add decoy up type bridge\n"
-		 "address add 172.31.0.1/24 dev decoy\n"
-		 "address add 10.77.0.%d/24 dev eth0\n"
-		 "address add fd77::%d/64 dev eth0 nodad\n"
-		 "link set eth0 up\n"
-		 "END\n",
-		 node + 1, node + 1);
+		 "address add 10.%d.0.%d/24 dev eth%d\n"
+		 "address add fd%d::%d/64 dev eth%d nodad\n"
+		 "link set eth%d up\n"
+		 "%sEND\n",
+		 77 + rail, node + 1, rail, 77 + rail, node + 1, rail, rail,
+		 rail ? "" :
+			"link set lo up\n"
+			"link add decoy up type bridge\n"
+			"address add 172.31.0.1/24 dev decoy\n");
 	cluster_shell(node, command);
+}
+
+/* The kernel may take a second to see that the cables are in. */
+static void await_cables(int rail, const char *nodes)
+{
+	char command[128];
+
+	cluster_shell(
+		-1,
+		"while ip link show type veth | grep -q 'state [^U]'; do sleep 0.02; done");
+	snprintf(
+		command, sizeof(command),
+		"until ip link show eth%d | grep -q 'state UP'; do sleep 0.02; done",
+		rail);
+	for (const char *digit = nodes; *digit; digit++)
+		cluster_shell(*digit - '0', command);
 }
 
 bool cluster_create(void)
 {
+	char all[CLUSTER_NODES + 1] = "";
+
 	if (!enter_namespaces())
 		return false;
-	for (int node = 0; node < CLUSTER_NODES; node++)
+	for (int node = 0; node < CLUSTER_NODES; node++) {
 		namespaces[node] = new_namespace();
+		all[node] = (char)('0' + node);
+	}
 	if (new_namespace() < 0)
 		return false;
-	cluster_shell(-1, "ip link add switch up type bridge mcast_snooping 0");
-	for (int node = 0; node < CLUSTER_NODES; node++)
-		plug_in(node);
-	/* The kernel may take a second to see that the cables are in. */
-	cluster_shell(
-		-1,
-		"while ip link show type veth | grep -q 'state [^U]'; do sleep 0.02; done");
-	for (int node = 0; node < CLUSTER_NODES; node++)
-		cluster_shell(
-			node,
-			"until ip link show eth0 | grep -q 'state UP'; do sleep 0.02; done");
+	cluster_add_rail(0, all);
 	return true;
+}
+
+void cluster_add_rail(int rail, const char *nodes)
+{
+	char command[512];
+
+	snprintf(command, sizeof(command),
+		 "ip link add switch%d up type bridge mcast_snooping 0", rail);
+	cluster_shell(-1, command);
+	for (const char *digit = nodes; *digit; digit++)
+		plug_in(*digit - '0', rail);
+	await_cables(rail, nodes);
 }
 
 void cluster_enter(int node)

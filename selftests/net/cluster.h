@@ -16,6 +16,13 @@
 /* Moves the calling test into a new cluster. False where that is forbidden. */
 bool cluster_create(void);
 
+/*
+ * Gives the @nodes, as digits, an eth<rail> on a bridge of its own, with
+ * 10.<77 + rail>.0.<n + 1> and fd<77 + rail>::<n + 1>. Its other end is
+ * port<n><rail>, or port<n> for rail 0.
+ */
+void cluster_add_rail(int rail, const char *nodes);
+
 /* Runs a shell command on a node; it must succeed. */
 void cluster_shell(int node, const char *command);
 void cluster_enter(int node);
