@@ -221,6 +221,17 @@ static void inside(struct estimate *estimate, struct load phase, double bytes)
 		charge(estimate, phase, bytes, estimate->topology->costs.local);
 }
 
+/*
+ * How many of @users are on the busiest rail, if none stripes. A rank of a
+ * smaller node carries several shares, which may all fall on one rail.
+ */
+static int crowd(const struct zcoll_topology *topology, int users)
+{
+	if (topology->size < topology->nr_nodes * topology->widest)
+		return users;
+	return (users + topology->nr_rails - 1) / topology->nr_rails;
+}
+
 /* @users of a node's ranks share its rails. */
 static void between(struct estimate *estimate, struct load phase, double bytes,
 		    int users)
@@ -235,8 +246,12 @@ static void between(struct estimate *estimate, struct load phase, double bytes,
 	if (stripes > rails)
 		stripes = rails;
 	phase.messages *= stripes;
-	wire.bandwidth *= users * stripes < rails ? stripes :
-						    (double)rails / users;
+	if (stripes == 1)
+		wire.bandwidth *= 1.0 / crowd(estimate->topology, users);
+	else if (users * stripes < rails)
+		wire.bandwidth *= stripes;
+	else
+		wire.bandwidth *= (double)rails / users;
 	estimate->bill.network += charge(estimate, phase, bytes, wire);
 }
 
