@@ -8,6 +8,11 @@ LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 
 $(LIB_OBJS): OBJ_FLAGS += -Ilib -fPIC -fvisibility=hidden
 
+# libnl is loaded at run time. Its headers serve any CPU; without them, a job
+# has one rail.
+LIBNL_CFLAGS ?= -isystem /usr/include/libnl3
+$(O)/obj/lib/boot/netlink.o: OBJ_FLAGS += $(LIBNL_CFLAGS)
+
 # nodelete: the fork handlers and the arena must outlive a dlclose().
 $(O)/lib/$(SONAME): $(LIB_OBJS) lib/libzcoll.map
 	@mkdir -p $(@D)
