@@ -33,7 +33,7 @@ struct hello {
 	uint32_t version;
 	int32_t rank;
 	int32_t size;
-	uint32_t zero;
+	uint32_t mark;
 };
 
 /* The records follow, unless there is an @error. */
@@ -73,6 +73,7 @@ struct caller {
  * @callers: like @polls
  * @next_caller: which of the callers makes way for a new one
  * @nr_joined: ranks, with the host
+ * @objected: the host has asked who has its port
  * @error: what the host has found wrong; @trouble says it
  */
 struct zcoll_rendezvous {
@@ -91,6 +92,7 @@ struct zcoll_rendezvous {
 	struct caller *callers;
 	size_t next_caller;
 	int nr_joined;
+	bool objected;
 	int error;
 };
 
@@ -108,6 +110,18 @@ static inline void hang_up(struct pollfd *entry)
 static inline uint32_t job_of(const struct zcoll_rendezvous *meeting)
 {
 	return (uint32_t)hash_mix(0, meeting->identity->secret);
+}
+
+static inline struct hello hello_of(const struct zcoll_identity *identity)
+{
+	return (struct hello){
+		.magic = MAGIC,
+		.secret = identity->secret,
+		.version = ZCOLL_PROTOCOL_VERSION,
+		.rank = identity->rank,
+		.size = identity->size,
+		.mark = identity->mark,
+	};
 }
 
 /* hall_host.c: one pass, which waits at most @until; and all that remains. */

@@ -128,8 +128,7 @@ int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	struct application application = {
-		.hello = { MAGIC, identity->secret, ZCOLL_PROTOCOL_VERSION,
-			   identity->rank, identity->size, 0 },
+		.hello = hello_of(identity),
 		.record = records[identity->rank],
 	};
 	struct verdict verdict = { 0 };

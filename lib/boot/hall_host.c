@@ -35,7 +35,7 @@ static int check_hello(const struct zcoll_rendezvous *meeting,
 	int size = meeting->identity->size;
 
 	return zcoll_meet_check(meeting->identity, hello->version, hello->size,
-				hello->rank,
+				hello->rank, hello->mark,
 				hello->rank < 0 || hello->rank >= size ||
 					has_joined(meeting, hello->rank));
 }
@@ -115,6 +115,52 @@ static void hear_rank(struct zcoll_rendezvous *meeting, int rank)
 	     record->contact.host);
 }
 
+/*
+ * If our port is held by a host that has our secret, it could take our ranks for
+ * its own. Joining it as the rank that it is fails it, and all who have come.
+ */
+static bool object(const struct zcoll_rendezvous *meeting)
+{
+	const struct hello hello = hello_of(meeting->identity);
+	uint64_t deadline = now_ns() + ZCOLL_GRACE_NS;
+	struct zcoll_address address;
+	struct banner banner;
+	bool twin;
+	int sock;
+
+	if (!zcoll_inet_resolve("127.0.0.1", meeting->identity->port, &address,
+				1))
+		return false;
+	sock = zcoll_inet_connect(&address);
+	if (sock < 0)
+		return false;
+	twin = !zcoll_inet_read(sock, &banner, sizeof(banner), deadline) &&
+	       banner.magic == MAGIC && banner.job == job_of(meeting);
+	if (twin)
+		zcoll_inet_write(sock, &hello, sizeof(hello), deadline);
+	zcoll_socket_close(sock);
+	return twin;
+}
+
+static void miss_port(struct zcoll_rendezvous *meeting, int err)
+{
+	const struct zcoll_identity *identity = meeting->identity;
+	bool twin = false;
+
+	if (err == -EADDRINUSE && zcoll_root_is_public(identity) &&
+	    !meeting->objected) {
+		meeting->objected = true;
+		twin = object(meeting);
+	}
+	note(meeting, "cannot listen on port %u: %s%s", identity->port,
+	     twin ? "another rank 0 has it" : strerror(-err),
+	     err == -EADDRINUSE && zcoll_root_is_public(identity) ?
+		     ": give each job its own ZCOLL_ROOT" :
+		     "");
+	if (meeting->committed || twin)
+		meeting->error = err;
+}
+
 void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until)
 {
 	size_t size = meeting->identity->size;
@@ -123,10 +169,7 @@ void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until)
 	if (polls[0].fd < 0)
 		polls[0].fd = zcoll_inet_listen(meeting->identity->port);
 	if (polls[0].fd < 0) {
-		note(meeting, "cannot listen on port %u: %s",
-		     meeting->identity->port, strerror(-polls[0].fd));
-		if (meeting->committed)
-			meeting->error = polls[0].fd;
+		miss_port(meeting, polls[0].fd);
 		return;
 	}
 	if (poll(polls, meeting->nr_polls, zcoll_poll_timeout(until)) < 0 &&

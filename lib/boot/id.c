@@ -100,7 +100,14 @@ bool zcoll_id_is_local(const struct zcoll_id *id)
 	return !parse(id, &fields) || fields.node == zcoll_this_node();
 }
 
-static int take_id(const struct zcoll_id *id, struct zcoll_identity *identity)
+uint16_t zcoll_id_port(const struct zcoll_id *id)
+{
+	struct fields fields;
+
+	return parse(id, &fields) ? fields.port : 0;
+}
+
+int zcoll_id_take(const struct zcoll_id *id, struct zcoll_identity *identity)
 {
 	bool local = zcoll_id_is_local(id);
 	struct fields fields;
@@ -181,7 +188,7 @@ int zcoll_identity_from_opts(const struct zcoll_init_opts *opts,
 	else
 		err = spread_id(opts, &id, &identity->extent);
 	if (!err)
-		err = take_id(&id, identity);
+		err = zcoll_id_take(&id, identity);
 	if (identity->size == 1)
 		identity->extent = ZCOLL_ONE_NODE;
 	return err ?: zcoll_identity_check_size(identity, "nr_ranks");

@@ -8,7 +8,9 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "boot/courier.h"
 #include "boot/launcher.h"
+#include "boot/slurm.h"
 
 /**
  * struct launcher - the variables that one launcher sets
@@ -45,7 +47,7 @@ static const struct launcher launchers[] = {
 		       .rank = "RANK",
 		       .size = "WORLD_SIZE",
 		       .local_size = "LOCAL_WORLD_SIZE",
-		       .run = { "TORCHELASTIC_RUN_ID" },
+		       .run = { "TORCHELASTIC_RUN_ID", "MASTER_PORT" },
 		       .job = { "MASTER_ADDR", "MASTER_PORT",
 				"TORCHELASTIC_RUN_ID",
 				"TORCHELASTIC_RESTART_COUNT" } },
@@ -67,14 +69,27 @@ static const struct launcher launchers[] = {
 		    .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
 };
 
+static bool has_set_place(const struct launcher *launcher)
+{
+	return zcoll_getenv(launcher->rank) && zcoll_getenv(launcher->size);
+}
+
+/* srun --mpi=pmi2 sets Hydra's rank and size too, but not its local size. */
+static bool is_slurms_pmi(const struct launcher *launcher)
+{
+	return launcher == &launchers[HYDRA] && zcoll_getenv("PMI_JOBID") &&
+	       !zcoll_getenv(launcher->local_size) &&
+	       has_set_place(&launchers[SLURM]);
+}
+
 static const struct launcher *find_launcher(void)
 {
 	/* Half of our own pair is a mistake to report, not to pass over. */
 	if (zcoll_getenv("ZCOLL_RANK") || zcoll_getenv("ZCOLL_SIZE"))
 		return &launchers[OWN];
 	for (size_t i = OWN + 1; i < ARRAY_SIZE(launchers); i++)
-		if (zcoll_getenv(launchers[i].rank) &&
-		    zcoll_getenv(launchers[i].size))
+		if (has_set_place(&launchers[i]) &&
+		    !is_slurms_pmi(&launchers[i]))
 			return &launchers[i];
 	return NULL;
 }
@@ -206,17 +221,67 @@ int zcoll_launcher_place(int *rank, int *size)
 	return read_place(find_launcher(), rank, size);
 }
 
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+	return text ? hash_mix(hash, hash_text(text, strlen(text))) : hash;
+}
+
+/* Ranks whose secrets differ are surely of different jobs. */
 static uint64_t secret_of(const struct launcher *launcher)
 {
-	uint64_t secret = 0;
+	uint64_t secret = mix_text(0, zcoll_getenv("ZCOLL_JOB"));
 
 	for (size_t i = 0; i < ARRAY_SIZE(launcher->run) && launcher->run[i];
-	     i++) {
-		const char *value = zcoll_getenv(launcher->run[i]) ?: "";
-
-		secret = hash_mix(secret, hash_text(value, strlen(value)));
-	}
+	     i++)
+		secret = mix_text(secret, zcoll_getenv(launcher->run[i]));
 	return secret;
+}
+
+/* "none" is torchrun's default. */
+static bool has_run_id(const struct launcher *launcher)
+{
+	const char *id = launcher->run[0] ? zcoll_getenv(launcher->run[0]) :
+					    NULL;
+
+	return id && strcmp(id, "none") != 0;
+}
+
+/*
+ * Ranks whose marks differ are probably of different jobs. They may be one job
+ * all the same, so they get an error and are not left to wait for each other.
+ */
+static uint32_t mark_of(const struct launcher *launcher,
+			const struct zcoll_identity *identity)
+{
+	const char *name = zcoll_getenv("ZCOLL_JOB");
+	char program[PATH_MAX] = "";
+
+	if (name || !identity->port || has_run_id(launcher))
+		return (uint32_t)mix_text(0, name);
+	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+		*program = '\0';
+	/* A program that has been rebuilt meanwhile has a suffix. */
+	*(strstr(program, " (deleted)") ?: strchr(program, '\0')) = '\0';
+	return (uint32_t)mix_text(mix_text(geteuid(), basename(program)),
+				  zcoll_getenv("SLURM_JOB_ID"));
+}
+
+/* For a job that spans nodes, and has been given no root. */
+static bool find_root(const struct launcher *launcher,
+		      struct zcoll_identity *identity)
+{
+	bool pmix = number_or("PMIX_RANK", -1) == identity->rank;
+
+	identity->launched_apart = true;
+	if (launcher == &launchers[HYDRA] && zcoll_getenv("PMI_FD"))
+		identity->courier = &zcoll_pmi_courier;
+	else if (launcher == &launchers[OPEN_MPI] && pmix)
+		identity->courier = &zcoll_pmix_courier;
+	else if (launcher != &launchers[SLURM])
+		return false;
+	else if (pmix && zcoll_pmix_available())
+		identity->courier = &zcoll_pmix_courier;
+	return identity->courier || zcoll_slurm_find_root(identity);
 }
 
 int zcoll_identity_from_launcher(struct zcoll_identity *identity)
@@ -233,18 +298,21 @@ int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 			 identity->size ||
 		 number_or(launcher->nr_nodes, 1) > 1;
 	err = name_job(launcher, identity);
-	if (spread && identity->extent == ZCOLL_ONE_NODE)
+	if (spread && identity->extent == ZCOLL_ONE_NODE &&
+	    (zcoll_getenv("ZCOLL_ROOT") || !find_root(launcher, identity)))
 		return zcoll_error(
 			-EOPNOTSUPP,
 			"%s spread the job over several nodes: set ZCOLL_ROOT to host:port, with a name or address of rank 0's node",
 			launcher->name);
-	/* Only a root that the user gave may overrule the launcher's one node. */
+	/* A launcher's "one node" is no proof: containers may keep ranks apart. */
 	if (spread)
 		identity->extent = ZCOLL_MANY_NODES;
-	else if (!zcoll_getenv("ZCOLL_ROOT") &&
-		 number_or(launcher->local_size, 0))
-		identity->extent = ZCOLL_ONE_NODE;
 	identity->secret = secret_of(launcher);
+	identity->mark = mark_of(launcher, identity);
+	/* Jobs that share a port get a Unix socket each. */
+	if (identity->port && identity->secret)
+		zcoll_append(identity->job, sizeof(identity->job), " #%08x",
+			     (uint32_t)hash_mix(1, identity->secret));
 	return err ?: zcoll_identity_check_size(identity, launcher->size);
 }
 

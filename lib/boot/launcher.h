@@ -25,6 +25,9 @@ enum zcoll_extent_of_job {
  * @port: its port
  * @secret: the same for all ranks
  * @secret_is_id: the host is the creator of a root id, not rank 0
+ * @mark: the same for all ranks, or two jobs have met; see mark_of()
+ * @launched_apart: the job spans nodes, and its launcher provides the root
+ * @courier: if set, it has yet to bring that root
  * @elsewhere: asked, if set, while we wait at the Unix socket: true ends that
  *             meeting with -EREMOTE
  * @elsewhere_arg: for it
@@ -39,9 +42,18 @@ struct zcoll_identity {
 	uint16_t port;
 	uint64_t secret;
 	bool secret_is_id;
+	uint32_t mark;
+	bool launched_apart;
+	const struct zcoll_courier *courier;
 	bool (*elsewhere)(void *arg);
 	void *elsewhere_arg;
 };
+
+/* Whether another job may have been given the same root. */
+static inline bool zcoll_root_is_public(const struct zcoll_identity *identity)
+{
+	return identity->port && !identity->secret_is_id;
+}
 
 static inline bool zcoll_meets_elsewhere(const struct zcoll_identity *identity)
 {

@@ -27,6 +27,7 @@ struct hello {
 	int32_t rank;
 	int32_t size;
 	struct zcoll_card card;
+	uint64_t mark;
 };
 
 /*
@@ -105,7 +106,7 @@ static int name_missing(const struct zcoll_meeting *meeting)
 }
 
 int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
-		     int size, int rank, bool taken)
+		     int size, int rank, uint32_t mark, bool taken)
 {
 	if (version != ZCOLL_PROTOCOL_VERSION)
 		return zcoll_error(
@@ -117,6 +118,11 @@ int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
 			-EPROTO,
 			"ranks disagree on size: rank %d has %d, rank %d has %d",
 			identity->rank, identity->size, rank, size);
+	if (mark != identity->mark)
+		return zcoll_error(
+			-EPROTO,
+			"ranks %d and %d differ in program, user, Slurm job or ZCOLL_JOB: give each job its own ZCOLL_ROOT, or if they are one job, the same ZCOLL_JOB",
+			identity->rank, rank);
 	if (taken)
 		return zcoll_error(
 			-EPROTO,
@@ -133,6 +139,7 @@ static int check_hello(const struct zcoll_meeting *meeting,
 				   hello->rank);
 	return zcoll_meet_check(
 		meeting->identity, hello->version, hello->size, hello->rank,
+		hello->mark,
 		hello->rank < 0 || hello->rank >= meeting->identity->size ||
 			has_joined(meeting, hello->rank));
 }
@@ -265,6 +272,28 @@ static void turn_away(int listener, int err)
 	}
 }
 
+static struct hello hello_of(const struct zcoll_meeting *meeting)
+{
+	const struct zcoll_identity *identity = meeting->identity;
+
+	return (struct hello){
+		.magic = MAGIC,
+		.version = ZCOLL_PROTOCOL_VERSION,
+		.rank = identity->rank,
+		.size = identity->size,
+		.card = meeting->cards[identity->rank],
+		.mark = identity->mark,
+	};
+}
+
+/* The other rank 0 could take our ranks for its own, so it must fail too. */
+static void object(const struct zcoll_meeting *meeting)
+{
+	const struct hello hello = hello_of(meeting);
+
+	zcoll_socket_tell(meeting->identity->job, &hello, sizeof(hello));
+}
+
 static int host(struct zcoll_meeting *meeting)
 {
 	int size = meeting->identity->size;
@@ -279,6 +308,8 @@ static int host(struct zcoll_meeting *meeting)
 	if (!lobby.polls)
 		return zcoll_no_memory();
 	listener = zcoll_socket_listen(meeting->identity->job);
+	if (listener == -EADDRINUSE && zcoll_root_is_public(meeting->identity))
+		object(meeting);
 	if (listener < 0) {
 		free(lobby.polls);
 		return listener;
@@ -414,13 +445,7 @@ static int hear_reply(struct zcoll_meeting *meeting, int *next)
 static int visit(struct zcoll_meeting *meeting, int arena_fd)
 {
 	const struct zcoll_identity *identity = meeting->identity;
-	const struct hello hello = {
-		.magic = MAGIC,
-		.version = ZCOLL_PROTOCOL_VERSION,
-		.rank = identity->rank,
-		.size = identity->size,
-		.card = meeting->cards[identity->rank],
-	};
+	const struct hello hello = hello_of(meeting);
 	struct zcoll_fds fds = { .fd = { arena_fd } };
 	int sock = zcoll_socket_connect(identity, meeting->deadline);
 	pid_t host_pid = 0;

@@ -67,7 +67,7 @@ void zcoll_meet_close(struct zcoll_meeting *meeting, int err);
 
 /* For the host of any meeting. @taken: @rank is out of range, or has joined. */
 int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
-		     int size, int rank, bool taken);
+		     int size, int rank, uint32_t mark, bool taken);
 
 /* -ETIMEDOUT, naming those for which @joined is false. */
 int zcoll_meet_name_missing(const struct zcoll_identity *identity,

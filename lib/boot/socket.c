@@ -228,6 +228,19 @@ int zcoll_socket_connect(const struct zcoll_identity *identity,
 	return zcoll_error(-EACCES, "\"%s\" belongs to another user", job);
 }
 
+void zcoll_socket_tell(const char *job, const void *message, size_t len)
+{
+	struct address address;
+	int sock = make_address(job, &address) ?: try_connect(&address);
+	pid_t pid;
+
+	if (sock < 0)
+		return;
+	if (zcoll_socket_trusted(sock, &pid))
+		zcoll_socket_send(sock, message, len, NULL);
+	zcoll_socket_close(sock);
+}
+
 int zcoll_poll_timeout(uint64_t deadline)
 {
 	uint64_t now = now_ns();

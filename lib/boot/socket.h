@@ -23,6 +23,9 @@ int zcoll_socket_listen(const char *job);
 int zcoll_socket_connect(const struct zcoll_identity *identity,
 			 uint64_t deadline);
 
+/* Leaves a message with our user's listener, if there is one. Never waits. */
+void zcoll_socket_tell(const char *job, const void *message, size_t len);
+
 void zcoll_socket_unlisten(const char *job, int listener);
 
 /* These two serve any family. -1, with errno set, on failure. */

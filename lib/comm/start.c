@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "boot/courier.h"
 #include "comm/spread.h"
 
 static bool found_elsewhere(void *rendezvous)
@@ -131,18 +132,14 @@ static int start_across(const struct zcoll_identity *identity,
 	return err;
 }
 
-int zcoll_comm_start(const struct zcoll_identity *identity,
-		     const struct zcoll_settings *settings, const char *name,
-		     struct zcoll_comm **comm)
+static int start_anywhere(const struct zcoll_identity *identity,
+			  const struct zcoll_settings *settings,
+			  uint64_t deadline, const char *name,
+			  struct zcoll_comm **comm)
 {
 	struct zcoll_rendezvous *rendezvous;
-	int err;
+	int err = zcoll_rendezvous_create(identity, deadline, &rendezvous);
 
-	if (identity->extent == ZCOLL_ONE_NODE)
-		return start_here(*identity, NULL, settings, name, comm);
-	err = zcoll_rendezvous_create(identity,
-				      time_add(now_ns(), settings->timeout_ns),
-				      &rendezvous);
 	if (err)
 		return err;
 	err = -EREMOTE;
@@ -154,4 +151,21 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 		err = start_across(identity, rendezvous, settings, name, comm);
 	zcoll_rendezvous_destroy(rendezvous);
 	return err;
+}
+
+int zcoll_comm_start(const struct zcoll_identity *identity,
+		     const struct zcoll_settings *settings, const char *name,
+		     struct zcoll_comm **comm)
+{
+	uint64_t deadline = time_add(now_ns(), settings->timeout_ns);
+	struct zcoll_identity ours = *identity;
+	int err = 0;
+
+	if (ours.launched_apart)
+		err = zcoll_courier_fetch(&ours, deadline);
+	if (err)
+		return zcoll_error(err, "init: %s", zcoll_last_error());
+	if (ours.extent == ZCOLL_ONE_NODE)
+		return start_here(ours, NULL, settings, name, comm);
+	return start_anywhere(&ours, settings, deadline, name, comm);
 }

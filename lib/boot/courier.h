@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Getting a root id from rank 0 to the others, by way of their launcher. */
+#ifndef ZCOLL_BOOT_COURIER_H
+#define ZCOLL_BOOT_COURIER_H
+
+#include <zcoll/zcoll.h>
+
+#include "boot/launcher.h"
+
+#define ZCOLL_COURIER_KEY "zcoll-root"
+
+/**
+ * struct zcoll_courier
+ * @name: for messages
+ * @carry: sends rank 0's @id, and fills it in on the others. It runs once in a
+ *         process, on a thread of its own, and may block for ever.
+ */
+struct zcoll_courier {
+	const char *name;
+	int (*carry)(int rank, struct zcoll_id *id);
+};
+
+extern const struct zcoll_courier zcoll_pmi_courier;
+extern const struct zcoll_courier zcoll_pmix_courier;
+
+/* Loads libpmix. False if that fails, or the build had no header for it. */
+bool zcoll_pmix_available(void);
+
+/*
+ * For an identity with @launched_apart: makes this process the only one that
+ * may be that rank, and fills in the root if a courier has to bring it.
+ */
+int zcoll_courier_fetch(struct zcoll_identity *identity, uint64_t deadline);
+
+#endif /* ZCOLL_BOOT_COURIER_H */
