@@ -3,6 +3,7 @@
 SONAME := libzcoll.so.0
 LIB_DIRS := api base boot comm link mem net node plan
 LIB_SRCS := $(wildcard $(LIB_DIRS:%=lib/%/*.c))
+include lib/boot/build.mk
 -include lib/reduce/build.mk
 LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 
