@@ -69,7 +69,7 @@ static void measure(struct rank *r)
 		total += after[i] - before[i];
 	CHECK_GE(total, MIB);
 	for (int i = 0; i < NR_ETH; i++) {
-		uint64_t percent = 100 * (after[i] - before[i]) / total;
+		uint64_t percent = 100 * (after[i] - before[i]) / (total ?: 1);
 
 		if (scene->used >> i & 1 ? percent < share - 12 : percent > 2)
 			FAIL_RANK("eth%d carried %d%%", i, (int)percent);
