@@ -122,6 +122,30 @@ static void probe_pin(struct zcoll_path_info *info)
 			     (size_t)limit.rlim_cur / KIB);
 }
 
+static void probe_dma(struct zcoll_path_info *info)
+{
+	struct zcoll_query query;
+	int fd = zcoll_device_open(&query), channels;
+
+	if (fd < 0) {
+		report(info, zcoll_last_error(), module_remedy(fd));
+		return;
+	}
+	channels = zcoll_device_channels(fd);
+	close(fd);
+	if (channels == -ENODEV) {
+		report(info, zcoll_last_error(),
+		       "load the engine's driver, such as ioatdma or idxd, and keep the module's dma_channels above 0");
+	} else if (channels < 0) {
+		report(info, zcoll_last_error(),
+		       module_remedy(-EPROTONOSUPPORT));
+	} else {
+		report(info, "copies by DMA engines, through the module", "");
+		zcoll_append(info->detail, sizeof(info->detail),
+			     "; channels: %d", channels);
+	}
+}
+
 static void probe_tcp(struct zcoll_path_info *info)
 {
 	char ip[ZCOLL_ADDRESS_TEXT];
@@ -159,12 +183,11 @@ int zcoll_probe_path(enum zcoll_path path, struct zcoll_path_info *user)
 		probe_cma(&info);
 	else if (path == ZCOLL_PATH_PIN)
 		probe_pin(&info);
+	else if (path == ZCOLL_PATH_DMA)
+		probe_dma(&info);
 	else if (path == ZCOLL_PATH_RDMA || path == ZCOLL_PATH_VERBS)
 		probe_rdma(path, &info);
-	else if (path == ZCOLL_PATH_TCP)
-		probe_tcp(&info);
 	else
-		report(&info, "not in this version",
-		       "use shm, cma, map or pin within a node, and tcp between nodes");
+		probe_tcp(&info);
 	return zcoll_copy_out("probe_path", user, &info, sizeof(info));
 }

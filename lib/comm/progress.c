@@ -77,7 +77,7 @@ static void put_fiber(struct zcoll_fiber *fiber)
 static int park(struct zcoll_waiter *waiter)
 {
 	struct zcoll_run *run = progress.current;
-	int status = waiter->look(waiter);
+	int status = zcoll_waiter_look(waiter);
 
 	if (status <= 0)
 		return status;
@@ -175,6 +175,7 @@ static void begin_collective(struct zcoll_run *run)
 
 static void begin(struct zcoll_run *run)
 {
+	zcoll_in_background = !run->request->blocks;
 	if (run->upstream)
 		skip(run);
 	else if (run->request->is_batch)
@@ -210,8 +211,9 @@ static bool look_at_tasks(uint64_t now, uint64_t *due)
 		bool last = &run->task_link == end;
 		int status;
 
+		zcoll_in_background = !run->request->blocks;
 		waiter->now = max_size(waiter->now, now);
-		status = waiter->look(waiter);
+		status = zcoll_waiter_look(waiter);
 		moved |= status != ZCOLL_WAITING;
 		*due = min_size(*due, zcoll_waiter_due(waiter));
 		if (status <= 0) {
@@ -298,7 +300,11 @@ void zcoll_progress_add(struct zcoll_run *run)
 
 void zcoll_progress_begin_batch(struct zcoll_run *run)
 {
+	bool before = zcoll_in_background;
+
+	zcoll_in_background = true;
 	post_batch(run);
+	zcoll_in_background = before;
 	zcoll_progress_add(run);
 }
 

@@ -72,6 +72,7 @@ static struct zcoll_request *new_request(struct zcoll_comm *comm,
 	request->refs = 1;
 	request->comm = zcoll_comm_get(comm);
 	request->fd = -1;
+	request->blocks = zcoll_opts_block(opts);
 	if (opts) {
 		request->persistent = opts->flags & ZCOLL_PERSISTENT;
 		request->stream = zcoll_stream_get(opts->stream);

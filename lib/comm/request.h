@@ -14,6 +14,7 @@
  * @comm: as the caller gave it; we hold a reference
  * @is_batch: which of @call and @batch it is
  * @persistent: it may be started again, and has registered its buffers
+ * @blocks: its caller waits for it
  * @call: a collective
  * @batch: or messages
  * @program: the collective's, or NULL
@@ -31,6 +32,7 @@ struct zcoll_request {
 	struct zcoll_comm *comm;
 	bool is_batch;
 	bool persistent;
+	bool blocks;
 	union {
 		struct zcoll_call call;
 		struct zcoll_batch batch;

@@ -238,6 +238,7 @@ int zcoll_hub_create(const struct zcoll_mailbox_setup *setup, uint64_t *bytes,
 		spoke->hub = hub;
 		spoke->rank = rank;
 		spoke->neighbour = setup->neighbours[rank];
+		spoke->haul.domain = setup->domain;
 		spoke->out.size = ring;
 		spoke->in.size = ring;
 	}
@@ -253,6 +254,8 @@ struct zcoll_link *zcoll_hub_link(struct zcoll_hub *hub, int rank)
 
 void zcoll_hub_close(struct zcoll_hub *hub)
 {
+	for (int rank = 0; rank < hub->setup.size; rank++)
+		zcoll_haul_destroy(&hub->spokes[rank].haul);
 	free(hub->bounce);
 	hub->bounce = NULL;
 }

@@ -14,6 +14,8 @@
 #define CMA_PIECE_MIN KIB
 
 #define FETCH_BYTES MIB
+/* The sender hears from us after each, and its deadline starts anew. */
+#define HAUL_BYTES (32 * MIB)
 #define BOUNCE_BYTES (64 * KIB)
 
 /* Never freed before the hub, for a late reader may look at its extents. */
@@ -89,7 +91,10 @@ static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
 	};
 
 	if (!zcoll_spoke_find(spoke))
-		policy.paths &= ~load_relaxed(&spoke->theirs->refused);
+		zcoll_policy_refuse(&policy,
+				    load_relaxed(&spoke->theirs->refused));
+	if (!zcoll_haul_suits(policy.paths, setup->listed, buf, buf->len))
+		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (setup->listed)
 		return policy;
 	if (buf->len < MAP_MIN)
@@ -140,9 +145,17 @@ void zcoll_loan_reclaim(struct zcoll_link *link, struct zcoll_transfer *send)
 
 void zcoll_loan_withdraw(struct zcoll_link *link)
 {
-	store_relaxed(&zcoll_spoke_of(link)->hub->mine->withdrawn, 1);
+	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
+	struct zcoll_hub *hub = spoke->hub;
+
+	store_relaxed(&hub->mine->withdrawn, 1);
 	/* Before any reuse of the buffers; pairs with has_withdrawn(). */
 	fence_full();
+	/* The wait for its receive goes on until this has settled. */
+	if (spoke->hauling)
+		zcoll_haul_abandon(&spoke->haul,
+				   hub->spokes[hub->setup.rank].neighbour.door);
+	spoke->hauling = 0;
 }
 
 static bool has_withdrawn(const struct zcoll_spoke *spoke)
@@ -184,6 +197,12 @@ static int feed_by_copy(struct zcoll_spoke *spoke, struct zcoll_source *source,
 	return err;
 }
 
+/* A sender cannot know that what it has pinned for an engine is to be reduced. */
+static bool lists_dma_without_pin(const struct zcoll_hub *hub)
+{
+	return (hub->setup.paths & ZCOLL_MODULE_PATHS) == BIT(ZCOLL_PATH_DMA);
+}
+
 static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_source *source,
 		     struct zcoll_transfer *receive, size_t end)
 {
@@ -194,7 +213,10 @@ static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_source *source,
 		size_t len = zcoll_source_peek(source, receive->moved,
 					       end - receive->moved, &ptr);
 
-		if (ptr) {
+		if (source->path == ZCOLL_PATH_PIN &&
+		    lists_dma_without_pin(spoke->hub)) {
+			err = -EAGAIN;
+		} else if (ptr) {
 			spoke->link.bytes[source->path] += len;
 			zcoll_transfer_fill(receive, ptr, len, NULL);
 		} else {
@@ -202,6 +224,46 @@ static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_source *source,
 		}
 	}
 	return err;
+}
+
+static void start_haul(struct zcoll_spoke *spoke, struct zcoll_source *source,
+		       const struct zcoll_transfer *receive)
+{
+	const struct zcoll_mailbox_setup *setup = &spoke->hub->setup;
+	size_t len = min_size(receive->len - receive->moved, HAUL_BYTES);
+	struct zcoll_buf to = receive->buf;
+
+	/* Room beyond the message need not be pinned. */
+	to.len = receive->len;
+	if (receive->sink || spoke->unhauled == receive->id + 1 ||
+	    !zcoll_haul_suits(setup->paths, setup->listed, &to, to.len))
+		return;
+	if (zcoll_haul_add(&spoke->haul, source, receive->moved, &to,
+			   receive->moved, len))
+		spoke->hauling = len;
+	else
+		spoke->unhauled = receive->id + 1;
+}
+
+static enum zcoll_fetch_result follow_haul(struct zcoll_spoke *spoke,
+					   struct zcoll_transfer *receive)
+{
+	size_t len = spoke->hauling;
+	bool copied;
+
+	if (!zcoll_haul_poll(&spoke->haul))
+		return ZCOLL_FETCH_MOVED;
+	copied = zcoll_haul_end(&spoke->haul);
+	spoke->hauling = 0;
+	if (has_withdrawn(spoke))
+		return ZCOLL_FETCH_LOST;
+	if (copied) {
+		receive->moved += len;
+		spoke->link.bytes[ZCOLL_PATH_DMA] += len;
+	} else {
+		spoke->unhauled = receive->id + 1;
+	}
+	return ZCOLL_FETCH_MOVED;
 }
 
 /* These come of one buffer, of our own choice, or of an owner that is dying. */
@@ -228,9 +290,14 @@ enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 		fetch_own(receive, start + len, stream);
 		return ZCOLL_FETCH_MOVED;
 	}
+	if (spoke->hauling)
+		return follow_haul(spoke, receive);
 	if (has_withdrawn(spoke))
 		return ZCOLL_FETCH_LOST;
 	zcoll_source_open(&source, &receive->ref, receive->len);
+	start_haul(spoke, &source, receive);
+	if (spoke->hauling)
+		return follow_haul(spoke, receive);
 	if (receive->sink) {
 		err = feed_sink(spoke, &source, receive, start + len);
 	} else {

@@ -12,6 +12,7 @@
 
 #include "link/hub.h"
 #include "link/ring.h"
+#include "mem/haul.h"
 
 /**
  * struct zcoll_port
@@ -48,6 +49,9 @@ struct zcoll_directory {
  * @out: our ring, once made
  * @in: its ring, once found
  * @tail: its position in @out, as last seen
+ * @haul: for the oldest receive that is fetching, by path dma
+ * @hauling: the bytes of that; 0 if there is none
+ * @unhauled: one more than the id of an offer that is left to the CPU
  */
 struct zcoll_spoke {
 	struct zcoll_link link;
@@ -59,6 +63,9 @@ struct zcoll_spoke {
 	struct zcoll_ring out;
 	struct zcoll_ring in;
 	uint64_t tail;
+	struct zcoll_haul haul;
+	size_t hauling;
+	uint64_t unhauled;
 };
 
 /**

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "mem/domain.h"
+#include "mem/dispatch.h"
 #include "mem/region.h"
 
 static pthread_mutex_t domains_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,6 +34,22 @@ int zcoll_device_open(struct zcoll_query *query)
 		return fd;
 	close(fd);
 	return err;
+}
+
+int zcoll_device_channels(int context_fd)
+{
+	struct zcoll_query query = { .size = sizeof(query) };
+
+	if (ioctl(context_fd, ZCOLL_IOC_QUERY, &query))
+		return zcoll_errno(ZCOLL_DEVICE " does not answer a query");
+	if (!(query.features & ZCOLL_FEATURE_COPY))
+		return zcoll_error(-EOPNOTSUPP,
+				   "the module is too old to copy");
+	if (!query.dma_channels)
+		return zcoll_error(
+			-ENODEV,
+			"the module finds no DMA engine that copies memory");
+	return (int)query.dma_channels;
 }
 
 const void *zcoll_domain_map(const struct zcoll_domain *domain, uint64_t offset,
@@ -107,6 +123,8 @@ static int add_domain(uint64_t id, uint64_t members, int fd,
 	domain->id = id;
 	domain->members = members;
 	domain->refs = 1;
+	pthread_mutex_init(&domain->strays_lock, NULL);
+	list_init(&domain->strays);
 	pthread_mutex_init(&domain->lock, NULL);
 	list_init(&domain->regions);
 	list_init(&domain->holds);
@@ -155,11 +173,13 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 	pthread_mutex_lock(&domains_lock);
 	if (!--domain->refs) {
 		list_del(&domain->link);
+		zcoll_dispatch_close(domain);
 		zcoll_regions_forget(domain);
 		munmap((void *)domain->status, domain->status_bytes);
 		close(domain->context_fd);
 		close(domain->fd);
 		pthread_mutex_destroy(&domain->lock);
+		pthread_mutex_destroy(&domain->strays_lock);
 		free(domain);
 	}
 	pthread_mutex_unlock(&domains_lock);
@@ -168,12 +188,14 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 void zcoll_domain_before_fork(void)
 {
 	pthread_mutex_lock(&domains_lock);
+	zcoll_dispatch_before_fork();
 }
 
 void zcoll_domain_after_fork(bool in_child)
 {
 	struct zcoll_domain *domain;
 
+	zcoll_dispatch_after_fork(in_child);
 	if (in_child) {
 		/* A long-lived child must not keep the module in use. */
 		list_for_each(domain, &domains, link) {

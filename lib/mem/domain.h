@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Path pin: this process's context in a domain of the module. Communicators of
- * the same processes share one, with its registration cache and its mappings.
+ * Paths pin and dma: this process's context in a domain of the module.
+ * Communicators of the same processes share one, with its registration cache,
+ * its mappings and its ring.
  */
 #ifndef ZCOLL_MEM_DOMAIN_H
 #define ZCOLL_MEM_DOMAIN_H
@@ -14,6 +15,8 @@
 
 #define ZCOLL_DEVICE "/dev/zcoll"
 #define ZCOLL_NR_SIGHTINGS 64
+
+struct zcoll_dispatcher;
 
 /* A range that was offered but is not pinned, and how many offers to pass up. */
 struct zcoll_sighting {
@@ -31,8 +34,11 @@ struct zcoll_sighting {
  * @status_bytes: length of each status area
  * @status_offset: where peers find ours
  * @status: ours
+ * @dispatcher: our ring; NULL until a release store on first use
  * @refs: guarded, like @link, by the lock of the list of domains
  * @link: in that list
+ * @strays_lock: guards @strays; taken before @lock and the ring's
+ * @strays: hauls that have been abandoned
  * @lock: guards what follows, and the entries of those lists
  * @regions: the cache, most recently used first
  * @holds: explicit registrations
@@ -48,8 +54,12 @@ struct zcoll_domain {
 	uint32_t status_bytes;
 	uint64_t status_offset;
 	const struct zcoll_status *status;
+	struct zcoll_dispatcher *dispatcher;
 	size_t refs;
 	struct list link;
+
+	pthread_mutex_t strays_lock;
+	struct list strays;
 
 	pthread_mutex_t lock;
 	struct list regions;
@@ -60,6 +70,9 @@ struct zcoll_domain {
 
 /* Opens the device and checks that it suits us. Returns the descriptor. */
 int zcoll_device_open(struct zcoll_query *query);
+
+/* The DMA channels that a context could use now. An error if there are none. */
+int zcoll_device_channels(int context_fd);
 
 /* Finds a domain that was made for @members, or makes one. */
 int zcoll_domain_create(uint64_t members, struct zcoll_domain **domain);

@@ -57,6 +57,15 @@ static inline void zcoll_kring_add(struct zcoll_kring *ring,
 /* Rings the doorbell, if anything is queued. Errors have no message. */
 int zcoll_kring_submit(struct zcoll_kring *ring);
 
+/* Takes back the entries that a doorbell has left, and returns how many. */
+static inline uint32_t zcoll_kring_retract(struct zcoll_kring *ring)
+{
+	uint32_t left = zcoll_kring_queued(ring);
+
+	ring->sq_tail -= left;
+	return left;
+}
+
 /* Takes the oldest completion, if there is one. */
 static inline bool zcoll_kring_reap(struct zcoll_kring *ring,
 				    struct zcoll_cqe *cqe)

@@ -21,7 +21,9 @@ static bool pin_piece(struct zcoll_offer *offer, const char *ptr, size_t len,
 		if (len < policy->pin_min)
 			return false;
 		region = zcoll_region_get(policy->domain, ptr, len,
-					  len >= policy->pin_eager);
+					  len >= policy->pin_eager ||
+						  (policy->paths &
+						   BIT(ZCOLL_PATH_DMA)));
 		if (!region)
 			return false;
 		regions[offer->nr_regions++] = region;
@@ -34,12 +36,17 @@ static bool pin_piece(struct zcoll_offer *offer, const char *ptr, size_t len,
 static bool describe(struct zcoll_offer *offer, const char *ptr, size_t len,
 		     const struct zcoll_policy *policy, struct zcoll_ref *ref)
 {
-	if ((policy->paths & BIT(ZCOLL_PATH_MAP)) &&
-	    zcoll_arena_find(ptr, len, &ref->where)) {
-		ref->path = ZCOLL_PATH_MAP;
-	} else if ((policy->paths & BIT(ZCOLL_PATH_PIN)) &&
-		   pin_piece(offer, ptr, len, policy, ref)) {
+	bool mappable = (policy->paths & BIT(ZCOLL_PATH_MAP)) &&
+			zcoll_arena_find(ptr, len, &ref->where);
+	/* An engine reads only regions, even of memory that peers could map. */
+	unsigned int pinning = mappable ? BIT(ZCOLL_PATH_DMA) :
+					  ZCOLL_MODULE_PATHS;
+
+	if ((policy->paths & pinning) &&
+	    pin_piece(offer, ptr, len, policy, ref)) {
 		ref->path = ZCOLL_PATH_PIN;
+	} else if (mappable) {
+		ref->path = ZCOLL_PATH_MAP;
 	} else if (policy->paths & BIT(ZCOLL_PATH_CMA)) {
 		ref->where = (uintptr_t)ptr;
 		ref->path = ZCOLL_PATH_CMA;
@@ -88,6 +95,14 @@ static bool describe_list(struct zcoll_offer *offer,
 	offer->ref.index = buf->nr_pieces;
 	offer->ref.path = ZCOLL_REF_LIST;
 	return zcoll_arena_find(offer->extents, 0, &offer->ref.where);
+}
+
+void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused)
+{
+	/* What is offered for dma is read by pin if the engine fails. */
+	if (refused & BIT(ZCOLL_PATH_PIN))
+		refused |= BIT(ZCOLL_PATH_DMA);
+	policy->paths &= ~refused;
 }
 
 void zcoll_offer_begin(struct zcoll_offer *offer, const struct zcoll_buf *buf,

@@ -8,8 +8,9 @@
 #include "mem/buf.h"
 #include "mem/region.h"
 
+#define ZCOLL_MODULE_PATHS (BIT(ZCOLL_PATH_PIN) | BIT(ZCOLL_PATH_DMA))
 #define ZCOLL_DIRECT_PATHS \
-	(BIT(ZCOLL_PATH_CMA) | BIT(ZCOLL_PATH_MAP) | BIT(ZCOLL_PATH_PIN))
+	(BIT(ZCOLL_PATH_CMA) | BIT(ZCOLL_PATH_MAP) | ZCOLL_MODULE_PATHS)
 
 /* Values of &zcoll_ref.path beside enum zcoll_path. */
 enum {
@@ -37,8 +38,8 @@ struct zcoll_extent {
 
 /**
  * struct zcoll_policy - how one buffer may be offered
- * @paths: which of ZCOLL_DIRECT_PATHS
- * @domain: for pin
+ * @paths: which of ZCOLL_DIRECT_PATHS; dma means pin, at once and before map
+ * @domain: for those two
  * @pin_min: a shorter piece is not worth pinning
  * @pin_eager: a shorter piece is pinned only once it repeats
  */
@@ -70,6 +71,9 @@ struct zcoll_offer {
 	struct zcoll_extent *extents;
 	size_t capacity;
 };
+
+/* Rules out the paths by which a reader cannot read. */
+void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused);
 
 /* Cannot fail: if any piece has no direct path, the whole is to be staged. */
 void zcoll_offer_begin(struct zcoll_offer *offer, const struct zcoll_buf *buf,

@@ -82,6 +82,17 @@ size_t zcoll_source_peek(struct zcoll_source *source, size_t offset, size_t len,
 	return run.len;
 }
 
+size_t zcoll_source_place(struct zcoll_source *source, size_t offset,
+			  size_t len, uint64_t *place)
+{
+	struct run run;
+	bool pinned = find_run(source, offset, len, &run) &&
+		      run.ref.path == ZCOLL_PATH_PIN;
+
+	*place = pinned ? run.ref.where + run.skip : 0;
+	return run.len;
+}
+
 static int flush(struct zcoll_source *source, struct batch *batch)
 {
 	size_t nr = batch->nr;

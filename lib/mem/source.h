@@ -53,6 +53,10 @@ static inline void zcoll_source_open(struct zcoll_source *source,
 size_t zcoll_source_peek(struct zcoll_source *source, size_t offset, size_t len,
 			 const char **ptr);
 
+/* The same for an engine: @place is their domain offset, or 0 if not pinned. */
+size_t zcoll_source_place(struct zcoll_source *source, size_t offset,
+			  size_t len, uint64_t *place);
+
 /*
  * Copies, and adds to @bytes by path. On failure, which sets no message and
  * counts nothing, the owner must stage the whole range.

@@ -105,7 +105,7 @@ struct zcoll_profile {
 	uint32_t listed;
 	uint64_t probe;
 	uint64_t status_offset;
-	char excuses[ZCOLL_PATH_PIN + 1][160];
+	char excuses[ZCOLL_PATH_DMA + 1][160];
 };
 
 struct zcoll_rank_set {

@@ -6,7 +6,9 @@
  * in step, one window a round. A closing round keeps owners of direct buffers
  * until their readers are done. Uneven calls come here whatever their size, and
  * always have that round: it tells a giver that its takers agreed on the counts.
+ * Blocks that come by dma start first, and travel while the CPU takes the others.
  */
+#include "node/engine.h"
 #include "node/pull.h"
 #include "node/round.h"
 #include "node/small.h"
@@ -34,6 +36,7 @@
  * @sliced: each rank reduces one slice of a window, and the others pull it
  * @stream: our output bypasses the cache
  * @any_direct: some rank has offered a buffer
+ * @hauled: the givers whose blocks come by dma, or NULL
  */
 struct large {
 	struct zcoll_node *node;
@@ -43,6 +46,7 @@ struct large {
 	bool sliced;
 	bool stream;
 	bool any_direct;
+	const struct zcoll_rank_set *hauled;
 };
 
 /* Whether all inputs are reduced whole into one result. */
@@ -82,10 +86,15 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 		.paths = node->paths,
 		.domain = node->domain,
 	};
+	unsigned int refused = 0;
 
 	for_each_peer(rank, node)
-		policy.paths &=
-			~load_relaxed(&node->blocks[rank]->state.refused);
+		refused |= load_relaxed(&node->blocks[rank]->state.refused);
+	zcoll_policy_refuse(&policy, refused);
+	if ((call->shape & ZCOLL_REDUCES) ||
+	    !zcoll_haul_suits(policy.paths, node->settings.paths, &call->in,
+			      longest))
+		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (node->settings.paths)
 		return policy;
 	if (longest < MAP_MIN)
@@ -231,7 +240,8 @@ static int copy_window(const struct large *large, int giver, size_t start,
 	const struct zcoll_call *call = large->call;
 
 	pull.len = part_of(zcoll_out_length(call, giver), start, window);
-	if (!pull.len || !zcoll_gives(call, giver))
+	if (!pull.len || !zcoll_gives(call, giver) ||
+	    (large->hauled && zcoll_rank_set_has(large->hauled, giver)))
 		return 0;
 	pull.offset += zcoll_given_offset(node, call, giver);
 	return zcoll_pull_copy(node, giver, &pull, &call->out,
@@ -280,6 +290,23 @@ static int run_windows(const struct large *large)
 		if (err)
 			return err;
 	}
+}
+
+static int run_blocks(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	struct zcoll_rank_set hauled;
+	int err;
+
+	if (!(node->paths & BIT(ZCOLL_PATH_DMA)) ||
+	    (large->call->shape & ZCOLL_REDUCES) ||
+	    (!large->any_direct && node->size > 1) ||
+	    !zcoll_engine_start(node, &hauled))
+		return run_windows(large);
+	large->hauled = &hauled;
+	err = run_windows(large);
+	large->hauled = NULL;
+	return zcoll_engine_finish(node, &hauled, err);
 }
 
 /* The slice of @rank in the @len bytes at @start. Slices share no cache line. */
@@ -382,7 +409,7 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 	offer(&large);
 	err = agree(&large);
 	if (!err)
-		err = large.sliced ? run_slices(&large) : run_windows(&large);
+		err = large.sliced ? run_slices(&large) : run_blocks(&large);
 	if (large.any_direct)
 		err = zcoll_pull_finish(node, err);
 	if (!err && (large.any_direct || (call->shape & ZCOLL_UNEVEN)))

@@ -213,6 +213,7 @@ void zcoll_node_destroy(struct zcoll_node *node)
 			zcoll_view_put(node->members[rank].view);
 	if (node->domain)
 		zcoll_domain_put(node->domain);
+	zcoll_haul_destroy(&node->haul);
 	free(node->bounce);
 
 	pthread_mutex_lock(&nodes_lock);

@@ -7,7 +7,7 @@
 
 #include "base/settings.h"
 #include "boot/meet.h"
-#include "mem/source.h"
+#include "mem/haul.h"
 #include "node/block.h"
 
 struct zcoll_dock;
@@ -45,6 +45,7 @@ struct zcoll_member {
  * @call: the one that is running
  * @members: by rank
  * @offers: our buffers in the present call
+ * @haul: its copies by path dma
  * @bounce: private room for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
  * @stage_bytes: a lane for each rank, and one for a reduced slice
@@ -54,7 +55,7 @@ struct zcoll_member {
  * @paths: the direct paths that we may offer
  * @settings: ours
  * @kernels: arithmetic
- * @domain: NULL unless path pin is usable
+ * @domain: NULL unless the module is usable
  * @outer_rank: ours in the communicator, if that spans nodes; else @rank
  * @dock: where a failure is reported too, or NULL
  * @idle: the caller's callback, or NULL
@@ -81,6 +82,7 @@ struct zcoll_node {
 
 	struct zcoll_member *members;
 	struct zcoll_offer offers[ZCOLL_NR_SIDES];
+	struct zcoll_haul haul;
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;

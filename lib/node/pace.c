@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <sched.h>
 
+#include "mem/haul.h"
 #include "node/pace.h"
 
 #define SPIN_NS (10 * NSEC_PER_USEC)
@@ -23,6 +24,7 @@ static __thread uint64_t shun_yield_until;
 void zcoll_pace_begin(struct zcoll_pace *pace, uint64_t now, bool crowded,
 		      bool rationed)
 {
+	zcoll_awaits_engine = false;
 	pace->now = now;
 	pace->spin_until = pace->now + (crowded ? 0 : SPIN_NS);
 	pace->yield_until =
@@ -38,7 +40,8 @@ bool zcoll_pace_step(struct zcoll_pace *pace)
 		pace->now = now_ns();
 		return true;
 	}
-	if (before >= pace->yield_until || before < shun_yield_until) {
+	if (before >= pace->yield_until || before < shun_yield_until ||
+	    zcoll_awaits_engine) {
 		pace->now = now_ns();
 		return false;
 	}

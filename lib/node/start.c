@@ -17,11 +17,10 @@ static unsigned int allowed_paths(unsigned int listed)
 }
 
 /* Ranks follow their peers' choices, so any rank's wish counts. */
-static bool anyone_allows(const struct zcoll_node *node, enum zcoll_path path)
+static bool anyone_allows(const struct zcoll_node *node, unsigned int paths)
 {
 	for (int rank = 0; rank < node->size; rank++)
-		if (allowed_paths(node->blocks[rank]->profile.listed) &
-		    BIT(path))
+		if (allowed_paths(node->blocks[rank]->profile.listed) & paths)
 			return true;
 	return false;
 }
@@ -59,7 +58,7 @@ static int probe_cma(const struct zcoll_node *node, int rank)
 
 static void try_cma(struct zcoll_node *node)
 {
-	if (!anyone_allows(node, ZCOLL_PATH_CMA))
+	if (!anyone_allows(node, BIT(ZCOLL_PATH_CMA)))
 		return;
 	for_each_peer(rank, node) {
 		if (probe_cma(node, rank)) {
@@ -69,13 +68,30 @@ static void try_cma(struct zcoll_node *node)
 	}
 }
 
+static void refuse_module(struct zcoll_node *node)
+{
+	refuse(node, ZCOLL_PATH_PIN);
+	refuse(node, ZCOLL_PATH_DMA);
+}
+
+/* Unless dma is listed, the ring is made only when a call needs it. */
+static void try_dma(struct zcoll_node *node)
+{
+	if (!node->domain || !anyone_allows(node, BIT(ZCOLL_PATH_DMA)))
+		return;
+	if (zcoll_device_channels(node->domain->context_fd) < 0 ||
+	    ((node->settings.paths & BIT(ZCOLL_PATH_DMA)) &&
+	     zcoll_dispatch_open(node->domain)))
+		refuse(node, ZCOLL_PATH_DMA);
+}
+
 static void enter_domain(struct zcoll_node *node,
 			 const struct zcoll_meeting *meeting)
 {
 	uint64_t members = 0;
 	int err;
 
-	if (!anyone_allows(node, ZCOLL_PATH_PIN))
+	if (!anyone_allows(node, ZCOLL_MODULE_PATHS))
 		return;
 	for (int rank = 0; rank < node->size; rank++)
 		members += hash_mix(0, meeting->cards[rank].process);
@@ -87,7 +103,7 @@ static void enter_domain(struct zcoll_node *node,
 	else
 		return; /* rank 0 has refused, and says why */
 	if (err)
-		refuse(node, ZCOLL_PATH_PIN);
+		refuse_module(node);
 	else
 		node->mine->profile.status_offset = node->domain->status_offset;
 }
@@ -119,7 +135,7 @@ static void open_views(struct zcoll_node *node)
 	for_each_peer(rank, node) {
 		if (open_view(node, rank,
 			      node->blocks[rank]->profile.status_offset)) {
-			refuse(node, ZCOLL_PATH_PIN);
+			refuse_module(node);
 			return;
 		}
 	}
@@ -135,14 +151,7 @@ static int check_listed_paths(const struct zcoll_node *node)
 	for (int path = 0; path <= ZCOLL_PATH_DMA; path++) {
 		int refuser = find_refuser(node, path);
 
-		if (!(listed & BIT(path)))
-			continue;
-		if (path > ZCOLL_PATH_PIN)
-			return zcoll_error(
-				-EOPNOTSUPP,
-				"ZCOLL_PATHS lists %s, which this version does not have",
-				zcoll_path_name(path));
-		if (refuser >= 0)
+		if ((listed & BIT(path)) && refuser >= 0)
 			return zcoll_error(
 				-EOPNOTSUPP,
 				"ZCOLL_PATHS lists %s, which rank %d cannot use: %s",
@@ -205,6 +214,7 @@ static int negotiate(struct zcoll_node *node)
 	count_cpus(node);
 	settle(node);
 	try_cma(node);
+	try_dma(node);
 	err = synchronize(node);
 	if (err)
 		return err;
@@ -215,7 +225,9 @@ static int negotiate(struct zcoll_node *node)
 
 	node->paths = allowed_paths(node->settings.paths);
 	if (find_refuser(node, ZCOLL_PATH_PIN) >= 0 || !node->domain)
-		node->paths &= ~BIT(ZCOLL_PATH_PIN);
+		node->paths &= ~ZCOLL_MODULE_PATHS;
+	if (find_refuser(node, ZCOLL_PATH_DMA) >= 0)
+		node->paths &= ~BIT(ZCOLL_PATH_DMA);
 	return check_listed_paths(node);
 }
 

@@ -17,6 +17,36 @@ bool zcoll_node_idle(struct zcoll_node *node)
 	return true;
 }
 
+static bool has_settled(const struct zcoll_node *node)
+{
+	return !node->domain ||
+	       zcoll_hauls_settle(node->domain, zcoll_haul_owner(node));
+}
+
+static int look_after_error(struct zcoll_waiter *waiter)
+{
+	zcoll_waiter_probes(waiter);
+	if (!has_settled(waiter->node))
+		return ZCOLL_WAITING;
+	/* Sets the message again: this thread may have had others meanwhile. */
+	zcoll_node_error(waiter->node);
+	return waiter->error;
+}
+
+int zcoll_waiter_look(struct zcoll_waiter *waiter)
+{
+	int status;
+
+	if (unlikely(waiter->error))
+		return look_after_error(waiter);
+	status = waiter->look(waiter);
+	if (likely(status >= 0) || has_settled(waiter->node))
+		return status;
+	waiter->error = status;
+	waiter->deadline = UINT64_MAX;
+	return ZCOLL_WAITING;
+}
+
 static int sleep_until_news(struct zcoll_waiter *waiter)
 {
 	struct zcoll_node *node = waiter->node;
@@ -30,7 +60,7 @@ static int sleep_until_news(struct zcoll_waiter *waiter)
 		uint32_t ticket = zcoll_bell_arm(bell);
 
 		waiter->now = now_ns();
-		status = waiter->look(waiter);
+		status = zcoll_waiter_look(waiter);
 		if (status != ZCOLL_WAITING)
 			break;
 		if (node->dock)
@@ -50,7 +80,7 @@ static int wait_for_news(struct zcoll_waiter *waiter)
 	int status;
 
 	zcoll_pace_begin(&pace, waiter->now, node->crowded, node->rationed);
-	while ((status = waiter->look(waiter)) == ZCOLL_WAITING) {
+	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
 		if (!zcoll_pace_step(&pace))
 			return sleep_until_news(waiter);
 		zcoll_node_idle(node);

@@ -24,6 +24,7 @@ enum {
  * struct zcoll_waiter
  * @node: whose ranks ring our bell when there may be news
  * @look: never blocks; 0 or a negative errno ends the wait
+ * @error: what @look has ended the wait with, while an engine prolongs it
  * @now: set before each look
  * @deadline: when to give up
  * @next_probe: when to look again, news or not
@@ -31,6 +32,7 @@ enum {
 struct zcoll_waiter {
 	struct zcoll_node *node;
 	int (*look)(struct zcoll_waiter *waiter);
+	int error;
 	uint64_t now;
 	uint64_t deadline;
 	uint64_t next_probe;
@@ -46,6 +48,7 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 {
 	waiter->node = node;
 	waiter->look = look;
+	waiter->error = 0;
 	waiter->now = now_ns();
 	waiter->deadline = time_add(waiter->now, timeout_ns);
 	waiter->next_probe = waiter->now + ZCOLL_PROBE_NS;
@@ -72,6 +75,15 @@ static inline void zcoll_waiter_listen(const struct zcoll_waiter *waiter,
 	__atomic_add_fetch(&waiter->node->mine->state.sleepers, change,
 			   __ATOMIC_RELAXED);
 }
+
+/* The owner of the hauls that a node or its mailbox abandons: both know our door. */
+static inline const void *zcoll_haul_owner(const struct zcoll_node *node)
+{
+	return &node->blocks[node->rank]->door;
+}
+
+/* Looks, but holds an error back until no engine writes for the node any more. */
+int zcoll_waiter_look(struct zcoll_waiter *waiter);
 
 /* Returns what the last look did. */
 int zcoll_waiter_run(struct zcoll_waiter *waiter);

@@ -177,6 +177,21 @@ TEST_F(no_module, requiring_it_fails_init_on_every_rank)
 	ASSERT_EQ(0, job_run(&job));
 }
 
+TEST_F(no_module, dma_needs_it_too)
+{
+	struct zcoll_path_info info = { .size = sizeof(info) };
+	struct job job = { .size = 2,
+			   .paths = "dma",
+			   .body = init_is_refused,
+			   .arg = DEVICE,
+			   .no_init = true };
+
+	ASSERT_EQ(0, job_run(&job));
+	ASSERT_EQ(0, zcoll_probe_path(ZCOLL_PATH_DMA, &info));
+	EXPECT_FALSE(info.usable);
+	EXPECT_NE(NULL, strstr(info.detail, DEVICE));
+}
+
 TEST_F(no_module, probe_gives_the_reason_and_the_remedy)
 {
 	struct zcoll_path_info info = { .size = sizeof(info) };
@@ -201,20 +216,6 @@ TEST(probe_answers_for_every_path)
 	}
 	EXPECT_EQ(-EINVAL, zcoll_probe_path(path, &info));
 	EXPECT_EQ(-EINVAL, zcoll_probe_path(-1, &info));
-}
-
-TEST(reserved_paths_cannot_be_required)
-{
-	static const char *const paths[] = { "dma" };
-	struct job job = { .size = 2,
-			   .body = init_is_refused,
-			   .no_init = true };
-
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-		job.paths = paths[i];
-		job.arg = paths[i];
-		ASSERT_EQ(0, job_run(&job));
-	}
 }
 
 static void stage_ordinary_memory(struct rank *r)

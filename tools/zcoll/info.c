@@ -105,7 +105,7 @@ static void print_text(const struct zcoll_path_info *paths, int count,
 	if (memlock == RLIM_INFINITY)
 		printf("memlock  unlimited\n");
 	else
-		printf("memlock  %llu KiB (ulimit -l): the most that path pin holds at once\n",
+		printf("memlock  %llu KiB (ulimit -l): the most that is pinned at once\n",
 		       (unsigned long long)memlock / 1024);
 
 	printf("\n%-7s%-8s%s\n", "path", "usable", "detail");
