@@ -174,30 +174,36 @@ static void work_in_turn(struct rank *r)
 		CHECK_OK(zcoll_destroy(members[i]));
 }
 
-/* The root leaves while its data is still on the other rail. */
-static void broadcast_and_leave(struct rank *r)
-{
-	char *data = calloc(2, MIB);
-
-	for (int i = 0; i < 16; i++) {
-		struct zcoll_comm *comm = dup_of(r->comm);
-
-		data[2 * MIB - 1] = (char)(r->rank == i % 2 ? i : -1);
-		CHECK_OK(zcoll_broadcast(comm, data, data, 2 * MIB, ZCOLL_U8,
-					 i % 2, NULL));
-		CHECK_OK(zcoll_destroy(comm));
-		CHECK_EQ(data[2 * MIB - 1], i);
-	}
-	free(data);
-}
-
 TEST(duplicates_take_the_rails_in_turn)
 {
 	CLUSTER();
 	cluster_add_rail(1, "01");
 	PLAY("01", .used = 1, .work = work_alone);
 	PLAY("01", .used = 3, .work = work_in_turn);
-	PLAY("01", .used = 3, .work = broadcast_and_leave);
+}
+
+/* The root leaves while its data is still on the other rail. */
+static void broadcast_and_leave(struct rank *r)
+{
+	static char data[512 * KIB];
+	struct zcoll_comm *comm = dup_of(r->comm);
+
+	memset(data, !r->rank, sizeof(data));
+	CHECK_OK(zcoll_broadcast(comm, data, data, sizeof(data), ZCOLL_U8, 0,
+				 NULL));
+	CHECK_OK(zcoll_destroy(comm));
+	CHECK(!memchr(data, 0, sizeof(data)));
+}
+
+TEST(a_farewell_does_not_overtake_data)
+{
+	CLUSTER();
+	cluster_add_rail(1, "01");
+	/* Without a kernel that can slow the rail down, it is a plain race. */
+	cluster_shell(
+		0,
+		"tc qdisc add dev eth1 root tbf rate 8mbit burst 16k limit 4m || :");
+	RUN_ON("01", .body = broadcast_and_leave);
 }
 
 /* All of these lead nowhere, so a job that took one would fail. */
