@@ -19,4 +19,15 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 }
 #endif
 
+#ifndef HAVE_RDMA_SET_MIN_RNR_TIMER
+struct rdma_cm_id;
+
+static inline int zcoll_no_rnr_timer(struct rdma_cm_id *id, u8 timer)
+{
+	return -EOPNOTSUPP;
+}
+
+#define rdma_set_min_rnr_timer zcoll_no_rnr_timer
+#endif
+
 #endif /* ZCOLL_COMPAT_H */

@@ -18,8 +18,13 @@
  *       zcoll_watch.lock
  *       zcoll_ring.start_lock
  *         zcoll_ring.lock
+ *           zcoll_rdma.lock
  *         zcoll_ring.cq_lock
  *         zcoll_account.lock, zcoll_domain.lock
+ *       rdma_cm's handler mutex
+ *         zcoll_ring.lock, zcoll_rdma.lock
+ *       zcoll_nics_lock
+ *         zcoll_rdma.lock
  *       mmap_lock
  *         zcoll_domain.lock
  *         zcoll_window.lock

@@ -331,12 +331,13 @@ struct zcoll_ring_cancel {
  * @ZCOLL_SQE_ACCEPT: Waits for a caller that knows the listener's secret. The
  *                    completion's key is the new connection, which may not be
  *                    established yet, and its value is the caller's name.
+ *                    EINVAL if the context does not listen.
  * @ZCOLL_SQE_ESTABLISH: Waits until connection is established, or has failed
- * @ZCOLL_SQE_SEND: Sends length bytes at local on an established connection, as
- *                  one message. The result is length.
- * @ZCOLL_SQE_RECV: Offers length bytes at local for a message on an established
- *                  connection; messages fill such entries in order. The result
- *                  is the message's length.
+ * @ZCOLL_SQE_SEND: Sends length bytes at local on connection, as one message.
+ *                  The result is length.
+ * @ZCOLL_SQE_RECV: Offers length bytes at local for a message on connection;
+ *                  messages fill such entries in order. The result is the
+ *                  message's length. ENOSPC if ZCOLL_MAX_RECEIVES are offered.
  * @ZCOLL_SQE_EXPORT: Lets the other end of connection read, of the length bytes
  *                    at local, as many as the result says: at least one. The
  *                    completion's key and value are what it needs as key and
@@ -411,7 +412,9 @@ struct zcoll_cqe {
  * A connection is a reliable-connected queue pair, made through rdma_cm in the
  * caller's network namespace. Its other end may be any verbs program. Addresses
  * are IPv6, or IPv4 in mapped form; ports are those of RDMA_PS_TCP, in host
- * order. A sender retries without end while no receive is posted.
+ * order. A sender retries without end while no receive is posted. Entries wait
+ * for their connection to be established. Until it fails or is destroyed, a
+ * connection counts as ZCOLL_CONNECTION_BYTES against RLIMIT_MEMLOCK.
  *
  * A connection that fails stays failed, and its entries complete with:
  *
@@ -422,9 +425,14 @@ struct zcoll_cqe {
  *  - ENODEV: the device has been removed
  *  - EACCES: the other end refused a read; its key is wrong or revoked
  *  - EMSGSIZE: a message was longer than its receive
- *  - ECANCELED: the connection was destroyed
+ *  - ECANCELED: the connection was destroyed, or an entry that the device had
+ *    been given was cancelled
+ *  - ENOMEM: there was no memory for the queue pair
  *  - EIO: anything else
  */
+#define ZCOLL_MAX_RECEIVES 128U
+#define ZCOLL_CONNECTION_BYTES 131072U
+
 #define ZCOLL_HELLO_MAGIC 0x726c637aU
 #define ZCOLL_HELLO_VERSION 1
 

@@ -1,0 +1,424 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a connection: its id, its dealings with rdma_cm, its teardown. */
+#include <linux/nsproxy.h>
+#include <linux/sched/user.h>
+#include <linux/slab.h>
+#include <net/ipv6.h>
+
+#include "rdma_core.h"
+
+#define ZCOLL_RESOLVE_MS 10000
+#define ZCOLL_MAX_READS 16
+/* The most that the fields hold. For a missing receive, it means no end. */
+#define ZCOLL_RETRIES 7
+#define ZCOLL_CONNECTION_PAGES DIV_ROUND_UP(ZCOLL_CONNECTION_BYTES, PAGE_SIZE)
+
+static void zcoll_conn_free(struct kref *ref)
+{
+	struct zcoll_conn *conn = container_of(ref, typeof(*conn), ref);
+
+	zcoll_rdma_put(conn->rdma);
+	kfree_sensitive(conn);
+}
+
+static void zcoll_conn_put(struct zcoll_conn *conn)
+{
+	kref_put(&conn->ref, zcoll_conn_free);
+}
+
+/* From any context. So are the next two. */
+void zcoll_conn_kick(struct zcoll_conn *conn)
+{
+	kref_get(&conn->ref);
+	if (!queue_work(zcoll_wq, &conn->work))
+		zcoll_conn_put(conn);
+}
+
+void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note)
+{
+	/* Fully ordered; pairs with zcoll_conn_noted(). */
+	if (!test_and_set_bit(note, &conn->notes))
+		zcoll_conn_kick(conn);
+}
+
+void zcoll_conn_fail(struct zcoll_conn *conn, int err)
+{
+	cmpxchg(&conn->error, 0, err);
+	zcoll_conn_note(conn, ZCOLL_NOTE_STOP);
+}
+
+static bool zcoll_conn_noted(struct zcoll_conn *conn, enum zcoll_note note)
+{
+	return test_bit(note, &conn->notes) &&
+	       test_and_clear_bit(note, &conn->notes);
+}
+
+static int zcoll_event_error(const struct zcoll_conn *conn,
+			     const struct rdma_cm_event *event)
+{
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		return event->status == -ETIMEDOUT ? -ETIMEDOUT : -EHOSTUNREACH;
+	case RDMA_CM_EVENT_UNREACHABLE:
+		return -ETIMEDOUT;
+	case RDMA_CM_EVENT_REJECTED:
+		return conn->passive ? -ECONNRESET : -ECONNREFUSED;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		return -ECONNRESET;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		return -ENODEV;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		return -EIO;
+	default:
+		return 0;
+	}
+}
+
+/* Always returns 0: it is the worker that destroys the id. */
+static int zcoll_conn_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
+{
+	struct zcoll_conn *conn = cm->context;
+	int err = zcoll_event_error(conn, event);
+
+	if (err) {
+		zcoll_conn_fail(conn, err);
+	} else if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED) {
+		zcoll_conn_note(conn, ZCOLL_NOTE_ADDRESS);
+	} else if (event->event == RDMA_CM_EVENT_ROUTE_RESOLVED) {
+		zcoll_conn_note(conn, ZCOLL_NOTE_ROUTE);
+	} else if (event->event == RDMA_CM_EVENT_ESTABLISHED) {
+		if (!conn->passive && rdma_cap_ib_cm(cm->device, cm->port_num))
+			conn->reads_out = event->param.conn.initiator_depth;
+		zcoll_conn_note(conn, ZCOLL_NOTE_ESTABLISHED);
+	}
+	return 0;
+}
+
+/* Makes the queue pair, and calls or answers. */
+static int zcoll_conn_open(struct zcoll_conn *conn)
+{
+	const struct ib_device_attr *attr = &conn->cm->device->attrs;
+	struct rdma_conn_param param = {
+		.retry_count = ZCOLL_RETRIES,
+		.rnr_retry_count = ZCOLL_RETRIES,
+	};
+	int err = zcoll_pd_attach(conn) ?: zcoll_queue_create(conn);
+
+	if (err)
+		return err;
+	conn->reads_in = min3((int)conn->reads_in, ZCOLL_MAX_READS,
+			      attr->max_qp_rd_atom);
+	conn->reads_out = min3((int)conn->reads_out, ZCOLL_MAX_READS,
+			       attr->max_qp_init_rd_atom);
+	param.responder_resources = conn->reads_in;
+	param.initiator_depth = conn->reads_out;
+	/* By default a sender that finds no receive would pause for 655 ms. */
+	rdma_set_min_rnr_timer(conn->cm, IB_RNR_TIMER_001_28);
+
+	if (conn->passive) {
+		rdma_lock_handler(conn->cm);
+		err = rdma_accept(conn->cm, &param);
+		rdma_unlock_handler(conn->cm);
+		return err;
+	}
+	param.private_data = &conn->hello;
+	param.private_data_len = sizeof(conn->hello);
+	return rdma_connect(conn->cm, &param);
+}
+
+static int zcoll_resolve_error(int err)
+{
+	return !err || err == -ENOMEM ? err : -EHOSTUNREACH;
+}
+
+/* Each step leads to the note for the next. */
+static int zcoll_conn_step(struct zcoll_conn *conn)
+{
+	struct rdma_cm_id *cm = conn->cm;
+	int err;
+
+	if (zcoll_conn_noted(conn, ZCOLL_NOTE_CALL)) {
+		err = rdma_resolve_addr(cm, &conn->source.any,
+					&conn->address.any, ZCOLL_RESOLVE_MS);
+		return zcoll_resolve_error(err);
+	}
+	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ADDRESS)) {
+		err = rdma_resolve_route(cm, ZCOLL_RESOLVE_MS);
+		return zcoll_resolve_error(err);
+	}
+	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ROUTE) ||
+	    zcoll_conn_noted(conn, ZCOLL_NOTE_ACCEPT)) {
+		err = zcoll_conn_open(conn);
+		if (err && err != -ENOMEM && err != -ENODEV &&
+		    err != -EHOSTUNREACH)
+			return -EIO;
+		return err;
+	}
+	/* Data has overtaken the last message of the handshake. */
+	if (zcoll_conn_noted(conn, ZCOLL_NOTE_FIRST_PACKET))
+		rdma_notify(cm, IB_EVENT_COMM_EST);
+	return 0;
+}
+
+static void zcoll_conn_advance(struct zcoll_conn *conn)
+{
+	mutex_lock(&conn->rdma->lock);
+	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ESTABLISHED))
+		conn->established = true;
+	zcoll_entries_advance(conn);
+	zcoll_rdma_unlock(conn->rdma);
+}
+
+static void zcoll_conn_bury(struct zcoll_conn *conn)
+{
+	struct zcoll_rdma *rdma = conn->rdma;
+	struct zcoll_entry *entry, *next;
+
+	lockdep_assert_held(&rdma->lock);
+	/* An other end on the same device may have been the first to close. */
+	if (conn->pd && READ_ONCE(conn->pd->nic->gone))
+		WRITE_ONCE(conn->error, -ENODEV);
+	/* Flushed with no cause given: the other end's doing. */
+	cmpxchg(&conn->error, 0, -ECONNRESET);
+	conn->dead = true;
+	conn->qp = NULL;
+	list_for_each_entry_safe(entry, next, &conn->entries, node)
+		zcoll_entry_finish(entry, conn->error);
+	zcoll_pd_detach(conn);
+	if (conn->id)
+		atomic_long_sub(ZCOLL_CONNECTION_PAGES, &rdma->user->locked_vm);
+	if (!list_empty(&conn->backlog)) {
+		list_del_init(&conn->backlog);
+		rdma->nr_backlog--;
+	}
+}
+
+/*
+ * Destroying the id disconnects or rejects, and does not wait for an answer. It
+ * goes first, since until then rdma_cm may use the queue pair.
+ */
+static void zcoll_conn_teardown(struct zcoll_conn *conn)
+{
+	struct zcoll_rdma *rdma = conn->rdma;
+
+	zcoll_queue_drain(conn);
+	rdma_destroy_id(conn->cm);
+	conn->cm = NULL;
+	zcoll_queue_destroy(conn);
+
+	mutex_lock(&rdma->lock);
+	zcoll_conn_bury(conn);
+	zcoll_rdma_unlock(rdma);
+
+	mutex_lock(&rdma->lock);
+	list_del(&conn->live);
+	mutex_unlock(&rdma->lock);
+	complete_all(&conn->gone);
+	wake_up_all(&rdma->wait);
+	zcoll_conn_put(conn);
+}
+
+static void zcoll_conn_work(struct work_struct *work)
+{
+	struct zcoll_conn *conn = container_of(work, typeof(*conn), work);
+
+	if (!zcoll_conn_stopping(conn)) {
+		int err = zcoll_conn_step(conn);
+
+		if (err)
+			zcoll_conn_fail(conn, err);
+		else if (conn->qp && zcoll_queue_poll(conn))
+			zcoll_conn_kick(conn);
+		zcoll_conn_advance(conn);
+	} else if (conn->cm) {
+		zcoll_conn_teardown(conn);
+	}
+	zcoll_conn_put(conn);
+}
+
+/* Takes over @cm, unless it fails. The way to be rid of it is to fail it. */
+struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
+				     struct rdma_cm_id *cm)
+{
+	struct zcoll_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+
+	lockdep_assert_held(&rdma->lock);
+	if (!conn)
+		return NULL;
+	kref_init(&conn->ref);
+	kref_get(&rdma->ref);
+	conn->rdma = rdma;
+	INIT_WORK(&conn->work, zcoll_conn_work);
+	init_completion(&conn->gone);
+	conn->cm = cm;
+	conn->reads_in = ZCOLL_MAX_READS;
+	conn->reads_out = ZCOLL_MAX_READS;
+	INIT_LIST_HEAD(&conn->backlog);
+	INIT_LIST_HEAD(&conn->entries);
+	INIT_LIST_HEAD(&conn->sends);
+	INIT_LIST_HEAD(&conn->receives);
+	INIT_LIST_HEAD(&conn->watchers);
+	INIT_LIST_HEAD(&conn->posted);
+	list_add_tail(&conn->live, &rdma->live);
+	cm->context = conn;
+	cm->event_handler = zcoll_conn_event;
+	return conn;
+}
+
+/* Gives it an id. Drivers do not account for their queues, so we charge here. */
+int zcoll_conn_admit(struct zcoll_conn *conn)
+{
+	struct zcoll_rdma *rdma = conn->rdma;
+	atomic_long_t *locked = &rdma->user->locked_vm;
+	int err = -ENOMEM;
+
+	lockdep_assert_held(&rdma->lock);
+	if (rdma->nr_ids == ZCOLL_MAX_CONNECTIONS || rdma->last_id == U32_MAX)
+		return -ENOSPC;
+	if (atomic_long_add_return(ZCOLL_CONNECTION_PAGES, locked) <=
+	    rdma->memlock)
+		err = xa_insert(&rdma->ids, rdma->last_id + 1, conn,
+				GFP_KERNEL_ACCOUNT);
+	if (err) {
+		atomic_long_sub(ZCOLL_CONNECTION_PAGES, locked);
+		return err;
+	}
+	kref_get(&conn->ref);
+	conn->id = ++rdma->last_id;
+	rdma->nr_ids++;
+	zcoll_stat_add(ZCOLL_STAT_CONNECTIONS, 1);
+	return 0;
+}
+
+static int zcoll_conn_destroy(struct zcoll_rdma *rdma, u32 id)
+{
+	struct zcoll_conn *conn;
+
+	mutex_lock(&rdma->lock);
+	conn = xa_erase(&rdma->ids, id);
+	if (conn)
+		rdma->nr_ids--;
+	mutex_unlock(&rdma->lock);
+	if (!conn)
+		return -ENOENT;
+	zcoll_conn_fail(conn, -ECANCELED);
+	wait_for_completion(&conn->gone);
+	zcoll_conn_put(conn);
+	zcoll_stat_add(ZCOLL_STAT_CONNECTIONS, -1);
+	return 0;
+}
+
+/* No more can come. They are torn down side by side. */
+void zcoll_conn_destroy_all(struct zcoll_rdma *rdma)
+{
+	struct zcoll_conn *conn;
+	unsigned long id;
+
+	mutex_lock(&rdma->lock);
+	list_for_each_entry(conn, &rdma->live, live)
+		zcoll_conn_fail(conn, -ECANCELED);
+	mutex_unlock(&rdma->lock);
+	xa_for_each(&rdma->ids, id, conn)
+		zcoll_conn_destroy(rdma, id);
+	wait_event(rdma->wait, list_empty(&rdma->live));
+}
+
+/* Leaves @address without a family if it is all 0. */
+static int zcoll_address_parse(union zcoll_address *address, const u8 *bytes,
+			       u16 port)
+{
+	struct in6_addr ip;
+
+	memcpy(&ip, bytes, sizeof(ip));
+	memset(address, 0, sizeof(*address));
+	if (ipv6_addr_v4mapped(&ip)) {
+		address->v4.sin_family = AF_INET;
+		address->v4.sin_addr.s_addr = ip.s6_addr32[3];
+		address->v4.sin_port = htons(port);
+	} else if (ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL) {
+		return -EINVAL; /* it would need an interface to go with it */
+	} else if (!ipv6_addr_any(&ip)) {
+		address->v6.sin6_family = AF_INET6;
+		address->v6.sin6_addr = ip;
+		address->v6.sin6_port = htons(port);
+	}
+	return 0;
+}
+
+/* The connection has an id, and waits for ZCOLL_NOTE_CALL. */
+static struct zcoll_conn *zcoll_conn_create_active(struct zcoll_rdma *rdma)
+{
+	struct zcoll_conn *conn;
+	struct rdma_cm_id *cm;
+	int err;
+
+	cm = rdma_create_id(current->nsproxy->net_ns, zcoll_conn_event, NULL,
+			    RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(cm))
+		return ERR_CAST(cm);
+	mutex_lock(&rdma->lock);
+	conn = zcoll_conn_create(rdma, cm);
+	err = conn ? zcoll_conn_admit(conn) : -ENOMEM;
+	if (conn && err)
+		zcoll_conn_fail(conn, err);
+	mutex_unlock(&rdma->lock);
+	if (!conn)
+		rdma_destroy_id(cm);
+	return err ? ERR_PTR(err) : conn;
+}
+
+int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd)
+{
+	struct zcoll_rdma_connect *arg = &cmd->arg.connect;
+	union zcoll_address source, address;
+	struct zcoll_rdma *rdma;
+	struct zcoll_conn *conn;
+	int err;
+
+	if (arg->flags)
+		return -EOPNOTSUPP;
+	rdma = zcoll_rdma_prepare(cmd->ctx);
+	if (IS_ERR(rdma))
+		return PTR_ERR(rdma);
+	if (!arg->port || arg->port > U16_MAX ||
+	    zcoll_address_parse(&source, arg->source, 0) ||
+	    zcoll_address_parse(&address, arg->address, arg->port) ||
+	    !address.any.sa_family ||
+	    (source.any.sa_family &&
+	     source.any.sa_family != address.any.sa_family))
+		return -EINVAL;
+
+	conn = zcoll_conn_create_active(rdma);
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+	conn->source = source;
+	conn->address = address;
+	conn->hello.magic = cpu_to_le32(ZCOLL_HELLO_MAGIC);
+	conn->hello.version = cpu_to_le32(ZCOLL_HELLO_VERSION);
+	conn->hello.caller = cpu_to_le64(arg->caller);
+	memcpy(conn->hello.secret, arg->secret, sizeof(arg->secret));
+
+	arg->connection = conn->id;
+	err = zcoll_cmd_reply(cmd);
+	if (err)
+		zcoll_conn_destroy(rdma, conn->id);
+	else
+		zcoll_conn_note(conn, ZCOLL_NOTE_CALL);
+	return err;
+}
+
+int zcoll_cmd_rdma_destroy(struct zcoll_cmd *cmd)
+{
+	struct zcoll_rdma_destroy *arg = &cmd->arg.destroy;
+	struct zcoll_context *ctx = cmd->ctx;
+
+	lockdep_assert_held(&ctx->lock);
+	if (arg->flags || arg->__reserved)
+		return -EOPNOTSUPP;
+	if (!ctx->domain)
+		return -ENOTCONN;
+	if (!ctx->rdma)
+		return -ENOENT;
+	return zcoll_conn_destroy(ctx->rdma, arg->connection);
+}

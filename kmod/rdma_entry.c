@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Entries that use connections: how they start, wait their turn and end. */
+#include <linux/nospec.h>
+
+#include "rdma_core.h"
+
+static struct zcoll_entry *to_entry(struct zcoll_request *req)
+{
+	return container_of(req, struct zcoll_entry, req);
+}
+
+/* Completing takes &zcoll_ring.lock, which comes before ours. */
+void zcoll_rdma_unlock(struct zcoll_rdma *rdma)
+{
+	struct zcoll_entry *entry, *next;
+	LIST_HEAD(finished);
+
+	list_splice_init(&rdma->finished, &finished);
+	mutex_unlock(&rdma->lock);
+	list_for_each_entry_safe(entry, next, &finished, queue) {
+		zcoll_request_done(&entry->req, entry->result);
+		cond_resched();
+	}
+}
+
+/* The device has none of it. The caller must end with zcoll_rdma_unlock(). */
+void zcoll_entry_finish(struct zcoll_entry *entry, int result)
+{
+	lockdep_assert_held(&entry->rdma->lock);
+	if (entry->req.sqe.opcode == ZCOLL_SQE_RECV)
+		entry->conn->nr_receives--;
+	entry->finished = true;
+	entry->result = result;
+	list_del(&entry->node);
+	list_move_tail(&entry->queue, &entry->rdma->finished);
+}
+
+static bool zcoll_entry_post(struct zcoll_entry *entry)
+{
+	u16 opcode = entry->req.sqe.opcode;
+
+	if (opcode == ZCOLL_SQE_READ)
+		return zcoll_read_post(entry);
+	if (opcode == ZCOLL_SQE_ESTABLISH)
+		zcoll_entry_finish(entry, 0);
+	else if (READ_ONCE(entry->region->revoked))
+		zcoll_entry_finish(entry, -ENOENT);
+	else if (opcode == ZCOLL_SQE_SEND)
+		return zcoll_send_post(entry);
+	else if (opcode == ZCOLL_SQE_RECV)
+		return zcoll_receive_post(entry);
+	else
+		return zcoll_export_post(entry);
+	return true;
+}
+
+static void zcoll_entries_post(struct zcoll_conn *conn, struct list_head *queue)
+{
+	struct zcoll_entry *entry;
+
+	while (!list_empty(queue) && !zcoll_conn_stopping(conn)) {
+		entry = list_first_entry(queue, typeof(*entry), queue);
+		if (!zcoll_entry_post(entry))
+			break;
+		cond_resched();
+	}
+}
+
+/* Gives the device all that it can take now. */
+void zcoll_entries_advance(struct zcoll_conn *conn)
+{
+	lockdep_assert_held(&conn->rdma->lock);
+	if (conn->qp)
+		zcoll_entries_post(conn, &conn->receives);
+	if (conn->established) {
+		zcoll_entries_post(conn, &conn->watchers);
+		zcoll_entries_post(conn, &conn->sends);
+	}
+}
+
+/* On a connection that is stopping it waits too, for the cause to be known. */
+static int zcoll_entry_enqueue(struct zcoll_entry *entry)
+{
+	const struct zcoll_sqe *sqe = &entry->req.sqe;
+	struct zcoll_conn *conn = xa_load(&entry->rdma->ids, sqe->connection);
+	struct list_head *queue;
+
+	if (!conn)
+		return -ENOENT;
+	if (conn->dead)
+		return conn->error;
+	if (sqe->opcode == ZCOLL_SQE_RECV) {
+		if (conn->nr_receives == ZCOLL_MAX_RECEIVES)
+			return -ENOSPC;
+		conn->nr_receives++;
+		queue = &conn->receives;
+	} else if (sqe->opcode == ZCOLL_SQE_ESTABLISH) {
+		queue = &conn->watchers;
+	} else {
+		queue = &conn->sends;
+	}
+	entry->conn = conn;
+	list_add_tail(&entry->node, &conn->entries);
+	list_add_tail(&entry->queue, queue);
+	/* A key that exists need not wait for the send queue. */
+	if (sqe->opcode != ZCOLL_SQE_EXPORT || !zcoll_export_known(entry))
+		zcoll_entries_advance(conn);
+	return 0;
+}
+
+static int zcoll_entry_find_region(struct zcoll_entry *entry)
+{
+	const struct zcoll_sqe *sqe = &entry->req.sqe;
+	bool message = sqe->opcode == ZCOLL_SQE_SEND ||
+		       sqe->opcode == ZCOLL_SQE_RECV;
+	bool writes = sqe->opcode == ZCOLL_SQE_RECV ||
+		      sqe->opcode == ZCOLL_SQE_READ;
+	struct zcoll_region *region;
+
+	if (!sqe->length)
+		return 0;
+	if ((message && sqe->length > ZCOLL_MAX_MESSAGE_BYTES) ||
+	    sqe->remote > U64_MAX - sqe->length)
+		return -EINVAL;
+	region = zcoll_region_find(entry->req.ctx, sqe->local, sqe->length,
+				   writes ? ZCOLL_REGION_WRITE :
+					    ZCOLL_REGION_READ);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	entry->region = region;
+	return 0;
+}
+
+static int zcoll_entry_start(struct zcoll_request *req)
+{
+	struct zcoll_rdma *rdma = zcoll_rdma_of(req->ctx);
+	bool accept = req->sqe.opcode == ZCOLL_SQE_ACCEPT;
+	struct zcoll_entry *entry = to_entry(req);
+	int ret = zcoll_entry_find_region(entry);
+
+	if (ret)
+		return ret;
+	if (!rdma)
+		return accept ? -EINVAL : -ENOENT;
+	entry->rdma = rdma;
+	entry->post.entry = entry;
+	INIT_LIST_HEAD(&entry->node);
+	INIT_LIST_HEAD(&entry->queue);
+
+	mutex_lock(&rdma->lock);
+	ret = accept ? zcoll_accept_start(entry) : zcoll_entry_enqueue(entry);
+	if (entry->finished) {
+		list_del(&entry->queue);
+		ret = entry->result;
+	} else if (!ret) {
+		ret = -EIOCBQUEUED;
+	}
+	zcoll_rdma_unlock(rdma);
+	return ret;
+}
+
+/* The only way to take work back from a queue pair is to stop it. */
+static void zcoll_entry_cancel(struct zcoll_request *req)
+{
+	struct zcoll_entry *entry = to_entry(req);
+	struct zcoll_conn *conn = entry->conn;
+
+	mutex_lock(&entry->rdma->lock);
+	if (entry->finished)
+		goto unlock;
+	if (entry->nr_posts || (conn && zcoll_conn_stopping(conn))) {
+		zcoll_conn_fail(conn, -ECANCELED);
+		goto unlock;
+	}
+	zcoll_entry_finish(entry, -ECANCELED);
+	list_del(&entry->queue);
+	zcoll_request_done_later(req, -ECANCELED);
+	/* There may be room for the one behind it. */
+	if (conn)
+		zcoll_conn_kick(conn);
+unlock:
+	mutex_unlock(&entry->rdma->lock);
+}
+
+static void zcoll_entry_release(struct zcoll_request *req)
+{
+	struct zcoll_entry *entry = to_entry(req);
+
+	if (entry->region)
+		zcoll_region_put(entry->region);
+}
+
+#define ZCOLL_ENTRY_OPS(name, fields)               \
+	[ZCOLL_SQE_##name - ZCOLL_SQE_ACCEPT] = {   \
+		.size = sizeof(struct zcoll_entry), \
+		.uses = fields,                     \
+		.start = zcoll_entry_start,         \
+		.cancel = zcoll_entry_cancel,       \
+		.release = zcoll_entry_release,     \
+	}
+#define ZCOLL_USES_RANGE \
+	(ZCOLL_USES_CONNECTION | ZCOLL_USES_LOCAL | ZCOLL_USES_LENGTH)
+
+static const struct zcoll_request_ops zcoll_entry_ops[] = {
+	ZCOLL_ENTRY_OPS(ACCEPT, 0),
+	ZCOLL_ENTRY_OPS(ESTABLISH, ZCOLL_USES_CONNECTION),
+	ZCOLL_ENTRY_OPS(SEND, ZCOLL_USES_RANGE),
+	ZCOLL_ENTRY_OPS(RECV, ZCOLL_USES_RANGE),
+	ZCOLL_ENTRY_OPS(EXPORT, ZCOLL_USES_RANGE),
+	ZCOLL_ENTRY_OPS(READ,
+			ZCOLL_USES_RANGE | ZCOLL_USES_REMOTE | ZCOLL_USES_KEY),
+};
+
+const struct zcoll_request_ops *zcoll_rdma_ops(u16 opcode)
+{
+	unsigned int i = opcode - ZCOLL_SQE_ACCEPT;
+
+	if (i >= ARRAY_SIZE(zcoll_entry_ops))
+		return NULL;
+	i = array_index_nospec(i, ARRAY_SIZE(zcoll_entry_ops));
+	return &zcoll_entry_ops[i];
+}

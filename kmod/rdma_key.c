@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Keys: fast-registered MRs through which other ends read a region.
+ *
+ * A region is divided into equal pieces, each of which gets a key when it is
+ * first exported. The key's addresses are the piece's places. So they tell
+ * nothing of the kernel's or the device's addresses, and a reader that still has
+ * an old key finds its range refused if the device has reused the number.
+ *
+ * A key holds no reference: it is destroyed before its region's pages go.
+ */
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "rdma_core.h"
+
+/* Drivers allocate an MR's page list in one piece. */
+#define ZCOLL_KEY_PAGES 4096U
+/* How long a revocation lets a registration take before it stops the queue pair. */
+#define ZCOLL_REVOKE_TIME HZ
+
+static unsigned int test_key_pages;
+module_param(test_key_pages, uint, 0600);
+MODULE_PARM_DESC(test_key_pages, "For tests: most pages behind one RDMA key");
+
+/**
+ * struct zcoll_key - under &zcoll_rdma.lock
+ * @pd: Lists it
+ * @mr: The registration
+ * @place: Where the piece begins
+ * @length: Its length
+ * @registrar: The connection whose device has the registration, until that ends.
+ *             Till then the MR must not be destroyed.
+ * @waiters: Other EXPORT entries that wait for that
+ * @doomed: Counted in &zcoll_rdma.nr_doomed
+ * @nr_sg: Entries in @sg
+ * @sg: The pages
+ */
+struct zcoll_key {
+	struct zcoll_pd *pd;
+	struct ib_mr *mr;
+	u64 place;
+	u32 length;
+	struct zcoll_conn *registrar;
+	struct list_head waiters;
+	bool doomed;
+	unsigned int nr_sg;
+	struct scatterlist sg[];
+};
+
+/*
+ * The owner writes while the mapping stands, and tells us nothing. That cannot
+ * work through a bounce buffer or a cache that the device does not see. Behind
+ * an IOMMU, older kernels claim a need to sync whether or not there is one.
+ */
+static bool zcoll_key_coherent(const struct zcoll_key *key, int nr_mapped)
+{
+	struct device *dev = key->pd->nic->ib->dma_device;
+	int i;
+
+	if (!dev || device_iommu_mapped(dev))
+		return true;
+	for (i = 0; i < nr_mapped; i++)
+		if (dma_need_sync(dev, sg_dma_address(&key->sg[i])))
+			return false;
+	return true;
+}
+
+static int zcoll_key_map(struct zcoll_key *key)
+{
+	struct ib_device *ib = key->pd->nic->ib;
+	int n, err;
+
+	n = ib_dma_map_sg(ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
+	if (!n)
+		return -ENOMEM;
+	if (!zcoll_key_coherent(key, n)) {
+		err = -EOPNOTSUPP;
+		goto unmap;
+	}
+	key->mr = ib_alloc_mr(key->pd->ib, IB_MR_TYPE_MEM_REG,
+			      key->length >> PAGE_SHIFT);
+	if (IS_ERR(key->mr)) {
+		err = -ENOMEM;
+		goto unmap;
+	}
+	if (ib_map_mr_sg(key->mr, key->sg, n, NULL, PAGE_SIZE) != n ||
+	    key->mr->length != key->length) {
+		err = -EIO;
+		goto deregister;
+	}
+	key->mr->iova = key->place;
+	ib_update_fast_reg_key(key->mr, get_random_u32());
+	return 0;
+
+deregister:
+	ib_dereg_mr(key->mr);
+unmap:
+	ib_dma_unmap_sg(ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
+	return err;
+}
+
+/* Where the piece that holds the entry's first byte begins. */
+static u64 zcoll_key_place(const struct zcoll_entry *entry)
+{
+	u64 size = (u64)entry->conn->pd->key_pages << PAGE_SHIFT;
+	u64 id = entry->region->id;
+
+	return id + rounddown(entry->req.sqe.local - id, size);
+}
+
+static struct zcoll_key *zcoll_key_create(const struct zcoll_entry *entry)
+{
+	struct zcoll_region *region = entry->region;
+	struct zcoll_pd *pd = entry->conn->pd;
+	u64 place = zcoll_key_place(entry);
+	struct zcoll_key *key;
+	unsigned long pages;
+	int err;
+
+	lockdep_assert_held(&pd->rdma->lock);
+	if (pd->rdma->nr_keys == ZCOLL_MAX_KEYS)
+		return ERR_PTR(-ENOSPC);
+	pages = region->nr_pages - ((place - region->id) >> PAGE_SHIFT);
+	pages = min_t(unsigned long, pages, pd->key_pages);
+	key = kvzalloc(struct_size(key, sg, pages), GFP_KERNEL_ACCOUNT);
+	if (!key)
+		return ERR_PTR(-ENOMEM);
+	key->pd = pd;
+	key->place = place;
+	key->length = pages << PAGE_SHIFT;
+	INIT_LIST_HEAD(&key->waiters);
+	key->nr_sg =
+		zcoll_sg_fill(pd->nic->ib, key->sg, region, place, key->length);
+
+	err = xa_insert(&pd->keys, place >> PAGE_SHIFT, key,
+			GFP_KERNEL_ACCOUNT);
+	if (err)
+		goto free;
+	err = zcoll_key_map(key);
+	if (err)
+		goto erase;
+	pd->rdma->nr_keys++;
+	zcoll_stat_add(ZCOLL_STAT_KEYS, 1);
+	return key;
+
+erase:
+	xa_erase(&pd->keys, place >> PAGE_SHIFT);
+free:
+	kvfree(key);
+	return ERR_PTR(err);
+}
+
+static void zcoll_key_destroy(struct zcoll_key *key)
+{
+	struct zcoll_rdma *rdma = key->pd->rdma;
+	struct ib_device *ib = key->pd->nic->ib;
+	int err;
+
+	lockdep_assert_held(&rdma->lock);
+	err = ib_dereg_mr(key->mr);
+	if (err)
+		ibdev_err_ratelimited(ib, "zcoll: cannot revoke a key: %d\n",
+				      err);
+	ib_dma_unmap_sg(ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
+	xa_erase(&key->pd->keys, key->place >> PAGE_SHIFT);
+	rdma->nr_keys--;
+	if (key->doomed) {
+		WRITE_ONCE(rdma->nr_doomed, rdma->nr_doomed - 1);
+		wake_up_all(&rdma->wait);
+	}
+	kvfree(key);
+	zcoll_stat_add(ZCOLL_STAT_KEYS, -1);
+}
+
+static void zcoll_export_finish(struct zcoll_entry *entry,
+				const struct zcoll_key *key)
+{
+	const struct zcoll_sqe *sqe = &entry->req.sqe;
+	u32 rest = key->place + key->length - sqe->local;
+
+	entry->req.key = key->mr->rkey;
+	entry->req.value = sqe->local;
+	zcoll_entry_finish(entry, min(sqe->length, rest));
+}
+
+/* After a failure nobody knows the MR's state, so the waiters start afresh. */
+static void zcoll_export_end(struct zcoll_post *post, const struct ib_wc *wc)
+{
+	struct zcoll_entry *entry = post->entry, *waiter, *next;
+	struct zcoll_key *key = entry->key;
+	bool valid = wc && !key->doomed;
+
+	key->registrar = NULL;
+	entry->conn->nr_registrations--;
+	if (valid)
+		zcoll_export_finish(entry, key);
+	else if (wc)
+		zcoll_entry_finish(entry, -ENOENT);
+	list_for_each_entry_safe(waiter, next, &key->waiters, queue) {
+		if (valid) {
+			zcoll_export_finish(waiter, key);
+		} else {
+			list_move_tail(&waiter->queue, &waiter->conn->sends);
+			zcoll_conn_kick(waiter->conn);
+		}
+	}
+	if (!valid)
+		zcoll_key_destroy(key);
+}
+
+/* If the piece has a key, takes @entry off its queue: to finish, or to wait. */
+bool zcoll_export_known(struct zcoll_entry *entry)
+{
+	struct zcoll_conn *conn = entry->conn;
+	struct zcoll_key *key;
+
+	lockdep_assert_held(&entry->rdma->lock);
+	if (!conn->established || zcoll_conn_stopping(conn))
+		return false;
+	key = xa_load(&conn->pd->keys, zcoll_key_place(entry) >> PAGE_SHIFT);
+	if (!key)
+		return false;
+	if (key->registrar)
+		list_move_tail(&entry->queue, &key->waiters);
+	else
+		zcoll_export_finish(entry, key);
+	return true;
+}
+
+/*
+ * Only behind other registrations. Behind a message it could be stuck for as
+ * long as the other end likes, and with it a revocation and other connections'
+ * exports. And Soft-RoCE, when it resends a packet, repeats the registrations
+ * behind it, which fails the queue pair.
+ */
+static bool zcoll_may_register(const struct zcoll_conn *conn)
+{
+	return conn->send_room && !zcoll_conn_stopping(conn) &&
+	       conn->send_room + conn->nr_registrations == ZCOLL_SEND_DEPTH;
+}
+
+/* The caller has seen, under the lock, that the region is not revoked. */
+bool zcoll_export_post(struct zcoll_entry *entry)
+{
+	struct ib_reg_wr wr = {
+		.wr.wr_cqe = &entry->post.cqe,
+		.wr.opcode = IB_WR_REG_MR,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.access = IB_ACCESS_REMOTE_READ,
+	};
+	struct zcoll_key *key;
+
+	if (zcoll_export_known(entry))
+		return true;
+	if (!zcoll_may_register(entry->conn))
+		return false;
+	key = zcoll_key_create(entry);
+	if (IS_ERR(key)) {
+		zcoll_entry_finish(entry, PTR_ERR(key));
+		return true;
+	}
+	key->registrar = entry->conn;
+	entry->conn->nr_registrations++;
+	entry->key = key;
+	entry->post.slots = 1;
+	entry->post.end = zcoll_export_end;
+	list_del_init(&entry->queue);
+	wr.mr = key->mr;
+	wr.key = key->mr->rkey;
+	zcoll_queue_send(&entry->post, &wr.wr);
+	return true;
+}
+
+static void zcoll_key_revoke(struct zcoll_key *key)
+{
+	if (!key->registrar) {
+		zcoll_key_destroy(key);
+	} else if (!key->doomed) {
+		key->doomed = true;
+		key->pd->rdma->nr_doomed++;
+	} else {
+		zcoll_conn_fail(key->registrar, -ECANCELED);
+	}
+}
+
+static void zcoll_keys_revoke(struct zcoll_rdma *rdma,
+			      const struct zcoll_region *region)
+{
+	unsigned long index, first = region->id >> PAGE_SHIFT;
+	unsigned long last = first + region->nr_pages - 1;
+	struct zcoll_key *key;
+	struct zcoll_pd *pd;
+
+	mutex_lock(&rdma->lock);
+	list_for_each_entry(pd, &rdma->pds, node) {
+		xa_for_each_range(&pd->keys, index, key, first, last) {
+			zcoll_key_revoke(key);
+			cond_resched();
+		}
+	}
+	mutex_unlock(&rdma->lock);
+}
+
+/*
+ * The first pass dooms a key that is being registered. Should the device not
+ * finish with it, the second stops the queue pair.
+ */
+void zcoll_rdma_revoke(struct zcoll_region *region)
+{
+	struct zcoll_rdma *rdma = region->ctx->rdma;
+
+	lockdep_assert_held(&region->ctx->lock);
+	if (!rdma)
+		return;
+	zcoll_keys_revoke(rdma, region);
+	if (wait_event_timeout(rdma->wait, !READ_ONCE(rdma->nr_doomed),
+			       ZCOLL_REVOKE_TIME))
+		return;
+	zcoll_keys_revoke(rdma, region);
+	wait_event(rdma->wait, !READ_ONCE(rdma->nr_doomed));
+}
+
+void zcoll_keys_init(struct zcoll_pd *pd)
+{
+	unsigned int most = pd->nic->ib->attrs.max_fast_reg_page_list_len;
+
+	pd->key_pages = min_not_zero(min(most, ZCOLL_KEY_PAGES),
+				     READ_ONCE(test_key_pages));
+	xa_init_flags(&pd->keys, XA_FLAGS_ACCOUNT);
+}
+
+/* No connection is left to be registering one. */
+void zcoll_keys_destroy(struct zcoll_pd *pd)
+{
+	struct zcoll_key *key;
+	unsigned long index;
+
+	xa_for_each(&pd->keys, index, key) {
+		zcoll_key_destroy(key);
+		cond_resched();
+	}
+	xa_destroy(&pd->keys);
+}

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A context's listener, its backlog, and ACCEPT entries. */
+#include <crypto/algapi.h>
+#include <linux/nsproxy.h>
+
+#include "rdma_core.h"
+
+/* Pairs callers with entries. A caller that cannot be admitted goes on waiting. */
+static void zcoll_accept_match(struct zcoll_rdma *rdma)
+{
+	lockdep_assert_held(&rdma->lock);
+	while (!list_empty(&rdma->accepts) && !list_empty(&rdma->backlog)) {
+		struct zcoll_entry *entry;
+		struct zcoll_conn *conn;
+		int err;
+
+		entry = list_first_entry(&rdma->accepts, typeof(*entry), queue);
+		conn = list_first_entry(&rdma->backlog, typeof(*conn), backlog);
+		err = zcoll_conn_admit(conn);
+		if (!err) {
+			list_del_init(&conn->backlog);
+			rdma->nr_backlog--;
+			entry->req.key = conn->id;
+			entry->req.value = le64_to_cpu(conn->hello.caller);
+			zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
+		}
+		zcoll_entry_finish(entry, err);
+	}
+}
+
+int zcoll_accept_start(struct zcoll_entry *entry)
+{
+	struct zcoll_rdma *rdma = entry->rdma;
+
+	lockdep_assert_held(&rdma->lock);
+	if (!rdma->listener)
+		return -EINVAL;
+	list_add_tail(&entry->queue, &rdma->accepts);
+	zcoll_accept_match(rdma);
+	return 0;
+}
+
+/* Private data may be padded, and has no alignment. */
+static bool zcoll_hello_read(struct zcoll_hello *hello,
+			     const struct rdma_conn_param *param,
+			     const u8 *secret)
+{
+	if (!param->private_data || param->private_data_len < sizeof(*hello))
+		return false;
+	memcpy(hello, param->private_data, sizeof(*hello));
+	return hello->magic == cpu_to_le32(ZCOLL_HELLO_MAGIC) &&
+	       hello->version == cpu_to_le32(ZCOLL_HELLO_VERSION) &&
+	       !crypto_memneq(hello->secret, secret, sizeof(hello->secret));
+}
+
+/* On an error rdma_cm destroys the caller's id, which rejects the call. */
+static int zcoll_listener_event(struct rdma_cm_id *cm,
+				struct rdma_cm_event *event)
+{
+	const struct rdma_conn_param *param = &event->param.conn;
+	struct zcoll_rdma *rdma = cm->context;
+	struct zcoll_conn *conn = NULL;
+	struct zcoll_hello hello;
+
+	/* The listener itself is bound to no device, so outlives any. */
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return 0;
+	if (!zcoll_hello_read(&hello, param, rdma->secret))
+		return -ECONNREFUSED;
+
+	mutex_lock(&rdma->lock);
+	if (rdma->nr_backlog < ZCOLL_MAX_BACKLOG)
+		conn = zcoll_conn_create(rdma, cm);
+	if (conn) {
+		conn->passive = true;
+		conn->hello = hello;
+		conn->reads_in = param->responder_resources;
+		conn->reads_out = param->initiator_depth;
+		list_add_tail(&conn->backlog, &rdma->backlog);
+		rdma->nr_backlog++;
+		zcoll_accept_match(rdma);
+	}
+	zcoll_rdma_unlock(rdma);
+	return conn ? 0 : -ECONNREFUSED;
+}
+
+/* Returns the port. */
+static int zcoll_listener_bind(struct rdma_cm_id *cm)
+{
+	union zcoll_address any = {};
+	int err;
+
+	any.any.sa_family = IS_ENABLED(CONFIG_IPV6) ? AF_INET6 : AF_INET;
+	err = rdma_set_afonly(cm, 0) ?: rdma_bind_addr(cm, &any.any);
+	if (err)
+		return err;
+	/* Both families keep it in the same place. */
+	return ntohs(((struct sockaddr_in *)&cm->route.addr.src_addr)->sin_port);
+}
+
+int zcoll_cmd_rdma_listen(struct zcoll_cmd *cmd)
+{
+	struct zcoll_rdma_listen *arg = &cmd->arg.listen;
+	struct zcoll_rdma *rdma;
+	struct rdma_cm_id *cm;
+	int ret;
+
+	if (arg->flags || arg->__reserved)
+		return -EOPNOTSUPP;
+	rdma = zcoll_rdma_prepare(cmd->ctx);
+	if (IS_ERR(rdma))
+		return PTR_ERR(rdma);
+	if (rdma->listener)
+		return -EBUSY;
+
+	memcpy(rdma->secret, arg->secret, sizeof(rdma->secret));
+	cm = rdma_create_id(current->nsproxy->net_ns, zcoll_listener_event,
+			    rdma, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(cm))
+		return PTR_ERR(cm);
+	ret = zcoll_listener_bind(cm);
+	if (ret < 0)
+		goto destroy_id;
+	arg->port = ret;
+	ret = zcoll_cmd_reply(cmd) ?: rdma_listen(cm, ZCOLL_MAX_BACKLOG);
+	if (ret)
+		goto destroy_id;
+
+	mutex_lock(&rdma->lock);
+	rdma->listener = cm;
+	mutex_unlock(&rdma->lock);
+	return 0;
+
+destroy_id:
+	rdma_destroy_id(cm);
+	return ret;
+}

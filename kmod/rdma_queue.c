@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A connection's queue pair and completion queue.
+ *
+ * We poll for ourselves, not through ib_alloc_cq(): that drops the status of an
+ * unsignalled work request, which is where a refused read shows, and
+ * ib_drain_qp() waits for a broken device without end.
+ */
+#include <linux/delay.h>
+
+#include "rdma_core.h"
+
+#define ZCOLL_SEND_SGES 8
+#define ZCOLL_POLL_BATCH 8
+#define ZCOLL_POLL_ROUNDS 16
+#define ZCOLL_DRAIN_TIME (2 * HZ)
+#define ZCOLL_CQ_ARM (IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS)
+
+static void zcoll_cq_notify(struct ib_cq *cq, void *conn)
+{
+	zcoll_conn_kick(conn);
+}
+
+static void zcoll_queue_event(struct ib_event *event, void *conn)
+{
+	switch (event->event) {
+	case IB_EVENT_COMM_EST:
+		zcoll_conn_note(conn, ZCOLL_NOTE_FIRST_PACKET);
+		break;
+	case IB_EVENT_CQ_ERR:
+		zcoll_conn_fail(conn, -EIO);
+		break;
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_QP_REQ_ERR:
+	case IB_EVENT_QP_ACCESS_ERR:
+		/* A completion may yet tell the cause. */
+		zcoll_conn_note(conn, ZCOLL_NOTE_STOP);
+		break;
+	default:
+		break;
+	}
+}
+
+static struct ib_cq *zcoll_cq_create(struct zcoll_conn *conn)
+{
+	static atomic_t turn;
+	struct ib_device *ib = conn->cm->device;
+	/* A flush completes every work request, signalled or not. */
+	struct ib_cq_init_attr attr = {
+		.cqe = ZCOLL_SEND_DEPTH + ZCOLL_MAX_RECEIVES,
+		.comp_vector = (unsigned int)atomic_inc_return(&turn) %
+			       max(ib->num_comp_vectors, 1),
+	};
+
+	return ib_create_cq(ib, zcoll_cq_notify, zcoll_queue_event, conn,
+			    &attr);
+}
+
+/* If it fails, zcoll_queue_destroy() releases what it has made. */
+int zcoll_queue_create(struct zcoll_conn *conn)
+{
+	struct ib_cq *cq = zcoll_cq_create(conn);
+	struct ib_qp_init_attr attr = {
+		.event_handler = zcoll_queue_event,
+		.qp_context = conn,
+		.send_cq = cq,
+		.recv_cq = cq,
+		.cap.max_send_wr = ZCOLL_SEND_DEPTH,
+		.cap.max_recv_wr = ZCOLL_MAX_RECEIVES,
+		.cap.max_send_sge = min(conn->cm->device->attrs.max_send_sge,
+					ZCOLL_SEND_SGES),
+		.cap.max_recv_sge = ZCOLL_MESSAGE_PAGES,
+		.cap.max_rdma_ctxs = ZCOLL_READ_DEPTH,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_port_attr port;
+	int err;
+
+	if (IS_ERR(cq))
+		return PTR_ERR(cq);
+	conn->cq = cq;
+	err = ib_query_port(conn->cm->device, conn->cm->port_num, &port);
+	if (err)
+		return err;
+	/* Some iWARP drivers state none. */
+	conn->max_message = port.max_msg_sz ?: U32_MAX;
+	err = rdma_create_qp(conn->cm, conn->pd->ib, &attr);
+	if (err)
+		return err;
+	mutex_lock(&conn->rdma->lock);
+	conn->qp = conn->cm->qp;
+	conn->send_room = ZCOLL_SEND_DEPTH;
+	/* The first message is to find them there. */
+	zcoll_entries_advance(conn);
+	zcoll_rdma_unlock(conn->rdma);
+	return 0;
+}
+
+/* Even after an error the device may have part of it, so it is kept. */
+static void zcoll_post_begin(struct zcoll_post *post, int err)
+{
+	struct zcoll_conn *conn = post->entry->conn;
+
+	lockdep_assert_held(&conn->rdma->lock);
+	list_add_tail(&post->node, &conn->posted);
+	post->entry->nr_posts++;
+	conn->send_room -= post->slots;
+	zcoll_stat_add(ZCOLL_STAT_WORK_REQUESTS, post->slots ?: 1);
+	if (err)
+		zcoll_conn_fail(conn, -EIO);
+	else
+		conn->nr_awaited++;
+}
+
+static void zcoll_post_end(struct zcoll_post *post, const struct ib_wc *wc)
+{
+	struct zcoll_conn *conn = post->entry->conn;
+
+	lockdep_assert_held(&conn->rdma->lock);
+	list_del(&post->node);
+	post->entry->nr_posts--;
+	conn->send_room += post->slots;
+	post->end(post, wc);
+}
+
+void zcoll_queue_send(struct zcoll_post *post, const struct ib_send_wr *wr)
+{
+	zcoll_post_begin(post, ib_post_send(post->entry->conn->qp, wr, NULL));
+}
+
+void zcoll_queue_receive(struct zcoll_post *post, const struct ib_recv_wr *wr)
+{
+	zcoll_post_begin(post, ib_post_recv(post->entry->conn->qp, wr, NULL));
+}
+
+/* The other end closes on seeing the same fault, and may be heard first. */
+static void zcoll_queue_refused(struct zcoll_conn *conn, int err)
+{
+	cmpxchg(&conn->error, -ECONNRESET, err);
+	zcoll_conn_fail(conn, err);
+}
+
+static struct zcoll_post *zcoll_post_of(const struct ib_wc *wc)
+{
+	return container_of(wc->wr_cqe, struct zcoll_post, cqe);
+}
+
+static void zcoll_queue_failed(struct zcoll_conn *conn, const struct ib_wc *wc)
+{
+	enum ib_wc_status status = wc->status;
+
+	/* Soft-RoCE's word for a receive that is too short. */
+	if (status == IB_WC_LOC_QP_OP_ERR && wc->wr_cqe &&
+	    !zcoll_post_of(wc)->slots)
+		status = IB_WC_LOC_LEN_ERR;
+	switch (status) {
+	case IB_WC_WR_FLUSH_ERR:
+		zcoll_conn_note(conn, ZCOLL_NOTE_STOP);
+		break;
+	case IB_WC_REM_ACCESS_ERR:
+		zcoll_queue_refused(conn, -EACCES);
+		break;
+	case IB_WC_LOC_LEN_ERR:
+	case IB_WC_REM_INV_REQ_ERR:
+		zcoll_queue_refused(conn, -EMSGSIZE);
+		break;
+	case IB_WC_RETRY_EXC_ERR:
+	case IB_WC_RNR_RETRY_EXC_ERR:
+	case IB_WC_RESP_TIMEOUT_ERR:
+		zcoll_conn_fail(conn, -ETIMEDOUT);
+		break;
+	default:
+		zcoll_conn_fail(conn, -EIO);
+	}
+}
+
+/* What has failed stays in the list until the queue pair is gone. */
+static void zcoll_queue_complete(struct zcoll_conn *conn,
+				 const struct ib_wc *wc)
+{
+	if (wc->wr_cqe)
+		conn->nr_awaited--;
+	if (wc->status != IB_WC_SUCCESS)
+		zcoll_queue_failed(conn, wc);
+	else if (wc->wr_cqe)
+		zcoll_post_end(zcoll_post_of(wc), wc);
+}
+
+/* Returns true if there may be more. */
+static bool zcoll_queue_reap(struct zcoll_conn *conn)
+{
+	struct ib_wc wcs[ZCOLL_POLL_BATCH];
+	int i, n = ib_poll_cq(conn->cq, ARRAY_SIZE(wcs), wcs);
+
+	if (n < 0)
+		zcoll_conn_fail(conn, -EIO);
+	if (n <= 0)
+		return false;
+	mutex_lock(&conn->rdma->lock);
+	for (i = 0; i < n; i++)
+		zcoll_queue_complete(conn, &wcs[i]);
+	zcoll_entries_advance(conn);
+	zcoll_rdma_unlock(conn->rdma);
+	return n == ARRAY_SIZE(wcs);
+}
+
+/* Returns true if the worker must come back unasked. */
+bool zcoll_queue_poll(struct zcoll_conn *conn)
+{
+	int round;
+
+	for (round = 0; round < ZCOLL_POLL_ROUNDS; round++)
+		if (!zcoll_queue_reap(conn))
+			return ib_req_notify_cq(conn->cq, ZCOLL_CQ_ARM) > 0;
+	return true;
+}
+
+/* Stops the queue pair, and collects what had succeeded and why the rest failed. */
+void zcoll_queue_drain(struct zcoll_conn *conn)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	unsigned long deadline;
+
+	if (!conn->qp)
+		return;
+	/* Whoever has the lock after this sees the note, and posts nothing. */
+	mutex_lock(&conn->rdma->lock);
+	mutex_unlock(&conn->rdma->lock);
+	if (ib_modify_qp(conn->qp, &attr, IB_QP_STATE))
+		return;
+	deadline = jiffies + ZCOLL_DRAIN_TIME;
+	while (conn->nr_awaited && time_before(jiffies, deadline))
+		if (!zcoll_queue_reap(conn) && conn->nr_awaited)
+			usleep_range(500, 2000);
+}
+
+static void zcoll_queue_abandon(struct zcoll_conn *conn, bool only_reads)
+{
+	struct zcoll_post *post, *next;
+
+	mutex_lock(&conn->rdma->lock);
+	list_for_each_entry_safe(post, next, &conn->posted, node)
+		if (!only_reads ||
+		    post->entry->req.sqe.opcode == ZCOLL_SQE_READ)
+			zcoll_post_end(post, NULL);
+	mutex_unlock(&conn->rdma->lock);
+}
+
+/* The entries keep their pages pinned until after this. */
+void zcoll_queue_destroy(struct zcoll_conn *conn)
+{
+	if (conn->qp) {
+		/* Reads may have borrowed MRs from the queue pair. */
+		zcoll_queue_abandon(conn, true);
+		ib_destroy_qp(conn->qp);
+		zcoll_queue_abandon(conn, false);
+	}
+	if (conn->cq)
+		ib_destroy_cq(conn->cq);
+}
