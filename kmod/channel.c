@@ -13,6 +13,14 @@
 
 #include "channel.h"
 
+static unsigned int zcoll_dma_stall_ms = 30000;
+module_param_named(dma_stall_ms, zcoll_dma_stall_ms, uint, 0644);
+MODULE_PARM_DESC(dma_stall_ms, "Avoid a DMA channel that is silent this long");
+
+/* The destinations that are mapped, on any channel. */
+static struct rb_root_cached zcoll_claims = RB_ROOT_CACHED;
+static DEFINE_SPINLOCK(zcoll_claims_lock);
+
 /* Runs in any context; or twice, if idxd both aborts and refuses a descriptor. */
 static void zcoll_piece_done(struct zcoll_piece *piece, bool failed)
 {
@@ -42,13 +50,44 @@ static bool zcoll_spot_map(struct device *dev, struct zcoll_spot *spot,
 	return !dma_mapping_error(dev, spot->addr);
 }
 
+/* Users can aim two copies at one place. The DMA API allows one mapping. */
+static bool zcoll_piece_claim(struct zcoll_piece *piece)
+{
+	struct interval_tree_node *claim = &piece->claim;
+	bool free;
+
+	claim->start = PFN_PHYS(page_to_pfn(piece->to.page)) + piece->to.offset;
+	claim->last = claim->start + piece->bytes - 1;
+	spin_lock(&zcoll_claims_lock);
+	free = !interval_tree_iter_first(&zcoll_claims, claim->start,
+					 claim->last);
+	if (free)
+		interval_tree_insert(claim, &zcoll_claims);
+	spin_unlock(&zcoll_claims_lock);
+	return free;
+}
+
+static void zcoll_piece_unclaim(struct zcoll_piece *piece)
+{
+	spin_lock(&zcoll_claims_lock);
+	interval_tree_remove(&piece->claim, &zcoll_claims);
+	spin_unlock(&zcoll_claims_lock);
+}
+
 static bool zcoll_piece_map(struct device *dev, struct zcoll_piece *piece)
 {
-	if (!zcoll_spot_map(dev, &piece->from, piece->bytes, DMA_TO_DEVICE))
+	if (!zcoll_piece_claim(piece))
 		return false;
-	if (zcoll_spot_map(dev, &piece->to, piece->bytes, DMA_FROM_DEVICE))
-		return true;
+	if (!zcoll_spot_map(dev, &piece->from, piece->bytes, DMA_TO_DEVICE))
+		goto unclaim;
+	if (!zcoll_spot_map(dev, &piece->to, piece->bytes, DMA_FROM_DEVICE))
+		goto unmap;
+	return true;
+
+unmap:
 	dma_unmap_page(dev, piece->from.addr, piece->bytes, DMA_TO_DEVICE);
+unclaim:
+	zcoll_piece_unclaim(piece);
 	return false;
 }
 
@@ -56,6 +95,7 @@ static void zcoll_piece_unmap(struct device *dev, struct zcoll_piece *piece)
 {
 	dma_unmap_page(dev, piece->to.addr, piece->bytes, DMA_FROM_DEVICE);
 	dma_unmap_page(dev, piece->from.addr, piece->bytes, DMA_TO_DEVICE);
+	zcoll_piece_unclaim(piece);
 }
 
 static void zcoll_lane_enlist(struct zcoll_lane *lane)
@@ -130,7 +170,8 @@ static void zcoll_channel_reap(struct zcoll_channel *channel)
 	spin_unlock_irq(&channel->done_lock);
 
 	list_for_each_entry_safe(piece, next, &done, link) {
-		channel->nr_submitted--;
+		WRITE_ONCE(channel->busy_since, jiffies);
+		WRITE_ONCE(channel->nr_submitted, channel->nr_submitted - 1);
 		zcoll_piece_unmap(channel->dev, piece);
 		if (piece->failed)
 			dev_warn_ratelimited(channel->dev,
@@ -148,6 +189,8 @@ static bool zcoll_channel_submit(struct zcoll_channel *channel,
 {
 	struct dma_async_tx_descriptor *tx;
 
+	if (!channel->nr_submitted)
+		WRITE_ONCE(channel->busy_since, jiffies);
 	tx = dmaengine_prep_dma_memcpy(channel->chan, piece->to.addr,
 				       piece->from.addr, piece->bytes,
 				       DMA_PREP_INTERRUPT | DMA_CTRL_ACK);
@@ -157,10 +200,11 @@ static bool zcoll_channel_submit(struct zcoll_channel *channel,
 	tx->callback = NULL;
 	tx->callback_result = zcoll_piece_callback;
 	tx->callback_param = piece;
+	/* Pairs with the acquire in zcoll_channel_stalled(). */
+	smp_store_release(&channel->nr_submitted, channel->nr_submitted + 1);
 	if (dma_submit_error(dmaengine_submit(tx)))
 		zcoll_piece_done(piece, true);
 	dma_async_issue_pending(channel->chan);
-	channel->nr_submitted++;
 	zcoll_stat_add(ZCOLL_STAT_DMA_DESCRIPTORS, 1);
 	return true;
 }
@@ -197,6 +241,20 @@ static void zcoll_channel_work(struct work_struct *work)
 		channel->refused = NULL;
 	} while (piece && zcoll_channel_start(channel, piece));
 	channel->refused = piece;
+}
+
+/* Some drivers never call back after an error. Later jobs need not suffer. */
+bool zcoll_channel_stalled(const struct zcoll_channel *channel)
+{
+	unsigned long patience = msecs_to_jiffies(READ_ONCE(zcoll_dma_stall_ms));
+
+	/* Orders the time; pairs with the release in zcoll_channel_submit(). */
+	if (!smp_load_acquire(&channel->nr_submitted) ||
+	    time_before_eq(jiffies, READ_ONCE(channel->busy_since) + patience))
+		return false;
+	dev_warn_ratelimited(channel->dev, "zcoll: channel %d has stalled\n",
+			     channel->chan->chan_id);
+	return true;
 }
 
 u32 zcoll_chan_max_bytes(struct dma_chan *chan)

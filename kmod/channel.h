@@ -17,11 +17,13 @@
  *       zcoll_dma.lock
  *     dmaengine's list, and the locks of drivers
  *       zcoll_channel.done_lock
+ *   zcoll_claims_lock
  */
 #ifndef ZCOLL_CHANNEL_H
 #define ZCOLL_CHANNEL_H
 
 #include <linux/dmaengine.h>
+#include <linux/interval_tree.h>
 
 #include "ring.h"
 
@@ -89,6 +91,7 @@ struct zcoll_spot {
  * @bytes: Its length
  * @to: Where it goes
  * @from: Where it comes from
+ * @claim: The physical range of @to, while it is mapped
  * @scattered: It is one line whose source is not contiguous, so not for an engine
  * @failed: The engine's verdict
  */
@@ -100,6 +103,7 @@ struct zcoll_piece {
 	u32 bytes;
 	struct zcoll_spot to;
 	struct zcoll_spot from;
+	struct interval_tree_node claim;
 	bool scattered;
 	bool failed;
 };
@@ -119,6 +123,8 @@ struct zcoll_piece {
  * @free: Unused entries of @pieces
  * @refused: A piece for which the driver had no descriptor
  * @nr_submitted: Pieces that the driver took, and that are not yet retired
+ * @busy_since: In jiffies: the last completion, or the end of idleness. Others
+ *              may peek at this and at @nr_submitted.
  * @pieces: All that can be in flight
  */
 struct zcoll_channel {
@@ -138,6 +144,7 @@ struct zcoll_channel {
 	struct list_head free;
 	struct zcoll_piece *refused;
 	unsigned int nr_submitted;
+	unsigned long busy_since;
 	struct zcoll_piece pieces[ZCOLL_CHANNEL_DEPTH];
 };
 
@@ -149,6 +156,7 @@ void zcoll_dma_put(struct zcoll_dma *dma);
 u32 zcoll_chan_max_bytes(struct dma_chan *chan);
 struct zcoll_channel *zcoll_channel_create(struct dma_chan *chan);
 void zcoll_channel_destroy(struct zcoll_channel *channel);
+bool zcoll_channel_stalled(const struct zcoll_channel *channel);
 void zcoll_lane_wake(struct zcoll_lane *lane);
 void zcoll_lane_close(struct zcoll_lane *lane);
 

@@ -52,6 +52,12 @@ static bool zcoll_chan_suits(struct dma_chan *chan, void *node)
 	       zcoll_chan_near(chan, *(int *)node);
 }
 
+static bool zcoll_channel_suits(const struct zcoll_channel *channel, int node)
+{
+	return zcoll_chan_near(channel->chan, node) &&
+	       !zcoll_channel_stalled(channel);
+}
+
 /* Finds none on a kernel without dmaengine. */
 static struct dma_chan *zcoll_chan_request(dma_filter_fn filter, void *arg)
 {
@@ -83,7 +89,7 @@ static unsigned int zcoll_channels_count(int node)
 
 	mutex_lock(&zcoll_channels_lock);
 	list_for_each_entry(channel, &zcoll_channels, link)
-		census.count += zcoll_chan_near(channel->chan, node);
+		census.count += zcoll_channel_suits(channel, node);
 	zcoll_chan_request(zcoll_chan_count, &census);
 	mutex_unlock(&zcoll_channels_lock);
 	return min(census.count, zcoll_dma_limit());
@@ -112,7 +118,7 @@ static void zcoll_dma_add_lanes(struct zcoll_dma *dma, int node)
 
 	lockdep_assert_held(&zcoll_channels_lock);
 	list_for_each_entry(channel, &zcoll_channels, link)
-		if (dma->nr_lanes < limit && zcoll_chan_near(channel->chan, node))
+		if (dma->nr_lanes < limit && zcoll_channel_suits(channel, node))
 			zcoll_dma_add_lane(dma, channel);
 	while (dma->nr_lanes < limit) {
 		chan = zcoll_chan_request(zcoll_chan_suits, &node);
