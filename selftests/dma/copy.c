@@ -7,7 +7,6 @@
 #include "scene.h"
 
 #define LENGTH (16 * PAGE)
-#define LIMIT "/sys/module/zcoll/parameters/dma_channels"
 /* No cache line is longer. */
 #define LINE ((size_t)128)
 
@@ -33,7 +32,7 @@ FIXTURE_SETUP(copy)
 							     pages_alloc;
 	struct zcoll_query info;
 
-	ASSERT_EQ(0, file_write(LIMIT, variant->channels));
+	ASSERT_EQ(0, file_write(CHANNEL_LIMIT, variant->channels));
 	self->scene = scene_over(alloc(LENGTH), alloc(LENGTH), LENGTH);
 	self->engine = strcmp(variant->channels, "0") != 0;
 	info = query(self->scene.reader.fd);
@@ -44,7 +43,7 @@ FIXTURE_SETUP(copy)
 FIXTURE_TEARDOWN(copy)
 {
 	scene_close(&self->scene);
-	EXPECT_EQ(0, file_write(LIMIT, "4"));
+	EXPECT_EQ(0, file_write(CHANNEL_LIMIT, "4"));
 	EXPECT_TRUE(module_idle());
 }
 

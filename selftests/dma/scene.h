@@ -6,6 +6,7 @@
 #include "../kmod/queue.h"
 
 #define CANARY 0xa5
+#define CHANNEL_LIMIT "/sys/module/zcoll/parameters/dma_channels"
 
 /* Two members of a domain: the reader copies the owner's region to its own. */
 struct scene {
