@@ -8,3 +8,7 @@ $(DMA_TESTS): $(O)/selftests/dma/%: selftests/dma/%.c \
 	include/uapi/linux/zcoll.h
 	@mkdir -p $(@D)
 	$(CC) $(kmod_test_flags)
+
+LONG_GUEST_TESTS += $(O)/selftests/dma/copy
+GUEST_TESTS += $(O)/selftests/dma/engine $(O)/selftests/dma/lifetime
+GUEST_TESTS_arm64 += $(O)/selftests/dma/copy
