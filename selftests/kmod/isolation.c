@@ -136,7 +136,7 @@ TEST_F(job, no_writable_mapping)
 	EXPECT_EQ(-EACCES, try_map(domain, id, PAGE, PROT_RW, MAP_SHARED));
 	EXPECT_EQ(-EINVAL, try_map(domain, id, PAGE, PROT_RW, MAP_PRIVATE));
 	EXPECT_EQ(-EINVAL, try_map(domain, id, PAGE, PROT_READ, MAP_PRIVATE));
-	EXPECT_EQ(-ENODEV,
+	EXPECT_EQ(-ENXIO,
 		  try_map(self->rank.fd, id, PAGE, PROT_READ, MAP_SHARED));
 	EXPECT_EQ(-1, mprotect(self->view, LENGTH, PROT_RW));
 	EXPECT_EQ(EACCES, errno);
