@@ -1,41 +1,72 @@
 // SPDX-License-Identifier: MIT
 /*
- * Who survives a communicator that spans nodes. It is node/shrink.c's census,
- * with notes in place of shared memory: each survivor tells all others that it
- * is present, and then what it has decided. A rank that dies while it is telling
- * them can make answers differ; the new communicator's first round says so.
+ * Who survives a communicator that spans nodes. A rank may die when it has sent
+ * a note to only some of the others, so agreeing takes three stages. In each a
+ * rank waits only for those that it still counts on, and that have not gone.
+ *
+ * PRESENT: each tells all how to reach its next communicator.
+ * SEEN: each tells all whom it has heard from, and keeps the ranks that are on
+ *   every list. So any rank's list now holds only ranks that all can reach.
+ * DECIDED: each waits for the ranks below it, takes the list of the highest that
+ *   has sent one, and sends that to those above. The lowest rank that lives
+ *   reaches them all, so all end with its list.
+ *
+ * That list may hold a rank that has died: the new communicator then fails, and
+ * is shrunk in turn. Only a deadline can make answers differ, and the new
+ * communicator's first round compares them.
  */
 #include <stdlib.h>
 
 #include "comm/spread.h"
 #include "node/waiter.h"
 
-/* A decision is followed by a byte for each rank: whether it survives. */
+enum stage {
+	PRESENT = 1,
+	SEEN,
+	DECIDED
+};
+
+/* After PRESENT it is followed by a byte for each rank: whether it survives. */
 struct note {
-	uint64_t decided;
+	uint64_t stage;
 	uint64_t dock;
 	struct zcoll_card card;
 };
 
-/* @recruits is by rank; one with no dock is absent. */
+/**
+ * struct census - its arrays are by rank
+ * @waiter: for the end of a stage
+ * @deadline: of that stage
+ * @comm: the old one
+ * @note: ours, with the stage that we are in
+ * @recruits: one with no dock has not been heard from
+ * @survives: as far as we know
+ * @reached: the last stage that we have a note of
+ * @decision: the list of @decider
+ * @decider: the highest rank that has sent us its decision, or -1
+ */
 struct census {
 	struct zcoll_waiter waiter;
+	uint64_t deadline;
 	struct zcoll_comm *comm;
+	struct note note;
 	struct zcoll_recruit *recruits;
 	char *survives;
-	bool adopted;
+	char *reached;
+	char *decision;
+	int decider;
 };
 
-static void tell_all(const struct census *census, const struct note *note)
+static void tell(const struct census *census, int first)
 {
 	const struct zcoll_comm *comm = census->comm;
 	struct zcoll_piece pieces[2];
 	struct zcoll_buf buf = { 0 };
 
-	zcoll_buf_append(&buf, pieces, note, sizeof(*note));
+	zcoll_buf_append(&buf, pieces, &census->note, sizeof(census->note));
 	zcoll_buf_append(&buf, pieces, census->survives,
-			 note->decided ? comm->size : 0);
-	for (int rank = 0; rank < comm->size; rank++) {
+			 census->note.stage == PRESENT ? 0 : comm->size);
+	for (int rank = first; rank < comm->size; rank++) {
 		struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
 					     .bytes = buf.len };
 
@@ -47,93 +78,140 @@ static void tell_all(const struct census *census, const struct note *note)
 
 static void enrol(struct census *census, int rank, const struct note *note)
 {
+	census->reached[rank] = (char)note->stage;
 	census->recruits[rank] =
 		(struct zcoll_recruit){ { rank, note->card }, note->dock };
 }
 
-static void read_notes(struct census *census, int rank)
+static void take_note(struct census *census, int rank, const struct note *note,
+		      size_t bytes)
+{
+	const char *list = (const char *)(note + 1);
+	size_t size = census->comm->size;
+
+	if (bytes < sizeof(*note) ||
+	    bytes != sizeof(*note) + (note->stage == PRESENT ? 0 : size))
+		return;
+	enrol(census, rank, note);
+	/* One that came too late for the others has no say. */
+	if (!census->survives[rank])
+		return;
+	for (size_t i = 0; note->stage == SEEN && i < size; i++)
+		if (!list[i])
+			census->survives[i] = false;
+	if (note->stage == DECIDED && rank > census->decider) {
+		memcpy(census->decision, list, size);
+		census->decider = rank;
+	}
+}
+
+static bool read_notes(struct census *census, int rank)
 {
 	struct zcoll_dock *dock = census->comm->spread->dock;
-	size_t size = census->comm->size;
 	const struct zcoll_delivery *delivery;
+	bool any = false;
 
 	while ((delivery = zcoll_dock_peek(dock, rank, 0, ZCOLL_FRAME_NOTE))) {
-		const struct note *note = (const void *)delivery->payload;
-
-		if (delivery->frame.bytes >= sizeof(*note))
-			enrol(census, rank, note);
-		if (delivery->frame.bytes == sizeof(*note) + size &&
-		    !census->adopted) {
-			memcpy(census->survives, note + 1, size);
-			census->adopted = true;
-		}
+		take_note(census, rank, (const void *)delivery->payload,
+			  delivery->frame.bytes);
 		zcoll_dock_drop(dock, rank, 0, ZCOLL_FRAME_NOTE);
+		any = true;
 	}
+	return any;
+}
+
+static bool is_awaited(const struct census *census, int rank)
+{
+	return census->survives[rank] &&
+	       census->reached[rank] < (char)census->note.stage &&
+	       (census->note.stage != DECIDED || rank < census->comm->rank);
 }
 
 static int count_heads(struct zcoll_waiter *waiter)
 {
 	struct census *census = container_of(waiter, struct census, waiter);
 	const struct zcoll_comm *comm = census->comm;
-	bool moved = zcoll_net_poll(), adopted = census->adopted;
-	bool complete = true;
+	bool moved = zcoll_net_poll(), complete = true;
 
 	zcoll_waiter_probes(waiter);
 	for (int rank = 0; rank < comm->size; rank++) {
 		/* First, since a rank may leave straight after its notes. */
 		bool gone = zcoll_dock_fate(comm->spread->dock, rank);
 
-		read_notes(census, rank);
-		if (!census->recruits[rank].dock && !gone &&
-		    (!adopted || census->survives[rank]))
+		if (rank == comm->rank)
+			continue;
+		moved |= read_notes(census, rank);
+		if (gone)
+			census->survives[rank] = false;
+		if (is_awaited(census, rank))
 			complete = false;
 	}
-	if (complete || waiter->now >= waiter->deadline)
+	if (complete || !census->survives[comm->rank] ||
+	    waiter->now >= waiter->deadline)
 		return 0;
-	return moved || adopted != census->adopted ? ZCOLL_MOVING :
-						     ZCOLL_WAITING;
+	return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
+}
+
+/*
+ * Each stage adds a timeout to the deadline, used or not: another rank may be
+ * waiting out the stage before.
+ */
+static void run_stage(struct census *census, enum stage stage,
+		      uint64_t timeout_ns)
+{
+	const struct zcoll_comm *comm = census->comm;
+
+	census->note.stage = stage;
+	enrol(census, comm->rank, &census->note);
+	if (stage != DECIDED)
+		tell(census, 0);
+	zcoll_waiter_init(&census->waiter, comm->node, count_heads, timeout_ns);
+	census->deadline = time_add(census->deadline, timeout_ns);
+	census->waiter.deadline = census->deadline;
+	zcoll_waiter_run(&census->waiter);
+	for (int rank = 0; rank < comm->size; rank++)
+		if (is_awaited(census, rank))
+			census->survives[rank] = false;
 }
 
 static int take_census(struct census *census, struct zcoll_parts *parts,
 		       struct zcoll_comm **result)
 {
 	struct zcoll_comm *old = census->comm;
-	struct note note = { .dock = zcoll_dock_id(parts->dock),
-			     .card = parts->node->card };
-	int size = 0;
+	char *survives = census->survives;
+	int size = 0, err;
 
-	enrol(census, old->rank, &note);
-	tell_all(census, &note);
-	zcoll_waiter_init(&census->waiter, old->node, count_heads,
-			  parts->node->settings.timeout_ns);
-	zcoll_waiter_run(&census->waiter);
-
-	for (int rank = 0; rank < old->size; rank++) {
-		bool present = census->recruits[rank].dock;
-
-		if (present && (!census->adopted || census->survives[rank]))
-			census->recruits[size++] = census->recruits[rank];
-		else
-			present = false;
-		census->survives[rank] = (char)present;
-	}
-	if (!census->survives[old->rank])
+	census->note.dock = zcoll_dock_id(parts->dock);
+	census->note.card = parts->node->card;
+	memset(survives, true, old->size);
+	for (int stage = PRESENT; stage <= DECIDED && survives[old->rank];
+	     stage++)
+		run_stage(census, stage, parts->node->settings.timeout_ns);
+	if (survives[old->rank] && census->decider >= 0)
+		memcpy(survives, census->decision, old->size);
+	if (!survives[old->rank])
 		return zcoll_error(
 			-ETIMEDOUT,
 			"shrink: rank %d came too late, and the others went on without it",
 			old->rank);
-	note.decided = true;
-	tell_all(census, &note);
-	return zcoll_spread_derive(parts, old, census->recruits, size, result);
+	tell(census, old->rank + 1);
+	for (int rank = 0; rank < old->size; rank++)
+		if (survives[rank] && census->recruits[rank].dock)
+			census->recruits[size++] = census->recruits[rank];
+	err = zcoll_spread_derive(parts, old, census->recruits, size, result);
+	/* A rank that has the result already has aborted it, or is shrinking it. */
+	return err == -ECANCELED && *result ? 0 : err;
 }
 
 int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
 			struct zcoll_comm **comm)
 {
 	struct census census = {
+		.deadline = now_ns(),
 		.comm = old,
 		.recruits = calloc(old->size, sizeof(*census.recruits)),
-		.survives = calloc(old->size, 1),
+		.survives = calloc(old->size, 3),
+		.decider = -1,
 	};
 	int err;
 
@@ -145,6 +223,8 @@ int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
 		err = zcoll_no_memory();
 	} else {
 		old->spread->shrunk = true;
+		census.decision = census.survives + old->size;
+		census.reached = census.decision + old->size;
 		err = take_census(&census, parts, comm);
 	}
 	free(census.survives);
