@@ -36,7 +36,7 @@ struct hello {
 	uint32_t mark;
 };
 
-/* The records follow, unless there is an @error. */
+/* The records follow, unless there is an @error. -EAGAIN: call again. */
 struct verdict {
 	uint64_t magic;
 	int64_t error;

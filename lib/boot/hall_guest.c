@@ -123,8 +123,8 @@ static int hear_verdict(const struct zcoll_rendezvous *meeting,
 			       now_ns() + ZCOLL_GRACE_NS);
 }
 
-int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
-		     struct zcoll_record *records)
+static int visit_once(struct zcoll_rendezvous *meeting,
+		      struct zcoll_record *records)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	struct application application = {
@@ -159,4 +159,19 @@ int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
 				   identity->hosts_at, identity->port,
 				   strerror(-err));
 	return 0;
+}
+
+int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
+		     struct zcoll_record *records)
+{
+	int err;
+
+	while ((err = visit_once(meeting, records)) == -EAGAIN) {
+		if (now_ns() >= meeting->deadline)
+			return -ETIMEDOUT;
+		for (size_t i = 0; i < meeting->nr_polls; i++)
+			hang_up(&meeting->polls[i]);
+		meeting->sock = -1;
+	}
+	return err;
 }

@@ -90,6 +90,10 @@ static void accept_callers(struct zcoll_rendezvous *meeting)
 		}
 		if (sock < 0)
 			return;
+		/* The caller that makes way may be a rank that is slow to speak. */
+		if (meeting->polls[index].fd >= 0)
+			send_verdict(meeting->polls[index].fd, -EAGAIN,
+				     "the root has too many callers", 0);
 		hang_up(&meeting->polls[index]);
 		meeting->polls[index].fd = sock;
 		meeting->callers[index].got = 0;

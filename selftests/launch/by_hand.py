@@ -2,7 +2,10 @@
 # SPDX-License-Identifier: MIT
 """Ranks that are isolated, and jobs that were given the same port."""
 
+import contextlib
 import shutil
+import signal
+import socket
 from pathlib import Path
 from subprocess import Popen
 
@@ -33,7 +36,9 @@ def torchrun(rank: int, **more: str) -> dict[str, str]:
 
 
 def succeed(*ranks: Popen[str], tcp: bool = True) -> None:
-    check_sums("".join(harness.finish(rank)[0] for rank in ranks), len(ranks), tcp=tcp)
+    outs, errs = zip(*(rank.communicate() for rank in ranks), strict=True)
+    assert not any(rank.returncode for rank in ranks), errs
+    check_sums("".join(outs), len(ranks), tcp=tcp)
 
 
 def fail(rank: Popen[str], *phrases: str) -> None:
@@ -41,12 +46,19 @@ def fail(rank: Popen[str], *phrases: str) -> None:
     assert "init failed" in err and any(phrase in err for phrase in phrases), err
 
 
-def await_socket(*filters: str) -> None:
-    harness.wait_until(lambda: harness.run(*on(A, "ss", "-Hn", *filters))[0], 30)
+def sockets(node: str, *filters: str) -> set[str]:
+    return set(harness.run(*on(node, "ss", "-Hnt", *filters))[0].splitlines())
 
 
 def await_port() -> None:
-    await_socket("-tl", f"sport = {PORT}")
+    harness.wait_until(lambda: sockets(A, "-l", f"sport = {PORT}"), 20)
+
+
+def await_call(node: str) -> None:
+    """Until a rank on that node has called the port, and hung up."""
+    ended = ["state", "time-wait", f"dport = {PORT}"]
+    before = sockets(node, *ended)
+    harness.wait_until(lambda: sockets(node, *ended) - before, 20)
 
 
 def test_isolated_ranks_with_one_host_name() -> None:
@@ -80,7 +92,7 @@ def test_named_jobs_share_a_port() -> None:
             if node == A:
                 succeed(second, late, tcp=False)
             else:
-                await_socket("-t", "state", "time-wait", f"sport = {PORT}")
+                await_call(node)
             succeed(first, start(node, place(1, **one)), tcp=node != A)
             if node != A:
                 succeed(second, late)
@@ -127,6 +139,22 @@ def test_a_second_rank_0_fails_both() -> None:
         await_port()
         fail(start(A, env), "another rank 0")
         fail(first, "two processes claim to be rank 0")
+
+
+def test_a_rank_that_strays_push_out_calls_again() -> None:
+    """Rank 1 is stopped with its call in the queue, ahead of many silent ones."""
+    first = start(A, own(0))
+    await_port()
+    first.send_signal(signal.SIGSTOP)
+    second = start(B, own(1))
+    harness.wait_until(lambda: sockets(B, "state", "established"), 20)
+    second.send_signal(signal.SIGSTOP)
+    first.send_signal(signal.SIGCONT)
+    with contextlib.ExitStack() as strays:
+        for _ in range(30):
+            assert strays.enter_context(socket.create_connection((A, PORT))).recv(1)
+        second.send_signal(signal.SIGCONT)
+        succeed(first, second)
 
 
 def test_slurm_node_lists() -> None:
