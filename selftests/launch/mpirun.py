@@ -87,6 +87,21 @@ def test_mpich_with_a_late_rank() -> None:
     late_rank("mpich", "PMI_RANK")
 
 
+def test_mpich_lets_a_rank_outlive_the_others() -> None:
+    """Hydra would kill it if they left without a word."""
+    script = f"""
+        [ $PMI_RANK != 1 ] || echo $$ >/run/neighbour
+        [ $PMI_RANK = 0 ] || exec {RANK} sum
+        {RANK} sum
+        while grep -qs 'State:.[^Z]' /proc/$(cat /run/neighbour)/status; do :; done
+        sleep 0.3
+        echo alive
+    """
+    out, _ = mpirun("mpich", "sh", "-c", script)
+    check_sums(out, 4)
+    assert "alive" in out, out
+
+
 def test_mpich_says_why_it_is_too_late() -> None:
     _, err = mpirun(
         "mpich", f"{RANK}-mpich", "mpi-init", "mpi-finalize", "sum", status=1
