@@ -102,6 +102,9 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 
 	err = mmu_interval_notifier_insert(&region->notifier, ctx->mm, addr,
 					   length, &zcoll_region_ops);
+	/* Any signal interrupts the first of an address space. */
+	if (err == -EINTR)
+		err = -ERESTARTNOINTR;
 	if (err)
 		goto free;
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The ioctl format and its errors. Also built as a 32-bit program. */
 #include <kselftest_harness.h>
+#include <signal.h>
+#include <sys/time.h>
 
 #include "queue.h"
 
@@ -215,6 +217,43 @@ TEST(join)
 	EXPECT_EQ(0, try_join(fd, domain));
 	EXPECT_EQ(-EBUSY, try_join(fd, domain));
 	EXPECT_EQ(-EBUSY, try_join(fd, domain_create()));
+}
+
+static volatile sig_atomic_t ticks_left;
+
+static void tick(int number __attribute__((unused)))
+{
+	static const struct itimerval off;
+
+	if (--ticks_left <= 0)
+		setitimer(ITIMER_REAL, &off, NULL);
+}
+
+/* A burst of signals that do not ask for system calls to be restarted. */
+static void start_ticks(void)
+{
+	const struct itimerval timer = { { 0, 500 }, { 0, 500 } };
+	const struct sigaction action = { .sa_handler = tick };
+
+	ticks_left = 50;
+	must(!sigaction(SIGALRM, &action, NULL));
+	must(!setitimer(ITIMER_REAL, &timer, NULL));
+}
+
+/* The first join and the first registration each lock every mapping. */
+TEST(signals_do_not_interrupt)
+{
+	int fd = context_open(), domain = domain_create();
+	size_t length = 4096 * PAGE;
+	char *buf = pages_alloc(length);
+
+	for (size_t at = PAGE; at < length; at += 2 * PAGE)
+		ASSERT_EQ(0, mprotect(buf + at, PAGE, PROT_NONE));
+	start_ticks();
+	EXPECT_EQ(0, try_join(fd, domain));
+	start_ticks();
+	EXPECT_EQ(0, try_register(fd, buf, PAGE));
+	signal(SIGALRM, SIG_IGN);
 }
 
 TEST(bad_ranges)
