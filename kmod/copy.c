@@ -202,8 +202,8 @@ static int zcoll_copy_find_regions(struct zcoll_copy *copy)
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 	copy->from = region;
-	if (sqe->local < sqe->remote + sqe->length &&
-	    sqe->remote < sqe->local + sqe->length)
+	if (zcoll_region_overlap(copy->to, sqe->local, copy->from, sqe->remote,
+				 sqe->length))
 		return -EINVAL;
 	return 0;
 }

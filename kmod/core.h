@@ -281,6 +281,8 @@ enum zcoll_region_use {
 struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
 				       u64 length, enum zcoll_region_use use);
 void zcoll_region_put(struct zcoll_region *region);
+bool zcoll_region_overlap(struct zcoll_region *a, u64 place_a,
+			  struct zcoll_region *b, u64 place_b, u64 length);
 
 /* Its pages, from the one that holds @place on. */
 static inline struct page **zcoll_region_pages(struct zcoll_region *region,

@@ -141,6 +141,26 @@ TEST_F(copy, bad_entries)
 	EXPECT_TRUE(untouched(scene->target, LENGTH));
 }
 
+TEST_F(copy, regions_that_overlap)
+{
+	const struct scene *scene = &self->scene;
+	char *buf = pages_alloc(3 * PAGE);
+	int fd = scene->reader.fd;
+	uint64_t all = region_register(fd, buf, 3 * PAGE).id;
+	uint64_t part = region_register(fd, buf + PAGE, 2 * PAGE).id;
+
+	EXPECT_EQ(-EINVAL, try_copy(scene, part, all + 1, PAGE));
+	EXPECT_EQ(-EINVAL, try_copy(scene, all + 1, part, PAGE));
+	EXPECT_EQ(PAGE, try_copy(scene, part, all, PAGE));
+
+	/* The same addresses, but other pages. */
+	fill(buf, 3 * PAGE, 2);
+	ASSERT_EQ(0, madvise(buf, 3 * PAGE, MADV_DONTNEED));
+	EXPECT_EQ(PAGE, try_copy(scene, region_register(fd, buf, PAGE).id, all,
+				 PAGE));
+	EXPECT_TRUE(filled(buf, PAGE, 2));
+}
+
 TEST_F(copy, isolation)
 {
 	const struct scene *scene = &self->scene;
