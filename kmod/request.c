@@ -198,12 +198,22 @@ void zcoll_chain_start(struct zcoll_request *req)
 	}
 }
 
-/* The worker takes the lock before it drops the reference. */
+/* The caller holds a reference on the context, so ours is not the last. */
 static void zcoll_ring_kick(struct zcoll_ring *ring)
 {
-	lockdep_assert_held(&ring->lock);
-	if (queue_work(zcoll_wq, &ring->work))
-		zcoll_context_get(ring->ctx);
+	zcoll_context_get(ring->ctx);
+	if (!queue_work(zcoll_wq, &ring->work))
+		zcoll_context_put(ring->ctx);
+}
+
+/* Drops the start lock, and calls back a worker that may have found it taken. */
+void zcoll_chains_unlock(struct zcoll_ring *ring)
+{
+	mutex_unlock(&ring->start_lock);
+	mutex_lock(&ring->lock);
+	if (!list_empty(&ring->ready))
+		zcoll_ring_kick(ring);
+	mutex_unlock(&ring->lock);
 }
 
 static void zcoll_request_defer(struct zcoll_request *req)
@@ -213,31 +223,42 @@ static void zcoll_request_defer(struct zcoll_request *req)
 
 	mutex_lock(&ring->lock);
 	list_add_tail(&req->ready, &ring->ready);
-	zcoll_ring_kick(ring);
-	/* An unlock may touch the mutex after the worker has had it. */
+	/* From here a worker may end the request, and drop its reference. */
 	mutex_unlock(&ring->lock);
+	zcoll_ring_kick(ring);
 	zcoll_context_put(ctx);
 }
 
-/* One request a turn, so that a cancellation or an exit waits for one at most. */
+static struct zcoll_request *zcoll_ring_next_ready(struct zcoll_ring *ring)
+{
+	struct zcoll_request *req;
+
+	mutex_lock(&ring->lock);
+	req = list_first_entry_or_null(&ring->ready, typeof(*req), ready);
+	if (req)
+		list_del(&req->ready);
+	mutex_unlock(&ring->lock);
+	return req;
+}
+
+/*
+ * One request a turn, so that a cancellation or an exit waits for one at most.
+ * A doorbell can copy for hours. Workers that waited for it would use up the
+ * workqueue, which all users share.
+ */
 void zcoll_chains_resume(struct work_struct *work)
 {
 	struct zcoll_ring *ring = container_of(work, typeof(*ring), work);
 	struct zcoll_request *req;
 
-	mutex_lock(&ring->start_lock);
-	mutex_lock(&ring->lock);
-	req = list_first_entry_or_null(&ring->ready, typeof(*req), ready);
-	if (req)
-		list_del(&req->ready);
-	if (!list_empty(&ring->ready))
-		zcoll_ring_kick(ring);
-	mutex_unlock(&ring->lock);
-	if (req)
-		req = zcoll_request_start(req);
-	mutex_unlock(&ring->start_lock);
-	if (req)
-		zcoll_request_defer(req);
+	if (mutex_trylock(&ring->start_lock)) {
+		req = zcoll_ring_next_ready(ring);
+		if (req)
+			req = zcoll_request_start(req);
+		zcoll_chains_unlock(ring);
+		if (req)
+			zcoll_request_defer(req);
+	}
 	zcoll_context_put(ring->ctx);
 }
 

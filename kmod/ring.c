@@ -259,7 +259,7 @@ int zcoll_cmd_ring_submit(struct zcoll_cmd *cmd)
 		return PTR_ERR(ring);
 	zcoll_stat_add(ZCOLL_STAT_DOORBELLS, 1);
 	err = zcoll_ring_submit(ring);
-	mutex_unlock(&ring->start_lock);
+	zcoll_chains_unlock(ring);
 	return err;
 }
 
@@ -275,7 +275,7 @@ int zcoll_cmd_ring_cancel(struct zcoll_cmd *cmd)
 	if (IS_ERR(ring))
 		return PTR_ERR(ring);
 	zcoll_chains_cancel(ring, all ? NULL : &arg->user_data);
-	mutex_unlock(&ring->start_lock);
+	zcoll_chains_unlock(ring);
 	return 0;
 }
 
@@ -286,5 +286,5 @@ void zcoll_ring_stop(struct zcoll_ring *ring)
 		return;
 	mutex_lock(&ring->start_lock);
 	zcoll_chains_cancel(ring, NULL);
-	mutex_unlock(&ring->start_lock);
+	zcoll_chains_unlock(ring);
 }

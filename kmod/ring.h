@@ -20,8 +20,8 @@
  * @bytes: Its length
  * @sq_entries: Size of @sqes
  * @cq_entries: Size of @cqes
- * @start_lock: Held to start or cancel a request, and guards @sq_head. Never
- *              held across a fault, so a worker may wait for it.
+ * @start_lock: Held to start or cancel a request, and guards @sq_head. No
+ *              worker waits for it: drop it with zcoll_chains_unlock().
  * @sq_head: Our copy: entries taken
  * @lock: Guards the two lists, and the links of the requests in them
  * @chains: The first unfinished request of each chain
@@ -134,6 +134,7 @@ struct zcoll_request *zcoll_request_create(struct zcoll_context *ctx,
 void zcoll_chain_start(struct zcoll_request *first);
 void zcoll_chain_fail(struct zcoll_request *first, int err);
 void zcoll_chain_free(struct zcoll_request *first);
+void zcoll_chains_unlock(struct zcoll_ring *ring);
 void zcoll_chains_resume(struct work_struct *work);
 void zcoll_chains_cancel(struct zcoll_ring *ring, const u64 *user_data);
 

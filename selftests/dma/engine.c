@@ -255,6 +255,32 @@ TEST_F(engine, signal_follows_the_data)
 	EXPECT_EQ(0, queue_wait(&scene->queue).result);
 }
 
+/* The engine finishes while doorbells copy by CPU; none comes afterwards. */
+TEST_F(engine, chain_goes_on_after_a_long_doorbell)
+{
+	const struct scene *scene = &self->scene;
+	struct zcoll_sqe by_cpu =
+		copy_entry(scene->to.id, scene->from.id + 1, LONG_COPY - 1);
+	const volatile uint64_t *word;
+	int linked = 0;
+
+	provider_set("align", 256);
+	word = copy_then_signal(scene);
+	by_cpu.user_data = 2;
+	provider_set("delay_us", 200);
+	provider_set("hold", 0);
+	while (!linked) {
+		for (int i = 0; i < 62; i++)
+			queue_add(&scene->queue, by_cpu);
+		ASSERT_EQ(0, queue_ring(&scene->queue));
+		while (queue_unread(&scene->queue))
+			linked += queue_wait(&scene->queue).user_data != 2;
+	}
+	for (; linked < 2; linked++)
+		EXPECT_EQ(0, queue_wait(&scene->queue).result);
+	EXPECT_EQ(7, *word);
+}
+
 TEST_F(engine, no_signal_after_a_failure)
 {
 	const volatile uint64_t *word = copy_then_signal(&self->scene);
