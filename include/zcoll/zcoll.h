@@ -653,7 +653,8 @@ ZCOLL_API int zcoll_free(void *ptr);
  * @bytes: its size
  *
  * Local, and only ever a hint: it also succeeds where the buffer cannot be
- * pinned, and calls then move it another way.
+ * pinned, and calls then move it another way. Deregister it before it is freed
+ * or remapped: path verbs cannot notice that, and would use the old pages.
  */
 ZCOLL_API int zcoll_register(struct zcoll_comm *comm, const void *ptr,
 			     size_t bytes);
@@ -670,11 +671,14 @@ ZCOLL_API int zcoll_deregister(struct zcoll_comm *comm, const void *ptr);
  * @size: sizeof(struct zcoll_stats), set by the caller
  * @calls: operations run
  * @bytes: payload bytes that this rank took from other ranks, by path
+ * @staged: those of them, on paths rdma and verbs, that were copied through
+ *          message buffers, and not read from the sender's own
  */
 struct zcoll_stats {
 	size_t size;
 	uint64_t calls;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t staged;
 };
 
 /** zcoll_get_stats() - fill @stats for the caller's rank of @comm */

@@ -7,6 +7,7 @@
 
 #include "api/check.h"
 #include "boot/inet.h"
+#include "rdma/fabric.h"
 
 #define SPELL_NUMBER(x) #x
 #define SPELL(x) SPELL_NUMBER(x)
@@ -161,11 +162,39 @@ static void probe_tcp(struct zcoll_path_info *info)
 		     zcoll_address_spell_ip(&address, ip));
 }
 
+static const char *rdma_remedy(enum zcoll_path path, int err)
+{
+	if (err == -ENETDOWN)
+		return "load the RDMA device's driver; in a container, pass the device in";
+	if (path == ZCOLL_PATH_RDMA)
+		return err == -EOPNOTSUPP ?
+			       "build the module for a kernel that has RDMA" :
+			       module_remedy(err);
+	if (err == -ELIBACC)
+		return "install librdmacm, libibverbs and the device's provider";
+	if (err == -EBUSY)
+		return "fork before zcoll_init, or load the module";
+	if (err == -EOPNOTSUPP)
+		return "build zcoll with the headers of librdmacm and libibverbs";
+	return "load rdma_ucm; in a container, pass /dev/infiniband in";
+}
+
 /* @path is rdma or verbs. */
 static void probe_rdma(enum zcoll_path path, struct zcoll_path_info *info)
 {
-	(void)path;
-	report(info, "not in this version", "use tcp between nodes");
+	int nr = zcoll_fabric_probe(path);
+
+	if (nr < 0) {
+		report(info, zcoll_last_error(), rdma_remedy(path, nr));
+		return;
+	}
+	report(info,
+	       path == ZCOLL_PATH_RDMA ?
+		       "zero copy between nodes, through the module" :
+		       "between nodes, through rdma-core",
+	       "");
+	zcoll_append(info->detail, sizeof(info->detail), "; %d device%s", nr,
+		     nr == 1 ? "" : "s");
 }
 
 int zcoll_probe_path(enum zcoll_path path, struct zcoll_path_info *user)

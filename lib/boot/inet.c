@@ -21,12 +21,6 @@
 #define KEEPALIVE_INTERVAL_S 10
 #define KEEPALIVE_PROBES 6
 
-union sockaddr_any {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
-
 struct zcoll_address zcoll_address_of(int family, const void *bytes)
 {
 	struct zcoll_address address;
@@ -44,7 +38,7 @@ struct zcoll_address zcoll_address_of(int family, const void *bytes)
 
 static struct zcoll_address from_sockaddr(const struct sockaddr *given)
 {
-	const union sockaddr_any *name = (const void *)given;
+	const union zcoll_sockaddr *name = (const void *)given;
 	struct zcoll_address address;
 
 	if (given->sa_family == AF_INET6) {
@@ -57,8 +51,8 @@ static struct zcoll_address from_sockaddr(const struct sockaddr *given)
 	return address;
 }
 
-static socklen_t to_sockaddr(const struct zcoll_address *address,
-			     union sockaddr_any *name)
+socklen_t zcoll_address_to_socket(const struct zcoll_address *address,
+				  union zcoll_sockaddr *name)
 {
 	memset(name, 0, sizeof(*name));
 	if (!IN6_IS_ADDR_V4MAPPED(&address->ip)) {
@@ -101,7 +95,7 @@ static int give_up(int sock)
 
 static int bind_all(uint16_t port)
 {
-	union sockaddr_any name = {
+	union zcoll_sockaddr name = {
 		.v6 = { .sin6_family = AF_INET6, .sin6_port = htons(port) },
 	};
 	int sock = zcoll_socket_open(AF_INET6, SOCK_STREAM);
@@ -133,11 +127,11 @@ int zcoll_inet_accept(int listener)
 
 static int bind_source(int sock, int family, struct zcoll_address source)
 {
-	union sockaddr_any name;
+	union zcoll_sockaddr name;
 	socklen_t len;
 
 	source.port = 0;
-	len = to_sockaddr(&source, &name);
+	len = zcoll_address_to_socket(&source, &name);
 	if (name.any.sa_family != family || zcoll_address_is_loopback(&source))
 		return 0;
 	/* Or each connection would use up a port, whatever its destination. */
@@ -153,8 +147,8 @@ int zcoll_inet_connect(const struct zcoll_address *address)
 int zcoll_inet_connect_from(const struct zcoll_address *source,
 			    const struct zcoll_address *address)
 {
-	union sockaddr_any name;
-	socklen_t len = to_sockaddr(address, &name);
+	union zcoll_sockaddr name;
+	socklen_t len = zcoll_address_to_socket(address, &name);
 	int sock = tune(zcoll_socket_open(name.any.sa_family, SOCK_STREAM));
 
 	if (sock >= 0 && source &&
@@ -167,7 +161,7 @@ int zcoll_inet_connect_from(const struct zcoll_address *source,
 
 int zcoll_inet_connected(int sock)
 {
-	union sockaddr_any ours = { 0 }, theirs = { 0 };
+	union zcoll_sockaddr ours = { 0 }, theirs = { 0 };
 	socklen_t len = sizeof(int);
 	int err = 0;
 
@@ -184,7 +178,7 @@ int zcoll_inet_connected(int sock)
 
 struct zcoll_address zcoll_inet_local(int sock)
 {
-	union sockaddr_any name = { 0 };
+	union zcoll_sockaddr name = { 0 };
 	socklen_t len = sizeof(name);
 
 	getsockname(sock, &name.any, &len);

@@ -18,6 +18,16 @@ struct zcoll_address {
 	uint16_t port;
 };
 
+union zcoll_sockaddr {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+/* Returns the length of @name. */
+socklen_t zcoll_address_to_socket(const struct zcoll_address *address,
+				  union zcoll_sockaddr *name);
+
 /* These return a socket, or a negative errno with no message. */
 
 /* On all addresses of both families. Port 0 picks one. */

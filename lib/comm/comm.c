@@ -218,7 +218,7 @@ void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)
 		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
 	pthread_mutex_lock(&comm->lock);
 	if (comm->mailbox)
-		zcoll_mailbox_count(comm->mailbox, stats->bytes);
+		zcoll_mailbox_count(comm->mailbox, stats);
 	pthread_mutex_unlock(&comm->lock);
 }
 

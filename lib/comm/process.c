@@ -36,6 +36,9 @@ static void print_summary(void)
 			zcoll_append(text, sizeof(text), " %s=%" PRIu64,
 				     zcoll_path_name(path),
 				     summary.stats.bytes[path]);
+	if (summary.stats.staged)
+		zcoll_append(text, sizeof(text), " staged=%" PRIu64,
+			     summary.stats.staged);
 	if (summary.wanted)
 		zcoll_print("rank %d: calls=%" PRIu64 "%s", summary.rank,
 			    summary.stats.calls, text);

@@ -2,14 +2,15 @@
 /* Buffers that stay pinned: the caller's, and those of persistent requests. */
 #include <stdlib.h>
 
-#include "comm/comm.h"
+#include "comm/spread.h"
+#include "rdma/fabric.h"
 
-/* @hold is in use if @held. */
+/* @hold is in use if @held, and @far_hold, the fabric's, if @held_far. */
 struct registration {
 	const void *owner;
 	const void *ptr;
-	bool held;
-	struct zcoll_hold hold;
+	bool held, held_far;
+	struct zcoll_hold hold, far_hold;
 	struct list link;
 };
 
@@ -28,9 +29,11 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	       size_t len)
 {
 	bool held = needs_pin(comm->node, ptr, len);
+	bool far = comm->spread &&
+		   comm->spread->records[comm->rank].contact.rdma_port;
 	struct registration *registration;
 
-	if (owner && !held)
+	if (owner && !held && !far)
 		return 0;
 	registration = calloc(1, sizeof(*registration));
 	if (!registration)
@@ -41,6 +44,10 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	if (held)
 		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
 			       len);
+	/* A request's buffers may well be freed before it is. */
+	registration->held_far =
+		far &&
+		zcoll_fabric_hold(&registration->far_hold, ptr, len, !owner);
 	pthread_mutex_lock(&comm->lock);
 	list_add(&comm->registrations, &registration->link);
 	pthread_mutex_unlock(&comm->lock);
@@ -52,6 +59,8 @@ static void drop(const struct zcoll_comm *comm,
 {
 	if (registration->held)
 		zcoll_hold_remove(comm->node->domain, &registration->hold);
+	if (registration->held_far)
+		zcoll_fabric_unhold(&registration->far_hold);
 	list_del(&registration->link);
 	free(registration);
 }

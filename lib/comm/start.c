@@ -6,6 +6,7 @@
 
 #include "boot/courier.h"
 #include "comm/spread.h"
+#include "rdma/fabric.h"
 
 static bool found_elsewhere(void *rendezvous)
 {
@@ -18,11 +19,18 @@ static int start_here(struct zcoll_identity identity,
 		      struct zcoll_comm **comm)
 {
 	struct zcoll_node *node;
+	int err;
 
 	identity.elsewhere = rendezvous ? found_elsewhere : NULL;
 	identity.elsewhere_arg = rendezvous;
-	return zcoll_node_start(&identity, settings, name, &node) ?:
-		       zcoll_comm_adopt(node, NULL, comm);
+	err = zcoll_node_start(&identity, settings, name, &node);
+	if (err)
+		return err;
+	err = zcoll_fabric_check(settings->paths);
+	if (!err)
+		return zcoll_comm_adopt(node, NULL, comm);
+	zcoll_node_destroy(node);
+	return zcoll_error(err, "init: %s", zcoll_last_error());
 }
 
 /* Who we are among the ranks of our node, and where those meet. */
@@ -47,14 +55,51 @@ static int find_neighbours(const struct zcoll_parts *parts,
 			-EINVAL,
 			"init: %d ranks are on this node, which holds at most %d",
 			local->size, ZCOLL_MAX_LOCAL_RANKS);
-	for (int rank = 0; local->size < parts->size && rank < parts->size;
-	     rank++)
-		if (records[rank].paths &&
-		    !(records[rank].paths & BIT(ZCOLL_PATH_TCP)))
+	return 0;
+}
+
+/* A rank on another node than @rank that is on no fabric with it, or -1. */
+static int find_tcp_partner(const struct zcoll_parts *parts, int rank)
+{
+	const struct zcoll_record *records = parts->records;
+
+	for (int other = 0; other < parts->size; other++)
+		if (records[other].node != records[rank].node &&
+		    !zcoll_share_fabric(&records[rank], &records[other]))
+			return other;
+	return -1;
+}
+
+/* Every rank finds the same fault. Only the rank itself has an @excuse. */
+static int check_far_paths(const struct zcoll_parts *parts, const char *excuse)
+{
+	const struct zcoll_record *records = parts->records;
+	bool all_joined = true;
+
+	if (*excuse)
+		return zcoll_error(-EOPNOTSUPP, "init: %s", excuse);
+	for (int rank = 0; rank < parts->size; rank++) {
+		if (records[rank].contact.rdma_port)
+			continue;
+		if (records[rank].paths & ZCOLL_FABRIC_PATHS)
 			return zcoll_error(
 				-EOPNOTSUPP,
-				"init: the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp",
+				"init: rank %d on %s cannot use the RDMA path that its ZCOLL_PATHS lists; its own error says why",
 				rank, records[rank].contact.host);
+		all_joined = false;
+	}
+	for (int rank = 0; !all_joined && rank < parts->size; rank++) {
+		int other = zcoll_allows_tcp(&records[rank]) ?
+				    -1 :
+				    find_tcp_partner(parts, rank);
+
+		if (other >= 0)
+			return zcoll_error(
+				-EOPNOTSUPP,
+				"init: the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no RDMA path to rank %d on %s",
+				rank, records[rank].contact.host, other,
+				records[other].contact.host);
+	}
 	return 0;
 }
 
@@ -62,6 +107,7 @@ static int exchange_records(struct zcoll_parts *parts,
 			    struct zcoll_rendezvous *rendezvous,
 			    const struct zcoll_settings *settings)
 {
+	char excuse[ZCOLL_MESSAGE_SIZE] = "";
 	struct zcoll_record *ours;
 	int err;
 
@@ -73,9 +119,14 @@ static int exchange_records(struct zcoll_parts *parts,
 		zcoll_dock_describe(parts->dock, ours);
 		ours->node = zcoll_this_node();
 		ours->paths = settings->paths;
+		if (zcoll_fabric_join(settings->paths,
+				      &ours->contact.rdma_port))
+			snprintf(excuse, sizeof(excuse), "%s",
+				 zcoll_last_error());
 		err = zcoll_rendezvous_exchange(rendezvous, parts->records);
 	}
-	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) : 0;
+	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) :
+		     check_far_paths(parts, excuse);
 }
 
 /* The other nodes must hear why this one cannot start. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "comm/spread.h"
 #include "comm/trouble.h"
+#include "rdma/fabric.h"
 
 /* With @rail -1, of the rank as a whole. */
 static const char *spell(const struct zcoll_comm *comm, int rank, int rail,
@@ -38,13 +39,21 @@ const char *zcoll_spell_partner(const struct zcoll_comm *comm, int rank,
 	return spell(comm, rank, comm->spread->rails[rank * nr + track], text);
 }
 
+static int far_fate(struct zcoll_dock *dock, int rank)
+{
+	/* First, since the news of why may have come with it. */
+	bool severed = zcoll_dock_severed(dock, rank, NULL);
+
+	return zcoll_dock_fate(dock, rank) ?: severed ? -ENOLINK : 0;
+}
+
 int zcoll_fate(const struct zcoll_comm *comm, int rank)
 {
 	int local = zcoll_local_rank(comm, rank);
 	bool alive;
 
 	if (local < 0)
-		return zcoll_dock_fate(comm->spread->dock, rank);
+		return far_fate(comm->spread->dock, rank);
 	/* In this order, since a rank may leave and then exit. */
 	alive = zcoll_peer_alive(comm->node->members[local].peer);
 	if (zcoll_node_left(comm->node, local))
@@ -92,6 +101,21 @@ int zcoll_adopt_failure(struct zcoll_comm *comm)
 	return err ? zcoll_node_fail(comm->node, err, "%s", message) : 0;
 }
 
+static int blame_fabric(struct zcoll_comm *comm,
+			const struct zcoll_caption *caption, int rank)
+{
+	char name[ZCOLL_RANK_TEXT];
+	int rail = 0;
+	int cause = zcoll_dock_severed(comm->spread->dock, rank, &rail);
+
+	return zcoll_node_fail_in(
+		comm->node, caption, -ECONNRESET,
+		"the RDMA connection of rank %d to %s has failed: %s",
+		comm->rank,
+		spell(comm, rank, zcoll_nr_rails(comm) > 1 ? rail : -1, name),
+		zcoll_fabric_explain(cause));
+}
+
 int zcoll_blame(struct zcoll_comm *comm, const struct zcoll_caption *caption,
 		int rank)
 {
@@ -103,6 +127,8 @@ int zcoll_blame(struct zcoll_comm *comm, const struct zcoll_caption *caption,
 	if (!comm->spread)
 		return zcoll_node_blame_in(comm->node, caption, rank);
 	fate = zcoll_fate(comm, rank);
+	if (fate == -ENOLINK)
+		return blame_fabric(comm, caption, rank);
 	zcoll_spell_rank(comm, rank, name);
 	if (fate == -ESHUTDOWN)
 		return zcoll_node_fail_in(comm->node, caption, -ECONNRESET,

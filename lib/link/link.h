@@ -61,6 +61,7 @@ struct zcoll_tender {
 
 enum zcoll_fetch_result {
 	ZCOLL_FETCH_MOVED,
+	ZCOLL_FETCH_PENDING, /* a device is at work; our bell rings when it is done */
 	ZCOLL_FETCH_UNABLE, /* the sender must stream the rest */
 	ZCOLL_FETCH_LOST, /* it has withdrawn or gone: trust none of the data */
 };
@@ -75,11 +76,11 @@ struct zcoll_link;
  * @flush: ends a series of calls: tells the peer of them, and of @link->freed
  * @credit: the peer's @link->freed, as last heard
  * @lend: if the peer should fetch the send's buffer, sets its @ref, and its
- *        @loan if there is something to @reclaim
+ *        @loan if there is something to @reclaim; ZCOLL_REF_NONE is "not now"
  * @reclaim: the peer has replied, or we have withdrawn
  * @fetch: reads a bounded part of what the receive's @ref names, and advances
  *         its @moved
- * @withdraw: from now on the peer's fetches are lost
+ * @withdraw: from now on the peer's fetches are lost, and ours write nothing
  * @prepare: see zcoll_mailbox_prepare()
  * @connect: see zcoll_mailbox_connect()
  * @destroy: frees a link to another node; the hub keeps its own

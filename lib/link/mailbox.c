@@ -4,7 +4,9 @@
 
 #include "link/hub.h"
 #include "link/partner.h"
+#include "link/rdma.h"
 #include "link/tcp.h"
+#include "rdma/fabric.h"
 
 static void forget_messages(struct zcoll_mailbox *mailbox)
 {
@@ -39,9 +41,15 @@ static void free_partners(struct zcoll_mailbox *mailbox)
 
 /* Both ends must choose the same kind, from their two records and the rail. */
 static int create_far_link(const struct zcoll_mailbox_setup *setup, int rank,
-			   int rail, uint64_t *bytes, struct zcoll_link **link)
+			   int rail, struct zcoll_mailbox *mailbox,
+			   struct zcoll_link **link)
 {
-	*link = zcoll_tcp_link(setup->dock, rank, rail, bytes);
+	if (zcoll_share_fabric(&setup->records[setup->rank],
+			       &setup->records[rank]))
+		*link = zcoll_rdma_link(setup, rank, rail, mailbox->bytes,
+					&mailbox->staged);
+	else
+		*link = zcoll_tcp_link(setup->dock, rank, rail, mailbox->bytes);
 	return *link ? 0 : zcoll_no_memory();
 }
 
@@ -63,8 +71,8 @@ static int create_links(const struct zcoll_mailbox_setup *setup,
 			continue;
 		err = create_far_link(
 			setup, rank,
-			setup->rails[rank * setup->nr_rails + track],
-			mailbox->bytes, &mailbox->partners[i].link);
+			setup->rails[rank * setup->nr_rails + track], mailbox,
+			&mailbox->partners[i].link);
 		if (err)
 			return err;
 	}
@@ -224,10 +232,12 @@ void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err)
 	list_init(&mailbox->transfers);
 }
 
-void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox, uint64_t *bytes)
+void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox,
+			 struct zcoll_stats *stats)
 {
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
-		bytes[path] += load_relaxed(&mailbox->bytes[path]);
+		stats->bytes[path] += load_relaxed(&mailbox->bytes[path]);
+	stats->staged += load_relaxed(&mailbox->staged);
 }
 
 void zcoll_mailbox_close(struct zcoll_mailbox *mailbox)

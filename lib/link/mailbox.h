@@ -160,8 +160,9 @@ int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox);
  */
 void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err);
 
-/* Adds the payload taken from other ranks to @bytes, by path. */
-void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox, uint64_t *bytes);
+/* Adds the payload taken from other ranks to @stats. */
+void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox,
+			 struct zcoll_stats *stats);
 
 /*
  * Closing, with no transfer left, lets go of views, regions and private memory.

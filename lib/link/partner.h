@@ -56,6 +56,7 @@ struct zcoll_partner {
  * @hub: the links over shared memory
  * @partners: by track, and then by rank
  * @bytes: taken from other ranks, by path
+ * @staged: see &struct zcoll_stats
  * @matcher: receives and messages that have yet to meet
  * @offers: sends that await a reply, by partner and id
  */
@@ -74,6 +75,7 @@ struct zcoll_mailbox {
 	struct zcoll_hub *hub;
 	struct zcoll_partner *partners;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t staged;
 	struct zcoll_matcher matcher;
 	struct zcoll_queues offers;
 };

@@ -232,7 +232,8 @@ static int tell(struct zcoll_partner *partner,
 	return partner->link->ops->put(partner->link, &packet, NULL, 0);
 }
 
-static void fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
+/* Returns whether anything happened. */
+static bool fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
 		  struct zcoll_transfer *receive)
 {
 	struct zcoll_link *link = partner->link;
@@ -247,6 +248,7 @@ static void fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
 		owe_reply(partner, receive);
 	else if (before / REPORT_BYTES != receive->moved / REPORT_BYTES)
 		tell(partner, receive, ZCOLL_PACKET_FETCHING);
+	return result != ZCOLL_FETCH_PENDING;
 }
 
 /*
@@ -257,10 +259,8 @@ int zcoll_receive_progress(struct zcoll_mailbox *mailbox,
 			   struct zcoll_partner *partner)
 {
 	struct zcoll_transfer *receive = zcoll_next_in(&partner->fetching);
-	bool moved = receive;
+	bool moved = receive && fetch(mailbox, partner, receive);
 
-	if (receive)
-		fetch(mailbox, partner, receive);
 	while ((receive = zcoll_next_in(&partner->replying))) {
 		int err = tell(partner, receive, receive->reply);
 

@@ -61,6 +61,8 @@ static int announce(struct zcoll_mailbox *mailbox,
 		send->ref.path = ZCOLL_PATH_SHM;
 		if (send->buf.len > ZCOLL_EAGER_BYTES)
 			link->ops->lend(link, send);
+		if (send->ref.path == ZCOLL_REF_NONE)
+			return -EAGAIN;
 	}
 	if (!may_be_eager(partner, send))
 		return put_offer(mailbox, partner, send, &packet);

@@ -10,33 +10,31 @@ _Static_assert(sizeof(struct zcoll_packet) <=
 		       sizeof(((struct zcoll_frame *)0)->packet),
 	       "a frame holds a packet's head");
 
-/* @told is the credit that the peer has been sent. @packet is the peeked one. */
-struct tcp_link {
-	struct zcoll_link link;
-	struct zcoll_dock *dock;
-	int rank, rail;
-	bool attending;
-	uint64_t told;
-	struct zcoll_packet packet;
-};
-
-static struct tcp_link *tcp_of(struct zcoll_link *link)
+static struct zcoll_tcp_link *tcp_of(struct zcoll_link *link)
 {
-	return container_of(link, struct tcp_link, link);
+	return container_of(link, struct zcoll_tcp_link, link);
 }
 
-static int tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
-		   const struct zcoll_buf *buf, size_t offset)
+struct zcoll_frame zcoll_tcp_frame(const struct zcoll_link *link,
+				   const struct zcoll_packet *packet)
 {
-	struct tcp_link *tcp = tcp_of(link);
 	struct zcoll_frame frame = {
 		.kind = ZCOLL_FRAME_PACKET,
 		.word = link->freed,
 		.bytes = packet->bytes,
 	};
-	int err;
 
 	memcpy(frame.packet, packet, sizeof(*packet));
+	return frame;
+}
+
+int zcoll_tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
+		  const struct zcoll_buf *buf, size_t offset)
+{
+	struct zcoll_tcp_link *tcp = tcp_of(link);
+	struct zcoll_frame frame = zcoll_tcp_frame(link, packet);
+	int err;
+
 	err = zcoll_dock_send(tcp->dock, tcp->rank, tcp->rail, &frame, buf,
 			      offset);
 	if (!err)
@@ -46,7 +44,7 @@ static int tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
 
 static int tcp_prepare(struct zcoll_link *link)
 {
-	struct tcp_link *tcp = tcp_of(link);
+	struct zcoll_tcp_link *tcp = tcp_of(link);
 
 	if (!tcp->attending)
 		zcoll_dock_connect(tcp->dock, tcp->rank, tcp->rail);
@@ -54,14 +52,13 @@ static int tcp_prepare(struct zcoll_link *link)
 	return 0;
 }
 
-static int tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
-		    const void **payload)
+int zcoll_tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
+		   const void **payload)
 {
-	struct tcp_link *tcp = tcp_of(link);
+	struct zcoll_tcp_link *tcp = tcp_of(link);
 	const struct zcoll_delivery *delivery = zcoll_dock_peek(
 		tcp->dock, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
 
-	tcp_prepare(link);
 	if (!delivery)
 		return -EAGAIN;
 	memcpy(&tcp->packet, delivery->frame.packet, sizeof(tcp->packet));
@@ -71,17 +68,24 @@ static int tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
 	return 0;
 }
 
-static void tcp_pop(struct zcoll_link *link)
+static int tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
+		    const void **payload)
 {
-	struct tcp_link *tcp = tcp_of(link);
+	tcp_prepare(link);
+	return zcoll_tcp_peek(link, packet, payload);
+}
+
+void zcoll_tcp_pop(struct zcoll_link *link)
+{
+	struct zcoll_tcp_link *tcp = tcp_of(link);
 
 	zcoll_dock_drop(tcp->dock, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
 }
 
 /* Credit rides on packets, and gets a frame of its own only if they are few. */
-static void tcp_flush(struct zcoll_link *link)
+void zcoll_tcp_flush(struct zcoll_link *link)
 {
-	struct tcp_link *tcp = tcp_of(link);
+	struct zcoll_tcp_link *tcp = tcp_of(link);
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_CREDIT,
 				     .word = link->freed };
 
@@ -91,9 +95,9 @@ static void tcp_flush(struct zcoll_link *link)
 	tcp->told = link->freed;
 }
 
-static uint64_t tcp_credit(struct zcoll_link *link)
+uint64_t zcoll_tcp_credit(struct zcoll_link *link)
 {
-	struct tcp_link *tcp = tcp_of(link);
+	struct zcoll_tcp_link *tcp = tcp_of(link);
 
 	return zcoll_dock_credit(tcp->dock, tcp->rank, tcp->rail);
 }
@@ -126,11 +130,11 @@ static void tcp_destroy(struct zcoll_link *link)
 }
 
 static const struct zcoll_link_ops tcp_ops = {
-	.put = tcp_put,
+	.put = zcoll_tcp_put,
 	.peek = tcp_peek,
-	.pop = tcp_pop,
-	.flush = tcp_flush,
-	.credit = tcp_credit,
+	.pop = zcoll_tcp_pop,
+	.flush = zcoll_tcp_flush,
+	.credit = zcoll_tcp_credit,
 	.lend = tcp_keep,
 	.reclaim = tcp_keep,
 	.fetch = tcp_fetch,
@@ -140,22 +144,28 @@ static const struct zcoll_link_ops tcp_ops = {
 	.destroy = tcp_destroy,
 };
 
+void zcoll_tcp_init(struct zcoll_tcp_link *tcp, struct zcoll_dock *dock,
+		    int rank, int rail, uint64_t *bytes)
+{
+	*tcp = (struct zcoll_tcp_link){
+		.link = { .ops = &tcp_ops,
+			  .max_payload = ZCOLL_MAX_FRAME_BYTES,
+			  .window = WINDOW,
+			  .path = ZCOLL_PATH_TCP,
+			  .bytes = bytes },
+		.dock = dock,
+		.rank = rank,
+		.rail = rail,
+	};
+}
+
 struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank, int rail,
 				  uint64_t *bytes)
 {
-	struct tcp_link *tcp = calloc(1, sizeof(*tcp));
+	struct zcoll_tcp_link *tcp = malloc(sizeof(*tcp));
 
 	if (!tcp)
 		return NULL;
-	tcp->link = (struct zcoll_link){
-		.ops = &tcp_ops,
-		.max_payload = ZCOLL_MAX_FRAME_BYTES,
-		.window = WINDOW,
-		.path = ZCOLL_PATH_TCP,
-		.bytes = bytes,
-	};
-	tcp->dock = dock;
-	tcp->rank = rank;
-	tcp->rail = rail;
+	zcoll_tcp_init(tcp, dock, rank, rail, bytes);
 	return &tcp->link;
 }

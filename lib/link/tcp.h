@@ -10,4 +10,30 @@
 struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank, int rail,
 				  uint64_t *bytes);
 
+/* The rest is for the RDMA link, which is built on this one. */
+
+/* @told is the credit that the peer has been sent. @packet is the peeked one. */
+struct zcoll_tcp_link {
+	struct zcoll_link link;
+	struct zcoll_dock *dock;
+	int rank, rail;
+	bool attending;
+	uint64_t told;
+	struct zcoll_packet packet;
+};
+
+void zcoll_tcp_init(struct zcoll_tcp_link *tcp, struct zcoll_dock *dock,
+		    int rank, int rail, uint64_t *bytes);
+struct zcoll_frame zcoll_tcp_frame(const struct zcoll_link *link,
+				   const struct zcoll_packet *packet);
+
+/* Its operations; but this peek makes no connection. */
+int zcoll_tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
+		  const struct zcoll_buf *buf, size_t offset);
+int zcoll_tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
+		   const void **payload);
+void zcoll_tcp_pop(struct zcoll_link *link);
+void zcoll_tcp_flush(struct zcoll_link *link);
+uint64_t zcoll_tcp_credit(struct zcoll_link *link);
+
 #endif /* ZCOLL_LINK_TCP_H */

@@ -23,7 +23,7 @@ struct inherited {
 	struct inherited *next;
 };
 
-/* @lock guards the rest, but zcoll_arena_find() reads the segments without. */
+/* @lock guards the rest, but the segments and @generation are read without. */
 static struct {
 	pthread_mutex_t lock;
 	size_t refs;
@@ -31,6 +31,7 @@ static struct {
 	size_t segment_len[ZCOLL_MAX_SEGMENTS];
 	unsigned int nr_segments;
 	size_t file_len;
+	uint64_t generation;
 	struct zcoll_heap heap;
 	struct inherited *inherited;
 } own = { .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -106,6 +107,7 @@ static void destroy_arena(void)
 	zcoll_heap_destroy(&own.heap);
 	zcoll_arena_close(&own.arena);
 	own.nr_segments = 0;
+	store_release(&own.generation, own.generation + 1);
 }
 
 int zcoll_arena_get(struct zcoll_arena **arena)
@@ -227,6 +229,7 @@ static void release_pages(struct zcoll_range freed, struct zcoll_range merged)
 
 	if (merged.len < RELEASE_BYTES)
 		return;
+	store_release(&own.generation, own.generation + 1);
 	start += -(uintptr_t)start & (page - 1);
 	madvise(start, round_down(end - start, page), MADV_REMOVE);
 }
@@ -256,6 +259,11 @@ bool zcoll_arena_find(const void *ptr, size_t len, uint64_t *address)
 		}
 	}
 	return false;
+}
+
+uint64_t zcoll_arena_generation(void)
+{
+	return load_acquire(&own.generation);
 }
 
 bool zcoll_arena_inherited(const void *ptr)

@@ -67,6 +67,9 @@ int zcoll_arena_free(void *ptr);
 /* Whether the range is in this process's arena, and where. Needs a reference. */
 bool zcoll_arena_find(const void *ptr, size_t len, uint64_t *address);
 
+/* Changes whenever any address in the arena gives up its page. */
+uint64_t zcoll_arena_generation(void);
+
 /* Whether @ptr is in an arena of a process that this one was forked from. */
 bool zcoll_arena_inherited(const void *ptr);
 

@@ -33,6 +33,12 @@ static inline uint32_t zcoll_bell_arm(struct zcoll_bell *bell)
 	return word;
 }
 
+/* Whether anyone has armed it since it last rang. */
+static inline bool zcoll_bell_is_armed(const struct zcoll_bell *bell)
+{
+	return load_relaxed(&bell->word) & 1;
+}
+
 /* May return early. */
 static inline void zcoll_bell_sleep(struct zcoll_bell *bell, uint32_t ticket,
 				    uint64_t ns)

@@ -94,6 +94,13 @@ static bool evict(struct zcoll_domain *domain, size_t bytes)
 	return evicted;
 }
 
+void zcoll_memlock_notice(size_t len, size_t limit)
+{
+	zcoll_notice(
+		"cannot pin %zu KiB within the memlock limit of %zu KiB, so some buffers are copied instead; raise ulimit -l",
+		len / KIB, limit / KIB);
+}
+
 /* Whether to try again after pinning @len bytes failed with @err. */
 static bool make_room(struct zcoll_domain *domain, int err, size_t len)
 {
@@ -107,9 +114,7 @@ static bool make_room(struct zcoll_domain *domain, int err, size_t len)
 	if (len <= limit.rlim_cur && evict(domain, len))
 		return true;
 	if (limit.rlim_cur != RLIM_INFINITY)
-		zcoll_notice(
-			"cannot pin %zu KiB within the memlock limit of %zu KiB, so some buffers are copied instead; raise ulimit -l",
-			len / KIB, (size_t)limit.rlim_cur / KIB);
+		zcoll_memlock_notice(len, limit.rlim_cur);
 	return false;
 }
 

@@ -40,6 +40,9 @@ void zcoll_hold_add(struct zcoll_domain *domain, struct zcoll_hold *hold,
 		    const void *ptr, size_t len);
 void zcoll_hold_remove(struct zcoll_domain *domain, struct zcoll_hold *hold);
 
+/* Says, once, that @len bytes could not be pinned. */
+void zcoll_memlock_notice(size_t len, size_t limit);
+
 /* Frees the cache of a context that is about to be closed. */
 void zcoll_regions_forget(struct zcoll_domain *domain);
 

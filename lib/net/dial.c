@@ -224,6 +224,7 @@ void zcoll_accept_callers(struct zcoll_handler *unused)
 			&zcoll_net.callers[zcoll_net.next_caller];
 		int sock = zcoll_inet_accept(zcoll_net.listener);
 
+		zcoll_net.accept_failed = sock != -EAGAIN;
 		if (sock == -EMFILE)
 			zcoll_notice(
 				"cannot accept a peer's connection: raise ulimit -n");

@@ -6,9 +6,6 @@
 #include "net/dock.h"
 #include "net/remote.h"
 
-/* How far apart the rails may bring the news that a process has gone. */
-#define SKEW_NS (250 * NSEC_PER_MSEC)
-
 /**
  * struct strand - a line's share of one rail
  * @remote: the rank's process; NULL for our own rank
@@ -31,6 +28,8 @@ struct strand {
  * @received: likewise
  * @due: how many it had sent when it left; that news may overtake them
  * @notes: deliveries
+ * @severed: why the carrier cannot reach it, or 0
+ * @severed_rail: where
  */
 struct line {
 	struct strand strands[ZCOLL_MAX_RAILS];
@@ -38,6 +37,7 @@ struct line {
 	bool attending, left;
 	uint64_t sent, received, due;
 	struct list notes;
+	int severed, severed_rail;
 };
 
 /* Set once; @message comes first. */
@@ -51,6 +51,7 @@ struct zcoll_dock {
 	uint64_t id;
 	struct list link;
 	int rank, size, nr_rails;
+	bool by_tcp;
 	struct line *lines;
 	struct list early;
 	struct failure ours, heard;
@@ -62,16 +63,30 @@ static struct list *inbox(struct line *line, int rail, uint32_t kind)
 					  &line->strands[rail].packets;
 }
 
-static void transmit(const struct zcoll_dock *dock, int rank, int rail,
-		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
-		     size_t offset)
+struct zcoll_remote *zcoll_dock_remote(const struct zcoll_dock *dock, int rank,
+				       int rail)
 {
-	const struct line *line = &dock->lines[rank];
+	return dock->lines[rank].strands[rail].remote;
+}
+
+void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
+			struct zcoll_frame *frame)
+{
+	struct line *line = &dock->lines[rank];
 
 	frame->dock = line->dock;
 	frame->from = dock->rank;
 	frame->to = rank;
-	zcoll_remote_send(line->strands[rail].remote, frame, buf, offset);
+	line->sent += frame->kind == ZCOLL_FRAME_PACKET;
+}
+
+static void transmit(struct zcoll_dock *dock, int rank, int rail,
+		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
+		     size_t offset)
+{
+	zcoll_dock_consign(dock, rank, frame);
+	zcoll_remote_send(zcoll_dock_remote(dock, rank, rail), frame, buf,
+			  offset);
 }
 
 /* One that has asked has an open connection; telling the rest costs little. */
@@ -83,7 +98,7 @@ static bool wants_news(const struct line *line)
 	       (line->attending || remote->state == ZCOLL_REMOTE_OPEN);
 }
 
-static void send_failure(const struct zcoll_dock *dock, int rank)
+static void send_failure(struct zcoll_dock *dock, int rank)
 {
 	const struct zcoll_buf text =
 		zcoll_flat(dock->ours.message, strlen(dock->ours.message));
@@ -133,6 +148,13 @@ static void answer_for_closed_dock(const struct zcoll_delivery *delivery)
 		zcoll_remote_send(delivery->remote, &left, NULL, 0);
 }
 
+/* A credit by TCP may overtake a packet that the carrier brings. */
+static void take_credit(struct strand *strand, uint64_t credit)
+{
+	if (credit > strand->credit)
+		strand->credit = credit;
+}
+
 /* Returns whether the delivery has been kept. */
 static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 {
@@ -164,10 +186,10 @@ static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 		line->left = true;
 		return false;
 	case ZCOLL_FRAME_CREDIT:
-		line->strands[rail].credit = frame->word;
+		take_credit(&line->strands[rail], frame->word);
 		return false;
 	case ZCOLL_FRAME_PACKET:
-		line->strands[rail].credit = frame->word;
+		take_credit(&line->strands[rail], frame->word);
 		line->received++;
 		break;
 	}
@@ -179,7 +201,12 @@ void zcoll_dock_dispatch(struct zcoll_delivery *delivery)
 {
 	struct zcoll_dock *dock = find_dock(delivery->frame.dock);
 
-	if (dock && !dock->lines) {
+	if (delivery->frame.kind == ZCOLL_FRAME_ADVICE) {
+		if (zcoll_net.carrier)
+			zcoll_net.carrier->hear(delivery->remote,
+						&delivery->frame);
+		zcoll_delivery_free(delivery);
+	} else if (dock && !dock->lines) {
 		list_add_tail(&dock->early, &delivery->link);
 	} else if (!dock || !deliver(dock, delivery)) {
 		if (!dock)
@@ -227,6 +254,7 @@ void zcoll_dock_close(struct zcoll_dock *dock)
 {
 	pthread_mutex_lock(&zcoll_net.lock);
 	list_del(&dock->link);
+	zcoll_net.nr_tcp_docks -= dock->by_tcp;
 	dispatch_early(dock);
 	for (int rank = 0; rank < dock->size; rank++) {
 		struct line *line = &dock->lines[rank];
@@ -347,13 +375,18 @@ static const struct zcoll_remote *find_rail(const struct line *line,
 static bool is_draining(const struct line *line,
 			const struct zcoll_remote *lost)
 {
-	if (!find_rail(line, ZCOLL_REMOTE_OPEN))
-		return false;
-	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
-		if (line->strands[rail].remote &&
-		    zcoll_remote_has_input(line->strands[rail].remote))
+	bool open = false;
+
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+		const struct zcoll_remote *remote = line->strands[rail].remote;
+
+		if (!remote)
+			break;
+		if (zcoll_remote_has_input(remote))
 			return true;
-	return now_ns() - lost->gone_at < SKEW_NS;
+		open |= remote->carried || remote->state == ZCOLL_REMOTE_OPEN;
+	}
+	return open && now_ns() - lost->gone_at < ZCOLL_SKEW_NS;
 }
 
 int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
@@ -385,6 +418,25 @@ int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank)
 	return rail;
 }
 
+void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause)
+{
+	struct line *line = &dock->lines[rank];
+
+	if (line->severed)
+		return;
+	line->severed_rail = rail;
+	store_release(&line->severed, cause);
+}
+
+int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
+{
+	int cause = load_acquire(&dock->lines[rank].severed);
+
+	if (cause && rail)
+		*rail = dock->lines[rank].severed_rail;
+	return cause;
+}
+
 static void attend(struct zcoll_dock *dock, int rank)
 {
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_ATTEND,
@@ -406,6 +458,8 @@ void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
 void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
 {
 	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_net.nr_tcp_docks += !dock->by_tcp;
+	dock->by_tcp = true;
 	attend(dock, rank);
 	zcoll_remote_dial(dock->lines[rank].strands[rail].remote);
 	pthread_mutex_unlock(&zcoll_net.lock);
@@ -426,7 +480,6 @@ int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 		zcoll_remote_dial(remote);
 		err = -EAGAIN;
 	} else {
-		line->sent += packet;
 		transmit(dock, rank, rail, frame, buf, offset);
 	}
 	pthread_mutex_unlock(&zcoll_net.lock);

@@ -39,10 +39,13 @@ int zcoll_dock_fate(struct zcoll_dock *dock, int rank);
 /* A rail to @rank that has been lost while another stands, or -1. */
 int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank);
 
+/* If our RDMA connection to @rank has failed, its errno, and its @rail if asked. */
+int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail);
+
 /* Connects to @rank, so that its fate will be known. */
 void zcoll_dock_attend(struct zcoll_dock *dock, int rank);
 
-/* The same, and on @rail too. */
+/* The same, and on @rail too, for packets: from now on the sockets are polled. */
 void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail);
 
 /*

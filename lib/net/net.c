@@ -24,13 +24,20 @@ static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t watcher;
 static int stop_fd;
 
-static void no_op(struct zcoll_handler *handler)
+void zcoll_handle_nothing(struct zcoll_handler *handler)
 {
 	(void)handler;
 }
 
+static void disarm(struct zcoll_handler *handler)
+{
+	(void)handler;
+	zcoll_net.armed = false;
+}
+
 static struct zcoll_handler on_call = { zcoll_accept_callers };
-static struct zcoll_handler on_news = { no_op }, on_stop = { no_op };
+static struct zcoll_handler on_news = { disarm };
+static struct zcoll_handler on_stop = { zcoll_handle_nothing };
 
 static bool poll_open(void)
 {
@@ -51,33 +58,60 @@ static bool poll_open(void)
 	return moved;
 }
 
-static void announce(void)
+void zcoll_net_announce(void)
 {
 	fence_full();
 	zcoll_bell_ring(&zcoll_net.arena->head->bell);
 }
 
+static bool poll_carrier(bool by_caller)
+{
+	return zcoll_net.carrier && zcoll_net.carrier->poll(by_caller);
+}
+
+static bool callers_poll_sockets(void)
+{
+	return !zcoll_net.carrier || zcoll_net.nr_tcp_docks;
+}
+
 bool zcoll_net_poll(void)
 {
-	bool moved;
+	bool moved = false;
 
 	pthread_mutex_lock(&zcoll_net.lock);
-	moved = poll_open();
-	zcoll_net.polled = true;
+	if (callers_poll_sockets()) {
+		moved = poll_open();
+		zcoll_net.polled = true;
+	}
+	moved |= poll_carrier(true);
 	pthread_mutex_unlock(&zcoll_net.lock);
 	/* It may have been for another thread. */
 	if (moved)
-		announce();
+		zcoll_net_announce();
 	return moved;
 }
 
-/* Once only, or the watcher would wake for all that the pollers read. */
-static int arm(int op)
+int zcoll_net_heed(int fd, uint32_t events, struct zcoll_handler *handler)
 {
-	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT,
-				     .data.ptr = &on_news };
+	struct epoll_event event = { .events = events, .data.ptr = handler };
 
-	return epoll_ctl(zcoll_net.calls, op, zcoll_net.open, &event);
+	if (!epoll_ctl(zcoll_net.calls, EPOLL_CTL_MOD, fd, &event))
+		return 0;
+	return epoll_ctl(zcoll_net.calls, EPOLL_CTL_ADD, fd, &event);
+}
+
+void zcoll_net_unheed(int fd)
+{
+	epoll_ctl(zcoll_net.calls, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* Once only, or the watcher would wake for all that the pollers read. */
+static bool arm(void)
+{
+	if (!zcoll_net.armed)
+		zcoll_net.armed = !zcoll_net_heed(
+			zcoll_net.open, EPOLLIN | EPOLLONESHOT, &on_news);
+	return zcoll_net.armed;
 }
 
 void zcoll_net_watch(void)
@@ -85,8 +119,11 @@ void zcoll_net_watch(void)
 	if (!load_relaxed(&zcoll_net.users))
 		return;
 	pthread_mutex_lock(&zcoll_net.lock);
-	if (zcoll_net.users)
-		arm(EPOLL_CTL_MOD);
+	if (zcoll_net.users) {
+		arm();
+		if (zcoll_net.carrier && zcoll_net.carrier->watch())
+			zcoll_net_announce();
+	}
 	pthread_mutex_unlock(&zcoll_net.lock);
 }
 
@@ -96,7 +133,7 @@ void zcoll_net_hand_over(void)
 		return;
 	pthread_mutex_lock(&zcoll_net.lock);
 	zcoll_net.polled = false;
-	arm(EPOLL_CTL_MOD);
+	arm();
 	pthread_mutex_unlock(&zcoll_net.lock);
 }
 
@@ -107,6 +144,15 @@ static void dial_again(void)
 	list_for_each(remote, &zcoll_net.remotes, link)
 		if (remote->wanted)
 			zcoll_remote_dial(remote);
+}
+
+static void tick(uint64_t now)
+{
+	dial_again();
+	if (zcoll_net.accept_failed)
+		zcoll_accept_callers(&on_call);
+	if (zcoll_net.carrier)
+		zcoll_net.carrier->tick(now);
 }
 
 static void *watch(void *unused)
@@ -128,29 +174,30 @@ static void *watch(void *unused)
 			stopping |= handler == &on_stop;
 			handler->ready(handler);
 		}
-		moved |= poll_open();
+		if (!zcoll_net.armed)
+			moved |= poll_open();
 		if (now_ns() >= next_tick) {
 			next_tick = now_ns() + TICK_MS * NSEC_PER_MSEC;
-			dial_again();
-			/* An accept that failed leaves no event behind. */
-			zcoll_accept_callers(&on_call);
+			tick(now_ns());
 		}
+		moved |= poll_carrier(false);
 		/* With no poller at work, keep a backlog or a burst moving. */
-		if ((moved || zcoll_net.nr_blocked) && !zcoll_net.polled)
-			arm(EPOLL_CTL_MOD);
+		if (((moved || zcoll_net.nr_blocked) && !zcoll_net.polled) ||
+		    !callers_poll_sockets())
+			arm();
 		zcoll_net.polled = false;
 		pthread_mutex_unlock(&zcoll_net.lock);
 		if (moved)
-			announce();
+			zcoll_net_announce();
 	}
 	return NULL;
 }
 
-static int add_call(int fd, uint32_t events, struct zcoll_handler *handler)
+static void leave_carrier(bool in_child)
 {
-	struct epoll_event event = { .events = events, .data.ptr = handler };
-
-	return epoll_ctl(zcoll_net.calls, EPOLL_CTL_ADD, fd, &event);
+	if (zcoll_net.carrier)
+		zcoll_net.carrier->leave(in_child);
+	zcoll_net.carrier = NULL;
 }
 
 static void close_descriptors(void)
@@ -164,6 +211,7 @@ static void release(void)
 {
 	struct zcoll_remote *remote, *next;
 
+	leave_carrier(false);
 	list_for_each_safe(remote, next, &zcoll_net.remotes, link) {
 		zcoll_remote_lose(remote, 0);
 		free(remote);
@@ -191,8 +239,8 @@ static int open_descriptors(void)
 				   strerror(-zcoll_net.listener));
 	/* Edge-triggered, so that running out of descriptors is no busy loop. */
 	if (zcoll_net.calls < 0 || zcoll_net.open < 0 || stop_fd < 0 ||
-	    add_call(zcoll_net.listener, EPOLLIN | EPOLLET, &on_call) ||
-	    add_call(stop_fd, EPOLLIN, &on_stop) || arm(EPOLL_CTL_ADD))
+	    zcoll_net_heed(zcoll_net.listener, EPOLLIN | EPOLLET, &on_call) ||
+	    zcoll_net_heed(stop_fd, EPOLLIN, &on_stop) || !arm())
 		return zcoll_errno("cannot watch the network (see ulimit -n)");
 	return 0;
 }
@@ -207,6 +255,8 @@ static int go_on(void)
 	list_init(&zcoll_net.remotes);
 	list_init(&zcoll_net.docks);
 	zcoll_net.nr_blocked = 0;
+	zcoll_net.nr_tcp_docks = 0;
+	zcoll_net.armed = false;
 	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
 		zcoll_net.callers[i].sock = -1;
 	zcoll_net.scratch = malloc(ZCOLL_SCRATCH_BYTES);
@@ -242,7 +292,7 @@ static bool has_unsent(void)
 		if (remote->queued || unacknowledged)
 			return true;
 	}
-	return false;
+	return zcoll_net.carrier && zcoll_net.carrier->has_unsent();
 }
 
 /* Closing a socket with unread input resets it, and drops what it has not sent. */
@@ -251,9 +301,12 @@ static void linger(void)
 	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
 	uint64_t deadline = now_ns() + LINGER_NS;
 
-	while (has_unsent() && now_ns() < deadline)
-		if (!poll_open())
+	while (has_unsent() && now_ns() < deadline) {
+		bool moved = poll_open();
+
+		if (!poll_carrier(true) && !moved)
 			nanosleep(&nap, NULL);
+	}
 }
 
 void zcoll_net_linger(void)
@@ -312,6 +365,7 @@ void zcoll_net_before_fork(void)
 void zcoll_net_after_fork(bool in_child)
 {
 	if (in_child && zcoll_net.users) {
+		leave_carrier(true);
 		close_descriptors();
 		zcoll_net.users = 0;
 	}

@@ -4,6 +4,7 @@
  * and has at most one TCP connection to each other process on each rail, made
  * on first use and shared by all communicators. Whoever waits polls the
  * connections; a watcher thread answers calls, and stands in while nobody polls.
+ * While all packets go by RDMA, the sockets are left to the watcher.
  */
 #ifndef ZCOLL_NET_NET_H
 #define ZCOLL_NET_NET_H

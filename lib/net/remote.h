@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of this folder. Everything here needs zcoll_net.lock. */
+/* The inside of this folder, and its carrier. All here needs zcoll_net.lock. */
 #ifndef ZCOLL_NET_REMOTE_H
 #define ZCOLL_NET_REMOTE_H
 
@@ -13,6 +13,11 @@
 #define ZCOLL_MAX_CALLERS 64
 #define ZCOLL_MAX_SPARES 8
 #define ZCOLL_SCRATCH_BYTES (64 * KIB)
+/* How far apart the rails may bring the news that a process has gone. */
+#define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
+
+struct zcoll_dock;
+struct zcoll_pair;
 
 /* What the watcher's events point to. */
 struct zcoll_handler {
@@ -47,6 +52,8 @@ enum zcoll_remote_state {
  * @head: the frame that is coming
  * @got: its bytes so far; then those of the payload
  * @incoming: set once @head is complete
+ * @pair: the carrier's
+ * @carried: the carrier is connected to it too
  */
 struct zcoll_remote {
 	struct zcoll_handler handler;
@@ -67,6 +74,28 @@ struct zcoll_remote {
 	struct zcoll_frame head;
 	size_t got;
 	struct zcoll_delivery *incoming;
+
+	struct zcoll_pair *pair;
+	bool carried;
+};
+
+/**
+ * struct zcoll_carrier - another way for packets to travel, beside the sockets
+ * @poll: as zcoll_net_poll(), with no system call unless there is work
+ * @watch: as zcoll_net_watch(); returns whether there is news already
+ * @tick: comes every so often, before a poll
+ * @hear: takes a ZCOLL_FRAME_ADVICE; a poll follows
+ * @has_unsent: whether leaving now could lose a packet
+ * @leave: we are going off the network, or are a forked child
+ */
+struct zcoll_carrier {
+	bool (*poll)(bool by_caller);
+	bool (*watch)(void);
+	void (*tick)(uint64_t now);
+	void (*hear)(struct zcoll_remote *remote,
+		     const struct zcoll_frame *frame);
+	bool (*has_unsent)(void);
+	void (*leave)(bool in_child);
 };
 
 /* A connection that has not yet said who it is. */
@@ -88,7 +117,11 @@ struct zcoll_caller {
  * @open: the epoll set of open connections
  * @remotes: all
  * @nr_blocked: how many of them wait for room; also read without the lock
- * @polled: a caller has polled since the watcher last did
+ * @polled: a caller has polled them since the watcher last did
+ * @armed: their next event wakes the watcher
+ * @carrier: or NULL
+ * @nr_tcp_docks: those whose packets may come by TCP
+ * @accept_failed: a caller may be waiting with no event to show it
  * @callers: the oldest makes way
  * @next_caller: that one
  * @docks: all, most recently used first
@@ -104,7 +137,10 @@ struct zcoll_net {
 	int listener, calls, open;
 	struct list remotes;
 	size_t nr_blocked;
-	bool polled;
+	bool polled, armed;
+	const struct zcoll_carrier *carrier;
+	size_t nr_tcp_docks;
+	bool accept_failed;
 	struct zcoll_caller callers[ZCOLL_MAX_CALLERS];
 	size_t next_caller;
 	struct list docks;
@@ -125,6 +161,14 @@ static inline void zcoll_remote_block(struct zcoll_remote *remote, bool blocked)
 /* net.c; these two need the lock not to be held. */
 int zcoll_net_get(void);
 void zcoll_net_put(void);
+
+/* Wakes this process's sleepers, with or without the lock. */
+void zcoll_net_announce(void);
+
+/* Sets the epoll @events of @fd for which the watcher calls @handler, and polls. */
+int zcoll_net_heed(int fd, uint32_t events, struct zcoll_handler *handler);
+void zcoll_net_unheed(int fd);
+void zcoll_handle_nothing(struct zcoll_handler *handler);
 
 /* dial.c */
 
@@ -151,9 +195,23 @@ bool zcoll_remote_serve(struct zcoll_remote *remote);
 /* Whether it is open, and has bytes that we have yet to read. */
 bool zcoll_remote_has_input(const struct zcoll_remote *remote);
 
+/* For @bytes of payload. NULL if there is no memory. */
+struct zcoll_delivery *zcoll_delivery_new(size_t bytes);
 void zcoll_delivery_free(struct zcoll_delivery *delivery);
 
-/* dock.c: takes over a complete delivery. */
+/* dock.c */
+
+/* Takes over a complete delivery. */
 void zcoll_dock_dispatch(struct zcoll_delivery *delivery);
+
+struct zcoll_remote *zcoll_dock_remote(const struct zcoll_dock *dock, int rank,
+				       int rail);
+
+/* Addresses a frame that is about to be sent, and counts it if it is a packet. */
+void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
+			struct zcoll_frame *frame);
+
+/* The carrier cannot reach @rank on @rail. Only the first @cause counts. */
+void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause);
 
 #endif /* ZCOLL_NET_REMOTE_H */

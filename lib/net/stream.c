@@ -12,7 +12,7 @@
 /* From here up a payload has a spare delivery, and is read straight into it. */
 #define LARGE_BYTES (32 * KIB)
 
-static struct zcoll_delivery *new_delivery(size_t bytes)
+struct zcoll_delivery *zcoll_delivery_new(size_t bytes)
 {
 	struct zcoll_delivery *delivery;
 	size_t room = bytes < LARGE_BYTES ? round_up(bytes, CACHE_LINE) :
@@ -151,7 +151,7 @@ static void begin_payload(struct zcoll_remote *remote)
 		return;
 	}
 	remote->got = 0;
-	remote->incoming = new_delivery(head->bytes);
+	remote->incoming = zcoll_delivery_new(head->bytes);
 	if (!remote->incoming)
 		zcoll_remote_lose(remote, ENOMEM);
 }

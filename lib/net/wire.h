@@ -31,6 +31,7 @@ enum zcoll_frame_kind {
 	ZCOLL_FRAME_FAILED, /* @word is the errno, and the payload a message */
 	ZCOLL_FRAME_LEFT, /* @word counts the packets sent, on all rails */
 	ZCOLL_FRAME_NOTE, /* between the survivors of a failure */
+	ZCOLL_FRAME_ADVICE, /* for no dock, but for the process's carrier */
 	ZCOLL_NR_FRAME_KINDS,
 };
 
