@@ -9,8 +9,9 @@
 
 #define ZCOLL_RESOLVE_MS 10000
 #define ZCOLL_MAX_READS 16
-/* The most that the fields hold. For a missing receive, it means no end. */
-#define ZCOLL_RETRIES 7
+/* Soft-RoCE would take 7 to mean without end, and never report a lost link. */
+#define ZCOLL_RETRIES 6
+#define ZCOLL_RNR_FOREVER 7
 #define ZCOLL_CONNECTION_PAGES DIV_ROUND_UP(ZCOLL_CONNECTION_BYTES, PAGE_SIZE)
 
 static void zcoll_conn_free(struct kref *ref)
@@ -101,7 +102,7 @@ static int zcoll_conn_open(struct zcoll_conn *conn)
 	const struct ib_device_attr *attr = &conn->cm->device->attrs;
 	struct rdma_conn_param param = {
 		.retry_count = ZCOLL_RETRIES,
-		.rnr_retry_count = ZCOLL_RETRIES,
+		.rnr_retry_count = ZCOLL_RNR_FOREVER,
 	};
 	int err = zcoll_pd_attach(conn) ?: zcoll_queue_create(conn);
 
