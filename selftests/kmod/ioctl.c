@@ -15,6 +15,10 @@ _Static_assert(sizeof(struct zcoll_populate) == 24, "ABI");
 _Static_assert(sizeof(struct zcoll_ring_setup) == 32, "ABI");
 _Static_assert(sizeof(struct zcoll_ring_submit) == 8, "ABI");
 _Static_assert(sizeof(struct zcoll_ring_cancel) == 16, "ABI");
+_Static_assert(sizeof(struct zcoll_rdma_listen) == 32, "ABI");
+_Static_assert(sizeof(struct zcoll_rdma_connect) == 72, "ABI");
+_Static_assert(sizeof(struct zcoll_rdma_destroy) == 16, "ABI");
+_Static_assert(sizeof(struct zcoll_hello) == 32, "ABI");
 _Static_assert(sizeof(struct zcoll_region_status) == 16, "ABI");
 _Static_assert(sizeof(struct zcoll_status) == 256, "ABI");
 
@@ -29,6 +33,9 @@ union arg {
 	struct zcoll_region_id region;
 	struct zcoll_populate populate;
 	struct zcoll_ring_setup ring;
+	struct zcoll_rdma_listen listen;
+	struct zcoll_rdma_connect connect;
+	struct zcoll_rdma_destroy destroy;
 	unsigned char bytes[2 * PAGE];
 };
 
@@ -45,6 +52,7 @@ FIXTURE_VARIANT(call) {
 	bool replies;
 	bool needs_domain;
 	bool needs_ring;
+	bool needs_rdma;
 };
 
 #define CALL(name, type, ...)                 \
@@ -66,6 +74,18 @@ CALL(POPULATE, zcoll_populate, .needs_domain = true);
 CALL(RING_SETUP, zcoll_ring_setup, .replies = true, .needs_domain = true);
 CALL(RING_SUBMIT, zcoll_ring_submit, .needs_ring = true);
 CALL(RING_CANCEL, zcoll_ring_cancel, .needs_ring = true);
+CALL(RDMA_LISTEN, zcoll_rdma_listen, .replies = true, .needs_domain = true,
+     .needs_rdma = true);
+CALL(RDMA_CONNECT, zcoll_rdma_connect, .replies = true, .needs_domain = true,
+     .needs_rdma = true);
+CALL(RDMA_DESTROY, zcoll_rdma_destroy, .needs_domain = true,
+     .needs_rdma = true);
+
+static const struct zcoll_rdma_connect loopback_call = {
+	.size = sizeof(loopback_call),
+	.address = { [15] = 1 },
+	.port = 1,
+};
 
 FIXTURE_SETUP(call)
 {
@@ -77,6 +97,11 @@ FIXTURE_SETUP(call)
 	self->arg = arg;
 	self->fd = context_open();
 	arg->size = variant->size;
+	if (variant->needs_rdma &&
+	    !(query(self->fd).features & ZCOLL_FEATURE_RDMA)) {
+		ASSERT_EQ(-EOPNOTSUPP, command(self->fd, variant->code, arg));
+		SKIP(return, "the module was built without RDMA");
+	}
 	if (variant->code == ZCOLL_IOC_DOMAIN_JOIN)
 		arg->join.domain_fd = domain;
 	if (!variant->needs_domain && !variant->needs_ring)
@@ -93,9 +118,16 @@ FIXTURE_SETUP(call)
 	} else if (variant->code == ZCOLL_IOC_RING_SETUP) {
 		arg->ring.sq_entries = 1;
 		arg->ring.cq_entries = 1;
+	} else if (variant->code == ZCOLL_IOC_RDMA_CONNECT) {
+		arg->connect = loopback_call;
+	} else if (variant->code == ZCOLL_IOC_RDMA_DESTROY) {
+		struct zcoll_rdma_connect call = loopback_call;
+
+		ASSERT_EQ(0, command(self->fd, ZCOLL_IOC_RDMA_CONNECT, &call));
+		arg->destroy.connection = call.connection;
 	} else if (variant->needs_ring) {
 		ASSERT_EQ(0, try_ring_setup(self->fd, 1, 1));
-	} else {
+	} else if (variant->code != ZCOLL_IOC_RDMA_LISTEN) {
 		arg->region.id = region.id;
 	}
 }
@@ -159,6 +191,10 @@ TEST_F(call, misuse)
 		arg->create.__reserved = 1;
 	else if (variant->code == ZCOLL_IOC_REGION_REGISTER)
 		arg->reg.__reserved = 1;
+	else if (variant->code == ZCOLL_IOC_RDMA_LISTEN)
+		arg->listen.__reserved = 1;
+	else if (variant->code == ZCOLL_IOC_RDMA_DESTROY)
+		arg->destroy.__reserved = 1;
 	else
 		return;
 	EXPECT_EQ(-EOPNOTSUPP, command(self->fd, variant->code, arg));
@@ -167,6 +203,7 @@ TEST_F(call, misuse)
 TEST_F(call, failed_reply_is_undone)
 {
 	long long domains = counter("domains"), regions = counter("regions");
+	long long connections = counter("connections");
 	uint64_t pinned = query(self->fd).pinned_bytes;
 
 	ASSERT_EQ(0, mprotect(self->arg, PAGE, PROT_READ));
@@ -174,6 +211,7 @@ TEST_F(call, failed_reply_is_undone)
 		EXPECT_EQ(-EFAULT, command(self->fd, variant->code, self->arg));
 		EXPECT_EQ(domains, counter("domains"));
 		EXPECT_EQ(regions, counter("regions"));
+		EXPECT_EQ(connections, counter("connections"));
 		EXPECT_EQ(pinned, query(self->fd).pinned_bytes);
 		ASSERT_EQ(0, mprotect(self->arg, PAGE, PROT_RW));
 	}
