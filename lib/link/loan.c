@@ -252,7 +252,7 @@ static enum zcoll_fetch_result follow_haul(struct zcoll_spoke *spoke,
 	bool copied;
 
 	if (!zcoll_haul_poll(&spoke->haul))
-		return ZCOLL_FETCH_MOVED;
+		return ZCOLL_FETCH_PENDING;
 	copied = zcoll_haul_end(&spoke->haul);
 	spoke->hauling = 0;
 	if (has_withdrawn(spoke))

@@ -194,8 +194,8 @@ static void work_beside_it(struct rank *r)
 /* A thread that polls or yields is never seen asleep. */
 TEST_F(provider, the_cpu_is_free_meanwhile)
 {
-	for (int i = 0; i < 2; i++) {
-		enum kind kind = ALLGATHER_CALL;
+	for (int i = 0; i < 2 * NR_KINDS; i++) {
+		enum kind kind = i / 2;
 		struct job job = { .body = i % 2 ? work_beside_it : block_on_it,
 				   .arg = &kind };
 		int64_t start;
