@@ -19,6 +19,8 @@ static bool needs_pin(const struct zcoll_node *node, const void *ptr,
 {
 	uint64_t address;
 
+	if (len && (node->paths & node->settings.paths & BIT(ZCOLL_PATH_DMA)))
+		return true;
 	if ((node->paths & BIT(ZCOLL_PATH_MAP)) &&
 	    zcoll_arena_find(ptr, len, &address))
 		return false;
