@@ -6,6 +6,9 @@
 #include "net/dock.h"
 #include "net/remote.h"
 
+/* How long a bare reset of the carrier waits for TCP to bring its reason. */
+#define DOUBT_NS NSEC_PER_SEC
+
 /**
  * struct strand - a line's share of one rail
  * @remote: the rank's process; NULL for our own rank
@@ -30,6 +33,7 @@ struct strand {
  * @notes: deliveries
  * @severed: why the carrier cannot reach it, or 0
  * @severed_rail: where
+ * @doubt_until: a better reason may come till then
  */
 struct line {
 	struct strand strands[ZCOLL_MAX_RAILS];
@@ -38,6 +42,7 @@ struct line {
 	uint64_t sent, received, due;
 	struct list notes;
 	int severed, severed_rail;
+	uint64_t doubt_until;
 };
 
 /* Set once; @message comes first. */
@@ -422,18 +427,25 @@ void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause)
 {
 	struct line *line = &dock->lines[rank];
 
-	if (line->severed)
+	if (line->severed && (!line->doubt_until || rail != line->severed_rail))
 		return;
+	line->doubt_until =
+		!line->severed && cause == ECONNRESET ? now_ns() + DOUBT_NS : 0;
 	line->severed_rail = rail;
-	store_release(&line->severed, cause);
+	line->severed = cause;
 }
 
 int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
 {
-	int cause = load_acquire(&dock->lines[rank].severed);
+	const struct line *line = &dock->lines[rank];
+	int cause;
 
+	pthread_mutex_lock(&zcoll_net.lock);
+	cause = line->severed && now_ns() >= line->doubt_until ? line->severed :
+								 0;
 	if (cause && rail)
-		*rail = dock->lines[rank].severed_rail;
+		*rail = line->severed_rail;
+	pthread_mutex_unlock(&zcoll_net.lock);
 	return cause;
 }
 

@@ -211,7 +211,7 @@ struct zcoll_remote *zcoll_dock_remote(const struct zcoll_dock *dock, int rank,
 void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
 			struct zcoll_frame *frame);
 
-/* The carrier cannot reach @rank on @rail. Only the first @cause counts. */
+/* The carrier cannot reach @rank on @rail. A second call may explain a reset. */
 void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause);
 
 #endif /* ZCOLL_NET_REMOTE_H */

@@ -188,6 +188,7 @@ static void hear_of_end(struct zcoll_pair *pair,
 			const struct zcoll_advice *advice)
 {
 	bool hopeless = advice->kind == ZCOLL_ADVICE_REFUSED;
+	const struct zcoll_route *route;
 
 	if (advice->attempt < pair->attempt)
 		return;
@@ -195,9 +196,15 @@ static void hear_of_end(struct zcoll_pair *pair,
 	if (pair->conn) {
 		pair->conn->hopeless |= hopeless;
 		zcoll_conn_fail(pair->conn, (int)advice->cause);
-	} else if (hopeless) {
-		refuse(pair, (int)advice->cause);
+		return;
 	}
+	list_for_each(route, &pair->routes, link)
+		if (route->severed)
+			zcoll_dock_sever(route->dock, route->rank,
+					 pair->remote->rail,
+					 (int)advice->cause);
+	if (hopeless)
+		refuse(pair, (int)advice->cause);
 }
 
 void zcoll_pair_hear(struct zcoll_remote *control,
