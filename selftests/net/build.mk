@@ -6,7 +6,7 @@ $(O)/obj/selftests/net/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-paramete
 	-Wno-missing-field-initializers -Wno-missing-prototypes
 
 $(NETTESTS): $(O)/selftests/net/%: $(O)/obj/selftests/net/%.o \
-		$(addprefix $(O)/obj/selftests/,net/cluster.o comm/sum.o \
+		$(addprefix $(O)/obj/selftests/,net/cluster.o net/medley.o comm/sum.o \
 			forms/even.o forms/scene.o forms/uneven.o lib/buffer.o \
 			lib/call.o lib/check.o lib/host.o lib/job.o \
 			lib/reference.o lib/trial.o) \

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: MIT
+
+FABRIC := $(O)/selftests/fabric
+FABRIC_TESTS := $(addprefix $(FABRIC)/,properties copies choice withdrawal loss)
+
+$(O)/obj/selftests/fabric/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) \
+	-Wno-unused-parameter -Wno-missing-field-initializers -Wno-missing-prototypes
+
+$(FABRIC_TESTS): $(FABRIC)/%: $(O)/obj/selftests/fabric/%.o \
+		$(addprefix $(O)/obj/selftests/,fabric/site.o net/medley.o \
+			comm/sum.o forms/even.o forms/scene.o forms/uneven.o \
+			guest/guest.o lib/buffer.o lib/call.o lib/check.o \
+			lib/host.o lib/job.o lib/reference.o lib/trial.o) \
+		$(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL) -lm
+
+# loss kills a node, so it comes last.
+CLUSTER_TESTS_2x2_6.12 += $(addprefix $(FABRIC)/,properties copies choice withdrawal)
+CLUSTER_TESTS_3_6.12 += $(FABRIC)/properties $(FABRIC)/loss
+CLUSTER_TESTS_3_debug += $(FABRIC)/loss

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: MIT
+/* Two nodes on two rails: which path a pair takes when something is missing. */
+#include <glob.h>
+#include <link.h>
+#include <sys/mount.h>
+
+#include "../guest/guest.h"
+#include "../lib/host.h"
+#include "../lib/selftest.h"
+#include "site.h"
+
+#define PLUG_IN                                     \
+	"rdma link add rxe1 type rxe netdev eth1; " \
+	"until grep -q ACTIVE /sys/class/infiniband/rxe1/ports/1/state; do sleep 0.1; done"
+
+static enum zcoll_path expected[2];
+
+static void hide(const char *pattern)
+{
+	glob_t found;
+
+	CHECK(enter_namespaces());
+	CHECK_OK(glob(pattern, 0, NULL, &found));
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		CHECK_OK(mount("/dev/null", found.gl_pathv[i], NULL, MS_BIND,
+			       NULL));
+	globfree(&found);
+}
+
+/* These take things from node 1 alone. */
+
+static void hide_module(struct rank *r)
+{
+	if (site_node)
+		hide(DEVICE);
+}
+
+static void hide_module_and_libraries(struct rank *r)
+{
+	hide_module(r);
+	if (site_node)
+		hide("/usr/lib/*/libibverbs.so.1");
+}
+
+static int is_rdma_core(struct dl_phdr_info *info, size_t size, void *unused)
+{
+	return !!strstr(info->dlpi_name, "libibverbs");
+}
+
+static void take_the_expected_path(struct rank *r)
+{
+	struct path_mark mark = path_mark(r->comm);
+
+	CHECK_ALLREDUCE(r->comm, MEM_MALLOC, SUM_COUNT, 0);
+	CHECK_PATH(&mark, expected[site_node]);
+	CHECK_EQ(dl_iterate_phdr(is_rdma_core, NULL),
+		 expected[site_node] == ZCOLL_PATH_VERBS);
+}
+
+TEST(a_node_without_the_module_takes_verbs)
+{
+	expected[0] = ZCOLL_PATH_RDMA;
+	expected[1] = ZCOLL_PATH_VERBS;
+	RUN_SITE(.before_init = hide_module, .body = take_the_expected_path);
+}
+
+TEST(a_node_without_the_libraries_too_takes_tcp)
+{
+	expected[0] = expected[1] = ZCOLL_PATH_TCP;
+	RUN_SITE(.before_init = hide_module_and_libraries,
+		 .body = take_the_expected_path);
+}
+
+static const char *complaints[2];
+
+static void fail_to_start(struct rank *r)
+{
+	CHECK(zcoll_init(&r->comm, NULL) < 0);
+	CHECK_MESSAGE("%s", complaints[site_node]);
+}
+
+TEST(a_listed_path_that_is_missing_fails_init)
+{
+	complaints[0] = "rank 1 on node1 cannot use the RDMA path";
+	complaints[1] = "lists verbs, which cannot be used: cannot load";
+	RUN_SITE(.paths = { NULL, "verbs,tcp" }, .no_init = true,
+		 .before_init = hide_module_and_libraries,
+		 .body = fail_to_start);
+	complaints[0] = complaints[1] = "rank 0 on node0 does not list tcp";
+	RUN_SITE(.paths = { "rdma", "tcp" }, .no_init = true,
+		 .body = fail_to_start);
+}
+
+static void stay_on_one_node(struct rank *r)
+{
+	int fds = count_entries("/proc/self/fd");
+
+	CHECK_OK(setenv("ZCOLL_ROOT", "@alone", 1));
+	CHECK_OK(setenv("ZCOLL_RANK", "0", 1));
+	CHECK_OK(setenv("ZCOLL_SIZE", "1", 1));
+	CHECK_OK(zcoll_init(&r->comm, NULL));
+	CHECK_EQ(dl_iterate_phdr(is_rdma_core, NULL), 0);
+	CHECK_EQ(count_entries("/proc/self/task"), 1);
+	CHECK_OK(zcoll_destroy(r->comm));
+	CHECK_EQ(count_entries("/proc/self/fd"), fds);
+
+	open_build();
+	check_info("verbs", "yes", "2 devices", NULL);
+	hide_module_and_libraries(r);
+	if (site_node) {
+		check_info("verbs", "no", "cannot load", "install librdmacm");
+		CHECK_EQ(zcoll_init(&r->comm, ZCOLL_INIT_OPTS(.paths = "rdma")),
+			 -EOPNOTSUPP);
+		CHECK_MESSAGE("lists rdma, which cannot be used: " DEVICE);
+	} else {
+		check_info("rdma", "yes", "2 devices", NULL);
+	}
+	r->comm = NULL;
+}
+
+TEST(one_node_loads_nothing_and_info_reports)
+{
+	RUN_SITE(.no_init = true, .body = stay_on_one_node);
+}
+
+static void use_second_rail(struct rank *r)
+{
+	CHECK_OK(setenv("ZCOLL_INTERFACES", "eth1", 1));
+}
+
+TEST(a_pair_that_cannot_connect_takes_tcp_unless_forbidden)
+{
+	struct site site = { .before_init = use_second_rail,
+			     .body = take_the_expected_path };
+
+	site_control("sync");
+	site_shell("rdma link delete rxe1");
+	expected[0] = expected[1] = ZCOLL_PATH_TCP;
+	EXPECT_EQ(0, site_run(&site));
+	EXPECT_EQ(1, job_notices(&site.job, 0));
+	EXPECT_TRUE(strstr(job_stderr(&site.job, 0), "such pairs use tcp"));
+
+	complaints[0] = complaints[1] = "no RDMA device has a route";
+	site = (struct site){ .paths = { "rdma", "verbs" },
+			      .no_init = true,
+			      .before_init = use_second_rail,
+			      .body = fail_to_start };
+	EXPECT_EQ(0, site_run(&site));
+	site_shell(PLUG_IN);
+}
+
+static void survive_removal(struct rank *r)
+{
+	struct sum sum = sum_make(r, r->comm, SUM_COUNT, 0);
+	struct path_mark mark = path_mark(r->comm);
+	struct zcoll_comm *next;
+	int err;
+
+	CHECK_OK(sum_call(&sum, NULL));
+	CHECK_PATH(&mark, site_path());
+	job_post(r->job, 0);
+	while (!(err = sum_call(&sum, NULL)))
+		CHECK_SUMS(sum.out.data, sum.count, r->size, 0);
+	CHECK_EQ(err, -ECONNRESET);
+	CHECK_MESSAGE("the RDMA connection of rank");
+	CHECK(strstr(zcoll_last_error(), " on node"));
+	CHECK_MESSAGE("an RDMA device has been removed");
+	sum_free(&sum);
+
+	CHECK_OK(zcoll_shrink(r->comm, &next, NULL));
+	mark = path_mark(next);
+	CHECK_ALLREDUCE(next, MEM_MALLOC, SUM_COUNT, 1);
+	CHECK_EQ(zcoll_size(next), 2);
+	CHECK_PATH(&mark, ZCOLL_PATH_TCP);
+	CHECK_OK(zcoll_destroy(next));
+}
+
+/* Soft-RoCE cannot take a device from a verbs process: it waits for its end. */
+TEST(a_removed_device_is_named_and_the_job_goes_on)
+{
+	struct site site = { .paths = { "rdma,tcp", "verbs,tcp" },
+			     .before_init = use_second_rail,
+			     .body = survive_removal };
+
+	site_start(&site);
+	EXPECT_TRUE(job_await(&site.job, 0, 1));
+	if (!site_node)
+		site_shell("rdma link delete rxe1");
+	EXPECT_EQ(0, job_wait(&site.job));
+	if (!site_node)
+		site_shell(PLUG_IN);
+}
+
+TEST_HARNESS_MAIN
