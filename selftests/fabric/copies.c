@@ -55,6 +55,8 @@ static void transfer_warm(struct rank *r)
 		if (iter)
 			CHECK_LE(made, 4);
 	}
+	/* Or the sender's leaving would be counted at the receiver. */
+	CHECK_OK(zcoll_barrier(r->comm, NULL));
 	free(data);
 }
 
