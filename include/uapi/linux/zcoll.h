@@ -303,8 +303,8 @@ struct zcoll_ring_submit {
  * @flags: ZCOLL_CANCEL_*
  * @user_data: Cancels the chains in which an entry in flight has this
  *
- * Does not wait, and succeeds whether or not there is such an entry. What a
- * device has been given cannot be recalled, so memory is in use until its
+ * Succeeds whether or not there is such an entry, and does not wait for it. What
+ * a device has been given cannot be recalled, so memory is in use until its
  * entry completes: with ECANCELED, or with its result if it was too late.
  */
 struct zcoll_ring_cancel {
