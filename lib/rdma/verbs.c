@@ -11,8 +11,9 @@
 
 #define RESOLVE_MS 5000
 #define BACKLOG 1024
-/* The most that the field holds. For a missing receive, it means without end. */
-#define RETRIES 7
+/* Soft-RoCE takes 7 to mean without end, and would never report a lost link. */
+#define RETRIES 6
+#define ENDLESS_RNR_RETRIES 7
 
 static struct {
 	struct rdma_event_channel *channel;
@@ -24,7 +25,7 @@ static const struct rdma_conn_param terms = {
 	.responder_resources = RDMA_MAX_RESP_RES,
 	.initiator_depth = RDMA_MAX_INIT_DEPTH,
 	.retry_count = RETRIES,
-	.rnr_retry_count = RETRIES,
+	.rnr_retry_count = ENDLESS_RNR_RETRIES,
 };
 
 static int pair_up(struct zcoll_endpoint *endpoint)
