@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 SONAME := libzcoll.so.0
-LIB_DIRS := api base boot comm link mem net node plan rdma
+LIB_DIRS := api base boot comm link mem net node plan rdma trace
 LIB_SRCS := $(wildcard $(LIB_DIRS:%=lib/%/*.c))
 include lib/boot/build.mk
 -include lib/reduce/build.mk

@@ -7,6 +7,7 @@
 #include "comm/program.h"
 #include "comm/schedule.h"
 #include "comm/spread.h"
+#include "comm/witness.h"
 
 static int clear_result(const char *op, struct zcoll_comm **result)
 {
@@ -63,9 +64,11 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 	/* Trying paths leaves messages, which are no failure of this call. */
 	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
 	err = zcoll_comm_start(&identity, &settings, opts.name, comm);
-	if (!err)
-		zcoll_set_error("%s", earlier);
-	return err;
+	if (err)
+		return err;
+	zcoll_witness_open(*comm, NULL);
+	zcoll_set_error("%s", earlier);
+	return 0;
 }
 
 int zcoll_id_create(struct zcoll_id *id)

@@ -3,6 +3,7 @@
 
 #include "comm/batch.h"
 #include "comm/request.h"
+#include "comm/witness.h"
 
 /* A blocking batch that needs no more than this allocates nothing. */
 #define STACK_STORAGE (4 * KIB)
@@ -57,6 +58,15 @@ void zcoll_batch_build(struct zcoll_batch *batch,
 	}
 }
 
+size_t zcoll_batch_bytes(const struct zcoll_batch *batch)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < batch->nr; i++)
+		bytes += batch->letters[i].parcel.transfer.buf.len;
+	return bytes;
+}
+
 static void observe(const struct zcoll_batch *batch,
 		    const struct zcoll_comm *comm, enum zcoll_moment moment,
 		    int err)
@@ -72,8 +82,7 @@ static void observe(const struct zcoll_batch *batch,
 
 	if (!comm->observer)
 		return;
-	for (size_t i = 0; i < batch->nr; i++)
-		observation.bytes += batch->letters[i].parcel.transfer.buf.len;
+	observation.bytes = zcoll_batch_bytes(batch);
 	zcoll_comm_observe(comm, &observation);
 }
 
@@ -83,17 +92,21 @@ int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 		.operation = batch->operation,
 		.label = batch->terms.label,
 	};
+	struct zcoll_trace_event *outer = zcoll_trace_current;
 	int err;
 
 	observe(batch, comm, ZCOLL_BEGIN, 0);
+	zcoll_witness_batch(&batch->event, comm, batch);
 	err = zcoll_traffic_init(&batch->traffic, comm, &caption,
 				 batch->terms.timeout_ns);
 	if (err)
 		return err;
 	__atomic_add_fetch(&comm->messages, 1, __ATOMIC_RELAXED);
+	zcoll_trace_current = batch->event.sinks ? &batch->event : NULL;
 	for (size_t i = 0; i < batch->nr; i++)
 		zcoll_traffic_post(&batch->traffic, &batch->letters[i].parcel);
 	zcoll_traffic_expect(&batch->traffic, 0);
+	zcoll_trace_current = outer;
 	return 0;
 }
 
@@ -112,6 +125,7 @@ int zcoll_batch_end(struct zcoll_batch *batch, int err)
 					 zcoll_type_shift(transfer->type),
 			};
 	}
+	zcoll_witness_end(&batch->event, err);
 	observe(batch, batch->traffic.comm, ZCOLL_END, err);
 	return err;
 }

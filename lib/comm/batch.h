@@ -17,6 +17,7 @@ struct zcoll_batch {
 	struct zcoll_letter *letters;
 	size_t nr;
 	struct zcoll_traffic traffic;
+	struct zcoll_trace_event event;
 };
 
 /* Bytes of storage that zcoll_batch_build() needs for these checked messages. */
@@ -25,6 +26,8 @@ size_t zcoll_batch_size(const struct zcoll_message *messages, size_t nr);
 void zcoll_batch_build(struct zcoll_batch *batch,
 		       const struct zcoll_message *messages, size_t nr,
 		       void *storage);
+
+size_t zcoll_batch_bytes(const struct zcoll_batch *batch);
 
 /* Posts the messages and readies the traffic's waiter. @comm is no group. */
 int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm);

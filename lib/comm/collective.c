@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "comm/collective.h"
 #include "comm/request.h"
+#include "comm/witness.h"
 
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 		       struct zcoll_program *program)
@@ -14,13 +15,18 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 		.meta = call->terms.meta,
 		.nr_meta = call->terms.nr_meta,
 	};
+	struct zcoll_trace_event event, *outer = zcoll_trace_current;
 	int err;
 
 	zcoll_comm_observe(comm, &observation);
+	zcoll_witness_collective(&event, comm, call, program);
+	zcoll_trace_current = event.sinks ? &event : NULL;
 	err = program ? zcoll_program_run(program, comm) :
 			zcoll_node_run(comm->node, call);
 	observation.moment = ZCOLL_END;
 	observation.error = zcoll_call_conclude(call, err);
+	zcoll_trace_current = outer;
+	zcoll_witness_end(&event, err);
 	zcoll_comm_observe(comm, &observation);
 	return err;
 }

@@ -5,6 +5,7 @@
 
 #include "comm/program.h"
 #include "node/small.h"
+#include "trace/switch.h"
 
 /* schedule.c: gives the turn to the first run in the queue. */
 void zcoll_schedule_next_turn(struct zcoll_comm *comm);
@@ -57,7 +58,9 @@ static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
 {
 	int err;
 
-	if (unlikely(opts || !comm->plain || !zcoll_turn_take(comm)))
+	if (unlikely(opts || !comm->plain ||
+		     zcoll_trace_switched_on(&comm->trace) ||
+		     !zcoll_turn_take(comm)))
 		return zcoll_comm_submit(comm, call, opts);
 	err = zcoll_call_conclude(call, zcoll_node_run_plain(comm->node, call));
 	zcoll_turn_end(comm);

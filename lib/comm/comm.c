@@ -5,6 +5,7 @@
 #include "comm/schedule.h"
 #include "comm/spread.h"
 #include "comm/trouble.h"
+#include "comm/witness.h"
 
 static struct zcoll_comm *new_comm(struct zcoll_node *node,
 				   struct zcoll_spread *spread)
@@ -115,6 +116,7 @@ static void tear_down(struct zcoll_comm *comm)
 	struct zcoll_node *node = comm->node;
 
 	quiesce(comm);
+	zcoll_witness_close(comm);
 	zcoll_comm_deregister_all(comm);
 	zcoll_process_remove(comm);
 	if (comm->mailbox)
@@ -154,7 +156,8 @@ void zcoll_comm_destroy(struct zcoll_comm *comm)
 void zcoll_comm_review(struct zcoll_comm *comm)
 {
 	comm->plain = !zcoll_is_group(comm) && !comm->spread && !comm->shut &&
-		      !comm->observer && !*comm->node->settings.algorithm;
+		      !comm->observer && !comm->trace.heard &&
+		      !*comm->node->settings.algorithm;
 }
 
 int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err)

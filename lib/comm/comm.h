@@ -6,6 +6,7 @@
 #include "comm/scratch.h"
 #include "link/mailbox.h"
 #include "node/node.h"
+#include "trace/trace.h"
 
 struct zcoll_spread;
 
@@ -27,6 +28,7 @@ struct zcoll_spread;
  * @refs: keep this structure: one for all @handles, one for each request, and
  *        one for each group
  * @link: in the process's list
+ * @trace: how sinks see it; all zeroes in a group, and while it is being made
  * @observer: the caller's, or NULL
  * @observer_arg: for it
  * @messages: point-to-point operations begun
@@ -55,6 +57,7 @@ struct zcoll_comm {
 	size_t handles;
 	size_t refs;
 	struct list link;
+	struct zcoll_trace_comm trace;
 	zcoll_observer_fn observer;
 	void *observer_arg;
 	uint64_t messages;

@@ -4,6 +4,7 @@
 
 #include "comm/collective.h"
 #include "comm/spread.h"
+#include "comm/witness.h"
 
 struct ballot {
 	int color;
@@ -138,6 +139,7 @@ static int derive_one(struct zcoll_comm *comm,
 	if (made) {
 		made->node->idle = comm->node->idle;
 		made->node->idle_arg = comm->node->idle_arg;
+		zcoll_witness_open(made, comm);
 		*result = made;
 	}
 	return err;

@@ -72,6 +72,7 @@ static __attribute__((destructor)) void at_exit(void)
 {
 	struct zcoll_comm *comm;
 
+	zcoll_trace_at_exit();
 	zcoll_net_linger();
 	/* exit() may come from a signal handler that interrupted the holder. */
 	if (pthread_mutex_trylock(&process_lock))
@@ -97,10 +98,12 @@ static void before_fork(void)
 	zcoll_peer_before_fork();
 	zcoll_arena_before_fork();
 	zcoll_pools_before_fork();
+	zcoll_trace_before_fork();
 }
 
 static void after_fork(bool in_child)
 {
+	zcoll_trace_after_fork(in_child);
 	zcoll_pools_after_fork();
 	zcoll_arena_after_fork(in_child);
 	zcoll_peer_after_fork(in_child);

@@ -18,6 +18,7 @@
  * @steps: else a planner's
  * @ledger: empty if equal signatures mean that the steps pair up
  * @executor: of the steps; NULL if the roll call does it all
+ * @name: room to spell the planner of @steps
  */
 struct zcoll_program {
 	const struct zcoll_call *call;
@@ -25,6 +26,7 @@ struct zcoll_program {
 	struct zcoll_steps steps;
 	struct zcoll_ledger ledger;
 	struct zcoll_executor *executor;
+	char name[ZCOLL_ALGORITHM_NAME_SIZE];
 };
 
 int zcoll_pattern_of(enum zcoll_opcode opcode)
@@ -303,4 +305,13 @@ void zcoll_program_destroy(struct zcoll_program *program)
 	zcoll_steps_free(&program->steps);
 	zcoll_plan_put(program->plan);
 	free(program);
+}
+
+const char *zcoll_program_name(struct zcoll_program *program)
+{
+	if (!program->executor)
+		return "roll_call";
+	if (program->plan)
+		return "user";
+	return zcoll_algorithm_name(program->steps.algorithm, program->name);
 }

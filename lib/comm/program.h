@@ -37,6 +37,9 @@ int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
  */
 int zcoll_program_run(struct zcoll_program *program, struct zcoll_comm *comm);
 
+/* Of its algorithm. Lasts as long as @program. */
+const char *zcoll_program_name(struct zcoll_program *program);
+
 void zcoll_program_destroy(struct zcoll_program *program);
 
 #endif /* ZCOLL_COMM_PROGRAM_H */

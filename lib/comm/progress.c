@@ -77,12 +77,15 @@ static void put_fiber(struct zcoll_fiber *fiber)
 static int park(struct zcoll_waiter *waiter)
 {
 	struct zcoll_run *run = progress.current;
+	struct zcoll_trace_event *event = zcoll_trace_current;
 	int status = zcoll_waiter_look(waiter);
 
 	if (status <= 0)
 		return status;
 	run->waiter = waiter;
+	zcoll_trace_current = NULL;
 	zcoll_fiber_pause(run->fiber);
+	zcoll_trace_current = event;
 	return progress.status;
 }
 

@@ -33,6 +33,13 @@ static int look_after_error(struct zcoll_waiter *waiter)
 	return waiter->error;
 }
 
+static void count_idle_time(struct zcoll_waiter *waiter, int status)
+{
+	if (waiter->idle_since && waiter->now > waiter->idle_since)
+		waiter->event->waited_ns += waiter->now - waiter->idle_since;
+	waiter->idle_since = status == ZCOLL_WAITING ? waiter->now : 0;
+}
+
 int zcoll_waiter_look(struct zcoll_waiter *waiter)
 {
 	int status;
@@ -40,6 +47,8 @@ int zcoll_waiter_look(struct zcoll_waiter *waiter)
 	if (unlikely(waiter->error))
 		return look_after_error(waiter);
 	status = waiter->look(waiter);
+	if (unlikely(waiter->event))
+		count_idle_time(waiter, status);
 	if (likely(status >= 0) || has_settled(waiter->node))
 		return status;
 	waiter->error = status;

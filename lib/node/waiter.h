@@ -8,6 +8,7 @@
 #define ZCOLL_NODE_WAITER_H
 
 #include "node/node.h"
+#include "trace/trace.h"
 
 /* How often a waiting rank asks the kernel whether its peers are alive. */
 #define ZCOLL_PROBE_NS (100 * NSEC_PER_MSEC)
@@ -28,6 +29,8 @@ enum {
  * @now: set before each look
  * @deadline: when to give up
  * @next_probe: when to look again, news or not
+ * @event: of the operation that waits, or NULL
+ * @idle_since: with an @event, when the looks that found nothing began; or 0
  */
 struct zcoll_waiter {
 	struct zcoll_node *node;
@@ -36,6 +39,8 @@ struct zcoll_waiter {
 	uint64_t now;
 	uint64_t deadline;
 	uint64_t next_probe;
+	struct zcoll_trace_event *event;
+	uint64_t idle_since;
 };
 
 /* Set while a thread runs code that must park instead of waiting. */
@@ -49,6 +54,8 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 	waiter->node = node;
 	waiter->look = look;
 	waiter->error = 0;
+	waiter->event = zcoll_trace_current;
+	waiter->idle_since = 0;
 	waiter->now = now_ns();
 	waiter->deadline = time_add(waiter->now, timeout_ns);
 	waiter->next_probe = waiter->now + ZCOLL_PROBE_NS;

@@ -148,6 +148,7 @@ int zcoll_steps_make(struct zcoll_steps *plan, int algorithm,
 
 	if (err)
 		return err;
+	plan->algorithm = algorithm;
 	plan->divisor = problem->topology->size;
 	if (traits_of(problem)->scans)
 		plan->divisor = problem->rank +

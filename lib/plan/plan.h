@@ -92,6 +92,7 @@ struct zcoll_step {
  * @nr_lanes: one more than the last step's lane
  * @divisor: of ZCOLL_AVG
  * @extent: elements of each buffer that the steps reach; scratch needs so many
+ * @algorithm: that made it, if a planner did
  * @err: the first failure to add a step
  */
 struct zcoll_steps {
@@ -101,6 +102,7 @@ struct zcoll_steps {
 	uint32_t nr_lanes;
 	unsigned int divisor;
 	size_t extent[ZCOLL_NR_BUFFERS];
+	int algorithm;
 	int err;
 };
 

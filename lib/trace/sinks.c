@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: MIT
+#include "trace/sinks.h"
+
+static const struct zcoll_sink absent;
+
+const struct zcoll_sink *const zcoll_sinks[ZCOLL_NR_SINKS] = {
+	[ZCOLL_SINK_PROBES] = &absent,
+	[ZCOLL_SINK_KERNEL] = &absent,
+	[ZCOLL_SINK_PLUGIN] = &absent,
+	[ZCOLL_SINK_FILE] = &absent,
+};

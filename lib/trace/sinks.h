@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef ZCOLL_TRACE_SINKS_H
+#define ZCOLL_TRACE_SINKS_H
+
+#include "trace/trace.h"
+
+extern const struct zcoll_sink *const zcoll_sinks[ZCOLL_NR_SINKS];
+
+#endif /* ZCOLL_TRACE_SINKS_H */

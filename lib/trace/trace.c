@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+#include "trace/sinks.h"
+#include "trace/switch.h"
+
+#define for_each_sink(id, op)                           \
+	for (int id = 0; (id) < ZCOLL_NR_SINKS; (id)++) \
+		if (zcoll_sinks[id]->op)
+
+__thread struct zcoll_trace_event *zcoll_trace_current;
+
+void zcoll_trace_open(struct zcoll_trace_comm *comm)
+{
+	for_each_sink(id, open) {
+		if (zcoll_sinks[id]->open(comm))
+			comm->heard |= BIT(id);
+	}
+}
+
+void zcoll_trace_close(struct zcoll_trace_comm *comm)
+{
+	for_each_sink(id, close)
+		zcoll_sinks[id]->close(comm);
+}
+
+unsigned int zcoll_trace_sinks(const struct zcoll_trace_comm *comm)
+{
+	unsigned int sinks = comm->heard;
+
+	if (likely(!zcoll_trace_switched_on(comm)))
+		return sinks;
+	for_each_sink(id, switched_on) {
+		if (zcoll_sinks[id]->switched_on(comm))
+			sinks |= BIT(id);
+	}
+	return sinks;
+}
+
+void zcoll_trace_begin(struct zcoll_trace_event *event)
+{
+	event->begin_ns = now_ns();
+	for_each_sink(id, begin) {
+		if (event->sinks & BIT(id))
+			zcoll_sinks[id]->begin(event);
+	}
+}
+
+static const char *busiest_path(const uint64_t *moved)
+{
+	int most = 0;
+
+	for (int path = 1; path < ZCOLL_MAX_PATHS; path++)
+		if (moved[path] > moved[most])
+			most = path;
+	return moved[most] ? zcoll_path_name(most) : "none";
+}
+
+void zcoll_trace_end(struct zcoll_trace_event *event, int err)
+{
+	event->end_ns = now_ns();
+	event->error = err;
+	event->path = busiest_path(event->moved);
+	for_each_sink(id, end) {
+		if (event->sinks & BIT(id))
+			zcoll_sinks[id]->end(event);
+	}
+}
+
+void zcoll_trace_before_fork(void)
+{
+	for_each_sink(id, before_fork)
+		zcoll_sinks[id]->before_fork();
+}
+
+void zcoll_trace_after_fork(bool in_child)
+{
+	for_each_sink(id, after_fork)
+		zcoll_sinks[id]->after_fork(in_child);
+}
+
+void zcoll_trace_at_exit(void)
+{
+	for_each_sink(id, at_exit)
+		zcoll_sinks[id]->at_exit();
+}

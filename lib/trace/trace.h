@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The one source of events. An operation that begins while anything listens makes
+ * an event, which goes to every sink as it begins and as it ends, on the thread
+ * that runs it.
+ */
+#ifndef ZCOLL_TRACE_TRACE_H
+#define ZCOLL_TRACE_TRACE_H
+
+#include <zcoll/zcoll.h>
+
+#include "base/util.h"
+
+enum zcoll_sink_id {
+	ZCOLL_SINK_PROBES,
+	ZCOLL_SINK_KERNEL,
+	ZCOLL_SINK_PLUGIN,
+	ZCOLL_SINK_FILE,
+	ZCOLL_NR_SINKS
+};
+
+/**
+ * struct zcoll_trace_comm - a communicator, as sinks see it
+ * @id: the same on all its ranks
+ * @job: the id of the communicator that it descends from, or its own
+ * @name: the caller's; may be empty
+ * @rank: ours
+ * @size: ranks
+ * @nr_nodes: that they are on
+ * @heard: the sinks that want all its events, as BIT(sink)
+ * @state: each sink's own
+ */
+struct zcoll_trace_comm {
+	uint64_t id;
+	uint64_t job;
+	const char *name;
+	int rank;
+	int size;
+	int nr_nodes;
+	unsigned int heard;
+	void *state[ZCOLL_NR_SINKS];
+};
+
+enum zcoll_trace_kind {
+	ZCOLL_TRACE_COLLECTIVE,
+	ZCOLL_TRACE_MESSAGES, /* a send, a receive or a batch */
+};
+
+/**
+ * struct zcoll_trace_event - its strings last until it has ended
+ * @kind: see &enum zcoll_trace_kind
+ * @comm: where it happens
+ * @operation: "allreduce", "send" and so on; a static string
+ * @algorithm: a planner's name, or one of those in Documentation/tracing.md
+ * @label: the caller's, or NULL
+ * @sequence: a collective's number in @comm, from 1; else 0
+ * @bytes: in its larger buffer, or in its messages
+ * @count: elements, as the caller gave them; 0 if there is no one count
+ * @type: of those
+ * @peer: the root, or the partner of a single message; else -1
+ * @in: the input, if it is one flat buffer
+ * @out: likewise
+ * @begin_ns: by now_ns()
+ * @end_ns: likewise; this and what follows are set when it ends
+ * @waited_ns: of that time, what it spent with nothing to do
+ * @moved: payload that this rank took from others meanwhile, by path
+ * @path: the name of the path that moved most, or "none"
+ * @error: its result
+ * @sinks: those that saw it begin, and so see it end
+ */
+struct zcoll_trace_event {
+	enum zcoll_trace_kind kind;
+	struct zcoll_trace_comm *comm;
+	const char *operation;
+	const char *algorithm;
+	const char *label;
+	uint64_t sequence;
+	uint64_t bytes;
+	uint64_t count;
+	enum zcoll_type type;
+	int peer;
+	const void *in;
+	void *out;
+	uint64_t begin_ns;
+
+	uint64_t end_ns;
+	uint64_t waited_ns;
+	uint64_t moved[ZCOLL_MAX_PATHS];
+	const char *path;
+	int error;
+
+	unsigned int sinks;
+};
+
+/**
+ * struct zcoll_sink - any may be NULL, and none can fail the job
+ * @open: a communicator is ready. Returns whether it wants all its events.
+ * @close: it is being destroyed, and has no events left
+ * @switched_on: for a sink that is turned on from outside: whether it is now
+ * @begin: see above
+ * @end: likewise
+ * @before_fork: takes the sink's locks, which are innermost
+ * @after_fork: drops them; in the child, forgets the parent's communicators
+ * @at_exit: the process is ending with communicators still open
+ */
+struct zcoll_sink {
+	bool (*open)(struct zcoll_trace_comm *comm);
+	void (*close)(struct zcoll_trace_comm *comm);
+	bool (*switched_on)(const struct zcoll_trace_comm *comm);
+	void (*begin)(struct zcoll_trace_event *event);
+	void (*end)(struct zcoll_trace_event *event);
+	void (*before_fork)(void);
+	void (*after_fork)(bool in_child);
+	void (*at_exit)(void);
+};
+
+/* The operation that this thread is running, if it has an event. */
+extern __thread struct zcoll_trace_event *zcoll_trace_current;
+
+void zcoll_trace_open(struct zcoll_trace_comm *comm);
+void zcoll_trace_close(struct zcoll_trace_comm *comm);
+
+/* The sinks that want an event of @comm now. */
+unsigned int zcoll_trace_sinks(const struct zcoll_trace_comm *comm);
+
+/* @event->sinks is what zcoll_trace_sinks() gave, and not 0. */
+void zcoll_trace_begin(struct zcoll_trace_event *event);
+void zcoll_trace_end(struct zcoll_trace_event *event, int err);
+
+void zcoll_trace_before_fork(void);
+void zcoll_trace_after_fork(bool in_child);
+void zcoll_trace_at_exit(void);
+
+#endif /* ZCOLL_TRACE_TRACE_H */
