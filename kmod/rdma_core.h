@@ -37,14 +37,14 @@
  * @node: In the list of devices, until its removal begins
  * @usable: It can do all that we need
  * @gone: Its removal has begun; read it with READ_ONCE()
- * @nr_pds: Its removal waits for these
+ * @nr_users: Protection domains, and who is making one. Its removal waits for them.
  */
 struct zcoll_nic {
 	struct ib_device *ib;
 	struct list_head node;
 	bool usable;
 	bool gone;
-	atomic_t nr_pds;
+	atomic_t nr_users;
 };
 
 /**

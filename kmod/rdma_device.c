@@ -72,21 +72,28 @@ static struct zcoll_pd *zcoll_pd_create(struct zcoll_rdma *rdma,
 	pd->ib = ib;
 	zcoll_keys_init(pd);
 	list_add(&pd->node, &rdma->pds);
-	atomic_inc(&nic->nr_pds);
+	atomic_inc(&nic->nr_users);
 	return pd;
+}
+
+static void zcoll_nic_put(struct zcoll_nic *nic)
+{
+	atomic_t *nr_users = &nic->nr_users;
+
+	if (atomic_dec_and_test(nr_users))
+		wake_up_var(nr_users);
 }
 
 static void zcoll_pd_destroy(struct zcoll_pd *pd)
 {
-	atomic_t *nr_pds = &pd->nic->nr_pds;
+	struct zcoll_nic *nic = pd->nic;
 
 	lockdep_assert_held(&pd->rdma->lock);
 	zcoll_keys_destroy(pd);
 	ib_dealloc_pd(pd->ib);
 	list_del(&pd->node);
 	kfree(pd);
-	if (atomic_dec_and_test(nr_pds))
-		wake_up_var(nr_pds);
+	zcoll_nic_put(nic);
 }
 
 static struct zcoll_nic *zcoll_nic_find(const struct ib_device *ib)
@@ -100,7 +107,10 @@ static struct zcoll_nic *zcoll_nic_find(const struct ib_device *ib)
 	return NULL;
 }
 
-/* From here on, the removal of the device fails @conn and waits for it. */
+/*
+ * From here on, the removal of the device fails @conn and waits for it. This can
+ * wait long for the device, so not under the lock that every context needs.
+ */
 int zcoll_pd_attach(struct zcoll_conn *conn)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
@@ -108,10 +118,19 @@ int zcoll_pd_attach(struct zcoll_conn *conn)
 	struct zcoll_pd *pd;
 
 	mutex_lock(&zcoll_nics_lock);
-	mutex_lock(&rdma->lock);
 	nic = zcoll_nic_find(conn->cm->device);
-	if (!nic || !nic->usable)
-		pd = ERR_PTR(nic ? -EHOSTUNREACH : -ENODEV);
+	if (nic)
+		atomic_inc(&nic->nr_users);
+	mutex_unlock(&zcoll_nics_lock);
+	if (!nic)
+		return -ENODEV;
+
+	mutex_lock(&rdma->lock);
+	/* A removal sets this before it takes the lock to look for us. */
+	if (READ_ONCE(nic->gone))
+		pd = ERR_PTR(-ENODEV);
+	else if (!nic->usable)
+		pd = ERR_PTR(-EHOSTUNREACH);
 	else
 		pd = zcoll_pd_find(rdma, nic) ?: zcoll_pd_create(rdma, nic);
 	if (!IS_ERR(pd)) {
@@ -119,7 +138,7 @@ int zcoll_pd_attach(struct zcoll_conn *conn)
 		conn->pd = pd;
 	}
 	mutex_unlock(&rdma->lock);
-	mutex_unlock(&zcoll_nics_lock);
+	zcoll_nic_put(nic);
 	return PTR_ERR_OR_ZERO(pd);
 }
 
@@ -291,7 +310,7 @@ static void zcoll_nic_remove(struct ib_device *ib, void *data)
 	list_for_each_entry(rdma, &zcoll_rdmas, node)
 		zcoll_nic_evict(nic, rdma);
 	mutex_unlock(&zcoll_nics_lock);
-	wait_var_event(&nic->nr_pds, !atomic_read(&nic->nr_pds));
+	wait_var_event(&nic->nr_users, !atomic_read(&nic->nr_users));
 	kfree(nic);
 }
 
