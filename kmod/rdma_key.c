@@ -7,7 +7,8 @@
  * nothing of the kernel's or the device's addresses, and a reader that still has
  * an old key finds its range refused if the device has reused the number.
  *
- * A key holds no reference: it is destroyed before its region's pages go.
+ * A key holds no reference: it is destroyed before its region's pages go. If the
+ * device refuses that, the pages never go.
  */
 #include <linux/module.h>
 #include <linux/random.h>
@@ -27,6 +28,7 @@ MODULE_PARM_DESC(test_key_pages, "For tests: most pages behind one RDMA key");
 /**
  * struct zcoll_key - under &zcoll_rdma.lock
  * @pd: Lists it
+ * @region: Has the pages
  * @mr: The registration
  * @place: Where the piece begins
  * @length: Its length
@@ -39,6 +41,7 @@ MODULE_PARM_DESC(test_key_pages, "For tests: most pages behind one RDMA key");
  */
 struct zcoll_key {
 	struct zcoll_pd *pd;
+	struct zcoll_region *region;
 	struct ib_mr *mr;
 	u64 place;
 	u32 length;
@@ -128,6 +131,7 @@ static struct zcoll_key *zcoll_key_create(const struct zcoll_entry *entry)
 	if (!key)
 		return ERR_PTR(-ENOMEM);
 	key->pd = pd;
+	key->region = region;
 	key->place = place;
 	key->length = pages << PAGE_SHIFT;
 	INIT_LIST_HEAD(&key->waiters);
@@ -152,18 +156,26 @@ free:
 	return ERR_PTR(err);
 }
 
+/* A key that may still work must not come to show another's memory. */
+static void zcoll_key_unmap(struct zcoll_key *key)
+{
+	struct zcoll_nic *nic = key->pd->nic;
+	int err = ib_dereg_mr(key->mr);
+
+	if (!err || READ_ONCE(nic->gone)) {
+		ib_dma_unmap_sg(nic->ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
+		return;
+	}
+	ibdev_err_ratelimited(nic->ib, "zcoll: cannot revoke a key: %d\n", err);
+	kref_get(&key->region->ref);
+}
+
 static void zcoll_key_destroy(struct zcoll_key *key)
 {
 	struct zcoll_rdma *rdma = key->pd->rdma;
-	struct ib_device *ib = key->pd->nic->ib;
-	int err;
 
 	lockdep_assert_held(&rdma->lock);
-	err = ib_dereg_mr(key->mr);
-	if (err)
-		ibdev_err_ratelimited(ib, "zcoll: cannot revoke a key: %d\n",
-				      err);
-	ib_dma_unmap_sg(ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
+	zcoll_key_unmap(key);
 	xa_erase(&key->pd->keys, key->place >> PAGE_SHIFT);
 	rdma->nr_keys--;
 	if (key->doomed) {
