@@ -292,6 +292,14 @@ int zcoll_conn_admit(struct zcoll_conn *conn)
 	return 0;
 }
 
+/* Waits for the teardown, and drops the caller's reference. */
+static void zcoll_conn_end(struct zcoll_conn *conn)
+{
+	zcoll_conn_fail(conn, -ECANCELED);
+	wait_for_completion(&conn->gone);
+	zcoll_conn_put(conn);
+}
+
 static int zcoll_conn_destroy(struct zcoll_rdma *rdma, u32 id)
 {
 	struct zcoll_conn *conn;
@@ -303,9 +311,7 @@ static int zcoll_conn_destroy(struct zcoll_rdma *rdma, u32 id)
 	mutex_unlock(&rdma->lock);
 	if (!conn)
 		return -ENOENT;
-	zcoll_conn_fail(conn, -ECANCELED);
-	wait_for_completion(&conn->gone);
-	zcoll_conn_put(conn);
+	zcoll_conn_end(conn);
 	zcoll_stat_add(ZCOLL_STAT_CONNECTIONS, -1);
 	return 0;
 }
@@ -362,10 +368,13 @@ static struct zcoll_conn *zcoll_conn_create_active(struct zcoll_rdma *rdma)
 	conn = zcoll_conn_create(rdma, cm);
 	err = conn ? zcoll_conn_admit(conn) : -ENOMEM;
 	if (conn && err)
-		zcoll_conn_fail(conn, err);
+		kref_get(&conn->ref);
 	mutex_unlock(&rdma->lock);
+	/* No limit counts one that was refused, so they must not pile up. */
 	if (!conn)
 		rdma_destroy_id(cm);
+	else if (err)
+		zcoll_conn_end(conn);
 	return err ? ERR_PTR(err) : conn;
 }
 
