@@ -3,9 +3,9 @@
  * The objects behind connections, and the calls between the rdma_*.c files.
  *
  * Each connection has one worker, which sets it up, polls its completion queue
- * and tears it down. Callbacks from rdma_cm and from the device only leave it a
- * note. So nothing that they wait for can wait for them, and the workqueues
- * that storage depends on under memory pressure never wait for our locks.
+ * and tears it down. Its callbacks from rdma_cm and from the device only leave it
+ * a note, and take no lock. The listener's callback does take &zcoll_rdma.lock,
+ * for a caller that knows the secret, so no holder of that may wait for rdma_cm.
  */
 #ifndef ZCOLL_RDMA_CORE_H
 #define ZCOLL_RDMA_CORE_H
