@@ -8,12 +8,14 @@
  */
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
 #include "core.h"
 #include "dma.h"
 #include "rdma.h"
+#include "registry.h"
 #include "ring.h"
 
 #define ZCOLL_STATUS_BYTES                       \
@@ -70,6 +72,7 @@ void zcoll_context_leave(struct zcoll_context *ctx)
 {
 	mutex_lock(&ctx->lock);
 	if (ctx->domain) {
+		zcoll_registry_remove(ctx);
 		zcoll_ring_stop(ctx->ring);
 		zcoll_rdma_leave(ctx);
 		zcoll_region_destroy_all(ctx);
@@ -104,15 +107,21 @@ int zcoll_cmd_join(struct zcoll_cmd *cmd)
 	err = zcoll_status_create(ctx);
 	if (err)
 		goto unwatch;
+	err = zcoll_registry_reserve(ctx);
+	if (err)
+		goto destroy_status;
 
 	arg->status_bytes = ZCOLL_STATUS_BYTES;
 	arg->status_offset = zcoll_window_offset(ctx->status_window);
 	err = zcoll_cmd_reply(cmd);
 	if (err)
-		goto destroy_status;
+		goto unlist;
 	zcoll_domain_publish(domain, ctx->status_window, ctx->status_pages);
+	zcoll_registry_publish(ctx);
 	return 0;
 
+unlist:
+	zcoll_registry_remove(ctx);
 destroy_status:
 	zcoll_status_destroy(ctx);
 unwatch:
@@ -157,6 +166,7 @@ struct zcoll_context *zcoll_context_create(void)
 	/* Keeps the pointer unique, and lets the address space end. */
 	ctx->mm = current->mm;
 	mmgrab(ctx->mm);
+	ctx->pid = get_pid(task_tgid(current));
 	mutex_init(&ctx->lock);
 	xa_init_flags(&ctx->regions, XA_FLAGS_ACCOUNT);
 	zcoll_account_init(&ctx->account, ctx->mm);
@@ -172,6 +182,7 @@ static void zcoll_context_free(struct kref *ref)
 	zcoll_account_destroy(&ctx->account);
 	xa_destroy(&ctx->regions);
 	mutex_destroy(&ctx->lock);
+	put_pid(ctx->pid);
 	mmdrop(ctx->mm);
 	kfree(ctx);
 	zcoll_stat_add(ZCOLL_STAT_CONTEXTS, -1);

@@ -15,7 +15,7 @@
  *
  *   zcoll_watch.release_lock
  *     zcoll_context.lock
- *       zcoll_watch.lock
+ *       zcoll_watch.lock, zcoll_registry_lock
  *       zcoll_ring.start_lock
  *         zcoll_ring.lock
  *           zcoll_rdma.lock
@@ -53,6 +53,7 @@
 /**
  * struct zcoll_domain - one job on one node
  * @ref: Held by the domain file and by each member
+ * @id: Names it to monitors, and grants nothing; constant
  * @inode: Its address space lists all the mappings of this domain, and no other
  * @lock: Guards the fields below
  * @members: Contexts, by their mm
@@ -62,6 +63,7 @@
  */
 struct zcoll_domain {
 	struct kref ref;
+	u64 id;
 	struct inode *inode;
 	struct mutex lock; /* see above */
 	DECLARE_HASHTABLE(members, 6);
@@ -146,6 +148,8 @@ struct zcoll_account {
  * struct zcoll_context - one open of the device
  * @ref: Held by the file, and by each region and request
  * @mm: The opener's address space; constant
+ * @pid: The opener's process; constant
+ * @id: Its key in the registry; constant while it is a member
  * @member: Entry in &zcoll_domain.members, under that domain's lock
  * @watched: Entry in the list of @watch, under its lock
  * @lock: Held to leave, and across each command but the ring's doorbell and
@@ -165,6 +169,8 @@ struct zcoll_account {
 struct zcoll_context {
 	struct kref ref;
 	struct mm_struct *mm;
+	struct pid *pid;
+	unsigned long id;
 	struct hlist_node member;
 	struct list_head watched;
 	struct mutex lock; /* see above */

@@ -19,6 +19,8 @@
  */
 static struct vfsmount *zcoll_mount;
 
+static atomic64_t zcoll_last_domain_id;
+
 static int zcoll_fs_init_context(struct fs_context *fc)
 {
 	return init_pseudo(fc, ZCOLL_FS_MAGIC) ? 0 : -ENOMEM;
@@ -57,6 +59,7 @@ static struct zcoll_domain *zcoll_domain_alloc(void)
 	}
 
 	kref_init(&domain->ref);
+	domain->id = atomic64_inc_return(&zcoll_last_domain_id);
 	domain->inode = inode;
 	mutex_init(&domain->lock);
 	hash_init(domain->members);
