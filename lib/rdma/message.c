@@ -86,6 +86,7 @@ static void greet(struct zcoll_conn *conn)
 	memcpy(message + 1, &greeting, sizeof(greeting));
 	finish(conn, message, sizeof(*message) + sizeof(greeting));
 	conn->greeted = true;
+	conn->pair->remote->carried = true;
 }
 
 void zcoll_conn_serve(struct zcoll_conn *conn)
@@ -96,7 +97,6 @@ void zcoll_conn_serve(struct zcoll_conn *conn)
 		greet(conn);
 	if (conn->cause || !zcoll_conn_is_open(conn))
 		return;
-	conn->pair->remote->carried = true;
 	conn->pair->refusal = 0;
 	if (conn->errands)
 		conn->errands = !zcoll_debts_release(conn) ||
@@ -165,16 +165,19 @@ static int take_greeting(struct zcoll_conn *conn,
 {
 	const struct zcoll_rdma_greeting *greeting = (void *)(message + 1);
 
-	if (message->kind != ZCOLL_MESSAGE_GREETING || conn->cause ||
+	if (message->kind != ZCOLL_MESSAGE_GREETING ||
 	    len < sizeof(*message) + sizeof(*greeting))
-		return conn->cause ?: EPROTO;
+		return EPROTO;
 	if (greeting->version != ZCOLL_RDMA_VERSION)
 		return EPROTONOSUPPORT;
 	if (greeting->guards.len != sizeof(conn->area->guards))
 		return EPROTO;
 	conn->guards = greeting->guards;
 	conn->heard = true;
-	return conn->caller ? zcoll_pair_adopt(conn, greeting) : 0;
+	/* A callee's packets may follow, even if we have heard of its end. */
+	if (!conn->caller)
+		return 0;
+	return conn->cause ?: zcoll_pair_adopt(conn, greeting);
 }
 
 static int take_frame(struct zcoll_conn *conn, const struct head *head,
