@@ -15,7 +15,19 @@ $(FABRIC_TESTS): $(FABRIC)/%: $(O)/obj/selftests/fabric/%.o \
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL) -lm
 
+FABRIC_INSIDERS := protocol secret
+
+$(FABRIC_INSIDERS:%=$(O)/obj/selftests/fabric/%.o): OBJ_FLAGS += -Ilib
+
+$(FABRIC_INSIDERS:%=$(FABRIC)/%): $(FABRIC)/%: $(O)/obj/selftests/fabric/%.o \
+		$(O)/lib/libzcoll.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+
+HOST_TESTS += $(FABRIC)/protocol
+
 # loss kills a node, so it comes last.
-CLUSTER_TESTS_2x2_6.12 += $(addprefix $(FABRIC)/,properties copies choice withdrawal)
+CLUSTER_TESTS_2x2_6.12 += $(addprefix $(FABRIC)/,properties copies choice withdrawal \
+	secret)
 CLUSTER_TESTS_3_6.12 += $(FABRIC)/properties $(FABRIC)/loss
 CLUSTER_TESTS_3_debug += $(FABRIC)/loss
