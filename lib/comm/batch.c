@@ -86,6 +86,16 @@ static void observe(const struct zcoll_batch *batch,
 	zcoll_comm_observe(comm, &observation);
 }
 
+static void record(struct zcoll_batch *batch, struct zcoll_comm *comm)
+{
+	int peer = batch->nr ? batch->letters[0].parcel.transfer.peer : -1;
+
+	batch->serial =
+		__atomic_add_fetch(&comm->messages, 1, __ATOMIC_RELAXED);
+	zcoll_record_batch(comm->node, batch->serial, &batch->traffic.caption,
+			   batch->nr, peer, zcoll_batch_bytes(batch));
+}
+
 int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 {
 	const struct zcoll_caption caption = {
@@ -101,7 +111,7 @@ int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 				 batch->terms.timeout_ns);
 	if (err)
 		return err;
-	__atomic_add_fetch(&comm->messages, 1, __ATOMIC_RELAXED);
+	record(batch, comm);
 	zcoll_trace_current = batch->event.sinks ? &batch->event : NULL;
 	for (size_t i = 0; i < batch->nr; i++)
 		zcoll_traffic_post(&batch->traffic, &batch->letters[i].parcel);
@@ -125,6 +135,9 @@ int zcoll_batch_end(struct zcoll_batch *batch, int err)
 					 zcoll_type_shift(transfer->type),
 			};
 	}
+	if (!err)
+		zcoll_record_batch_end(batch->traffic.comm->node,
+				       batch->serial);
 	zcoll_witness_end(&batch->event, err);
 	observe(batch, batch->traffic.comm, ZCOLL_END, err);
 	return err;

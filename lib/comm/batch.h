@@ -16,6 +16,7 @@ struct zcoll_batch {
 	struct zcoll_terms terms;
 	struct zcoll_letter *letters;
 	size_t nr;
+	uint64_t serial;
 	struct zcoll_traffic traffic;
 	struct zcoll_trace_event event;
 };

@@ -18,6 +18,8 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 	struct zcoll_trace_event event, *outer = zcoll_trace_current;
 	int err;
 
+	zcoll_record_label(comm->node, call->terms.label);
+	zcoll_record_begin(comm->node, call);
 	zcoll_comm_observe(comm, &observation);
 	zcoll_witness_collective(&event, comm, call, program);
 	zcoll_trace_current = event.sinks ? &event : NULL;
@@ -25,6 +27,7 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 			zcoll_node_run(comm->node, call);
 	observation.moment = ZCOLL_END;
 	observation.error = zcoll_call_conclude(call, err);
+	zcoll_record_end(comm->node, err);
 	zcoll_trace_current = outer;
 	zcoll_witness_end(&event, err);
 	zcoll_comm_observe(comm, &observation);

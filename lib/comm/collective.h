@@ -4,6 +4,7 @@
 #define ZCOLL_COMM_COLLECTIVE_H
 
 #include "comm/program.h"
+#include "node/recorder.h"
 #include "node/small.h"
 #include "trace/switch.h"
 
@@ -59,10 +60,12 @@ static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
 	int err;
 
 	if (unlikely(opts || !comm->plain ||
-		     zcoll_trace_switched_on(&comm->trace) ||
+		     (ZCOLL_TRACING && zcoll_trace_switched_on(&comm->trace)) ||
 		     !zcoll_turn_take(comm)))
 		return zcoll_comm_submit(comm, call, opts);
+	zcoll_record_begin(comm->node, call);
 	err = zcoll_call_conclude(call, zcoll_node_run_plain(comm->node, call));
+	zcoll_record_end(comm->node, err);
 	zcoll_turn_end(comm);
 	return err;
 }

@@ -23,6 +23,7 @@ static struct zcoll_comm *new_comm(struct zcoll_node *node,
 	comm->nr_members = 1;
 	comm->handles = 1;
 	comm->refs = 1;
+	list_init(&comm->listing);
 	list_init(&comm->queue);
 	pthread_mutex_init(&comm->lock, NULL);
 	list_init(&comm->registrations);

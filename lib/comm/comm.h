@@ -28,6 +28,8 @@ struct zcoll_spread;
  * @refs: keep this structure: one for all @handles, one for each request, and
  *        one for each group
  * @link: in the process's list
+ * @listing: among those on the board, or empty; under the process's lock
+ * @roster: what its sheet points to, or NULL
  * @trace: how sinks see it; all zeroes in a group, and while it is being made
  * @observer: the caller's, or NULL
  * @observer_arg: for it
@@ -57,6 +59,8 @@ struct zcoll_comm {
 	size_t handles;
 	size_t refs;
 	struct list link;
+	struct list listing;
+	void *roster;
 	struct zcoll_trace_comm trace;
 	zcoll_observer_fn observer;
 	void *observer_arg;
@@ -147,6 +151,9 @@ int zcoll_comm_shutdown(struct zcoll_comm *comm,
 /* Must precede anything that a forked child would have to let go of. */
 void zcoll_process_init(void);
 void zcoll_process_add(struct zcoll_comm *comm);
+
+/* Shows tools a communicator that has been added, once its @trace is set. */
+void zcoll_process_list(struct zcoll_comm *comm);
 void zcoll_process_remove(struct zcoll_comm *comm);
 
 #endif /* ZCOLL_COMM_COMM_H */

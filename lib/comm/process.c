@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "boot/socket.h"
-#include "comm/comm.h"
+#include "comm/listing.h"
 #include "comm/pool.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
@@ -55,10 +55,18 @@ void zcoll_process_add(struct zcoll_comm *comm)
 	pthread_mutex_unlock(&process_lock);
 }
 
+void zcoll_process_list(struct zcoll_comm *comm)
+{
+	pthread_mutex_lock(&process_lock);
+	zcoll_listing_add(comm);
+	pthread_mutex_unlock(&process_lock);
+}
+
 void zcoll_process_remove(struct zcoll_comm *comm)
 {
 	pthread_mutex_lock(&process_lock);
 	count(comm);
+	zcoll_listing_remove(comm);
 	list_del(&comm->link);
 	if (list_empty(&comms)) {
 		print_summary();
@@ -129,6 +137,7 @@ static void in_child(void)
 	list_for_each(comm, &comms, link)
 		comm->node = NULL;
 	list_init(&comms);
+	zcoll_listing_forget();
 	summary = (struct summary){ 0 };
 	after_fork(true);
 }

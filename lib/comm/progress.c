@@ -178,6 +178,7 @@ static void begin_collective(struct zcoll_run *run)
 
 static void begin(struct zcoll_run *run)
 {
+	zcoll_record_queued(run->comm->node, -1);
 	zcoll_in_background = !run->request->blocks;
 	if (run->upstream)
 		skip(run);

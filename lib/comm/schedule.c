@@ -183,6 +183,7 @@ static bool enter(struct zcoll_run *run, struct zcoll_request *request)
 	run->request = request;
 	run->comm = comm->members[turn % comm->nr_members];
 	run->comm->active++;
+	zcoll_record_queued(run->comm->node, 1);
 	list_add_tail(&unfinished, &run->link);
 	point_at(&request->run, run);
 	if (request->fd >= 0)
@@ -389,6 +390,7 @@ static void detach(struct zcoll_run *run, struct list *finishing)
 	const struct zcoll_node *node = run->comm->node;
 	struct zcoll_run *last = new_run();
 
+	zcoll_record_queued(run->comm->node, -1);
 	set_upstream(run, zcoll_node_error(node), node->mine->message);
 	leave_queue(run);
 	leave_comm(run);

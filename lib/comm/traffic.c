@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Static functions here expect the communicator's lock, but for look(). */
+/* Static functions here expect the communicator's lock, but for a waiter's. */
 #include <stdlib.h>
 
 #include "comm/spread.h"
@@ -22,6 +22,7 @@ static int open_mailbox(struct zcoll_comm *comm)
 		.records = comm->spread ? comm->spread->records : NULL,
 		.nr_rails = zcoll_nr_rails(comm),
 		.rails = comm->spread ? comm->spread->rails : NULL,
+		.bytes = node->mine->sheet.link_bytes,
 		.paths = node->paths,
 		.listed = node->settings.paths,
 		.domain = node->domain,
@@ -118,25 +119,32 @@ static void check_deadline(struct zcoll_traffic *traffic)
 	const struct zcoll_parcel *parcel;
 	size_t moved = traffic->pending;
 	char whom[ZCOLL_RANK_TEXT] = "any rank";
+	char facts[ZCOLL_MESSAGE_SIZE / 2] = "";
 
 	list_for_each(parcel, &traffic->parcels, link)
 		moved += parcel->transfer.moved << 1;
-	if (moved != traffic->moved)
+	if (moved != traffic->moved) {
+		waiter->since = waiter->now;
 		waiter->deadline = time_add(waiter->now, patience(traffic));
+	}
 	traffic->moved = moved;
 	parcel = list_first(&traffic->parcels, struct zcoll_parcel, link);
 	if (!parcel || waiter->now < waiter->deadline)
 		return;
-	if (parcel->transfer.peer != ZCOLL_ANY_SOURCE)
+	if (parcel->transfer.peer != ZCOLL_ANY_SOURCE) {
 		zcoll_spell_partner(traffic->comm, parcel->transfer.peer,
 				    parcel->transfer.track, whom);
+		zcoll_spell_lateness(traffic->comm, parcel->transfer.peer,
+				     traffic->caption.sequence, facts,
+				     sizeof(facts));
+	}
 	zcoll_node_fail_in(
 		waiter->node, &traffic->caption, -ETIMEDOUT,
-		"timed out waiting for %s to %s: rank %d gave up after %g s",
+		"timed out waiting for %s to %s: rank %d gave up after %g s%s",
 		whom,
 		parcel->transfer.direction == ZCOLL_SEND ? "receive" : "send",
-		traffic->comm->rank,
-		(double)traffic->timeout_ns / NSEC_PER_SEC);
+		traffic->comm->rank, (double)traffic->timeout_ns / NSEC_PER_SEC,
+		facts);
 }
 
 /* Returns whether anything moved. */
@@ -207,6 +215,30 @@ static int look(struct zcoll_waiter *waiter)
 	return status == ZCOLL_WAITING && moved ? ZCOLL_MOVING : status;
 }
 
+static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
+{
+	struct zcoll_traffic *traffic =
+		container_of(waiter, struct zcoll_traffic, waiter);
+	const struct zcoll_parcel *parcel;
+
+	zcoll_notice_name(notice, &traffic->caption);
+	pthread_mutex_lock(&traffic->comm->lock);
+	list_for_each(parcel, &traffic->parcels, link) {
+		const struct zcoll_transfer *transfer = &parcel->transfer;
+		const struct zcoll_awaited awaited = {
+			.rank = transfer->peer,
+			.need = transfer->direction == ZCOLL_SEND ?
+					ZCOLL_NEED_RECEIVE :
+					ZCOLL_NEED_SEND,
+			.tag = transfer->tag,
+			.bytes = transfer->buf.len,
+		};
+
+		zcoll_notice_add(notice, awaited);
+	}
+	pthread_mutex_unlock(&traffic->comm->lock);
+}
+
 int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
 		       const struct zcoll_caption *caption, uint64_t timeout_ns)
 {
@@ -254,6 +286,7 @@ void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target)
 	traffic->moved = load_relaxed(&traffic->pending);
 	zcoll_waiter_init(&traffic->waiter, traffic->comm->node, look,
 			  patience(traffic));
+	traffic->waiter.describe = describe;
 }
 
 int zcoll_traffic_wait(struct zcoll_traffic *traffic, size_t target)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
+#include <inttypes.h>
+
 #include "comm/spread.h"
 #include "comm/trouble.h"
+#include "node/recorder.h"
 #include "rdma/fabric.h"
 
 /* With @rail -1, of the rank as a whole. */
@@ -37,6 +40,26 @@ const char *zcoll_spell_partner(const struct zcoll_comm *comm, int rank,
 	if (nr == 1 || zcoll_local_rank(comm, rank) >= 0)
 		return zcoll_spell_rank(comm, rank, text);
 	return spell(comm, rank, comm->spread->rails[rank * nr + track], text);
+}
+
+void zcoll_spell_lateness(const struct zcoll_comm *comm, int rank,
+			  uint64_t sequence, char *text, size_t size)
+{
+	uint64_t finished = load_relaxed(&comm->node->mine->sheet.finished);
+	int local = zcoll_local_rank(comm, rank);
+
+	if (local >= 0) {
+		zcoll_spell_progress(comm->node, local, rank, sequence, text,
+				     size);
+		return;
+	}
+	/* No rank finishes a collective before all have entered it. */
+	if (finished)
+		zcoll_append(text, size,
+			     "; rank %d was last known to enter #%" PRIu64,
+			     rank, finished);
+	zcoll_append(text, size, "; 'zcoll why' on %s sees more",
+		     comm->spread->records[rank].contact.host);
 }
 
 static int far_fate(struct zcoll_dock *dock, int rank)

@@ -15,6 +15,10 @@ const char *zcoll_spell_rank(const struct zcoll_comm *comm, int rank,
 const char *zcoll_spell_partner(const struct zcoll_comm *comm, int rank,
 				int track, char text[ZCOLL_RANK_TEXT]);
 
+/* The end of a timeout's message: how far @rank has got, if that can be known. */
+void zcoll_spell_lateness(const struct zcoll_comm *comm, int rank,
+			  uint64_t sequence, char *text, size_t size);
+
 /* 0, -ESHUTDOWN if @rank has destroyed its communicator, or why it was lost. */
 int zcoll_fate(const struct zcoll_comm *comm, int rank);
 

@@ -27,6 +27,7 @@ void zcoll_witness_open(struct zcoll_comm *comm,
 		.size = comm->size,
 		.nr_nodes = comm->spread ? comm->spread->topology.nr_nodes : 1,
 	};
+	zcoll_process_list(comm);
 	zcoll_trace_open(&comm->trace);
 	zcoll_comm_review(comm);
 }

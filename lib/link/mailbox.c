@@ -62,6 +62,7 @@ static int create_links(const struct zcoll_mailbox_setup *setup,
 	mailbox->partners = calloc(nr, sizeof(*mailbox->partners));
 	if (!mailbox->partners)
 		return zcoll_no_memory();
+	mailbox->bytes = setup->bytes;
 	mailbox->size = setup->size;
 	mailbox->nr_partners = nr;
 	for (int i = 0; setup->dock && i < nr; i++) {

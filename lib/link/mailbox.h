@@ -111,6 +111,7 @@ struct zcoll_neighbour {
  * @records: with a @dock, by rank
  * @nr_rails: 1 or more
  * @rails: with a @dock, the rail of each track, at rank * @nr_rails + track
+ * @bytes: where to count the payload taken from other ranks, by path
  * @paths: the direct paths that all ranks could read by at init
  * @listed: @paths are the user's list, to be used wherever they can serve
  * @domain: for path pin
@@ -126,6 +127,7 @@ struct zcoll_mailbox_setup {
 	const struct zcoll_record *records;
 	int nr_rails;
 	const uint8_t *rails;
+	uint64_t *bytes;
 	unsigned int paths;
 	bool listed;
 	struct zcoll_domain *domain;

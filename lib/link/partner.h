@@ -74,7 +74,7 @@ struct zcoll_mailbox {
 	size_t stream_min;
 	struct zcoll_hub *hub;
 	struct zcoll_partner *partners;
-	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t *bytes;
 	uint64_t staged;
 	struct zcoll_matcher matcher;
 	struct zcoll_queues offers;

@@ -62,7 +62,8 @@ static int create_arena(void)
 	struct zcoll_arena *arena = &own.arena;
 	int err;
 
-	arena->fd = memfd_create("zcoll", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	arena->fd =
+		memfd_create(ZCOLL_ARENA_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (arena->fd < 0)
 		return zcoll_errno("cannot make shared memory: memfd_create");
 	/* The seal is why no access to the file can raise SIGBUS. */
@@ -80,6 +81,9 @@ static int create_arena(void)
 		err = zcoll_errno("cannot map shared memory");
 		goto close_fd;
 	}
+	arena->head->board.version = ZCOLL_BOARD_VERSION;
+	arena->head->board.pid = getpid();
+	store_release(&arena->head->board.magic, ZCOLL_BOARD_MAGIC);
 	arena->id = zcoll_random();
 	own.file_len = HUGE_PAGE;
 	zcoll_heap_init(&own.heap);
@@ -259,6 +263,17 @@ bool zcoll_arena_find(const void *ptr, size_t len, uint64_t *address)
 		}
 	}
 	return false;
+}
+
+uint64_t zcoll_arena_offset(const void *ptr)
+{
+	uint64_t address = 0;
+	unsigned int index;
+
+	zcoll_arena_find(ptr, 0, &address);
+	index = address >> ZCOLL_SEGMENT_SHIFT;
+	return own.arena.head->segments[index].offset +
+	       ((const char *)ptr - own.arena.segments[index]);
 }
 
 uint64_t zcoll_arena_generation(void)

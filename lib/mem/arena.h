@@ -15,6 +15,7 @@
 
 #include "base/util.h"
 #include "mem/bell.h"
+#include "trace/board.h"
 
 #define ZCOLL_MAX_SEGMENTS 48
 /* An address in an arena: the segment above this bit, the offset below. */
@@ -22,10 +23,12 @@
 
 /**
  * struct zcoll_arena_head - the start of the file
+ * @board: for tools
  * @bell: where this process's threads sleep
  * @segments: place in the file; written before any address in it is published
  */
 struct zcoll_arena_head {
+	struct zcoll_board board;
 	struct zcoll_bell bell ALIGNED(2 * CACHE_LINE);
 	struct {
 		uint64_t offset;
@@ -66,6 +69,9 @@ int zcoll_arena_free(void *ptr);
 
 /* Whether the range is in this process's arena, and where. Needs a reference. */
 bool zcoll_arena_find(const void *ptr, size_t len, uint64_t *address);
+
+/* Where in the file an allocation is. Needs a reference. */
+uint64_t zcoll_arena_offset(const void *ptr);
 
 /* Changes whenever any address in the arena gives up its page. */
 uint64_t zcoll_arena_generation(void);

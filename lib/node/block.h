@@ -19,6 +19,7 @@
 #include "boot/meet.h"
 #include "mem/offer.h"
 #include "node/call.h"
+#include "trace/board.h"
 
 /* The hardware fetches lines in pairs, so writers are kept two lines apart. */
 #define ZCOLL_APART ALIGNED(2 * CACHE_LINE)
@@ -162,6 +163,7 @@ struct zcoll_block {
 	struct zcoll_profile profile;
 	struct zcoll_succession succession;
 	char message[ZCOLL_MESSAGE_SIZE];
+	struct zcoll_sheet sheet ZCOLL_APART;
 	struct zcoll_table table;
 	char bulk[] ZCOLL_APART;
 };

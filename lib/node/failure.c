@@ -31,7 +31,7 @@ static void spell_caption(const struct zcoll_node *node,
 	zcoll_append(text, size, ": ");
 }
 
-static struct zcoll_caption running_call(const struct zcoll_node *node)
+struct zcoll_caption zcoll_node_caption(const struct zcoll_node *node)
 {
 	return (struct zcoll_caption){
 		.operation =
@@ -56,6 +56,9 @@ static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
 		len = strlen(mine->message);
 		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,
 			  args);
+		memcpy(mine->sheet.message, mine->message,
+		       sizeof(mine->message));
+		store_release(&mine->sheet.error, err);
 		/* First, since the caller may exit as soon as it sees the error. */
 		if (node->dock)
 			zcoll_dock_fail(node->dock, err, mine->message);
@@ -94,7 +97,7 @@ int zcoll_node_fail_in(struct zcoll_node *node,
 
 int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 {
-	const struct zcoll_caption caption = running_call(node);
+	const struct zcoll_caption caption = zcoll_node_caption(node);
 	va_list args;
 
 	va_start(args, fmt);
@@ -159,7 +162,7 @@ int zcoll_node_blame_in(struct zcoll_node *node,
 
 int zcoll_node_blame(struct zcoll_node *node, int rank)
 {
-	const struct zcoll_caption caption = running_call(node);
+	const struct zcoll_caption caption = zcoll_node_caption(node);
 
 	return zcoll_node_blame_in(node, &caption, rank);
 }

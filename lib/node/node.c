@@ -142,6 +142,7 @@ static int create_block(struct zcoll_node *node)
 	zcoll_arena_find(block, 0, &card->block);
 	store_release(&block->state.tag, card->tag);
 	node->mine = block;
+	node->bytes = block->sheet.bytes;
 	return 0;
 }
 

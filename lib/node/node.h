@@ -41,7 +41,7 @@ struct zcoll_member {
  * @data: scratch, by rank: the inputs of a kernel
  * @scales: scratch, by rank: their factors
  * @calls: collectives begun
- * @bytes: payload taken from other ranks, by path
+ * @bytes: payload taken from other ranks, by path; on our sheet
  * @call: the one that is running
  * @members: by rank
  * @offers: our buffers in the present call
@@ -60,6 +60,8 @@ struct zcoll_member {
  * @dock: where a failure is reported too, or NULL
  * @idle: the caller's callback, or NULL
  * @idle_arg: for it
+ * @notices: the places for them on our sheet that are taken, as bits; atomic
+ * @stamps: notices written; atomic
  * @card: leads to @mine
  * @annex: what else of ours peers may read, or NULL
  * @release: frees that along with the block, or lets it go with the arena
@@ -77,7 +79,7 @@ struct zcoll_node {
 	const void **data;
 	union zcoll_scale *scales;
 	uint64_t calls;
-	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t *bytes;
 	const struct zcoll_call *call;
 
 	struct zcoll_member *members;
@@ -97,6 +99,8 @@ struct zcoll_node {
 	struct zcoll_dock *dock;
 	zcoll_idle_fn idle;
 	void *idle_arg;
+	unsigned int notices;
+	uint64_t stamps;
 
 	struct zcoll_card card;
 	void *annex;
@@ -182,6 +186,9 @@ struct zcoll_caption {
 	uint64_t sequence;
 	const char *label;
 };
+
+/* That of the running collective. */
+struct zcoll_caption zcoll_node_caption(const struct zcoll_node *node);
 
 /* Fails the node unless it has failed already. Returns zcoll_node_error(). */
 int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)

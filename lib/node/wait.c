@@ -5,6 +5,7 @@
 #include "node/waiter.h"
 
 #define MAX_NAMED 8
+#define MAX_DESCRIBED 3
 
 /* Ranks below @next are ready. */
 struct wait {
@@ -44,15 +45,38 @@ static bool all_ready(struct wait *wait)
 	return wait->next == node->size;
 }
 
+static bool is_late(const struct wait *wait, int rank)
+{
+	return rank == wait->next || !wait->ready(wait->waiter.node, rank);
+}
+
+static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
+{
+	const struct wait *wait = container_of(waiter, struct wait, waiter);
+	const struct zcoll_caption caption = zcoll_node_caption(waiter->node);
+
+	zcoll_notice_name(notice, &caption);
+	for_each_peer(rank, waiter->node) {
+		if (is_late(wait, rank))
+			zcoll_notice_add(
+				notice, (struct zcoll_awaited){ .rank = rank });
+	}
+}
+
 static int time_out(const struct wait *wait)
 {
 	struct zcoll_node *node = wait->waiter.node;
 	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
+	char facts[ZCOLL_MESSAGE_SIZE] = "";
 	int late = 0;
 
 	for_each_peer(rank, node) {
-		if ((rank == wait->next || !wait->ready(node, rank)) &&
-		    late++ < MAX_NAMED)
+		if (!is_late(wait, rank))
+			continue;
+		if (late < MAX_DESCRIBED && node->calls)
+			zcoll_spell_progress(node, rank, rank, node->calls,
+					     facts, sizeof(facts));
+		if (late++ < MAX_NAMED)
 			zcoll_append(text, sizeof(text), "%srank %d",
 				     *text ? ", " : "", rank);
 	}
@@ -61,9 +85,9 @@ static int time_out(const struct wait *wait)
 			     late - MAX_NAMED);
 	return zcoll_node_fail_call(
 		node, -ETIMEDOUT,
-		"timed out waiting for %s: rank %d gave up after %g s", text,
-		node->rank,
-		(double)node->call->terms.timeout_ns / NSEC_PER_SEC);
+		"timed out waiting for %s: rank %d gave up after %g s%s", text,
+		node->rank, (double)node->call->terms.timeout_ns / NSEC_PER_SEC,
+		facts);
 }
 
 static int look(struct zcoll_waiter *waiter)
@@ -90,5 +114,6 @@ int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready)
 
 	zcoll_waiter_init(&wait.waiter, node, look,
 			  node->call->terms.timeout_ns);
+	wait.waiter.describe = describe;
 	return zcoll_waiter_run(&wait.waiter);
 }

@@ -40,20 +40,47 @@ static void count_idle_time(struct zcoll_waiter *waiter, int status)
 	waiter->idle_since = status == ZCOLL_WAITING ? waiter->now : 0;
 }
 
-int zcoll_waiter_look(struct zcoll_waiter *waiter)
+static int look_and_settle(struct zcoll_waiter *waiter)
 {
 	int status;
 
 	if (unlikely(waiter->error))
 		return look_after_error(waiter);
 	status = waiter->look(waiter);
-	if (unlikely(waiter->event))
+	if (ZCOLL_TRACING && unlikely(waiter->event))
 		count_idle_time(waiter, status);
 	if (likely(status >= 0) || has_settled(waiter->node))
 		return status;
 	waiter->error = status;
 	waiter->deadline = UINT64_MAX;
 	return ZCOLL_WAITING;
+}
+
+static void post_notice(struct zcoll_waiter *waiter)
+{
+	struct zcoll_notice notice = {
+		.since_ns = waiter->since,
+		.background = zcoll_in_background,
+	};
+
+	if (waiter->describe)
+		waiter->describe(waiter, &notice);
+	zcoll_notice_post(waiter->node, &waiter->notice, &notice);
+}
+
+/* A wait counts as slow from its first probe, so a quick one writes nothing. */
+int zcoll_waiter_look(struct zcoll_waiter *waiter)
+{
+	uint64_t next_probe = waiter->next_probe;
+	int status = look_and_settle(waiter);
+
+	if (!ZCOLL_TRACING)
+		return status;
+	if (status > 0 && unlikely(waiter->next_probe != next_probe))
+		post_notice(waiter);
+	else if (status <= 0 && unlikely(waiter->notice != ZCOLL_NO_NOTICE))
+		zcoll_notice_remove(waiter->node, &waiter->notice);
+	return status;
 }
 
 static int sleep_until_news(struct zcoll_waiter *waiter)

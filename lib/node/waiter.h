@@ -7,7 +7,7 @@
 #ifndef ZCOLL_NODE_WAITER_H
 #define ZCOLL_NODE_WAITER_H
 
-#include "node/node.h"
+#include "node/recorder.h"
 #include "trace/trace.h"
 
 /* How often a waiting rank asks the kernel whether its peers are alive. */
@@ -25,6 +25,9 @@ enum {
  * struct zcoll_waiter
  * @node: whose ranks ring our bell when there may be news
  * @look: never blocks; 0 or a negative errno ends the wait
+ * @describe: if set after init, fills in what a slow wait's notice says of it
+ * @notice: where that is; see zcoll_notice_post()
+ * @since: when it began, or last got anywhere
  * @error: what @look has ended the wait with, while an engine prolongs it
  * @now: set before each look
  * @deadline: when to give up
@@ -35,6 +38,10 @@ enum {
 struct zcoll_waiter {
 	struct zcoll_node *node;
 	int (*look)(struct zcoll_waiter *waiter);
+	void (*describe)(struct zcoll_waiter *waiter,
+			 struct zcoll_notice *notice);
+	int notice;
+	uint64_t since;
 	int error;
 	uint64_t now;
 	uint64_t deadline;
@@ -53,10 +60,13 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 {
 	waiter->node = node;
 	waiter->look = look;
+	waiter->describe = NULL;
+	waiter->notice = ZCOLL_NO_NOTICE;
 	waiter->error = 0;
-	waiter->event = zcoll_trace_current;
+	waiter->event = ZCOLL_TRACING ? zcoll_trace_current : NULL;
 	waiter->idle_since = 0;
 	waiter->now = now_ns();
+	waiter->since = waiter->now;
 	waiter->deadline = time_add(waiter->now, timeout_ns);
 	waiter->next_probe = waiter->now + ZCOLL_PROBE_NS;
 }

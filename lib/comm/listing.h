@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* The list of sheets on this process's board. Callers hold the process's lock. */
+#ifndef ZCOLL_COMM_LISTING_H
+#define ZCOLL_COMM_LISTING_H
+
+#include "comm/comm.h"
+
+/* @comm is no group, and its @trace is filled in. */
+void zcoll_listing_add(struct zcoll_comm *comm);
+
+/* Does nothing unless @comm was added. */
+void zcoll_listing_remove(struct zcoll_comm *comm);
+
+/* In a forked child, whose board will be a new one. */
+void zcoll_listing_forget(void);
+
+#endif /* ZCOLL_COMM_LISTING_H */

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/* The flight recorder, which is always on: it writes a node's sheet of the board. */
+#ifndef ZCOLL_NODE_RECORDER_H
+#define ZCOLL_NODE_RECORDER_H
+
+#include "node/node.h"
+
+/* 0 only in the library that tools/bench/overhead.c compares this one with. */
+#ifndef ZCOLL_TRACING
+#define ZCOLL_TRACING 1
+#endif
+
+/* The caller has the turn, and is about to run @call. */
+static ALWAYS_INLINE void zcoll_record_begin(struct zcoll_node *node,
+					     const struct zcoll_call *call)
+{
+	struct zcoll_sheet *sheet = &node->mine->sheet;
+	uint64_t sequence = node->calls + 1;
+
+	if (!ZCOLL_TRACING)
+		return;
+	store_release(&sheet->calls[sequence % ZCOLL_CALL_RING],
+		      max_size(call->in.len, call->out.len)
+				      << ZCOLL_OPCODE_BITS |
+			      call->signature.opcode);
+	store_release(&sheet->begun, sequence);
+}
+
+static ALWAYS_INLINE void zcoll_record_end(struct zcoll_node *node, int err)
+{
+	if (ZCOLL_TRACING && likely(!err))
+		store_release(&node->mine->sheet.finished, node->calls);
+}
+
+/* Before zcoll_record_begin(). @label may be NULL. */
+void zcoll_record_label(struct zcoll_node *node, const char *label);
+
+/*
+ * @serial numbers the node's batches, from 1. There is no lock: a thread that is
+ * overtaken by ZCOLL_HISTORY others while it is in here may garble an entry.
+ */
+void zcoll_record_batch(struct zcoll_node *node, uint64_t serial,
+			const struct zcoll_caption *caption, size_t nr,
+			int peer, size_t bytes);
+
+static inline void zcoll_record_batch_end(struct zcoll_node *node,
+					  uint64_t serial)
+{
+	struct zcoll_batch_entry *entry =
+		&node->mine->sheet.batches[serial % ZCOLL_HISTORY];
+
+	if (ZCOLL_TRACING && load_relaxed(&entry->serial) == serial)
+		store_relaxed(&entry->finished, serial);
+}
+
+static inline void zcoll_record_queued(struct zcoll_node *node, int change)
+{
+	if (ZCOLL_TRACING)
+		__atomic_add_fetch(&node->mine->sheet.queued, change,
+				   __ATOMIC_RELAXED);
+}
+
+/* Where a wait's notice is, if not at an index of the sheet's. */
+enum {
+	ZCOLL_NO_NOTICE = -1,
+	ZCOLL_UNLISTED = -2
+};
+
+void zcoll_notice_name(struct zcoll_notice *notice,
+		       const struct zcoll_caption *caption);
+void zcoll_notice_add(struct zcoll_notice *notice,
+		      struct zcoll_awaited awaited);
+
+/* Puts up or renews a notice, but for its stamp. @place is the wait's own. */
+void zcoll_notice_post(struct zcoll_node *node, int *place,
+		       const struct zcoll_notice *notice);
+void zcoll_notice_remove(struct zcoll_node *node, int *place);
+
+/*
+ * Appends to a timeout's message what the recorder of member @local, which is
+ * @rank in the communicator, says. @sequence is of our collective, or 0.
+ */
+void zcoll_spell_progress(const struct zcoll_node *node, int local, int rank,
+			  uint64_t sequence, char *text, size_t size);
+
+#endif /* ZCOLL_NODE_RECORDER_H */
