@@ -73,13 +73,28 @@ static void answer_front(int fd)
 	}
 }
 
-static void relay_signal(int sig, int keeper_fd, int witness_fd)
+static bool group_has(int sig, int witness_fd)
 {
-	struct relay relay = { .signal = sig };
+	int pending = 0;
 
 	/* With no witness, twice is better than never. */
 	if (send(witness_fd, &sig, sizeof(sig), MSG_NOSIGNAL) > 0)
-		recv(witness_fd, &relay.group_has_it, sizeof(int), 0);
+		recv(witness_fd, &pending, sizeof(pending), 0);
+	return pending;
+}
+
+static void dismiss(const struct child *witness)
+{
+	if (witness->pid > 0) {
+		kill(witness->pid, SIGKILL);
+		waitpid(witness->pid, NULL, 0);
+	}
+}
+
+static void relay_signal(int sig, int keeper_fd, int witness_fd)
+{
+	struct relay relay = { sig, group_has(sig, witness_fd) };
+
 	send(keeper_fd, &relay, sizeof(relay), MSG_NOSIGNAL);
 }
 
@@ -117,10 +132,7 @@ static int launch(const struct job *job)
 		if (sig > 0 && sig != SIGCHLD)
 			relay_signal(sig, keeper.fd, witness.fd);
 	}
-	if (witness.pid > 0) {
-		kill(witness.pid, SIGKILL);
-		waitpid(witness.pid, NULL, 0);
-	}
+	dismiss(&witness);
 	if (WIFEXITED(status))
 		return WEXITSTATUS(status);
 
@@ -140,6 +152,17 @@ static int fill_standard_fds(void)
 	return 0;
 }
 
+static void hear_signals(sigset_t *heard, sigset_t *user_mask)
+{
+	/* An inherited SIG_IGN would throw exit statuses away. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(heard);
+	sigaddset(heard, SIGCHLD);
+	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
+		sigaddset(heard, passed_on[i]);
+	sigprocmask(SIG_BLOCK, heard, user_mask);
+}
+
 static int prepare(struct job *job)
 {
 	int err = fill_standard_fds();
@@ -151,14 +174,58 @@ static int prepare(struct job *job)
 	if (err)
 		return err;
 
-	/* An inherited SIG_IGN would throw exit statuses away. */
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&job->heard);
-	sigaddset(&job->heard, SIGCHLD);
-	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
-		sigaddset(&job->heard, passed_on[i]);
-	sigprocmask(SIG_BLOCK, &job->heard, &job->user_mask);
+	hear_signals(&job->heard, &job->user_mask);
 	return 0;
+}
+
+static int exec_command(char **argv, const sigset_t *mask)
+{
+	int err;
+
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	execvp(argv[0], argv);
+	err = errno;
+	complain("cannot run %s: %s", argv[0], strerror(err));
+	return err == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+int run_plainly(char **argv)
+{
+	static const struct timespec at_once;
+	struct child witness = { .pid = -1, .fd = -1 };
+	sigset_t heard, user_mask;
+	int status;
+	pid_t pid;
+
+	hear_signals(&heard, &user_mask);
+	pid = fill_standard_fds() ? -1 : fork();
+	if (pid < 0) {
+		complain("cannot start the job: %s", strerror(errno));
+		return EXIT_LAUNCHER;
+	}
+	if (!pid)
+		_exit(exec_command(argv, &user_mask));
+	if (!fork_child(&witness)) {
+		answer_front(witness.fd);
+		_exit(EXIT_SUCCESS);
+	}
+
+	while (waitpid(pid, &status, WNOHANG) != pid) {
+		int sig = sigwaitinfo(&heard, NULL);
+
+		if (sig > 0 && sig != SIGCHLD &&
+		    !(group_has(sig, witness.fd) && getpgid(pid) == getpgrp()))
+			kill(pid, sig);
+	}
+	dismiss(&witness);
+	close(witness.fd);
+
+	/* What ended the command must not end us too. */
+	while (sigtimedwait(&heard, NULL, &at_once) > 0)
+		;
+	sigprocmask(SIG_SETMASK, &user_mask, NULL);
+	return WIFEXITED(status) ? WEXITSTATUS(status) :
+				   EXIT_SIGNAL_BASE + WTERMSIG(status);
 }
 
 int cmd_run(int argc, char **argv)

@@ -46,6 +46,12 @@ struct relay {
 /* Runs the job and returns its exit status. @job->heard must be blocked. */
 int keep_job(const struct job *job, int front_fd);
 
+/*
+ * Runs one command, with signals passed on as they are to ranks, and returns its
+ * exit status. The command outlives us if we are killed.
+ */
+int run_plainly(char **argv);
+
 int choose_cpus(int *cpus, int ranks);
 int bind_to_cpu(int cpu);
 
