@@ -7,5 +7,5 @@ const struct zcoll_sink *const zcoll_sinks[ZCOLL_NR_SINKS] = {
 	[ZCOLL_SINK_PROBES] = &absent,
 	[ZCOLL_SINK_KERNEL] = &absent,
 	[ZCOLL_SINK_PLUGIN] = &absent,
-	[ZCOLL_SINK_FILE] = &absent,
+	[ZCOLL_SINK_FILE] = &zcoll_file_sink,
 };
