@@ -13,6 +13,8 @@ $(O)/obj/planners/%.o: %.c
 		-MMD -MP -c -o $@ $<
 
 $(O)/obj/tools/zcoll/plan%: OBJ_FLAGS += -Ilib
+$(O)/obj/tools/zcoll/trace% $(O)/obj/tools/zcoll/report%: OBJ_FLAGS += -Ilib
+$(O)/obj/tools/zcoll/report_json.o: tools/zcoll/report_page.html
 $(O)/obj/tools/zcoll/board% $(O)/obj/tools/zcoll/why%: OBJ_FLAGS += -Ilib
 
 $(O)/bin/zcoll: $(TOOL_OBJS) $(O)/lib/libzcoll.so

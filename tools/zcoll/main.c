@@ -17,6 +17,8 @@ static const struct command {
 	{ "info", cmd_info, "show which data paths work here, and why not" },
 	{ "bench", cmd_bench, "time and validate the collectives" },
 	{ "plan", cmd_plan, "prove, print and cost the algorithms" },
+	{ "trace", cmd_trace, "record a job's operations for Perfetto" },
+	{ "report", cmd_report, "sum up a trace, and name the slow rank" },
 };
 
 static void print_help(FILE *to)
