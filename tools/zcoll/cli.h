@@ -20,6 +20,7 @@ int cmd_plan(int argc, char **argv);
 int cmd_report(int argc, char **argv);
 int cmd_run(int argc, char **argv);
 int cmd_trace(int argc, char **argv);
+int cmd_why(int argc, char **argv);
 
 /* Starts every message: "zcoll", or "zcoll run" and so on. */
 extern char program_name[32];

@@ -19,6 +19,7 @@ static const struct command {
 	{ "plan", cmd_plan, "prove, print and cost the algorithms" },
 	{ "trace", cmd_trace, "record a job's operations for Perfetto" },
 	{ "report", cmd_report, "sum up a trace, and name the slow rank" },
+	{ "why", cmd_why, "say what a stuck job is waiting for" },
 };
 
 static void print_help(FILE *to)

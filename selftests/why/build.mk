@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: MIT
+
+$(O)/obj/selftests/why/forge.o: OBJ_FLAGS += -Ilib
+
+$(O)/selftests/why/%: $(O)/obj/selftests/why/%.o $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
+
+.SECONDARY: $(addprefix $(O)/obj/selftests/why/,actor.o forge.o)
+
+TEST_DEPS += $(addprefix $(O)/selftests/why/,actor forge)
+HOST_TESTS += $(addprefix selftests/why/,stuck.py across.py)

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: MIT
+/* Holds a board with the flaw that is named, until its input ends. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "trace/board.h"
+
+static struct file {
+	struct zcoll_board board;
+	struct zcoll_sheet sheet;
+	uint32_t nodes[2];
+	char hosts[2][ZCOLL_BOARD_TEXT];
+} file;
+
+/* Rank 0 of two, which has waited long for the other, on another host. */
+static void draw_up(void)
+{
+	struct zcoll_sheet *sheet = &file.sheet;
+
+	file.board.magic = ZCOLL_BOARD_MAGIC;
+	file.board.version = ZCOLL_BOARD_VERSION;
+	file.board.first = offsetof(struct file, sheet);
+	sheet->id = sheet->job = getpid();
+	sheet->roster = offsetof(struct file, nodes);
+	sheet->rank = 0;
+	sheet->size = sheet->nr_nodes = 2;
+	sheet->notices[0] = (struct zcoll_notice){
+		.stamp = 1,
+		.sequence = 1,
+		.nr_awaited = 1,
+		.awaited[0].rank = 1,
+	};
+	file.nodes[0] = 0;
+	file.nodes[1] = 1;
+	memset(file.hosts, 'h', sizeof(file.hosts));
+}
+
+static void spoil(const char *flaw)
+{
+	struct zcoll_sheet *sheet = &file.sheet;
+
+	if (!strcmp(flaw, "magic"))
+		file.board.magic++;
+	else if (!strcmp(flaw, "version"))
+		file.board.version = 999;
+	else if (!strcmp(flaw, "offset"))
+		file.board.first = UINT64_MAX - 8;
+	else if (!strcmp(flaw, "loop"))
+		sheet->next = file.board.first;
+	else if (!strcmp(flaw, "rank"))
+		sheet->rank = 2;
+	else if (!strcmp(flaw, "awaited"))
+		sheet->notices[0].awaited[0].rank = 2;
+	else if (!strcmp(flaw, "node"))
+		file.nodes[1] = 2;
+	else if (!strcmp(flaw, "roster"))
+		sheet->roster = sizeof(file) - 1;
+	else if (strcmp(flaw, "noise") != 0)
+		abort();
+}
+
+/* In all that the reader has no way to check. */
+static void add_noise(void)
+{
+	struct zcoll_sheet *sheet = &file.sheet;
+
+	memset(sheet, 0xff, offsetof(struct zcoll_sheet, next));
+	memset(sheet->name, 0xff,
+	       offsetof(struct zcoll_sheet, notices) -
+		       offsetof(struct zcoll_sheet, name));
+	memset(sheet->notices[0].label, 033, sizeof(sheet->notices[0].label));
+	sheet->notices[0].nr_awaited = UINT32_MAX;
+}
+
+int main(int argc, char **argv)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_len = 1 };
+	int fd = memfd_create(ZCOLL_ARENA_NAME, 0);
+
+	if (argc != 2 || fd < 0)
+		return EXIT_FAILURE;
+	draw_up();
+	add_noise();
+	spoil(argv[1]);
+	if (write(fd, &file, sizeof(file)) != sizeof(file) ||
+	    fcntl(fd, F_SETLK, &lock))
+		return EXIT_FAILURE;
+	puts("ok");
+	fflush(stdout);
+	return getchar() == EOF ? EXIT_SUCCESS : EXIT_FAILURE;
+}

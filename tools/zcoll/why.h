@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: MIT */
+/* zcoll why: who waits for whom, worked out from a snapshot of the boards. */
+#ifndef ZCOLL_TOOL_WHY_H
+#define ZCOLL_TOOL_WHY_H
+
+#include "board.h"
+
+/* A rank that holds up a stall. @comm is NULL if it cannot be seen from here. */
+struct suspect {
+	int rank;
+	const struct board_comm *comm;
+	const struct zcoll_awaited *message;
+};
+
+/**
+ * struct stall - a collective that ranks wait in, or one rank's messages
+ * @comm: the lowest rank that waits
+ * @wait: its wait
+ * @waited_ns: the longest of any rank
+ * @waiters: ranks, ascending
+ * @nr_waiters: how many
+ * @suspects: for messages, one for each; its rank may be -1
+ * @nr_suspects: how many
+ */
+struct stall {
+	const struct board_comm *comm;
+	const struct zcoll_notice *wait;
+	uint64_t waited_ns;
+	int *waiters;
+	size_t nr_waiters;
+	struct suspect *suspects;
+	size_t nr_suspects;
+};
+
+/* @comm waits in @stall for @suspect. */
+struct step {
+	const struct board_comm *comm;
+	const struct zcoll_notice *wait;
+	const struct stall *stall;
+	const struct suspect *suspect;
+};
+
+/**
+ * struct actor - what is known of a process
+ * @selected: it is in a job that was asked about
+ * @busy: it has begun calls since an earlier snapshot
+ * @steps: its waits; those that block come first
+ * @nr_steps: how many
+ * @end: if it waits, the last step of a chain that leads out of all waits
+ * @deadlock: if it is in a cycle of waits, its step in that
+ * @heads_cycle: a report of that cycle starts here
+ * @mark: for the search
+ */
+struct actor {
+	bool selected;
+	bool busy;
+	struct step *steps;
+	size_t nr_steps;
+	const struct step *end;
+	const struct step *deadlock;
+	bool heads_cycle;
+	int mark;
+};
+
+/**
+ * struct inquiry
+ * @snapshot: what it is about
+ * @after_ns: a shorter wait is no stall
+ * @actors: by process of @snapshot
+ * @comms: of all processes, by user, job, id and rank
+ * @nr_comms: how many
+ * @stalls: in the same order
+ * @nr_stalls: how many
+ */
+struct inquiry {
+	struct board_snapshot snapshot;
+	uint64_t after_ns;
+	struct actor *actors;
+	const struct board_comm **comms;
+	size_t nr_comms;
+	struct stall *stalls;
+	size_t nr_stalls;
+};
+
+/* A run of an inquiry's @comms. */
+struct job {
+	const struct board_comm **comms;
+	size_t nr_comms;
+};
+
+enum verdict {
+	HEALTHY,
+	STOPPED,
+	FAILED,
+	STUCK,
+	DEADLOCKED
+};
+
+static inline struct actor *actor_of(const struct inquiry *inquiry,
+				     const struct board_comm *comm)
+{
+	return &inquiry->actors[comm->process - inquiry->snapshot.processes];
+}
+
+static inline bool same_job(const struct board_comm *a,
+			    const struct board_comm *b)
+{
+	return a->job == b->job && a->process->uid == b->process->uid;
+}
+
+static inline bool same_comm(const struct board_comm *a,
+			     const struct board_comm *b)
+{
+	return same_job(a, b) && a->id == b->id && a->size == b->size;
+}
+
+/* why_find.c. Those that return an int fail only for lack of memory. */
+
+/* Sets @actors and @comms. */
+int why_index(struct inquiry *inquiry);
+
+/* Sets the rest, once it is known who is busy. */
+int why_find(struct inquiry *inquiry);
+void why_free(struct inquiry *inquiry);
+
+/* Moves @job, all zeroes at first, on to the next. False after the last. */
+bool why_next_job(const struct inquiry *inquiry, struct job *job);
+enum verdict why_verdict(const struct inquiry *inquiry, const struct job *job);
+
+/* The next step round the cycle that @step is in. */
+const struct step *why_next_step(const struct inquiry *inquiry,
+				 const struct step *step);
+uint64_t why_waited_ns(const struct inquiry *inquiry,
+		       const struct zcoll_notice *wait);
+
+/* why_text.c */
+
+extern const char *const verdict_names[];
+
+void why_print(const struct inquiry *inquiry, const struct job *job,
+	       bool history);
+
+/* why_json.c */
+
+void why_print_json(const struct inquiry *inquiry, const struct job *job);
+
+#endif /* ZCOLL_TOOL_WHY_H */
