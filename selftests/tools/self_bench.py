@@ -28,6 +28,12 @@ def test_overlap_verdicts_follow_the_trials():
         assert int(trials) >= 10 and (complete == trials) == (verdict == "met"), out
 
 
+def test_overhead_verdict_follows_the_figure():
+    out, _ = bench("overhead")
+    ((percent, verdict),) = re.findall(r"ns: ([-+][\d.]+)% .*: (met|NOT MET)$", out)
+    assert percent == "+5.0" or (float(percent) < 5) == (verdict == "met"), out
+
+
 def test_wrong_results_stop_them():
     for name in ("coalesced", "overlap"):
         for how in ("stale", "flip"):
