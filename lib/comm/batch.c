@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "comm/batch.h"
+#include "comm/herald.h"
 #include "comm/request.h"
 #include "comm/witness.h"
 
@@ -40,6 +41,7 @@ void zcoll_batch_build(struct zcoll_batch *batch,
 
 	batch->letters = letters;
 	batch->nr = nr;
+	batch->tasks = NULL;
 	for (size_t i = 0; i < nr; i++) {
 		const struct zcoll_message *message = &messages[i];
 
@@ -114,7 +116,8 @@ int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 	record(batch, comm);
 	zcoll_trace_current = batch->event.sinks ? &batch->event : NULL;
 	for (size_t i = 0; i < batch->nr; i++)
-		zcoll_traffic_post(&batch->traffic, &batch->letters[i].parcel);
+		zcoll_traffic_post(&batch->traffic, &batch->letters[i].parcel,
+				   batch->tasks ? &batch->tasks[i] : NULL);
 	zcoll_traffic_expect(&batch->traffic, 0);
 	zcoll_trace_current = outer;
 	return 0;
@@ -165,9 +168,13 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 	if (!storage)
 		return zcoll_no_memory();
 	zcoll_batch_build(&batch, messages, nr, storage);
+	if (zcoll_has_plugin(comm->members[0]))
+		batch.tasks = zcoll_herald_batch(comm->members[0], &batch);
 	err = zcoll_batch_begin(&batch, comm->members[0]) ?:
 		      zcoll_waiter_run(&batch.traffic.waiter);
 	zcoll_batch_end(&batch, err);
+	if (batch.tasks)
+		free(batch.tasks);
 	if (storage != stack)
 		free(storage);
 	return zcoll_comm_share_failure(comm, err);

@@ -11,12 +11,14 @@ struct zcoll_letter {
 	struct zcoll_envelope *envelope;
 };
 
+/* @tasks is NULL, or has one for each letter; it is set before each run. */
 struct zcoll_batch {
 	const char *operation;
 	struct zcoll_terms terms;
 	struct zcoll_letter *letters;
 	size_t nr;
 	uint64_t serial;
+	struct zcoll_task *tasks;
 	struct zcoll_traffic traffic;
 	struct zcoll_trace_event event;
 };

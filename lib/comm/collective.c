@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
 #include "comm/collective.h"
+#include "comm/herald.h"
 #include "comm/request.h"
 #include "comm/witness.h"
 
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_program *program)
+		       struct zcoll_program *program, struct zcoll_task *task)
 {
 	struct zcoll_observation observation = {
 		.moment = ZCOLL_BEGIN,
@@ -21,7 +24,7 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 	zcoll_record_label(comm->node, call->terms.label);
 	zcoll_record_begin(comm->node, call);
 	zcoll_comm_observe(comm, &observation);
-	zcoll_witness_collective(&event, comm, call, program);
+	zcoll_witness_collective(&event, comm, call, program, task);
 	zcoll_trace_current = event.sinks ? &event : NULL;
 	err = program ? zcoll_program_run(program, comm) :
 			zcoll_node_run(comm->node, call);
@@ -38,13 +41,18 @@ static int run_here(struct zcoll_comm *comm, struct zcoll_comm *member,
 		    const struct zcoll_call *given, const char *algorithm)
 {
 	struct zcoll_call call = *given;
+	struct zcoll_task *task = NULL;
 	struct zcoll_program *program;
 	int err = zcoll_program_create(member, &call, algorithm, &program);
 
 	if (err)
 		return err;
 	__atomic_add_fetch(&comm->rotation, 1, __ATOMIC_RELAXED);
-	err = zcoll_comm_execute(member, &call, program);
+	if (zcoll_has_plugin(member))
+		task = zcoll_herald_collective(member, &call, program);
+	err = zcoll_comm_execute(member, &call, program, task);
+	if (task)
+		free(task);
 	if (program)
 		zcoll_program_destroy(program);
 	return err;

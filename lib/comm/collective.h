@@ -41,9 +41,9 @@ static ALWAYS_INLINE int zcoll_call_conclude(const struct zcoll_call *call,
 	return err;
 }
 
-/* Runs a call whose turn it is. @program may be NULL. */
+/* Runs a call whose turn it is. @program and @task may be NULL. */
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_program *program);
+		       struct zcoll_program *program, struct zcoll_task *task);
 
 /*
  * Runs @call as @opts say: our own checked copy of them, or NULL. Nothing that

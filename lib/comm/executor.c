@@ -4,6 +4,7 @@
 #include "comm/executor.h"
 #include "comm/spread.h"
 #include "comm/traffic.h"
+#include "link/flow.h"
 #include "reduce/partial.h"
 
 /* A transfer that has been posted. */
@@ -226,7 +227,7 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		transfer->buf = x->slices[step - x->script.steps->step];
 	else if (place)
 		transfer->buf.ptr = locate(x, place, 0, &count);
-	zcoll_traffic_post(&x->traffic, &flight->parcel);
+	zcoll_traffic_post(&x->traffic, &flight->parcel, zcoll_current_task());
 }
 
 /* Starts what the lane can. Returns whether there was anything. */
@@ -311,6 +312,26 @@ static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 	return 0;
 }
 
+/* Tells a plugin's @task of the transfers to come. */
+static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
+{
+	const struct zcoll_steps *steps = x->script.steps;
+	struct zcoll_comm *comm = x->traffic.comm;
+
+	pthread_mutex_lock(&comm->lock);
+	for (size_t i = 0; i < steps->nr; i++) {
+		const struct zcoll_step *step = &steps->step[i];
+
+		if (zcoll_step_is_transfer(step))
+			zcoll_flow_expect(task, comm->mailbox, step->peer,
+					  zcoll_spread_track(comm, step->peer,
+							     step->rail),
+					  step->kind == ZCOLL_STEP_SEND,
+					  bytes_of(x, step));
+	}
+	pthread_mutex_unlock(&comm->lock);
+}
+
 int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
 {
 	const struct zcoll_call *call = executor->script.call;
@@ -337,6 +358,8 @@ int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
 		.reduction = call->signature.reduction,
 		.leaves = executor->script.steps->divisor,
 	};
+	if (zcoll_current_task())
+		forecast(executor, zcoll_current_task());
 	err = run_lanes(executor);
 	if (comm->scratch.len > ZCOLL_SCRATCH_KEPT)
 		zcoll_scratch_free(&comm->scratch);

@@ -2,6 +2,7 @@
 #include "base/thread.h"
 #include "comm/collective.h"
 #include "comm/fiber.h"
+#include "comm/herald.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
 #include "net/net.h"
@@ -94,7 +95,7 @@ static void run_collective(void *arg)
 	const struct zcoll_run *run = arg;
 
 	progress.status = zcoll_comm_execute(run->comm, &run->request->call,
-					     run->request->program);
+					     run->request->program, run->tasks);
 }
 
 static void add_task(struct zcoll_run *run)
@@ -130,8 +131,10 @@ static void resume(struct zcoll_run *run, int status)
 static void post_batch(struct zcoll_run *run)
 {
 	struct zcoll_batch *batch = &run->request->batch;
-	int err = zcoll_batch_begin(batch, run->comm);
+	int err;
 
+	batch->tasks = run->tasks;
+	err = zcoll_batch_begin(batch, run->comm);
 	if (err) {
 		run->upstream = zcoll_batch_end(batch, err);
 		return;
@@ -179,6 +182,8 @@ static void begin_collective(struct zcoll_run *run)
 static void begin(struct zcoll_run *run)
 {
 	zcoll_record_queued(run->comm->node, -1);
+	if (zcoll_has_plugin(run->comm))
+		zcoll_plugin_append(zcoll_plugin_of(&run->comm->trace));
 	zcoll_in_background = !run->request->blocks;
 	if (run->upstream)
 		skip(run);
@@ -265,14 +270,19 @@ static void *progress_main(void *unused)
 			moved = true;
 		}
 		now = now_ns();
-		if (look_at_tasks(now, &due) || moved || stopping) {
+		moved |= look_at_tasks(now, &due);
+		zcoll_plugin_progress(moved ? NCCL_CTRL_ACTIVE :
+					      NCCL_CTRL_IDLE);
+		if (moved || stopping) {
 			restart_pace(&pace);
 			bell = NULL;
 		} else if (bell) {
 			if (bell != &progress.rest)
 				zcoll_net_watch();
+			zcoll_plugin_progress(NCCL_CTRL_SLEEP);
 			zcoll_bell_sleep(bell, ticket,
 					 due > now ? due - now : 0);
+			zcoll_plugin_progress(NCCL_CTRL_WAKEUP);
 			bell = NULL;
 		} else if (!zcoll_pace_step(&pace)) {
 			/* The next pass is the look that follows arming. */

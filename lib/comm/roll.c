@@ -6,6 +6,7 @@
 #include "comm/traffic.h"
 #include "comm/trouble.h"
 #include "node/round.h"
+#include "trace/task.h"
 
 /* The most that the inputs of all ranks may add up to, if they are to ride. */
 #define CARGO_BYTES (64 * KIB)
@@ -86,7 +87,7 @@ static void post(struct roll *roll, struct zcoll_parcel *parcel,
 		.peer = peer,
 		.buf = buf,
 	};
-	zcoll_traffic_post(&roll->traffic, parcel);
+	zcoll_traffic_post(&roll->traffic, parcel, zcoll_current_task());
 }
 
 static bool differ(const struct voice *a, const struct voice *b)

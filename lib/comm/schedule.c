@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "comm/collective.h"
+#include "comm/herald.h"
 #include "comm/pool.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
@@ -23,6 +24,8 @@ void zcoll_run_put(struct zcoll_run *run)
 {
 	if (!run || __atomic_sub_fetch(&run->refs, 1, __ATOMIC_ACQ_REL))
 		return;
+	if (run->tasks)
+		free(run->tasks);
 	free(run->message);
 	zcoll_pool_put(&zcoll_run_pool, run);
 }
@@ -170,6 +173,17 @@ static void leave_comm(struct zcoll_run *run)
 	pthread_cond_broadcast(&run_ended);
 }
 
+/* Under the lock, so that a plugin hears of runs in the order of their turns. */
+static struct zcoll_task *herald(const struct zcoll_run *run)
+{
+	const struct zcoll_request *request = run->request;
+
+	if (request->is_batch)
+		return zcoll_herald_batch(run->comm, &request->batch);
+	return zcoll_herald_collective(run->comm, &request->call,
+				       request->program);
+}
+
 /* Returns whether the caller is to begin the run's messages itself. */
 static bool enter(struct zcoll_run *run, struct zcoll_request *request)
 {
@@ -184,6 +198,8 @@ static bool enter(struct zcoll_run *run, struct zcoll_request *request)
 	run->comm = comm->members[turn % comm->nr_members];
 	run->comm->active++;
 	zcoll_record_queued(run->comm->node, 1);
+	if (zcoll_has_plugin(run->comm))
+		run->tasks = herald(run);
 	list_add_tail(&unfinished, &run->link);
 	point_at(&request->run, run);
 	if (request->fd >= 0)

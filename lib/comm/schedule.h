@@ -38,6 +38,7 @@ struct zcoll_edge {
  * @task_link: in a list of the progress thread, or of runs about to finish
  * @waiter: what it waits for; the progress thread's, like what follows
  * @fiber: where a collective runs
+ * @tasks: what a plugin has been told of it, or NULL; set as it is entered
  */
 struct zcoll_run {
 	size_t refs;
@@ -57,6 +58,7 @@ struct zcoll_run {
 	struct list task_link;
 	struct zcoll_waiter *waiter;
 	struct zcoll_fiber *fiber;
+	struct zcoll_task *tasks;
 };
 
 /* @run, which it holds, is NULL until there is one. */

@@ -5,6 +5,7 @@
 #include "comm/spread.h"
 #include "comm/traffic.h"
 #include "comm/trouble.h"
+#include "link/flow.h"
 #include "node/round.h"
 
 static void release_mailbox(void *mailbox, bool with_arena)
@@ -71,6 +72,7 @@ static void parcel_done(struct zcoll_transfer *transfer, int err)
 		container_of(transfer, struct zcoll_parcel, transfer);
 	struct zcoll_traffic *traffic = parcel->traffic;
 
+	zcoll_flow(end, transfer);
 	if (err)
 		store_relaxed(&traffic->cancelled, true);
 	list_del(&parcel->link);
@@ -261,7 +263,7 @@ int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
 }
 
 void zcoll_traffic_post(struct zcoll_traffic *traffic,
-			struct zcoll_parcel *parcel)
+			struct zcoll_parcel *parcel, struct zcoll_task *task)
 {
 	struct zcoll_comm *comm = traffic->comm;
 
@@ -269,6 +271,9 @@ void zcoll_traffic_post(struct zcoll_traffic *traffic,
 	parcel->done = false;
 	parcel->transfer.done = parcel_done;
 	parcel->transfer.moved = 0;
+	parcel->transfer.flow =
+		unlikely(task) ? zcoll_flow_create(task, &parcel->transfer) :
+				 NULL;
 	pthread_mutex_lock(&comm->lock);
 	list_add_tail(&traffic->parcels, &parcel->link);
 	store_relaxed(&traffic->pending, traffic->pending + 1);

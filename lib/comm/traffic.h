@@ -50,9 +50,12 @@ int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
 		       const struct zcoll_caption *caption,
 		       uint64_t timeout_ns);
 
-/* The parcel is the traffic's until it is done, or a wait has failed. */
+/*
+ * The parcel is the traffic's until it is done, or a wait has failed. @task is
+ * what a plugin knows it to be part of, or NULL.
+ */
 void zcoll_traffic_post(struct zcoll_traffic *traffic,
-			struct zcoll_parcel *parcel);
+			struct zcoll_parcel *parcel, struct zcoll_task *task);
 
 /* Readies the waiter, for a caller that does its own looking. */
 void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target);

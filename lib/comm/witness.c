@@ -55,9 +55,9 @@ static unsigned int sinks_of(const struct zcoll_comm *comm)
 	return comm->trace.size ? zcoll_trace_sinks(&comm->trace) : 0;
 }
 
-static const char *algorithm_of(const struct zcoll_comm *comm,
-				const struct zcoll_call *call,
-				struct zcoll_program *program)
+const char *zcoll_witness_algorithm(const struct zcoll_comm *comm,
+				    const struct zcoll_call *call,
+				    struct zcoll_program *program)
 {
 	if (program)
 		return zcoll_program_name(program);
@@ -70,7 +70,8 @@ static const char *algorithm_of(const struct zcoll_comm *comm,
 void zcoll_witness_collective(struct zcoll_trace_event *event,
 			      struct zcoll_comm *comm,
 			      const struct zcoll_call *call,
-			      struct zcoll_program *program)
+			      struct zcoll_program *program,
+			      struct zcoll_task *task)
 {
 	bool rooted = call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES);
 	unsigned int sinks = sinks_of(comm);
@@ -82,7 +83,7 @@ void zcoll_witness_collective(struct zcoll_trace_event *event,
 		.kind = ZCOLL_TRACE_COLLECTIVE,
 		.comm = &comm->trace,
 		.operation = zcoll_operations[call->signature.opcode].name,
-		.algorithm = algorithm_of(comm, call, program),
+		.algorithm = zcoll_witness_algorithm(comm, call, program),
 		.label = call->terms.label,
 		.sequence = comm->node->calls + 1,
 		.bytes = max_size(call->in.len, call->out.len),
@@ -92,6 +93,7 @@ void zcoll_witness_collective(struct zcoll_trace_event *event,
 		.in = call->in.pieces ? NULL : call->in.ptr,
 		.out = call->out.pieces ? NULL : call->out.ptr,
 		.sinks = sinks,
+		.task = task,
 	};
 	count_since(event);
 	zcoll_trace_begin(event);

@@ -11,11 +11,17 @@ void zcoll_witness_open(struct zcoll_comm *comm,
 			const struct zcoll_comm *parent);
 void zcoll_witness_close(struct zcoll_comm *comm);
 
+/* Lasts as long as @program, which may be NULL. */
+const char *zcoll_witness_algorithm(const struct zcoll_comm *comm,
+				    const struct zcoll_call *call,
+				    struct zcoll_program *program);
+
 /* These set @event->sinks, and do no more if there are none. */
 void zcoll_witness_collective(struct zcoll_trace_event *event,
 			      struct zcoll_comm *comm,
 			      const struct zcoll_call *call,
-			      struct zcoll_program *program);
+			      struct zcoll_program *program,
+			      struct zcoll_task *task);
 void zcoll_witness_batch(struct zcoll_trace_event *event,
 			 struct zcoll_comm *comm,
 			 const struct zcoll_batch *batch);

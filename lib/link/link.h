@@ -66,6 +66,18 @@ enum zcoll_fetch_result {
 	ZCOLL_FETCH_LOST, /* it has withdrawn or gone: trust none of the data */
 };
 
+/**
+ * struct zcoll_conduit - what carries a link to another node
+ * @rail: which
+ * @number: the socket, or our number for the RDMA connection; -1 if none is open
+ * @reading: bytes in the oldest RDMA read that has not been taken, or 0
+ */
+struct zcoll_conduit {
+	int rail;
+	int number;
+	size_t reading;
+};
+
 struct zcoll_link;
 
 /**
@@ -83,6 +95,7 @@ struct zcoll_link;
  * @withdraw: from now on the peer's fetches are lost, and ours write nothing
  * @prepare: see zcoll_mailbox_prepare()
  * @connect: see zcoll_mailbox_connect()
+ * @conduit: for a link to another node
  * @destroy: frees a link to another node; the hub keeps its own
  */
 struct zcoll_link_ops {
@@ -103,6 +116,7 @@ struct zcoll_link_ops {
 
 	int (*prepare)(struct zcoll_link *link);
 	int (*connect)(struct zcoll_link *link);
+	struct zcoll_conduit (*conduit)(struct zcoll_link *link);
 	void (*destroy)(struct zcoll_link *link);
 };
 

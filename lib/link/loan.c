@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "link/flow.h"
 #include "link/spoke.h"
 
 #define MAP_MIN (4 * KIB)
@@ -239,10 +240,12 @@ static void start_haul(struct zcoll_spoke *spoke, struct zcoll_source *source,
 	    !zcoll_haul_suits(setup->paths, setup->listed, &to, to.len))
 		return;
 	if (zcoll_haul_add(&spoke->haul, source, receive->moved, &to,
-			   receive->moved, len))
+			   receive->moved, len)) {
 		spoke->hauling = len;
-	else
+		zcoll_flow(haul, receive, spoke->haul.nr, len);
+	} else {
 		spoke->unhauled = receive->id + 1;
+	}
 }
 
 static enum zcoll_fetch_result follow_haul(struct zcoll_spoke *spoke,
@@ -253,6 +256,7 @@ static enum zcoll_fetch_result follow_haul(struct zcoll_spoke *spoke,
 
 	if (!zcoll_haul_poll(&spoke->haul))
 		return ZCOLL_FETCH_PENDING;
+	zcoll_flow(hauled, receive);
 	copied = zcoll_haul_end(&spoke->haul);
 	spoke->hauling = 0;
 	if (has_withdrawn(spoke))

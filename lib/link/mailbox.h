@@ -15,6 +15,7 @@
 
 struct zcoll_loan;
 struct zcoll_dock;
+struct zcoll_flow;
 struct zcoll_mailbox;
 struct zcoll_record;
 struct zcoll_transfer;
@@ -46,6 +47,7 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @sink: if set, a receive gives the data to this, and @buf is only a length
  * @done: called once, from within a call on the mailbox, which it must not
  *        call; @err is 0 or what zcoll_mailbox_cancel() was given
+ * @flow: NULL, unless a plugin listens
  * @from: set when a receive is matched: the sender
  * @from_tag: its tag
  * @len: its bytes
@@ -69,6 +71,7 @@ struct zcoll_transfer {
 	struct zcoll_buf buf;
 	zcoll_sink_fn sink;
 	void (*done)(struct zcoll_transfer *transfer, int err);
+	struct zcoll_flow *flow;
 
 	int from;
 	int64_t from_tag;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "link/flow.h"
 #include "link/partner.h"
 
 /* A sender's deadline must not pass while we read: it hears from us this often. */
@@ -52,6 +53,15 @@ static zcoll_copy_fn copy_for(const struct zcoll_mailbox *mailbox,
 	return receive->len >= mailbox->stream_min ? mailbox->stream : NULL;
 }
 
+/* Gives a receive the data of a packet. */
+static void fill(struct zcoll_transfer *receive, const void *data, size_t len,
+		 zcoll_copy_fn stream)
+{
+	zcoll_flow(arrived, receive, len);
+	zcoll_transfer_fill(receive, data, len, stream);
+	zcoll_flow(taken, receive);
+}
+
 static void owe_reply(struct zcoll_partner *partner,
 		      struct zcoll_transfer *receive)
 {
@@ -71,6 +81,7 @@ static void deliver(struct zcoll_mailbox *mailbox,
 	struct zcoll_link *link = partner->link;
 
 	if (receive->peer == ZCOLL_ANY_SOURCE) {
+		zcoll_flow(meet, receive, link, partner->rank);
 		mailbox->unaddressed--;
 		partner->pending++;
 	}
@@ -82,7 +93,7 @@ static void deliver(struct zcoll_mailbox *mailbox,
 		if (!mailbox->misfit)
 			mailbox->misfit = receive;
 	} else if (eager) {
-		zcoll_transfer_fill(receive, payload, receive->len, NULL);
+		fill(receive, payload, receive->len, NULL);
 		link->bytes[link->path] += receive->len;
 		link->freed += zcoll_charge(receive->len);
 		zcoll_succeed(partner, receive);
@@ -102,11 +113,14 @@ void zcoll_receive_post(struct zcoll_mailbox *mailbox,
 	struct zcoll_partner *partner;
 	struct zcoll_arrival *arrival;
 
-	if (receive->peer == ZCOLL_ANY_SOURCE)
+	if (receive->peer == ZCOLL_ANY_SOURCE) {
 		mailbox->unaddressed++;
-	else
-		zcoll_partner_at(mailbox, receive->peer, receive->track)
-			->pending++;
+	} else {
+		partner = zcoll_partner_at(mailbox, receive->peer,
+					   receive->track);
+		zcoll_flow(meet, receive, partner->link, partner->rank);
+		partner->pending++;
+	}
 	arrival = zcoll_match_receive(&mailbox->matcher, receive);
 	if (!arrival)
 		return;
@@ -162,8 +176,7 @@ static int take_data(struct zcoll_mailbox *mailbox,
 	    packet->offset != receive->moved ||
 	    packet->bytes > receive->len - receive->moved)
 		return zcoll_bad_packet(mailbox, partner);
-	zcoll_transfer_fill(receive, payload, packet->bytes,
-			    copy_for(mailbox, receive));
+	fill(receive, payload, packet->bytes, copy_for(mailbox, receive));
 	partner->link->bytes[partner->link->path] += packet->bytes;
 	if (receive->moved == receive->len)
 		zcoll_succeed(partner, receive);
@@ -241,6 +254,7 @@ static bool fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
 	enum zcoll_fetch_result result =
 		link->ops->fetch(link, receive, copy_for(mailbox, receive));
 
+	zcoll_flow(fetched, receive, receive->moved - before);
 	/* A lost one stays pending, until the layer above finds out why. */
 	if (result == ZCOLL_FETCH_LOST)
 		list_del(&receive->turn);

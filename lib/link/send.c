@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The sender's half of the protocol in link.h. */
+#include "link/flow.h"
 #include "link/partner.h"
 
 static struct zcoll_key offer_key(const struct zcoll_partner *partner,
@@ -23,6 +24,21 @@ static bool may_be_eager(struct zcoll_partner *partner,
 	return charged - partner->credit <= link->window;
 }
 
+/* Puts a packet that has the next of a send's data. */
+static int put_data(struct zcoll_link *link, struct zcoll_transfer *send,
+		    const struct zcoll_packet *packet)
+{
+	int err;
+
+	zcoll_flow(put, send, packet->bytes);
+	err = link->ops->put(link, packet, &send->buf, send->moved);
+	if (!err && unlikely(send->flow)) {
+		zcoll_flow_put(send->flow, packet->bytes);
+		zcoll_flow_sent(send->flow, send->moved + packet->bytes);
+	}
+	return err;
+}
+
 static int put_offer(struct zcoll_mailbox *mailbox,
 		     struct zcoll_partner *partner, struct zcoll_transfer *send,
 		     struct zcoll_packet *packet)
@@ -31,6 +47,7 @@ static int put_offer(struct zcoll_mailbox *mailbox,
 	const struct zcoll_buf payload = zcoll_flat(&tender, sizeof(tender));
 	int err;
 
+	zcoll_flow(ready, send);
 	send->id = mailbox->next_id++;
 	packet->kind = ZCOLL_PACKET_OFFER;
 	packet->bytes = sizeof(tender);
@@ -67,7 +84,7 @@ static int announce(struct zcoll_mailbox *mailbox,
 	if (!may_be_eager(partner, send))
 		return put_offer(mailbox, partner, send, &packet);
 	packet.bytes = send->buf.len;
-	err = link->ops->put(link, &packet, &send->buf, 0);
+	err = put_data(link, send, &packet);
 	if (err)
 		return err;
 	partner->charged += zcoll_charge(packet.bytes);
@@ -85,7 +102,7 @@ static int stream(struct zcoll_partner *partner, struct zcoll_transfer *send)
 		.offset = send->moved,
 		.id = send->id,
 	};
-	int err = link->ops->put(link, &packet, &send->buf, send->moved);
+	int err = put_data(link, send, &packet);
 
 	if (err)
 		return err;
@@ -104,6 +121,7 @@ void zcoll_send_post(struct zcoll_mailbox *mailbox, struct zcoll_transfer *send)
 	bool first = list_empty(&partner->unsent);
 
 	send->ref = (struct zcoll_ref){ .path = ZCOLL_REF_NONE };
+	zcoll_flow(meet, send, partner->link, partner->rank);
 	partner->pending++;
 	list_add_tail(&partner->unsent, &send->turn);
 	/* After an error it is still queued, and progress tries again. */
@@ -124,6 +142,8 @@ int zcoll_send_hear(struct zcoll_mailbox *mailbox,
 	send = container_of(entry, struct zcoll_transfer, entry);
 	if (packet->offset > send->buf.len)
 		return zcoll_bad_packet(mailbox, partner);
+	if (packet->offset > send->moved)
+		zcoll_flow(sent, send, packet->offset);
 	send->moved = packet->offset;
 	if (packet->kind == ZCOLL_PACKET_FETCHING)
 		return 0;

@@ -124,6 +124,16 @@ static void tcp_withdraw(struct zcoll_link *link)
 	(void)link;
 }
 
+struct zcoll_conduit zcoll_tcp_conduit(struct zcoll_link *link)
+{
+	struct zcoll_tcp_link *tcp = tcp_of(link);
+
+	return (struct zcoll_conduit){
+		.rail = tcp->rail,
+		.number = zcoll_dock_socket(tcp->dock, tcp->rank, tcp->rail),
+	};
+}
+
 static void tcp_destroy(struct zcoll_link *link)
 {
 	free(tcp_of(link));
@@ -141,6 +151,7 @@ static const struct zcoll_link_ops tcp_ops = {
 	.withdraw = tcp_withdraw,
 	.prepare = tcp_prepare,
 	.connect = tcp_prepare,
+	.conduit = zcoll_tcp_conduit,
 	.destroy = tcp_destroy,
 };
 

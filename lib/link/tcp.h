@@ -35,5 +35,6 @@ int zcoll_tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
 void zcoll_tcp_pop(struct zcoll_link *link);
 void zcoll_tcp_flush(struct zcoll_link *link);
 uint64_t zcoll_tcp_credit(struct zcoll_link *link);
+struct zcoll_conduit zcoll_tcp_conduit(struct zcoll_link *link);
 
 #endif /* ZCOLL_LINK_TCP_H */

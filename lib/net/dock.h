@@ -64,6 +64,9 @@ const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
 void zcoll_dock_drop(struct zcoll_dock *dock, int rank, int rail,
 		     enum zcoll_frame_kind kind);
 
+/* The socket to @rank, as a name only; -1 unless it is open. */
+int zcoll_dock_socket(const struct zcoll_dock *dock, int rank, int rail);
+
 /* The greatest credit that @rank has sent. */
 uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank, int rail);
 

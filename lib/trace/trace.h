@@ -11,6 +11,8 @@
 
 #include "base/util.h"
 
+struct zcoll_task;
+
 enum zcoll_sink_id {
 	ZCOLL_SINK_PROBES,
 	ZCOLL_SINK_KERNEL,
@@ -67,6 +69,7 @@ enum zcoll_trace_kind {
  * @path: the name of the path that moved most, or "none"
  * @error: its result
  * @sinks: those that saw it begin, and so see it end
+ * @task: the plugin sink's; see trace/task.h. May be NULL.
  */
 struct zcoll_trace_event {
 	enum zcoll_trace_kind kind;
@@ -90,6 +93,7 @@ struct zcoll_trace_event {
 	int error;
 
 	unsigned int sinks;
+	struct zcoll_task *task;
 };
 
 /**
