@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "trace/plugin.h"
 #include "trace/sinks.h"
 
 static const struct zcoll_sink absent;
@@ -6,6 +7,6 @@ static const struct zcoll_sink absent;
 const struct zcoll_sink *const zcoll_sinks[ZCOLL_NR_SINKS] = {
 	[ZCOLL_SINK_PROBES] = &absent,
 	[ZCOLL_SINK_KERNEL] = &absent,
-	[ZCOLL_SINK_PLUGIN] = &absent,
+	[ZCOLL_SINK_PLUGIN] = &zcoll_plugin_sink,
 	[ZCOLL_SINK_FILE] = &zcoll_file_sink,
 };
