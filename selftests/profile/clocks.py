@@ -8,6 +8,7 @@ import random
 from traces import (
     SUBJECT,
     TRACE,
+    check_aligned,
     harness,
     main,
     need_namespaces,
@@ -16,13 +17,6 @@ from traces import (
     report,
     write_part,
 )
-
-
-def meetings():
-    found = {}
-    for call in operations():
-        found.setdefault((call["args"]["comm"], call["args"]["seq"]), []).append(call)
-    return found.values()
 
 
 def test_time_namespaces():
@@ -34,11 +28,7 @@ def test_time_namespaces():
         "reference",
         *["collectives"] * 2,
     ]
-    error = sum(rank["clock_error_us"] for rank in processes())
-    assert error < 1e6 and len(meetings()) == 100
-    for calls in meetings():
-        entered = max(call["ts"] for call in calls)
-        assert all(call["ts"] + call["dur"] >= entered - error for call in calls)
+    check_aligned(100)
     assert report()["straggler"] == 1
 
 

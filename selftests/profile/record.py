@@ -126,6 +126,14 @@ def test_signal_reaches_the_job():
     check_stuck()
 
 
+def test_single_program_hears_signals():
+    script = "trap 'exit 9' USR1; echo up; while sleep 0.01; do :; done"
+    job = start(*TRACE, "sh", "-c", script)
+    job.stdout.readline()
+    job.send_signal(signal.SIGUSR1)
+    harness.finish(job, 9)
+
+
 def test_exit_status():
     assert "no rank wrote" in run(*TRACE, "sh", "-c", "exit 7", status=7)[1]
     assert report()["calls"] == 0

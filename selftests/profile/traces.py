@@ -42,6 +42,17 @@ def report(path="t.json"):
     return json.loads(harness.run(*REPORT, "--json", path)[0])
 
 
+def check_aligned(collectives):
+    """Within the stated errors, no rank left a collective before all had entered."""
+    error, meetings = sum(rank["clock_error_us"] for rank in processes()), {}
+    for call in operations():
+        meetings.setdefault(call["args"]["seq"], []).append(call)
+    assert error < 1e6 and len(meetings) == collectives
+    for calls in meetings.values():
+        entered = max(call["ts"] for call in calls)
+        assert all(call["ts"] + call["dur"] >= entered - error for call in calls)
+
+
 def need_namespaces(*options):
     """The command that runs another in such namespaces."""
     unshare = ["unshare", "--user", "--map-root-user", *options]
@@ -68,5 +79,5 @@ def in_folder(test):
         test()
 
 
-def main(names):
-    harness.main({k: functools.partial(in_folder, v) for k, v in names.items()})
+def main(names, runner=harness.main):
+    runner({k: functools.partial(in_folder, v) for k, v in names.items()})
