@@ -12,6 +12,7 @@
 #include <linux/slab.h>
 
 #include "channel.h"
+#include "trace.h"
 
 static unsigned int zcoll_dma_stall_ms = 30000;
 module_param_named(dma_stall_ms, zcoll_dma_stall_ms, uint, 0644);
@@ -173,6 +174,7 @@ static void zcoll_channel_reap(struct zcoll_channel *channel)
 		WRITE_ONCE(channel->busy_since, jiffies);
 		WRITE_ONCE(channel->nr_submitted, channel->nr_submitted - 1);
 		zcoll_piece_unmap(channel->dev, piece);
+		trace_zcoll_dma_complete(piece, piece->failed ? -EIO : 0);
 		if (piece->failed)
 			dev_warn_ratelimited(channel->dev,
 					     "zcoll: a copy failed\n");
@@ -188,6 +190,7 @@ static bool zcoll_channel_submit(struct zcoll_channel *channel,
 				 struct zcoll_piece *piece)
 {
 	struct dma_async_tx_descriptor *tx;
+	bool refused;
 
 	if (!channel->nr_submitted)
 		WRITE_ONCE(channel->busy_since, jiffies);
@@ -202,7 +205,9 @@ static bool zcoll_channel_submit(struct zcoll_channel *channel,
 	tx->callback_param = piece;
 	/* Pairs with the acquire in zcoll_channel_stalled(). */
 	smp_store_release(&channel->nr_submitted, channel->nr_submitted + 1);
-	if (dma_submit_error(dmaengine_submit(tx)))
+	refused = dma_submit_error(dmaengine_submit(tx));
+	trace_zcoll_dma_submit(piece, refused ? -EIO : 0);
+	if (refused)
 		zcoll_piece_done(piece, true);
 	dma_async_issue_pending(channel->chan);
 	zcoll_stat_add(ZCOLL_STAT_DMA_DESCRIPTORS, 1);

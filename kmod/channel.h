@@ -162,6 +162,7 @@ void zcoll_lane_close(struct zcoll_lane *lane);
 
 /* copy.c */
 bool zcoll_piece_cut(struct zcoll_piece *piece, struct zcoll_lane *lane);
+const struct zcoll_request *zcoll_piece_request(const struct zcoll_piece *piece);
 int zcoll_piece_check(const struct zcoll_piece *piece);
 int zcoll_piece_by_cpu(const struct zcoll_piece *piece);
 void zcoll_piece_end(const struct zcoll_piece *piece, int result);

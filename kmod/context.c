@@ -17,6 +17,7 @@
 #include "rdma.h"
 #include "registry.h"
 #include "ring.h"
+#include "trace.h"
 
 #define ZCOLL_STATUS_BYTES                       \
 	PAGE_ALIGN(sizeof(struct zcoll_status) + \
@@ -118,6 +119,7 @@ int zcoll_cmd_join(struct zcoll_cmd *cmd)
 		goto unlist;
 	zcoll_domain_publish(domain, ctx->status_window, ctx->status_pages);
 	zcoll_registry_publish(ctx);
+	zcoll_trace_join(ctx);
 	return 0;
 
 unlist:
@@ -138,7 +140,8 @@ int zcoll_cmd_query(struct zcoll_cmd *cmd)
 
 	lockdep_assert_held(&cmd->ctx->lock);
 	arg->abi_version = ZCOLL_ABI_VERSION;
-	arg->features = ZCOLL_FEATURE_REGIONS | ZCOLL_FEATURE_RING;
+	arg->features = ZCOLL_FEATURE_REGIONS | ZCOLL_FEATURE_RING |
+			ZCOLL_FEATURE_TRACE;
 	arg->max_contexts = ZCOLL_MAX_CONTEXTS;
 	arg->max_regions = ZCOLL_MAX_REGIONS;
 	arg->max_region_bytes = ZCOLL_MAX_REGION_BYTES;

@@ -5,6 +5,7 @@
 
 #include "channel.h"
 #include "dma.h"
+#include "trace.h"
 
 /**
  * struct zcoll_copy - a request to copy
@@ -70,6 +71,8 @@ static int zcoll_copy_by_cpu(const struct zcoll_copy *copy, u32 offset, u32 end)
 {
 	const struct zcoll_sqe *sqe = &copy->req.sqe;
 
+	if (!zcoll_copy_check(copy))
+		trace_zcoll_dma_fallback(&copy->req, offset, end - offset);
 	while (offset < end) {
 		struct zcoll_spot to, from;
 		int err = zcoll_copy_check(copy);
@@ -155,6 +158,11 @@ bool zcoll_piece_cut(struct zcoll_piece *piece, struct zcoll_lane *lane)
 	mutex_unlock(&dma->lock);
 	piece->lane = lane;
 	return copy;
+}
+
+const struct zcoll_request *zcoll_piece_request(const struct zcoll_piece *piece)
+{
+	return &piece->copy->req;
 }
 
 /* Why it should not be started, or 0. */

@@ -20,6 +20,7 @@
  *         zcoll_ring.lock
  *           zcoll_rdma.lock
  *         zcoll_ring.cq_lock
+ *         mmap_lock
  *         zcoll_account.lock, zcoll_domain.lock
  *       rdma_cm's handler mutex
  *         zcoll_ring.lock, zcoll_rdma.lock
@@ -30,6 +31,9 @@
  *         zcoll_window.lock
  *           i_mmap_rwsem, reclaim, invalidation of a range
  *             zcoll_region.lock
+ *
+ *   tracepoints_mutex
+ *     zcoll_registry_lock
  */
 #ifndef ZCOLL_CORE_H
 #define ZCOLL_CORE_H

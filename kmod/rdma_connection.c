@@ -6,6 +6,7 @@
 #include <net/ipv6.h>
 
 #include "rdma_core.h"
+#include "trace.h"
 
 #define ZCOLL_RESOLVE_MS 10000
 #define ZCOLL_MAX_READS 16
@@ -165,8 +166,11 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 static void zcoll_conn_advance(struct zcoll_conn *conn)
 {
 	mutex_lock(&conn->rdma->lock);
-	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ESTABLISHED))
+	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ESTABLISHED)) {
 		conn->established = true;
+		trace_zcoll_rdma_establish(conn->rdma->context, conn->id,
+					   conn->passive);
+	}
 	zcoll_entries_advance(conn);
 	zcoll_rdma_unlock(conn->rdma);
 }
@@ -184,6 +188,7 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 	cmpxchg(&conn->error, 0, -ECONNRESET);
 	conn->dead = true;
 	conn->qp = NULL;
+	trace_zcoll_rdma_close(rdma->context, conn->id, conn->error);
 	list_for_each_entry_safe(entry, next, &conn->entries, node)
 		zcoll_entry_finish(entry, conn->error);
 	zcoll_pd_detach(conn);

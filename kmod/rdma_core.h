@@ -51,6 +51,7 @@ struct zcoll_nic {
  * struct zcoll_rdma - a context's listener, connections and keys
  * @ref: Held by the context until it leaves, and by each connection
  * @node: In the list of all, for a device's removal
+ * @context: The owner's id
  * @user: Charged for the connections
  * @listener: Set once, under &zcoll_context.lock and @lock
  * @secret: The listener's
@@ -73,6 +74,7 @@ struct zcoll_nic {
 struct zcoll_rdma {
 	struct kref ref;
 	struct list_head node;
+	unsigned long context;
 	struct user_struct *user;
 	struct rdma_cm_id *listener;
 	u8 secret[sizeof_field(struct zcoll_hello, secret)];

@@ -165,6 +165,7 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 	if (!rdma)
 		return NULL;
 	kref_init(&rdma->ref);
+	rdma->context = ctx->id;
 	rdma->user = get_uid(ctx->account.user);
 	init_waitqueue_head(&rdma->wait);
 	mutex_init(&rdma->lock);

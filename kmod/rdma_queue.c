@@ -9,6 +9,7 @@
 #include <linux/delay.h>
 
 #include "rdma_core.h"
+#include "trace.h"
 
 #define ZCOLL_SEND_SGES 8
 #define ZCOLL_POLL_BATCH 8
@@ -107,6 +108,7 @@ static void zcoll_post_begin(struct zcoll_post *post, int err)
 	post->entry->nr_posts++;
 	conn->send_room -= post->slots;
 	zcoll_stat_add(ZCOLL_STAT_WORK_REQUESTS, post->slots ?: 1);
+	trace_zcoll_rdma_post(&post->entry->req, post->slots ?: 1, err);
 	if (err)
 		zcoll_conn_fail(conn, -EIO);
 	else
@@ -121,6 +123,8 @@ static void zcoll_post_end(struct zcoll_post *post, const struct ib_wc *wc)
 	list_del(&post->node);
 	post->entry->nr_posts--;
 	conn->send_room += post->slots;
+	trace_zcoll_rdma_complete(&post->entry->req, post->slots ?: 1,
+				  wc ? 0 : READ_ONCE(conn->error) ?: -ECONNRESET);
 	post->end(post, wc);
 }
 

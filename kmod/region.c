@@ -12,6 +12,7 @@
 
 #include "core.h"
 #include "rdma.h"
+#include "trace.h"
 
 /* Comparing can fault, which invalidates the range; the next try does not. */
 #define ZCOLL_CHECK_TRIES 3
@@ -40,6 +41,8 @@ static bool zcoll_region_invalidate(struct mmu_interval_notifier *notifier,
 
 	spin_lock(&region->lock);
 	mmu_interval_set_seq(notifier, seq);
+	if (region->status && !region->stale)
+		trace_zcoll_region_stale(region);
 	region->stale = true;
 	zcoll_region_show(region);
 	spin_unlock(&region->lock);
@@ -127,6 +130,7 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	if (!zcoll_region_settle(region, seq))
 		zcoll_region_check(region);
 	zcoll_stat_add(ZCOLL_STAT_REGIONS, 1);
+	trace_zcoll_region_pin(region);
 	return region;
 
 unpin:
@@ -160,6 +164,7 @@ static void zcoll_region_free(struct kref *ref)
 
 	zcoll_unpin(&region->ctx->account, region->pages, region->nr_pages,
 		    region->written);
+	trace_zcoll_region_unpin(region);
 	zcoll_context_put(region->ctx);
 	kfree(region);
 	zcoll_stat_add(ZCOLL_STAT_REGIONS, -1);

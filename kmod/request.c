@@ -7,6 +7,7 @@
 #include "dma.h"
 #include "rdma.h"
 #include "ring.h"
+#include "trace.h"
 
 static int zcoll_nop_start(struct zcoll_request *req)
 {
@@ -53,6 +54,8 @@ static const struct zcoll_request_ops *zcoll_ops_of(u16 opcode)
 		return &zcoll_signal_ops;
 	case ZCOLL_SQE_COPY:
 		return zcoll_copy_ops();
+	case ZCOLL_SQE_TRACE:
+		return zcoll_trace_ops();
 	default:
 		return zcoll_rdma_ops(opcode);
 	}
@@ -124,6 +127,7 @@ static struct zcoll_request *zcoll_request_complete(struct zcoll_request *req,
 
 	if (req->started && req->ops->release)
 		req->ops->release(req);
+	trace_zcoll_ring_complete(req, result);
 	zcoll_ring_post(req->ctx->ring, &cqe);
 	return zcoll_request_free(req);
 }

@@ -23,6 +23,7 @@
 
 #include "compat.h"
 #include "ring.h"
+#include "trace.h"
 
 static struct zcoll_ring *zcoll_ring_of(struct zcoll_context *ctx)
 {
@@ -108,6 +109,7 @@ int zcoll_cmd_ring_setup(struct zcoll_cmd *cmd)
 	}
 	/* Pairs with the acquire in zcoll_ring_of(). */
 	smp_store_release(&ctx->ring, ring);
+	trace_zcoll_ring_setup(ring);
 	return 0;
 }
 
@@ -186,7 +188,7 @@ static int zcoll_ring_room(struct zcoll_ring *ring)
 /* Takes and starts a chain of at most @max entries. Returns how many it had. */
 static int zcoll_ring_take(struct zcoll_ring *ring, u32 queued, u32 max)
 {
-	struct zcoll_request *first = NULL, **link = &first;
+	struct zcoll_request *req, *first = NULL, **link = &first;
 	struct zcoll_sqe sqe;
 	u32 n = 0;
 
@@ -213,6 +215,9 @@ static int zcoll_ring_take(struct zcoll_ring *ring, u32 queued, u32 max)
 	/* Pairs with user space's acquire: we have read the entries. */
 	smp_store_release(&ring->indices->sq_head, ring->sq_head);
 	zcoll_stat_add(ZCOLL_STAT_RING_ENTRIES, n);
+	if (trace_zcoll_ring_submit_enabled())
+		for (req = first; req; req = req->next)
+			trace_zcoll_ring_submit(req);
 	if (sqe.flags & ZCOLL_SQE_LINK)
 		zcoll_chain_fail(first, -EINVAL);
 	else

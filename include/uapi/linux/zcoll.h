@@ -47,6 +47,8 @@
 #define ZCOLL_FEATURE_COPY (1ULL << 2)
 /* The ZCOLL_IOC_RDMA_* commands, and the entries that use a connection. */
 #define ZCOLL_FEATURE_RDMA (1ULL << 3)
+/* ZCOLL_SQE_TRACE, and &zcoll_status.tracing. */
+#define ZCOLL_FEATURE_TRACE (1ULL << 4)
 
 /**
  * struct zcoll_query - ioctl(ZCOLL_IOC_QUERY)
@@ -205,13 +207,15 @@ struct zcoll_region_status {
 
 /**
  * struct zcoll_status - what the kernel publishes about a context
+ * @tracing: Bit n is set while &enum zcoll_tracepoint n is enabled
  * @__reserved: Room for later features; ignore it
  * @regions: One entry for each of &zcoll_query.max_regions slots
  *
  * A mapping of it outlives the context, and then shows every slot as free.
  */
 struct zcoll_status {
-	__aligned_u64 __reserved[32];
+	__aligned_u64 tracing;
+	__aligned_u64 __reserved[31];
 	struct zcoll_region_status regions[];
 };
 
@@ -344,6 +348,11 @@ struct zcoll_ring_cancel {
  *                    remote. They last as long as the region.
  * @ZCOLL_SQE_READ: Reads length bytes to local from the other end of
  *                  connection, given its key and remote. The result is length.
+ * @ZCOLL_SQE_TRACE: Fires a tracepoint, if that is enabled, in the task that
+ *                   rings the doorbell. value is the address of a
+ *                   &struct zcoll_trace_record, and length its size, which may
+ *                   grow as an ioctl's does. EINVAL if it is linked behind an
+ *                   entry that did not complete within the doorbell.
  */
 enum zcoll_sqe_op {
 	ZCOLL_SQE_NOP = 1,
@@ -355,6 +364,7 @@ enum zcoll_sqe_op {
 	ZCOLL_SQE_RECV = 7,
 	ZCOLL_SQE_EXPORT = 8,
 	ZCOLL_SQE_READ = 9,
+	ZCOLL_SQE_TRACE = 10,
 };
 
 /*
@@ -404,6 +414,56 @@ struct zcoll_cqe {
 	__u32 key;
 	__aligned_u64 value;
 	__aligned_u64 __reserved;
+};
+
+/* The tracepoints that user space feeds. */
+enum zcoll_tracepoint {
+	ZCOLL_TRACEPOINT_COLLECTIVE_BEGIN = 0,
+	ZCOLL_TRACEPOINT_COLLECTIVE_END = 1,
+	ZCOLL_TRACEPOINT_MESSAGE_BEGIN = 2,
+	ZCOLL_TRACEPOINT_MESSAGE_END = 3,
+};
+
+#define ZCOLL_TRACE_NAME_BYTES 32
+#define ZCOLL_TRACE_TEXT_BYTES 48
+
+/**
+ * struct zcoll_trace_record - an event, which the kernel only passes on
+ * @tracepoint: See &enum zcoll_tracepoint
+ * @error: At an end: 0, or a negative errno
+ * @communicator: The same on all its ranks
+ * @sequence: A collective's number in it
+ * @bytes: The operation's size
+ * @duration_ns: At an end: the time since it began
+ * @waited_ns: At an end: how much of that it had nothing to do
+ * @rank: The caller's; less than @size
+ * @size: Ranks in the communicator
+ * @peer: The root or the partner, or -1
+ * @__reserved: Must be 0
+ * @operation: Its name
+ * @path: At an end: the name of the data path
+ * @algorithm: Its name
+ * @label: The application's
+ *
+ * A text ends at its first NUL, or before its last byte. A space, an equals sign
+ * and any byte that is not printable ASCII each become an underscore.
+ */
+struct zcoll_trace_record {
+	__u32 tracepoint;
+	__s32 error;
+	__aligned_u64 communicator;
+	__aligned_u64 sequence;
+	__aligned_u64 bytes;
+	__aligned_u64 duration_ns;
+	__aligned_u64 waited_ns;
+	__u32 rank;
+	__u32 size;
+	__s32 peer;
+	__u32 __reserved;
+	char operation[ZCOLL_TRACE_NAME_BYTES];
+	char path[ZCOLL_TRACE_NAME_BYTES];
+	char algorithm[ZCOLL_TRACE_TEXT_BYTES];
+	char label[ZCOLL_TRACE_TEXT_BYTES];
 };
 
 /**
