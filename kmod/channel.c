@@ -161,6 +161,12 @@ static void zcoll_channel_retire(struct zcoll_channel *channel,
 	list_move(&piece->link, &channel->free);
 }
 
+static void zcoll_piece_count(const struct zcoll_piece *piece)
+{
+	WRITE_ONCE(piece->lane->bytes, piece->lane->bytes + piece->bytes);
+	zcoll_stat_add(ZCOLL_STAT_DMA_BYTES, piece->bytes);
+}
+
 static void zcoll_channel_reap(struct zcoll_channel *channel)
 {
 	struct zcoll_piece *piece, *next;
@@ -179,7 +185,7 @@ static void zcoll_channel_reap(struct zcoll_channel *channel)
 			dev_warn_ratelimited(channel->dev,
 					     "zcoll: a copy failed\n");
 		else
-			zcoll_stat_add(ZCOLL_STAT_DMA_BYTES, piece->bytes);
+			zcoll_piece_count(piece);
 		zcoll_channel_retire(channel, piece,
 				     piece->failed ? -EIO : piece->bytes);
 	}

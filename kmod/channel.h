@@ -41,12 +41,14 @@ struct zcoll_copy;
  * @channel: Likewise. Its lock guards the fields below.
  * @turn: In &zcoll_channel.lanes while there may be a piece to take, else empty
  * @nr_pieces: Taken and not yet retired
+ * @bytes: What the engine has copied; only the worker writes it, and others peek
  */
 struct zcoll_lane {
 	struct zcoll_dma *dma;
 	struct zcoll_channel *channel;
 	struct list_head turn;
 	unsigned int nr_pieces;
+	u64 bytes;
 };
 
 /**

@@ -14,6 +14,7 @@
 
 #include "core.h"
 #include "dma.h"
+#include "netlink.h"
 #include "rdma.h"
 #include "registry.h"
 #include "ring.h"
@@ -78,6 +79,7 @@ void zcoll_context_leave(struct zcoll_context *ctx)
 		zcoll_rdma_leave(ctx);
 		zcoll_region_destroy_all(ctx);
 		zcoll_status_destroy(ctx);
+		zcoll_netlink_member(ctx, ZCOLL_NL_CMD_LEAVE);
 		zcoll_domain_leave(ctx->domain, ctx);
 		ctx->domain = NULL;
 	}
@@ -120,6 +122,7 @@ int zcoll_cmd_join(struct zcoll_cmd *cmd)
 	zcoll_domain_publish(domain, ctx->status_window, ctx->status_pages);
 	zcoll_registry_publish(ctx);
 	zcoll_trace_join(ctx);
+	zcoll_netlink_member(ctx, ZCOLL_NL_CMD_JOIN);
 	return 0;
 
 unlist:

@@ -8,6 +8,7 @@
 
 #include "core.h"
 #include "dma.h"
+#include "netlink.h"
 #include "rdma.h"
 #include "ring.h"
 
@@ -153,6 +154,9 @@ static int __init zcoll_init(void)
 	err = zcoll_rdma_init();
 	if (err)
 		goto exit_dma;
+	err = zcoll_netlink_init();
+	if (err)
+		goto exit_rdma;
 	zcoll_stats_init();
 	err = misc_register(&zcoll_device);
 	if (err)
@@ -161,6 +165,8 @@ static int __init zcoll_init(void)
 
 exit_stats:
 	zcoll_stats_exit();
+	zcoll_netlink_exit();
+exit_rdma:
 	zcoll_rdma_exit();
 exit_dma:
 	zcoll_dma_exit();
@@ -179,6 +185,7 @@ static void __exit zcoll_exit(void)
 	flush_workqueue(zcoll_wq);
 	zcoll_watch_exit();
 	zcoll_stats_exit();
+	zcoll_netlink_exit();
 	zcoll_rdma_exit();
 	zcoll_dma_exit();
 	zcoll_domain_exit();

@@ -187,7 +187,7 @@ struct zcoll_dma *zcoll_dma_of(struct zcoll_context *ctx)
 		zcoll_dma_put(dma);
 		return NULL;
 	}
-	/* Pairs with the acquire in zcoll_dma_query(). */
+	/* Pairs with the acquires in zcoll_dma_query() and zcoll_dma_view(). */
 	smp_store_release(&ctx->dma, dma);
 	return dma;
 }
@@ -204,6 +204,23 @@ void zcoll_dma_query(struct zcoll_context *ctx, struct zcoll_query *query)
 	else
 		query->dma_channels = zcoll_channels_count(numa_node_id()) ?:
 				      zcoll_channels_count(NUMA_NO_NODE);
+}
+
+bool zcoll_dma_view(struct zcoll_context *ctx, unsigned long index,
+		    struct zcoll_lane_view *view)
+{
+	/* Pairs with the release in zcoll_dma_of(). */
+	struct zcoll_dma *dma = smp_load_acquire(&ctx->dma);
+	struct zcoll_channel *channel;
+
+	if (!dma || index >= dma->nr_lanes)
+		return false;
+	channel = dma->lanes[index].channel;
+	view->name = dma_chan_name(channel->chan);
+	view->node = dev_to_node(channel->chan->device->dev);
+	view->stalled = zcoll_channel_stalled(channel);
+	view->bytes = READ_ONCE(dma->lanes[index].bytes);
+	return true;
 }
 
 void zcoll_dma_leave(struct zcoll_context *ctx)

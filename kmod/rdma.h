@@ -3,7 +3,38 @@
 #ifndef ZCOLL_RDMA_H
 #define ZCOLL_RDMA_H
 
+#include <linux/in6.h>
+#include <linux/zcoll_netlink.h>
+
 #include "ring.h"
+
+struct zcoll_traffic {
+	u64 sent;
+	u64 read;
+};
+
+struct zcoll_endpoint {
+	struct in6_addr address;
+	u16 port; /* 0 while it is unknown */
+};
+
+/**
+ * struct zcoll_conn_view - a connection, for monitors
+ * @state: How far it has come
+ * @error: What took it down
+ * @device: Empty while it is unknown
+ * @local: This end
+ * @peer: The other
+ * @traffic: In bytes
+ */
+struct zcoll_conn_view {
+	enum zcoll_nl_state state;
+	int error;
+	char device[64];
+	struct zcoll_endpoint local;
+	struct zcoll_endpoint peer;
+	struct zcoll_traffic traffic;
+};
 
 #ifdef ZCOLL_RDMA
 
@@ -17,6 +48,11 @@ void zcoll_rdma_query(struct zcoll_query *query);
 void zcoll_rdma_revoke(struct zcoll_region *region);
 /* The ring has stopped, and the regions are still there. */
 void zcoll_rdma_leave(struct zcoll_context *ctx);
+/* Under the registry's lock, as is the next. Counts the connections. */
+u32 zcoll_rdma_totals(struct zcoll_context *ctx, struct zcoll_traffic *traffic);
+/* Finds the first connection from *@id on, and sets that to its id. */
+bool zcoll_rdma_view(struct zcoll_context *ctx, unsigned long *id,
+		     struct zcoll_conn_view *view);
 int zcoll_rdma_init(void);
 void zcoll_rdma_exit(void);
 
@@ -52,6 +88,18 @@ static inline void zcoll_rdma_revoke(struct zcoll_region *region)
 
 static inline void zcoll_rdma_leave(struct zcoll_context *ctx)
 {
+}
+
+static inline u32 zcoll_rdma_totals(struct zcoll_context *ctx,
+				    struct zcoll_traffic *traffic)
+{
+	return 0;
+}
+
+static inline bool zcoll_rdma_view(struct zcoll_context *ctx, unsigned long *id,
+				   struct zcoll_conn_view *view)
+{
+	return false;
 }
 
 static inline int zcoll_rdma_init(void)

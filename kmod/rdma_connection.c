@@ -141,6 +141,7 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 	int err;
 
 	if (zcoll_conn_noted(conn, ZCOLL_NOTE_CALL)) {
+		zcoll_view_calling(conn);
 		err = rdma_resolve_addr(cm, &conn->source.any,
 					&conn->address.any, ZCOLL_RESOLVE_MS);
 		return zcoll_resolve_error(err);
@@ -151,6 +152,7 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 	}
 	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ROUTE) ||
 	    zcoll_conn_noted(conn, ZCOLL_NOTE_ACCEPT)) {
+		zcoll_view_routed(conn);
 		err = zcoll_conn_open(conn);
 		if (err && err != -ENOMEM && err != -ENODEV &&
 		    err != -EHOSTUNREACH)
@@ -170,6 +172,7 @@ static void zcoll_conn_advance(struct zcoll_conn *conn)
 		conn->established = true;
 		trace_zcoll_rdma_establish(conn->rdma->context, conn->id,
 					   conn->passive);
+		zcoll_view_changed(conn, 0);
 	}
 	zcoll_entries_advance(conn);
 	zcoll_rdma_unlock(conn->rdma);
@@ -186,6 +189,7 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 		WRITE_ONCE(conn->error, -ENODEV);
 	/* Flushed with no cause given: the other end's doing. */
 	cmpxchg(&conn->error, 0, -ECONNRESET);
+	zcoll_view_changed(conn, conn->error);
 	conn->dead = true;
 	conn->qp = NULL;
 	trace_zcoll_rdma_close(rdma->context, conn->id, conn->error);

@@ -52,6 +52,7 @@ struct zcoll_nic {
  * @ref: Held by the context until it leaves, and by each connection
  * @node: In the list of all, for a device's removal
  * @context: The owner's id
+ * @traffic: Of all its connections, past ones too; under the spinlock of @ids
  * @user: Charged for the connections
  * @listener: Set once, under &zcoll_context.lock and @lock
  * @secret: The listener's
@@ -75,6 +76,7 @@ struct zcoll_rdma {
 	struct kref ref;
 	struct list_head node;
 	unsigned long context;
+	struct zcoll_traffic traffic;
 	struct user_struct *user;
 	struct rdma_cm_id *listener;
 	u8 secret[sizeof_field(struct zcoll_hello, secret)];
@@ -140,6 +142,7 @@ union zcoll_address {
  * @notes: Bits of &enum zcoll_note
  * @error: The first cause of failure that is known; final once @dead is set
  * @gone: Teardown has finished, and has completed the entries
+ * @view: Under the spinlock of &zcoll_rdma.ids
  * @cm: Only the worker uses it, and destroys it
  * @cq: Likewise
  * @passive: The other end called
@@ -174,6 +177,7 @@ struct zcoll_conn {
 	unsigned long notes;
 	int error;
 	struct completion gone;
+	struct zcoll_conn_view view;
 
 	struct rdma_cm_id *cm;
 	struct ib_cq *cq;
@@ -288,6 +292,12 @@ void zcoll_queue_drain(struct zcoll_conn *conn);
 void zcoll_queue_destroy(struct zcoll_conn *conn);
 void zcoll_queue_send(struct zcoll_post *post, const struct ib_send_wr *wr);
 void zcoll_queue_receive(struct zcoll_post *post, const struct ib_recv_wr *wr);
+
+/* rdma_view.c */
+void zcoll_view_calling(struct zcoll_conn *conn);
+void zcoll_view_routed(struct zcoll_conn *conn);
+void zcoll_view_changed(struct zcoll_conn *conn, int err);
+void zcoll_view_moved(struct zcoll_conn *conn, u32 sent, u32 read);
 
 /* rdma_entry.c */
 void zcoll_rdma_unlock(struct zcoll_rdma *rdma);

@@ -43,6 +43,7 @@ static void zcoll_message_end(struct zcoll_post *post, const struct ib_wc *wc)
 		return;
 	if (sqe->opcode == ZCOLL_SQE_SEND) {
 		zcoll_stat_add(ZCOLL_STAT_RDMA_SENT_BYTES, sqe->length);
+		zcoll_view_moved(entry->conn, sqe->length, 0);
 		zcoll_entry_finish(entry, sqe->length);
 	} else {
 		/* A write with immediate data takes a receive, but fills none. */
@@ -126,6 +127,7 @@ static void zcoll_step_end(struct zcoll_post *post, const struct ib_wc *wc)
 	conn->nr_reads--;
 	if (wc) {
 		zcoll_stat_add(ZCOLL_STAT_RDMA_READ_BYTES, step->length);
+		zcoll_view_moved(conn, 0, step->length);
 		zcoll_read_settle(entry);
 	}
 	kfree(step);
