@@ -16,10 +16,11 @@ $(O)/obj/tools/zcoll/plan%: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/trace% $(O)/obj/tools/zcoll/report%: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/report_json.o: tools/zcoll/report_page.html
 $(O)/obj/tools/zcoll/board% $(O)/obj/tools/zcoll/why%: OBJ_FLAGS += -Ilib
+$(O)/obj/tools/zcoll/ps% $(O)/obj/tools/zcoll/top.o: OBJ_FLAGS += -Ilib $(LIBNL_CFLAGS)
 
 $(O)/bin/zcoll: $(TOOL_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(TOOL_OBJS) -L$(O)/lib -lzcoll \
-		-lm -Wl,-rpath,'$$ORIGIN/../lib'
+		-lm -ldl -Wl,-rpath,'$$ORIGIN/../lib'
 
 all: $(O)/bin/zcoll

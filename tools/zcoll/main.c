@@ -15,6 +15,8 @@ static const struct command {
 } commands[] = {
 	{ "run", cmd_run, "start the ranks of a job on this node" },
 	{ "info", cmd_info, "show which data paths work here, and why not" },
+	{ "ps", cmd_ps, "list the jobs on this node, or follow their events" },
+	{ "top", cmd_top, "watch the jobs on this node" },
 	{ "bench", cmd_bench, "time and validate the collectives" },
 	{ "plan", cmd_plan, "prove, print and cost the algorithms" },
 	{ "trace", cmd_trace, "record a job's operations for Perfetto" },
