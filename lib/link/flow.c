@@ -211,7 +211,6 @@ static void request(struct zcoll_flow *flow, enum verb verb, size_t bytes)
 	struct zcoll_conduit conduit;
 
 	if (flow->requested || !(flow->task->mask & NCCL_NET_PLUGIN) ||
-	    !link->ops->conduit ||
 	    flow->proxy->nr_steps - flow->number > MAX_STEP_AGE)
 		return;
 	conduit = link->ops->conduit(link);

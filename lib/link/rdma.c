@@ -160,6 +160,17 @@ static int rdma_prepare(struct zcoll_link *link)
 	return 0;
 }
 
+static struct zcoll_conduit rdma_conduit(struct zcoll_link *link)
+{
+	struct rdma_link *rdma = rdma_of(link);
+	struct zcoll_conduit conduit = { .rail = rdma->tcp.rail };
+
+	if (link->path == ZCOLL_PATH_TCP)
+		return zcoll_tcp_conduit(link);
+	conduit.number = zcoll_route_describe(rdma->route, &conduit.reading);
+	return conduit;
+}
+
 static void rdma_destroy(struct zcoll_link *link)
 {
 	zcoll_route_close(rdma_of(link)->route);
@@ -178,6 +189,7 @@ static const struct zcoll_link_ops rdma_ops = {
 	.withdraw = rdma_withdraw,
 	.prepare = rdma_prepare,
 	.connect = rdma_prepare,
+	.conduit = rdma_conduit,
 	.destroy = rdma_destroy,
 };
 

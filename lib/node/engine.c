@@ -4,6 +4,7 @@
 #include "node/pull.h"
 #include "node/table.h"
 #include "node/waiter.h"
+#include "trace/task.h"
 
 static bool add_block(struct zcoll_node *node, int giver)
 {
@@ -24,6 +25,18 @@ static bool add_block(struct zcoll_node *node, int giver)
 			      offset, &call->out, to, len);
 }
 
+static void report_haul(const struct zcoll_haul *haul)
+{
+	struct zcoll_task *task = zcoll_current_task();
+	size_t bytes = 0;
+
+	if (!task)
+		return;
+	for (size_t i = 0; i < haul->nr; i++)
+		bytes += haul->sqes[i].length;
+	task->engine_stage = zcoll_task_haul(task, haul->nr, bytes, true);
+}
+
 bool zcoll_engine_start(struct zcoll_node *node, struct zcoll_rank_set *hauled)
 {
 	bool any = false;
@@ -41,8 +54,10 @@ bool zcoll_engine_start(struct zcoll_node *node, struct zcoll_rank_set *hauled)
 			any = true;
 		}
 	}
-	if (any)
+	if (any) {
+		report_haul(&node->haul);
 		zcoll_haul_poll(&node->haul);
+	}
 	return any;
 }
 
@@ -94,6 +109,7 @@ static int copy_block(struct zcoll_node *node, int giver)
 int zcoll_engine_finish(struct zcoll_node *node,
 			const struct zcoll_rank_set *hauled, int err)
 {
+	struct zcoll_task *task = zcoll_current_task();
 	struct zcoll_waiter waiter;
 	bool copied;
 	int failure;
@@ -113,5 +129,7 @@ int zcoll_engine_finish(struct zcoll_node *node,
 			zcoll_tally(&node->bytes[ZCOLL_PATH_DMA],
 				    zcoll_out_length(node->call, giver));
 	}
+	if (task)
+		zcoll_task_hauled(task, !err);
 	return err;
 }

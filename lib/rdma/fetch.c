@@ -285,6 +285,21 @@ void zcoll_route_fetched(struct zcoll_route *route)
 	pthread_mutex_unlock(&zcoll_net.lock);
 }
 
+int zcoll_route_describe(const struct zcoll_route *route, size_t *reading)
+{
+	const struct zcoll_fetch *fetch = &route->fetch;
+	const struct zcoll_conn *conn;
+	int number;
+
+	pthread_mutex_lock(&zcoll_net.lock);
+	conn = zcoll_route_conn(route);
+	number = conn ? (int)(conn->endpoint.id >> 16 & INT32_MAX) : -1;
+	if (fetch->taken != fetch->begun)
+		*reading = fetch->parts[fetch->taken % ZCOLL_FETCH_DEPTH].len;
+	pthread_mutex_unlock(&zcoll_net.lock);
+	return number;
+}
+
 /* The oldest part that is flying, or NULL. */
 static const struct zcoll_part *find_flying(const struct zcoll_fetch *fetch)
 {

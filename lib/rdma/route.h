@@ -79,6 +79,12 @@ ssize_t zcoll_route_fetch(struct zcoll_route *route,
 /* Follows the call that brought a loan's last bytes. */
 void zcoll_route_fetched(struct zcoll_route *route);
 
+/*
+ * Our number for the connection, or -1 unless it is open. Sets @reading to the
+ * bytes of the oldest read that has yet to be fetched, if there is one.
+ */
+int zcoll_route_describe(const struct zcoll_route *route, size_t *reading);
+
 /* Waits until nothing writes to a buffer that was being fetched into. */
 void zcoll_route_withdraw(struct zcoll_route *route);
 
