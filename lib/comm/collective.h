@@ -63,8 +63,8 @@ static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
 		     (ZCOLL_TRACING && zcoll_trace_switched_on(&comm->trace)) ||
 		     !zcoll_turn_take(comm)))
 		return zcoll_comm_submit(comm, call, opts);
-	zcoll_record_begin(comm->node, call);
-	err = zcoll_call_conclude(call, zcoll_node_run_plain(comm->node, call));
+	err = zcoll_call_conclude(call,
+				  zcoll_node_run_plain(comm->node, call, true));
 	zcoll_record_end(comm->node, err);
 	zcoll_turn_end(comm);
 	return err;

@@ -10,7 +10,7 @@
 #define ZCOLL_TRACING 1
 #endif
 
-/* The caller has the turn, and is about to run @call. */
+/* The caller has the turn, and has yet to count @call. */
 static ALWAYS_INLINE void zcoll_record_begin(struct zcoll_node *node,
 					     const struct zcoll_call *call)
 {

@@ -94,17 +94,22 @@ static inline int zcoll_round(struct zcoll_node *node)
 }
 
 /* The first round of a call, whose slot is filled in but for the signature. */
-static ALWAYS_INLINE int zcoll_round_agree(struct zcoll_node *node,
-					   const struct zcoll_call *call)
+static ALWAYS_INLINE void zcoll_round_propose(struct zcoll_node *node,
+					      const struct zcoll_call *call)
 {
 	struct zcoll_slot *slot = zcoll_next_slot(node);
-	int err;
 
-	node->call = call;
 	slot->signature = call->signature;
 	slot->scale = call->scale;
 	zcoll_round_post(node);
-	err = zcoll_round_await(node);
+	node->call = call;
+}
+
+static ALWAYS_INLINE int zcoll_round_verdict(struct zcoll_node *node,
+					     const struct zcoll_call *call)
+{
+	int err = zcoll_round_await(node);
+
 	if (unlikely(err))
 		return err;
 	for_each_peer(rank, node) {
@@ -114,6 +119,13 @@ static ALWAYS_INLINE int zcoll_round_agree(struct zcoll_node *node,
 			return zcoll_round_disagree(node);
 	}
 	return 0;
+}
+
+static ALWAYS_INLINE int zcoll_round_agree(struct zcoll_node *node,
+					   const struct zcoll_call *call)
+{
+	zcoll_round_propose(node, call);
+	return zcoll_round_verdict(node, call);
 }
 
 #endif /* ZCOLL_NODE_ROUND_H */

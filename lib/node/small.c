@@ -79,7 +79,7 @@ static int run_small(struct zcoll_node *node, const struct zcoll_call *call)
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 {
 	if (zcoll_call_plain(call))
-		return zcoll_node_run_plain(node, call);
+		return zcoll_node_run_plain(node, call, false);
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
 	zcoll_tally(&node->calls, 1);

@@ -7,6 +7,7 @@
 #ifndef ZCOLL_NODE_SMALL_H
 #define ZCOLL_NODE_SMALL_H
 
+#include "node/recorder.h"
 #include "node/round.h"
 
 /* The same on all ranks that agree on the signature. */
@@ -92,15 +93,28 @@ static ALWAYS_INLINE void zcoll_small_collect(struct zcoll_node *node,
 	}
 }
 
+static ALWAYS_INLINE void zcoll_node_count(struct zcoll_node *node,
+					   const struct zcoll_call *call,
+					   bool record)
+{
+	if (record)
+		zcoll_record_begin(node, call);
+	zcoll_tally(&node->calls, 1);
+}
+
 static ALWAYS_INLINE int zcoll_node_run_small(struct zcoll_node *node,
-					      const struct zcoll_call *call)
+					      const struct zcoll_call *call,
+					      bool record)
 {
 	size_t offset = zcoll_small_offset(node, call);
 	int err;
 
 	zcoll_copy_small((char *)zcoll_next_slot(node) + offset, call->in.ptr,
 			 call->in.len);
-	err = zcoll_round_agree(node, call);
+	zcoll_round_propose(node, call);
+	/* Free of charge while the slots travel. */
+	zcoll_node_count(node, call, record);
+	err = zcoll_round_verdict(node, call);
 	if (unlikely(err))
 		return err;
 	offset += zcoll_in_offset(call, node->rank);
@@ -112,14 +126,16 @@ static ALWAYS_INLINE int zcoll_node_run_small(struct zcoll_node *node,
 	return 0;
 }
 
+/* With @record, this does zcoll_record_begin() for the caller. */
 static ALWAYS_INLINE int zcoll_node_run_plain(struct zcoll_node *node,
-					      const struct zcoll_call *call)
+					      const struct zcoll_call *call,
+					      bool record)
 {
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
-	zcoll_tally(&node->calls, 1);
 	if (zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
-		return zcoll_node_run_small(node, call);
+		return zcoll_node_run_small(node, call, record);
+	zcoll_node_count(node, call, record);
 	return zcoll_node_run_large(node, call);
 }
 

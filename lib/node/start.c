@@ -5,7 +5,7 @@
 #include "boot/cpus.h"
 #include "node/node.h"
 #include "node/round.h"
-#include "node/small.h"
+#include "node/round.h"
 
 #define FAST_SPINS 1024
 /* Short enough to stay in the cache between its writer and its readers. */
@@ -202,7 +202,9 @@ static int synchronize(struct zcoll_node *node)
 	for (int rank = 0; rank < node->size; rank++)
 		call.signature.count =
 			hash_mix(call.signature.count, node->members[rank].tag);
-	err = zcoll_node_run_small(node, &call);
+	err = zcoll_round_agree(node, &call);
+	if (!err)
+		zcoll_round_wake(node);
 	node->call = NULL;
 	return err;
 }
