@@ -53,7 +53,7 @@ static int run_tap(struct rank *r, struct tap *tap, size_t bytes)
 	};
 	CHECK_OK(zcoll_traffic_init(&traffic, r->comm, &caption,
 				    10 * NSEC_PER_SEC));
-	zcoll_traffic_post(&traffic, &tap->parcel);
+	zcoll_traffic_post(&traffic, &tap->parcel, NULL);
 	return zcoll_traffic_wait(&traffic, 0);
 }
 
@@ -115,7 +115,7 @@ static void slow_reader(struct rank *r)
 	job_barrier(r);
 	CHECK_OK(zcoll_traffic_init(&traffic, r->comm, &caption,
 				    600 * NSEC_PER_MSEC * test_slowdown()));
-	zcoll_traffic_post(&traffic, &parcel);
+	zcoll_traffic_post(&traffic, &parcel, NULL);
 	CHECK_OK(zcoll_traffic_wait(&traffic, 0));
 	CHECK_OK(zcoll_free(untouched));
 }
