@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: MIT
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/zcoll
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+# dkms and udev look here, whatever the prefix.
+DKMSDIR ?= /usr/src
+UDEVDIR ?= /usr/lib/udev/rules.d
+RPATH ?= yes
+# zcoll(1) is made from this program's help. A cross build needs a native one.
+NATIVE_ZCOLL ?= $(O)/bin/zcoll
+
+INSTALL_GOALS := install uninstall install-dkms uninstall-dkms
+
+# Folders travel in the environment, where their names need no quoting.
+$(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR ZSHDIR \
+	DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL SONAME, \
+	$(eval $(INSTALL_GOALS): export $(name) := $$($(name))))
+
+.PHONY: $(INSTALL_GOALS) deb
+install: all
+	@tools/packaging/install $@ $(O) $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(TOOL_OBJS) \
+		-L$(O)/lib -lzcoll -lm -ldl
+
+uninstall install-dkms uninstall-dkms:
+	@tools/packaging/install $@ $(O)
+
+deb:
+	@tools/packaging/build-deb $(O)/deb
