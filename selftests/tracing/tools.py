@@ -5,7 +5,6 @@
 import errno
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -244,16 +243,24 @@ def test_bpftrace_without_the_module() -> None:
         env = {"PID": str(ranks[0].pid), "LIB": f"{BUILD}/lib/libzcoll.so.0"}
         tool = start("sh", "-c", f"exec {line}", **env)
         os.set_blocking(tool.stdout.fileno(), False)
-        text = ""
-        while "allreduce" not in text:
-            assert tool.poll() is None, text
-            run(ranks, "a")
-            time.sleep(0.2)
-            text += (tool.stdout.buffer.read() or b"").decode()
-        os.set_blocking(tool.stdout.fileno(), True)
-        run(ranks, "bx")
-        tool.send_signal(signal.SIGINT)
-        text += tool.communicate()[0]
+        text, deadline = "", time.monotonic() + 240
+
+        def until(ending: str, letters: str) -> None:
+            nonlocal text
+            while not re.search(ending, text):
+                assert tool.poll() is None and time.monotonic() < deadline, text
+                run(ranks, letters)
+                time.sleep(0.2)
+                text += (tool.stdout.buffer.read() or b"").decode()
+
+        try:
+            until("allreduce", "a")
+            run(ranks, "bx")
+            until(r"error -\d+,", "")
+        finally:
+            # It misses a SIGINT that comes while it prints.
+            tool.kill()
+            tool.wait()
     pattern = r"#(\d+) rank 0: (\w+) of (\d+) bytes, (\w+) by (\w+), error (\S+),"
     *_, first, second, third = re.findall(pattern, text)
     number = int(first[0])
