@@ -20,6 +20,7 @@ static const char *const known_names[] = {
 	"ZCOLL_JOB",
 	"ZCOLL_JOB_RANK",
 	"ZCOLL_JOB_SIZE",
+	"ZCOLL_MPI",
 	"ZCOLL_PATHS",
 	"ZCOLL_PROFILER_PLUGIN",
 	"ZCOLL_RANK",

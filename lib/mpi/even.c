@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Calls that move blocks of one size. Ranks may describe the same bytes by
+ * different datatypes, so no datatype may decide whether a call is taken.
+ */
+#include "data.h"
+#include "take.h"
+#include "team.h"
+
+static int barrier_by_nodes(const struct team *team)
+{
+	int err = zcoll_barrier(team->zcoll, NULL);
+
+	if (!err && team->leaders)
+		err = host.Barrier(team->leaders);
+	return err ?: zcoll_barrier(team->zcoll, NULL);
+}
+
+int take_barrier(handle key)
+{
+	struct comm *comm = comm_find(key);
+
+	if (likely(comm->whole))
+		return comm_finish(comm, CALL_BARRIER,
+				   zcoll_barrier(comm->whole, NULL));
+	if (comm->team && comm->team->partial)
+		return comm_finish(comm, CALL_BARRIER,
+				   barrier_by_nodes(comm->team));
+	return report(CALL_BARRIER, comm->verdict);
+}
+
+static ALWAYS_INLINE bool describe(struct data *data, const void *buffer,
+				   int64_t count, handle type, int blocks)
+{
+	struct layout layout;
+
+	return layout_of(type, &layout) &&
+	       !__builtin_mul_overflow(count, blocks, &count) &&
+	       data_describe(data, buffer, 0, count, &layout);
+}
+
+int take_bcast(void *buffer, int64_t count, handle type, int root, handle key)
+{
+	struct comm *comm = comm_find(key);
+	bool gives = comm->rank == root;
+	struct data data;
+	int err;
+
+	if (unlikely(!comm->whole))
+		return report(CALL_BCAST, comm->verdict);
+	if (unlikely(!comm_has_rank(comm, root) ||
+		     !describe(&data, buffer, count, type, 1)))
+		return report(CALL_BCAST, PASS_ARGUMENT);
+	err = data_open(&data, gives, key) ?:
+		      zcoll_broadcast(comm->whole, data.ptr, data.ptr,
+				      data.bytes, ZCOLL_U8, root, NULL);
+	return comm_finish(comm, CALL_BCAST,
+			   data_close(&data, !gives, key, err));
+}
+
+static ALWAYS_INLINE bool describe_own_block(struct data *block,
+					     const struct data *all,
+					     int64_t count, int rank)
+{
+	return data_describe(block, all->home,
+			     rank * count * all->layout.extent, count,
+			     &all->layout);
+}
+
+static ALWAYS_INLINE bool overlap(const struct data *a, const struct data *b)
+{
+	return (uintptr_t)a->ptr < (uintptr_t)b->ptr + b->bytes &&
+	       (uintptr_t)b->ptr < (uintptr_t)a->ptr + a->bytes;
+}
+
+static ALWAYS_INLINE int run(enum call call, const struct comm *comm,
+			     const void *in, void *out, size_t block, int root)
+{
+	struct zcoll_comm *zcoll = comm->whole;
+
+	switch (call) {
+	case CALL_GATHER:
+		return zcoll_gather(zcoll, in, out, block, ZCOLL_U8, root,
+				    NULL);
+	case CALL_SCATTER:
+		return zcoll_scatter(zcoll, in, out, block, ZCOLL_U8, root,
+				     NULL);
+	case CALL_ALLGATHER:
+		return zcoll_allgather(zcoll, in, out, block, ZCOLL_U8, NULL);
+	default:
+		return zcoll_alltoall(zcoll, in, out, block, ZCOLL_U8, NULL);
+	}
+}
+
+/*
+ * @many is the side with a block for each rank, which in a rooted call only the
+ * root has. @other is the side that may be MPI_IN_PLACE.
+ */
+static ALWAYS_INLINE int move(enum call call, const struct side *many,
+			      const struct side *other, int root, handle key)
+{
+	struct comm *comm = comm_find(key);
+	bool rooted = call == CALL_GATHER || call == CALL_SCATTER;
+	bool has_many = !rooted || comm->rank == root;
+	bool in_place = has_many && other->buffer == ABI_IN_PLACE;
+	struct data all, own;
+	struct data *in = call == CALL_SCATTER ? &all : &own;
+	struct data *out = call == CALL_SCATTER ? &own : &all;
+	bool valid = true;
+	size_t block;
+	int err;
+
+	if (unlikely(!comm->whole))
+		return report(call, comm->verdict);
+	if (has_many)
+		valid = describe(&all, many->buffer, many->count, many->type,
+				 comm->size);
+	else
+		data_none(&all);
+	if (valid && !in_place)
+		valid = describe(&own, other->buffer, other->count, other->type,
+				 call == CALL_ALLTOALL ? comm->size : 1);
+	else if (valid && call == CALL_ALLTOALL)
+		own = all;
+	else if (valid)
+		valid = describe_own_block(&own, &all, many->count, comm->rank);
+	if (unlikely(!valid || !comm_has_rank(comm, root)))
+		return report(call, PASS_ARGUMENT);
+	block = has_many ? (size_t)many->count * all.layout.size : own.bytes;
+	if (unlikely(own.bytes != (call == CALL_ALLTOALL ? all.bytes : block)))
+		return comm_reject(
+			comm, call,
+			"the blocks that this rank sends and receives differ in size");
+
+	err = data_open(in, true, key) ?: data_open(out, false, key);
+	/* MPI forbids this, but hosts let much of it by. */
+	if (unlikely(!err && !in_place && overlap(in, out)))
+		err = data_stage(in, true, key);
+	if (likely(!err))
+		err = run(call, comm, in->ptr, out->ptr, block, root);
+	err = data_close(in, false, key, err);
+	err = data_close(out, !(in_place && call == CALL_SCATTER), key, err);
+	return comm_finish(comm, call, err);
+}
+
+int take_gather(const void *send, int64_t send_count, handle send_type,
+		void *recv, int64_t recv_count, handle recv_type, int root,
+		handle key)
+{
+	return move(CALL_GATHER, ONE_BLOCK(recv, recv_count, recv_type),
+		    ONE_BLOCK(send, send_count, send_type), root, key);
+}
+
+int take_scatter(const void *send, int64_t send_count, handle send_type,
+		 void *recv, int64_t recv_count, handle recv_type, int root,
+		 handle key)
+{
+	return move(CALL_SCATTER, ONE_BLOCK(send, send_count, send_type),
+		    ONE_BLOCK(recv, recv_count, recv_type), root, key);
+}
+
+int take_allgather(const void *send, int64_t send_count, handle send_type,
+		   void *recv, int64_t recv_count, handle recv_type, handle key)
+{
+	return move(CALL_ALLGATHER, ONE_BLOCK(recv, recv_count, recv_type),
+		    ONE_BLOCK(send, send_count, send_type), 0, key);
+}
+
+int take_alltoall(const void *send, int64_t send_count, handle send_type,
+		  void *recv, int64_t recv_count, handle recv_type, handle key)
+{
+	return move(CALL_ALLTOALL, ONE_BLOCK(recv, recv_count, recv_type),
+		    ONE_BLOCK(send, send_count, send_type), 0, key);
+}

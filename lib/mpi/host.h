@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/* The MPI library of this process, which is looked for at the first call. */
+#ifndef ZCOLL_MPI_HOST_H
+#define ZCOLL_MPI_HOST_H
+
+#include "abi.h"
+#include "base/util.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define HIDDEN __attribute__((visibility("hidden")))
+
+typedef int (*attr_copy_fn)(handle, int, void *, void *, void *, int *);
+typedef int (*attr_delete_fn)(handle, int, void *, void *);
+
+/* clang-format off */
+#define HOST_FUNCTIONS(X) \
+	X(Abort, handle, int) \
+	X(Add_error_code, int, int *) \
+	X(Add_error_string, int, const char *) \
+	X(Allgather, const void *, int, handle, void *, int, handle, handle) \
+	X(Allreduce, const void *, void *, int, handle, handle, handle) \
+	X(Barrier, handle) \
+	X(Comm_call_errhandler, handle, int) \
+	X(Comm_create_keyval, attr_copy_fn, attr_delete_fn, int *, void *) \
+	X(Comm_free, handle *) \
+	X(Comm_free_keyval, int *) \
+	X(Comm_rank, handle, int *) \
+	X(Comm_set_attr, handle, int, void *) \
+	X(Comm_set_errhandler, handle, handle) \
+	X(Comm_size, handle, int *) \
+	X(Comm_split, handle, int, int, handle *) \
+	X(Comm_test_inter, handle, int *) \
+	X(Finalized, int *) \
+	X(Initialized, int *) \
+	X(Iprobe, int, int, handle, int *, void *) \
+	X(Pack, const void *, int, handle, void *, int, int *, handle) \
+	X(Query_thread, int *) \
+	X(Type_commit, handle *) \
+	X(Type_contiguous, int, handle, handle *) \
+	X(Type_create_struct, int, const int *, const intptr_t *, \
+	  const handle *, handle *) \
+	X(Type_free, handle *) \
+	X(Type_get_extent_x, handle, int64_t *, int64_t *) \
+	X(Type_size_x, handle, int64_t *) \
+	X(Unpack, const void *, int, int *, void *, int, handle, handle) \
+	FAMILY_FUNCTIONS(X)
+
+#ifdef FAMILY_MPICH
+#define FAMILY_FUNCTIONS(X) \
+	X(Type_get_contents_c, handle, int64_t, int64_t, int64_t, int64_t, \
+	  int *, intptr_t *, int64_t *, handle *) \
+	X(Type_get_envelope_c, handle, int64_t *, int64_t *, int64_t *, \
+	  int64_t *, int *)
+#else
+#define FAMILY_FUNCTIONS(X) \
+	X(Type_get_contents, handle, int, int, int, int *, intptr_t *, \
+	  handle *) \
+	X(Type_get_envelope, handle, int *, int *, int *, int *)
+#endif
+/* clang-format on */
+
+#define DECLARE_FUNCTION(name, ...) int (*name)(__VA_ARGS__);
+#define DECLARE_OBJECT(name, word, constant, field) handle field;
+
+/* Its PMPI_ functions and its handles, once host_usable() has said yes. */
+extern HIDDEN struct host {
+	HOST_FUNCTIONS(DECLARE_FUNCTION)
+	ABI_OBJECTS(DECLARE_OBJECT)
+} host;
+
+/* Whether it is one that this build knows. Needs no MPI_Init. */
+bool host_usable(void);
+
+/* @name as the library that defines @neighbour sees it, or NULL. */
+void *host_symbol(const char *neighbour, const char *name);
+
+#define HOST_HANDLE(word, constant) \
+	PICK((handle)host_symbol("PMPI_Barrier", "ompi_mpi_" #word), constant)
+
+void *host_find_next(const char *name, void **cache);
+
+/* The definition that ours of @name hides: the host's, or another tool's. */
+#define NEXT(name)                                                          \
+	({                                                                  \
+		static void *next_;                                         \
+		(__typeof__(&name))(load_acquire(&next_) ?:                 \
+					    host_find_next(#name, &next_)); \
+	})
+
+/* Whether a library whose path holds @name is in this process. */
+bool host_has_loaded(const char *name);
+
+/* MPI_Init has been called, and MPI_Finalize has not finished. */
+bool host_has_world(void);
+
+/* An error code of class MPI_ERR_OTHER whose text is @message. */
+int host_error_code(const char *message);
+
+/* Zeroed memory that we cannot tell the other ranks we lack: ends the job. */
+void *host_must_alloc(handle comm, size_t bytes);
+
+#endif /* ZCOLL_MPI_HOST_H */

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+#include "take.h"
+#include "team.h"
+
+int take_alloc_mem(intptr_t bytes, handle info, void *result)
+{
+	enum verdict verdict;
+
+	if (!host_usable())
+		return PASS;
+	verdict = team_willingness();
+	/* Hints may ask for an alignment, or for another kind of memory. */
+	if (!verdict && (bytes <= 0 || info != host.info_null || !result))
+		verdict = PASS_ARGUMENT;
+	if (!verdict && zcoll_alloc(result, bytes))
+		verdict = PASS_FAILED;
+	return report(CALL_ALLOC_MEM, verdict);
+}
+
+int take_free_mem(void *ptr)
+{
+	return ptr && !zcoll_free(ptr) ? 0 : PASS;
+}

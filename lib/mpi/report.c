@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "report.h"
+
+/* What a pipe takes in one piece, so that the ranks' lines do not mix. */
+#define LINE_SIZE 4096
+
+static const char *const call_names[NR_CALLS] = {
+	[CALL_BARRIER] = "barrier",
+	[CALL_BCAST] = "bcast",
+	[CALL_GATHER] = "gather",
+	[CALL_GATHERV] = "gatherv",
+	[CALL_SCATTER] = "scatter",
+	[CALL_SCATTERV] = "scatterv",
+	[CALL_ALLGATHER] = "allgather",
+	[CALL_ALLGATHERV] = "allgatherv",
+	[CALL_ALLTOALL] = "alltoall",
+	[CALL_ALLTOALLV] = "alltoallv",
+	[CALL_ALLTOALLW] = "alltoallw",
+	[CALL_REDUCE] = "reduce",
+	[CALL_ALLREDUCE] = "allreduce",
+	[CALL_REDUCE_SCATTER] = "reduce_scatter",
+	[CALL_REDUCE_SCATTER_BLOCK] = "reduce_scatter_block",
+	[CALL_SCAN] = "scan",
+	[CALL_EXSCAN] = "exscan",
+	[CALL_ALLOC_MEM] = "alloc_mem",
+};
+
+static const char *const suffixes[NR_VERDICTS] = {
+	[TAKEN] = "",
+	[PASS_OP] = ".op",
+	[PASS_TYPE] = ".type",
+	[PASS_ARGUMENT] = ".argument",
+	[PASS_INTERCOMM] = ".intercomm",
+	[PASS_ALONE] = ".alone",
+	[PASS_NETWORK] = ".network",
+	[PASS_FAILED] = ".failed",
+	[PASS_GPU] = ".gpu",
+	[PASS_OFF] = ".off",
+};
+
+bool report_wanted;
+uint64_t report_counts[NR_CALLS][NR_VERDICTS];
+static pid_t reporter;
+static int own_rank;
+
+const char *setting(const char *name)
+{
+	return getenv(name) ?: "";
+}
+
+void notice(const char *fmt, ...)
+{
+	char text[LINE_SIZE - sizeof("zcoll: \n")];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	dprintf(STDERR_FILENO, "zcoll: %s\n", text);
+}
+
+void report_start(void)
+{
+	reporter = getpid();
+	store_relaxed(&report_wanted, !strcmp(setting("ZCOLL_STATS"), "1"));
+}
+
+void report_set_rank(int rank)
+{
+	store_relaxed(&own_rank, rank);
+}
+
+__attribute__((destructor)) void report_print(void)
+{
+	uint64_t taken = 0, passed = 0;
+	char text[LINE_SIZE] = "";
+
+	if (!report_wanted || reporter != getpid())
+		return;
+	for (int call = 0; call < NR_CALLS; call++) {
+		for (int verdict = 0; verdict < NR_VERDICTS; verdict++) {
+			uint64_t nr = __atomic_exchange_n(
+				&report_counts[call][verdict], 0,
+				__ATOMIC_RELAXED);
+			size_t len = strlen(text);
+
+			*(verdict == TAKEN ? &taken : &passed) += nr;
+			if (nr)
+				snprintf(text + len, sizeof(text) - len,
+					 " %s%s=%" PRIu64, call_names[call],
+					 suffixes[verdict], nr);
+		}
+	}
+	if (taken || passed)
+		notice("rank %d: mpi: taken=%" PRIu64 " passed=%" PRIu64 "%s",
+		       own_rank, taken, passed, text);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* Notices, and the count of what was taken and what passed through. */
+#ifndef ZCOLL_MPI_REPORT_H
+#define ZCOLL_MPI_REPORT_H
+
+#include "host.h"
+
+/* In place of an MPI result: nothing was done, and the host must do the call. */
+#define PASS (-1)
+
+enum call {
+	CALL_BARRIER,
+	CALL_BCAST,
+	CALL_GATHER,
+	CALL_GATHERV,
+	CALL_SCATTER,
+	CALL_SCATTERV,
+	CALL_ALLGATHER,
+	CALL_ALLGATHERV,
+	CALL_ALLTOALL,
+	CALL_ALLTOALLV,
+	CALL_ALLTOALLW,
+	CALL_REDUCE,
+	CALL_ALLREDUCE,
+	CALL_REDUCE_SCATTER,
+	CALL_REDUCE_SCATTER_BLOCK,
+	CALL_SCAN,
+	CALL_EXSCAN,
+	CALL_ALLOC_MEM,
+	NR_CALLS,
+};
+
+/* Documentation/mpi.md explains them. */
+enum verdict {
+	TAKEN,
+	PASS_OP,
+	PASS_TYPE,
+	PASS_ARGUMENT,
+	PASS_INTERCOMM,
+	PASS_ALONE,
+	PASS_NETWORK,
+	PASS_FAILED,
+	PASS_GPU,
+	PASS_OFF,
+	NR_VERDICTS,
+};
+
+extern HIDDEN bool report_wanted;
+extern HIDDEN uint64_t report_counts[NR_CALLS][NR_VERDICTS];
+
+/* Returns the result that goes with @verdict: 0 or PASS. */
+static inline int report(enum call call, enum verdict verdict)
+{
+	if (unlikely(load_relaxed(&report_wanted)))
+		__atomic_fetch_add(&report_counts[call][verdict], 1,
+				   __ATOMIC_RELAXED);
+	return verdict == TAKEN ? 0 : PASS;
+}
+
+void report_start(void);
+void report_set_rank(int rank);
+
+/* Prints the counts, if there are any, and clears them. */
+void report_print(void);
+
+void notice(const char *fmt, ...) PRINTF(1, 2);
+
+/* The value of an environment variable; "" if it has none. */
+const char *setting(const char *name);
+
+#endif /* ZCOLL_MPI_REPORT_H */
