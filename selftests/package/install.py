@@ -65,6 +65,9 @@ def test_example_builds_against_a_moved_prefix():
 def test_every_library_is_installed():
     for library in BUILD.glob("lib/libzcoll*"):
         assert (prefix() / "lib" / library.name).read_bytes() == library.read_bytes()
+    for family in ("openmpi", "mpich"):
+        needs = run("ldd", prefix() / f"lib/libzcoll-{family}.so")
+        assert f"=> {prefix()}/lib/libzcoll.so.0" in needs, needs
 
 
 def test_staged_install_and_uninstall():

@@ -69,7 +69,7 @@ def modules():
     return Path("/lib/modules", release.name)
 
 
-def test_clone_and_make_install():
+def clone():
     run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", TMP)
     # The working tree, so that changes can be tested before they are committed.
     origin = HOME / "origin"
@@ -83,15 +83,10 @@ def test_clone_and_make_install():
     for words in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
         as_user(*git, *words, cwd=origin)
     as_user("git", "clone", origin.as_uri(), CLONE, cwd=HOME)
-    # The packages are the optimised build.
-    as_user("make", JOBS, "install", f"PREFIX={HOME}/local", "CFLAGS=-O0")
-    as_user("make", "clean")
-    check_example(TMP / "example", HOME / "local/bin/zcoll", HOME / "local/lib")
-    as_user("make", "uninstall", f"PREFIX={HOME}/local")
-    assert not files_under(HOME / "local")
 
 
 def test_make_deb_leaves_the_checkout_clean():
+    clone()
     # Full debugging information would take a third longer, for the same code.
     as_user("DEB_CFLAGS_APPEND=-g1", "make", "deb")
     assert as_user("git", "status", "--porcelain", "--ignored") == "!! build/\n"
@@ -100,10 +95,24 @@ def test_make_deb_leaves_the_checkout_clean():
         assert run("dpkg-deb", "--field", deb(name), "Maintainer") == author
 
 
+def test_make_install_from_the_clone():
+    # The arithmetic is half of the time to compile, so take it from the packages'
+    # build of this same clone.
+    as_user("mkdir", "-p", "build/obj/lib")
+    as_user("cp", "-r", *DEBS.glob("zcoll-*/build/obj/lib/reduce"), "build/obj/lib")
+    as_user("make", JOBS, "install", f"PREFIX={HOME}/local", "CFLAGS=-O0")
+    as_user("rm", "-r", "build/bin", "build/lib")
+    check_example(TMP / "example", HOME / "local/bin/zcoll", HOME / "local/lib")
+    as_user("make", "uninstall", f"PREFIX={HOME}/local")
+    assert not files_under(HOME / "local")
+
+
 def test_lintian_finds_nothing():
     show = ["--display-info", "--fail-on", "error,warning"]
     report = as_user("lintian", *show, *DEBS.glob("*.changes"))
-    assert not re.search("hardening|symbols-file|unused-override", report), report
+    assert not re.search("hardening|libzcoll0: no-symbols|unused-override", report), (
+        report
+    )
 
 
 def older_module_package():
@@ -149,6 +158,9 @@ def test_install_and_upgrade():
 def test_example_builds_against_the_packages():
     assert "PATH" not in inside("readelf", "-d", "/usr/bin/zcoll")
     check_example(Path("/example"), "/usr/bin/zcoll", root=ROOT)
+    for family in ("openmpi", "mpich"):
+        preload = ["env", f"LD_PRELOAD=libzcoll-{family}.so"]
+        assert "libzcoll.so.0" in inside(*preload, "cat", "/proc/self/maps")
     assert "zcoll_allreduce(" in inside("man", "zcoll_allreduce")
 
 

@@ -19,7 +19,7 @@ INSTALL_GOALS := install uninstall install-dkms uninstall-dkms
 
 # Folders travel in the environment, where their names need no quoting.
 $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR ZSHDIR \
-	DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL SONAME, \
+	DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL SONAME MPI_FAMILIES, \
 	$(eval $(INSTALL_GOALS): export $(name) := $$($(name))))
 
 .PHONY: $(INSTALL_GOALS) deb
