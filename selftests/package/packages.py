@@ -42,7 +42,6 @@ DEBS = CLONE / "build/deb"
 NAMES = re.findall(
     r"Package: (.*)", (TOP / "tools/packaging/debian/control").read_text()
 )
-JOBS = f"-j{len(os.sched_getaffinity(0))}"
 
 
 def as_user(*argv, cwd=CLONE):
@@ -96,11 +95,9 @@ def test_make_deb_leaves_the_checkout_clean():
 
 
 def test_make_install_from_the_clone():
-    # The arithmetic is half of the time to compile, so take it from the packages'
-    # build of this same clone.
-    as_user("mkdir", "-p", "build/obj/lib")
-    as_user("cp", "-r", *DEBS.glob("zcoll-*/build/obj/lib/reduce"), "build/obj/lib")
-    as_user("make", JOBS, "install", f"PREFIX={HOME}/local", "CFLAGS=-O0")
+    # make deb has just compiled this clone, and there is no time to do it twice.
+    as_user("cp", "-r", *DEBS.glob("zcoll-*/build/obj"), "build")
+    as_user("make", "install", f"PREFIX={HOME}/local")
     as_user("rm", "-r", "build/bin", "build/lib")
     check_example(TMP / "example", HOME / "local/bin/zcoll", HOME / "local/lib")
     as_user("make", "uninstall", f"PREFIX={HOME}/local")
