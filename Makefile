@@ -36,6 +36,7 @@ $(O)/obj/%.o: %.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
 
 include lib/build.mk lib/mpi/build.mk tools/packaging/build.mk
+include lib/torch/build.mk
 -include tools/zcoll/build.mk tools/bench/build.mk selftests/build.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+#include "backend.hpp"
+#include "memory.hpp"
+
+namespace zcoll
+{
+
+Backend::Backend(const Meeting &meeting)
+    : c10d::Backend(meeting.rank, meeting.size), group_(Group::join(meeting)),
+      options_(c10::make_intrusive<Options>("zcoll", meeting.timeout))
+{
+	init();
+}
+
+zcoll_stats Backend::stats() const
+{
+	zcoll_stats stats = {};
+
+	stats.size = sizeof(stats);
+	check(zcoll_get_stats(group_->comm().get(), &stats));
+	return stats;
+}
+
+const std::string Backend::getBackendName() const
+{
+	return options_->backend;
+}
+
+c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions()
+{
+	return options_;
+}
+
+void Backend::setTimeout(milliseconds timeout)
+{
+	TORCH_CHECK_VALUE(timeout.count() > 0,
+			  "zcoll: the timeout must be a millisecond or more");
+	options_->timeout = timeout;
+	group_->timeout = timeout;
+}
+
+/* All ranks start from 0. */
+void Backend::setSequenceNumberForGroup()
+{
+}
+
+uint64_t Backend::getSequenceNumberForGroup()
+{
+	return group_->collectives;
+}
+
+c10d::ErrorType Backend::getError()
+{
+	switch (zcoll_async_error(group_->comm().get())) {
+	case 0:
+		return c10d::ErrorType::SUCCESS;
+	case -ETIMEDOUT:
+		return c10d::ErrorType::TIMEOUT;
+	case -ECONNRESET:
+		return c10d::ErrorType::REMOTE_ERROR;
+	default:
+		return c10d::ErrorType::COMM_ERROR;
+	}
+}
+
+/* DDP asks, for its buckets. The CPU has no index. */
+bool Backend::supportsTensorAlloc(c10::DeviceIndex device)
+{
+	return device < 0;
+}
+
+at::Tensor Backend::allocateTensor(long size, at::TensorOptions options)
+{
+	try {
+		if (options.device().is_cpu())
+			return empty(size, options.dtype().toScalarType());
+	} catch (const c10::OutOfMemoryError &) {
+		/* Ordinary memory is only slower. */
+	}
+	return at::empty(size, options);
+}
+
+Backend::Handle Backend::run(const Call &call, const Operands &operands,
+			     Tensors results, Work::Body body)
+{
+	auto work = Work::run(group_, call, operands, std::move(results), body);
+	Guard held = lock();
+
+	if (coalesced_)
+		coalesced_->push_back(work);
+	return work;
+}
+
+/* Calls start at once all the same: no order of them can deadlock. */
+void Backend::startCoalescing()
+{
+	std::optional<Works> abandoned = Works();
+	Guard held = lock();
+
+	coalesced_.swap(abandoned);
+}
+
+Backend::Handle Backend::endCoalescing()
+{
+	Guard held = lock();
+	auto works = std::exchange(coalesced_, std::nullopt);
+
+	held.unlock();
+	TORCH_CHECK(works, "zcoll: coalescing has not been started");
+	return run({ c10d::OpType::COALESCED, "zcoll:coalesced", {}, false },
+		   {}, {}, [&](Work &whole) {
+			   for (const auto &work : *works)
+				   whole.follow(work);
+		   });
+}
+
+void Backend::abort()
+{
+	group_->abort();
+}
+
+void Backend::shutdown()
+{
+	group_->close(Clock::time_point::max());
+}
+
+} // namespace zcoll

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: MIT
+#include <thread>
+
+#include "finisher.hpp"
+#include "interrupt.hpp"
+#include "work.hpp"
+
+namespace zcoll
+{
+
+/* What work that may never end is given, when the process wants to go on. */
+static constexpr milliseconds CLOSING_GRACE(2000);
+static constexpr milliseconds CTRL_C_GRACE(400);
+static constexpr milliseconds CALLBACK_GRACE(10000);
+
+/* Under the lock. Never freed, since threads outlive static destructors. */
+static auto &groups = *new std::vector<std::weak_ptr<Group>>;
+
+static Comm own(zcoll_comm *comm)
+{
+	return Comm(comm, [born = generation()](zcoll_comm *unused) {
+		if (born == generation())
+			zcoll_destroy(unused);
+	});
+}
+
+static Comm connect(const Meeting &meeting)
+{
+	zcoll_init_opts opts = {};
+	zcoll_comm *made;
+	zcoll_id id = {};
+
+	meeting.id.copy(id.text, sizeof(id.text) - 1);
+	opts.size = sizeof(opts);
+	opts.timeout_ms = meeting.timeout.count();
+	opts.paths = meeting.paths.empty() ? nullptr : meeting.paths.c_str();
+	opts.name = meeting.name.c_str();
+	opts.id = &id;
+	opts.rank = meeting.rank;
+	opts.nr_ranks = meeting.size;
+	check(zcoll_init(&made, &opts));
+	Comm comm = own(made);
+
+	check(zcoll_set_idle(made, BlockingCall::idle, nullptr));
+	return comm;
+}
+
+static Comm take_turns(const Comm &first, const Meeting &meeting)
+{
+	std::vector<zcoll_comm *> members = { first.get() };
+	std::vector<Comm> owned;
+	zcoll_init_opts opts = {};
+	zcoll_comm *made;
+
+	opts.size = sizeof(opts);
+	for (int i = 1; i < meeting.channels; i++) {
+		std::string name = c10::str(meeting.name, ", channel ", i);
+
+		opts.name = name.c_str();
+		check(zcoll_dup(first.get(), &made, &opts));
+		owned.push_back(own(made));
+		members.push_back(made);
+	}
+	check(zcoll_round_robin(members.data(), members.size(), &made));
+	return own(made);
+}
+
+std::shared_ptr<Group> Group::join(const Meeting &meeting)
+{
+	auto group = std::make_shared<Group>();
+
+	finisher::start();
+	group->timeout = meeting.timeout;
+	group->has_channels_ = meeting.channels > 1;
+	group->comm_ = connect(meeting);
+	if (group->has_channels_)
+		group->comm_ = take_turns(group->comm_, meeting);
+	Guard held = lock();
+
+	std::erase_if(groups, [](auto &other) { return other.expired(); });
+	groups.push_back(group);
+	return group;
+}
+
+void Group::check_process() const
+{
+	if (born_ != generation())
+		raise(-ECHILD,
+		      "the process group belongs to the process that this one was forked from");
+}
+
+Comm Group::comm() const
+{
+	check_process();
+	Guard held = lock();
+	Comm comm = comm_;
+
+	held.unlock();
+	if (!comm)
+		raise(-ESHUTDOWN, "the process group has been shut down");
+	return comm;
+}
+
+Group::Works
+Group::pending(const std::function<bool(const Work &)> &wanted) const
+{
+	Guard held = lock();
+	Works works;
+
+	for (const auto &work : pending_)
+		if (wanted(*work))
+			works.push_back(work);
+	return works;
+}
+
+void Group::make_way(const Footprint &footprint, bool blocks)
+{
+	auto is_in_the_way = [&](const Work &work) {
+		return is_collective(work.retrieveOpType()) &&
+		       (blocks || ((has_channels_ || footprint.stages() ||
+				    work.footprint.stages()) &&
+				   footprint.conflicts(work.footprint)));
+	};
+
+	for (const auto &work : pending(std::ref(is_in_the_way)))
+		work->settle_by(Clock::time_point::max());
+}
+
+void Group::abort()
+{
+	Guard held = lock();
+	Comm comm = comm_;
+
+	held.unlock();
+	if (comm && born_ == generation())
+		zcoll_abort(comm.get());
+}
+
+void Group::close(Clock::time_point deadline)
+{
+	if (born_ != generation())
+		return;
+	auto is_receive = [](const Work &work) {
+		return work.retrieveOpType() == c10d::OpType::RECV ||
+		       work.retrieveOpType() == c10d::OpType::RECVANYSOURCE ||
+		       work.retrieveOpType() == c10d::OpType::COALESCED;
+	};
+	auto settle = [&](bool receives, Clock::time_point by) {
+		for (const auto &work : pending([&](const Work &one) {
+			     return is_receive(one) == receives;
+		     }))
+			if (!work->settle_by(by)) {
+				abort();
+				work->settle_by(Clock::time_point::max());
+			}
+	};
+
+	settle(false, deadline);
+	settle(true, std::min(deadline, Clock::now() + CLOSING_GRACE));
+	Guard held = lock();
+	Comm last = std::move(comm_);
+
+	held.unlock();
+	/* A signal handler has closed it under the call that it interrupted. */
+	if (last && BlockingCall::is_inside(last.get()))
+		zcoll_abort(last.get());
+}
+
+std::vector<std::shared_ptr<Group>> Group::all()
+{
+	std::vector<std::shared_ptr<Group>> alive;
+	Guard held = lock();
+
+	for (const auto &weak : groups)
+		if (auto group = weak.lock())
+			alive.push_back(std::move(group));
+	return alive;
+}
+
+void Group::close_all()
+{
+	auto deadline = Clock::now() + CLOSING_GRACE;
+
+	for (const auto &group : all())
+		group->close(deadline);
+	finisher::drain(Clock::now() + CALLBACK_GRACE);
+}
+
+void Group::release_futures()
+{
+	auto pressed = Clock::now();
+
+	std::this_thread::sleep_for(CTRL_C_GRACE);
+	for (const auto &group : all()) {
+		Guard held = lock();
+		bool stuck = std::ranges::any_of(
+			group->pending_, [&](const auto &work) {
+				return work->has_future_since(held, pressed);
+			});
+
+		held.unlock();
+		if (stuck)
+			group->abort();
+	}
+}
+
+} // namespace zcoll

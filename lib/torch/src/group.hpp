@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* A communicator and its unfinished works, which may outlive their backend. */
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+
+#include "buffers.hpp"
+#include "process.hpp"
+
+namespace zcoll
+{
+
+class Work;
+
+/* Whoever is in a call holds one, and the last to let go destroys it. */
+using Comm = std::shared_ptr<zcoll_comm>;
+
+struct Meeting {
+	std::string id, name, paths;
+	int rank, size, channels;
+	milliseconds timeout;
+};
+
+class Group
+{
+public:
+	/* Collective. */
+	static std::shared_ptr<Group> join(const Meeting &meeting);
+
+	/* Throws after close(), and in a forked child. */
+	Comm comm() const;
+	void check_process() const;
+
+	/*
+	 * Waits for the collectives that a new one cannot be queued behind: for
+	 * all if it @blocks, else for those that conflict with @footprint where
+	 * a staging copy or another channel could overtake them.
+	 */
+	void make_way(const Footprint &footprint, bool blocks);
+
+	void abort();
+
+	/* Local. Aborts unless works end: receives soon, others by @deadline. */
+	void close(Clock::time_point deadline);
+
+	/* At the interpreter's exit, after which no thread may take the GIL. */
+	static void close_all();
+
+	/* After Ctrl-C: aborts the groups whose futures stay unfinished. */
+	static void release_futures();
+
+	std::atomic<milliseconds> timeout;
+	std::atomic<uint64_t> collectives = 0;
+
+private:
+	friend class Work;
+	using Works = std::vector<c10::intrusive_ptr<Work>>;
+
+	static std::vector<std::shared_ptr<Group>> all();
+	Works pending(const std::function<bool(const Work &)> &wanted) const;
+
+	const unsigned int born_ = generation();
+	bool has_channels_ = false;
+
+	/* Under the lock. */
+	Comm comm_;
+	std::list<c10::intrusive_ptr<Work>> pending_;
+};
+
+} // namespace zcoll

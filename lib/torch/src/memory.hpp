@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* Tensors on zcoll_alloc() memory, which peers read in place. */
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace zcoll
+{
+
+/* It stays in that memory if it is resized. */
+at::Tensor empty(at::IntArrayRef shape, at::ScalarType dtype);
+
+} // namespace zcoll

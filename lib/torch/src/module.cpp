@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+/* zcoll._C: all that touches Python. */
+#include <torch/csrc/utils/pybind.h>
+
+#include <zcoll/loader.h>
+
+#include "backend.hpp"
+#include "interrupt.hpp"
+#include "memory.hpp"
+
+namespace zcoll
+{
+
+void run_signal_handlers()
+{
+	py::gil_scoped_acquire gil;
+
+	if (PyErr_CheckSignals())
+		throw py::error_already_set();
+}
+
+static std::string create_id()
+{
+	zcoll_id id;
+
+	check(zcoll_id_create(&id));
+	return id.text;
+}
+
+static c10::intrusive_ptr<Backend> join(std::string id, std::string name,
+					std::string paths, int rank, int size,
+					int channels, int64_t timeout_ms)
+{
+	py::gil_scoped_release no_gil;
+
+	return c10::make_intrusive<Backend>(
+		Meeting{ std::move(id), std::move(name), std::move(paths), rank,
+			 size, channels, milliseconds(timeout_ms) });
+}
+
+static py::dict stats_of(const Backend &backend)
+{
+	zcoll_stats stats = backend.stats();
+	py::dict named;
+
+	named["calls"] = stats.calls;
+	for (int i = 0; const char *path = zcoll_path_name(zcoll_path(i)); i++)
+		named[path] = stats.bytes[i];
+	return named;
+}
+
+static void define_loader(py::module_ &module)
+{
+	static constexpr std::pair<const char *, int (*)()> queries[] = {
+		{ "job_rank", zcoll_job_rank },
+		{ "job_size", zcoll_job_size },
+		{ "worker_rank", zcoll_worker_rank },
+		{ "worker_size", zcoll_worker_size },
+		{ "global_rank", zcoll_global_rank },
+		{ "global_size", zcoll_global_size },
+	};
+
+	for (auto query : queries)
+		module.def(query.first,
+			   [query] { return check(query.second()); });
+	module.def("set_job", [](int rank, int size) {
+		check(zcoll_set_job(rank, size));
+	});
+	module.def("set_worker", [](int rank, int size) {
+		check(zcoll_set_worker(rank, size));
+	});
+	module.def("shard", [](size_t items) {
+		size_t first, count;
+
+		check(zcoll_shard(items, &first, &count));
+		return std::pair(first, count);
+	});
+}
+
+} // namespace zcoll
+
+PYBIND11_MODULE(_C, module)
+{
+	using namespace zcoll;
+
+	init_process(py::module_::import("threading")
+			     .attr("main_thread")()
+			     .attr("ident")
+			     .cast<unsigned long>());
+	py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(
+		module, "Backend")
+		.def("stats", stats_of)
+		.def_property_readonly("options", &Backend::getBackendOptions);
+	module.def("version", zcoll_version);
+	module.def("create_id", create_id);
+	module.def("join", join);
+	module.def("empty", [](const at::Tensor &model) {
+		return empty(model.sizes(), model.scalar_type());
+	});
+	module.def("watch_for_ctrl_c",
+		   [] { watch_for_ctrl_c(Group::release_futures); });
+	module.def("close_all", Group::close_all,
+		   py::call_guard<py::gil_scoped_release>());
+	define_loader(module);
+}

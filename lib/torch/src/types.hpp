@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* torch's dtypes, reductions and exceptions, for the library's. */
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Types.hpp>
+
+#include <zcoll/zcoll.h>
+
+namespace zcoll
+{
+
+/* A tensor travels as @dtype, each element of which is @lanes of @type. */
+struct Format {
+	at::ScalarType dtype;
+	zcoll_type type;
+	size_t lanes;
+};
+
+/* A type that the library lacks is moved as bits, and reduced as float32. */
+Format format_of(at::ScalarType dtype, bool reduced);
+
+struct Reduction {
+	/* Throws if @op makes no sense for @dtype. */
+	Reduction(const c10d::ReduceOp &op, at::ScalarType dtype);
+
+	const zcoll_opts *scaled(zcoll_opts *opts) const
+	{
+		if (code == ZCOLL_PREMUL_SUM)
+			opts->scale = &scale;
+		return opts;
+	}
+
+	zcoll_reduction code;
+	/* Little-endian, so @integer serves every width. */
+	union {
+		float f32;
+		double f64;
+		int64_t integer;
+	} scale = {};
+};
+
+/* ValueError for what did not happen, DistBackendError for the rest. */
+[[noreturn]] void raise(int err, const std::string &message);
+
+/* Passes a result on, or throws the thread's last error. */
+int check(int result);
+
+} // namespace zcoll
