@@ -27,8 +27,8 @@ typedef PICK(uintptr_t, unsigned int) handle;
 #define ABI_COMBINER_DUP PICK(1, 2)
 #define ABI_COMBINER_CONTIGUOUS PICK(2, 3)
 /* Types from MPI_Type_create_f90_*, which must not be freed. */
-#define ABI_COMBINER_F90_REAL PICK(13, 15)
-#define ABI_COMBINER_F90_INTEGER PICK(15, 17)
+#define ABI_COMBINER_F90_REAL PICK(14, 15)
+#define ABI_COMBINER_F90_INTEGER PICK(16, 17)
 #define ABI_ERR_OTHER PICK(16, 15)
 /* The shorter of the two families' limits. */
 #define ABI_MAX_ERROR_STRING 256

@@ -11,7 +11,7 @@
 #include "types.h"
 
 /* MPICH has few error codes to give, and running out is fatal. */
-#define MAX_ERROR_CODES 64
+#define MAX_ERROR_CODES 16
 
 struct host host;
 static bool usable;
@@ -146,6 +146,7 @@ bool host_has_world(void)
 	return begun && !ended;
 }
 
+/* A class, since MPICH 4.0 garbles the text of a code added to one of its own. */
 int host_error_code(const char *message)
 {
 	static unsigned int made;
@@ -154,9 +155,10 @@ int host_error_code(const char *message)
 
 	snprintf(text, sizeof(text), "zcoll: %s", message);
 	if (__atomic_fetch_add(&made, 1, __ATOMIC_RELAXED) >= MAX_ERROR_CODES ||
-	    host.Add_error_code(ABI_ERR_OTHER, &code) ||
-	    host.Add_error_string(code, text))
+	    host.Add_error_class(&code) || host.Add_error_string(code, text)) {
+		notice("%s", message);
 		return ABI_ERR_OTHER;
+	}
 	return code;
 }
 

@@ -15,7 +15,7 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 /* clang-format off */
 #define HOST_FUNCTIONS(X) \
 	X(Abort, handle, int) \
-	X(Add_error_code, int, int *) \
+	X(Add_error_class, int *) \
 	X(Add_error_string, int, const char *) \
 	X(Allgather, const void *, int, handle, void *, int, handle, handle) \
 	X(Allreduce, const void *, void *, int, handle, handle, handle) \
@@ -93,7 +93,7 @@ bool host_has_loaded(const char *name);
 /* MPI_Init has been called, and MPI_Finalize has not finished. */
 bool host_has_world(void);
 
-/* An error code of class MPI_ERR_OTHER whose text is @message. */
+/* An error code whose text is @message. */
 int host_error_code(const char *message);
 
 /* Zeroed memory that we cannot tell the other ranks we lack: ends the job. */

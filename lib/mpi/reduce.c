@@ -195,6 +195,8 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 		if (likely(err != -EINVAL))
 			return comm_finish(comm, call, err);
 	}
+	/* Another thread may have stored @ops, and not yet @size. */
+	predefined_learn(type);
 	return run_on_copy(comm, job, send, recv);
 }
 

@@ -248,7 +248,8 @@ void team_leave(struct comm *comm, bool host_alive)
 		return;
 	pthread_mutex_lock(&lock);
 	list_del(&comm->link);
-	if (!list_empty(&team->comms))
+	/* The last one stays, or zcoll would wind down and print its summary. */
+	if (!list_empty(&team->comms) || teams.next == teams.prev)
 		team = NULL;
 	else if (team->shareable)
 		team = find_surplus(MAX_IDLE);

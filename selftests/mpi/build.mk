@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+
+# The programs are built once for each MPI that is installed; hosts.py lists the same.
+MPI_TEST_DIR := $(O)/selftests/mpi
+MPI_DEBIAN := $(foreach mpi,openmpi mpich,$(if $(shell command -v mpicc.$(mpi)),$(mpi)))
+MPI_NEWER := $(foreach mpi,openmpi5 mpich5, \
+	$(if $(wildcard $(TOOLS_CACHE)/$(mpi)/ready),$(mpi)))
+MPI_CASES := $(addprefix selftests/mpi/,main.c abi.c life.c manners.c movement.c \
+	reductions.c)
+
+# conda-forge's wrappers would call its own compilers.
+mpi_env = $(TOOLS_CACHE)/$(1)/env
+mpi_paths = -I$(mpi_env)/include -L$(mpi_env)/lib -Wl,-rpath,$(mpi_env)/lib
+mpi_cc = $(if $(filter $(1),$(MPI_NEWER)),$(CC) $(2) $(mpi_paths) -lmpi,mpicc.$(1) $(2))
+mpi_fc = $(if $(filter $(1),$(MPI_NEWER)),gfortran $(2) $(mpi_paths) \
+	$(MPI_FORTRAN_LIBS_$(1)) -lmpi,mpif90.$(1) $(2))
+MPI_FORTRAN_LIBS_openmpi5 := -lmpi_usempif08 -lmpi_usempi_ignore_tkr -lmpi_mpifh
+MPI_FORTRAN_LIBS_mpich5 := -lmpifort
+mpi_modules = $(if $(filter $(1),$(MPI_NEWER)),$(shell echo 'use mpi_f08; end' | gfortran \
+	-fsyntax-only -ffree-form -I$(mpi_env)/include -xf95 - 2>/dev/null && echo yes),yes)
+
+$(MPI_TEST_DIR)/cases-%: $(MPI_CASES) selftests/mpi/cases.h lib/mpi/abi.h
+	@mkdir -p $(@D)
+	$(call mpi_cc,$*,$(ALL_CPPFLAGS) -Ilib $(ALL_CFLAGS) -O1 -o $@ $(MPI_CASES)) -ldl
+
+$(MPI_TEST_DIR)/fortran-%: selftests/mpi/fortran.F90 selftests/mpi/calls.inc
+	@mkdir -p $(@D)
+	$(call mpi_fc,$*,-w -fallow-argument-mismatch -fcray-pointer \
+		$(if $(call mpi_modules,$*),-DWITH_MODULES) -o $@ $<)
+
+$(MPI_TEST_DIR)/tool-%.so: selftests/mpi/tool.c
+	@mkdir -p $(@D)
+	$(call mpi_cc,$*,$(ALL_CFLAGS) -shared -fPIC -o $@ $<)
+
+MPI_TEST_PROGRAMS := $(foreach mpi,$(MPI_DEBIAN) $(MPI_NEWER),$(MPI_TEST_DIR)/cases-$(mpi) \
+	$(if $(shell command -v gfortran),$(MPI_TEST_DIR)/fortran-$(mpi))) \
+	$(MPI_DEBIAN:%=$(MPI_TEST_DIR)/tool-%.so)
+TEST_DEPS += $(MPI_TEST_PROGRAMS)
+HOST_TESTS += selftests/mpi/jobs.py selftests/mpi/nodes.py
+
+.PHONY: test-apps
+test-apps: all $(MPI_TEST_PROGRAMS)
+	@$(RUN_TESTS) --on host selftests/mpi/apps.py

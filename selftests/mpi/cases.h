@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* An ordinary MPI program that checks itself, and says what it expects counted. */
+#ifndef SELFTESTS_MPI_CASES_H
+#define SELFTESTS_MPI_CASES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <mpi.h>
+
+#define WORLD MPI_COMM_WORLD
+#define MAX_RANKS 4
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+extern int rank, size;
+
+/* A failure prints it. */
+extern char context[128];
+
+_Noreturn void fail(const char *file, int line, const char *what);
+#define CHECK(what) ((what) ? (void)0 : fail(__FILE__, __LINE__, #what))
+
+/* One more is due under this key of the adapter's statistics. */
+void expect(const char *key);
+
+/* An allreduce of ones, which is due under @key. */
+void check_sum(MPI_Comm comm, const char *key);
+
+void case_abi(void);
+void case_movement(void);
+void case_absolute(void);
+void case_aliases(void);
+void case_huge(void);
+void case_reductions(void);
+void case_forms(void);
+void case_others(void);
+void case_communicators(void);
+void case_callbacks(void);
+void case_threads(void);
+void case_sessions(void);
+void case_progress(void);
+void case_memory(void);
+void case_errors(void);
+void case_late(void);
+void case_nodes(void);
+
+#endif /* SELFTESTS_MPI_CASES_H */

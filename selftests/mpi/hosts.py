@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: MIT
+"""Starts jobs under each MPI with the adapter preloaded, and reads its statistics."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "tools"))
+
+import harness  # noqa: E402
+
+MPIS = ["openmpi", "mpich", "openmpi5", "mpich5"]
+HOME_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = Path(os.environ.get("TOOLS_CACHE") or HOME_CACHE / "zcoll")
+OPEN_MPI = [
+    *["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
+    *["--mca", "mpi_yield_when_idle", "1", "--mca", "pml", "ob1"],
+    # Its ranks choose different algorithms, and hang, when their datatypes differ.
+    *["--mca", "coll", "^tuned"],
+]
+
+del os.environ["ZCOLL_TIMEOUT"]
+os.environ["ZCOLL_STATS"] = "1"
+os.environ["ASAN_OPTIONS"] = "detect_leaks=0:verify_asan_link_order=0"
+
+
+def adapter(mpi):
+    return str(harness.BUILD / f"lib/libzcoll-{mpi.rstrip('5')}.so")
+
+
+def launcher(mpi, btl=None):
+    if mpi.endswith("5"):
+        if not (CACHE / mpi / "ready").exists():
+            raise harness.Skip(
+                f"{mpi} is missing: 'make setup' needs micromamba for it"
+            )
+        mpirun = CACHE / mpi / "env/bin/mpirun"
+    else:
+        mpirun = f"mpirun.{mpi}"
+        harness.need(mpirun)
+    if "openmpi" not in mpi:
+        return [mpirun]
+    shared = "sm" if mpi.endswith("5") else "vader"
+    return [mpirun, *OPEN_MPI, "--mca", "btl", btl or f"self,{shared}"]
+
+
+def program(name, mpi):
+    return harness.BUILD / f"selftests/mpi/{name}-{mpi}"
+
+
+def mpirun(mpi, *argv, env=None, **options):
+    """The launcher itself has the adapter preloaded too."""
+    env = {"LD_PRELOAD": adapter(mpi)} | (env or {})
+    return harness.run(*launcher(mpi), *argv, env=env, **options)
+
+
+def by_rank(pattern, text):
+    return {
+        int(rank): {key: int(nr) for key, nr in re.findall(r"(\S+)=(\d+)", words)}
+        for rank, words in re.findall(pattern, text, re.MULTILINE)
+    }
+
+
+def counted(err):
+    """Each rank's calls by key, after checking the totals."""
+    ranks = by_rank(r"^zcoll: rank (\d+): mpi: (.*)$", err)
+    for counts in ranks.values():
+        totals = counts.pop("taken"), counts.pop("passed")
+        passed = sum(nr for key, nr in counts.items() if "." in key)
+        assert totals == (sum(counts.values()) - passed, passed), err
+    return ranks
+
+
+def moved(err):
+    return by_rank(r"^zcoll: rank (\d+): (calls=.*)$", err)
+
+
+def notices(err):
+    return re.findall(r"^zcoll: (?!rank \d+: (?:mpi:|calls=))(.*)$", err, re.MULTILINE)
+
+
+def check_counts(ranks, out, err):
+    expected = by_rank(r"^expect (\d+):(.*)$", out)
+    assert len(expected) == ranks and counted(err) == expected, out + err
+    assert not notices(err), err
+
+
+def cases(mpi, ranks, words, **options):
+    out, err = mpirun(
+        mpi, "-n", ranks, program("cases", mpi), *words.split(), **options
+    )
+    check_counts(ranks, out, err)
+    return err
+
+
+def for_each(names, mpis=MPIS):
+    """A decorator that makes a test of the function for each MPI."""
+
+    def add(function):
+        for mpi in mpis:
+            names[f"test_{function.__name__}_{mpi}"] = lambda mpi=mpi: function(mpi)
+
+    return add

@@ -1,0 +1,168 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""The MPI adapter on one node. MPICH spins, so it gets few ranks and few calls."""
+
+import re
+import shutil
+import tempfile
+
+from hosts import (
+    MPIS,
+    adapter,
+    cases,
+    counted,
+    for_each,
+    harness,
+    launcher,
+    moved,
+    mpirun,
+    notices,
+    program,
+)
+
+DEBIAN = MPIS[:2]
+ONCE_A_BINDING = """barrier bcast gather gatherv scatter scatterv allgather allgatherv
+    alltoall alltoallv alltoallw reduce reduce_scatter reduce_scatter_block scan exscan
+    alloc_mem allreduce.op"""
+MPI4PY = """
+from array import array
+from mpi4py import MPI
+comm = MPI.COMM_WORLD.Dup()
+data = array("d", [comm.rank + 1])
+comm.Allreduce(MPI.IN_PLACE, data)
+assert data[0] == 3 and comm.allgather(comm.rank) == [0, 1]
+comm.Free()
+"""
+# As mpi4py loads its library, which Debian builds for Open MPI alone.
+LATE_MPICH = """
+from ctypes import CDLL, byref, c_int, c_void_p, c_int64
+mpi = CDLL("libmpich.so.12")
+mpi.MPI_Init(None, None)
+one = c_int(1)
+in_place, mpi_int, mpi_sum, world = c_void_p(-1), 0x4C000405, 0x58000003, 0x44000000
+CDLL(None).MPI_Allreduce_c(in_place, byref(one), c_int64(1), mpi_int, mpi_sum, world)
+assert one.value == 2
+CDLL(None).MPI_Finalize()
+"""
+
+
+@for_each(globals())
+def calls(mpi):
+    words = "abi movement absolute aliases reductions forms others progress memory"
+    words += " communicators callbacks errors"
+    ranks, many = (3, "2000") if "openmpi" in mpi else (2, "20")
+    err = cases(mpi, ranks, words, env={"TEST_COMMUNICATORS": many})
+    assert all(paths["map"] and paths["shm"] for paths in moved(err).values()), err
+    assert len(moved(err)) == ranks, err
+
+
+@for_each(globals())
+def threads(mpi):
+    many = "200" if "openmpi" in mpi else "5"
+    words = "threads communicators progress callbacks"
+    err = cases(mpi, 2, words, env={"TEST_COMMUNICATORS": many})
+    assert err.count(" calls=") == 2, err
+
+
+@for_each(globals(), MPIS[1:])
+def sessions(mpi):
+    assert counted(cases(mpi, 2, "sessions"))
+
+
+def test_three_ranks_mpich():
+    cases("mpich", 3, "sum aliases absolute")
+
+
+@for_each(globals())
+def fortran(mpi):
+    harness.need("gfortran")
+    out, err = mpirun(mpi, "-n", 2, program("fortran", mpi))
+    bindings = set(re.findall(r"ran (\S+)", out))
+    print(f"# {mpi}: {' '.join(sorted(bindings))}")
+    assert len(bindings) == 3 or (bindings and mpi not in DEBIAN), out
+    nr = len(bindings)
+    due = dict.fromkeys(ONCE_A_BINDING.split(), nr) | {
+        "allreduce": 3 * nr,
+        "barrier": nr + 1,
+    }
+    assert counted(err) == {0: due, 1: due}, err
+
+
+def test_mpi4py():
+    _, err = mpirun("openmpi", "-n", 2, "/usr/bin/python3", "-c", MPI4PY)
+    due = {"allreduce": 1, "allgather": 1, "allgatherv": 1}
+    assert counted(err) == {0: due, 1: due}, err
+
+
+def test_mpich_loaded_late():
+    _, err = mpirun("mpich", "-n", 2, "/usr/bin/python3", "-c", LATE_MPICH)
+    assert counted(err) == {0: {"allreduce": 1}, 1: {"allreduce": 1}}, err
+
+
+@for_each(globals(), DEBIAN)
+def wrong_family(mpi):
+    env = {"LD_PRELOAD": adapter(DEBIAN[mpi == "openmpi"])}
+    for argv in (
+        [program("cases", mpi), "sum", "others", "memory"],
+        [program("fortran", mpi)],
+    ):
+        _, err = mpirun(mpi, "-n", 2, *argv, env=env)
+        assert len(notices(err)) == 2 and f"try libzcoll-{mpi}.so" in err, err
+        assert not counted(err) and not moved(err), err
+
+
+def one_rank_differs(mpi, setting, reason):
+    argv = [program("cases", mpi), "sum", "sum"]
+    _, err = mpirun(mpi, "-n", 1, *argv, ":", "-n", 1, "env", setting, *argv)
+    due = {f"allreduce.{reason}": 2}
+    assert counted(err) == {0: due, 1: due}, err
+    return " ".join(notices(err))
+
+
+def test_off_on_one_rank():
+    assert not one_rank_differs("openmpi", "ZCOLL_MPI=0", "off")
+    assert "expected 0 or 1" in one_rank_differs("mpich", "ZCOLL_MPI=no", "off")
+
+
+def test_init_fails_on_one_rank():
+    assert "ZCOLL_PATHS=x" in one_rank_differs("mpich", "ZCOLL_PATHS=x", "failed")
+    assert "ZCOLL_ALGORITHM" in one_rank_differs(
+        "mpich", "ZCOLL_ALGORITHM=ring", "failed"
+    )
+
+
+def test_gpu_driver_on_one_rank():
+    with tempfile.TemporaryDirectory() as folder:
+        launcher("mpich")
+        driver = shutil.copy(f"{program('tool', 'mpich')}.so", f"{folder}/libcuda.so.1")
+        one_rank_differs("mpich", f"LD_PRELOAD={adapter('mpich')}:{driver}", "gpu")
+
+
+@for_each(globals(), DEBIAN)
+def another_tool(mpi):
+    env = {"LD_PRELOAD": f"{adapter(mpi)}:{program('tool', mpi)}.so"}
+    assert cases(mpi, 2, "sum others", env=env).count("the other tool") == 2 * 4
+
+
+@for_each(globals(), DEBIAN)
+def timeout_is_fatal(mpi):
+    env = {"LD_PRELOAD": adapter(mpi), "ZCOLL_TIMEOUT": "2"}
+    job = harness.start(*launcher(mpi), "-n", 2, program("cases", mpi), "late", env=env)
+    _, err = job.communicate()
+    assert job.returncode and re.search(r"zcoll: barrier.*timed out waiting", err), err
+
+
+@for_each(globals(), DEBIAN)
+def library(mpi):
+    out, err = harness.run(
+        "sh", "-c", "echo $(echo hi)", env={"LD_PRELOAD": adapter(mpi)}
+    )
+    assert (out, err) == ("hi\n", "")
+    names = harness.run("nm", "-Dj", "--defined-only", adapter(mpi))[0].split()
+    assert "MPI_Allreduce" in names
+    assert all(name.startswith(("MPI_", "mpi_")) for name in names), names
+    dynamic = harness.run("readelf", "-d", adapter(mpi))[0]
+    assert "libmpi" not in dynamic and "[$ORIGIN]" in dynamic, dynamic
+
+
+harness.main(globals())

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+/* usage: cases CASE... The first decides how MPI is started. */
+#include <pthread.h>
+#include <unistd.h>
+
+#include "cases.h"
+
+int rank, size;
+char context[128];
+
+static struct {
+	const char *key;
+	int nr;
+} expected[64];
+
+void fail(const char *file, int line, const char *what)
+{
+	fprintf(stderr, "%s:%d: rank %d: not true: %s (%s)\n", file, line, rank,
+		what, context);
+	_exit(1);
+}
+
+void expect(const char *key)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	int i = 0;
+
+	pthread_mutex_lock(&lock);
+	while (expected[i].key && strcmp(expected[i].key, key))
+		i++;
+	expected[i].key = key;
+	expected[i].nr++;
+	pthread_mutex_unlock(&lock);
+}
+
+void check_sum(MPI_Comm comm, const char *key)
+{
+	int one = 1, sum = 0, ranks;
+
+	MPI_Comm_size(comm, &ranks);
+	CHECK(!MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm));
+	CHECK(sum == ranks);
+	expect(key);
+}
+
+static void case_sum(void)
+{
+	check_sum(WORLD, "allreduce");
+}
+
+#define CASE(name)                 \
+	{                          \
+#name, case_##name \
+	}
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} cases[] = {
+	CASE(abi),	     CASE(movement),   CASE(absolute), CASE(aliases),
+	CASE(huge),	     CASE(reductions), CASE(forms),    CASE(others),
+	CASE(communicators), CASE(callbacks),  CASE(threads),  CASE(sessions),
+	CASE(progress),	     CASE(memory),     CASE(errors),   CASE(late),
+	CASE(nodes),	     CASE(sum),
+};
+
+static void run_case(const char *name)
+{
+	int i = 0;
+
+	snprintf(context, sizeof(context), "%s", name);
+	while (i < LENGTH(cases) && strcmp(cases[i].name, name))
+		i++;
+	CHECK(i < LENGTH(cases));
+	cases[i].run();
+}
+
+int main(int argc, char **argv)
+{
+	bool world = argc > 1 && strcmp(argv[1], "sessions");
+	int level = MPI_THREAD_SINGLE, given;
+
+	if (world) {
+		if (!strcmp(argv[1], "threads"))
+			level = MPI_THREAD_MULTIPLE;
+		MPI_Init_thread(&argc, &argv, level, &given);
+		MPI_Comm_rank(WORLD, &rank);
+		MPI_Comm_size(WORLD, &size);
+		CHECK(given >= level && size <= MAX_RANKS);
+	}
+	for (int i = 1; i < argc; i++)
+		run_case(argv[i]);
+	if (world)
+		MPI_Finalize();
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	printf("expect %d:", rank);
+	for (int i = 0; expected[i].key; i++)
+		printf(" %s=%d", expected[i].key, expected[i].nr);
+	printf("\n");
+	return 0;
+}

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: MIT
+/* Reductions, against the host's own. Values are small, so all are exact. */
+#include "cases.h"
+
+#define MOST 5000
+#define ROOM (MAX_RANKS * (MOST + MAX_RANKS) * 16 + 16)
+
+/* In ops[]: where each group starts. */
+enum {
+	ORDER = 0,
+	SUM = 2,
+	BITWISE = 4,
+	LOGICAL = 7,
+	NR_OPS = 10
+};
+
+static _Alignas(16) char input[ROOM], ours[ROOM], theirs[ROOM];
+
+/* @values: f is floating, s signed, u unsigned, b Boolean. @part is in bytes. */
+static void fill(char *to, int count, char values, int part)
+{
+	for (int i = 0; i < count; i++, to += part) {
+		int64_t value = (i * (rank + 2) + i / 5 + rank) % 5;
+		union {
+			int64_t whole;
+			float single;
+			double twice;
+		} as = { values == 'b' ? value & 1 :
+					 value - 2 * (values == 's') };
+
+		if (values == 'f' && part == 4)
+			as.single = value + 0.5;
+		else if (values == 'f')
+			as.twice = value + 0.5;
+		memcpy(to, &as, part);
+	}
+}
+
+void case_reductions(void)
+{
+	const MPI_Op ops[NR_OPS] = { MPI_MAX,  MPI_MIN, MPI_SUM,  MPI_PROD,
+				     MPI_BAND, MPI_BOR, MPI_BXOR, MPI_LAND,
+				     MPI_LOR,  MPI_LXOR };
+	const struct {
+		MPI_Datatype type;
+		char values;
+		int first, end, parts;
+	} types[] = {
+		{ MPI_INT, 's', ORDER, NR_OPS, 1 },
+		{ MPI_LONG, 's', ORDER, NR_OPS, 1 },
+		{ MPI_SHORT, 's', ORDER, NR_OPS, 1 },
+		{ MPI_INT8_T, 's', ORDER, NR_OPS, 1 },
+		{ MPI_UNSIGNED, 'u', ORDER, NR_OPS, 1 },
+		{ MPI_UINT64_T, 'u', ORDER, NR_OPS, 1 },
+		{ MPI_INTEGER, 's', ORDER, LOGICAL, 1 },
+		{ MPI_FLOAT, 'f', ORDER, BITWISE, 1 },
+		{ MPI_DOUBLE, 'f', ORDER, BITWISE, 1 },
+		{ MPI_BYTE, 'u', BITWISE, LOGICAL, 1 },
+		{ MPI_C_BOOL, 'b', LOGICAL, NR_OPS, 1 },
+		{ MPI_LOGICAL, 'b', LOGICAL, NR_OPS, 1 },
+		{ MPI_C_FLOAT_COMPLEX, 'f', SUM, SUM + 1, 2 },
+		{ MPI_DOUBLE_COMPLEX, 'f', SUM, SUM + 1, 2 },
+	};
+	unsigned int top = rank ? 1 : ~0U;
+	const int count = 25;
+
+	for (int t = 0; t < LENGTH(types); t++) {
+		MPI_Datatype type = types[t].type;
+		int bytes, parts = types[t].parts;
+
+		MPI_Type_size(type, &bytes);
+		fill(input, count * parts, types[t].values, bytes / parts);
+		for (int op = types[t].first; op < types[t].end; op++) {
+			snprintf(context, sizeof(context), "type %d, op %d", t,
+				 op);
+			PMPI_Allreduce(input, theirs, count, type, ops[op],
+				       WORLD);
+			MPI_Allreduce(input, ours, count, type, ops[op], WORLD);
+			CHECK(!memcmp(ours, theirs, count * bytes));
+			expect("allreduce");
+		}
+	}
+	MPI_Allreduce(MPI_IN_PLACE, &top, 1, MPI_UNSIGNED, MPI_MAX, WORLD);
+	CHECK(top == ~0U);
+	expect("allreduce");
+}
+
+enum form {
+	ALLREDUCE,
+	REDUCE,
+	SCAN,
+	EXSCAN,
+	BLOCK,
+	UNEVEN,
+	NR_FORMS
+};
+
+/* Rank 1 takes nothing from an uneven call. */
+static int share_of(int taker, int count)
+{
+	return taker == 1 || !count ? 0 : count + taker;
+}
+
+/* clang-format off */
+#define DEFINE_RUN(function, P, C, count_t) \
+static int function(enum form form, const void *in, void *out, int count, \
+		    MPI_Datatype type) \
+{ \
+	count_t counts[MAX_RANKS]; \
+ \
+	for (int i = 0; i < size; i++) \
+		counts[i] = share_of(i, count); \
+	switch (form) { \
+	case ALLREDUCE: \
+		return P##Allreduce##C(in, out, count, type, MPI_SUM, WORLD); \
+	case REDUCE: \
+		return P##Reduce##C(in, rank == 1 ? out : NULL, count, type, \
+				    MPI_SUM, 1, WORLD); \
+	case SCAN: \
+		return P##Scan##C(in, out, count, type, MPI_SUM, WORLD); \
+	case EXSCAN: \
+		return P##Exscan##C(in, out, count, type, MPI_SUM, WORLD); \
+	case BLOCK: \
+		return P##Reduce_scatter_block##C(in, out, count, type, MPI_SUM, \
+						  WORLD); \
+	default: \
+		return P##Reduce_scatter##C(in, out, counts, type, MPI_SUM, WORLD); \
+	} \
+}
+
+DEFINE_RUN(run_host, PMPI_, , int)
+DEFINE_RUN(run_plain, MPI_, , int)
+#ifdef MPICH
+DEFINE_RUN(run_large, MPI_, _c, MPI_Count)
+#else
+#define run_large run_plain
+#endif
+/* clang-format on */
+
+static void compare_form(enum form form, int count, int parts)
+{
+	static const char *const names[] = { "allreduce",
+					     "reduce",
+					     "scan",
+					     "exscan",
+					     "reduce_scatter_block",
+					     "reduce_scatter" };
+	MPI_Datatype type = parts == 2 ? MPI_C_DOUBLE_COMPLEX : MPI_DOUBLE;
+	int given = (count + MAX_RANKS) * size * parts;
+	int taken = form == UNEVEN ? share_of(rank, count) : count;
+
+	if ((form == REDUCE && rank != 1) || (form == EXSCAN && !rank))
+		taken = 0;
+	fill(input, given, 'f', 8);
+	CHECK(!run_host(form, input, theirs, count, type));
+	for (int way = 0; way < 4; way++) {
+		bool in_place = way & 1 && (form != REDUCE || rank == 1);
+		char *out = ours + (way & 2 && rank == 1);
+
+		snprintf(context, sizeof(context), "%s of %d, way %d",
+			 names[form], count, way);
+		memset(ours, 0, sizeof(ours));
+		if (in_place)
+			memcpy(out, input, given * 8);
+		CHECK(!(rank % 2 ? run_large : run_plain)(
+			form, in_place ? MPI_IN_PLACE : input, out, count,
+			type));
+		CHECK(!memcmp(out, theirs, taken * parts * 8));
+		CHECK(in_place || !out[taken * parts * 8 + 7]);
+		expect(names[form]);
+	}
+}
+
+/* Each form: apart and in place, and with one rank's buffer misaligned. */
+void case_forms(void)
+{
+	for (enum form form = 0; form < NR_FORMS; form++) {
+		compare_form(form, 0, 1);
+		compare_form(form, 3, 2);
+		compare_form(form, MOST, 1);
+	}
+}
+
+static void keep_left(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+	(void)type;
+	memcpy(inout, in, *count * sizeof(int));
+}
+
+/* What zcoll cannot do exactly. */
+void case_others(void)
+{
+	int pair[] = { -rank, rank }, value = rank + 5;
+	double _Complex product = 2;
+	long double wide = 1;
+	MPI_Op op;
+
+	MPI_Allreduce(MPI_IN_PLACE, pair, 1, MPI_2INT, MPI_MINLOC, WORLD);
+	CHECK(pair[1] == size - 1);
+	MPI_Op_create(keep_left, 0, &op);
+	MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, WORLD);
+	MPI_Op_free(&op);
+	CHECK(value == 5);
+	MPI_Allreduce(MPI_IN_PLACE, &wide, 1, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
+	CHECK(wide == size);
+	MPI_Allreduce(MPI_IN_PLACE, &product, 1, MPI_C_DOUBLE_COMPLEX, MPI_PROD,
+		      WORLD);
+	CHECK(product == 1 << size);
+	MPI_Scan(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_LOR, WORLD);
+	CHECK(value == (rank ? 1 : 5));
+	for (int i = 0; i < 2; i++) {
+		expect("allreduce.op");
+		expect("allreduce.type");
+	}
+	expect("scan.type");
+}
+
+/* On nodes with two ranks, one and one, and only TCP between them. */
+void case_nodes(void)
+{
+	static int large[100000];
+	MPI_Comm part;
+
+	case_reductions();
+	compare_form(ALLREDUCE, 0, 1);
+	compare_form(ALLREDUCE, MOST, 1);
+	MPI_Barrier(WORLD);
+	expect("barrier");
+	large[0] = 1;
+	MPI_Allreduce(MPI_IN_PLACE, large, LENGTH(large), MPI_INT, MPI_SUM,
+		      WORLD);
+	CHECK(large[0] == size);
+	expect("allreduce.network");
+	large[0] = rank;
+	MPI_Bcast(large, 1, MPI_INT, 2, WORLD);
+	CHECK(large[0] == 2);
+	expect("bcast.network");
+	MPI_Comm_split(WORLD, rank < 2, 0, &part);
+	check_sum(part, rank < 2 ? "allreduce" : "allreduce.network");
+	MPI_Comm_free(&part);
+	/* A node's ranks need not be neighbours. */
+	MPI_Comm_split(WORLD, 0, rank % 2, &part);
+	check_sum(part, "allreduce");
+	MPI_Comm_free(&part);
+}
