@@ -32,9 +32,13 @@ $(MPI_TEST_DIR)/tool-%.so: selftests/mpi/tool.c
 	@mkdir -p $(@D)
 	$(call mpi_cc,$*,$(ALL_CFLAGS) -shared -fPIC -o $@ $<)
 
+$(MPI_TEST_DIR)/false_rdma.so: selftests/mpi/false_rdma.c include/zcoll/zcoll.h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -shared -fPIC -o $@ $<
+
 MPI_TEST_PROGRAMS := $(foreach mpi,$(MPI_DEBIAN) $(MPI_NEWER),$(MPI_TEST_DIR)/cases-$(mpi) \
 	$(if $(shell command -v gfortran),$(MPI_TEST_DIR)/fortran-$(mpi))) \
-	$(MPI_DEBIAN:%=$(MPI_TEST_DIR)/tool-%.so)
+	$(MPI_DEBIAN:%=$(MPI_TEST_DIR)/tool-%.so) $(MPI_TEST_DIR)/false_rdma.so
 TEST_DEPS += $(MPI_TEST_PROGRAMS)
 HOST_TESTS += selftests/mpi/jobs.py selftests/mpi/nodes.py
 

@@ -18,14 +18,24 @@ OPTIONS = [
 
 
 # Not MPICH 4.0: over UCX's TCP, its MPI_Finalize sometimes hangs.
-def test_open_mpi():
-    # The machine's own RDMA devices, if it has any, are not the nodes'.
-    settings = ["ZCOLL_STATS=1", "ZCOLL_PATHS=shm,tcp"]
-    argv = ["env", f"LD_PRELOAD={adapter('openmpi')}", *settings]
-    argv += [program("cases", "openmpi"), "nodes"]
+def job(*settings):
+    argv = ["env", "ZCOLL_STATS=1", *settings, program("cases", "openmpi"), "nodes"]
     out, err = harness.run(*launcher("openmpi", "tcp,self"), *OPTIONS, *argv)
     check_counts(4, out, err)
-    assert "tcp=" not in err and moved(err)[1]["shm"], err
+    return moved(err)
+
+
+def test_host_does_the_network():
+    # The machine's own RDMA devices, if it has any, are not the nodes'.
+    ranks = job(f"LD_PRELOAD={adapter('openmpi')}", "ZCOLL_PATHS=shm,tcp")
+    assert ranks[1]["shm"] and not any("tcp" in paths for paths in ranks.values())
+
+
+def test_device_that_reaches_nobody():
+    """Only the trial goes by TCP."""
+    mock = harness.BUILD / "selftests/mpi/false_rdma.so"
+    ranks = job(f"LD_PRELOAD={adapter('openmpi')}:{mock}")
+    assert 0 < max(paths.get("tcp", 0) for paths in ranks.values()) < 10000, ranks
 
 
 main(globals())
