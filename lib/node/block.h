@@ -63,6 +63,20 @@ struct zcoll_slot {
 _Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
 	       "the head of a slot is one cache line");
 
+/**
+ * struct zcoll_relay - a leader's word for the ranks below it; see tree.h
+ * @step: the last round of this parity in which they have all posted
+ * @differs: their signatures are not all the same
+ * @signature: else that is this one
+ * @tiny: what they fold to, if it fits
+ */
+struct zcoll_relay {
+	uint32_t step;
+	uint32_t differs;
+	struct zcoll_signature signature;
+	char tiny[ZCOLL_INLINE_BYTES];
+} ZCOLL_APART;
+
 /* A reader's request that @owner stage a range. Pending while @serial is odd. */
 struct zcoll_plea {
 	uint32_t serial;
@@ -159,6 +173,7 @@ struct zcoll_table {
 struct zcoll_block {
 	struct zcoll_state state;
 	struct zcoll_slot slots[2];
+	struct zcoll_relay relays[2];
 	uint64_t door;
 	struct zcoll_profile profile;
 	struct zcoll_succession succession;

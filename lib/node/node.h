@@ -36,6 +36,7 @@ struct zcoll_member {
  * @size: ranks
  * @step: the last round that we posted
  * @spins: polls of a slot before the slow wait takes over
+ * @wide: rounds go by a tree
  * @mine: our control block
  * @blocks: everyone's, by rank
  * @data: scratch, by rank: the inputs of a kernel
@@ -73,7 +74,8 @@ struct zcoll_node {
 	int rank;
 	int size;
 	uint32_t step;
-	unsigned int spins;
+	unsigned short spins;
+	bool wide;
 	struct zcoll_block *mine;
 	const struct zcoll_block **blocks;
 	const void **data;
@@ -227,6 +229,10 @@ static inline bool zcoll_node_left(const struct zcoll_node *node, int rank)
 }
 
 /* small.c */
+
+/* Runs a call whose inputs fit the slots, once it has been counted. */
+int zcoll_node_run_slots(struct zcoll_node *node,
+			 const struct zcoll_call *call);
 
 /* Runs any collective. small.h has the common case inline. */
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);

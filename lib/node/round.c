@@ -16,14 +16,9 @@ enum field {
 	NR_FIELDS
 };
 
-static bool has_posted(const struct zcoll_node *node, int rank)
-{
-	return load_acquire(&zcoll_slot_of(node, rank)->step) == node->step;
-}
-
 int zcoll_round_wait(struct zcoll_node *node)
 {
-	int err = zcoll_node_wait(node, has_posted);
+	int err = zcoll_node_wait(node, zcoll_round_posted);
 
 	/* A rank that comes late must not succeed where we have failed. */
 	if (err)

@@ -3,7 +3,7 @@
 #ifndef ZCOLL_NODE_ROUND_H
 #define ZCOLL_NODE_ROUND_H
 
-#include "node/node.h"
+#include "node/tree.h"
 
 /* Whether the thing that is awaited of @rank has happened. */
 typedef bool (*zcoll_ready_fn)(const struct zcoll_node *node, int rank);
@@ -14,9 +14,19 @@ typedef bool (*zcoll_ready_fn)(const struct zcoll_node *node, int rank);
  */
 int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready);
 
+/*
+ * The same for one rank, while looking at few others. If the time is up, it is
+ * the ranks that are @late that get the blame.
+ */
+int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
+			zcoll_ready_fn late);
+
 /* Wakes @rank if it sleeps, after a store that it may be waiting for. */
 void zcoll_node_wake(const struct zcoll_node *node, int rank);
 void zcoll_node_wake_all(const struct zcoll_node *node);
+
+/* zcoll_node_wake() after a full fence of the caller's. */
+void zcoll_node_ring(const struct zcoll_node *node, int rank);
 
 /* The slow half of zcoll_round_await(). */
 int zcoll_round_wait(struct zcoll_node *node);
@@ -44,6 +54,11 @@ static inline const struct zcoll_slot *
 zcoll_slot_of(const struct zcoll_node *node, int rank)
 {
 	return &node->blocks[rank]->slots[node->step & 1];
+}
+
+static inline bool zcoll_round_posted(const struct zcoll_node *node, int rank)
+{
+	return load_acquire(&zcoll_slot_of(node, rank)->step) == node->step;
 }
 
 static inline void zcoll_round_post(struct zcoll_node *node)
@@ -75,6 +90,8 @@ static ALWAYS_INLINE int zcoll_round_await(struct zcoll_node *node)
  */
 static ALWAYS_INLINE void zcoll_round_wake(const struct zcoll_node *node)
 {
+	if (unlikely(node->wide))
+		return;
 	fence_full();
 	for_each_peer(rank, node) {
 		if (unlikely(load_relaxed(&node->blocks[rank]->state.sleepers)))
@@ -87,6 +104,8 @@ static inline int zcoll_round(struct zcoll_node *node)
 	int err;
 
 	zcoll_round_post(node);
+	if (node->wide)
+		return zcoll_tree_round(node);
 	err = zcoll_round_await(node);
 	if (!err)
 		zcoll_round_wake(node);
@@ -105,6 +124,7 @@ static ALWAYS_INLINE void zcoll_round_propose(struct zcoll_node *node,
 	node->call = call;
 }
 
+/* The rest of it, unless the node is wide. */
 static ALWAYS_INLINE int zcoll_round_verdict(struct zcoll_node *node,
 					     const struct zcoll_call *call)
 {
@@ -125,7 +145,8 @@ static ALWAYS_INLINE int zcoll_round_agree(struct zcoll_node *node,
 					   const struct zcoll_call *call)
 {
 	zcoll_round_propose(node, call);
-	return zcoll_round_verdict(node, call);
+	return node->wide ? zcoll_tree_agree(node) :
+			    zcoll_round_verdict(node, call);
 }
 
 #endif /* ZCOLL_NODE_ROUND_H */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * The round of small.h for any even call: with pieces, a prefix or a user's
- * function. Our own input is read back from our slot, where it is flat.
+ * function, or on a wide node. Our own input is read back from our slot, where it is flat.
  */
 #include "node/combine.h"
 #include "node/small.h"
@@ -57,13 +57,35 @@ static void collect(struct zcoll_node *node, const struct zcoll_call *call,
 	}
 }
 
-static int run_small(struct zcoll_node *node, const struct zcoll_call *call)
+static int fold(struct zcoll_node *node, const struct zcoll_call *call,
+		size_t offset)
+{
+	const char *result;
+	int err;
+
+	zcoll_round_propose(node, call);
+	err = zcoll_tree_fold(node, offset, zcoll_input_bytes(node, call),
+			      &result);
+	if (err || !call->out.len)
+		return err;
+	zcoll_buf_write(&call->out, 0,
+			result + zcoll_in_offset(call, node->rank), call->block,
+			NULL);
+	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
+		    (node->size - 1) * call->block);
+	return 0;
+}
+
+int zcoll_node_run_slots(struct zcoll_node *node, const struct zcoll_call *call)
 {
 	size_t offset = zcoll_small_offset(node, call);
 	int err;
 
 	zcoll_buf_read(&call->in, 0, (char *)zcoll_next_slot(node) + offset,
 		       call->in.len);
+	if (node->wide && call->reduce && call->block &&
+	    !(call->shape & ZCOLL_PREFIX))
+		return fold(node, call, offset);
 	err = zcoll_round_agree(node, call);
 	if (err)
 		return err;
@@ -85,6 +107,6 @@ int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 	zcoll_tally(&node->calls, 1);
 	if (!(call->shape & ZCOLL_UNEVEN) &&
 	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
-		return run_small(node, call);
+		return zcoll_node_run_slots(node, call);
 	return zcoll_node_run_large(node, call);
 }

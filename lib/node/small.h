@@ -131,12 +131,15 @@ static ALWAYS_INLINE int zcoll_node_run_plain(struct zcoll_node *node,
 					      const struct zcoll_call *call,
 					      bool record)
 {
+	bool small = zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES;
+
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
-	if (zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
+	if (small && likely(!node->wide))
 		return zcoll_node_run_small(node, call, record);
 	zcoll_node_count(node, call, record);
-	return zcoll_node_run_large(node, call);
+	return small ? zcoll_node_run_slots(node, call) :
+		       zcoll_node_run_large(node, call);
 }
 
 #endif /* ZCOLL_NODE_SMALL_H */

@@ -5,7 +5,6 @@
 #include "boot/cpus.h"
 #include "node/node.h"
 #include "node/round.h"
-#include "node/round.h"
 
 #define FAST_SPINS 1024
 /* Short enough to stay in the cache between its writer and its readers. */
@@ -183,6 +182,7 @@ static void settle(struct zcoll_node *node)
 	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
 	node->step = (node->members[0].tag >> 34) + 1;
 	node->spins = node->crowded ? 0 : FAST_SPINS;
+	node->wide = node->size > ZCOLL_FLAT_RANKS;
 	/* Where a round costs a context switch, fewer rounds are worth more. */
 	if (!node->crowded)
 		node->lane = min_size(node->lane, LANE_BYTES);

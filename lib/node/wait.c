@@ -6,15 +6,19 @@
 
 #define MAX_NAMED 8
 #define MAX_DESCRIBED 3
+/* For this long, a wait for one rank looks for trouble only there and at home. */
+#define NARROW_NS (10 * NSEC_PER_MSEC)
 
-/* Ranks below @next are ready. */
+/* It is for the ranks from @next to before @end. @late is NULL, or as given. */
 struct wait {
 	struct zcoll_waiter waiter;
 	zcoll_ready_fn ready;
+	zcoll_ready_fn late;
 	int next;
+	int end;
 };
 
-static void ring_if_asleep(const struct zcoll_node *node, int rank)
+void zcoll_node_ring(const struct zcoll_node *node, int rank)
 {
 	const struct zcoll_block *block = node->blocks[rank];
 
@@ -25,28 +29,30 @@ static void ring_if_asleep(const struct zcoll_node *node, int rank)
 void zcoll_node_wake(const struct zcoll_node *node, int rank)
 {
 	fence_full();
-	ring_if_asleep(node, rank);
+	zcoll_node_ring(node, rank);
 }
 
 void zcoll_node_wake_all(const struct zcoll_node *node)
 {
 	fence_full();
 	for (int rank = 0; rank < node->size; rank++)
-		ring_if_asleep(node, rank);
+		zcoll_node_ring(node, rank);
 }
 
 static bool all_ready(struct wait *wait)
 {
 	const struct zcoll_node *node = wait->waiter.node;
 
-	while (wait->next < node->size &&
+	while (wait->next < wait->end &&
 	       (wait->next == node->rank || wait->ready(node, wait->next)))
 		wait->next++;
-	return wait->next == node->size;
+	return wait->next == wait->end;
 }
 
 static bool is_late(const struct wait *wait, int rank)
 {
+	if (wait->late)
+		return wait->late(wait->waiter.node, rank);
 	return rank == wait->next || !wait->ready(wait->waiter.node, rank);
 }
 
@@ -80,6 +86,8 @@ static int time_out(const struct wait *wait)
 			zcoll_append(text, sizeof(text), "%srank %d",
 				     *text ? ", " : "", rank);
 	}
+	if (!late)
+		zcoll_append(text, sizeof(text), "rank %d", wait->next);
 	if (late > MAX_NAMED)
 		zcoll_append(text, sizeof(text), " and %d more",
 			     late - MAX_NAMED);
@@ -90,6 +98,20 @@ static int time_out(const struct wait *wait)
 		facts);
 }
 
+static int find_trouble(struct wait *wait)
+{
+	struct zcoll_waiter *waiter = &wait->waiter;
+	const struct zcoll_node *node = waiter->node;
+	bool probe = zcoll_waiter_probes(waiter);
+
+	if (wait->late && !probe && waiter->now - waiter->since < NARROW_NS &&
+	    !load_relaxed(&node->mine->state.error) &&
+	    !load_relaxed(&node->blocks[wait->next]->state.error) &&
+	    !zcoll_node_left(node, wait->next))
+		return -1;
+	return zcoll_node_find_trouble(node, probe);
+}
+
 static int look(struct zcoll_waiter *waiter)
 {
 	struct wait *wait = container_of(waiter, struct wait, waiter);
@@ -98,8 +120,7 @@ static int look(struct zcoll_waiter *waiter)
 	if (all_ready(wait))
 		return 0;
 	zcoll_plea_serve(waiter->node);
-	culprit = zcoll_node_find_trouble(waiter->node,
-					  zcoll_waiter_probes(waiter));
+	culprit = find_trouble(wait);
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
@@ -108,12 +129,24 @@ static int look(struct zcoll_waiter *waiter)
 	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
 }
 
+static int run(struct zcoll_node *node, struct wait *wait)
+{
+	zcoll_waiter_init(&wait->waiter, node, look,
+			  node->call->terms.timeout_ns);
+	wait->waiter.describe = describe;
+	return zcoll_waiter_run(&wait->waiter);
+}
+
 int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready)
 {
-	struct wait wait = { .ready = ready };
+	return run(node, &(struct wait){ .ready = ready, .end = node->size });
+}
 
-	zcoll_waiter_init(&wait.waiter, node, look,
-			  node->call->terms.timeout_ns);
-	wait.waiter.describe = describe;
-	return zcoll_waiter_run(&wait.waiter);
+int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
+			zcoll_ready_fn late)
+{
+	return run(node, &(struct wait){ .ready = ready,
+					 .late = late,
+					 .next = rank,
+					 .end = rank + 1 });
 }

@@ -185,7 +185,7 @@ void job_start(struct job *job)
 /* Waits for @rank, and tells whether it ended as it should. */
 static bool reap(struct job *job, int rank)
 {
-	bool doomed = job->killed & RANK_BIT(rank);
+	bool doomed = rank < 64 && (job->killed & RANK_BIT(rank));
 	int status;
 
 	CHECK_EQ(waitpid(job->pids[rank], &status, 0), job->pids[rank]);

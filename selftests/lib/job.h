@@ -23,7 +23,7 @@
 
 #include "check.h"
 
-#define JOB_MAX_RANKS 64
+#define JOB_MAX_RANKS 80
 #define JOB_EVENTS 16
 #define JOB_SHARED_BYTES (64 * KIB)
 

@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: MIT
 
-# A peer NAME is a compiler, mpicc.NAME, and an entry in peers.py. Peers that are
+# Each build of versus.c has a compiler here, and entries in peers.py. MPIs that are
 # not installed are left out. BENCH_ARGS goes to compare.py: try --help.
-BENCH_PEERS ?= $(foreach peer,openmpi mpich, \
-	$(if $(shell command -v mpicc.$(peer)),$(peer)))
-BENCH_PROGRAMS := $(BENCH_PEERS:%=$(O)/bench/versus-%)
+MPICC_openmpi := mpicc.openmpi
+MPICC_mpich := mpicc.mpich
+MPICC_openmpi5 := $(TOOLS_CACHE)/openmpi5/env/bin/mpicc
+MPICC_mpich5 := $(TOOLS_CACHE)/mpich5/env/bin/mpicc
+BENCH_MPIS := $(foreach mpi,openmpi mpich openmpi5 mpich5, \
+	$(if $(shell command -v $(MPICC_$(mpi))),$(mpi)))
+BENCH_PROGRAMS := $(BENCH_MPIS:%=$(O)/bench/versus-%)
+VERSUS_SRCS := $(addprefix tools/bench/,versus.c cell.c floor.c)
 
 # Shared by all benchmark programs, and free of MPI.
 BENCH_OBJS := $(O)/obj/tools/bench/pair.o $(O)/obj/tools/bench/ramp.o
@@ -12,11 +17,13 @@ BENCH_OBJS := $(O)/obj/tools/bench/pair.o $(O)/obj/tools/bench/ramp.o
 # These loops are timed along with the call: they must be vectorised.
 $(O)/obj/tools/bench/ramp.o: OBJ_FLAGS += -O3 -funroll-loops
 
-$(BENCH_PROGRAMS): $(O)/bench/versus-%: tools/bench/versus.c $(wildcard tools/bench/*.h) \
+# -O3 is for the bare loops.
+$(BENCH_PROGRAMS): $(O)/bench/versus-%: $(VERSUS_SRCS) $(wildcard tools/bench/*.h) \
 		include/zcoll/zcoll.h $(BENCH_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
-	mpicc.$* $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(BENCH_OBJS) \
-		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
+	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPICC_$*) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O3 \
+		$(LDFLAGS) -rdynamic -o $@ $(VERSUS_SRCS) $(BENCH_OBJS) \
+		-L$(O)/lib -lzcoll -ldl -Wl,-rpath,'$$ORIGIN/../lib'
 
 # zcoll against itself, with no MPI.
 BENCH_SELF := $(addprefix $(O)/bench/,coalesced overlap overhead)
@@ -48,16 +55,21 @@ $(O)/bench/libzcoll-whole.so $(O)/bench/libzcoll-bare.so: lib/libzcoll.map
 
 $(O)/bench/overhead: $(O)/bench/libzcoll-whole.so $(O)/bench/libzcoll-bare.so
 
-RUN_BENCH_TCP = python3 -B tools/bench/compare.py --build $(O) --tcp $(BENCH_ARGS) openmpi
+COMPARE = python3 -B tools/bench/compare.py --build $(O) $(BENCH_ARGS)
 
-.PHONY: bench bench-self bench-tcp
-bench: $(BENCH_PROGRAMS) $(BENCH_SELF) $(O)/bin/zcoll
-	@python3 -B tools/bench/compare.py --build $(O) $(BENCH_ARGS) $(BENCH_PEERS)
-	@$(if $(BENCH_ARGS),,$(RUN_BENCH_SELF))
-	@$(if $(BENCH_ARGS),,$(if $(filter openmpi,$(BENCH_PEERS)),echo; $(RUN_BENCH_TCP)))
+.PHONY: bench bench-crowded bench-self bench-tcp
+bench: all $(BENCH_PROGRAMS) $(BENCH_SELF)
+ifdef BENCH_ARGS
+	@$(COMPARE)
+else
+	@$(COMPARE) --plot $(O)/bench/speed.svg
+	@echo; $(COMPARE) --crowded
+	@$(RUN_BENCH_SELF)
+	@echo; $(COMPARE) --tcp
+endif
 
 bench-self: $(BENCH_SELF) $(O)/bin/zcoll
 	@$(RUN_BENCH_SELF)
 
-bench-tcp: $(O)/bench/versus-openmpi
-	@$(RUN_BENCH_TCP)
+bench-crowded bench-tcp: bench-%: all $(BENCH_PROGRAMS)
+	@$(COMPARE) --$*

@@ -1,44 +1,31 @@
 # SPDX-License-Identifier: MIT
-"""Time zcoll against MPI libraries, in pairs, and print the table."""
+"""Time zcoll against MPI libraries, in pairs; print the tables and draw the plot."""
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from statistics import geometric_mean
 
-from peers import ACROSS_NODES, PEERS
+import plot
+import tables
+from pairings import (
+    MEMORIES,
+    OPERATIONS,
+    SIZES,
+    TARGET_RANKS,
+    TARGET_SIZES,
+    UNITS,
+    Pairing,
+    size_name,
+)
+from peers import ACROSS_NODES, CROWDED, PEERS
 
-OPERATIONS = ["allreduce", "broadcast", "allgather", "reduce_scatter", "alltoall"]
-UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
-
-# The targets hold for this case alone.
-TARGETS = {"zcoll_alloc": 1.5, "malloc": 1.25}
-TARGET_SIZES = [8, 1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20]
-TARGET_RANKS = 2
-TCP_TARGET = 1.2
-
-# A peer against itself should read 1; further off than this, the run is noise.
-CONTROL_TOLERANCE = 1.1
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """One side against one peer at one size: a line from versus.c."""
-
-    peer: str
-    side: str
-    size: int
-    seconds: float
-    peer_seconds: float
-    ratio: float
-    ratio_low: float
-    ratio_high: float
-    pairs: int
-    paths: list[str]
+CROWDS = [4, 8, 16]
+CROWDED_SIZES = TARGET_SIZES[:-1]
 
 
 def parse_sizes(text: str) -> list[int]:
@@ -51,136 +38,117 @@ def parse_sizes(text: str) -> list[int]:
     return sorted(sizes)
 
 
-def size_name(size: int) -> str:
-    unit = next(unit for unit, scale in UNITS.items() if size % scale == 0)
-    return f"{size // UNITS[unit]} {unit}{'iB' if unit else 'B'}"
-
-
-def measure(args: argparse.Namespace, peer: str) -> list[Pairing]:
-    command = [
-        str(args.build.resolve() / "bench" / f"versus-{peer}"),
-        args.op,
-        str(args.seconds),
-        "rewrite" if args.time_rewrite else "call",
-        *map(str, args.sizes),
-    ]
-    pairings = []
-    for line in (ACROSS_NODES if args.tcp else PEERS)[peer].run(args.ranks, command):
-        if not line.startswith("{"):
-            sys.stderr.write(line)
-            continue
-        pairings.append(Pairing(peer=peer, **json.loads(line)))
-        show_progress(f"{PEERS[peer].title}, {size_name(pairings[-1].size)}")
-    show_progress("")
-    return pairings
-
-
 def show_progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def against_faster_peer(pairings: list[Pairing], side: str) -> list[Pairing]:
-    """At each size, the lowest ratio: times from separate runs do not compare."""
-    own = [p for p in pairings if p.side == side]
-    return [
-        min((p for p in own if p.size == size), key=lambda p: p.ratio)
-        for size in sorted({p.size for p in own})
-    ]
-
-
-def verdict(args: argparse.Namespace, worst: list[Pairing]) -> str:
-    applies = (
-        (args.op, args.sizes, args.ranks) == ("allreduce", TARGET_SIZES, TARGET_RANKS)
-        and not args.time_rewrite
-        and (args.tcp or set(args.peers) == set(PEERS))
-    )
-    if not applies:
-        return "no target for these options and peers"
-    if any("pin" in p.paths for p in worst):
-        return "no target with the module loaded"
-    target = TCP_TARGET if args.tcp else TARGETS[worst[0].side]
-    met = geometric_mean(p.ratio for p in worst) >= target
+def sides_for(args: argparse.Namespace, name: str) -> list[str]:
     if args.tcp:
-        level = all(p.ratio >= 1 for p in worst)
-        return f"target {target}x and level at each size: " + (
-            "met" if met and level else "NOT MET"
-        )
-    return f"target {target}x: {'met' if met else 'NOT MET'}"
+        return ["malloc", "control"]
+    if args.crowded:
+        return ["malloc"]
+    return [*MEMORIES, "control", *["floor"] * (name == args.peers[-1])]
 
 
-def print_side(args: argparse.Namespace, pairings: list[Pairing], side: str) -> None:
-    cells = {(p.peer, p.size): p for p in pairings if p.side == side}
-    worst = against_faster_peer(pairings, side)
+def measure(args: argparse.Namespace, name: str, ranks: int) -> list[Pairing]:
+    peer, build = args.known[name], args.build.resolve()
+    preload = [os.environ.get("LD_PRELOAD", ""), str(build / "lib" / peer.interposer)]
+    # With one rank a node, the interposer would leave everything to MPI.
+    direct = args.tcp or args.direct
+    command = [
+        *([] if direct else ["env", f"LD_PRELOAD={' '.join(preload)}"]),
+        str(build / "bench" / f"versus-{peer.build}"),
+        "api" if direct else "mpi",
+        "rewrite" if args.time_rewrite else "call",
+        str(args.seconds),
+        ",".join(args.op),
+        ",".join(sides_for(args, name)),
+        *map(str, args.sizes),
+    ]
+    pairings = []
+    for line in peer.run(ranks, command):
+        if not line.startswith("{"):
+            sys.stderr.write(line)
+            continue
+        pairings.append(last := Pairing(peer=name, **json.loads(line)))
+        show_progress(f"{peer.title}, {ranks} ranks, {last.op}, {size_name(last.size)}")
+    show_progress("")
+    return pairings
 
-    print(f"\nzcoll on {side} memory")
-    heads = (f"{PEERS[peer].title:>12}{'zcoll':>10}{'ratio':>7}" for peer in args.peers)
-    print(f"{'size':>9}{''.join(heads)}  against the faster (quartiles)  path")
-    for low in worst:
-        row = "".join(
-            f"{p.peer_seconds * 1e6:12.2f}{p.seconds * 1e6:10.2f}{p.ratio:7.2f}"
-            for p in (cells[peer, low.size] for peer in args.peers)
-        )
-        spread = f"({low.ratio_low:.2f} to {low.ratio_high:.2f})"
-        print(
-            f"{size_name(low.size):>9}{row}{low.ratio:14.2f}x {spread:<17} "
-            + "+".join(low.paths)
-        )
-    mean = geometric_mean(p.ratio for p in worst)
-    print(f"geometric mean against the faster: {mean:.2f}x; {verdict(args, worst)}")
 
-
-def print_table(args: argparse.Namespace, pairings: list[Pairing]) -> None:
-    where = " in two namespaces" if args.tcp else ""
-    timed = "rewriting the input, the call" if args.time_rewrite else "the call"
-    print(f"fp32 {args.op}, {args.ranks} ranks{where}, validated; MPI on malloc memory")
-    print(f"Median microseconds for {timed} and reading the output.")
-    print("A ratio is MPI's time over zcoll's: the median of paired batches.")
-    for side in ["malloc"] if args.tcp else TARGETS:
-        print_side(args, pairings, side)
-
-    print("\ncontrol: each peer against itself, by size")
-    for peer in args.peers:
-        ratios = [p.ratio for p in pairings if (p.peer, p.side) == (peer, "control")]
-        noisy = any(max(r, 1 / r) > CONTROL_TOLERANCE for r in ratios)
-        print(
-            f"{PEERS[peer].title:>9}"
-            + "".join(f"{r:7.2f}" for r in ratios)
-            + ("  too noisy: run it again on a quiet machine" if noisy else "")
-        )
+def choose_peers(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    args.known = ACROSS_NODES if args.tcp else CROWDED if args.crowded else PEERS
+    for name in args.peers:
+        if name not in args.known:
+            parser.error(f"unknown peer '{name}': choose from {', '.join(args.known)}")
+    args.peers = args.peers or [
+        name
+        for name, peer in args.known.items()
+        if (args.build / "bench" / f"versus-{peer.build}").exists()
+    ]
+    if not args.peers:
+        parser.error("no MPI to compare with: 'make setup bench' installs them")
 
 
 def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("peers", nargs="*", metavar="PEER", help=" or ".join(PEERS))
+    add("peers", nargs="*", metavar="PEER", help=f"default: {', '.join(PEERS)}")
     add("--build", type=Path, default=Path("build"), help="the build folder")
-    add("--op", choices=OPERATIONS, default="allreduce")
-    add("--sizes", type=parse_sizes, default=TARGET_SIZES, help="such as 8,64K,4M")
-    add("--ranks", type=int, default=TARGET_RANKS, help="at most one for each core")
-    add("--seconds", type=float, default=0.6, help="timed in each pairing")
+    add("--op", choices=OPERATIONS, action="append", help="may be repeated")
+    add("--sizes", type=parse_sizes, help="such as 8,64K,4M")
+    add("--ranks", type=int, action="append", help="at most one for each core")
+    add("--seconds", type=float, default=0.15, help="timed in each pairing")
     add("--time-rewrite", action="store_true", help="time the input's rewrite too")
-    add("--tcp", action="store_true", help="between two network namespaces")
-    add("--json", action="store_true", help="print the pairings, not the table")
+    add("--direct", action="store_true", help="call the library, not the interposer")
+    add("--json", action="store_true", help="print the pairings, not the tables")
+    add("--plot", type=Path, help="write an SVG file")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--tcp", action="store_true", help="between two network namespaces")
+    where("--crowded", action="store_true", help="many ranks on two cores")
     args = parser.parse_args()
-    if not args.peers:
-        parser.error("no MPI to compare with: 'make setup' installs them")
-    for peer in args.peers:
-        if peer not in PEERS:
-            parser.error(f"unknown peer '{peer}': choose from {', '.join(PEERS)}")
+    choose_peers(parser, args)
+    if args.ranks and len(args.ranks) > 1 and not args.crowded:
+        parser.error("--ranks may be repeated only with --crowded")
+    if args.plot and (args.tcp or args.crowded):
+        parser.error("--plot draws neither --tcp nor --crowded")
+    args.op = args.op or OPERATIONS[: 1 if args.tcp or args.crowded else None]
+    args.ranks = args.ranks or (CROWDS if args.crowded else [TARGET_RANKS])
+    args.sizes = args.sizes or (
+        TARGET_SIZES if args.tcp else CROWDED_SIZES if args.crowded else SIZES
+    )
     return args
+
+
+def report(args: argparse.Namespace, pairings: list[Pairing]) -> None:
+    tables.print_heading(args.time_rewrite)
+    print(f"Peers: {'; '.join(args.known[name].title for name in args.peers)}.")
+    if args.crowded:
+        tables.print_crowded(pairings)
+    else:
+        all_peers = set(args.peers) == set(args.known)
+        tables.print_versus(pairings, all_peers and not args.time_rewrite)
 
 
 def main() -> None:
     args = parse_args()
     try:
-        pairings = [p for peer in args.peers for p in measure(args, peer)]
+        pairings = [
+            pairing
+            for ranks in args.ranks
+            for name in args.peers
+            for pairing in measure(args, name, ranks)
+        ]
+        if args.json:
+            print(json.dumps([asdict(p) for p in pairings], indent=2))
+        else:
+            report(args, pairings)
+        if args.plot:
+            args.plot.write_text(plot.draw(pairings), "utf-8")
+            print(f"The plot is in {args.plot}.", file=sys.stderr)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"compare.py: {error}")
-    if args.json:
-        print(json.dumps([asdict(p) for p in pairings], indent=2))
-    else:
-        print_table(args, pairings)
 
 
 if __name__ == "__main__":

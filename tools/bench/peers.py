@@ -4,18 +4,33 @@
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+CACHE = Path(
+    os.environ.get("TOOLS_CACHE")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zcoll"
+)
 
 # Without these, page faults on a peer's temporaries double its time on large
 # messages.
 KEEP_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+OWN_TRANSPORT = {"OMPI_MCA_pml": "ob1"}
+# Open MPI otherwise refuses UCX on a node that has no RDMA adapter.
+UCX = {"OMPI_MCA_pml": "ucx"} | {
+    f"OMPI_MCA_{layer}_ucx_{what}": "any"
+    for layer in ("pml", "opal_common")
+    for what in ("tls", "devices")
+}
+YIELDING = {"OMPI_MCA_mpi_yield_when_idle": "1"}
 
 
 @dataclass(frozen=True)
 class Peer:
     title: str
-    launcher: Sequence[str]  # binds each rank to a core
+    build: str  # its program is versus-BUILD
+    launcher: Sequence[str]
     env: dict[str, str] = field(default_factory=dict)
 
     def run(self, ranks: int, command: Sequence[str]) -> Iterator[str]:
@@ -23,7 +38,7 @@ class Peer:
         argv = [*self.launcher, "-n", str(ranks), *command]
         with subprocess.Popen(
             argv,
-            env=os.environ | KEEP_HEAP | self.env,
+            env=os.environ | KEEP_HEAP | AS_ROOT | self.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
@@ -32,19 +47,41 @@ class Peer:
         if job.returncode:
             raise subprocess.CalledProcessError(job.returncode, " ".join(argv))
 
+    @property
+    def interposer(self) -> str:
+        return f"libzcoll-{self.build.rstrip('5')}.so"
+
+
+def bound(build: str) -> list[str]:
+    """A launcher that binds each rank to a core."""
+    conda = CACHE / build / "env/bin/mpirun"
+    return [str(conda) if build[-1] == "5" else f"mpirun.{build}", "--bind-to", "core"]
+
 
 PEERS = {
-    "openmpi": Peer(
-        "Open MPI",
-        ["mpirun.openmpi", "--bind-to", "core"],
-        {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"},
-    ),
-    "mpich": Peer("MPICH", ["mpirun.mpich", "-bind-to", "core"]),
+    "openmpi": Peer("Open MPI 4", "openmpi", bound("openmpi"), OWN_TRANSPORT),
+    "openmpi-ucx": Peer("Open MPI 4, UCX", "openmpi", bound("openmpi"), UCX),
+    "openmpi5": Peer("Open MPI 5", "openmpi5", bound("openmpi5"), OWN_TRANSPORT),
+    "openmpi5-ucx": Peer("Open MPI 5, UCX", "openmpi5", bound("openmpi5"), UCX),
+    "mpich": Peer("MPICH 4", "mpich", bound("mpich")),
+    "mpich5": Peer("MPICH 5", "mpich5", bound("mpich5")),
 }
+
+
+def on_two_cores(peer: Peer) -> Peer:
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    unbound = [peer.launcher[0], "--oversubscribe", "--bind-to", "none"]
+    return replace(
+        peer, launcher=["taskset", "-c", cores, *unbound], env=peer.env | YIELDING
+    )
+
+
+# More ranks than cores. The others spin, and take milliseconds a call.
+CROWDED = {name: on_two_cores(PEERS[name]) for name in ("openmpi", "openmpi5")}
 
 # Between two network namespaces, where both sides have only TCP.
 ACROSS_NODES = {
-    "openmpi": Peer(
-        "Open MPI", [str(Path(__file__).with_name("two-nodes"))], PEERS["openmpi"].env
+    "openmpi": replace(
+        PEERS["openmpi"], launcher=[str(Path(__file__).with_name("two-nodes"))]
     ),
 }
