@@ -3,12 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "boot/cpus.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
-#define FALLBACK_CACHE_BYTES (16 * MIB)
 
 void zcoll_cpus_allowed(cpu_set_t *cpus)
 {
@@ -69,11 +67,4 @@ unsigned int zcoll_cpus_quota(void)
 			least = min_size(least, quota_above(group, v1));
 	}
 	return least;
-}
-
-size_t zcoll_cpus_cache_bytes(void)
-{
-	long bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
-
-	return bytes > 0 ? (size_t)bytes : FALLBACK_CACHE_BYTES;
 }

@@ -13,7 +13,4 @@ void zcoll_cpus_allowed(cpu_set_t *cpus);
 /* The whole CPUs that cgroup quotas allow; UINT_MAX if there is no quota. */
 unsigned int zcoll_cpus_quota(void);
 
-/* The size of the last-level cache. */
-size_t zcoll_cpus_cache_bytes(void);
-
 #endif /* ZCOLL_BOOT_CPUS_H */

@@ -28,7 +28,7 @@ static int open_mailbox(struct zcoll_comm *comm)
 		.listed = node->settings.paths,
 		.domain = node->domain,
 		.stream = node->kernels->stream,
-		.stream_min = node->stream_min,
+		.tuning = node->tuning,
 	};
 	struct zcoll_neighbour *neighbours;
 	int *local, err;

@@ -6,10 +6,6 @@
 #include "link/flow.h"
 #include "link/spoke.h"
 
-#define MAP_MIN (4 * KIB)
-#define PIN_MIN (16 * KIB)
-#define PIN_EAGER MIB
-#define CMA_MIN (512 * KIB)
 /* So many pieces, of this length on average, go by cma whatever their sum. */
 #define CMA_PIECES 8
 #define CMA_PIECE_MIN KIB
@@ -75,11 +71,11 @@ void zcoll_loans_release(struct zcoll_hub *hub, bool with_arena)
 	}
 }
 
-static bool cma_pays(const struct zcoll_buf *buf)
+static bool cma_pays(const struct zcoll_buf *buf, size_t least)
 {
 	if (buf->pieces && buf->len / buf->nr_pieces < CMA_PIECE_MIN)
 		return false;
-	return buf->len >= CMA_MIN || buf->nr_pieces >= CMA_PIECES;
+	return buf->len >= least || buf->nr_pieces >= CMA_PIECES;
 }
 
 static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
@@ -98,12 +94,12 @@ static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
 		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (setup->listed)
 		return policy;
-	if (buf->len < MAP_MIN)
+	if (buf->len < setup->tuning.map_min)
 		policy.paths = 0;
-	if (!cma_pays(buf))
+	if (!cma_pays(buf, setup->tuning.cma_min))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
-	policy.pin_min = PIN_MIN;
-	policy.pin_eager = PIN_EAGER;
+	policy.pin_min = setup->tuning.pin_min;
+	policy.pin_eager = setup->tuning.pin_eager;
 	return policy;
 }
 

@@ -102,7 +102,7 @@ int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
 	}
 	mailbox->rank = setup->rank;
 	mailbox->stream = setup->stream;
-	mailbox->stream_min = setup->stream_min;
+	mailbox->stream_min = setup->tuning.stream_min;
 	list_init(&mailbox->transfers);
 	forget_messages(mailbox);
 	for (int i = 0; i < mailbox->nr_partners; i++) {

@@ -10,6 +10,7 @@
 #ifndef ZCOLL_LINK_MAILBOX_H
 #define ZCOLL_LINK_MAILBOX_H
 
+#include "base/tuning.h"
 #include "link/queue.h"
 #include "mem/source.h"
 
@@ -119,7 +120,7 @@ struct zcoll_neighbour {
  * @listed: @paths are the user's list, to be used wherever they can serve
  * @domain: for path pin
  * @stream: a copy that goes past the cache
- * @stream_min: for messages at least this long
+ * @tuning: the node's
  */
 struct zcoll_mailbox_setup {
 	int rank;
@@ -135,7 +136,7 @@ struct zcoll_mailbox_setup {
 	bool listed;
 	struct zcoll_domain *domain;
 	zcoll_copy_fn stream;
-	size_t stream_min;
+	struct zcoll_tuning tuning;
 };
 
 /* Local: ranks make theirs at different times, or never. */

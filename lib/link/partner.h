@@ -52,7 +52,7 @@ struct zcoll_partner {
  * @misfit: a receive that cannot take its message, for progress to report
  * @next_id: for an offer
  * @stream: see &struct zcoll_mailbox_setup
- * @stream_min: likewise
+ * @stream_min: from its tuning
  * @hub: the links over shared memory
  * @partners: by track, and then by rank
  * @bytes: taken from other ranks, by path

@@ -16,6 +16,7 @@
 #include <sched.h>
 
 #include "base/error.h"
+#include "base/tuning.h"
 #include "boot/meet.h"
 #include "mem/offer.h"
 #include "node/call.h"
@@ -110,6 +111,7 @@ struct zcoll_state {
  * @cpus: its affinity
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS
+ * @tuning: what it would use
  * @probe: the virtual address of its tag, to try path cma on
  * @status_offset: of its context in the domain
  * @excuses: why each direct path is among those it has refused
@@ -118,6 +120,7 @@ struct zcoll_profile {
 	cpu_set_t cpus;
 	uint32_t quota;
 	uint32_t listed;
+	struct zcoll_tuning tuning;
 	uint64_t probe;
 	uint64_t status_offset;
 	char excuses[ZCOLL_PATH_DMA + 1][160];

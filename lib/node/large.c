@@ -14,18 +14,10 @@
 #include "node/small.h"
 #include "node/table.h"
 
-/* Unless a path is listed: where its closing round or system call pays off. */
-#define MAP_MIN (4 * KIB)
-#define PIN_MIN (16 * KIB)
-#define PIN_EAGER MIB
-#define CMA_MIN (512 * KIB)
+/* The kernel's copy pays for each piece. */
 #define CMA_MIN_PIECE (64 * KIB)
-
-/* Up to this much input in all, a rank does better to reduce all of it. */
-#define REDUCE_ALL_BYTES (32 * KIB)
-#define BROADCAST_WINDOW (128 * KIB)
-/* A slice that is still in its maker's cache when the others pull it. */
-#define DIRECT_SLICE (128 * KIB)
+/* A lone giver's window, in lanes. */
+#define BROADCAST_LANES 4
 
 /**
  * struct large - one call
@@ -66,7 +58,8 @@ static size_t window_for(const struct zcoll_node *node,
 	/* Readers map all of each giver's window: the sum must stay small. */
 	if (call->shape & ZCOLL_OUT_BLOCKS)
 		return node->lane * min_size(node->size, 2);
-	return min_size(node->lane * node->size, BROADCAST_WINDOW);
+	return min_size(node->lane * node->size,
+			BROADCAST_LANES * node->tuning.lane);
 }
 
 /* The longest block that @rank has for another. */
@@ -97,18 +90,18 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (node->settings.paths)
 		return policy;
-	if (longest < MAP_MIN)
+	if (longest < node->tuning.map_min)
 		policy.paths = 0;
 	/*
 	 * The kernel's copy is slower than ours. It saves no copy in a reduction,
-	 * and a lone giver stages while the others read. It pays for each piece.
+	 * and a lone giver stages while the others read.
 	 */
-	if (longest < CMA_MIN ||
+	if (longest < node->tuning.cma_min ||
 	    call->in.len < call->in.nr_pieces * CMA_MIN_PIECE ||
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
-	policy.pin_min = PIN_MIN;
-	policy.pin_eager = PIN_EAGER;
+	policy.pin_min = node->tuning.pin_min;
+	policy.pin_eager = node->tuning.pin_eager;
 	return policy;
 }
 
@@ -386,7 +379,8 @@ static int run_slices(struct large *large)
 		if (!err && call->out.len)
 			err = gather_slices(large, start, len);
 		if (!large->longest_staged)
-			window = max_size(window, DIRECT_SLICE * node->size);
+			window = max_size(window,
+					  node->tuning.slice * node->size);
 	}
 	return err;
 }
@@ -398,8 +392,8 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 		.call = call,
 		.window = window_for(node, call),
 		.sliced = reduces_whole(call) && node->size > 2 &&
-			  call->block > REDUCE_ALL_BYTES / node->size,
-		.stream = call->out.len >= node->stream_min &&
+			  call->block > node->tuning.reduce_all / node->size,
+		.stream = call->out.len >= node->tuning.stream_min &&
 			  !call->overwrites,
 	};
 	int err;

@@ -9,8 +9,7 @@
 
 /* Lanes shrink as ranks grow, so that a stage stays about this long. */
 #define STAGE_BYTES (256 * KIB)
-#define MIN_LANE ((size_t)512)
-#define MAX_STAGE_BYTES ((ZCOLL_MAX_LOCAL_RANKS + 1) * MIN_LANE)
+#define MAX_STAGE_BYTES ((ZCOLL_MAX_LOCAL_RANKS + 1) * ZCOLL_MIN_LANE)
 /* Nodes that still have readers, after which a reaping gives up. */
 #define MAX_PASSED_OVER 8
 
@@ -181,8 +180,8 @@ int zcoll_node_seat(struct zcoll_node *node, int rank, int size)
 	node->rank = rank;
 	node->outer_rank = rank;
 	node->size = size;
-	node->lane =
-		max_size(round_down(STAGE_BYTES / size, MIN_LANE), MIN_LANE);
+	node->lane = max_size(round_down(STAGE_BYTES / size, ZCOLL_MIN_LANE),
+			      ZCOLL_MIN_LANE);
 	return zcoll_node_add_member(node, rank, &node->card, -1);
 }
 

@@ -50,7 +50,7 @@ struct zcoll_member {
  * @bounce: private room for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
  * @stage_bytes: a lane for each rank, and one for a reduced slice
- * @stream_min: an output this long would not stay in the cache
+ * @tuning: the same on all ranks
  * @crowded: the ranks outnumber the CPUs that they may use
  * @rationed: and a cgroup quota is why
  * @paths: the direct paths that we may offer
@@ -90,7 +90,7 @@ struct zcoll_node {
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;
-	size_t stream_min;
+	struct zcoll_tuning tuning;
 	bool crowded;
 	bool rationed;
 	unsigned int paths;

@@ -2,13 +2,12 @@
 /* Bringing a node up, by a meeting or from another: its paths and its pace. */
 #include <stdio.h>
 
+#include "boot/caches.h"
 #include "boot/cpus.h"
 #include "node/node.h"
 #include "node/round.h"
 
 #define FAST_SPINS 1024
-/* Short enough to stay in the cache between its writer and its readers. */
-#define LANE_BYTES (32 * KIB)
 
 static unsigned int allowed_paths(unsigned int listed)
 {
@@ -185,9 +184,8 @@ static void settle(struct zcoll_node *node)
 	node->wide = node->size > ZCOLL_FLAT_RANKS;
 	/* Where a round costs a context switch, fewer rounds are worth more. */
 	if (!node->crowded)
-		node->lane = min_size(node->lane, LANE_BYTES);
+		node->lane = min_size(node->lane, node->tuning.lane);
 	node->stage_bytes = node->lane * (node->size + 1);
-	node->stream_min = zcoll_cpus_cache_bytes() / 2 / node->size;
 }
 
 /* Also checks that all ranks have the same members in mind. */
@@ -214,6 +212,7 @@ static int negotiate(struct zcoll_node *node)
 	int err;
 
 	count_cpus(node);
+	node->tuning = node->blocks[0]->profile.tuning;
 	settle(node);
 	try_cma(node);
 	try_dma(node);
@@ -263,6 +262,7 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_node **result)
 {
+	const struct zcoll_caches caches = zcoll_caches();
 	struct zcoll_meeting meeting;
 	struct zcoll_node *node;
 	int err = zcoll_node_create(settings, name, &node);
@@ -271,6 +271,8 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		return err;
 	zcoll_cpus_allowed(&node->mine->profile.cpus);
 	node->mine->profile.quota = zcoll_cpus_quota();
+	node->mine->profile.tuning =
+		zcoll_caches_tuning(&caches, identity->size);
 	err = zcoll_node_seat(node, identity->rank, identity->size);
 	if (!err) {
 		err = meet(node, &meeting, identity);
@@ -292,6 +294,7 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 		   const struct zcoll_seat *seats)
 {
 	node->paths = old->paths;
+	node->tuning = old->tuning;
 	node->crowded = old->crowded;
 	node->rationed = old->rationed;
 	node->mine->state.refused = load_relaxed(&old->mine->state.refused);

@@ -26,11 +26,14 @@ static void small_calls(struct rank *r)
 		if (!ref_suits(call->type, call->reduction))
 			continue;
 		for (int turn = 0; turn < 2; turn++) {
-			size_t bytes = sizes[random_below(&random, ARRAY_SIZE(sizes))];
+			size_t bytes =
+				sizes[random_below(&random, ARRAY_SIZE(sizes))];
 
-			call->op = turn ? random_below(&random, NR_DATA_OPS) : OP_ALLREDUCE;
-			call->count = bytes / ref_size(call->type) /
-				      (op_shapes[call->op].wide_in ? r->size : 1);
+			call->op = turn ? random_below(&random, NR_DATA_OPS) :
+					  OP_ALLREDUCE;
+			call->count =
+				bytes / ref_size(call->type) /
+				(op_shapes[call->op].wide_in ? r->size : 1);
 			call->root = random_below(&random, r->size);
 			trial.placing = random_below(&random, ANY_PLACING + 1);
 			trial.seed = random_below(&random, UINT64_MAX);
@@ -46,7 +49,9 @@ TEST(folded_results_have_the_bits_of_the_reference)
 
 	seed = test_seed();
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		struct job job = { .size = sizes[i], .body = small_calls, .seconds = SECONDS };
+		struct job job = { .size = sizes[i],
+				   .body = small_calls,
+				   .seconds = SECONDS };
 
 		ASSERT_EQ(0, job_run(&job));
 		job_release(&job);
@@ -78,7 +83,8 @@ static int sum(struct rank *r, size_t count, const struct zcoll_opts *opts)
 {
 	float data[2] = {};
 
-	return zcoll_allreduce(r->comm, data, data, count, ZCOLL_F32, ZCOLL_SUM, opts);
+	return zcoll_allreduce(r->comm, data, data, count, ZCOLL_F32, ZCOLL_SUM,
+			       opts);
 }
 
 static void check_names(const char *before, int rank, const char *after)
@@ -106,7 +112,8 @@ static void one_is_late(struct rank *r)
 	if (r->rank == place_of(r))
 		job_barrier(r);
 	/* A long enough deadline for the others to have come. */
-	CHECK_EQ(sum(r, 1, ZCOLL_OPTS(.timeout_ms = 500ULL * test_slowdown())), -ETIMEDOUT);
+	CHECK_EQ(sum(r, 1, ZCOLL_OPTS(.timeout_ms = 500ULL * test_slowdown())),
+		 -ETIMEDOUT);
 	check_names("waiting for ", place_of(r), ":");
 	if (r->rank != place_of(r))
 		job_barrier(r);

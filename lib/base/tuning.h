@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The sizes at which one way of moving data gives way to another. */
+#ifndef ZCOLL_BASE_TUNING_H
+#define ZCOLL_BASE_TUNING_H
+
+#include <stddef.h>
+
+/**
+ * struct zcoll_tuning - in bytes. They change no result, only the speed.
+ * @map_min: from here, reading in place repays its closing round
+ * @pin_min: a shorter piece is not worth pinning
+ * @pin_eager: a shorter piece is pinned only once it repeats
+ * @cma_min: from here, one copy by the kernel beats two of ours
+ * @stream_min: an output this long would not stay in the cache
+ * @lane: staged for one reader in one round, so that it stays in the cache
+ * @slice: reduced by one rank and still in its cache when the others pull it
+ * @reduce_all: up to this much input in all, each rank reduces all of it
+ *
+ * The last three shape the rounds, so a node's ranks all use those of its first.
+ * @lane and @slice are multiples of ZCOLL_MIN_LANE, and not 0.
+ */
+struct zcoll_tuning {
+	size_t map_min;
+	size_t pin_min;
+	size_t pin_eager;
+	size_t cma_min;
+	size_t stream_min;
+	size_t lane;
+	size_t slice;
+	size_t reduce_all;
+};
+
+#define ZCOLL_MIN_LANE ((size_t)512)
+
+#endif /* ZCOLL_BASE_TUNING_H */
