@@ -34,8 +34,17 @@ def test_overhead_verdict_follows_the_figure():
     assert percent == "+5.0" or (float(percent) < 5) == (verdict == "met"), out
 
 
+def test_halves_and_idle_verdicts_follow_the_figures():
+    rows = re.findall(r" (\d+)%  target 80%: (.*)", bench("halves")[0])
+    assert len(rows) == 4
+    for percent, verdict in rows:
+        assert percent == "80" or (int(percent) > 80) == (verdict == "met"), rows
+    ((percent, verdict),) = re.findall(r"uses ([\d.]+)% .*: (.*)", bench("idle")[0])
+    assert percent == "5.00" or (float(percent) < 5) == (verdict == "met")
+
+
 def test_wrong_results_stop_them():
-    for name in ("coalesced", "overlap"):
+    for name in ("coalesced", "halves", "overlap"):
         for how in ("stale", "flip"):
             out, err = bench(name, env=CORRUPT | {"CORRUPT": how}, status=1)
             assert "target" not in out and "wrong element" in err, err

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: MIT
 """The benchmark against MPI: that it runs, checks and reckons. Not its times."""
 
-import argparse
 import contextlib
 import importlib
 import io
@@ -10,45 +9,66 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 from harness import BUILD, CORRUPT, Skip, main, need, run
 
 DRIVER = Path(__file__).resolve().parents[2] / "tools/bench/compare.py"
 sys.path.append(str(DRIVER.parent))
-compare = importlib.import_module("compare")
+model, peers, tables = map(importlib.import_module, ("pairings", "peers", "tables"))
 
 
 def drive(peer, *options, **settings):
-    need(f"mpicc.{peer}")
+    need(peers.PEERS[peer].launcher[0])
     if len(os.sched_getaffinity(0)) < 2:
         raise Skip("needs two cores")
     command = [sys.executable, DRIVER, "--build", BUILD, "--seconds=0", peer]
     return run(*command, *options, **settings)
 
 
+def allreduces(peer, *options):
+    return json.loads(drive(peer, "--op=allreduce", "--json", *options)[0])
+
+
 def test_each_peer_on_each_memory():
-    for peer in compare.PEERS:
-        found = json.loads(drive(peer, "--json", "--sizes=256K")[0])
+    for name, peer in peers.PEERS.items():
+        if not (BUILD / f"bench/versus-{peer.build}").exists():
+            print(f"# {peer.title} is not installed")
+            continue
+        found = allreduces(name, "--sizes=256K")
         paths = {pairing["side"]: pairing["paths"] for pairing in found}
         assert paths["zcoll_alloc"] == ["map"] and paths["control"] == []
         assert paths["malloc"] and "map" not in paths["malloc"]
         assert all(0 < p["ratio_low"] <= p["ratio"] <= p["ratio_high"] for p in found)
 
 
+def test_floors_give_right_sums():
+    found = allreduces("mpich", "--sizes=8,4M")
+    floors = {(p["size"], p["against"]) for p in found}
+    assert floors >= {(8, "exchange"), (4 << 20, "loop")}
+
+
+def test_more_ranks_than_cores():
+    (found,) = allreduces("openmpi", "--crowded", "--ranks=4", "--sizes=1K")
+    assert (found["ranks"], found["paths"]) == (4, ["shm"])
+
+
 def test_open_mpi_starts_a_job_on_two_nodes():
     if subprocess.call(["unshare", "--map-root-user", "--net", "true"]):
         raise Skip("network namespaces are not allowed")
-    found = json.loads(drive("openmpi", "--tcp", "--json", "--sizes=256K")[0])
-    paths = {pairing["side"]: pairing["paths"] for pairing in found}
-    assert paths == {"zcoll_alloc": ["tcp"], "malloc": ["tcp"], "control": []}
+    found = allreduces("openmpi", "--tcp", "--sizes=256K")
+    assert {p["side"]: p["paths"] for p in found} == {"malloc": ["tcp"], "control": []}
 
 
-def test_other_operations():
-    for op in compare.OPERATIONS[1:]:
-        out, _ = drive("mpich", "--op", op, "--sizes=20K", "--time-rewrite")
-        assert f"fp32 {op}" in out and out.count("20 KiB") == 2
-        assert "no target" in out
+def test_all_operations_in_tables_and_plot():
+    with tempfile.NamedTemporaryFile() as plot:
+        out, _ = drive("mpich", "--sizes=8,20K", "--time-rewrite", "--plot", plot.name)
+        lines = ElementTree.parse(plot.name).findall(".//{*}polyline")
+    assert [len(line.get("points").split()) for line in lines] == [2] * 10
+    assert all(out.count(f"\n{op}, 2 ranks") == 2 for op in model.OPERATIONS)
+    assert out.count("20 KiB") == out.count("no target") == 10
 
 
 def test_wrong_results_stop_it():
@@ -63,32 +83,24 @@ def test_wrong_path_stops_it():
     assert "took path map" in err
 
 
-def test_targets_count_the_faster_peer_at_each_size():
-    def ratio(peer, side, index):
-        if side == "control":
-            return 1.3 if peer == "mpich" else 1.0
-        faster = (peer == "mpich") == (index % 2 == 0)
-        low = {"zcoll_alloc": (1.0, 4.0), "malloc": (1.0, 1.44)}[side][index % 2]
-        return low if faster else 9.0
+def test_targets_count_the_fastest_peer_at_each_size():
+    def pairing(peer, side, index, size):
+        lows = {"zcoll_alloc": (1.0, 4.0), "malloc": (1.0, 1.44), "control": (1, 1.3)}
+        fastest = (peer == "mpich") == (index % 2 == 0)
+        ratio = lows[side][index % 2] if fastest else 1 if side == "control" else 9.0
+        cell = (peer, "allreduce", 2, size, side, "MPI")
+        return model.Pairing(*cell, 1, 1, ratio, 1, 1, 10, [])
 
     pairings = [
-        compare.Pairing(peer, side, size, 1, 1, ratio(peer, side, i), 1, 1, 10, [])
-        for peer in compare.PEERS
-        for side in (*compare.TARGETS, "control")
-        for i, size in enumerate(compare.TARGET_SIZES)
+        pairing(peer, side, index, size)
+        for peer in ("openmpi", "mpich")
+        for side in (*model.MEMORIES, "control")
+        for index, size in enumerate(model.TARGET_SIZES)
     ]
-    args = argparse.Namespace(
-        op="allreduce",
-        sizes=compare.TARGET_SIZES,
-        ranks=2,
-        time_rewrite=False,
-        tcp=False,
-        peers=list(compare.PEERS),
-    )
     with contextlib.redirect_stdout(io.StringIO()) as out:
-        compare.print_table(args, pairings)
-    assert "2.00x; target 1.5x: met" in out.getvalue()
-    assert "1.20x; target 1.25x: NOT MET" in out.getvalue()
+        tables.print_versus(pairings, True)
+    assert "2.00x; target 1.7x: met; no cell behind: NOT MET" in out.getvalue()
+    assert "1.20x; target 1.4x: NOT MET; no cell behind: met" in out.getvalue()
     assert out.getvalue().count("too noisy") == 1
 
 

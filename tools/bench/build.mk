@@ -16,6 +16,7 @@ BENCH_OBJS := $(O)/obj/tools/bench/pair.o $(O)/obj/tools/bench/ramp.o
 
 # These loops are timed along with the call: they must be vectorised.
 $(O)/obj/tools/bench/ramp.o: OBJ_FLAGS += -O3 -funroll-loops
+$(O)/obj/tools/bench/halves.o: OBJ_FLAGS += -O3
 
 # -O3 is for the bare loops.
 $(BENCH_PROGRAMS): $(O)/bench/versus-%: $(VERSUS_SRCS) $(wildcard tools/bench/*.h) \
@@ -23,10 +24,11 @@ $(BENCH_PROGRAMS): $(O)/bench/versus-%: $(VERSUS_SRCS) $(wildcard tools/bench/*.
 	@mkdir -p $(@D)
 	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPICC_$*) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O3 \
 		$(LDFLAGS) -rdynamic -o $@ $(VERSUS_SRCS) $(BENCH_OBJS) \
-		-L$(O)/lib -lzcoll -ldl -Wl,-rpath,'$$ORIGIN/../lib'
+		-L$(O)/lib -lzcoll -ldl -Wl,-rpath,'$$ORIGIN/../lib' \
+		$(if $(filter %5,$*),-Xlinker -rpath=$(TOOLS_CACHE)/$*/env/lib)
 
 # zcoll against itself, with no MPI.
-BENCH_SELF := $(addprefix $(O)/bench/,coalesced overlap overhead)
+BENCH_SELF := $(addprefix $(O)/bench/,coalesced halves idle overlap overhead)
 RUN_BENCH_SELF = for program in $(BENCH_SELF); do \
 	$(O)/bin/zcoll run -n 2 --bind -- $$program $(BENCH_SECONDS) || exit; done
 

@@ -93,7 +93,7 @@ double run_batch(void *arg, long calls)
 	for (long i = 0; i < calls; i++)
 		seconds += timed_call(side);
 	PMPI_Allreduce(&seconds, &slowest, 1, MPI_DOUBLE, MPI_MAX,
-		      MPI_COMM_WORLD);
+		       MPI_COMM_WORLD);
 	return slowest / (double)calls;
 }
 

@@ -40,7 +40,8 @@ static const struct line *exchange(struct floor *floor, const float *data)
 
 	memcpy(floor->mine[at].data, data, EXCHANGE_BYTES);
 	__atomic_store_n(&floor->mine[at].step, step, __ATOMIC_RELEASE);
-	while (__atomic_load_n(&floor->theirs[at].step, __ATOMIC_ACQUIRE) != step)
+	while (__atomic_load_n(&floor->theirs[at].step, __ATOMIC_ACQUIRE) !=
+	       step)
 		;
 	return &floor->theirs[at];
 }
@@ -70,7 +71,8 @@ __attribute__((target("avx"))) static void
 add_streaming(float *out, const float *a, const float *b, size_t count)
 {
 	for (size_t i = 0; i < count; i += 8)
-		_mm256_stream_ps(out + i, _mm256_load_ps(a + i) + _mm256_load_ps(b + i));
+		_mm256_stream_ps(out + i,
+				 _mm256_load_ps(a + i) + _mm256_load_ps(b + i));
 	_mm_sfence();
 }
 #else
@@ -79,7 +81,8 @@ add_streaming(float *out, const float *a, const float *b, size_t count)
 #define add_streaming add
 #endif
 
-WIDE_VECTORS static void add(float *restrict out, const float *a, const float *b, size_t count)
+WIDE_VECTORS static void add(float *restrict out, const float *a,
+			     const float *b, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		out[i] = a[i] + b[i];
@@ -95,18 +98,21 @@ static void call_loop(struct side *side)
 static void call_stream(struct side *side)
 {
 	exchange(side->state, side->in);
-	add_streaming(side->out, side->in, their_input(side), side->cell->in_count);
+	add_streaming(side->out, side->in, their_input(side),
+		      side->cell->in_count);
 	exchange(side->state, side->in);
 }
 
 /* On huge pages where library memory could have them. */
 static struct line *map(int fd, size_t bytes)
 {
-	char *room = mmap(NULL, bytes + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *room = mmap(NULL, bytes + HUGE_PAGE, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	size_t skip = -(uintptr_t)room % HUGE_PAGE;
 
 	if (room == MAP_FAILED ||
-	    mmap(room + skip, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) == MAP_FAILED)
+	    mmap(room + skip, bytes, PROT_READ | PROT_WRITE,
+		 MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) == MAP_FAILED)
 		die("floor", "cannot map shared memory");
 	munmap(room, skip);
 	munmap(room + skip + bytes, HUGE_PAGE - skip);
@@ -123,7 +129,8 @@ static void share(struct floor *floor, int rank)
 		die("floor", "cannot make shared memory");
 	floor->mine = map(fd, floor->bytes);
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
-	PMPI_Allgather(path, sizeof(path), MPI_CHAR, paths, sizeof(path), MPI_CHAR, MPI_COMM_WORLD);
+	PMPI_Allgather(path, sizeof(path), MPI_CHAR, paths, sizeof(path),
+		       MPI_CHAR, MPI_COMM_WORLD);
 	other = open(paths[!rank], O_RDWR | O_CLOEXEC);
 	if (other < 0)
 		die("floor", "cannot open the other rank's memory");
@@ -139,7 +146,8 @@ static bool suits(const struct cell *c, enum floor_kind kind)
 		return false;
 	if (kind == FLOOR_EXCHANGE)
 		return c->bytes == EXCHANGE_BYTES;
-	return c->bytes >= STREAMED_BYTES && c->bytes % 32 == 0 && (kind == FLOOR_LOOP || HAS_STREAM);
+	return c->bytes >= STREAMED_BYTES && c->bytes % 32 == 0 &&
+	       (kind == FLOOR_LOOP || HAS_STREAM);
 }
 
 bool floor_open(struct side *side, enum floor_kind kind)

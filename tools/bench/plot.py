@@ -75,9 +75,18 @@ def draw(pairings: list[Pairing]) -> str:
     for index, (memory, lines) in enumerate(panels.items()):
         left = LEFT + index * (LEFT + PANEL + 25)
         parts.append(f'<g transform="translate({left} {TOP})">')
-        parts += [text(PANEL / 2, -10, TITLES[memory]), *panel(lines, low, high), "</g>"]
+        parts += [
+            text(PANEL / 2, -10, TITLES[memory]),
+            *panel(lines, low, high),
+            "</g>",
+        ]
     for index, op in enumerate(ops):
-        at, colour = width / 2 + 130 * (index - len(ops) / 2), COLOURS[OPERATIONS.index(op)]
-        parts.append(f'<rect x="{at:.0f}" y="{height - 21}" width="22" height="3" fill="{colour}"/>')
+        at, colour = (
+            width / 2 + 130 * (index - len(ops) / 2),
+            COLOURS[OPERATIONS.index(op)],
+        )
+        parts.append(
+            f'<rect x="{at:.0f}" y="{height - 21}" width="22" height="3" fill="{colour}"/>'
+        )
         parts.append(text(at + 28, height - 15, op, ""))
     return "\n".join([*parts, "</svg>\n"])

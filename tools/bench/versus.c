@@ -77,32 +77,36 @@ static void call_api(struct side *side)
 }
 
 /* MPI's default error handler ends the job. */
-#define DEFINE_CALL(name, mpi) \
-static void name(struct side *side) \
-{ \
-	const struct cell *c = side->cell; \
-	float *in = side->in, *out = result_of(side); \
-	MPI_Comm world = MPI_COMM_WORLD; \
-	int n = c->count; \
-\
-	switch (c->operation) { \
-	case ALLREDUCE: \
-		mpi##_Allreduce(in, out, n, MPI_FLOAT, MPI_SUM, world); \
-		break; \
-	case BROADCAST: \
-		mpi##_Bcast(out, n, MPI_FLOAT, 0, world); \
-		break; \
-	case ALLGATHER: \
-		mpi##_Allgather(in, n, MPI_FLOAT, out, n, MPI_FLOAT, world); \
-		break; \
-	case REDUCE_SCATTER: \
-		mpi##_Reduce_scatter_block(in, out, n, MPI_FLOAT, MPI_SUM, world); \
-		break; \
-	case ALLTOALL: \
-		mpi##_Alltoall(in, n, MPI_FLOAT, out, n, MPI_FLOAT, world); \
-		break; \
-	} \
-}
+#define DEFINE_CALL(name, mpi)                                               \
+	static void name(struct side *side)                                  \
+	{                                                                    \
+		const struct cell *c = side->cell;                           \
+		float *in = side->in, *out = result_of(side);                \
+		MPI_Comm world = MPI_COMM_WORLD;                             \
+		int n = c->count;                                            \
+                                                                             \
+		switch (c->operation) {                                      \
+		case ALLREDUCE:                                              \
+			mpi##_Allreduce(in, out, n, MPI_FLOAT, MPI_SUM,      \
+					world);                              \
+			break;                                               \
+		case BROADCAST:                                              \
+			mpi##_Bcast(out, n, MPI_FLOAT, 0, world);            \
+			break;                                               \
+		case ALLGATHER:                                              \
+			mpi##_Allgather(in, n, MPI_FLOAT, out, n, MPI_FLOAT, \
+					world);                              \
+			break;                                               \
+		case REDUCE_SCATTER:                                         \
+			mpi##_Reduce_scatter_block(in, out, n, MPI_FLOAT,    \
+						   MPI_SUM, world);          \
+			break;                                               \
+		case ALLTOALL:                                               \
+			mpi##_Alltoall(in, n, MPI_FLOAT, out, n, MPI_FLOAT,  \
+				       world);                               \
+			break;                                               \
+		}                                                            \
+	}
 
 DEFINE_CALL(call_interposer, MPI)
 DEFINE_CALL(call_mpi, PMPI)
@@ -122,7 +126,7 @@ static void check_paths(const struct side *side,
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		own[path] = after.bytes[path] - before->bytes[path];
 	PMPI_Allreduce(own, bytes, ZCOLL_MAX_PATHS, MPI_UINT64_T, MPI_SUM,
-		      MPI_COMM_WORLD);
+		       MPI_COMM_WORLD);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		total += bytes[path];
 
@@ -137,15 +141,17 @@ static void check_paths(const struct side *side,
 		die(side->name, "not all of the data took path map, or tcp");
 }
 
-static void print_pairing(const struct side *side, const struct side *other, const struct pairing *p,
-			  const uint64_t *bytes)
+static void print_pairing(const struct side *side, const struct side *other,
+			  const struct pairing *p, const uint64_t *bytes)
 {
 	const struct cell *c = side->cell;
 	const char *comma = "";
 
 	printf("{\"op\": \"%s\", \"ranks\": %d, \"size\": %zu, \"side\": \"%s\", \"against\": \"%s\", ",
-	       operation_name(c->operation), c->ranks, c->bytes, side->name, other->name);
-	printf("\"seconds\": %.6g, \"peer_seconds\": %.6g, ", p->seconds[0], p->seconds[1]);
+	       operation_name(c->operation), c->ranks, c->bytes, side->name,
+	       other->name);
+	printf("\"seconds\": %.6g, \"peer_seconds\": %.6g, ", p->seconds[0],
+	       p->seconds[1]);
 	printf("\"ratio\": %.5g, \"ratio_low\": %.5g, \"ratio_high\": %.5g, \"pairs\": %d, \"paths\": [",
 	       p->ratio, p->ratio_low, p->ratio_high, p->pairs);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++) {
@@ -192,7 +198,8 @@ static float *library_alloc(size_t count)
 		check(zcoll_alloc(&buf, bytes));
 	else
 		MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, &buf);
-	return memset(buf, 0, bytes);
+	memset(buf, 0, bytes);
+	return buf;
 }
 
 static void library_free(float *buf)
@@ -265,7 +272,8 @@ int main(int argc, char **argv)
 	MPI_Comm_rank(MPI_COMM_WORLD, &cell.rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &cell.ranks);
 	if (argc < 7)
-		die("usage", "mpi|api call|rewrite SECONDS OPERATION,... SIDE,... BYTES...");
+		die("usage",
+		    "mpi|api call|rewrite SECONDS OPERATION,... SIDE,... BYTES...");
 	if (cell.ranks < 2 || cell.ranks > MAX_RANKS)
 		die("mpirun", "start from 2 to 1024 ranks");
 	join(&cell, argv[1]);
