@@ -28,17 +28,15 @@
 /* From this size up, library memory must be read in place. */
 #define ZERO_COPY_BYTES (256 << 10)
 
-static struct zcoll_comm *first_comm;
+static struct zcoll_comm *interposers_comm;
 
 /* Stands in front of the library's, to learn the interposer's communicator. */
-int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *opts)
+int zcoll_barrier(struct zcoll_comm *comm, const struct zcoll_opts *opts)
 {
-	typeof(zcoll_init) *init = dlsym(RTLD_NEXT, "zcoll_init");
-	int err = init(comm, opts);
+	typeof(zcoll_barrier) *barrier = dlsym(RTLD_NEXT, "zcoll_barrier");
 
-	if (!err && !first_comm)
-		first_comm = *comm;
-	return err;
+	interposers_comm = comm;
+	return barrier(comm, opts);
 }
 
 static void check(int err)
@@ -252,11 +250,12 @@ static void run_cell(struct cell *c, const char *sides)
 static void join(struct cell *c, const char *route)
 {
 	call_zcoll = strcmp(route, "api") ? call_interposer : call_api;
-	if (call_zcoll == call_api)
+	if (call_zcoll == call_api) {
 		check(zcoll_init(&c->comm, NULL));
-	else
+	} else {
 		MPI_Barrier(MPI_COMM_WORLD);
-	c->comm = first_comm;
+		c->comm = interposers_comm;
+	}
 	if (!c->comm)
 		die("MPI", "no interposer has taken the first collective");
 	if (zcoll_rank(c->comm) != c->rank || zcoll_size(c->comm) != c->ranks)
