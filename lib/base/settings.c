@@ -15,23 +15,15 @@
 #define DEFAULT_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 static const char *const known_names[] = {
-	"ZCOLL_ALGORITHM",
-	"ZCOLL_INTERFACES",
-	"ZCOLL_JOB",
-	"ZCOLL_JOB_RANK",
-	"ZCOLL_JOB_SIZE",
-	"ZCOLL_MPI",
-	"ZCOLL_PATHS",
-	"ZCOLL_PROFILER_PLUGIN",
-	"ZCOLL_RANK",
-	"ZCOLL_ROOT",
-	"ZCOLL_SIMD",
-	"ZCOLL_SIZE",
-	"ZCOLL_STATS",
-	"ZCOLL_TIMEOUT",
-	"ZCOLL_TRACE_DIR",
-	"ZCOLL_TRACE_MAX_KIB",
-	"ZCOLL_WORKER_RANK",
+	"ZCOLL_ALGORITHM",   "ZCOLL_INTERFACES",
+	"ZCOLL_JOB",	     "ZCOLL_JOB_RANK",
+	"ZCOLL_JOB_SIZE",    "ZCOLL_MPI",
+	"ZCOLL_PATHS",	     "ZCOLL_PROFILER_PLUGIN",
+	"ZCOLL_RANK",	     "ZCOLL_ROOT",
+	"ZCOLL_SIMD",	     "ZCOLL_SIZE",
+	"ZCOLL_STATS",	     "ZCOLL_TIMEOUT",
+	"ZCOLL_TRACE_DIR",   "ZCOLL_TRACE_MAX_KIB",
+	"ZCOLL_TUNING",	     "ZCOLL_WORKER_RANK",
 	"ZCOLL_WORKER_SIZE",
 };
 
@@ -164,21 +156,21 @@ static size_t edit_distance(const char *name, size_t len, const char *known)
 	return row[len];
 }
 
-/* The known name that is nearest to @name, or NULL if @name is itself known. */
-static const char *suggest_name(const char *name, size_t len)
+const char *zcoll_nearest_name(const char *name, size_t len,
+			       const char *const *names, size_t count)
 {
 	const char *nearest = NULL;
 	size_t least = SIZE_MAX;
 
-	for (size_t i = 0; i < ARRAY_SIZE(known_names); i++) {
-		const char *known = known_names[i];
-		size_t distance = edit_distance(name, len, known);
+	len = min_size(len, MAX_NAME - 1);
+	for (size_t i = 0; i < count; i++) {
+		size_t distance = edit_distance(name, len, names[i]);
 
-		if (!distance && !strncmp(name, known, len))
+		if (!distance && !strncmp(name, names[i], len))
 			return NULL;
 		if (distance < least) {
 			least = distance;
-			nearest = known;
+			nearest = names[i];
 		}
 	}
 	return nearest;
@@ -194,7 +186,8 @@ static void notice_unknown_names(void)
 
 		if (strncmp(*entry, PREFIX, strlen(PREFIX)) != 0)
 			continue;
-		nearest = suggest_name(*entry, len);
+		nearest = zcoll_nearest_name(*entry, len, known_names,
+					     ARRAY_SIZE(known_names));
 		if (nearest)
 			zcoll_append(text, sizeof(text),
 				     "%s%.*s (did you mean %s?)",

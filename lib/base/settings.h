@@ -28,6 +28,10 @@ int zcoll_getenv_int(const char *name, int min, int max, int *value);
 /* @what names the source of @list in the message. */
 int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths);
 
+/* The one of @names that is nearest to @name, or NULL if @name is among them. */
+const char *zcoll_nearest_name(const char *name, size_t len,
+			       const char *const *names, size_t count);
+
 /* Also gives the notice about misspelt names. */
 int zcoll_settings_read(struct zcoll_settings *settings);
 

@@ -4,6 +4,7 @@
 
 #include "boot/caches.h"
 #include "boot/cpus.h"
+#include "boot/tuning_load.h"
 #include "node/node.h"
 #include "node/round.h"
 
@@ -263,16 +264,18 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		     struct zcoll_node **result)
 {
 	const struct zcoll_caches caches = zcoll_caches();
+	struct zcoll_tuning tuning =
+		zcoll_caches_tuning(&caches, identity->size);
 	struct zcoll_meeting meeting;
 	struct zcoll_node *node;
-	int err = zcoll_node_create(settings, name, &node);
+	int err = zcoll_tuning_load(identity->rank, &tuning) ?:
+			  zcoll_node_create(settings, name, &node);
 
 	if (err)
 		return err;
 	zcoll_cpus_allowed(&node->mine->profile.cpus);
 	node->mine->profile.quota = zcoll_cpus_quota();
-	node->mine->profile.tuning =
-		zcoll_caches_tuning(&caches, identity->size);
+	node->mine->profile.tuning = tuning;
 	err = zcoll_node_seat(node, identity->rank, identity->size);
 	if (!err) {
 		err = meet(node, &meeting, identity);

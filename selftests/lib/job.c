@@ -111,6 +111,19 @@ static void forget_settings(void)
 	}
 }
 
+/* selftests/run gives a copy that any user can read, whatever a test hides. */
+static void fix_tuning(void)
+{
+	static const char fixed[] = "/proc/self/cwd/selftests/tuning/fixed";
+	char path[PATH_MAX];
+
+	CHECK_OK(setenv("ZCOLL_TUNING",
+			getenv("TEST_TUNING")	      ?:
+				realpath(fixed, path) ?:
+							fixed,
+			1));
+}
+
 static void set_number(const char *name, int value)
 {
 	char text[16];
@@ -135,6 +148,7 @@ static void __attribute__((noreturn)) run_rank(struct job *job, int rank)
 		close(job->logs[i]);
 
 	forget_settings();
+	fix_tuning();
 	set_number("ZCOLL_RANK", rank);
 	set_number("ZCOLL_SIZE", job->size);
 	CHECK_OK(setenv("ZCOLL_ROOT", job->root, 1));

@@ -27,6 +27,8 @@ OUTER_JOB = ("ZCOLL_", "OMPI_", "PMI", "SLURM_", "MASTER_", "RANK", "WORLD_SIZE"
 for name in [name for name in os.environ if name.startswith(OUTER_JOB)]:
     del os.environ[name]
 os.environ["ZCOLL_TIMEOUT"] = "30"
+FIXED_TUNING = Path(__file__).resolve().parent.parent / "tuning/fixed"
+os.environ["ZCOLL_TUNING"] = os.environ.get("TEST_TUNING") or str(FIXED_TUNING)
 os.environ["LC_ALL"] = "C"
 
 started = []

@@ -39,7 +39,8 @@ static void cma_trial_rank(int rank, const char *root, struct verdict *verdict)
 	int err;
 
 	/* The question is about the system, not about the user's settings. */
-	if (clearenv() || set_identity(rank, TRIAL_RANKS, root))
+	if (clearenv() || setenv("ZCOLL_TUNING", "none", 1) ||
+	    set_identity(rank, TRIAL_RANKS, root))
 		return;
 	err = zcoll_init(&comm, ZCOLL_INIT_OPTS(.timeout_ms = TRIAL_TIMEOUT_MS,
 						.paths = "cma"));
