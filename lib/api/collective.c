@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: the collectives of flat buffers and even blocks. */
 #include "api/call.h"
-#include "comm/collective.h"
+#include "api/quick.h"
 
 struct args {
 	enum zcoll_opcode opcode;
@@ -14,9 +14,8 @@ struct args {
 	const struct zcoll_opts *opts;
 };
 
-static ALWAYS_INLINE int take_count(const struct zcoll_comm *comm,
-				    const struct args *args,
-				    struct zcoll_call *call)
+static int take_count(const struct zcoll_comm *comm, const struct args *args,
+		      struct zcoll_call *call)
 {
 	size_t blocks = call->shape & (ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS) ?
 				comm->size :
@@ -34,9 +33,8 @@ static ALWAYS_INLINE int take_count(const struct zcoll_comm *comm,
 	return 0;
 }
 
-static ALWAYS_INLINE int check_buffer(const struct zcoll_call *call,
-				      const char *which,
-				      const struct zcoll_buf *buf)
+static int check_buffer(const struct zcoll_call *call, const char *which,
+			const struct zcoll_buf *buf)
 {
 	size_t align = (size_t)1 << zcoll_type_shift(call->signature.type);
 
@@ -53,7 +51,7 @@ static ALWAYS_INLINE int check_buffer(const struct zcoll_call *call,
 }
 
 /* Leaves our own block of the input and of the output at the same address. */
-static ALWAYS_INLINE int resolve_overlap(struct zcoll_call *call, int rank)
+static int resolve_overlap(struct zcoll_call *call, int rank)
 {
 	struct zcoll_buf *in = &call->in, *out = &call->out;
 	size_t own = rank * call->block;
@@ -80,9 +78,8 @@ static ALWAYS_INLINE int resolve_overlap(struct zcoll_call *call, int rank)
 		zcoll_call_name(call), in->ptr, in->len, out->ptr, out->len);
 }
 
-static ALWAYS_INLINE int take_buffers(const struct zcoll_comm *comm,
-				      const struct args *args,
-				      struct zcoll_call *call)
+static int take_buffers(const struct zcoll_comm *comm, const struct args *args,
+			struct zcoll_call *call)
 {
 	size_t in_blocks = call->shape & ZCOLL_IN_BLOCKS ? comm->size : 1;
 	size_t out_blocks = call->shape & ZCOLL_OUT_BLOCKS ? comm->size : 1;
@@ -96,8 +93,8 @@ static ALWAYS_INLINE int take_buffers(const struct zcoll_comm *comm,
 		       resolve_overlap(call, comm->rank);
 }
 
-static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
-				    const struct args *args)
+static __attribute__((noinline)) int general(struct zcoll_comm *comm,
+					     const struct args *args)
 {
 	struct zcoll_call call;
 	int err =
@@ -112,11 +109,35 @@ static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 	    call.out.ptr != args->out)
 		call.final = zcoll_flat(args->out, call.block);
 	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM ||
-	    args->reduction == ZCOLL_USER ||
-	    (zcoll_operations[args->opcode].shape & ZCOLL_PREFIX))
+	    args->reduction == ZCOLL_USER || !zcoll_plain_turn_take(comm))
 		return zcoll_call_submit(comm, &call, args->opts);
 	call.terms.timeout_ns = comm->node->settings.timeout_ns;
-	return zcoll_comm_collective(comm, &call, NULL);
+	zcoll_record_begin(comm->node, &call);
+	err = zcoll_node_run(comm->node, &call);
+	return zcoll_plain_turn_end(comm, zcoll_call_conclude(&call, err));
+}
+
+static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
+				    const struct args *args)
+{
+	struct zcoll_quick call = {
+		.opcode = args->opcode,
+		.count = args->count,
+		.type = args->type,
+		.reduction = args->reduction,
+		.root = args->root,
+		.in = args->in,
+		.out = args->out,
+	};
+
+	if (likely(!args->opts && zcoll_quick_admit(comm, &call)))
+		return zcoll_plain_turn_end(comm,
+					    zcoll_quick_run(comm->node, &call));
+	/* A copy, so that only this branch puts the arguments in memory. */
+	return general(comm,
+		       &(struct args){ args->opcode, args->in, args->out,
+				       args->count, args->type, args->reduction,
+				       args->root, args->opts });
 }
 
 int zcoll_barrier(struct zcoll_comm *comm, const struct zcoll_opts *opts)

@@ -11,6 +11,8 @@
  * @pin_min: a shorter piece is not worth pinning
  * @pin_eager: a shorter piece is pinned only once it repeats
  * @cma_min: from here, one copy by the kernel beats two of ours
+ * @cma_send_min: the same where the two sides may not be running at once
+ * @broadcast_min: a shorter broadcast is staged, whatever its memory
  * @stream_min: an output this long would not stay in the cache
  * @lane: staged for one reader in one round, so that it stays in the cache
  * @slice: reduced by one rank and still in its cache when the others pull it
@@ -24,6 +26,8 @@ struct zcoll_tuning {
 	size_t pin_min;
 	size_t pin_eager;
 	size_t cma_min;
+	size_t cma_send_min;
+	size_t broadcast_min;
 	size_t stream_min;
 	size_t lane;
 	size_t slice;

@@ -15,8 +15,6 @@
 
 #define MAX_FILE_BYTES (64 * KIB)
 #define GIB (1024 * MIB)
-/* Beyond any message, and too small to overflow when multiplied by ranks. */
-#define NEVER (1024 * GIB)
 #define MAX_RANKS 1024
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DIGITS "0123456789"
@@ -24,14 +22,16 @@
 #define FIELD(name) #name, offsetof(struct zcoll_tuning, name)
 
 const struct zcoll_threshold zcoll_thresholds[] = {
-	{ FIELD(map_min), 0, NEVER, 1 },
-	{ FIELD(pin_min), 0, NEVER, 1 },
-	{ FIELD(pin_eager), 0, NEVER, 1 },
-	{ FIELD(cma_min), 0, NEVER, 1 },
-	{ FIELD(stream_min), 0, NEVER, 1 },
+	{ FIELD(map_min), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(pin_min), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(pin_eager), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(cma_min), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(cma_send_min), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(broadcast_min), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(stream_min), 0, ZCOLL_NEVER, 1 },
 	{ FIELD(lane), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE },
 	{ FIELD(slice), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE },
-	{ FIELD(reduce_all), 0, NEVER, 1 },
+	{ FIELD(reduce_all), 0, ZCOLL_NEVER, 1 },
 	{ 0 },
 };
 

@@ -10,6 +10,9 @@
 /* Goes up with each release that adds a key. No key is ever taken away. */
 #define ZCOLL_TUNING_VERSION 1
 
+/* Beyond any message, and too small to overflow when multiplied by ranks. */
+#define ZCOLL_NEVER (MIB * MIB)
+
 #define ZCOLL_NR_THRESHOLDS (sizeof(struct zcoll_tuning) / sizeof(size_t))
 
 /* A field of struct zcoll_tuning: a multiple of @unit from @least to @most. */

@@ -5,7 +5,6 @@
 
 #include "comm/program.h"
 #include "node/recorder.h"
-#include "node/small.h"
 #include "trace/switch.h"
 
 /* schedule.c: gives the turn to the first run in the queue. */
@@ -52,19 +51,16 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
 		      const struct zcoll_opts *opts);
 
-/* The same, inline, for a call of which zcoll_call_plain() holds. */
-static ALWAYS_INLINE int zcoll_comm_collective(struct zcoll_comm *comm,
-					       const struct zcoll_call *call,
-					       const struct zcoll_opts *opts)
+/* Takes the turn if a call with no options needs nothing but the node. */
+static ALWAYS_INLINE bool zcoll_plain_turn_take(struct zcoll_comm *comm)
 {
-	int err;
+	return comm->plain &&
+	       !(ZCOLL_TRACING && zcoll_trace_switched_on(&comm->trace)) &&
+	       zcoll_turn_take(comm);
+}
 
-	if (unlikely(opts || !comm->plain ||
-		     (ZCOLL_TRACING && zcoll_trace_switched_on(&comm->trace)) ||
-		     !zcoll_turn_take(comm)))
-		return zcoll_comm_submit(comm, call, opts);
-	err = zcoll_call_conclude(call,
-				  zcoll_node_run_plain(comm->node, call, true));
+static ALWAYS_INLINE int zcoll_plain_turn_end(struct zcoll_comm *comm, int err)
+{
 	zcoll_record_end(comm->node, err);
 	zcoll_turn_end(comm);
 	return err;

@@ -4,7 +4,7 @@
 
 #include "comm/ledger.h"
 #include "comm/roll.h"
-#include "node/small.h"
+#include "node/round.h"
 
 /* A sum, since lanes put messages with different tags in no order. */
 static void enter(struct zcoll_account *account, uint64_t kind, size_t count)

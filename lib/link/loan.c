@@ -96,7 +96,7 @@ static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
 		return policy;
 	if (buf->len < setup->tuning.map_min)
 		policy.paths = 0;
-	if (!cma_pays(buf, setup->tuning.cma_min))
+	if (!cma_pays(buf, setup->tuning.cma_send_min))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
 	policy.pin_min = setup->tuning.pin_min;
 	policy.pin_eager = setup->tuning.pin_eager;

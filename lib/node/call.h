@@ -150,13 +150,6 @@ struct zcoll_call {
 	struct zcoll_terms terms;
 };
 
-/* Flat buffers, even blocks, and all inputs through one of our kernels. */
-static inline bool zcoll_call_plain(const struct zcoll_call *call)
-{
-	return !call->in.pieces && !call->out.pieces && !call->combine &&
-	       !(call->shape & (ZCOLL_UNEVEN | ZCOLL_PREFIX));
-}
-
 static inline bool zcoll_gives(const struct zcoll_call *call, int rank)
 {
 	return !(call->shape & ZCOLL_ROOT_GIVES) ||

@@ -16,8 +16,9 @@
 
 /* The kernel's copy pays for each piece. */
 #define CMA_MIN_PIECE (64 * KIB)
-/* A lone giver's window, in lanes. */
-#define BROADCAST_LANES 4
+/* A lone giver's readers can start on the first of so many windows. */
+#define OVERLAP 8
+#define MIN_OVERLAP_WINDOW (8 * KIB)
 
 /**
  * struct large - one call
@@ -48,8 +49,8 @@ static bool reduces_whole(const struct zcoll_call *call)
 			       ZCOLL_PREFIX)) == ZCOLL_REDUCES;
 }
 
-static size_t window_for(const struct zcoll_node *node,
-			 const struct zcoll_call *call)
+static size_t widest_window(const struct zcoll_node *node,
+			    const struct zcoll_call *call)
 {
 	if (call->shape & ZCOLL_IN_BLOCKS)
 		return node->lane;
@@ -58,8 +59,19 @@ static size_t window_for(const struct zcoll_node *node,
 	/* Readers map all of each giver's window: the sum must stay small. */
 	if (call->shape & ZCOLL_OUT_BLOCKS)
 		return node->lane * min_size(node->size, 2);
-	return min_size(node->lane * node->size,
-			BROADCAST_LANES * node->tuning.lane);
+	return node->lane * node->size;
+}
+
+static size_t window_for(const struct zcoll_node *node,
+			 const struct zcoll_call *call)
+{
+	size_t widest = widest_window(node, call);
+
+	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block || node->crowded)
+		return widest;
+	return min_size(widest, round_up(max_size(call->block / OVERLAP,
+						  MIN_OVERLAP_WINDOW),
+					 CACHE_LINE));
 }
 
 /* The longest block that @rank has for another. */
@@ -94,12 +106,22 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 		policy.paths = 0;
 	/*
 	 * The kernel's copy is slower than ours. It saves no copy in a reduction,
-	 * and a lone giver stages while the others read.
+	 * and a lone giver stages while the others read. But staging needs both sides
+	 * to run at once, which crowded ranks cannot count on any more than a send can.
 	 */
-	if (longest < node->tuning.cma_min ||
+	if (longest < (node->crowded ? node->tuning.cma_send_min :
+				       node->tuning.cma_min) ||
 	    call->in.len < call->in.nr_pieces * CMA_MIN_PIECE ||
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
+	/*
+	 * A root that lent its cache lines has to take them back when it next writes
+	 * them, while all wait. Staged, that overlaps with the readers' copies.
+	 */
+	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !node->crowded &&
+	    longest < node->tuning.broadcast_min &&
+	    !(policy.paths & BIT(ZCOLL_PATH_DMA)))
+		policy.paths = 0;
 	policy.pin_min = node->tuning.pin_min;
 	policy.pin_eager = node->tuning.pin_eager;
 	return policy;
@@ -116,24 +138,43 @@ static size_t part_of(size_t len, size_t start, size_t window)
 	return start < len ? min_size(len - start, window) : 0;
 }
 
+static void stage_part(const struct large *large, int taker, size_t start,
+		       size_t at, zcoll_copy_fn stream)
+{
+	const struct zcoll_call *call = large->call;
+	size_t len =
+		part_of(zcoll_in_length(call, taker), start, large->window);
+	const struct zcoll_buf to =
+		zcoll_flat(next_stage(large->node) + at, len);
+
+	zcoll_buf_copy(&to, 0, &call->in, zcoll_in_offset(call, taker) + start,
+		       len, stream);
+}
+
 /* Stages, for the next round, the window at @start of each of our blocks. */
 static void stage(const struct large *large, size_t start)
 {
-	const struct zcoll_node *node = large->node;
-	const struct zcoll_call *call = large->call;
+	struct zcoll_node *node = large->node;
+	bool blocks = large->call->shape & ZCOLL_IN_BLOCKS;
+	zcoll_copy_fn stream = NULL;
+	size_t bytes;
 
 	if (!zcoll_ref_staged(&node->offers[ZCOLL_SIDE_IN].ref))
 		return;
-	if (!(call->shape & ZCOLL_IN_BLOCKS)) {
-		zcoll_buf_read(&call->in, start, next_stage(node),
-			       part_of(call->in.len, start, large->window));
-		return;
+	/* A guess, if the blocks are uneven. */
+	bytes = part_of(zcoll_in_length(large->call, !node->rank), start,
+			large->window) *
+		(blocks ? node->size - 1 : 1);
+	if (zcoll_stager_begin(&node->stager, bytes))
+		stream = node->kernels->stream;
+	if (blocks) {
+		for_each_peer(rank, node)
+			stage_part(large, rank, start, rank * node->lane,
+				   stream);
+	} else {
+		stage_part(large, 0, start, 0, stream);
 	}
-	for_each_peer(rank, node)
-		zcoll_buf_read(&call->in, zcoll_in_offset(call, rank) + start,
-			       next_stage(node) + rank * node->lane,
-			       part_of(zcoll_in_length(call, rank), start,
-				       large->window));
+	zcoll_stager_end(&node->stager, bytes);
 }
 
 /* Whether another rank needs our input. */

@@ -9,6 +9,7 @@
 #include "boot/meet.h"
 #include "mem/haul.h"
 #include "node/block.h"
+#include "node/stager.h"
 
 struct zcoll_dock;
 
@@ -47,6 +48,7 @@ struct zcoll_member {
  * @members: by rank
  * @offers: our buffers in the present call
  * @haul: its copies by path dma
+ * @stager: how we write our stages
  * @bounce: private room for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
  * @stage_bytes: a lane for each rank, and one for a reduced slice
@@ -87,6 +89,7 @@ struct zcoll_node {
 	struct zcoll_member *members;
 	struct zcoll_offer offers[ZCOLL_NR_SIDES];
 	struct zcoll_haul haul;
+	struct zcoll_stager stager;
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;
@@ -230,11 +233,7 @@ static inline bool zcoll_node_left(const struct zcoll_node *node, int rank)
 
 /* small.c */
 
-/* Runs a call whose inputs fit the slots, once it has been counted. */
-int zcoll_node_run_slots(struct zcoll_node *node,
-			 const struct zcoll_call *call);
-
-/* Runs any collective. small.h has the common case inline. */
+/* Runs any collective. quick.h has the common case inline. */
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
 
 /* large.c */

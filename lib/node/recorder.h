@@ -10,9 +10,10 @@
 #define ZCOLL_TRACING 1
 #endif
 
-/* The caller has the turn, and has yet to count @call. */
-static ALWAYS_INLINE void zcoll_record_begin(struct zcoll_node *node,
-					     const struct zcoll_call *call)
+/* The caller has the turn, and has yet to count the call. */
+static ALWAYS_INLINE void zcoll_record_call(struct zcoll_node *node,
+					    enum zcoll_opcode opcode,
+					    size_t bytes)
 {
 	struct zcoll_sheet *sheet = &node->mine->sheet;
 	uint64_t sequence = node->calls + 1;
@@ -20,10 +21,15 @@ static ALWAYS_INLINE void zcoll_record_begin(struct zcoll_node *node,
 	if (!ZCOLL_TRACING)
 		return;
 	store_release(&sheet->calls[sequence % ZCOLL_CALL_RING],
-		      max_size(call->in.len, call->out.len)
-				      << ZCOLL_OPCODE_BITS |
-			      call->signature.opcode);
+		      bytes << ZCOLL_OPCODE_BITS | opcode);
 	store_release(&sheet->begun, sequence);
+}
+
+static inline void zcoll_record_begin(struct zcoll_node *node,
+				      const struct zcoll_call *call)
+{
+	zcoll_record_call(node, call->signature.opcode,
+			  max_size(call->in.len, call->out.len));
 }
 
 static ALWAYS_INLINE void zcoll_record_end(struct zcoll_node *node, int err)

@@ -28,7 +28,7 @@ void zcoll_node_wake_all(const struct zcoll_node *node);
 /* zcoll_node_wake() after a full fence of the caller's. */
 void zcoll_node_ring(const struct zcoll_node *node, int rank);
 
-/* The slow half of zcoll_round_await(). */
+/* Waits for a round, once zcoll_round_poll() has given up. */
 int zcoll_round_wait(struct zcoll_node *node);
 
 /* Wakes @rank, unless it has gone on to the next round. */
@@ -68,7 +68,8 @@ static inline void zcoll_round_post(struct zcoll_node *node)
 	store_release(&slot->step, ++node->step);
 }
 
-static ALWAYS_INLINE int zcoll_round_await(struct zcoll_node *node)
+/* Whether all have posted, after spinning for a moment. */
+static ALWAYS_INLINE bool zcoll_round_poll(const struct zcoll_node *node)
 {
 	unsigned int spins = node->spins;
 	uint32_t step = node->step;
@@ -78,9 +79,14 @@ static ALWAYS_INLINE int zcoll_round_await(struct zcoll_node *node)
 
 		while (load_acquire(posted) != step)
 			if (unlikely(!spins--))
-				return zcoll_round_wait(node);
+				return false;
 	}
-	return 0;
+	return true;
+}
+
+static inline int zcoll_round_await(struct zcoll_node *node)
+{
+	return zcoll_round_poll(node) ? 0 : zcoll_round_wait(node);
 }
 
 /*
@@ -113,8 +119,8 @@ static inline int zcoll_round(struct zcoll_node *node)
 }
 
 /* The first round of a call, whose slot is filled in but for the signature. */
-static ALWAYS_INLINE void zcoll_round_propose(struct zcoll_node *node,
-					      const struct zcoll_call *call)
+static inline void zcoll_round_propose(struct zcoll_node *node,
+				       const struct zcoll_call *call)
 {
 	struct zcoll_slot *slot = zcoll_next_slot(node);
 
@@ -124,29 +130,25 @@ static ALWAYS_INLINE void zcoll_round_propose(struct zcoll_node *node,
 	node->call = call;
 }
 
-/* The rest of it, unless the node is wide. */
-static ALWAYS_INLINE int zcoll_round_verdict(struct zcoll_node *node,
-					     const struct zcoll_call *call)
+static inline int zcoll_round_compare(struct zcoll_node *node)
 {
-	int err = zcoll_round_await(node);
+	const struct zcoll_signature *ours = &node->call->signature;
 
-	if (unlikely(err))
-		return err;
 	for_each_peer(rank, node) {
-		if (unlikely(memcmp(&zcoll_slot_of(node, rank)->signature,
-				    &call->signature,
-				    sizeof(call->signature)) != 0))
+		if (unlikely(memcmp(&zcoll_slot_of(node, rank)->signature, ours,
+				    sizeof(*ours)) != 0))
 			return zcoll_round_disagree(node);
 	}
 	return 0;
 }
 
-static ALWAYS_INLINE int zcoll_round_agree(struct zcoll_node *node,
-					   const struct zcoll_call *call)
+static inline int zcoll_round_agree(struct zcoll_node *node,
+				    const struct zcoll_call *call)
 {
 	zcoll_round_propose(node, call);
-	return node->wide ? zcoll_tree_agree(node) :
-			    zcoll_round_verdict(node, call);
+	if (node->wide)
+		return zcoll_tree_agree(node);
+	return zcoll_round_await(node) ?: zcoll_round_compare(node);
 }
 
 #endif /* ZCOLL_NODE_ROUND_H */

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * The round of small.h for any even call: with pieces, a prefix or a user's
- * function, or on a wide node. Our own input is read back from our slot, where it is flat.
+ * Even calls whose inputs travel in the slots: one round in all. Our own input is
+ * read back from our slot, where it is flat.
  */
 #include "node/combine.h"
-#include "node/small.h"
+#include "node/quick.h"
 
 static const char *input_of(const struct zcoll_node *node, int rank,
 			    size_t offset)
@@ -76,9 +76,9 @@ static int fold(struct zcoll_node *node, const struct zcoll_call *call,
 	return 0;
 }
 
-int zcoll_node_run_slots(struct zcoll_node *node, const struct zcoll_call *call)
+static int run_slots(struct zcoll_node *node, const struct zcoll_call *call)
 {
-	size_t offset = zcoll_small_offset(node, call);
+	size_t offset = zcoll_small_offset(zcoll_input_bytes(node, call));
 	int err;
 
 	zcoll_buf_read(&call->in, 0, (char *)zcoll_next_slot(node) + offset,
@@ -98,15 +98,27 @@ int zcoll_node_run_slots(struct zcoll_node *node, const struct zcoll_call *call)
 	return 0;
 }
 
+int zcoll_quick_verdict(struct zcoll_node *node)
+{
+	const struct zcoll_call call = {
+		.signature = zcoll_slot_of(node, node->rank)->signature,
+		.terms.timeout_ns = node->settings.timeout_ns,
+	};
+	int err;
+
+	node->call = &call;
+	err = zcoll_round_wait(node) ?: zcoll_round_compare(node);
+	node->call = NULL;
+	return err;
+}
+
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 {
-	if (zcoll_call_plain(call))
-		return zcoll_node_run_plain(node, call, false);
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
 	zcoll_tally(&node->calls, 1);
 	if (!(call->shape & ZCOLL_UNEVEN) &&
 	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
-		return zcoll_node_run_slots(node, call);
+		return run_slots(node, call);
 	return zcoll_node_run_large(node, call);
 }

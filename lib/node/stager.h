@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How to write a stage. Ordinary stores must take each line back from its last
+ * reader. That is quick under a shared cache; between chiplets or sockets it takes
+ * twice as long as going through memory. A virtual CPU's neighbours change from
+ * second to second, so a rank times both ways now and then, and keeps the faster.
+ */
+#ifndef ZCOLL_NODE_STAGER_H
+#define ZCOLL_NODE_STAGER_H
+
+#include "mem/buf.h"
+
+/**
+ * struct zcoll_stager - starts zeroed
+ * @streams: non-temporal stores are the present way
+ * @turn: windows since the last choice
+ * @best: the least picoseconds a byte in this trial, for the present way and
+ *        the other; 0 if there is no sample yet
+ * @since: when the window that is being timed began, or 0
+ */
+struct zcoll_stager {
+	bool streams;
+	unsigned int turn;
+	uint64_t best[2];
+	uint64_t since;
+};
+
+/* Around the writes of one round. True if they should be non-temporal. */
+bool zcoll_stager_begin(struct zcoll_stager *stager, size_t bytes);
+void zcoll_stager_end(struct zcoll_stager *stager, size_t bytes);
+
+#endif /* ZCOLL_NODE_STAGER_H */
