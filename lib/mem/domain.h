@@ -18,10 +18,19 @@
 
 struct zcoll_dispatcher;
 
-/* A range that was offered but is not pinned, and how many offers to pass up. */
+/**
+ * struct zcoll_sighting - a range that was offered
+ * @start: first page
+ * @end: end of the last page
+ * @skip: offers to pass up
+ * @wasted: times in a row that it was pinned, and lost before a second use
+ * @doubt: more offers to pass up for that, unless one use repays a pin
+ */
 struct zcoll_sighting {
 	uintptr_t start, end;
 	unsigned int skip;
+	unsigned int wasted;
+	unsigned int doubt;
 };
 
 /**

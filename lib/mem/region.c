@@ -10,6 +10,8 @@
 
 /* Offers to pass up after a range could not be pinned. */
 #define RETRY_AFTER 256
+/* Doubt doubles with each wasted pin, so many times. */
+#define MAX_WASTED 8
 
 static int region_ioctl(const struct zcoll_domain *domain,
 			const struct zcoll_region *region, unsigned long cmd)
@@ -27,6 +29,27 @@ static void retire(struct zcoll_domain *domain, struct zcoll_region *region)
 		return;
 	region_ioctl(domain, region, ZCOLL_IOC_REGION_DEREGISTER);
 	free(region);
+}
+
+static struct zcoll_sighting *sighting_of(struct zcoll_domain *domain,
+					  uintptr_t start, uintptr_t end)
+{
+	return &domain->sightings[hash_mix(start, end) % ZCOLL_NR_SIGHTINGS];
+}
+
+/* Retires a region that its owner has not given up, and notes if it paid. */
+static void lose(struct zcoll_domain *domain, struct zcoll_region *region)
+{
+	struct zcoll_sighting *seen =
+		sighting_of(domain, region->start, region->end);
+
+	if (seen->start == region->start && seen->end == region->end) {
+		seen->wasted = region->reused ?
+				       0 :
+				       min_size(seen->wasted + 1, MAX_WASTED);
+		seen->doubt = seen->wasted ? BIT(seen->wasted) - 2 : 0;
+	}
+	retire(domain, region);
 }
 
 static bool is_current(const struct zcoll_domain *domain,
@@ -58,7 +81,7 @@ static struct zcoll_region *lookup(struct zcoll_domain *domain, uintptr_t start,
 			continue;
 		if (is_current(domain, region))
 			return region;
-		retire(domain, region);
+		lose(domain, region);
 	}
 	return NULL;
 }
@@ -70,7 +93,7 @@ static void retire_outdated(struct zcoll_domain *domain)
 
 	list_for_each_safe(region, next, &domain->regions, link)
 		if (!is_current(domain, region))
-			retire(domain, region);
+			lose(domain, region);
 }
 
 /* Unpins at least one region, and @bytes if it can, oldest first. */
@@ -83,13 +106,13 @@ static bool evict(struct zcoll_domain *domain, size_t bytes)
 		struct zcoll_region *region =
 			container_of(link, struct zcoll_region, link);
 
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): retire() unlinks */
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): lose() unlinks */
 		link = link->prev;
 		if (region->users ||
 		    find_hold(domain, region->start, region->end))
 			continue;
 		evicted += region->end - region->start;
-		retire(domain, region);
+		lose(domain, region);
 	}
 	return evicted;
 }
@@ -149,14 +172,17 @@ static struct zcoll_region *pin_if_due(struct zcoll_domain *domain,
 				       uintptr_t start, uintptr_t end,
 				       bool eager)
 {
-	struct zcoll_sighting *seen =
-		&domain->sightings[hash_mix(start, end) % ZCOLL_NR_SIGHTINGS];
+	struct zcoll_sighting *seen = sighting_of(domain, start, end);
 	struct zcoll_region *region;
 
 	if (seen->start != start || seen->end != end)
-		*seen = (struct zcoll_sighting){ start, end, !eager };
+		*seen = (struct zcoll_sighting){ start, end, .skip = !eager };
 	if (seen->skip) {
 		seen->skip--;
+		return NULL;
+	}
+	if (seen->doubt && !eager) {
+		seen->doubt--;
 		return NULL;
 	}
 	region = pin(domain, start, end);
@@ -175,6 +201,8 @@ struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 
 	pthread_mutex_lock(&domain->lock);
 	region = lookup(domain, start, end);
+	if (region)
+		region->reused = true;
 	hold = region ? NULL : find_hold(domain, start, end);
 	if (hold)
 		region = pin_if_due(domain, hold->start, hold->end, true);

@@ -12,6 +12,7 @@
  * @id: the module's; the domain offset of @start
  * @slot: in our status area
  * @users: calls that have offered it; it is not unpinned under them
+ * @reused: a call has found it in the cache
  * @link: in the cache; an empty list once the region is out of date
  */
 struct zcoll_region {
@@ -19,6 +20,7 @@ struct zcoll_region {
 	uint64_t id;
 	uint32_t slot;
 	unsigned int users;
+	bool reused;
 	struct list link;
 };
 
@@ -30,7 +32,8 @@ struct zcoll_hold {
 
 /*
  * A region that holds the present pages of the range, or NULL. An unknown
- * range is pinned at once if @eager, and else when it is offered again.
+ * range is pinned at once if @eager, and else when it is offered again; but ever
+ * more seldom while its pins serve only one call.
  */
 struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 				      const void *ptr, size_t len, bool eager);

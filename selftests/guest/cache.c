@@ -234,4 +234,44 @@ TEST(two_communicators_share_one_context_and_its_cache)
 	ASSERT_EQ(0, run_pair(use_two_communicators, NULL, 0));
 }
 
+/* How many of @calls broadcasts took path pin. */
+static int count_pinned(struct rank *r, void *data, int calls, bool renew)
+{
+	struct zcoll_stats before = { .size = sizeof(before) }, after = before;
+
+	CHECK_OK(zcoll_get_stats(r->comm, &before));
+	for (int i = 0; i < calls; i++) {
+		if (renew)
+			CHECK_OK(madvise(data, BYTES, MADV_DONTNEED));
+		words_fill(data, BYTES, r->rank, i);
+		CHECK_OK(zcoll_broadcast(r->comm, data, data, BYTES, ZCOLL_U8,
+					 0, NULL));
+		CHECK_WORDS(data, BYTES, 0, 1, i);
+	}
+	CHECK_OK(zcoll_get_stats(r->comm, &after));
+	return (int)((after.bytes[ZCOLL_PATH_PIN] -
+		      before.bytes[ZCOLL_PATH_PIN]) /
+		     BYTES);
+}
+
+static void renew_and_then_reuse(struct rank *r)
+{
+	void *data = map_pages(BYTES);
+	int renewed = count_pinned(r, data, 64, true);
+	int reused = count_pinned(r, data, 128, false);
+
+	if (r->rank == 0)
+		return;
+	CHECK(renewed >= 1 && renewed <= 8);
+	CHECK(reused >= 60);
+}
+
+TEST(a_buffer_with_new_pages_for_each_call_is_seldom_pinned)
+{
+	struct job job = { .size = 2, .body = renew_and_then_reuse };
+
+	ASSERT_EQ(0, job_run(&job));
+	check_module_idle();
+}
+
 TEST_HARNESS_MAIN
