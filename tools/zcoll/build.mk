@@ -1,18 +1,20 @@
 # SPDX-License-Identifier: MIT
 
-TOOL_OBJS := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/zcoll/*.c))
+TOOL_OBJS := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/zcoll/*.c) \
+	tools/bench/pair.c tools/bench/ramp.c)
 
-# The library does not export its planners, so zcoll plan links a copy of them.
+# The library exports neither its planners nor its tuning files, so we link a copy.
 # The copy has an error message of its own, under another name than the export.
-TOOL_OBJS += $(patsubst %.c,$(O)/obj/planners/%.o,$(wildcard lib/plan/*.c) \
-	lib/base/error.c lib/base/util.c)
+TOOL_OBJS += $(patsubst %.c,$(O)/obj/inner/%.o,$(wildcard lib/plan/*.c) \
+	$(addprefix lib/base/,error.c settings.c util.c) \
+	$(addprefix lib/boot/,caches.c cpus.c tuning_file.c tuning_load.c))
 
-$(O)/obj/planners/%.o: %.c
+$(O)/obj/inner/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib -Dzcoll_last_error=plan_error \
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib -Dzcoll_last_error=inner_error \
 		-MMD -MP -c -o $@ $<
 
-$(O)/obj/tools/zcoll/plan%: OBJ_FLAGS += -Ilib
+$(O)/obj/tools/zcoll/plan% $(O)/obj/tools/zcoll/tune%: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/trace% $(O)/obj/tools/zcoll/report%: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/report_json.o: tools/zcoll/report_page.html
 $(O)/obj/tools/zcoll/board% $(O)/obj/tools/zcoll/why%: OBJ_FLAGS += -Ilib

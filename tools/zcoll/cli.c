@@ -10,7 +10,6 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/random.h>
-#include <time.h>
 
 #include "cli.h"
 
@@ -116,14 +115,6 @@ void print_json_string(const char *text)
 			putchar(*text);
 	}
 	putchar('"');
-}
-
-double now_seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 /* A ZCOLL_ROOT that no other job has, or can guess. */

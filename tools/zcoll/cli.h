@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../bench/pair.h"
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
 
@@ -22,6 +24,7 @@ int cmd_ps(int argc, char **argv);
 int cmd_run(int argc, char **argv);
 int cmd_top(int argc, char **argv);
 int cmd_trace(int argc, char **argv);
+int cmd_tune(int argc, char **argv);
 int cmd_why(int argc, char **argv);
 
 /* Starts every message: "zcoll", or "zcoll run" and so on. */
@@ -29,13 +32,16 @@ extern char program_name[32];
 
 PRINTF_LIKE(1) void complain(const char *fmt, ...);
 PRINTF_LIKE(1) int usage_error(const char *fmt, ...);
+
+/* The latest message from our own copy of parts of the library: see build.mk. */
+const char *inner_error(void);
+
 const char *option_problem(int opt, char **argv);
 
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val);
 bool parse_real(const char *text, double min, double max, double *val);
 bool parse_bytes(const char *text, uint64_t *val);
 void print_json_string(const char *text);
-double now_seconds(void);
 
 int make_root_name(char root[ROOT_NAME_SIZE]);
 int set_identity(int rank, int size, const char *root);

@@ -18,6 +18,7 @@ static const struct command {
 	{ "ps", cmd_ps, "list the jobs on this node, or follow their events" },
 	{ "top", cmd_top, "watch the jobs on this node" },
 	{ "bench", cmd_bench, "time and validate the collectives" },
+	{ "tune", cmd_tune, "measure thresholds, or what the module gains" },
 	{ "plan", cmd_plan, "prove, print and cost the algorithms" },
 	{ "trace", cmd_trace, "record a job's operations for Perfetto" },
 	{ "report", cmd_report, "sum up a trace, and name the slow rank" },

@@ -217,7 +217,7 @@ static int take_option(struct plan_options *options, const char *action,
 	if (opt == 'a') {
 		options->algorithm = zcoll_algorithm_parse(optarg);
 		return options->algorithm < 0 ?
-			       usage_error("%s", plan_error()) :
+			       usage_error("%s", inner_error()) :
 			       0;
 	}
 	wanted = check && opt == 'n' ? take_range(options, optarg) :
@@ -289,7 +289,7 @@ static int on_cluster(struct plan_options *options, bool show)
 		labels[i] = options->interleave ? i % options->nodes :
 						  i * options->nodes / ranks;
 	if (zcoll_topology_init(&topology, ranks, labels, options->rails)) {
-		complain("%s", plan_error());
+		complain("%s", inner_error());
 		return EXIT_FAILURE;
 	}
 	topology.costs = options->costs;

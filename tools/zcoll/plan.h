@@ -37,9 +37,6 @@ int plan_show(const struct plan_options *options,
 int plan_predict(const struct plan_options *options,
 		 struct zcoll_problem *problem);
 
-/* The latest message from lib/plan. */
-const char *plan_error(void);
-
 /* Elements of a block, when the operation's larger buffer has @bytes. */
 size_t count_for(const struct zcoll_problem *problem, uint64_t bytes);
 

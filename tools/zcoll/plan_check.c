@@ -149,7 +149,7 @@ static void prove(struct trial *trial)
 	       traits_of(call)->name,
 	       zcoll_algorithm_name(trial->algorithm, name), ranks,
 	       layout_names[trial->layout], call->count, call->root,
-	       plan_error());
+	       inner_error());
 }
 
 /* Enough for an element in every piece, and then some; or too few for that. */

@@ -189,6 +189,6 @@ int plan_show(const struct plan_options *options, struct zcoll_problem *problem)
 	if (!(options->dot ? draw_plans : print_plans)(algorithm, problem,
 						       first, end))
 		return EXIT_SUCCESS;
-	complain("%s", plan_error());
+	complain("%s", inner_error());
 	return EXIT_FAILURE;
 }
