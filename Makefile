@@ -37,7 +37,8 @@ $(O)/obj/%.o: %.c
 
 include lib/build.mk lib/mpi/build.mk tools/packaging/build.mk
 include lib/torch/build.mk
--include tools/zcoll/build.mk tools/bench/build.mk selftests/build.mk
+-include tools/zcoll/build.mk tools/bench/build.mk tools/bench/counts.mk
+-include selftests/build.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
 demo: all

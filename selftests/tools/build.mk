@@ -10,6 +10,6 @@ $(O)/selftests/tools/no-cma: selftests/tools/no_cma.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $<
 
 TEST_DEPS += $(addprefix $(O)/selftests/tools/,corrupt.so no-cma) $(BENCH_PROGRAMS) \
-	$(BENCH_SELF)
+	$(BENCH_SELF) $(addprefix $(O)/bench/,counts growth $(if $(SANITIZE),,lines))
 HOST_TESTS += $(addprefix selftests/tools/,run.py info.py bench.py launchers.py \
-	self_bench.py versus.py)
+	self_bench.py versus.py $(if $(SANITIZE),,growth.py))

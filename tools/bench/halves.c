@@ -42,7 +42,8 @@ static double timed_call(const struct side *side)
 	check(zcoll_barrier(rig->comm, NULL));
 	start = now_seconds();
 	check(zcoll_allreduce(rig->comm, in, out,
-			      words * sizeof(*in) / zcoll_type_size(format->type),
+			      words * sizeof(*in) /
+				      zcoll_type_size(format->type),
 			      format->type, ZCOLL_SUM, NULL));
 	seconds = now_seconds() - start;
 	for (size_t i = 0; i < words; i++)
@@ -64,17 +65,22 @@ static double run_batch(void *arg, long calls)
 
 static void compare(struct rig *rig, enum memory memory, size_t mib)
 {
-	struct side wide = { rig, &single, item_alloc(memory, (mib << 20) / sizeof(float)) };
+	struct side wide = { rig, &single,
+			     item_alloc(memory, (mib << 20) / sizeof(float)) };
 
 	for (size_t i = 0; i < sizeof(halves) / sizeof(halves[0]); i++) {
 		struct side narrow = { rig, &halves[i], wide.item };
-		struct pairing p = pair_sides(run_batch, &narrow, &wide, rig->seconds / 4);
+		struct pairing p =
+			pair_sides(run_batch, &narrow, &wide, rig->seconds / 4);
 
 		if (!rig->rank)
 			printf("%11s%4zu MiB%6s%10.0f%10.0f%6.0f%%  target %d%%: %s\n",
-			       memory_names[memory], mib, zcoll_type_name(halves[i].type),
-			       p.seconds[0] * 1e6, p.seconds[1] * 1e6, 100 * p.ratio, TARGET_PERCENT,
-			       100 * p.ratio >= TARGET_PERCENT ? "met" : "NOT MET");
+			       memory_names[memory], mib,
+			       zcoll_type_name(halves[i].type),
+			       p.seconds[0] * 1e6, p.seconds[1] * 1e6,
+			       100 * p.ratio, TARGET_PERCENT,
+			       100 * p.ratio >= TARGET_PERCENT ? "met" :
+								 "NOT MET");
 	}
 	item_free(memory, &wide.item);
 }

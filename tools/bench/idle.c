@@ -26,7 +26,8 @@ int main(int argc, char **argv)
 	percent = 100 * (cpu_seconds() - used) / waited;
 	if (!rig.rank)
 		printf("\nA rank that waits for %.2f s uses %.2f%% of a core; target under %d%%: %s\n",
-		       waited, percent, TARGET_PERCENT, percent < TARGET_PERCENT ? "met" : "NOT MET");
+		       waited, percent, TARGET_PERCENT,
+		       percent < TARGET_PERCENT ? "met" : "NOT MET");
 	check(zcoll_destroy(rig.comm));
 	return 0;
 }

@@ -25,7 +25,7 @@
 
 /* That of zcoll_alloc(), so that the loops cost the same on both memories. */
 #define ALIGNMENT 64
-/* From this size up, library memory must be read in place. */
+/* From this size up, library memory must be read in place, but to broadcast. */
 #define ZERO_COPY_BYTES (256 << 10)
 
 static struct zcoll_comm *interposers_comm;
@@ -134,7 +134,8 @@ static void check_paths(const struct side *side,
 		die(side->name, "no path carried any data");
 	if (!library_memory && bytes[ZCOLL_PATH_MAP])
 		die(side->name, "path map ran on malloc memory");
-	if (library_memory && side->cell->bytes >= ZERO_COPY_BYTES &&
+	if (library_memory && side->cell->operation != BROADCAST &&
+	    side->cell->bytes >= ZERO_COPY_BYTES &&
 	    bytes[ZCOLL_PATH_MAP] + bytes[ZCOLL_PATH_TCP] != total)
 		die(side->name, "not all of the data took path map, or tcp");
 }

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: MIT
+
+# The programs of Documentation/scaling.md.
+CROWD_OBJS := $(addprefix $(O)/obj/tools/bench/,crowd.o ramp.o rig.o)
+
+$(O)/bench/counts $(O)/bench/growth: $(O)/bench/%: $(O)/obj/tools/bench/%.o \
+		$(CROWD_OBJS) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
+
+# It defines memcpy(), which a fortified header would too.
+$(O)/obj/tools/bench/counts.o: OBJ_FLAGS += -U_FORTIFY_SOURCE
+
+# lines has its own copy of what a blocking call runs, but for the arithmetic.
+# With these flags gcc calls a hook for each access, and needs no runtime.
+HOOKED_SRCS := $(wildcard lib/node/*.c) $(addprefix lib/,api/collective.c comm/collective.c)
+HOOKED_FLAGS := -U_FORTIFY_SOURCE -fsanitize=kernel-address --param asan-stack=0 \
+	--param asan-globals=0 --param asan-instrumentation-with-call-threshold=0
+
+$(O)/obj/hooked/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib $(HOOKED_FLAGS) -MMD -MP -c -o $@ $<
+
+$(O)/obj/tools/bench/lines.o: OBJ_FLAGS += -Ilib
+$(O)/bench/lines: $(O)/obj/tools/bench/lines.o $(CROWD_OBJS) \
+		$(HOOKED_SRCS:%.c=$(O)/obj/hooked/%.o) \
+		$(filter-out $(HOOKED_SRCS:%.c=$(O)/obj/%.o),$(LIB_OBJS))
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--wrap=memcpy,--wrap=memcmp -o $@ $^
+
+.PHONY: bench-counts bench-growth
+bench-counts: $(O)/bench/counts
+	@BUILD_DIR=$(abspath $(O)) tools/vm/run --kernel 6.12 -- $<
+
+bench-growth: $(O)/bench/growth $(O)/bench/lines
+	@$(O)/bench/growth $(RANKS)
+	@echo; $(O)/bench/lines $(RANKS)
