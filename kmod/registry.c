@@ -2,6 +2,7 @@
 /* Members by id. Ids only grow, so a walk can drop the lock and go on later. */
 #include "registry.h"
 
+/* Keeps the listed contexts whole: registry.h has its rules. */
 DEFINE_MUTEX(zcoll_registry_lock);
 static DEFINE_XARRAY_FLAGS(zcoll_registry, XA_FLAGS_ACCOUNT);
 static atomic_long_t zcoll_last_context_id;

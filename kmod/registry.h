@@ -17,8 +17,4 @@ void zcoll_registry_publish(struct zcoll_context *ctx);
 void zcoll_registry_remove(struct zcoll_context *ctx);
 struct zcoll_context *zcoll_registry_find(unsigned long first_id);
 
-#define zcoll_for_each_context(ctx)               \
-	for ((ctx) = zcoll_registry_find(0); ctx; \
-	     (ctx) = zcoll_registry_find((ctx)->id + 1))
-
 #endif /* ZCOLL_REGISTRY_H */

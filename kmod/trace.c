@@ -30,7 +30,7 @@ static void zcoll_switch(enum zcoll_tracepoint tracepoint, bool on)
 		zcoll_tracing |= BIT_ULL(tracepoint);
 	else
 		zcoll_tracing &= ~BIT_ULL(tracepoint);
-	zcoll_for_each_context(ctx) {
+	for (ctx = zcoll_registry_find(0); ctx; ctx = zcoll_registry_find(ctx->id + 1)) {
 		WRITE_ONCE(ctx->status->tracing, zcoll_tracing);
 		cond_resched();
 	}

@@ -86,7 +86,8 @@ def draw(pairings: list[Pairing]) -> str:
             COLOURS[OPERATIONS.index(op)],
         )
         parts.append(
-            f'<rect x="{at:.0f}" y="{height - 21}" width="22" height="3" fill="{colour}"/>'
+            f'<rect x="{at:.0f}" y="{height - 21}" width="22" height="3" '
+            f'fill="{colour}"/>'
         )
         parts.append(text(at + 28, height - 15, op, ""))
     return "\n".join([*parts, "</svg>\n"])

@@ -73,7 +73,7 @@ def print_controls(pairings: list[Pairing]) -> None:
         print("\ncontrol: each peer against itself, lowest and highest")
     for peer in dict.fromkeys(p.peer for p in controls):
         ratios = [p.ratio for p in controls if p.peer == peer]
-        noisy = max(max(ratios), 1 / min(ratios)) > CONTROL_TOLERANCE
+        noisy = max(*ratios, 1 / min(ratios)) > CONTROL_TOLERANCE
         print(
             f"{PEERS[peer].title:>16}{min(ratios):7.2f}{max(ratios):7.2f}"
             + ("  too noisy: run it again on a quiet machine" if noisy else "")
