@@ -63,6 +63,16 @@ static inline size_t round_up(size_t value, size_t align)
 	return round_down(value + align - 1, align);
 }
 
+/* A hint, like __builtin_prefetch(), which on x86 needs a flag to ask for this. */
+static inline void prefetch_for_write(const char *ptr)
+{
+#ifdef __x86_64__
+	__asm__ volatile("prefetchw %0" : : "m"(*ptr));
+#else
+	__builtin_prefetch(ptr, 1);
+#endif
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

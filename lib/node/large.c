@@ -18,7 +18,7 @@
 #define CMA_MIN_PIECE (64 * KIB)
 /* A lone giver's readers can start on the first of so many windows. */
 #define OVERLAP 8
-#define MIN_OVERLAP_WINDOW (8 * KIB)
+#define MIN_OVERLAP_WINDOW (64 * KIB)
 
 /**
  * struct large - one call

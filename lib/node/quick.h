@@ -12,6 +12,9 @@
 #include "node/round.h"
 #include "node/small.h"
 
+/* Beyond this, a reader that fetches early takes lines from a writer at work. */
+#define ZCOLL_EARLY_BYTES 512
+
 /**
  * struct zcoll_quick - a checked call
  * @opcode: a constant
@@ -93,6 +96,48 @@ static ALWAYS_INLINE void zcoll_quick_propose(struct zcoll_node *node,
 	zcoll_round_post(node);
 }
 
+/*
+ * Between two ranks, the block at @offset is fetched along with the step, and not
+ * a journey later. These are only hints: it is read after the acquire.
+ */
+static ALWAYS_INLINE bool zcoll_quick_poll(const struct zcoll_node *node,
+					   const struct zcoll_quick *call,
+					   size_t offset)
+{
+	const struct zcoll_slot *slot;
+	const char *first, *end;
+
+	if (call->block <= ZCOLL_INLINE_BYTES / 2 ||
+	    call->block > ZCOLL_EARLY_BYTES || !call->out_len ||
+	    node->size != 2 ||
+	    ((zcoll_operations[call->opcode].shape & ZCOLL_ROOT_GIVES) &&
+	     call->root == node->rank))
+		return zcoll_round_poll(node);
+	slot = zcoll_slot_of(node, !node->rank);
+	first = (const char *)slot + round_down(offset, CACHE_LINE);
+	end = (const char *)slot + offset + call->block;
+	for (unsigned int spins = node->spins;
+	     load_acquire(&slot->step) != node->step; spins--) {
+		if (unlikely(!spins))
+			return false;
+		for (const char *line = first; line < end; line += CACHE_LINE)
+			__builtin_prefetch(line);
+	}
+	return true;
+}
+
+/* Nobody reads our next slot any more: take its lines back before the next call. */
+static ALWAYS_INLINE void zcoll_quick_reclaim(struct zcoll_node *node,
+					      const struct zcoll_quick *call)
+{
+	const char *lines = zcoll_next_slot(node)->small;
+
+	if (call->block <= ZCOLL_EARLY_BYTES)
+		return;
+	for (size_t at = 0; at < call->in_len; at += CACHE_LINE)
+		prefetch_for_write(lines + at);
+}
+
 static ALWAYS_INLINE bool zcoll_quick_agreed(const struct zcoll_node *node,
 					     const struct zcoll_quick *call)
 {
@@ -166,13 +211,14 @@ static ALWAYS_INLINE int zcoll_quick_run(struct zcoll_node *node,
 	zcoll_record_call(node, call->opcode,
 			  max_size(call->in_len, call->out_len));
 	zcoll_tally(&node->calls, 1);
-	if (unlikely(!zcoll_round_poll(node) ||
+	if (unlikely(!zcoll_quick_poll(node, call, offset + own) ||
 		     !zcoll_quick_agreed(node, call))) {
 		int err = zcoll_quick_verdict(node);
 
 		if (err)
 			return err;
 	}
+	zcoll_quick_reclaim(node, call);
 	if (call->out_len && (shape & ZCOLL_REDUCES))
 		zcoll_quick_reduce(node, call, own, offset + own);
 	else if (call->out_len)

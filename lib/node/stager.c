@@ -4,6 +4,8 @@
 /* Less is not worth a fence, nor long enough to time. */
 #define MIN_BYTES (2 * KIB)
 #define PERIOD 256
+/* Readers then fetch from memory, which is not timed: streaming must gain this much. */
+#define READERS_LOSS 2
 /* A trial: each way has two windows to bring both stages into its state, then two. */
 #define WARM_UP 2
 #define TURNS_A_WAY 4
@@ -40,7 +42,8 @@ void zcoll_stager_end(struct zcoll_stager *stager, size_t bytes)
 	}
 	stager->turn = (stager->turn + 1) % PERIOD;
 	if (stager->turn == 2 * TURNS_A_WAY) {
-		stager->streams ^= best[1] < best[0];
+		stager->streams = best[!stager->streams] * READERS_LOSS <
+				  best[stager->streams];
 		best[0] = 0;
 		best[1] = 0;
 	}

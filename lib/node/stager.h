@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How to write a stage. Ordinary stores must take each line back from its last
- * reader. That is quick under a shared cache; between chiplets or sockets it takes
- * twice as long as going through memory. A virtual CPU's neighbours change from
- * second to second, so a rank times both ways now and then, and keeps the faster.
+ * How to write a stage. Ordinary stores take each line back from its last reader.
+ * That is quick under a shared cache, or where memcpy() writes whole lines unread.
+ * Otherwise, between chiplets or sockets, it takes twice as long as going through
+ * memory. A virtual CPU's neighbours change from second to second, so a rank times
+ * both ways now and then.
  */
 #ifndef ZCOLL_NODE_STAGER_H
 #define ZCOLL_NODE_STAGER_H
