@@ -90,8 +90,8 @@ struct zcoll_tuning zcoll_caches_tuning(const struct zcoll_caches *caches,
 	size_t share = caches->last / min_size(ranks, caches->sharers);
 
 	return (struct zcoll_tuning){
-		.map_min = caches->level1,
-		.pin_min = caches->level1,
+		.map_min = caches->level1 / 8,
+		.pin_min = caches->level1 / 2,
 		.pin_eager = 2 * caches->level2,
 		.cma_min = 4 * caches->last,
 		.cma_send_min = caches->level2,

@@ -118,7 +118,9 @@ void zcoll_offer_begin(struct zcoll_offer *offer, const struct zcoll_buf *buf,
 				  &offer->ref);
 	if (!direct) {
 		zcoll_offer_end(offer);
-		offer->ref.path = buf->len ? ZCOLL_PATH_SHM : ZCOLL_REF_NONE;
+		offer->ref =
+			(struct zcoll_ref){ .path = buf->len ? ZCOLL_PATH_SHM :
+							       ZCOLL_REF_NONE };
 	}
 	offer->buf = buf;
 }

@@ -21,7 +21,8 @@ enum {
 /**
  * struct zcoll_ref - where a buffer is, in terms that a peer can follow
  * @where: for map an arena address, for cma a virtual address, for pin a domain
- *         offset; for a list, the arena address of its extents
+ *         offset; for a list, the arena address of its extents; for shm, how
+ *         far into its stage the owner starts
  * @index: for pin the region's slot; for a list, the number of extents
  * @path: shm says that the owner stages the buffer
  */

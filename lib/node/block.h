@@ -29,6 +29,7 @@
 #define ZCOLL_SMALL_BYTES (2 * KIB)
 #define ZCOLL_INLINE_BYTES 32
 #define ZCOLL_ANSWER_BYTES (64 * KIB)
+#define ZCOLL_MAX_STAGE_BYTES ((ZCOLL_MAX_LOCAL_RANKS + 1) * ZCOLL_MIN_LANE)
 
 /* Flipped in a posted step when its owner fails before the round is over. */
 #define ZCOLL_WITHDRAWN 0x80000000U

@@ -144,8 +144,10 @@ static void stage_part(const struct large *large, int taker, size_t start,
 	const struct zcoll_call *call = large->call;
 	size_t len =
 		part_of(zcoll_in_length(call, taker), start, large->window);
-	const struct zcoll_buf to =
-		zcoll_flat(next_stage(large->node) + at, len);
+	const struct zcoll_buf to = zcoll_flat(
+		next_stage(large->node) +
+			large->node->offers[ZCOLL_SIDE_IN].ref.where + at,
+		len);
 
 	zcoll_buf_copy(&to, 0, &call->in, zcoll_in_offset(call, taker) + start,
 		       len, stream);
@@ -177,6 +179,21 @@ static void stage(const struct large *large, size_t start)
 	zcoll_stager_end(&node->stager, bytes);
 }
 
+/* For an input of one window. With more readers, each would have to map it all. */
+static size_t place_in_stage(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	size_t reach =
+		call->block + (call->shape & ZCOLL_IN_BLOCKS ? node->lane : 0);
+
+	if (node->size != 2 || (call->shape & ZCOLL_UNEVEN) ||
+	    call->block > large->window)
+		return 0;
+	return zcoll_stager_place(&node->stager, node->step + 1, call->block,
+				  node->stage_bytes - reach);
+}
+
 /* Whether another rank needs our input. */
 static bool has_readers(const struct large *large)
 {
@@ -205,6 +222,8 @@ static void offer(const struct large *large)
 	offers[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
 	if (has_readers(large))
 		zcoll_offer_begin(&offers[ZCOLL_SIDE_IN], &call->in, &policy);
+	if (zcoll_ref_staged(&offers[ZCOLL_SIDE_IN].ref))
+		offers[ZCOLL_SIDE_IN].ref.where = place_in_stage(large);
 	stage(large, 0);
 	slot->overwrites = call->overwrites;
 	slot->refs[ZCOLL_SIDE_IN] = offers[ZCOLL_SIDE_IN].ref;
@@ -221,7 +240,7 @@ static void offer_slices(const struct large *large)
 	if (!(call->shape & ZCOLL_ROOT_TAKES))
 		zcoll_offer_begin(out, &call->out, &policy);
 	else if (call->signature.root != node->rank)
-		out->ref.path = ZCOLL_PATH_SHM;
+		out->ref = (struct zcoll_ref){ .path = ZCOLL_PATH_SHM };
 	zcoll_next_slot(node)->refs[ZCOLL_SIDE_OUT] = out->ref;
 }
 

@@ -9,11 +9,11 @@
 
 /* Lanes shrink as ranks grow, so that a stage stays about this long. */
 #define STAGE_BYTES (256 * KIB)
-#define MAX_STAGE_BYTES ((ZCOLL_MAX_LOCAL_RANKS + 1) * ZCOLL_MIN_LANE)
 /* Nodes that still have readers, after which a reaping gives up. */
 #define MAX_PASSED_OVER 8
 
-_Static_assert(MAX_STAGE_BYTES >= 2 * STAGE_BYTES, "room for a lone rank");
+_Static_assert(ZCOLL_MAX_STAGE_BYTES >= 2 * STAGE_BYTES,
+	       "room for a lone rank");
 
 /*
  * Destroyed nodes whose block a peer may still read. The lock is taken before
@@ -127,7 +127,7 @@ static int create_block(struct zcoll_node *node)
 	if (err)
 		return err;
 	err = zcoll_arena_alloc(sizeof(*block) + ZCOLL_ANSWER_BYTES +
-					2 * MAX_STAGE_BYTES,
+					2 * ZCOLL_MAX_STAGE_BYTES,
 				&memory);
 	if (err) {
 		zcoll_arena_put();

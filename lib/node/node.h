@@ -51,7 +51,8 @@ struct zcoll_member {
  * @stager: how we write our stages
  * @bounce: private room for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
- * @stage_bytes: a lane for each rank, and one for a reduced slice
+ * @stage_bytes: a lane for each rank, and one for a reduced slice; for
+ *               two ranks, all the room that zcoll_stager_place() can have
  * @tuning: the same on all ranks
  * @crowded: the ranks outnumber the CPUs that they may use
  * @rationed: and a cgroup quota is why

@@ -10,6 +10,7 @@ static const char *staged_by(const struct zcoll_node *node, int rank,
 			     const struct zcoll_pull *pull)
 {
 	return node->blocks[rank]->bulk + zcoll_stage_offset(node, node->step) +
+	       node->members[rank].sources[pull->side].ref.where +
 	       pull->staged_at;
 }
 

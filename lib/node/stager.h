@@ -18,16 +18,34 @@
  * @best: the least picoseconds a byte in this trial, for the present way and
  *        the other; 0 if there is no sample yet
  * @since: when the window that is being timed began, or 0
+ * @next: for each stage, where its last short input ended
  */
 struct zcoll_stager {
 	bool streams;
 	unsigned int turn;
 	uint64_t best[2];
 	uint64_t since;
+	size_t next[2];
 };
 
 /* Around the writes of one round. True if they should be non-temporal. */
 bool zcoll_stager_begin(struct zcoll_stager *stager, size_t bytes);
 void zcoll_stager_end(struct zcoll_stager *stager, size_t bytes);
+
+/*
+ * Where to start @bytes in the stage of @step: at most @room into it. Successive
+ * calls take successive places, so that a line has left its reader's own cache by
+ * the time it is written again.
+ */
+static inline size_t zcoll_stager_place(struct zcoll_stager *stager,
+					uint32_t step, size_t bytes,
+					size_t room)
+{
+	size_t *next = &stager->next[step & 1];
+	size_t place = *next <= room ? *next : 0;
+
+	*next = place + round_up(bytes, CACHE_LINE);
+	return place;
+}
 
 #endif /* ZCOLL_NODE_STAGER_H */

@@ -186,7 +186,8 @@ static void settle(struct zcoll_node *node)
 	/* Where a round costs a context switch, fewer rounds are worth more. */
 	if (!node->crowded)
 		node->lane = min_size(node->lane, node->tuning.lane);
-	node->stage_bytes = node->lane * (node->size + 1);
+	node->stage_bytes = node->size == 2 ? ZCOLL_MAX_STAGE_BYTES :
+					      node->lane * (node->size + 1);
 }
 
 /* Also checks that all ranks have the same members in mind. */

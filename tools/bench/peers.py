@@ -17,6 +17,7 @@ CACHE = Path(
 KEEP_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 OWN_TRANSPORT = {"OMPI_MCA_pml": "ob1"}
+ONE_NODE = OWN_TRANSPORT | {"OMPI_MCA_btl": "^tcp"}
 # Open MPI otherwise refuses UCX on a node that has no RDMA adapter.
 UCX = {"OMPI_MCA_pml": "ucx"} | {
     f"OMPI_MCA_{layer}_ucx_{what}": "any"
@@ -59,9 +60,9 @@ def bound(build: str) -> list[str]:
 
 
 PEERS = {
-    "openmpi": Peer("Open MPI 4", "openmpi", bound("openmpi"), OWN_TRANSPORT),
+    "openmpi": Peer("Open MPI 4", "openmpi", bound("openmpi"), ONE_NODE),
     "openmpi-ucx": Peer("Open MPI 4, UCX", "openmpi", bound("openmpi"), UCX),
-    "openmpi5": Peer("Open MPI 5", "openmpi5", bound("openmpi5"), OWN_TRANSPORT),
+    "openmpi5": Peer("Open MPI 5", "openmpi5", bound("openmpi5"), ONE_NODE),
     "openmpi5-ucx": Peer("Open MPI 5, UCX", "openmpi5", bound("openmpi5"), UCX),
     "mpich": Peer("MPICH 4", "mpich", bound("mpich")),
     "mpich5": Peer("MPICH 5", "mpich5", bound("mpich5")),
@@ -82,6 +83,8 @@ CROWDED = {name: on_two_cores(PEERS[name]) for name in ("openmpi", "openmpi5")}
 # Between two network namespaces, where both sides have only TCP.
 ACROSS_NODES = {
     "openmpi": replace(
-        PEERS["openmpi"], launcher=[str(Path(__file__).with_name("two-nodes"))]
+        PEERS["openmpi"],
+        launcher=[str(Path(__file__).with_name("two-nodes"))],
+        env=OWN_TRANSPORT,
     ),
 }
