@@ -2,7 +2,7 @@
 /*
  * What a call on ordinary memory costs two ranks together, by each path. Needs
  * root, tracefs and the module. Bytes are counted by standing in for the two
- * functions that copy, so no output may be long enough for non-temporal stores.
+ * functions that copy, so it takes the scalar kernels: they have no other way.
  */
 #include <linux/perf_event.h>
 #include <stdint.h>
@@ -200,6 +200,7 @@ static void print_costs(const char *path)
 
 int main(void)
 {
+	setenv("ZCOLL_SIMD", "scalar", 1);
 	totals = crowd_share(NR_USES * sizeof(*totals));
 	printf("A call of two ranks: bytes copied for each of the message, system calls, faults, pins\n%30s",
 	       "");
