@@ -11,6 +11,8 @@
 #                         the same, for one kernel, as in CLUSTER_TESTS_3_6.12
 #   LONG_GUEST_TESTS, LONG_CLUSTER_TESTS_SHAPE
 #                         as without LONG_, but on debug only in "make soak"
+#   SOAK_CLUSTER_TESTS_SHAPE
+#                         on debug in "make soak", and nowhere else
 #   GUEST_DRIVERS         programs to run on the host, which start guests
 #   TEST_DEPS             anything else that they need built
 #   TEST_DEPS_arm64       the same, cross-built
@@ -36,7 +38,8 @@ KSELFTEST_FLAGS := -isystem $(KSELFTEST_DIR)
 include $(wildcard selftests/*/build.mk)
 
 # $(call listed,LIST,KERNEL,SOAK)
-listed = $($(1)) $($(1)_$(2)) $(if $(3)$(filter-out debug,$(2)),$(LONG_$(1)))
+listed = $($(1)) $($(1)_$(2)) $(if $(3)$(filter-out debug,$(2)),$(LONG_$(1))) \
+	$(if $(3),$(SOAK_$(1)))
 # $(call plan,KERNEL,SOAK)
 plan = --on $(1) $(call listed,GUEST_TESTS,$(1),$(2)) $(foreach s,$(CLUSTER_SHAPES), \
 	--on $(1)x$(s) $(call listed,CLUSTER_TESTS_$(s),$(1),$(2)))

@@ -30,4 +30,4 @@ HOST_TESTS += $(FABRIC)/protocol
 CLUSTER_TESTS_2x2_6.12 += $(addprefix $(FABRIC)/,properties copies choice withdrawal \
 	secret)
 CLUSTER_TESTS_3_6.12 += $(FABRIC)/properties $(FABRIC)/loss
-CLUSTER_TESTS_3_debug += $(FABRIC)/loss
+SOAK_CLUSTER_TESTS_3 += $(FABRIC)/loss
