@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What older kernels lack. Each HAVE_ macro comes from a file in probes/. */
+/* How kernels differ. Each HAVE_ macro comes from a file in probes/. */
 #ifndef ZCOLL_COMPAT_H
 #define ZCOLL_COMPAT_H
 
+#include <linux/dmaengine.h>
+#include <linux/highmem.h>
 #include <linux/mm.h>
+#include <net/genetlink.h>
 
 #include "probes.h"
 
@@ -17,6 +20,74 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags &= ~flags;
 }
+#endif
+
+#ifndef HAVE_VMA_LOOKUP
+static inline struct vm_area_struct *vma_lookup(struct mm_struct *mm,
+						unsigned long addr)
+{
+	struct vm_area_struct *vma = find_vma(mm, addr);
+
+	return vma && vma->vm_start <= addr ? vma : NULL;
+}
+#endif
+
+#ifndef HAVE_FOLIOS
+/* The head of a compound page, or a single page. */
+struct folio {
+	union {
+		struct page page;
+		struct {
+			char before[offsetof(struct page, mapping)];
+			struct address_space *mapping;
+		};
+	};
+};
+
+#define page_folio(p) container_of(compound_head(p), struct folio, page)
+#define folio_pfn(folio) page_to_pfn(&(folio)->page)
+#define folio_nr_pages(folio) compound_nr(&(folio)->page)
+#define folio_test_anon(folio) PageAnon(&(folio)->page)
+#define folio_test_hugetlb(folio) PageHuge(&(folio)->page)
+#define folio_test_large(folio) PageHead(&(folio)->page)
+#define folio_test_swapbacked(folio) PageSwapBacked(&(folio)->page)
+#endif
+
+/* A 64-bit kernel has no high memory. */
+#ifndef HAVE_KMAP_LOCAL_PAGE
+#define kmap_local_page(page) page_address(page)
+#define kunmap_local(addr) ((void)(addr))
+#endif
+
+#ifndef HAVE_MEMCPY_PAGE
+static inline void memcpy_page(struct page *to, size_t to_offset,
+			       struct page *from, size_t from_offset, size_t len)
+{
+	memcpy(page_address(to) + to_offset, page_address(from) + from_offset,
+	       len);
+}
+#endif
+
+/* What vmf_insert_pfn_pmd() takes. */
+#ifdef HAVE_PFN_T
+#include <linux/pfn_t.h>
+#define zcoll_huge_pfn(page) page_to_pfn_t(page)
+#else
+#define zcoll_huge_pfn(page) page_to_pfn(page)
+#endif
+
+#ifndef HAVE_DMAENGINE_GET_DMA_DEVICE
+static inline struct device *dmaengine_get_dma_device(struct dma_chan *chan)
+{
+	return chan->device->dev;
+}
+#endif
+
+/* Restricts a multicast group. Undefined where that cannot be done. */
+#if defined(GENL_MCAST_CAP_SYS_ADMIN)
+#define ZCOLL_GROUP_FOR_ADMINS .flags = GENL_MCAST_CAP_SYS_ADMIN
+#elif defined(HAVE_GENL_MCAST_CAP_SYS_ADMIN_FIELD)
+#define ZCOLL_GROUP_FOR_ADMINS .cap_sys_admin = 1
 #endif
 
 #ifndef HAVE_RDMA_SET_MIN_RNR_TIMER

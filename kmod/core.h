@@ -38,6 +38,7 @@
 #ifndef ZCOLL_CORE_H
 #define ZCOLL_CORE_H
 
+#include <linux/cred.h>
 #include <linux/fs.h>
 #include <linux/hashtable.h>
 #include <linux/kref.h>
@@ -48,6 +49,8 @@
 #include <linux/sizes.h>
 #include <linux/xarray.h>
 #include <linux/zcoll.h>
+
+#include "compat.h"
 
 #define ZCOLL_MAX_CONTEXTS 1024
 #define ZCOLL_MAX_MM_CONTEXTS 256
@@ -135,14 +138,14 @@ struct zcoll_region {
 /**
  * struct zcoll_account - what one context has pinned
  * @mm: Shows the total as VmPin
- * @user: Charged against RLIMIT_MEMLOCK
+ * @cred: The opener's. Its user is charged against RLIMIT_MEMLOCK.
  * @lock: Guards the fields below; a region can outlast its owner's commands
  * @nr_pages: The total
  * @folios: For each large folio, by its PFN, the number of our pins on it
  */
 struct zcoll_account {
 	struct mm_struct *mm;
-	struct user_struct *user;
+	const struct cred *cred;
 	struct mutex lock; /* see above */
 	unsigned long nr_pages;
 	struct xarray folios;
@@ -317,6 +320,7 @@ enum zcoll_stat {
 	ZCOLL_STAT_DMA_BYTES,
 	ZCOLL_STAT_DMA_DESCRIPTORS,
 	ZCOLL_STAT_CPU_COPY_BYTES,
+	ZCOLL_STAT_COPY_TURNS,
 	ZCOLL_STAT_CONNECTIONS,
 	ZCOLL_STAT_KEYS,
 	ZCOLL_STAT_RDMA_SENT_BYTES,

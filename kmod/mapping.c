@@ -9,11 +9,9 @@
  * where unmap_mapping_range() cannot find the area yet.
  */
 #include <linux/mm.h>
-#include <linux/pfn_t.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "compat.h"
 #include "core.h"
 
 struct zcoll_window *zcoll_window_create(unsigned long nr_pages)
@@ -139,7 +137,7 @@ static vm_fault_t zcoll_vm_huge_fault(struct vm_fault *vmf, unsigned int order)
 			*zcoll_pages_at(vma, vmf->address & PMD_MASK);
 
 		zcoll_stat_add(ZCOLL_STAT_FAULTS, 1);
-		ret = vmf_insert_pfn_pmd(vmf, page_to_pfn_t(page), false);
+		ret = vmf_insert_pfn_pmd(vmf, zcoll_huge_pfn(page), false);
 	}
 	up_write(&win->lock);
 	return ret;

@@ -8,7 +8,6 @@
  */
 #include <linux/cred.h>
 #include <linux/module.h>
-#include <linux/sched/user.h>
 #include <net/genetlink.h>
 #include <net/sock.h>
 
@@ -87,7 +86,7 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 	if (zcoll_nl_put_u64(skb, ZCOLL_NL_A_DOMAIN, ctx->domain->id) ||
 	    (pid && nla_put_u32(skb, ZCOLL_NL_A_PID, pid)) ||
 	    nla_put_u32(skb, ZCOLL_NL_A_UID,
-			from_kuid_munged(user_ns, ctx->account.user->uid)) ||
+			from_kuid_munged(user_ns, ctx->account.cred->uid)) ||
 	    nla_put_u32(skb, ZCOLL_NL_A_REGIONS, regions) ||
 	    zcoll_nl_put_u64(skb, ZCOLL_NL_A_PINNED_BYTES, pinned) ||
 	    nla_put_u32(skb, ZCOLL_NL_A_CHANNELS, channels) ||
@@ -155,7 +154,7 @@ static bool zcoll_nl_visible(struct netlink_callback *cb,
 			     struct zcoll_context *ctx)
 {
 	return zcoll_nl_dump_of(cb)->admin ||
-	       (uid_eq(zcoll_nl_reader(cb)->uid, ctx->account.user->uid) &&
+	       (uid_eq(zcoll_nl_reader(cb)->uid, ctx->account.cred->uid) &&
 		pid_vnr(ctx->pid));
 }
 
@@ -311,8 +310,8 @@ static const struct genl_ops zcoll_nl_ops[] = {
 };
 
 static const struct genl_multicast_group zcoll_nl_groups[] = {
-#ifdef GENL_MCAST_CAP_SYS_ADMIN
-	{ .name = ZCOLL_NL_GROUP_EVENTS, .flags = GENL_MCAST_CAP_SYS_ADMIN },
+#ifdef ZCOLL_GROUP_FOR_ADMINS
+	{ .name = ZCOLL_NL_GROUP_EVENTS, ZCOLL_GROUP_FOR_ADMINS },
 #endif
 };
 

@@ -9,10 +9,10 @@
 #include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/hugetlb_inline.h>
+#include <linux/magic.h>
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/user.h>
-#include <linux/shmem_fs.h>
 #include <linux/slab.h>
 
 #include "core.h"
@@ -24,7 +24,7 @@
 void zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm)
 {
 	account->mm = mm;
-	account->user = get_current_user();
+	account->cred = get_current_cred();
 	mutex_init(&account->lock);
 	account->nr_pages = 0;
 	xa_init_flags(&account->folios, XA_FLAGS_ACCOUNT);
@@ -35,7 +35,7 @@ void zcoll_account_destroy(struct zcoll_account *account)
 	WARN_ON_ONCE(account->nr_pages);
 	xa_destroy(&account->folios);
 	mutex_destroy(&account->lock);
-	free_uid(account->user);
+	put_cred(account->cred);
 }
 
 static bool zcoll_may_lock(unsigned long nr_pages)
@@ -51,7 +51,7 @@ static long zcoll_account_add(struct zcoll_account *account, long nr_pages)
 	WRITE_ONCE(account->nr_pages, account->nr_pages + nr_pages);
 	atomic64_add(nr_pages, &account->mm->pinned_vm);
 	zcoll_stat_add(ZCOLL_STAT_PINNED_BYTES, nr_pages * (long)PAGE_SIZE);
-	return atomic_long_add_return(nr_pages, &account->user->locked_vm);
+	return atomic_long_add_return(nr_pages, &account->cred->user->locked_vm);
 }
 
 /* How many of @pages, from the first on, belong to the same folio. */
@@ -150,10 +150,16 @@ static long zcoll_pin_batch(struct zcoll_account *account, struct page **pages,
 	return err;
 }
 
+/* Not every kernel exports shmem_mapping(). Device nodes live on tmpfs too. */
+static bool zcoll_is_shmem(const struct inode *inode)
+{
+	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC;
+}
+
 static bool zcoll_vma_supported(struct vm_area_struct *vma)
 {
 	return vma_is_anonymous(vma) || is_vm_hugetlb_page(vma) ||
-	       (vma->vm_file && shmem_mapping(vma->vm_file->f_mapping));
+	       (vma->vm_file && zcoll_is_shmem(vma->vm_file->f_mapping->host));
 }
 
 /* Whether a write to @vma could go to @page, which was pinned for writing. */

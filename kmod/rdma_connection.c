@@ -197,7 +197,7 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 		zcoll_entry_finish(entry, conn->error);
 	zcoll_pd_detach(conn);
 	if (conn->id)
-		atomic_long_sub(ZCOLL_CONNECTION_PAGES, &rdma->user->locked_vm);
+		atomic_long_sub(ZCOLL_CONNECTION_PAGES, &rdma->cred->user->locked_vm);
 	if (!list_empty(&conn->backlog)) {
 		list_del_init(&conn->backlog);
 		rdma->nr_backlog--;
@@ -280,7 +280,7 @@ struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
 int zcoll_conn_admit(struct zcoll_conn *conn)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
-	atomic_long_t *locked = &rdma->user->locked_vm;
+	atomic_long_t *locked = &rdma->cred->user->locked_vm;
 	int err = -ENOMEM;
 
 	lockdep_assert_held(&rdma->lock);

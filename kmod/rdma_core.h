@@ -15,7 +15,6 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
-#include "compat.h"
 #include "rdma.h"
 
 /* Of one context. */
@@ -53,7 +52,7 @@ struct zcoll_nic {
  * @node: In the list of all, for a device's removal
  * @context: The owner's id
  * @traffic: Of all its connections, past ones too; under the spinlock of @ids
- * @user: Charged for the connections
+ * @cred: Its user is charged for the connections
  * @listener: Set once, under &zcoll_context.lock and @lock
  * @secret: The listener's
  * @wait: Woken when @live or @nr_doomed falls
@@ -77,7 +76,7 @@ struct zcoll_rdma {
 	struct list_head node;
 	unsigned long context;
 	struct zcoll_traffic traffic;
-	struct user_struct *user;
+	const struct cred *cred;
 	struct rdma_cm_id *listener;
 	u8 secret[sizeof_field(struct zcoll_hello, secret)];
 	wait_queue_head_t wait;

@@ -166,7 +166,7 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 		return NULL;
 	kref_init(&rdma->ref);
 	rdma->context = ctx->id;
-	rdma->user = get_uid(ctx->account.user);
+	rdma->cred = get_cred(ctx->account.cred);
 	init_waitqueue_head(&rdma->wait);
 	mutex_init(&rdma->lock);
 	INIT_LIST_HEAD(&rdma->pds);
@@ -210,7 +210,7 @@ static void zcoll_rdma_free(struct kref *ref)
 
 	xa_destroy(&rdma->ids);
 	mutex_destroy(&rdma->lock);
-	free_uid(rdma->user);
+	put_cred(rdma->cred);
 	kfree_sensitive(rdma);
 }
 

@@ -119,7 +119,9 @@ TEST_F(owner, raises_flag)
 	/* Stale is not revoked. */
 	EXPECT_TRUE(filled(view, LENGTH, 1));
 
-	if (variant->same_pages) {
+	/* Older kernels copy a pinned page that has been write-protected. */
+	if (variant->same_pages &&
+	    !(variant->change == protect_and_restore && kernel_before(5, 19))) {
 		EXPECT_EQ(0, region_check(rank->fd, region.id));
 		fill(buf, LENGTH, 2);
 		EXPECT_EQ(region.id, region_state(rank, region));

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include "util.h"
@@ -325,6 +326,18 @@ int module_load(const char *variable)
 int module_unload(const char *name)
 {
 	return syscall(SYS_delete_module, name, O_NONBLOCK) ? -errno : 0;
+}
+
+bool kernel_before(int major, int minor)
+{
+	struct utsname name;
+	char *rest;
+	long ours;
+
+	must(!uname(&name));
+	ours = strtol(name.release, &rest, 10);
+	return ours != major ? ours < major :
+			       strtol(rest + 1, NULL, 10) < minor;
 }
 
 pid_t spawn(void)

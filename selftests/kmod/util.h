@@ -85,6 +85,9 @@ long long kernel_pins(void);
 int module_load(const char *variable);
 int module_unload(const char *name);
 
+/* For what Linux itself does differently. The module goes by probes. */
+bool kernel_before(int major, int minor);
+
 /* A fork whose child dies with the caller. */
 pid_t spawn(void);
 /* The exit status, or minus the signal. */

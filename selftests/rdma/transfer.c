@@ -18,6 +18,8 @@ TEST_F(pair, messages_keep_their_order)
 	long long requests = counter("work_requests");
 	struct end *a = &self->a, *b = &self->b;
 
+	if (kernel_before(6, 1))
+		SKIP(return, "this Soft-RoCE spins while a receive is missing");
 	ends_connect(a, b);
 	fill(a->buf, END_BYTES, 1);
 	for (int i = 0; i < MANY; i++) {
@@ -228,11 +230,19 @@ TEST_F(pair, linked_read_then_send)
 	EXPECT_TRUE(filled(b->buf + MIB, PAGE, 1));
 }
 
+/* Older Soft-RoCE does not answer a read that it refuses, for a quarter of a minute. */
+#define NEED_REFUSALS()                                                    \
+	do {                                                               \
+		if (kernel_before(6, 1))                                   \
+			SKIP(return, "this Soft-RoCE ignores a bad read"); \
+	} while (0)
+
 TEST_F(pair, revoked_key)
 {
 	struct end *a = &self->a, *b = &self->b;
 	struct zcoll_sqe read;
 
+	NEED_REFUSALS();
 	ends_connect(a, b);
 	fill(b->buf, END_BYTES, 1);
 	read = read_entry(a, 0, end_export(b, 0, MIB));
@@ -252,6 +262,7 @@ TEST_F(pair, key_reaches_only_its_piece)
 	struct end *a = &self->a, *b = &self->b;
 	struct zcoll_sqe read;
 
+	NEED_REFUSALS();
 	set_key_pages(1);
 	ends_connect(a, b);
 	read = read_entry(a, 0, end_export(b, 0, 2 * PAGE));
@@ -261,9 +272,11 @@ TEST_F(pair, key_reaches_only_its_piece)
 
 TEST_F(pair, key_of_another_context)
 {
-	struct end *a = &self->a, *b = &self->b, c = end_open();
+	struct end *a = &self->a, *b = &self->b, c;
 	struct zcoll_cqe key;
 
+	NEED_REFUSALS();
+	c = end_open();
 	ends_connect(a, &c);
 	fill(c.buf, PAGE, 1);
 	key = end_export(&c, 0, PAGE);

@@ -10,7 +10,8 @@ from pathlib import Path
 from failure import Failure, program
 
 HERE = Path(__file__).resolve().parent
-KERNELS = ("6.1", "6.12", "debug", "arm64")  # each has a recipe in ./prepare
+# Each has a recipe in ./prepare.
+KERNELS = ("5.10", "6.1", "6.12", "newest", "debug", "bare", "arm64")
 
 
 class Kernel:
