@@ -33,7 +33,8 @@ static int zcoll_status_create(struct zcoll_context *ctx)
 	unsigned long i;
 	void *status;
 
-	status = __vmalloc(ZCOLL_STATUS_BYTES, GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	status = __vmalloc(ZCOLL_STATUS_BYTES,
+			   GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
 	if (!status)
 		return -ENOMEM;
 	pages = kcalloc(ZCOLL_STATUS_PAGES, sizeof(*pages), GFP_KERNEL_ACCOUNT);

@@ -18,6 +18,7 @@
  * @end: Offset of the tail, which the CPU has copied
  * @nr_pieces: Cut and not yet ended
  * @err: The first reason why a byte was not copied
+ * @work: Copies from @next on, if neither an engine nor the submitter can
  *
  * It ends when it is out of the queue and has no pieces. Until then it holds
  * both regions, and so their pins.
@@ -32,7 +33,15 @@ struct zcoll_copy {
 	u32 end;
 	unsigned int nr_pieces;
 	int err;
+	struct work_struct work;
 };
+
+/*
+ * What a worker copies is charged to no cgroup. So all users together get one
+ * worker, and their copies take turns in it.
+ */
+static struct workqueue_struct *zcoll_copy_wq;
+#define ZCOLL_TURN_BYTES SZ_1M
 
 static struct zcoll_copy *zcoll_copy_of(struct zcoll_request *req)
 {
@@ -244,6 +253,33 @@ static void zcoll_copy_queue(struct zcoll_copy *copy, struct zcoll_dma *dma)
 		zcoll_lane_wake(&dma->lanes[i]);
 }
 
+static void zcoll_copy_turn(struct work_struct *work)
+{
+	struct zcoll_copy *copy = container_of(work, typeof(*copy), work);
+	u32 length = copy->req.sqe.length;
+	u32 end = min_t(u32, length, copy->next + ZCOLL_TURN_BYTES);
+	int err = zcoll_copy_by_cpu(copy, copy->next, end);
+
+	zcoll_stat_add(ZCOLL_STAT_COPY_TURNS, 1);
+	copy->next = end;
+	if (err || end == length)
+		zcoll_request_done(&copy->req, zcoll_copy_result(copy, err));
+	else
+		queue_work(zcoll_copy_wq, work);
+}
+
+static int zcoll_copy_without_engine(struct zcoll_copy *copy)
+{
+	u32 length = copy->req.sqe.length;
+
+	if (current->mm == copy->req.ctx->mm)
+		return zcoll_copy_result(copy,
+					 zcoll_copy_by_cpu(copy, 0, length));
+	INIT_WORK(&copy->work, zcoll_copy_turn);
+	queue_work(zcoll_copy_wq, &copy->work);
+	return -EIOCBQUEUED;
+}
+
 static int zcoll_copy_start(struct zcoll_request *req)
 {
 	struct zcoll_copy *copy = zcoll_copy_of(req);
@@ -258,8 +294,7 @@ static int zcoll_copy_start(struct zcoll_request *req)
 	if (IS_ERR(dma))
 		return PTR_ERR(dma);
 	if (!dma || !zcoll_copy_mark(copy, dma))
-		return zcoll_copy_result(copy,
-					 zcoll_copy_by_cpu(copy, 0, length));
+		return zcoll_copy_without_engine(copy);
 
 	err = zcoll_copy_by_cpu(copy, 0, copy->next) ?:
 	      zcoll_copy_by_cpu(copy, copy->end, length);
@@ -274,6 +309,9 @@ static void zcoll_copy_cancel(struct zcoll_request *req)
 	struct zcoll_copy *copy = zcoll_copy_of(req);
 	struct zcoll_dma *dma = copy->dma;
 
+	/* Otherwise its next turn sees that it is cancelled. */
+	if (!dma)
+		return;
 	mutex_lock(&dma->lock);
 	if (!list_empty(&copy->link))
 		zcoll_copy_settle(copy, -ECANCELED);
@@ -303,4 +341,16 @@ const struct zcoll_request_ops *zcoll_copy_ops(void)
 	};
 
 	return &ops;
+}
+
+int __init zcoll_copy_init(void)
+{
+	zcoll_copy_wq = alloc_ordered_workqueue("zcoll-copy", 0);
+	return zcoll_copy_wq ? 0 : -ENOMEM;
+}
+
+/* Every ring has stopped, so what is left has been cancelled. */
+void zcoll_copy_exit(void)
+{
+	destroy_workqueue(zcoll_copy_wq);
 }

@@ -148,12 +148,12 @@ static int __init zcoll_init(void)
 	err = zcoll_domain_init();
 	if (err)
 		goto destroy_wq;
-	err = zcoll_dma_init();
+	err = zcoll_copy_init();
 	if (err)
 		goto exit_domain;
 	err = zcoll_rdma_init();
 	if (err)
-		goto exit_dma;
+		goto exit_copy;
 	err = zcoll_netlink_init();
 	if (err)
 		goto exit_rdma;
@@ -168,8 +168,8 @@ exit_stats:
 	zcoll_netlink_exit();
 exit_rdma:
 	zcoll_rdma_exit();
-exit_dma:
-	zcoll_dma_exit();
+exit_copy:
+	zcoll_copy_exit();
 exit_domain:
 	zcoll_domain_exit();
 destroy_wq:
@@ -182,6 +182,7 @@ module_init(zcoll_init);
 static void __exit zcoll_exit(void)
 {
 	misc_deregister(&zcoll_device);
+	zcoll_copy_exit();
 	flush_workqueue(zcoll_wq);
 	zcoll_watch_exit();
 	zcoll_stats_exit();

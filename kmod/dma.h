@@ -21,6 +21,8 @@ struct zcoll_lane_view {
 
 /* copy.c */
 const struct zcoll_request_ops *zcoll_copy_ops(void);
+int zcoll_copy_init(void);
+void zcoll_copy_exit(void);
 
 /* dma.c */
 
@@ -32,10 +34,5 @@ bool zcoll_dma_view(struct zcoll_context *ctx, unsigned long index,
 /* The ring has stopped; its copies may still be in flight. */
 void zcoll_dma_leave(struct zcoll_context *ctx);
 void zcoll_dma_exit(void);
-
-static inline int zcoll_dma_init(void)
-{
-	return 0;
-}
 
 #endif /* ZCOLL_DMA_H */

@@ -127,7 +127,8 @@ static struct zcoll_key *zcoll_key_create(const struct zcoll_entry *entry)
 		return ERR_PTR(-ENOSPC);
 	pages = region->nr_pages - ((place - region->id) >> PAGE_SHIFT);
 	pages = min_t(unsigned long, pages, pd->key_pages);
-	key = kvzalloc(struct_size(key, sg, pages), GFP_KERNEL_ACCOUNT);
+	key = kvzalloc(struct_size(key, sg, pages),
+		       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!key)
 		return ERR_PTR(-ENOMEM);
 	key->pd = pd;

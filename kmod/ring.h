@@ -119,7 +119,7 @@ struct zcoll_request_ops {
 	void (*release)(struct zcoll_request *req);
 };
 
-/* Runs all of the module's work. It is drained when the module is unloaded. */
+/* Runs the module's work, but for that of copy.c. It is drained when the module is unloaded. */
 extern struct workqueue_struct *zcoll_wq;
 
 /* request.c */

@@ -21,6 +21,7 @@ static const char *const zcoll_stat_names[ZCOLL_NR_STATS] = {
 	[ZCOLL_STAT_DMA_BYTES] = "dma_bytes",
 	[ZCOLL_STAT_DMA_DESCRIPTORS] = "dma_descriptors",
 	[ZCOLL_STAT_CPU_COPY_BYTES] = "cpu_copy_bytes",
+	[ZCOLL_STAT_COPY_TURNS] = "copy_turns",
 	[ZCOLL_STAT_CONNECTIONS] = "connections",
 	[ZCOLL_STAT_KEYS] = "keys",
 	[ZCOLL_STAT_RDMA_SENT_BYTES] = "rdma_sent_bytes",

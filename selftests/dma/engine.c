@@ -281,6 +281,40 @@ TEST_F(engine, chain_goes_on_after_a_long_doorbell)
 	EXPECT_EQ(7, *word);
 }
 
+/* Of several turns, and misaligned for the engine. */
+static struct zcoll_sqe link_copy_by_cpu(const struct scene *first,
+					 struct scene *big)
+{
+	struct zcoll_sqe sqe = scene_entry(first);
+
+	big->length = 3 * MIB;
+	big->source = pages_alloc(big->length);
+	big->target = pages_alloc(big->length);
+	fill(big->source, big->length, 3);
+	big->from = region_register(first->owner.fd, big->source, big->length);
+	big->to = region_register(first->reader.fd, big->target, big->length);
+	provider_set("align", 256);
+	provider_set("hold", 1);
+	sqe.flags = ZCOLL_SQE_LINK;
+	queue_add(&first->queue, sqe);
+	sqe = copy_entry(big->to.id + 4, big->from.id, big->length - 4);
+	queue_submit(&first->queue, sqe);
+	return sqe;
+}
+
+TEST_F(engine, linked_copy_by_the_cpu_runs_in_the_one_shared_worker)
+{
+	const struct scene *scene = &self->scene;
+	struct scene big;
+	struct zcoll_sqe sqe = link_copy_by_cpu(scene, &big);
+	long long turns = counter("copy_turns");
+
+	EXPECT_TRUE(finishes(scene));
+	EXPECT_EQ(sqe.length, queue_wait(&scene->queue).result);
+	EXPECT_TRUE(filled(big.target + 4, sqe.length, 3));
+	EXPECT_EQ(turns + 3, counter("copy_turns"));
+}
+
 TEST_F(engine, no_signal_after_a_failure)
 {
 	const volatile uint64_t *word = copy_then_signal(&self->scene);

@@ -10,7 +10,8 @@ from qemu import ERR, OUT, Qemu
 
 KERNEL_REPORT = re.compile(
     r"^\[[ \d.]+\] (WARNING:|BUG:|INFO:|Oops|UBSAN:|KASAN:|kernel BUG|Kernel panic"
-    r"|watchdog: BUG:|rcu: INFO:|DMA-API:|kmemleak: (?!\d+ new))",
+    r"|watchdog: BUG:|rcu: INFO:|DMA-API:|.*: vmalloc error"
+    r"|kmemleak: (?!\d+ new|Cannot allocate a scan area))",
     re.MULTILINE,
 )
 
