@@ -101,6 +101,9 @@ static void enter_domain(struct zcoll_node *node,
 					meeting->domain_fd, &node->domain);
 	else
 		return; /* rank 0 has refused, and says why */
+	/* Someone has loaded it in order to have it used. */
+	if (err == -EPROTONOSUPPORT && !node->settings.paths)
+		zcoll_notice("%s; going on without it", zcoll_last_error());
 	if (err)
 		refuse_module(node);
 	else

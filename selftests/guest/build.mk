@@ -6,7 +6,7 @@ GUESTTEST_OBJ := $(O)/obj/selftests/guest
 # kernel runs LONG only in a soak. One kernel serves for the rest.
 GUESTTEST_EACH := $(addprefix $(GUESTTEST_OUT)/,zero_copy)
 GUESTTEST_LONG := $(addprefix $(GUESTTEST_OUT)/,cache lifetime memory)
-GUESTTEST_ONCE := $(addprefix $(GUESTTEST_OUT)/,device limits containers)
+GUESTTEST_ONCE := $(addprefix $(GUESTTEST_OUT)/,ages device limits containers)
 
 $(GUESTTEST_OBJ)/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Wno-missing-prototypes
