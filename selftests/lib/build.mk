@@ -10,7 +10,7 @@ LIBTEST_OBJ := $(O)/obj/selftests/lib
 LIBTEST_COMMON := $(TEST_HARNESS_OBJS) \
 	$(addprefix $(LIBTEST_OBJ)/,call.o host.o reference.o trial.o)
 LIBTESTS := arguments arithmetic failure fallback fork init manners memory \
-	mismatch properties settings sizes wide
+	mismatch properties settings sizes soak wide
 
 # Callbacks ignore parameters, tables omit fields, and kselftest's fixtures have
 # no prototypes.

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+HOST_TESTS += selftests/models/check

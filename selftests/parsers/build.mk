@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: MIT
+
+PARSERS := $(patsubst %.c,$(O)/%,$(wildcard selftests/parsers/*.c))
+FUZZ_CC ?= clang
+FUZZ_FLAGS := -std=gnu11 -pthread -O1 -g -fsanitize=address,undefined \
+	-fno-sanitize-recover=undefined
+
+# The arithmetic is slow to compile and parses nothing.
+FUZZED_SRCS := $(filter-out $(REDUCE_SRCS),$(LIB_SRCS)) tools/zcoll/cli.c \
+	$(wildcard tools/zcoll/report*.c tools/zcoll/trace_*.c)
+
+$(O)/obj/fuzzed/%.o: %.c
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(ALL_CPPFLAGS) -Ilib -Itools/zcoll $(FUZZ_FLAGS) \
+		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+
+$(O)/obj/fuzzed/all.a: $(FUZZED_SRCS:%.c=$(O)/obj/fuzzed/%.o) \
+		$(REDUCE_SRCS:%.c=$(O)/obj/%.o)
+	@rm -f $@
+	$(AR) rcsT $@ $^
+
+$(PARSERS): $(O)/%: $(O)/obj/fuzzed/%.o $(O)/obj/fuzzed/all.a
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^
+
+TEST_DEPS += $(if $(SANITIZE),,$(PARSERS))
+HOST_TESTS += $(if $(SANITIZE),,selftests/parsers/run)

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+/* A peer's bytes on an open connection, while we have sends and receives pending. */
+#include "input.h"
+#include "link/mailbox.h"
+#include "net/dock.h"
+#include "net/remote.h"
+
+#define PEER_ID 1
+#define BYTES 4096
+
+static void ignore(struct zcoll_transfer *transfer, int err)
+{
+}
+
+/* Each frame is addressed to us from rank 1, but for what the input changes. */
+static int speak(const struct zcoll_dock *dock, const uint8_t *data,
+		 size_t size)
+{
+	uint8_t *bytes = memcpy(malloc(size + 1), data, size);
+	struct zcoll_frame frame;
+	int sock;
+
+	for (size_t at = 0; at + sizeof(frame) <= size;
+	     at += sizeof(frame) + frame.bytes) {
+		memcpy(&frame, bytes + at, sizeof(frame));
+		frame.dock ^= zcoll_dock_id(dock);
+		frame.from ^= 1;
+		memcpy(bytes + at, &frame, sizeof(frame));
+	}
+	sock = as_socket(bytes, size);
+	free(bytes);
+	return sock;
+}
+
+static void exchange(struct zcoll_mailbox *mailbox, struct zcoll_remote *remote)
+{
+	static const enum zcoll_direction directions[] = { ZCOLL_SEND,
+							   ZCOLL_RECV,
+							   ZCOLL_RECV_EXACT };
+	struct zcoll_transfer transfers[ARRAY_SIZE(directions)];
+	int err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++) {
+		transfers[i] = (struct zcoll_transfer){
+			.direction = directions[i],
+			.peer = 1,
+			.buf = zcoll_flat(calloc(1, BYTES), BYTES),
+			.done = ignore
+		};
+		zcoll_mailbox_post(mailbox, &transfers[i]);
+	}
+	for (int pass = 0; pass < 8 && err >= 0; pass++) {
+		err = zcoll_mailbox_progress(mailbox);
+		pthread_mutex_lock(&zcoll_net.lock);
+		/* Only once, or it would find the end of the input. */
+		if (!pass)
+			zcoll_remote_serve(remote);
+		pthread_mutex_unlock(&zcoll_net.lock);
+	}
+	zcoll_mailbox_cancel(mailbox, -ECANCELED);
+	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
+		free(transfers[i].buf.ptr);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	uint64_t bytes[ZCOLL_MAX_PATHS] = { 0 }, door = 0;
+	struct zcoll_record records[2] = { 0 };
+	struct zcoll_mailbox_setup setup = {
+		.size = 2,
+		.neighbours = (struct zcoll_neighbour[2]){ { .door = &door } },
+		.local = (int[]){ 0, -1 },
+		.records = records,
+		.nr_rails = 1,
+		.rails = (uint8_t[2 * ZCOLL_MAX_RAILS]){ 0 },
+		.bytes = bytes,
+		.paths = BIT(ZCOLL_PATH_TCP),
+		.tuning.stream_min = SIZE_MAX,
+	};
+	struct zcoll_mailbox *mailbox;
+	struct zcoll_remote *remote;
+	const char *message;
+
+	require(!zcoll_dock_open(&setup.dock));
+	zcoll_dock_describe(setup.dock, &records[0]);
+	records[0].contact.nr_rails = 1;
+	records[1].contact =
+		(struct zcoll_contact){ .id = PEER_ID, .nr_rails = 1 };
+	require(!zcoll_dock_moor(setup.dock, 0, 2, records));
+	pthread_mutex_lock(&zcoll_net.lock);
+	remote = zcoll_remote_get(PEER_ID, 0);
+	remote->sock = speak(setup.dock, data, size);
+	remote->state = ZCOLL_REMOTE_OPEN;
+	pthread_mutex_unlock(&zcoll_net.lock);
+
+	require(!zcoll_mailbox_create(&setup, &mailbox));
+	exchange(mailbox, remote);
+	if (zcoll_dock_heard(setup.dock, &message))
+		require(strlen(message) < 1024);
+	zcoll_mailbox_close(mailbox);
+	zcoll_mailbox_release(mailbox, false);
+	zcoll_dock_close(setup.dock);
+	return 0;
+}
