@@ -10,7 +10,7 @@ export TOOLS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/zcoll
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
 ALL_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iinclude/uapi $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) \
-	$(if $(SANITIZE),-fsanitize=$(SANITIZE)) $(CFLAGS)
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -Wno-tsan) $(CFLAGS)
 
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
 

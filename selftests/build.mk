@@ -4,7 +4,7 @@
 #
 #   HOST_TESTS            programs to run on the host
 #   GUEST_TESTS           programs to run as root in a guest of each x86 kernel
-#   GUEST_TESTS_KERNEL    the same, for one kernel: 6.1, 6.12, debug or arm64
+#   GUEST_TESTS_KERNEL    the same, for one kernel: one of GUEST_KERNELS, or arm64
 #   CLUSTER_TESTS_SHAPE   programs to run in several guests at once, on each x86
 #                         kernel. SHAPE is 2 or 3 nodes, or 2x2: two with two rails
 #   CLUSTER_TESTS_SHAPE_KERNEL
@@ -29,7 +29,7 @@
 #
 # For arm64, list a program by its usual name under $(O). Its usual rule builds it
 # again under $(O)/arm64, which is BUILD_DIR in that guest, with the cross compiler.
-GUEST_KERNELS := debug 6.12 6.1
+GUEST_KERNELS := debug 6.12 newest 6.1 5.10
 CLUSTER_SHAPES := 2 3 2x2
 ARM64_CC ?= aarch64-linux-gnu-gcc
 KSELFTEST_DIR := $(TOOLS_CACHE)/linux/tools/testing/selftests
@@ -73,5 +73,35 @@ test-host: test-programs
 test-guest: test-programs arm64-programs
 	@$(RUN_TESTS) $(GUEST_PLAN)
 
-soak: test-programs
+# Each part of the soak can be made alone.
+SOAK = $(RUN_TESTS) --timeout 86400
+SOAK_PARTS := $(addprefix soak-,debug kills fuzz bare library parsers sanitizers)
+
+.PHONY: $(SOAK_PARTS)
+soak:
+	@for part in $(SOAK_PARTS); do $(MAKE) --no-print-directory $$part || exit; done
+
+soak-debug: test-programs
 	@$(RUN_TESTS) $(call plan,debug,soak)
+
+soak-kills: $(STRESS_TESTS)
+	@TEST_KILLS=$${TEST_KILLS:-1000} TEST_RACES=$${TEST_RACES:-30} \
+		$(SOAK) --on debug $(addprefix $(STRESS_OUT)/,kills races)
+
+soak-fuzz: $(STRESS_OUT)/fuzz
+	@TEST_FUZZ_SECONDS=$${TEST_FUZZ_SECONDS:-3600} $(SOAK) --on debug $<
+
+soak-bare: $(addprefix $(O)/selftests/,kmod/ioctl kmod/lifetime kmod/mapping kmod/ring \
+		kmod/stale dma/copy lib/properties-pin)
+	@$(RUN_TESTS) --on bare $^
+
+soak-library: $(O)/selftests/lib/soak
+	@TEST_SOAK_SECONDS=$${TEST_SOAK_SECONDS:-600} $(SOAK) --on host $<
+
+soak-parsers: all $(PARSERS)
+	@TEST_PARSER_SECONDS=$${TEST_PARSER_SECONDS:-120} $(SOAK) --on host selftests/parsers/run
+
+soak-sanitizers:
+	@for sanitizer in address,undefined thread; do \
+		TEST_SLOWDOWN=$${TEST_SLOWDOWN:-5} $(MAKE) --no-print-directory test-host \
+			O=$(O)/$${sanitizer%,*} SANITIZE=$$sanitizer || exit; done

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+HOST_TESTS += $(if $(SANITIZE),,selftests/abi/check)
