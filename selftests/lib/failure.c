@@ -202,6 +202,8 @@ static void one_call_and_leave(struct rank *r)
 		CHECK_VALUES(out.data, call->count, 0, 0);
 	if (r->rank % 2)
 		_exit(0);
+	buffer_free(&in);
+	buffer_free(&out);
 }
 
 TEST_F(path, leaving_after_the_last_call_fails_nobody)

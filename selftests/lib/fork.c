@@ -15,6 +15,13 @@ enum event {
 	NOTICED
 };
 
+/* A child abandons what it has inherited, which a lock may have been guarding. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+int __lsan_is_turned_off(void)
+{
+	return 1;
+}
+
 static void expect_clean_exit(pid_t child)
 {
 	int status;

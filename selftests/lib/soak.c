@@ -24,12 +24,6 @@
 #define HEAP_SLACK (320 * KIB)
 #define MAPPINGS_SLACK 8
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define MAPS_ITS_OWN true
-#else
-#define MAPS_ITS_OWN false
-#endif
-
 struct stock {
 	long descriptors, mappings, heap;
 };
@@ -190,7 +184,7 @@ static void soak(struct rank *r)
 			first = now;
 		CHECK_LE(now.descriptors, first.descriptors + MOST_VICTIMS + 2);
 		CHECK_LE(now.heap, first.heap + HEAP_SLACK);
-		if (!MAPS_ITS_OWN)
+		if (!SANITIZED)
 			CHECK_LE(now.mappings,
 				 first.mappings + MAPPINGS_SLACK +
 					 2 * (LASTING + MOST_VICTIMS));

@@ -189,7 +189,8 @@ static void warm_messages(struct rank *r)
 	pass_on(r, &in, &out, 8);
 	pass_on(r, &in, &out, LARGE);
 	CHECK_EQ(mallinfo2().uordblks, heap);
-	CHECK_EQ(count_lines("/proc/self/maps"), maps);
+	if (!SANITIZED)
+		CHECK_EQ(count_lines("/proc/self/maps"), maps);
 	if (in.kind != MEM_ZCOLL)
 		CHECK_LE(proc_bytes("/proc/self/status", "RssShmem:") - shared,
 			 64 * KIB);

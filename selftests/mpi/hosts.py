@@ -23,7 +23,7 @@ OPEN_MPI = [
 
 del os.environ["ZCOLL_TIMEOUT"]
 os.environ["ZCOLL_STATS"] = "1"
-os.environ["ASAN_OPTIONS"] = "detect_leaks=0:verify_asan_link_order=0"
+os.environ.update(harness.BESIDE_MPI)
 
 
 def adapter(mpi):

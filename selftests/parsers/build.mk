@@ -11,7 +11,7 @@ FUZZED_SRCS := $(filter-out $(REDUCE_SRCS),$(LIB_SRCS)) tools/zcoll/cli.c \
 
 $(O)/obj/fuzzed/%.o: %.c
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(ALL_CPPFLAGS) -Ilib -Itools/zcoll $(FUZZ_FLAGS) \
+	$(FUZZ_CC) $(ALL_CPPFLAGS) -Ilib $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 $(O)/obj/fuzzed/all.a: $(FUZZED_SRCS:%.c=$(O)/obj/fuzzed/%.o) \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The parts of two ranks, as zcoll trace merges them: the halves of the input. */
+#include "../../tools/zcoll/trace.h"
 #include "input.h"
-#include "trace.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -189,7 +189,8 @@ def test_missing_folder_is_a_notice():
 
 
 def test_fork():
-    run(*TRACE, SUBJECT, "fork")
+    # The child abandons what it has inherited.
+    run(*TRACE, SUBJECT, "fork", env={"ASAN_OPTIONS": "detect_leaks=0"})
     labels = [(call["pid"], call["args"]["label"]) for call in operations()]
     assert labels == [(1, "before"), *[(2, "child")] * 5, (1, "after")]
 

@@ -122,8 +122,9 @@ static long kill_job(const char *path, long start_us)
 		pause();
 	}
 	prier = spawn();
-	for (; !prier; usleep(1000))
-		pry(pids[first]);
+	if (!prier)
+		for (;; usleep(1000))
+			pry(pids[first]);
 	for (int rank = 0; rank < ranks && !start_us; rank++)
 		for (; !progress[rank]; usleep(1000))
 			must(!waitpid(pids[rank], NULL, WNOHANG));

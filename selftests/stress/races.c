@@ -171,8 +171,9 @@ static void *ring_until_closed(void *unused)
 {
 	int err;
 
-	while (!(err = queue_ring(&traffic.taker.queue)) || err == -EBUSY)
-		;
+	do
+		err = queue_ring(&traffic.taker.queue);
+	while (!err || err == -EBUSY);
 	must(err == -EBADF);
 	return unused;
 }

@@ -32,6 +32,13 @@ os.environ["ZCOLL_TUNING"] = os.environ.get("TEST_TUNING") or str(FIXED_TUNING)
 os.environ["LC_ALL"] = "C"
 
 started = []
+# For sanitizers: the MPI libraries leak, and are not instrumented.
+SUPPRESSIONS = Path(__file__).resolve().parent.parent / "mpi/asan-suppressions"
+BESIDE_MPI = {
+    "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0:"
+    f"suppressions={SUPPRESSIONS}",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
+}
 
 
 class Skip(Exception):

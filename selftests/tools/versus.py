@@ -7,13 +7,14 @@ import importlib
 import io
 import json
 import os
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import BUILD, CORRUPT, Skip, main, need, run
+from harness import BESIDE_MPI, BUILD, CORRUPT, Skip, main, need, run
 
 DRIVER = Path(__file__).resolve().parents[2] / "tools/bench/compare.py"
 sys.path.append(str(DRIVER.parent))
@@ -105,4 +106,5 @@ def test_targets_count_the_fastest_peer_at_each_size():
 
 
 if __name__ == "__main__":
+    os.environ.update(BESIDE_MPI)
     main(globals())
