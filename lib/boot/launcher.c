@@ -97,8 +97,10 @@ static const struct launcher *find_launcher(void)
 static long number_or(const char *name, long fallback)
 {
 	const char *text = name ? zcoll_getenv(name) : NULL;
+	long number = text ? strtol(text, NULL, 10) : fallback;
 
-	return text ? strtol(text, NULL, 10) : fallback;
+	/* Callers add to it. */
+	return number < INT_MAX ? number : INT_MAX - 1;
 }
 
 /*

@@ -49,11 +49,15 @@ static bool all_ready(struct wait *wait)
 	return wait->next == wait->end;
 }
 
+/* A rank that has just failed has withdrawn its step, but was not late. */
 static bool is_late(const struct wait *wait, int rank)
 {
-	if (wait->late)
-		return wait->late(wait->waiter.node, rank);
-	return rank == wait->next || !wait->ready(wait->waiter.node, rank);
+	const struct zcoll_node *node = wait->waiter.node;
+	bool absent = wait->late ?
+			      wait->late(node, rank) :
+			      rank == wait->next || !wait->ready(node, rank);
+
+	return absent && !load_acquire(&node->blocks[rank]->state.error);
 }
 
 static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
