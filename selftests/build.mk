@@ -103,5 +103,6 @@ soak-parsers: all $(PARSERS)
 
 soak-sanitizers:
 	@for sanitizer in address,undefined thread; do \
-		TEST_SLOWDOWN=$${TEST_SLOWDOWN:-5} $(MAKE) --no-print-directory test-host \
+		TSAN_OPTIONS=die_after_fork=0 TEST_SLOWDOWN=$${TEST_SLOWDOWN:-5} \
+			$(MAKE) --no-print-directory test-host \
 			O=$(O)/$${sanitizer%,*} SANITIZE=$$sanitizer || exit; done

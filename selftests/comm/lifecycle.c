@@ -174,6 +174,9 @@ static void count_threads(struct rank *r)
 
 TEST(the_thread_comes_with_the_first_request_and_goes_again)
 {
+#ifdef __SANITIZE_THREAD__
+	SKIP(return, "ThreadSanitizer has a thread of its own");
+#endif
 	RUN(.size = 2, .no_init = true, .body = count_threads);
 }
 

@@ -32,6 +32,8 @@ FIXTURE_SETUP(copy)
 							     pages_alloc;
 	struct zcoll_query info;
 
+	if (*variant->channels != '0' && access("/sys/class/dma", F_OK))
+		SKIP(return, "this kernel has no dmaengine");
 	ASSERT_EQ(0, file_write(CHANNEL_LIMIT, variant->channels));
 	self->scene = scene_over(alloc(LENGTH), alloc(LENGTH), LENGTH);
 	self->engine = strcmp(variant->channels, "0") != 0;

@@ -11,18 +11,15 @@ static void call(struct end *from, const struct end *to)
 	must(!end_call(from, call_to(HERE, to->port)));
 	establish.connection = from->connection;
 	queue_submit(&from->queue, establish);
-	/* A burst overflows the management queue of older Soft-RoCE. */
-	if (kernel_before(6, 1))
-		usleep(5000);
 }
 
 TEST_F(pair, full_backlog)
 {
 	struct end *a = &self->a, *b = &self->b;
 
-	if (!kernel_before(6, 17))
+	if (kernel_before(6, 1) || !kernel_before(6, 17))
 		SKIP(return,
-			   "this kernel has at most 384 calls unanswered on a port");
+			   "this kernel cannot have so many calls unanswered");
 	end_listen(b);
 	for (int i = 0; i <= BACKLOG; i++)
 		call(a, b);

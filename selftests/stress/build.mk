@@ -13,5 +13,8 @@ $(STRESS_OUT)/fuzz: $(wildcard selftests/stress/fuzz_*.c) selftests/stress/fuzz.
 $(STRESS_OUT)/kills: $(O)/lib/libzcoll.so
 $(STRESS_OUT)/kills: STRESS_LIBS = $(if $(SANITIZE),-fsanitize=$(SANITIZE)) $(TEST_LINK_ZCOLL)
 
-GUEST_TESTS += $(filter-out %/faults,$(STRESS_TESTS))
-GUEST_TESTS_debug += $(STRESS_OUT)/faults
+# Soft-RoCE in 5.10 would spin on the fuzzer's messages that find no receive.
+GUEST_TESTS += $(addprefix $(STRESS_OUT)/,kills races)
+GUEST_TESTS_debug += $(addprefix $(STRESS_OUT)/,faults fuzz)
+GUEST_TESTS_6.12 += $(STRESS_OUT)/fuzz
+GUEST_TESTS_newest += $(STRESS_OUT)/fuzz

@@ -37,7 +37,7 @@ SUPPRESSIONS = Path(__file__).resolve().parent.parent / "mpi/asan-suppressions"
 BESIDE_MPI = {
     "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0:"
     f"suppressions={SUPPRESSIONS}",
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1",
+    "TSAN_OPTIONS": "die_after_fork=0:ignore_noninstrumented_modules=1",
 }
 
 

@@ -61,7 +61,7 @@ static const float *their_input(const struct side *side)
 	return (const float *)((const char *)floor->theirs + HUGE_PAGE);
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #include <immintrin.h>
 
 #define HAS_STREAM __builtin_cpu_supports("avx")

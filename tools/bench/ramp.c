@@ -4,7 +4,8 @@
 
 #include "ramp.h"
 
-#ifdef __x86_64__
+/* The loader would choose a clone before ThreadSanitizer is ready for it. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
 #else
 #define WIDE_VECTORS
