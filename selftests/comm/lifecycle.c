@@ -237,6 +237,9 @@ static void fork_with_a_request(struct rank *r)
 
 TEST(a_child_does_not_wait_for_its_parents_requests)
 {
+#ifdef __SANITIZE_THREAD__
+	SKIP(return, "ThreadSanitizer allows no thread after such a fork");
+#endif
 	RUN(.size = 2, .body = fork_with_a_request);
 }
 

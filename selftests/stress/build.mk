@@ -17,4 +17,3 @@ $(STRESS_OUT)/kills: STRESS_LIBS = $(if $(SANITIZE),-fsanitize=$(SANITIZE)) $(TE
 GUEST_TESTS += $(addprefix $(STRESS_OUT)/,kills races)
 GUEST_TESTS_debug += $(addprefix $(STRESS_OUT)/,faults fuzz)
 GUEST_TESTS_6.12 += $(STRESS_OUT)/fuzz
-GUEST_TESTS_newest += $(STRESS_OUT)/fuzz

@@ -390,6 +390,7 @@ TEST(each_fault_of_each_call)
 	}
 	EXPECT_TRUE(rdma_idle());
 	EXPECT_EQ(pins, kernel_pins());
+	EXPECT_TRUE(nobody_stuck());
 }
 
 TEST_HARNESS_MAIN

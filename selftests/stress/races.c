@@ -140,7 +140,9 @@ TEST_F(race, memory_pressure_and_compaction)
 	must(!file_write(CGROUP "/memory.max", "6M"));
 	race_with(squeeze);
 	EXPECT_GT(file_value(CGROUP "/memory.events", "max"), 0);
-	must(!rmdir(CGROUP));
+	/* A task leaves its cgroup a moment after it is reaped. */
+	for (int tries = 0; rmdir(CGROUP); tries++, usleep(10000))
+		must(tries < 500);
 }
 
 static void start_and_wait(void)

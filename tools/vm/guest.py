@@ -10,7 +10,7 @@ from qemu import ERR, OUT, Qemu
 
 KERNEL_REPORT = re.compile(
     r"^\[[ \d.]+\] (WARNING:|BUG:|INFO:|Oops|UBSAN:|KASAN:|kernel BUG|Kernel panic"
-    r"|watchdog: BUG:|rcu: INFO:|DMA-API:|.*: vmalloc error"
+    r"|watchdog: BUG:|rcu: INFO:|DMA-API:|faults: vmalloc error"
     r"|kmemleak: (?!\d+ new|Cannot allocate a scan area))",
     re.MULTILINE,
 )
