@@ -267,7 +267,8 @@ static void huge_message(struct rank *r)
 	for (size_t i = 0; i < 100; i++)
 		data[HUGE_BYTES - 100 + i] = (char)letter_byte(5, i);
 	CHECK_OK(zcoll_send(r->comm, data, HUGE_BYTES, ZCOLL_U8, 1, 0, NULL));
-	CHECK_LE(proc_bytes("/proc/self/status", "VmHWM:"), 64 * MIB);
+	if (!SANITIZED)
+		CHECK_LE(proc_bytes("/proc/self/status", "VmHWM:"), 64 * MIB);
 	munmap(data, HUGE_BYTES);
 }
 
