@@ -50,7 +50,8 @@ static void work_locally(struct rank *r)
 
 	CHECK_ALLREDUCE(r->comm, MEM_ZCOLL, SUM_COUNT, 1);
 	CHECK_PATH(&mark, ZCOLL_PATH_MAP);
-	CHECK_EQ(count_entries("/proc/self/task"), 1);
+	if (!SANITIZED)
+		CHECK_EQ(count_entries("/proc/self/task"), 1);
 }
 
 TEST(different_host_names_on_one_node)

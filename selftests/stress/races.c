@@ -186,7 +186,7 @@ TEST_F(race, close)
 		pthread_t thread;
 
 		traffic = traffic_open();
-		ASSERT_EQ(0, traffic_connect(&traffic));
+		must(!traffic_connect(&traffic));
 		must(!pthread_create(&thread, NULL, ring_until_closed, NULL));
 		for (int n = 0; n < 8; n++) {
 			queue_add(&traffic.taker.queue,

@@ -7,7 +7,6 @@ import importlib
 import io
 import json
 import os
-import os
 import subprocess
 import sys
 import tempfile
