@@ -77,6 +77,7 @@ static void run_case(const char *name)
 
 int main(int argc, char **argv)
 {
+	static char line[BUFSIZ];
 	bool world = argc > 1 && strcmp(argv[1], "sessions");
 	int level = MPI_THREAD_SINGLE, given;
 
@@ -92,7 +93,8 @@ int main(int argc, char **argv)
 		run_case(argv[i]);
 	if (world)
 		MPI_Finalize();
-	setvbuf(stdout, NULL, _IOLBF, 0);
+	/* One write. MPICH has left the stream with a buffer of one byte. */
+	setvbuf(stdout, line, _IOLBF, sizeof(line));
 	printf("expect %d:", rank);
 	for (int i = 0; expected[i].key; i++)
 		printf(" %s=%d", expected[i].key, expected[i].nr);
