@@ -16,6 +16,12 @@
 #include "boot/socket.h"
 
 /*
+ * Until the greeting has ended, the caller could not safely read or change the
+ * environment. So init waits this much longer for it than its timeout allows.
+ */
+#define GREETING_GRACE_NS (5 * NSEC_PER_SEC)
+
+/*
  * @lock covers the start of @thread, which then owns the fields from @id on
  * until it releases @done. @owner is read without it: a child may find it held.
  */
@@ -26,6 +32,7 @@ static struct {
 	int rank;
 	pthread_t thread;
 	bool joined;
+	bool greeted;
 	bool done;
 	struct zcoll_id id;
 	int err;
@@ -68,7 +75,11 @@ static void reserve_port(uint16_t port)
 
 static void *run_errand(void *unused)
 {
-	errand.err = errand.courier->carry(errand.rank, &errand.id);
+	const struct zcoll_courier *courier = errand.courier;
+	int err = courier->greet ? courier->greet() : 0;
+
+	store_release(&errand.greeted, true);
+	errand.err = err ?: courier->carry(errand.rank, &errand.id);
 	snprintf(errand.message, sizeof(errand.message), "%s",
 		 zcoll_last_error());
 	store_release(&errand.done, true);
@@ -104,10 +115,18 @@ static int await_errand(uint64_t deadline)
 	const struct timespec nap = to_timespec(NSEC_PER_MSEC);
 
 	while (!load_acquire(&errand.done)) {
-		if (now_ns() >= deadline)
+		bool greeted = load_acquire(&errand.greeted);
+		uint64_t now = now_ns();
+
+		if (now >= deadline && greeted)
 			return zcoll_error(
 				-ETIMEDOUT,
 				"timed out in the launcher's barrier (%s): some rank has not called zcoll_init",
+				errand.courier->name);
+		if (now >= deadline && now - deadline >= GREETING_GRACE_NS)
+			return zcoll_error(
+				-ETIMEDOUT,
+				"timed out: the launcher (%s) does not answer",
 				errand.courier->name);
 		nanosleep(&nap, NULL);
 	}

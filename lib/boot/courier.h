@@ -12,11 +12,15 @@
 /**
  * struct zcoll_courier
  * @name: for messages
- * @carry: sends rank 0's @id, and fills it in on the others. It runs once in a
- *         process, on a thread of its own, and may block for ever.
+ * @greet: if not NULL, connects to the launcher. It waits for no other rank, and
+ *         may change the environment.
+ * @carry: sends rank 0's @id, and fills it in on the others.
+ *
+ * Each runs once in a process, on a thread of its own, and may block for ever.
  */
 struct zcoll_courier {
 	const char *name;
+	int (*greet)(void);
 	int (*carry)(int rank, struct zcoll_id *id);
 };
 

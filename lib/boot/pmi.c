@@ -181,4 +181,4 @@ static void __attribute__((destructor)) take_leave(void)
 	converse(line, now_ns() + FAREWELL_NS);
 }
 
-const struct zcoll_courier zcoll_pmi_courier = { "PMI", carry };
+const struct zcoll_courier zcoll_pmi_courier = { "PMI", NULL, carry };

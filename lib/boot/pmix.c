@@ -31,6 +31,8 @@ static struct {
 	typeof(PMIx_Finalize) *Finalize;
 	typeof(PMIx_Error_string) *Error_string;
 	bool loaded;
+	bool shared;
+	pmix_proc_t self;
 	pid_t opener;
 } pmix;
 
@@ -107,29 +109,29 @@ static void take_leave(void)
 		pmix.Finalize(NULL, 0);
 }
 
-static int carry(int rank, struct zcoll_id *id)
+static int greet(void)
 {
-	pmix_proc_t self;
-	bool shared;
-	int err;
-
 	if (!zcoll_pmix_available())
 		return zcoll_error(-EOPNOTSUPP, "cannot load " LIBRARY);
-	shared = pmix.Initialized();
-	err = CALL(Init, &self, NULL, 0);
-	if (err)
-		return err;
-	if (!rank)
-		err = put_id(id);
+	pmix.shared = pmix.Initialized();
+	return CALL(Init, &pmix.self, NULL, 0);
+}
+
+static int carry(int rank, struct zcoll_id *id)
+{
+	int err = rank ? 0 : put_id(id);
+
 	if (!err)
-		err = fence(self);
+		err = fence(pmix.self);
 	if (!err && rank)
-		err = get_id(self, id);
+		err = get_id(pmix.self, id);
 	pmix.opener = getpid();
-	if (shared || atexit(take_leave))
+	if (pmix.shared || atexit(take_leave))
 		take_leave();
 	return err;
 }
+
+const struct zcoll_courier zcoll_pmix_courier = { "PMIx", greet, carry };
 
 #else
 
@@ -138,12 +140,11 @@ bool zcoll_pmix_available(void)
 	return false;
 }
 
-static int carry(int rank __attribute__((unused)),
-		 struct zcoll_id *id __attribute__((unused)))
+static int greet(void)
 {
 	return zcoll_error(-EOPNOTSUPP, "the library was built without pmix.h");
 }
 
-#endif
+const struct zcoll_courier zcoll_pmix_courier = { "PMIx", greet, NULL };
 
-const struct zcoll_courier zcoll_pmix_courier = { "PMIx", carry };
+#endif

@@ -71,6 +71,26 @@ def test_open_mpi_with_a_late_rank() -> None:
     late_rank("openmpi", "OMPI_COMM_WORLD_RANK")
 
 
+def test_open_mpi_with_a_slow_daemon() -> None:
+    """Init does not time out while PMIx may still change the environment."""
+    script = f"""
+        if [ $OMPI_COMM_WORLD_RANK != 2 ]; then
+            until [ -L /run/timed-out ]; do sleep 0.02; done
+            exec {RANK} sum
+        fi
+        kill -STOP $PPID
+        {RANK} time-out touch=/run/timed-out sum &
+        sleep 0.7
+        [ -L /run/timed-out ] || echo waited
+        kill -CONT $PPID
+        wait $!
+    """
+    Path("/run/slow").write_text(script)
+    out, _ = mpirun("openmpi", "sh", "/run/slow")
+    check_sums(out, 4)
+    assert "waited" in out, out
+
+
 def test_mpich_without_mpi() -> None:
     steps("mpich", NO_MPI)
 
