@@ -176,11 +176,11 @@ void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until)
 		miss_port(meeting, polls[0].fd);
 		return;
 	}
-	if (poll(polls, meeting->nr_polls, zcoll_poll_timeout(until)) < 0 &&
+	if (zcoll_poll_sparse(polls, meeting->nr_polls, until) < 0 &&
 	    errno != EINTR) {
 		meeting->error = last_errno();
-		note(meeting,
-		     "the root cannot poll its ranks: raise ulimit -n");
+		note(meeting, "the root cannot poll its ranks: %s",
+		     strerror(-meeting->error));
 		return;
 	}
 	for (size_t i = 1; !meeting->error && i < meeting->nr_polls; i++) {

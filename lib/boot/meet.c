@@ -243,9 +243,9 @@ static int serve_lobby(struct lobby *lobby)
 		return -EREMOTE;
 	if (now_ns() >= meeting->deadline)
 		return name_missing(meeting);
-	if (poll(lobby->polls, size + lobby->max_callers,
-		 zcoll_poll_timeout(next_glance(meeting))) < 0)
-		return errno == EINTR ? 0 : zcoll_errno("poll (see ulimit -n)");
+	if (zcoll_poll_sparse(lobby->polls, size + lobby->max_callers,
+			      next_glance(meeting)) < 0)
+		return errno == EINTR ? 0 : zcoll_errno("poll");
 	for (int rank = 1; rank < size; rank++)
 		if (lobby->polls[rank].revents)
 			return hear_rank(meeting, rank, 0) ?:

@@ -251,6 +251,29 @@ int zcoll_poll_timeout(uint64_t deadline)
 			     LONGEST_POLL_MS);
 }
 
+int zcoll_poll_sparse(struct pollfd *polls, size_t nr, uint64_t deadline)
+{
+	struct pollfd *open = calloc(nr, sizeof(*open));
+	size_t nr_open = 0;
+	int ready, err;
+
+	if (!open)
+		return -1;
+	for (size_t i = 0; i < nr; i++)
+		if (polls[i].fd >= 0)
+			open[nr_open++] = polls[i];
+	ready = poll(open, nr_open, zcoll_poll_timeout(deadline));
+	err = errno;
+	while (nr--) {
+		polls[nr].revents = 0;
+		if (ready > 0 && polls[nr].fd >= 0)
+			polls[nr].revents = open[--nr_open].revents;
+	}
+	free(open);
+	errno = err;
+	return ready;
+}
+
 /* Each side has one short message in flight at most, so this cannot block. */
 int zcoll_socket_send(int sock, const void *message, size_t len,
 		      const struct zcoll_fds *fds)

@@ -3,6 +3,7 @@
 #ifndef ZCOLL_BOOT_SOCKET_H
 #define ZCOLL_BOOT_SOCKET_H
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include "base/util.h"
@@ -42,6 +43,9 @@ bool zcoll_socket_trusted(int sock, pid_t *pid);
 
 /* What poll() should be given to return by @deadline. */
 int zcoll_poll_timeout(uint64_t deadline);
+
+/* As poll(), which would count the vacant entries against RLIMIT_NOFILE too. */
+int zcoll_poll_sparse(struct pollfd *polls, size_t nr, uint64_t deadline);
 
 /* The next two set no message. The other end closing is -ECONNRESET. */
 int zcoll_socket_send(int sock, const void *message, size_t len,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* How ranks find each other, and what they are told when they cannot. */
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -231,6 +232,41 @@ TEST(sizes_that_differ_fail_everyone)
 
 	for (odd = 0; odd < 2; odd++)
 		ASSERT_EQ(0, job_run(&job));
+}
+
+/*
+ * A size that is accepted shows by the wait for the ranks that never come. They
+ * take no descriptors.
+ */
+static void try_sizes_around_the_limits(struct rank *r)
+{
+	const struct zcoll_init_opts *opts = ZCOLL_INIT_OPTS(.timeout_ms = 50);
+	struct zcoll_id id;
+	struct zcoll_init_opts by_id = *opts;
+
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 64, 64 }));
+	setenv("ZCOLL_SIZE", "1024", 1);
+	CHECK_EQ(zcoll_init(&r->comm, opts), -ETIMEDOUT);
+	setenv("ZCOLL_SIZE", "1025", 1);
+	CHECK_EQ(zcoll_init(&r->comm, opts), -EINVAL);
+	CHECK_MESSAGE("at most 1024");
+
+	CHECK_OK(zcoll_id_create(&id));
+	by_id.id = &id;
+	by_id.nr_ranks = 16384;
+	CHECK_EQ(zcoll_init(&r->comm, &by_id), -ETIMEDOUT);
+	by_id.nr_ranks++;
+	CHECK_EQ(zcoll_init(&r->comm, &by_id), -EINVAL);
+	CHECK_MESSAGE("to 16384");
+}
+
+TEST(sizes_around_the_limits)
+{
+	struct job job = { .size = 1,
+			   .body = try_sizes_around_the_limits,
+			   .no_init = true };
+
+	ASSERT_EQ(0, job_run(&job));
 }
 
 /* clang-format off */
