@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-DMA_TESTS := $(addprefix $(O)/selftests/dma/,copy engine lifetime)
+DMA_TESTS := $(addprefix $(O)/selftests/dma/,copy engine lifetime longest)
 
 $(DMA_TESTS): $(O)/selftests/dma/%: selftests/dma/%.c \
 	$(wildcard selftests/dma/scene.[ch] selftests/dma/provider.[ch] \
@@ -11,4 +11,5 @@ $(DMA_TESTS): $(O)/selftests/dma/%: selftests/dma/%.c \
 
 LONG_GUEST_TESTS += $(O)/selftests/dma/copy
 GUEST_TESTS += $(O)/selftests/dma/engine $(O)/selftests/dma/lifetime
+GUEST_TESTS_6.12 += $(O)/selftests/dma/longest
 GUEST_TESTS_arm64 += $(O)/selftests/dma/copy
