@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <mpi.h>
 
@@ -32,7 +34,15 @@ static const struct shape {
 
 _Noreturn void die(const char *who, const char *why)
 {
+	int unread;
+
 	fprintf(stderr, "versus: %s: %s\n", who, why);
+	/* On an abort, Hydra drops what it has not yet read from the pipe. */
+	for (int ms = 0; ms < 1000; ms++) {
+		if (ioctl(STDERR_FILENO, FIONREAD, &unread) || !unread)
+			break;
+		usleep(1000);
+	}
 	MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 	exit(EXIT_FAILURE);
 }
