@@ -68,7 +68,7 @@ test: test-programs arm64-programs
 	@$(RUN_TESTS) --on host $(HOST_TESTS) $(GUEST_PLAN)
 
 test-host: test-programs
-	@$(RUN_TESTS) --on host $(HOST_TESTS)
+	@$(RUN_TESTS) $(if $(SANITIZE),--timeout 1500) --on host $(HOST_TESTS)
 
 test-guest: test-programs arm64-programs
 	@$(RUN_TESTS) $(GUEST_PLAN)

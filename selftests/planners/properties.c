@@ -8,6 +8,10 @@
 #undef ARRAY_SIZE
 #include "plan/problem.h"
 
+/* Under ThreadSanitizer, the largest plans take most of a minute. */
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT 200
+
 #define MAX_RANKS 16384
 #define ALL_TRANSFORMS (ZCOLL_BY_NODES | ZCOLL_PIPELINED | ZCOLL_STRIPED)
 

@@ -365,7 +365,8 @@ static void bounded_scratch(struct rank *r)
 	CHECK_OK(zcoll_allreduce(r->comm, buf.data, buf.data, 12 * MIB,
 				 ZCOLL_BF16, ZCOLL_SUM,
 				 ZCOLL_OPTS(.algorithm = "tree")));
-	CHECK_LE(peak_kib() - before, 16 * KIB);
+	if (!SANITIZED)
+		CHECK_LE(peak_kib() - before, 16 * KIB);
 	buffer_free(&buf);
 }
 

@@ -21,7 +21,7 @@ CORRUPT = {
     "ASAN_OPTIONS": "verify_asan_link_order=0",
 }
 QUICK = ["--iters", "1", "--warmup", "0"]
-WATCHDOG = 60
+WATCHDOG = 60 * int(os.environ.get("TEST_SLOWDOWN") or 1)
 
 OUTER_JOB = ("ZCOLL_", "OMPI_", "PMI", "SLURM_", "MASTER_", "RANK", "WORLD_SIZE")
 for name in [name for name in os.environ if name.startswith(OUTER_JOB)]:
@@ -39,6 +39,12 @@ BESIDE_MPI = {
     f"suppressions={SUPPRESSIONS}",
     "TSAN_OPTIONS": "die_after_fork=0:ignore_noninstrumented_modules=1",
 }
+# The hooks on madvise() take a lock in a thread that ThreadSanitizer has let go
+# of, and PMIx would map its store at an address that the sanitizer forbids.
+if "TSAN_OPTIONS" in os.environ:
+    os.environ.update(
+        UCX_MEM_EVENTS="no", OMPI_MCA_memory="^patcher", PMIX_MCA_gds="hash"
+    )
 
 
 class Skip(Exception):
