@@ -101,10 +101,10 @@ def files_under(folder):
     return {path for path in folder.rglob("*") if path.is_symlink() or path.is_file()}
 
 
-def guest_kernel():
-    return Path(run("tools/vm/prepare", "--check", "6.1").strip())
+def guest_kernel(name="6.1"):
+    return Path(run("tools/vm/prepare", "--check", name).strip())
 
 
-def check_in_guest(*arguments):
-    vm = ["tools/vm/run", "--kernel", "6.1", "--timeout", 0, "--"]
+def check_in_guest(*arguments, kernel="6.1"):
+    vm = ["tools/vm/run", "--kernel", kernel, "--timeout", 0, "--"]
     run(*vm, HERE / "in-guest", *arguments, env={"BUILD_DIR": BUILD})

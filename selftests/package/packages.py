@@ -6,6 +6,7 @@ It installs into an overlay of this system, in a private mount namespace, where
 no module can be loaded. Each case builds on those before it.
 """
 
+import functools
 import os
 import re
 import shutil
@@ -63,8 +64,8 @@ def deb(name):
     return path
 
 
-def modules():
-    (release,) = guest_kernel().glob("root/lib/modules/*")
+def modules(kernel="6.1"):
+    (release,) = guest_kernel(kernel).glob("root/lib/modules/*")
     return Path("/lib/modules", release.name)
 
 
@@ -161,10 +162,27 @@ def test_example_builds_against_the_packages():
     assert "zcoll_allreduce(" in inside("man", "zcoll_allreduce")
 
 
+def check_job(kernel):
+    folder = modules(kernel)
+    built = TMP / "built" / folder.name
+    shutil.copytree(ROOT / "usr" / folder.relative_to("/"), built, symlinks=True)
+    check_in_guest(DEBS, "--built", built, kernel=kernel)
+
+
 def test_user_runs_a_job_through_the_module():
-    built = TMP / "built" / modules().name
-    shutil.copytree(ROOT / "usr" / modules().relative_to("/"), built, symlinks=True)
-    check_in_guest(DEBS, "--built", built)
+    check_job("6.1")
+
+
+def change_kernel(kernel):
+    """As the hook of a kernel's package does."""
+    share(guest_kernel(kernel))
+    inside(HERE / "provide-kernel", guest_kernel(kernel))
+    inside("/etc/kernel/postinst.d/dkms", modules(kernel).name)
+    check_job(kernel)
+
+
+for other in os.environ.get("TEST_OTHER_KERNELS", "").split():
+    globals()[f"test_dkms_follows_to_{other}"] = functools.partial(change_kernel, other)
 
 
 def test_purge_leaves_nothing():
