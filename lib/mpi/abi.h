@@ -44,6 +44,7 @@ typedef PICK(uintptr_t, unsigned int) handle;
 	X(COMM_SELF, comm_self, 0x44000001, self) \
 	X(DATATYPE_NULL, datatype_null, 0x0c000000, type_null) \
 	X(INFO_NULL, info_null, 0x1c000000, info_null) \
+	X(ERRORS_ARE_FATAL, errors_are_fatal, 0x54000000, errors_are_fatal) \
 	X(ERRORS_RETURN, errors_return, 0x54000001, errors_return) \
 	X(BYTE, byte, 0x4c00010d, byte) \
 	X(INTEGER, integer, 0x4c00041b, integer) \

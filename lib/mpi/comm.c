@@ -159,7 +159,8 @@ int comm_fail(struct comm *comm, int err)
 	int code = err;
 
 	if (err < 0)
-		code = host_error_code(err == -ENOMEM ? "out of memory" :
+		code = host_error_code(comm->handle,
+				       err == -ENOMEM ? "out of memory" :
 							zcoll_last_error());
 	team_fail(comm->team, err);
 	host.Comm_call_errhandler(comm->handle, code);
@@ -169,7 +170,7 @@ int comm_fail(struct comm *comm, int err)
 int comm_reject(struct comm *comm, enum call call, const char *why)
 {
 	report(call, TAKEN);
-	return comm_fail(comm, host_error_code(why));
+	return comm_fail(comm, host_error_code(comm->handle, why));
 }
 
 void comm_begin_free(struct farewell *farewell, handle key)

@@ -146,8 +146,20 @@ bool host_has_world(void)
 	return begun && !ended;
 }
 
+static bool errors_are_fatal(handle comm)
+{
+	handle handler;
+	bool fatal;
+
+	if (host.Comm_get_errhandler(comm, &handler))
+		return false;
+	fatal = handler == host.errors_are_fatal;
+	host.Errhandler_free(&handler);
+	return fatal;
+}
+
 /* A class, since MPICH 4.0 garbles the text of a code added to one of its own. */
-int host_error_code(const char *message)
+int host_error_code(handle comm, const char *message)
 {
 	static unsigned int made;
 	char text[ABI_MAX_ERROR_STRING];
@@ -159,6 +171,9 @@ int host_error_code(const char *message)
 		notice("%s", message);
 		return ABI_ERR_OTHER;
 	}
+	/* Open MPI 4 sometimes loses the report of its own fatal handler. */
+	if (errors_are_fatal(comm))
+		notice("%s", message);
 	return code;
 }
 

@@ -24,12 +24,14 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Comm_create_keyval, attr_copy_fn, attr_delete_fn, int *, void *) \
 	X(Comm_free, handle *) \
 	X(Comm_free_keyval, int *) \
+	X(Comm_get_errhandler, handle, handle *) \
 	X(Comm_rank, handle, int *) \
 	X(Comm_set_attr, handle, int, void *) \
 	X(Comm_set_errhandler, handle, handle) \
 	X(Comm_size, handle, int *) \
 	X(Comm_split, handle, int, int, handle *) \
 	X(Comm_test_inter, handle, int *) \
+	X(Errhandler_free, handle *) \
 	X(Finalized, int *) \
 	X(Initialized, int *) \
 	X(Iprobe, int, int, handle, int *, void *) \
@@ -93,8 +95,8 @@ bool host_has_loaded(const char *name);
 /* MPI_Init has been called, and MPI_Finalize has not finished. */
 bool host_has_world(void);
 
-/* An error code whose text is @message. */
-int host_error_code(const char *message);
+/* An error code for @comm's handler, whose text is @message. */
+int host_error_code(handle comm, const char *message);
 
 /* Zeroed memory that we cannot tell the other ranks we lack: ends the job. */
 void *host_must_alloc(handle comm, size_t bytes);

@@ -149,7 +149,8 @@ def timeout_is_fatal(mpi):
     env = {"LD_PRELOAD": adapter(mpi), "ZCOLL_TIMEOUT": "2"}
     job = harness.start(*launcher(mpi), "-n", 2, program("cases", mpi), "late", env=env)
     _, err = job.communicate()
-    assert job.returncode and re.search(r"zcoll: barrier.*timed out waiting", err), err
+    assert job.returncode, err
+    assert any(re.match("barrier.*timed out", line) for line in notices(err)), err
 
 
 @for_each(globals(), DEBIAN)
