@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "boot/courier.h"
 #include "boot/id.h"
 #include "boot/inet.h"
@@ -147,9 +148,9 @@ int zcoll_courier_fetch(struct zcoll_identity *identity, uint64_t deadline)
 
 	if (owner && owner != getpid())
 		return refuse_child(identity);
-	pthread_mutex_lock(&errand.lock);
+	zcoll_lock(&errand.lock);
 	err = claim_rank(identity) ?: start_errand(identity);
-	pthread_mutex_unlock(&errand.lock);
+	zcoll_unlock(&errand.lock);
 	if (err || !identity->courier)
 		return err;
 	return await_errand(deadline) ?: zcoll_id_take(&errand.id, identity);

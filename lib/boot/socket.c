@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "boot/socket.h"
 
 #define FIRST_RETRY_NS (50 * NSEC_PER_USEC)
@@ -40,7 +41,7 @@ static int open_socket(int listener, int family, int type)
 	const int flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 	int *socks, sock = -1;
 
-	pthread_mutex_lock(&live.lock);
+	zcoll_lock(&live.lock);
 	socks = reallocarray(live.socks, live.nr + 1, sizeof(*socks));
 	if (socks) {
 		live.socks = socks;
@@ -49,7 +50,7 @@ static int open_socket(int listener, int family, int type)
 	}
 	if (sock >= 0)
 		socks[live.nr++] = sock;
-	pthread_mutex_unlock(&live.lock);
+	zcoll_unlock(&live.lock);
 	return sock;
 }
 
@@ -65,24 +66,24 @@ int zcoll_socket_open(int family, int type)
 
 void zcoll_socket_close(int sock)
 {
-	pthread_mutex_lock(&live.lock);
+	zcoll_lock(&live.lock);
 	for (size_t i = 0; i < live.nr; i++)
 		if (live.socks[i] == sock)
 			live.socks[i] = live.socks[--live.nr];
 	close(sock);
-	pthread_mutex_unlock(&live.lock);
+	zcoll_unlock(&live.lock);
 }
 
 void zcoll_socket_before_fork(void)
 {
-	pthread_mutex_lock(&live.lock);
+	zcoll_lock(&live.lock);
 }
 
 void zcoll_socket_after_fork(bool in_child)
 {
 	while (in_child && live.nr)
 		close(live.socks[--live.nr]);
-	pthread_mutex_unlock(&live.lock);
+	zcoll_unlock(&live.lock);
 }
 
 void zcoll_fds_close(struct zcoll_fds *fds)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "comm/comm.h"
 #include "comm/schedule.h"
 #include "comm/spread.h"
@@ -220,10 +221,10 @@ void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)
 			load_relaxed(&comm->messages);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	if (comm->mailbox)
 		zcoll_mailbox_count(comm->mailbox, stats);
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 }
 
 void zcoll_comm_observe(const struct zcoll_comm *comm,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "comm/executor.h"
 #include "comm/spread.h"
 #include "comm/traffic.h"
@@ -318,7 +319,7 @@ static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
 	const struct zcoll_steps *steps = x->script.steps;
 	struct zcoll_comm *comm = x->traffic.comm;
 
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
 
@@ -329,7 +330,7 @@ static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
 					  step->kind == ZCOLL_STEP_SEND,
 					  bytes_of(x, step));
 	}
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 }
 
 int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)

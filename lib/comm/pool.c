@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "comm/pool.h"
 #include "comm/request.h"
 #include "comm/schedule.h"
@@ -25,27 +26,27 @@ void *zcoll_pool_get(struct zcoll_pool *pool)
 {
 	void *object;
 
-	pthread_mutex_lock(&pools_lock);
+	zcoll_lock(&pools_lock);
 	object = pool->nr ? pool->spares[--pool->nr] : NULL;
-	pthread_mutex_unlock(&pools_lock);
+	zcoll_unlock(&pools_lock);
 	return object ? object : malloc(pool->size);
 }
 
 void zcoll_pool_put(struct zcoll_pool *pool, void *object)
 {
-	pthread_mutex_lock(&pools_lock);
+	zcoll_lock(&pools_lock);
 	if (pool->nr < MAX_SPARES)
 		pool->spares[pool->nr++] = object;
 	else
 		free(object);
-	pthread_mutex_unlock(&pools_lock);
+	zcoll_unlock(&pools_lock);
 }
 
 int zcoll_pools_fill(void)
 {
 	int err = 0;
 
-	pthread_mutex_lock(&pools_lock);
+	zcoll_lock(&pools_lock);
 	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
 		struct zcoll_pool *pool = pools[i];
 
@@ -57,25 +58,25 @@ int zcoll_pools_fill(void)
 				err = zcoll_no_memory();
 		}
 	}
-	pthread_mutex_unlock(&pools_lock);
+	zcoll_unlock(&pools_lock);
 	return err;
 }
 
 void zcoll_pools_empty(void)
 {
-	pthread_mutex_lock(&pools_lock);
+	zcoll_lock(&pools_lock);
 	for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
 		while (pools[i]->nr)
 			free(pools[i]->spares[--pools[i]->nr]);
-	pthread_mutex_unlock(&pools_lock);
+	zcoll_unlock(&pools_lock);
 }
 
 void zcoll_pools_before_fork(void)
 {
-	pthread_mutex_lock(&pools_lock);
+	zcoll_lock(&pools_lock);
 }
 
 void zcoll_pools_after_fork(void)
 {
-	pthread_mutex_unlock(&pools_lock);
+	zcoll_unlock(&pools_lock);
 }

@@ -2,6 +2,7 @@
 /* What spans all communicators of a process: fork, its thread, the summary. */
 #include <inttypes.h>
 
+#include "base/lock.h"
 #include "boot/socket.h"
 #include "comm/listing.h"
 #include "comm/pool.h"
@@ -47,24 +48,24 @@ static void print_summary(void)
 
 void zcoll_process_add(struct zcoll_comm *comm)
 {
-	pthread_mutex_lock(&process_lock);
+	zcoll_lock(&process_lock);
 	if (list_empty(&comms))
 		summary.rank = comm->rank;
 	summary.wanted |= comm->node->settings.stats;
 	list_add(&comms, &comm->link);
-	pthread_mutex_unlock(&process_lock);
+	zcoll_unlock(&process_lock);
 }
 
 void zcoll_process_list(struct zcoll_comm *comm)
 {
-	pthread_mutex_lock(&process_lock);
+	zcoll_lock(&process_lock);
 	zcoll_listing_add(comm);
-	pthread_mutex_unlock(&process_lock);
+	zcoll_unlock(&process_lock);
 }
 
 void zcoll_process_remove(struct zcoll_comm *comm)
 {
-	pthread_mutex_lock(&process_lock);
+	zcoll_lock(&process_lock);
 	count(comm);
 	zcoll_listing_remove(comm);
 	list_del(&comm->link);
@@ -73,7 +74,7 @@ void zcoll_process_remove(struct zcoll_comm *comm)
 		zcoll_progress_stop();
 		zcoll_pools_empty();
 	}
-	pthread_mutex_unlock(&process_lock);
+	zcoll_unlock(&process_lock);
 }
 
 static __attribute__((destructor)) void at_exit(void)
@@ -83,20 +84,21 @@ static __attribute__((destructor)) void at_exit(void)
 	zcoll_trace_at_exit();
 	zcoll_net_linger();
 	/* exit() may come from a signal handler that interrupted the holder. */
-	if (pthread_mutex_trylock(&process_lock))
+	if (zcoll_locks_held)
 		return;
+	zcoll_lock(&process_lock);
 	if (summary.wanted) {
 		list_for_each(comm, &comms, link)
 			count(comm);
 		print_summary();
 	}
-	pthread_mutex_unlock(&process_lock);
+	zcoll_unlock(&process_lock);
 }
 
 /* In lock order. */
 static void before_fork(void)
 {
-	pthread_mutex_lock(&process_lock);
+	zcoll_lock(&process_lock);
 	zcoll_schedule_before_fork();
 	zcoll_progress_before_fork();
 	zcoll_node_before_fork();
@@ -121,7 +123,7 @@ static void after_fork(bool in_child)
 	zcoll_node_after_fork(in_child);
 	zcoll_progress_after_fork(in_child);
 	zcoll_schedule_after_fork(in_child);
-	pthread_mutex_unlock(&process_lock);
+	zcoll_unlock(&process_lock);
 }
 
 static void in_parent(void)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "base/lock.h"
 #include "base/thread.h"
 #include "comm/collective.h"
 #include "comm/fiber.h"
@@ -58,21 +59,21 @@ static struct zcoll_fiber *get_fiber(void)
 {
 	struct zcoll_fiber *fiber = NULL;
 
-	pthread_mutex_lock(&progress.lock);
+	zcoll_lock(&progress.lock);
 	if (progress.nr_spares)
 		fiber = progress.spares[--progress.nr_spares];
-	pthread_mutex_unlock(&progress.lock);
+	zcoll_unlock(&progress.lock);
 	return fiber ? fiber : zcoll_fiber_create();
 }
 
 static void put_fiber(struct zcoll_fiber *fiber)
 {
-	pthread_mutex_lock(&progress.lock);
+	zcoll_lock(&progress.lock);
 	if (progress.nr_spares < MAX_SPARE_FIBERS)
 		progress.spares[progress.nr_spares++] = fiber;
 	else
 		zcoll_fiber_destroy(fiber);
-	pthread_mutex_unlock(&progress.lock);
+	zcoll_unlock(&progress.lock);
 }
 
 static int park(struct zcoll_waiter *waiter)
@@ -197,13 +198,13 @@ static struct zcoll_run *next_arrival(bool *stopping)
 {
 	struct zcoll_run *run;
 
-	pthread_mutex_lock(&progress.lock);
+	zcoll_lock(&progress.lock);
 	run = list_first(&progress.arrivals, struct zcoll_run, task_link);
 	if (run)
 		list_del(&run->task_link);
 	store_relaxed(&progress.news, !list_empty(&progress.arrivals));
 	*stopping = progress.stopping;
-	pthread_mutex_unlock(&progress.lock);
+	zcoll_unlock(&progress.lock);
 	return run;
 }
 
@@ -306,10 +307,10 @@ static void announce(void)
 
 void zcoll_progress_add(struct zcoll_run *run)
 {
-	pthread_mutex_lock(&progress.lock);
+	zcoll_lock(&progress.lock);
 	list_add_tail(&progress.arrivals, &run->task_link);
 	announce();
-	pthread_mutex_unlock(&progress.lock);
+	zcoll_unlock(&progress.lock);
 }
 
 void zcoll_progress_begin_batch(struct zcoll_run *run)
@@ -346,10 +347,10 @@ int zcoll_progress_start(void)
 
 	if (load_acquire(&progress.started))
 		return 0;
-	pthread_mutex_lock(&progress.lock);
+	zcoll_lock(&progress.lock);
 	if (!progress.started)
 		err = create_thread();
-	pthread_mutex_unlock(&progress.lock);
+	zcoll_unlock(&progress.lock);
 	return err;
 }
 
@@ -366,10 +367,10 @@ int zcoll_progress_prepare(void)
 void zcoll_progress_stop(void)
 {
 	if (load_acquire(&progress.started)) {
-		pthread_mutex_lock(&progress.lock);
+		zcoll_lock(&progress.lock);
 		progress.stopping = true;
 		announce();
-		pthread_mutex_unlock(&progress.lock);
+		zcoll_unlock(&progress.lock);
 		pthread_join(progress.thread, NULL);
 		zcoll_arena_put();
 		store_relaxed(&progress.started, false);
@@ -380,7 +381,7 @@ void zcoll_progress_stop(void)
 
 void zcoll_progress_before_fork(void)
 {
-	pthread_mutex_lock(&progress.lock);
+	zcoll_lock(&progress.lock);
 }
 
 void zcoll_progress_after_fork(bool in_child)
@@ -389,5 +390,5 @@ void zcoll_progress_after_fork(bool in_child)
 		progress.started = false;
 		is_progress_thread = false;
 	}
-	pthread_mutex_unlock(&progress.lock);
+	zcoll_unlock(&progress.lock);
 }

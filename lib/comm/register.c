@@ -2,6 +2,7 @@
 /* Buffers that stay pinned: the caller's, and those of persistent requests. */
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "comm/spread.h"
 #include "rdma/fabric.h"
 
@@ -50,9 +51,9 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	registration->held_far =
 		far &&
 		zcoll_fabric_hold(&registration->far_hold, ptr, len, !owner);
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	list_add(&comm->registrations, &registration->link);
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 	return 0;
 }
 
@@ -74,7 +75,7 @@ static bool drop_matching(struct zcoll_comm *comm, const void *owner,
 	struct registration *registration, *next;
 	bool found = false;
 
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	list_for_each_safe(registration, next, &comm->registrations, link) {
 		if (registration->owner != owner ||
 		    (!owner && (found || registration->ptr != ptr)))
@@ -82,7 +83,7 @@ static bool drop_matching(struct zcoll_comm *comm, const void *owner,
 		drop(comm, registration);
 		found = true;
 	}
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 	return found;
 }
 
@@ -121,8 +122,8 @@ void zcoll_comm_deregister_all(struct zcoll_comm *comm)
 {
 	struct registration *registration, *next;
 
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	list_for_each_safe(registration, next, &comm->registrations, link)
 		drop(comm, registration);
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "base/lock.h"
 #include "comm/collective.h"
 #include "comm/herald.h"
 #include "comm/pool.h"
@@ -149,9 +150,9 @@ static void queue_for_turn(struct zcoll_run *run)
 
 void zcoll_schedule_next_turn(struct zcoll_comm *comm)
 {
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	give_turn(comm);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 }
 
 static void leave_queue(struct zcoll_run *run)
@@ -231,7 +232,7 @@ int zcoll_schedule_start(struct zcoll_request *request)
 	run = new_run();
 	if (!run)
 		return zcoll_no_memory();
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	if (request->comm->closing)
 		err = zcoll_error(-ECANCELED,
 				  "%s: the communicator is being destroyed",
@@ -241,7 +242,7 @@ int zcoll_schedule_start(struct zcoll_request *request)
 				  zcoll_request_name(request));
 	else
 		begin = enter(run, request);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	if (err)
 		zcoll_run_put(run);
 	if (begin)
@@ -272,21 +273,21 @@ static void finish_one(struct zcoll_run *run, int err, struct list *finishing)
 {
 	struct zcoll_request *request = run->request;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	run->ended = true;
 	leave_queue(run);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	if (request && request->done) {
 		if (err)
 			zcoll_set_error("%s", run->message ?: "out of memory");
 		request->done(err, request->done_arg);
 	}
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	publish(run, err, finishing);
 	/* Under the lock, which holds off the destruction of its communicator. */
 	if (request)
 		zcoll_request_put(request);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	fence_full();
 	zcoll_bell_ring(&run->bell);
 	zcoll_run_put(run);
@@ -321,13 +322,13 @@ int zcoll_schedule_join(struct zcoll_stream *stream,
 
 	if (!run)
 		return zcoll_no_memory();
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	list_add_tail(&unfinished, &run->link);
 	follow(run, stream->last.run);
 	follow(run, event->latest.run);
 	point_at(&stream->last.run, run);
 	start_if_ready(run, &finishing);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	finish_all(&finishing);
 	return 0;
 }
@@ -335,18 +336,18 @@ int zcoll_schedule_join(struct zcoll_stream *stream,
 void zcoll_schedule_record(struct zcoll_event *event,
 			   const struct zcoll_stream *stream)
 {
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	point_at(&event->latest.run, stream->last.run);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 }
 
 struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place)
 {
 	struct zcoll_run *run;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	run = run_get(*place);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	return run;
 }
 
@@ -354,13 +355,13 @@ int zcoll_schedule_fd(struct zcoll_request *request)
 {
 	int fd;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	if (request->fd < 0)
 		request->fd = eventfd(!request->run || request->run->result !=
 							       -EINPROGRESS,
 				      EFD_CLOEXEC | EFD_NONBLOCK);
 	fd = request->fd < 0 ? zcoll_errno("request_fd: eventfd") : request->fd;
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	return fd;
 }
 
@@ -374,12 +375,12 @@ bool zcoll_schedule_close(struct zcoll_comm *comm)
 {
 	struct zcoll_run *run;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	comm->closing = true;
 	list_for_each(run, &unfinished, link)
 		if (belongs(run, comm) && !run->ended)
 			break;
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	return run;
 }
 
@@ -387,13 +388,13 @@ struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm)
 {
 	struct zcoll_run *run = NULL;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	if (comm->active)
 		list_for_each(run, &unfinished, link)
 			if (run->comm == comm)
 				break;
 	run_get(run);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	return run;
 }
 
@@ -435,13 +436,13 @@ void zcoll_schedule_evict(struct zcoll_comm *comm)
 	struct list finishing = LIST_INIT(finishing);
 	struct zcoll_run *run;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	list_for_each(run, &unfinished, link)
 		if (belongs(run, comm) && run->blockers)
 			detach(run, &finishing);
 	while (has_runs(comm))
 		pthread_cond_wait(&run_ended, &schedule_lock);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	finish_all(&finishing);
 }
 
@@ -457,24 +458,24 @@ bool zcoll_schedule_idle(struct zcoll_run *run)
 {
 	struct zcoll_comm *comm;
 
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	comm = find_idler(run);
 	if (comm)
 		comm->active++;
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	if (!comm)
 		return false;
 	zcoll_node_idle(comm->node);
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 	if (!--comm->active)
 		pthread_cond_broadcast(&run_ended);
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 	return true;
 }
 
 void zcoll_schedule_before_fork(void)
 {
-	pthread_mutex_lock(&schedule_lock);
+	zcoll_lock(&schedule_lock);
 }
 
 /* Nothing will ever finish the parent's runs here. */
@@ -491,5 +492,5 @@ void zcoll_schedule_after_fork(bool in_child)
 		list_init(&unfinished);
 		pthread_cond_init(&run_ended, NULL);
 	}
-	pthread_mutex_unlock(&schedule_lock);
+	zcoll_unlock(&schedule_lock);
 }

@@ -7,6 +7,7 @@
  * wake the watcher, and so add to the very schedule that is being traced.
  */
 #include "base/error.h"
+#include "base/lock.h"
 #include "comm/comm.h"
 #include "mem/kring.h"
 #include "trace/record.h"
@@ -40,12 +41,12 @@ static struct zcoll_domain *own_domain(void)
 		return relay.domain;
 	if (zcoll_domain_create(zcoll_random(), &made))
 		return NULL;
-	pthread_mutex_lock(&relay.lock);
+	zcoll_lock(&relay.lock);
 	if (!relay.domain) {
 		store_release(&relay.domain, made);
 		made = NULL;
 	}
-	pthread_mutex_unlock(&relay.lock);
+	zcoll_unlock(&relay.lock);
 	if (made)
 		zcoll_domain_put(made);
 	return relay.domain;
@@ -57,9 +58,9 @@ static bool tracepoints_open(struct zcoll_trace_comm *comm)
 	struct zcoll_domain *domain =
 		container_of(comm, struct zcoll_comm, trace)->node->domain;
 
-	pthread_mutex_lock(&relay.lock);
+	zcoll_lock(&relay.lock);
 	relay.nr_comms++;
-	pthread_mutex_unlock(&relay.lock);
+	zcoll_unlock(&relay.lock);
 	domain = domain ?: own_domain();
 	if (domain)
 		comm->state[ZCOLL_SINK_KERNEL] =
@@ -72,13 +73,13 @@ static void tracepoints_close(struct zcoll_trace_comm *comm)
 	struct zcoll_domain *domain = NULL;
 
 	comm->state[ZCOLL_SINK_KERNEL] = NULL;
-	pthread_mutex_lock(&relay.lock);
+	zcoll_lock(&relay.lock);
 	if (!--relay.nr_comms) {
 		zcoll_kring_close(&relay.ring);
 		domain = relay.domain;
 		relay.domain = NULL;
 	}
-	pthread_mutex_unlock(&relay.lock);
+	zcoll_unlock(&relay.lock);
 	if (domain)
 		zcoll_domain_put(domain);
 }
@@ -95,10 +96,10 @@ static bool open_ring(void)
 
 	if (!domain)
 		return false;
-	pthread_mutex_lock(&relay.lock);
+	zcoll_lock(&relay.lock);
 	open = relay.ring.indices ||
 	       !zcoll_kring_open(&relay.ring, domain->context_fd, 1, 1);
-	pthread_mutex_unlock(&relay.lock);
+	zcoll_unlock(&relay.lock);
 	return open;
 }
 
@@ -112,14 +113,14 @@ static void submit(const struct zcoll_trace_record *record)
 	};
 	struct zcoll_cqe cqe;
 
-	pthread_mutex_lock(&relay.lock);
+	zcoll_lock(&relay.lock);
 	if (relay.ring.indices) {
 		zcoll_kring_add(&relay.ring, &sqe);
 		zcoll_kring_submit(&relay.ring);
 		zcoll_kring_retract(&relay.ring);
 		zcoll_kring_reap(&relay.ring, &cqe);
 	}
-	pthread_mutex_unlock(&relay.lock);
+	zcoll_unlock(&relay.lock);
 }
 
 static void hand_over(const struct zcoll_trace_event *event, bool ended)
@@ -152,7 +153,7 @@ static void tracepoints_end(struct zcoll_trace_event *event)
 
 static void tracepoints_before_fork(void)
 {
-	pthread_mutex_lock(&relay.lock);
+	zcoll_lock(&relay.lock);
 }
 
 /* The child has none of the mappings, and the domain closes its own descriptors. */
@@ -163,7 +164,7 @@ static void tracepoints_after_fork(bool in_child)
 		relay.domain = NULL;
 		relay.ring.indices = NULL;
 	}
-	pthread_mutex_unlock(&relay.lock);
+	zcoll_unlock(&relay.lock);
 }
 
 const struct zcoll_sink zcoll_tracepoints_sink = {

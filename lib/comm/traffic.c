@@ -2,6 +2,7 @@
 /* Static functions here expect the communicator's lock, but for a waiter's. */
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "comm/spread.h"
 #include "comm/traffic.h"
 #include "comm/trouble.h"
@@ -202,9 +203,9 @@ static int look(struct zcoll_waiter *waiter)
 	if (outcome(traffic) == ZCOLL_WAITING &&
 	    (!traffic->shares_polls || comm->polled_at != waiter->now ||
 	     waiter->now >= zcoll_waiter_due(waiter))) {
-		pthread_mutex_lock(&comm->lock);
+		zcoll_lock(&comm->lock);
 		moved = poll_mailbox(traffic);
-		pthread_mutex_unlock(&comm->lock);
+		zcoll_unlock(&comm->lock);
 		if (traffic->shares_polls)
 			comm->polled_at = waiter->now;
 	}
@@ -224,7 +225,7 @@ static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
 	const struct zcoll_parcel *parcel;
 
 	zcoll_notice_name(notice, &traffic->caption);
-	pthread_mutex_lock(&traffic->comm->lock);
+	zcoll_lock(&traffic->comm->lock);
 	list_for_each(parcel, &traffic->parcels, link) {
 		const struct zcoll_transfer *transfer = &parcel->transfer;
 		const struct zcoll_awaited awaited = {
@@ -238,7 +239,7 @@ static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
 
 		zcoll_notice_add(notice, awaited);
 	}
-	pthread_mutex_unlock(&traffic->comm->lock);
+	zcoll_unlock(&traffic->comm->lock);
 }
 
 int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
@@ -252,9 +253,9 @@ int zcoll_traffic_init(struct zcoll_traffic *traffic, struct zcoll_comm *comm,
 		.timeout_ns = timeout_ns,
 	};
 	list_init(&traffic->parcels);
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	err = open_mailbox(comm);
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 	if (err)
 		return zcoll_node_fail_in(comm->node, caption, err,
 					  "rank %d: %s", comm->rank,
@@ -274,11 +275,11 @@ void zcoll_traffic_post(struct zcoll_traffic *traffic,
 	parcel->transfer.flow =
 		unlikely(task) ? zcoll_flow_create(task, &parcel->transfer) :
 				 NULL;
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	list_add_tail(&traffic->parcels, &parcel->link);
 	store_relaxed(&traffic->pending, traffic->pending + 1);
 	zcoll_mailbox_post(comm->mailbox, &parcel->transfer);
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 	/* It may have been the other half of a sleeping thread's transfer. */
 	if (parcel->transfer.peer == comm->rank ||
 	    parcel->transfer.peer == ZCOLL_ANY_SOURCE)
@@ -305,8 +306,8 @@ int zcoll_traffic_warm(struct zcoll_comm *comm,
 {
 	int err;
 
-	pthread_mutex_lock(&comm->lock);
+	zcoll_lock(&comm->lock);
 	err = open_mailbox(comm) ?: step(comm->mailbox);
-	pthread_mutex_unlock(&comm->lock);
+	zcoll_unlock(&comm->lock);
 	return err;
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "mem/arena.h"
 #include "mem/heap.h"
 
@@ -118,31 +119,31 @@ int zcoll_arena_get(struct zcoll_arena **arena)
 {
 	int err = 0;
 
-	pthread_mutex_lock(&own.lock);
+	zcoll_lock(&own.lock);
 	if (!own.refs)
 		err = create_arena();
 	if (!err)
 		own.refs++;
-	pthread_mutex_unlock(&own.lock);
+	zcoll_unlock(&own.lock);
 	*arena = &own.arena;
 	return err;
 }
 
 void zcoll_arena_put(void)
 {
-	pthread_mutex_lock(&own.lock);
+	zcoll_lock(&own.lock);
 	if (!--own.refs)
 		destroy_arena();
-	pthread_mutex_unlock(&own.lock);
+	zcoll_unlock(&own.lock);
 }
 
 size_t zcoll_arena_refs(void)
 {
 	size_t refs;
 
-	pthread_mutex_lock(&own.lock);
+	zcoll_lock(&own.lock);
 	refs = own.refs;
-	pthread_mutex_unlock(&own.lock);
+	zcoll_unlock(&own.lock);
 	return refs;
 }
 
@@ -208,14 +209,14 @@ int zcoll_arena_alloc(size_t bytes, void **ptr)
 		return zcoll_error(-ENOMEM,
 				   "%zu bytes is more than this node's memory",
 				   bytes);
-	pthread_mutex_lock(&own.lock);
+	zcoll_lock(&own.lock);
 	*ptr = zcoll_heap_alloc(&own.heap, len, align);
 	if (!*ptr) {
 		err = grow_heap(len);
 		if (!err)
 			*ptr = zcoll_heap_alloc(&own.heap, len, align);
 	}
-	pthread_mutex_unlock(&own.lock);
+	zcoll_unlock(&own.lock);
 	return *ptr || err ? err : zcoll_no_memory();
 }
 
@@ -243,11 +244,11 @@ int zcoll_arena_free(void *ptr)
 	struct zcoll_range freed, merged;
 	bool found;
 
-	pthread_mutex_lock(&own.lock);
+	zcoll_lock(&own.lock);
 	found = own.refs && zcoll_heap_free(&own.heap, ptr, &freed, &merged);
 	if (found)
 		release_pages(freed, merged);
-	pthread_mutex_unlock(&own.lock);
+	zcoll_unlock(&own.lock);
 	return found ? 0 : -EINVAL;
 }
 
@@ -292,7 +293,7 @@ bool zcoll_arena_inherited(const void *ptr)
 
 void zcoll_arena_before_fork(void)
 {
-	pthread_mutex_lock(&own.lock);
+	zcoll_lock(&own.lock);
 }
 
 /* The child keeps the parent's segments mapped, and starts afresh. */
@@ -317,5 +318,5 @@ void zcoll_arena_after_fork(bool in_child)
 {
 	if (in_child && own.refs)
 		abandon_arena();
-	pthread_mutex_unlock(&own.lock);
+	zcoll_unlock(&own.lock);
 }

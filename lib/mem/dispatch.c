@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/thread.h"
 #include "mem/arena.h"
 #include "mem/dispatch.h"
@@ -54,14 +55,14 @@ static void serve(struct zcoll_dispatcher *dispatcher)
 	struct zcoll_cqe cqe;
 	bool news = false;
 
-	pthread_mutex_lock(&dispatcher->lock);
+	zcoll_lock(&dispatcher->lock);
 	while (zcoll_kring_reap(&dispatcher->ring, &cqe)) {
 		struct zcoll_client *client = (void *)(uintptr_t)cqe.user_data;
 
 		news |= client->complete(client, &cqe) || dispatcher->starved;
 		dispatcher->starved = false;
 	}
-	pthread_mutex_unlock(&dispatcher->lock);
+	zcoll_unlock(&dispatcher->lock);
 	if (!news)
 		return;
 	/* Pairs with zcoll_bell_arm(). */
@@ -79,10 +80,10 @@ static void *watch(void *unused)
 	while (epoll_wait(watcher.epoll_fd, &event, 1, -1) < 0 ?
 		       errno == EINTR :
 		       event.data.fd != watcher.stop_fd) {
-		pthread_mutex_lock(&watcher.lock);
+		zcoll_lock(&watcher.lock);
 		list_for_each(dispatcher, &watcher.dispatchers, link)
 			serve(dispatcher);
-		pthread_mutex_unlock(&watcher.lock);
+		zcoll_unlock(&watcher.lock);
 	}
 	return NULL;
 }
@@ -147,9 +148,9 @@ static int add_dispatcher(struct zcoll_domain *domain)
 		return err;
 	}
 	pthread_mutex_init(&dispatcher->lock, NULL);
-	pthread_mutex_lock(&watcher.lock);
+	zcoll_lock(&watcher.lock);
 	list_add(&watcher.dispatchers, &dispatcher->link);
-	pthread_mutex_unlock(&watcher.lock);
+	zcoll_unlock(&watcher.lock);
 	store_release(&domain->dispatcher, dispatcher);
 	return 0;
 }
@@ -160,14 +161,14 @@ int zcoll_dispatch_open(struct zcoll_domain *domain)
 
 	if (load_acquire(&domain->dispatcher))
 		return 0;
-	pthread_mutex_lock(&watcher.life_lock);
+	zcoll_lock(&watcher.life_lock);
 	if (list_empty(&watcher.dispatchers))
 		err = start_watcher();
 	if (!err && !domain->dispatcher) {
 		err = add_dispatcher(domain);
 		stop_watcher_if_idle();
 	}
-	pthread_mutex_unlock(&watcher.life_lock);
+	zcoll_unlock(&watcher.life_lock);
 	return err;
 }
 
@@ -177,13 +178,13 @@ void zcoll_dispatch_close(struct zcoll_domain *domain)
 
 	if (!dispatcher)
 		return;
-	pthread_mutex_lock(&watcher.life_lock);
+	zcoll_lock(&watcher.life_lock);
 	epoll_ctl(watcher.epoll_fd, EPOLL_CTL_DEL, domain->context_fd, NULL);
-	pthread_mutex_lock(&watcher.lock);
+	zcoll_lock(&watcher.lock);
 	list_del(&dispatcher->link);
-	pthread_mutex_unlock(&watcher.lock);
+	zcoll_unlock(&watcher.lock);
 	stop_watcher_if_idle();
-	pthread_mutex_unlock(&watcher.life_lock);
+	zcoll_unlock(&watcher.life_lock);
 	zcoll_kring_close(&dispatcher->ring);
 	pthread_mutex_destroy(&dispatcher->lock);
 	free(dispatcher);
@@ -197,7 +198,7 @@ size_t zcoll_dispatch_submit(struct zcoll_domain *domain,
 	struct zcoll_kring *ring = &dispatcher->ring;
 	size_t taken;
 
-	pthread_mutex_lock(&dispatcher->lock);
+	zcoll_lock(&dispatcher->lock);
 	taken = min_size(nr, zcoll_kring_room(ring));
 	dispatcher->starved |= taken < nr;
 	for (size_t i = 0; i < taken; i++) {
@@ -209,7 +210,7 @@ size_t zcoll_dispatch_submit(struct zcoll_domain *domain,
 	*err = zcoll_kring_submit(ring);
 	/* Or another client's doorbell would start them. */
 	taken -= zcoll_kring_retract(ring);
-	pthread_mutex_unlock(&dispatcher->lock);
+	zcoll_unlock(&dispatcher->lock);
 	return taken;
 }
 
@@ -223,15 +224,15 @@ void zcoll_dispatch_cancel(struct zcoll_domain *domain,
 {
 	struct zcoll_dispatcher *dispatcher = domain->dispatcher;
 
-	pthread_mutex_lock(&dispatcher->lock);
+	zcoll_lock(&dispatcher->lock);
 	zcoll_kring_cancel(&dispatcher->ring, (uintptr_t)client);
-	pthread_mutex_unlock(&dispatcher->lock);
+	zcoll_unlock(&dispatcher->lock);
 }
 
 void zcoll_dispatch_before_fork(void)
 {
-	pthread_mutex_lock(&watcher.life_lock);
-	pthread_mutex_lock(&watcher.lock);
+	zcoll_lock(&watcher.life_lock);
+	zcoll_lock(&watcher.lock);
 }
 
 /* The child has neither the thread nor the rings, and must not edit the set. */
@@ -241,6 +242,6 @@ void zcoll_dispatch_after_fork(bool in_child)
 		close_descriptors();
 		list_init(&watcher.dispatchers);
 	}
-	pthread_mutex_unlock(&watcher.lock);
-	pthread_mutex_unlock(&watcher.life_lock);
+	zcoll_unlock(&watcher.lock);
+	zcoll_unlock(&watcher.life_lock);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "mem/dispatch.h"
 #include "mem/region.h"
 
@@ -141,7 +142,7 @@ int zcoll_domain_join(uint64_t id, uint64_t members, int fd,
 	struct zcoll_domain *known;
 	int err = 0;
 
-	pthread_mutex_lock(&domains_lock);
+	zcoll_lock(&domains_lock);
 	list_for_each(known, &domains, link)
 		if (fd < 0 ? known->members == members : known->id == id)
 			break;
@@ -151,7 +152,7 @@ int zcoll_domain_join(uint64_t id, uint64_t members, int fd,
 	} else {
 		err = add_domain(id, members, fd, domain);
 	}
-	pthread_mutex_unlock(&domains_lock);
+	zcoll_unlock(&domains_lock);
 	return err;
 }
 
@@ -162,15 +163,15 @@ int zcoll_domain_create(uint64_t members, struct zcoll_domain **domain)
 
 struct zcoll_domain *zcoll_domain_get(struct zcoll_domain *domain)
 {
-	pthread_mutex_lock(&domains_lock);
+	zcoll_lock(&domains_lock);
 	domain->refs++;
-	pthread_mutex_unlock(&domains_lock);
+	zcoll_unlock(&domains_lock);
 	return domain;
 }
 
 void zcoll_domain_put(struct zcoll_domain *domain)
 {
-	pthread_mutex_lock(&domains_lock);
+	zcoll_lock(&domains_lock);
 	if (!--domain->refs) {
 		list_del(&domain->link);
 		zcoll_dispatch_close(domain);
@@ -182,12 +183,12 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 		pthread_mutex_destroy(&domain->strays_lock);
 		free(domain);
 	}
-	pthread_mutex_unlock(&domains_lock);
+	zcoll_unlock(&domains_lock);
 }
 
 void zcoll_domain_before_fork(void)
 {
-	pthread_mutex_lock(&domains_lock);
+	zcoll_lock(&domains_lock);
 	zcoll_dispatch_before_fork();
 }
 
@@ -204,5 +205,5 @@ void zcoll_domain_after_fork(bool in_child)
 		}
 		list_init(&domains);
 	}
-	pthread_mutex_unlock(&domains_lock);
+	zcoll_unlock(&domains_lock);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "mem/haul.h"
 
 /* Unless dma is listed: the least that is worth pinning and a sleep. */
@@ -234,9 +235,9 @@ void zcoll_haul_abandon(struct zcoll_haul *haul, const void *owner)
 	fail(haul, -ECANCELED);
 	if (in_flight(haul))
 		zcoll_dispatch_cancel(domain, &haul->client);
-	pthread_mutex_lock(&domain->strays_lock);
+	zcoll_lock(&domain->strays_lock);
 	list_add(&domain->strays, &haul->link);
-	pthread_mutex_unlock(&domain->strays_lock);
+	zcoll_unlock(&domain->strays_lock);
 }
 
 static bool settle(struct zcoll_haul *haul)
@@ -257,11 +258,11 @@ bool zcoll_hauls_settle(struct zcoll_domain *domain, const void *owner)
 	struct zcoll_haul *haul, *next;
 	bool settled = true;
 
-	pthread_mutex_lock(&domain->strays_lock);
+	zcoll_lock(&domain->strays_lock);
 	list_for_each_safe(haul, next, &domain->strays, link)
 		if (haul->owner == owner)
 			settled &= settle(haul);
-	pthread_mutex_unlock(&domain->strays_lock);
+	zcoll_unlock(&domain->strays_lock);
 	return settled;
 }
 

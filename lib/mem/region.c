@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "mem/region.h"
 
 /* Offers to pass up after a range could not be pinned. */
@@ -199,7 +200,7 @@ struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 	const struct zcoll_hold *hold;
 	struct zcoll_region *region;
 
-	pthread_mutex_lock(&domain->lock);
+	zcoll_lock(&domain->lock);
 	region = lookup(domain, start, end);
 	if (region)
 		region->reused = true;
@@ -213,17 +214,17 @@ struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 		list_del(&region->link);
 		list_add(&domain->regions, &region->link);
 	}
-	pthread_mutex_unlock(&domain->lock);
+	zcoll_unlock(&domain->lock);
 	return region;
 }
 
 void zcoll_region_put(struct zcoll_domain *domain, struct zcoll_region *region)
 {
-	pthread_mutex_lock(&domain->lock);
+	zcoll_lock(&domain->lock);
 	region->users--;
 	if (list_empty(&region->link))
 		retire(domain, region);
-	pthread_mutex_unlock(&domain->lock);
+	zcoll_unlock(&domain->lock);
 }
 
 void zcoll_hold_add(struct zcoll_domain *domain, struct zcoll_hold *hold,
@@ -231,24 +232,24 @@ void zcoll_hold_add(struct zcoll_domain *domain, struct zcoll_hold *hold,
 {
 	hold->start = round_down((uintptr_t)ptr, getpagesize());
 	hold->end = round_up((uintptr_t)ptr + len, getpagesize());
-	pthread_mutex_lock(&domain->lock);
+	zcoll_lock(&domain->lock);
 	list_add(&domain->holds, &hold->link);
 	if (!lookup(domain, hold->start, hold->end))
 		pin(domain, hold->start, hold->end);
-	pthread_mutex_unlock(&domain->lock);
+	zcoll_unlock(&domain->lock);
 }
 
 void zcoll_hold_remove(struct zcoll_domain *domain, struct zcoll_hold *hold)
 {
 	struct zcoll_region *region, *next;
 
-	pthread_mutex_lock(&domain->lock);
+	zcoll_lock(&domain->lock);
 	list_del(&hold->link);
 	list_for_each_safe(region, next, &domain->regions, link)
 		if (region->start < hold->end && hold->start < region->end &&
 		    !find_hold(domain, region->start, region->end))
 			retire(domain, region);
-	pthread_mutex_unlock(&domain->lock);
+	zcoll_unlock(&domain->lock);
 }
 
 void zcoll_regions_forget(struct zcoll_domain *domain)

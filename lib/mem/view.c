@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "mem/view.h"
 
 static void drop_mapping(struct zcoll_mapping *mapping)
@@ -45,7 +46,7 @@ int zcoll_view_get(struct zcoll_domain *domain, uint64_t status_offset,
 	struct zcoll_view *known;
 	int err = 0;
 
-	pthread_mutex_lock(&domain->lock);
+	zcoll_lock(&domain->lock);
 	list_for_each(known, &domain->views, link)
 		if (known->status_offset == status_offset)
 			break;
@@ -55,7 +56,7 @@ int zcoll_view_get(struct zcoll_domain *domain, uint64_t status_offset,
 	} else {
 		err = add_view(domain, status_offset, view);
 	}
-	pthread_mutex_unlock(&domain->lock);
+	zcoll_unlock(&domain->lock);
 	return err;
 }
 
@@ -63,7 +64,7 @@ void zcoll_view_put(struct zcoll_view *view)
 {
 	struct zcoll_domain *domain = view->domain;
 
-	pthread_mutex_lock(&domain->lock);
+	zcoll_lock(&domain->lock);
 	if (!--view->refs) {
 		list_del(&view->link);
 		for (uint32_t slot = 0; slot < domain->max_regions; slot++)
@@ -71,7 +72,7 @@ void zcoll_view_put(struct zcoll_view *view)
 		munmap((void *)view->status, domain->status_bytes);
 		free(view);
 	}
-	pthread_mutex_unlock(&domain->lock);
+	zcoll_unlock(&domain->lock);
 }
 
 static bool covers(uint64_t id, uint64_t region_len, uint64_t where, size_t len)
@@ -131,7 +132,7 @@ struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
 {
 	struct zcoll_mapping *mapping;
 
-	pthread_mutex_lock(&view->domain->lock);
+	zcoll_lock(&view->domain->lock);
 	mapping = view->mappings[slot];
 	if (!mapping || !covers(mapping->id, mapping->len, where, len)) {
 		drop_mapping(mapping);
@@ -140,7 +141,7 @@ struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
 	}
 	if (mapping)
 		mapping->refs++;
-	pthread_mutex_unlock(&view->domain->lock);
+	zcoll_unlock(&view->domain->lock);
 	return mapping;
 }
 
@@ -152,8 +153,8 @@ bool zcoll_mapping_put(struct zcoll_view *view, struct zcoll_mapping *mapping)
 	fence_acquire();
 	stands = (load_relaxed(mapping->state) & ~ZCOLL_REGION_FLAGS) ==
 		 mapping->id;
-	pthread_mutex_lock(&view->domain->lock);
+	zcoll_lock(&view->domain->lock);
 	drop_mapping(mapping);
-	pthread_mutex_unlock(&view->domain->lock);
+	zcoll_unlock(&view->domain->lock);
 	return stands;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "net/dock.h"
 #include "net/remote.h"
 
@@ -240,9 +241,9 @@ int zcoll_dock_open(struct zcoll_dock **result)
 	}
 	dock->id = zcoll_random();
 	list_init(&dock->early);
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	list_add(&zcoll_net.docks, &dock->link);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	*result = dock;
 	return 0;
 }
@@ -257,7 +258,7 @@ static void empty(struct list *deliveries)
 
 void zcoll_dock_close(struct zcoll_dock *dock)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	list_del(&dock->link);
 	zcoll_net.nr_tcp_docks -= dock->by_tcp;
 	dispatch_early(dock);
@@ -272,7 +273,7 @@ void zcoll_dock_close(struct zcoll_dock *dock)
 			empty(&line->strands[rail].packets);
 		empty(&line->notes);
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	free(dock->lines);
 	free(dock);
 	zcoll_net_put();
@@ -314,7 +315,7 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 	struct line *lines = calloc(size, sizeof(*lines));
 	int err = lines ? 0 : zcoll_no_memory();
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	for (int i = 0; !err && i < size; i++) {
 		const struct zcoll_contact *contact = &records[i].contact;
 
@@ -341,20 +342,20 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 		dock->lines = lines;
 		dispatch_early(dock);
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return err;
 }
 
 void zcoll_dock_fail(struct zcoll_dock *dock, int err, const char *message)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	if (!dock->ours.error) {
 		record(&dock->ours, err, message, strlen(message));
 		for (int rank = 0; rank < dock->size; rank++)
 			if (wants_news(&dock->lines[rank]))
 				send_failure(dock, rank);
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 int zcoll_dock_heard(struct zcoll_dock *dock, const char **message)
@@ -400,13 +401,13 @@ int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
 	const struct zcoll_remote *lost;
 	int fate = 0;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	lost = find_rail(line, ZCOLL_REMOTE_GONE);
 	if (line->left && line->received >= line->due)
 		fate = -ESHUTDOWN;
 	else if (lost && !is_draining(line, lost))
 		fate = -lost->cause;
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return fate;
 }
 
@@ -416,10 +417,10 @@ int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank)
 	const struct zcoll_remote *lost;
 	int rail;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	lost = find_rail(line, ZCOLL_REMOTE_GONE);
 	rail = lost && find_rail(line, ZCOLL_REMOTE_OPEN) ? lost->rail : -1;
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return rail;
 }
 
@@ -440,12 +441,12 @@ int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
 	const struct line *line = &dock->lines[rank];
 	int cause;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	cause = line->severed && now_ns() >= line->doubt_until ? line->severed :
 								 0;
 	if (cause && rail)
 		*rail = line->severed_rail;
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return cause;
 }
 
@@ -462,19 +463,19 @@ static void attend(struct zcoll_dock *dock, int rank)
 
 void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	attend(dock, rank);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	zcoll_net.nr_tcp_docks += !dock->by_tcp;
 	dock->by_tcp = true;
 	attend(dock, rank);
 	zcoll_remote_dial(dock->lines[rank].strands[rail].remote);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
@@ -486,7 +487,7 @@ int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 	bool packet = frame->kind == ZCOLL_FRAME_PACKET;
 	int err = 0;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	attend(dock, rank);
 	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued)) {
 		zcoll_remote_dial(remote);
@@ -494,7 +495,7 @@ int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 	} else {
 		transmit(dock, rank, rail, frame, buf, offset);
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return err;
 }
 
@@ -504,10 +505,10 @@ const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
 {
 	const struct zcoll_delivery *delivery;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	delivery = list_first(inbox(&dock->lines[rank], rail, kind),
 			      struct zcoll_delivery, link);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return delivery;
 }
 
@@ -516,19 +517,19 @@ void zcoll_dock_drop(struct zcoll_dock *dock, int rank, int rail,
 {
 	struct list *oldest;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	oldest = inbox(&dock->lines[rank], rail, kind)->next;
 	list_del(oldest);
 	zcoll_delivery_free(container_of(oldest, struct zcoll_delivery, link));
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank, int rail)
 {
 	uint64_t credit;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	credit = dock->lines[rank].strands[rail].credit;
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return credit;
 }

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/thread.h"
 #include "boot/numa.h"
 #include "boot/socket.h"
@@ -78,13 +79,13 @@ bool zcoll_net_poll(void)
 {
 	bool moved = false;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	if (callers_poll_sockets()) {
 		moved = poll_open();
 		zcoll_net.polled = true;
 	}
 	moved |= poll_carrier(true);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	/* It may have been for another thread. */
 	if (moved)
 		zcoll_net_announce();
@@ -118,23 +119,23 @@ void zcoll_net_watch(void)
 {
 	if (!load_relaxed(&zcoll_net.users))
 		return;
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	if (zcoll_net.users) {
 		arm();
 		if (zcoll_net.carrier && zcoll_net.carrier->watch())
 			zcoll_net_announce();
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 void zcoll_net_hand_over(void)
 {
 	if (!load_relaxed(&zcoll_net.nr_blocked))
 		return;
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	zcoll_net.polled = false;
 	arm();
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 static void dial_again(void)
@@ -167,7 +168,7 @@ static void *watch(void *unused)
 				    TICK_MS);
 		bool moved = nr > 0;
 
-		pthread_mutex_lock(&zcoll_net.lock);
+		zcoll_lock(&zcoll_net.lock);
 		for (int i = 0; i < nr; i++) {
 			struct zcoll_handler *handler = events[i].data.ptr;
 
@@ -186,7 +187,7 @@ static void *watch(void *unused)
 		    !callers_poll_sockets())
 			arm();
 		zcoll_net.polled = false;
-		pthread_mutex_unlock(&zcoll_net.lock);
+		zcoll_unlock(&zcoll_net.lock);
 		if (moved)
 			zcoll_net_announce();
 	}
@@ -312,53 +313,51 @@ static void linger(void)
 void zcoll_net_linger(void)
 {
 	/* exit() may come from a signal handler that interrupted the holder. */
-	const struct timespec soon = { .tv_sec = time(NULL) + 2 };
-
-	if (!load_relaxed(&zcoll_net.users) ||
-	    pthread_mutex_timedlock(&zcoll_net.lock, &soon))
+	if (!load_relaxed(&zcoll_net.users) || zcoll_locks_held)
 		return;
+	zcoll_lock(&zcoll_net.lock);
 	if (zcoll_net.users)
 		linger();
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 static void count_user(int change)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	store_relaxed(&zcoll_net.users, zcoll_net.users + change);
 	if (!zcoll_net.users)
 		linger();
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 int zcoll_net_get(void)
 {
 	int err;
 
-	pthread_mutex_lock(&life_lock);
+	zcoll_lock(&life_lock);
 	err = zcoll_net.users ? 0 : go_on();
 	if (!err)
 		count_user(1);
-	pthread_mutex_unlock(&life_lock);
+	zcoll_unlock(&life_lock);
 	return err;
 }
 
 void zcoll_net_put(void)
 {
-	pthread_mutex_lock(&life_lock);
+	zcoll_lock(&life_lock);
 	count_user(-1);
 	if (!zcoll_net.users) {
 		eventfd_write(stop_fd, 1);
 		pthread_join(watcher, NULL);
 		release();
 	}
-	pthread_mutex_unlock(&life_lock);
+	zcoll_unlock(&life_lock);
 }
 
 void zcoll_net_before_fork(void)
 {
-	pthread_mutex_lock(&life_lock);
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&life_lock);
+	zcoll_lock(&zcoll_net.lock);
 }
 
 /* The epoll sets are shared with the parent, so the child must not edit them. */
@@ -369,6 +368,6 @@ void zcoll_net_after_fork(bool in_child)
 		close_descriptors();
 		zcoll_net.users = 0;
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
-	pthread_mutex_unlock(&life_lock);
+	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&life_lock);
 }

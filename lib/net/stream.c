@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "net/dock.h"
 #include "net/remote.h"
 
@@ -215,9 +216,9 @@ int zcoll_dock_socket(const struct zcoll_dock *dock, int rank, int rail)
 	const struct zcoll_remote *remote = zcoll_dock_remote(dock, rank, rail);
 	int sock;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	sock = remote->state == ZCOLL_REMOTE_OPEN ? remote->sock : -1;
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return sock;
 }
 

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/lock.h"
 #include "net/dock.h"
 #include "node/round.h"
 
@@ -46,7 +47,7 @@ static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
 {
 	struct zcoll_block *mine = node->mine;
 
-	pthread_mutex_lock(&node->fail_lock);
+	zcoll_lock(&node->fail_lock);
 	if (!load_relaxed(&mine->state.error)) {
 		size_t len;
 
@@ -64,7 +65,7 @@ static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
 			zcoll_dock_fail(node->dock, err, mine->message);
 		store_release(&mine->state.error, err);
 	}
-	pthread_mutex_unlock(&node->fail_lock);
+	zcoll_unlock(&node->fail_lock);
 	/*
 	 * Its fence also orders the error before the caller's reuse of its
 	 * buffers, for readers that check after reading.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "node/node.h"
 #include "node/round.h"
 
@@ -157,11 +158,11 @@ int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
 	snprintf(node->name, sizeof(node->name), "%s", name ? name : "");
 	pthread_mutex_init(&node->fail_lock, NULL);
 
-	pthread_mutex_lock(&nodes_lock);
+	zcoll_lock(&nodes_lock);
 	reap();
 	err = pick_kernels(node) ?: create_block(node);
 	nr_alive += !err;
-	pthread_mutex_unlock(&nodes_lock);
+	zcoll_unlock(&nodes_lock);
 	if (err)
 		free_node(node);
 	else
@@ -216,17 +217,17 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	zcoll_haul_destroy(&node->haul);
 	free(node->bounce);
 
-	pthread_mutex_lock(&nodes_lock);
+	zcoll_lock(&nodes_lock);
 	list_add_tail(&lingering, &node->link);
 	reap();
 	if (!--nr_alive)
 		abandon_lingering();
-	pthread_mutex_unlock(&nodes_lock);
+	zcoll_unlock(&nodes_lock);
 }
 
 void zcoll_node_before_fork(void)
 {
-	pthread_mutex_lock(&nodes_lock);
+	zcoll_lock(&nodes_lock);
 }
 
 void zcoll_node_after_fork(bool in_child)
@@ -235,5 +236,5 @@ void zcoll_node_after_fork(bool in_child)
 		list_init(&lingering);
 		nr_alive = 0;
 	}
-	pthread_mutex_unlock(&nodes_lock);
+	zcoll_unlock(&nodes_lock);
 }

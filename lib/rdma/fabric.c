@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "rdma/engine.h"
 #include "rdma/fabric.h"
 
@@ -48,7 +49,7 @@ void zcoll_fabric_unlock(void)
 {
 	bool settled = settle_and_submit();
 
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	if (settled)
 		zcoll_net_announce();
 }
@@ -198,7 +199,7 @@ int zcoll_fabric_join(unsigned int listed, uint16_t *port)
 	*port = 0;
 	if (err)
 		return err;
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	for (size_t i = 0; !*port && i < ARRAY_SIZE(drivers); i++) {
 		if (listed && !(listed & BIT(drivers[i]->path)))
 			continue;
@@ -207,7 +208,7 @@ int zcoll_fabric_join(unsigned int listed, uint16_t *port)
 		else if (listed)
 			err = refuse(drivers[i]->path);
 	}
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return *port ? 0 : err;
 }
 
@@ -221,17 +222,17 @@ bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len,
 {
 	if (!len || (!vouched && zcoll_fabric_path() == ZCOLL_PATH_VERBS))
 		return false;
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	zcoll_fabric.driver->hold(hold, ptr, len);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return true;
 }
 
 void zcoll_fabric_unhold(struct zcoll_hold *hold)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	zcoll_fabric.driver->unhold(hold);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 const char *zcoll_fabric_explain(int cause)

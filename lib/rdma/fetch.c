@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "rdma/engine.h"
 
 #define BATCH_BYTES (4 * MIB)
@@ -271,7 +272,7 @@ ssize_t zcoll_route_fetch(struct zcoll_route *route,
 {
 	ssize_t len;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	len = advance(route, wish, chunk);
 	route->fetch.lost |= len == -ESTALE;
 	zcoll_fabric_unlock();
@@ -280,9 +281,9 @@ ssize_t zcoll_route_fetch(struct zcoll_route *route,
 
 void zcoll_route_fetched(struct zcoll_route *route)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	end_fetch(&route->fetch);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 int zcoll_route_describe(const struct zcoll_route *route, size_t *reading)
@@ -291,12 +292,12 @@ int zcoll_route_describe(const struct zcoll_route *route, size_t *reading)
 	const struct zcoll_conn *conn;
 	int number;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	conn = zcoll_route_conn(route);
 	number = conn ? (int)(conn->endpoint.id >> 16 & INT32_MAX) : -1;
 	if (fetch->taken != fetch->begun)
 		*reading = fetch->parts[fetch->taken % ZCOLL_FETCH_DEPTH].len;
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	return number;
 }
 
@@ -315,7 +316,7 @@ void zcoll_route_withdraw(struct zcoll_route *route)
 	const struct zcoll_part *part;
 	bool polled = false;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	route->withdrawn = true;
 	for (; (part = find_flying(&route->fetch)); polled = true) {
 		if (polled && now_ns() - part->posted_at > PATIENCE_NS)
@@ -323,8 +324,8 @@ void zcoll_route_withdraw(struct zcoll_route *route)
 		zcoll_fabric_unlock();
 		if (!zcoll_net_poll())
 			nanosleep(&nap, NULL);
-		pthread_mutex_lock(&zcoll_net.lock);
+		zcoll_lock(&zcoll_net.lock);
 	}
 	end_fetch(&route->fetch);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 }

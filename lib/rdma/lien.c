@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "rdma/engine.h"
 
 /*
@@ -185,7 +186,7 @@ int zcoll_route_lend(struct zcoll_route *route, const struct zcoll_buf *buf,
 
 	if (buf->len < LEND_MIN)
 		return -EMSGSIZE;
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	err = lend(route, buf, lien);
 	if (!err) {
 		*claim = (*lien)->claim;
@@ -214,7 +215,7 @@ void zcoll_route_reclaim(struct zcoll_route *route, struct zcoll_lien *lien)
 {
 	struct zcoll_conn *conn;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	conn = lien->conn;
 	if (conn) {
 		store_relaxed(&conn->area->guards[lien->claim.loan], 0);

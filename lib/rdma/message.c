@@ -2,6 +2,7 @@
 /* A connection's messages, and the credits for them. */
 #include <errno.h>
 
+#include "base/lock.h"
 #include "rdma/engine.h"
 
 #define ALL_SLOTS (BIT(ZCOLL_NR_SLOTS) - 1)
@@ -113,11 +114,11 @@ int zcoll_route_send(struct zcoll_route *route, struct zcoll_frame *frame,
 	struct head *head;
 	char *end;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	conn = zcoll_route_conn(route);
 	head = conn ? (void *)begin(conn, ZCOLL_MESSAGE_FRAME) : NULL;
 	if (!head) {
-		pthread_mutex_unlock(&zcoll_net.lock);
+		zcoll_unlock(&zcoll_net.lock);
 		return -EAGAIN;
 	}
 	zcoll_dock_consign(route->dock, route->rank, frame);
@@ -131,7 +132,7 @@ int zcoll_route_send(struct zcoll_route *route, struct zcoll_frame *frame,
 	if (conn->cause)
 		zcoll_fabric_unlock();
 	else
-		pthread_mutex_unlock(&zcoll_net.lock);
+		zcoll_unlock(&zcoll_net.lock);
 	return 0;
 }
 
@@ -140,7 +141,7 @@ void zcoll_route_flush(struct zcoll_route *route)
 	(void)route;
 	if (!load_relaxed(&zcoll_fabric.unsubmitted))
 		return;
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	zcoll_fabric_unlock();
 }
 

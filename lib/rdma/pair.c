@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "rdma/engine.h"
 #include "rdma/fabric.h"
 
@@ -239,7 +240,7 @@ struct zcoll_route *zcoll_route_open(struct zcoll_dock *dock, int rank,
 	struct zcoll_remote *remote;
 	struct zcoll_pair *pair;
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	remote = zcoll_dock_remote(dock, rank, rail);
 	pair = remote->pair ?: get_pair(remote->contact.id, rail);
 	if (route && pair) {
@@ -262,16 +263,16 @@ struct zcoll_route *zcoll_route_open(struct zcoll_dock *dock, int rank,
 
 void zcoll_route_close(struct zcoll_route *route)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	list_del(&route->link);
-	pthread_mutex_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.lock);
 	free(route);
 }
 
 void zcoll_route_connect(struct zcoll_route *route)
 {
 	zcoll_dock_attend(route->dock, route->rank);
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.lock);
 	if (!route->severed && !route->fell_back)
 		want(route->pair);
 	zcoll_fabric_unlock();

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/settings.h"
 #include "trace/part.h"
 #include "trace/sinks.h"
@@ -202,7 +203,7 @@ static bool file_open(struct zcoll_trace_comm *comm)
 
 	if (!dir || !*dir)
 		return false;
-	pthread_mutex_lock(&lock);
+	zcoll_lock(&lock);
 	err = part.tried ? 0 : create_part(dir);
 	if (err)
 		zcoll_notice("rank %d is not traced: ZCOLL_TRACE_DIR=%s: %s",
@@ -214,7 +215,7 @@ static bool file_open(struct zcoll_trace_comm *comm)
 		part.header.place.size = comm->size;
 		put_in_header(place);
 	}
-	pthread_mutex_unlock(&lock);
+	zcoll_unlock(&lock);
 	return open;
 }
 
@@ -297,12 +298,12 @@ static void file_begin(struct zcoll_trace_event *event)
 {
 	if (!is_operation(event))
 		return;
-	pthread_mutex_lock(&lock);
+	zcoll_lock(&lock);
 	if (part.open && (part.full || !append(event))) {
 		part.full = true;
 		count_drop();
 	}
-	pthread_mutex_unlock(&lock);
+	zcoll_unlock(&lock);
 }
 
 /* The offset of @event's record, or 0 if it has none. */
@@ -343,18 +344,18 @@ static void file_end(struct zcoll_trace_event *event)
 		.error = event->error,
 		.path = path_number(event->path),
 	};
-	pthread_mutex_lock(&lock);
+	zcoll_lock(&lock);
 	offset = take_pending(event);
 	if (offset && !put(&part.tail,
 			   offset + offsetof(struct zcoll_part_record, outcome),
 			   &outcome, sizeof(outcome)))
 		count_drop();
-	pthread_mutex_unlock(&lock);
+	zcoll_unlock(&lock);
 }
 
 static void file_before_fork(void)
 {
-	pthread_mutex_lock(&lock);
+	zcoll_lock(&lock);
 }
 
 /* A child that makes a communicator starts a part of its own. */
@@ -368,7 +369,7 @@ static void file_after_fork(bool in_child)
 			close(part.fd);
 		memset(&part, 0, sizeof(part));
 	}
-	pthread_mutex_unlock(&lock);
+	zcoll_unlock(&lock);
 }
 
 const struct zcoll_sink zcoll_file_sink = {

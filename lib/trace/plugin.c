@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "trace/plugin_load.h"
 #include "trace/task.h"
 
@@ -141,17 +142,17 @@ void zcoll_plugin_append(struct zcoll_plugin_comm *comm)
 {
 	void *handle;
 
-	pthread_mutex_lock(&plugin.control_lock);
+	zcoll_lock(&plugin.control_lock);
 	store_relaxed(&zcoll_plugin_served, comm);
 	handle = start_control(NCCL_CTRL_APPEND);
 	zcoll_plugin_record(handle, NCCL_CTRL_APPEND_END, 1);
 	zcoll_plugin_stop(&handle);
-	pthread_mutex_unlock(&plugin.control_lock);
+	zcoll_unlock(&plugin.control_lock);
 }
 
 void zcoll_plugin_report_progress(enum nccl_state state)
 {
-	pthread_mutex_lock(&plugin.control_lock);
+	zcoll_lock(&plugin.control_lock);
 	if (state == NCCL_CTRL_SLEEP) {
 		plugin.sleep = start_control(state);
 	} else if (state == NCCL_CTRL_WAKEUP) {
@@ -163,7 +164,7 @@ void zcoll_plugin_report_progress(enum nccl_state state)
 		zcoll_plugin_stop(&handle);
 		plugin.pace = state;
 	}
-	pthread_mutex_unlock(&plugin.control_lock);
+	zcoll_unlock(&plugin.control_lock);
 }
 
 static PRINTF(5, 6) void log_for_plugin(int level, unsigned long flags,
@@ -217,7 +218,7 @@ static bool plugin_open(struct zcoll_trace_comm *trace)
 			"going on without the profiler plugin: it belongs to the process that this one was forked from");
 		return false;
 	}
-	pthread_mutex_lock(&plugin.lock);
+	zcoll_lock(&plugin.lock);
 	if (!plugin.tried)
 		plugin.table = zcoll_plugin_load(&plugin.types);
 	plugin.tried = true;
@@ -226,7 +227,7 @@ static bool plugin_open(struct zcoll_trace_comm *trace)
 		comm = introduce(trace);
 		__atomic_sub_fetch(&plugin.users, !comm, __ATOMIC_SEQ_CST);
 	}
-	pthread_mutex_unlock(&plugin.lock);
+	zcoll_unlock(&plugin.lock);
 	trace->state[ZCOLL_SINK_PLUGIN] = comm;
 	return comm;
 }
@@ -237,18 +238,18 @@ static void plugin_close(struct zcoll_trace_comm *trace)
 
 	if (!comm)
 		return;
-	pthread_mutex_lock(&plugin.control_lock);
+	zcoll_lock(&plugin.control_lock);
 	if (zcoll_plugin_served == comm) {
 		zcoll_plugin_stop(&plugin.sleep);
 		store_relaxed(&zcoll_plugin_served, NULL);
 	}
-	pthread_mutex_unlock(&plugin.control_lock);
+	zcoll_unlock(&plugin.control_lock);
 
-	pthread_mutex_lock(&plugin.lock);
+	zcoll_lock(&plugin.lock);
 	if (comm->context)
 		plugin.table->finalize(comm->context);
 	__atomic_sub_fetch(&plugin.users, 1, __ATOMIC_SEQ_CST);
-	pthread_mutex_unlock(&plugin.lock);
+	zcoll_unlock(&plugin.lock);
 	trace->state[ZCOLL_SINK_PLUGIN] = NULL;
 	free(comm);
 }
