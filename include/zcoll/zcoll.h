@@ -640,9 +640,26 @@ ZCOLL_API int zcoll_event_wait(struct zcoll_event *event, uint64_t timeout_ms);
  */
 ZCOLL_API int zcoll_alloc(void **ptr, size_t bytes);
 
+/* A forked child gets its own copy of the memory. */
+#define ZCOLL_ALLOC_COPY_ON_FORK (1U << 0)
+
 /**
- * zcoll_free() - free memory from zcoll_alloc()
- * @ptr: what zcoll_alloc() gave, or NULL; anything else is -EINVAL
+ * zcoll_alloc_flags() - zcoll_alloc(), with options
+ * @ptr: receives the memory
+ * @bytes: its size
+ * @flags: 0 or ZCOLL_ALLOC_COPY_ON_FORK; any other bit is -EINVAL
+ *
+ * With ZCOLL_ALLOC_COPY_ON_FORK, fork() copies the pages that have been touched,
+ * and neither process sees what the other writes or frees afterwards. If there
+ * is no room for the copy, the child says so on stderr and faults if it touches
+ * the memory. A child of _Fork() or clone(), which run no fork handlers, faults
+ * likewise.
+ */
+ZCOLL_API int zcoll_alloc_flags(void **ptr, size_t bytes, unsigned int flags);
+
+/**
+ * zcoll_free() - free memory from zcoll_alloc() or zcoll_alloc_flags()
+ * @ptr: what either gave, or NULL; anything else is -EINVAL
  */
 ZCOLL_API int zcoll_free(void *ptr);
 

@@ -2,7 +2,7 @@
 /* Entry points: library memory and registration. */
 #include "api/check.h"
 
-int zcoll_alloc(void **ptr, size_t bytes)
+int zcoll_alloc_flags(void **ptr, size_t bytes, unsigned int flags)
 {
 	struct zcoll_arena *arena;
 	int err;
@@ -11,29 +11,42 @@ int zcoll_alloc(void **ptr, size_t bytes)
 		return zcoll_error(-EINVAL,
 				   "alloc: the result pointer is NULL");
 	*ptr = NULL;
+	if (flags & ~ZCOLL_ALLOC_COPY_ON_FORK)
+		return zcoll_error(-EINVAL, "alloc: unknown flags %#x",
+				   flags & ~ZCOLL_ALLOC_COPY_ON_FORK);
 	if (!bytes)
 		return 0;
 	zcoll_process_init();
 	err = zcoll_arena_get(&arena);
 	if (err)
 		return err;
-	err = zcoll_arena_alloc(bytes, ptr);
+	if (flags & ZCOLL_ALLOC_COPY_ON_FORK)
+		err = zcoll_arena_alloc_copy_on_fork(bytes, ptr);
+	else
+		err = zcoll_arena_alloc(bytes, ptr);
 	if (err)
 		zcoll_arena_put();
 	return err;
 }
 
+int zcoll_alloc(void **ptr, size_t bytes)
+{
+	return zcoll_alloc_flags(ptr, bytes, 0);
+}
+
 int zcoll_free(void *ptr)
 {
-	/* A child's copy of the pointer is the parent's to free. */
-	if (!ptr || zcoll_arena_inherited(ptr))
+	bool inherited = zcoll_arena_inherited(ptr);
+
+	if (!ptr)
 		return 0;
-	if (zcoll_arena_free(ptr))
+	if (inherited ? zcoll_arena_free_inherited(ptr) : zcoll_arena_free(ptr))
 		return zcoll_error(
 			-EINVAL,
 			"free: %p is not from zcoll_alloc, or is free already",
 			ptr);
-	zcoll_arena_put();
+	if (!inherited)
+		zcoll_arena_put();
 	return 0;
 }
 

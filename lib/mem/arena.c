@@ -13,15 +13,27 @@
 #include "base/lock.h"
 #include "mem/arena.h"
 #include "mem/heap.h"
+#include "mem/snapshot.h"
 
 #define HUGE_PAGE (2 * MIB)
 #define FIRST_SEGMENT (16 * MIB)
 /* A free range gives its pages back once it is this long. */
 #define RELEASE_BYTES (256 * KIB)
 
-struct inherited {
-	struct zcoll_range range;
-	struct inherited *next;
+/**
+ * struct pool - the segments that have one kind of fork semantics
+ * @heap: their allocations
+ * @bytes: their total length
+ * @segments: each of them, at its index in the arena; the others are empty
+ * @copy_on_fork: a child gets a snapshot of them, instead of sharing them
+ * @next: in a child, the next pool that came from an ancestor
+ */
+struct pool {
+	struct zcoll_heap heap;
+	size_t bytes;
+	struct zcoll_range segments[ZCOLL_MAX_SEGMENTS];
+	bool copy_on_fork;
+	struct pool *next;
 };
 
 /* @lock guards the rest, but the segments and @generation are read without. */
@@ -33,8 +45,9 @@ static struct {
 	unsigned int nr_segments;
 	size_t file_len;
 	uint64_t generation;
-	struct zcoll_heap heap;
-	struct inherited *inherited;
+	struct pool *pools[2]; /* by copy_on_fork; NULL until first used */
+	struct pool *inherited;
+	struct zcoll_snapshot snapshots[ZCOLL_MAX_SEGMENTS]; /* during a fork */
 } own = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* Growing a file past RLIMIT_FSIZE would raise SIGXFSZ. */
@@ -87,7 +100,6 @@ static int create_arena(void)
 	store_release(&arena->head->board.magic, ZCOLL_BOARD_MAGIC);
 	arena->id = zcoll_random();
 	own.file_len = HUGE_PAGE;
-	zcoll_heap_init(&own.heap);
 	return 0;
 
 close_fd:
@@ -109,7 +121,12 @@ void zcoll_arena_close(struct zcoll_arena *arena)
 
 static void destroy_arena(void)
 {
-	zcoll_heap_destroy(&own.heap);
+	for (size_t i = 0; i < ARRAY_SIZE(own.pools); i++) {
+		if (own.pools[i])
+			zcoll_heap_destroy(&own.pools[i]->heap);
+		free(own.pools[i]);
+		own.pools[i] = NULL;
+	}
 	zcoll_arena_close(&own.arena);
 	own.nr_segments = 0;
 	store_release(&own.generation, own.generation + 1);
@@ -147,7 +164,7 @@ size_t zcoll_arena_refs(void)
 	return refs;
 }
 
-static int add_segment(size_t len)
+static int add_segment(struct pool *pool, size_t len)
 {
 	unsigned int index = own.nr_segments;
 	char *start;
@@ -163,7 +180,11 @@ static int add_segment(size_t len)
 	if (start == MAP_FAILED)
 		return zcoll_errno("cannot map %zu bytes of shared memory",
 				   len);
-	if (!zcoll_heap_add(&own.heap, start, len)) {
+	pool->segments[index] = (struct zcoll_range){ start, len };
+	if ((pool->copy_on_fork &&
+	     zcoll_snapshot_guard(pool->segments[index])) ||
+	    !zcoll_heap_add(&pool->heap, start, len)) {
+		pool->segments[index] = (struct zcoll_range){ 0 };
 		munmap(start, len);
 		return zcoll_no_memory();
 	}
@@ -172,6 +193,7 @@ static int add_segment(size_t len)
 	own.arena.segments[index] = start;
 	own.segment_len[index] = len;
 	own.file_len += len;
+	pool->bytes += len;
 	store_release(&own.nr_segments, index + 1);
 	return 0;
 }
@@ -185,24 +207,40 @@ static bool exceeds_memory(size_t bytes)
 	       bytes / info.mem_unit > info.totalram + info.totalswap;
 }
 
-static int grow_heap(size_t len)
+static int grow_pool(struct pool *pool, size_t len)
 {
 	size_t needed = round_up(len, HUGE_PAGE) + HUGE_PAGE;
-	size_t doubled = max_size(own.file_len, FIRST_SEGMENT);
+	size_t doubled = max_size(pool->bytes, FIRST_SEGMENT);
 
 	/* Doubling keeps segments few; under ulimit -v it may be too much. */
-	if (doubled > needed && !add_segment(doubled))
+	if (doubled > needed && !add_segment(pool, doubled))
 		return 0;
-	return add_segment(needed);
+	return add_segment(pool, needed);
 }
 
-int zcoll_arena_alloc(size_t bytes, void **ptr)
+static struct pool *find_pool(bool copy_on_fork)
+{
+	struct pool *pool = own.pools[copy_on_fork];
+
+	if (pool)
+		return pool;
+	pool = calloc(1, sizeof(*pool));
+	if (!pool)
+		return NULL;
+	zcoll_heap_init(&pool->heap);
+	pool->copy_on_fork = copy_on_fork;
+	own.pools[copy_on_fork] = pool;
+	return pool;
+}
+
+static int allocate(size_t bytes, bool copy_on_fork, void **ptr)
 {
 	size_t page = getpagesize();
 	size_t align = bytes >= HUGE_PAGE ? HUGE_PAGE :
 		       bytes >= page	  ? page :
 					    2 * CACHE_LINE;
 	size_t len = round_up(bytes, min_size(align, page));
+	struct pool *pool;
 	int err = 0;
 
 	if (bytes >= HUGE_PAGE && exceeds_memory(bytes))
@@ -210,21 +248,33 @@ int zcoll_arena_alloc(size_t bytes, void **ptr)
 				   "%zu bytes is more than this node's memory",
 				   bytes);
 	zcoll_lock(&own.lock);
-	*ptr = zcoll_heap_alloc(&own.heap, len, align);
-	if (!*ptr) {
-		err = grow_heap(len);
+	pool = find_pool(copy_on_fork);
+	*ptr = pool ? zcoll_heap_alloc(&pool->heap, len, align) : NULL;
+	if (pool && !*ptr) {
+		err = grow_pool(pool, len);
 		if (!err)
-			*ptr = zcoll_heap_alloc(&own.heap, len, align);
+			*ptr = zcoll_heap_alloc(&pool->heap, len, align);
 	}
 	zcoll_unlock(&own.lock);
 	return *ptr || err ? err : zcoll_no_memory();
+}
+
+int zcoll_arena_alloc(size_t bytes, void **ptr)
+{
+	return allocate(bytes, false, ptr);
+}
+
+int zcoll_arena_alloc_copy_on_fork(size_t bytes, void **ptr)
+{
+	return allocate(bytes, true, ptr);
 }
 
 /*
  * Free neighbours that were long enough have no pages left, so only a short
  * way beyond the freed bytes needs releasing.
  */
-static void release_pages(struct zcoll_range freed, struct zcoll_range merged)
+static void release_pages(struct zcoll_range freed, struct zcoll_range merged,
+			  int advice)
 {
 	size_t page = getpagesize();
 	size_t before = freed.start - merged.start;
@@ -236,18 +286,26 @@ static void release_pages(struct zcoll_range freed, struct zcoll_range merged)
 		return;
 	store_release(&own.generation, own.generation + 1);
 	start += -(uintptr_t)start & (page - 1);
-	madvise(start, round_down(end - start, page), MADV_REMOVE);
+	madvise(start, round_down(end - start, page), advice);
+}
+
+static bool free_in(struct pool *pool, void *ptr, int advice)
+{
+	struct zcoll_range freed, merged;
+
+	if (!pool || !zcoll_heap_free(&pool->heap, ptr, &freed, &merged))
+		return false;
+	release_pages(freed, merged, advice);
+	return true;
 }
 
 int zcoll_arena_free(void *ptr)
 {
-	struct zcoll_range freed, merged;
-	bool found;
+	bool found = false;
 
 	zcoll_lock(&own.lock);
-	found = own.refs && zcoll_heap_free(&own.heap, ptr, &freed, &merged);
-	if (found)
-		release_pages(freed, merged);
+	for (size_t i = 0; !found && i < ARRAY_SIZE(own.pools); i++)
+		found = free_in(own.pools[i], ptr, MADV_REMOVE);
 	zcoll_unlock(&own.lock);
 	return found ? 0 : -EINVAL;
 }
@@ -282,40 +340,73 @@ uint64_t zcoll_arena_generation(void)
 	return load_acquire(&own.generation);
 }
 
+/* The list changes only in a new child, which has one thread. */
+static struct pool *inherited_pool(const void *ptr)
+{
+	for (struct pool *pool = own.inherited; pool; pool = pool->next)
+		for (unsigned int i = 0; i < ZCOLL_MAX_SEGMENTS; i++)
+			if ((uintptr_t)ptr -
+				    (uintptr_t)pool->segments[i].start <
+			    pool->segments[i].len)
+				return pool;
+	return NULL;
+}
+
 bool zcoll_arena_inherited(const void *ptr)
 {
-	for (struct inherited *old = own.inherited; old; old = old->next)
-		if ((uintptr_t)ptr - (uintptr_t)old->range.start <
-		    old->range.len)
-			return true;
-	return false;
+	return inherited_pool(ptr);
+}
+
+int zcoll_arena_free_inherited(void *ptr)
+{
+	struct pool *pool = inherited_pool(ptr);
+	bool found;
+
+	/* Shared memory is the parent's to free. */
+	if (!pool->copy_on_fork)
+		return 0;
+	zcoll_lock(&own.lock);
+	found = free_in(pool, ptr, MADV_DONTNEED);
+	zcoll_unlock(&own.lock);
+	return found ? 0 : -EINVAL;
+}
+
+static bool is_copied(unsigned int index)
+{
+	return own.pools[true] && own.pools[true]->segments[index].len;
 }
 
 void zcoll_arena_before_fork(void)
 {
 	zcoll_lock(&own.lock);
+	for (unsigned int i = 0; i < own.nr_segments; i++)
+		if (is_copied(i))
+			zcoll_snapshot_take(&own.snapshots[i],
+					    own.pools[true]->segments[i],
+					    own.arena.fd,
+					    own.arena.head->segments[i].offset);
 }
 
 /* The child keeps the parent's segments mapped, and starts afresh. */
 static void abandon_arena(void)
 {
-	for (unsigned int i = 0; i < own.nr_segments; i++) {
-		struct inherited *old = malloc(sizeof(*old));
-
-		if (old) {
-			old->range.start = own.arena.segments[i];
-			old->range.len = own.segment_len[i];
-			old->next = own.inherited;
-			own.inherited = old;
-		}
-		own.arena.segments[i] = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(own.pools); i++) {
+		if (!own.pools[i])
+			continue;
+		own.pools[i]->next = own.inherited;
+		own.inherited = own.pools[i];
+		own.pools[i] = NULL;
 	}
+	memset(own.arena.segments, 0, sizeof(own.arena.segments));
 	destroy_arena();
 	own.refs = 0;
 }
 
 void zcoll_arena_after_fork(bool in_child)
 {
+	for (unsigned int i = 0; i < own.nr_segments; i++)
+		if (is_copied(i))
+			zcoll_snapshot_finish(&own.snapshots[i], in_child);
 	if (in_child && own.refs)
 		abandon_arena();
 	zcoll_unlock(&own.lock);

@@ -64,6 +64,9 @@ size_t zcoll_arena_refs(void);
  */
 int zcoll_arena_alloc(size_t bytes, void **ptr);
 
+/* The same, but a forked child gets a snapshot instead of sharing it. */
+int zcoll_arena_alloc_copy_on_fork(size_t bytes, void **ptr);
+
 /* -EINVAL unless @ptr is an allocation. */
 int zcoll_arena_free(void *ptr);
 
@@ -78,6 +81,9 @@ uint64_t zcoll_arena_generation(void);
 
 /* Whether @ptr is in an arena of a process that this one was forked from. */
 bool zcoll_arena_inherited(const void *ptr);
+
+/* For such a @ptr. It frees a snapshot, and leaves shared memory alone. */
+int zcoll_arena_free_inherited(void *ptr);
 
 /* Unmaps and closes. */
 void zcoll_arena_close(struct zcoll_arena *arena);

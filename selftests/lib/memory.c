@@ -2,6 +2,7 @@
 /* zcoll_alloc() and zcoll_free(), and registration with no module. */
 #include <dirent.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/resource.h>
 
@@ -283,6 +284,117 @@ TEST(grows_under_an_address_space_limit)
 	ASSERT_EQ(0, setrlimit(RLIMIT_AS, &limit));
 	EXPECT_EQ(-ENOMEM, zcoll_alloc(&huge, 512 * MIB));
 	EXPECT_EQ(0, zcoll_alloc(&modest, 32 * MIB));
+}
+
+static struct piece take_copy_on_fork(size_t bytes, unsigned char tag)
+{
+	struct piece piece = { .bytes = bytes, .tag = tag };
+
+	CHECK_OK(zcoll_alloc_flags((void **)&piece.data, bytes,
+				   ZCOLL_ALLOC_COPY_ON_FORK));
+	memset(piece.data, tag, bytes);
+	return piece;
+}
+
+static int status_of(pid_t child)
+{
+	int status;
+
+	CHECK(child > 0);
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	return status;
+}
+
+static void fork_with_copies(struct rank *r)
+{
+	struct piece shared = take(100, 1), small = take_copy_on_fork(100, 2);
+	struct piece large = take_copy_on_fork(MIB, 3);
+	struct piece freed = take_copy_on_fork(3 * MIB, 4);
+	struct buffer buf = { .bytes = MIB };
+	int64_t anonymous = proc_bytes("/proc/self/status", "RssAnon:");
+	char *sparse;
+	pid_t child;
+
+	CHECK_EQ(zcoll_alloc_flags((void **)&sparse, 64, 2), -EINVAL);
+	CHECK_MESSAGE("flags");
+	CHECK_OK(zcoll_alloc_flags((void **)&sparse, 256 * MIB,
+				   ZCOLL_ALLOC_COPY_ON_FORK));
+	sparse[100 * MIB] = 5;
+	child = fork();
+	if (!child) {
+		CHECK(job_await(r->job, 0, r->size));
+		CHECK_LE(proc_bytes("/proc/self/status", "RssAnon:"),
+			 anonymous + 32 * MIB);
+		CHECK_EQ(sparse[100 * MIB], 5);
+		sparse[0] = 6;
+		memset(shared.data, 7, shared.bytes);
+		give_back(&freed);
+		give_back(&large);
+		memset(small.data, 8, small.bytes);
+		CHECK_OK(zcoll_free(small.data));
+		CHECK_EQ(zcoll_free(small.data), -EINVAL);
+		_exit(0);
+	}
+	give_back(&freed);
+	buf.data = (void *)large.data;
+	sum_on_path_map(r, &buf, 1);
+	job_post(r->job, 0);
+	CHECK_EQ(status_of(child), 0);
+
+	CHECK_SUMS(buf.data, MIB / sizeof(float), r->size, 1);
+	CHECK_EQ(sparse[0], 0);
+	CHECK_OK(zcoll_free(sparse));
+	CHECK_OK(zcoll_free(large.data));
+	give_back(&small);
+	shared.tag = 7;
+	give_back(&shared);
+}
+
+TEST(copy_on_fork_memory_is_read_in_place_and_copied_for_a_child)
+{
+	struct job job = { .size = 2, .body = fork_with_copies };
+
+	ASSERT_EQ(0, job_run(&job));
+}
+
+static void expect_fault(pid_t child, unsigned char *data)
+{
+	int status;
+
+	if (!child) {
+		prctl(PR_SET_DUMPABLE, 0);
+		signal(SIGSEGV, SIG_DFL);
+		*data = 0;
+		_exit(0);
+	}
+	status = status_of(child);
+	CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+}
+
+static void fork_without_a_copy(struct rank *r)
+{
+	struct piece piece = take_copy_on_fork(MIB, 1);
+	struct rlimit old, limit;
+
+	expect_fault(_Fork(), piece.data);
+	CHECK_OK(getrlimit(RLIMIT_AS, &old));
+	limit = old;
+	limit.rlim_cur = proc_bytes("/proc/self/status", "VmSize:") + 4 * MIB;
+	CHECK_OK(setrlimit(RLIMIT_AS, &limit));
+	expect_fault(fork(), piece.data);
+	CHECK_OK(setrlimit(RLIMIT_AS, &old));
+	expect_fault(_Fork(), piece.data);
+	give_back(&piece);
+}
+
+TEST(child_with_no_copy_faults_instead_of_sharing)
+{
+	struct job job = { .size = 1,
+			   .body = fork_without_a_copy,
+			   .no_init = true };
+
+	ASSERT_EQ(0, job_run(&job));
+	EXPECT_EQ(1, job_notices(&job, -1));
 }
 
 static void register_and_use(struct rank *r)
