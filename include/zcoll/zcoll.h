@@ -289,6 +289,37 @@ ZCOLL_API int zcoll_set_idle(struct zcoll_comm *comm, zcoll_idle_fn idle,
 			     void *arg);
 
 /**
+ * zcoll_set_name() - rename a communicator, on this rank only
+ * @comm: the communicator; other threads may be inside calls on it
+ * @name: for messages, the tools and traces from now on; NULL or empty for none
+ *
+ * The first 63 bytes are kept. A profiler plugin keeps the first name.
+ */
+ZCOLL_API int zcoll_set_name(struct zcoll_comm *comm, const char *name);
+
+/**
+ * zcoll_set_identity() - tell the tools which rank of which job this process is
+ * @job: not 0; the same on all its ranks, and unlike that of any other job
+ * @rank: in the job, from 0
+ * @size: its ranks
+ *
+ * For a host, such as an MPI, that has ranks of its own. The tools see the process
+ * at once, and its later communicators as parts of @job, whatever their ranks. It
+ * has no effect on zcoll_init(). All three 0 undo it, and a child does not inherit it.
+ */
+ZCOLL_API int zcoll_set_identity(uint64_t job, int rank, int size);
+
+/**
+ * zcoll_set_activity() - tell the tools that this thread waits outside zcoll
+ * @what: in what, such as "MPI_Barrier on 'row'"; NULL when the wait is over
+ *
+ * zcoll why counts a long one as stuck. The first 127 bytes are kept, for up to 16
+ * threads at once. Call it after zcoll_set_identity() or zcoll_init(), and with
+ * NULL before the thread exits. It takes a lock and reads the clock.
+ */
+ZCOLL_API void zcoll_set_activity(const char *what);
+
+/**
  * zcoll_shutdown() - collective: finish all operations, on all ranks
  * @comm: refuses further operations with -ESHUTDOWN; it still needs destroying
  * @opts: options, or NULL

@@ -4,6 +4,7 @@
 
 #include "api/check.h"
 #include "boot/id.h"
+#include "comm/activity.h"
 #include "comm/program.h"
 #include "comm/schedule.h"
 #include "comm/spread.h"
@@ -43,6 +44,22 @@ static int find_identity(const struct zcoll_init_opts *opts,
 	return zcoll_identity_from_launcher(identity);
 }
 
+/* Until the communicator is made, no sheet shows tools this wait. */
+static int start(const struct zcoll_identity *identity,
+		 const struct zcoll_settings *settings, const char *name,
+		 struct zcoll_comm **comm)
+{
+	bool described = zcoll_activity_is_set();
+	int err;
+
+	if (!described)
+		zcoll_activity_set("zcoll_init");
+	err = zcoll_comm_start(identity, settings, name, comm);
+	if (!described)
+		zcoll_activity_set(NULL);
+	return err;
+}
+
 int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 {
 	struct zcoll_settings settings;
@@ -63,7 +80,7 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 		return err;
 	/* Trying paths leaves messages, which are no failure of this call. */
 	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
-	err = zcoll_comm_start(&identity, &settings, opts.name, comm);
+	err = start(&identity, &settings, opts.name, comm);
 	if (err)
 		return err;
 	zcoll_witness_open(*comm, NULL);

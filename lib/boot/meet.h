@@ -11,7 +11,7 @@
 #include "boot/launcher.h"
 
 /* Covers the meetings, the wire and all that ranks share in memory. */
-#define ZCOLL_PROTOCOL_VERSION 1
+#define ZCOLL_PROTOCOL_VERSION 2
 
 /* Connections that have not said who they are, beyond one for each rank. */
 #define ZCOLL_SPARE_CALLERS 16

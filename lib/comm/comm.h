@@ -152,6 +152,9 @@ int zcoll_comm_shutdown(struct zcoll_comm *comm,
 void zcoll_process_init(void);
 void zcoll_process_add(struct zcoll_comm *comm);
 
+/* See zcoll_set_identity(). */
+int zcoll_process_identify(const struct zcoll_job_place *place);
+
 /* Shows tools a communicator that has been added, once its @trace is set. */
 void zcoll_process_list(struct zcoll_comm *comm);
 void zcoll_process_remove(struct zcoll_comm *comm);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "comm/listing.h"
 #include "comm/spread.h"
+#include "node/recorder.h"
 
 _Static_assert(ZCOLL_NAME_SIZE == ZCOLL_BOARD_TEXT &&
 		       ZCOLL_HOST_NAME_SIZE == ZCOLL_BOARD_TEXT,
@@ -8,6 +9,39 @@ _Static_assert(ZCOLL_NAME_SIZE == ZCOLL_BOARD_TEXT &&
 
 /* In the order of their sheets. */
 static struct list listed = LIST_INIT(listed);
+
+/* While it has a size, it holds a reference to the arena. */
+static struct zcoll_job_place own_place;
+
+int zcoll_listing_set_place(const struct zcoll_job_place *place)
+{
+	struct zcoll_board *board;
+	struct zcoll_arena *arena;
+	uint64_t stamp;
+	int err;
+
+	if (!place->size && !own_place.size)
+		return 0;
+	err = zcoll_arena_get(&arena);
+	if (err)
+		return err;
+	board = &arena->head->board;
+	stamp = board->place_stamp + 1;
+	zcoll_record_unstamp(&board->place_stamp);
+	board->place = *place;
+	store_release(&board->place_stamp, stamp);
+	if (own_place.size)
+		zcoll_arena_put();
+	if (!place->size)
+		zcoll_arena_put();
+	own_place = *place;
+	return 0;
+}
+
+const struct zcoll_job_place *zcoll_listing_place(void)
+{
+	return &own_place;
+}
 
 static struct zcoll_board *board_of(const struct zcoll_comm *comm)
 {
@@ -51,6 +85,11 @@ void zcoll_listing_add(struct zcoll_comm *comm)
 	struct zcoll_sheet *sheet = &comm->node->mine->sheet;
 	struct zcoll_board *board = board_of(comm);
 
+	if (own_place.size) {
+		comm->trace.job = own_place.job;
+		comm->trace.job_rank = own_place.rank;
+		comm->trace.job_size = own_place.size;
+	}
 	sheet->id = comm->trace.id;
 	sheet->job = comm->trace.job;
 	sheet->roster = comm->spread ? write_roster(comm) : 0;
@@ -58,6 +97,7 @@ void zcoll_listing_add(struct zcoll_comm *comm)
 	sheet->size = comm->size;
 	sheet->nr_nodes = comm->trace.nr_nodes;
 	memcpy(sheet->name, comm->node->name, sizeof(sheet->name));
+	sheet->name_stamp = 1;
 	sheet->next = board->first;
 	list_add(&listed, &comm->listing);
 	relink(board, &board->first, zcoll_arena_offset(sheet));
@@ -88,4 +128,5 @@ void zcoll_listing_remove(struct zcoll_comm *comm)
 void zcoll_listing_forget(void)
 {
 	list_init(&listed);
+	own_place = (struct zcoll_job_place){ 0 };
 }

@@ -4,13 +4,14 @@
 
 #include "base/lock.h"
 #include "boot/socket.h"
+#include "comm/activity.h"
 #include "comm/listing.h"
 #include "comm/pool.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
 #include "net/net.h"
 
-/* @rank is that of the first communicator. */
+/* @rank is that in the job, if it is known; else in the first communicator. */
 struct summary {
 	bool wanted;
 	int rank;
@@ -48,12 +49,24 @@ static void print_summary(void)
 
 void zcoll_process_add(struct zcoll_comm *comm)
 {
+	const struct zcoll_job_place *place = zcoll_listing_place();
+
 	zcoll_lock(&process_lock);
 	if (list_empty(&comms))
-		summary.rank = comm->rank;
+		summary.rank = place->size ? place->rank : comm->rank;
 	summary.wanted |= comm->node->settings.stats;
 	list_add(&comms, &comm->link);
 	zcoll_unlock(&process_lock);
+}
+
+int zcoll_process_identify(const struct zcoll_job_place *place)
+{
+	int err;
+
+	zcoll_lock(&process_lock);
+	err = zcoll_listing_set_place(place);
+	zcoll_unlock(&process_lock);
+	return err;
 }
 
 void zcoll_process_list(struct zcoll_comm *comm)
@@ -140,6 +153,7 @@ static void in_child(void)
 		comm->node = NULL;
 	list_init(&comms);
 	zcoll_listing_forget();
+	zcoll_activity_forget();
 	summary = (struct summary){ 0 };
 	after_fork(true);
 }

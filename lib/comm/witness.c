@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "comm/spread.h"
 #include "comm/witness.h"
+#include "node/recorder.h"
 #include "node/small.h"
 
 static uint64_t id_of(const struct zcoll_comm *comm)
@@ -22,6 +23,8 @@ void zcoll_witness_open(struct zcoll_comm *comm,
 	comm->trace = (struct zcoll_trace_comm){
 		.id = id,
 		.job = parent ? parent->members[0]->trace.job : id,
+		.job_rank = comm->rank,
+		.job_size = comm->size,
 		.name = comm->node->name,
 		.rank = comm->rank,
 		.size = comm->size,
@@ -36,6 +39,15 @@ void zcoll_witness_close(struct zcoll_comm *comm)
 {
 	if (comm->trace.size)
 		zcoll_trace_close(&comm->trace);
+}
+
+void zcoll_witness_rename(struct zcoll_comm *comm, const char *name)
+{
+	char kept[ZCOLL_NAME_SIZE];
+
+	zcoll_record_text(kept, sizeof(kept), name);
+	zcoll_record_name(comm->node, kept);
+	zcoll_trace_rename(&comm->trace, kept);
 }
 
 /* Turns the totals from before an event into what it moved, and 0 into those. */

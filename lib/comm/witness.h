@@ -10,6 +10,7 @@
 void zcoll_witness_open(struct zcoll_comm *comm,
 			const struct zcoll_comm *parent);
 void zcoll_witness_close(struct zcoll_comm *comm);
+void zcoll_witness_rename(struct zcoll_comm *comm, const char *name);
 
 /* Lasts as long as @program, which may be NULL. */
 const char *zcoll_witness_algorithm(const struct zcoll_comm *comm,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
 
+#include "base/lock.h"
 #include "base/proc.h"
 #include "node/recorder.h"
 
@@ -8,19 +9,34 @@
 #define RESERVED_NOTICES 4
 
 /* The fence pairs with those between a reader's copies; see tools/zcoll/board.c. */
-static void unstamp(uint64_t *stamp)
+void zcoll_record_unstamp(uint64_t *stamp)
 {
 	store_relaxed(stamp, 0);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
-static void copy_text(char *to, size_t size, const char *text)
+void zcoll_record_text(char *to, size_t size, const char *text)
 {
 	size_t len = 0;
 
 	for (; text && text[len] && len < size - 1; len++)
 		store_relaxed(&to[len], text[len]);
 	store_relaxed(&to[len], '\0');
+}
+
+void zcoll_record_name(struct zcoll_node *node, const char *name)
+{
+	struct zcoll_sheet *sheet = &node->mine->sheet;
+	uint32_t stamp;
+
+	zcoll_lock(&node->fail_lock);
+	zcoll_record_text(node->name, sizeof(node->name), name);
+	stamp = sheet->name_stamp + 1 ?: 1;
+	store_relaxed(&sheet->name_stamp, 0);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	zcoll_record_text(sheet->name, sizeof(sheet->name), name);
+	store_release(&sheet->name_stamp, stamp);
+	zcoll_unlock(&node->fail_lock);
 }
 
 void zcoll_record_label(struct zcoll_node *node, const char *label)
@@ -31,8 +47,8 @@ void zcoll_record_label(struct zcoll_node *node, const char *label)
 
 	if (!ZCOLL_TRACING || !label)
 		return;
-	unstamp(&entry->sequence);
-	copy_text(entry->text, sizeof(entry->text), label);
+	zcoll_record_unstamp(&entry->sequence);
+	zcoll_record_text(entry->text, sizeof(entry->text), label);
 	store_release(&entry->sequence, sequence);
 }
 
@@ -46,14 +62,14 @@ void zcoll_record_batch(struct zcoll_node *node, uint64_t serial,
 
 	if (!ZCOLL_TRACING)
 		return;
-	unstamp(&entry->serial);
+	zcoll_record_unstamp(&entry->serial);
 	store_relaxed(&entry->after, load_relaxed(&sheet->begun));
 	store_relaxed(&entry->bytes, bytes);
 	store_relaxed(&entry->peer, peer);
 	store_relaxed(&entry->nr, nr);
-	copy_text(entry->operation, sizeof(entry->operation),
-		  caption->operation);
-	copy_text(entry->label, sizeof(entry->label), caption->label);
+	zcoll_record_text(entry->operation, sizeof(entry->operation),
+			  caption->operation);
+	zcoll_record_text(entry->label, sizeof(entry->label), caption->label);
 	store_release(&entry->serial, serial);
 	store_relaxed(&sheet->nr_batches, serial);
 }
@@ -62,9 +78,9 @@ void zcoll_notice_name(struct zcoll_notice *notice,
 		       const struct zcoll_caption *caption)
 {
 	notice->sequence = caption->sequence;
-	copy_text(notice->operation, sizeof(notice->operation),
-		  caption->operation);
-	copy_text(notice->label, sizeof(notice->label), caption->label);
+	zcoll_record_text(notice->operation, sizeof(notice->operation),
+			  caption->operation);
+	zcoll_record_text(notice->label, sizeof(notice->label), caption->label);
 }
 
 void zcoll_notice_add(struct zcoll_notice *notice, struct zcoll_awaited awaited)
@@ -105,7 +121,7 @@ void zcoll_notice_post(struct zcoll_node *node, int *place,
 	posted = &node->mine->sheet.notices[*place];
 	if (posted->stamp && !memcmp((char *)posted + skip, news, len))
 		return;
-	unstamp(&posted->stamp);
+	zcoll_record_unstamp(&posted->stamp);
 	memcpy((char *)posted + skip, news, len);
 	store_release(&posted->stamp,
 		      __atomic_add_fetch(&node->stamps, 1, __ATOMIC_RELAXED));

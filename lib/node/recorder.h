@@ -38,6 +38,15 @@ static ALWAYS_INLINE void zcoll_record_end(struct zcoll_node *node, int err)
 		store_release(&node->mine->sheet.finished, node->calls);
 }
 
+/* Clears the stamp of an entry of the board, before the entry is written. */
+void zcoll_record_unstamp(uint64_t *stamp);
+
+/* Copies as much of @text, which may be NULL, as fits. */
+void zcoll_record_text(char *to, size_t size, const char *text);
+
+/* Sets the name in messages and on the sheet, under the node's @fail_lock. */
+void zcoll_record_name(struct zcoll_node *node, const char *name);
+
 /* Before zcoll_record_begin(). @label may be NULL. */
 void zcoll_record_label(struct zcoll_node *node, const char *label);
 

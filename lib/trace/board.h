@@ -16,7 +16,7 @@
 
 #define ZCOLL_ARENA_NAME "zcoll"
 #define ZCOLL_BOARD_MAGIC UINT64_C(0x6472616f626c637a) /* "zclboard" */
-#define ZCOLL_BOARD_VERSION 1
+#define ZCOLL_BOARD_VERSION 2
 
 #define ZCOLL_BOARD_TEXT 64
 #define ZCOLL_HISTORY 16
@@ -24,6 +24,32 @@
 #define ZCOLL_OPCODE_BITS 8
 #define ZCOLL_MAX_NOTICES 16
 #define ZCOLL_MAX_AWAITED 8
+#define ZCOLL_MAX_ACTIVITIES 16
+
+/*
+ * A stamp guards the entry or the field that it goes with. It is 0 while that is
+ * written, and never has the same value for different contents. In an entry it
+ * is the first word.
+ */
+
+/* A process as a rank of a job. All zeroes if it has not said. */
+struct zcoll_job_place {
+	uint64_t job;
+	int32_t rank;
+	int32_t size;
+};
+
+/**
+ * struct zcoll_activity - a thread's wait that is on no sheet
+ * @stamp: 0 also if there is no such wait
+ * @since_ns: when it began, by CLOCK_MONOTONIC
+ * @text: what the thread waits in
+ */
+struct zcoll_activity {
+	uint64_t stamp;
+	uint64_t since_ns;
+	char text[2 * ZCOLL_BOARD_TEXT];
+};
 
 /**
  * struct zcoll_board
@@ -34,6 +60,9 @@
  * @first: the offset of the newest sheet, or 0
  * @calls: of communicators that have been destroyed
  * @bytes: likewise, by path
+ * @place_stamp: for @place
+ * @place: from zcoll_set_identity()
+ * @activities: in no order
  */
 struct zcoll_board {
 	uint64_t magic;
@@ -43,12 +72,10 @@ struct zcoll_board {
 	uint64_t first;
 	uint64_t calls;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t place_stamp;
+	struct zcoll_job_place place;
+	struct zcoll_activity activities[ZCOLL_MAX_ACTIVITIES];
 };
-
-/*
- * In the entries below, the first word is a stamp. It is 0 while the rest is
- * written, and never has the same value for different contents.
- */
 
 /* @sequence is that of the collective. */
 struct zcoll_label_entry {
@@ -126,7 +153,7 @@ struct zcoll_notice {
  * @queued: non-blocking operations that have not begun
  * @unlisted: slow waits that found no room in @notices
  * @next: the offset of the next sheet, or 0
- * @id: this, down to @name, is set before the sheet is listed
+ * @id: this, down to @nr_nodes, is set before the sheet is listed
  * @job: see &struct zcoll_trace_comm
  * @roster: across nodes, the offset of a uint32_t for each rank, its node, and
  *          then ZCOLL_BOARD_TEXT bytes for each node, its host; else 0
@@ -134,6 +161,7 @@ struct zcoll_notice {
  * @size: ranks
  * @nr_nodes: that they are on
  * @name: the caller's, or empty
+ * @name_stamp: for @name
  * @error: a negative errno once it has failed; a release store after @message
  * @message: why
  * @labels: at sequence % ZCOLL_HISTORY
@@ -159,6 +187,7 @@ struct zcoll_sheet {
 	int32_t size;
 	int32_t nr_nodes;
 	char name[ZCOLL_BOARD_TEXT];
+	uint32_t name_stamp;
 	int32_t error;
 	char message[ZCOLL_MESSAGE_SIZE];
 
@@ -167,6 +196,6 @@ struct zcoll_sheet {
 	struct zcoll_notice notices[ZCOLL_MAX_NOTICES];
 };
 
-_Static_assert(sizeof(struct zcoll_sheet) == 9664, "see ZCOLL_BOARD_VERSION");
+_Static_assert(sizeof(struct zcoll_sheet) == 9728, "see ZCOLL_BOARD_VERSION");
 
 #endif /* ZCOLL_TRACE_BOARD_H */

@@ -39,7 +39,7 @@ struct pending {
 	size_t offset;
 };
 
-/* Guards all of @part. */
+/* Guards all of @part, and each communicator's state: a copy of its name. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct part {
@@ -210,13 +210,30 @@ static bool file_open(struct zcoll_trace_comm *comm)
 			     comm->rank, dir, strerror(-err));
 	part.tried = true;
 	open = part.open;
-	if (open && comm->size > part.header.place.size) {
-		part.header.place.rank = comm->rank;
-		part.header.place.size = comm->size;
+	if (open && comm->job_size > part.header.place.size) {
+		part.header.place.rank = comm->job_rank;
+		part.header.place.size = comm->job_size;
 		put_in_header(place);
 	}
+	if (open)
+		comm->state[ZCOLL_SINK_FILE] = strdup(comm->name);
 	zcoll_unlock(&lock);
 	return open;
+}
+
+static void file_close(struct zcoll_trace_comm *comm)
+{
+	free(comm->state[ZCOLL_SINK_FILE]);
+}
+
+static void file_rename(struct zcoll_trace_comm *comm, const char *name)
+{
+	if (!(comm->heard & BIT(ZCOLL_SINK_FILE)))
+		return;
+	zcoll_lock(&lock);
+	free(comm->state[ZCOLL_SINK_FILE]);
+	comm->state[ZCOLL_SINK_FILE] = strdup(name);
+	zcoll_unlock(&lock);
 }
 
 static char *add_text(char *to, const char *text)
@@ -234,7 +251,7 @@ static size_t describe(const struct zcoll_trace_event *event)
 
 	end = add_text(end, event->operation);
 	end = add_text(end, event->algorithm);
-	end = add_text(end, event->comm->name);
+	end = add_text(end, event->comm->state[ZCOLL_SINK_FILE]);
 	end = add_text(end, event->label);
 	memset(end, 0, 8);
 	part.next.record = (struct zcoll_part_record){
@@ -374,6 +391,8 @@ static void file_after_fork(bool in_child)
 
 const struct zcoll_sink zcoll_file_sink = {
 	.open = file_open,
+	.close = file_close,
+	.rename = file_rename,
 	.begin = file_begin,
 	.end = file_end,
 	.before_fork = file_before_fork,

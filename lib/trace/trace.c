@@ -22,6 +22,12 @@ void zcoll_trace_close(struct zcoll_trace_comm *comm)
 		zcoll_sinks[id]->close(comm);
 }
 
+void zcoll_trace_rename(struct zcoll_trace_comm *comm, const char *name)
+{
+	for_each_sink(id, rename)
+		zcoll_sinks[id]->rename(comm, name);
+}
+
 unsigned int zcoll_trace_sinks(const struct zcoll_trace_comm *comm)
 {
 	unsigned int sinks = comm->heard;

@@ -24,8 +24,11 @@ enum zcoll_sink_id {
 /**
  * struct zcoll_trace_comm - a communicator, as sinks see it
  * @id: the same on all its ranks
- * @job: the id of the communicator that it descends from, or its own
- * @name: the caller's; may be empty
+ * @job: the one that the process has named; else the id of the communicator that
+ *       this one descends from, or its own
+ * @job_rank: ours in the job that the process has named; else @rank
+ * @job_size: likewise
+ * @name: the caller's; may be empty. It changes later: read it only in open().
  * @rank: ours
  * @size: ranks
  * @nr_nodes: that they are on
@@ -35,6 +38,8 @@ enum zcoll_sink_id {
 struct zcoll_trace_comm {
 	uint64_t id;
 	uint64_t job;
+	int job_rank;
+	int job_size;
 	const char *name;
 	int rank;
 	int size;
@@ -100,6 +105,7 @@ struct zcoll_trace_event {
  * struct zcoll_sink - any may be NULL, and none can fail the job
  * @open: a communicator is ready. Returns whether it wants all its events.
  * @close: it is being destroyed, and has no events left
+ * @rename: it has a new name; its events may be under way on other threads
  * @switched_on: for a sink that is turned on from outside: whether it is now
  * @begin: see above
  * @end: likewise
@@ -110,6 +116,7 @@ struct zcoll_trace_event {
 struct zcoll_sink {
 	bool (*open)(struct zcoll_trace_comm *comm);
 	void (*close)(struct zcoll_trace_comm *comm);
+	void (*rename)(struct zcoll_trace_comm *comm, const char *name);
 	bool (*switched_on)(const struct zcoll_trace_comm *comm);
 	void (*begin)(struct zcoll_trace_event *event);
 	void (*end)(struct zcoll_trace_event *event);
@@ -123,6 +130,7 @@ extern __thread struct zcoll_trace_event *zcoll_trace_current;
 
 void zcoll_trace_open(struct zcoll_trace_comm *comm);
 void zcoll_trace_close(struct zcoll_trace_comm *comm);
+void zcoll_trace_rename(struct zcoll_trace_comm *comm, const char *name);
 
 /* The sinks that want an event of @comm now. */
 unsigned int zcoll_trace_sinks(const struct zcoll_trace_comm *comm);
