@@ -190,7 +190,8 @@ static bool take_sheet(struct board_comm *comm, const struct copies *copies)
 		return false;
 	comm->id = sheet->id;
 	comm->job = sheet->job;
-	take_text(comm->name, sheet->name);
+	if (stamp_of(copies, name_stamp))
+		take_text(comm->name, sheet->name);
 	comm->rank = sheet->rank;
 	comm->size = sheet->size;
 	comm->nr_nodes = sheet->nr_nodes;
@@ -271,6 +272,28 @@ static void add_up(struct board_process *process,
 	}
 }
 
+/* The board has not changed while it was read, so a stamp vouches for its entry. */
+static void take_place_and_activities(struct board_process *process,
+				      const struct zcoll_board *board)
+{
+	const struct zcoll_job_place *place = &board->place;
+
+	if (board->place_stamp && place->rank >= 0 && place->rank < place->size)
+		process->place = (struct board_comm){ .id = place->job,
+						      .job = place->job,
+						      .rank = place->rank,
+						      .size = place->size };
+	for (int i = 0; i < ZCOLL_MAX_ACTIVITIES; i++) {
+		struct zcoll_activity *activity;
+
+		if (!board->activities[i].stamp)
+			continue;
+		activity = &process->activities[process->nr_activities++];
+		*activity = board->activities[i];
+		board_clean(activity->text, sizeof(activity->text));
+	}
+}
+
 static int try_board(int fd, struct board_process *process,
 		     struct zcoll_board *board)
 {
@@ -303,6 +326,8 @@ int board_read(int fd, struct board_process *process)
 	}
 	if (!err && process->state == BOARD_DEAD)
 		process->pid = board.pid > 0 ? board.pid : 0;
+	if (!err)
+		take_place_and_activities(process, &board);
 	if (!err)
 		add_up(process, &board);
 	else if (err == -ENOENT)

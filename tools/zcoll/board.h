@@ -26,7 +26,7 @@ struct board_operation {
  * struct board_comm - one rank of a communicator
  * @process: that it is in
  * @id: the same on all its ranks
- * @job: the id of the communicator that it descends from, or its own
+ * @job: see &struct zcoll_trace_comm
  * @name: may be empty
  * @rank: in it
  * @size: ranks
@@ -88,6 +88,10 @@ enum board_state {
  * @bytes: likewise
  * @comms: oldest first; none while it is in its first zcoll_init()
  * @nr_comms: how many
+ * @place: its job, rank and size by zcoll_set_identity(), in the form of a
+ *         communicator of the whole job that has made no call; else of size 0
+ * @activities: its threads' waits that are in no communicator
+ * @nr_activities: how many
  */
 struct board_process {
 	pid_t pid;
@@ -100,6 +104,9 @@ struct board_process {
 	uint64_t bytes[ZCOLL_MAX_PATHS];
 	struct board_comm *comms;
 	size_t nr_comms;
+	struct board_comm place;
+	struct zcoll_activity activities[ZCOLL_MAX_ACTIVITIES];
+	size_t nr_activities;
 };
 
 /* @processes are in order of pid. @now_ns is by the clock of their waits. */
@@ -124,6 +131,34 @@ void board_forget(struct board_process *process);
 
 /* Terminates @text, and puts '?' for whatever is not printable UTF-8. */
 void board_clean(char *text, size_t size);
+
+/* What names the job of @process, and its rank there; or NULL. */
+static inline const struct board_comm *
+board_identity(const struct board_process *process)
+{
+	if (process->place.size)
+		return &process->place;
+	return process->nr_comms ? process->comms : NULL;
+}
+
+static inline bool board_is_place(const struct board_comm *comm)
+{
+	return comm == &comm->process->place;
+}
+
+/* Whether its process has said which rank it is in @comm's job. */
+static inline bool board_has_job_rank(const struct board_comm *comm)
+{
+	return comm->process->place.size &&
+	       comm->process->place.job == comm->job;
+}
+
+/* That rank; else the one in @comm. */
+static inline int board_job_rank(const struct board_comm *comm)
+{
+	return board_has_job_rank(comm) ? comm->process->place.rank :
+					  comm->rank;
+}
 
 /* The host of @rank; NULL on one node, or if it is not known. */
 static inline const char *board_host(const struct board_comm *comm, int rank)

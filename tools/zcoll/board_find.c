@@ -148,6 +148,7 @@ int board_snapshot(struct board_snapshot *snapshot)
 	for (size_t i = 0; i < snapshot->nr; i++) {
 		struct board_process *process = &snapshot->processes[i];
 
+		process->place.process = process;
 		for (size_t j = 0; j < process->nr_comms; j++)
 			process->comms[j].process = process;
 	}

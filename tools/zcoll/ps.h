@@ -24,7 +24,7 @@
  * @pid: 0 if it has none in our namespace
  * @uid: its user
  * @board: NULL if only the module knows of it
- * @comm: the oldest of its communicators, which names its job and rank; or NULL
+ * @comm: what names its job and rank; or NULL
  * @context: the first of its contexts; or NULL
  * @held: their sums
  * @timed: an earlier sample had its board too, so the rates are set

@@ -183,6 +183,12 @@ static void print_process(const struct module_view *module,
 	number_if(row->pid, "pid", row->pid);
 	number("uid", row->uid);
 	string("command", board ? board->command : NULL);
+	if (row->comm)
+		id("job", row->comm->job);
+	else
+		word("job", "null");
+	number_if(row->comm, "rank", row->comm ? row->comm->rank : 0);
+	string("activity", board ? board->activities[0].text : NULL);
 	string("state", row_state(row));
 	string("problem", board ? board->problem : NULL);
 	if (board) {

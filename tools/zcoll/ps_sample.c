@@ -158,7 +158,7 @@ int sample_take(struct sample *sample, const struct sample *before)
 		row->pid = board->pid;
 		row->uid = board->uid;
 		row->board = board;
-		row->comm = board->nr_comms ? board->comms : NULL;
+		row->comm = board_identity(board);
 		set_rates(row, before, sample->seconds - before->seconds);
 	}
 	for_each_record(context, &sample->module.contexts)

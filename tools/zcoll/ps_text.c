@@ -92,6 +92,24 @@ static void print_activity(FILE *to, const struct board_comm *comm)
 		fprintf(to, " in %s", op->name);
 }
 
+/* Names the communicator that it is in a call of, else its oldest. */
+static void print_doing(FILE *to, const struct board_process *board)
+{
+	const struct board_comm *comm = board->nr_comms ? board->comms : NULL;
+
+	for (size_t i = board->nr_comms; i--;)
+		if (board->comms[i].error ||
+		    current_operation(&board->comms[i]))
+			comm = &board->comms[i];
+	if (board->nr_activities) {
+		fprintf(to, " in %s", board->activities[0].text);
+	} else if (comm) {
+		if (*comm->name)
+			fprintf(to, " '%s'", comm->name);
+		print_activity(to, comm);
+	}
+}
+
 static void print_command(FILE *to, const struct row *row)
 {
 	const struct board_process *board = row->board;
@@ -99,15 +117,8 @@ static void print_command(FILE *to, const struct row *row)
 	fputs(board && *board->command ? board->command : "-", to);
 	if (board && *board->problem)
 		fprintf(to, " (%s)", board->problem);
-	if (row->comm && *row->comm->name)
-		fprintf(to, " '%s'", row->comm->name);
-	for (size_t i = 0; board && i < board->nr_comms; i++) {
-		if (board->comms[i].error ||
-		    current_operation(&board->comms[i])) {
-			print_activity(to, &board->comms[i]);
-			break;
-		}
-	}
+	if (board)
+		print_doing(to, board);
 	fputc('\n', to);
 }
 

@@ -15,6 +15,7 @@
 #define MIN_JOB_DIGITS 8
 #define MAX_ANCESTORS 64
 #define SECOND_LOOK_NS (200 * NSEC_PER_MSEC)
+#define MAX_WATCH_NS (10 * NSEC_PER_SEC)
 
 static const char help[] =
 	"Usage: zcoll why [OPTION]... [PID|JOB]\n"
@@ -25,7 +26,7 @@ static const char help[] =
 	"  -l, --last           list each rank's last operations\n"
 	"      --json           print JSON, which always has those\n"
 	"  -h, --help           show this help\n\n"
-	"Exit status: 0 if all is well; 1 if a job is stuck, stopped or has failed;\n"
+	"Exit status: 0 if nothing is amiss; 1 if a job is stuck, stopped or has failed;\n"
 	"2 for a bad option; 3 if there is no such job, or it cannot be read.\n";
 
 struct query {
@@ -96,21 +97,25 @@ static bool descends(pid_t pid, pid_t ancestor)
 	return pid == ancestor;
 }
 
-static bool is_asked_for(const struct query *query,
-			 const struct board_process *process)
+static bool has_job(const struct board_comm *comm, const char *digits)
 {
 	char id[JOB_DIGITS + 1];
 
+	snprintf(id, sizeof(id), "%016" PRIx64, comm->job);
+	return comm->size && !strncasecmp(id, digits, strlen(digits));
+}
+
+static bool is_asked_for(const struct query *query,
+			 const struct board_process *process)
+{
 	if (query->pid && process->state == BOARD_DEAD)
 		return process->pid == (pid_t)query->pid;
 	if (query->pid)
 		return descends(process->pid, (pid_t)query->pid);
-	for (size_t i = 0; query->job && i < process->nr_comms; i++) {
-		snprintf(id, sizeof(id), "%016" PRIx64, process->comms[i].job);
-		if (!strncasecmp(id, query->job, strlen(query->job)))
+	for (size_t i = 0; query->job && i < process->nr_comms; i++)
+		if (has_job(&process->comms[i], query->job))
 			return true;
-	}
-	return !query->job;
+	return !query->job || has_job(&process->place, query->job);
 }
 
 static size_t count_selected(const struct inquiry *inquiry,
@@ -146,36 +151,65 @@ static void select_jobs(struct inquiry *inquiry, const struct query *query)
 	}
 }
 
-static void find_busy(struct inquiry *inquiry,
-		      const struct board_snapshot *earlier)
+static void compare(struct actor *actor, const struct board_process *then,
+		    const struct board_process *now)
 {
-	for (size_t i = 0; i < inquiry->snapshot.nr; i++) {
-		const struct board_process *now =
-			&inquiry->snapshot.processes[i];
-
-		for (size_t j = 0; j < earlier->nr; j++)
-			if (earlier->processes[j].inode == now->inode &&
-			    earlier->processes[j].calls != now->calls)
-				inquiry->actors[i].busy = true;
-	}
+	actor->busy = then->calls != now->calls;
+	actor->outside = now->place.size && now->state == BOARD_RUNNING &&
+			 !actor->busy && !why_is_in_call(then) &&
+			 !why_is_in_call(now);
 }
 
 /* Two snapshots tell a process that is held up from one that goes on calling. */
-static int inquire(struct inquiry *inquiry, const struct query *query)
+static int look_again(struct inquiry *inquiry, const struct query *query,
+		      const struct board_snapshot *earlier)
 {
-	const struct timespec pause = to_timespec(SECOND_LOOK_NS);
-	struct board_snapshot earlier;
-	int err = board_snapshot(&earlier);
+	const struct board_snapshot *now = &inquiry->snapshot;
+	int err;
 
+	why_free(inquiry);
+	err = board_snapshot(&inquiry->snapshot) ?: why_index(inquiry);
 	if (err)
 		return err;
-	if (earlier.nr)
-		nanosleep(&pause, NULL);
-	err = board_snapshot(&inquiry->snapshot) ?: why_index(inquiry);
-	if (!err) {
-		find_busy(inquiry, &earlier);
-		select_jobs(inquiry, query);
-		err = why_find(inquiry);
+	inquiry->watched_ns = now->now_ns - earlier->now_ns;
+	for (size_t i = 0; i < now->nr; i++)
+		for (size_t j = 0; j < earlier->nr; j++)
+			if (earlier->processes[j].inode ==
+			    now->processes[i].inode)
+				compare(&inquiry->actors[i],
+					&earlier->processes[j],
+					&now->processes[i]);
+	select_jobs(inquiry, query);
+	return why_find(inquiry);
+}
+
+static bool is_in_doubt(const struct inquiry *inquiry)
+{
+	for (struct job job = { 0 }; why_next_job(inquiry, &job);)
+		if (count_selected(inquiry, &job) &&
+		    why_verdict(inquiry, &job) == OUTSIDE)
+			return true;
+	return false;
+}
+
+/* Calls read no clock, so only watching tells how long a rank stays outside. */
+static int inquire(struct inquiry *inquiry, const struct query *query)
+{
+	uint64_t longest = min_size(inquiry->after_ns, MAX_WATCH_NS);
+	struct board_snapshot earlier;
+	int err = board_snapshot(&earlier);
+	uint64_t pause = earlier.nr ? SECOND_LOOK_NS : 0;
+
+	while (!err) {
+		const struct timespec nap = to_timespec(pause);
+
+		nanosleep(&nap, NULL);
+		err = look_again(inquiry, query, &earlier);
+		if (err || inquiry->watched_ns >= longest ||
+		    !is_in_doubt(inquiry))
+			break;
+		pause = min_size(inquiry->watched_ns,
+				 longest - inquiry->watched_ns);
 	}
 	board_snapshot_free(&earlier);
 	return err;
@@ -191,7 +225,7 @@ static size_t print_strays(const struct inquiry *inquiry, bool json)
 			&inquiry->snapshot.processes[i];
 		const char *problem = process->problem;
 
-		if (!inquiry->actors[i].selected || process->nr_comms ||
+		if (!inquiry->actors[i].selected || board_identity(process) ||
 		    process->state == BOARD_DEAD)
 			continue;
 		if (!*problem)
@@ -237,7 +271,7 @@ static int answer(const struct inquiry *inquiry, const struct query *query)
 	for (struct job job = { 0 }; why_next_job(inquiry, &job);) {
 		if (!count_selected(inquiry, &job))
 			continue;
-		trouble |= why_verdict(inquiry, &job) != HEALTHY;
+		trouble |= why_verdict(inquiry, &job) > OUTSIDE;
 		if (query->json) {
 			fputs(nr ? ",\n" : "", stdout);
 			why_print_json(inquiry, &job);

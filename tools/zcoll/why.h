@@ -19,6 +19,7 @@ struct suspect {
  * @waited_ns: the longest of any rank
  * @waiters: ranks, ascending
  * @nr_waiters: how many
+ * @job_ranks: those of the waiters, ascending; see board_job_rank()
  * @suspects: for messages, one for each; its rank may be -1
  * @nr_suspects: how many
  */
@@ -28,6 +29,7 @@ struct stall {
 	uint64_t waited_ns;
 	int *waiters;
 	size_t nr_waiters;
+	int *job_ranks;
 	struct suspect *suspects;
 	size_t nr_suspects;
 };
@@ -44,6 +46,7 @@ struct step {
  * struct actor - what is known of a process
  * @selected: it is in a job that was asked about
  * @busy: it has begun calls since an earlier snapshot
+ * @outside: it has named its job, and has been in no call since that snapshot
  * @steps: its waits; those that block come first
  * @nr_steps: how many
  * @end: if it waits, the last step of a chain that leads out of all waits
@@ -54,6 +57,7 @@ struct step {
 struct actor {
 	bool selected;
 	bool busy;
+	bool outside;
 	struct step *steps;
 	size_t nr_steps;
 	const struct step *end;
@@ -66,8 +70,10 @@ struct actor {
  * struct inquiry
  * @snapshot: what it is about
  * @after_ns: a shorter wait is no stall
+ * @watched_ns: since the earlier snapshot
  * @actors: by process of @snapshot
- * @comms: of all processes, by user, job, id and rank
+ * @comms: and places, of all processes, by user, job, id and rank
+ * @by_id: the same, with no regard to jobs: a communicator may span several
  * @nr_comms: how many
  * @stalls: in the same order
  * @nr_stalls: how many
@@ -75,8 +81,10 @@ struct actor {
 struct inquiry {
 	struct board_snapshot snapshot;
 	uint64_t after_ns;
+	uint64_t watched_ns;
 	struct actor *actors;
 	const struct board_comm **comms;
+	const struct board_comm **by_id;
 	size_t nr_comms;
 	struct stall *stalls;
 	size_t nr_stalls;
@@ -90,6 +98,7 @@ struct job {
 
 enum verdict {
 	HEALTHY,
+	OUTSIDE, /* no trouble is seen, but some ranks are out of sight */
 	STOPPED,
 	FAILED,
 	STUCK,
@@ -114,14 +123,28 @@ static inline bool same_comm(const struct board_comm *a,
 	return same_job(a, b) && a->id == b->id && a->size == b->size;
 }
 
+/* Whether @job is the one that @process counts as a rank of. */
+static inline bool is_in_job(const struct board_process *process,
+			     const struct job *job)
+{
+	return board_identity(process) &&
+	       same_job(board_identity(process), job->comms[0]);
+}
+
 /* why_find.c. Those that return an int fail only for lack of memory. */
 
-/* Sets @actors and @comms. */
+/* Sets @actors, @comms and @by_id. */
 int why_index(struct inquiry *inquiry);
 
 /* Sets the rest, once it is known who is busy. */
 int why_find(struct inquiry *inquiry);
 void why_free(struct inquiry *inquiry);
+
+/* Rank @rank of @comm's communicator, or NULL if it cannot be seen. */
+const struct board_comm *why_find_rank(const struct inquiry *inquiry,
+				       const struct board_comm *comm, int rank);
+bool why_is_in_call(const struct board_process *process);
+void why_sort_ranks(int *ranks, size_t nr);
 
 /* Moves @job, all zeroes at first, on to the next. False after the last. */
 bool why_next_job(const struct inquiry *inquiry, struct job *job);
@@ -130,8 +153,12 @@ enum verdict why_verdict(const struct inquiry *inquiry, const struct job *job);
 /* The next step round the cycle that @step is in. */
 const struct step *why_next_step(const struct inquiry *inquiry,
 				 const struct step *step);
-uint64_t why_waited_ns(const struct inquiry *inquiry,
-		       const struct zcoll_notice *wait);
+uint64_t why_waited_ns(const struct inquiry *inquiry, uint64_t since_ns);
+
+/* Whether @process has waited long in @activity, one of its own. */
+bool why_is_held(const struct inquiry *inquiry,
+		 const struct board_process *process,
+		 const struct zcoll_activity *activity);
 
 /* why_text.c */
 

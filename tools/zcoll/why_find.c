@@ -25,6 +25,16 @@ enum {
 		more_ != NULL;                                                 \
 	})
 
+static int by_id(const void *one, const void *other)
+{
+	const struct board_comm *a = *(const struct board_comm *const *)one;
+	const struct board_comm *b = *(const struct board_comm *const *)other;
+	int order = ORDER(a->process->uid, b->process->uid) ?:
+							      ORDER(a->id, b->id);
+
+	return order ?: ORDER(a->size, b->size) ?: ORDER(a->rank, b->rank);
+}
+
 static int by_place(const void *one, const void *other)
 {
 	const struct board_comm *a = *(const struct board_comm *const *)one;
@@ -32,9 +42,19 @@ static int by_place(const void *one, const void *other)
 	int order = ORDER(a->process->uid, b->process->uid) ?:
 			    ORDER(a->job, b->job);
 
-	/* The communicator that the others descend from comes first. */
+	/* The places come first, or the communicator that the others descend from. */
 	order = order ?: ORDER(a->id ^ a->job, b->id ^ b->job);
-	return order ?: ORDER(a->size, b->size) ?: ORDER(a->rank, b->rank);
+	return order ?: by_id(one, other);
+}
+
+static int by_value(const void *one, const void *other)
+{
+	return ORDER(*(const int *)one, *(const int *)other);
+}
+
+void why_sort_ranks(int *ranks, size_t nr)
+{
+	qsort(ranks, nr, sizeof(*ranks), by_value);
 }
 
 int why_index(struct inquiry *inquiry)
@@ -43,42 +63,68 @@ int why_index(struct inquiry *inquiry)
 	size_t nr = 0;
 
 	for (size_t i = 0; i < snapshot->nr; i++)
-		nr += snapshot->processes[i].nr_comms;
+		nr += snapshot->processes[i].nr_comms + 1;
 	inquiry->actors = calloc(snapshot->nr + 1, sizeof(*inquiry->actors));
 	inquiry->comms = calloc(nr + 1, sizeof(void *));
-	if (!inquiry->actors || !inquiry->comms)
+	inquiry->by_id = calloc(nr + 1, sizeof(void *));
+	if (!inquiry->actors || !inquiry->comms || !inquiry->by_id)
 		return -ENOMEM;
-	for (size_t i = 0; i < snapshot->nr; i++)
-		for (size_t j = 0; j < snapshot->processes[i].nr_comms; j++)
-			inquiry->comms[inquiry->nr_comms++] =
-				&snapshot->processes[i].comms[j];
+	nr = 0;
+	for (size_t i = 0; i < snapshot->nr; i++) {
+		const struct board_process *process = &snapshot->processes[i];
+
+		if (process->place.size)
+			inquiry->comms[nr++] = &process->place;
+		for (size_t j = 0; j < process->nr_comms; j++)
+			inquiry->comms[nr++] = &process->comms[j];
+	}
+	inquiry->nr_comms = nr;
+	memcpy(inquiry->by_id, inquiry->comms, nr * sizeof(void *));
 	qsort(inquiry->comms, nr, sizeof(void *), by_place);
+	qsort(inquiry->by_id, nr, sizeof(void *), by_id);
 	return 0;
 }
 
-static const struct board_comm *find_rank(const struct inquiry *inquiry,
-					  const struct board_comm *comm,
-					  int rank)
+const struct board_comm *why_find_rank(const struct inquiry *inquiry,
+				       const struct board_comm *comm, int rank)
 {
 	static struct board_comm wanted;
 	const struct board_comm *key = &wanted, **found;
 
 	wanted.process = comm->process;
-	wanted.job = comm->job;
 	wanted.id = comm->id;
 	wanted.size = comm->size;
 	wanted.rank = rank;
-	found = bsearch(&key, inquiry->comms, inquiry->nr_comms, sizeof(void *),
-			by_place);
+	found = bsearch(&key, inquiry->by_id, inquiry->nr_comms, sizeof(void *),
+			by_id);
 	return found ? *found : NULL;
 }
 
-uint64_t why_waited_ns(const struct inquiry *inquiry,
-		       const struct zcoll_notice *wait)
+uint64_t why_waited_ns(const struct inquiry *inquiry, uint64_t since_ns)
 {
 	uint64_t now = inquiry->snapshot.now_ns;
 
-	return now > wait->since_ns ? now - wait->since_ns : 0;
+	return now > since_ns ? now - since_ns : 0;
+}
+
+bool why_is_held(const struct inquiry *inquiry,
+		 const struct board_process *process,
+		 const struct zcoll_activity *activity)
+{
+	return process->state != BOARD_DEAD &&
+	       why_waited_ns(inquiry, activity->since_ns) >= inquiry->after_ns;
+}
+
+bool why_is_in_call(const struct board_process *process)
+{
+	for (size_t i = 0; i < process->nr_comms; i++) {
+		const struct board_comm *comm = &process->comms[i];
+
+		if (!comm->error &&
+		    (comm->nr_waits || comm->begun > comm->finished))
+			return true;
+	}
+	return process->nr_activities;
 }
 
 /* A receive that is posted far ahead holds up no process that goes on calling. */
@@ -87,7 +133,7 @@ static bool is_stalled(const struct inquiry *inquiry,
 		       const struct zcoll_notice *wait)
 {
 	return comm->process->state != BOARD_DEAD &&
-	       why_waited_ns(inquiry, wait) >= inquiry->after_ns &&
+	       why_waited_ns(inquiry, wait->since_ns) >= inquiry->after_ns &&
 	       !(wait->background && !wait->sequence &&
 		 actor_of(inquiry, comm)->busy);
 }
@@ -113,8 +159,8 @@ static bool is_awaited(const struct inquiry *inquiry, const struct stall *stall,
 		       int rank)
 {
 	for (size_t i = 0; i < stall->nr_waiters; i++)
-		if (awaits(wait_in(find_rank(inquiry, stall->comm,
-					     stall->waiters[i]),
+		if (awaits(wait_in(why_find_rank(inquiry, stall->comm,
+						 stall->waiters[i]),
 				   stall->wait->sequence),
 			   rank))
 			return true;
@@ -141,7 +187,7 @@ static bool add_late_ranks(const struct inquiry *inquiry, struct stall *stall,
 	for (int rank = 0; rank < stall->comm->size; rank++) {
 		const struct suspect suspect = {
 			.rank = rank,
-			.comm = find_rank(inquiry, stall->comm, rank),
+			.comm = why_find_rank(inquiry, stall->comm, rank),
 		};
 
 		if (holds_up(inquiry, stall, &suspect, anyone) &&
@@ -155,7 +201,7 @@ static bool add_collective(const struct inquiry *inquiry, struct stall *stall)
 {
 	for (int rank = 0; rank < stall->comm->size; rank++) {
 		const struct board_comm *comm =
-			find_rank(inquiry, stall->comm, rank);
+			why_find_rank(inquiry, stall->comm, rank);
 		const struct zcoll_notice *wait =
 			wait_in(comm, stall->wait->sequence);
 
@@ -163,8 +209,9 @@ static bool add_collective(const struct inquiry *inquiry, struct stall *stall)
 			continue;
 		if (!push(stall->waiters, stall->nr_waiters, rank))
 			return false;
-		stall->waited_ns = max_size(stall->waited_ns,
-					    why_waited_ns(inquiry, wait));
+		stall->waited_ns =
+			max_size(stall->waited_ns,
+				 why_waited_ns(inquiry, wait->since_ns));
 	}
 	return add_late_ranks(inquiry, stall, false) &&
 	       (stall->nr_suspects || add_late_ranks(inquiry, stall, true));
@@ -176,7 +223,8 @@ static bool add_messages(const struct inquiry *inquiry, struct stall *stall)
 		const struct zcoll_awaited *message = &stall->wait->awaited[i];
 		const struct suspect suspect = {
 			.rank = message->rank,
-			.comm = find_rank(inquiry, stall->comm, message->rank),
+			.comm = why_find_rank(inquiry, stall->comm,
+					      message->rank),
 			.message = message,
 		};
 
@@ -184,6 +232,18 @@ static bool add_messages(const struct inquiry *inquiry, struct stall *stall)
 			return false;
 	}
 	return push(stall->waiters, stall->nr_waiters, stall->comm->rank);
+}
+
+static bool add_job_ranks(const struct inquiry *inquiry, struct stall *stall)
+{
+	stall->job_ranks = calloc(stall->nr_waiters + 1, sizeof(int));
+	if (!stall->job_ranks)
+		return false;
+	for (size_t i = 0; i < stall->nr_waiters; i++)
+		stall->job_ranks[i] = board_job_rank(
+			why_find_rank(inquiry, stall->comm, stall->waiters[i]));
+	why_sort_ranks(stall->job_ranks, stall->nr_waiters);
+	return true;
 }
 
 static bool has_stall(const struct inquiry *inquiry,
@@ -203,7 +263,7 @@ static bool add_stalls(struct inquiry *inquiry, const struct board_comm *comm)
 		const struct stall fresh = {
 			.comm = comm,
 			.wait = wait,
-			.waited_ns = why_waited_ns(inquiry, wait),
+			.waited_ns = why_waited_ns(inquiry, wait->since_ns),
 		};
 		struct stall *stall;
 
@@ -215,7 +275,8 @@ static bool add_stalls(struct inquiry *inquiry, const struct board_comm *comm)
 			return false;
 		stall = &inquiry->stalls[inquiry->nr_stalls - 1];
 		if (!(wait->sequence ? add_collective(inquiry, stall) :
-				       add_messages(inquiry, stall)))
+				       add_messages(inquiry, stall)) ||
+		    !add_job_ranks(inquiry, stall))
 			return false;
 	}
 	return true;
@@ -238,7 +299,7 @@ static bool add_steps(const struct inquiry *inquiry, const struct stall *stall,
 {
 	for (size_t i = 0; i < stall->nr_waiters; i++) {
 		const struct board_comm *comm =
-			find_rank(inquiry, stall->comm, stall->waiters[i]);
+			why_find_rank(inquiry, stall->comm, stall->waiters[i]);
 		struct step step = { comm, stall->wait, stall, NULL };
 		struct actor *actor = actor_of(inquiry, comm);
 
@@ -359,6 +420,7 @@ void why_free(struct inquiry *inquiry)
 {
 	for (size_t i = 0; i < inquiry->nr_stalls; i++) {
 		free(inquiry->stalls[i].waiters);
+		free(inquiry->stalls[i].job_ranks);
 		free(inquiry->stalls[i].suspects);
 	}
 	for (size_t i = 0; inquiry->actors && i < inquiry->snapshot.nr; i++)
@@ -366,7 +428,9 @@ void why_free(struct inquiry *inquiry)
 	free(inquiry->stalls);
 	free(inquiry->actors);
 	free(inquiry->comms);
+	free(inquiry->by_id);
 	board_snapshot_free(&inquiry->snapshot);
+	*inquiry = (struct inquiry){ .after_ns = inquiry->after_ns };
 }
 
 bool why_next_job(const struct inquiry *inquiry, struct job *job)
@@ -393,6 +457,17 @@ static bool is_superseded(const struct job *job, const struct board_comm *comm)
 	return false;
 }
 
+/* By what a process says beside its communicators. */
+static enum verdict judge_process(const struct inquiry *inquiry,
+				  const struct board_process *process)
+{
+	for (size_t i = 0; i < process->nr_activities; i++)
+		if (why_is_held(inquiry, process, &process->activities[i]))
+			return STUCK;
+	return actor_of(inquiry, board_identity(process))->outside ? OUTSIDE :
+								     HEALTHY;
+}
+
 enum verdict why_verdict(const struct inquiry *inquiry, const struct job *job)
 {
 	enum verdict verdict = HEALTHY;
@@ -408,6 +483,9 @@ enum verdict why_verdict(const struct inquiry *inquiry, const struct job *job)
 			return DEADLOCKED;
 		if (comm->process->state == BOARD_DEAD)
 			continue;
+		if (comm == board_identity(comm->process))
+			verdict = max_size(
+				verdict, judge_process(inquiry, comm->process));
 		if (comm->error && !is_superseded(job, comm))
 			verdict = max_size(verdict, FAILED);
 		if (comm->process->state == BOARD_STOPPED)

@@ -54,6 +54,8 @@ static void put_progress(const struct board_comm *comm)
 	       ", \"queued\": %u",
 	       comm->process->pid, comm->begun, comm->finished, comm->queued);
 	put_text("state", state_names[comm->process->state]);
+	if (board_has_job_rank(comm))
+		printf(", \"job_rank\": %d", board_job_rank(comm));
 }
 
 static void put_suspect(const struct stall *stall,
@@ -132,6 +134,30 @@ static void put_rank(const struct board_comm *comm)
 	fputs("]}", stdout);
 }
 
+static void put_process(const struct inquiry *inquiry,
+			const struct board_comm *identity)
+{
+	const struct board_process *process = identity->process;
+
+	printf("{\"rank\": %d, \"size\": %d, \"pid\": %d", identity->rank,
+	       identity->size, process->pid);
+	put_text("state", state_names[process->state]);
+	if (actor_of(inquiry, identity)->outside)
+		printf(", \"outside_seconds\": %.3f",
+		       (double)inquiry->watched_ns / NSEC_PER_SEC);
+	fputs(", \"activities\": [", stdout);
+	for (size_t i = 0; i < process->nr_activities; i++) {
+		const struct zcoll_activity *activity = &process->activities[i];
+
+		printf("%s{\"seconds\": %.3f", comma(i),
+		       (double)why_waited_ns(inquiry, activity->since_ns) /
+			       NSEC_PER_SEC);
+		put_text("activity", activity->text);
+		putchar('}');
+	}
+	fputs("]}", stdout);
+}
+
 void why_print_json(const struct inquiry *inquiry, const struct job *job)
 {
 	const struct board_comm *first = job->comms[0];
@@ -158,9 +184,20 @@ void why_print_json(const struct inquiry *inquiry, const struct job *job)
 		put_cycle(inquiry, actor->deadlock);
 	}
 	fputs("], \"ranks\": [", stdout);
+	nr = 0;
 	for (size_t i = 0; i < job->nr_comms; i++) {
-		fputs(comma(i), stdout);
+		if (board_is_place(job->comms[i]))
+			continue;
+		fputs(comma(nr++), stdout);
 		put_rank(job->comms[i]);
+	}
+	fputs("], \"processes\": [", stdout);
+	nr = 0;
+	for (size_t i = 0; i < job->nr_comms; i++) {
+		if (job->comms[i] != board_identity(job->comms[i]->process))
+			continue;
+		fputs(comma(nr++), stdout);
+		put_process(inquiry, job->comms[i]);
 	}
 	fputs("]}", stdout);
 }
