@@ -177,8 +177,8 @@ static bool poll_mailbox(struct zcoll_traffic *traffic)
 
 	err = load_acquire(&node->mine->state.error);
 	if (err)
-		zcoll_mailbox_cancel(comm->mailbox, err);
-	return moved || arrived || err;
+		moved |= zcoll_mailbox_cancel(comm->mailbox, err);
+	return moved || arrived;
 }
 
 /* Once any parcel is cancelled, the wait is for all: the caller frees them. */

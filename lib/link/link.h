@@ -92,7 +92,9 @@ struct zcoll_link;
  * @reclaim: the peer has replied, or we have withdrawn
  * @fetch: reads a bounded part of what the receive's @ref names, and advances
  *         its @moved
- * @withdraw: from now on the peer's fetches are lost, and ours write nothing
+ * @withdraw: from now on the peer's fetches are lost, and ours write nothing;
+ *            but if an RDMA read is still writing for a receive, returns that
+ *            receive, and must be called again
  * @prepare: see zcoll_mailbox_prepare()
  * @connect: see zcoll_mailbox_connect()
  * @conduit: for a link to another node
@@ -112,7 +114,7 @@ struct zcoll_link_ops {
 	enum zcoll_fetch_result (*fetch)(struct zcoll_link *link,
 					 struct zcoll_transfer *receive,
 					 zcoll_copy_fn stream);
-	void (*withdraw)(struct zcoll_link *link);
+	struct zcoll_transfer *(*withdraw)(struct zcoll_link *link);
 
 	int (*prepare)(struct zcoll_link *link);
 	int (*connect)(struct zcoll_link *link);

@@ -140,7 +140,7 @@ void zcoll_loan_reclaim(struct zcoll_link *link, struct zcoll_transfer *send)
 	send->loan = NULL;
 }
 
-void zcoll_loan_withdraw(struct zcoll_link *link)
+struct zcoll_transfer *zcoll_loan_withdraw(struct zcoll_link *link)
 {
 	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
 	struct zcoll_hub *hub = spoke->hub;
@@ -153,6 +153,7 @@ void zcoll_loan_withdraw(struct zcoll_link *link)
 		zcoll_haul_abandon(&spoke->haul,
 				   hub->spokes[hub->setup.rank].neighbour.door);
 	spoke->hauling = 0;
+	return NULL;
 }
 
 static bool has_withdrawn(const struct zcoll_spoke *spoke)

@@ -104,6 +104,7 @@ int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
 	mailbox->stream = setup->stream;
 	mailbox->stream_min = setup->tuning.stream_min;
 	list_init(&mailbox->transfers);
+	list_init(&mailbox->draining);
 	forget_messages(mailbox);
 	for (int i = 0; i < mailbox->nr_partners; i++) {
 		struct zcoll_partner *partner = &mailbox->partners[i];
@@ -204,18 +205,41 @@ int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox)
 	return mailbox->misfit ? zcoll_receive_complain(mailbox) : moved;
 }
 
-void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err)
+/* Ends the receives whose reads have stopped. Returns whether there were any. */
+static bool drain(struct zcoll_mailbox *mailbox)
+{
+	struct zcoll_transfer *receive, *next;
+	bool any = false;
+
+	list_for_each_safe(receive, next, &mailbox->draining, link) {
+		struct zcoll_link *link =
+			zcoll_partner_at(mailbox, receive->from, receive->track)
+				->link;
+
+		if (link->ops->withdraw(link))
+			continue;
+		list_del(&receive->link);
+		receive->done(receive, mailbox->error);
+		any = true;
+	}
+	return any;
+}
+
+bool zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err)
 {
 	struct zcoll_transfer *transfer, *next;
 
 	if (mailbox->error)
-		return;
+		return drain(mailbox);
 	mailbox->error = err;
 	for (int i = 0; i < mailbox->nr_partners; i++) {
 		struct zcoll_link *link = mailbox->partners[i].link;
 
-		if (link)
-			link->ops->withdraw(link);
+		transfer = link ? link->ops->withdraw(link) : NULL;
+		if (transfer) {
+			list_del(&transfer->link);
+			list_add(&mailbox->draining, &transfer->link);
+		}
 	}
 	/* The partners' lists are left to dangle: nothing reads them again. */
 	forget_messages(mailbox);
@@ -231,6 +255,7 @@ void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err)
 		transfer->done(transfer, err);
 	}
 	list_init(&mailbox->transfers);
+	return true;
 }
 
 void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox,

@@ -162,9 +162,11 @@ int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox);
 
 /*
  * Withdraws what we have offered, so that no reader trusts it from now on, and
- * ends every transfer with @err, later ones too.
+ * ends every transfer with @err, later ones too. A receive that an RDMA read is
+ * still writing for ends in a later call, so repeat this while any is pending.
+ * Returns whether it has done anything.
  */
-void zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err);
+bool zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err);
 
 /* Adds the payload taken from other ranks to @stats. */
 void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox,

@@ -49,6 +49,7 @@ struct zcoll_partner {
  * @first: the partner at which progress starts; it moves, so that none starves
  * @unaddressed: receives from any source that have no message yet
  * @transfers: all that have not ended
+ * @draining: after a cancellation, the receives that a read still writes for
  * @misfit: a receive that cannot take its message, for progress to report
  * @next_id: for an offer
  * @stream: see &struct zcoll_mailbox_setup
@@ -68,6 +69,7 @@ struct zcoll_mailbox {
 	int first;
 	size_t unaddressed;
 	struct list transfers;
+	struct list draining;
 	struct zcoll_transfer *misfit;
 	uint64_t next_id;
 	zcoll_copy_fn stream;

@@ -14,9 +14,11 @@
 /* The one path on the wire, whichever drivers the two ends have. */
 #define REF_LOAN ZCOLL_PATH_RDMA
 
+/* @reader is the receive that any read in flight is for. */
 struct rdma_link {
 	struct zcoll_tcp_link tcp;
 	struct zcoll_route *route;
+	struct zcoll_transfer *reader;
 	bool connecting;
 	uint64_t *staged;
 };
@@ -134,6 +136,8 @@ static enum zcoll_fetch_result rdma_fetch(struct zcoll_link *link,
 	if (receive->ref.path != REF_LOAN)
 		return ZCOLL_FETCH_UNABLE;
 	len = zcoll_route_fetch(route, &wish, &chunk);
+	if (len != -ESTALE)
+		rdma_of(link)->reader = receive;
 	if (len == -EAGAIN)
 		return ZCOLL_FETCH_PENDING;
 	if (len < 0)
@@ -149,9 +153,11 @@ static enum zcoll_fetch_result rdma_fetch(struct zcoll_link *link,
 }
 
 /* Each loan is withdrawn as it is reclaimed, which follows. */
-static void rdma_withdraw(struct zcoll_link *link)
+static struct zcoll_transfer *rdma_withdraw(struct zcoll_link *link)
 {
-	zcoll_route_withdraw(rdma_of(link)->route);
+	struct rdma_link *rdma = rdma_of(link);
+
+	return zcoll_route_withdraw(rdma->route) ? NULL : rdma->reader;
 }
 
 static int rdma_prepare(struct zcoll_link *link)

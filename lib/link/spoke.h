@@ -100,7 +100,7 @@ void zcoll_loan_reclaim(struct zcoll_link *link, struct zcoll_transfer *send);
 enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 					 struct zcoll_transfer *receive,
 					 zcoll_copy_fn stream);
-void zcoll_loan_withdraw(struct zcoll_link *link);
+struct zcoll_transfer *zcoll_loan_withdraw(struct zcoll_link *link);
 
 /* Allocates what lending to each rank at once, and fetching, would. */
 int zcoll_loans_prepare(struct zcoll_hub *hub);

@@ -119,9 +119,10 @@ static enum zcoll_fetch_result tcp_fetch(struct zcoll_link *link,
 	return ZCOLL_FETCH_UNABLE;
 }
 
-static void tcp_withdraw(struct zcoll_link *link)
+static struct zcoll_transfer *tcp_withdraw(struct zcoll_link *link)
 {
 	(void)link;
+	return NULL;
 }
 
 struct zcoll_conduit zcoll_tcp_conduit(struct zcoll_link *link)

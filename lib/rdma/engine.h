@@ -44,10 +44,13 @@ struct zcoll_debt {
 	bool recalled;
 };
 
-/* What one batch reads. It is trusted only if it has landed @intact. */
+/*
+ * What one batch reads. It is trusted only if it has landed @intact. It has been
+ * waiting @since it was posted, or since the last batch before it landed.
+ */
 struct zcoll_part {
 	size_t len;
-	uint64_t posted_at;
+	uint64_t since;
 	uint32_t loan;
 	bool flying, intact;
 };

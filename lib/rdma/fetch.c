@@ -12,9 +12,8 @@
 #define SCRATCH_BYTES (ZCOLL_FETCH_DEPTH * CHUNK_BYTES)
 #define MAX_SPARES 4
 
-/* A withdrawal gives a read until it is this old, and then ends the connection. */
+/* A withdrawal ends a connection on which no read has landed for this long. */
 #define PATIENCE_NS NSEC_PER_SEC
-#define NAP_NS (100 * NSEC_PER_USEC)
 
 /* Scratch is library memory, which both drivers keep pinned. */
 static void *spares[MAX_SPARES];
@@ -96,6 +95,9 @@ void zcoll_batch_landed(struct zcoll_conn *conn, unsigned int index)
 	conn->batches[index] = NULL;
 	debt->nr_batches--;
 	conn->errands |= debt->recalled;
+	for (unsigned int i = 0; i < ZCOLL_NR_BATCHES; i++)
+		if (conn->batches[i])
+			conn->batches[i]->since = now_ns();
 }
 
 void zcoll_debts_end(struct zcoll_conn *conn)
@@ -310,22 +312,25 @@ static const struct zcoll_part *find_flying(const struct zcoll_fetch *fetch)
 	return NULL;
 }
 
-void zcoll_route_withdraw(struct zcoll_route *route)
+bool zcoll_route_withdraw(struct zcoll_route *route)
 {
-	const struct timespec nap = to_timespec(NAP_NS);
 	const struct zcoll_part *part;
-	bool polled = false;
+	bool stopped;
 
 	zcoll_lock(&zcoll_net.lock);
 	route->withdrawn = true;
-	for (; (part = find_flying(&route->fetch)); polled = true) {
-		if (polled && now_ns() - part->posted_at > PATIENCE_NS)
-			zcoll_conn_fail(route->pair->conn, ECANCELED);
-		zcoll_fabric_unlock();
-		if (!zcoll_net_poll())
-			nanosleep(&nap, NULL);
-		zcoll_lock(&zcoll_net.lock);
-	}
-	end_fetch(&route->fetch);
+	/* It may have landed while we were off the CPU. */
+	if (find_flying(&route->fetch) && zcoll_fabric.driver->poll())
+		zcoll_net_announce();
+	part = find_flying(&route->fetch);
+	if (part && now_ns() - part->since > PATIENCE_NS)
+		zcoll_conn_fail(route->pair->conn, ECANCELED);
+	zcoll_fabric_unlock();
+
+	zcoll_lock(&zcoll_net.lock);
+	stopped = !find_flying(&route->fetch);
+	if (stopped)
+		end_fetch(&route->fetch);
 	zcoll_unlock(&zcoll_net.lock);
+	return stopped;
 }

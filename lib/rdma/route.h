@@ -85,7 +85,10 @@ void zcoll_route_fetched(struct zcoll_route *route);
  */
 int zcoll_route_describe(const struct zcoll_route *route, size_t *reading);
 
-/* Waits until nothing writes to a buffer that was being fetched into. */
-void zcoll_route_withdraw(struct zcoll_route *route);
+/*
+ * Stops fetching, and returns whether nothing writes to the buffer any more. If
+ * not, call it again when our bell rings, and now and then without that.
+ */
+bool zcoll_route_withdraw(struct zcoll_route *route);
 
 #endif /* ZCOLL_RDMA_ROUTE_H */

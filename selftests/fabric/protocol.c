@@ -244,7 +244,8 @@ static void close_route(void)
 {
 	if (!route)
 		return;
-	zcoll_route_withdraw(route);
+	while (!zcoll_route_withdraw(route))
+		report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
 	zcoll_route_close(route);
 }
 
@@ -434,6 +435,20 @@ TEST_F(peer, a_recalled_loan_is_released_after_its_read)
 	EXPECT_EQ(ZCOLL_MESSAGE_RELEASE, mock.sent.kind);
 	EXPECT_EQ(LOAN, mock.sent.loan);
 	EXPECT_EQ(-ESTALE, fetch(good_wish()));
+}
+
+TEST_F(peer, a_withdrawal_does_not_wait_for_its_read)
+{
+	const struct offer offer = good_offer();
+
+	ASSERT_EQ(0, open_route());
+	ASSERT_EQ(0, FEED(offer));
+	ASSERT_EQ(-EAGAIN, fetch(good_wish()));
+	zcoll_route_withdraw(route);
+	ASSERT_FALSE(mock.halted);
+	ASSERT_EQ(0, land(SERIAL));
+	EXPECT_TRUE(zcoll_route_withdraw(route));
+	EXPECT_FALSE(mock.halted);
 }
 
 /* A callee can greet, send and leave while we are off the CPU. */
