@@ -701,8 +701,8 @@ ZCOLL_API int zcoll_free(void *ptr);
  * @bytes: its size
  *
  * Local, and only ever a hint: it also succeeds where the buffer cannot be
- * pinned, and calls then move it another way. Deregister it before it is freed
- * or remapped: path verbs cannot notice that, and would use the old pages.
+ * pinned, and calls then move it another way. Calls use whatever pages the buffer
+ * has then, even if it has been remapped since.
  */
 ZCOLL_API int zcoll_register(struct zcoll_comm *comm, const void *ptr,
 			     size_t bytes);

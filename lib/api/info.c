@@ -172,6 +172,8 @@ static const char *rdma_remedy(enum zcoll_path path, int err)
 			       module_remedy(err);
 	if (err == -ELIBACC)
 		return "install librdmacm, libibverbs and the device's provider";
+	if (err == -EPROTONOSUPPORT)
+		return "use path tcp on this network";
 	if (err == -EBUSY)
 		return "fork before zcoll_init, or load the module";
 	if (err == -EOPNOTSUPP)

@@ -47,10 +47,8 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	if (held)
 		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
 			       len);
-	/* A request's buffers may well be freed before it is. */
 	registration->held_far =
-		far &&
-		zcoll_fabric_hold(&registration->far_hold, ptr, len, !owner);
+		far && zcoll_fabric_hold(&registration->far_hold, ptr, len);
 	zcoll_lock(&comm->lock);
 	list_add(&comm->registrations, &registration->link);
 	zcoll_unlock(&comm->lock);

@@ -76,10 +76,13 @@ struct zcoll_read {
  * @halt: afterwards the device touches no memory for the connection
  * @destroy: follows that, once all that was gripped for it has been dropped
  * @is_cheap: whether gripping a buffer again will cost nothing
+ * @may_grip: if set, whether a caller's buffer is safe to pin
  * @grip: pins a buffer for @endpoint's device, or gives NULL
  * @drop: undoes that
- * @hold: keeps a range pinned between grips
+ * @hold: keeps a range pinned between grips; NULL if the driver cannot learn
+ *        that its pages have changed
  * @unhold: undoes that
+ * @expire: if set, unpins what is freed or idle; called at each tick
  * @expose: lets the other side read the start of @local, at least one byte;
  *          after -EAGAIN, ask again when there has been a completion
  * @receive: posts slot @index
@@ -103,11 +106,13 @@ struct zcoll_driver {
 	void (*destroy)(struct zcoll_endpoint *endpoint);
 
 	bool (*is_cheap)(const void *ptr, size_t len);
+	bool (*may_grip)(const void *ptr, size_t len);
 	void *(*grip)(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
 		      bool writable);
 	void (*drop)(void *memory);
 	void (*hold)(struct zcoll_hold *hold, const void *ptr, size_t len);
 	void (*unhold)(struct zcoll_hold *hold);
+	void (*expire)(uint64_t now);
 	int (*expose)(struct zcoll_endpoint *endpoint,
 		      const struct zcoll_local *local,
 		      struct zcoll_rdma_span *span);

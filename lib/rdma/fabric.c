@@ -85,6 +85,8 @@ static void tick(uint64_t now)
 	if (!vigil.polled)
 		zcoll_fabric_alert();
 	vigil.polled = false;
+	if (zcoll_fabric.driver->expire)
+		zcoll_fabric.driver->expire(now);
 	list_for_each_safe(conn, next, &zcoll_fabric.living, link) {
 		const struct zcoll_remote *control =
 			conn->pair ? conn->pair->control : NULL;
@@ -217,10 +219,9 @@ enum zcoll_path zcoll_fabric_path(void)
 	return zcoll_fabric.driver->path;
 }
 
-bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len,
-		       bool vouched)
+bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len)
 {
-	if (!len || (!vouched && zcoll_fabric_path() == ZCOLL_PATH_VERBS))
+	if (!len || !zcoll_fabric.driver->hold)
 		return false;
 	zcoll_lock(&zcoll_net.lock);
 	zcoll_fabric.driver->hold(hold, ptr, len);

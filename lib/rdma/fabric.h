@@ -43,12 +43,8 @@ static inline bool zcoll_allows_tcp(const struct zcoll_record *record)
 
 enum zcoll_path zcoll_fabric_path(void);
 
-/*
- * Keeps a buffer pinned, and returns whether it does. @vouched says that it will
- * keep its pages until it is let go; path verbs could not tell otherwise.
- */
-bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len,
-		       bool vouched);
+/* Keeps a buffer pinned, and returns whether it does. Path verbs never does. */
+bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len);
 void zcoll_fabric_unhold(struct zcoll_hold *hold);
 
 /* Why a connection to "it" has ended with @cause, an errno. */

@@ -70,6 +70,16 @@ void zcoll_grip_drop(struct zcoll_grip *grip)
 	grip->memories = NULL;
 }
 
+static void *grip_piece(struct zcoll_conn *conn, void *ptr, size_t len,
+			bool writable)
+{
+	const struct zcoll_driver *driver = zcoll_fabric.driver;
+
+	if (driver->may_grip && !driver->may_grip(ptr, len))
+		return NULL;
+	return driver->grip(&conn->endpoint, ptr, len, writable);
+}
+
 bool zcoll_grip_take(struct zcoll_grip *grip, struct zcoll_conn *conn,
 		     const struct zcoll_buf *buf, size_t len, bool writable)
 {
@@ -81,8 +91,7 @@ bool zcoll_grip_take(struct zcoll_grip *grip, struct zcoll_conn *conn,
 	while (grip->memories && done < len) {
 		char *ptr;
 		size_t run = zcoll_buf_run(buf, done, len - done, &ptr);
-		void *memory = zcoll_fabric.driver->grip(&conn->endpoint, ptr,
-							 run, writable);
+		void *memory = grip_piece(conn, ptr, run, writable);
 
 		if (memory)
 			grip->memories[grip->nr++] = memory;

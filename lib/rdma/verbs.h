@@ -39,6 +39,9 @@ struct zcoll_verbs_calls {
 /* Filled in by a probe that succeeds. */
 extern struct zcoll_verbs_calls zcoll_verbs;
 
+/* Likewise: whether a registration of private memory stays right after fork(). */
+extern bool zcoll_verbs_survives_fork;
+
 /**
  * struct zcoll_nic - a device, for as long as it has a queue pair
  * @link: in the list of all
@@ -63,6 +66,15 @@ struct zcoll_queue_pair {
 	struct zcoll_nic *nic;
 	struct zcoll_hello hello;
 };
+
+/*
+ * InfiniBand and RoCE. EFA and usNIC have no reliable-connected queue pairs, and
+ * iWARP would need the reader's buffers to be open to remote writes.
+ */
+static inline bool zcoll_verbs_can_use(const struct ibv_device *device)
+{
+	return device->transport_type == IBV_TRANSPORT_IB;
+}
 
 /* verbs_load.c */
 int zcoll_verbs_probe(void);
@@ -91,11 +103,11 @@ int zcoll_verbs_read(struct zcoll_endpoint *endpoint, unsigned int index,
 
 /* verbs_memory.c */
 bool zcoll_verbs_is_cheap(const void *ptr, size_t len);
+bool zcoll_verbs_may_grip(const void *ptr, size_t len);
 void *zcoll_verbs_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
 		       bool writable);
 void zcoll_verbs_drop(void *memory);
-void zcoll_verbs_hold(struct zcoll_hold *hold, const void *ptr, size_t len);
-void zcoll_verbs_unhold(struct zcoll_hold *hold);
+void zcoll_verbs_expire(uint64_t now);
 int zcoll_verbs_expose(struct zcoll_endpoint *endpoint,
 		       const struct zcoll_local *local,
 		       struct zcoll_rdma_span *span);

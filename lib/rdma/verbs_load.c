@@ -7,6 +7,7 @@
 #ifdef ZCOLL_HAS_VERBS
 
 struct zcoll_verbs_calls zcoll_verbs;
+bool zcoll_verbs_survives_fork;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static char excuse[ZCOLL_MESSAGE_SIZE];
@@ -28,6 +29,7 @@ static void *find(void *library, const char *name)
 static void load(void)
 {
 	void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_LOCAL);
+	int (*fork_status)(void);
 
 	if (!library) {
 		zcoll_append(excuse, sizeof(excuse),
@@ -35,6 +37,9 @@ static void load(void)
 		return;
 	}
 	ZCOLL_VERBS_CALLS(FIND)
+	/* Older releases lack the call and its constants. IBV_FORK_DISABLED is 0. */
+	fork_status = dlsym(library, "ibv_is_fork_initialized");
+	zcoll_verbs_survives_fork = fork_status && fork_status();
 }
 
 static bool has_device_file(void)
@@ -51,7 +56,7 @@ int zcoll_verbs_probe(void)
 {
 	pid_t owner = load_relaxed(&claimant);
 	struct ibv_device **devices;
-	int nr = 0;
+	int nr = 0, nr_usable = 0;
 
 	/* librdmacm keeps devices open, and the kernel refuses them to a child. */
 	if (owner && owner != getpid())
@@ -68,13 +73,19 @@ int zcoll_verbs_probe(void)
 	if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
 		return zcoll_errno("cannot use /dev/infiniband/rdma_cm");
 	devices = zcoll_verbs.ibv_get_device_list(&nr);
+	for (int i = 0; devices && i < nr; i++)
+		nr_usable += zcoll_verbs_can_use(devices[i]);
 	if (devices)
 		zcoll_verbs.ibv_free_device_list(devices);
 	if (!devices || !nr)
 		return zcoll_error(
 			-ELIBACC,
 			"libibverbs has no provider for this node's devices");
-	return nr;
+	if (!nr_usable)
+		return zcoll_error(
+			-EPROTONOSUPPORT,
+			"no RDMA device of this node is InfiniBand or RoCE");
+	return nr_usable;
 }
 
 void zcoll_verbs_claim(void)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Nothing tells us when an address gets other pages. So a registration is kept
- * only for library memory, until any of that is given back, and for what the
- * caller has registered. Any other lasts for one grip.
+ * only for library memory, whose mappings are ours, and only until the arena
+ * gives any page back. Any other lasts for one grip.
  */
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -13,31 +13,37 @@
 
 #define MAX_KEPT 256
 #define MAX_SPAN_BYTES (1U << 30)
+#define IDLE_NS NSEC_PER_SEC
 
 /**
  * struct memory
  * @link: among the kept, the last one used first; empty if it is not kept
  * @nic: whose @mr is
  * @mr: the registration
- * @hold: why it is kept; NULL for library memory
- * @generation: of the arena, for library memory
+ * @generation: of the arena when it was registered, if it is kept
+ * @idle_since: the first tick after its last grip, or 0
  * @users: grips
  */
 struct memory {
 	struct list link;
 	const struct zcoll_nic *nic;
 	struct ibv_mr *mr;
-	const struct zcoll_hold *hold;
 	uint64_t generation;
+	uint64_t idle_since;
 	unsigned int users;
 };
 
-static struct list kept = LIST_INIT(kept), holds = LIST_INIT(holds);
-static size_t nr_kept;
+static struct list kept = LIST_INIT(kept);
+static size_t nr_kept, kept_bytes;
+/* What may stay pinned while idle. The program's own MPI shares the limit. */
+static size_t idle_budget;
 
 static void retire(struct memory *memory)
 {
-	nr_kept -= !list_empty(&memory->link);
+	if (!list_empty(&memory->link)) {
+		nr_kept--;
+		kept_bytes -= memory->mr->length;
+	}
 	list_del(&memory->link);
 	if (memory->users)
 		return;
@@ -50,7 +56,7 @@ static bool evict_oldest(void)
 	for (struct list *link = kept.prev; link != &kept; link = link->prev) {
 		struct memory *memory = container_of(link, struct memory, link);
 
-		if (!memory->users && !memory->hold) {
+		if (!memory->users) {
 			retire(memory);
 			return true;
 		}
@@ -71,7 +77,7 @@ static struct memory *lookup(const struct zcoll_nic *nic, const void *ptr,
 	struct memory *memory, *next;
 
 	list_for_each_safe(memory, next, &kept, link) {
-		if (!memory->hold && memory->generation != generation)
+		if (memory->generation != generation)
 			retire(memory);
 		else if (memory->nic == nic &&
 			 covers((uintptr_t)memory->mr->addr, memory->mr->length,
@@ -81,14 +87,21 @@ static struct memory *lookup(const struct zcoll_nic *nic, const void *ptr,
 	return NULL;
 }
 
-static const struct zcoll_hold *find_hold(const void *ptr, size_t len)
+void zcoll_verbs_expire(uint64_t now)
 {
-	const struct zcoll_hold *hold;
+	uint64_t generation = zcoll_arena_generation();
+	struct memory *memory, *next;
 
-	list_for_each(hold, &holds, link)
-		if (covers(hold->start, hold->end - hold->start, ptr, len))
-			break;
-	return hold;
+	list_for_each_safe(memory, next, &kept, link) {
+		if (memory->users)
+			continue;
+		if (!memory->idle_since)
+			memory->idle_since = now;
+		if (memory->generation != generation ||
+		    (kept_bytes > idle_budget &&
+		     now - memory->idle_since > IDLE_NS))
+			retire(memory);
+	}
 }
 
 static bool is_library_memory(const void *ptr, size_t len)
@@ -100,19 +113,40 @@ static bool is_library_memory(const void *ptr, size_t len)
 
 bool zcoll_verbs_is_cheap(const void *ptr, size_t len)
 {
-	return is_library_memory(ptr, len) || find_hold(ptr, len);
+	return is_library_memory(ptr, len);
+}
+
+/*
+ * Unless the kernel copies pinned pages in fork(), or libibverbs hides them from
+ * the child, a write by the parent moves it to a new page and leaves the device
+ * with the child's. Library memory is shared, so its pages never move.
+ */
+bool zcoll_verbs_may_grip(const void *ptr, size_t len)
+{
+	if (zcoll_verbs_survives_fork || is_library_memory(ptr, len))
+		return true;
+	zcoll_notice(
+		"this kernel or rdma-core cannot keep registered memory right across fork(), so path verbs copies ordinary buffers; use zcoll_alloc, or load the module");
+	return false;
+}
+
+static rlim_t memlock_limit(void)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return limit.rlim_cur;
 }
 
 /* Whether to try again after registering @len bytes has failed with ENOMEM. */
 static bool make_room(size_t len)
 {
-	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+	rlim_t limit = memlock_limit();
 
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if (len <= limit.rlim_cur && evict_oldest())
+	if (len <= limit && evict_oldest())
 		return true;
-	if (limit.rlim_cur != RLIM_INFINITY)
-		zcoll_memlock_notice(len, limit.rlim_cur);
+	if (limit != RLIM_INFINITY)
+		zcoll_memlock_notice(len, limit);
 	return false;
 }
 
@@ -140,23 +174,19 @@ static struct memory *enrol(const struct zcoll_nic *nic, char *ptr, size_t len,
 /* Always writable: a read-only pin may hold a page that a write then replaces. */
 static struct memory *keep(const struct zcoll_nic *nic, char *ptr, size_t len)
 {
-	const struct zcoll_hold *hold = find_hold(ptr, len);
 	uint64_t generation = zcoll_arena_generation();
-	struct memory *memory = NULL;
+	struct memory *memory =
+		is_library_memory(ptr, len) ? enrol(nic, ptr, len, true) : NULL;
 
-	if (hold)
-		memory = enrol(nic, ptr - ((uintptr_t)ptr - hold->start),
-			       hold->end - hold->start, true);
-	else if (is_library_memory(ptr, len))
-		memory = enrol(nic, ptr, len, true);
 	if (!memory)
 		return NULL;
 	if (nr_kept >= MAX_KEPT)
 		evict_oldest();
-	memory->hold = hold;
 	memory->generation = generation;
 	list_add(&kept, &memory->link);
 	nr_kept++;
+	kept_bytes += len;
+	idle_budget = memlock_limit() / 4;
 	return memory;
 }
 
@@ -169,6 +199,7 @@ void *zcoll_verbs_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
 	if (memory) {
 		list_del(&memory->link);
 		list_add(&kept, &memory->link);
+		memory->idle_since = 0;
 	} else {
 		memory = keep(pair->nic, ptr, len) ?:
 				 enrol(pair->nic, ptr, len, writable);
@@ -185,24 +216,6 @@ void zcoll_verbs_drop(void *handle)
 	memory->users--;
 	if (list_empty(&memory->link))
 		retire(memory);
-}
-
-/* Exactly the bytes: their neighbours on a page may be freed at any time. */
-void zcoll_verbs_hold(struct zcoll_hold *hold, const void *ptr, size_t len)
-{
-	hold->start = (uintptr_t)ptr;
-	hold->end = hold->start + len;
-	list_add(&holds, &hold->link);
-}
-
-void zcoll_verbs_unhold(struct zcoll_hold *hold)
-{
-	struct memory *memory, *next;
-
-	list_del(&hold->link);
-	list_for_each_safe(memory, next, &kept, link)
-		if (memory->hold == hold)
-			retire(memory);
 }
 
 void zcoll_verbs_forget(const struct zcoll_nic *nic)

@@ -65,8 +65,7 @@ static void close_nic(struct zcoll_nic *nic)
 
 static int equip_nic(struct zcoll_nic *nic)
 {
-	/* iWARP would need the reader's buffers to be open to remote writes. */
-	if (nic->context->device->transport_type != IBV_TRANSPORT_IB)
+	if (!zcoll_verbs_can_use(nic->context->device))
 		return -EOPNOTSUPP;
 	nic->pd = zcoll_verbs.ibv_alloc_pd(nic->context);
 	if (!nic->pd)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 FABRIC := $(O)/selftests/fabric
-FABRIC_TESTS := $(addprefix $(FABRIC)/,properties copies choice withdrawal loss)
+FABRIC_TESTS := $(addprefix $(FABRIC)/,properties copies choice withdrawal verbs loss)
 
 $(O)/obj/selftests/fabric/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) \
 	-Wno-unused-parameter -Wno-missing-field-initializers -Wno-missing-prototypes
@@ -28,6 +28,6 @@ HOST_TESTS += $(FABRIC)/protocol
 
 # loss kills a node, so it comes last.
 CLUSTER_TESTS_2x2_6.12 += $(addprefix $(FABRIC)/,properties copies choice withdrawal \
-	secret)
+	verbs secret)
 CLUSTER_TESTS_3_6.12 += $(FABRIC)/properties $(FABRIC)/loss
 SOAK_CLUSTER_TESTS_3 += $(FABRIC)/loss

@@ -117,6 +117,48 @@ static void transfer_remapped(struct rank *r)
 	}
 }
 
+/* zcoll_register() is no promise that the pages stay. */
+static void transfer_registered(struct rank *r)
+{
+	const size_t bytes = 128 * KIB;
+	float *data = map_pages(bytes);
+
+	CHECK_OK(zcoll_register(r->comm, data, bytes));
+	for (unsigned int iter = 0; iter < 3; iter++) {
+		CHECK_EQ(site_transfer(r->comm, data, bytes, iter).staged, 0);
+		if (iter)
+			CHECK_OK(madvise(data, bytes, MADV_DONTNEED));
+		else
+			CHECK(mmap(data, bytes, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+				   0) == data);
+	}
+	CHECK_OK(zcoll_deregister(r->comm, data));
+}
+
+/* Nor is a persistent request. */
+static void transfer_persistently(struct rank *r)
+{
+	const size_t bytes = 128 * KIB, count = bytes / sizeof(float);
+	float *data = map_pages(bytes);
+	struct zcoll_request *request;
+	const struct zcoll_opts *opts =
+		ZCOLL_OPTS(.flags = ZCOLL_PERSISTENT, .request = &request);
+
+	CHECK_OK(r->rank ? zcoll_recv(r->comm, data, count, ZCOLL_F32, 0, 0,
+				      NULL, opts) :
+			   zcoll_send(r->comm, data, count, ZCOLL_F32, 1, 0,
+				      opts));
+	for (unsigned int iter = 0; iter < 2; iter++) {
+		values_fill(data, count, r->rank, iter);
+		CHECK_OK(zcoll_start(request));
+		CHECK_OK(zcoll_wait(request, ZCOLL_FOREVER));
+		CHECK_VALUES(data, count, 0, iter);
+		CHECK_OK(madvise(data, bytes, MADV_DONTNEED));
+	}
+	CHECK_OK(zcoll_request_free(request));
+}
+
 /* The child shares the buffer's pages while the parent goes on. */
 static void transfer_forked(struct rank *r)
 {
@@ -142,6 +184,8 @@ static void transfer_awkwardly(struct rank *r)
 {
 	transfer_pieces(r);
 	transfer_remapped(r);
+	transfer_registered(r);
+	transfer_persistently(r);
 	transfer_forked(r);
 }
 
