@@ -14,6 +14,7 @@
  * @kind: of a virtual device, such as "bridge"; empty for hardware
  * @medium: an ARPHRD_* number
  * @speed: in Mb/s; 0 if unknown
+ * @rdma_speed: likewise, of its RDMA port; 0 if it has none: see rdma_ports.h
  * @address: with no port
  * @prefix: the bits of it that name the network; IPv4 has 96 before its own
  */
@@ -23,6 +24,7 @@ struct zcoll_interface {
 	char kind[16];
 	unsigned int medium;
 	uint32_t speed;
+	uint32_t rdma_speed;
 	struct zcoll_address address;
 	unsigned int prefix;
 };

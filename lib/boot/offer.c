@@ -7,6 +7,7 @@
 #include "boot/netlink.h"
 #include "boot/numa.h"
 #include "boot/rails.h"
+#include "boot/rdma_ports.h"
 
 #define SEPARATORS ", \t"
 
@@ -29,12 +30,18 @@ struct offer {
 	for (const struct zcoll_interface *one = (offer)->all; \
 	     (one) < (offer)->end; (one)++)
 
-static void take(struct offer *offer, const struct zcoll_interface *one)
+static bool is_taken(const struct offer *offer,
+		     const struct zcoll_interface *one)
 {
 	for (size_t i = 0; i < offer->nr; i++)
 		if (offer->taken[i]->index == one->index)
-			return;
-	if (offer->nr < ZCOLL_MAX_RAILS)
+			return true;
+	return false;
+}
+
+static void take(struct offer *offer, const struct zcoll_interface *one)
+{
+	if (offer->nr < ZCOLL_MAX_RAILS && !is_taken(offer, one))
 		offer->taken[offer->nr++] = one;
 }
 
@@ -100,6 +107,38 @@ static void take_alike(struct offer *offer)
 		if (offer->nr && is_alike(best, offer->taken[0]) &&
 		    is_new_network(offer, best))
 			take(offer, best);
+	}
+}
+
+/* The fastest RDMA port that is on a new network, or NULL. */
+static const struct zcoll_interface *next_rdma_port(const struct offer *offer)
+{
+	const struct zcoll_interface *fastest = NULL;
+
+	for_each_address(one, offer)
+	{
+		if (one->rdma_speed > (fastest ? fastest->rdma_speed : 0) &&
+		    one == best_of(offer, one) && !is_taken(offer, one) &&
+		    is_new_network(offer, one))
+			fastest = one;
+	}
+	return fastest;
+}
+
+static void offer_rdma_ports(struct offer *offer, struct zcoll_contact *contact)
+{
+	const struct zcoll_interface *one;
+
+	for (offer->nr = 0;
+	     offer->nr < ZCOLL_MAX_RAILS && (one = next_rdma_port(offer));) {
+		contact->rdma_offers[offer->nr] = (struct zcoll_rdma_offer){
+			.ip = one->address.ip,
+			.speed = one->rdma_speed,
+			.prefix = one->prefix,
+			.distance = zcoll_numa_distance(contact->numa_node,
+							one->name, one->index),
+		};
+		take(offer, one);
 	}
 }
 
@@ -178,5 +217,9 @@ void zcoll_rails_offer(struct zcoll_contact *contact, struct zcoll_address met)
 	else
 		take_alike(&offer);
 	write_offer(&offer, contact);
+	if (!list && contact->rdma_port) {
+		zcoll_rdma_ports_find(all, nr);
+		offer_rdma_ports(&offer, contact);
+	}
 	free(all);
 }

@@ -16,6 +16,17 @@ static int compare_claims(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct in6_addr));
 }
 
+/* False if two nodes have the same address, as they do on a private bridge. */
+static bool are_distinct(struct claim *claims, int size)
+{
+	qsort(claims, size, sizeof(*claims), compare_claims);
+	for (int i = 1; i < size; i++)
+		if (!compare_claims(&claims[i - 1], &claims[i]) &&
+		    claims[i - 1].node != claims[i].node)
+			return false;
+	return true;
+}
+
 static void swap_bytes(uint8_t *a, uint8_t *b)
 {
 	uint8_t kept = *a;
@@ -46,10 +57,7 @@ static int find_offer(const struct zcoll_contact *contact, int from,
 	return -1;
 }
 
-/*
- * Makes rank 0's @offer the next @rail, if all ranks are on its network and no
- * two nodes have the same address there, as they do on a private bridge.
- */
+/* Makes rank 0's @offer the next @rail, if all nodes are on its network. */
 static bool take_network(struct zcoll_record *records, int size, int offer,
 			 int rail, struct claim *claims)
 {
@@ -65,11 +73,8 @@ static bool take_network(struct zcoll_record *records, int size, int offer,
 		claims[rank] = (struct claim){ contact->addresses[i].ip,
 					       records[rank].node };
 	}
-	qsort(claims, size, sizeof(*claims), compare_claims);
-	for (int i = 1; i < size; i++)
-		if (!compare_claims(&claims[i - 1], &claims[i]) &&
-		    claims[i - 1].node != claims[i].node)
-			return false;
+	if (!are_distinct(claims, size))
+		return false;
 	for (int rank = 0; rank < size; rank++) {
 		struct zcoll_contact *contact = &records[rank].contact;
 
@@ -77,6 +82,89 @@ static bool take_network(struct zcoll_record *records, int size, int offer,
 			    find_offer(contact, rail, &network, prefix));
 	}
 	return true;
+}
+
+/* @contact's RDMA port on the same network as @model, or NULL. */
+static const struct zcoll_rdma_offer *
+find_rdma_offer(const struct zcoll_contact *contact,
+		const struct zcoll_rdma_offer *model)
+{
+	const struct zcoll_address network = { .ip = model->ip };
+
+	for (int i = 0; model->prefix && i < ZCOLL_MAX_RAILS; i++) {
+		const struct zcoll_rdma_offer *offer = &contact->rdma_offers[i];
+		const struct zcoll_address address = { .ip = offer->ip };
+
+		if (offer->speed && offer->prefix == model->prefix &&
+		    zcoll_address_within(&address, &network, offer->prefix))
+			return offer;
+	}
+	return NULL;
+}
+
+/* The speed of the slowest port on @model's network; 0 unless all have one. */
+static uint32_t network_speed(const struct zcoll_record *records, int size,
+			      const struct zcoll_rdma_offer *model,
+			      struct claim *claims)
+{
+	uint32_t speed = model->speed;
+
+	for (int rank = 0; rank < size; rank++) {
+		const struct zcoll_rdma_offer *offer =
+			find_rdma_offer(&records[rank].contact, model);
+
+		if (!offer)
+			return 0;
+		speed = min_size(speed, offer->speed);
+		claims[rank] = (struct claim){ offer->ip, records[rank].node };
+	}
+	return are_distinct(claims, size) ? speed : 0;
+}
+
+static void set_rdma_rails(struct zcoll_contact *contact,
+			   const struct zcoll_rdma_offer *const *models, int nr)
+{
+	uint16_t port = contact->addresses[0].port;
+	bool known = true;
+
+	for (int rail = 0; rail < nr; rail++) {
+		const struct zcoll_rdma_offer *offer =
+			find_rdma_offer(contact, models[rail]);
+
+		contact->addresses[rail] =
+			(struct zcoll_address){ offer->ip, port };
+		contact->prefixes[rail] = offer->prefix;
+		contact->distances[rail] = offer->distance;
+		known &= !!offer->distance;
+	}
+	/* Or an unknown distance would count as the shortest. */
+	if (!known)
+		memset(contact->distances, 0, sizeof(contact->distances));
+}
+
+/* Makes rails of the fastest RDMA networks that all are on. Returns how many. */
+static int take_rdma_networks(struct zcoll_record *records, int size,
+			      struct claim *claims)
+{
+	const struct zcoll_rdma_offer *models[ZCOLL_MAX_RAILS];
+	uint32_t best = 1;
+	int nr = 0;
+
+	for (int i = 0; i < ZCOLL_MAX_RAILS; i++) {
+		const struct zcoll_rdma_offer *model =
+			&records->contact.rdma_offers[i];
+		uint32_t speed = network_speed(records, size, model, claims);
+
+		if (speed > best) {
+			best = speed;
+			nr = 0;
+		}
+		if (speed == best)
+			models[nr++] = model;
+	}
+	for (int rank = 0; nr && rank < size; rank++)
+		set_rdma_rails(&records[rank].contact, models, nr);
+	return nr;
 }
 
 /*
@@ -105,7 +193,7 @@ static int count_routed(const struct zcoll_record *records, int size)
 static int find_rails(struct zcoll_record *records, int size)
 {
 	struct claim *claims;
-	int nr = 1;
+	int nr = 1, nr_rdma;
 
 	for (int rank = 0; rank < size; rank++) {
 		const struct zcoll_contact *contact = &records[rank].contact;
@@ -127,14 +215,17 @@ static int find_rails(struct zcoll_record *records, int size)
 	claims = calloc(size, sizeof(*claims));
 	if (!claims)
 		return zcoll_no_memory();
-	for (int offer = nr; offer < records->contact.nr_rails; offer++)
+	nr_rdma = take_rdma_networks(records, size, claims);
+	for (int offer = nr; !nr_rdma && offer < records->contact.nr_rails;
+	     offer++)
 		nr += take_network(records, size, offer, nr, claims);
 	free(claims);
-	return nr				   ?:
-		       count_routed(records, size) ?:
-						     zcoll_error(
-							     -ENETUNREACH,
-							     "ZCOLL_INTERFACES leaves no network that all nodes are on, each with an address of its own");
+	nr = nr_rdma ?: nr ?: count_routed(records, size);
+	if (!nr)
+		return zcoll_error(
+			-ENETUNREACH,
+			"ZCOLL_INTERFACES leaves no network that all nodes are on, each with an address of its own");
+	return nr;
 }
 
 static bool spans_nodes(const struct zcoll_record *records, int size)

@@ -16,6 +16,14 @@
 #define ZCOLL_HOST_NAME_SIZE 64
 #define ZCOLL_MAX_RAILS 4
 
+/* An RDMA port that may become a rail. @speed is in Mb/s, and 0 if it is unused. */
+struct zcoll_rdma_offer {
+	struct in6_addr ip;
+	uint32_t speed;
+	uint16_t prefix;
+	uint16_t distance;
+};
+
 /**
  * struct zcoll_contact - how to reach a process
  * @id: random
@@ -27,6 +35,7 @@
  * @chosen: the addresses are those of ZCOLL_INTERFACES
  * @numa_node: of all the process's CPUs, or -1
  * @rdma_port: where it listens for RDMA on each rail, or 0
+ * @rdma_offers: for the meeting, fastest first
  * @host: for messages
  */
 struct zcoll_contact {
@@ -39,6 +48,7 @@ struct zcoll_contact {
 	uint16_t chosen;
 	int16_t numa_node;
 	uint16_t rdma_port;
+	struct zcoll_rdma_offer rdma_offers[ZCOLL_MAX_RAILS];
 	char host[ZCOLL_HOST_NAME_SIZE];
 };
 

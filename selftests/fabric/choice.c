@@ -9,9 +9,10 @@
 #include "../lib/selftest.h"
 #include "site.h"
 
-#define PLUG_IN                                     \
-	"rdma link add rxe1 type rxe netdev eth1; " \
-	"until grep -q ACTIVE /sys/class/infiniband/rxe1/ports/1/state; do sleep 0.1; done"
+#define PLUG_IN(n)                                            \
+	"rdma link add rxe" #n " type rxe netdev eth" #n "; " \
+	"until grep -q ACTIVE /sys/class/infiniband/rxe" #n   \
+	"/ports/1/state; do sleep 0.1; done"
 
 static enum zcoll_path expected[2];
 
@@ -146,7 +147,34 @@ TEST(a_pair_that_cannot_connect_takes_tcp_unless_forbidden)
 			      .before_init = use_second_rail,
 			      .body = fail_to_start };
 	EXPECT_EQ(0, site_run(&site));
-	site_shell(PLUG_IN);
+	site_shell(PLUG_IN(1));
+}
+
+static void choose_nothing(struct rank *r)
+{
+	CHECK_OK(unsetenv("ZCOLL_INTERFACES"));
+}
+
+static void keep_off_the_first_rail(struct rank *r)
+{
+	uint64_t before = site_received(0);
+
+	take_the_expected_path(r);
+	CHECK_LE(site_received(0) - before, SUM_COUNT);
+}
+
+/* eth0 leads to the root, like a cluster's management network. */
+TEST(data_takes_the_rdma_port_rather_than_the_route_to_the_root)
+{
+	struct site site = { .before_init = choose_nothing,
+			     .body = keep_off_the_first_rail };
+
+	site_control("sync");
+	site_shell("rdma link delete rxe0");
+	expected[0] = expected[1] = ZCOLL_PATH_RDMA;
+	EXPECT_EQ(0, site_run(&site));
+	EXPECT_EQ(0, job_notices(&site.job, 0));
+	site_shell(PLUG_IN(0));
 }
 
 static void survive_removal(struct rank *r)
@@ -188,7 +216,7 @@ TEST(a_removed_device_is_named_and_the_job_goes_on)
 		site_shell("rdma link delete rxe1");
 	EXPECT_EQ(0, job_wait(&site.job));
 	if (!site_node)
-		site_shell(PLUG_IN);
+		site_shell(PLUG_IN(1));
 }
 
 TEST_HARNESS_MAIN

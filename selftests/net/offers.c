@@ -62,6 +62,66 @@ TEST(only_equals_are_offered)
 	EXPECT_EQ(1, offer_from(6).nr_rails);
 }
 
+/* Node @node has a slow route to the root, and RDMA ports of these @speeds. */
+static struct zcoll_record node_with(int node, const uint32_t speeds[3])
+{
+	struct zcoll_record record = {
+		.contact = { .numa_node = -1, .rdma_port = 1 },
+		.node = node,
+	};
+
+	nr_given = 0;
+	for (int i = 0; i < 4; i++) {
+		char network[32];
+
+		snprintf(network, sizeof(network), "10.0.%d.%d/24", i,
+			 node + 1);
+		if (!i)
+			give(network, "", ARPHRD_ETHER, 1000);
+		else if (speeds[i - 1])
+			give(network, "ipoib", ARPHRD_INFINIBAND,
+			     speeds[i - 1]);
+	}
+	unsetenv("ZCOLL_INTERFACES");
+	zcoll_rails_offer(&record.contact, given[0].address);
+	return record;
+}
+
+/* The rails of two such nodes, with a digit for each network, counted from 1. */
+static int rails_of(const uint32_t first[3], const uint32_t second[3])
+{
+	struct zcoll_record records[] = { node_with(0, first),
+					  node_with(1, second) };
+	int digits = 0;
+
+	if (zcoll_rails_agree(records, 2))
+		return -1;
+	for (int i = 0; i < records->contact.nr_rails; i++) {
+		const uint8_t *ours =
+			records[0].contact.addresses[i].ip.s6_addr;
+		const uint8_t *theirs =
+			records[1].contact.addresses[i].ip.s6_addr;
+
+		if (ours[14] != theirs[14] || theirs[15] != 2)
+			return -1;
+		digits = 10 * digits + ours[14] + 1;
+	}
+	return digits;
+}
+
+TEST(the_fastest_rdma_ports_that_all_have_are_the_rails)
+{
+	const uint32_t mixed[] = { 100000, 400000, 400000 };
+	const uint32_t lacking[] = { 100000, 0, 0 };
+	const uint32_t degraded[] = { 100000, 200000, 400000 };
+	const uint32_t none[] = { 0, 0, 0 };
+
+	EXPECT_EQ(34, rails_of(mixed, mixed));
+	EXPECT_EQ(2, rails_of(mixed, lacking));
+	EXPECT_EQ(4, rails_of(mixed, degraded));
+	EXPECT_EQ(1, rails_of(mixed, none));
+}
+
 /* The order as a number, with a digit for each rail, counted from 1. */
 static int order(const struct zcoll_contact *a, const struct zcoll_contact *b,
 		 unsigned int turn, unsigned int home)
