@@ -46,11 +46,17 @@ void zcoll_spell_lateness(const struct zcoll_comm *comm, int rank,
 			  uint64_t sequence, char *text, size_t size)
 {
 	uint64_t finished = load_relaxed(&comm->node->mine->sheet.finished);
-	int local = zcoll_local_rank(comm, rank);
+	int local = zcoll_local_rank(comm, rank), cause;
 
 	if (local >= 0) {
 		zcoll_spell_progress(comm->node, local, rank, sequence, text,
 				     size);
+		return;
+	}
+	cause = zcoll_dock_dial_error(comm->spread->dock, rank);
+	if (cause) {
+		zcoll_append(text, size, "; rank %d cannot connect to it: %s",
+			     comm->rank, strerror(cause));
 		return;
 	}
 	/* No rank finishes a collective before all have entered it. */

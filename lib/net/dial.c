@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Making connections. When two processes call each other, the lower id's stands. */
+/*
+ * Making connections. When two processes call each other, the lower id's stands.
+ *
+ * Only a refusal shows that a process has gone. After any other failure we dial
+ * again for as long as a dock leads there, and whoever waits has its own deadline.
+ */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -8,6 +13,9 @@
 #include "boot/meet.h"
 #include "boot/socket.h"
 #include "net/remote.h"
+
+/* The kernel doubles its pauses, and would be slow to find that a link is back. */
+#define LONGEST_DIAL_NS (2 * NSEC_PER_SEC)
 
 static int watch(int set, int op, int sock, uint32_t events, void *what)
 {
@@ -26,13 +34,15 @@ static void close_watched(int set, int *sock)
 	*sock = -1;
 }
 
-void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
+void zcoll_remote_disconnect(struct zcoll_remote *remote, int cause)
 {
 	bool open = remote->state == ZCOLL_REMOTE_OPEN;
 
 	close_watched(open ? zcoll_net.open : zcoll_net.calls, &remote->sock);
 	remote->state = ZCOLL_REMOTE_GONE;
 	zcoll_remote_block(remote, false);
+	remote->wanted = false;
+	remote->losses++;
 	remote->cause = cause;
 	remote->gone_at = now_ns();
 	free(remote->backlog);
@@ -42,11 +52,38 @@ void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
 	remote->incoming = NULL;
 }
 
+void zcoll_remote_lose(struct zcoll_remote *remote, int cause)
+{
+	zcoll_remote_disconnect(remote, cause);
+	remote->final = true;
+}
+
+void zcoll_remote_revive(struct zcoll_remote *remote)
+{
+	if (remote->state != ZCOLL_REMOTE_GONE || remote->final)
+		return;
+	remote->state = ZCOLL_REMOTE_IDLE;
+	remote->got = 0;
+}
+
 /* The watcher dials again if it was we who called. */
 static void hang_up(struct zcoll_remote *remote)
 {
 	close_watched(zcoll_net.calls, &remote->sock);
 	remote->state = ZCOLL_REMOTE_IDLE;
+}
+
+static void fail_call(struct zcoll_remote *remote, int cause)
+{
+	/* If we had a connection once, its end says more than this refusal. */
+	if (cause == ECONNREFUSED) {
+		zcoll_remote_lose(remote, remote->cause ?: cause);
+		return;
+	}
+	if (cause == EMFILE)
+		zcoll_notice("cannot connect to a peer: raise ulimit -n");
+	remote->dial_error = cause;
+	hang_up(remote);
 }
 
 /* @remote->sock is in the watcher's set. */
@@ -56,10 +93,11 @@ static void open_remote(struct zcoll_remote *remote)
 
 	epoll_ctl(zcoll_net.calls, EPOLL_CTL_DEL, remote->sock, NULL);
 	remote->state = ZCOLL_REMOTE_OPEN;
+	remote->dial_error = 0;
 	err = watch(zcoll_net.open, EPOLL_CTL_ADD, remote->sock, EPOLLIN,
 		    remote);
 	if (err)
-		zcoll_remote_lose(remote, -err);
+		zcoll_remote_disconnect(remote, -err);
 	else
 		zcoll_remote_serve(remote);
 }
@@ -79,7 +117,7 @@ static void greet(struct zcoll_remote *remote)
 		return;
 	/* A reset is a listener closing: the next call will tell. */
 	if (err && err != -ECONNRESET) {
-		zcoll_remote_lose(remote, -err);
+		fail_call(remote, -err);
 	} else if (err ||
 		   zcoll_inet_write(remote->sock, &greeting, sizeof(greeting),
 				    0) ||
@@ -88,6 +126,7 @@ static void greet(struct zcoll_remote *remote)
 		hang_up(remote);
 	} else {
 		remote->state = ZCOLL_REMOTE_GREETED;
+		remote->dial_error = 0;
 	}
 }
 
@@ -105,7 +144,7 @@ static void hear_answer(struct zcoll_remote *remote)
 	else if (answer == ZCOLL_WELCOME)
 		open_remote(remote);
 	else
-		zcoll_remote_lose(remote, ECONNREFUSED);
+		fail_call(remote, ECONNREFUSED);
 }
 
 /* The event may be for a socket that has been closed since. */
@@ -138,15 +177,25 @@ struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail)
 	return remote;
 }
 
-void zcoll_remote_dial(struct zcoll_remote *remote)
+/* The ranks of a node must reach each other whatever becomes of its links. */
+static int start_call(const struct zcoll_remote *remote)
 {
-	int err;
+	const struct zcoll_address *theirs =
+		&remote->contact.addresses[remote->rail];
+	const struct in_addr localhost = { htonl(INADDR_LOOPBACK) };
+	struct zcoll_address loopback = zcoll_address_of(AF_INET, &localhost);
 
-	if (remote->state != ZCOLL_REMOTE_IDLE)
-		return;
-	remote->wanted = true;
-	err = zcoll_inet_connect_from(&remote->source,
-				      &remote->contact.addresses[remote->rail]);
+	if (!remote->nearby)
+		return zcoll_inet_connect_from(&remote->source, theirs);
+	loopback.port = theirs->port;
+	return zcoll_inet_connect(&loopback);
+}
+
+static void call(struct zcoll_remote *remote)
+{
+	int err = start_call(remote);
+
+	remote->dialled_at = now_ns();
 	if (err >= 0) {
 		remote->sock = err;
 		remote->state = ZCOLL_REMOTE_DIALLING;
@@ -154,7 +203,30 @@ void zcoll_remote_dial(struct zcoll_remote *remote)
 			    EPOLLOUT, &remote->handler);
 	}
 	if (err)
-		zcoll_remote_lose(remote, -err);
+		fail_call(remote, -err);
+}
+
+/* Later tries are the watcher's, or a sender that spins would make one each time. */
+void zcoll_remote_dial(struct zcoll_remote *remote)
+{
+	if (remote->state != ZCOLL_REMOTE_IDLE || remote->wanted)
+		return;
+	remote->wanted = true;
+	remote->wanted_at = now_ns();
+	call(remote);
+}
+
+void zcoll_remote_redial(struct zcoll_remote *remote, uint64_t now)
+{
+	if (remote->state == ZCOLL_REMOTE_DIALLING &&
+	    now > remote->dialled_at + LONGEST_DIAL_NS)
+		fail_call(remote, ETIMEDOUT);
+	if (remote->state != ZCOLL_REMOTE_IDLE)
+		return;
+	if (remote->dial_error && !remote->nr_lines)
+		remote->wanted = false;
+	if (remote->wanted)
+		call(remote);
 }
 
 void zcoll_caller_drop(struct zcoll_caller *caller)
@@ -204,6 +276,8 @@ static void caller_ready(struct zcoll_handler *handler)
 	if (knows_us(greeting) && !list_empty(&zcoll_net.docks))
 		remote =
 			zcoll_remote_get(greeting->caller, (int)greeting->rail);
+	if (remote)
+		zcoll_remote_revive(remote);
 	answer = answer_for(remote);
 	if (zcoll_inet_write(caller->sock, &answer, 1, 0) || !remote ||
 	    answer != ZCOLL_WELCOME) {

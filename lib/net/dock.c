@@ -7,17 +7,23 @@
 #include "net/dock.h"
 #include "net/remote.h"
 
-/* How long a bare reset of the carrier waits for TCP to bring its reason. */
+/*
+ * How long a bare reset of the carrier waits for TCP to bring its reason, and how
+ * long a process whose end of a connection was closed has to take a new call.
+ */
 #define DOUBT_NS NSEC_PER_SEC
 
 /**
  * struct strand - a line's share of one rail
  * @remote: the rank's process; NULL for our own rank
+ * @losses: its count when we were moored. Once that has grown, packets may be
+ *          missing, so no later connection may carry more of them.
  * @credit: see zcoll_dock_credit()
  * @packets: deliveries
  */
 struct strand {
 	struct zcoll_remote *remote;
+	unsigned int losses;
 	uint64_t credit;
 	struct list packets;
 };
@@ -62,6 +68,12 @@ struct zcoll_dock {
 	struct list early;
 	struct failure ours, heard;
 };
+
+static bool is_lost(const struct strand *strand)
+{
+	return strand->remote->state == ZCOLL_REMOTE_GONE ||
+	       strand->remote->losses != strand->losses;
+}
 
 static struct list *inbox(struct line *line, int rail, uint32_t kind)
 {
@@ -256,6 +268,13 @@ static void empty(struct list *deliveries)
 		zcoll_delivery_free(delivery);
 }
 
+static void untie(struct line *line)
+{
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+		if (line->strands[rail].remote)
+			line->strands[rail].remote->nr_lines--;
+}
+
 void zcoll_dock_close(struct zcoll_dock *dock)
 {
 	zcoll_lock(&zcoll_net.lock);
@@ -272,6 +291,7 @@ void zcoll_dock_close(struct zcoll_dock *dock)
 		for (int rail = 0; rail < dock->nr_rails; rail++)
 			empty(&line->strands[rail].packets);
 		empty(&line->notes);
+		untie(line);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	free(dock->lines);
@@ -291,20 +311,24 @@ void zcoll_dock_describe(const struct zcoll_dock *dock,
 	record->dock = dock->id;
 }
 
-static int tie(struct line *line, const struct zcoll_contact *ours,
-	       const struct zcoll_contact *theirs)
+static int tie(struct line *line, const struct zcoll_record *ours,
+	       const struct zcoll_record *theirs)
 {
-	for (int rail = 0; rail < ours->nr_rails; rail++) {
+	for (int rail = 0; rail < ours->contact.nr_rails; rail++) {
 		struct zcoll_remote *remote =
-			zcoll_remote_get(theirs->id, rail);
+			zcoll_remote_get(theirs->contact.id, rail);
 
 		if (!remote)
 			return zcoll_no_memory();
 		if (!remote->contact.nr_rails) {
-			remote->contact = *theirs;
-			remote->source = ours->addresses[rail];
+			remote->contact = theirs->contact;
+			remote->source = ours->contact.addresses[rail];
+			remote->nearby = ours->node == theirs->node;
 		}
+		zcoll_remote_revive(remote);
+		remote->nr_lines++;
 		line->strands[rail].remote = remote;
+		line->strands[rail].losses = remote->losses;
 	}
 	return 0;
 }
@@ -331,9 +355,11 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 				"rank %d and rank %d are one process, which a job across nodes cannot have",
 				rank, i);
 		else
-			err = tie(&lines[i], &records[rank].contact, contact);
+			err = tie(&lines[i], &records[rank], &records[i]);
 	}
 	if (err) {
+		for (int i = 0; lines && i < size; i++)
+			untie(&lines[i]);
 		free(lines);
 	} else {
 		dock->rank = rank;
@@ -364,17 +390,28 @@ int zcoll_dock_heard(struct zcoll_dock *dock, const char **message)
 	return load_acquire(&dock->heard.error);
 }
 
-/* The connection on the lowest rail that is in @state, or NULL. */
-static const struct zcoll_remote *find_rail(const struct line *line,
-					    enum zcoll_remote_state state)
+/* The lowest rail whose connection has been lost, or NULL. */
+static const struct zcoll_remote *find_lost_rail(const struct line *line)
 {
 	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
-		const struct zcoll_remote *remote = line->strands[rail].remote;
+		const struct strand *strand = &line->strands[rail];
 
-		if (!remote || remote->state == state)
-			return remote;
+		if (!strand->remote || is_lost(strand))
+			return strand->remote;
 	}
 	return NULL;
+}
+
+static bool has_open_rail(const struct line *line)
+{
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+		const struct strand *strand = &line->strands[rail];
+
+		if (strand->remote && !is_lost(strand) &&
+		    strand->remote->state == ZCOLL_REMOTE_OPEN)
+			return true;
+	}
+	return false;
 }
 
 /* Whether other rails may yet bring what was sent before @lost ended. */
@@ -388,9 +425,12 @@ static bool is_draining(const struct line *line,
 
 		if (!remote)
 			break;
+		open |= remote->carried;
+		if (is_lost(&line->strands[rail]))
+			continue;
 		if (zcoll_remote_has_input(remote))
 			return true;
-		open |= remote->carried || remote->state == ZCOLL_REMOTE_OPEN;
+		open |= remote->state == ZCOLL_REMOTE_OPEN;
 	}
 	return open && now_ns() - lost->gone_at < ZCOLL_SKEW_NS;
 }
@@ -402,7 +442,7 @@ int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
 	int fate = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	lost = find_rail(line, ZCOLL_REMOTE_GONE);
+	lost = find_lost_rail(line);
 	if (line->left && line->received >= line->due)
 		fate = -ESHUTDOWN;
 	else if (lost && !is_draining(line, lost))
@@ -418,10 +458,23 @@ int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank)
 	int rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	lost = find_rail(line, ZCOLL_REMOTE_GONE);
-	rail = lost && find_rail(line, ZCOLL_REMOTE_OPEN) ? lost->rail : -1;
+	lost = find_lost_rail(line);
+	rail = lost && has_open_rail(line) ? lost->rail : -1;
 	zcoll_unlock(&zcoll_net.lock);
 	return rail;
+}
+
+int zcoll_dock_dial_error(struct zcoll_dock *dock, int rank)
+{
+	const struct strand *strands = dock->lines[rank].strands;
+	int cause = 0;
+
+	zcoll_lock(&zcoll_net.lock);
+	for (int rail = 0; !cause && rail < dock->nr_rails; rail++)
+		if (strands[rail].remote && strands[rail].remote->wanted)
+			cause = strands[rail].remote->dial_error;
+	zcoll_unlock(&zcoll_net.lock);
+	return cause;
 }
 
 void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause)
@@ -468,6 +521,37 @@ void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
 	zcoll_unlock(&zcoll_net.lock);
 }
 
+/*
+ * A reset comes from a process that has died, or from one whose kernel gave the
+ * connection up while a link was down. The first refuses our next call, unless
+ * its address has gone with it, as a container's does.
+ */
+static bool has_vanished(const struct zcoll_remote *remote)
+{
+	return remote->cause == ECONNRESET && remote->wanted &&
+	       remote->state < ZCOLL_REMOTE_GREETED &&
+	       now_ns() > remote->wanted_at + DOUBT_NS;
+}
+
+bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
+			  unsigned int *losses)
+{
+	struct line *line = &dock->lines[rank];
+	struct zcoll_remote *remote = line->strands[0].remote;
+	bool gone;
+
+	zcoll_lock(&zcoll_net.lock);
+	if (!line->left) {
+		zcoll_remote_revive(remote);
+		line->attending &= *losses == remote->losses;
+		attend(dock, rank);
+	}
+	*losses = remote->losses;
+	gone = line->left || remote->final || has_vanished(remote);
+	zcoll_unlock(&zcoll_net.lock);
+	return !gone;
+}
+
 void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
 {
 	zcoll_lock(&zcoll_net.lock);
@@ -489,7 +573,8 @@ int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 
 	zcoll_lock(&zcoll_net.lock);
 	attend(dock, rank);
-	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued)) {
+	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued ||
+		       is_lost(&line->strands[rail]))) {
 		zcoll_remote_dial(remote);
 		err = -EAGAIN;
 	} else {

@@ -36,6 +36,17 @@ int zcoll_dock_heard(struct zcoll_dock *dock, const char **message);
 /* What has become of @rank: 0, -ESHUTDOWN if it has left, or why it was lost. */
 int zcoll_dock_fate(struct zcoll_dock *dock, int rank);
 
+/* While we fail to connect to @rank on some rail, the errno; else 0. */
+int zcoll_dock_dial_error(struct zcoll_dock *dock, int rank);
+
+/*
+ * For the notes of a shrink, which may follow the loss of a connection: connects
+ * to @rank on rail 0, anew if need be. Returns false while that rank counts as
+ * gone. @losses is set to a count that grows whenever a note may have been lost.
+ */
+bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
+			  unsigned int *losses);
+
 /* A rail to @rank that has been lost while another stands, or -1. */
 int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank);
 
@@ -50,8 +61,8 @@ void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail);
 
 /*
  * Sends a packet, a credit or a note; @frame needs no addresses. A packet gets
- * -EAGAIN while the connection is not open, or has a backlog. Notes take
- * rail 0.
+ * -EAGAIN while the connection is not open or has a backlog, and for good once
+ * it has been lost. Notes take rail 0.
  */
 int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 		    struct zcoll_frame *frame, const struct zcoll_buf *buf,

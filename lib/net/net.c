@@ -138,18 +138,12 @@ void zcoll_net_hand_over(void)
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-static void dial_again(void)
+static void tick(uint64_t now)
 {
 	struct zcoll_remote *remote;
 
 	list_for_each(remote, &zcoll_net.remotes, link)
-		if (remote->wanted)
-			zcoll_remote_dial(remote);
-}
-
-static void tick(uint64_t now)
-{
-	dial_again();
+		zcoll_remote_redial(remote, now);
 	if (zcoll_net.accept_failed)
 		zcoll_accept_callers(&on_call);
 	if (zcoll_net.carrier)

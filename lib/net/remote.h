@@ -40,10 +40,17 @@ enum zcoll_remote_state {
  * @source: ours on that rail
  * @link: in the list of all
  * @state: of the connection
+ * @nearby: it is on our node, so we dial it by loopback
+ * @nr_lines: of docks, that lead to it
  * @wanted: we have dialled, and do so again whenever it is idle
+ * @wanted_at: when we first did
+ * @dialled_at: and last
+ * @dial_error: the errno of the last call that failed, until one gets through
  * @sock: -1 while idle, and once gone
- * @cause: why it has gone: an errno
+ * @losses: how often it has gone. Whatever was on its way then may be lost.
+ * @cause: why it last did: an errno
  * @gone_at: and when
+ * @final: the process has left the network, or cannot be talked to
  * @backlog: bytes that the socket has yet to take, from @sent up to @queued
  * @sent: see @backlog
  * @queued: see @backlog
@@ -62,10 +69,16 @@ struct zcoll_remote {
 	struct zcoll_address source;
 	struct list link;
 	enum zcoll_remote_state state;
+	bool nearby;
+	size_t nr_lines;
 	bool wanted;
+	uint64_t wanted_at, dialled_at;
+	int dial_error;
 	int sock;
+	unsigned int losses;
 	int cause;
 	uint64_t gone_at;
+	bool final;
 
 	char *backlog;
 	size_t sent, queued, room;
@@ -178,7 +191,18 @@ struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail);
 /* Begins to connect, if that has not been done. */
 void zcoll_remote_dial(struct zcoll_remote *remote);
 
+/* For each tick of the watcher: repeats a call that has failed or is stuck. */
+void zcoll_remote_redial(struct zcoll_remote *remote, uint64_t now);
+
+/* Gives the process up for good. */
 void zcoll_remote_lose(struct zcoll_remote *remote, int cause);
+
+/* The connection has ended, but the process may live. */
+void zcoll_remote_disconnect(struct zcoll_remote *remote, int cause);
+
+/* Allows a new connection in place of one that has ended, if there can be any. */
+void zcoll_remote_revive(struct zcoll_remote *remote);
+
 void zcoll_accept_callers(struct zcoll_handler *unused);
 void zcoll_caller_drop(struct zcoll_caller *caller);
 

@@ -196,7 +196,7 @@ static bool receive(struct zcoll_remote *remote)
 	if (got < 0 && errno == EAGAIN)
 		return false;
 	if (got <= 0) {
-		zcoll_remote_lose(remote, got ? errno : ECONNRESET);
+		zcoll_remote_disconnect(remote, got ? errno : ECONNRESET);
 		return true;
 	}
 	len = min_size(len, got);

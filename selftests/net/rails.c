@@ -325,17 +325,12 @@ TEST(ranks_prefer_the_nearest_rail)
 static void lose_a_rail(struct rank *r)
 {
 	struct sum sum = sum_make(r, r->comm, COUNT, 0);
-	int expected = *(const int *)r->arg;
 
-	if (expected == -ETIMEDOUT)
+	if (*(const int *)r->arg)
 		CHECK_OK(sum_call(&sum, NULL));
 	job_post(r->job, READY);
 	CHECK(job_await(r->job, GO, 1));
-	CHECK_EQ(sum_call(&sum,
-			  ZCOLL_OPTS(.timeout_ms = expected == -ETIMEDOUT ?
-							   1000 :
-							   0)),
-		 expected);
+	CHECK_EQ(sum_call(&sum, ZCOLL_OPTS(.timeout_ms = 1000)), -ETIMEDOUT);
 	CHECK(strstr(zcoll_last_error(), "node0 (10.78.0.1, rail 1)") ||
 	      strstr(zcoll_last_error(), "node1 (10.78.0.2, rail 1)"));
 	job_barrier(r);
@@ -344,16 +339,14 @@ static void lose_a_rail(struct rank *r)
 
 TEST(a_lost_rail_is_named)
 {
-	static const int errors[] = { -ETIMEDOUT, -ECONNRESET };
-
 	CLUSTER();
 	cluster_add_rail(1, "01");
-	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
-		struct job job = { .body = lose_a_rail, .arg = &errors[i] };
+	for (int used = 1; used >= 0; used--) {
+		struct job job = { .body = lose_a_rail, .arg = &used };
 
 		cluster_start(&job, "01");
 		EXPECT_TRUE(job_await(&job, READY, job.size));
-		if (errors[i] == -ETIMEDOUT)
+		if (used)
 			cluster_shell(-1, "ip link set port11 nomaster");
 		else
 			cluster_shell(1, "ip address flush eth1");
