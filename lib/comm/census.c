@@ -1,204 +1,312 @@
 // SPDX-License-Identifier: MIT
 /*
- * Who survives a communicator that spans nodes. A rank may die when it has sent
- * a note to only some of the others, so agreeing takes three stages. In each a
- * rank waits only for those that it still counts on, and that have not gone.
+ * Who survives a communicator that spans nodes.
  *
- * PRESENT: each tells all how to reach its next communicator.
- * SEEN: each tells all whom it has heard from, and keeps the ranks that are on
- *   every list. So any rank's list now holds only ranks that all can reach.
- * DECIDED: each waits for the ranks below it, takes the list of the highest that
- *   has sent one, and sends that to those above. The lowest rank that lives
- *   reaches them all, so all end with its list.
+ * Each rank tells all others how to reach its next communicator. Once it has
+ * heard from all that have not gone, or its time is up, it proposes a list: those
+ * that it has heard from. It proposes again whenever that list changes. It
+ * decides when everyone on its list has proposed the same, or when one of them
+ * has decided, and says so. A note holds all of a rank's state, so it can be
+ * repeated after a connection has been lost.
  *
- * That list may hold a rank that has died: the new communicator then fails, and
- * is shrunk in turn. Only a deadline can make answers differ, and the new
- * communicator's first round compares them.
+ * Deaths only shorten lists, and a rank that has decided proposes nothing more.
+ * So ranks that live cannot decide differently, wherever another dies. The list
+ * may hold a rank that has died or stopped since: the new communicator then fails,
+ * and is shrunk in turn.
+ *
+ * Time is counted in epochs. A rank whose timeout passes starts the next one, and
+ * all that hear of it follow at once. A rank that is two epochs behind is left off
+ * the list until it is heard again. So silence alone expels nobody before the rest
+ * have agreed, and a link that comes back in time costs no rank. Only epochs can
+ * make decisions differ, and the new communicator's first round compares them.
  */
 #include <stdlib.h>
 
 #include "comm/spread.h"
 #include "node/waiter.h"
 
+/*
+ * Lists that still differ by this epoch come from ranks that reach some others but
+ * not all. From then on a rank drops for good whomever a proposal lacks.
+ */
+#define STRICT_EPOCH 3
+
 enum stage {
-	PRESENT = 1,
-	SEEN,
+	ABSENT,
+	PRESENT,
+	PROPOSED,
 	DECIDED
 };
 
-/* After PRESENT it is followed by a byte for each rank: whether it survives. */
+/**
+ * struct note - followed by the list: a byte for each rank, 1 if it is on it
+ * @stage: the sender's
+ * @epoch: likewise
+ * @too_late: others have gone on, so the ranks on the list will all fail
+ * @dock: of the sender's next communicator
+ * @card: likewise
+ */
 struct note {
-	uint64_t stage;
+	uint16_t stage;
+	uint16_t too_late;
+	uint32_t epoch;
 	uint64_t dock;
 	struct zcoll_card card;
 };
 
 /**
- * struct census - its arrays are by rank
- * @waiter: for the end of a stage
- * @deadline: of that stage
+ * struct voter - what we know of a rank
+ * @note: its latest
+ * @proposal: a digest of that note's list and @too_late
+ * @losses: see zcoll_dock_reconnect()
+ * @gone: likewise
+ * @dropped: it is left out for good
+ * @told: it has been sent our latest note
+ */
+struct voter {
+	struct note note;
+	uint64_t proposal;
+	unsigned int losses;
+	bool gone;
+	bool dropped;
+	bool told;
+};
+
+/**
+ * struct census
+ * @waiter: its deadline ends the epoch
+ * @timeout_ns: the length of an epoch
  * @comm: the old one
- * @note: ours, with the stage that we are in
- * @recruits: one with no dock has not been heard from
- * @survives: as far as we know
- * @reached: the last stage that we have a note of
- * @decision: the list of @decider
- * @decider: the highest rank that has sent us its decision, or -1
+ * @note: our state, which may be ahead of what we have sent
+ * @voters: by rank; our own holds what we last sent
+ * @list: ours
+ * @rivals: the most ranks that have decided to go on without us
  */
 struct census {
 	struct zcoll_waiter waiter;
-	uint64_t deadline;
+	uint64_t timeout_ns;
 	struct zcoll_comm *comm;
 	struct note note;
-	struct zcoll_recruit *recruits;
-	char *survives;
-	char *reached;
-	char *decision;
-	int decider;
+	struct voter *voters;
+	char *list;
+	int rivals;
 };
 
-static void tell(const struct census *census, int first)
+static uint64_t digest(const struct census *census, const struct note *note,
+		       const char *list)
 {
-	const struct zcoll_comm *comm = census->comm;
-	struct zcoll_piece pieces[2];
-	struct zcoll_buf buf = { 0 };
+	return hash_mix(hash_text(list, census->comm->size), note->too_late);
+}
 
-	zcoll_buf_append(&buf, pieces, &census->note, sizeof(census->note));
-	zcoll_buf_append(&buf, pieces, census->survives,
-			 census->note.stage == PRESENT ? 0 : comm->size);
-	for (int rank = first; rank < comm->size; rank++) {
-		struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
-					     .bytes = buf.len };
+static void enter_epoch(struct census *census, uint32_t epoch)
+{
+	census->note.epoch = epoch;
+	census->waiter.deadline =
+		time_add(census->waiter.now, census->timeout_ns);
+}
 
-		if (rank != comm->rank)
-			zcoll_dock_send(comm->spread->dock, rank, 0, &frame,
-					&buf, 0);
+/* We have the cards of all ranks on a list that we have proposed. */
+static bool can_adopt(const struct census *census, int rank, const char *list)
+{
+	if (!census->list[rank] || !list[census->comm->rank])
+		return false;
+	for (int i = 0; i < census->comm->size; i++)
+		if (list[i] && i != census->comm->rank &&
+		    census->voters[i].note.stage == ABSENT)
+			return false;
+	return true;
+}
+
+static void take_decision(struct census *census, int rank,
+			  const struct note *note, const char *list)
+{
+	int size = 0;
+
+	if (can_adopt(census, rank, list)) {
+		memcpy(census->list, list, census->comm->size);
+		census->note.too_late = note->too_late;
+		census->note.stage = DECIDED;
+		return;
 	}
+	census->voters[rank].dropped = true;
+	if (list[census->comm->rank])
+		return;
+	for (int i = 0; i < census->comm->size; i++) {
+		census->voters[i].dropped |= list[i];
+		size += !!list[i];
+	}
+	if (size > census->rivals)
+		census->rivals = size;
 }
 
-static void enrol(struct census *census, int rank, const struct note *note)
+static void drop_missing(struct census *census, int rank, const char *list)
 {
-	census->reached[rank] = (char)note->stage;
-	census->recruits[rank] =
-		(struct zcoll_recruit){ { rank, note->card }, note->dock };
+	if (!list[census->comm->rank]) {
+		census->voters[rank].dropped = true;
+		return;
+	}
+	for (int i = 0; i < census->comm->size; i++)
+		census->voters[i].dropped |= !list[i];
 }
 
-static void take_note(struct census *census, int rank, const struct note *note,
-		      size_t bytes)
+static void take_note(struct census *census, int rank, const struct note *note)
 {
 	const char *list = (const char *)(note + 1);
-	size_t size = census->comm->size;
+	struct voter *voter = &census->voters[rank];
 
-	if (bytes < sizeof(*note) ||
-	    bytes != sizeof(*note) + (note->stage == PRESENT ? 0 : size))
+	voter->note = *note;
+	voter->proposal = digest(census, note, list);
+	if (note->stage == DECIDED)
+		take_decision(census, rank, note, list);
+	if (note->stage == DECIDED || voter->dropped)
 		return;
-	enrol(census, rank, note);
-	/* One that came too late for the others has no say. */
-	if (!census->survives[rank])
-		return;
-	for (size_t i = 0; note->stage == SEEN && i < size; i++)
-		if (!list[i])
-			census->survives[i] = false;
-	if (note->stage == DECIDED && rank > census->decider) {
-		memcpy(census->decision, list, size);
-		census->decider = rank;
-	}
+	census->note.too_late |= note->too_late;
+	if (note->epoch > census->note.epoch)
+		enter_epoch(census, note->epoch);
+	if (note->epoch >= STRICT_EPOCH)
+		drop_missing(census, rank, list);
 }
 
-static bool read_notes(struct census *census, int rank)
+static bool hear(struct census *census, int rank)
 {
 	struct zcoll_dock *dock = census->comm->spread->dock;
+	size_t bytes = sizeof(struct note) + census->comm->size;
+	struct voter *voter = &census->voters[rank];
 	const struct zcoll_delivery *delivery;
+	unsigned int losses = voter->losses;
 	bool any = false;
 
-	while ((delivery = zcoll_dock_peek(dock, rank, 0, ZCOLL_FRAME_NOTE))) {
-		take_note(census, rank, (const void *)delivery->payload,
-			  delivery->frame.bytes);
+	/* First, since a rank may leave straight after its notes. */
+	voter->gone = !zcoll_dock_reconnect(dock, rank, &voter->losses);
+	voter->told &= voter->losses == losses;
+	while (census->note.stage != DECIDED &&
+	       (delivery = zcoll_dock_peek(dock, rank, 0, ZCOLL_FRAME_NOTE))) {
+		if (delivery->frame.bytes == bytes)
+			take_note(census, rank,
+				  (const void *)delivery->payload);
 		zcoll_dock_drop(dock, rank, 0, ZCOLL_FRAME_NOTE);
 		any = true;
 	}
 	return any;
 }
 
-static bool is_awaited(const struct census *census, int rank)
+static void make_list(struct census *census)
 {
-	return census->survives[rank] &&
-	       census->reached[rank] < (char)census->note.stage &&
-	       (census->note.stage != DECIDED || rank < census->comm->rank);
+	const struct zcoll_comm *comm = census->comm;
+	struct note *ours = &census->note;
+	bool complete = true;
+	int size = 0;
+
+	for (int rank = 0; rank < comm->size; rank++) {
+		const struct voter *voter = &census->voters[rank];
+		bool out = voter->gone || voter->dropped;
+
+		census->list[rank] =
+			(char)(rank == comm->rank ||
+			       (!out && voter->note.stage != ABSENT &&
+				voter->note.epoch + 1 >= ours->epoch));
+		complete &= census->list[rank] || out;
+		size += census->list[rank];
+	}
+	/* A few that were cut off while we waited must not end the job. */
+	if (census->rivals >= (ours->stage == ABSENT ? 1 : size))
+		ours->too_late = true;
+	if (complete || ours->epoch || ours->too_late)
+		ours->stage = PROPOSED;
+	else if (ours->stage == ABSENT)
+		ours->stage = PRESENT;
+}
+
+static bool is_agreed(const struct census *census)
+{
+	uint64_t ours = digest(census, &census->note, census->list);
+
+	for (int rank = 0; rank < census->comm->size; rank++)
+		if (census->list[rank] && rank != census->comm->rank &&
+		    (census->voters[rank].note.stage != PROPOSED ||
+		     census->voters[rank].proposal != ours))
+			return false;
+	return true;
+}
+
+/* Ranks that are not on the list are told too: they may yet come. */
+static void tell(struct census *census)
+{
+	const struct zcoll_comm *comm = census->comm;
+	struct voter *self = &census->voters[comm->rank];
+	uint64_t proposal = 0;
+	struct zcoll_piece pieces[2];
+	struct zcoll_buf buf = { 0 };
+	bool changed;
+
+	if (census->note.stage != PRESENT)
+		proposal = digest(census, &census->note, census->list);
+	changed = proposal != self->proposal ||
+		  memcmp(&self->note, &census->note, sizeof(self->note)) != 0;
+	self->note = census->note;
+	self->proposal = proposal;
+	zcoll_buf_append(&buf, pieces, &census->note, sizeof(census->note));
+	zcoll_buf_append(&buf, pieces, census->list, comm->size);
+	for (int rank = 0; rank < comm->size; rank++) {
+		struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
+					     .bytes = buf.len };
+
+		if (rank != comm->rank &&
+		    (changed || !census->voters[rank].told))
+			zcoll_dock_send(comm->spread->dock, rank, 0, &frame,
+					&buf, 0);
+		census->voters[rank].told = true;
+	}
 }
 
 static int count_heads(struct zcoll_waiter *waiter)
 {
 	struct census *census = container_of(waiter, struct census, waiter);
-	const struct zcoll_comm *comm = census->comm;
-	bool moved = zcoll_net_poll(), complete = true;
+	struct note *ours = &census->note;
+	bool moved = zcoll_net_poll();
 
 	zcoll_waiter_probes(waiter);
-	for (int rank = 0; rank < comm->size; rank++) {
-		/* First, since a rank may leave straight after its notes. */
-		bool gone = zcoll_dock_fate(comm->spread->dock, rank);
-
-		if (rank == comm->rank)
-			continue;
-		moved |= read_notes(census, rank);
-		if (gone)
-			census->survives[rank] = false;
-		if (is_awaited(census, rank))
-			complete = false;
+	for (int rank = 0; rank < census->comm->size; rank++)
+		if (rank != census->comm->rank)
+			moved |= hear(census, rank);
+	if (ours->stage != DECIDED) {
+		if (waiter->now >= waiter->deadline)
+			enter_epoch(census, ours->epoch + 1);
+		make_list(census);
 	}
-	if (complete || !census->survives[comm->rank] ||
-	    waiter->now >= waiter->deadline)
+	/* Even the last to propose does so first: others decide on proposals. */
+	tell(census);
+	if (ours->stage == PROPOSED && is_agreed(census)) {
+		ours->stage = DECIDED;
+		tell(census);
+	}
+	if (ours->stage == DECIDED)
 		return 0;
 	return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
 }
 
-/*
- * Each stage adds a timeout to the deadline, used or not: another rank may be
- * waiting out the stage before.
- */
-static void run_stage(struct census *census, enum stage stage,
-		      uint64_t timeout_ns)
-{
-	const struct zcoll_comm *comm = census->comm;
-
-	census->note.stage = stage;
-	enrol(census, comm->rank, &census->note);
-	if (stage != DECIDED)
-		tell(census, 0);
-	zcoll_waiter_init(&census->waiter, comm->node, count_heads, timeout_ns);
-	census->deadline = time_add(census->deadline, timeout_ns);
-	census->waiter.deadline = census->deadline;
-	zcoll_waiter_run(&census->waiter);
-	for (int rank = 0; rank < comm->size; rank++)
-		if (is_awaited(census, rank))
-			census->survives[rank] = false;
-}
-
-static int take_census(struct census *census, struct zcoll_parts *parts,
-		       struct zcoll_comm **result)
+static int take_census(struct census *census, struct zcoll_recruit *recruits,
+		       struct zcoll_parts *parts, struct zcoll_comm **result)
 {
 	struct zcoll_comm *old = census->comm;
-	char *survives = census->survives;
 	int size = 0, err;
 
 	census->note.dock = zcoll_dock_id(parts->dock);
 	census->note.card = parts->node->card;
-	memset(survives, true, old->size);
-	for (int stage = PRESENT; stage <= DECIDED && survives[old->rank];
-	     stage++)
-		run_stage(census, stage, parts->node->settings.timeout_ns);
-	if (survives[old->rank] && census->decider >= 0)
-		memcpy(survives, census->decision, old->size);
-	if (!survives[old->rank])
-		return zcoll_error(
-			-ETIMEDOUT,
-			"shrink: rank %d came too late, and the others went on without it",
-			old->rank);
-	tell(census, old->rank + 1);
-	for (int rank = 0; rank < old->size; rank++)
-		if (survives[rank] && census->recruits[rank].dock)
-			census->recruits[size++] = census->recruits[rank];
-	err = zcoll_spread_derive(parts, old, census->recruits, size, result);
+	zcoll_waiter_init(&census->waiter, old->node, count_heads,
+			  census->timeout_ns);
+	zcoll_waiter_run(&census->waiter);
+	if (census->note.too_late)
+		return zcoll_too_late(old->rank);
+	for (int rank = 0; rank < old->size; rank++) {
+		const struct note *note = &census->voters[rank].note;
+
+		if (census->list[rank])
+			recruits[size++] =
+				(struct zcoll_recruit){ { rank, note->card },
+							note->dock };
+	}
+	err = zcoll_spread_derive(parts, old, recruits, size, result);
 	/* A rank that has the result already has aborted it, or is shrinking it. */
 	return err == -ECANCELED && *result ? 0 : err;
 }
@@ -206,28 +314,25 @@ static int take_census(struct census *census, struct zcoll_parts *parts,
 int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
 			struct zcoll_comm **comm)
 {
+	struct zcoll_recruit *recruits = calloc(old->size, sizeof(*recruits));
 	struct census census = {
-		.deadline = now_ns(),
+		.timeout_ns = parts->node->settings.timeout_ns,
 		.comm = old,
-		.recruits = calloc(old->size, sizeof(*census.recruits)),
-		.survives = calloc(old->size, 3),
-		.decider = -1,
+		.voters = calloc(old->size, sizeof(*census.voters)),
+		.list = calloc(old->size, 1),
 	};
 	int err;
 
 	if (old->spread->shrunk) {
-		err = zcoll_error(
-			-EINVAL,
-			"shrink: the communicator has been shrunk already");
-	} else if (!census.recruits || !census.survives) {
+		err = zcoll_too_late(old->rank);
+	} else if (!recruits || !census.voters || !census.list) {
 		err = zcoll_no_memory();
 	} else {
 		old->spread->shrunk = true;
-		census.decision = census.survives + old->size;
-		census.reached = census.decision + old->size;
-		err = take_census(&census, parts, comm);
+		err = take_census(&census, recruits, parts, comm);
 	}
-	free(census.survives);
-	free(census.recruits);
+	free(census.list);
+	free(census.voters);
+	free(recruits);
 	return err;
 }

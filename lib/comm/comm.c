@@ -134,9 +134,15 @@ static void drop_handle(struct zcoll_comm *comm)
 {
 	if (__atomic_sub_fetch(&comm->handles, 1, __ATOMIC_ACQ_REL))
 		return;
-	if (comm->node)
-		tear_down(comm);
-	zcoll_comm_put(comm);
+	/* A successor has no handle but this one. */
+	while (comm) {
+		struct zcoll_comm *successor = comm->successor;
+
+		if (comm->node)
+			tear_down(comm);
+		zcoll_comm_put(comm);
+		comm = successor;
+	}
 }
 
 void zcoll_comm_destroy(struct zcoll_comm *comm)

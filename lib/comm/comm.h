@@ -20,6 +20,8 @@ struct zcoll_spread;
  * @turns: collectives that run or are queued; see schedule.c
  * @plain: a blocking collective needs nothing but the node
  * @shut: zcoll_shutdown() has been called
+ * @shrunk: zcoll_shrink() has succeeded
+ * @successor: what a failed shrink has made so far, or NULL; see derive.c
  * @members: of a group; any other communicator is its own only member
  * @nr_members: how many
  * @rotation: collectives that a group has handed out
@@ -50,7 +52,9 @@ struct zcoll_comm {
 	unsigned int turns;
 	bool plain;
 	bool shut;
+	bool shrunk;
 	struct zcoll_spread *spread;
+	struct zcoll_comm *successor;
 
 	struct zcoll_comm **members;
 	size_t nr_members;

@@ -6,6 +6,9 @@
 #include "comm/spread.h"
 #include "comm/witness.h"
 
+/* Shrinks in a row that keep every rank and yet fail, before one gives up. */
+#define MAX_FRUITLESS 3
+
 struct ballot {
 	int color;
 	int key;
@@ -119,67 +122,121 @@ static int shrink_once(struct zcoll_comm *comm,
 	return err;
 }
 
-static int derive_one(struct zcoll_comm *comm,
-		      const struct zcoll_recipe *recipe,
-		      struct zcoll_comm **result)
+static void introduce(struct zcoll_comm *made, const struct zcoll_comm *parent)
+{
+	made->node->idle = parent->node->idle;
+	made->node->idle_arg = parent->node->idle_arg;
+	zcoll_witness_open(made, parent);
+}
+
+/* With ZCOLL_NO_COLOR, @result is left alone. */
+static int split_one(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
+		     struct zcoll_comm **result)
 {
 	struct zcoll_comm *made = NULL;
-	int err = recipe->shrink ? shrink_once(comm, recipe, &made) :
-				   split(comm, recipe, &made);
+	int err = split(comm, recipe, &made);
 
-	/* To a shrink, a death on the way is only a reason for another. */
-	while (err && made) {
-		struct zcoll_comm *failed = made;
-
-		made = NULL;
-		if (recipe->shrink && err == -ECONNRESET)
-			err = shrink_once(failed, recipe, &made);
-		zcoll_comm_destroy(failed);
-	}
-	if (made) {
-		made->node->idle = comm->node->idle;
-		made->node->idle_arg = comm->node->idle_arg;
-		zcoll_witness_open(made, comm);
+	if (made && err) {
+		zcoll_comm_destroy(made);
+	} else if (made) {
+		introduce(made, comm);
 		*result = made;
 	}
 	return err;
 }
 
-/* The first member decides who is in; the others are copies of its result. */
-static int derive_group(struct zcoll_comm *group,
-			const struct zcoll_recipe *recipe,
-			struct zcoll_comm **result)
+/* A group like @model, of @first and copies of it. @first stays the caller's. */
+static int make_group(const struct zcoll_comm *model, struct zcoll_comm *first,
+		      const struct zcoll_recipe *recipe,
+		      struct zcoll_comm **result)
 {
-	struct zcoll_comm **members = calloc(group->nr_members, sizeof(void *));
+	struct zcoll_comm **members = calloc(model->nr_members, sizeof(void *));
 	const struct zcoll_recipe copy = { .settings = recipe->settings,
 					   .name = recipe->name };
-	int err;
+	int err = 0;
 
 	if (!members)
 		return zcoll_no_memory();
-	err = derive_one(group->members[0], recipe, &members[0]);
-	for (size_t i = 1; !err && members[0] && i < group->nr_members; i++)
-		err = derive_one(members[0], &copy, &members[i]);
-	if (!err && members[0])
-		err = zcoll_comm_group(members, group->nr_members, result);
-	for (size_t i = 0; i < group->nr_members && members[i]; i++)
+	members[0] = first;
+	for (size_t i = 1; !err && i < model->nr_members; i++)
+		err = split_one(first, &copy, &members[i]);
+	if (!err)
+		err = zcoll_comm_group(members, model->nr_members, result);
+	for (size_t i = 1; i < model->nr_members && members[i]; i++)
 		zcoll_comm_destroy(members[i]);
 	free(members);
 	return err;
+}
+
+static int split_group(struct zcoll_comm *group,
+		       const struct zcoll_recipe *recipe,
+		       struct zcoll_comm **result)
+{
+	struct zcoll_comm *first = NULL;
+	int err = split_one(group->members[0], recipe, &first);
+
+	if (!first)
+		return err;
+	err = make_group(group, first, recipe, result);
+	zcoll_comm_destroy(first);
+	return err;
+}
+
+/*
+ * A rank that dies or stops on the way is only a reason for another shrink. That
+ * must be of the communicator which has just failed, since other ranks may have
+ * been given it. For the same reason it is kept if we fail, for the next call.
+ */
+static int shrink(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
+		  struct zcoll_comm **result)
+{
+	struct zcoll_comm *first = comm->members[0], *made;
+	int fruitless = 0, err;
+
+	do {
+		struct zcoll_comm *from = first->successor ?: first;
+
+		made = NULL;
+		err = shrink_once(from, recipe, &made);
+		if (!made)
+			return err;
+		fruitless = made->size == from->size ? fruitless + 1 : 0;
+		if (first->successor)
+			zcoll_comm_destroy(first->successor);
+		first->successor = made;
+		if (!err)
+			introduce(made, first);
+		if (!err && zcoll_is_group(comm))
+			err = make_group(comm, made, recipe, result);
+	} while (zcoll_is_absence(err) && fruitless < MAX_FRUITLESS);
+	if (err)
+		return err;
+	first->successor = NULL;
+	first->shrunk = true;
+	if (zcoll_is_group(comm))
+		zcoll_comm_destroy(made);
+	else
+		*result = made;
+	return 0;
 }
 
 int zcoll_comm_derive(struct zcoll_comm *comm,
 		      const struct zcoll_recipe *recipe,
 		      struct zcoll_comm **result)
 {
-	if (recipe->shrink) {
-		/* A cause that is known makes a better message than ours. */
-		zcoll_comm_async_error(comm);
-		for_each_member(member, comm)
-			zcoll_node_fail(member->node, -ECANCELED,
-					"rank %d is shrinking the communicator",
-					comm->rank);
-	}
-	return zcoll_is_group(comm) ? derive_group(comm, recipe, result) :
-				      derive_one(comm, recipe, result);
+	if (!recipe->shrink)
+		return zcoll_is_group(comm) ?
+			       split_group(comm, recipe, result) :
+			       split_one(comm, recipe, result);
+	if (comm->members[0]->shrunk)
+		return zcoll_error(
+			-EINVAL,
+			"shrink: the communicator has been shrunk already");
+	/* A cause that is known makes a better message than ours. */
+	zcoll_comm_async_error(comm);
+	for_each_member(member, comm)
+		zcoll_node_fail(member->node, -ECANCELED,
+				"rank %d is shrinking the communicator",
+				comm->rank);
+	return shrink(comm, recipe, result);
 }

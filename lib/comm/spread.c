@@ -210,8 +210,8 @@ int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
 		err = zcoll_node_derive(parts->node, old->node, seats,
 					nr_seats);
 	free(seats);
-	/* A death leaves a whole communicator, which can be shrunk in turn. */
-	if (!err || err == -ECONNRESET)
+	/* An absence leaves a whole communicator, which can be shrunk in turn. */
+	if (!err || zcoll_is_absence(err))
 		return zcoll_spread_adopt(parts, comm);
 	zcoll_parts_free(parts);
 	return err;

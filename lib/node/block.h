@@ -145,7 +145,8 @@ static inline bool zcoll_rank_set_has(const struct zcoll_rank_set *set,
 enum {
 	ZCOLL_ABSENT,
 	ZCOLL_PRESENT,
-	ZCOLL_DECIDED
+	ZCOLL_SCANNING,
+	ZCOLL_PROPOSED
 };
 
 /* For shrink.c. A release store to @stage publishes @card, then @survivors. */

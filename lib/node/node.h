@@ -179,7 +179,19 @@ void zcoll_node_connect(struct zcoll_node *node);
 
 /* shrink.c */
 
-/* With -ECONNRESET there is a failed @node too, which can be shrunk in turn. */
+/* Whether @err comes of a rank that has died or gone silent. */
+static inline bool zcoll_is_absence(int err)
+{
+	return err == -ECONNRESET || err == -ETIMEDOUT;
+}
+
+/* The error of @rank, which is ours, when the survivors have left it out. */
+int zcoll_too_late(int rank);
+
+/*
+ * If a survivor dies or stops meanwhile, that is an error, but there is a failed
+ * @node too, which can be shrunk in turn.
+ */
 int zcoll_node_shrink(struct zcoll_node *old,
 		      const struct zcoll_settings *settings, const char *name,
 		      struct zcoll_node **node);

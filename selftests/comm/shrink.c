@@ -6,7 +6,8 @@
 #include "sum.h"
 
 enum event {
-	SHRUNK
+	SHRUNK,
+	WAITING
 };
 
 static void shrink(struct rank *r, uint64_t timeout_ms)
@@ -58,6 +59,8 @@ static void lose_a_sleeper(struct rank *r)
 		CHECK_EQ(zcoll_shrink(r->comm, &smaller, NULL), -ETIMEDOUT);
 		CHECK_MESSAGE("rank 1 came too late");
 		CHECK(!smaller);
+		CHECK_EQ(zcoll_shrink(r->comm, &smaller, NULL), -ETIMEDOUT);
+		CHECK_MESSAGE("rank 1 came too late");
 		return;
 	}
 	CHECK_EQ(zcoll_barrier(r->comm, ZCOLL_OPTS(.timeout_ms = 50)),
@@ -71,6 +74,41 @@ static void lose_a_sleeper(struct rank *r)
 TEST(a_stuck_rank_is_left_out)
 {
 	RUN(.size = 3, .body = lose_a_sleeper);
+}
+
+/* The idle callback runs only once its rank is waiting for the others. */
+static int stop_when_idle(void *arg)
+{
+	job_post(arg, WAITING);
+	raise(SIGSTOP);
+	return 0;
+}
+
+static void lose_a_stopped_rank(struct rank *r)
+{
+	struct zcoll_comm *smaller;
+
+	if (r->rank == 0) {
+		CHECK_OK(zcoll_set_idle(r->comm, stop_when_idle, r->job));
+		CHECK_EQ(zcoll_shrink(r->comm, &smaller, NULL), -ETIMEDOUT);
+		CHECK_MESSAGE("rank 0 came too late");
+		return;
+	}
+	CHECK(job_await(r->job, WAITING, 1));
+	shrink(r, 100 * test_slowdown() + 200);
+	CHECK_EQ(zcoll_size(r->comm), r->size - 1);
+	CHECK_ALLREDUCE(r->comm, MEM_MALLOC, 1000, 1);
+	job_post(r->job, SHRUNK);
+}
+
+TEST(a_rank_that_stops_in_the_shrink_is_left_out)
+{
+	struct job job = { .size = 4, .body = lose_a_stopped_rank };
+
+	job_start(&job);
+	EXPECT_TRUE(job_await(&job, SHRUNK, job.size - 1));
+	kill(job.pids[0], SIGCONT);
+	ASSERT_EQ(0, job_wait(&job));
 }
 
 static void lose_nobody(struct rank *r)
@@ -90,6 +128,40 @@ TEST(a_healthy_communicator_is_replaced)
 	RUN(.size = 3, .body = lose_nobody);
 }
 
+static int abort_if_asked(void *asked)
+{
+	return *(bool *)asked;
+}
+
+/* A group's shrink goes on to copy its first member, which can be aborted. */
+static void fail_and_retry(struct rank *r)
+{
+	struct zcoll_comm *members[8], *group, *smaller;
+	bool asked = false;
+
+	CHECK_OK(zcoll_set_idle(r->comm, abort_if_asked, &asked));
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		members[i] = dup_of(r->comm);
+	CHECK_OK(zcoll_round_robin(members, ARRAY_SIZE(members), &group));
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		CHECK_OK(zcoll_destroy(members[i]));
+	CHECK_OK(zcoll_destroy(r->comm));
+	r->comm = group;
+	job_barrier(r);
+	asked = true;
+	CHECK_EQ(zcoll_shrink(group, &smaller, NULL), -ECANCELED);
+	asked = false;
+	shrink(r, 0);
+	CHECK_EQ(zcoll_size(r->comm), r->size);
+	CHECK_ALLREDUCE(r->comm, MEM_MALLOC, 1000, 1);
+	CHECK_OK(zcoll_set_idle(r->comm, NULL, NULL));
+}
+
+TEST(a_failed_shrink_can_be_tried_again)
+{
+	RUN(.size = 4, .body = fail_and_retry);
+}
+
 static void die(int signal)
 {
 	raise(SIGKILL);
@@ -105,6 +177,13 @@ static void lose_at_random(struct rank *r)
 	};
 	int sum = 0;
 
+	if (seed % 2) {
+		struct zcoll_comm *members[] = { r->comm, dup_of(r->comm) };
+
+		CHECK_OK(zcoll_round_robin(members, 2, &r->comm));
+		CHECK_OK(zcoll_destroy(members[0]));
+		CHECK_OK(zcoll_destroy(members[1]));
+	}
 	job_barrier(r);
 	if (r->rank % 2) {
 		signal(SIGALRM, die);

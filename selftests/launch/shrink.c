@@ -1,18 +1,24 @@
 // SPDX-License-Identifier: MIT
-/* Survivors on several nodes agree, wherever in a shrink another rank dies. */
+/* Survivors on several nodes agree, wherever in a shrink one dies or stops. */
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "../lib/selftest.h"
 #include "../net/cluster.h"
 
+enum event {
+	DONE
+};
+
 struct fate {
 	int victim;
 	int sends;
+	bool stops;
 };
 
 /* Once it is positive, the send that brings it to 0 is this process's last. */
 static int sends_left;
+static int last_signal = SIGKILL;
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
@@ -20,18 +26,20 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 
 	if (__atomic_load_n(&sends_left, __ATOMIC_RELAXED) &&
 	    !__atomic_sub_fetch(&sends_left, 1, __ATOMIC_RELAXED))
-		raise(SIGKILL);
+		raise(last_signal);
 	return sent;
 }
 
 /* A survivor may be through with one shrink before it hears of the death. */
-static void shrink_to_survivors(struct rank *r)
+static void shrink_to_survivors(struct rank *r, uint64_t timeout_ms)
 {
 	struct zcoll_comm *smaller;
 	struct path_mark mark;
 
 	do {
-		CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
+		CHECK_OK(zcoll_shrink(r->comm, &smaller,
+				      ZCOLL_INIT_OPTS(.timeout_ms =
+							      timeout_ms)));
 		CHECK_OK(zcoll_destroy(r->comm));
 		r->comm = smaller;
 	} while (zcoll_size(r->comm) == r->size);
@@ -53,13 +61,15 @@ static void die_in_shrink(struct rank *r)
 	CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
 	job_barrier(r);
 	if (r->rank == fate->victim) {
+		last_signal = fate->stops ? SIGSTOP : SIGKILL;
 		__atomic_store_n(&sends_left, fate->sends, __ATOMIC_RELAXED);
 		zcoll_shrink(smaller, &smaller, NULL);
 		raise(SIGKILL);
 	}
 	CHECK_OK(zcoll_destroy(r->comm));
 	r->comm = smaller;
-	shrink_to_survivors(r);
+	shrink_to_survivors(r, fate->stops ? 200 + 100 * test_slowdown() : 0);
+	job_post(r->job, DONE);
 }
 
 /* The launcher's word that the job is spread saves a wait. */
@@ -74,7 +84,7 @@ static void be_spread(struct rank *r)
 
 TEST(a_death_after_each_message)
 {
-	struct fate fate;
+	struct fate fate = { 0 };
 
 	CLUSTER();
 	for (fate.victim = 0; fate.victim < 2; fate.victim++)
@@ -82,6 +92,25 @@ TEST(a_death_after_each_message)
 			RUN_ON("0112", .before_init = be_spread,
 			       .body = die_in_shrink, .arg = &fate,
 			       .killed = RANK_BIT(fate.victim));
+}
+
+/* Rank 1 stops early in the census, half-way and at its end. */
+TEST(a_stop_in_the_midst)
+{
+	struct fate fate = { .victim = 1, .stops = true };
+
+	CLUSTER();
+	for (fate.sends = 2; fate.sends <= 10; fate.sends += 4) {
+		struct job job = { .before_init = be_spread,
+				   .body = die_in_shrink,
+				   .arg = &fate,
+				   .killed = RANK_BIT(fate.victim) };
+
+		cluster_start(&job, "0112");
+		EXPECT_TRUE(job_await(&job, DONE, job.size - 1));
+		kill(job.pids[fate.victim], SIGKILL);
+		ASSERT_EQ(0, job_wait(&job));
+	}
 }
 
 TEST_HARNESS_MAIN
