@@ -34,11 +34,12 @@ static const char *const funcs[ZCOLL_NR_OPCODES] = {
 
 _Static_assert(ZCOLL_NR_OPCODES <= ZCOLL_PLUGIN_FUNCS, "each has a counter");
 
-static const char *const datatypes[] = {
+/*
+ * NCCL spells only these, and its plugins take the size of any other type for -1.
+ * The integers that it lacks are told of as bytes.
+ */
+static const char *const datatypes[ZCOLL_NR_TYPES] = {
 	[ZCOLL_I8] = "ncclInt8",
-	[ZCOLL_U8] = "ncclUint8",
-	[ZCOLL_I16] = "ncclInt16",
-	[ZCOLL_U16] = "ncclUint16",
 	[ZCOLL_I32] = "ncclInt32",
 	[ZCOLL_U32] = "ncclUint32",
 	[ZCOLL_I64] = "ncclInt64",
@@ -50,6 +51,13 @@ static const char *const datatypes[] = {
 	[ZCOLL_F8_E4M3] = "ncclFloat8e4m3",
 	[ZCOLL_F8_E5M2] = "ncclFloat8e5m2",
 };
+
+static void set_elements(struct nccl_call *call, size_t count,
+			 enum zcoll_type type)
+{
+	call->datatype = datatypes[type] ?: datatypes[ZCOLL_I8];
+	call->count = datatypes[type] ? count : count << zcoll_type_shift(type);
+}
 
 /* One call. It has @nr @tasks, and the handles of its GroupApi and Group. */
 struct herald {
@@ -136,19 +144,19 @@ static struct nccl_call describe(const struct zcoll_call *call,
 	const struct zcoll_signature *signature = &call->signature;
 	bool rooted = call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES);
 	size_t count = signature->count;
-
-	if (call->plan || (call->shape & ZCOLL_UNEVEN))
-		count = max_size(call->in.len, call->out.len) >>
-			zcoll_type_shift(signature->type);
-	return (struct nccl_call){
+	struct nccl_call described = {
 		.sequence = sequence,
 		.func = funcs[signature->opcode],
 		.in = address_of(&call->in),
 		.out = address_of(call->final.len ? &call->final : &call->out),
-		.count = count,
 		.root = rooted ? signature->root : 0,
-		.datatype = datatypes[signature->type],
 	};
+
+	if (call->plan || (call->shape & ZCOLL_UNEVEN))
+		count = max_size(call->in.len, call->out.len) >>
+			zcoll_type_shift(signature->type);
+	set_elements(&described, count, signature->type);
+	return described;
 }
 
 struct zcoll_task *zcoll_herald_collective(const struct zcoll_comm *comm,
@@ -200,9 +208,10 @@ static void call_message(const struct herald *herald, struct zcoll_task *task,
 	task->is_message = true;
 	task->call = (struct nccl_call){
 		.func = transfer->direction == ZCOLL_SEND ? "Send" : "Recv",
-		.count = transfer->buf.len >> zcoll_type_shift(transfer->type),
-		.datatype = datatypes[transfer->type],
 	};
+	set_elements(&task->call,
+		     transfer->buf.len >> zcoll_type_shift(transfer->type),
+		     transfer->type);
 	event.p2p_api.func = task->call.func;
 	event.p2p_api.count = task->call.count;
 	event.p2p_api.datatype = task->call.datatype;

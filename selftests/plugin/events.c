@@ -54,6 +54,50 @@ check_collective(const char *func, uint64_t sequence, size_t count)
 	return &coll->event;
 }
 
+/* NCCL's inspector takes a type that NCCL does not spell to be of size -1. */
+static void check_size(const char *datatype, size_t count, size_t bytes)
+{
+	static const char *const names[] = {
+		[1] = "ncclInt8 ncclFloat8e4m3 ncclFloat8e5m2 ",
+		[2] = "ncclFloat16 ncclBfloat16 ",
+		[4] = "ncclInt32 ncclUint32 ncclFloat32 ",
+		[8] = "ncclInt64 ncclUint64 ncclFloat64 ",
+	};
+	size_t size = bytes / count;
+	char word[32];
+
+	check_context("%s", datatype);
+	snprintf(word, sizeof(word), "%s ", datatype);
+	CHECK_EQ(size * count, bytes);
+	CHECK(size < ARRAY_SIZE(names) && names[size] &&
+	      strstr(names[size], word));
+}
+
+static void every_type(struct rank *r)
+{
+	for (int type = 0; zcoll_type_name(type); type++) {
+		size_t bytes = 3 * zcoll_type_size(type);
+		const struct nccl_event *event;
+
+		CHECK_OK(zcoll_broadcast(r->comm, in, out, 3, type, 0, NULL));
+		event = &audit_only(NCCL_COLL)->event;
+		check_size(event->coll.call.datatype, event->coll.call.count,
+			   bytes);
+		CHECK_OK(r->rank ?
+				 zcoll_recv(r->comm, out, 3, type, 0, 0, NULL,
+					    NULL) :
+				 zcoll_send(r->comm, in, 3, type, 1, 0, NULL));
+		event = &audit_only(NCCL_P2P)->event;
+		check_size(event->p2p.datatype, event->p2p.count, bytes);
+		audit_forget();
+	}
+}
+
+TEST(every_type_has_a_size_that_plugins_know)
+{
+	RUN(.before_init = audit_v6, .body = every_type);
+}
+
 static void collectives(struct rank *r)
 {
 	const struct nccl_event *event, *ring;
