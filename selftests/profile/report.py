@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 """zcoll report, on stored and made-up traces. Never change version-1.json."""
 
+import gzip
 import json
 import random
 from pathlib import Path
@@ -44,6 +45,54 @@ def test_later_versions():
     later[0]["args"]["major"] = 2
     save(later)
     assert "format version 2.9" in run(*REPORT, "t.json", status=1)[1]
+
+
+def test_gzipped():
+    packed = gzip.compress(STORED.read_bytes())
+    Path("t.json").write_bytes(packed)
+    assert report() == report(STORED)
+    redirected = ["sh", "-c", 'exec "$@" <t.json', "sh", *REPORT, "--json", "-"]
+    assert json.loads(run(*redirected)[0]) == report(STORED)
+    piped = ["sh", "-c", 'cat t.json | "$@"', "sh", *REPORT, "-"]
+    assert "gzipped" in run(*piped, status=1)[1]
+    Path("t.json").write_bytes(packed[:-60])
+    assert "cut short" in run(*REPORT, "t.json")[1]
+    Path("t.json").write_bytes(packed[:-8] + bytes(8))
+    assert "gzipped data is damaged" in run(*REPORT, "t.json", status=1)[1]
+
+
+def test_as_other_programs_save_it():
+    some = events(STORED)
+    for event in some:
+        event["dur"] = str(event["dur"]) if "dur" in event else None
+        event["args"].setdefault("error", None)
+    some[0]["args"]["duration_us"] = None
+    Path("t.json").write_text(json.dumps(some), "utf-8-sig")
+    assert report() == report(STORED)
+    Path("t.json").write_text(json.dumps(some), "utf-16")
+    assert "UTF-16" in run(*REPORT, "t.json", status=1)[1]
+
+
+def test_an_unknown_number_is_not_zero():
+    for key in ("ts", "dur", "bytes", "wait_us"):
+        some = events(STORED)
+        call = next(event for event in some if event["name"] == "barrier")
+        (call if key in call else call["args"])[key] = None
+        save(some)
+        found = report()
+        assert (found["calls"], found["complete"]) == (6, False), found
+        assert "is no number: 1." in found["notes"], found
+
+
+def test_a_row_for_each_communicator():
+    calls = [(1 + n % 3000, n, 9 * n, 9 * n + 5, b"") for n in range(9000)]
+    write_part("a.part", 0, 1, calls)
+    run(*TRACE, "--merge", ".")
+    other, *rows = report()["communicators"]
+    assert len({row["comm"] for row in rows if row["calls"] == 3}) == 2048
+    assert (other["comm_name"], other["calls"]) == ("(other)", 9000 - 3 * 2048)
+    text = run(*REPORT, STORED)[0]
+    assert "grads                   00c0ffee00c0ffee     2      0       7" in text, text
 
 
 def verdict(delay):

@@ -12,7 +12,7 @@ static const char help[] =
 	"Usage: zcoll report [OPTION]... FILE\n"
 	"Sum up a trace from zcoll trace: time, bytes and bandwidth by operation, size\n"
 	"and path, waiting against working, and which rank made the others wait.\n"
-	"FILE may be - for standard input.\n\n"
+	"FILE may be gzipped, or - for standard input.\n\n"
 	"      --json       print one JSON object\n"
 	"      --html PAGE  write one self-contained page with a timeline and plots,\n"
 	"                   and print nothing\n"
@@ -25,7 +25,8 @@ static const char *read_profile(struct profile *profile, FILE *file)
 
 	profile->reading = read_events(file, profile_take, profile);
 	if (ferror(file))
-		return strerror(errno);
+		return errno == EBADMSG ? "its gzipped data is damaged" :
+					  strerror(errno);
 	if (first == EOF)
 		return "it is empty";
 	if (profile->recognised)
@@ -37,11 +38,13 @@ static const char *read_profile(struct profile *profile, FILE *file)
 
 static bool load(struct profile *profile, const char *path)
 {
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
-	const char *why = file ? read_profile(profile, file) : strerror(errno);
+	const char *why;
+	FILE *file = open_trace(path, &why);
 
-	if (file)
+	if (file) {
+		why = read_profile(profile, file);
 		fclose(file);
+	}
 	if (why) {
 		complain("cannot read %s: %s", path, why);
 		return false;

@@ -9,7 +9,7 @@
 #include "trace_format.h"
 
 #define MAX_NAMES 4096
-#define MAX_ROWS 4096
+#define MAX_ROWS 8192
 #define MAX_TRACE_RANKS 65536
 #define MAX_UNFINISHED 32
 #define MAX_SLICES 50000
@@ -28,7 +28,10 @@ enum event_text {
 	NR_TEXTS
 };
 
-/* What is absent is 0, or empty. Numbers are finite, and below 2^63. */
+/*
+ * What is absent, null or of another type is 0, or empty; but @ts, @dur, @bytes,
+ * @wait and @duration are then NAN. Other numbers are below 2^63.
+ */
 struct event {
 	double pid, tid, ts, dur;
 	double major, minor, duration, unreadable;
@@ -43,6 +46,13 @@ enum reading {
 	READ_DAMAGED
 };
 
+/* report_open.c */
+
+/* Unpacks a gzipped file. Returns NULL with *@why if there is nothing to read. */
+FILE *open_trace(const char *path, const char **why);
+
+/* report_read.c */
+
 /* Calls @take for each event, until it returns false. */
 enum reading read_events(FILE *from, bool (*take)(void *, const struct event *),
 			 void *arg);
@@ -51,7 +61,8 @@ enum table {
 	BY_OPERATION,
 	BY_PATH,
 	BY_SIZE, /* and operation, and path */
-	BY_LABEL, /* and communicator */
+	BY_COMM,
+	BY_LABEL, /* and communicator's name */
 	NR_TABLES
 };
 
@@ -59,6 +70,8 @@ enum table {
 struct row {
 	enum table table;
 	const char *operation, *path, *comm, *label;
+	uint64_t comm_id; /* in BY_COMM, where @comm is its last name */
+	double comm_size, lowest_rank; /* likewise; the latter is in the job */
 	double size; /* the power of two at or above its calls' bytes */
 	double calls, time, wait, bytes;
 };
@@ -100,7 +113,7 @@ struct profile {
 	enum reading reading;
 	double major, minor, duration;
 	double unreadable, damaged, missing, dropped, failed, unfinished;
-	double calls, time, wait, collectives;
+	double calls, time, wait, collectives, unmeasured;
 
 	struct rank *ranks; /* by pid - 1; a gap has no host */
 	size_t nr_ranks;
@@ -110,7 +123,7 @@ struct profile {
 	char *names[2 * MAX_NAMES];
 	size_t nr_names;
 	struct row rows[2 * MAX_ROWS + NR_TABLES];
-	size_t nr_rows;
+	size_t nr_rows, nr_rows_in[NR_TABLES];
 	struct meeting meetings[NR_MEETINGS];
 
 	struct slice open[MAX_UNFINISHED];

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* zcoll report: --json, and the page, which draws the same JSON and a timeline. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,9 +42,8 @@ static void write_sentences(FILE *to, const char *key, const struct profile *p,
 static void write_table(FILE *to, const struct profile *p, enum table table)
 {
 	static const char *const names[] = {
-		[BY_OPERATION] = "operations",
-		[BY_PATH] = "paths",
-		[BY_SIZE] = "sizes",
+		[BY_OPERATION] = "operations", [BY_PATH] = "paths",
+		[BY_SIZE] = "sizes",	       [BY_COMM] = "communicators",
 		[BY_LABEL] = "labels",
 	};
 	size_t nr = 0;
@@ -57,6 +57,11 @@ static void write_table(FILE *to, const struct profile *p, enum table table)
 		write_key(to, "path", row->path);
 		write_key(to, "comm_name", row->comm);
 		write_key(to, "label", row->label);
+		if (row->comm_id)
+			fprintf(to,
+				"\"comm\":\"%016" PRIx64
+				"\",\"size\":%.0f,\"lowest_rank\":%.0f,",
+				row->comm_id, row->comm_size, row->lowest_rank);
 		if (table == BY_SIZE)
 			fprintf(to, "\"up_to\":%.0f,", row->size);
 		fprintf(to,
@@ -91,9 +96,9 @@ void write_profile_json(FILE *to, const struct profile *p)
 	fprintf(to,
 		",\"complete\":%s,\"duration_us\":%.3f,\"calls\":%.0f,\"time_us\":%.3f,"
 		"\"wait_us\":%.3f,\"failed\":%.0f,\"unfinished\":%.0f,\"dropped\":%.0f",
-		p->reading == READ_ALL ? "true" : "false", p->duration,
-		p->calls, p->time, p->wait, p->failed, p->unfinished,
-		p->dropped);
+		p->reading == READ_ALL && !p->unmeasured ? "true" : "false",
+		p->duration, p->calls, p->time, p->wait, p->failed,
+		p->unfinished, p->dropped);
 	for (int table = 0; table < NR_TABLES; table++)
 		write_table(to, p, table);
 	fputs(",\n\"ranks\":[", to);

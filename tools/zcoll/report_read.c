@@ -154,7 +154,7 @@ static bool read_string(struct reader *r, char *text, size_t size)
 	return true;
 }
 
-/* A number, or true as 1, or false or null as 0. */
+/* A number, or true as 1, or false as 0, or null as NAN. */
 static bool read_number(struct reader *r, double *value)
 {
 	char word[64], *end;
@@ -170,8 +170,21 @@ static bool read_number(struct reader *r, double *value)
 	*value = strtod(word, &end);
 	if (len && !*end)
 		return true;
-	*value = !strcmp(word, "true");
-	return *value || !strcmp(word, "false") || !strcmp(word, "null");
+	*value = strcmp(word, "null") ? !strcmp(word, "true") : NAN;
+	return *value || !strcmp(word, "false");
+}
+
+/* Some writers put numbers in quotes. Any other string is NAN. */
+static bool read_quoted_number(struct reader *r, double *value)
+{
+	char word[64], *end;
+
+	if (!read_string(r, word, sizeof(word)))
+		return false;
+	*value = strtod(word, &end);
+	if (end == word || *end)
+		*value = NAN;
+	return true;
 }
 
 /* An array or an object. @each reads a value, whose key is in @r. */
@@ -209,17 +222,23 @@ static bool skip_value(struct reader *r)
 
 static bool read_field(struct reader *r, const struct field *field)
 {
+	double number;
 	void *to;
 
 	while (field->key && strcmp(field->key, r->key) != 0)
 		field++;
 	if (!field->key || peek(r) == '{' || r->next == '[' ||
-	    field->text != (r->next == '"'))
+	    (field->text && r->next != '"'))
 		return skip_value(r);
 	to = (char *)&r->event + field->offset;
 	if (field->text)
 		return read_string(r, to, sizeof(r->event.text[0]));
-	return read_number(r, to) && fabs(*(double *)to) < 0x1p63;
+	if (!(r->next == '"' ? read_quoted_number : read_number)(r, &number))
+		return false;
+	if (isnan(number))
+		return true;
+	*(double *)to = number;
+	return fabs(number) < 0x1p63;
 }
 
 static bool read_argument(struct reader *r)
@@ -237,6 +256,8 @@ static bool read_member(struct reader *r)
 static bool read_event(struct reader *r)
 {
 	memset(&r->event, 0, offsetof(struct event, text));
+	r->event.ts = r->event.dur = r->event.duration = NAN;
+	r->event.bytes = r->event.wait = NAN;
 	for (int i = 0; i < NR_TEXTS; i++)
 		r->event.text[i][0] = '\0';
 	return read_list(r, '{', read_member) && r->take(r->arg, &r->event);
@@ -249,6 +270,19 @@ static bool read_section(struct reader *r)
 	return skip_value(r);
 }
 
+/* Chrome's format also allows the list of events alone. */
+static bool read_file(struct reader *r)
+{
+	static const unsigned char byte_order_mark[] = { 0xef, 0xbb, 0xbf };
+
+	for (size_t i = 0;
+	     i < sizeof(byte_order_mark) && r->next == byte_order_mark[i]; i++)
+		get(r);
+	if (peek(r) == '[')
+		return read_list(r, '[', read_event);
+	return read_list(r, '{', read_section);
+}
+
 enum reading read_events(FILE *from, bool (*take)(void *, const struct event *),
 			 void *arg)
 {
@@ -259,7 +293,7 @@ enum reading read_events(FILE *from, bool (*take)(void *, const struct event *),
 	r->take = take;
 	r->arg = arg;
 	get(r);
-	if (!read_list(r, '{', read_section))
+	if (!read_file(r))
 		reading = r->next == EOF ? READ_CUT_SHORT : READ_DAMAGED;
 	else if (peek(r) != EOF)
 		reading = READ_DAMAGED;

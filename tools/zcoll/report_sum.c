@@ -31,22 +31,32 @@ static const char *intern(struct profile *p, const char *text, size_t room)
 	return *name;
 }
 
-/* Users' texts and rows leave room for operations and paths that come later. */
+/* A name is no part of a communicator's key, since it may change. */
+static bool has_key(const struct row *row, const struct row *key)
+{
+	if (row->table != key->table)
+		return false;
+	if (key->table == BY_COMM)
+		return row->comm_id == key->comm_id;
+	return row->size == key->size && row->operation == key->operation &&
+	       row->path == key->path && row->comm == key->comm &&
+	       row->label == key->label;
+}
+
+/* The tables that users can fill leave room for the others. */
 static struct row *find_row(struct profile *p, struct row key)
 {
-	size_t room = key.table == BY_LABEL ? MAX_ROWS / 2 : MAX_ROWS;
-	size_t at = hash_mix(key.table, key.size);
+	size_t room = key.table < BY_SIZE ? MAX_ROWS / 8 : MAX_ROWS / 4;
+	size_t at = hash_mix(hash_mix(key.table, key.size), key.comm_id);
 	struct row *row;
 
 	at = hash_mix(at, (uintptr_t)key.operation + (uintptr_t)key.comm);
 	at = hash_mix(at, (uintptr_t)key.path + (uintptr_t)key.label);
 	while ((row = &p->rows[at++ % (2 * MAX_ROWS)])->calls)
-		if (row->table == key.table && row->size == key.size &&
-		    row->operation == key.operation && row->path == key.path &&
-		    row->comm == key.comm && row->label == key.label)
+		if (has_key(row, &key))
 			return row;
-	if (p->nr_rows < room) {
-		p->nr_rows++;
+	if (p->nr_rows_in[key.table] < room) {
+		p->nr_rows_in[key.table]++;
 	} else {
 		row = &p->rows[2 * MAX_ROWS + key.table];
 		key = (struct row){ key.table,
@@ -61,19 +71,37 @@ static struct row *find_row(struct profile *p, struct row key)
 	return row;
 }
 
-static void add_to_rows(struct profile *p, const struct slice *s)
+static void name_comm(struct row *row, const struct slice *s,
+		      const struct event *event, int rank)
+{
+	if (!row->comm_id) {
+		row->comm = OTHER;
+		return;
+	}
+	if (!row->comm || *s->comm)
+		row->comm = s->comm;
+	row->comm_size = event->size;
+	row->lowest_rank = row->calls ? fmin(row->lowest_rank, rank) : rank;
+}
+
+static void add_to_rows(struct profile *p, const struct slice *s,
+			const struct event *event)
 {
 	const struct row keys[] = {
 		{ BY_OPERATION, .operation = s->operation },
 		{ BY_PATH, .path = s->path },
 		{ BY_SIZE, .operation = s->operation, .path = s->path,
 		  .size = s->bytes < 1 ? 0 : exp2(ceil(log2(s->bytes))) },
+		{ BY_COMM,
+		  .comm_id = strtoull(event->text[TEXT_COMM], NULL, 16) },
 		{ BY_LABEL, .comm = s->comm, .label = s->label },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		struct row *row = find_row(p, keys[i]);
 
+		if (row->table == BY_COMM)
+			name_comm(row, s, event, p->ranks[s->rank].rank);
 		row->calls++;
 		row->time += s->dur;
 		row->wait += s->wait;
@@ -174,6 +202,12 @@ static struct slice slice_of(struct profile *p, const struct event *event)
 	return s;
 }
 
+static bool is_measured(const struct event *event)
+{
+	return !isnan(event->ts) && !isnan(event->bytes) &&
+	       (event->unfinished || !isnan(event->dur + event->wait));
+}
+
 static bool take_operation(struct profile *p, const struct event *event)
 {
 	struct rank *rank;
@@ -181,6 +215,10 @@ static bool take_operation(struct profile *p, const struct event *event)
 
 	if (event->pid < 1 || event->pid > p->nr_ranks)
 		return false;
+	if (!is_measured(event)) {
+		p->unmeasured++;
+		return true;
+	}
 	s = slice_of(p, event);
 	rank = &p->ranks[s.rank];
 	if (!rank->host)
@@ -203,7 +241,7 @@ static bool take_operation(struct profile *p, const struct event *event)
 	rank->time += s.dur;
 	rank->wait += s.wait;
 	rank->failed += s.error != 0;
-	add_to_rows(p, &s);
+	add_to_rows(p, &s, event);
 	return true;
 }
 
@@ -241,7 +279,7 @@ bool profile_take(void *profile, const struct event *event)
 				event->major >= 1;
 		p->major = event->major;
 		p->minor = event->minor;
-		p->duration = event->duration;
+		p->duration = fmax(event->duration, 0);
 		p->unreadable = event->unreadable;
 		return p->recognised && p->major <= TRACE_MAJOR;
 	}
@@ -296,13 +334,14 @@ static int compare_rows(const void *left, const void *right)
 
 void profile_finish(struct profile *p)
 {
-	double present = 0, size = 0;
+	double present = 0, size = 0, last = 0;
 
 	for (size_t i = 0; i < p->nr_ranks; i++) {
 		const struct rank *rank = &p->ranks[i];
 
 		present += rank->host != NULL;
 		size = fmax(size, rank->size);
+		last = fmax(last, rank->last);
 		p->calls += rank->calls;
 		p->time += rank->time;
 		p->wait += rank->wait;
@@ -310,6 +349,7 @@ void profile_finish(struct profile *p)
 		p->unfinished += rank->unfinished;
 		p->dropped += rank->dropped;
 	}
+	p->duration = p->duration ?: last;
 	p->missing = fmax(size - present, 0);
 	qsort(p->rows, ARRAY_SIZE(p->rows), sizeof(*p->rows), compare_rows);
 	for (p->nr_rows = 0; p->rows[p->nr_rows].calls;)

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* zcoll report: tables for a terminal, and the sentences that all forms share. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "report.h"
 
-#define MAX_LABEL_ROWS 20
+/* Of the tables by communicator and by label. */
+#define MAX_SHOWN_ROWS 20
 
 /* Returned by value, so that one printf() can take several. */
 struct amount {
@@ -119,6 +121,8 @@ void write_notes(FILE *to, const struct profile *p)
 	} counts[] = {
 		{ p->dropped,
 		  "Operations dropped at the size limit or on a full disk" },
+		{ p->unmeasured,
+		  "Operations left out, since their ts, dur, bytes or wait_us is no number" },
 		{ p->missing, "Ranks missing from the trace" },
 		{ p->unreadable, "Parts that could not be read" },
 		{ p->damaged, "Parts that were read only up to some damage" },
@@ -152,7 +156,12 @@ static void print_row(const struct row *row)
 	if (row->table == BY_SIZE)
 		printf("%8s  ", as_bytes(row->size).text);
 	print_cell(row->path, 8);
-	print_cell(row->comm, 14);
+	print_cell(row->comm, row->table == BY_COMM ? 24 : 14);
+	if (row->comm_id)
+		printf("%016" PRIx64 " %5.0f %6.0f", row->comm_id,
+		       row->comm_size, row->lowest_rank);
+	else if (row->table == BY_COMM)
+		printf("%29s", "");
 	print_cell(row->label, 24);
 	printf("%8.0f %9s %9s %6.0f%% %9s %10s\n", row->calls,
 	       as_time(row->time).text, as_time(row->time / row->calls).text,
@@ -166,6 +175,8 @@ static void print_table(const struct profile *p, enum table table)
 		[BY_OPERATION] = "operation           ",
 		[BY_PATH] = "path    ",
 		[BY_SIZE] = "operation              up to  path    ",
+		[BY_COMM] =
+			"communicator            id               ranks lowest",
 		[BY_LABEL] = "communicator  label                   ",
 	};
 	size_t nr = 0;
@@ -177,11 +188,11 @@ static void print_table(const struct profile *p, enum table table)
 			printf("\n%s%8s %9s %9s %7s %9s %10s\n", keys[table],
 			       "calls", "time", "a call", "waiting", "bytes",
 			       "bandwidth");
-		if (table != BY_LABEL || nr <= MAX_LABEL_ROWS)
+		if (table < BY_COMM || nr <= MAX_SHOWN_ROWS)
 			print_row(&p->rows[i]);
 	}
-	if (table == BY_LABEL && nr > MAX_LABEL_ROWS)
-		printf("and %zu more: see --json\n", nr - MAX_LABEL_ROWS);
+	if (table >= BY_COMM && nr > MAX_SHOWN_ROWS)
+		printf("and %zu more: see --json\n", nr - MAX_SHOWN_ROWS);
 }
 
 static void print_ranks(const struct profile *p)
@@ -203,6 +214,14 @@ static void print_ranks(const struct profile *p)
 	}
 }
 
+static bool has_labels(const struct profile *p)
+{
+	for (size_t i = 0; i < p->nr_rows; i++)
+		if (p->rows[i].label && *p->rows[i].label)
+			return true;
+	return false;
+}
+
 void print_profile(const struct profile *p)
 {
 	printf("%.0f operations on %zu rank%s in %s: %s working, %s waiting (%.0f%%).\n",
@@ -213,7 +232,8 @@ void print_profile(const struct profile *p)
 	putchar('\n');
 	write_notes(stdout, p);
 	for (int table = 0; table < NR_TABLES; table++)
-		print_table(p, table);
+		if (table != BY_LABEL || has_labels(p))
+			print_table(p, table);
 	if (p->nr_ranks)
 		print_ranks(p);
 }
