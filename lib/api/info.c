@@ -20,8 +20,9 @@ const char *zcoll_version(void)
 
 const char *zcoll_simd_name(void)
 {
+	char name[ZCOLL_SIMD_NAME_SIZE];
 	const struct zcoll_kernels *kernels =
-		zcoll_kernels_find(zcoll_getenv("ZCOLL_SIMD"));
+		zcoll_kernels_find(zcoll_getenv_simd(name));
 
 	return (kernels ? kernels : zcoll_kernels_find(NULL))->name;
 }

@@ -121,6 +121,19 @@ bool zcoll_parse_text(const char *text, char *value, size_t size)
 	return kept == len;
 }
 
+bool zcoll_parse_name(const char *text, const char *ignored, char *name,
+		      size_t size)
+{
+	struct span span = trim(text);
+	size_t len = 0;
+
+	for (; span.start < span.end && len < size - 1; span.start++)
+		if (!strchr(ignored, *span.start))
+			name[len++] = (char)lower(*span.start);
+	name[len] = '\0';
+	return span.start == span.end;
+}
+
 bool zcoll_parse_bool(const char *text, bool *value)
 {
 	struct span span = trim(text);

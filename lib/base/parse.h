@@ -29,6 +29,10 @@ bool zcoll_is_none(const char *text);
 /* Copies the value. False if it had to be cut short to fit in @size. */
 bool zcoll_parse_text(const char *text, char *value, size_t size);
 
+/* The same, in lower case and with none of the characters in @ignored. */
+bool zcoll_parse_name(const char *text, const char *ignored, char *name,
+		      size_t size);
+
 /* 1, true, yes, y, on, enable, enabled; and their opposites. */
 bool zcoll_parse_bool(const char *text, bool *value);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/settings.h"
 
 #define PREFIX "ZCOLL_"
@@ -31,19 +33,40 @@ const char *zcoll_getenv(const char *name)
 {
 	const char *value = getenv(name);
 
-	return value && *value ? value : NULL;
+	return zcoll_is_blank(value) ? NULL : value;
+}
+
+/* The value of @name, unless that leaves the choice to us. */
+static const char *get_choice(const char *name)
+{
+	const char *value = zcoll_getenv(name);
+
+	if (!value || zcoll_is_word(value, "auto") ||
+	    zcoll_is_word(value, "automatic") ||
+	    zcoll_is_word(value, "default"))
+		return NULL;
+	return value;
+}
+
+const char *zcoll_getenv_simd(char name[ZCOLL_SIMD_NAME_SIZE])
+{
+	const char *text = get_choice("ZCOLL_SIMD");
+
+	if (!text)
+		return NULL;
+	zcoll_parse_name(text, " -_", name, ZCOLL_SIMD_NAME_SIZE);
+	return name;
 }
 
 int zcoll_getenv_int(const char *name, int min, int max, int *value)
 {
 	const char *text = zcoll_getenv(name);
-	char *end;
-	long number;
+	uint64_t number;
 
 	if (!text)
 		return zcoll_error(-EINVAL, "%s is not set", name);
-	number = strtol(text, &end, 10);
-	if (end == text || *end || number < min || number > max)
+	if (!zcoll_parse_number(text, &number) || number > INT_MAX ||
+	    (int)number < min || (int)number > max)
 		return zcoll_error(-EINVAL,
 				   "%s=%s: expected a number from %d to %d",
 				   name, text, min, max);
@@ -63,7 +86,7 @@ static int find_path(const char *word, size_t len)
 
 int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths)
 {
-	static const char separators[] = ", \t";
+	static const char separators[] = ZCOLL_LIST_SEPARATORS;
 	const char *word = list + strspn(list, separators);
 
 	*paths = 0;
@@ -82,55 +105,29 @@ int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths)
 	return 0;
 }
 
-/* Not strtod(), which follows the locale and takes "inf" and hexadecimal. */
-static bool parse_duration(const char *text, uint64_t *ns)
-{
-	static const struct {
-		const char *suffix;
-		uint64_t ns;
-	} units[] = {
-		{ "", NSEC_PER_SEC },	      { "ms", NSEC_PER_MSEC },
-		{ "s", NSEC_PER_SEC },	      { "m", 60 * NSEC_PER_SEC },
-		{ "h", 3600 * NSEC_PER_SEC },
-	};
-	static const char digits[] = "0123456789";
-	size_t whole = strspn(text, digits);
-	const char *fraction = text + whole + (text[whole] == '.');
-	size_t decimals = strspn(fraction, digits);
-
-	if (!whole && !decimals)
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-		uint64_t unit = units[i].ns;
-
-		if (strcmp(fraction + decimals, units[i].suffix) != 0)
-			continue;
-		if (__builtin_mul_overflow(strtoull(text, NULL, 10), unit, ns))
-			*ns = UINT64_MAX;
-		for (size_t d = 0; d < decimals; d++) {
-			unit /= 10;
-			*ns = time_add(*ns, unit * (fraction[d] - '0'));
-		}
-		return true;
-	}
-	return false;
-}
-
 static int read_timeout(uint64_t *ns)
 {
-	const char *text = zcoll_getenv("ZCOLL_TIMEOUT");
+	const char *text = get_choice("ZCOLL_TIMEOUT");
 
-	if (!text)
-		*ns = DEFAULT_TIMEOUT_NS;
-	else if (!strcmp(text, "none"))
-		*ns = 0;
-	else if (!parse_duration(text, ns))
+	*ns = DEFAULT_TIMEOUT_NS;
+	if (text && !zcoll_parse_timeout(text, ns))
 		return zcoll_error(
 			-EINVAL,
-			"ZCOLL_TIMEOUT=%s: expected a time such as 30, 30s, 500ms or 10m, or none",
+			"ZCOLL_TIMEOUT=%s: expected a time such as 30, 30s, 500ms or 10min, or none",
 			text);
-	if (!*ns)
-		*ns = UINT64_MAX;
+	return 0;
+}
+
+static int read_switch(const char *name, bool *on)
+{
+	const char *text = zcoll_getenv(name);
+
+	*on = false;
+	if (text && !zcoll_parse_bool(text, on))
+		return zcoll_error(
+			-EINVAL,
+			"%s=%s: expected 1 or 0, true or false, yes or no, on or off",
+			name, text);
 	return 0;
 }
 
@@ -200,19 +197,17 @@ static void notice_unknown_names(void)
 
 int zcoll_settings_read(struct zcoll_settings *settings)
 {
-	const char *paths = zcoll_getenv("ZCOLL_PATHS");
-	int stats = 0;
+	const char *algorithm = get_choice("ZCOLL_ALGORITHM");
+	const char *paths = get_choice("ZCOLL_PATHS");
 	int err;
 
 	notice_unknown_names();
-	settings->paths = 0;
-	snprintf(settings->algorithm, sizeof(settings->algorithm), "%s",
-		 zcoll_getenv("ZCOLL_ALGORITHM") ?: "");
+	*settings = (struct zcoll_settings){ .made_by = "init" };
+	if (algorithm && !zcoll_is_none(algorithm))
+		zcoll_parse_name(algorithm, " \t", settings->algorithm,
+				 sizeof(settings->algorithm));
 	err = read_timeout(&settings->timeout_ns);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);
-	if (!err && zcoll_getenv("ZCOLL_STATS"))
-		err = zcoll_getenv_int("ZCOLL_STATS", 0, 1, &stats);
-	settings->stats = stats;
-	return err;
+	return err ?: read_switch("ZCOLL_STATS", &settings->stats);
 }

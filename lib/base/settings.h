@@ -11,16 +11,23 @@
  * @paths: the paths that were listed, as BIT(path); 0 leaves the choice to us
  * @algorithm: the name in ZCOLL_ALGORITHM; empty leaves the choice to us
  * @stats: print the summary line
+ * @made_by: the call that makes it, such as "init" or "split"; for messages
  */
 struct zcoll_settings {
 	uint64_t timeout_ns;
 	unsigned int paths;
 	char algorithm[32];
 	bool stats;
+	const char *made_by;
 };
 
-/* NULL if @name is unset or empty. */
+#define ZCOLL_SIMD_NAME_SIZE 16
+
+/* NULL if @name is unset or blank; else as it was typed, for base/parse.h. */
 const char *zcoll_getenv(const char *name);
+
+/* ZCOLL_SIMD as the kernels spell their names; NULL leaves the choice to us. */
+const char *zcoll_getenv_simd(char name[ZCOLL_SIMD_NAME_SIZE]);
 
 /* Reads @name as a number in [@min, @max]. Unset is an error too. */
 int zcoll_getenv_int(const char *name, int min, int max, int *value);

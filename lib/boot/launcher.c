@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/settings.h"
 #include "boot/courier.h"
 #include "boot/launcher.h"
@@ -121,7 +122,7 @@ static pid_t hydra_proxy(void)
 
 static bool is_loopback_name(const char *host)
 {
-	return !strcmp(host, "localhost") || !strcmp(host, "::1") ||
+	return zcoll_is_word(host, "localhost") || !strcmp(host, "::1") ||
 	       (!strncmp(host, "127.", 4) &&
 		!host[strspn(host, "0123456789.")]);
 }
@@ -149,13 +150,32 @@ static bool take_host_and_port(struct zcoll_identity *identity,
 			       const char *root)
 {
 	const char *colon = strrchr(root, ':');
-	char *end;
-	long port;
+	uint64_t port;
 
-	if (!colon)
+	return colon && !strpbrk(root, "/ ") &&
+	       zcoll_parse_number(colon + 1, &port) && port <= UINT16_MAX &&
+	       set_root(identity, root, colon - root, (long)port);
+}
+
+/* Leaves in @identity->job the one spelling that all ranks arrive at. */
+static bool take_root(struct zcoll_identity *identity, const char *text)
+{
+	static const char scheme[] = "tcp://";
+	char *root = identity->job;
+	size_t len;
+
+	if (!zcoll_parse_text(text, root, sizeof(identity->job)))
 		return false;
-	port = strtol(colon + 1, &end, 10);
-	return !*end && set_root(identity, root, colon - root, port);
+	if (*root == '/' || *root == '@')
+		return true;
+	len = strlen(root);
+	if (!strncasecmp(root, scheme, strlen(scheme))) {
+		len -= strlen(scheme);
+		len -= len && root[strlen(scheme) + len - 1] == '/';
+		memmove(root, root + strlen(scheme), len);
+		root[len] = '\0';
+	}
+	return take_host_and_port(identity, root);
 }
 
 static int name_job(const struct launcher *launcher,
@@ -167,14 +187,11 @@ static int name_job(const struct launcher *launcher,
 	char *job = identity->job;
 
 	if (root) {
-		if (strlen(root) >= size ||
-		    (*root != '/' && *root != '@' &&
-		     !take_host_and_port(identity, root)))
+		if (!take_root(identity, root))
 			return zcoll_error(
 				-EINVAL,
 				"ZCOLL_ROOT=%.200s: expected host:port, @name or /path",
 				root);
-		zcoll_append(job, size, "%s", root);
 		return 0;
 	}
 	/* MASTER_PORT itself is taken by torchrun's store. */
@@ -228,10 +245,21 @@ static uint64_t mix_text(uint64_t hash, const char *text)
 	return text ? hash_mix(hash, hash_text(text, strlen(text))) : hash;
 }
 
+/* A digest of ZCOLL_JOB, or 0. */
+static uint64_t job_digest(void)
+{
+	const char *text = zcoll_getenv("ZCOLL_JOB");
+	char name[PATH_MAX];
+
+	return mix_text(0, text && zcoll_parse_text(text, name, sizeof(name)) ?
+				   name :
+				   text);
+}
+
 /* Ranks whose secrets differ are surely of different jobs. */
 static uint64_t secret_of(const struct launcher *launcher)
 {
-	uint64_t secret = mix_text(0, zcoll_getenv("ZCOLL_JOB"));
+	uint64_t secret = job_digest();
 
 	for (size_t i = 0; i < ARRAY_SIZE(launcher->run) && launcher->run[i];
 	     i++)
@@ -259,7 +287,7 @@ static uint32_t mark_of(const struct launcher *launcher,
 	char program[PATH_MAX] = "";
 
 	if (name || !identity->port || has_run_id(launcher))
-		return (uint32_t)mix_text(0, name);
+		return (uint32_t)job_digest();
 	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
 		*program = '\0';
 	/* A program that has been rebuilt meanwhile has a suffix. */

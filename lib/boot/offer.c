@@ -3,13 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/parse.h"
 #include "base/settings.h"
 #include "boot/netlink.h"
 #include "boot/numa.h"
 #include "boot/rails.h"
 #include "boot/rdma_ports.h"
-
-#define SEPARATORS ", \t"
 
 /**
  * struct offer
@@ -162,8 +161,8 @@ static void take_word(struct offer *offer, const char *word)
 
 static void take_listed(struct offer *offer, const char *list)
 {
-	while (*(list += strspn(list, SEPARATORS))) {
-		size_t len = strcspn(list, SEPARATORS);
+	while (*(list += strspn(list, ZCOLL_LIST_SEPARATORS))) {
+		size_t len = strcspn(list, ZCOLL_LIST_SEPARATORS);
 		char word[ZCOLL_ADDRESS_TEXT] = "";
 
 		if (len < sizeof(word))

@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/settings.h"
 #include "boot/tuning_file.h"
 
@@ -17,7 +17,6 @@
 #define GIB (1024 * MIB)
 #define MAX_RANKS 1024
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define DIGITS "0123456789"
 
 #define FIELD(name) #name, offsetof(struct zcoll_tuning, name)
 
@@ -49,32 +48,6 @@ struct zcoll_size_text zcoll_size_text(size_t bytes)
 	return size;
 }
 
-/* Moves @text past a size such as 512, 4K or 4 KiB. It saturates. */
-static bool take_size(const char **text, size_t *bytes)
-{
-	const char *rest = *text + strspn(*text, DIGITS);
-
-	if (rest == *text)
-		return false;
-	*bytes = strtoull(*text, NULL, 10);
-	rest += *rest == ' ';
-	for (int unit = 0; units[unit]; unit++) {
-		if (strncasecmp(rest, &units[unit], 1) != 0)
-			continue;
-		if (__builtin_mul_overflow(*bytes, KIB << 10 * unit, bytes))
-			*bytes = SIZE_MAX;
-		rest += strncasecmp(rest + 1, "iB", 2) ? 1 : 3;
-		break;
-	}
-	*text = rest;
-	return true;
-}
-
-static bool is_number(const char *text)
-{
-	return *text && !text[strspn(text, DIGITS)];
-}
-
 void zcoll_tuning_tidy(char *line)
 {
 	char *to = line;
@@ -88,16 +61,17 @@ void zcoll_tuning_tidy(char *line)
 	to[to > line && to[-1] == ' ' ? -1 : 0] = '\0';
 }
 
-/* Ends the first word of a tidy @line, and returns the value after it. */
+/* Leaves of a tidy @line its first word, in lower case, and returns the value. */
 static const char *split(char *line)
 {
-	char *end = line + strcspn(line, " =");
-	const char *value = end;
+	char *end = line + strcspn(line, " =:");
+	char *value = end;
 
 	value += *value == ' ';
-	value += *value == '=';
-	value += *value == ' ';
+	value += *value == '=' || *value == ':';
 	*end = '\0';
+	zcoll_parse_name(line, "", line, end - line + 1);
+	zcoll_parse_text(value, value, strlen(value) + 1);
 	return value;
 }
 
@@ -110,10 +84,12 @@ static int not_ours(void)
 
 static int parse_header(const char *format, const char *version)
 {
-	if (strcmp(format, ZCOLL_TUNING_FORMAT) != 0 || !is_number(version) ||
-	    !strtoull(version, NULL, 10))
+	uint64_t number;
+
+	if (strcmp(format, ZCOLL_TUNING_FORMAT) != 0 ||
+	    !zcoll_parse_number(version, &number) || !number)
 		return not_ours();
-	if (strtoull(version, NULL, 10) > ZCOLL_TUNING_VERSION)
+	if (number > ZCOLL_TUNING_VERSION)
 		return zcoll_error(
 			-EINVAL,
 			"version %.20s is from a later zcoll; this one reads up to version %d",
@@ -134,14 +110,12 @@ static int parse_cpu(struct zcoll_machine *machine, const char *value)
 static int parse_caches(struct zcoll_machine *machine, const char *value)
 {
 	const char *rest = value;
-	size_t found = 0;
 
-	while (found < ARRAY_SIZE(machine->caches) &&
-	       take_size(&rest, &machine->caches[found])) {
-		rest += *rest == ' ';
-		found++;
+	for (size_t i = 0; rest && i < ARRAY_SIZE(machine->caches); i++) {
+		rest += strspn(rest, ZCOLL_LIST_SEPARATORS);
+		rest = zcoll_scan_size(rest, 1, &machine->caches[i]);
 	}
-	if (found < ARRAY_SIZE(machine->caches) || *rest)
+	if (!rest || *rest)
 		return zcoll_error(
 			-EINVAL,
 			"caches = %.40s: expected three sizes, such as 32K 1M 32M",
@@ -151,8 +125,7 @@ static int parse_caches(struct zcoll_machine *machine, const char *value)
 
 static int parse_ranks(size_t *ranks, const char *value)
 {
-	*ranks = is_number(value) ? strtoull(value, NULL, 10) : 0;
-	if (!*ranks || *ranks > MAX_RANKS)
+	if (!zcoll_parse_number(value, ranks) || !*ranks || *ranks > MAX_RANKS)
 		return zcoll_error(
 			-EINVAL,
 			"ranks = %.40s: expected a number from 1 to %d", value,
@@ -163,12 +136,10 @@ static int parse_ranks(size_t *ranks, const char *value)
 static int parse_threshold(const struct zcoll_threshold *which,
 			   const char *value, size_t *bytes)
 {
-	const char *rest = value;
-
-	if (!take_size(&rest, bytes) || *rest)
+	if (!zcoll_parse_size(value, 1, bytes))
 		return zcoll_error(
 			-EINVAL,
-			"%s = %.40s: expected a whole size, such as 512, 4K or 8M",
+			"%s = %.40s: expected a size such as 512, 4K or 1.5M",
 			which->name, value);
 	if (*bytes < which->least || *bytes > which->most)
 		return zcoll_error(-EINVAL,

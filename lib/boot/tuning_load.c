@@ -7,6 +7,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "boot/caches.h"
 #include "boot/tuning_load.h"
 
@@ -15,7 +16,7 @@ static const char *trusted(const char *name)
 {
 	const char *value = secure_getenv(name);
 
-	return value && *value ? value : NULL;
+	return zcoll_is_blank(value) ? NULL : value;
 }
 
 static void add_field(struct zcoll_machine *machine, const char *cpuinfo,
@@ -100,8 +101,9 @@ static void choose_path(struct zcoll_tuning_source *source)
 		name = lstat(ZCOLL_SYSTEM_TUNING, &status) ?
 			       "" :
 			       ZCOLL_SYSTEM_TUNING;
-	snprintf(source->path, sizeof(source->path), "%s",
-		 strcmp(name, "none") ? name : "");
+	if (zcoll_is_word(name, "none") || zcoll_is_word(name, "off"))
+		name = "";
+	zcoll_parse_text(name, source->path, sizeof(source->path));
 }
 
 int zcoll_tuning_find(struct zcoll_tuning_source *source)

@@ -20,6 +20,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/parse.h"
 #include "base/settings.h"
 #include "trace/part.h"
 #include "trace/sinks.h"
@@ -140,15 +141,20 @@ static uint64_t clock_identity(void)
 /* To pass RLIMIT_FSIZE would raise SIGXFSZ. */
 static size_t read_limit(void)
 {
-	static const char name[] = "ZCOLL_TRACE_MAX_KIB";
-	int kib = ZCOLL_PART_DEFAULT_KIB;
+	const char *text = zcoll_getenv("ZCOLL_TRACE_MAX_KIB");
 	struct rlimit fsize;
+	uint64_t bytes = 0;
 
-	if (zcoll_getenv(name) && zcoll_getenv_int(name, 1, INT_MAX, &kib))
-		zcoll_notice("ignoring %s", zcoll_last_error());
+	if (text && (!zcoll_parse_size(text, KIB, &bytes) || bytes < KIB)) {
+		zcoll_notice(
+			"ignoring ZCOLL_TRACE_MAX_KIB=%s: expected a number from 1, or a size such as 64M",
+			text);
+		bytes = 0;
+	}
+	bytes = bytes ?: ZCOLL_PART_DEFAULT_KIB * KIB;
 	if (getrlimit(RLIMIT_FSIZE, &fsize))
-		return kib * KIB;
-	return min_size(kib * KIB, fsize.rlim_cur);
+		return bytes;
+	return min_size(bytes, fsize.rlim_cur);
 }
 
 static void fill_header(struct zcoll_part_header *header)
@@ -169,14 +175,18 @@ static void fill_header(struct zcoll_part_header *header)
 static int create_part(const char *dir)
 {
 	char path[PATH_MAX];
+	size_t len;
 	int err;
 
 	part.used = sizeof(part.header);
 	part.limit = read_limit();
 	if (part.limit < part.used)
 		return -EFBIG;
-	if (snprintf(path, sizeof(path), "%s/%016" PRIx64 ZCOLL_PART_SUFFIX,
-		     dir, zcoll_random()) >= (int)sizeof(path))
+	zcoll_parse_text(dir, path, sizeof(path));
+	len = strlen(path);
+	if (snprintf(path + len, sizeof(path) - len,
+		     "/%016" PRIx64 ZCOLL_PART_SUFFIX,
+		     zcoll_random()) >= (int)(sizeof(path) - len))
 		return -ENAMETOOLONG;
 	part.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (part.fd < 0)
@@ -201,7 +211,7 @@ static bool file_open(struct zcoll_trace_comm *comm)
 	bool open;
 	int err;
 
-	if (!dir || !*dir)
+	if (zcoll_is_blank(dir) || zcoll_is_word(dir, "none"))
 		return false;
 	zcoll_lock(&lock);
 	err = part.tried ? 0 : create_part(dir);

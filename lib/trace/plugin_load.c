@@ -4,10 +4,10 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/auxv.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/settings.h"
 #include "trace/plugin_load.h"
 
@@ -15,15 +15,16 @@
 #define NCCL_VARIABLE "NCCL_PROFILER_PLUGIN"
 
 /* NULL if there is to be none. A set-user-ID program loads no code by name. */
-static const char *plugin_name(void)
+static const char *plugin_name(char kept[PATH_MAX])
 {
 	const char *name = zcoll_getenv(OUR_VARIABLE);
 
 	if (!name || getauxval(AT_SECURE))
 		return NULL;
-	if (!strcmp(name, NCCL_VARIABLE))
+	if (zcoll_is_word(name, NCCL_VARIABLE))
 		name = zcoll_getenv(NCCL_VARIABLE) ?: "libnccl-profiler.so";
-	return strcasecmp(name, "none") ? name : NULL;
+	zcoll_parse_text(name, kept, PATH_MAX);
+	return zcoll_is_none(kept) ? NULL : kept;
 }
 
 /* Adds to @why if it fails. */
@@ -39,10 +40,10 @@ static void *try_open(const char *file, char *why)
 
 static void *open_library(const char *name, char *why)
 {
-	char file[PATH_MAX];
+	char file[sizeof("libnccl-profiler-.so") + PATH_MAX];
 	void *library;
 
-	if (!strcmp(name, "STATIC_PLUGIN"))
+	if (zcoll_is_word(name, "STATIC_PLUGIN"))
 		return try_open(NULL, why);
 	library = try_open(name, why);
 	if (library || strchr(name, '/') || !fnmatch("lib*.so", name, 0))
@@ -62,8 +63,8 @@ static const struct nccl_profiler *find_table(void *library,
 
 const struct nccl_profiler *zcoll_plugin_load(unsigned int *types)
 {
-	char failures[ZCOLL_MESSAGE_SIZE] = "";
-	const char *name = plugin_name(), *why;
+	char failures[ZCOLL_MESSAGE_SIZE] = "", kept[PATH_MAX];
+	const char *name = plugin_name(kept), *why;
 	const struct nccl_profiler *table;
 	void *library;
 

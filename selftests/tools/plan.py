@@ -84,6 +84,14 @@ def test_predict_chooses_what_show_runs():
         assert all("off the tree" in row[3] for row in rows if "ring" in row[2])
 
 
+def test_options_as_people_type_them():
+    plain = "-n4 --nodes=2 -aring+nodes -b1572864 --op=reduce --type=f16 --latency=.5"
+    typed = ["-n 4", "--nodes='2'", "-aRing + Nodes", "-b1.5 MB", "--op=Reduce"]
+    typed += ["--type=F16", "--latency=500ns"]
+    predict = [ZCOLL, "plan", "predict"]
+    assert run(*predict, *typed)[0] == run(*predict, *plain.split())[0]
+
+
 def test_bad_options():
     for words, message in (
         ("", "say check, show or predict"),

@@ -76,6 +76,10 @@ def test_results_hold_under_the_defaults_and_the_extremes():
 def test_as_people_type_it():
     text = "\ufeff# mine\r\n\r\n zcoll-tuning  1\r\n\tlane=8k # é\r\nslice  2 MiB"
     assert {"lane": "8K", "slice": "2M"}.items() <= shown(named(text)).items()
+    text = "ZCOLL-TUNING: 1\nLane: 64KB\nslice = '1.5M'\nmap_min = 512 B\n"
+    wanted = {"lane": "64K", "slice": "1536K", "map_min": "512"}
+    env = {"ZCOLL_TUNING": f' "{named(text)["ZCOLL_TUNING"]}" '}
+    assert wanted.items() <= shown(env).items()
 
 
 def test_a_mistake_is_named_with_its_line():
@@ -84,8 +88,8 @@ def test_a_mistake_is_named_with_its_line():
         "lane = 8K\n": ":1: not a tuning file",
         "zcoll-tuning 2\n": ":1: version 2 is from a later zcoll",
         HEADER + "\ncma_mni = 1M": ':3: unknown key "cma_mni" (did you mean cma_min?)',
-        HEADER + "lane = 1.5M": ":2: lane = 1.5M: expected a whole size",
-        HEADER + "lane = -1": ":2: lane = -1: expected a whole size",
+        HEADER + "lane = 4.096": ":2: lane = 4.096: expected a size such as",
+        HEADER + "lane = -1": ":2: lane = -1: expected a size such as",
         HEADER + "lane = 0": ":2: lane = 0: expected a size from 512 to 1G",
         HEADER + "lane = 1000": ":2: lane = 1000: expected a multiple of 512",
         HEADER + f"map_min = {2**64}K": "expected a size from 0 to 1024G",

@@ -5,8 +5,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
+#include "base/parse.h"
 #include "bench.h"
 
 #define MAX_BYTES (1ULL << 46)
@@ -94,9 +94,10 @@ static unsigned int look_up(const struct vocabulary *words, const char *word)
 	unsigned int mask = 0;
 
 	for (int i = 0; words->name(i); i++)
-		if (!strcasecmp(word, "all") ||
-		    !strcasecmp(word, words->name(i)) ||
-		    (words->aliases[i] && !strcasecmp(word, words->aliases[i])))
+		if (zcoll_is_word(word, "all") ||
+		    zcoll_is_word(word, words->name(i)) ||
+		    (words->aliases[i] &&
+		     zcoll_is_word(word, words->aliases[i])))
 			mask |= 1U << i;
 	return mask;
 }
@@ -108,6 +109,7 @@ static unsigned int take_list(struct bench_options *options,
 	char *rest = optarg;
 	const char *word;
 
+	zcoll_parse_text(rest, rest, strlen(rest) + 1);
 	while ((word = strsep(&rest, ",")) && look_up(words, word))
 		mask |= look_up(words, word);
 	if (!word)
@@ -176,8 +178,9 @@ static void take_option(struct bench_options *options, int opt, char **argv)
 		take_number(options, "--warmup", 0, &options->warmup);
 		break;
 	case 'M':
-		options->library_memory = !strcmp(optarg, "zcoll");
-		if (!options->library_memory && strcmp(optarg, "malloc") != 0)
+		options->library_memory = zcoll_is_word(optarg, "zcoll");
+		if (!options->library_memory &&
+		    !zcoll_is_word(optarg, "malloc"))
 			add_problem(options,
 				    "--memory takes malloc or zcoll, not '%s'",
 				    optarg);

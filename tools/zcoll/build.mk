@@ -6,7 +6,7 @@ TOOL_OBJS := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/zcoll/*.c) \
 # The library exports neither its planners nor its tuning files, so we link a copy.
 # The copy has an error message of its own, under another name than the export.
 TOOL_OBJS += $(patsubst %.c,$(O)/obj/inner/%.o,$(wildcard lib/plan/*.c) \
-	$(addprefix lib/base/,error.c settings.c util.c) \
+	$(addprefix lib/base/,error.c parse.c settings.c util.c) \
 	$(addprefix lib/boot/,caches.c cpus.c tuning_file.c tuning_load.c))
 
 $(O)/obj/inner/%.o: %.c
@@ -14,6 +14,7 @@ $(O)/obj/inner/%.o: %.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib -Dzcoll_last_error=inner_error \
 		-MMD -MP -c -o $@ $<
 
+$(O)/obj/tools/zcoll/cli.o $(O)/obj/tools/zcoll/bench_options.o: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/plan% $(O)/obj/tools/zcoll/tune%: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/trace% $(O)/obj/tools/zcoll/report%: OBJ_FLAGS += -Ilib
 $(O)/obj/tools/zcoll/report_json.o: tools/zcoll/report_page.html

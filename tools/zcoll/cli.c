@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Messages, option values and job identity, for all subcommands. */
-#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
@@ -8,9 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/random.h>
 
+#include "base/parse.h"
 #include "cli.h"
 
 char program_name[32] = "zcoll";
@@ -56,51 +55,34 @@ const char *option_problem(int opt, char **argv)
 	return text;
 }
 
-/* Returns what follows the digits, or NULL. */
-static const char *parse_digits(const char *text, uint64_t *val)
-{
-	char *end;
-
-	if (!isdigit((unsigned char)*text))
-		return NULL;
-	errno = 0;
-	*val = strtoull(text, &end, 10);
-	return errno ? NULL : end;
-}
-
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val)
 {
-	const char *end = parse_digits(text, val);
-
-	return end && !*end && *val >= min && *val <= max;
+	return zcoll_parse_number(text, val) && *val >= min && *val <= max;
 }
 
 bool parse_real(const char *text, double min, double max, double *val)
 {
-	char *end;
+	char number[64], *end;
 
-	*val = strtod(text, &end);
-	return end != text && !*end && *val >= min && *val <= max;
+	if (!zcoll_parse_text(text, number, sizeof(number)))
+		return false;
+	*val = strtod(number, &end);
+	return end != number && !*end && *val >= min && *val <= max;
 }
 
-/* "4096", "4K", "4k", "4KB" and "4KiB" are all the same. */
+bool parse_seconds(const char *text, double min, double max, double *val)
+{
+	uint64_t ns;
+
+	if (!zcoll_parse_duration(text, &ns))
+		return false;
+	*val = (double)ns / 1e9;
+	return *val >= min && *val <= max;
+}
+
 bool parse_bytes(const char *text, uint64_t *val)
 {
-	static const char units[] = "KMGT";
-	const char *end = parse_digits(text, val);
-	const char *unit;
-
-	if (!end)
-		return false;
-	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-	if (unit) {
-		uint64_t scale = 1ULL << (10 * (unit - units + 1));
-
-		if (__builtin_mul_overflow(*val, scale, val))
-			return false;
-		end += strcasecmp(end + 1, "iB") ? 1 : 2;
-	}
-	return !*end || !strcasecmp(end, "B");
+	return zcoll_parse_size(text, 1, val) && *val != UINT64_MAX;
 }
 
 void print_json_string(const char *text)

@@ -38,8 +38,10 @@ const char *inner_error(void);
 
 const char *option_problem(int opt, char **argv);
 
+/* Spellings are those of lib/base/parse.h. */
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val);
 bool parse_real(const char *text, double min, double max, double *val);
+bool parse_seconds(const char *text, double min, double max, double *val);
 bool parse_bytes(const char *text, uint64_t *val);
 void print_json_string(const char *text);
 

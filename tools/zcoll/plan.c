@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/parse.h"
 #include "base/error.h"
 #include "plan.h"
 
@@ -114,6 +115,16 @@ static const char *take_real(const char *text, double unit, double *result)
 	return NULL;
 }
 
+/* A bare number is of microseconds. */
+static const char *take_time(const char *text, double *seconds)
+{
+	if (!take_real(text, 1e-6, seconds))
+		return NULL;
+	if (strpbrk(text, "sS") && parse_seconds(text, 1e-9, 1e3, seconds))
+		return NULL;
+	return "a positive number of microseconds, or a time such as 500ns";
+}
+
 static const char *take_range(struct plan_options *options, const char *text)
 {
 	const char *dash = strchr(text, '-');
@@ -134,7 +145,7 @@ static const char *take_pattern(struct plan_options *options, const char *text)
 
 	for (int i = 0; i < ZCOLL_NR_PATTERNS; i++) {
 		options->pattern = i;
-		if (!strcmp(text, zcoll_patterns[i].name))
+		if (zcoll_is_word(text, zcoll_patterns[i].name))
 			return NULL;
 	}
 	for (int i = 0; i < ZCOLL_NR_PATTERNS; i++)
@@ -146,7 +157,7 @@ static const char *take_pattern(struct plan_options *options, const char *text)
 static const char *take_type(struct plan_options *options, const char *text)
 {
 	for (options->type = 0; zcoll_type_name(options->type); options->type++)
-		if (!strcmp(text, zcoll_type_name(options->type)))
+		if (zcoll_is_word(text, zcoll_type_name(options->type)))
 			return NULL;
 	return "a type such as f32, bf16 or i64";
 }
@@ -187,15 +198,15 @@ static const char *take_value(struct plan_options *options, int opt,
 		options->slice = value;
 		return NULL;
 	case OPT_LATENCY:
-		return take_real(text, 1e-6, &costs->network.latency);
+		return take_time(text, &costs->network.latency);
 	case OPT_BANDWIDTH:
 		return take_real(text, 1e9, &costs->network.bandwidth);
 	case OPT_LOCAL_LATENCY:
-		return take_real(text, 1e-6, &costs->local.latency);
+		return take_time(text, &costs->local.latency);
 	case OPT_LOCAL_BANDWIDTH:
 		return take_real(text, 1e9, &costs->local.bandwidth);
 	case OPT_OVERHEAD:
-		return take_real(text, 1e-6, &costs->overhead);
+		return take_time(text, &costs->overhead);
 	case OPT_MEMORY:
 		return take_real(text, 1e9, &costs->memory);
 	default:
@@ -215,6 +226,7 @@ static int take_option(struct plan_options *options, const char *action,
 		return usage_error("--%s is not for %s", option_name(opt),
 				   action);
 	if (opt == 'a') {
+		zcoll_parse_name(optarg, " \t", optarg, strlen(optarg) + 1);
 		options->algorithm = zcoll_algorithm_parse(optarg);
 		return options->algorithm < 0 ?
 			       usage_error("%s", inner_error()) :

@@ -39,7 +39,7 @@ static int parse_option(int opt, char **argv, struct ps_options *options)
 		options->follow = true;
 		return 0;
 	case 'i':
-		if (parse_real(optarg, 0.01, 86400, &options->interval))
+		if (parse_seconds(optarg, 0.01, 86400, &options->interval))
 			return 0;
 		return usage_error(
 			"--interval takes 0.01 to 86400 seconds, not '%s'",

@@ -253,7 +253,7 @@ int cmd_run(int argc, char **argv)
 			job.bind = true;
 			break;
 		case 'g':
-			if (!parse_real(optarg, 0, MAX_GRACE, &job.grace))
+			if (!parse_seconds(optarg, 0, MAX_GRACE, &job.grace))
 				return usage_error(
 					"--grace takes seconds from 0 to %g, not '%s'",
 					MAX_GRACE, optarg);

@@ -89,7 +89,7 @@ static int take_option(struct options *options, int opt, char **argv)
 		tuner->max_bytes = value;
 		return 0;
 	case 't':
-		if (!parse_real(optarg, 0, 60, &tuner->seconds))
+		if (!parse_seconds(optarg, 0, 60, &tuner->seconds))
 			return usage_error(
 				"--seconds: '%s' is not a number from 0 to 60",
 				optarg);

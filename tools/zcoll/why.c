@@ -63,7 +63,7 @@ static int parse(int argc, char **argv, struct query *query)
 	while ((opt = getopt_long(argc, argv, ":a:lh", options, NULL)) != -1) {
 		switch (opt) {
 		case 'a':
-			if (!parse_real(optarg, 0.1, 1e9, &query->after))
+			if (!parse_seconds(optarg, 0.1, 1e9, &query->after))
 				return usage_error(
 					"--after %s: expected seconds, from 0.1 to 1e9",
 					optarg);
