@@ -119,6 +119,7 @@ static int derive(const char *op, struct zcoll_comm *comm,
 				   recipe->color);
 	recipe->name = opts.name;
 	recipe->settings = comm->node->settings;
+	recipe->settings.made_by = op;
 	if (opts.timeout_ms)
 		recipe->settings.timeout_ns = ms_to_ns(opts.timeout_ms);
 	return zcoll_comm_derive(comm, recipe, result);

@@ -22,7 +22,12 @@ static void spell_caption(const struct zcoll_node *node,
 			  const struct zcoll_caption *caption, char *text,
 			  size_t size)
 {
-	zcoll_append(text, size, "%s", caption->operation);
+	const char *operation = caption->operation;
+
+	/* Every communicator starts by that operation, whichever call makes it. */
+	if (!strcmp(operation, zcoll_operations[ZCOLL_OP_INIT].name))
+		operation = node->settings.made_by;
+	zcoll_append(text, size, "%s", operation);
 	if (caption->sequence)
 		zcoll_append(text, size, " #%" PRIu64, caption->sequence);
 	if (caption->label)

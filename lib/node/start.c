@@ -330,7 +330,8 @@ int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
 		rank++;
 	err = zcoll_node_seat(node, rank, size) ?: inherit(node, old, seats);
 	if (err)
-		return zcoll_node_fail(node, err, "init: rank %d: %s", rank,
+		return zcoll_node_fail(node, err, "%s: rank %d: %s",
+				       node->settings.made_by, rank,
 				       zcoll_last_error());
 	settle(node);
 	return synchronize(node);

@@ -8,10 +8,13 @@
  * where a verb that starts with '&' does not block, and one with '!' times out.
  */
 #include <poll.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <zcoll/zcoll.h>
 
@@ -48,14 +51,62 @@ static int spin(struct zcoll_comm *comm)
 	return err;
 }
 
+static int setting(const char *name)
+{
+	return (int)strtol(getenv(name) ?: "0", NULL, 10);
+}
+
+/* The job's ranks run the other way from the launcher's. 0 is no job. */
+static int set_identity(int job)
+{
+	int size = setting("ZCOLL_SIZE");
+
+	if (!job)
+		return zcoll_set_identity(0, 0, 0);
+	return zcoll_set_identity(job, size - 1 - setting("ZCOLL_RANK"), size);
+}
+
+/* The child is a job of one rank, which waits in an activity until we end. */
+static int fork_and_init(int seconds)
+{
+	struct zcoll_comm *comm;
+
+	if (fork())
+		return 0;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	setenv("ZCOLL_RANK", "0", 1);
+	setenv("ZCOLL_SIZE", "1", 1);
+	if (!zcoll_init(&comm, NULL))
+		zcoll_set_activity("the child's wait");
+	sleep(seconds);
+	_exit(0);
+}
+
 static int act(const char *verb, struct zcoll_comm **comm, int number,
 	       const char *label, const struct zcoll_opts *opts)
 {
+	const struct zcoll_init_opts making = {
+		.size = sizeof(making),
+		.name = label,
+		.timeout_ms = opts ? opts->timeout_ms : 0,
+	};
+
 	if (!strcmp(verb, "init"))
-		return zcoll_init(comm, ZCOLL_INIT_OPTS(.name = label));
+		return zcoll_init(comm, &making);
 	if (!strcmp(verb, "split"))
-		return zcoll_split(comms[0], number, 0, comm,
-				   ZCOLL_INIT_OPTS(.name = label));
+		return zcoll_split(comms[0], number, 0, comm, &making);
+	if (!strcmp(verb, "dup"))
+		return zcoll_dup(comms[0], comm, &making);
+	if (!strcmp(verb, "name"))
+		return zcoll_set_name(*comm, label);
+	if (!strcmp(verb, "identity"))
+		return set_identity(number);
+	if (!strcmp(verb, "activity")) {
+		zcoll_set_activity(label);
+		return 0;
+	}
+	if (!strcmp(verb, "fork"))
+		return fork_and_init(number);
 	if (!strcmp(verb, "sum"))
 		return sum(*comm, number, opts);
 	if (!strcmp(verb, "spin"))

@@ -163,6 +163,17 @@ def test_timeouts_say_the_same() -> None:
     ), said
 
 
+def test_a_late_failure_names_the_call_that_was_made() -> None:
+    for call in ("split", "dup"):
+        ranks = job(2)
+        ranks[1].tell(f"{call} 1 0")
+        says(ranks[1].pid, "split #1 on 'grads': rank 1 has waited")
+        ranks[1].stop()
+        ranks[0].tell(f"!{call} 1 0 new")
+        said = ranks[0].answer()
+        assert said.startswith(f"{call} on 'new': timed out waiting for rank 1"), said
+
+
 def test_names_are_only_text() -> None:
     ranks = job(2, 'é"\\%s\x1b[2J\udcff\u202e')
     ranks[0].tell("sum 0 1 \r" + "x" * 61 + "é")
