@@ -9,4 +9,4 @@ $(O)/selftests/why/%: $(O)/obj/selftests/why/%.o $(O)/lib/libzcoll.so
 .SECONDARY: $(addprefix $(O)/obj/selftests/why/,actor.o forge.o)
 
 TEST_DEPS += $(addprefix $(O)/selftests/why/,actor forge)
-HOST_TESTS += $(addprefix selftests/why/,stuck.py across.py)
+HOST_TESTS += $(addprefix selftests/why/,stuck.py across.py identity.py)

@@ -74,6 +74,11 @@ static void add_noise(void)
 		       offsetof(struct zcoll_sheet, name));
 	memset(sheet->notices[0].label, 033, sizeof(sheet->notices[0].label));
 	sheet->notices[0].nr_awaited = UINT32_MAX;
+	file.board.place_stamp = 1;
+	file.board.place = (struct zcoll_job_place){ 1, 2, 2 };
+	file.board.activities[3].stamp = 1;
+	memset(file.board.activities[3].text, 033,
+	       sizeof(file.board.activities[3].text));
 }
 
 int main(int argc, char **argv)
