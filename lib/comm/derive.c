@@ -25,8 +25,9 @@ static int compare_ballots(const void *a, const void *b)
 }
 
 static int vote(struct zcoll_comm *comm, const struct ballot *mine,
-		struct ballot *all, uint64_t timeout_ns)
+		struct ballot *all, const struct zcoll_settings *settings)
 {
+	const char *made_by = settings->made_by;
 	const struct zcoll_call call = {
 		.signature = { .opcode = ZCOLL_OP_SPLIT,
 			       .count = sizeof(*mine),
@@ -35,7 +36,8 @@ static int vote(struct zcoll_comm *comm, const struct ballot *mine,
 		.block = sizeof(*mine),
 		.in = zcoll_flat(mine, sizeof(*mine)),
 		.out = zcoll_flat(all, comm->size * sizeof(*mine)),
-		.terms.timeout_ns = timeout_ns,
+		.terms.timeout_ns = settings->timeout_ns,
+		.terms.label = strcmp(made_by, "split") ? made_by : NULL,
 	};
 
 	return zcoll_comm_submit(comm, &call, NULL);
@@ -92,10 +94,11 @@ static int split(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 		mine.recruit.dock = zcoll_dock_id(parts.dock);
 	/* The others must not wait for a rank that cannot take part. */
 	if (err)
-		zcoll_node_fail(comm->node, err, "split: rank %d: %s",
-				comm->rank, zcoll_last_error());
+		zcoll_node_fail(comm->node, err, "%s: rank %d: %s",
+				recipe->settings.made_by, comm->rank,
+				zcoll_last_error());
 	else
-		err = vote(comm, &mine, all, recipe->settings.timeout_ns);
+		err = vote(comm, &mine, all, &recipe->settings);
 	if (!err && parts.node)
 		err = recruit_color(&parts, comm, &mine, all, result);
 	zcoll_parts_free(&parts);

@@ -164,10 +164,10 @@ def test_timeouts_say_the_same() -> None:
 
 
 def test_a_late_failure_names_the_call_that_was_made() -> None:
-    for call in ("split", "dup"):
+    for call, label in (("split", ""), ("dup", r" \(dup\)")):
         ranks = job(2)
         ranks[1].tell(f"{call} 1 0")
-        says(ranks[1].pid, "split #1 on 'grads': rank 1 has waited")
+        says(ranks[1].pid, f"split #1{label} on 'grads': rank 1 has waited")
         ranks[1].stop()
         ranks[0].tell(f"!{call} 1 0 new")
         said = ranks[0].answer()
