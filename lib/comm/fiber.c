@@ -108,7 +108,12 @@ struct zcoll_fiber *zcoll_fiber_create(void)
 		free(fiber);
 		return NULL;
 	}
-	mprotect(fiber->memory, GUARD_BYTES, PROT_NONE);
+	/* It splits the mapping, so it fails at the limit on their number. */
+	if (mprotect(fiber->memory, GUARD_BYTES, PROT_NONE)) {
+		munmap(fiber->memory, GUARD_BYTES + STACK_BYTES);
+		free(fiber);
+		return NULL;
+	}
 	fiber->inside.stack = fiber->memory + GUARD_BYTES;
 	fiber->inside.size = STACK_BYTES;
 	if (__tsan_create_fiber)
