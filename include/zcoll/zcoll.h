@@ -480,6 +480,12 @@ ZCOLL_API int zcoll_reduce_scatterv(struct zcoll_comm *comm, const void *in,
 				    enum zcoll_reduction reduction,
 				    const struct zcoll_opts *opts);
 
+/** zcoll_allgather_into() - zcoll_allgather(), with rank r's block at @outs[r] */
+ZCOLL_API int zcoll_allgather_into(struct zcoll_comm *comm, const void *in,
+				   void *const *outs, size_t count,
+				   enum zcoll_type type,
+				   const struct zcoll_opts *opts);
+
 /** zcoll_allgather_list() - zcoll_allgatherv() into separate buffers */
 ZCOLL_API int zcoll_allgather_list(struct zcoll_comm *comm, const void *in,
 				   size_t count, const struct zcoll_span *outs,
@@ -621,6 +627,26 @@ ZCOLL_API int zcoll_start(struct zcoll_request *request);
  * @request: owns the descriptor: poll it, but do not read or close it
  */
 ZCOLL_API int zcoll_request_fd(struct zcoll_request *request);
+
+/**
+ * zcoll_request_set_timeout() - give messages that are under way a new timeout
+ * @request: of a send, a receive or a batch; if it has finished, nothing happens
+ * @timeout_ms: as in &struct zcoll_opts, but counted from now
+ *
+ * A later run of a persistent request has its original timeout again.
+ */
+ZCOLL_API int zcoll_request_set_timeout(struct zcoll_request *request,
+					uint64_t timeout_ms);
+
+/**
+ * zcoll_request_cancel() - take back a receive that has no message yet
+ * @request: of one receive; anything else is -EINVAL
+ *
+ * It does not wait. The request ends with -ECANCELED, which leaves its buffer
+ * untouched and does not fail the communicator; or as usual, if it has met its
+ * message by then.
+ */
+ZCOLL_API int zcoll_request_cancel(struct zcoll_request *request);
 
 /** zcoll_request_free() - give up the handle; the operation still runs its course */
 ZCOLL_API int zcoll_request_free(struct zcoll_request *request);

@@ -37,6 +37,39 @@ int zcoll_request_fd(struct zcoll_request *request)
 		       zcoll_schedule_fd(request);
 }
 
+int zcoll_request_set_timeout(struct zcoll_request *request,
+			      uint64_t timeout_ms)
+{
+	int err = zcoll_check_pointer("request_set_timeout", "the request",
+				      request);
+
+	if (err)
+		return err;
+	if (!request->is_batch)
+		return zcoll_error(
+			-EINVAL,
+			"request_set_timeout: the request is for %s, not for messages",
+			zcoll_request_name(request));
+	zcoll_schedule_set_timeout(request, ms_to_ns(timeout_ms));
+	return 0;
+}
+
+int zcoll_request_cancel(struct zcoll_request *request)
+{
+	int err = zcoll_check_pointer("request_cancel", "the request", request);
+
+	if (err)
+		return err;
+	if (!request->is_batch || request->batch.nr != 1 ||
+	    request->batch.letters->parcel.transfer.direction == ZCOLL_SEND)
+		return zcoll_error(
+			-EINVAL,
+			"request_cancel: the request is for %s, not for one receive",
+			zcoll_request_name(request));
+	zcoll_schedule_cancel(request);
+	return 0;
+}
+
 int zcoll_request_free(struct zcoll_request *request)
 {
 	if (request)

@@ -3,6 +3,7 @@
 #ifndef ZCOLL_COMM_COMM_H
 #define ZCOLL_COMM_COMM_H
 
+#include "comm/backlog.h"
 #include "comm/scratch.h"
 #include "link/mailbox.h"
 #include "node/node.h"
@@ -37,6 +38,7 @@ struct zcoll_spread;
  * @observer_arg: for it
  * @messages: point-to-point operations begun
  * @polled_at: the pass of the progress thread that last polled @mailbox
+ * @backlog: the batches that wait on that thread
  * @scratch: belongs to the collective whose turn it is
  * @queue: runs that have a turn or wait for one; under the schedule's lock
  * @active: runs that have not ended; likewise
@@ -70,6 +72,7 @@ struct zcoll_comm {
 	void *observer_arg;
 	uint64_t messages;
 	uint64_t polled_at;
+	struct zcoll_backlog backlog;
 	struct zcoll_scratch scratch;
 
 	struct list queue;

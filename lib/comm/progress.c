@@ -22,11 +22,12 @@
  * @thread: it
  * @arena: whose bell it sleeps on while any run waits for a peer
  * @arrivals: runs that it has yet to see
+ * @notified: runs that it has been told to look at; it holds each
  * @spares: fibers with no job
  * @nr_spares: how many
- * @news: there are arrivals, or it is to stop; also read without the lock
+ * @news: either list has a run, or it is to stop; also read without the lock
  * @rest: where it sleeps when it has no run, out of earshot of peers
- * @tasks: runs that wait; the thread's own, like what follows
+ * @tasks: runs that wait and are not dormant; the thread's own, like what follows
  * @current: the run whose fiber is running
  * @status: what that fiber is told, or tells
  */
@@ -37,6 +38,7 @@ static struct progress {
 	pthread_t thread;
 	struct zcoll_arena *arena;
 	struct list arrivals;
+	struct list notified;
 	struct zcoll_fiber *spares[MAX_SPARE_FIBERS];
 	size_t nr_spares;
 
@@ -158,14 +160,29 @@ static void skip(struct zcoll_run *run)
 			     run->message ?: "out of memory"));
 }
 
+static void apply_changes(struct zcoll_run *run)
+{
+	struct zcoll_traffic *traffic = &run->request->batch.traffic;
+
+	if (load_relaxed(&run->new_timeout_ns))
+		zcoll_traffic_set_timeout(
+			traffic, __atomic_exchange_n(&run->new_timeout_ns, 0,
+						     __ATOMIC_RELAXED));
+	if (load_relaxed(&run->cancel))
+		zcoll_traffic_cancel_receive(traffic);
+}
+
 static void begin_batch(struct zcoll_run *run)
 {
 	if (!run->waiter)
 		post_batch(run);
-	if (run->waiter)
-		add_task(run);
-	else
+	if (!run->waiter) {
 		skip(run);
+		return;
+	}
+	add_task(run);
+	zcoll_backlog_add(run);
+	apply_changes(run);
 }
 
 static void begin_collective(struct zcoll_run *run)
@@ -202,10 +219,40 @@ static struct zcoll_run *next_arrival(bool *stopping)
 	run = list_first(&progress.arrivals, struct zcoll_run, task_link);
 	if (run)
 		list_del(&run->task_link);
-	store_relaxed(&progress.news, !list_empty(&progress.arrivals));
+	store_relaxed(&progress.news, !list_empty(&progress.arrivals) ||
+					      !list_empty(&progress.notified));
 	*stopping = progress.stopping;
 	zcoll_unlock(&progress.lock);
 	return run;
+}
+
+static struct zcoll_run *next_notified(void)
+{
+	struct zcoll_run *run;
+
+	zcoll_lock(&progress.lock);
+	run = list_first(&progress.notified, struct zcoll_run, notified_link);
+	if (run)
+		list_del(&run->notified_link);
+	zcoll_unlock(&progress.lock);
+	return run;
+}
+
+/* A batch that has yet to begin gets its changes then. */
+static void wake_notified(void)
+{
+	struct zcoll_run *run;
+
+	while ((run = next_notified())) {
+		if (run->state != ZCOLL_BACKLOG_NONE) {
+			/* Whoever ends a message notifies first, under this lock. */
+			zcoll_lock(&run->comm->lock);
+			zcoll_unlock(&run->comm->lock);
+			apply_changes(run);
+			zcoll_backlog_wake(run, &progress.tasks);
+		}
+		zcoll_run_put(run);
+	}
 }
 
 /* Returns whether anything happened. Else @due is when to look again. */
@@ -229,12 +276,17 @@ static bool look_at_tasks(uint64_t now, uint64_t *due)
 		if (status <= 0) {
 			zcoll_waiter_listen(waiter, -1);
 			list_del(&run->task_link);
+			if (run->request->is_batch)
+				zcoll_backlog_remove(run, &progress.tasks);
 			resume(run, status);
+		} else if (run->request->is_batch) {
+			moved |= zcoll_backlog_review(run, &progress.tasks);
 		}
 		/* A run that waits again is at the back, for the next pass. */
 		if (last)
 			break;
 	}
+	*due = min_size(*due, zcoll_backlog_due());
 	return moved;
 }
 
@@ -270,7 +322,10 @@ static void *progress_main(void *unused)
 			begin(run);
 			moved = true;
 		}
+		if (load_relaxed(&progress.news))
+			wake_notified();
 		now = now_ns();
+		zcoll_backlog_wake_due(now, &progress.tasks);
 		moved |= look_at_tasks(now, &due);
 		zcoll_plugin_progress(moved ? NCCL_CTRL_ACTIVE :
 					      NCCL_CTRL_IDLE);
@@ -293,6 +348,7 @@ static void *progress_main(void *unused)
 			ticket = zcoll_bell_arm(bell);
 		}
 	}
+	wake_notified();
 	return NULL;
 }
 
@@ -309,6 +365,16 @@ void zcoll_progress_add(struct zcoll_run *run)
 {
 	zcoll_lock(&progress.lock);
 	list_add_tail(&progress.arrivals, &run->task_link);
+	announce();
+	zcoll_unlock(&progress.lock);
+}
+
+void zcoll_progress_notify(struct zcoll_run *run)
+{
+	zcoll_lock(&progress.lock);
+	if (list_empty(&run->notified_link))
+		list_add_tail(&progress.notified,
+			      &zcoll_run_get(run)->notified_link);
 	announce();
 	zcoll_unlock(&progress.lock);
 }
@@ -330,7 +396,9 @@ static int create_thread(void)
 	if (err)
 		return err;
 	list_init(&progress.arrivals);
+	list_init(&progress.notified);
 	list_init(&progress.tasks);
+	zcoll_backlog_reset();
 	progress.stopping = false;
 	err = zcoll_thread_start(&progress.thread, progress_main, "zcoll");
 	if (err) {

@@ -22,6 +22,12 @@ void zcoll_progress_add(struct zcoll_run *run);
 /* The same for a batch, whose messages this thread posts first. */
 void zcoll_progress_begin_batch(struct zcoll_run *run);
 
+/*
+ * Has the thread look at an unfinished batch, and apply its @new_timeout_ns and
+ * @cancel. The caller may hold the schedule's lock, or a communicator's.
+ */
+void zcoll_progress_notify(struct zcoll_run *run);
+
 bool zcoll_progress_is_caller(void);
 
 void zcoll_progress_before_fork(void);

@@ -14,7 +14,7 @@ static pthread_mutex_t schedule_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t run_ended = PTHREAD_COND_INITIALIZER;
 static struct list unfinished = LIST_INIT(unfinished);
 
-static struct zcoll_run *run_get(struct zcoll_run *run)
+struct zcoll_run *zcoll_run_get(struct zcoll_run *run)
 {
 	if (run)
 		__atomic_add_fetch(&run->refs, 1, __ATOMIC_RELAXED);
@@ -35,7 +35,7 @@ static void point_at(struct zcoll_run **place, struct zcoll_run *run)
 {
 	struct zcoll_run *old = *place;
 
-	*place = run_get(run);
+	*place = zcoll_run_get(run);
 	zcoll_run_put(old);
 }
 
@@ -88,6 +88,7 @@ static struct zcoll_run *new_run(void)
 	list_init(&run->followers);
 	list_init(&run->turn_link);
 	list_init(&run->task_link);
+	list_init(&run->notified_link);
 	return run;
 }
 
@@ -250,6 +251,43 @@ int zcoll_schedule_start(struct zcoll_request *request)
 	return err;
 }
 
+/* Under the lock, an unfinished run on a communicator keeps the thread running. */
+static struct zcoll_run *running(const struct zcoll_request *request)
+{
+	struct zcoll_run *run = request->run;
+
+	return run && run->comm && run->result == -EINPROGRESS ? run : NULL;
+}
+
+void zcoll_schedule_set_timeout(struct zcoll_request *request,
+				uint64_t timeout_ns)
+{
+	struct zcoll_run *run;
+
+	zcoll_lock(&schedule_lock);
+	run = running(request);
+	if (run) {
+		store_relaxed(&run->new_timeout_ns,
+			      timeout_ns ?:
+					   run->comm->node->settings.timeout_ns);
+		zcoll_progress_notify(run);
+	}
+	zcoll_unlock(&schedule_lock);
+}
+
+void zcoll_schedule_cancel(struct zcoll_request *request)
+{
+	struct zcoll_run *run;
+
+	zcoll_lock(&schedule_lock);
+	run = running(request);
+	if (run) {
+		store_relaxed(&run->cancel, true);
+		zcoll_progress_notify(run);
+	}
+	zcoll_unlock(&schedule_lock);
+}
+
 static void publish(struct zcoll_run *run, int err, struct list *finishing)
 {
 	struct zcoll_request *request = run->request;
@@ -346,7 +384,7 @@ struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place)
 	struct zcoll_run *run;
 
 	zcoll_lock(&schedule_lock);
-	run = run_get(*place);
+	run = zcoll_run_get(*place);
 	zcoll_unlock(&schedule_lock);
 	return run;
 }
@@ -393,7 +431,7 @@ struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm)
 		list_for_each(run, &unfinished, link)
 			if (run->comm == comm)
 				break;
-	run_get(run);
+	zcoll_run_get(run);
 	zcoll_unlock(&schedule_lock);
 	return run;
 }
@@ -425,10 +463,12 @@ static bool has_runs(const struct zcoll_comm *comm)
 {
 	const struct zcoll_run *run;
 
+	if (comm->active)
+		return true;
 	list_for_each(run, &unfinished, link)
 		if (belongs(run, comm))
-			return true;
-	return comm->active;
+			break;
+	return run;
 }
 
 void zcoll_schedule_evict(struct zcoll_comm *comm)

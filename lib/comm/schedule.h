@@ -8,6 +8,7 @@
 #ifndef ZCOLL_COMM_SCHEDULE_H
 #define ZCOLL_COMM_SCHEDULE_H
 
+#include "base/pqueue.h"
 #include "comm/request.h"
 
 struct zcoll_fiber;
@@ -36,8 +37,14 @@ struct zcoll_edge {
  * @turn_link: in its communicator's queue
  * @link: in the list of all unfinished runs
  * @task_link: in a list of the progress thread, or of runs about to finish
+ * @notified_link: among the runs with news for that thread; under its lock
+ * @new_timeout_ns: atomic; if not 0, for that thread to give to the batch
+ * @cancel: atomic; that thread is to cancel the receive
  * @waiter: what it waits for; the progress thread's, like what follows
  * @fiber: where a collective runs
+ * @state: of a batch in its communicator's backlog
+ * @backlog_link: in that, unless it is polled
+ * @timer: while it is dormant
  * @tasks: what a plugin has been told of it, or NULL; set as it is entered
  */
 struct zcoll_run {
@@ -56,8 +63,14 @@ struct zcoll_run {
 	struct list turn_link;
 	struct list link;
 	struct list task_link;
+	struct list notified_link;
+	uint64_t new_timeout_ns;
+	bool cancel;
 	struct zcoll_waiter *waiter;
 	struct zcoll_fiber *fiber;
+	enum zcoll_backlog_state state;
+	struct list backlog_link;
+	struct pqueue_node timer;
 	struct zcoll_task *tasks;
 };
 
@@ -76,6 +89,7 @@ struct zcoll_event {
 };
 
 /* The gets and puts accept NULL. */
+struct zcoll_run *zcoll_run_get(struct zcoll_run *run);
 void zcoll_run_put(struct zcoll_run *run);
 struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream);
 void zcoll_stream_put(struct zcoll_stream *stream);
@@ -83,6 +97,11 @@ struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
 void zcoll_event_put(struct zcoll_event *event);
 
 int zcoll_schedule_start(struct zcoll_request *request);
+
+/* These do nothing unless @request, which is a batch, is unfinished. */
+void zcoll_schedule_set_timeout(struct zcoll_request *request,
+				uint64_t timeout_ns);
+void zcoll_schedule_cancel(struct zcoll_request *request);
 
 /* Makes @stream follow the event too. */
 int zcoll_schedule_join(struct zcoll_stream *stream,

@@ -3,11 +3,18 @@
 #include <stdlib.h>
 
 #include "base/lock.h"
+#include "comm/progress.h"
 #include "comm/spread.h"
 #include "comm/traffic.h"
 #include "comm/trouble.h"
 #include "link/flow.h"
 #include "node/round.h"
+
+/* With more parcels than this, a probe does not visit each. */
+#define FEW_PARCELS 64
+
+/* What is seldom checked is checked this many times within its timeout. */
+#define CHECKS_PER_TIMEOUT 8
 
 static void release_mailbox(void *mailbox, bool with_arena)
 {
@@ -76,6 +83,8 @@ static void parcel_done(struct zcoll_transfer *transfer, int err)
 	zcoll_flow(end, transfer);
 	if (err)
 		store_relaxed(&traffic->cancelled, true);
+	if (unlikely(traffic->run) && traffic->pending == 1)
+		zcoll_progress_notify(traffic->run);
 	list_del(&parcel->link);
 	store_release(&parcel->done, true);
 	store_release(&traffic->pending, traffic->pending - 1);
@@ -90,6 +99,16 @@ static int lost_to_anyone(const struct zcoll_comm *comm)
 								  dead;
 }
 
+static bool any_partner_lost(const struct zcoll_comm *comm)
+{
+	for (int rank = 0; rank < comm->size; rank++)
+		if (zcoll_mailbox_awaits(comm->mailbox, rank) &&
+		    zcoll_fate(comm, rank))
+			return true;
+	return zcoll_mailbox_awaits(comm->mailbox, ZCOLL_ANY_SOURCE) &&
+	       lost_to_anyone(comm) >= 0;
+}
+
 /* A rank that is not a partner may come and go. */
 static int find_lost_partner(const struct zcoll_traffic *traffic)
 {
@@ -97,6 +116,8 @@ static int find_lost_partner(const struct zcoll_traffic *traffic)
 	const struct zcoll_parcel *parcel;
 	bool anyone = false;
 
+	if (traffic->pending > FEW_PARCELS && !any_partner_lost(traffic->comm))
+		return -1;
 	list_for_each(parcel, &traffic->parcels, link) {
 		int rank = parcel->transfer.peer;
 
@@ -116,6 +137,11 @@ static uint64_t patience(const struct zcoll_traffic *traffic)
 	return time_add(traffic->timeout_ns, traffic->slack_ns);
 }
 
+static uint64_t check_interval(const struct zcoll_traffic *traffic)
+{
+	return traffic->timeout_ns / CHECKS_PER_TIMEOUT;
+}
+
 static void check_deadline(struct zcoll_traffic *traffic)
 {
 	struct zcoll_waiter *waiter = &traffic->waiter;
@@ -124,6 +150,10 @@ static void check_deadline(struct zcoll_traffic *traffic)
 	char whom[ZCOLL_RANK_TEXT] = "any rank";
 	char facts[ZCOLL_MESSAGE_SIZE / 2] = "";
 
+	if (traffic->pending > FEW_PARCELS &&
+	    waiter->now < min_size(traffic->next_count, waiter->deadline))
+		return;
+	traffic->next_count = time_add(waiter->now, check_interval(traffic));
 	list_for_each(parcel, &traffic->parcels, link)
 		moved += parcel->transfer.moved << 1;
 	if (moved != traffic->moved) {
@@ -188,7 +218,11 @@ static int outcome(const struct zcoll_traffic *traffic)
 
 	if (!load_relaxed(&traffic->cancelled))
 		return pending <= traffic->target ? 0 : ZCOLL_WAITING;
-	return pending ? ZCOLL_WAITING : zcoll_node_error(traffic->comm->node);
+	if (pending)
+		return ZCOLL_WAITING;
+	return zcoll_node_error(traffic->comm->node) ?:
+		       zcoll_error(-ECANCELED, "%s: the request was cancelled",
+				   traffic->caption.operation);
 }
 
 static int look(struct zcoll_waiter *waiter)
@@ -237,8 +271,11 @@ static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
 			.bytes = transfer->buf.len,
 		};
 
+		if (notice->nr_awaited == ZCOLL_MAX_AWAITED)
+			break;
 		zcoll_notice_add(notice, awaited);
 	}
+	notice->nr_awaited = traffic->pending;
 	zcoll_unlock(&traffic->comm->lock);
 }
 
@@ -299,6 +336,56 @@ int zcoll_traffic_wait(struct zcoll_traffic *traffic, size_t target)
 {
 	zcoll_traffic_expect(traffic, target);
 	return zcoll_waiter_run(&traffic->waiter);
+}
+
+void zcoll_traffic_notify(struct zcoll_traffic *traffic, struct zcoll_run *run)
+{
+	zcoll_lock(&traffic->comm->lock);
+	traffic->run = run;
+	zcoll_unlock(&traffic->comm->lock);
+}
+
+/* Probes go on as usual until one has found that nothing moves. */
+uint64_t zcoll_traffic_next_check(const struct zcoll_traffic *traffic)
+{
+	const struct zcoll_waiter *waiter = &traffic->waiter;
+	bool idle = waiter->next_probe > waiter->since + ZCOLL_PROBE_NS;
+
+	return min_size(waiter->deadline,
+			time_add(waiter->next_probe,
+				 idle ? check_interval(traffic) : 0));
+}
+
+bool zcoll_traffic_any_partner_lost(struct zcoll_comm *comm)
+{
+	bool lost;
+
+	zcoll_lock(&comm->lock);
+	lost = any_partner_lost(comm);
+	zcoll_unlock(&comm->lock);
+	return lost;
+}
+
+void zcoll_traffic_set_timeout(struct zcoll_traffic *traffic,
+			       uint64_t timeout_ns)
+{
+	if (traffic->waiter.error)
+		return;
+	traffic->timeout_ns = timeout_ns;
+	traffic->next_count = 0;
+	traffic->waiter.deadline = time_add(now_ns(), patience(traffic));
+}
+
+void zcoll_traffic_cancel_receive(struct zcoll_traffic *traffic)
+{
+	struct zcoll_comm *comm = traffic->comm;
+	struct zcoll_parcel *parcel;
+
+	zcoll_lock(&comm->lock);
+	parcel = list_first(&traffic->parcels, struct zcoll_parcel, link);
+	if (parcel)
+		zcoll_mailbox_cancel_receive(comm->mailbox, &parcel->transfer);
+	zcoll_unlock(&comm->lock);
 }
 
 int zcoll_traffic_warm(struct zcoll_comm *comm,

@@ -9,6 +9,8 @@
 #include "comm/comm.h"
 #include "node/waiter.h"
 
+struct zcoll_run;
+
 /**
  * struct zcoll_traffic
  * @waiter: ends when at most @target parcels are pending, or on failure
@@ -20,6 +22,8 @@
  * @pending: how many; a release store when one ends
  * @target: see @waiter
  * @moved: what had moved when the deadline was last set
+ * @next_count: with many parcels, when to add up what they have moved
+ * @run: NULL, or what is notified as the last parcel ends; under that lock
  * @shares_polls: only the progress thread looks at it
  * @cancelled: a parcel ended without its data
  */
@@ -33,6 +37,8 @@ struct zcoll_traffic {
 	size_t pending;
 	size_t target;
 	size_t moved;
+	uint64_t next_count;
+	struct zcoll_run *run;
 	bool shares_polls;
 	bool cancelled;
 };
@@ -65,6 +71,25 @@ void zcoll_traffic_expect(struct zcoll_traffic *traffic, size_t target);
  * failed the communicator, none is.
  */
 int zcoll_traffic_wait(struct zcoll_traffic *traffic, size_t target);
+
+/* For a caller that looks only now and then: has the end notify @run. */
+void zcoll_traffic_notify(struct zcoll_traffic *traffic, struct zcoll_run *run);
+
+/* When such a caller must look again, for the sake of the deadline. */
+uint64_t zcoll_traffic_next_check(const struct zcoll_traffic *traffic);
+
+/* Whether a rank has gone that any pending parcel of @comm is waiting for. */
+bool zcoll_traffic_any_partner_lost(struct zcoll_comm *comm);
+
+/* For whoever looks at the traffic. The new timeout runs from now. */
+void zcoll_traffic_set_timeout(struct zcoll_traffic *traffic,
+			       uint64_t timeout_ns);
+
+/*
+ * Its one parcel is a receive. Unless that has met its message, the wait ends
+ * with -ECANCELED, and the communicator goes on.
+ */
+void zcoll_traffic_cancel_receive(struct zcoll_traffic *traffic);
 
 /* Calls @step on the mailbox, which it makes if need be. */
 int zcoll_traffic_warm(struct zcoll_comm *comm,

@@ -164,6 +164,18 @@ void zcoll_mailbox_post(struct zcoll_mailbox *mailbox,
 		zcoll_receive_post(mailbox, transfer);
 }
 
+bool zcoll_mailbox_awaits(const struct zcoll_mailbox *mailbox, int rank)
+{
+	if (mailbox->error)
+		return false;
+	if (rank == ZCOLL_ANY_SOURCE)
+		return mailbox->unaddressed;
+	for (int i = rank; i < mailbox->nr_partners; i += mailbox->size)
+		if (mailbox->partners[i].pending)
+			return true;
+	return false;
+}
+
 /* Sends go out before a long fetch, so that the partner has work meanwhile. */
 static int attend(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner)
 {

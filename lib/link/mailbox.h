@@ -49,7 +49,7 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @done: called once, from within a call on the mailbox, which it must not
  *        call; @err is 0 or what zcoll_mailbox_cancel() was given
  * @flow: NULL, unless a plugin listens
- * @from: set when a receive is matched: the sender
+ * @from: a receive's sender; ZCOLL_ANY_SOURCE until it is matched
  * @from_tag: its tag
  * @len: its bytes
  * @moved: grows as long as the transfer is getting somewhere
@@ -152,6 +152,13 @@ int zcoll_mailbox_connect(struct zcoll_mailbox *mailbox);
 /* Queues the transfer; only zcoll_mailbox_progress() is sure to move it. */
 void zcoll_mailbox_post(struct zcoll_mailbox *mailbox,
 			struct zcoll_transfer *transfer);
+
+/* Ends a pending receive with -ECANCELED, unless it has met its message. */
+void zcoll_mailbox_cancel_receive(struct zcoll_mailbox *mailbox,
+				  struct zcoll_transfer *receive);
+
+/* Whether a transfer is pending with @rank, which may be ZCOLL_ANY_SOURCE. */
+bool zcoll_mailbox_awaits(const struct zcoll_mailbox *mailbox, int rank);
 
 /*
  * Does a bounded amount of what can be done. Returns 0 only if nothing more can

@@ -79,6 +79,13 @@ struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
 	return arrival;
 }
 
+void zcoll_match_remove(struct zcoll_matcher *matcher,
+			struct zcoll_transfer *receive)
+{
+	matcher->nr_posted[pattern_of(receive)]--;
+	zcoll_queues_remove(&matcher->posted, &receive->entry);
+}
+
 struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 					   int from, int track,
 					   const struct zcoll_packet *packet)
@@ -99,10 +106,8 @@ struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 		if (!oldest || receive->id < oldest->id)
 			oldest = receive;
 	}
-	if (oldest) {
-		matcher->nr_posted[pattern_of(oldest)]--;
-		zcoll_queues_remove(&matcher->posted, &oldest->entry);
-	}
+	if (oldest)
+		zcoll_match_remove(matcher, oldest);
 	return oldest;
 }
 

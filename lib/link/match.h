@@ -39,6 +39,10 @@ void zcoll_match_reset(struct zcoll_matcher *matcher);
 struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
 					  struct zcoll_transfer *receive);
 
+/* Takes a posted receive out. */
+void zcoll_match_remove(struct zcoll_matcher *matcher,
+			struct zcoll_transfer *receive);
+
 /* Takes the message's receive out, if it has been posted. */
 struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 					   int from, int track,

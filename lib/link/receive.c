@@ -6,6 +6,7 @@
 
 #include "link/flow.h"
 #include "link/partner.h"
+#include "reduce/reduce.h"
 
 /* A sender's deadline must not pass while we read: it hears from us this often. */
 #define REPORT_BYTES (32 * MIB)
@@ -121,6 +122,7 @@ void zcoll_receive_post(struct zcoll_mailbox *mailbox,
 		zcoll_flow(meet, receive, partner->link, partner->rank);
 		partner->pending++;
 	}
+	receive->from = ZCOLL_ANY_SOURCE;
 	arrival = zcoll_match_receive(&mailbox->matcher, receive);
 	if (!arrival)
 		return;
@@ -130,10 +132,25 @@ void zcoll_receive_post(struct zcoll_mailbox *mailbox,
 	partner->link->ops->flush(partner->link);
 }
 
+void zcoll_mailbox_cancel_receive(struct zcoll_mailbox *mailbox,
+				  struct zcoll_transfer *receive)
+{
+	if (receive->from != ZCOLL_ANY_SOURCE)
+		return;
+	zcoll_match_remove(&mailbox->matcher, receive);
+	if (receive->peer == ZCOLL_ANY_SOURCE)
+		mailbox->unaddressed--;
+	else
+		zcoll_partner_at(mailbox, receive->peer, receive->track)
+			->pending--;
+	list_del(&receive->link);
+	receive->done(receive, -ECANCELED);
+}
+
 static bool is_message(const struct zcoll_packet *packet)
 {
 	return packet->context < ZCOLL_NR_CONTEXTS && packet->tag >= 0 &&
-	       packet->type <= ZCOLL_F8_E5M2 &&
+	       packet->type < ZCOLL_NR_TYPES &&
 	       (packet->kind == ZCOLL_PACKET_EAGER ||
 		packet->bytes == sizeof(struct zcoll_tender));
 }

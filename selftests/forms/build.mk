@@ -19,5 +19,12 @@ $(addprefix $(FORMS_OUT)/,errors properties properties-pin): \
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL) -lm
 
-HOST_TESTS += $(FORMS_OUT)/errors $(FORMS_OUT)/properties
+$(FORMS_OUT)/allgather_into: $(FORMS_OBJ)/allgather_into.o \
+		$(O)/obj/selftests/message/letter.o \
+		$(addprefix $(O)/obj/selftests/lib/,buffer.o check.o job.o) \
+		$(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL)
+
+HOST_TESTS += $(FORMS_OUT)/allgather_into $(FORMS_OUT)/errors $(FORMS_OUT)/properties
 GUEST_TESTS_6.12 += $(FORMS_OUT)/properties-pin

@@ -17,12 +17,14 @@ $(MESSAGE_TESTS) $(MESSAGE_OUT)/delivery-pin: $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LINK_ZCOLL)
 
-# This one calls the library's own functions.
-$(MESSAGE_OBJ)/sink.o: OBJ_FLAGS += -Ilib
-$(MESSAGE_OUT)/sink: $(MESSAGE_OBJ)/sink.o $(MESSAGE_OBJ)/letter.o \
+# These call the library's own functions.
+MESSAGE_INSIDERS := $(addprefix $(MESSAGE_OUT)/,backlog sink)
+$(MESSAGE_OBJ)/backlog.o $(MESSAGE_OBJ)/sink.o: OBJ_FLAGS += -Ilib
+$(MESSAGE_OUT)/backlog: MESSAGE_WRAPPED := mprotect zcoll_fate zcoll_waiter_look
+$(MESSAGE_INSIDERS): $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%.o $(MESSAGE_OBJ)/letter.o \
 		$(TEST_HARNESS_OBJS) $(O)/lib/libzcoll.a
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $(MESSAGE_WRAPPED:%=-Wl,--wrap=%) -o $@ $^
 
-HOST_TESTS += $(MESSAGE_TESTS) $(MESSAGE_OUT)/sink
+HOST_TESTS += $(MESSAGE_TESTS) $(MESSAGE_INSIDERS)
 GUEST_TESTS_6.12 += $(MESSAGE_OUT)/delivery-pin
