@@ -8,6 +8,7 @@ A boot takes seconds, so one guest serves several assertions.
 import os
 import select
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -54,8 +55,19 @@ def test_timeout():
     assert run.returncode == 124, run
 
 
-def test_kill_leaves_no_qemu():
-    with subprocess.Popen([RUN, "--", "sleep", "1000"]) as run:
+# A Python that was built for an old C library, as conda's is, lacks these.
+OLD_PYTHON = f"""
+import os, runpy, sys
+for name in "memfd_create", "pidfd_open", "eventfd", "copy_file_range":
+    vars(os).pop(name, None)
+sys.path.insert(0, {str(RUN.parent)!r})
+runpy.run_path({str(RUN)!r}, run_name="__main__")
+"""
+
+
+def test_starts_on_any_python_and_kill_leaves_no_qemu():
+    argv = [sys.executable, "-c", OLD_PYTHON, "--", "sleep", "1000"]
+    with subprocess.Popen(argv) as run:
         find = ["pgrep", "-P", str(run.pid), "qemu"]
         while not (
             pid := subprocess.run(find, capture_output=True, check=False).stdout

@@ -4,6 +4,7 @@
 import os
 import socket
 import subprocess
+import tempfile
 from argparse import Namespace
 from pathlib import Path
 from typing import BinaryIO
@@ -78,8 +79,9 @@ def versal() -> list[str]:
     ]
 
 
-def memory_file(name: str, data: bytes = b"") -> BinaryIO:
-    file = os.fdopen(os.memfd_create(name), "w+b")
+def unnamed_file(data: bytes = b"") -> BinaryIO:
+    # Not a memfd: a Python built for an old C library, as conda's is, has none.
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
     file.write(data)
     file.flush()
     return file
@@ -91,10 +93,10 @@ class Qemu:
     def __init__(
         self, kernel: Kernel, image: bytes, macs: list[bytes], args: Namespace
     ) -> None:
-        self.console = memory_file("console")
+        self.console = unnamed_file()
         self.ports: dict[int, socket.socket] = {}
         self.cables: list[socket.socket] = []
-        initrd = memory_file("initramfs", image)
+        initrd = unnamed_file(image)
         argv = [
             *(program("setpriv"), "--pdeathsig", "KILL"),
             *(versal() if kernel.name == "arm64" else pc(kernel, args.cpus)),
