@@ -3,6 +3,7 @@
  * A launcher is asked once, and the id serves every later init: so those work
  * after MPI_Finalize(), and need not agree on how many have failed before.
  */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -39,6 +40,14 @@ static struct {
 	int err;
 	char message[ZCOLL_MESSAGE_SIZE];
 } errand = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+bool zcoll_mpi_says(const char *question)
+{
+	int (*function)(int *flag) = dlsym(RTLD_DEFAULT, question);
+	int flag = 0;
+
+	return function && !function(&flag) && flag;
+}
 
 static int refuse_child(const struct zcoll_identity *identity)
 {

@@ -27,6 +27,9 @@ struct zcoll_courier {
 extern const struct zcoll_courier zcoll_pmi_courier;
 extern const struct zcoll_courier zcoll_pmix_courier;
 
+/* Whether MPI_Initialized() or MPI_Finalized(), if they are there, says yes. */
+bool zcoll_mpi_says(const char *question);
+
 /* Loads libpmix. False if that fails, or the build had no header for it. */
 bool zcoll_pmix_available(void);
 

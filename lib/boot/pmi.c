@@ -5,7 +5,6 @@
  * that has spoken exits without "finalize", and hangs up on one that says it: so
  * that is left to MPI, or else to our exit.
  */
-#include <dlfcn.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
@@ -111,22 +110,14 @@ static ino_t inode_of(int fd)
 	return !fstat(fd, &file) && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
 }
 
-/* Whether MPI_Initialized() or MPI_Finalized(), if they are there, says yes. */
-static bool mpi_says(const char *question)
-{
-	int (*function)(int *flag) = dlsym(RTLD_DEFAULT, question);
-	int flag = 0;
-
-	return function && !function(&flag) && flag;
-}
-
 /* A closed PMI_FD may be in use again. The launcher's was made by another. */
 static bool is_launchers(int fd)
 {
 	pid_t maker = 0;
 
 	zcoll_socket_trusted(fd, &maker);
-	return inode_of(fd) && maker != getpid() && !mpi_says("PMPI_Finalized");
+	return inode_of(fd) && maker != getpid() &&
+	       !zcoll_mpi_says("PMPI_Finalized");
 }
 
 static int greet(char line[LINE_SIZE], char kvs[KVS_NAME_SIZE])
@@ -175,7 +166,8 @@ static void __attribute__((destructor)) take_leave(void)
 	char line[LINE_SIZE];
 
 	if (load_acquire(&stream.speaker) != getpid() ||
-	    inode_of(stream.fd) != stream.inode || mpi_says("PMPI_Initialized"))
+	    inode_of(stream.fd) != stream.inode ||
+	    zcoll_mpi_says("PMPI_Initialized"))
 		return;
 	snprintf(line, sizeof(line), "cmd=finalize\n");
 	converse(line, now_ns() + FAREWELL_NS);

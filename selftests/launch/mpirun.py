@@ -67,6 +67,12 @@ def test_open_mpi_after_mpi() -> None:
     steps("openmpi", "mpi-init mpi-finalize sum")
 
 
+def test_open_mpi_after_a_slow_finalize() -> None:
+    """One rank of a node is still leaving PMIx when the other comes back."""
+    for rank in (1, 0):
+        steps("openmpi", f"mpi-init slow={rank} mpi-finalize slow=none sum")
+
+
 def test_open_mpi_with_a_late_rank() -> None:
     late_rank("openmpi", "OMPI_COMM_WORLD_RANK")
 

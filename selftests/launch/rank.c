@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +17,16 @@
 #include <zcoll/zcoll.h>
 
 #define COUNT 50000
+
+static int slow_to_hang_up;
+
+/* PMIx ends its connection so, when the launcher has answered its farewell. */
+int shutdown(int sock, int how)
+{
+	if (slow_to_hang_up)
+		usleep(500000);
+	return (int)syscall(SYS_shutdown, sock, how);
+}
 
 static void require(int holds, const char *what)
 {
@@ -106,6 +118,9 @@ int main(int argc, char **argv)
 			be_refused(-EBUSY, 0);
 		else if (!strcmp(argv[i], "time-out"))
 			be_refused(-ETIMEDOUT, 200);
+		else if (!strncmp(argv[i], "slow=", 5))
+			slow_to_hang_up =
+				!strcmp(argv[i] + 5, getenv("PMIX_RANK") ?: "");
 		else if (!strncmp(argv[i], "touch=", 6))
 			require(!symlink("done", argv[i] + 6), "symlink");
 		else

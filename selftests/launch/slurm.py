@@ -126,6 +126,7 @@ def test_pmix_with_mpi() -> None:
     for words in (
         "sum mpi-init mpi-sum mpi-finalize",
         "mpi-init sum mpi-sum mpi-finalize",
+        "mpi-init slow=1 mpi-finalize slow=none sum",
     ):
         srun(
             "-N2 --mpi=pmix",
