@@ -6,6 +6,7 @@
  * communicator or talks to another process. The identity lives in the
  * environment, so children inherit it through fork() and exec(), and the two
  * setters are setenv() calls: no other thread may use the environment meanwhile.
+ * What they set does not pass on to a job that a launcher starts.
  *
  * With nothing set up, every rank is 0 and every size is 1. A bad variable gives
  * -EINVAL in place of the number, and a message for zcoll_last_error().

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: data-loader identity. The environment is its only state. */
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <zcoll/loader.h>
 
@@ -15,20 +17,53 @@ struct place {
 	int size;
 };
 
-/* The two variables that hold a place. */
+/*
+ * The two variables that hold a place. A setter writes the third too, as
+ * "RANK/SIZE DIGEST": what it has set, and in which launch.
+ */
 struct names {
 	const char *rank;
 	const char *size;
+	const char *origin;
 };
 
-static const struct names job_names = { "ZCOLL_JOB_RANK", "ZCOLL_JOB_SIZE" };
+#define ORIGIN_SIZE 48
+
+static const struct names job_names = { "ZCOLL_JOB_RANK", "ZCOLL_JOB_SIZE",
+					"ZCOLL_JOB_ORIGIN" };
 static const struct names worker_names = { "ZCOLL_WORKER_RANK",
-					   "ZCOLL_WORKER_SIZE" };
+					   "ZCOLL_WORKER_SIZE",
+					   "ZCOLL_WORKER_ORIGIN" };
+
+/* Returns the length of the part before the digest. */
+static size_t spell_origin(const struct names *names, char text[ORIGIN_SIZE])
+{
+	size_t len;
+
+	snprintf(text, ORIGIN_SIZE, "%.11s/%.11s ",
+		 zcoll_getenv(names->rank) ?: "",
+		 zcoll_getenv(names->size) ?: "");
+	len = strlen(text);
+	snprintf(text + len, ORIGIN_SIZE - len, "%016" PRIx64,
+		 zcoll_launcher_digest());
+	return len;
+}
+
+/* Whether the place is that of a process which has since launched our job. */
+static bool is_inherited(const struct names *names)
+{
+	const char *origin = zcoll_getenv(names->origin);
+	char ours[ORIGIN_SIZE];
+
+	return origin && !strncmp(origin, ours, spell_origin(names, ours)) &&
+	       strcmp(origin, ours) != 0;
+}
 
 /* Half of a pair is a mistake to report, not to pass over. */
 static bool is_set(const struct names *names)
 {
-	return zcoll_getenv(names->rank) || zcoll_getenv(names->size);
+	return (zcoll_getenv(names->rank) || zcoll_getenv(names->size)) &&
+	       !is_inherited(names);
 }
 
 static int read_job(struct place *job)
@@ -128,14 +163,18 @@ static int set_number(const char *name, int value)
 static int write_place(const struct names *names, int rank, int size)
 {
 	int err = set_number(names->size, size);
+	char origin[ORIGIN_SIZE];
 
 	if (err)
 		return err;
 	err = set_number(names->rank, rank);
 	/* The old rank must not pass for one of the new size. */
-	if (err)
+	if (err) {
 		unsetenv(names->rank);
-	return err;
+		return err;
+	}
+	spell_origin(names, origin);
+	return setenv(names->origin, origin, 1) ? zcoll_no_memory() : 0;
 }
 
 int zcoll_set_job(int rank, int size)

@@ -22,6 +22,7 @@
  * @nr_nodes: its nodes
  * @run: the same on all nodes, and different for each job; may be unset
  * @job: together they tell jobs apart; some may be unset
+ * @own: they tell launches apart, and only the launcher sets them; likewise
  */
 struct launcher {
 	const char *name;
@@ -31,6 +32,7 @@ struct launcher {
 	const char *nr_nodes;
 	const char *run[2];
 	const char *job[4];
+	const char *own[2];
 };
 
 enum {
@@ -43,7 +45,10 @@ enum {
 
 /* Innermost first. A batch script has SLURM_PROCID too, but no step size. */
 static const struct launcher launchers[] = {
-	[OWN] = { .name = "zcoll", .rank = "ZCOLL_RANK", .size = "ZCOLL_SIZE" },
+	[OWN] = { .name = "zcoll",
+		  .rank = "ZCOLL_RANK",
+		  .size = "ZCOLL_SIZE",
+		  .own = { "ZCOLL_LAUNCH" } },
 	[TORCHRUN] = { .name = "torchrun",
 		       .rank = "RANK",
 		       .size = "WORLD_SIZE",
@@ -51,23 +56,28 @@ static const struct launcher launchers[] = {
 		       .run = { "TORCHELASTIC_RUN_ID", "MASTER_PORT" },
 		       .job = { "MASTER_ADDR", "MASTER_PORT",
 				"TORCHELASTIC_RUN_ID",
-				"TORCHELASTIC_RESTART_COUNT" } },
+				"TORCHELASTIC_RESTART_COUNT" },
+		       .own = { "TORCHELASTIC_RUN_ID",
+				"TORCHELASTIC_ERROR_FILE" } },
 	[OPEN_MPI] = { .name = "Open MPI",
 		       .rank = "OMPI_COMM_WORLD_RANK",
 		       .size = "OMPI_COMM_WORLD_SIZE",
 		       .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
 		       .run = { "PMIX_NAMESPACE" },
-		       .job = { "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid" } },
+		       .job = { "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid" },
+		       .own = { "PMIX_NAMESPACE" } },
 	[HYDRA] = { .name = "Hydra",
 		    .rank = "PMI_RANK",
 		    .size = "PMI_SIZE",
-		    .local_size = "MPI_LOCALNRANKS" },
+		    .local_size = "MPI_LOCALNRANKS",
+		    .own = { "PMI_FD", "MPI_LOCALNRANKS" } },
 	[SLURM] = { .name = "Slurm",
 		    .rank = "SLURM_PROCID",
 		    .size = "SLURM_STEP_NUM_TASKS",
 		    .nr_nodes = "SLURM_STEP_NUM_NODES",
 		    .run = { "SLURM_JOB_ID", "SLURM_STEP_ID" },
-		    .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
+		    .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" },
+		    .own = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
 };
 
 static bool has_set_place(const struct launcher *launcher)
@@ -243,6 +253,23 @@ int zcoll_launcher_place(int *rank, int *size)
 static uint64_t mix_text(uint64_t hash, const char *text)
 {
 	return text ? hash_mix(hash, hash_text(text, strlen(text))) : hash;
+}
+
+uint64_t zcoll_launcher_digest(void)
+{
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
+		const struct launcher *launcher = &launchers[i];
+
+		if (!has_set_place(launcher))
+			continue;
+		for (size_t j = 0;
+		     j < ARRAY_SIZE(launcher->own) && launcher->own[j]; j++)
+			digest = mix_text(digest,
+					  zcoll_getenv(launcher->own[j]));
+	}
+	return digest;
 }
 
 /* A digest of ZCOLL_JOB, or 0. */

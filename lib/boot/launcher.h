@@ -70,6 +70,13 @@ int zcoll_identity_from_launcher(struct zcoll_identity *identity);
 /* Only the rank and size, so for any job, on any number of nodes. */
 int zcoll_launcher_place(int *rank, int *size);
 
+/*
+ * A digest of how a launcher has started this process, or one that it descends
+ * from. It changes when a launcher starts a new job, and not when a program sets a
+ * rank and a size for itself.
+ */
+uint64_t zcoll_launcher_digest(void);
+
 /* A rank and a size from two variables, which must both be set. */
 int zcoll_getenv_place(const char *rank_name, const char *size_name, int *rank,
 		       int *size);

@@ -9,6 +9,6 @@ $(O)/selftests/loader/identity $(O)/selftests/loader/worker: \
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
 
-$(O)/selftests/loader/identity: | $(O)/selftests/loader/worker
+$(O)/selftests/loader/identity: | $(O)/selftests/loader/worker $(O)/bin/zcoll
 
 HOST_TESTS += $(O)/selftests/loader/identity

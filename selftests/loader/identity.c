@@ -116,6 +116,53 @@ TEST_F(loader, forked_and_spawned_workers)
 	}
 }
 
+TEST_F(loader, a_launched_job_has_its_own_identity)
+{
+	static const char *const names[][3] = {
+		{ "ZCOLL_RANK", "ZCOLL_SIZE", "ZCOLL_LAUNCH" },
+		{ "RANK", "WORLD_SIZE", "TORCHELASTIC_ERROR_FILE" },
+		{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+		  "PMIX_NAMESPACE" },
+		{ "PMI_RANK", "PMI_SIZE", "PMI_FD" },
+		{ "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		clearenv();
+		ASSERT_EQ(0, zcoll_set_job(1, 2));
+		ASSERT_EQ(0, zcoll_set_worker(1, 3));
+		/* A program may set these two for itself. */
+		setenv(names[i][0], "5", 1);
+		setenv(names[i][1], "8", 1);
+		EXPECT_STREQ("1/2 1/3 4/6", identity());
+		setenv(names[i][2], "7", 1);
+		EXPECT_STREQ("5/8 0/1 5/8", child_identity(true, NULL, NULL));
+
+		/* What is chosen for the new job holds. */
+		setenv("ZCOLL_JOB_SIZE", "4", 1);
+		ASSERT_EQ(0, zcoll_set_worker(1, 3));
+		EXPECT_STREQ("1/4 1/3 4/12", child_identity(true, NULL, NULL));
+	}
+}
+
+TEST_F(loader, so_has_one_from_zcoll_run)
+{
+	char path[PATH_MAX] = "", first[80], second[80];
+	FILE *ranks;
+
+	ASSERT_LT(0, readlink("/proc/self/exe", path, PATH_MAX - 1));
+	ASSERT_EQ(0, chdir(dirname(path)));
+	ASSERT_EQ(0, zcoll_set_job(2, 3));
+	/* NOLINTNEXTLINE(cert-env33-c) */
+	ranks = popen("../../bin/zcoll run -n 2 -- ./worker | /usr/bin/sort",
+		      "r");
+	ASSERT_NE(NULL, ranks);
+	EXPECT_STREQ("0/2 0/1 0/2\n", fgets(first, sizeof(first), ranks) ?: "");
+	EXPECT_STREQ("1/2 0/1 1/2\n",
+		     fgets(second, sizeof(second), ranks) ?: "");
+	EXPECT_EQ(0, pclose(ranks));
+}
+
 TEST_F(loader, bad_arguments_change_nothing)
 {
 	size_t first = 1, count = 1;

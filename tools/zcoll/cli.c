@@ -122,7 +122,7 @@ static int set_number(const char *name, int val)
 int set_identity(int rank, int size, const char *root)
 {
 	if (set_number("ZCOLL_RANK", rank) || set_number("ZCOLL_SIZE", size) ||
-	    setenv("ZCOLL_ROOT", root, 1))
+	    setenv("ZCOLL_ROOT", root, 1) || setenv("ZCOLL_LAUNCH", root, 1))
 		return -errno;
 	return 0;
 }
