@@ -145,7 +145,7 @@ int zcoll_cmd_query(struct zcoll_cmd *cmd)
 	lockdep_assert_held(&cmd->ctx->lock);
 	arg->abi_version = ZCOLL_ABI_VERSION;
 	arg->features = ZCOLL_FEATURE_REGIONS | ZCOLL_FEATURE_RING |
-			ZCOLL_FEATURE_TRACE;
+			ZCOLL_FEATURE_TRACE | ZCOLL_FEATURE_CACHE;
 	arg->max_contexts = ZCOLL_MAX_CONTEXTS;
 	arg->max_regions = ZCOLL_MAX_REGIONS;
 	arg->max_region_bytes = ZCOLL_MAX_REGION_BYTES;
@@ -168,6 +168,10 @@ struct zcoll_context *zcoll_context_create(void)
 	ctx = kzalloc(sizeof(*ctx), GFP_KERNEL_ACCOUNT);
 	if (!ctx)
 		return ERR_PTR(-ENOMEM);
+	if (zcoll_account_init(&ctx->account, current->mm)) {
+		kfree(ctx);
+		return ERR_PTR(-ENOMEM);
+	}
 
 	kref_init(&ctx->ref);
 	/* Keeps the pointer unique, and lets the address space end. */
@@ -176,7 +180,7 @@ struct zcoll_context *zcoll_context_create(void)
 	ctx->pid = get_pid(task_tgid(current));
 	mutex_init(&ctx->lock);
 	xa_init_flags(&ctx->regions, XA_FLAGS_ACCOUNT);
-	zcoll_account_init(&ctx->account, ctx->mm);
+	init_waitqueue_head(&ctx->unmapped_wait);
 	zcoll_stat_add(ZCOLL_STAT_CONTEXTS, 1);
 	return ctx;
 }

@@ -21,7 +21,7 @@
  *           zcoll_rdma.lock
  *         zcoll_ring.cq_lock
  *         mmap_lock
- *         zcoll_account.lock, zcoll_domain.lock
+ *         zcoll_charge.lock, zcoll_domain.lock
  *       rdma_cm's handler mutex
  *         zcoll_ring.lock, zcoll_rdma.lock
  *       zcoll_nics_lock
@@ -31,6 +31,7 @@
  *         zcoll_window.lock
  *           i_mmap_rwsem, reclaim, invalidation of a range
  *             zcoll_region.lock
+ *               zcoll_context.unmapped_wait
  *
  *   tracepoints_mutex
  *     zcoll_registry_lock
@@ -41,12 +42,14 @@
 #include <linux/cred.h>
 #include <linux/fs.h>
 #include <linux/hashtable.h>
+#include <linux/interval_tree.h>
 #include <linux/kref.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/mutex.h>
 #include <linux/rwsem.h>
 #include <linux/sizes.h>
+#include <linux/wait.h>
 #include <linux/xarray.h>
 #include <linux/zcoll.h>
 
@@ -99,6 +102,18 @@ struct zcoll_window {
 };
 
 /**
+ * struct zcoll_pin - pages that were pinned at a range of addresses
+ * @node: The range, in page numbers; listed in the charge, under its lock
+ * @nr_counted: How many of @pages the charge covers; under the same lock
+ * @pages: One for each page of the range
+ */
+struct zcoll_pin {
+	struct interval_tree_node node;
+	unsigned long nr_counted;
+	struct page **pages;
+};
+
+/**
  * struct zcoll_region - a pinned range
  * @ref: Held by @ctx until it is revoked, and by each request that uses it.
  *       The pages stay pinned and charged until the last is dropped.
@@ -108,12 +123,15 @@ struct zcoll_window {
  * @pages: The pinned pages
  * @revoked: Requests must stop using it; read it with READ_ONCE()
  * @written: A request may have written to @pages
+ * @pin: Owns @pages
  * @notifier: Watches the range in the owner's address space
  * @addr: Start of the range
  * @window: Where members map it, until it is revoked
  * @slot: Index in the context's status area
  * @lock: Guards the notifier's sequence number and the fields below
  * @stale: @pages may no longer be the pages at @addr
+ * @unmapped: It is stale by a change that may have unmapped @pages
+ * @reported: It is counted in &zcoll_context.nr_unmapped
  * @status: The slot, while the region is published. Never read back.
  */
 struct zcoll_region {
@@ -126,27 +144,29 @@ struct zcoll_region {
 	bool written;
 
 	/* private: to region.c */
+	struct zcoll_pin pin;
 	struct mmu_interval_notifier notifier;
 	unsigned long addr;
 	struct zcoll_window *window;
 	unsigned int slot;
 	spinlock_t lock; /* see above */
 	bool stale;
+	bool unmapped;
+	bool reported;
 	struct zcoll_region_status *status;
 };
 
 /**
  * struct zcoll_account - what one context has pinned
- * @mm: Shows the total as VmPin
- * @cred: The opener's. Its user is charged against RLIMIT_MEMLOCK.
- * @lock: Guards the fields below; a region can outlast its owner's commands
+ * @cred: The opener's
+ * @charge: Shared with the other contexts of that user and address space. Its
+ *          lock guards the fields below.
  * @nr_pages: The total
  * @folios: For each large folio, by its PFN, the number of our pins on it
  */
 struct zcoll_account {
-	struct mm_struct *mm;
 	const struct cred *cred;
-	struct mutex lock; /* see above */
+	struct zcoll_charge *charge;
 	unsigned long nr_pages;
 	struct xarray folios;
 };
@@ -157,6 +177,8 @@ struct zcoll_account {
  * @mm: The opener's address space; constant
  * @pid: The opener's process; constant
  * @id: Its key in the registry; constant while it is a member
+ * @nr_unmapped: Published regions whose pages may have been unmapped
+ * @unmapped_wait: Woken when that count rises
  * @member: Entry in &zcoll_domain.members, under that domain's lock
  * @watched: Entry in the list of @watch, under its lock
  * @lock: Held to leave, and across each command but the ring's doorbell and
@@ -178,6 +200,8 @@ struct zcoll_context {
 	struct mm_struct *mm;
 	struct pid *pid;
 	unsigned long id;
+	atomic_t nr_unmapped;
+	wait_queue_head_t unmapped_wait;
 	struct hlist_node member;
 	struct list_head watched;
 	struct mutex lock; /* see above */
@@ -269,13 +293,24 @@ static inline u64 zcoll_window_offset(const struct zcoll_window *win)
 	return (u64)win->pgoff << PAGE_SHIFT;
 }
 
-/* pin.c */
-void zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm);
+/* account.c */
+
+/* Pages between two chances to reschedule, to be killed or to hit the limit. */
+#define ZCOLL_PIN_BATCH 512UL
+
+int zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm);
 void zcoll_account_destroy(struct zcoll_account *account);
-struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
-			unsigned long nr_pages);
-void zcoll_unpin(struct zcoll_account *account, struct page **pages,
-		 unsigned long nr_pages, bool dirty);
+bool zcoll_may_lock(unsigned long nr_pages);
+int zcoll_account_add(struct zcoll_account *account, struct zcoll_pin *pin,
+		      unsigned long nr_pages, bool cached);
+void zcoll_account_remove(struct zcoll_account *account, struct zcoll_pin *pin,
+			  unsigned long nr_pages);
+
+/* pin.c */
+int zcoll_pin(struct zcoll_account *account, struct zcoll_pin *pin,
+	      unsigned long addr, unsigned long nr_pages, bool cached);
+void zcoll_unpin(struct zcoll_account *account, struct zcoll_pin *pin,
+		 bool dirty);
 int zcoll_pin_compare(struct page **pages, unsigned long addr,
 		      unsigned long nr_pages);
 
@@ -284,6 +319,7 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd);
 int zcoll_cmd_deregister(struct zcoll_cmd *cmd);
 int zcoll_cmd_check(struct zcoll_cmd *cmd);
 void zcoll_region_destroy_all(struct zcoll_context *ctx);
+__poll_t zcoll_region_poll(struct file *file, struct poll_table_struct *table);
 
 enum zcoll_region_use {
 	ZCOLL_REGION_READ, /* one of the context's own */

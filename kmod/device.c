@@ -3,6 +3,7 @@
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/nospec.h>
+#include <linux/poll.h>
 #include <linux/sched.h>
 #include <linux/uaccess.h>
 
@@ -121,12 +122,25 @@ static int zcoll_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
+/* Whoever asks only about regions needs no ring. */
+static __poll_t zcoll_poll(struct file *file, struct poll_table_struct *table)
+{
+	__poll_t wanted = poll_requested_events(table);
+	__poll_t ready = 0;
+
+	if (wanted & EPOLLPRI)
+		ready = zcoll_region_poll(file, table);
+	if ((wanted & (EPOLLPRI | EPOLLIN | EPOLLRDNORM)) != EPOLLPRI)
+		ready |= zcoll_ring_poll(file, table);
+	return ready;
+}
+
 static const struct file_operations zcoll_fops = {
 	.owner = THIS_MODULE,
 	.open = zcoll_open,
 	.release = zcoll_release,
 	.mmap = zcoll_ring_mmap,
-	.poll = zcoll_ring_poll,
+	.poll = zcoll_poll,
 	.unlocked_ioctl = zcoll_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 };

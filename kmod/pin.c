@@ -1,108 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Long-term pins of the caller's memory, and the charge for them.
- *
- * A pin on any page holds its whole folio, so that is what is charged: a large
- * folio once for each account, a single page once for each pin. A pinned folio
- * cannot be split, so it has the same size when the charge is returned.
- */
-#include <linux/capability.h>
-#include <linux/cred.h>
+/* Long-term pins of the caller's memory. */
 #include <linux/hugetlb_inline.h>
 #include <linux/magic.h>
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
-#include <linux/sched/user.h>
 #include <linux/slab.h>
 
 #include "core.h"
 
-/* Pages between two chances to reschedule, to be killed or to hit the limit. */
-#define ZCOLL_PIN_BATCH 512UL
 #define ZCOLL_COMPARE_BATCH 64UL
-
-void zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm)
-{
-	account->mm = mm;
-	account->cred = get_current_cred();
-	mutex_init(&account->lock);
-	account->nr_pages = 0;
-	xa_init_flags(&account->folios, XA_FLAGS_ACCOUNT);
-}
-
-void zcoll_account_destroy(struct zcoll_account *account)
-{
-	WARN_ON_ONCE(account->nr_pages);
-	xa_destroy(&account->folios);
-	mutex_destroy(&account->lock);
-	put_cred(account->cred);
-}
-
-static bool zcoll_may_lock(unsigned long nr_pages)
-{
-	return nr_pages <= rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT ||
-	       capable(CAP_IPC_LOCK);
-}
-
-/* Returns the user's new total. */
-static long zcoll_account_add(struct zcoll_account *account, long nr_pages)
-{
-	lockdep_assert_held(&account->lock);
-	WRITE_ONCE(account->nr_pages, account->nr_pages + nr_pages);
-	atomic64_add(nr_pages, &account->mm->pinned_vm);
-	zcoll_stat_add(ZCOLL_STAT_PINNED_BYTES, nr_pages * (long)PAGE_SIZE);
-	return atomic_long_add_return(nr_pages, &account->cred->user->locked_vm);
-}
-
-/* How many of @pages, from the first on, belong to the same folio. */
-static long zcoll_folio_run(struct page **pages, long nr_pages)
-{
-	struct folio *folio = page_folio(pages[0]);
-	long n = 1;
-
-	while (n < nr_pages && page_folio(pages[n]) == folio)
-		n++;
-	return n;
-}
-
-/*
- * Records @delta more pins on @folio; fewer cannot fail. Adds the folio's size
- * to @pages if the account has just begun, or ceased, to hold it.
- */
-static int zcoll_count_pins(struct zcoll_account *account, struct folio *folio,
-			    long delta, long *pages)
-{
-	unsigned long pfn = folio_pfn(folio), old, new;
-	int err;
-
-	if (!folio_test_large(folio)) {
-		*pages += abs(delta);
-		return 0;
-	}
-	old = xa_to_value(xa_load(&account->folios, pfn));
-	new = old + delta;
-	err = xa_err(xa_store(&account->folios, pfn,
-			      new ? xa_mk_value(new) : NULL,
-			      GFP_KERNEL_ACCOUNT));
-	if (!err && (!old || !new))
-		*pages += folio_nr_pages(folio);
-	return err;
-}
-
-static void zcoll_unpin_batch(struct zcoll_account *account,
-			      struct page **pages, long nr_pages, bool dirty)
-{
-	long i, run, refund = 0;
-
-	mutex_lock(&account->lock);
-	for (i = 0; i < nr_pages; i += run) {
-		run = zcoll_folio_run(pages + i, nr_pages - i);
-		zcoll_count_pins(account, page_folio(pages[i]), -run, &refund);
-	}
-	zcoll_account_add(account, -refund);
-	mutex_unlock(&account->lock);
-	unpin_user_pages_dirty_lock(pages, nr_pages, dirty);
-}
 
 /* Anonymous, shmem or hugetlb: no file system will want to write it back. */
 static bool zcoll_folio_supported(struct folio *folio)
@@ -111,42 +17,30 @@ static bool zcoll_folio_supported(struct folio *folio)
 	       folio_test_hugetlb(folio);
 }
 
-/* Returns how many pages it pinned and charged, at least one, or an error. */
-static long zcoll_pin_batch(struct zcoll_account *account, struct page **pages,
-			    unsigned long addr, int nr_pages)
+/* Pins and charges some more of the range, at least one page. */
+static int zcoll_pin_batch(struct zcoll_account *account, struct zcoll_pin *pin,
+			   bool cached)
 {
-	long i, run, pinned, total, charge = 0;
-	int err = 0;
+	unsigned long first = pin->node.start + pin->nr_counted;
+	int n = min(pin->node.last + 1 - first, ZCOLL_PIN_BATCH);
+	struct page **pages = pin->pages + pin->nr_counted;
+	int i, err = 0;
 
 	if (fatal_signal_pending(current))
 		return -EINTR;
 	/* A read pin could hold a page that copy-on-write leaves behind. */
-	pinned = pin_user_pages_fast(addr, nr_pages, FOLL_WRITE | FOLL_LONGTERM,
-				     pages);
-	if (pinned <= 0)
-		return pinned ?: -EFAULT;
+	n = pin_user_pages_fast(first << PAGE_SHIFT, n,
+				FOLL_WRITE | FOLL_LONGTERM, pages);
+	if (n <= 0)
+		return n ?: -EFAULT;
 
-	mutex_lock(&account->lock);
-	for (i = 0; i < pinned; i += run) {
-		struct folio *folio = page_folio(pages[i]);
-
-		run = zcoll_folio_run(pages + i, pinned - i);
-		if (zcoll_folio_supported(folio))
-			err = zcoll_count_pins(account, folio, run, &charge);
-		else
+	for (i = 0; i < n && !err; i++)
+		if (!zcoll_folio_supported(page_folio(pages[i])))
 			err = -EOPNOTSUPP;
-		if (err)
-			break;
-	}
-	total = zcoll_account_add(account, charge);
-	mutex_unlock(&account->lock);
-	if (!err && charge && !zcoll_may_lock(total))
-		err = -ENOMEM;
 	if (!err)
-		return pinned;
-
-	unpin_user_pages(pages + i, pinned - i);
-	zcoll_unpin_batch(account, pages, i, false);
+		err = zcoll_account_add(account, pin, n, cached);
+	if (err)
+		unpin_user_pages(pages, n);
 	return err;
 }
 
@@ -203,50 +97,48 @@ static int zcoll_check_vmas(struct mm_struct *mm, unsigned long start,
 	return err;
 }
 
-/* Pins and charges a range of the caller's memory, and returns its pages. */
-struct page **zcoll_pin(struct zcoll_account *account, unsigned long addr,
-			unsigned long nr_pages)
+/* Pins and charges a range of the caller's memory. See ZCOLL_REGISTER_CACHED. */
+int zcoll_pin(struct zcoll_account *account, struct zcoll_pin *pin,
+	      unsigned long addr, unsigned long nr_pages, bool cached)
 {
-	struct page **pages;
-	unsigned long done;
-	long ret;
+	int err;
 
-	ret = zcoll_check_vmas(account->mm, addr, nr_pages, NULL);
-	if (ret)
-		return ERR_PTR(ret);
+	err = zcoll_check_vmas(current->mm, addr, nr_pages, NULL);
+	if (err)
+		return err;
 	if (!zcoll_may_lock(nr_pages))
-		return ERR_PTR(-ENOMEM);
-	pages = kvmalloc_array(nr_pages, sizeof(*pages),
-			       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!pages)
-		return ERR_PTR(-ENOMEM);
+		return -ENOMEM;
+	pin->pages = kvmalloc_array(nr_pages, sizeof(*pin->pages),
+				    GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!pin->pages)
+		return -ENOMEM;
+	pin->node.start = addr >> PAGE_SHIFT;
+	pin->node.last = pin->node.start + nr_pages - 1;
+	pin->nr_counted = 0;
 
-	for (done = 0; done < nr_pages; done += ret) {
-		int n = min(nr_pages - done, ZCOLL_PIN_BATCH);
-
-		ret = zcoll_pin_batch(account, pages + done,
-				      addr + done * PAGE_SIZE, n);
-		if (ret < 0) {
-			zcoll_unpin(account, pages, done, false);
-			return ERR_PTR(ret);
+	while (pin->nr_counted < nr_pages) {
+		err = zcoll_pin_batch(account, pin, cached);
+		if (err) {
+			zcoll_unpin(account, pin, false);
+			return err;
 		}
 		cond_resched();
 	}
-	return pages;
+	return 0;
 }
 
-/* Undoes zcoll_pin(), and frees @pages. */
-void zcoll_unpin(struct zcoll_account *account, struct page **pages,
-		 unsigned long nr_pages, bool dirty)
+void zcoll_unpin(struct zcoll_account *account, struct zcoll_pin *pin,
+		 bool dirty)
 {
-	unsigned long done, n;
+	while (pin->nr_counted) {
+		unsigned long n = min(pin->nr_counted, ZCOLL_PIN_BATCH);
 
-	for (done = 0; done < nr_pages; done += n) {
-		n = min(nr_pages - done, ZCOLL_PIN_BATCH);
-		zcoll_unpin_batch(account, pages + done, n, dirty);
+		zcoll_account_remove(account, pin, n);
+		unpin_user_pages_dirty_lock(pin->pages + pin->nr_counted, n,
+					    dirty);
 		cond_resched();
 	}
-	kvfree(pages);
+	kvfree(pin->pages);
 }
 
 /* Returns -ESTALE unless the caller's writes at @addr would go to @pages. */

@@ -7,6 +7,7 @@
  */
 #include <linux/bitmap.h>
 #include <linux/mm.h>
+#include <linux/poll.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
 
@@ -16,6 +17,31 @@
 
 /* Comparing can fault, which invalidates the range; the next try does not. */
 #define ZCOLL_CHECK_TRIES 3
+
+/* Keeps the owner's count of unmapped regions, and tells it of a new one. */
+static void zcoll_region_report(struct zcoll_region *region)
+{
+	bool report = region->status && region->unmapped;
+
+	lockdep_assert_held(&region->lock);
+	if (report == region->reported)
+		return;
+	region->reported = report;
+	atomic_add(report ? 1 : -1, &region->ctx->nr_unmapped);
+	if (report)
+		wake_up_interruptible_poll(&region->ctx->unmapped_wait,
+					   EPOLLPRI);
+}
+
+__poll_t zcoll_region_poll(struct file *file, struct poll_table_struct *table)
+{
+	struct zcoll_context *ctx = file->private_data;
+
+	poll_wait(file, &ctx->unmapped_wait, table);
+	/* Either we see the count or the waker, by the queue's lock, sees us. */
+	smp_mb();
+	return atomic_read(&ctx->nr_unmapped) ? EPOLLPRI : 0;
+}
 
 static void zcoll_region_show(struct zcoll_region *region)
 {
@@ -29,6 +55,14 @@ static void zcoll_region_show(struct zcoll_region *region)
 		state |= ZCOLL_REGION_STALE;
 	/* Orders the length; pairs with user space's acquire of the state. */
 	smp_store_release(&region->status->state, state);
+	zcoll_region_report(region);
+}
+
+static bool zcoll_may_unmap(const struct mmu_notifier_range *range)
+{
+	return range->event != MMU_NOTIFY_PROTECTION_VMA &&
+	       range->event != MMU_NOTIFY_PROTECTION_PAGE &&
+	       range->event != MMU_NOTIFY_SOFT_DIRTY;
 }
 
 /* Runs in reclaim and from the OOM reaper too, so it never sleeps. */
@@ -44,6 +78,7 @@ static bool zcoll_region_invalidate(struct mmu_interval_notifier *notifier,
 	if (region->status && !region->stale)
 		trace_zcoll_region_stale(region);
 	region->stale = true;
+	region->unmapped |= zcoll_may_unmap(range);
 	zcoll_region_show(region);
 	spin_unlock(&region->lock);
 	return true;
@@ -62,6 +97,7 @@ static bool zcoll_region_settle(struct zcoll_region *region, unsigned long seq)
 	settled = !mmu_interval_read_retry(&region->notifier, seq);
 	if (settled) {
 		region->stale = false;
+		region->unmapped = false;
 		zcoll_region_show(region);
 	}
 	spin_unlock(&region->lock);
@@ -88,7 +124,8 @@ static int zcoll_region_check(struct zcoll_region *region)
 }
 
 static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
-						unsigned long addr, u64 length)
+						unsigned long addr, u64 length,
+						bool cached)
 {
 	unsigned long seq, nr_pages = length >> PAGE_SHIFT;
 	struct zcoll_region *region;
@@ -112,11 +149,10 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 		goto free;
 
 	seq = mmu_interval_read_begin(&region->notifier);
-	region->pages = zcoll_pin(&ctx->account, addr, nr_pages);
-	if (IS_ERR(region->pages)) {
-		err = PTR_ERR(region->pages);
+	err = zcoll_pin(&ctx->account, &region->pin, addr, nr_pages, cached);
+	if (err)
 		goto remove_notifier;
-	}
+	region->pages = region->pin.pages;
 	/* Offsets are never given back, so take none for a range that fails. */
 	region->window = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
 	if (IS_ERR(region->window)) {
@@ -134,7 +170,7 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	return region;
 
 unpin:
-	zcoll_unpin(&ctx->account, region->pages, nr_pages, false);
+	zcoll_unpin(&ctx->account, &region->pin, false);
 remove_notifier:
 	mmu_interval_notifier_remove(&region->notifier);
 free:
@@ -162,8 +198,7 @@ static void zcoll_region_free(struct kref *ref)
 {
 	struct zcoll_region *region = container_of(ref, typeof(*region), ref);
 
-	zcoll_unpin(&region->ctx->account, region->pages, region->nr_pages,
-		    region->written);
+	zcoll_unpin(&region->ctx->account, &region->pin, region->written);
 	trace_zcoll_region_unpin(region);
 	zcoll_context_put(region->ctx);
 	kfree(region);
@@ -234,6 +269,7 @@ static void zcoll_region_destroy(struct zcoll_context *ctx,
 	if (region->status)
 		WRITE_ONCE(region->status->state, 0);
 	region->status = NULL;
+	zcoll_region_report(region);
 	spin_unlock(&region->lock);
 	/* Pairs with a reader's barrier between the data and the state. */
 	smp_wmb();
@@ -266,7 +302,7 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd)
 	int err;
 
 	lockdep_assert_held(&ctx->lock);
-	if (arg->flags || arg->__reserved)
+	if ((arg->flags & ~ZCOLL_REGISTER_CACHED) || arg->__reserved)
 		return -EOPNOTSUPP;
 	if (!ctx->domain)
 		return -ENOTCONN;
@@ -276,7 +312,8 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd)
 	if (slot >= ZCOLL_MAX_REGIONS || arg->length > ZCOLL_MAX_REGION_BYTES)
 		return -ENOSPC;
 
-	region = zcoll_region_create(ctx, addr, arg->length);
+	region = zcoll_region_create(ctx, addr, arg->length,
+				     arg->flags & ZCOLL_REGISTER_CACHED);
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 	region->slot = slot;

@@ -121,6 +121,75 @@ TEST(huge_page_is_charged_whole_and_once)
 	EXPECT_EQ(0, try_register(rank.fd, buf + HUGE_PAGE, PAGE));
 }
 
+static long long vm_pin(void)
+{
+	return file_value("/proc/self/status", "VmPin:") * 1024;
+}
+
+TEST(page_is_charged_once_for_all_contexts_of_a_process)
+{
+	struct rank one = limited_rank(TEST_UID, 5 * MIB);
+	struct rank other = rank_join(domain_create());
+	char *buf = pages_alloc(5 * MIB);
+	struct region part = region_register(other.fd, buf + MIB, MIB);
+	struct region most = region_register(one.fd, buf, 4 * MIB);
+	struct region tail = region_register(other.fd, buf + 3 * MIB, 2 * MIB);
+
+	EXPECT_EQ(5 * MIB, vm_pin());
+	EXPECT_EQ(4 * MIB, query(one.fd).pinned_bytes);
+	EXPECT_EQ(3 * MIB, query(other.fd).pinned_bytes);
+	ASSERT_EQ(0, region_deregister(one.fd, most.id));
+	EXPECT_EQ(3 * MIB, vm_pin());
+
+	/* New pages at the same address are other pages. */
+	ASSERT_EQ(0, madvise(buf + MIB, PAGE, MADV_DONTNEED));
+	region_register(one.fd, buf + MIB, MIB);
+	EXPECT_EQ(3 * MIB + PAGE, vm_pin());
+	ASSERT_EQ(0, region_deregister(other.fd, part.id));
+	ASSERT_EQ(0, region_deregister(other.fd, tail.id));
+	EXPECT_EQ(MIB, vm_pin());
+	rank_close(&one);
+	EXPECT_EQ(0, vm_pin());
+}
+
+TEST(so_is_a_huge_page)
+{
+	struct rank one = limited_rank(TEST_UID, HUGE_PAGE);
+	struct rank other = rank_join(domain_create());
+	char *buf = thp_alloc(HUGE_PAGE);
+	struct region first, second;
+
+	ASSERT_NE(NULL, buf);
+	first = region_register(one.fd, buf, PAGE);
+	second = region_register(other.fd, buf + MIB, PAGE);
+	ASSERT_EQ(0, region_deregister(one.fd, first.id));
+	EXPECT_EQ(HUGE_PAGE, vm_pin());
+	ASSERT_EQ(0, region_deregister(other.fd, second.id));
+	EXPECT_EQ(0, vm_pin());
+}
+
+static int try_cache(int fd, const char *addr, size_t length)
+{
+	struct zcoll_region_register arg = { .size = sizeof(arg),
+					     .flags = ZCOLL_REGISTER_CACHED,
+					     .addr = (uintptr_t)addr,
+					     .length = length };
+
+	return command(fd, ZCOLL_IOC_REGION_REGISTER, &arg);
+}
+
+TEST(cached_regions_stay_within_half_of_the_limit)
+{
+	struct rank rank = limited_rank(TEST_UID, 6 * MIB);
+	char *buf = pages_alloc(6 * MIB);
+
+	EXPECT_EQ(-ENOMEM, try_cache(rank.fd, buf, 3 * MIB + PAGE));
+	EXPECT_EQ(0, vm_pin());
+	EXPECT_EQ(0, try_cache(rank.fd, buf, 3 * MIB));
+	EXPECT_EQ(-ENOMEM, try_cache(rank.fd, buf + 3 * MIB, PAGE));
+	EXPECT_EQ(0, try_register(rank.fd, buf + 3 * MIB, 3 * MIB));
+}
+
 static long long cgroup_kernel_bytes(void)
 {
 	return file_value(CGROUP "/memory.current", "") -

@@ -181,7 +181,8 @@ TEST_F(call, misuse)
 			  command(context_open(), variant->code, arg));
 	}
 
-	for (int bit = variant->code == ZCOLL_IOC_RING_CANCEL;
+	for (int bit = variant->code == ZCOLL_IOC_RING_CANCEL ||
+		       variant->code == ZCOLL_IOC_REGION_REGISTER;
 	     bit < 32 && variant->code != ZCOLL_IOC_QUERY; bit++) {
 		arg->flags = 1U << bit;
 		EXPECT_EQ(-EOPNOTSUPP, command(self->fd, variant->code, arg));

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The stale flag and CHECK, after each way of changing the owner's mapping. */
 #include <kselftest_harness.h>
+#include <poll.h>
 #include <pthread.h>
 
 #include "util.h"
@@ -131,6 +132,33 @@ TEST_F(owner, raises_flag)
 		EXPECT_EQ(stale, region_state(rank, region));
 		EXPECT_TRUE(filled(view, LENGTH, 1));
 	}
+}
+
+static short polled(int fd)
+{
+	struct pollfd context = { .fd = fd, .events = POLLPRI };
+
+	must(poll(&context, 1, 0) >= 0);
+	return context.revents;
+}
+
+TEST_F(owner, poll_reports_what_may_have_been_unmapped)
+{
+	bool unmaps = variant->change != protect &&
+		      variant->change != protect_and_restore &&
+		      variant->change != fork_and_write;
+	char *buf = pages_alloc(LENGTH);
+	int fd = self->rank.fd;
+	struct region region = region_register(fd, buf, LENGTH);
+
+	EXPECT_EQ(0, polled(fd));
+	variant->change(buf + LAST);
+	EXPECT_EQ(unmaps ? POLLPRI : 0, polled(fd));
+	if (!region_check(fd, region.id)) {
+		EXPECT_EQ(0, polled(fd));
+	}
+	ASSERT_EQ(0, region_deregister(fd, region.id));
+	EXPECT_EQ(0, polled(fd));
 }
 
 /* Pinning must break the sharing, and must not leave its own flag up. */

@@ -49,6 +49,8 @@
 #define ZCOLL_FEATURE_RDMA (1ULL << 3)
 /* ZCOLL_SQE_TRACE, and &zcoll_status.tracing. */
 #define ZCOLL_FEATURE_TRACE (1ULL << 4)
+/* For a registration cache: ZCOLL_REGISTER_CACHED, and POLLPRI. */
+#define ZCOLL_FEATURE_CACHE (1ULL << 5)
 
 /**
  * struct zcoll_query - ioctl(ZCOLL_IOC_QUERY)
@@ -58,7 +60,7 @@
  * @max_contexts: Output, most contexts in one domain
  * @max_regions: Output, most regions of one context
  * @max_region_bytes: Output, most bytes in one region
- * @pinned_bytes: Output, bytes charged for this context's regions
+ * @pinned_bytes: Output, bytes that this context's regions pin
  * @max_ring_entries: Output, most entries in either queue of a ring
  * @dma_channels: Output, copy-engine channels that this context could use now
  * @max_connections: Output, most connections of one context
@@ -118,10 +120,16 @@ struct zcoll_domain_join {
 
 #define ZCOLL_IOC_DOMAIN_JOIN _IO(ZCOLL_IOC_TYPE, 0x02)
 
+/*
+ * The caller can do without this pin. It fails with ENOMEM if it would take the
+ * pinned bytes of the user, or of the process, over half of RLIMIT_MEMLOCK.
+ */
+#define ZCOLL_REGISTER_CACHED (1U << 0)
+
 /**
  * struct zcoll_region_register - ioctl(ZCOLL_IOC_REGION_REGISTER)
  * @size: sizeof(struct zcoll_region_register)
- * @flags: Must be 0
+ * @flags: ZCOLL_REGISTER_*
  * @addr: Start of the range, page aligned
  * @length: Length of the range, a non-zero multiple of the page size
  * @id: Output, the region's id, which is also its offset in the domain
@@ -158,6 +166,9 @@ struct zcoll_region_register {
  * CHECK compares the pinned pages with those now at the region's address. If
  * they are the same it clears ZCOLL_REGION_STALE and succeeds. If not it fails
  * with ESTALE, and the region keeps its old pages until it is deregistered.
+ *
+ * poll() on the context reports POLLPRI while a region is stale by a change that
+ * may have unmapped its pages. A change of protection, or a fork, is not one.
  */
 struct zcoll_region_id {
 	__u32 size;
