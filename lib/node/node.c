@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/thread.h"
 #include "node/node.h"
 #include "node/round.h"
 
@@ -12,6 +13,7 @@
 #define STAGE_BYTES (256 * KIB)
 /* Nodes that still have readers, after which a reaping gives up. */
 #define MAX_PASSED_OVER 8
+#define REAP_INTERVAL_NS (250 * NSEC_PER_MSEC)
 
 _Static_assert(ZCOLL_MAX_STAGE_BYTES >= 2 * STAGE_BYTES,
 	       "room for a lone rank");
@@ -23,6 +25,17 @@ _Static_assert(ZCOLL_MAX_STAGE_BYTES >= 2 * STAGE_BYTES,
 static pthread_mutex_t nodes_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list lingering = LIST_INIT(lingering);
 static size_t nr_alive;
+
+/*
+ * The thread that frees them when their readers have left or died, since they
+ * hold the whole arena of every peer. It ends once none lingers, and detaches
+ * itself unless another has cleared @running and will join it. Under nodes_lock.
+ */
+static struct {
+	bool running;
+	pthread_t thread;
+	struct zcoll_bell bell;
+} reaper;
 
 static void free_node(struct zcoll_node *node)
 {
@@ -56,6 +69,14 @@ static bool has_readers(const struct zcoll_node *node, bool probe)
 	return false;
 }
 
+static void free_lingering(struct zcoll_node *node)
+{
+	list_del(&node->link);
+	free_block(node);
+	free_node(node);
+	zcoll_arena_put();
+}
+
 /* Only the oldest costs system calls, and it goes to the back if it stays. */
 static void reap(void)
 {
@@ -63,20 +84,58 @@ static void reap(void)
 	int passed_over = 0;
 
 	list_for_each_safe(node, next, &lingering, link) {
-		if (!has_readers(node, !passed_over)) {
-			list_del(&node->link);
-			free_block(node);
-			free_node(node);
-			zcoll_arena_put();
-		} else if (++passed_over == MAX_PASSED_OVER) {
+		if (!has_readers(node, !passed_over))
+			free_lingering(node);
+		else if (++passed_over == MAX_PASSED_OVER)
 			break;
-		}
 	}
 	node = list_first(&lingering, struct zcoll_node, link);
 	if (node) {
 		list_del(&node->link);
 		list_add_tail(&lingering, &node->link);
 	}
+}
+
+static bool is_reaper(void)
+{
+	return reaper.running && pthread_equal(reaper.thread, pthread_self());
+}
+
+static void *reap_in_background(void *unused)
+{
+	struct zcoll_node *node, *next;
+
+	(void)unused;
+	zcoll_lock(&nodes_lock);
+	while (is_reaper() && !list_empty(&lingering)) {
+		uint32_t ticket = zcoll_bell_arm(&reaper.bell);
+
+		zcoll_unlock(&nodes_lock);
+		zcoll_bell_sleep(&reaper.bell, ticket, REAP_INTERVAL_NS);
+		zcoll_lock(&nodes_lock);
+		list_for_each_safe(node, next, &lingering, link)
+			if (!has_readers(node, true))
+				free_lingering(node);
+	}
+	if (is_reaper()) {
+		reaper.running = false;
+		pthread_detach(pthread_self());
+	}
+	zcoll_unlock(&nodes_lock);
+	return NULL;
+}
+
+/* If it cannot start, the next create or destroy does its work. */
+static void start_reaper(void)
+{
+	char message[ZCOLL_MESSAGE_SIZE];
+
+	/* A node is also destroyed after an error, whose message must stay. */
+	snprintf(message, sizeof(message), "%s", zcoll_last_error());
+	reaper.running = !zcoll_thread_start(&reaper.thread, reap_in_background,
+					     "zcoll-reap");
+	if (!reaper.running)
+		zcoll_set_error("%s", message);
 }
 
 /*
@@ -206,6 +265,9 @@ int zcoll_node_add_member(struct zcoll_node *node, int rank,
 
 void zcoll_node_destroy(struct zcoll_node *node)
 {
+	pthread_t thread;
+	bool join;
+
 	/* After this we read no peer's block, but for its tag. */
 	store_release(&node->mine->state.tag, ~node->mine->state.tag);
 	zcoll_node_wake_all(node);
@@ -222,7 +284,18 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	reap();
 	if (!--nr_alive)
 		abandon_lingering();
+	if (!reaper.running && !list_empty(&lingering))
+		start_reaper();
+	/* The last destroy leaves no thread behind, if it can. */
+	join = reaper.running && !nr_alive && list_empty(&lingering);
+	thread = reaper.thread;
+	if (join) {
+		reaper.running = false;
+		zcoll_bell_ring(&reaper.bell);
+	}
 	zcoll_unlock(&nodes_lock);
+	if (join)
+		pthread_join(thread, NULL);
 }
 
 void zcoll_node_before_fork(void)
@@ -235,6 +308,7 @@ void zcoll_node_after_fork(bool in_child)
 	if (in_child) {
 		list_init(&lingering);
 		nr_alive = 0;
+		reaper.running = false;
 	}
 	zcoll_unlock(&nodes_lock);
 }
