@@ -27,7 +27,6 @@ static struct zcoll_comm *new_comm(struct zcoll_node *node,
 	list_init(&comm->listing);
 	list_init(&comm->queue);
 	pthread_mutex_init(&comm->lock, NULL);
-	list_init(&comm->registrations);
 	return comm;
 }
 

@@ -81,7 +81,7 @@ struct zcoll_comm {
 
 	pthread_mutex_t lock;
 	struct zcoll_mailbox *mailbox;
-	struct list registrations;
+	struct zcoll_interval_tree registrations;
 };
 
 static inline bool zcoll_is_group(const struct zcoll_comm *comm)

@@ -6,13 +6,16 @@
 #include "comm/spread.h"
 #include "rdma/fabric.h"
 
-/* @hold is in use if @held, and @far_hold, the fabric's, if @held_far. */
+/*
+ * @key, in the communicator's tree, is an empty interval at @owner; or at the
+ * buffer, if it is the caller's. @hold is in use if @held, and @far_hold, the
+ * fabric's, if @held_far.
+ */
 struct registration {
+	struct zcoll_interval_node key;
 	const void *owner;
-	const void *ptr;
 	bool held, held_far;
 	struct zcoll_hold hold, far_hold;
-	struct list link;
 };
 
 static bool needs_pin(const struct zcoll_node *node, const void *ptr,
@@ -42,7 +45,8 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	if (!registration)
 		return zcoll_no_memory();
 	registration->owner = owner;
-	registration->ptr = ptr;
+	registration->key.start = (uintptr_t)(owner ?: ptr);
+	registration->key.end = registration->key.start;
 	registration->held = held;
 	if (held)
 		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
@@ -50,19 +54,23 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	registration->held_far =
 		far && zcoll_fabric_hold(&registration->far_hold, ptr, len);
 	zcoll_lock(&comm->lock);
-	list_add(&comm->registrations, &registration->link);
+	zcoll_interval_insert(&comm->registrations, &registration->key);
 	zcoll_unlock(&comm->lock);
 	return 0;
 }
 
-static void drop(const struct zcoll_comm *comm,
-		 struct registration *registration)
+static struct registration *registration_of(struct zcoll_interval_node *key)
+{
+	return container_of(key, struct registration, key);
+}
+
+static void drop(struct zcoll_comm *comm, struct registration *registration)
 {
 	if (registration->held)
 		zcoll_hold_remove(comm->node->domain, &registration->hold);
 	if (registration->held_far)
 		zcoll_fabric_unhold(&registration->far_hold);
-	list_del(&registration->link);
+	zcoll_interval_remove(&comm->registrations, &registration->key);
 	free(registration);
 }
 
@@ -70,16 +78,17 @@ static void drop(const struct zcoll_comm *comm,
 static bool drop_matching(struct zcoll_comm *comm, const void *owner,
 			  const void *ptr)
 {
-	struct registration *registration, *next;
+	uintptr_t at = (uintptr_t)(owner ?: ptr);
 	bool found = false;
 
 	zcoll_lock(&comm->lock);
-	list_for_each_safe(registration, next, &comm->registrations, link) {
-		if (registration->owner != owner ||
-		    (!owner && (found || registration->ptr != ptr)))
+	zcoll_for_each_covering(key, &comm->registrations, at, at) {
+		if (registration_of(key)->owner != owner)
 			continue;
-		drop(comm, registration);
+		drop(comm, registration_of(key));
 		found = true;
+		if (!owner)
+			break;
 	}
 	zcoll_unlock(&comm->lock);
 	return found;
@@ -118,10 +127,8 @@ void zcoll_comm_deregister_owner(struct zcoll_comm *comm, const void *owner)
 
 void zcoll_comm_deregister_all(struct zcoll_comm *comm)
 {
-	struct registration *registration, *next;
-
 	zcoll_lock(&comm->lock);
-	list_for_each_safe(registration, next, &comm->registrations, link)
-		drop(comm, registration);
+	zcoll_for_each_interval(key, &comm->registrations)
+		drop(comm, registration_of(key));
 	zcoll_unlock(&comm->lock);
 }

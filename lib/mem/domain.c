@@ -3,12 +3,17 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/lock.h"
 #include "mem/dispatch.h"
 #include "mem/region.h"
+#include "mem/sweep.h"
+#include "mem/view.h"
+
+#define DEFAULT_MAX_MAP_COUNT 65530
 
 static pthread_mutex_t domains_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list domains = LIST_INIT(domains);
@@ -74,10 +79,21 @@ static int open_domain(int context_fd, int fd)
 	return create.domain_fd;
 }
 
+/* The rest of what the kernel allows a process is left to the program. */
+static size_t max_mappings(void)
+{
+	char text[32];
+
+	if (!zcoll_read_file("/proc/sys/vm/max_map_count", text, sizeof(text)))
+		return DEFAULT_MAX_MAP_COUNT / 4;
+	return strtoul(text, NULL, 10) / 4;
+}
+
 static int enter(struct zcoll_domain *domain, int fd)
 {
 	struct zcoll_domain_join join = { .size = sizeof(join) };
 	struct zcoll_query query;
+	struct rlimit memlock;
 	int err;
 
 	domain->context_fd = zcoll_device_open(&query);
@@ -97,6 +113,10 @@ static int enter(struct zcoll_domain *domain, int fd)
 		goto close_domain;
 	}
 	domain->max_regions = query.max_regions;
+	domain->helps_cache = query.features & ZCOLL_FEATURE_CACHE;
+	domain->limited = !getrlimit(RLIMIT_MEMLOCK, &memlock) &&
+			  memlock.rlim_cur != RLIM_INFINITY;
+	domain->max_mappings = max_mappings();
 	domain->status_bytes = join.status_bytes;
 	domain->status_offset = join.status_offset;
 	return 0;
@@ -127,8 +147,8 @@ static int add_domain(uint64_t id, uint64_t members, int fd,
 	pthread_mutex_init(&domain->strays_lock, NULL);
 	list_init(&domain->strays);
 	pthread_mutex_init(&domain->lock, NULL);
-	list_init(&domain->regions);
-	list_init(&domain->holds);
+	list_init(&domain->evictable);
+	list_init(&domain->mappings);
 	list_init(&domain->views);
 	list_add(&domains, &domain->link);
 	*result = domain;
@@ -175,6 +195,7 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 	if (!--domain->refs) {
 		list_del(&domain->link);
 		zcoll_dispatch_close(domain);
+		zcoll_sweep_remove(domain);
 		zcoll_regions_forget(domain);
 		munmap((void *)domain->status, domain->status_bytes);
 		close(domain->context_fd);
@@ -186,9 +207,27 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 	zcoll_unlock(&domains_lock);
 }
 
+static void drop_idle(void)
+{
+	struct zcoll_domain *domain;
+
+	list_for_each(domain, &domains, link)
+		zcoll_regions_drop_idle(domain);
+}
+
+void zcoll_domains_drop_idle(void)
+{
+	zcoll_lock(&domains_lock);
+	drop_idle();
+	zcoll_unlock(&domains_lock);
+}
+
 void zcoll_domain_before_fork(void)
 {
 	zcoll_lock(&domains_lock);
+	/* The kernel copies a pinned page for the child, instead of sharing it. */
+	drop_idle();
+	zcoll_sweep_before_fork();
 	zcoll_dispatch_before_fork();
 }
 
@@ -197,6 +236,7 @@ void zcoll_domain_after_fork(bool in_child)
 	struct zcoll_domain *domain;
 
 	zcoll_dispatch_after_fork(in_child);
+	zcoll_sweep_after_fork(in_child);
 	if (in_child) {
 		/* A long-lived child must not keep the module in use. */
 		list_for_each(domain, &domains, link) {
@@ -204,6 +244,7 @@ void zcoll_domain_after_fork(bool in_child)
 			close(domain->fd);
 		}
 		list_init(&domains);
+		zcoll_mappings_forget();
 	}
 	zcoll_unlock(&domains_lock);
 }

@@ -11,6 +11,7 @@
 
 #include <linux/zcoll.h>
 
+#include "base/interval.h"
 #include "base/list.h"
 
 #define ZCOLL_DEVICE "/dev/zcoll"
@@ -40,18 +41,26 @@ struct zcoll_sighting {
  * @fd: the domain
  * @context_fd: our open of the device
  * @max_regions: slots in each status area
+ * @helps_cache: the module has ZCOLL_FEATURE_CACHE
+ * @limited: the process had a memlock limit when it joined
+ * @max_mappings: of peers' regions, for the whole process
  * @status_bytes: length of each status area
  * @status_offset: where peers find ours
  * @status: ours
  * @dispatcher: our ring; NULL until a release store on first use
  * @refs: guarded, like @link, by the lock of the list of domains
  * @link: in that list
+ * @swept: it is among the domains of sweep.c, whose locks guard this
+ * @sweep_link: there
  * @strays_lock: guards @strays; taken before @lock and the ring's
  * @strays: hauls that have been abandoned
  * @lock: guards what follows, and the entries of those lists
- * @regions: the cache, most recently used first
+ * @regions: the cache
+ * @evictable: those of them that no hold covers, most recently used first
  * @holds: explicit registrations
  * @views: other contexts, as we map them
+ * @mappings: those in the views' tables, oldest first
+ * @nr_mappings: how many
  * @sightings: indexed by a hash of the range
  */
 struct zcoll_domain {
@@ -60,20 +69,28 @@ struct zcoll_domain {
 	int fd;
 	int context_fd;
 	uint32_t max_regions;
+	bool helps_cache;
+	bool limited;
+	size_t max_mappings;
 	uint32_t status_bytes;
 	uint64_t status_offset;
 	const struct zcoll_status *status;
 	struct zcoll_dispatcher *dispatcher;
 	size_t refs;
 	struct list link;
+	bool swept;
+	struct list sweep_link;
 
 	pthread_mutex_t strays_lock;
 	struct list strays;
 
 	pthread_mutex_t lock;
-	struct list regions;
-	struct list holds;
+	struct zcoll_interval_tree regions;
+	struct list evictable;
+	struct zcoll_interval_tree holds;
 	struct list views;
+	struct list mappings;
+	size_t nr_mappings;
 	struct zcoll_sighting sightings[ZCOLL_NR_SIGHTINGS];
 };
 
@@ -98,6 +115,9 @@ void zcoll_domain_put(struct zcoll_domain *domain);
 /* NULL, with errno set, on failure. */
 const void *zcoll_domain_map(const struct zcoll_domain *domain, uint64_t offset,
 			     size_t len);
+
+/* zcoll_regions_drop_idle() in every domain. Call with no domain's lock. */
+void zcoll_domains_drop_idle(void);
 
 void zcoll_domain_before_fork(void);
 void zcoll_domain_after_fork(bool in_child);

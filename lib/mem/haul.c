@@ -70,7 +70,8 @@ static uint64_t place_of(struct zcoll_haul *haul, const struct zcoll_buf *buf,
 	region = hold(haul, ptr, len);
 	if (!region)
 		return 0;
-	return region->id + ((uintptr_t)ptr - region->start) + (offset - start);
+	return region->id + ((uintptr_t)ptr - region->range.start) +
+	       (offset - start);
 }
 
 /* Adds a copy from @place, and cuts @len down to what it takes. */

@@ -17,7 +17,8 @@ static bool pin_piece(struct zcoll_offer *offer, const char *ptr, size_t len,
 		offer->nr_regions ? regions[offer->nr_regions - 1] : NULL;
 	uintptr_t start = (uintptr_t)ptr;
 
-	if (!region || start < region->start || start + len > region->end) {
+	if (!region || start < region->range.start ||
+	    start + len > region->range.end) {
 		if (len < policy->pin_min)
 			return false;
 		region = zcoll_region_get(policy->domain, ptr, len,
@@ -28,7 +29,7 @@ static bool pin_piece(struct zcoll_offer *offer, const char *ptr, size_t len,
 			return false;
 		regions[offer->nr_regions++] = region;
 	}
-	ref->where = region->id + (start - region->start);
+	ref->where = region->id + (start - region->range.start);
 	ref->index = region->slot;
 	return true;
 }

@@ -14,12 +14,11 @@ struct batch {
 	size_t bytes;
 };
 
-/* Part of one extent: @len bytes, @skip into its @whole. */
+/* Part of one extent: @len bytes, @skip into it. */
 struct run {
 	struct zcoll_ref ref;
 	size_t skip;
 	size_t len;
-	size_t whole;
 };
 
 static bool find_run(struct zcoll_source *source, size_t offset, size_t len,
@@ -28,7 +27,7 @@ static bool find_run(struct zcoll_source *source, size_t offset, size_t len,
 	const struct zcoll_extent *extent;
 	size_t start;
 
-	*run = (struct run){ source->ref, offset, len, source->len };
+	*run = (struct run){ source->ref, offset, len };
 	if (source->ref.path == ZCOLL_REF_LIST) {
 		source->path = ZCOLL_PATH_MAP;
 		extent = zcoll_peer_at(source->peer, source->ref.where);
@@ -39,7 +38,6 @@ static bool find_run(struct zcoll_source *source, size_t offset, size_t len,
 		run->ref = extent->ref;
 		run->skip = offset - start;
 		run->len = min_size(len, extent->end - offset);
-		run->whole = extent->end - start;
 	}
 	source->path = run->ref.path;
 	return true;
@@ -65,8 +63,8 @@ static const char *map_run(struct zcoll_source *source, const struct run *run)
 		return NULL;
 	if (!mapping || where - mapping->id >= mapping->len) {
 		leave_mapping(source);
-		mapping = zcoll_mapping_get(source->view, run->ref.index,
-					    run->ref.where, run->whole);
+		mapping = zcoll_mapping_get(source->view, run->ref.index, where,
+					    run->len);
 		source->mapping = mapping;
 	}
 	return mapping ? mapping->start + (where - mapping->id) : NULL;

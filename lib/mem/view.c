@@ -8,12 +8,56 @@
 #include "base/lock.h"
 #include "mem/view.h"
 
+/* A domain may keep this fraction of the mappings, whatever others have. */
+#define LEAST_SHARE 64
+
+/* In the tables of all domains. Atomic. */
+static size_t nr_mappings;
+
 static void drop_mapping(struct zcoll_mapping *mapping)
 {
-	if (!mapping || --mapping->refs)
+	if (--mapping->refs)
 		return;
 	munmap((void *)mapping->start, mapping->len);
 	free(mapping);
+}
+
+static void list_mapping(struct zcoll_domain *domain,
+			 struct zcoll_mapping *mapping,
+			 struct zcoll_mapping **entry)
+{
+	*entry = mapping;
+	mapping->entry = entry;
+	list_add_tail(&domain->mappings, &mapping->link);
+	domain->nr_mappings++;
+	__atomic_add_fetch(&nr_mappings, 1, __ATOMIC_RELAXED);
+}
+
+/* Its readers keep it until they are done. */
+static void unlist_mapping(struct zcoll_domain *domain,
+			   struct zcoll_mapping *mapping)
+{
+	if (!mapping)
+		return;
+	*mapping->entry = NULL;
+	list_del(&mapping->link);
+	domain->nr_mappings--;
+	__atomic_sub_fetch(&nr_mappings, 1, __ATOMIC_RELAXED);
+	drop_mapping(mapping);
+}
+
+/* Oldest first, and not by use, which would cost every read. */
+static void make_room(struct zcoll_domain *domain)
+{
+	while (load_relaxed(&nr_mappings) >= domain->max_mappings &&
+	       domain->nr_mappings > domain->max_mappings / LEAST_SHARE)
+		unlist_mapping(domain, list_first(&domain->mappings,
+						  struct zcoll_mapping, link));
+}
+
+void zcoll_mappings_forget(void)
+{
+	nr_mappings = 0;
 }
 
 static int add_view(struct zcoll_domain *domain, uint64_t status_offset,
@@ -68,7 +112,7 @@ void zcoll_view_put(struct zcoll_view *view)
 	if (!--view->refs) {
 		list_del(&view->link);
 		for (uint32_t slot = 0; slot < domain->max_regions; slot++)
-			drop_mapping(view->mappings[slot]);
+			unlist_mapping(domain, view->mappings[slot]);
 		munmap((void *)view->status, domain->status_bytes);
 		free(view);
 	}
@@ -124,6 +168,7 @@ static struct zcoll_mapping *map_region(struct zcoll_view *view, uint32_t slot,
 		return NULL;
 	}
 	populate(view->domain, mapping->start + (where - id), len);
+	list_mapping(view->domain, mapping, &view->mappings[slot]);
 	return mapping;
 }
 
@@ -135,9 +180,9 @@ struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
 	zcoll_lock(&view->domain->lock);
 	mapping = view->mappings[slot];
 	if (!mapping || !covers(mapping->id, mapping->len, where, len)) {
-		drop_mapping(mapping);
+		unlist_mapping(view->domain, mapping);
+		make_room(view->domain);
 		mapping = map_region(view, slot, where, len);
-		view->mappings[slot] = mapping;
 	}
 	if (mapping)
 		mapping->refs++;

@@ -12,6 +12,8 @@
  * @len: its length
  * @state: its word in the owner's status area
  * @refs: one for the view's table, and one for each reader
+ * @entry: in that table
+ * @link: in the domain's list, while it is in the table
  */
 struct zcoll_mapping {
 	const char *start;
@@ -19,6 +21,8 @@ struct zcoll_mapping {
 	size_t len;
 	const __u64 *state;
 	unsigned int refs;
+	struct zcoll_mapping **entry;
+	struct list link;
 };
 
 /**
@@ -28,7 +32,8 @@ struct zcoll_mapping {
  * @status: its status area
  * @refs: communicators that use the view
  * @link: in the domain
- * @mappings: by slot; kept until the owner uses the slot for another region
+ * @mappings: by slot; kept until the owner uses the slot for another region, or
+ *            the process has too many
  */
 struct zcoll_view {
 	struct zcoll_domain *domain;
@@ -46,11 +51,15 @@ void zcoll_view_put(struct zcoll_view *view);
 /*
  * The mapping of the region in @slot, which must hold @len bytes at domain
  * offset @where. NULL with errno set if not: ENOENT means it was revoked.
+ * A new mapping gets page tables for just those bytes; others come by faults.
  */
 struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
 					uint64_t where, size_t len);
 
 /* Returns false if what was read through @mapping may have been zeros. */
 bool zcoll_mapping_put(struct zcoll_view *view, struct zcoll_mapping *mapping);
+
+/* In a forked child, which has inherited none. */
+void zcoll_mappings_forget(void);
 
 #endif /* ZCOLL_MEM_VIEW_H */

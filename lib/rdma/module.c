@@ -27,12 +27,14 @@ struct key {
 /**
  * struct connection
  * @id: the module's
+ * @equipped: its own buffers are pinned; they are the first that it grips
  * @keys: all that have been exported, the latest first
  * @exporting: the one that is on its way, if any
  * @refused: the place whose export has just failed, or 0
  */
 struct connection {
 	uint32_t id;
+	bool equipped;
 	struct list keys;
 	struct key *exporting;
 	uint64_t refused;
@@ -186,8 +188,14 @@ static int module_connect(struct zcoll_endpoint *endpoint,
 	memcpy(connect.address, &remote->contact.addresses[remote->rail].ip,
 	       sizeof(connect.address));
 	memcpy(connect.secret, remote->contact.key, sizeof(connect.secret));
-	if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect))
-		return last_errno();
+	if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect)) {
+		if (errno != ENOMEM)
+			return last_errno();
+		/* A connection counts against the memlock limit too. */
+		zcoll_domains_drop_idle();
+		if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect))
+			return last_errno();
+	}
 	return adopt(endpoint, connect.connection);
 }
 
@@ -275,9 +283,13 @@ static bool module_is_cheap(const void *ptr, size_t len)
 static void *module_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
 			 bool writable)
 {
-	(void)endpoint;
+	struct connection *connection = endpoint->state;
+
 	(void)writable;
-	return zcoll_region_get(module.domain, ptr, len, true);
+	if (connection->equipped)
+		return zcoll_region_get(module.domain, ptr, len, true);
+	connection->equipped = true;
+	return zcoll_region_require(module.domain, ptr, len);
 }
 
 static void module_drop(void *region)
@@ -299,7 +311,7 @@ static uint64_t place_of(const struct zcoll_local *local)
 {
 	const struct zcoll_region *region = local->memory;
 
-	return region->id + ((uintptr_t)local->ptr - region->start);
+	return region->id + ((uintptr_t)local->ptr - region->range.start);
 }
 
 /* Forgets the keys of revoked regions on its way. */
@@ -330,7 +342,7 @@ static int export(struct zcoll_endpoint *endpoint,
 	struct connection *connection = endpoint->state;
 	const struct zcoll_sqe sqe = {
 		.opcode = ZCOLL_SQE_EXPORT,
-		.length = min_size(region->end - (uintptr_t)local->ptr,
+		.length = min_size(region->range.end - (uintptr_t)local->ptr,
 				   ZCOLL_MAX_ENTRY_BYTES),
 		.user_data = zcoll_ticket(endpoint, ZCOLL_DONE_EXPORTED, 0),
 		.local = place_of(local),

@@ -111,6 +111,8 @@ static void count_threads(struct rank *r)
 	CHECK_EQ(count_entries("/proc/self/task"), 1);
 	CHECK_OK(zcoll_warm_up(r->comm, NULL));
 	CHECK_OK(zcoll_split(r->comm, 0, 0, &other, NULL));
+	/* The first pin starts the thread that unpins. */
+	CHECK_OK(zcoll_register(r->comm, &fds, sizeof(fds)));
 	threads = count_entries("/proc/self/task");
 	fds = count_entries("/proc/self/fd");
 	gather_by(r->comm, ZCOLL_PATH_DMA);

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "../guest/guest.h"
+#include "../lib/host.h"
 #include "../lib/selftest.h"
 #include "site.h"
 
@@ -247,6 +248,68 @@ TEST(what_cannot_be_pinned_is_streamed_with_one_notice)
 		EXPECT_EQ(limited,
 			  !!strstr(job_stderr(&site.job, 0), "ulimit -l"));
 	}
+	site_shell("chmod 600 " DEVICE);
+}
+
+static void pass(struct rank *r, char *data, size_t bytes, int from, int to,
+		 enum zcoll_path path)
+{
+	struct path_mark mark = path_mark(r->comm);
+
+	if (r->rank == from) {
+		memset(data, to, bytes);
+		CHECK_OK(zcoll_send(r->comm, data, bytes, ZCOLL_U8, to, 0,
+				    NULL));
+	} else if (r->rank == to) {
+		memset(data, -1, bytes);
+		CHECK_OK(zcoll_recv(r->comm, data, bytes, ZCOLL_U8, from, 0,
+				    NULL, NULL));
+		CHECK(data[0] == to && !memcmp(data, data + 1, bytes - 1));
+		CHECK_PATH(&mark, path);
+	}
+}
+
+static int64_t pinned(void)
+{
+	return proc_bytes("/proc/self/status", "VmPin:");
+}
+
+/* Ranks 0 and 1 are on one node, and 2 and 3 on the other. */
+static void share_the_limit(struct rank *r)
+{
+	const size_t bytes = 128 * KIB, pool_bytes = 8 * MIB;
+	char *data = map_pages(bytes), *pool = map_pages(pool_bytes);
+	int64_t before;
+
+	pass(r, pool, bytes, 0, 2, ZCOLL_PATH_RDMA);
+	CHECK_OK(zcoll_barrier(r->comm, NULL));
+	before = pinned();
+	pass(r, data, bytes, 0, 1, ZCOLL_PATH_PIN);
+	pass(r, data, bytes, 0, 2, ZCOLL_PATH_RDMA);
+	CHECK_LE(pinned(), before + (int64_t)bytes);
+	CHECK_OK(munmap(data, bytes));
+	for (int64_t start = now_ms(); pinned() > before; sleep_ms(10))
+		CHECK_WITHIN(start, 1000);
+
+	for (size_t at = 0; at < pool_bytes; at += bytes)
+		pass(r, pool + at, bytes, 0, 1, ZCOLL_PATH_PIN);
+	CHECK_LE(pinned(), 4 * MIB);
+	pass(r, pool, 8, 1, 2, ZCOLL_PATH_RDMA);
+	pass(r, pool, 8, 1, 3, ZCOLL_PATH_RDMA);
+	CHECK_OK(zcoll_barrier(r->comm, NULL));
+}
+
+static void limit_to_the_usual(struct rank *r)
+{
+	limit_memlock(8 * MIB);
+	become_user(SOME_USER);
+}
+
+TEST(pins_are_charged_once_and_leave_room_for_connections)
+{
+	site_shell("chmod 666 " DEVICE);
+	RUN_SITE(.paths = { "pin,rdma", "pin,rdma" }, .ranks_each = 2,
+		 .before_init = limit_to_the_usual, .body = share_the_limit);
 	site_shell("chmod 600 " DEVICE);
 }
 

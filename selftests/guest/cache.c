@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The registration cache: what it pins, what it evicts and what it lets go. */
 #include <sys/mman.h>
+#include <time.h>
 
+#include "../lib/host.h"
 #include "../lib/selftest.h"
 #include "guest.h"
 #include "sums.h"
@@ -126,6 +128,13 @@ TEST(registration_survives_page_replacement)
 	ASSERT_EQ(0, run_pair(replace_registered_pages, NULL, 0));
 }
 
+/* The cache takes half of the limit. */
+static void cache_four_buffers(struct rank *r)
+{
+	limit_memlock(8 * BYTES);
+	become_user(SOME_USER);
+}
+
 static void allow_four_buffers(struct rank *r)
 {
 	limit_memlock(4 * BYTES);
@@ -152,7 +161,7 @@ static void outgrow_the_limit(struct rank *r)
 
 TEST(memlock_limit_evicts_the_least_recent_but_not_the_registered)
 {
-	ASSERT_EQ(0, run_pair(outgrow_the_limit, allow_four_buffers, 0));
+	ASSERT_EQ(0, run_pair(outgrow_the_limit, cache_four_buffers, 0));
 }
 
 static void register_up_to_the_limit(struct rank *r)
@@ -272,6 +281,169 @@ TEST(a_buffer_with_new_pages_for_each_call_is_seldom_pinned)
 
 	ASSERT_EQ(0, job_run(&job));
 	check_module_idle();
+}
+
+/* Makes no call that could do the work for the library. */
+static void await_unpinned(struct rank *r, long bytes, int ms)
+{
+	int64_t start = now_ms();
+
+	for (; module_stat("pinned_bytes") != bytes; sleep_ms(10))
+		CHECK_WITHIN(start, ms);
+	job_barrier(r);
+}
+
+static void free_and_idle(struct rank *r)
+{
+	void *kept = map_pages(BYTES), *unmapped = map_pages(BYTES);
+	void *discarded = map_pages(BYTES), *held = map_pages(BYTES);
+
+	hold(r, held, BYTES);
+	send_pinned(r, kept, BYTES);
+	send_pinned(r, unmapped, BYTES);
+	send_pinned(r, discarded, BYTES);
+	CHECK_EQ(settled(r, "pinned_bytes"), 4 * BYTES);
+	CHECK_OK(munmap(unmapped, BYTES));
+	await_unpinned(r, 3 * BYTES, 1000);
+	CHECK_OK(madvise(discarded, BYTES, MADV_DONTNEED));
+	CHECK_OK(munmap(held, BYTES));
+	await_unpinned(r, BYTES, 1000);
+	CHECK(was_cached(r, kept, BYTES));
+}
+
+TEST(freed_buffers_are_unpinned_in_an_idle_process)
+{
+	ASSERT_EQ(0, run_pair(free_and_idle, NULL, 0));
+}
+
+static void fork_with_pins(struct rank *r)
+{
+	void *cached = map_pages(BYTES), *held = map_pages(2 * BYTES);
+	int status;
+
+	hold(r, held, 2 * BYTES);
+	send_pinned(r, held, 2 * BYTES);
+	send_pinned(r, cached, BYTES);
+	CHECK_EQ(settled(r, "pinned_bytes"), 3 * BYTES);
+	if (r->rank == 0) {
+		if (!fork())
+			_exit(module_stat("pinned_bytes") != 0);
+		CHECK(wait(&status) > 0);
+		CHECK_EQ(status, 0);
+	}
+	/* The registration still stands. */
+	send_pinned(r, held, BYTES);
+	CHECK_EQ(settled(r, "pinned_bytes"), 2 * BYTES);
+	send_pinned(r, cached, BYTES);
+}
+
+TEST(idle_pins_are_dropped_before_a_fork)
+{
+	ASSERT_EQ(0, run_pair(fork_with_pins, NULL, 0));
+}
+
+static void fill_the_cache_and_idle(struct rank *r)
+{
+	void *pool = map_pages(8 * BYTES);
+
+	for (int i = 0; i < 8; i++)
+		send_pinned(r, pool + i * BYTES, BYTES);
+	/* The neighbour finds half of the limit free at once, and later all. */
+	if (r->rank) {
+		CHECK_OK(zcoll_register(r->comm, pool, 4 * BYTES));
+		CHECK_EQ(proc_bytes("/proc/self/status", "VmPin:"), 4 * BYTES);
+	}
+	job_barrier(r);
+	await_unpinned(r, 4 * BYTES, 5000);
+	if (r->rank) {
+		CHECK_OK(zcoll_register(r->comm, pool + 4 * BYTES, 4 * BYTES));
+		CHECK_EQ(proc_bytes("/proc/self/status", "VmPin:"), 8 * BYTES);
+	}
+}
+
+TEST(cache_takes_half_of_the_memlock_limit_and_gives_it_back)
+{
+	ASSERT_EQ(0, run_pair(fill_the_cache_and_idle, cache_four_buffers, 0));
+}
+
+static int64_t cost_of_holding(struct rank *r, void *pool, long count)
+{
+	clock_t start = clock();
+
+	for (long i = 0; i < count; i++)
+		hold(r, pool + i * PAGE, PAGE);
+	return clock() - start;
+}
+
+static void hold_past_the_slots(struct rank *r)
+{
+	void *pool = map_pages(2 * MAX_REGIONS * PAGE);
+	int64_t first = cost_of_holding(r, pool, MAX_REGIONS);
+
+	if (r->rank == 0)
+		CHECK_LE(cost_of_holding(r, pool + MAX_REGIONS * PAGE,
+					 MAX_REGIONS / 8),
+			 first);
+	CHECK_EQ(settled(r, "regions"), MAX_REGIONS);
+	send_pinned(r, pool, PAGE);
+}
+
+TEST(registrations_past_the_slots_cost_no_more_than_the_first)
+{
+	ASSERT_EQ(0, run_pair(hold_past_the_slots, NULL, 0));
+}
+
+#define MAX_MAP_COUNT "/proc/sys/vm/max_map_count"
+#define FEW_MAPPINGS 256
+
+static void send_many_buffers(struct rank *r)
+{
+	void *pool = map_pages(FEW_MAPPINGS * PAGE);
+	int before = count_lines("/proc/self/maps");
+
+	for (long i = 0; i < FEW_MAPPINGS; i++)
+		send_pinned(r, pool + i * PAGE, PAGE);
+	send_pinned(r, pool, PAGE);
+	CHECK_LE(count_lines("/proc/self/maps") - before, FEW_MAPPINGS / 3);
+}
+
+TEST(mappings_of_peers_buffers_leave_room_in_max_map_count)
+{
+	FILE *file = fopen(MAX_MAP_COUNT, "r");
+	char old[32];
+
+	ASSERT_TRUE(file && fgets(old, sizeof(old), file));
+	fclose(file);
+	write_text(MAX_MAP_COUNT, "%d", FEW_MAPPINGS);
+	EXPECT_EQ(0, run_pair(send_many_buffers, NULL, 0));
+	write_text(MAX_MAP_COUNT, "%s", old);
+}
+
+/* Rank 1 reads one page of a buffer whose page tables would take 64 KiB. */
+static void read_one_block(struct rank *r)
+{
+	const size_t bytes = 32 * MIB, counts[] = { bytes - PAGE, PAGE };
+	const size_t offsets[] = { 0, counts[0] };
+	void *data = map_pages(r->rank ? PAGE : bytes);
+	struct path_mark mark;
+	int64_t tables;
+
+	send_pinned(r, map_pages(PAGE), PAGE);
+	words_fill(data + (r->rank ? 0 : offsets[1]), PAGE, r->rank, 0);
+	mark = path_mark(r->comm);
+	tables = proc_bytes("/proc/self/status", "VmPTE:");
+	CHECK_OK(zcoll_scatterv(r->comm, data, counts, offsets, data,
+				counts[r->rank], ZCOLL_U8, 0, NULL));
+	if (r->rank == 0)
+		return;
+	CHECK_LE(proc_bytes("/proc/self/status", "VmPTE:") - tables, 24 * KIB);
+	CHECK_WORDS(data, PAGE, 0, 1, 0);
+	CHECK_PATH(&mark, ZCOLL_PATH_PIN);
+}
+
+TEST(a_reader_fills_page_tables_only_for_what_it_reads)
+{
+	ASSERT_EQ(0, run_pair(read_one_block, NULL, 0));
 }
 
 TEST_HARNESS_MAIN

@@ -180,6 +180,70 @@ TEST(freed_memory_goes_back_to_the_system_though_peers_mapped_it)
 	ASSERT_EQ(0, job_run(&job));
 }
 
+/* Makes no call that could do the work for the library. */
+static void await_release(int64_t bytes)
+{
+	for (int64_t start = now_ms(); memfd_bytes() > bytes; sleep_ms(10))
+		CHECK_WITHIN(start, 2000);
+}
+
+static void outlast_a_peer(struct rank *r)
+{
+	struct piece piece = take(r->rank == 2 ? 64 * MIB : 1, 1);
+	struct zcoll_comm *rest;
+
+	job_barrier(r);
+	CHECK_GE(memfd_bytes(), 64 * MIB);
+	job_barrier(r);
+	if (r->rank == 2)
+		raise(SIGKILL);
+	CHECK_OK(zcoll_shrink(r->comm, &rest, NULL));
+	/* Rank 0 destroys it while rank 1 may still read its block. */
+	CHECK(job_await(r->job, 0, r->rank));
+	CHECK_OK(zcoll_destroy(r->comm));
+	job_post(r->job, 0);
+	r->comm = rest;
+	await_release(32 * MIB);
+	CHECK_OK(zcoll_barrier(r->comm, NULL));
+	give_back(&piece);
+}
+
+TEST(idle_survivors_let_go_of_a_dead_ranks_memory)
+{
+	struct job job = { .size = 3,
+			   .body = outlast_a_peer,
+			   .killed = RANK_BIT(2) };
+
+	ASSERT_EQ(0, job_run(&job));
+}
+
+static void destroy_first(struct rank *r)
+{
+	int fds = count_entries("/proc/self/fd");
+	struct piece piece = take(r->rank ? 64 * MIB : 1, 1);
+
+	CHECK_OK(zcoll_init(&r->comm, NULL));
+	if (r->rank) {
+		CHECK(job_await(r->job, 0, 1));
+		_exit(0);
+	}
+	CHECK_OK(zcoll_destroy(r->comm));
+	r->comm = NULL;
+	job_post(r->job, 0);
+	await_release(32 * MIB);
+	give_back(&piece);
+	while (count_entries("/proc/self/task") > 1)
+		sleep_ms(1);
+	CHECK_EQ(count_entries("/proc/self/fd"), fds);
+}
+
+TEST(memory_of_a_destroyed_communicator_goes_after_the_last_call)
+{
+	struct job job = { .size = 2, .body = destroy_first, .no_init = true };
+
+	ASSERT_EQ(0, job_run(&job));
+}
+
 static void bad_requests(struct rank *r)
 {
 	const size_t absurd[] = { SIZE_MAX, SIZE_MAX - 63, SIZE_MAX - 4 * MIB,
@@ -433,6 +497,44 @@ TEST_F(path, registration_is_only_a_hint)
 
 	ASSERT_EQ(0, job_run(&job));
 	EXPECT_EQ(0, job_notices(&job, -1));
+}
+
+static int64_t cpu_ns(void)
+{
+	struct timespec now;
+
+	CHECK_OK(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now));
+	return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static int64_t cost_of_registering(struct rank *r, char *pool, size_t count)
+{
+	int64_t start = cpu_ns();
+
+	for (size_t i = 0; i < count; i++)
+		CHECK_OK(zcoll_register(r->comm, pool + i, 1));
+	for (size_t i = 0; i < count; i++)
+		CHECK_OK(zcoll_deregister(r->comm, pool + i));
+	return cpu_ns() - start;
+}
+
+/* The same calls in one batch and in a hundred; a list would cost 100 times. */
+static void register_many(struct rank *r)
+{
+	static char pool[30000];
+	int64_t apart = 0;
+
+	for (int i = 0; i < 100; i++)
+		apart += cost_of_registering(r, pool, sizeof(pool) / 100);
+	CHECK_LE(cost_of_registering(r, pool, sizeof(pool)), 15 * apart);
+	CHECK_EQ(zcoll_deregister(r->comm, pool), -EINVAL);
+}
+
+TEST(registrations_do_not_slow_each_other)
+{
+	struct job job = { .size = 1, .body = register_many };
+
+	ASSERT_EQ(0, job_run(&job));
 }
 
 TEST_HARNESS_MAIN
