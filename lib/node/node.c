@@ -165,14 +165,14 @@ static void abandon_lingering(void)
 
 static int pick_kernels(struct zcoll_node *node)
 {
-	const char *name = zcoll_getenv("ZCOLL_SIMD");
+	char name[ZCOLL_SIMD_NAME_SIZE];
 
-	node->kernels = zcoll_kernels_find(name);
+	node->kernels = zcoll_kernels_find(zcoll_getenv_simd(name));
 	if (!node->kernels)
 		return zcoll_error(
 			-EINVAL,
 			"ZCOLL_SIMD=%s: expected one of scalar, avx2, avx512 and neon that this CPU has",
-			name);
+			zcoll_getenv("ZCOLL_SIMD"));
 	return 0;
 }
 

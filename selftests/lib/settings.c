@@ -53,14 +53,36 @@ TEST(misspelt_name_gets_one_notice_with_the_right_one)
 TEST(good_values_pass_in_silence)
 {
 	static const struct setting good[] = {
-		{ "ZCOLL_TIMEOUT", "30" },   { "ZCOLL_TIMEOUT", "30s" },
-		{ "ZCOLL_TIMEOUT", "9.5s" }, { "ZCOLL_TIMEOUT", "9000ms" },
-		{ "ZCOLL_TIMEOUT", "10m" },  { "ZCOLL_TIMEOUT", "2h" },
-		{ "ZCOLL_TIMEOUT", "0" },    { "ZCOLL_TIMEOUT", "none" },
-		{ "ZCOLL_TIMEOUT", "" },     { "ZCOLL_PATHS", "shm,cma,map" },
-		{ "ZCOLL_PATHS", "" },	     { "ZCOLL_STATS", "0" },
-		{ "ZCOLL_STATS", "" },	     { "ZCOLL_SIMD", "scalar" },
-		{ "ZCOLL_SIMD", "" },	     { "ZCOLLECT", "1" },
+		{ "ZCOLL_TIMEOUT", "30" },
+		{ "ZCOLL_TIMEOUT", "30s" },
+		{ "ZCOLL_TIMEOUT", "9.5s" },
+		{ "ZCOLL_TIMEOUT", "9000ms" },
+		{ "ZCOLL_TIMEOUT", "10m" },
+		{ "ZCOLL_TIMEOUT", "2h" },
+		{ "ZCOLL_TIMEOUT", "0" },
+		{ "ZCOLL_TIMEOUT", "none" },
+		{ "ZCOLL_TIMEOUT", "" },
+		{ "ZCOLL_PATHS", "shm,cma,map" },
+		{ "ZCOLL_PATHS", "" },
+		{ "ZCOLL_STATS", "0" },
+		{ "ZCOLL_STATS", "" },
+		{ "ZCOLL_SIMD", "scalar" },
+		{ "ZCOLL_SIMD", "" },
+		{ "ZCOLLECT", "1" },
+		{ "ZCOLL_TIMEOUT", "5min " },
+		{ "ZCOLL_TIMEOUT", "None" },
+		{ "ZCOLL_TIMEOUT", " " },
+		{ "ZCOLL_PATHS", "'SHM, map'\r" },
+		{ "ZCOLL_PATHS", "auto" },
+		{ "ZCOLL_STATS", "False" },
+		{ "ZCOLL_SIMD", " Scalar" },
+		{ "ZCOLL_SIMD", "AUTO" },
+		{ "ZCOLL_ALGORITHM", "\"Ring + Pipeline\"" },
+		{ "ZCOLL_ALGORITHM", "none" },
+		{ "ZCOLL_SIZE", "2 " },
+		{ "ZCOLL_TUNING", "NONE" },
+		{ "ZCOLL_TRACE_DIR", "none" },
+		{ "ZCOLL_PROFILER_PLUGIN", "Off " },
 	};
 	struct job job = { .size = 2,
 			   .before_init = apply,
@@ -72,6 +94,29 @@ TEST(good_values_pass_in_silence)
 		EXPECT_STREQ("", job_stderr(&job, 0));
 		EXPECT_STREQ("", job_stderr(&job, 1));
 	}
+}
+
+/* No rank binds a port on loopback: it only names their Unix socket. */
+static void spell_root(struct rank *r)
+{
+	static const char *const forms[] = { "localhost:%d",
+					     "tcp://localhost:%d",
+					     " \"TCP://localhost:%d/\" " };
+	char root[64];
+
+	snprintf(root, sizeof(root), forms[r->rank], 1 + getppid() % 65535);
+	CHECK_OK(setenv("ZCOLL_ROOT", root, 1));
+	CHECK_OK(setenv("ZCOLL_JOB", r->rank ? "'my job' " : "my job", 1));
+}
+
+TEST(ranks_meet_however_they_spell_the_root)
+{
+	struct job job = { .size = 3,
+			   .timeout = "10",
+			   .before_init = spell_root,
+			   .body = init_twice };
+
+	ASSERT_EQ(0, job_run(&job));
 }
 
 static void init_names_it(struct rank *r)
@@ -87,16 +132,28 @@ static void init_names_it(struct rank *r)
 TEST(bad_value_fails_init_and_is_named)
 {
 	static const struct setting bad[] = {
-		{ "ZCOLL_TIMEOUT", "soon" }, { "ZCOLL_TIMEOUT", "-1" },
-		{ "ZCOLL_TIMEOUT", "5x" },   { "ZCOLL_TIMEOUT", "ms" },
-		{ "ZCOLL_TIMEOUT", "nan" },  { "ZCOLL_TIMEOUT", "1.2.3" },
-		{ "ZCOLL_PATHS", "fast" },   { "ZCOLL_PATHS", "shm,cm" },
-		{ "ZCOLL_PATHS", "," },	     { "ZCOLL_STATS", "2" },
-		{ "ZCOLL_STATS", "maybe" },  { "ZCOLL_SIMD", "mmx" },
-		{ "ZCOLL_RANK", "2" },	     { "ZCOLL_RANK", "-1" },
-		{ "ZCOLL_RANK", "1x" },	     { "ZCOLL_RANK", "" },
-		{ "ZCOLL_SIZE", "0" },	     { "ZCOLL_SIZE", "4294967298" },
-		{ "ZCOLL_SIZE", "" },	     { "ZCOLL_ROOT", "" },
+		{ "ZCOLL_TIMEOUT", "soon" },
+		{ "ZCOLL_TIMEOUT", "-1" },
+		{ "ZCOLL_TIMEOUT", "5x" },
+		{ "ZCOLL_TIMEOUT", "ms" },
+		{ "ZCOLL_TIMEOUT", "nan" },
+		{ "ZCOLL_TIMEOUT", "1.2.3" },
+		{ "ZCOLL_PATHS", "fast" },
+		{ "ZCOLL_PATHS", "shm,cm" },
+		{ "ZCOLL_PATHS", "," },
+		{ "ZCOLL_STATS", "2" },
+		{ "ZCOLL_STATS", "maybe" },
+		{ "ZCOLL_SIMD", "mmx" },
+		{ "ZCOLL_RANK", "2" },
+		{ "ZCOLL_RANK", "-1" },
+		{ "ZCOLL_RANK", "1x" },
+		{ "ZCOLL_RANK", "" },
+		{ "ZCOLL_SIZE", "0" },
+		{ "ZCOLL_SIZE", "4294967298" },
+		{ "ZCOLL_SIZE", "" },
+		{ "ZCOLL_ROOT", "" },
+		{ "ZCOLL_ROOT", "tcp://" },
+		{ "ZCOLL_ROOT", "http://localhost:80" },
 	};
 	struct job job = { .size = 2,
 			   .before_init = apply,
@@ -196,7 +253,7 @@ TEST(stats_line_sums_the_communicators_once)
 		"zcoll: rank 0: calls=5 shm=0 cma=0 map=0 pin=0",
 		"zcoll: rank 1: calls=5 shm=111 cma=30000 map=500000 pin=0",
 	};
-	struct setting s = { "ZCOLL_STATS", "1" };
+	struct setting s = { "ZCOLL_STATS", "Yes" };
 	struct job job = { .size = 2,
 			   .paths = "map,cma",
 			   .before_init = apply,
