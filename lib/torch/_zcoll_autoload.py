@@ -5,6 +5,8 @@ Every `import torch` runs this. It is outside the package, whose import may fail
 """
 
 import contextlib
+import functools
+from datetime import timedelta
 from typing import Any
 
 
@@ -21,6 +23,28 @@ class Plugins(dict[str, Any]):
         return [name for name in self if name != "ZCOLL"]
 
 
+def extend_set_pg_timeout() -> None:
+    """That of PyTorch 2.13 passes over all backends but Gloo and NCCL."""
+    import torch
+    from torch.distributed import distributed_c10d as c10d
+
+    original = c10d._set_pg_timeout
+
+    @functools.wraps(original)
+    def set_pg_timeout(timeout: timedelta, group: Any = None) -> None:
+        group = c10d._get_default_group() if group is None else group
+        cpu, devices = torch.device("cpu"), getattr(group, "_device_types", [])
+        backend = group._get_backend(cpu) if cpu in devices else None
+        backend = getattr(backend, "wrapped_pg", backend)
+        if backend is not None and backend.name() == "zcoll":
+            backend.set_timeout(timeout)
+            if devices == [cpu]:
+                return
+        original(timeout, group)
+
+    c10d._set_pg_timeout = set_pg_timeout
+
+
 def register() -> None:
     import torch
     from torch.distributed import Backend
@@ -30,6 +54,7 @@ def register() -> None:
     Backend.register_backend("zcoll", create, extended_api=True, devices=["cpu"])
     if torch.__version__.startswith("2.13."):
         Backend._plugins = Plugins(Backend._plugins)
+        extend_set_pg_timeout()
 
 
 def autoload() -> None:

@@ -345,8 +345,9 @@ def test_bad_input_is_refused_and_does_no_harm(me):
     halve = dist._make_nccl_premul_sum(0.5)
     for pattern, call in {
         "only CPU tensors.*meta": lambda: backend.allreduce([four.to("meta")]),
-        "only dense.*Sparse": lambda: dist.all_reduce(four.to_sparse()),
-        "expanded": lambda: dist.all_reduce(torch.ones(1).expand(4), async_op=True),
+        "only dense.*Sparse": lambda: backend.broadcast([four.to_sparse()]),
+        "only be summed": lambda: dist.all_reduce(four.to_sparse(), ReduceOp.MAX),
+        "expanded": lambda: dist.all_gather_single(torch.ones(1).expand(8), four),
         "freed": lambda: dist.all_reduce(freed),
         "xor is not defined.*Float": lambda: dist.all_reduce(four, ReduceOp.BXOR),
         "avg is not defined.*Bool": lambda: dist.all_reduce(four > 0, ReduceOp.AVG),
@@ -355,12 +356,13 @@ def test_bad_input_is_refused_and_does_no_harm(me):
         "differ in type": lambda: dist.all_gather_single(torch.ones(8), four.int()),
         "3 tensors": lambda: dist.all_gather([four.clone() for _ in range(3)], four),
         "entry in the list": lambda: dist.all_gather(list(torch.ones(2, 3)), four),
-        "overlap": lambda: dist.all_gather([four] * 2, four.clone(), async_op=True),
         "splits": lambda: dist.all_to_all_single(four, four, [5, -1], [2, 2]),
         "3 rows": lambda: dist.all_to_all_single(four[:3], four[:3]),
         "rank 2": lambda: dist.broadcast(four, group_src=2),
         "tag": lambda: dist.irecv(four, 1 - me.rank, tag=-1),
-        "one tensor": lambda: backend.allreduce([four, four]),
+        "one tensor": lambda: backend.send([four, four], 1 - me.rank, 0),
+        "differ in size": lambda: backend.allreduce([four, torch.ones(3)]),
+        "is empty": lambda: backend.allreduce([]),
     }.items():
         with raises(ValueError, f"zcoll: .*{pattern}"):
             call()

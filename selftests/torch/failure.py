@@ -169,7 +169,7 @@ def test_shutdown_finishes_collectives_and_gives_up_receives(me):
     if not me.rank:
         never = dist.irecv(tensor, 1, spare)
         dist.destroy_process_group(spare)
-        with raises(DistBackendError, "aborted"):
+        with raises(DistBackendError, "cancelled"):
             never.wait()
     dist.barrier()
 

@@ -90,9 +90,10 @@ def test_beside_other_backends(me):
 @job(2, init=False)
 def test_under_torchs_debugging_wrapper(me):
     dist.set_debug_level(dist.DebugLevel.DETAIL)
-    me.init()
+    me.init("cpu:zcoll")
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=99))
     add_up(me)
-    assert moved() == {"shm"}
+    assert moved() == {"shm"} and dist.group.WORLD.name() == "zcoll"
 
 
 @job(2, init=False)
@@ -135,6 +136,7 @@ def test_data_loader_workers_know_their_share(me):
     assert readers() == [[w, 2, n, 4, 2 * n, 2 * n + 1] for w, n in places]
     zcoll.set_job(0, 1)
     assert readers() == [[0, 2, 0, 2, 0, 1, 2, 3], [1, 2, 1, 2, 4, 5, 6, 7]]
+    assert os.environ["ZCOLL_JOB_ORIGIN"].startswith("0/1 "), "for a copied environ"
     with raises(ValueError, "rank"):
         zcoll.set_worker(2, 2)
     with raises(ValueError, "-1 items"):

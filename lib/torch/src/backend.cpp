@@ -73,7 +73,8 @@ at::Tensor Backend::allocateTensor(long size, at::TensorOptions options)
 {
 	try {
 		if (options.device().is_cpu())
-			return empty(size, options.dtype().toScalarType());
+			return empty(size, options.dtype().toScalarType(),
+				     OnFork::COPY);
 	} catch (const c10::OutOfMemoryError &) {
 		/* Ordinary memory is only slower. */
 	}

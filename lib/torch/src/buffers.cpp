@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <algorithm>
+
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
@@ -62,20 +64,41 @@ bool Footprint::meet(const Extents &some, const Extents &others)
 	return false;
 }
 
+/* They are then delivered in the order of their list, so the last one stays. */
+void Footprint::stage_overlapping_outputs()
+{
+	c10::SmallVector<Extent *, 16> sorted;
+	Extent *farthest = nullptr;
+
+	for (Extent &output : outputs_)
+		sorted.push_back(&output);
+	std::ranges::sort(sorted, {}, &Extent::begin);
+	for (Extent *output : sorted) {
+		if (farthest && meet(*farthest, *output))
+			stages_ = farthest->staged = output->staged = true;
+		if (!farthest || output->end > farthest->end)
+			farthest = output;
+	}
+}
+
 Footprint::Footprint(const Operands &operands)
 {
 	for (const at::Tensor &tensor : operands.outputs) {
 		check_tensor(tensor);
+		/* Gathering into one would lose all blocks but the first. */
 		TORCH_CHECK_VALUE(
 			!tensor._is_zerotensor() &&
-				at::has_internal_overlap(tensor) !=
-					at::MemOverlap::Yes,
+				(operands.updates ||
+				 at::has_internal_overlap(tensor) !=
+					 at::MemOverlap::Yes),
 			"zcoll: cannot write to an expanded tensor, whose elements share memory; clone() it");
 		/* A copy-on-write tensor moves now. */
 		tensor.storage().mutable_data();
 		outputs_.push_back(measure(tensor, operands.reduces));
 		stages_ |= outputs_.back().staged;
 	}
+	if (outputs_.size() > 1)
+		stage_overlapping_outputs();
 	/* The library gives overlaps meanings that c10d does not. */
 	for (size_t i = 0; i < operands.inputs.size(); i++) {
 		Extent input = measure(operands.inputs[i], operands.reduces);
@@ -94,6 +117,14 @@ Footprint::Footprint(const Operands &operands)
 		inputs_.push_back(input);
 		stages_ |= input.staged;
 	}
+	/* Its memory is replaced, so only the tensor itself identifies it. */
+	for (const at::Tensor &tensor : operands.sparse) {
+		auto *self = reinterpret_cast<const char *>(
+			tensor.unsafeGetTensorImpl());
+
+		outputs_.push_back({ self, self + 1, true });
+		stages_ = true;
+	}
 }
 
 bool Footprint::conflicts(const Footprint &other) const
@@ -103,10 +134,17 @@ bool Footprint::conflicts(const Footprint &other) const
 }
 
 /* Like the library's own writes, these copies are hidden from autograd. */
-static void copy_unseen(const at::Tensor &to, const at::Tensor &from)
+static void copy_unseen(at::Tensor to, at::Tensor from)
 {
 	at::AutoDispatchBelowADInplaceOrView hidden;
 
+	/* Elements that share memory take the value of the first of them. */
+	for (int64_t dim = 0; dim < to.dim(); dim++) {
+		if (to.stride(dim) || to.size(dim) < 2)
+			continue;
+		to = to.slice(dim, 0, 1);
+		from = from.slice(dim, 0, 1);
+	}
 	to.copy_(from);
 }
 
@@ -156,6 +194,8 @@ Buffers::Buffers(const Operands &operands, const Footprint &footprint)
 
 void Buffers::deliver() const
 {
+	if (epilogue)
+		epilogue();
 	for (const auto &[output, staged] : deliveries_)
 		copy_unseen(output, staged);
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "types.hpp"
@@ -19,9 +20,10 @@ using Tensors = std::vector<at::Tensor>;
  * struct Operands - the tensors of one call
  * @inputs: only read
  * @outputs: written
- * @updates: @outputs are read too
+ * @updates: @outputs are read too, or may be left partly as they are
  * @reduces: the library does arithmetic on them
  * @own_block: input i may be this block of output i without being staged
+ * @sparse: read and replaced by the call itself; they get no buffers
  */
 struct Operands {
 	at::TensorList inputs = {};
@@ -29,6 +31,7 @@ struct Operands {
 	bool updates = false;
 	bool reduces = false;
 	std::optional<int> own_block = {};
+	at::TensorList sparse = {};
 };
 
 /* The addresses that a call touches. */
@@ -58,6 +61,7 @@ private:
 	static Extent measure(const at::Tensor &tensor, bool reduced);
 	static bool meet(const Extent &a, const Extent &b);
 	static bool meet(const Extents &some, const Extents &others);
+	void stage_overlapping_outputs();
 
 	Extents inputs_, outputs_;
 	bool stages_ = false;
@@ -70,10 +74,11 @@ public:
 	Buffers() = default;
 	Buffers(const Operands &operands, const Footprint &footprint);
 
-	/* Copies staged outputs to the caller's tensors. */
+	/* Runs @epilogue, then copies staged outputs to their tensors in order. */
 	void deliver() const;
 
 	c10::SmallVector<zcoll_span, 2> ins, outs;
+	std::function<void()> epilogue;
 
 private:
 	zcoll_span hold(const at::Tensor &tensor, Format format);

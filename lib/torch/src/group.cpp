@@ -101,13 +101,13 @@ Comm Group::comm() const
 	return comm;
 }
 
-Group::Works
-Group::pending(const std::function<bool(const Work &)> &wanted) const
+Group::Works Group::select(const List &list,
+			   const std::function<bool(const Work &)> &wanted)
 {
 	Guard held = lock();
 	Works works;
 
-	for (const auto &work : pending_)
+	for (const auto &work : list)
 		if (wanted(*work))
 			works.push_back(work);
 	return works;
@@ -116,13 +116,13 @@ Group::pending(const std::function<bool(const Work &)> &wanted) const
 void Group::make_way(const Footprint &footprint, bool blocks)
 {
 	auto is_in_the_way = [&](const Work &work) {
-		return is_collective(work.retrieveOpType()) &&
-		       (blocks || ((has_channels_ || footprint.stages() ||
-				    work.footprint.stages()) &&
-				   footprint.conflicts(work.footprint)));
+		return blocks || ((has_channels_ || footprint.stages() ||
+				   work.footprint.stages()) &&
+				  footprint.conflicts(work.footprint));
 	};
 
-	for (const auto &work : pending(std::ref(is_in_the_way)))
+	for (const auto &work :
+	     select(pending_collectives_, std::ref(is_in_the_way)))
 		work->settle_by(Clock::time_point::max());
 }
 
@@ -136,27 +136,76 @@ void Group::abort()
 		zcoll_abort(comm.get());
 }
 
+/*
+ * Drops the small messages that have come and have no receive. A large one fails
+ * the group, as it would once this rank had left, and so frees its sender.
+ */
+static void refuse_messages(zcoll_comm *comm)
+{
+	constexpr uint64_t PATIENCE_MS = 10;
+	std::vector<char> room(2048);
+	int err = 0;
+
+	while (!err) {
+		zcoll_request *request;
+		zcoll_opts opts = {};
+
+		opts.size = sizeof(opts);
+		opts.request = &request;
+		if (zcoll_recv(comm, room.data(), room.size(), ZCOLL_U8,
+			       ZCOLL_ANY_SOURCE, ZCOLL_ANY_TAG, nullptr, &opts))
+			return;
+		zcoll_wait(request, PATIENCE_MS);
+		zcoll_request_cancel(request);
+		err = zcoll_wait(request, ZCOLL_FOREVER);
+		zcoll_request_free(request);
+	}
+}
+
+/* Ranks that are closing must not wait for each other to receive. */
+void Group::await_sends(const Works &sends, Clock::time_point deadline)
+{
+	Guard held = lock();
+	Comm comm = comm_;
+
+	held.unlock();
+	for (const auto &work : sends) {
+		work->start_timeout();
+		while (comm && Clock::now() + CLOSING_GRACE < deadline &&
+		       !work->settle_by(Clock::now() + CLOSING_GRACE))
+			refuse_messages(comm.get());
+	}
+}
+
 void Group::close(Clock::time_point deadline)
 {
 	if (born_ != generation())
 		return;
-	auto is_receive = [](const Work &work) {
-		return work.retrieveOpType() == c10d::OpType::RECV ||
-		       work.retrieveOpType() == c10d::OpType::RECVANYSOURCE ||
-		       work.retrieveOpType() == c10d::OpType::COALESCED;
+	auto any = [](const Work &) { return true; };
+	auto is_send = [](const Work &work) {
+		return work.retrieveOpType() == c10d::OpType::SEND;
 	};
-	auto settle = [&](bool receives, Clock::time_point by) {
-		for (const auto &work : pending([&](const Work &one) {
-			     return is_receive(one) == receives;
-		     }))
+	auto settle = [&](const Works &works, Clock::time_point by) {
+		for (const auto &work : works)
 			if (!work->settle_by(by)) {
 				abort();
 				work->settle_by(Clock::time_point::max());
 			}
 	};
 
-	settle(false, deadline);
-	settle(true, std::min(deadline, Clock::now() + CLOSING_GRACE));
+	settle(select(pending_collectives_, any), deadline);
+	Works sends = select(pending_messages_, is_send);
+
+	await_sends(sends, deadline);
+	settle(sends, deadline);
+	Works receives = select(pending_messages_, any);
+	auto given_up = std::min(deadline, Clock::now() + CLOSING_GRACE);
+
+	for (const auto &work : receives)
+		if (!work->settle_by(given_up))
+			work->cancel();
+	/* One that has met its message meanwhile is not cancelled. */
+	settle(receives, Clock::now() + CLOSING_GRACE);
 	Guard held = lock();
 	Comm last = std::move(comm_);
 
@@ -193,10 +242,13 @@ void Group::release_futures()
 	std::this_thread::sleep_for(CTRL_C_GRACE);
 	for (const auto &group : all()) {
 		Guard held = lock();
-		bool stuck = std::ranges::any_of(
-			group->pending_, [&](const auto &work) {
-				return work->has_future_since(held, pressed);
-			});
+		auto is_stuck = [&](const auto &work) {
+			return work->has_future_since(held, pressed);
+		};
+		bool stuck =
+			std::ranges::any_of(group->pending_collectives_,
+					    is_stuck) ||
+			std::ranges::any_of(group->pending_messages_, is_stuck);
 
 		held.unlock();
 		if (stuck)

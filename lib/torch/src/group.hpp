@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "buffers.hpp"
-#include "process.hpp"
+#include "sequencer.hpp"
 
 namespace zcoll
 {
@@ -42,7 +42,10 @@ public:
 
 	void abort();
 
-	/* Local. Aborts unless works end: receives soon, others by @deadline. */
+	/*
+	 * Local. Cancels the receives that no message comes for soon, and aborts
+	 * unless all other works end by @deadline.
+	 */
 	void close(Clock::time_point deadline);
 
 	/* At the interpreter's exit, after which no thread may take the GIL. */
@@ -57,16 +60,20 @@ public:
 private:
 	friend class Work;
 	using Works = std::vector<c10::intrusive_ptr<Work>>;
+	using List = std::list<c10::intrusive_ptr<Work>>;
 
 	static std::vector<std::shared_ptr<Group>> all();
-	Works pending(const std::function<bool(const Work &)> &wanted) const;
+	static Works select(const List &list,
+			    const std::function<bool(const Work &)> &wanted);
+	void await_sends(const Works &sends, Clock::time_point deadline);
 
 	const unsigned int born_ = generation();
 	bool has_channels_ = false;
+	Sequencer sequencer_;
 
 	/* Under the lock. */
 	Comm comm_;
-	std::list<c10::intrusive_ptr<Work>> pending_;
+	List pending_collectives_, pending_messages_;
 };
 
 } // namespace zcoll

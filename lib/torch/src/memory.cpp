@@ -8,11 +8,17 @@ namespace zcoll
 {
 
 struct Allocator final : c10::Allocator {
+	const unsigned int flags;
+
+	explicit Allocator(unsigned int alloc_flags) : flags(alloc_flags)
+	{
+	}
+
 	c10::DataPtr allocate(size_t bytes) override
 	{
 		void *ptr;
 
-		if (zcoll_alloc(&ptr, bytes))
+		if (zcoll_alloc_flags(&ptr, bytes, flags))
 			C10_THROW_ERROR(OutOfMemoryError,
 					c10::str("zcoll: ",
 						 zcoll_last_error()));
@@ -30,9 +36,11 @@ struct Allocator final : c10::Allocator {
 	}
 };
 
-at::Tensor empty(at::IntArrayRef shape, at::ScalarType dtype)
+at::Tensor empty(at::IntArrayRef shape, at::ScalarType dtype, OnFork on_fork)
 {
-	static auto *allocator = new Allocator;
+	static auto *shared = new Allocator(0);
+	static auto *copied = new Allocator(ZCOLL_ALLOC_COPY_ON_FORK);
+	Allocator *allocator = on_fork == OnFork::COPY ? copied : shared;
 
 	TORCH_CHECK_VALUE(!c10::isQIntType(dtype),
 			  "zcoll: quantized tensors are not supported");

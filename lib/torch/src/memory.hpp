@@ -7,7 +7,13 @@
 namespace zcoll
 {
 
+/* What a forked child gets of a tensor. */
+enum class OnFork {
+	SHARE,
+	COPY
+};
+
 /* It stays in that memory if it is resized. */
-at::Tensor empty(at::IntArrayRef shape, at::ScalarType dtype);
+at::Tensor empty(at::IntArrayRef shape, at::ScalarType dtype, OnFork on_fork);
 
 } // namespace zcoll

@@ -66,6 +66,8 @@ static void define_loader(py::module_ &module)
 	module.def("set_job", [](int rank, int size) {
 		check(zcoll_set_job(rank, size));
 	});
+	module.def("job_origin",
+		   [] { return std::getenv("ZCOLL_JOB_ORIGIN") ?: ""; });
 	module.def("set_worker", [](int rank, int size) {
 		check(zcoll_set_worker(rank, size));
 	});
@@ -95,7 +97,7 @@ PYBIND11_MODULE(_C, module)
 	module.def("create_id", create_id);
 	module.def("join", join);
 	module.def("empty", [](const at::Tensor &model) {
-		return empty(model.sizes(), model.scalar_type());
+		return empty(model.sizes(), model.scalar_type(), OnFork::SHARE);
 	});
 	module.def("watch_for_ctrl_c",
 		   [] { watch_for_ctrl_c(Group::release_futures); });

@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* c10d's operations, each as one or a few calls into the library. */
+#include <cstring>
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/from_blob.h>
+
 #include "backend.hpp"
+#include "sparse.hpp"
 
 namespace zcoll
 {
@@ -47,11 +53,6 @@ static void check_pairs(const Tensors &outputs, const Tensors &inputs)
 	TORCH_CHECK_VALUE(outputs.size() == inputs.size(), "zcoll: there are ",
 			  inputs.size(), " inputs but ", outputs.size(),
 			  " outputs");
-}
-
-static zcoll_type moved_as(const at::Tensor &tensor)
-{
-	return format_of(tensor.scalar_type(), false).type;
 }
 
 static zcoll_type reduced_as(const at::Tensor &tensor)
@@ -139,32 +140,106 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions &opts, bool)
 	barrier(blocking);
 }
 
+/* A rank may give broadcast, allreduce and allgather several tensors. */
+static const at::Tensor &first_of_alike(const Tensors &tensors)
+{
+	TORCH_CHECK_VALUE(!tensors.empty(),
+			  "zcoll: the list of tensors is empty");
+	check_dtypes(tensors, tensors[0]);
+	for (const at::Tensor &tensor : tensors)
+		TORCH_CHECK_VALUE(tensor.numel() == tensors[0].numel(),
+				  "zcoll: the rank's tensors differ in size: ",
+				  tensor.sizes(), " and ", tensors[0].sizes());
+	return tensors[0];
+}
+
+/* In the end, all outputs get what output @source has. */
+static void replicate(Work &work, size_t source, zcoll_type type)
+{
+	if (work.outs().size() == 1 || !work.outs()[source].count)
+		return;
+	work.before_delivery([outs = work.outs().vec(), source, type] {
+		for (size_t i = 0; i < outs.size(); i++)
+			if (i != source)
+				std::memcpy(outs[i].ptr, outs[source].ptr,
+					    outs[i].count *
+						    zcoll_type_size(type));
+	});
+}
+
+/* Reduces the rank's own outputs into the first. */
+static void reduce_locally(const Work &work, const at::Tensor &model,
+			   zcoll_reduction code)
+{
+	at::AutoDispatchBelowADInplaceOrView hidden;
+	auto view = [&](size_t i) {
+		return at::from_blob(
+			work.outs()[i].ptr, { model.numel() },
+			format_of(model.scalar_type(), true).dtype);
+	};
+	at::Tensor total = view(0);
+
+	for (size_t i = 1; i < work.outs().size(); i++) {
+		switch (code) {
+		case ZCOLL_PROD:
+			total.mul_(view(i));
+			break;
+		case ZCOLL_MIN:
+			total.copy_(total.minimum(view(i)));
+			break;
+		case ZCOLL_MAX:
+			total.copy_(total.maximum(view(i)));
+			break;
+		case ZCOLL_AND:
+			total.bitwise_and_(view(i));
+			break;
+		case ZCOLL_OR:
+			total.bitwise_or_(view(i));
+			break;
+		case ZCOLL_XOR:
+			total.bitwise_xor_(view(i));
+			break;
+		default:
+			total.add_(view(i));
+		}
+	}
+}
+
 Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptions &opts)
 {
 	int root = check_rank("source", opts.rootRank);
-	const at::Tensor &tensor = only(tensors);
-	Operands operands;
+	bool only_gives = root == rank_ && tensors.size() == 1;
+	size_t source = opts.rootTensor;
+	Operands operands = { .updates = true };
 
-	(root == rank_ ? operands.inputs : operands.outputs) = tensor;
+	first_of_alike(tensors);
+	TORCH_CHECK_VALUE(source < tensors.size(),
+			  "zcoll: the source is tensor ", opts.rootTensor,
+			  ", in a list of ", tensors.size());
+	(only_gives ? operands.inputs : operands.outputs) = tensors;
 	return run(call(OpType::BROADCAST, "zcoll:broadcast", opts), operands,
 		   tensors, [&](Work &work) {
-			   zcoll_span data = root == rank_ ? work.ins()[0] :
-							     work.outs()[0];
+			   zcoll_span data = only_gives ? work.ins()[0] :
+							  work.outs()[source];
 
+			   if (!only_gives)
+				   replicate(work, source, ZCOLL_U8);
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_broadcast(comm, data.ptr,
 							  data.ptr, data.count,
-							  moved_as(tensor),
-							  root, o);
+							  ZCOLL_U8, root, o);
 			   });
 		   });
 }
 
 Handle Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &opts)
 {
-	const at::Tensor &tensor = only(tensors);
+	const at::Tensor &tensor = first_of_alike(tensors);
+
+	if (tensor.is_sparse())
+		return allreduce_sparse(tensors, opts);
 	Reduction reduction(opts.reduceOp, tensor.scalar_type());
-	Operands operands = { .outputs = tensor,
+	Operands operands = { .outputs = tensors,
 			      .updates = true,
 			      .reduces = true };
 
@@ -172,6 +247,10 @@ Handle Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &opts)
 		   tensors, [&](Work &work) {
 			   zcoll_span data = work.outs()[0];
 
+			   if (tensors.size() > 1) {
+				   reduce_locally(work, tensor, reduction.code);
+				   replicate(work, 0, reduced_as(tensor));
+			   }
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_allreduce(comm, data.ptr,
 							  data.ptr, data.count,
@@ -182,11 +261,17 @@ Handle Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &opts)
 		   });
 }
 
-/* For the error that it gives. */
 Handle Backend::allreduce_sparse(Tensors &tensors,
 				 const c10d::AllreduceOptions &opts)
 {
-	return allreduce(tensors, opts);
+	if (!first_of_alike(tensors).is_sparse())
+		return allreduce(tensors, opts);
+	check_sparse(tensors, opts.reduceOp);
+	return run(call(OpType::_ALLREDUCE_SPARSE, "zcoll:sparse_all_reduce",
+			opts),
+		   { .sparse = tensors }, tensors, [&](Work &work) {
+			   sum_sparse(work, tensors, rank_, size_);
+		   });
 }
 
 Handle Backend::allreduce_coalesced(Tensors &tensors,
@@ -240,24 +325,63 @@ Handle Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &opts)
 		   });
 }
 
+/* With even blocks it matches a peer's all_gather_single(), as on Gloo. */
+static void start_allgather(Work &work, zcoll_span in,
+			    c10::ArrayRef<zcoll_span> outs)
+{
+	c10::SmallVector<void *, 16> even;
+
+	for (const zcoll_span &out : outs)
+		if (out.count == in.count)
+			even.push_back(out.ptr);
+	work.start([&](zcoll_comm *comm, zcoll_opts *o) {
+		if (even.size() == outs.size())
+			return zcoll_allgather_into(comm, in.ptr, even.data(),
+						    in.count, ZCOLL_U8, o);
+		return zcoll_allgather_list(comm, in.ptr, in.count, outs.data(),
+					    ZCOLL_U8, o);
+	});
+}
+
+/* @outs has a group for each rank, and that an entry for each input. */
+static void gather_each_input(Work &work, c10::ArrayRef<zcoll_span> outs)
+{
+	size_t inputs = work.ins().size();
+
+	for (size_t i = 0; i < inputs; i++) {
+		c10::SmallVector<zcoll_span, 16> blocks;
+
+		for (size_t at = i; at < outs.size(); at += inputs)
+			blocks.push_back(outs[at]);
+		start_allgather(work, work.ins()[i], blocks);
+	}
+}
+
+/* With n inputs, each of the n lists gets rank r's input i at r * n + i. */
 Handle Backend::allgather(Lists &outputs, Tensors &inputs,
 			  const c10d::AllgatherOptions &opts)
 {
-	const Tensors &blocks = per_rank(only(outputs));
-	const at::Tensor &input = only(inputs);
+	const at::Tensor &input = first_of_alike(inputs);
+	size_t length = inputs.size() * size_;
+	Tensors all;
 
-	check_dtypes(blocks, input);
-	check_own_block(blocks[rank_], input);
+	TORCH_CHECK_VALUE(outputs.size() == inputs.size(), "zcoll: there are ",
+			  inputs.size(), " inputs but ", outputs.size(),
+			  " lists of outputs");
+	for (const Tensors &list : outputs) {
+		TORCH_CHECK_VALUE(list.size() == length, "zcoll: a list has ",
+				  list.size(), " tensors, but the group gives ",
+				  length);
+		check_dtypes(list, input);
+		for (size_t i = 0; i < inputs.size(); i++)
+			check_own_block(list[rank_ * inputs.size() + i], input);
+		all.insert(all.end(), list.begin(), list.end());
+	}
 	return run(call(OpType::ALLGATHER, "zcoll:all_gather", opts),
-		   { input, blocks }, blocks, [&](Work &work) {
-			   zcoll_span in = work.ins()[0];
-
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_allgather_list(
-					   comm, in.ptr, in.count,
-					   work.outs().data(), moved_as(input),
-					   o);
-			   });
+		   { inputs, all }, all, [&](Work &work) {
+			   for (size_t at = 0; at < all.size(); at += length)
+				   gather_each_input(
+					   work, work.outs().slice(at, length));
 		   });
 }
 
@@ -278,28 +402,10 @@ Handle Backend::allgather_coalesced(Lists &outputs, Tensors &inputs,
 	}
 	for (size_t i = 0; i < inputs.size(); i++)
 		check_own_block(outputs[rank_][i], inputs[i]);
-	return run(
-		call(OpType::ALLGATHER_COALESCED, "zcoll:all_gather_coalesced",
-		     opts),
-		{ inputs, all }, all, [&](Work &work) {
-			std::vector<zcoll_span> outs(size_);
-
-			for (size_t i = 0; i < inputs.size(); i++) {
-				zcoll_span in = work.ins()[i];
-
-				for (int rank = 0; rank < size_; rank++)
-					outs[rank] =
-						work.outs()[rank * inputs.size() +
-							    i];
-				work.start(
-					[&](zcoll_comm *comm, zcoll_opts *o) {
-						return zcoll_allgather_list(
-							comm, in.ptr, in.count,
-							outs.data(),
-							moved_as(inputs[i]), o);
-					});
-			}
-		});
+	return run(call(OpType::ALLGATHER_COALESCED,
+			"zcoll:all_gather_coalesced", opts),
+		   { inputs, all }, all,
+		   [&](Work &work) { gather_each_input(work, work.outs()); });
 }
 
 Handle Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
@@ -317,8 +423,8 @@ Handle Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_allgather(comm, in.ptr,
 							  work.outs()[0].ptr,
-							  in.count,
-							  moved_as(input), o);
+							  in.count, ZCOLL_U8,
+							  o);
 			   });
 		   });
 }
@@ -346,8 +452,7 @@ Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
 						  zcoll_opts *o) {
 					   return zcoll_allgather_coalesced(
 						   comm, items.data(),
-						   items.size(),
-						   moved_as(*batch.first), o);
+						   items.size(), ZCOLL_U8, o);
 				   });
 			   }
 		   });
@@ -373,8 +478,7 @@ Handle Backend::gather(Lists &outputs, Tensors &inputs,
 				   return zcoll_gather_list(comm, in.ptr,
 							    in.count,
 							    work.outs().data(),
-							    moved_as(input),
-							    root, o);
+							    ZCOLL_U8, root, o);
 			   });
 		   });
 }
@@ -398,8 +502,7 @@ Handle Backend::gather_single(at::Tensor &output, at::Tensor &input,
 
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_gather(comm, in.ptr, out,
-						       in.count,
-						       moved_as(input), root,
+						       in.count, ZCOLL_U8, root,
 						       o);
 			   });
 		   });
@@ -419,15 +522,15 @@ Handle Backend::scatter(Tensors &outputs, Lists &inputs,
 		check_own_block(blocks[rank_], output);
 	}
 	return run(call(OpType::SCATTER, "zcoll:scatter", opts),
-		   { blocks, output }, outputs, [&](Work &work) {
+		   { .inputs = blocks, .outputs = output, .updates = true },
+		   outputs, [&](Work &work) {
 			   zcoll_span out = work.outs()[0];
 
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_scatter_list(comm,
 							     work.ins().data(),
 							     out.ptr, out.count,
-							     moved_as(output),
-							     root, o);
+							     ZCOLL_U8, root, o);
 			   });
 		   });
 }
@@ -523,8 +626,7 @@ Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_alltoall_list(
 					   comm, work.ins().data(),
-					   work.outs().data(),
-					   moved_as(inputs[0]), o);
+					   work.outs().data(), ZCOLL_U8, o);
 			   });
 		   });
 }
@@ -569,14 +671,15 @@ Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input,
 
 	check_dtypes(output, input);
 	return run(call(OpType::ALLTOALL_BASE, "zcoll:all_to_all", opts),
-		   { input, output }, { output }, [&](Work &work) {
+		   { .inputs = input, .outputs = output, .updates = true },
+		   { output }, [&](Work &work) {
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_alltoallv(comm,
 							  work.ins()[0].ptr,
 							  given.data(), nullptr,
 							  work.outs()[0].ptr,
 							  taken.data(), nullptr,
-							  moved_as(input), o);
+							  ZCOLL_U8, o);
 			   });
 		   });
 }
@@ -591,8 +694,7 @@ Handle Backend::send(Tensors &tensors, int peer, int tag)
 
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_send(comm, in.ptr, in.count,
-						     moved_as(tensor), peer,
-						     tag, o);
+						     ZCOLL_U8, peer, tag, o);
 			   });
 		   });
 }
@@ -611,8 +713,8 @@ Handle Backend::receive(OpType type, const char *name, Tensors &tensors,
 
 			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
 				   return zcoll_recv(comm, out.ptr, out.count,
-						     moved_as(tensor), peer,
-						     tag, &work.envelope, o);
+						     ZCOLL_U8, peer, tag,
+						     &work.envelope, o);
 			   });
 		   });
 }

@@ -35,10 +35,10 @@ static std::optional<zcoll_type> native_type(at::ScalarType dtype)
 
 Format format_of(at::ScalarType dtype, bool reduced)
 {
-	if (auto type = native_type(dtype))
-		return { dtype, *type, c10::isComplexType(dtype) ? 2u : 1u };
 	if (!reduced)
 		return { dtype, ZCOLL_U8, c10::elementSize(dtype) };
+	if (auto type = native_type(dtype))
+		return { dtype, *type, c10::isComplexType(dtype) ? 2u : 1u };
 	TORCH_CHECK_VALUE(c10::isFloat8Type(dtype),
 			  "zcoll: cannot reduce tensors of type ", dtype);
 	return { at::kFloat, ZCOLL_F32, 1 };

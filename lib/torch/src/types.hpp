@@ -16,7 +16,10 @@ struct Format {
 	size_t lanes;
 };
 
-/* A type that the library lacks is moved as bits, and reduced as float32. */
+/*
+ * What is only copied travels as bytes, so that ranks may differ in its dtype.
+ * A type that the library lacks is reduced as float32.
+ */
 Format format_of(at::ScalarType dtype, bool reduced);
 
 struct Reduction {

@@ -12,8 +12,18 @@ static std::optional<Tensors> for_profiler(const Operands &operands)
 {
 	if (!at::hasCallbacks())
 		return std::nullopt;
+	if (!operands.sparse.empty())
+		return operands.sparse.vec();
 	return (operands.inputs.empty() ? operands.outputs : operands.inputs)
 		.vec();
+}
+
+/* For a message that will go through raise() again. */
+static std::string without_prefix(const std::string &message)
+{
+	constexpr std::string_view prefix = "zcoll: ";
+
+	return message.substr(message.starts_with(prefix) ? prefix.size() : 0);
 }
 
 Work::Work(std::shared_ptr<Group> group, const Comm &comm, const Call &call,
@@ -25,6 +35,18 @@ Work::Work(std::shared_ptr<Group> group, const Comm &comm, const Call &call,
       group_(std::move(group)), call_(call), results_(std::move(results)),
       comm_(comm.get()), needs_turn_(!finisher::is_caller())
 {
+}
+
+Work::~Work()
+{
+	if (group_->born_ == generation())
+		zcoll_request_free(message_);
+}
+
+Group::List &Work::pending() const
+{
+	return is_collective(call_.type) ? group_->pending_collectives_ :
+					   group_->pending_messages_;
 }
 
 c10::intrusive_ptr<Work> Work::run(const std::shared_ptr<Group> &group,
@@ -63,9 +85,8 @@ void Work::run_in_background(Body body)
 	Guard held = lock();
 
 	started_ = Clock::now();
-	place_ = group_->pending_.insert(
-		group_->pending_.end(),
-		c10::intrusive_ptr<Work>::reclaim_copy(this));
+	place_ = pending().insert(pending().end(),
+				  c10::intrusive_ptr<Work>::reclaim_copy(this));
 	held.unlock();
 	try {
 		body(*this);
@@ -76,39 +97,167 @@ void Work::run_in_background(Body body)
 	end_part(nullptr);
 }
 
-void Work::start(Part part)
+zcoll_opts Work::options() const
 {
 	zcoll_opts opts = {};
 
 	opts.size = sizeof(opts);
-	opts.timeout_ms = call_.timeout.count() > 0 ?
-				  call_.timeout.count() :
-				  group_->timeout.load().count();
-	if (call_.blocks) {
-		BlockingCall blocking(comm_);
-		int err = part(comm_, &opts);
+	if (c10d::isP2POp(call_.type))
+		opts.timeout_ms = ZCOLL_FOREVER; /* until start_timeout() */
+	else if (call_.timeout.count() > 0)
+		opts.timeout_ms = call_.timeout.count();
+	else
+		opts.timeout_ms = group_->timeout.load().count();
+	return opts;
+}
 
-		blocking.rethrow();
-		check(err);
+void Work::start(Part part)
+{
+	if (!call_.blocks) {
+		launch(part, on_done);
 		return;
 	}
-	opts.done = on_done;
+	zcoll_opts opts = options();
+	BlockingCall blocking(comm_);
+	int err = part(comm_, &opts);
+
+	blocking.rethrow();
+	check(err);
+}
+
+/* Either throws, or has @done called once. */
+void Work::launch(Part part, zcoll_done_fn done)
+{
+	bool is_message = c10d::isP2POp(call_.type);
+	zcoll_request *request = nullptr;
+	zcoll_opts opts = options();
+	std::optional<Sequencer::Place> place;
+
+	opts.done = done;
 	opts.done_arg = this;
+	opts.request = is_message ? &request : nullptr;
 	Guard held = lock();
 
+	if (!is_message && !resumed_ && !group_->sequencer_.is_clear(held))
+		place = group_->sequencer_.reserve(held);
+	if (done == on_first_done)
+		rest_place_ = group_->sequencer_.reserve(held);
 	parts_++;
 	held.unlock();
-	if (int err = part(comm_, &opts)) {
+	if (int err = place ? launch_later(part, opts, *place) :
+			      part(comm_, &opts)) {
+		std::string why = zcoll_last_error();
+
+		if (done == on_first_done)
+			group_->sequencer_.fill(rest_place_, [] {});
 		end_part(nullptr);
-		check(err);
+		raise(err, why);
 	}
+	if (is_message) {
+		held.lock();
+		message_ = request;
+	}
+}
+
+/* A persistent request is checked now, but takes its turn when it is started. */
+int Work::launch_later(Part part, zcoll_opts &opts, Sequencer::Place place)
+{
+	zcoll_request *request = nullptr;
+
+	opts.flags |= ZCOLL_PERSISTENT;
+	opts.request = &request;
+	int err = part(comm_, &opts);
+
+	group_->sequencer_.fill(place, [request, done = opts.done, this] {
+		if (int refusal = request ? zcoll_start(request) : 0)
+			done(refusal, this);
+		zcoll_request_free(request);
+	});
+	return err;
+}
+
+void Work::start_then(Part first, std::function<void()> rest)
+{
+	if (call_.blocks) {
+		start(first);
+		rest();
+		return;
+	}
+	rest_ = std::move(rest);
+	launch(first, on_first_done);
+}
+
+/* The rest allocates, which is too long a job for the progress thread. */
+void Work::on_first_done(int err, void *arg)
+{
+	Work *work = static_cast<Work *>(arg);
+	Guard held = lock();
+
+	if (err && work->error_.empty())
+		work->error_ = zcoll_last_error();
+	finisher::post(
+		held,
+		[work, group = work->group_] {
+			group->sequencer_.fill(work->rest_place_,
+					       [work] { work->resume(); });
+		},
+		false);
+}
+
+/* Ends the first part only now, so that the work lasts until the rest has begun. */
+void Work::resume()
+{
+	Guard held = lock();
+	bool failed = !error_.empty();
+
+	resumed_ = true;
+	held.unlock();
+	try {
+		if (!failed) {
+			Comm alive = group_->comm();
+
+			rest_();
+		}
+		end_part(nullptr);
+	} catch (const c10::Error &failure) {
+		end_part(without_prefix(failure.msg()).c_str());
+	} catch (const std::exception &failure) {
+		end_part(failure.what());
+	}
+}
+
+/* As on Gloo, a message's time runs from when the program begins to wait for it. */
+void Work::start_timeout()
+{
+	Guard held = lock();
+	zcoll_request *request = timed_ ? nullptr : message_;
+	auto followed = followed_;
+
+	timed_ = message_;
+	held.unlock();
+	if (request)
+		zcoll_request_set_timeout(request,
+					  group_->timeout.load().count());
+	for (const auto &work : followed)
+		work->start_timeout();
+}
+
+void Work::cancel()
+{
+	Guard held = lock();
+	zcoll_request *request = message_;
+
+	held.unlock();
+	if (request)
+		zcoll_request_cancel(request);
 }
 
 void Work::follow(const c10::intrusive_ptr<Work> &other)
 {
-	auto future = other->getFuture();
+	auto future = other->future();
 	Guard held = lock();
 
+	followed_.push_back(other);
 	parts_++;
 	held.unlock();
 	/* Whoever runs the callback holds @other; the group holds this work. */
@@ -161,7 +310,7 @@ void Work::settle()
 	}
 	held.lock();
 	/* The caller has a reference too. */
-	group_->pending_.erase(place_);
+	pending().erase(place_);
 	stage_ = SETTLED;
 	changed_.notify_all();
 }
@@ -224,6 +373,8 @@ bool Work::await(Stage wanted, Clock::time_point deadline)
 			continue;
 		if (Clock::now() >= deadline)
 			return false;
+		if (deadline == Clock::time_point::max())
+			start_timeout();
 		try {
 			if (on_main_thread())
 				run_signal_handlers();
@@ -248,10 +399,12 @@ bool Work::settle_by(Clock::time_point deadline)
 bool Work::wait(milliseconds timeout)
 {
 	constexpr std::chrono::hours century(100 * 365 * 24);
-	bool forever = timeout.count() <= 0 || timeout > century;
+	auto deadline = timeout.count() > 0 ?
+				Clock::now() + std::min<milliseconds>(timeout,
+								      century) :
+				Clock::time_point::max();
 
-	if (!await(COMPLETE,
-		   forever ? Clock::time_point::max() : Clock::now() + timeout))
+	if (!await(COMPLETE, deadline))
 		raise(-ETIMEDOUT,
 		      c10::str("the wait for ", call_.name, " timed out after ",
 			       timeout.count(), " ms; the operation goes on"));
@@ -261,7 +414,15 @@ bool Work::wait(milliseconds timeout)
 	return true;
 }
 
+/* torch does the waiting for a future, so its time runs from now. */
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
+{
+	if (!is_collective(call_.type) && group_->born_ == generation())
+		start_timeout();
+	return future();
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::future()
 {
 	auto fresh = c10::make_intrusive<c10::ivalue::Future>(
 		c10::ListType::ofTensors());

@@ -41,6 +41,19 @@ public:
 	void start(Part part);
 	void follow(const c10::intrusive_ptr<Work> &other);
 
+	/*
+	 * Starts @first, and once that has succeeded runs @rest, which starts
+	 * parts that depend on its result. No other collective comes between.
+	 * This must be the last that the body does.
+	 */
+	void start_then(Part first, std::function<void()> rest);
+
+	/* @epilogue runs if all parts succeed, and is kept until they have ended. */
+	void before_delivery(std::function<void()> epilogue)
+	{
+		buffers_.epilogue = std::move(epilogue);
+	}
+
 	/* For @body: the operands' buffers. */
 	c10::ArrayRef<zcoll_span> ins() const
 	{
@@ -54,6 +67,12 @@ public:
 
 	/* Waits until the outputs are in place, or the work has failed. */
 	bool settle_by(Clock::time_point deadline);
+
+	/* A message has no timeout until this, or a wait without a deadline. */
+	void start_timeout();
+
+	/* Ends a receive that has no message yet, without harm to the group. */
+	void cancel();
 
 	bool has_future_since(const Guard &held, Clock::time_point then) const;
 
@@ -70,6 +89,7 @@ public:
 	/* For run() alone. */
 	Work(std::shared_ptr<Group> group, const Comm &comm, const Call &call,
 	     Footprint touched, const Operands &operands, Tensors results);
+	~Work() override;
 
 	const Footprint footprint;
 	zcoll_envelope envelope = {};
@@ -84,7 +104,14 @@ private:
 	};
 
 	static void on_done(int err, void *work);
+	static void on_first_done(int err, void *work);
+	Group::List &pending() const;
 	void run_in_background(Body body);
+	void launch(Part part, zcoll_done_fn done);
+	int launch_later(Part part, zcoll_opts &opts, Sequencer::Place place);
+	void resume();
+	zcoll_opts options() const;
+	c10::intrusive_ptr<c10::ivalue::Future> future();
 	void end_part(const char *error);
 	bool await(Stage wanted, Clock::time_point deadline);
 	void settle();
@@ -96,11 +123,16 @@ private:
 	const std::shared_ptr<Group> group_;
 	const Call call_;
 	const Tensors results_;
-	zcoll_comm *const comm_; /* valid during run() */
+	zcoll_comm *const comm_; /* valid during run() and resume() */
 	const bool needs_turn_;
 	uint64_t sequence_ = 0;
 	Clock::time_point started_;
 	std::exception_ptr failure_;
+
+	/* Of start_then(). */
+	std::function<void()> rest_;
+	Sequencer::Place rest_place_;
+	bool resumed_ = false;
 
 	/* Written under the lock. */
 	std::atomic<Stage> stage_ = RUNNING;
@@ -108,9 +140,12 @@ private:
 	int parts_ = 1; /* one is run()'s own */
 	int sleepers_ = 0;
 	bool concluding_ = false;
+	bool timed_ = false;
+	zcoll_request *message_ = nullptr; /* of a send or a receive */
+	std::vector<c10::intrusive_ptr<Work>> followed_;
 	std::string error_;
 	c10::intrusive_ptr<c10::ivalue::Future> future_;
-	std::list<c10::intrusive_ptr<Work>>::iterator place_;
+	Group::List::iterator place_;
 };
 
 } // namespace zcoll

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from . import _C, _loader, _views
+from . import _C, _groups, _loader, _views
 from ._meeting import Meeting
 
 MAX_CHANNELS = 64
@@ -51,6 +51,7 @@ def create(group: Any, options: object) -> _C.Backend:
         options.channels,
         math.ceil(seconds * 1000),
     )
+    _groups.adapt()
     _views.let_through()
     if not group.global_ranks_in_group:
         _loader.adopt_job(rank, size)
@@ -64,7 +65,7 @@ def stats(group: dist.ProcessGroup | None = None) -> dict[str, int]:
     group = dist.group.WORLD if group is None else group
     if not isinstance(group, dist.ProcessGroup):
         raise ValueError("zcoll: this process is in no such process group")
-    backend = _views.cpu_backend(group)
+    backend = _groups.cpu_backend(group)
     if not isinstance(backend, _C.Backend):
         raise ValueError(f"zcoll: the group's backend is {backend.name()}")
     return backend.stats()

@@ -37,6 +37,7 @@ def set_job(rank: int, size: int) -> None:
     """Override the job's part, here and in workers that start later."""
     _C.set_job(rank, size)
     os.environ.update(ZCOLL_JOB_RANK=f"{rank:d}", ZCOLL_JOB_SIZE=f"{size:d}")
+    os.environ["ZCOLL_JOB_ORIGIN"] = _C.job_origin()
 
 
 def set_worker(rank: int, size: int) -> None:

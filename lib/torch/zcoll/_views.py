@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from . import _C
+from . import _groups
 
 KEYS = ("Conjugate", "Negative")
 
@@ -22,13 +22,7 @@ def _is_our_group(argument: Any) -> bool:
         return False
     if argument._type().name() != "ProcessGroup":
         return False
-    group, cpu = dist.ProcessGroup.unbox(argument), torch.device("cpu")
-    return cpu in group._device_types and isinstance(cpu_backend(group), _C.Backend)
-
-
-def cpu_backend(group: dist.ProcessGroup) -> Any:
-    backend = group._get_backend(torch.device("cpu"))
-    return getattr(backend, "wrapped_pg", backend)
+    return _groups.is_ours(dist.ProcessGroup.unbox(argument))
 
 
 def _resolve(argument: Any, ours: bool) -> Any:
