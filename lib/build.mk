@@ -14,12 +14,16 @@ $(LIB_OBJS): OBJ_FLAGS += -Ilib -fPIC -fvisibility=hidden
 LIBNL_CFLAGS ?= -isystem /usr/include/libnl3
 $(O)/obj/lib/boot/netlink.o: OBJ_FLAGS += $(LIBNL_CFLAGS)
 
+# See lib/base/malloc.h. A sanitizer must see every allocation.
+LIB_WRAPPED := malloc calloc aligned_alloc realloc reallocarray strdup free
+LIB_WRAP := $(if $(SANITIZE),,$(LIB_WRAPPED:%=-Xlinker --wrap=%))
+
 # nodelete: the fork handlers and the arena must outlive a dlclose().
 $(O)/lib/$(SONAME): $(LIB_OBJS) lib/libzcoll.map
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) \
 		-Wl,--version-script,lib/libzcoll.map -Wl,-z,nodelete \
-		-o $@ $(LIB_OBJS)
+		$(LIB_WRAP) -o $@ $(LIB_OBJS)
 
 $(O)/lib/libzcoll.so: $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) $@

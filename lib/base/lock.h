@@ -29,4 +29,30 @@ static inline void zcoll_unlock(pthread_mutex_t *lock)
 	store_relaxed(&zcoll_locks_held, zcoll_locks_held - 1);
 }
 
+/* These nest, and leave errno alone. */
+void zcoll_signals_block(void);
+void zcoll_signals_restore(void);
+
+/*
+ * For a lock that fork() must be able to take even from a handler, and that is on
+ * no hot path. Its holder may take only others of this kind.
+ */
+static inline void zcoll_lock_sigsave(pthread_mutex_t *lock)
+{
+	zcoll_signals_block();
+	zcoll_lock(lock);
+}
+
+static inline void zcoll_unlock_sigrestore(pthread_mutex_t *lock)
+{
+	zcoll_unlock(lock);
+	zcoll_signals_restore();
+}
+
+/*
+ * Gives up after a while, and returns false. Even if the interrupted code holds no
+ * lock of ours, it may hold one of the C library's that the holder needs.
+ */
+bool zcoll_lock_at_exit(pthread_mutex_t *lock);
+
 #endif /* ZCOLL_BASE_LOCK_H */

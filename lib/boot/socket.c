@@ -41,7 +41,7 @@ static int open_socket(int listener, int family, int type)
 	const int flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 	int *socks, sock = -1;
 
-	zcoll_lock(&live.lock);
+	zcoll_lock_sigsave(&live.lock);
 	socks = reallocarray(live.socks, live.nr + 1, sizeof(*socks));
 	if (socks) {
 		live.socks = socks;
@@ -50,7 +50,7 @@ static int open_socket(int listener, int family, int type)
 	}
 	if (sock >= 0)
 		socks[live.nr++] = sock;
-	zcoll_unlock(&live.lock);
+	zcoll_unlock_sigrestore(&live.lock);
 	return sock;
 }
 
@@ -66,24 +66,24 @@ int zcoll_socket_open(int family, int type)
 
 void zcoll_socket_close(int sock)
 {
-	zcoll_lock(&live.lock);
+	zcoll_lock_sigsave(&live.lock);
 	for (size_t i = 0; i < live.nr; i++)
 		if (live.socks[i] == sock)
 			live.socks[i] = live.socks[--live.nr];
 	close(sock);
-	zcoll_unlock(&live.lock);
+	zcoll_unlock_sigrestore(&live.lock);
 }
 
 void zcoll_socket_before_fork(void)
 {
-	zcoll_lock(&live.lock);
+	zcoll_lock_sigsave(&live.lock);
 }
 
 void zcoll_socket_after_fork(bool in_child)
 {
 	while (in_child && live.nr)
 		close(live.socks[--live.nr]);
-	zcoll_unlock(&live.lock);
+	zcoll_unlock_sigrestore(&live.lock);
 }
 
 void zcoll_fds_close(struct zcoll_fds *fds)

@@ -220,15 +220,23 @@ int zcoll_comm_async_error(struct zcoll_comm *comm)
 	return 0;
 }
 
-void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)
+void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
+			       struct zcoll_stats *stats)
 {
+	const struct zcoll_mailbox *mailbox = load_acquire(&comm->mailbox);
+
 	stats->calls += load_relaxed(&comm->node->calls) +
 			load_relaxed(&comm->messages);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
+	if (mailbox)
+		zcoll_mailbox_count(mailbox, stats);
+}
+
+void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)
+{
 	zcoll_lock(&comm->lock);
-	if (comm->mailbox)
-		zcoll_mailbox_count(comm->mailbox, stats);
+	zcoll_comm_count_unlocked(comm, stats);
 	zcoll_unlock(&comm->lock);
 }
 

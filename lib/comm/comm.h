@@ -120,6 +120,10 @@ int zcoll_comm_async_error(struct zcoll_comm *comm);
 /* Adds to @stats; not for a group. */
 void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats);
 
+/* The same for exit(), which may come from a handler that interrupted the holder. */
+void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
+			       struct zcoll_stats *stats);
+
 /* @observation needs no size. */
 void zcoll_comm_observe(const struct zcoll_comm *comm,
 			struct zcoll_observation *observation);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/lock.h"
+#include "base/malloc.h"
 #include "boot/socket.h"
 #include "comm/activity.h"
 #include "comm/listing.h"
@@ -22,6 +23,11 @@ struct summary {
 static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list comms = LIST_INIT(comms);
 static struct summary summary;
+
+/* This thread's fork() comes from a signal handler that interrupted a holder. */
+static __thread bool fork_interrupts;
+/* We are the child of such a fork, so what other locks guard may be half changed. */
+static bool state_is_torn;
 
 static void count(struct zcoll_comm *comm)
 {
@@ -86,6 +92,7 @@ void zcoll_process_remove(struct zcoll_comm *comm)
 		print_summary();
 		zcoll_progress_stop();
 		zcoll_pools_empty();
+		zcoll_malloc_trim();
 	}
 	zcoll_unlock(&process_lock);
 }
@@ -94,49 +101,61 @@ static __attribute__((destructor)) void at_exit(void)
 {
 	struct zcoll_comm *comm;
 
+	if (state_is_torn)
+		return;
 	zcoll_trace_at_exit();
 	zcoll_net_linger();
-	/* exit() may come from a signal handler that interrupted the holder. */
-	if (zcoll_locks_held)
+	if (!zcoll_lock_at_exit(&process_lock))
 		return;
-	zcoll_lock(&process_lock);
 	if (summary.wanted) {
 		list_for_each(comm, &comms, link)
-			count(comm);
+			if (!zcoll_is_group(comm))
+				zcoll_comm_count_unlocked(comm, &summary.stats);
 		print_summary();
 	}
 	zcoll_unlock(&process_lock);
 }
 
-/* In lock order. */
+/*
+ * In lock order. A handler that has interrupted a holder can take only the locks
+ * that keep signals out. Those are enough for the child to let go of the sockets,
+ * which would hide its parent's death, and of the peers, and to get its memory.
+ */
 static void before_fork(void)
 {
-	zcoll_lock(&process_lock);
-	zcoll_schedule_before_fork();
-	zcoll_progress_before_fork();
-	zcoll_node_before_fork();
-	zcoll_net_before_fork();
+	zcoll_signals_block();
+	fork_interrupts = zcoll_locks_held || state_is_torn;
+	if (!fork_interrupts) {
+		zcoll_lock(&process_lock);
+		zcoll_schedule_before_fork();
+		zcoll_progress_before_fork();
+		zcoll_node_before_fork();
+		zcoll_net_before_fork();
+		zcoll_domain_before_fork();
+		zcoll_pools_before_fork();
+		zcoll_trace_before_fork();
+	}
 	zcoll_socket_before_fork();
-	zcoll_domain_before_fork();
 	zcoll_peer_before_fork();
 	zcoll_arena_before_fork();
-	zcoll_pools_before_fork();
-	zcoll_trace_before_fork();
 }
 
 static void after_fork(bool in_child)
 {
-	zcoll_trace_after_fork(in_child);
-	zcoll_pools_after_fork();
 	zcoll_arena_after_fork(in_child);
 	zcoll_peer_after_fork(in_child);
-	zcoll_domain_after_fork(in_child);
 	zcoll_socket_after_fork(in_child);
-	zcoll_net_after_fork(in_child);
-	zcoll_node_after_fork(in_child);
-	zcoll_progress_after_fork(in_child);
-	zcoll_schedule_after_fork(in_child);
-	zcoll_unlock(&process_lock);
+	if (!fork_interrupts) {
+		zcoll_trace_after_fork(in_child);
+		zcoll_pools_after_fork();
+		zcoll_domain_after_fork(in_child);
+		zcoll_net_after_fork(in_child);
+		zcoll_node_after_fork(in_child);
+		zcoll_progress_after_fork(in_child);
+		zcoll_schedule_after_fork(in_child);
+		zcoll_unlock(&process_lock);
+	}
+	zcoll_signals_restore();
 }
 
 static void in_parent(void)
@@ -149,6 +168,11 @@ static void in_child(void)
 {
 	struct zcoll_comm *comm;
 
+	if (fork_interrupts) {
+		state_is_torn = true;
+		after_fork(true);
+		return;
+	}
 	list_for_each(comm, &comms, link)
 		comm->node = NULL;
 	list_init(&comms);

@@ -36,7 +36,10 @@ struct pool {
 	struct pool *next;
 };
 
-/* @lock guards the rest, but the segments and @generation are read without. */
+/*
+ * @lock guards the rest, but the segments and @generation are read without. @refs
+ * is atomic, and needs the lock only to leave or reach 0.
+ */
 static struct {
 	pthread_mutex_t lock;
 	size_t refs;
@@ -132,36 +135,48 @@ static void destroy_arena(void)
 	store_release(&own.generation, own.generation + 1);
 }
 
+/* Adds @change to the references if there are at least @least. */
+static bool change_refs(size_t least, int change)
+{
+	size_t refs = load_relaxed(&own.refs);
+
+	while (refs >= least)
+		if (__atomic_compare_exchange_n(&own.refs, &refs, refs + change,
+						true, __ATOMIC_ACQ_REL,
+						__ATOMIC_RELAXED))
+			return true;
+	return false;
+}
+
 int zcoll_arena_get(struct zcoll_arena **arena)
 {
 	int err = 0;
 
-	zcoll_lock(&own.lock);
-	if (!own.refs)
+	*arena = &own.arena;
+	if (change_refs(1, 1))
+		return 0;
+	zcoll_lock_sigsave(&own.lock);
+	if (!load_relaxed(&own.refs))
 		err = create_arena();
 	if (!err)
-		own.refs++;
-	zcoll_unlock(&own.lock);
-	*arena = &own.arena;
+		change_refs(0, 1);
+	zcoll_unlock_sigrestore(&own.lock);
 	return err;
 }
 
 void zcoll_arena_put(void)
 {
-	zcoll_lock(&own.lock);
-	if (!--own.refs)
+	if (change_refs(2, -1))
+		return;
+	zcoll_lock_sigsave(&own.lock);
+	if (!__atomic_sub_fetch(&own.refs, 1, __ATOMIC_ACQ_REL))
 		destroy_arena();
-	zcoll_unlock(&own.lock);
+	zcoll_unlock_sigrestore(&own.lock);
 }
 
 size_t zcoll_arena_refs(void)
 {
-	size_t refs;
-
-	zcoll_lock(&own.lock);
-	refs = own.refs;
-	zcoll_unlock(&own.lock);
-	return refs;
+	return load_relaxed(&own.refs);
 }
 
 static int add_segment(struct pool *pool, size_t len)
@@ -247,7 +262,7 @@ static int allocate(size_t bytes, bool copy_on_fork, void **ptr)
 		return zcoll_error(-ENOMEM,
 				   "%zu bytes is more than this node's memory",
 				   bytes);
-	zcoll_lock(&own.lock);
+	zcoll_lock_sigsave(&own.lock);
 	pool = find_pool(copy_on_fork);
 	*ptr = pool ? zcoll_heap_alloc(&pool->heap, len, align) : NULL;
 	if (pool && !*ptr) {
@@ -255,7 +270,7 @@ static int allocate(size_t bytes, bool copy_on_fork, void **ptr)
 		if (!err)
 			*ptr = zcoll_heap_alloc(&pool->heap, len, align);
 	}
-	zcoll_unlock(&own.lock);
+	zcoll_unlock_sigrestore(&own.lock);
 	return *ptr || err ? err : zcoll_no_memory();
 }
 
@@ -303,10 +318,10 @@ int zcoll_arena_free(void *ptr)
 {
 	bool found = false;
 
-	zcoll_lock(&own.lock);
+	zcoll_lock_sigsave(&own.lock);
 	for (size_t i = 0; !found && i < ARRAY_SIZE(own.pools); i++)
 		found = free_in(own.pools[i], ptr, MADV_REMOVE);
-	zcoll_unlock(&own.lock);
+	zcoll_unlock_sigrestore(&own.lock);
 	return found ? 0 : -EINVAL;
 }
 
@@ -365,9 +380,9 @@ int zcoll_arena_free_inherited(void *ptr)
 	/* Shared memory is the parent's to free. */
 	if (!pool->copy_on_fork)
 		return 0;
-	zcoll_lock(&own.lock);
+	zcoll_lock_sigsave(&own.lock);
 	found = free_in(pool, ptr, MADV_DONTNEED);
-	zcoll_unlock(&own.lock);
+	zcoll_unlock_sigrestore(&own.lock);
 	return found ? 0 : -EINVAL;
 }
 
@@ -378,7 +393,7 @@ static bool is_copied(unsigned int index)
 
 void zcoll_arena_before_fork(void)
 {
-	zcoll_lock(&own.lock);
+	zcoll_lock_sigsave(&own.lock);
 	for (unsigned int i = 0; i < own.nr_segments; i++)
 		if (is_copied(i))
 			zcoll_snapshot_take(&own.snapshots[i],
@@ -409,5 +424,5 @@ void zcoll_arena_after_fork(bool in_child)
 			zcoll_snapshot_finish(&own.snapshots[i], in_child);
 	if (in_child && own.refs)
 		abandon_arena();
-	zcoll_unlock(&own.lock);
+	zcoll_unlock_sigrestore(&own.lock);
 }

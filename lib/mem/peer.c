@@ -100,7 +100,7 @@ int zcoll_peer_get(uint64_t id, int fd, struct zcoll_peer **peer)
 	struct zcoll_peer *known;
 	int err = 0;
 
-	zcoll_lock(&table_lock);
+	zcoll_lock_sigsave(&table_lock);
 	list_for_each(known, &table, link)
 		if (known->arena->id == id)
 			break;
@@ -110,13 +110,13 @@ int zcoll_peer_get(uint64_t id, int fd, struct zcoll_peer **peer)
 	} else {
 		err = add_peer(id, fd, peer);
 	}
-	zcoll_unlock(&table_lock);
+	zcoll_unlock_sigrestore(&table_lock);
 	return err;
 }
 
 void zcoll_peer_put(struct zcoll_peer *peer)
 {
-	zcoll_lock(&table_lock);
+	zcoll_lock_sigsave(&table_lock);
 	if (!--peer->refs) {
 		list_del(&peer->link);
 		if (is_self(peer))
@@ -125,7 +125,7 @@ void zcoll_peer_put(struct zcoll_peer *peer)
 			zcoll_arena_close(peer->arena);
 		free(peer);
 	}
-	zcoll_unlock(&table_lock);
+	zcoll_unlock_sigrestore(&table_lock);
 }
 
 bool zcoll_peer_alive(const struct zcoll_peer *peer)
@@ -140,7 +140,7 @@ const char *zcoll_peer_map_segment(struct zcoll_peer *peer, unsigned int index)
 	struct zcoll_arena *arena = peer->arena;
 	char *segment;
 
-	zcoll_lock(&table_lock);
+	zcoll_lock_sigsave(&table_lock);
 	segment = arena->segments[index];
 	if (!segment) {
 		segment = map_for_us_alone(arena->fd,
@@ -149,7 +149,7 @@ const char *zcoll_peer_map_segment(struct zcoll_peer *peer, unsigned int index)
 					   PROT_READ);
 		store_release(&arena->segments[index], segment);
 	}
-	zcoll_unlock(&table_lock);
+	zcoll_unlock_sigrestore(&table_lock);
 	return segment;
 }
 
@@ -177,7 +177,7 @@ int zcoll_peer_read(const struct zcoll_peer *peer, const struct iovec *local,
 
 void zcoll_peer_before_fork(void)
 {
-	zcoll_lock(&table_lock);
+	zcoll_lock_sigsave(&table_lock);
 }
 
 void zcoll_peer_after_fork(bool in_child)
@@ -193,5 +193,5 @@ void zcoll_peer_after_fork(bool in_child)
 		}
 		list_init(&table);
 	}
-	zcoll_unlock(&table_lock);
+	zcoll_unlock_sigrestore(&table_lock);
 }

@@ -122,7 +122,7 @@ TEST(a_shrink_that_begins_in_an_outage_keeps_all)
 static void break_connections(void)
 {
 	for (int fd = 3; fd < 256; fd++) {
-		struct sockaddr_storage name;
+		struct sockaddr_storage name = { 0 };
 		socklen_t len = sizeof(name);
 
 		if (!getpeername(fd, (struct sockaddr *)&name, &len) &&
