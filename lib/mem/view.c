@@ -49,8 +49,8 @@ static void unlist_mapping(struct zcoll_domain *domain,
 /* Oldest first, and not by use, which would cost every read. */
 static void make_room(struct zcoll_domain *domain)
 {
-	while (load_relaxed(&nr_mappings) >= domain->max_mappings &&
-	       domain->nr_mappings > domain->max_mappings / LEAST_SHARE)
+	if (load_relaxed(&nr_mappings) >= domain->max_mappings &&
+	    domain->nr_mappings > domain->max_mappings / LEAST_SHARE)
 		unlist_mapping(domain, list_first(&domain->mappings,
 						  struct zcoll_mapping, link));
 }
