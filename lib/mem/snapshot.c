@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -71,8 +72,9 @@ static void install(struct zcoll_snapshot *snapshot)
 	size_t len = snapshot->mapping.len;
 
 	if (snapshot->copy) {
-		if (mremap(snapshot->copy, len, len,
-			   MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED)
+		/* UCX replaces mremap() by one that loses the last argument. */
+		if (syscall(SYS_mremap, snapshot->copy, len, len,
+			    MREMAP_MAYMOVE | MREMAP_FIXED, start) != -1)
 			return;
 		snapshot->err = last_errno();
 		munmap(snapshot->copy, len);
