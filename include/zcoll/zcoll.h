@@ -11,6 +11,7 @@
  *   -ETIMEDOUT   a rank was late
  *   -ECANCELED   a rank called zcoll_abort()
  *   -EMSGSIZE    a message was longer than its receive buffer
+ *   -EBADMSG     the ranks disagree about a call under ZCOLL_RETURN_EARLY
  *
  * After any but the first the communicator has failed on every rank: later
  * calls return the same error at once. When an operation has finished, with
@@ -130,6 +131,22 @@ typedef void (*zcoll_done_fn)(int err, void *arg);
 /* See zcoll_set_idle(). */
 typedef int (*zcoll_idle_fn)(void *arg);
 
+/*
+ * Within a node, a rank that gives a block of up to 16 KiB to a rooted call or a
+ * scan does not wait for its takers, nor does any rank wait in a call of no elements
+ * but a barrier. Takers still check the call, so none gets wrong data. A giver that
+ * was wrong gets -EBADMSG from a later call.
+ */
+#define ZCOLL_RETURN_EARLY (UINT64_C(1) << 0)
+/*
+ * With that, the count of a taker in a broadcast, scatter or gather within a node is
+ * its room. A shorter block leaves the rest as it was. A longer one is cut, and that
+ * taker alone gets -EMSGSIZE, which does not fail the communicator.
+ */
+#define ZCOLL_ANY_LENGTH (UINT64_C(1) << 1)
+/* A blocking call keeps polling, and so keeps running its idle callback. */
+#define ZCOLL_NEVER_SLEEP (UINT64_C(1) << 2)
+
 /**
  * struct zcoll_init_opts - options for making a communicator
  * @size: sizeof(struct zcoll_init_opts)
@@ -141,9 +158,11 @@ typedef int (*zcoll_idle_fn)(void *arg);
  * @allgather_arg: for it
  * @rank: the caller's, with @id or @allgather
  * @nr_ranks: the communicator's size, likewise
+ * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH and ZCOLL_NEVER_SLEEP; the
+ *         same on all ranks
  *
- * Calls that make one communicator from another take @timeout_ms and @name
- * only, and inherit the rest.
+ * Calls that make one communicator from another take only @timeout_ms, @name and
+ * further @flags, and inherit the rest.
  */
 struct zcoll_init_opts {
 	size_t size;
@@ -155,6 +174,7 @@ struct zcoll_init_opts {
 	void *allgather_arg;
 	int rank;
 	int nr_ranks;
+	uint64_t flags;
 };
 
 /* Prepare the operation and its @request, but leave it to zcoll_start(). */
@@ -178,6 +198,9 @@ struct zcoll_init_opts {
  * @algorithm: run by this plan; NULL: ZCOLL_ALGORITHM, or the library's choice
  * @meta: for observers
  * @nr_meta: its length
+ * @taken: where ZCOLL_ANY_LENGTH applies, receives the elements taken from each
+ *         giver: one count, or for the root of a gather one for each rank. Like
+ *         a buffer, it must last until the operation has finished.
  *
  * With any of @request, @stream, @event and @done the call does not block, and
  * its buffers belong to the library until the operation has finished. All else
@@ -199,6 +222,7 @@ struct zcoll_opts {
 	const char *algorithm;
 	const struct zcoll_meta *meta;
 	size_t nr_meta;
+	size_t *taken;
 };
 
 /* For C callers: zcoll_barrier(comm, ZCOLL_OPTS(.timeout_ms = 500)). */
@@ -380,7 +404,7 @@ ZCOLL_API int zcoll_reduce(struct zcoll_comm *comm, const void *in, void *out,
  * zcoll_reduce_scatter() - combine block r of every @in into rank r's @out
  *
  * @in holds a block of @count elements for each rank. With in == out the result
- * is left in the first block, and the other blocks are unspecified.
+ * is left in the first block, and the other blocks keep their input.
  */
 ZCOLL_API int zcoll_reduce_scatter(struct zcoll_comm *comm, const void *in,
 				   void *out, size_t count,
@@ -439,6 +463,21 @@ ZCOLL_API int zcoll_exscan(struct zcoll_comm *comm, const void *in, void *out,
 			   size_t count, enum zcoll_type type,
 			   enum zcoll_reduction reduction,
 			   const struct zcoll_opts *opts);
+
+/**
+ * zcoll_reduce_local() - combine @nr arrays of the caller's, as a reduction would
+ * @ins: in the order of ranks; up to 1,024
+ * @nr: how many
+ * @out: one of them, or apart from all
+ * @count: elements in each
+ * @type: of the elements
+ * @reduction: any but ZCOLL_PREMUL_SUM and ZCOLL_USER
+ *
+ * The result has the bits that zcoll_allreduce() gives on @nr ranks of one node.
+ */
+ZCOLL_API int zcoll_reduce_local(const void *const *ins, size_t nr, void *out,
+				 size_t count, enum zcoll_type type,
+				 enum zcoll_reduction reduction);
 
 /*
  * Uneven blocks. Block r has @counts[r] elements, and starts @offsets[r]

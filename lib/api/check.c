@@ -101,6 +101,7 @@ int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
 		.label = opts->label,
 		.meta = opts->nr_meta ? opts->meta : NULL,
 		.nr_meta = opts->nr_meta,
+		.taken = opts->taken,
 	};
 	return zcoll_check_meta(op, opts->meta, opts->nr_meta);
 }

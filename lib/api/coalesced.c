@@ -17,7 +17,6 @@
  * @rank: ours
  * @in_blocks: in each item's input
  * @out_blocks: in its output
- * @moves: some result belongs in the first block of its input
  */
 struct items {
 	const struct zcoll_item *at;
@@ -26,11 +25,10 @@ struct items {
 	size_t rank;
 	size_t in_blocks;
 	size_t out_blocks;
-	bool moves;
 };
 
 /* Adds an item's buffers; one that is in place counts once, as the larger. */
-static void add_item(struct items *items, const struct zcoll_item *item,
+static void add_item(const struct items *items, const struct zcoll_item *item,
 		     struct zcoll_call *call, struct zcoll_footprint *footprint)
 {
 	size_t block = item->count << items->shift, own = items->rank * block;
@@ -42,15 +40,15 @@ static void add_item(struct items *items, const struct zcoll_item *item,
 		zcoll_intervals_add(&footprint->writes, out, out_len);
 	} else if (in == out || (out_len < in_len && out == in + own)) {
 		zcoll_intervals_add(&footprint->writes, in, in_len);
-		call->overwrites |= in_len == out_len;
-		items->moves |= out_len < in_len && out != in + own;
+		call->overwrites |= in_len == out_len || out != in + own;
 	} else {
 		zcoll_intervals_add(&footprint->reads, in, in_len);
 		zcoll_intervals_add(&footprint->writes, out, out_len);
 	}
 }
 
-static int check_items(struct items *items, struct zcoll_call *call, void *room)
+static int check_items(const struct items *items, struct zcoll_call *call,
+		       void *room)
 {
 	struct zcoll_footprint footprint = zcoll_footprint_in(room, items->nr);
 	size_t most = (ZCOLL_MAX_BUFFER_BYTES >> items->shift) /
@@ -90,7 +88,7 @@ static int check_items(struct items *items, struct zcoll_call *call, void *room)
 
 /*
  * Makes @buf of the items' inputs or outputs, which have @blocks each. With
- * in == out, the smaller is our own block of the larger.
+ * in == out, a smaller input is our own block of the output.
  */
 static ALWAYS_INLINE void string_together(const struct items *items,
 					  bool output, size_t blocks,
@@ -98,7 +96,7 @@ static ALWAYS_INLINE void string_together(const struct items *items,
 					  struct zcoll_buf *buf,
 					  struct zcoll_piece *pieces)
 {
-	size_t own = blocks < other_blocks ? items->rank : 0;
+	size_t own = !output && blocks < other_blocks ? items->rank : 0;
 	struct zcoll_buf result = { 0 };
 
 	for (size_t block = 0; block < blocks; block++) {
@@ -125,9 +123,6 @@ static void take_items(const struct items *items, struct zcoll_call *call,
 	pieces += items->nr * items->in_blocks;
 	string_together(items, true, items->out_blocks, items->in_blocks,
 			&call->out, pieces);
-	pieces += items->nr * items->out_blocks;
-	if (items->moves)
-		string_together(items, true, 1, 1, &call->final, pieces);
 }
 
 static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
@@ -160,7 +155,7 @@ static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
 		.out_blocks = call.shape & ZCOLL_OUT_BLOCKS ? comm->size : 1,
 	};
 	/* The room holds the footprint first, and then the pieces. */
-	pieces = nr * (items.in_blocks + items.out_blocks + 1);
+	pieces = nr * (items.in_blocks + items.out_blocks);
 	err = zcoll_room_get(&room,
 			     max_size(zcoll_footprint_bytes(nr),
 				      pieces * sizeof(struct zcoll_piece)));

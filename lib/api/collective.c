@@ -50,7 +50,10 @@ static int check_buffer(const struct zcoll_call *call, const char *which,
 	return 0;
 }
 
-/* Leaves our own block of the input and of the output at the same address. */
+/*
+ * With in == out, a side of one block is our own block of the other side. But the
+ * result of a reduce_scatter replaces the first block, which rank 0 needs.
+ */
 static int resolve_overlap(struct zcoll_call *call, int rank)
 {
 	struct zcoll_buf *in = &call->in, *out = &call->out;
@@ -63,6 +66,8 @@ static int resolve_overlap(struct zcoll_call *call, int rank)
 	if (in->ptr == out->ptr) {
 		if (in->len < out->len)
 			in->ptr += own;
+		else if (out->len < in->len && (call->shape & ZCOLL_REDUCES))
+			call->overwrites = rank != 0;
 		else if (out->len < in->len)
 			out->ptr += own;
 		else
@@ -104,17 +109,12 @@ static __attribute__((noinline)) int general(struct zcoll_comm *comm,
 
 	if (unlikely(err))
 		return err;
-	/* Until the call is over, the others need the first block. */
-	if (args->opcode == ZCOLL_OP_REDUCE_SCATTER &&
-	    call.out.ptr != args->out)
-		call.final = zcoll_flat(args->out, call.block);
 	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM ||
 	    args->reduction == ZCOLL_USER || !zcoll_plain_turn_take(comm))
 		return zcoll_call_submit(comm, &call, args->opts);
 	call.terms.timeout_ns = comm->node->settings.timeout_ns;
 	zcoll_record_begin(comm->node, &call);
-	err = zcoll_node_run(comm->node, &call);
-	return zcoll_plain_turn_end(comm, zcoll_call_conclude(&call, err));
+	return zcoll_plain_turn_end(comm, zcoll_node_run(comm->node, &call));
 }
 
 static ALWAYS_INLINE int collective(struct zcoll_comm *comm,

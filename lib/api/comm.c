@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: making, asking and ending communicators. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "api/check.h"
@@ -17,10 +18,29 @@ static int clear_result(const char *op, struct zcoll_comm **result)
 	return zcoll_check_pointer(op, "the result pointer", result);
 }
 
+static int take_flags(const char *op, uint64_t flags,
+		      struct zcoll_settings *settings)
+{
+	const uint64_t known = ZCOLL_RETURN_EARLY | ZCOLL_ANY_LENGTH |
+			       ZCOLL_NEVER_SLEEP;
+
+	if (flags & ~known)
+		return zcoll_error(-EINVAL, "%s: unknown flags %#" PRIx64, op,
+				   flags & ~known);
+	settings->flags |= flags;
+	if ((flags & ZCOLL_ANY_LENGTH) &&
+	    !(settings->flags & ZCOLL_RETURN_EARLY))
+		return zcoll_error(
+			-EINVAL,
+			"%s: ZCOLL_ANY_LENGTH needs ZCOLL_RETURN_EARLY", op);
+	return 0;
+}
+
 static int take_settings(const struct zcoll_init_opts *opts,
 			 struct zcoll_settings *settings)
 {
-	int err = zcoll_settings_read(settings);
+	int err = zcoll_settings_read(settings) ?:
+			  take_flags("init", opts->flags, settings);
 
 	if (!err && opts->paths)
 		err = zcoll_parse_paths("paths", opts->paths, &settings->paths);
@@ -112,7 +132,7 @@ static int derive(const char *op, struct zcoll_comm *comm,
 	    opts.nr_ranks)
 		return zcoll_error(
 			-EINVAL,
-			"%s: the options may hold only a timeout and a name",
+			"%s: the options may hold only a timeout, a name and flags",
 			op);
 	if (recipe->color < 0 && recipe->color != ZCOLL_NO_COLOR)
 		return zcoll_error(-EINVAL, "%s: color %d is negative", op,
@@ -122,7 +142,8 @@ static int derive(const char *op, struct zcoll_comm *comm,
 	recipe->settings.made_by = op;
 	if (opts.timeout_ms)
 		recipe->settings.timeout_ns = ms_to_ns(opts.timeout_ms);
-	return zcoll_comm_derive(comm, recipe, result);
+	return take_flags(op, opts.flags, &recipe->settings) ?:
+		       zcoll_comm_derive(comm, recipe, result);
 }
 
 int zcoll_dup(struct zcoll_comm *comm, struct zcoll_comm **result,

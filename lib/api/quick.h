@@ -7,6 +7,7 @@
 #define ZCOLL_API_QUICK_H
 
 #include "comm/collective.h"
+#include "node/early.h"
 #include "node/quick.h"
 
 static ALWAYS_INLINE bool zcoll_quick_find_kernel(const struct zcoll_node *node,
@@ -61,6 +62,8 @@ static ALWAYS_INLINE bool zcoll_quick_admit(struct zcoll_comm *comm,
 	const struct zcoll_node *node = comm ? comm->node : NULL;
 
 	return !(shape & ZCOLL_PREFIX) && node && !node->wide &&
+	       !((shape & ZCOLL_ROOTED) &&
+		 (node->settings.flags & ZCOLL_RETURN_EARLY)) &&
 	       (unsigned int)call->type < ZCOLL_NR_TYPES &&
 	       (unsigned int)call->root < (unsigned int)node->size &&
 	       (!(shape & ZCOLL_REDUCES) ||

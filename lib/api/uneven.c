@@ -103,7 +103,10 @@ static int take_side(const struct zcoll_call *call, const char *which,
 	return 0;
 }
 
-/* With in == out, a side of one block is our own block of the other side. */
+/*
+ * With in == out, a side of one block is our own block of the other side. But the
+ * result of a reduction replaces the first blocks, which other ranks need.
+ */
 static void resolve_in_place(const struct args *args, struct zcoll_call *call,
 			     int rank, struct blocks *in, struct blocks *out)
 {
@@ -115,20 +118,23 @@ static void resolve_in_place(const struct args *args, struct zcoll_call *call,
 	own = in->per_rank ? &in->at[rank] : &out->at[rank];
 	if (!own->len)
 		return;
-	/* Until the call is over, the others need the first blocks. */
-	if ((call->shape & ZCOLL_REDUCES) && own->ptr != args->out.ptr)
-		call->final = zcoll_flat(args->out.ptr, own->len);
-	(in->per_rank ? out : in)->at->ptr = own->ptr;
+	if (call->shape & ZCOLL_REDUCES)
+		call->overwrites = own->ptr != args->out.ptr;
+	else
+		(in->per_rank ? out : in)->at->ptr = own->ptr;
 }
 
 /*
  * The block that we give a rank may be the one that we take from it. If that is
- * our own and the lengths differ, the ranks' check of the counts says so.
+ * our own and the lengths differ, the ranks' check of the counts says so. An
+ * overlap that resolve_in_place() has accepted needs no check.
  */
 static int check_overlap(struct zcoll_call *call, int rank,
 			 const struct blocks *in, const struct blocks *out,
 			 struct zcoll_footprint footprint)
 {
+	if (call->overwrites)
+		return 0;
 	for (int i = 0; i < out->nr; i++)
 		zcoll_intervals_add(&footprint.writes, out->at[i].ptr,
 				    out->at[i].len);

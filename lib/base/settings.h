@@ -9,6 +9,7 @@
  * struct zcoll_settings - how a communicator behaves
  * @timeout_ns: the default for its waits
  * @paths: the paths that were listed, as BIT(path); 0 leaves the choice to us
+ * @flags: see &zcoll_init_opts.flags
  * @algorithm: the name in ZCOLL_ALGORITHM; empty leaves the choice to us
  * @stats: print the summary line
  * @made_by: the call that makes it, such as "init" or "split"; for messages
@@ -16,6 +17,7 @@
 struct zcoll_settings {
 	uint64_t timeout_ns;
 	unsigned int paths;
+	unsigned int flags;
 	char algorithm[32];
 	bool stats;
 	const char *made_by;

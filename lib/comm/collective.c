@@ -29,7 +29,7 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 	err = program ? zcoll_program_run(program, comm) :
 			zcoll_node_run(comm->node, call);
 	observation.moment = ZCOLL_END;
-	observation.error = zcoll_call_conclude(call, err);
+	observation.error = err;
 	zcoll_record_end(comm->node, err);
 	zcoll_trace_current = outer;
 	zcoll_witness_end(&event, err);

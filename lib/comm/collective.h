@@ -25,21 +25,6 @@ static inline void zcoll_turn_end(struct zcoll_comm *comm)
 		zcoll_schedule_next_turn(comm);
 }
 
-/* With uneven blocks, a result may overlap its final place. */
-static inline void zcoll_move(void *out, const void *in, size_t bytes)
-{
-	memmove(out, in, bytes);
-}
-
-static ALWAYS_INLINE int zcoll_call_conclude(const struct zcoll_call *call,
-					     int err)
-{
-	if (call->final.len && !err)
-		zcoll_buf_copy(&call->final, 0, &call->out, 0, call->final.len,
-			       zcoll_move);
-	return err;
-}
-
 /* Runs a call whose turn it is. @program and @task may be NULL. */
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 		       struct zcoll_program *program, struct zcoll_task *task);

@@ -148,7 +148,7 @@ static struct nccl_call describe(const struct zcoll_call *call,
 		.sequence = sequence,
 		.func = funcs[signature->opcode],
 		.in = address_of(&call->in),
-		.out = address_of(call->final.len ? &call->final : &call->out),
+		.out = address_of(&call->out),
 		.root = rooted ? signature->root : 0,
 	};
 

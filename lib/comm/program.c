@@ -156,8 +156,7 @@ static int plan_call(const struct zcoll_comm *comm,
 static bool reads_aside(const struct zcoll_call *call)
 {
 	return call->overwrites &&
-	       (call->plan || (call->shape & ZCOLL_UNEVEN) ||
-		call->signature.opcode == ZCOLL_OP_ALLTOALL);
+	       (call->plan || (call->shape & (ZCOLL_UNEVEN | ZCOLL_IN_BLOCKS)));
 }
 
 /* Takes over @steps, which are empty for a user's plan. */

@@ -48,7 +48,7 @@ static void keep_terms(struct store *store, struct zcoll_terms *terms)
 
 static void keep_call(struct store *store, struct zcoll_call *call, int ranks)
 {
-	struct zcoll_buf *bufs[] = { &call->in, &call->out, &call->final };
+	struct zcoll_buf *bufs[] = { &call->in, &call->out };
 	size_t bounds = (ranks + 1) * sizeof(size_t);
 
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)

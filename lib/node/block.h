@@ -34,6 +34,11 @@
 /* Flipped in a posted step when its owner fails before the round is over. */
 #define ZCOLL_WITHDRAWN 0x80000000U
 
+/* In &zcoll_slot.history, whose lowest bit is free: see &zcoll_call.overwrites. */
+#define ZCOLL_OVERWRITES 1U
+
+#define ZCOLL_RING_SLOTS 64
+
 enum zcoll_side {
 	ZCOLL_SIDE_IN,
 	ZCOLL_SIDE_OUT,
@@ -43,8 +48,9 @@ enum zcoll_side {
 /**
  * struct zcoll_slot - a rank's part in one round
  * @step: the last round of this parity that it posted
- * @overwrites: see &struct zcoll_call
- * @signature: like all that follows, set in the first round of a call only
+ * @history: &zcoll_node.history, with ZCOLL_OVERWRITES. Like all that follows, it
+ *           is set in the first round of a call only.
+ * @signature: of the call
  * @scale: for ZCOLL_PREMUL_SUM
  * @tiny: an input that fits in the same cache line as @step
  * @refs: or where the buffers of a large call are
@@ -52,7 +58,7 @@ enum zcoll_side {
  */
 struct zcoll_slot {
 	uint32_t step;
-	uint32_t overwrites;
+	uint32_t history;
 	struct zcoll_signature signature;
 	union zcoll_scale scale;
 	union {
@@ -68,15 +74,53 @@ _Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
 /**
  * struct zcoll_relay - a leader's word for the ranks below it; see tree.h
  * @step: the last round of this parity in which they have all posted
- * @differs: their signatures are not all the same
+ * @differs: their signatures or histories are not all the same
  * @signature: else that is this one
  * @tiny: what they fold to, if it fits
+ * @history: theirs, unless @differs
  */
 struct zcoll_relay {
 	uint32_t step;
 	uint32_t differs;
 	struct zcoll_signature signature;
 	char tiny[ZCOLL_INLINE_BYTES];
+	uint32_t history;
+} ZCOLL_APART;
+
+/**
+ * struct zcoll_ring_slot - a giver's part in a call that may return early
+ * @stamp: says which call; stored last. See slot_ring.h.
+ * @signature: with the giver's own count
+ * @history: &zcoll_node.history, this call included
+ * @large: the input is not here; see early.c
+ * @in_chunk: the payload is at @address in the giver's arena, and not in @payload
+ * @address: see @in_chunk
+ * @payload: likewise
+ */
+struct zcoll_ring_slot {
+	uint64_t stamp;
+	struct zcoll_signature signature;
+	uint32_t history;
+	bool large;
+	bool in_chunk;
+	union {
+		uint64_t address;
+		char payload[ZCOLL_INLINE_BYTES + CACHE_LINE];
+	};
+} ZCOLL_APART;
+
+/**
+ * struct zcoll_progress - how far a rank is with calls that may return early
+ * @done: the last of them that it has finished; it reads no slot up to that one
+ * @overflowed: the last that it posted in its overflow ring
+ * @overflow: the arena address of that ring
+ * @waiting: the call of its last slow wait; see early_check.c
+ */
+struct zcoll_progress {
+	uint64_t done;
+	uint64_t overflowed;
+	uint64_t overflow;
+	uint64_t waiting;
 } ZCOLL_APART;
 
 /* A reader's request that @owner stage a range. Pending while @serial is odd. */
@@ -95,6 +139,7 @@ struct zcoll_plea {
  * @error: a negative errno once the owner has failed; set after the message
  * @sleepers: its threads that want the bell rung when this communicator moves
  * @refused: the direct paths by which it cannot read
+ * @staging: the arena address of its staging memory, during a call that uses it
  * @answered: the rank and serial of the plea that the answer buffer holds
  * @plea: its own
  */
@@ -103,6 +148,7 @@ struct zcoll_state {
 	int32_t error;
 	uint32_t sleepers;
 	uint32_t refused;
+	uint64_t staging;
 	uint64_t answered;
 	struct zcoll_plea plea;
 } ZCOLL_APART;
@@ -112,6 +158,7 @@ struct zcoll_state {
  * @cpus: its affinity
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS
+ * @flags: its &zcoll_settings.flags
  * @tuning: what it would use
  * @probe: the virtual address of its tag, to try path cma on
  * @status_offset: of its context in the domain
@@ -121,6 +168,7 @@ struct zcoll_profile {
 	cpu_set_t cpus;
 	uint32_t quota;
 	uint32_t listed;
+	uint32_t flags;
 	struct zcoll_tuning tuning;
 	uint64_t probe;
 	uint64_t status_offset;
@@ -172,20 +220,21 @@ struct zcoll_table {
 } ZCOLL_APART;
 
 /*
- * @door is the mailbox's; see &struct zcoll_neighbour. @bulk is the answer
- * buffer and then the two stages; see node.h. Neither it nor @table is cleared.
+ * @door is the mailbox's; see &struct zcoll_neighbour. Neither @table nor @ring is
+ * cleared, so they cost no page until they are used.
  */
 struct zcoll_block {
 	struct zcoll_state state;
 	struct zcoll_slot slots[2];
 	struct zcoll_relay relays[2];
+	struct zcoll_progress progress;
 	uint64_t door;
 	struct zcoll_profile profile;
 	struct zcoll_succession succession;
 	char message[ZCOLL_MESSAGE_SIZE];
 	struct zcoll_sheet sheet ZCOLL_APART;
 	struct zcoll_table table;
-	char bulk[] ZCOLL_APART;
+	struct zcoll_ring_slot ring[ZCOLL_RING_SLOTS];
 };
 
 #endif /* ZCOLL_NODE_BLOCK_H */

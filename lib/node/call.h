@@ -110,6 +110,7 @@ struct zcoll_terms {
 	const char *label;
 	const struct zcoll_meta *meta;
 	size_t nr_meta;
+	size_t *taken;
 };
 
 struct zcoll_plan;
@@ -123,8 +124,8 @@ struct zcoll_plan;
  * @out: empty on a rank that takes nothing
  * @in_bounds: if the input has uneven blocks, where each starts, and the end
  * @out_bounds: likewise
- * @final: unless empty, where the output is copied once the call has succeeded
  * @overwrites: @out covers input that other ranks need
+ * @lengths_checked: takers know what they are given, and @out has been cut to fit
  * @reduce: the kernel, if the operation reduces; NULL for ZCOLL_USER
  * @scale: for ZCOLL_PREMUL_SUM
  * @combine: for ZCOLL_USER
@@ -140,8 +141,8 @@ struct zcoll_call {
 	struct zcoll_buf out;
 	const size_t *in_bounds;
 	const size_t *out_bounds;
-	struct zcoll_buf final;
 	bool overwrites;
+	bool lengths_checked;
 	zcoll_reduce_fn reduce;
 	union zcoll_scale scale;
 	zcoll_combine_fn combine;

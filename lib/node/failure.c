@@ -112,6 +112,14 @@ int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 	return err;
 }
 
+int zcoll_node_fail_to_map(struct zcoll_node *node, int rank)
+{
+	return zcoll_node_fail_call(
+		node, -ENOMEM,
+		"rank %d cannot map the shared memory of rank %d: %s",
+		node->rank, rank, strerror(errno));
+}
+
 /* The error of a block that is still @rank's, whether it has left or not. */
 static int error_of(const struct zcoll_node *node, int rank)
 {
@@ -138,8 +146,7 @@ int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe)
 	int failed = zcoll_node_find_failure(node);
 
 	for (int rank = 0; failed < 0 && rank < node->size; rank++)
-		if (zcoll_node_left(node, rank) ||
-		    (probe && !zcoll_peer_alive(node->members[rank].peer)))
+		if (zcoll_node_gone(node, rank, probe))
 			return rank;
 	return failed;
 }

@@ -9,6 +9,7 @@
  * Blocks that come by dma start first, and travel while the CPU takes the others.
  */
 #include "node/engine.h"
+#include "node/large.h"
 #include "node/pull.h"
 #include "node/round.h"
 #include "node/small.h"
@@ -27,6 +28,7 @@
  * @window: bytes of a block that a rank stages in one round
  * @longest_staged: of the blocks that any rank stages; 0 if none does
  * @sliced: each rank reduces one slice of a window, and the others pull it
+ * @deferred: some rank's result replaces input that others read in place
  * @stream: our output bypasses the cache
  * @any_direct: some rank has offered a buffer
  * @hauled: the givers whose blocks come by dma, or NULL
@@ -37,6 +39,7 @@ struct large {
 	size_t window;
 	size_t longest_staged;
 	bool sliced;
+	bool deferred;
 	bool stream;
 	bool any_direct;
 	const struct zcoll_rank_set *hauled;
@@ -83,10 +86,10 @@ static size_t longest_of(const struct zcoll_node *node,
 		       call->block;
 }
 
-static struct zcoll_policy policy_for(const struct zcoll_node *node,
-				      const struct zcoll_call *call)
+struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
+				       const struct zcoll_call *call,
+				       size_t longest, bool apart)
 {
-	size_t longest = longest_of(node, call, node->rank);
 	struct zcoll_policy policy = {
 		.paths = node->paths,
 		.domain = node->domain,
@@ -109,8 +112,8 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 	 * and a lone giver stages while the others read. But staging needs both sides
 	 * to run at once, which crowded ranks cannot count on any more than a send can.
 	 */
-	if (longest < (node->crowded ? node->tuning.cma_send_min :
-				       node->tuning.cma_min) ||
+	if (longest < (apart ? node->tuning.cma_send_min :
+			       node->tuning.cma_min) ||
 	    call->in.len < call->in.nr_pieces * CMA_MIN_PIECE ||
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
@@ -127,9 +130,16 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 	return policy;
 }
 
+static struct zcoll_policy policy_for(const struct zcoll_node *node,
+				      const struct zcoll_call *call)
+{
+	return zcoll_large_policy(
+		node, call, longest_of(node, call, node->rank), node->crowded);
+}
+
 static char *next_stage(const struct zcoll_node *node)
 {
-	return node->mine->bulk + zcoll_stage_offset(node, node->step + 1);
+	return node->staging.memory + zcoll_stage_offset(node, node->step + 1);
 }
 
 /* How much of a block of @len bytes is in the @window at @start. */
@@ -215,8 +225,9 @@ static void offer(const struct large *large)
 	struct zcoll_offer *offers = node->offers;
 	struct zcoll_slot *slot = zcoll_next_slot(node);
 
-	/* Slices make it safe to reduce in place; nothing does for the rest. */
-	if (call->overwrites && !reduces_whole(call))
+	/* Only run_slices() and run_deferred() let others read what we overwrite. */
+	if (call->overwrites &&
+	    (call->shape & (ZCOLL_REDUCES | ZCOLL_PREFIX)) != ZCOLL_REDUCES)
 		policy.paths = 0;
 	offers[ZCOLL_SIDE_IN].ref.path = ZCOLL_REF_NONE;
 	offers[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
@@ -225,7 +236,6 @@ static void offer(const struct large *large)
 	if (zcoll_ref_staged(&offers[ZCOLL_SIDE_IN].ref))
 		offers[ZCOLL_SIDE_IN].ref.where = place_in_stage(large);
 	stage(large, 0);
-	slot->overwrites = call->overwrites;
 	slot->refs[ZCOLL_SIDE_IN] = offers[ZCOLL_SIDE_IN].ref;
 }
 
@@ -245,7 +255,7 @@ static void offer_slices(const struct large *large)
 }
 
 /* Takes from this round's slots, which are ours to read only until the next. */
-static void open_sources(struct large *large, enum zcoll_side side, size_t len)
+static int open_sources(struct large *large, enum zcoll_side side, size_t len)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
@@ -256,13 +266,19 @@ static void open_sources(struct large *large, enum zcoll_side side, size_t len)
 
 		if (call->shape & ZCOLL_UNEVEN)
 			len = zcoll_table_of(node, rank)->total;
-		if (zcoll_ref_staged(ref))
+		if (zcoll_ref_staged(ref)) {
+			int err = zcoll_staging_find(node, rank);
+
+			if (err)
+				return err;
 			large->longest_staged =
 				max_size(large->longest_staged,
 					 longest_of(node, call, rank));
+		}
 		zcoll_source_open(&node->members[rank].sources[side], ref, len);
 		large->any_direct |= zcoll_ref_direct(ref);
 	}
+	return 0;
 }
 
 static int agree(struct large *large)
@@ -274,16 +290,22 @@ static int agree(struct large *large)
 	if (err)
 		return err;
 	zcoll_round_wake(node);
-	open_sources(large, ZCOLL_SIDE_IN, zcoll_input_bytes(node, call));
+	err = open_sources(large, ZCOLL_SIDE_IN, zcoll_input_bytes(node, call));
+	if (err)
+		return err;
 	for (int rank = 0; rank < node->size; rank++) {
 		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
 
 		node->scales[rank] = slot->scale;
-		if (slot->overwrites &&
-		    zcoll_ref_direct(&slot->refs[ZCOLL_SIDE_IN]))
-			large->sliced = true;
+		if (!(slot->history & ZCOLL_OVERWRITES) ||
+		    !zcoll_ref_direct(&slot->refs[ZCOLL_SIDE_IN]))
+			continue;
+		large->sliced = reduces_whole(call);
+		large->deferred = !large->sliced;
 	}
-	return call->shape & ZCOLL_UNEVEN ? zcoll_table_check(node, call) : 0;
+	if (!(call->shape & ZCOLL_UNEVEN) || call->lengths_checked)
+		return 0;
+	return zcoll_table_check(node, call);
 }
 
 static int copy_window(const struct large *large, int giver, size_t start,
@@ -345,12 +367,54 @@ static int run_windows(const struct large *large)
 	}
 }
 
+/*
+ * A reduce_scatter in place. A window of our result covers only input that lies in that
+ * window of its block, or in an earlier one. So it waits in our stage, which we do not
+ * need otherwise, for the round after which all have read those.
+ */
+static int run_deferred(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	bool defers = call->overwrites &&
+		      zcoll_ref_direct(&node->offers[ZCOLL_SIDE_IN].ref);
+	size_t window = large->window, longest = 0;
+	int err = 0;
+
+	for (int rank = 0; rank < node->size; rank++)
+		longest = max_size(longest, zcoll_in_length(call, rank));
+	for (size_t start = 0; !err && start < longest; start += window) {
+		const struct zcoll_pull pull = {
+			.side = ZCOLL_SIDE_IN,
+			.offset = start,
+			.len = part_of(call->out.len, start, window),
+			.staged_at = node->rank * node->lane,
+		};
+		const struct zcoll_buf result =
+			zcoll_flat(next_stage(node), pull.len);
+
+		err = defers ? zcoll_pull_reduce(node, &pull, &result, 0,
+						 false) :
+			       pull_window(large, start, window);
+		if (err)
+			break;
+		stage(large, start + window);
+		err = zcoll_round(node);
+		if (!err && defers)
+			zcoll_buf_write(&call->out, start, result.ptr, pull.len,
+					NULL);
+	}
+	return err;
+}
+
 static int run_blocks(struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	struct zcoll_rank_set hauled;
 	int err;
 
+	if (large->deferred)
+		return run_deferred(large);
 	if (!(node->paths & BIT(ZCOLL_PATH_DMA)) ||
 	    (large->call->shape & ZCOLL_REDUCES) ||
 	    (!large->any_direct && node->size > 1) ||
@@ -435,7 +499,7 @@ static int run_slices(struct large *large)
 		stage(large, start + len);
 		err = zcoll_round(node);
 		if (!err && !start)
-			open_sources(large, ZCOLL_SIDE_OUT, call->block);
+			err = open_sources(large, ZCOLL_SIDE_OUT, call->block);
 		if (!err && call->out.len)
 			err = gather_slices(large, start, len);
 		if (!large->longest_staged)
@@ -458,6 +522,10 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 	};
 	int err;
 
+	node->call = call;
+	err = zcoll_staging_begin(node);
+	if (err)
+		return err;
 	if (call->shape & ZCOLL_UNEVEN)
 		zcoll_table_publish(node, call);
 	offer(&large);
@@ -470,5 +538,6 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 		err = zcoll_round(node);
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
 		zcoll_offer_end(&node->offers[side]);
+	zcoll_staging_end(node);
 	return err;
 }

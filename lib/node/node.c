@@ -56,6 +56,8 @@ static void free_block(struct zcoll_node *node)
 		zcoll_offer_destroy(&node->offers[side]);
 	if (node->annex)
 		node->release(node->annex, false);
+	zcoll_staging_free(node);
+	zcoll_ring_free(&node->ring, false);
 	zcoll_arena_free(node->mine);
 }
 
@@ -157,6 +159,7 @@ static void abandon_lingering(void)
 			free(node->offers[side].regions);
 		if (node->annex)
 			node->release(node->annex, true);
+		zcoll_ring_free(&node->ring, true);
 		free_node(node);
 		zcoll_arena_put();
 	}
@@ -186,15 +189,14 @@ static int create_block(struct zcoll_node *node)
 
 	if (err)
 		return err;
-	err = zcoll_arena_alloc(sizeof(*block) + ZCOLL_ANSWER_BYTES +
-					2 * ZCOLL_MAX_STAGE_BYTES,
-				&memory);
+	err = zcoll_arena_alloc(sizeof(*block), &memory);
 	if (err) {
 		zcoll_arena_put();
 		return err;
 	}
 	block = memset(memory, 0, offsetof(struct zcoll_block, table));
 	block->profile.listed = node->settings.paths;
+	block->profile.flags = node->settings.flags;
 	block->profile.probe = (uintptr_t)&block->state.tag;
 	card->process = arena->id;
 	card->tag = zcoll_random();
@@ -216,6 +218,7 @@ int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
 	node->settings = *settings;
 	snprintf(node->name, sizeof(node->name), "%s", name ? name : "");
 	pthread_mutex_init(&node->fail_lock, NULL);
+	list_init(&node->ring.chunks);
 
 	zcoll_lock(&nodes_lock);
 	reap();
@@ -268,6 +271,7 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	pthread_t thread;
 	bool join;
 
+	zcoll_staging_leave_pool(node);
 	/* After this we read no peer's block, but for its tag. */
 	store_release(&node->mine->state.tag, ~node->mine->state.tag);
 	zcoll_node_wake_all(node);
@@ -301,10 +305,12 @@ void zcoll_node_destroy(struct zcoll_node *node)
 void zcoll_node_before_fork(void)
 {
 	zcoll_lock(&nodes_lock);
+	zcoll_staging_before_fork();
 }
 
 void zcoll_node_after_fork(bool in_child)
 {
+	zcoll_staging_after_fork(in_child);
 	if (in_child) {
 		list_init(&lingering);
 		nr_alive = 0;

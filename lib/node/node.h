@@ -9,6 +9,8 @@
 #include "boot/meet.h"
 #include "mem/haul.h"
 #include "node/block.h"
+#include "node/slot_ring.h"
+#include "node/stage_pool.h"
 #include "node/stager.h"
 
 struct zcoll_dock;
@@ -22,12 +24,14 @@ struct zcoll_dock;
  * @peer: its process
  * @view: its context in the domain, if path pin is usable
  * @tag: from its card
+ * @staging: its staging memory; see zcoll_staging_find()
  * @sources: its buffers in the present call
  */
 struct zcoll_member {
 	struct zcoll_peer *peer;
 	struct zcoll_view *view;
 	uint64_t tag;
+	const char *staging;
 	struct zcoll_source sources[ZCOLL_NR_SIDES];
 };
 
@@ -36,6 +40,7 @@ struct zcoll_member {
  * @rank: ours
  * @size: ranks
  * @step: the last round that we posted
+ * @history: a hash of our calls that may have returned early; see early.h
  * @spins: polls of a slot before the slow wait takes over
  * @wide: rounds go by a tree
  * @mine: our control block
@@ -45,9 +50,11 @@ struct zcoll_member {
  * @calls: collectives begun
  * @bytes: payload taken from other ranks, by path; on our sheet
  * @call: the one that is running
+ * @early_call: the last of @calls that began in the slot ring
  * @members: by rank
  * @offers: our buffers in the present call
  * @haul: its copies by path dma
+ * @staging: our answer buffer and stages
  * @stager: how we write our stages
  * @bounce: private room for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
@@ -66,6 +73,7 @@ struct zcoll_member {
  * @idle_arg: for it
  * @notices: the places for them on our sheet that are taken, as bits; atomic
  * @stamps: notices written; atomic
+ * @ring: our side of the slot ring
  * @card: leads to @mine
  * @annex: what else of ours peers may read, or NULL
  * @release: frees that along with the block, or lets it go with the arena
@@ -77,6 +85,7 @@ struct zcoll_node {
 	int rank;
 	int size;
 	uint32_t step;
+	uint32_t history;
 	unsigned short spins;
 	bool wide;
 	struct zcoll_block *mine;
@@ -86,10 +95,12 @@ struct zcoll_node {
 	uint64_t calls;
 	uint64_t *bytes;
 	const struct zcoll_call *call;
+	uint64_t early_call;
 
 	struct zcoll_member *members;
 	struct zcoll_offer offers[ZCOLL_NR_SIDES];
 	struct zcoll_haul haul;
+	struct zcoll_staging staging;
 	struct zcoll_stager stager;
 	char *bounce;
 	size_t lane;
@@ -107,6 +118,7 @@ struct zcoll_node {
 	void *idle_arg;
 	unsigned int notices;
 	uint64_t stamps;
+	struct zcoll_slot_ring ring;
 
 	struct zcoll_card card;
 	void *annex;
@@ -120,11 +132,17 @@ struct zcoll_node {
 	for (int peer = 0; (peer) < (node)->size; (peer)++) \
 		if ((peer) != (node)->rank)
 
-/* Where in a block the stage of round @step is. */
+/* Where in staging memory the stage of round @step is. */
 static inline size_t zcoll_stage_offset(const struct zcoll_node *node,
 					uint32_t step)
 {
 	return ZCOLL_ANSWER_BYTES + (step & 1) * node->stage_bytes;
+}
+
+/* Of the running call. The tag makes it unlike whatever the memory held before. */
+static inline uint64_t zcoll_ring_stamp(const struct zcoll_node *node, int rank)
+{
+	return node->members[rank].tag + node->calls;
 }
 
 static inline struct zcoll_bell *zcoll_node_bell(const struct zcoll_node *node,
@@ -221,6 +239,9 @@ int zcoll_node_fail_in(struct zcoll_node *node,
 int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 	PRINTF(3, 4);
 
+/* The same, after zcoll_peer_at() has failed for @rank. */
+int zcoll_node_fail_to_map(struct zcoll_node *node, int rank);
+
 /* How the node failed, with this thread's message set; or 0. */
 int zcoll_node_error(const struct zcoll_node *node);
 
@@ -244,14 +265,17 @@ static inline bool zcoll_node_left(const struct zcoll_node *node, int rank)
 	       node->members[rank].tag;
 }
 
+/* The same; or, if we @probe, whether it has died. */
+static inline bool zcoll_node_gone(const struct zcoll_node *node, int rank,
+				   bool probe)
+{
+	return zcoll_node_left(node, rank) ||
+	       (probe && !zcoll_peer_alive(node->members[rank].peer));
+}
+
 /* small.c */
 
 /* Runs any collective. quick.h has the common case inline. */
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
-
-/* large.c */
-
-int zcoll_node_run_large(struct zcoll_node *node,
-			 const struct zcoll_call *call);
 
 #endif /* ZCOLL_NODE_NODE_H */

@@ -33,11 +33,12 @@ int zcoll_plea_read(struct zcoll_node *node, int owner, enum zcoll_side side,
 		store_release(&plea->serial, plea->serial + 1);
 		zcoll_node_wake(node, owner);
 
-		err = zcoll_node_wait(node, has_answered);
+		err = zcoll_node_wait(node, has_answered) ?:
+			      zcoll_staging_find(node, owner);
 		if (err)
 			return err;
-		zcoll_buf_write(to, to_offset + done, node->blocks[owner]->bulk,
-				plea->len, NULL);
+		zcoll_buf_write(to, to_offset + done,
+				node->members[owner].staging, plea->len, NULL);
 		store_release(&plea->serial, plea->serial + 1);
 		zcoll_node_wake(node, owner);
 	}
@@ -73,7 +74,7 @@ void zcoll_plea_serve(struct zcoll_node *node)
 		if (!is_pleading(node, plea, &serial))
 			continue;
 		zcoll_buf_read(node->offers[plea->side].buf, plea->offset,
-			       mine->bulk, plea->len);
+			       node->staging.memory, plea->len);
 		store_release(&mine->state.answered, answer_to(rank, serial));
 		zcoll_node_wake(node, rank);
 		return;

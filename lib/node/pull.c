@@ -9,7 +9,8 @@
 static const char *staged_by(const struct zcoll_node *node, int rank,
 			     const struct zcoll_pull *pull)
 {
-	return node->blocks[rank]->bulk + zcoll_stage_offset(node, node->step) +
+	return node->members[rank].staging +
+	       zcoll_stage_offset(node, node->step) +
 	       node->members[rank].sources[pull->side].ref.where +
 	       pull->staged_at;
 }
@@ -57,6 +58,16 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 }
 
 /*
+ * In place, an uneven result can start before our own block and reach into it. The
+ * kernels allow no such overlap, so they get a copy. It is made from lower to
+ * higher addresses, and so before the result covers it.
+ */
+static bool covers_own_block(const struct zcoll_call *call, size_t offset)
+{
+	return call->overwrites && call->in_bounds && offset < call->out.len;
+}
+
+/*
  * Points node->data at each of @nr inputs, and shortens @run to what lies
  * together in all. Returns whether some input cannot be read in place.
  */
@@ -76,7 +87,9 @@ static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 		if (rank == node->rank) {
 			run->len = zcoll_buf_run(&call->in, offset, run->len,
 						 &own);
-			ptr = own;
+			ptr = covers_own_block(call, offset - run->offset) ?
+				      NULL :
+				      own;
 		} else if (zcoll_ref_staged(&source->ref)) {
 			source->path = ZCOLL_PATH_SHM;
 			ptr = staged_by(node, rank, run);
@@ -109,7 +122,7 @@ static int bounce_input(struct zcoll_node *node, int rank,
 	lane = zcoll_flat(node->bounce + rank * bounce_lane(node), run->len);
 	node->data[rank] = lane.ptr;
 	pull.offset += zcoll_given_offset(node, node->call, rank);
-	return read_direct(node, rank, &pull, &lane, 0, NULL);
+	return zcoll_pull_copy(node, rank, &pull, &lane, 0, false);
 }
 
 int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
@@ -140,19 +153,44 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 				&node->members[rank].sources[ZCOLL_SIDE_IN];
 			int err = 0;
 
-			if (rank == node->rank)
-				continue;
-			if (node->data[rank])
+			if (!node->data[rank])
+				err = bounce_input(node, rank, &run);
+			else if (rank != node->rank)
 				zcoll_tally(&node->bytes[source->path],
 					    run.len);
-			else
-				err = bounce_input(node, rank, &run);
 			if (err)
 				return err;
 		}
 		zcoll_combine(call, out, &inputs, run.len >> shift);
 	}
 	return 0;
+}
+
+/* The owner waits for our word, so any error or departure belongs to this call. */
+int zcoll_pull_alone(struct zcoll_node *node, int rank,
+		     const struct zcoll_ref *ref, size_t given, size_t len)
+{
+	struct zcoll_source *source =
+		&node->members[rank].sources[ZCOLL_SIDE_IN];
+	const struct zcoll_pull pull = { .side = ZCOLL_SIDE_IN, .len = len };
+	const struct zcoll_buf *out = &node->call->out;
+	size_t to = zcoll_out_offset(node->call, rank);
+	bool intact;
+	int err;
+
+	if (!zcoll_ref_direct(ref))
+		return zcoll_plea_read(node, rank, pull.side, 0, out, to, len);
+	zcoll_source_open(source, ref, given);
+	err = zcoll_pull_copy(node, rank, &pull, out, to,
+			      out->len >= node->tuning.stream_min);
+	intact = zcoll_source_close(source);
+	/* Pairs with the fence that follows an owner's error. */
+	fence_acquire();
+	if (!err &&
+	    (!intact || load_acquire(&node->blocks[rank]->state.error) ||
+	     zcoll_node_left(node, rank)))
+		return zcoll_node_blame(node, rank);
+	return err;
 }
 
 /*

@@ -91,6 +91,7 @@ static ALWAYS_INLINE void zcoll_quick_propose(struct zcoll_node *node,
 	uint64_t kind = zcoll_quick_kind(call);
 
 	zcoll_quick_copy((char *)slot + offset, call->in, call->in_len);
+	slot->history = node->history;
 	slot->signature.count = call->count;
 	memcpy((char *)&slot->signature + 8, &kind, sizeof(kind));
 	zcoll_round_post(node);
@@ -142,13 +143,14 @@ static ALWAYS_INLINE bool zcoll_quick_agreed(const struct zcoll_node *node,
 					     const struct zcoll_quick *call)
 {
 	for_each_peer(rank, node) {
-		const struct zcoll_signature *theirs =
-			&zcoll_slot_of(node, rank)->signature;
+		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
+		const struct zcoll_signature *theirs = &slot->signature;
 		uint64_t kind;
 
 		memcpy(&kind, (const char *)theirs + 8, sizeof(kind));
 		if (unlikely(theirs->count != call->count ||
-			     kind != zcoll_quick_kind(call)))
+			     kind != zcoll_quick_kind(call) ||
+			     zcoll_history_differs(node, slot->history)))
 			return false;
 	}
 	return true;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "node/early.h"
 #include "node/round.h"
 #include "plan/plan.h"
 
@@ -92,6 +93,11 @@ int zcoll_round_disagree(struct zcoll_node *node)
 {
 	char text[ZCOLL_MESSAGE_SIZE] = "", holder[32];
 
+	for_each_peer(rank, node) {
+		if (zcoll_history_differs(node,
+					  zcoll_slot_of(node, rank)->history))
+			return zcoll_early_disagree_before(node, rank);
+	}
 	for (int rank = 1; rank < node->size; rank++) {
 		snprintf(holder, sizeof(holder), "rank %d", rank);
 		if (zcoll_spell_difference(

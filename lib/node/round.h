@@ -124,19 +124,37 @@ static inline void zcoll_round_propose(struct zcoll_node *node,
 {
 	struct zcoll_slot *slot = zcoll_next_slot(node);
 
+	slot->history = node->history |
+			(call->overwrites ? ZCOLL_OVERWRITES : 0);
 	slot->signature = call->signature;
 	slot->scale = call->scale;
 	zcoll_round_post(node);
 	node->call = call;
 }
 
+static inline bool zcoll_history_differs(const struct zcoll_node *node,
+					 uint32_t history)
+{
+	return (history & ~ZCOLL_OVERWRITES) != node->history;
+}
+
+/* Whether a peer with this @signature and @history is in another call than we are. */
+static inline bool zcoll_call_differs(const struct zcoll_node *node,
+				      const struct zcoll_signature *signature,
+				      uint32_t history)
+{
+	return memcmp(signature, &node->call->signature, sizeof(*signature)) !=
+		       0 ||
+	       zcoll_history_differs(node, history);
+}
+
 static inline int zcoll_round_compare(struct zcoll_node *node)
 {
-	const struct zcoll_signature *ours = &node->call->signature;
-
 	for_each_peer(rank, node) {
-		if (unlikely(memcmp(&zcoll_slot_of(node, rank)->signature, ours,
-				    sizeof(*ours)) != 0))
+		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
+
+		if (unlikely(zcoll_call_differs(node, &slot->signature,
+						slot->history)))
 			return zcoll_round_disagree(node);
 	}
 	return 0;

@@ -4,6 +4,8 @@
  * read back from our slot, where it is flat.
  */
 #include "node/combine.h"
+#include "node/early.h"
+#include "node/large.h"
 #include "node/quick.h"
 
 static const char *input_of(const struct zcoll_node *node, int rank,
@@ -60,17 +62,12 @@ static void collect(struct zcoll_node *node, const struct zcoll_call *call,
 static int fold(struct zcoll_node *node, const struct zcoll_call *call,
 		size_t offset)
 {
-	const char *result;
 	int err;
 
 	zcoll_round_propose(node, call);
-	err = zcoll_tree_fold(node, offset, zcoll_input_bytes(node, call),
-			      &result);
+	err = zcoll_tree_fold(node, offset, zcoll_input_bytes(node, call));
 	if (err || !call->out.len)
 		return err;
-	zcoll_buf_write(&call->out, 0,
-			result + zcoll_in_offset(call, node->rank), call->block,
-			NULL);
 	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
 		    (node->size - 1) * call->block);
 	return 0;
@@ -117,6 +114,8 @@ int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
 	zcoll_tally(&node->calls, 1);
+	if (zcoll_early_applies(node, call))
+		return zcoll_early_run(node, call);
 	if (!(call->shape & ZCOLL_UNEVEN) &&
 	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
 		return run_slots(node, call);

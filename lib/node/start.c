@@ -193,6 +193,21 @@ static void settle(struct zcoll_node *node)
 					      node->lane * (node->size + 1);
 }
 
+/* The flags choose the protocol of a call, so they cannot be checked within one. */
+static int compare_flags(struct zcoll_node *node)
+{
+	unsigned int first = node->blocks[0]->profile.flags;
+
+	for (int rank = 1; rank < node->size; rank++)
+		if (node->blocks[rank]->profile.flags != first)
+			return zcoll_node_fail(
+				node, -EPROTO,
+				"%s: ranks disagree on flags: rank 0 has %#x, rank %d has %#x",
+				node->settings.made_by, first, rank,
+				node->blocks[rank]->profile.flags);
+	return 0;
+}
+
 /* Also checks that all ranks have the same members in mind. */
 static int synchronize(struct zcoll_node *node)
 {
@@ -209,7 +224,7 @@ static int synchronize(struct zcoll_node *node)
 	if (!err)
 		zcoll_round_wake(node);
 	node->call = NULL;
-	return err;
+	return err ?: compare_flags(node);
 }
 
 static int negotiate(struct zcoll_node *node)

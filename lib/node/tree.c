@@ -95,14 +95,19 @@ static int await(struct zcoll_node *node, int rank)
 	return err;
 }
 
+static bool needs_stage(const struct fold *fold)
+{
+	return fold && fold->partial_bytes > ZCOLL_INLINE_BYTES;
+}
+
 /* A small call leaves the stage free. */
 static const char *sum_of(const struct fold *fold, int leader)
 {
 	const struct zcoll_node *node = fold->node;
 
-	if (fold->partial_bytes <= ZCOLL_INLINE_BYTES)
+	if (!needs_stage(fold))
 		return relay_of(node, leader)->tiny;
-	return node->blocks[leader]->bulk +
+	return node->members[leader].staging +
 	       zcoll_stage_offset(node, node->step);
 }
 
@@ -143,28 +148,28 @@ static struct zcoll_term subtree(const struct fold *fold, int first, int span,
 static void sum_up(const struct fold *fold, struct zcoll_relay *relay)
 {
 	const struct zcoll_node *node = fold->node;
-	char *stage = node->mine->bulk + zcoll_stage_offset(node, node->step);
+	char *stage =
+		node->staging.memory + zcoll_stage_offset(node, node->step);
 	struct zcoll_term sum =
 		subtree(fold, node->rank, span_of(node->rank), stage);
 
 	if (!sum.partial)
 		zcoll_join(&fold->arithmetic, stage, false, &sum, 1,
 			   fold->count);
-	if (fold->partial_bytes <= ZCOLL_INLINE_BYTES)
+	if (!needs_stage(fold))
 		memcpy(relay->tiny, stage, ZCOLL_INLINE_BYTES);
 }
 
 static bool differs(const struct zcoll_node *node, int child)
 {
-	const struct zcoll_signature *signature =
-		&zcoll_slot_of(node, child)->signature;
+	const struct zcoll_relay *relay = relay_of(node, child);
+	const struct zcoll_slot *slot = zcoll_slot_of(node, child);
 
-	if (leads(child)) {
-		if (relay_of(node, child)->differs)
-			return true;
-		signature = &relay_of(node, child)->signature;
-	}
-	return memcmp(signature, &node->call->signature, sizeof(*signature));
+	if (leads(child))
+		return relay->differs ||
+		       zcoll_call_differs(node, &relay->signature,
+					  relay->history);
+	return zcoll_call_differs(node, &slot->signature, slot->history);
 }
 
 static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
@@ -179,11 +184,16 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 		if (err)
 			return err;
 		discord |= first && differs(node, child);
+		if (!discord && needs_stage(fold) && leads(child))
+			err = zcoll_staging_find(node, child);
+		if (err)
+			return err;
 	}
 	if (fold && !discord)
 		sum_up(fold, relay);
 	relay->differs = discord;
 	relay->signature = node->call->signature;
+	relay->history = node->history;
 	store_release(&relay->step, node->step);
 	return 0;
 }
@@ -220,10 +230,10 @@ int zcoll_tree_agree(struct zcoll_node *node)
 	return run(node, true, NULL);
 }
 
-int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes,
-		    const char **result)
+int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes)
 {
-	const struct zcoll_signature *signature = &node->call->signature;
+	const struct zcoll_call *call = node->call;
+	const struct zcoll_signature *signature = &call->signature;
 	size_t count = bytes >> zcoll_type_shift(signature->type);
 	const struct fold fold = {
 		.node = node,
@@ -235,7 +245,19 @@ int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes,
 		.partial_bytes = count << zcoll_type_shift(
 					 zcoll_partial_type(signature->type)),
 	};
+	int err = leads(node->rank) ? zcoll_staging_begin(node) : 0;
 
-	*result = sum_of(&fold, 0);
-	return run(node, true, &fold);
+	if (err)
+		return err;
+	err = run(node, true, &fold);
+	if (!err && needs_stage(&fold))
+		err = zcoll_staging_find(node, 0);
+	if (!err && call->out.len)
+		zcoll_buf_write(&call->out, 0,
+				sum_of(&fold, 0) +
+					zcoll_in_offset(call, node->rank),
+				call->block, NULL);
+	if (leads(node->rank))
+		zcoll_staging_end(node);
+	return err;
 }

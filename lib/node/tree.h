@@ -24,9 +24,8 @@ int zcoll_tree_agree(struct zcoll_node *node);
 
 /*
  * And for a call that reduces @bytes at @offset in every slot by one of our
- * kernels. @result can be read until we post again.
+ * kernels. This also writes our output.
  */
-int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes,
-		    const char **result);
+int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes);
 
 #endif /* ZCOLL_NODE_TREE_H */

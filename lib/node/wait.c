@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A collective's wait for its peers, which is where it notices trouble. */
+#include "node/early.h"
 #include "node/plea.h"
 #include "node/round.h"
 #include "node/waiter.h"
@@ -102,34 +103,54 @@ static int time_out(const struct wait *wait)
 		facts);
 }
 
-static int find_trouble(struct wait *wait)
+/* A rank that has returned early from this call may leave, or even exit. */
+static int find_missing(const struct zcoll_node *node, bool probe)
 {
-	struct zcoll_waiter *waiter = &wait->waiter;
+	int failed = zcoll_node_find_failure(node);
+
+	for (int rank = 0; failed < 0 && rank < node->size; rank++)
+		if (zcoll_node_gone(node, rank, probe) &&
+		    !zcoll_early_finished(node, rank))
+			return rank;
+	return failed;
+}
+
+static int find_trouble(struct wait *wait, bool probe)
+{
+	const struct zcoll_waiter *waiter = &wait->waiter;
 	const struct zcoll_node *node = waiter->node;
-	bool probe = zcoll_waiter_probes(waiter);
 
 	if (wait->late && !probe && waiter->now - waiter->since < NARROW_NS &&
 	    !load_relaxed(&node->mine->state.error) &&
 	    !load_relaxed(&node->blocks[wait->next]->state.error) &&
 	    !zcoll_node_left(node, wait->next))
 		return -1;
-	return zcoll_node_find_trouble(node, probe);
+	return find_missing(node, probe);
 }
 
 static int look(struct zcoll_waiter *waiter)
 {
 	struct wait *wait = container_of(waiter, struct wait, waiter);
-	int culprit;
+	struct zcoll_node *node = waiter->node;
+	int culprit, err;
+	bool probe;
 
 	if (all_ready(wait))
 		return 0;
-	zcoll_plea_serve(waiter->node);
-	culprit = find_trouble(wait);
+	zcoll_plea_serve(node);
+	probe = zcoll_waiter_probes(waiter);
+	culprit = find_trouble(wait, probe);
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
+	if ((probe || culprit >= 0) &&
+	    (node->settings.flags & ZCOLL_RETURN_EARLY)) {
+		err = zcoll_early_check_wait(node, wait->next, wait->ready);
+		if (err)
+			return err;
+	}
 	if (culprit >= 0)
-		return zcoll_node_blame(waiter->node, culprit);
+		return zcoll_node_blame(node, culprit);
 	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
 }
 

@@ -83,7 +83,7 @@ int zcoll_waiter_look(struct zcoll_waiter *waiter)
 	return status;
 }
 
-static int sleep_until_news(struct zcoll_waiter *waiter)
+static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 {
 	struct zcoll_node *node = waiter->node;
 	struct zcoll_bell *bell = zcoll_node_bell(node, node->rank);
@@ -104,21 +104,37 @@ static int sleep_until_news(struct zcoll_waiter *waiter)
 		zcoll_bell_sleep(
 			bell, ticket,
 			min_size(most, zcoll_waiter_due(waiter) - waiter->now));
+		if (once)
+			break;
 	}
 	zcoll_waiter_listen(waiter, -1);
 	return status;
 }
 
+/*
+ * Under ZCOLL_NEVER_SLEEP we yield for as long as it takes. Only crowded ranks still
+ * take a short sleep where a yield would lose the CPU for longer.
+ */
 static int wait_for_news(struct zcoll_waiter *waiter)
 {
 	struct zcoll_node *node = waiter->node;
+	bool polls = node->settings.flags & ZCOLL_NEVER_SLEEP;
 	struct zcoll_pace pace;
 	int status;
 
 	zcoll_pace_begin(&pace, waiter->now, node->crowded, node->rationed);
+	if (polls)
+		pace.yield_until = UINT64_MAX;
 	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
-		if (!zcoll_pace_step(&pace))
-			return sleep_until_news(waiter);
+		bool tired = !zcoll_pace_step(&pace);
+
+		if (tired && (!polls || node->crowded)) {
+			status = sleep_until_news(waiter, polls);
+			if (status != ZCOLL_WAITING)
+				break;
+		} else if (tired) {
+			sched_yield();
+		}
 		zcoll_node_idle(node);
 		waiter->now = pace.now;
 	}

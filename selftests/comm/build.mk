@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 COMMTEST_OUT := $(O)/selftests/comm
-COMMTESTS := derive groups lifecycle requests shrink streams threads
+COMMTESTS := derive early groups lifecycle requests shrink staging streams threads
 # These run again under ASan and TSan, with the objects that lib/build.mk makes.
 COMMTESTS_SANITIZED := groups requests streams threads
 COMMTEST_FLAGS := $(KSELFTEST_FLAGS) -Wno-unused-parameter \

@@ -6,12 +6,6 @@
 
 static struct zcoll_item items[MAX_ITEMS];
 
-/* What follows the result of a reduce_scatter with in == out. */
-static struct {
-	struct spot spot;
-	size_t count;
-} unspecified[MAX_ITEMS];
-
 /* The ranks that our result is reduced from. */
 static int ranks_in_result(const struct scene *s)
 {
@@ -47,8 +41,6 @@ static void set_item(struct scene *s, size_t index, size_t count, bool in_place)
 					    out.data, count };
 	if (!count && random_below(&s->own, 2))
 		items[index] = (struct zcoll_item){};
-	unspecified[index].spot = spot_at(s, *large, count);
-	unspecified[index].count = same && wide_in ? (size - 1) * count : 0;
 
 	for (int block = 0; block < (wide_in ? size : 1); block++)
 		scene_give(s, spot_at(s, in, block * count), count,
@@ -127,6 +119,4 @@ void run_even(struct scene *s)
 	err = call(s, nr);
 	memset(items, 0xff, nr * sizeof(*items));
 	scene_await(s, err);
-	for (size_t i = 0; i < nr; i++)
-		scene_ignore(s, unspecified[i].spot, unspecified[i].count);
 }

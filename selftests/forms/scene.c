@@ -130,11 +130,6 @@ void scene_await(struct scene *s, int err)
 	CHECK_OK(zcoll_request_free(s->request));
 }
 
-void scene_ignore(struct scene *s, struct spot spot, size_t count)
-{
-	memcpy(spot.shadow, spot.data, count * s->width);
-}
-
 static void check_buffers(struct scene *s)
 {
 	for (size_t i = 0; i < s->nr_buffers; i++) {

@@ -130,7 +130,4 @@ void scene_expect_reduced(struct scene *s, struct spot spot, size_t count,
 /* Takes the call's result, and waits for it if it did not block. */
 void scene_await(struct scene *s, int err);
 
-/* Afterwards: accepts whatever is there. */
-void scene_ignore(struct scene *s, struct spot spot, size_t count);
-
 #endif /* SELFTESTS_FORMS_SCENE_H */

@@ -224,8 +224,6 @@ void run_uneven(struct scene *s)
 		[REDUCE_SCATTERV] = reduce_scatter,
 	};
 	struct uneven u = { .s = s };
-	size_t rest = 0;
-	struct spot whole;
 	int err;
 
 	u.idle = random_below(&s->common, 3 * (size_t)s->r->size);
@@ -234,14 +232,7 @@ void run_uneven(struct scene *s)
 	u.in_place = random_below(&s->own, 2);
 	err = calls[s->script->form](&u);
 
-	/* With in == out, what follows a reduced block is unspecified. */
-	whole = u.in.whole;
-	if (s->script->form == REDUCE_SCATTERV && u.ptr && u.ptr == u.in.base)
-		rest = u.in.starts[s->r->size - 1] +
-		       u.in.counts[s->r->size - 1] - u.count;
 	explicit_bzero(&u.in, sizeof(u.in));
 	explicit_bzero(&u.out, sizeof(u.out));
 	scene_await(s, err);
-	if (rest)
-		scene_ignore(s, spot_at(s, whole, u.count), rest);
 }

@@ -216,9 +216,9 @@ static void check_input(const struct run *run)
 		CHECK(buffer_untouched(&run->bufs[0]));
 	} else if (run->placing == APART || run->call->op == OP_SCATTER) {
 		expect(run, "input", run->in, run->rank, 0, input_count(run));
-	} else if (run->call->op == OP_REDUCE_SCATTER && run->in != run->out) {
+	} else if (run->call->op == OP_REDUCE_SCATTER) {
 		for (int rank = 0; rank < run->size; rank++)
-			if (rank != run->rank)
+			if (rank != (run->in == run->out ? 0 : run->rank))
 				expect(run, "input",
 				       run->in + rank * run->block, run->rank,
 				       rank * count, count);
