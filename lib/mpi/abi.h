@@ -22,14 +22,20 @@ typedef PICK(uintptr_t, unsigned int) handle;
 #define ABI_IN_PLACE ((void *)PICK(1, -1))
 #define ABI_STATUS_IGNORE ((void *)PICK(0, 1))
 #define ABI_UNDEFINED (-32766)
-#define ABI_THREAD_MULTIPLE 3
 #define ABI_COMBINER_NAMED PICK(0, 1)
 #define ABI_COMBINER_DUP PICK(1, 2)
 #define ABI_COMBINER_CONTIGUOUS PICK(2, 3)
 /* Types from MPI_Type_create_f90_*, which must not be freed. */
 #define ABI_COMBINER_F90_REAL PICK(14, 15)
 #define ABI_COMBINER_F90_INTEGER PICK(16, 17)
+#define ABI_ERR_TRUNCATE PICK(15, 14)
 #define ABI_ERR_OTHER PICK(16, 15)
+#define ABI_ERR_NO_MEM PICK(39, 34)
+#define ABI_ERR_NOT_SAME PICK(40, 35)
+/* MPIX_ERR_PROC_FAILED, which Open MPI has from version 5. */
+#define ABI_ERR_PROC_FAILED PICK(75, 101)
+/* The longer of the two families' limits. */
+#define ABI_MAX_OBJECT_NAME 128
 /* The shorter of the two families' limits. */
 #define ABI_MAX_ERROR_STRING 256
 
@@ -47,8 +53,7 @@ typedef PICK(uintptr_t, unsigned int) handle;
 	X(ERRORS_ARE_FATAL, errors_are_fatal, 0x54000000, errors_are_fatal) \
 	X(ERRORS_RETURN, errors_return, 0x54000001, errors_return) \
 	X(BYTE, byte, 0x4c00010d, byte) \
-	X(INTEGER, integer, 0x4c00041b, integer) \
-	X(BAND, op_band, 0x58000006, band)
+	X(INTEGER, integer, 0x4c00041b, integer)
 
 #define ABI_OPS(X) \
 	X(MAX, op_max, 0x58000001, ZCOLL_MAX) \

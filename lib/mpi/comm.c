@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 
+#include "arrival.h"
+#include "presence.h"
+#include "stack.h"
 #include "team.h"
 
 struct comm *comm_chains[1 << COMM_HASH_BITS];
@@ -85,26 +88,6 @@ static bool watch(handle key)
 	return !err;
 }
 
-static bool runs_one_call_at_a_time(void)
-{
-	int level = ABI_THREAD_MULTIPLE;
-
-	if (!load_relaxed(&sessions) && host_has_world())
-		host.Query_thread(&level);
-	return level != ABI_THREAD_MULTIPLE;
-}
-
-static void name_process(int rank)
-{
-	static bool named;
-
-	if (__atomic_exchange_n(&named, true, __ATOMIC_RELAXED))
-		return;
-	if (host_has_world())
-		host.Comm_rank(host.world, &rank);
-	report_set_rank(rank);
-}
-
 static struct comm *adopt(handle key)
 {
 	struct comm *comm;
@@ -123,17 +106,17 @@ static struct comm *adopt(handle key)
 	if (!comm)
 		comm = host_must_alloc(key, sizeof(*comm));
 	store_relaxed(&comm->handle, key);
-	comm->whole = NULL;
-	comm->team = NULL;
+	comm->tries = 0;
+	comm->skips = 0;
+	comm->restarts = 0;
 	host.Comm_rank(key, &comm->rank);
 	host.Comm_size(key, &comm->size);
-	name_process(comm->rank);
 	if (inter)
 		comm->verdict = PASS_INTERCOMM;
 	else if (comm->size == 1)
 		comm->verdict = PASS_ALONE;
 	else
-		team_join(comm, runs_one_call_at_a_time());
+		comm->verdict = presence_of(key, comm->size) ?: PASS_LATE;
 	pthread_mutex_lock(&lock);
 	push(comm);
 	pthread_mutex_unlock(&lock);
@@ -154,23 +137,56 @@ struct comm *comm_find_slowly(handle key)
 	return comm ?: adopt(key);
 }
 
-int comm_fail(struct comm *comm, int err)
+static void get_name(handle key, char name[ABI_MAX_OBJECT_NAME])
 {
-	int code = err;
+	int len;
 
-	if (err < 0)
-		code = host_error_code(comm->handle,
-				       err == -ENOMEM ? "out of memory" :
-							zcoll_last_error());
-	team_fail(comm->team, err);
-	host.Comm_call_errhandler(comm->handle, code);
-	return code;
+	if (host.Comm_get_name(key, name, &len))
+		*name = '\0';
 }
 
-int comm_reject(struct comm *comm, enum call call, const char *why)
+static void join_team(void *arg)
 {
-	report(call, TAKEN);
-	return comm_fail(comm, host_error_code(comm->handle, why));
+	struct comm *comm = arg;
+	char name[ABI_MAX_OBJECT_NAME];
+
+	get_name(comm->handle, name);
+	team_join(comm, name);
+}
+
+void comm_set_up(struct comm *comm, enum call call, bool waits)
+{
+	char name[ABI_MAX_OBJECT_NAME], activity[2 * ABI_MAX_OBJECT_NAME];
+
+	if (comm->verdict != PASS_LATE)
+		return;
+	/* Tries grow rarer, since one that fails holds a rank up. */
+	if (!waits && comm->skips) {
+		comm->skips--;
+		return;
+	}
+	comm->skips = comm->tries++;
+	get_name(comm->handle, name);
+	snprintf(activity, sizeof(activity), "the first %s on %s%s%s",
+		 report_name(call), *name ? "'" : "a communicator", name,
+		 *name ? "'" : "");
+	zcoll_set_activity(activity);
+	if (all_arrive(comm, waits))
+		call_with_stack(join_team, comm);
+	zcoll_set_activity(NULL);
+}
+
+void comm_note_name(handle key)
+{
+	char name[ABI_MAX_OBJECT_NAME];
+	struct zcoll_comm *zcoll;
+
+	if (!host_usable())
+		return;
+	get_name(key, name);
+	zcoll = comm_find(key)->zcoll;
+	if (zcoll)
+		zcoll_set_name(zcoll, name);
 }
 
 void comm_begin_free(struct farewell *farewell, handle key)
@@ -187,9 +203,22 @@ void comm_end_free(const struct farewell *farewell)
 	farewells = farewell->outer;
 }
 
+void comm_begin_session(void)
+{
+	if (host_usable())
+		presence_announce();
+}
+
 void comm_note_session(void)
 {
 	__atomic_fetch_add(&sessions, 1, __ATOMIC_RELAXED);
+}
+
+void comm_begin_finalize(bool session)
+{
+	if (host_usable() && load_relaxed(&sessions) == session &&
+	    !(session && host_has_world()))
+		arrival_finish();
 }
 
 /* The host has dropped what was never freed, and may start again and reuse it. */
@@ -201,6 +230,7 @@ void comm_note_finalize(bool session)
 	for (size_t i = 0; i < ARRAY_SIZE(comm_chains); i++)
 		while (comm_chains[i])
 			forget(comm_chains[i]->handle, false);
-	team_drop_idle();
+	team_drop_all();
+	zcoll_set_identity(0, 0, 0);
 	report_print();
 }

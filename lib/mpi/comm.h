@@ -3,7 +3,6 @@
 #ifndef ZCOLL_MPI_COMM_H
 #define ZCOLL_MPI_COMM_H
 
-#include "base/list.h"
 #include "report.h"
 #include "types.h"
 
@@ -12,24 +11,35 @@
 /**
  * struct comm - an MPI communicator that has had a collective
  * @handle: the host's; 0 while this structure is spare
- * @whole: does its calls, or NULL
+ * @whole: @zcoll, if that has all ranks; else NULL
+ * @local: @whole, if they are on one node. Only then can a call return early.
  * @rank: ours
  * @size: ranks
- * @verdict: why calls pass through, unless there is a @whole
- * @team: owns @whole; with no @whole, it may do the part within our node
+ * @verdict: why the calls that are not taken pass through; PASS_LATE until it
+ *           has been set up
+ * @zcoll: its own, or NULL. With no @whole, it does the part within our node.
+ * @leaders: the host's for the part between nodes, on each node's first rank; or 0
+ * @tries: to set it up, in calls that may return early
+ * @skips: such calls that pass through before the next try
+ * @restarts: times that it has lost @zcoll to a disagreement on lengths
  * @probe_tag: see drive_host()
- * @link: in @team
+ * @host_error: what the host has reported to that, or 0
  * @next: in its chain, or among the spares
  */
 struct comm {
 	handle handle;
 	struct zcoll_comm *whole;
+	struct zcoll_comm *local;
 	int rank;
 	int size;
 	enum verdict verdict;
-	struct team *team;
+	struct zcoll_comm *zcoll;
+	handle leaders;
+	unsigned int tries;
+	unsigned int skips;
+	unsigned int restarts;
 	int probe_tag;
-	struct list link;
+	int host_error;
 	struct comm *next;
 };
 
@@ -38,7 +48,7 @@ extern HIDDEN struct comm *comm_chains[1 << COMM_HASH_BITS];
 struct comm *comm_find_slowly(handle key);
 
 /*
- * Never NULL, and collective the first time. It needs no lock: structures are
+ * Never NULL. It needs no lock: structures are
  * reused but never freed, and only the thread that is in a collective on a
  * communicator can give a structure that handle, or take it away.
  */
@@ -57,17 +67,51 @@ static inline bool comm_has_rank(const struct comm *comm, int rank)
 	return (unsigned int)rank < (unsigned int)comm->size;
 }
 
-int comm_fail(struct comm *comm, int err);
+/*
+ * Collective: sets @comm up, if that is due. @waits: @call makes all ranks wait for
+ * each other. It must be the same on all of them.
+ */
+void comm_set_up(struct comm *comm, enum call call, bool waits);
 
-/* Fails a call that is wrong, but that the host might run without the others. */
-int comm_reject(struct comm *comm, enum call call, const char *why);
-
-/* The MPI result of a call that was taken. @err: zcoll's, or the host's. */
-static inline int comm_finish(struct comm *comm, enum call call, int err)
+/* Whether zcoll can do a call that makes all ranks wait. */
+static inline bool comm_takes_whole(struct comm *comm, enum call call)
 {
-	report(call, TAKEN);
-	return likely(!err) ? 0 : comm_fail(comm, err);
+	if (unlikely(!comm->whole))
+		comm_set_up(comm, call, true);
+	return comm->whole;
 }
+
+/* The same for a call that a program may count on to return early. */
+static inline bool comm_takes_early(struct comm *comm, enum call call)
+{
+	if (unlikely(!comm->local))
+		comm_set_up(comm, call, false);
+	return comm->local;
+}
+
+/* After MPI_Comm_set_name. */
+void comm_note_name(handle key);
+
+/* error.c */
+
+int comm_fail(struct comm *comm, enum call call, uint64_t essence, int err);
+
+/* Reports that the root's own block did not fit. The communicator goes on. */
+int comm_truncate(const struct comm *comm);
+
+/*
+ * The result of a call that zcoll has run. @err is zcoll's, or the host's. If the
+ * ranks disagreed, but all have the same @essence, the result is PASS. That is a hash
+ * of the arguments that hosts need to be equal, or 0 if the call cannot be run again.
+ */
+static inline int comm_finish(struct comm *comm, enum call call,
+			      uint64_t essence, int err)
+{
+	return likely(!err) ? report(call, TAKEN) :
+			      comm_fail(comm, call, essence, err);
+}
+
+/* comm.c */
 
 /*
  * These surround the host's freeing of a communicator. Its attributes' callbacks
@@ -81,7 +125,12 @@ struct farewell {
 void comm_begin_free(struct farewell *farewell, handle key);
 void comm_end_free(const struct farewell *farewell);
 
+/* These surround MPI_Session_init; the second follows only a success. */
+void comm_begin_session(void);
 void comm_note_session(void);
+
+/* Before MPI_Finalize, or the end of a @session. */
+void comm_begin_finalize(bool session);
 
 /* After MPI_Finalize, or the end of a @session. */
 void comm_note_finalize(bool session);

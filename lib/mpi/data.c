@@ -162,6 +162,33 @@ int data_stage(struct data *data, bool input, handle comm)
 	return input ? convert(data, true, comm) : 0;
 }
 
+int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm)
+{
+	size_t block = data->bytes / nr;
+	struct data old = *data;
+	int err = 0;
+
+	old.staged = false;
+	for (int i = 0; data->staged && !err && i < nr; i++) {
+		size_t start = i * block + taken[i];
+
+		if (taken[i] >= block)
+			continue;
+		err = data_stage(&old, true, comm);
+		if (!err)
+			memcpy((char *)data->ptr + start,
+			       (char *)old.ptr + start, block - taken[i]);
+	}
+	return data_close(&old, false, comm, err);
+}
+
+size_t *data_new_counts(int nr)
+{
+	size_t *counts = malloc(nr * sizeof(*counts));
+
+	return counts ? memset(counts, 0xff, nr * sizeof(*counts)) : NULL;
+}
+
 int data_unpack(const struct data *data, handle comm)
 {
 	return convert(data, false, comm);

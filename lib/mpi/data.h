@@ -57,10 +57,20 @@ static inline void data_none(struct data *data)
 	data_describe(data, NULL, 0, 0, &(struct layout){ .dense = true });
 }
 
+/* For &zcoll_opts.taken: from malloc(), and each says "all". */
+size_t *data_new_counts(int nr);
+
 /* These return 0, -ENOMEM, or the host's error code. */
 
 /* Moves @data into memory of ours, which is filled only for an @input. */
 int data_stage(struct data *data, bool input, handle comm);
+
+/*
+ * For a staged output of @nr equal blocks, of which only the first @taken bytes have
+ * come. The rest is filled with what the caller's buffer holds, and so stays as it is.
+ */
+int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm);
+
 int data_unpack(const struct data *data, handle comm);
 
 static inline int data_open(struct data *data, bool input, handle comm)

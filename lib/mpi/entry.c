@@ -3,6 +3,7 @@
  * The C entry points. Handles arrive in whole registers, so that those of either
  * family pass through intact.
  */
+#include "presence.h"
 #include "take.h"
 
 typedef uintptr_t any_handle;
@@ -112,12 +113,44 @@ ENTRY(MPI_Alloc_mem, (intptr_t bytes, any_handle info, void *pointer),
       (bytes, info, pointer), take_alloc_mem(bytes, info, pointer))
 ENTRY(MPI_Free_mem, (void *pointer), (pointer), take_free_mem(pointer))
 
+EXPORT int MPI_Init(int *argc, char ***argv);
+EXPORT int MPI_Init_thread(int *argc, char ***argv, int wanted, int *given);
+EXPORT int MPI_Comm_set_name(any_handle comm, const char *name);
 EXPORT int MPI_Comm_free(handle *comm);
 EXPORT int MPI_Comm_disconnect(handle *comm);
 EXPORT int MPI_Session_init(any_handle info, any_handle handler, void *session);
 EXPORT int MPI_Session_finalize(void *session);
 EXPORT int MPI_Finalize(void);
 /* clang-format on */
+
+int MPI_Init(int *argc, char ***argv)
+{
+	int err;
+
+	presence_begin_init();
+	err = NEXT(MPI_Init)(argc, argv);
+	presence_end_init(!err);
+	return err;
+}
+
+int MPI_Init_thread(int *argc, char ***argv, int wanted, int *given)
+{
+	int err;
+
+	presence_begin_init();
+	err = NEXT(MPI_Init_thread)(argc, argv, wanted, given);
+	presence_end_init(!err);
+	return err;
+}
+
+int MPI_Comm_set_name(any_handle comm, const char *name)
+{
+	int err = NEXT(MPI_Comm_set_name)(comm, name);
+
+	if (!err)
+		comm_note_name(comm);
+	return err;
+}
 
 static int free_comm(int (*next)(handle *), handle *comm)
 {
@@ -142,8 +175,10 @@ int MPI_Comm_disconnect(handle *comm)
 
 int MPI_Session_init(any_handle info, any_handle handler, void *session)
 {
-	int err = NEXT(MPI_Session_init)(info, handler, session);
+	int err;
 
+	comm_begin_session();
+	err = NEXT(MPI_Session_init)(info, handler, session);
 	if (!err)
 		comm_note_session();
 	return err;
@@ -151,8 +186,10 @@ int MPI_Session_init(any_handle info, any_handle handler, void *session)
 
 int MPI_Session_finalize(void *session)
 {
-	int err = NEXT(MPI_Session_finalize)(session);
+	int err;
 
+	comm_begin_finalize(true);
+	err = NEXT(MPI_Session_finalize)(session);
 	if (!err)
 		comm_note_finalize(true);
 	return err;
@@ -160,8 +197,10 @@ int MPI_Session_finalize(void *session)
 
 int MPI_Finalize(void)
 {
-	int err = NEXT(MPI_Finalize)();
+	int err;
 
+	comm_begin_finalize(false);
+	err = NEXT(MPI_Finalize)();
 	if (!err)
 		comm_note_finalize(false);
 	return err;

@@ -3,29 +3,31 @@
  * Calls that move blocks of one size. Ranks may describe the same bytes by
  * different datatypes, so no datatype may decide whether a call is taken.
  */
+#include <errno.h>
+#include <string.h>
+
 #include "data.h"
 #include "take.h"
-#include "team.h"
 
-static int barrier_by_nodes(const struct team *team)
+static int barrier_by_nodes(const struct comm *comm)
 {
-	int err = zcoll_barrier(team->zcoll, NULL);
+	int err = zcoll_barrier(comm->zcoll, NULL);
 
-	if (!err && team->leaders)
-		err = host.Barrier(team->leaders);
-	return err ?: zcoll_barrier(team->zcoll, NULL);
+	if (!err && comm->leaders)
+		err = host.Barrier(comm->leaders);
+	return err ?: zcoll_barrier(comm->zcoll, NULL);
 }
 
 int take_barrier(handle key)
 {
 	struct comm *comm = comm_find(key);
 
-	if (likely(comm->whole))
-		return comm_finish(comm, CALL_BARRIER,
+	if (likely(comm_takes_whole(comm, CALL_BARRIER)))
+		return comm_finish(comm, CALL_BARRIER, 0,
 				   zcoll_barrier(comm->whole, NULL));
-	if (comm->team && comm->team->partial)
-		return comm_finish(comm, CALL_BARRIER,
-				   barrier_by_nodes(comm->team));
+	if (comm->zcoll)
+		return comm_finish(comm, CALL_BARRIER, 0,
+				   barrier_by_nodes(comm));
 	return report(CALL_BARRIER, comm->verdict);
 }
 
@@ -37,25 +39,6 @@ static ALWAYS_INLINE bool describe(struct data *data, const void *buffer,
 	return layout_of(type, &layout) &&
 	       !__builtin_mul_overflow(count, blocks, &count) &&
 	       data_describe(data, buffer, 0, count, &layout);
-}
-
-int take_bcast(void *buffer, int64_t count, handle type, int root, handle key)
-{
-	struct comm *comm = comm_find(key);
-	bool gives = comm->rank == root;
-	struct data data;
-	int err;
-
-	if (unlikely(!comm->whole))
-		return report(CALL_BCAST, comm->verdict);
-	if (unlikely(!comm_has_rank(comm, root) ||
-		     !describe(&data, buffer, count, type, 1)))
-		return report(CALL_BCAST, PASS_ARGUMENT);
-	err = data_open(&data, gives, key) ?:
-		      zcoll_broadcast(comm->whole, data.ptr, data.ptr,
-				      data.bytes, ZCOLL_U8, root, NULL);
-	return comm_finish(comm, CALL_BCAST,
-			   data_close(&data, !gives, key, err));
 }
 
 static ALWAYS_INLINE bool describe_own_block(struct data *block,
@@ -74,22 +57,105 @@ static ALWAYS_INLINE bool overlap(const struct data *a, const struct data *b)
 }
 
 static ALWAYS_INLINE int run(enum call call, const struct comm *comm,
-			     const void *in, void *out, size_t block, int root)
+			     const void *in, void *out, size_t block, int root,
+			     const struct zcoll_opts *opts)
 {
 	struct zcoll_comm *zcoll = comm->whole;
 
 	switch (call) {
+	case CALL_BCAST:
+		return zcoll_broadcast(zcoll, in, out, block, ZCOLL_U8, root,
+				       opts);
 	case CALL_GATHER:
 		return zcoll_gather(zcoll, in, out, block, ZCOLL_U8, root,
-				    NULL);
+				    opts);
 	case CALL_SCATTER:
 		return zcoll_scatter(zcoll, in, out, block, ZCOLL_U8, root,
-				     NULL);
+				     opts);
 	case CALL_ALLGATHER:
-		return zcoll_allgather(zcoll, in, out, block, ZCOLL_U8, NULL);
+		return zcoll_allgather(zcoll, in, out, block, ZCOLL_U8, opts);
 	default:
-		return zcoll_alltoall(zcoll, in, out, block, ZCOLL_U8, NULL);
+		return zcoll_alltoall(zcoll, in, out, block, ZCOLL_U8, opts);
 	}
+}
+
+/* A giver may fill only the start of its block, and all of @out will be unpacked. */
+static int run_staged(enum call call, const struct comm *comm, const void *in,
+		      struct data *out, size_t block, int root)
+{
+	int nr = call == CALL_GATHER ? comm->size : 1;
+	size_t *taken = data_new_counts(nr);
+	int err;
+
+	if (!taken)
+		return -ENOMEM;
+	err = run(call, comm, in, out->ptr, block, root, ZCOLL_OPTS(.taken = taken)) ?:
+		      data_keep_rest(out, taken, nr, comm->handle);
+	free(taken);
+	return err;
+}
+
+int take_bcast(void *buffer, int64_t count, handle type, int root, handle key)
+{
+	struct comm *comm = comm_find(key);
+	bool gives = comm->rank == root;
+	struct data data;
+	int err;
+
+	if (unlikely(!comm_takes_early(comm, CALL_BCAST)))
+		return report(CALL_BCAST, comm->verdict);
+	if (unlikely(!comm_has_rank(comm, root) ||
+		     !describe(&data, buffer, count, type, 1)))
+		return report(CALL_BCAST, PASS_ARGUMENT);
+	err = data_open(&data, gives, key);
+	if (likely(!err && !data.staged))
+		err = run(CALL_BCAST, comm, data.ptr, data.ptr, data.bytes,
+			  root, NULL);
+	else if (!err)
+		err = run_staged(CALL_BCAST, comm, data.ptr, &data, data.bytes,
+				 root);
+	return comm_finish(comm, CALL_BCAST, root + 1,
+			   data_close(&data, !gives, key, err));
+}
+
+/*
+ * The root's own two blocks differ in length. It makes the call in place, and moves
+ * as much as fits itself. Both sides start with their contents, so the rest stays.
+ */
+static int move_unequal_at_root(enum call call, struct comm *comm,
+				struct data *all, struct data *own)
+{
+	size_t block = all->bytes / comm->size;
+	bool gathers = call == CALL_GATHER;
+	handle key = comm->handle;
+	int err = data_open(all, true, key) ?: data_open(own, true, key);
+	char *ours = (char *)all->ptr + comm->rank * block;
+	size_t len = min_size(block, own->bytes);
+	int result;
+
+	if (!err && len)
+		memmove(gathers ? ours : own->ptr, gathers ? own->ptr : ours,
+			len);
+	if (!err)
+		err = run(call, comm, all->ptr, all->ptr, block, comm->rank,
+			  NULL);
+	err = data_close(own, !gathers, key, err);
+	err = data_close(all, gathers, key, err);
+	result = comm_finish(comm, call, comm->rank + 1, err);
+	if (!result && len < (gathers ? own->bytes : block))
+		return comm_truncate(comm);
+	return result;
+}
+
+/*
+ * Without a root, what becomes of such blocks depends on the host's algorithm, so the
+ * host must do the call. A barrier tells ranks whose blocks are equal: they disagree.
+ */
+static int pass_unequal(enum call call, struct comm *comm)
+{
+	int err = zcoll_barrier(comm->whole, NULL);
+
+	return err ? comm_fail(comm, call, 1, err) : report(call, PASS_LENGTH);
 }
 
 /*
@@ -110,7 +176,8 @@ static ALWAYS_INLINE int move(enum call call, const struct side *many,
 	size_t block;
 	int err;
 
-	if (unlikely(!comm->whole))
+	if (unlikely(rooted ? !comm_takes_early(comm, call) :
+			      !comm_takes_whole(comm, call)))
 		return report(call, comm->verdict);
 	if (has_many)
 		valid = describe(&all, many->buffer, many->count, many->type,
@@ -128,19 +195,20 @@ static ALWAYS_INLINE int move(enum call call, const struct side *many,
 		return report(call, PASS_ARGUMENT);
 	block = has_many ? (size_t)many->count * all.layout.size : own.bytes;
 	if (unlikely(own.bytes != (call == CALL_ALLTOALL ? all.bytes : block)))
-		return comm_reject(
-			comm, call,
-			"the blocks that this rank sends and receives differ in size");
+		return rooted ? move_unequal_at_root(call, comm, &all, &own) :
+				pass_unequal(call, comm);
 
 	err = data_open(in, true, key) ?: data_open(out, false, key);
 	/* MPI forbids this, but hosts let much of it by. */
 	if (unlikely(!err && !in_place && overlap(in, out)))
 		err = data_stage(in, true, key);
-	if (likely(!err))
-		err = run(call, comm, in->ptr, out->ptr, block, root);
+	if (likely(!err && !(rooted && out->staged)))
+		err = run(call, comm, in->ptr, out->ptr, block, root, NULL);
+	else if (!err)
+		err = run_staged(call, comm, in->ptr, out, block, root);
 	err = data_close(in, false, key, err);
 	err = data_close(out, !(in_place && call == CALL_SCATTER), key, err);
-	return comm_finish(comm, call, err);
+	return comm_finish(comm, call, root + 1, err);
 }
 
 int take_gather(const void *send, int64_t send_count, handle send_type,

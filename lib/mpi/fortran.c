@@ -7,6 +7,7 @@
  */
 #include <pthread.h>
 
+#include "presence.h"
 #include "take.h"
 
 static struct {
@@ -102,16 +103,26 @@ handle type_from_fortran(int type)
 	}
 
 /* Here each parameter and argument brings its own comma. */
-#define NOTE(name, parameters, arguments, note) \
+#define NOTE(name, parameters, arguments, before, after) \
 	EXPORT void name(LIST parameters int *error); \
 	void name(LIST parameters int *error) \
 	{ \
 		int absent = 0; \
  \
 		error = error ?: &absent; \
+		before; \
 		NEXT(name)(LIST arguments error); \
 		if (!*error) \
-			note; \
+			after; \
+	}
+
+#define SET_NAME(name, ...) \
+	EXPORT void name(int *comm, const char *text, int *error, size_t len); \
+	void name(int *comm, const char *text, int *error, size_t len) \
+	{ \
+		NEXT(name)(comm, text, error, len); \
+		if (usable() && !(error && *error)) \
+			comm_note_name(TO_C(comm, *comm)); \
 	}
 
 #define ENTRY(...) BINDINGS(ATTEMPT, __VA_ARGS__)
@@ -122,11 +133,16 @@ ENTRY(alloc_mem, (intptr_t *bytes, int *info, void *pointer),
       (bytes, info, pointer), take_alloc_mem(*bytes, TO_C(info, *info), pointer))
 BINDINGS(FREE_COMM, comm_free, )
 BINDINGS(FREE_COMM, comm_disconnect, )
-BINDINGS(NOTE, finalize, (), (), comm_note_finalize(false))
+BINDINGS(SET_NAME, comm_set_name, )
+BINDINGS(NOTE, init, (), (), presence_begin_init(), presence_end_init(true))
+BINDINGS(NOTE, init_thread, (int *wanted, int *given,), (wanted, given,),
+	 presence_begin_init(), presence_end_init(true))
+BINDINGS(NOTE, finalize, (), (), comm_begin_finalize(false),
+	 comm_note_finalize(false))
 BINDINGS(NOTE, session_init, (int *info, int *handler, int *session,),
-	 (info, handler, session,), comm_note_session())
+	 (info, handler, session,), comm_begin_session(), comm_note_session())
 BINDINGS(NOTE, session_finalize, (int *session,), (session,),
-	 comm_note_finalize(true))
+	 comm_begin_finalize(true), comm_note_finalize(true))
 
 #ifndef FAMILY_MPICH
 #define SEND c_buffer(send)

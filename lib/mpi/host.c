@@ -10,7 +10,7 @@
 #include "report.h"
 #include "types.h"
 
-/* MPICH has few error codes to give, and running out is fatal. */
+/* The host never frees a code, and a failed communicator fails every call. */
 #define MAX_ERROR_CODES 16
 
 struct host host;
@@ -113,6 +113,9 @@ static void bind_host(void)
 		notice("this Open MPI is newer than version 5, so all calls pass through");
 		return;
 	}
+	SESSION_FUNCTIONS(BIND_FUNCTION)
+	host.tolerates_faults =
+		PICK(host_symbol("PMPI_Barrier", "ompi_ftmpi_enabled"), NULL);
 	types_bind();
 	report_start();
 	usable = true;
@@ -158,21 +161,21 @@ static bool errors_are_fatal(handle comm)
 	return fatal;
 }
 
-/* A class, since MPICH 4.0 garbles the text of a code added to one of its own. */
-int host_error_code(handle comm, const char *message)
+/* MPICH garbles the text of a code that is added to a class of its own. */
+int host_error_code(handle comm, int class, const char *message)
 {
 	static unsigned int made;
+	bool first_few = __atomic_fetch_add(&made, 1, __ATOMIC_RELAXED) <
+			 MAX_ERROR_CODES;
 	char text[ABI_MAX_ERROR_STRING];
 	int code;
 
 	snprintf(text, sizeof(text), "zcoll: %s", message);
-	if (__atomic_fetch_add(&made, 1, __ATOMIC_RELAXED) >= MAX_ERROR_CODES ||
-	    host.Add_error_class(&code) || host.Add_error_string(code, text)) {
-		notice("%s", message);
-		return ABI_ERR_OTHER;
-	}
+	if (PICK(!first_few, true) || host.Add_error_code(class, &code) ||
+	    host.Add_error_string(code, text))
+		code = class;
 	/* Open MPI 4 sometimes loses the report of its own fatal handler. */
-	if (errors_are_fatal(comm))
+	if ((code == class && first_few) || errors_are_fatal(comm))
 		notice("%s", message);
 	return code;
 }

@@ -15,7 +15,7 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 /* clang-format off */
 #define HOST_FUNCTIONS(X) \
 	X(Abort, handle, int) \
-	X(Add_error_class, int *) \
+	X(Add_error_code, int, int *) \
 	X(Add_error_string, int, const char *) \
 	X(Allgather, const void *, int, handle, void *, int, handle, handle) \
 	X(Allreduce, const void *, void *, int, handle, handle, handle) \
@@ -25,6 +25,8 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Comm_free, handle *) \
 	X(Comm_free_keyval, int *) \
 	X(Comm_get_errhandler, handle, handle *) \
+	X(Comm_get_name, handle, char *, int *) \
+	X(Comm_group, handle, handle *) \
 	X(Comm_rank, handle, int *) \
 	X(Comm_set_attr, handle, int, void *) \
 	X(Comm_set_errhandler, handle, handle) \
@@ -33,10 +35,20 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Comm_test_inter, handle, int *) \
 	X(Errhandler_free, handle *) \
 	X(Finalized, int *) \
+	X(Gather, const void *, int, handle, void *, int, handle, int, handle) \
+	X(Group_free, handle *) \
+	X(Group_rank, handle, int *) \
+	X(Group_size, handle, int *) \
+	X(Group_translate_ranks, handle, int, const int *, handle, int *) \
+	X(Iallgather, const void *, int, handle, void *, int, handle, handle, \
+	  handle *) \
+	X(Ibarrier, handle, handle *) \
 	X(Initialized, int *) \
 	X(Iprobe, int, int, handle, int *, void *) \
 	X(Pack, const void *, int, handle, void *, int, int *, handle) \
-	X(Query_thread, int *) \
+	X(Recv, void *, int, handle, int, int, handle, void *) \
+	X(Send, const void *, int, handle, int, int, handle) \
+	X(Testall, int, handle *, int *, void *) \
 	X(Type_commit, handle *) \
 	X(Type_contiguous, int, handle, handle *) \
 	X(Type_create_struct, int, const int *, const intptr_t *, \
@@ -45,7 +57,14 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Type_get_extent_x, handle, int64_t *, int64_t *) \
 	X(Type_size_x, handle, int64_t *) \
 	X(Unpack, const void *, int, int *, void *, int, handle, handle) \
+	X(Waitall, int, handle *, void *) \
 	FAMILY_FUNCTIONS(X)
+
+/* NULL in a host that has no sessions. */
+#define SESSION_FUNCTIONS(X) \
+	X(Group_from_session_pset, handle, const char *, handle *) \
+	X(Session_finalize, handle *) \
+	X(Session_init, handle, handle, handle *)
 
 #ifdef FAMILY_MPICH
 #define FAMILY_FUNCTIONS(X) \
@@ -64,10 +83,15 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 #define DECLARE_FUNCTION(name, ...) int (*name)(__VA_ARGS__);
 #define DECLARE_OBJECT(name, word, constant, field) handle field;
 
-/* Its PMPI_ functions and its handles, once host_usable() has said yes. */
+/*
+ * Its PMPI_ functions and its handles, once host_usable() has said yes.
+ * @tolerates_faults is the switch of an Open MPI that has ULFM, or else NULL.
+ */
 extern HIDDEN struct host {
 	HOST_FUNCTIONS(DECLARE_FUNCTION)
+	SESSION_FUNCTIONS(DECLARE_FUNCTION)
 	ABI_OBJECTS(DECLARE_OBJECT)
+	const bool *tolerates_faults;
 } host;
 
 /* Whether it is one that this build knows. Needs no MPI_Init. */
@@ -95,8 +119,8 @@ bool host_has_loaded(const char *name);
 /* MPI_Init has been called, and MPI_Finalize has not finished. */
 bool host_has_world(void);
 
-/* An error code for @comm's handler, whose text is @message. */
-int host_error_code(handle comm, const char *message);
+/* An error code of @class for @comm's handler. Its text, or a notice, is @message. */
+int host_error_code(handle comm, int class, const char *message);
 
 /* Zeroed memory that we cannot tell the other ranks we lack: ends the job. */
 void *host_must_alloc(handle comm, size_t bytes);

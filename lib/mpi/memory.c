@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include "mode.h"
 #include "take.h"
-#include "team.h"
 
 int take_alloc_mem(intptr_t bytes, handle info, void *result)
 {
@@ -8,11 +8,12 @@ int take_alloc_mem(intptr_t bytes, handle info, void *result)
 
 	if (!host_usable())
 		return PASS;
-	verdict = team_willingness();
+	verdict = mode_of_memory();
 	/* Hints may ask for an alignment, or for another kind of memory. */
 	if (!verdict && (bytes <= 0 || info != host.info_null || !result))
 		verdict = PASS_ARGUMENT;
-	if (!verdict && zcoll_alloc(result, bytes))
+	if (!verdict &&
+	    zcoll_alloc_flags(result, bytes, ZCOLL_ALLOC_COPY_ON_FORK))
 		verdict = PASS_FAILED;
 	return report(CALL_ALLOC_MEM, verdict);
 }

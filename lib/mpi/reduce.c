@@ -7,11 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "presence.h"
 #include "take.h"
-#include "team.h"
 
 /* With more, a host that has every rank use the network might be faster. */
 #define MAX_PARTIAL_BYTES (64 * KIB)
+/* Up to this, a program may count on a rooted reduction or a scan to return early. */
+#define MAX_EARLY_BYTES (16 * KIB)
+/* The same between nodes, where hosts queue more. */
+#define MAX_EAGER_BYTES (64 * KIB)
 #define RANKS_ON_STACK 256
 /* No buffer holds more, and no size overflows with less. */
 #define MAX_COUNT_BITS 44
@@ -27,7 +31,12 @@ struct job {
 	int root;
 };
 
-static int allreduce_by_nodes(const struct team *team,
+static bool is_floating(const struct predefined *type)
+{
+	return type->type == ZCOLL_F32 || type->type == ZCOLL_F64;
+}
+
+static int allreduce_by_nodes(const struct comm *comm,
 			      const struct predefined *type,
 			      const struct predefined *op, const void *in,
 			      void *out, size_t parts)
@@ -38,13 +47,13 @@ static int allreduce_by_nodes(const struct team *team,
 	/* Once the first step has run, the call cannot be tried again. */
 	if (count && !out)
 		return -EINVAL;
-	err = zcoll_reduce(team->zcoll, in, out, parts, type->type,
+	err = zcoll_reduce(comm->zcoll, in, out, parts, type->type,
 			   op->reduction, 0, NULL);
-	if (!err && team->leaders && count)
+	if (!err && comm->leaders && count)
 		err = host.Allreduce(ABI_IN_PLACE, out, count, type->handle,
-				     op->handle, team->leaders);
+				     op->handle, comm->leaders);
 	return err   ?:
-		       zcoll_broadcast(team->zcoll, out, out,
+		       zcoll_broadcast(comm->zcoll, out, out,
 				       count * type->size, ZCOLL_U8, 0, NULL);
 }
 
@@ -58,8 +67,8 @@ static ALWAYS_INLINE int run(const struct job *job, const void *in, void *out)
 	switch (job->call) {
 	case CALL_ALLREDUCE:
 		if (unlikely(!zcoll))
-			return allreduce_by_nodes(job->comm->team, job->type,
-						  job->op, in, out, count);
+			return allreduce_by_nodes(job->comm, job->type, job->op,
+						  in, out, count);
 		return zcoll_allreduce(zcoll, in, out, count, type, reduction,
 				       NULL);
 	case CALL_REDUCE:
@@ -99,6 +108,25 @@ static size_t input_count(const struct job *job)
 	return total;
 }
 
+/* Hosts need equal sizes, but let ranks differ in signedness, for one. */
+static uint64_t essence_of(const struct job *job)
+{
+	uint64_t essence = hash_mix(job->op->op, job->root);
+
+	if (job->counts)
+		return 0;
+	essence = hash_mix(essence, job->count);
+	essence = hash_mix(essence, zcoll_type_size(job->type->type));
+	return hash_mix(essence, is_floating(job->type));
+}
+
+static ALWAYS_INLINE int finish(struct comm *comm, const struct job *job,
+				int err)
+{
+	return likely(!err) ? report(job->call, TAKEN) :
+			      comm_fail(comm, job->call, essence_of(job), err);
+}
+
 /* For little-endian integers of @size bytes. */
 static void keep_truth(char *data, size_t bytes, size_t size)
 {
@@ -127,7 +155,7 @@ static int run_on_copy(struct comm *comm, struct job job, const void *in,
 		return report(job.call, PASS_ARGUMENT);
 	copy = malloc(in_bytes + out_bytes + 1);
 	if (!copy)
-		return comm_finish(comm, job.call, -ENOMEM);
+		return finish(comm, &job, -ENOMEM);
 	if (in_bytes)
 		memcpy(copy, in, in_bytes);
 	if (job.type->truth_ops & job.op->op)
@@ -136,7 +164,7 @@ static int run_on_copy(struct comm *comm, struct job job, const void *in,
 	if (!err && out_bytes)
 		memcpy(out, copy + in_bytes, out_bytes);
 	free(copy);
-	return comm_finish(comm, job.call, err);
+	return finish(comm, &job, err);
 }
 
 static enum verdict judge(enum call call, struct predefined *type,
@@ -153,6 +181,49 @@ static enum verdict judge(enum call call, struct predefined *type,
 	return type->truth_ops & op->op ? TAKEN : PASS_TYPE;
 }
 
+/*
+ * A floating-point result must not depend on whether a rank was late for the
+ * communicator's first call. So the host only gathers, and the root reduces as zcoll
+ * would have. The result goes through the host, as it may be meant for a device.
+ */
+static int reduce_by_gather(const struct job *job, const void *in, void *out)
+{
+	const struct comm *comm = job->comm;
+	int bytes = (int)(job->count * zcoll_type_size(job->type->type));
+	size_t nr = has_output(job) ? comm->size : 0;
+	const void **inputs = host_must_alloc(
+		comm->handle, nr * (sizeof(*inputs) + bytes) + 1);
+	char *all = (char *)(inputs + nr);
+	int err = host.Gather(in, bytes, host.byte, all, bytes, host.byte,
+			      job->root, comm->handle);
+
+	for (size_t rank = 0; rank < nr; rank++)
+		inputs[rank] = all + rank * bytes;
+	if (!err && nr) {
+		zcoll_reduce_local(inputs, nr, all, job->count, job->type->type,
+				   job->op->reduction);
+		err = host.Allgather(all, bytes, host.byte, out, bytes,
+				     host.byte, host.self);
+	}
+	free(inputs);
+	report(CALL_REDUCE, PASS_LATE);
+	return err;
+}
+
+/* For a call that the communicator is not known to take. @bytes are in its count. */
+static enum verdict set_up_for(enum call call, struct comm *comm, size_t bytes)
+{
+	bool early = call == CALL_REDUCE || call == CALL_SCAN ||
+		     call == CALL_EXSCAN;
+
+	comm_set_up(comm, call, call != CALL_REDUCE || bytes > MAX_EARLY_BYTES);
+	if (comm->local || (comm->whole && (!early || bytes > MAX_EAGER_BYTES)))
+		return TAKEN;
+	if (call == CALL_ALLREDUCE && comm->zcoll && bytes <= MAX_PARTIAL_BYTES)
+		return TAKEN;
+	return comm->verdict;
+}
+
 /* @counts, if any, are in elements, and are changed. */
 static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 				const void *send, void *recv, int64_t count,
@@ -160,12 +231,11 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 				int root)
 {
 	struct predefined *type, *op;
-	enum verdict verdict;
+	enum verdict verdict = TAKEN;
 	struct job job;
 	int err;
 
-	if (unlikely(!comm->whole) &&
-	    !(call == CALL_ALLREDUCE && comm->team && comm->team->partial))
+	if (unlikely(!comm->zcoll) && comm->verdict != PASS_LATE)
 		return report(call, comm->verdict);
 	type = predefined_find(type_key);
 	op = predefined_find(op_key);
@@ -174,10 +244,12 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 		if (verdict)
 			return report(call, verdict);
 	}
-	if (unlikely(!comm->whole)) {
+	if (unlikely(!comm->local)) {
 		predefined_learn(type);
-		if ((size_t)count > MAX_PARTIAL_BYTES / type->size)
-			return report(call, PASS_NETWORK);
+		verdict = set_up_for(call, comm, (size_t)count * type->size);
+		if (verdict && !(verdict == PASS_LATE && is_floating(type) &&
+				 presence_is_local(comm->handle, comm->size)))
+			return report(call, verdict);
 	}
 	job = (struct job){ call,   comm, type, op, count * type->parts,
 			    counts, root };
@@ -190,10 +262,12 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 		     (recv == ABI_IN_PLACE && has_output(&job)) ||
 		     (call == CALL_REDUCE && !comm_has_rank(comm, root))))
 		return report(call, PASS_ARGUMENT);
+	if (unlikely(verdict))
+		return reduce_by_gather(&job, send, recv);
 	if (likely(!(type->truth_ops & op->op))) {
 		err = run(&job, send, recv);
 		if (likely(err != -EINVAL))
-			return comm_finish(comm, call, err);
+			return finish(comm, &job, err);
 	}
 	/* Another thread may have stored @ops, and not yet @size. */
 	predefined_learn(type);
@@ -244,12 +318,12 @@ int take_reduce_scatter(const void *send, void *recv, const void *counts,
 	bool valid = counts;
 	int result;
 
-	if (!comm->whole)
+	if (!comm_takes_whole(comm, CALL_REDUCE_SCATTER))
 		return report(CALL_REDUCE_SCATTER, comm->verdict);
 	if (comm->size > RANKS_ON_STACK)
 		ours = malloc(comm->size * sizeof(*ours));
 	if (!ours)
-		return comm_finish(comm, CALL_REDUCE_SCATTER, -ENOMEM);
+		return comm_finish(comm, CALL_REDUCE_SCATTER, 0, -ENOMEM);
 	for (int rank = 0; valid && rank < comm->size; rank++) {
 		ours[rank] = number_at(counts, rank, binding);
 		valid = !(ours[rank] >> MAX_COUNT_BITS);

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/parse.h"
 #include "report.h"
 
 /* What a pipe takes in one piece, so that the ranks' lines do not mix. */
@@ -43,6 +45,10 @@ static const char *const suffixes[NR_VERDICTS] = {
 	[PASS_FAILED] = ".failed",
 	[PASS_GPU] = ".gpu",
 	[PASS_OFF] = ".off",
+	[PASS_ABSENT] = ".absent",
+	[PASS_ULFM] = ".ulfm",
+	[PASS_LATE] = ".late",
+	[PASS_LENGTH] = ".length",
 };
 
 bool report_wanted;
@@ -53,6 +59,20 @@ static int own_rank;
 const char *setting(const char *name)
 {
 	return getenv(name) ?: "";
+}
+
+int setting_number(const char *name)
+{
+	uint64_t value;
+
+	return zcoll_parse_number(setting(name), &value) && value <= INT_MAX ?
+		       (int)value :
+		       -1;
+}
+
+const char *report_name(enum call call)
+{
+	return call_names[call];
 }
 
 void notice(const char *fmt, ...)
@@ -68,8 +88,12 @@ void notice(const char *fmt, ...)
 
 void report_start(void)
 {
+	bool wanted;
+
 	reporter = getpid();
-	store_relaxed(&report_wanted, !strcmp(setting("ZCOLL_STATS"), "1"));
+	store_relaxed(&report_wanted,
+		      zcoll_parse_bool(setting("ZCOLL_STATS"), &wanted) &&
+			      wanted);
 }
 
 void report_set_rank(int rank)

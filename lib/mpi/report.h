@@ -42,6 +42,10 @@ enum verdict {
 	PASS_FAILED,
 	PASS_GPU,
 	PASS_OFF,
+	PASS_ABSENT,
+	PASS_ULFM,
+	PASS_LATE,
+	PASS_LENGTH,
 	NR_VERDICTS,
 };
 
@@ -57,6 +61,9 @@ static inline int report(enum call call, enum verdict verdict)
 	return verdict == TAKEN ? 0 : PASS;
 }
 
+/* As in the statistics: "bcast" and so on. */
+const char *report_name(enum call call);
+
 void report_start(void);
 void report_set_rank(int rank);
 
@@ -67,5 +74,8 @@ void notice(const char *fmt, ...) PRINTF(1, 2);
 
 /* The value of an environment variable; "" if it has none. */
 const char *setting(const char *name);
+
+/* That as a number of 0 or more; else -1. */
+int setting_number(const char *name);
 
 #endif /* ZCOLL_MPI_REPORT_H */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/parse.h"
 #include "start.h"
 
 /* All ranks are there by then: this ends only the wait for one that failed. */
@@ -16,26 +17,36 @@ struct meeting {
 	bool outvoted;
 };
 
-/* A probe that finds a message makes no progress, so then we try another tag. */
-int drive_host(void *arg)
+/*
+ * The idle callback. A probe that finds a message makes no progress, so then we try
+ * another tag. An error of the host's, such as a revocation, ends the wait.
+ */
+static int drive_host(void *arg)
 {
 	struct comm *comm = arg;
 	int found = 0;
 
-	host.Iprobe(comm->rank, MAX_TAG - comm->probe_tag, comm->handle, &found,
-		    ABI_STATUS_IGNORE);
+	if (!comm->host_error)
+		comm->host_error =
+			host.Iprobe(comm->rank, MAX_TAG - comm->probe_tag,
+				    comm->handle, &found, ABI_STATUS_IGNORE);
 	if (found)
 		comm->probe_tag = (comm->probe_tag + 1) % MAX_TAG;
-	return 0;
+	return comm->host_error;
 }
 
+/* Not by a reduction, since failed calls come here too: see stack.h. */
 bool all_agree(const struct comm *comm, uint64_t value)
 {
-	uint64_t mine[] = { value, ~value }, all[2];
+	uint64_t *all =
+		host_must_alloc(comm->handle, comm->size * sizeof(value));
+	bool same = !host.Allgather(&value, sizeof(value), host.byte, all,
+				    sizeof(value), host.byte, comm->handle);
 
-	return !host.Allreduce(mine, all, sizeof(mine), host.byte, host.band,
-			       comm->handle) &&
-	       all[0] && all[0] == ~all[1];
+	for (int rank = 0; rank < comm->size; rank++)
+		same &= all[rank] == value;
+	free(all);
+	return same && value;
 }
 
 static bool attends(const struct meeting *meeting, int rank)
@@ -92,6 +103,9 @@ static struct zcoll_comm *meet(struct meeting *meeting, uint64_t timeout_ms)
 		.timeout_ms = timeout_ms,
 		.allgather = exchange,
 		.allgather_arg = meeting,
+		.name = "MPI set-up",
+		.flags = ZCOLL_RETURN_EARLY | ZCOLL_ANY_LENGTH |
+			 ZCOLL_NEVER_SLEEP,
 	};
 	struct zcoll_comm *zcoll = NULL;
 	void *trial;
@@ -111,27 +125,40 @@ static struct zcoll_comm *meet(struct meeting *meeting, uint64_t timeout_ms)
 	return keep_if(!err, comm, zcoll);
 }
 
-/* Init has a deadline, which the calls must not inherit: hence the copy. */
-struct zcoll_comm *start_zcoll(const struct comm *comm,
+static bool has_timeout(void)
+{
+	return !zcoll_is_blank(setting("ZCOLL_TIMEOUT"));
+}
+
+struct zcoll_comm *start_zcoll(struct comm *comm,
 			       const struct introduction *ranks)
 {
 	struct meeting meeting = { .comm = comm, .ranks = ranks };
-	bool timed = *setting("ZCOLL_TIMEOUT");
-	struct zcoll_comm *first, *copy;
+	struct zcoll_comm *zcoll =
+		meet(&meeting, has_timeout() ? 0 : INIT_TIMEOUT_MS);
+
+	if (zcoll)
+		zcoll_set_idle(zcoll, drive_host, comm);
+	return zcoll;
+}
+
+/* It inherits the idle callback, but must not inherit the deadline of init. */
+struct zcoll_comm *duplicate_zcoll(struct comm *comm,
+				   struct zcoll_comm *original,
+				   const char *name)
+{
+	struct zcoll_comm *copy;
 	int err;
 
-	first = meet(&meeting, timed ? 0 : INIT_TIMEOUT_MS);
-	if (!first)
-		return NULL;
-	zcoll_set_idle(first, drive_host, (void *)comm);
-	err = zcoll_dup(first, &copy,
-			ZCOLL_INIT_OPTS(.timeout_ms = timed ? 0 :
+	zcoll_set_idle(original, drive_host, comm);
+	err = zcoll_dup(original, &copy,
+			ZCOLL_INIT_OPTS(.name = name,
+					.timeout_ms = has_timeout() ?
+							      0 :
 							      ZCOLL_FOREVER));
 	if (err)
 		complain();
-	copy = keep_if(!err, comm, copy);
-	zcoll_destroy(first);
-	return copy;
+	return keep_if(!err, comm, copy);
 }
 
 static bool can_use(enum zcoll_path path)
@@ -139,7 +166,8 @@ static bool can_use(enum zcoll_path path)
 	struct zcoll_path_info info = { .size = sizeof(info) };
 	const char *listed = setting("ZCOLL_PATHS");
 
-	return (!*listed || strcasestr(listed, zcoll_path_name(path))) &&
+	return (zcoll_is_blank(listed) ||
+		strcasestr(listed, zcoll_path_name(path))) &&
 	       !zcoll_probe_path(path, &info) && info.usable;
 }
 
@@ -171,7 +199,7 @@ static bool avoids_tcp(struct zcoll_comm *zcoll)
 	       !zcoll_get_stats(zcoll, &stats) && !stats.bytes[ZCOLL_PATH_TCP];
 }
 
-struct zcoll_comm *start_zcoll_on_rdma(const struct comm *comm)
+struct zcoll_comm *start_zcoll_on_rdma(struct comm *comm)
 {
 	struct zcoll_comm *zcoll =
 		all_agree(comm, has_rdma()) ? start_zcoll(comm, NULL) : NULL;

@@ -1,36 +1,57 @@
 // SPDX-License-Identifier: MIT
 /*
- * A correct program orders its blocking collectives so that they could all
- * synchronize. Without threads, communicators of the same ranks can therefore
- * share a team, and a copy of a communicator costs no new meeting.
+ * Starting zcoll costs a meeting at a socket, and a duplicate does not. So the last few
+ * sets of ranks keep a communicator that serves only to be duplicated.
  */
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/list.h"
+#include "mode.h"
 #include "start.h"
 #include "team.h"
 
-/* Teams that are kept for the next communicator of their ranks. */
-#define MAX_IDLE 16
+#define MAX_TEAMS 16
 /* Each of these uses up one of the host's communicators; MPICH has 2,048. */
 #define MAX_PARTIAL 64
 
-/* Guards the lists. Not held across calls to the host. */
+enum reach {
+	REACH_NODE, /* all ranks are on our node */
+	REACH_RDMA,
+	REACH_PARTIAL, /* zcoll has our node's ranks, and the host joins the nodes */
+};
+
+/**
+ * struct team - the same processes in one order
+ * @zcoll: what their MPI communicators get a duplicate of
+ * @reach: of that
+ * @digest: of the processes
+ * @generation: the same on all of them, and higher for their later teams
+ * @link: among the teams, with the longest unused first. A thread that uses a
+ *        team takes it out, so no two make duplicates of it at once.
+ */
+struct team {
+	struct zcoll_comm *zcoll;
+	enum reach reach;
+	uint64_t digest;
+	uint64_t generation;
+	struct list link;
+};
+
+/* Guards the list. Not held across calls to the host. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list teams = LIST_INIT(teams);
+static unsigned int nr_teams;
 static unsigned int nr_partial;
 
 static struct introduction self;
-static bool insists;
 
 static void introduce_self(void)
 {
 	const char *algorithm = setting("ZCOLL_ALGORITHM");
-	const char *wish = setting("ZCOLL_MPI");
 	struct stat network = { 0 };
 	char name[256] = "";
 
@@ -39,47 +60,18 @@ static void introduce_self(void)
 	self.node = hash_mix(hash_text(name, strlen(name)), network.st_ino);
 	self.process = hash_mix(hash_mix(self.node, getpid()), now_ns());
 	self.algorithm = hash_text(algorithm, strlen(algorithm));
-	insists = !strcmp(wish, "1");
-	self.verdict = *wish && !insists ? PASS_OFF : TAKEN;
-	if (self.verdict && strcmp(wish, "0") != 0)
-		notice("ZCOLL_MPI=%s: expected 0 or 1; all MPI calls pass through",
-		       wish);
 }
 
-/* The host may take device pointers, and we cannot tell them from others. */
-static bool has_gpu_driver(void)
-{
-	static const char *const drivers[] = {
-		"/libcuda.so",
-		"/libhsa-runtime64.so",
-		"/libze_loader.so",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
-		if (host_has_loaded(drivers[i]))
-			return true;
-	return false;
-}
-
-enum verdict team_willingness(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, introduce_self);
-	if (!self.verdict && !insists && has_gpu_driver())
-		return PASS_GPU;
-	return self.verdict;
-}
-
-static enum verdict introduce(const struct comm *comm, bool serial_calls,
+static enum verdict introduce(const struct comm *comm,
 			      struct introduction *ranks)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	static uint64_t meetings;
-	enum verdict verdict = team_willingness();
-	struct introduction mine = self;
+	struct introduction mine;
 
-	mine.verdict = verdict;
-	mine.serial_calls = serial_calls;
+	pthread_once(&once, introduce_self);
+	mine = self;
+	mine.verdict = mode_of_memory();
 	mine.nonce = __atomic_add_fetch(&meetings, 1, __ATOMIC_RELAXED);
 	if (host.Allgather(&mine, sizeof(mine), host.byte, ranks, sizeof(mine),
 			   host.byte, comm->handle))
@@ -98,192 +90,175 @@ static enum verdict introduce(const struct comm *comm, bool serial_calls,
 	return TAKEN;
 }
 
-/* Ranks drop idle teams at different times, so they must ask each other. */
-static struct team *find_shared(const struct comm *comm, uint64_t digest)
+static void destroy(struct team *team)
+{
+	if (team)
+		zcoll_destroy(team->zcoll);
+	free(team);
+}
+
+static void put_team(struct team *team)
+{
+	struct team *oldest = NULL;
+
+	pthread_mutex_lock(&lock);
+	list_add_tail(&teams, &team->link);
+	if (nr_teams == MAX_TEAMS) {
+		oldest = list_first(&teams, struct team, link);
+		list_del(&oldest->link);
+	} else {
+		nr_teams++;
+	}
+	pthread_mutex_unlock(&lock);
+	destroy(oldest);
+}
+
+/* Ranks drop and use teams at different times, so they must ask each other. */
+static struct team *take_team(const struct comm *comm, uint64_t digest)
 {
 	struct team *team, *found = NULL;
 
 	pthread_mutex_lock(&lock);
 	list_for_each(team, &teams, link)
-		if (team->shareable && team->digest == digest &&
+		if (team->digest == digest &&
 		    (!found || team->generation > found->generation))
 			found = team;
+	if (found) {
+		list_del(&found->link);
+		nr_teams--;
+	}
 	pthread_mutex_unlock(&lock);
-	return all_agree(comm, found ? found->generation : 0) ? found : NULL;
+	if (all_agree(comm, found ? found->generation : 0))
+		return found;
+	if (found)
+		put_team(found);
+	return NULL;
 }
 
-static enum verdict start_partial(struct team *team, const struct comm *comm,
-				  const struct introduction *ranks)
+/* The lowest rank on our node, apart from ours; or -1. */
+static int first_neighbour(const struct comm *comm,
+			   const struct introduction *ranks)
 {
-	bool leads = true, has_company = false;
-	handle leaders;
-
-	for (int rank = 0; rank < comm->size; rank++) {
-		if (rank == comm->rank ||
-		    ranks[rank].node != ranks[comm->rank].node)
-			continue;
-		has_company = true;
-		leads &= rank > comm->rank;
-	}
-	if (all_agree(comm, !has_company) ||
-	    !all_agree(comm, load_relaxed(&nr_partial) < MAX_PARTIAL) ||
-	    host.Comm_split(comm->handle, leads ? 0 : ABI_UNDEFINED, 0,
-			    &leaders))
-		return PASS_NETWORK;
-	team->zcoll = start_zcoll(comm, ranks);
-	if (!team->zcoll) {
-		if (leads)
-			host.Comm_free(&leaders);
-		return PASS_FAILED;
-	}
-	if (leads) {
-		host.Comm_set_errhandler(leaders, host.errors_return);
-		team->leaders = leaders;
-	}
-	team->partial = true;
-	__atomic_fetch_add(&nr_partial, 1, __ATOMIC_RELAXED);
-	return TAKEN;
+	for (int rank = 0; rank < comm->size; rank++)
+		if (rank != comm->rank &&
+		    ranks[rank].node == ranks[comm->rank].node)
+			return rank;
+	return -1;
 }
 
-static enum verdict start(struct team *team, const struct comm *comm,
+static enum verdict start(struct team *team, struct comm *comm,
 			  const struct introduction *ranks)
 {
-	bool one_node = true;
-
+	team->reach = REACH_NODE;
 	for (int rank = 0; rank < comm->size; rank++)
-		one_node &= ranks[rank].node == ranks[0].node;
-	team->zcoll = one_node ? start_zcoll(comm, NULL) :
-				 start_zcoll_on_rdma(comm);
+		if (ranks[rank].node != ranks[0].node)
+			team->reach = REACH_RDMA;
+	if (team->reach == REACH_NODE) {
+		team->zcoll = start_zcoll(comm, NULL);
+		return team->zcoll ? TAKEN : PASS_FAILED;
+	}
+	team->zcoll = start_zcoll_on_rdma(comm);
 	if (team->zcoll)
 		return TAKEN;
-	return one_node ? PASS_FAILED : start_partial(team, comm, ranks);
+	if (all_agree(comm, first_neighbour(comm, ranks) < 0))
+		return PASS_NETWORK;
+	team->reach = REACH_PARTIAL;
+	team->zcoll = start_zcoll(comm, ranks);
+	return team->zcoll ? TAKEN : PASS_FAILED;
 }
 
-static int drive_host_for(void *arg)
+static bool split_leaders(struct comm *comm, const struct introduction *ranks)
 {
-	struct team *team = arg;
+	int neighbour = first_neighbour(comm, ranks);
+	bool leads = neighbour < 0 || neighbour > comm->rank;
+	handle leaders;
 
-	return drive_host(list_first(&team->comms, struct comm, link));
+	if (!all_agree(comm, load_relaxed(&nr_partial) < MAX_PARTIAL) ||
+	    host.Comm_split(comm->handle, leads ? 0 : ABI_UNDEFINED, 0,
+			    &leaders))
+		return false;
+	if (leads) {
+		host.Comm_set_errhandler(leaders, host.errors_return);
+		comm->leaders = leaders;
+		__atomic_fetch_add(&nr_partial, 1, __ATOMIC_RELAXED);
+	}
+	return true;
 }
 
-static enum verdict find_team(struct comm *comm,
-			      const struct introduction *ranks)
+/* Returns why the calls that @comm does not take pass through. Gives @team back. */
+static enum verdict equip(struct comm *comm, struct team *team,
+			  const struct introduction *ranks, const char *name)
 {
-	bool shareable = true;
-	enum verdict verdict;
+	enum reach reach = team->reach;
+
+	if (reach == REACH_PARTIAL && !split_leaders(comm, ranks)) {
+		put_team(team);
+		return PASS_NETWORK;
+	}
+	comm->zcoll = duplicate_zcoll(comm, team->zcoll, name);
+	if (!comm->zcoll) {
+		destroy(team);
+		return PASS_FAILED;
+	}
+	put_team(team);
+	comm->whole = reach == REACH_PARTIAL ? NULL : comm->zcoll;
+	comm->local = reach == REACH_NODE ? comm->zcoll : NULL;
+	return PASS_NETWORK;
+}
+
+static enum verdict
+find_team(struct comm *comm, const struct introduction *ranks, const char *name)
+{
 	uint64_t digest = 0;
 	struct team *team;
 
-	for (int rank = 0; rank < comm->size; rank++) {
+	for (int rank = 0; rank < comm->size; rank++)
 		digest = hash_mix(digest, ranks[rank].process);
-		shareable &= ranks[rank].serial_calls;
+	team = take_team(comm, digest);
+	if (!team) {
+		enum verdict verdict;
+
+		team = host_must_alloc(comm->handle, sizeof(*team));
+		team->digest = digest;
+		team->generation = ranks[0].nonce;
+		verdict = start(team, comm, ranks);
+		if (verdict) {
+			free(team);
+			return verdict;
+		}
 	}
-	comm->team = shareable ? find_shared(comm, digest) : NULL;
-	if (comm->team)
-		return TAKEN;
-	team = host_must_alloc(comm->handle, sizeof(*team));
-	verdict = start(team, comm, ranks);
-	if (verdict) {
-		free(team);
-		return verdict;
-	}
-	team->digest = digest;
-	team->generation = ranks[0].nonce;
-	team->shareable = shareable;
-	list_init(&team->comms);
-	list_init(&team->link);
-	zcoll_set_idle(team->zcoll, drive_host_for, team);
-	comm->team = team;
-	return TAKEN;
+	return equip(comm, team, ranks, name);
 }
 
-void team_join(struct comm *comm, bool serial_calls)
+void team_join(struct comm *comm, const char *name)
 {
 	struct introduction *ranks =
 		host_must_alloc(comm->handle, comm->size * sizeof(*ranks));
-	struct team *team;
 
-	comm->verdict = introduce(comm, serial_calls, ranks) ?:
-				find_team(comm, ranks);
+	comm->verdict = introduce(comm, ranks) ?: find_team(comm, ranks, name);
 	free(ranks);
-	team = comm->team;
-	if (!team)
-		return;
-	if (team->partial)
-		comm->verdict = PASS_NETWORK;
-	else
-		comm->whole = team->zcoll;
-	pthread_mutex_lock(&lock);
-	list_add_tail(&team->comms, &comm->link);
-	list_del(&team->link);
-	list_add_tail(&teams, &team->link);
-	pthread_mutex_unlock(&lock);
-}
-
-static void destroy(struct team *team, bool host_alive)
-{
-	if (team->leaders && host_alive)
-		host.Comm_free(&team->leaders);
-	__atomic_fetch_sub(&nr_partial, team->partial, __ATOMIC_RELAXED);
-	zcoll_destroy(team->zcoll);
-	free(team);
-}
-
-static struct team *find_surplus(unsigned int keep)
-{
-	struct team *team, *oldest = NULL;
-	unsigned int idle = 0;
-
-	list_for_each(team, &teams, link)
-		if (list_empty(&team->comms) && !idle++)
-			oldest = team;
-	return idle > keep ? oldest : NULL;
 }
 
 void team_leave(struct comm *comm, bool host_alive)
 {
-	struct team *team = comm->team;
-
-	if (!team)
-		return;
-	pthread_mutex_lock(&lock);
-	list_del(&comm->link);
-	/* The last one stays, or zcoll would wind down and print its summary. */
-	if (!list_empty(&team->comms) || teams.next == teams.prev)
-		team = NULL;
-	else if (team->shareable)
-		team = find_surplus(MAX_IDLE);
-	if (team)
-		list_del(&team->link);
-	pthread_mutex_unlock(&lock);
-	if (team)
-		destroy(team, host_alive);
+	if (comm->leaders) {
+		if (host_alive)
+			host.Comm_free(&comm->leaders);
+		__atomic_fetch_sub(&nr_partial, 1, __ATOMIC_RELAXED);
+	}
+	zcoll_destroy(comm->zcoll);
+	comm->leaders = 0;
+	comm->zcoll = NULL;
+	comm->whole = NULL;
+	comm->local = NULL;
 }
 
-void team_drop_idle(void)
+void team_drop_all(void)
 {
 	struct team *team, *after;
 
 	list_for_each_safe(team, after, &teams, link)
-		destroy(team, false);
+		destroy(team);
 	list_init(&teams);
-}
-
-void team_fail(struct team *team, int err)
-{
-	struct comm *comm;
-
-	/* The error may be ours alone, and the others must not wait for us. */
-	if (err != -EPROTO)
-		zcoll_abort(team->zcoll);
-	pthread_mutex_lock(&lock);
-	team->shareable = false;
-	/* All ranks meet a disagreement in the same call, so all can go on. */
-	if (err == -EPROTO && !team->partial) {
-		list_for_each(comm, &team->comms, link) {
-			comm->whole = NULL;
-			comm->verdict = PASS_FAILED;
-		}
-	}
-	pthread_mutex_unlock(&lock);
+	nr_teams = 0;
 }

@@ -59,6 +59,11 @@ static bool describe_many(struct blocks *blocks, const struct side *side,
 	return true;
 }
 
+static bool is_rooted(enum call call)
+{
+	return call == CALL_GATHERV || call == CALL_SCATTERV;
+}
+
 /* @many and @other are as in even.c. */
 static bool describe(enum call call, enum binding binding,
 		     const struct comm *comm, int root, const struct side *many,
@@ -67,8 +72,7 @@ static bool describe(enum call call, enum binding binding,
 {
 	bool in_place = other->buffer == ABI_IN_PLACE;
 
-	if ((call == CALL_GATHERV || call == CALL_SCATTERV) &&
-	    comm->rank != root)
+	if (is_rooted(call) && comm->rank != root)
 		return comm_has_rank(comm, root) && describe_one(own, other);
 	if (!describe_many(all, many, binding, comm->size))
 		return false;
@@ -105,33 +109,58 @@ static int close_blocks(struct blocks *blocks, bool output, handle key, int err)
 	return err;
 }
 
-static int run(enum call call, const struct comm *comm, struct blocks *in,
-	       struct blocks *out, int root, bool stage)
+static int submit(enum call call, const struct comm *comm,
+		  const struct blocks *in, const struct blocks *out, int root,
+		  const struct zcoll_opts *opts)
 {
 	const struct zcoll_span *ins = in->nr ? in->spans : NULL;
 	const struct zcoll_span *outs = out->nr ? out->spans : NULL;
-	int err = open_blocks(in, true, stage, comm->handle) ?:
-			  open_blocks(out, false, stage, comm->handle);
 
-	if (err)
-		return err;
 	switch (call) {
 	case CALL_GATHERV:
 		return zcoll_gather_list(comm->whole, in->spans->ptr,
 					 in->spans->count, outs, ZCOLL_U8, root,
-					 NULL);
+					 opts);
 	case CALL_SCATTERV:
 		return zcoll_scatter_list(comm->whole, ins, out->spans->ptr,
 					  out->spans->count, ZCOLL_U8, root,
-					  NULL);
+					  opts);
 	case CALL_ALLGATHERV:
 		return zcoll_allgather_list(comm->whole, in->spans->ptr,
 					    in->spans->count, outs, ZCOLL_U8,
-					    NULL);
+					    opts);
 	default:
 		return zcoll_alltoall_list(comm->whole, ins, outs, ZCOLL_U8,
-					   NULL);
+					   opts);
 	}
+}
+
+static bool any_staged(const struct blocks *blocks)
+{
+	for (int i = 0; i < blocks->nr; i++)
+		if (blocks->data[i].staged)
+			return true;
+	return false;
+}
+
+static int run(enum call call, const struct comm *comm, struct blocks *in,
+	       struct blocks *out, int root, bool stage)
+{
+	int err = open_blocks(in, true, stage, comm->handle) ?:
+			  open_blocks(out, false, stage, comm->handle);
+	size_t *taken;
+
+	if (err || !is_rooted(call) || !any_staged(out))
+		return err ?: submit(call, comm, in, out, root, NULL);
+	/* A giver may fill only the start of a block, and all will be unpacked. */
+	taken = data_new_counts(out->nr);
+	if (!taken)
+		return -ENOMEM;
+	err = submit(call, comm, in, out, root, ZCOLL_OPTS(.taken = taken));
+	for (int i = 0; !err && i < out->nr; i++)
+		err = data_keep_rest(&out->data[i], &taken[i], 1, comm->handle);
+	free(taken);
+	return err;
 }
 
 /* @data and @spans have room for twice the ranks. */
@@ -155,7 +184,11 @@ static int move(enum call call, enum binding binding, const struct side *send,
 	err = close_blocks(&in, false, comm->handle, err);
 	err = close_blocks(&out, recv->buffer != ABI_IN_PLACE, comm->handle,
 			   err);
-	return comm_finish(comm, call, err);
+	/* Some ranks of an all-to-all in place may have lost their input. */
+	if ((call == CALL_ALLTOALLV || call == CALL_ALLTOALLW) &&
+	    send->buffer == ABI_IN_PLACE)
+		return comm_finish(comm, call, 0, err);
+	return comm_finish(comm, call, root + 1, err);
 }
 
 int take_uneven(enum call call, enum binding binding, const struct side *send,
@@ -167,13 +200,14 @@ int take_uneven(enum call call, enum binding binding, const struct side *send,
 	size_t nr = 2 * (size_t)comm->size;
 	int result;
 
-	if (!comm->whole)
+	if (is_rooted(call) ? !comm_takes_early(comm, call) :
+			      !comm_takes_whole(comm, call))
 		return report(call, comm->verdict);
 	if (comm->size <= RANKS_ON_STACK)
 		return move(call, binding, send, recv, root, comm, data, spans);
 	room = malloc(nr * (sizeof(*data) + sizeof(*spans)));
 	if (!room)
-		return comm_finish(comm, call, -ENOMEM);
+		return comm_finish(comm, call, 0, -ENOMEM);
 	result = move(call, binding, send, recv, root, comm, room,
 		      (struct zcoll_span *)(room + nr));
 	free(room);

@@ -5,8 +5,8 @@ MPI_TEST_DIR := $(O)/selftests/mpi
 MPI_DEBIAN := $(foreach mpi,openmpi mpich,$(if $(shell command -v mpicc.$(mpi)),$(mpi)))
 MPI_NEWER := $(foreach mpi,openmpi5 mpich5, \
 	$(if $(wildcard $(TOOLS_CACHE)/$(mpi)/ready),$(mpi)))
-MPI_CASES := $(addprefix selftests/mpi/,main.c abi.c life.c manners.c movement.c \
-	reductions.c)
+MPI_CASES := $(addprefix selftests/mpi/,main.c abi.c habits.c life.c manners.c \
+	movement.c reductions.c worlds.c)
 
 # conda-forge's wrappers would call its own compilers.
 mpi_env = $(TOOLS_CACHE)/$(1)/env

@@ -16,6 +16,7 @@
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 extern int rank, size;
+extern char *program;
 
 /* A failure prints it. */
 extern char context[128];
@@ -46,5 +47,17 @@ void case_memory(void);
 void case_errors(void);
 void case_late(void);
 void case_nodes(void);
+void case_crossed(void);
+void case_early(void);
+void case_early_first(void);
+void case_longer(void);
+void case_recover(void);
+void case_forked(void);
+void case_small_stack(void);
+void case_awake(void);
+void case_spawn(void);
+void case_absent(void);
+void case_revoked(void);
+void case_killed(void);
 
 #endif /* SELFTESTS_MPI_CASES_H */

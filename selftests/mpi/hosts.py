@@ -81,17 +81,18 @@ def notices(err):
     return re.findall(r"^zcoll: (?!rank \d+: (?:mpi:|calls=))(.*)$", err, re.MULTILINE)
 
 
-def check_counts(ranks, out, err):
+def check_counts(ranks, out, err, errors=None):
+    """The notices must all match the pattern @errors."""
     expected = by_rank(r"^expect (\d+):(.*)$", out)
     assert len(expected) == ranks and counted(err) == expected, out + err
-    assert not notices(err), err
+    assert all(errors and re.search(errors, line) for line in notices(err)), err
 
 
-def cases(mpi, ranks, words, **options):
+def cases(mpi, ranks, words, errors=None, **options):
     out, err = mpirun(
         mpi, "-n", ranks, program("cases", mpi), *words.split(), **options
     )
-    check_counts(ranks, out, err)
+    check_counts(ranks, out, err, errors)
     return err
 
 

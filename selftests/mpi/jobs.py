@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 """The MPI adapter on one node. MPICH spins, so it gets few ranks and few calls."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from hosts import (
     MPIS,
     adapter,
     cases,
+    check_counts,
     counted,
     for_each,
     harness,
@@ -36,8 +38,8 @@ comm.Free()
 # As mpi4py loads its library, which Debian builds for Open MPI alone.
 LATE_MPICH = """
 from ctypes import CDLL, byref, c_int, c_void_p, c_int64
-mpi = CDLL("libmpich.so.12")
-mpi.MPI_Init(None, None)
+CDLL("libmpich.so.12")
+CDLL(None).MPI_Init(None, None)
 one = c_int(1)
 in_place, mpi_int, mpi_sum, world = c_void_p(-1), 0x4C000405, 0x58000003, 0x44000000
 CDLL(None).MPI_Allreduce_c(in_place, byref(one), c_int64(1), mpi_int, mpi_sum, world)
@@ -51,7 +53,8 @@ def calls(mpi):
     words = "abi movement absolute aliases reductions forms others progress memory"
     words += " communicators callbacks errors"
     ranks, many = (3, "2000") if "openmpi" in mpi else (2, "20")
-    err = cases(mpi, ranks, words, env={"TEST_COMMUNICATORS": many})
+    errors = "mpich" in mpi and "disagree on count"
+    err = cases(mpi, ranks, words, errors, env={"TEST_COMMUNICATORS": many})
     assert all(paths["map"] and paths["shm"] for paths in moved(err).values()), err
     assert len(moved(err)) == ranks, err
 
@@ -62,6 +65,45 @@ def threads(mpi):
     words = "threads communicators progress callbacks"
     err = cases(mpi, 2, words, env={"TEST_COMMUNICATORS": many})
     assert err.count(" calls=") == 2, err
+
+
+@for_each(globals())
+def habits(mpi):
+    words = "small_stack crossed early longer forked recover early_first"
+    errors = "mpich" in mpi and "disagree on count|room"
+    cases(mpi, 4 if "openmpi" in mpi else 2, words, errors)
+
+
+@for_each(globals(), DEBIAN)
+def waiting_rank_keeps_polling(mpi):
+    if len(os.sched_getaffinity(0)) < 2:
+        raise harness.Skip("crowded ranks may sleep, and there is one CPU")
+    cases(mpi, 2, "awake")
+
+
+@for_each(globals())
+def rank_without_the_adapter(mpi):
+    argv = [program("cases", mpi), "absent"]
+    # The shell has the adapter, and outlives the program that lacks it.
+    bare = ["sh", "-c", 'env -u LD_PRELOAD "$@"; exit', "sh", *argv]
+    _, err = mpirun(mpi, "-n", 2, *argv, ":", "-n", 2, *bare)
+    due = {"allreduce": 1, "allreduce.absent": 1}
+    assert counted(err) == {0: due, 1: due}, err
+
+
+@for_each(globals(), ["openmpi", "openmpi5"])
+def spawned_rank_without_the_adapter(mpi):
+    command = [*launcher(mpi, "self,tcp"), "--mca", "btl_tcp_if_include", "lo"]
+    argv = ["-n", 2, program("cases", mpi), "spawn"]
+    check_counts(2, *harness.run(*command, *argv, env={"LD_PRELOAD": adapter(mpi)}))
+
+
+def test_fault_tolerance_is_the_hosts():
+    argv = ["--with-ft", "ulfm", "-n", 3, program("cases", "openmpi5")]
+    check_counts(3, *mpirun("openmpi5", *argv, "revoked"))
+    env = {"LD_PRELOAD": adapter("openmpi5")}
+    job = harness.start(*launcher("openmpi5"), *argv, "killed", env=env)
+    check_counts(2, *job.communicate())
 
 
 @for_each(globals(), MPIS[1:])
@@ -121,7 +163,7 @@ def one_rank_differs(mpi, setting, reason):
 
 def test_off_on_one_rank():
     assert not one_rank_differs("openmpi", "ZCOLL_MPI=0", "off")
-    assert "expected 0 or 1" in one_rank_differs("mpich", "ZCOLL_MPI=no", "off")
+    assert "expected 0 or 1" in one_rank_differs("mpich", "ZCOLL_MPI=perhaps", "off")
 
 
 def test_init_fails_on_one_rank():

@@ -6,6 +6,7 @@
 #include "cases.h"
 
 int rank, size;
+char *program;
 char context[128];
 
 static struct {
@@ -61,7 +62,10 @@ static const struct {
 	CASE(huge),	     CASE(reductions), CASE(forms),    CASE(others),
 	CASE(communicators), CASE(callbacks),  CASE(threads),  CASE(sessions),
 	CASE(progress),	     CASE(memory),     CASE(errors),   CASE(late),
-	CASE(nodes),	     CASE(sum),
+	CASE(nodes),	     CASE(sum),	       CASE(crossed),  CASE(early),
+	CASE(early_first),   CASE(longer),     CASE(recover),  CASE(forked),
+	CASE(small_stack),   CASE(awake),      CASE(spawn),    CASE(absent),
+	CASE(revoked),	     CASE(killed),
 };
 
 static void run_case(const char *name)
@@ -81,8 +85,10 @@ int main(int argc, char **argv)
 	bool world = argc > 1 && strcmp(argv[1], "sessions");
 	int level = MPI_THREAD_SINGLE, given;
 
+	program = argv[0];
 	if (world) {
-		if (!strcmp(argv[1], "threads"))
+		if (!strcmp(argv[1], "threads") ||
+		    !strcmp(argv[1], "small_stack"))
 			level = MPI_THREAD_MULTIPLE;
 		MPI_Init_thread(&argc, &argv, level, &given);
 		MPI_Comm_rank(WORLD, &rank);

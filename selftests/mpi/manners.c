@@ -91,23 +91,24 @@ static void handle_error(MPI_Comm *comm, int *code, ...)
 	handled = *code;
 }
 
-/* @class is 0 for one of the adapter's own. */
 static void check_error(int code, int class, const char *words)
 {
-	int its_class, len;
 	char text[MPI_MAX_ERROR_STRING];
+	int its_class, len;
 
 	/* MPICH 5 returns success from an error of its own that was handled. */
-	CHECK(handled && (class || code));
+	CHECK(handled && (!*words || code));
 	MPI_Error_class(handled, &its_class);
-	CHECK(!class || its_class == class);
+	CHECK(its_class == class);
 	handled = 0;
 	MPI_Error_string(code, text, &len);
 	snprintf(context, sizeof(context), "%.100s", text);
+	/* Under MPICH the words are in a notice. */
+#ifndef MPICH
 	CHECK(strstr(text, words));
+#endif
 }
 
-/* Communicators of the ranks in reverse order pass through afterwards. */
 void case_errors(void)
 {
 	int in[MAX_RANKS] = { 0 }, out[MAX_RANKS];
@@ -124,8 +125,8 @@ void case_errors(void)
 		    MPI_ERR_OP, "");
 	expect("allreduce.op");
 	check_sum(comm, "allreduce");
-	check_error(MPI_Allreduce(in, out, rank + 1, MPI_INT, MPI_SUM, comm), 0,
-		    "disagree");
+	check_error(MPI_Allreduce(in, out, rank + 1, MPI_INT, MPI_SUM, comm),
+		    MPI_ERR_NOT_SAME, "disagree");
 	expect("allreduce");
 	check_sum(comm, "allreduce.failed");
 	MPI_Comm_free(&comm);

@@ -4,7 +4,16 @@
 
 import sys
 
-from hosts import HERE, adapter, check_counts, harness, launcher, moved, program
+from hosts import (
+    HERE,
+    adapter,
+    check_counts,
+    counted,
+    harness,
+    launcher,
+    moved,
+    program,
+)
 
 sys.path.append(str(HERE.parent / "launch"))
 
@@ -36,6 +45,16 @@ def test_device_that_reaches_nobody():
     mock = harness.BUILD / "selftests/mpi/false_rdma.so"
     ranks = job(f"LD_PRELOAD={adapter('openmpi')}:{mock}")
     assert 0 < max(paths.get("tcp", 0) for paths in ranks.values()) < 10000, ranks
+
+
+def test_node_without_the_adapter():
+    """Ranks 0 and 1 share the first node, and still use zcoll between them."""
+    preload = f"[ $OMPI_COMM_WORLD_RANK = 3 ] || export LD_PRELOAD={adapter('openmpi')}"
+    argv = ["sh", "-c", f'{preload}; ZCOLL_STATS=1 exec "$@"', "sh"]
+    argv += [program("cases", "openmpi"), "absent"]
+    _, err = harness.run(*launcher("openmpi", "tcp,self"), *OPTIONS, *argv)
+    due = {"allreduce": 1, "allreduce.absent": 1}
+    assert counted(err) == {0: due, 1: due, 2: {"allreduce.absent": 2}}, err
 
 
 main(globals())

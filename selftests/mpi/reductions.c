@@ -166,7 +166,12 @@ static void compare_form(enum form form, int count, int parts)
 			form, in_place ? MPI_IN_PLACE : input, out, count,
 			type));
 		CHECK(!memcmp(out, theirs, taken * parts * 8));
-		CHECK(in_place || !out[taken * parts * 8 + 7]);
+		if (in_place)
+			CHECK(!memcmp(out + taken * parts * 8,
+				      input + taken * parts * 8,
+				      (given - taken * parts) * 8));
+		else
+			CHECK(!out[taken * parts * 8 + 7]);
 		expect(names[form]);
 	}
 }
