@@ -10,3 +10,11 @@ $(O)/selftests/why/%: $(O)/obj/selftests/why/%.o $(O)/lib/libzcoll.so
 
 TEST_DEPS += $(addprefix $(O)/selftests/why/,actor forge)
 HOST_TESTS += $(addprefix selftests/why/,stuck.py across.py identity.py)
+
+# selftests/mpi/build.mk finds the MPIs.
+$(O)/selftests/why/job-%: selftests/why/mpi_job.c
+	@mkdir -p $(@D)
+	$(call mpi_cc,$*,$(ALL_CPPFLAGS) $(ALL_CFLAGS) -o $@ $<)
+
+TEST_DEPS += $(addprefix $(O)/selftests/why/job-,$(MPI_DEBIAN) $(MPI_NEWER))
+HOST_TESTS += selftests/why/under_mpi.py
