@@ -214,6 +214,7 @@ void zcoll_context_put(struct zcoll_context *ctx)
 void zcoll_context_destroy(struct zcoll_context *ctx)
 {
 	zcoll_context_leave(ctx);
+	zcoll_rdma_close(ctx);
 	zcoll_watch_remove(ctx);
 	zcoll_context_put(ctx);
 }

@@ -31,9 +31,11 @@ static void zcoll_conn_put(struct zcoll_conn *conn)
 /* From any context. So are the next two. */
 void zcoll_conn_kick(struct zcoll_conn *conn)
 {
-	kref_get(&conn->ref);
-	if (!queue_work(zcoll_wq, &conn->work))
-		zcoll_conn_put(conn);
+	/* Fully ordered; pairs with both accesses in zcoll_conn_work(). */
+	if (atomic_long_inc_return(&conn->kicks) == 1) {
+		kref_get(&conn->ref);
+		queue_work(conn->wq, &conn->work);
+	}
 }
 
 void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note)
@@ -97,6 +99,19 @@ static int zcoll_conn_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 	return 0;
 }
 
+/* Whether it may have a queue pair on its device. Gives back the other charges. */
+static int zcoll_conn_check(struct zcoll_conn *conn)
+{
+	const struct ib_device *ib = conn->cm->device;
+
+	if (!conn->nic)
+		return -ENODEV;
+	if (!zcoll_charges_include(&conn->rdma->permits, ib))
+		return -EHOSTUNREACH;
+	zcoll_charges_drop_except(&conn->charges, ib);
+	return zcoll_charges_include(&conn->charges, ib) ? 0 : -ENOMEM;
+}
+
 /* Makes the queue pair, and calls or answers. */
 static int zcoll_conn_open(struct zcoll_conn *conn)
 {
@@ -105,8 +120,10 @@ static int zcoll_conn_open(struct zcoll_conn *conn)
 		.retry_count = ZCOLL_RETRIES,
 		.rnr_retry_count = ZCOLL_RNR_FOREVER,
 	};
-	int err = zcoll_pd_attach(conn) ?: zcoll_queue_create(conn);
+	int err;
 
+	err = zcoll_conn_check(conn) ?: zcoll_pd_attach(conn) ?:
+	      zcoll_queue_create(conn);
 	if (err)
 		return err;
 	conn->reads_in = min3((int)conn->reads_in, ZCOLL_MAX_READS,
@@ -167,6 +184,8 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 
 static void zcoll_conn_advance(struct zcoll_conn *conn)
 {
+	bool needs_mr;
+
 	mutex_lock(&conn->rdma->lock);
 	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ESTABLISHED)) {
 		conn->established = true;
@@ -175,7 +194,10 @@ static void zcoll_conn_advance(struct zcoll_conn *conn)
 		zcoll_view_changed(conn, 0);
 	}
 	zcoll_entries_advance(conn);
+	needs_mr = conn->mr_wanted;
 	zcoll_rdma_unlock(conn->rdma);
+	if (needs_mr)
+		zcoll_key_supply(conn);
 }
 
 static void zcoll_conn_bury(struct zcoll_conn *conn)
@@ -185,7 +207,7 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 
 	lockdep_assert_held(&rdma->lock);
 	/* An other end on the same device may have been the first to close. */
-	if (conn->pd && READ_ONCE(conn->pd->nic->gone))
+	if (conn->nic && READ_ONCE(conn->nic->gone))
 		WRITE_ONCE(conn->error, -ENODEV);
 	/* Flushed with no cause given: the other end's doing. */
 	cmpxchg(&conn->error, 0, -ECONNRESET);
@@ -196,6 +218,8 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 	list_for_each_entry_safe(entry, next, &conn->entries, node)
 		zcoll_entry_finish(entry, conn->error);
 	zcoll_pd_detach(conn);
+	zcoll_charges_drop(&conn->charges);
+	list_del_init(&conn->due);
 	if (conn->id)
 		atomic_long_sub(ZCOLL_CONNECTION_PAGES, &rdma->cred->user->locked_vm);
 	if (!list_empty(&conn->backlog)) {
@@ -211,6 +235,7 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 static void zcoll_conn_teardown(struct zcoll_conn *conn)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
+	struct zcoll_nic *nic = conn->nic;
 
 	zcoll_queue_drain(conn);
 	rdma_destroy_id(conn->cm);
@@ -220,31 +245,72 @@ static void zcoll_conn_teardown(struct zcoll_conn *conn)
 	mutex_lock(&rdma->lock);
 	zcoll_conn_bury(conn);
 	zcoll_rdma_unlock(rdma);
+	cancel_delayed_work_sync(&conn->answer);
 
 	mutex_lock(&rdma->lock);
 	list_del(&conn->live);
+	conn->nic = NULL;
 	mutex_unlock(&rdma->lock);
+	conn->wq = zcoll_cm_wq;
+	if (nic)
+		zcoll_nic_put(nic);
 	complete_all(&conn->gone);
-	wake_up_all(&rdma->wait);
+	zcoll_rdma_unuse(rdma);
 	zcoll_conn_put(conn);
+}
+
+/* From here on, the removal of the device fails @conn and waits for it. */
+static void zcoll_conn_take_nic(struct zcoll_conn *conn)
+{
+	/* rdma_cm sets it when it has resolved the address. */
+	struct zcoll_nic *nic = zcoll_nic_get(READ_ONCE(conn->cm->device));
+
+	if (!nic)
+		return;
+	mutex_lock(&conn->rdma->lock);
+	conn->nic = nic;
+	/* A removal sets this before it takes the lock to look for us. */
+	if (READ_ONCE(nic->gone))
+		zcoll_conn_fail(conn, -ENODEV);
+	mutex_unlock(&conn->rdma->lock);
+}
+
+static void zcoll_conn_run(struct zcoll_conn *conn)
+{
+	int err = zcoll_conn_step(conn);
+
+	if (err)
+		zcoll_conn_fail(conn, err);
+	else if (conn->qp && zcoll_queue_poll(conn))
+		zcoll_conn_kick(conn);
+	zcoll_conn_advance(conn);
 }
 
 static void zcoll_conn_work(struct work_struct *work)
 {
 	struct zcoll_conn *conn = container_of(work, typeof(*conn), work);
+	/* Orders the notes; pairs with zcoll_conn_kick(). */
+	long kicks = atomic_long_read_acquire(&conn->kicks);
+	struct workqueue_struct *wq = conn->wq;
+	bool stopping;
 
-	if (!zcoll_conn_stopping(conn)) {
-		int err = zcoll_conn_step(conn);
+	if (conn->cm && !conn->nic)
+		zcoll_conn_take_nic(conn);
+	stopping = zcoll_conn_stopping(conn);
+	if (conn->nic)
+		conn->wq = stopping ? conn->nic->teardown_wq : conn->nic->wq;
 
-		if (err)
-			zcoll_conn_fail(conn, err);
-		else if (conn->qp && zcoll_queue_poll(conn))
-			zcoll_conn_kick(conn);
-		zcoll_conn_advance(conn);
-	} else if (conn->cm) {
+	if (conn->wq != wq)
+		kicks = 0;
+	else if (!stopping)
+		zcoll_conn_run(conn);
+	else if (conn->cm)
 		zcoll_conn_teardown(conn);
-	}
-	zcoll_conn_put(conn);
+
+	if (atomic_long_sub_return(kicks, &conn->kicks))
+		queue_work(conn->wq, work);
+	else
+		zcoll_conn_put(conn);
 }
 
 /* Takes over @cm, unless it fails. The way to be rid of it is to fail it. */
@@ -258,8 +324,12 @@ struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
 		return NULL;
 	kref_init(&conn->ref);
 	kref_get(&rdma->ref);
-	conn->rdma = rdma;
+	conn->rdma = zcoll_rdma_use(rdma);
 	INIT_WORK(&conn->work, zcoll_conn_work);
+	conn->wq = zcoll_cm_wq;
+	INIT_DELAYED_WORK(&conn->answer, zcoll_answer_work);
+	INIT_LIST_HEAD(&conn->charges);
+	INIT_LIST_HEAD(&conn->due);
 	init_completion(&conn->gone);
 	conn->cm = cm;
 	conn->reads_in = ZCOLL_MAX_READS;
@@ -301,12 +371,28 @@ int zcoll_conn_admit(struct zcoll_conn *conn)
 	return 0;
 }
 
-/* Waits for the teardown, and drops the caller's reference. */
-static void zcoll_conn_end(struct zcoll_conn *conn)
+/* Waits for the teardown unless it is killed, and drops the caller's reference. */
+static int zcoll_conn_end(struct zcoll_conn *conn)
 {
+	int err;
+
 	zcoll_conn_fail(conn, -ECANCELED);
-	wait_for_completion(&conn->gone);
+	err = wait_for_completion_killable(&conn->gone);
 	zcoll_conn_put(conn);
+	return err ? -EINTR : 0;
+}
+
+/* The caller gets the reference that the id had. */
+static struct zcoll_conn *zcoll_conn_unlist(struct zcoll_rdma *rdma, u32 id)
+{
+	struct zcoll_conn *conn = xa_erase(&rdma->ids, id);
+
+	lockdep_assert_held(&rdma->lock);
+	if (conn) {
+		rdma->nr_ids--;
+		zcoll_stat_add(ZCOLL_STAT_CONNECTIONS, -1);
+	}
+	return conn;
 }
 
 static int zcoll_conn_destroy(struct zcoll_rdma *rdma, u32 id)
@@ -314,30 +400,22 @@ static int zcoll_conn_destroy(struct zcoll_rdma *rdma, u32 id)
 	struct zcoll_conn *conn;
 
 	mutex_lock(&rdma->lock);
-	conn = xa_erase(&rdma->ids, id);
-	if (conn)
-		rdma->nr_ids--;
+	conn = zcoll_conn_unlist(rdma, id);
 	mutex_unlock(&rdma->lock);
-	if (!conn)
-		return -ENOENT;
-	zcoll_conn_end(conn);
-	zcoll_stat_add(ZCOLL_STAT_CONNECTIONS, -1);
-	return 0;
+	return conn ? zcoll_conn_end(conn) : -ENOENT;
 }
 
-/* No more can come. They are torn down side by side. */
+/* No more can come. Their workers tear them down side by side. */
 void zcoll_conn_destroy_all(struct zcoll_rdma *rdma)
 {
 	struct zcoll_conn *conn;
 	unsigned long id;
 
-	mutex_lock(&rdma->lock);
+	lockdep_assert_held(&rdma->lock);
 	list_for_each_entry(conn, &rdma->live, live)
 		zcoll_conn_fail(conn, -ECANCELED);
-	mutex_unlock(&rdma->lock);
 	xa_for_each(&rdma->ids, id, conn)
-		zcoll_conn_destroy(rdma, id);
-	wait_event(rdma->wait, list_empty(&rdma->live));
+		zcoll_conn_put(zcoll_conn_unlist(rdma, id));
 }
 
 /* Leaves @address without a family if it is all 0. */
@@ -419,7 +497,9 @@ int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd)
 	memcpy(conn->hello.secret, arg->secret, sizeof(arg->secret));
 
 	arg->connection = conn->id;
-	err = zcoll_cmd_reply(cmd);
+	err = zcoll_charge_objects(&conn->charges, rdma,
+				   ZCOLL_CONNECTION_OBJECTS) ?:
+	      zcoll_cmd_reply(cmd);
 	if (err)
 		zcoll_conn_destroy(rdma, conn->id);
 	else

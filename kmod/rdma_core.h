@@ -6,6 +6,11 @@
  * and tears it down. Its callbacks from rdma_cm and from the device only leave it
  * a note, and take no lock. The listener's callback does take &zcoll_rdma.lock,
  * for a caller that knows the secret, so no holder of that may wait for rdma_cm.
+ *
+ * A call that makes or destroys an object of a device can sleep without end. So
+ * only that device's own workers make such calls, and they hold no lock of ours
+ * meanwhile. A task that waits for them can be killed: what they have yet to
+ * destroy keeps its pages, its charges and the module.
  */
 #ifndef ZCOLL_RDMA_CORE_H
 #define ZCOLL_RDMA_CORE_H
@@ -20,7 +25,11 @@
 /* Of one context. */
 #define ZCOLL_MAX_CONNECTIONS 4096
 #define ZCOLL_MAX_BACKLOG 1024
+/* More on a device whose keys are smaller, to cover as much memory. */
 #define ZCOLL_MAX_KEYS 16384
+
+/* What the rdma cgroup counts of a connection: a queue pair and its CQ. */
+#define ZCOLL_CONNECTION_OBJECTS 2
 
 /* Of one connection: work requests, and steps of reads, that the device has. */
 #define ZCOLL_SEND_DEPTH 128
@@ -33,31 +42,40 @@
 /**
  * struct zcoll_nic - an RDMA device
  * @ib: The device
- * @node: In the list of devices, until its removal begins
- * @usable: It can do all that we need
+ * @wq: Sets its connections up, and polls them
+ * @teardown_wq: Destroys its objects. That can take long, and must not use up @wq.
+ * @charges: See rdma_charge.c
  * @gone: Its removal has begun; read it with READ_ONCE()
- * @nr_users: Protection domains, and who is making one. Its removal waits for them.
+ * @nr_users: References, for which its removal waits
  */
 struct zcoll_nic {
 	struct ib_device *ib;
-	struct list_head node;
-	bool usable;
+	struct workqueue_struct *wq;
+	struct workqueue_struct *teardown_wq;
+	struct list_head charges;
 	bool gone;
 	atomic_t nr_users;
 };
 
 /**
  * struct zcoll_rdma - a context's listener, connections and keys
- * @ref: Held by the context until it leaves, and by each connection
+ * @ref: Held by the context until it is closed, by each connection, and once
+ *       for all @users
+ * @users: The context until it leaves, and what must be destroyed after that:
+ *         the listener, connections in @live and protection domains
+ * @left: No @users remain
+ * @permits: Charges, on the devices that it may use
  * @node: In the list of all, for a device's removal
  * @context: The owner's id
  * @traffic: Of all its connections, past ones too; under the spinlock of @ids
  * @cred: Its user is charged for the connections
  * @listener: Set once, under &zcoll_context.lock and @lock
+ * @unlisten: Destroys @listener
  * @secret: The listener's
- * @wait: Woken when @live or @nr_doomed falls
+ * @wait: Woken when @nr_revoking reaches 0
  * @lock: Guards the fields below, and all that hangs from them. Never held
- *        across a fault, nor while waiting for a peer or for rdma_cm.
+ *        across a fault, nor while waiting for a peer, a device or rdma_cm.
+ * @leaving: The context has left
  * @memlock: The owner's limit in pages, as of its last command
  * @pds: One for each device that it has used
  * @ids: The connections that user space knows
@@ -66,22 +84,31 @@ struct zcoll_nic {
  * @live: Connections whose teardown has not finished
  * @backlog: Those of them that wait for an ACCEPT entry
  * @nr_backlog: How many
+ * @nr_calls: Callers that have ever entered @backlog; others may peek
+ * @answers: Accepted connections to answer at the end of this doorbell
  * @accepts: ACCEPT entries that wait for a caller
  * @finished: Entries to complete once @lock is dropped
- * @nr_keys: In all of @pds
- * @nr_doomed: Keys that a revocation is waiting for
+ * @key_weight: The sum of &zcoll_pd.key_weight over all keys
+ * @doomed: Keys that are to be destroyed, until they are
+ * @revoking: The region whose keys a command is waiting for, or NULL
+ * @nr_revoking: Its keys in @doomed
  */
 struct zcoll_rdma {
 	struct kref ref;
+	refcount_t users;
+	struct completion left;
+	struct list_head permits;
 	struct list_head node;
 	unsigned long context;
 	struct zcoll_traffic traffic;
 	const struct cred *cred;
 	struct rdma_cm_id *listener;
+	struct work_struct unlisten;
 	u8 secret[sizeof_field(struct zcoll_hello, secret)];
 	wait_queue_head_t wait;
 
 	struct mutex lock; /* see above */
+	bool leaving;
 	unsigned long memlock;
 	struct list_head pds;
 	struct xarray ids;
@@ -90,10 +117,14 @@ struct zcoll_rdma {
 	struct list_head live;
 	struct list_head backlog;
 	unsigned int nr_backlog;
+	u64 nr_calls;
+	struct list_head answers;
 	struct list_head accepts;
 	struct list_head finished;
-	unsigned int nr_keys;
-	unsigned int nr_doomed;
+	unsigned long key_weight;
+	struct list_head doomed;
+	struct zcoll_region *revoking;
+	unsigned int nr_revoking;
 };
 
 /**
@@ -101,10 +132,16 @@ struct zcoll_rdma {
  * @rdma: The owner
  * @nic: The device
  * @ib: The protection domain
- * @node: In &zcoll_rdma.pds
+ * @node: In &zcoll_rdma.pds, until it is @retired
  * @nr_users: Connections
  * @key_pages: The size of the pieces into which keys divide a region
+ * @key_weight: The most pages that a key of this device could cover
+ * @mr_page_size: The unit of an MR's page list
  * @keys: By the page offset of their first place
+ * @dead_keys: No longer in @keys, and waiting for @work
+ * @work: Destroys those, and in the end the protection domain
+ * @busy: @work is queued or running, and will see what is added to @dead_keys
+ * @retired: It has no users, and cannot be found
  */
 struct zcoll_pd {
 	struct zcoll_rdma *rdma;
@@ -113,7 +150,13 @@ struct zcoll_pd {
 	struct list_head node;
 	unsigned int nr_users;
 	unsigned int key_pages;
+	unsigned int key_weight;
+	unsigned int mr_page_size;
 	struct xarray keys;
+	struct list_head dead_keys;
+	struct work_struct work;
+	bool busy;
+	bool retired;
 };
 
 /* Notes for a connection's worker. */
@@ -124,6 +167,7 @@ enum zcoll_note {
 	ZCOLL_NOTE_ACCEPT,
 	ZCOLL_NOTE_FIRST_PACKET,
 	ZCOLL_NOTE_ESTABLISHED,
+	ZCOLL_NOTE_ANSWERED, /* ZCOLL_NOTE_ACCEPT has been left; never cleared */
 	ZCOLL_NOTE_STOP, /* never cleared */
 };
 
@@ -135,9 +179,14 @@ union zcoll_address {
 
 /**
  * struct zcoll_conn - a connection
- * @ref: Held by &zcoll_rdma.ids, by &zcoll_rdma.live, and by @work while pending
+ * @ref: Held by &zcoll_rdma.ids, by &zcoll_rdma.live, and once for all @kicks
  * @rdma: The owner; holds a reference
  * @work: The worker
+ * @wq: Where it runs. Only the worker changes it.
+ * @kicks: Requests to run that it has not yet served. Whoever raises this from 0
+ *         queues it, so it runs once at a time even as @wq changes.
+ * @answer: Leaves ZCOLL_NOTE_ACCEPT, where that is put off
+ * @charges: For its queues
  * @notes: Bits of &enum zcoll_note
  * @error: The first cause of failure that is known; final once @dead is set
  * @gone: Teardown has finished, and has completed the entries
@@ -145,6 +194,8 @@ union zcoll_address {
  * @cm: Only the worker uses it, and destroys it
  * @cq: Likewise
  * @passive: The other end called
+ * @called: The device on which it did; only for comparing
+ * @call: Its number among the context's callers, from 1
  * @hello: What the caller says
  * @source: Of a call that we make
  * @address: Likewise
@@ -154,6 +205,9 @@ union zcoll_address {
  * @id: 0 while it is in the backlog. From here on, under &zcoll_rdma.lock.
  * @live: In &zcoll_rdma.live
  * @backlog: In &zcoll_rdma.backlog, or empty
+ * @due: In &zcoll_rdma.answers, or empty
+ * @answer_late: Once accepted, it is to wait for its first entries
+ * @nic: Its device, once the worker knows that; holds a reference
  * @pd: Set before @qp
  * @qp: Nothing is posted to it once ZCOLL_NOTE_STOP is set
  * @established: The send queue may be used
@@ -168,11 +222,18 @@ union zcoll_address {
  * @nr_reads: Steps of reads in @posted
  * @nr_registrations: Registrations of keys in @posted
  * @nr_receives: RECV entries in @entries
+ * @mr_wanted: The pages of the MR that the first of @sends waits for, or 0
+ * @mr: An MR or an error, while the worker offers it to that entry
+ * @mr_pages: What it was made for
  */
 struct zcoll_conn {
 	struct kref ref;
 	struct zcoll_rdma *rdma;
 	struct work_struct work;
+	struct workqueue_struct *wq;
+	atomic_long_t kicks;
+	struct delayed_work answer;
+	struct list_head charges;
 	unsigned long notes;
 	int error;
 	struct completion gone;
@@ -181,6 +242,8 @@ struct zcoll_conn {
 	struct rdma_cm_id *cm;
 	struct ib_cq *cq;
 	bool passive;
+	const struct ib_device *called;
+	u64 call;
 	struct zcoll_hello hello;
 	union zcoll_address source;
 	union zcoll_address address;
@@ -191,6 +254,9 @@ struct zcoll_conn {
 	u32 id;
 	struct list_head live;
 	struct list_head backlog;
+	struct list_head due;
+	bool answer_late;
+	struct zcoll_nic *nic;
 	struct zcoll_pd *pd;
 	struct ib_qp *qp;
 	bool established;
@@ -205,6 +271,9 @@ struct zcoll_conn {
 	unsigned int nr_reads;
 	unsigned int nr_registrations;
 	unsigned int nr_receives;
+	unsigned int mr_wanted;
+	struct ib_mr *mr;
+	unsigned int mr_pages;
 };
 
 /**
@@ -238,6 +307,9 @@ struct zcoll_post {
  * @post: For all but READ, which has one a step
  * @offset: READ: how much has been posted
  * @key: EXPORT: what it is registering
+ * @charges: ACCEPT and EXPORT: for what they may make
+ * @calls_seen: ACCEPT: &zcoll_rdma.nr_calls, before its submitter's access to
+ *              the devices was checked
  * @nr_sg: SEND and RECV: entries in @sg
  * @sg: The message
  */
@@ -254,6 +326,8 @@ struct zcoll_entry {
 	struct zcoll_post post;
 	u32 offset;
 	struct zcoll_key *key;
+	struct list_head charges;
+	u64 calls_seen;
 	unsigned int nr_sg;
 	struct scatterlist sg[ZCOLL_MESSAGE_PAGES];
 };
@@ -263,14 +337,52 @@ static inline bool zcoll_conn_stopping(const struct zcoll_conn *conn)
 	return test_bit(ZCOLL_NOTE_STOP, &conn->notes);
 }
 
+/* rdma_access.c */
+unsigned int zcoll_access_count(void);
+int zcoll_access_update(struct zcoll_rdma *rdma);
+
+/* rdma_charge.c */
+int zcoll_charge_device(struct list_head *permits, struct zcoll_nic *nic);
+int zcoll_charge_objects(struct list_head *owner, struct zcoll_rdma *rdma,
+			 unsigned int count);
+bool zcoll_charges_include(const struct list_head *owner,
+			   const struct ib_device *ib);
+void zcoll_charges_move(struct list_head *to, struct list_head *from);
+void zcoll_charges_drop_except(struct list_head *owner,
+			       const struct ib_device *ib);
+void zcoll_nic_uncharge(struct zcoll_nic *nic);
+
+static inline void zcoll_charges_drop(struct list_head *owner)
+{
+	zcoll_charges_drop_except(owner, NULL);
+}
+
 /* rdma_device.c */
+
+/* For dealings with rdma_cm that belong to no one device. */
+extern struct workqueue_struct *zcoll_cm_wq;
+
+struct zcoll_nic *zcoll_nic_get(const struct ib_device *ib);
+struct zcoll_nic *zcoll_nic_get_by_name(const char *name);
+struct zcoll_nic *zcoll_nic_next(struct zcoll_nic *last);
+void zcoll_nic_put(struct zcoll_nic *nic);
+bool zcoll_nic_usable(const struct zcoll_nic *nic);
+bool zcoll_is_device(const struct kobject *kobj);
 struct zcoll_rdma *zcoll_rdma_of(struct zcoll_context *ctx);
 struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx);
 void zcoll_rdma_put(struct zcoll_rdma *rdma);
-int zcoll_pd_attach(struct zcoll_conn *conn);
-void zcoll_pd_detach(struct zcoll_conn *conn);
+struct zcoll_rdma *zcoll_rdma_use(struct zcoll_rdma *rdma);
+void zcoll_rdma_unuse(struct zcoll_rdma *rdma);
 unsigned int zcoll_sg_fill(struct ib_device *ib, struct scatterlist *sg,
 			   struct zcoll_region *region, u64 place, u32 length);
+
+/* rdma_pd.c */
+struct zcoll_pd *zcoll_pd_find(struct zcoll_rdma *rdma,
+			       const struct zcoll_nic *nic);
+int zcoll_pd_attach(struct zcoll_conn *conn);
+void zcoll_pd_detach(struct zcoll_conn *conn);
+void zcoll_pd_kick(struct zcoll_pd *pd);
+void zcoll_pd_retire(struct zcoll_pd *pd);
 
 /* rdma_connection.c */
 struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
@@ -282,7 +394,10 @@ void zcoll_conn_fail(struct zcoll_conn *conn, int err);
 void zcoll_conn_destroy_all(struct zcoll_rdma *rdma);
 
 /* rdma_listen.c */
+bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma);
 int zcoll_accept_start(struct zcoll_entry *entry);
+void zcoll_answer_work(struct work_struct *work);
+void zcoll_listener_stop(struct zcoll_rdma *rdma);
 
 /* rdma_queue.c */
 int zcoll_queue_create(struct zcoll_conn *conn);
@@ -317,6 +432,9 @@ bool zcoll_read_post(struct zcoll_entry *entry);
 bool zcoll_export_post(struct zcoll_entry *entry);
 bool zcoll_export_known(struct zcoll_entry *entry);
 void zcoll_keys_init(struct zcoll_pd *pd);
-void zcoll_keys_destroy(struct zcoll_pd *pd);
+void zcoll_keys_retire(struct zcoll_pd *pd);
+void zcoll_keys_reap(struct zcoll_pd *pd);
+void zcoll_key_supply(struct zcoll_conn *conn);
+unsigned int zcoll_key_max_pages(const struct ib_device_attr *attr);
 
 #endif /* ZCOLL_RDMA_CORE_H */

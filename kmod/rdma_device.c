@@ -1,16 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* RDMA devices as they come and go, and what each context holds of them. */
 #include <linux/capability.h>
-#include <linux/nsproxy.h>
+#include <linux/module.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
 #include "rdma_core.h"
 
-/* Guards the two lists. */
+/* How long a task that no signal can reach waits for its context's teardown. */
+#define ZCOLL_EXIT_TIME (2 * HZ)
+
+struct workqueue_struct *zcoll_cm_wq;
+
+/* By their index. A reference is taken under the array's lock. */
+static DEFINE_XARRAY(zcoll_nics);
+/* That of every struct device; known once there has been an RDMA device. */
+static const struct kobj_type *zcoll_device_type;
+
+/* Guards the list, which a device's removal walks. */
 static DEFINE_MUTEX(zcoll_nics_lock);
-static LIST_HEAD(zcoll_nics);
 static LIST_HEAD(zcoll_rdmas);
 
 static struct ib_client zcoll_client;
@@ -41,42 +50,7 @@ unsigned int zcoll_sg_fill(struct ib_device *ib, struct scatterlist *sg,
 	return n;
 }
 
-static struct zcoll_pd *zcoll_pd_find(struct zcoll_rdma *rdma,
-				      const struct zcoll_nic *nic)
-{
-	struct zcoll_pd *pd;
-
-	lockdep_assert_held(&rdma->lock);
-	list_for_each_entry(pd, &rdma->pds, node)
-		if (pd->nic == nic)
-			return pd;
-	return NULL;
-}
-
-static struct zcoll_pd *zcoll_pd_create(struct zcoll_rdma *rdma,
-					struct zcoll_nic *nic)
-{
-	struct zcoll_pd *pd = kzalloc(sizeof(*pd), GFP_KERNEL_ACCOUNT);
-	struct ib_pd *ib;
-
-	lockdep_assert_held(&rdma->lock);
-	if (!pd)
-		return ERR_PTR(-ENOMEM);
-	ib = ib_alloc_pd(nic->ib, 0);
-	if (IS_ERR(ib)) {
-		kfree(pd);
-		return ERR_CAST(ib);
-	}
-	pd->rdma = rdma;
-	pd->nic = nic;
-	pd->ib = ib;
-	zcoll_keys_init(pd);
-	list_add(&pd->node, &rdma->pds);
-	atomic_inc(&nic->nr_users);
-	return pd;
-}
-
-static void zcoll_nic_put(struct zcoll_nic *nic)
+void zcoll_nic_put(struct zcoll_nic *nic)
 {
 	atomic_t *nr_users = &nic->nr_users;
 
@@ -84,72 +58,45 @@ static void zcoll_nic_put(struct zcoll_nic *nic)
 		wake_up_var(nr_users);
 }
 
-static void zcoll_pd_destroy(struct zcoll_pd *pd)
+/* Drops @last and takes the device after it, or the first if it is NULL. */
+struct zcoll_nic *zcoll_nic_next(struct zcoll_nic *last)
 {
-	struct zcoll_nic *nic = pd->nic;
-
-	lockdep_assert_held(&pd->rdma->lock);
-	zcoll_keys_destroy(pd);
-	ib_dealloc_pd(pd->ib);
-	list_del(&pd->node);
-	kfree(pd);
-	zcoll_nic_put(nic);
-}
-
-static struct zcoll_nic *zcoll_nic_find(const struct ib_device *ib)
-{
+	unsigned long index = last ? last->ib->index + 1UL : 0;
 	struct zcoll_nic *nic;
 
-	lockdep_assert_held(&zcoll_nics_lock);
-	list_for_each_entry(nic, &zcoll_nics, node)
-		if (nic->ib == ib)
-			return nic;
-	return NULL;
-}
-
-/*
- * From here on, the removal of the device fails @conn and waits for it. This can
- * wait long for the device, so not under the lock that every context needs.
- */
-int zcoll_pd_attach(struct zcoll_conn *conn)
-{
-	struct zcoll_rdma *rdma = conn->rdma;
-	struct zcoll_nic *nic;
-	struct zcoll_pd *pd;
-
-	mutex_lock(&zcoll_nics_lock);
-	nic = zcoll_nic_find(conn->cm->device);
+	if (last)
+		zcoll_nic_put(last);
+	xa_lock(&zcoll_nics);
+	nic = xa_find(&zcoll_nics, &index, ULONG_MAX, XA_PRESENT);
 	if (nic)
 		atomic_inc(&nic->nr_users);
-	mutex_unlock(&zcoll_nics_lock);
-	if (!nic)
-		return -ENODEV;
-
-	mutex_lock(&rdma->lock);
-	/* A removal sets this before it takes the lock to look for us. */
-	if (READ_ONCE(nic->gone))
-		pd = ERR_PTR(-ENODEV);
-	else if (!nic->usable)
-		pd = ERR_PTR(-EHOSTUNREACH);
-	else
-		pd = zcoll_pd_find(rdma, nic) ?: zcoll_pd_create(rdma, nic);
-	if (!IS_ERR(pd)) {
-		pd->nr_users++;
-		conn->pd = pd;
-	}
-	mutex_unlock(&rdma->lock);
-	zcoll_nic_put(nic);
-	return PTR_ERR_OR_ZERO(pd);
+	xa_unlock(&zcoll_nics);
+	return nic;
 }
 
-void zcoll_pd_detach(struct zcoll_conn *conn)
+/* NULL if its removal has begun. So for the next. */
+struct zcoll_nic *zcoll_nic_get(const struct ib_device *ib)
 {
-	struct zcoll_pd *pd = conn->pd;
+	struct zcoll_nic *nic = zcoll_nic_next(NULL);
 
-	lockdep_assert_held(&conn->rdma->lock);
-	conn->pd = NULL;
-	if (pd && !--pd->nr_users && READ_ONCE(pd->nic->gone))
-		zcoll_pd_destroy(pd);
+	while (nic && nic->ib != ib)
+		nic = zcoll_nic_next(nic);
+	return nic;
+}
+
+struct zcoll_nic *zcoll_nic_get_by_name(const char *name)
+{
+	struct zcoll_nic *nic = zcoll_nic_next(NULL);
+
+	while (nic && strncmp(nic->ib->name, name, sizeof(nic->ib->name)))
+		nic = zcoll_nic_next(nic);
+	return nic;
+}
+
+/* Whether @kobj is part of a struct device. The driver core exports no test. */
+bool zcoll_is_device(const struct kobject *kobj)
+{
+	return kobj->ktype == READ_ONCE(zcoll_device_type);
 }
 
 struct zcoll_rdma *zcoll_rdma_of(struct zcoll_context *ctx)
@@ -165,6 +112,11 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 	if (!rdma)
 		return NULL;
 	kref_init(&rdma->ref);
+	kref_get(&rdma->ref);
+	refcount_set(&rdma->users, 1);
+	__module_get(THIS_MODULE);
+	init_completion(&rdma->left);
+	INIT_LIST_HEAD(&rdma->permits);
 	rdma->context = ctx->id;
 	rdma->cred = get_cred(ctx->account.cred);
 	init_waitqueue_head(&rdma->wait);
@@ -173,7 +125,9 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 	xa_init_flags(&rdma->ids, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&rdma->live);
 	INIT_LIST_HEAD(&rdma->backlog);
+	INIT_LIST_HEAD(&rdma->answers);
 	INIT_LIST_HEAD(&rdma->accepts);
+	INIT_LIST_HEAD(&rdma->doomed);
 	INIT_LIST_HEAD(&rdma->finished);
 
 	mutex_lock(&zcoll_nics_lock);
@@ -189,6 +143,7 @@ struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx)
 {
 	unsigned long memlock = rlimit(RLIMIT_MEMLOCK);
 	struct zcoll_rdma *rdma;
+	int err;
 
 	lockdep_assert_held(&ctx->lock);
 	if (!ctx->domain)
@@ -196,6 +151,9 @@ struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx)
 	rdma = ctx->rdma ?: zcoll_rdma_create(ctx);
 	if (!rdma)
 		return ERR_PTR(-ENOMEM);
+	err = zcoll_access_update(rdma);
+	if (err)
+		return ERR_PTR(err == -EAGAIN ? -ENOMEM : err);
 	if (ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK))
 		memlock = RLIM_INFINITY;
 	mutex_lock(&rdma->lock);
@@ -219,7 +177,30 @@ void zcoll_rdma_put(struct zcoll_rdma *rdma)
 	kref_put(&rdma->ref, zcoll_rdma_free);
 }
 
-/* Connections go before keys, so that a reader is told of an end, not refused. */
+struct zcoll_rdma *zcoll_rdma_use(struct zcoll_rdma *rdma)
+{
+	refcount_inc(&rdma->users);
+	return rdma;
+}
+
+/* The caller is a worker, which unloading waits for, or it holds the module. */
+void zcoll_rdma_unuse(struct zcoll_rdma *rdma)
+{
+	if (!refcount_dec_and_test(&rdma->users))
+		return;
+	mutex_lock(&zcoll_nics_lock);
+	list_del(&rdma->node);
+	mutex_unlock(&zcoll_nics_lock);
+	zcoll_charges_drop(&rdma->permits);
+	module_put(THIS_MODULE);
+	complete_all(&rdma->left);
+	zcoll_rdma_put(rdma);
+}
+
+/*
+ * Keys go with their protection domain, and that after its last connection. So a
+ * reader is told of an end, not refused.
+ */
 void zcoll_rdma_leave(struct zcoll_context *ctx)
 {
 	struct zcoll_rdma *rdma = ctx->rdma;
@@ -228,40 +209,51 @@ void zcoll_rdma_leave(struct zcoll_context *ctx)
 	lockdep_assert_held(&ctx->lock);
 	if (!rdma)
 		return;
-	if (rdma->listener)
-		rdma_destroy_id(rdma->listener);
-	zcoll_conn_destroy_all(rdma);
-
 	mutex_lock(&rdma->lock);
+	rdma->leaving = true;
+	zcoll_conn_destroy_all(rdma);
 	list_for_each_entry_safe(pd, next, &rdma->pds, node)
-		zcoll_pd_destroy(pd);
+		zcoll_pd_retire(pd);
 	mutex_unlock(&rdma->lock);
+	zcoll_listener_stop(rdma);
+	zcoll_rdma_unuse(rdma);
+}
 
-	mutex_lock(&zcoll_nics_lock);
-	list_del(&rdma->node);
-	mutex_unlock(&zcoll_nics_lock);
+/*
+ * A process that goes on must find its memory its own again. One that is ending
+ * waits only so that, as a rule, its parent finds the charges given back.
+ */
+void zcoll_rdma_close(struct zcoll_context *ctx)
+{
+	struct zcoll_rdma *rdma = ctx->rdma;
+
+	if (!rdma)
+		return;
+	if (current->flags & (PF_EXITING | PF_KTHREAD))
+		wait_for_completion_timeout(&rdma->left, ZCOLL_EXIT_TIME);
+	else
+		wait_for_completion_killable(&rdma->left);
 	ctx->rdma = NULL;
 	zcoll_rdma_put(rdma);
 }
 
 void zcoll_rdma_query(struct zcoll_query *query)
 {
-	struct zcoll_nic *nic;
-
 	query->features |= ZCOLL_FEATURE_RDMA;
 	query->max_connections = ZCOLL_MAX_CONNECTIONS;
-	mutex_lock(&zcoll_nics_lock);
-	list_for_each_entry(nic, &zcoll_nics, node)
-		if (nic->usable &&
-		    rdma_dev_access_netns(nic->ib, current->nsproxy->net_ns))
-			query->rdma_devices++;
-	mutex_unlock(&zcoll_nics_lock);
+	query->rdma_devices = zcoll_access_count();
 }
 
-static bool zcoll_nic_usable(const struct ib_device_attr *attr)
+bool zcoll_nic_usable(const struct zcoll_nic *nic)
 {
+	const struct ib_device_attr *attr = &nic->ib->attrs;
+
+	/* iWARP reads into MRs, which rdma_rw makes of whole pages. */
+	if (rdma_protocol_iwarp(nic->ib, rdma_start_port(nic->ib)) &&
+	    !(attr->page_size_cap & PAGE_SIZE))
+		return false;
 	return attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS &&
-	       attr->max_fast_reg_page_list_len && attr->max_qp_rd_atom &&
+	       zcoll_key_max_pages(attr) && attr->max_qp_rd_atom &&
 	       attr->max_send_sge >= ZCOLL_MESSAGE_PAGES &&
 	       attr->max_recv_sge >= ZCOLL_MESSAGE_PAGES;
 }
@@ -273,12 +265,27 @@ static int zcoll_nic_add(struct ib_device *ib)
 	if (!nic)
 		return -ENOMEM;
 	nic->ib = ib;
-	nic->usable = zcoll_nic_usable(&ib->attrs);
+	INIT_LIST_HEAD(&nic->charges);
+	nic->wq = alloc_workqueue("zcoll-nic%u", WQ_UNBOUND, 0, ib->index);
+	if (!nic->wq)
+		goto free;
+	nic->teardown_wq =
+		alloc_workqueue("zcoll-nic%u-end", WQ_UNBOUND, 0, ib->index);
+	if (!nic->teardown_wq)
+		goto destroy_wq;
+	WRITE_ONCE(zcoll_device_type, ib->dev.kobj.ktype);
+	if (xa_insert(&zcoll_nics, ib->index, nic, GFP_KERNEL))
+		goto destroy_teardown_wq;
 	ib_set_client_data(ib, &zcoll_client, nic);
-	mutex_lock(&zcoll_nics_lock);
-	list_add(&nic->node, &zcoll_nics);
-	mutex_unlock(&zcoll_nics_lock);
 	return 0;
+
+destroy_teardown_wq:
+	destroy_workqueue(nic->teardown_wq);
+destroy_wq:
+	destroy_workqueue(nic->wq);
+free:
+	kfree(nic);
+	return -ENOMEM;
 }
 
 static void zcoll_nic_evict(struct zcoll_nic *nic, struct zcoll_rdma *rdma)
@@ -287,31 +294,34 @@ static void zcoll_nic_evict(struct zcoll_nic *nic, struct zcoll_rdma *rdma)
 	struct zcoll_pd *pd;
 
 	mutex_lock(&rdma->lock);
-	pd = zcoll_pd_find(rdma, nic);
 	list_for_each_entry(conn, &rdma->live, live)
-		if (pd && conn->pd == pd)
+		if (conn->nic == nic)
 			zcoll_conn_fail(conn, -ENODEV);
-	if (pd && !pd->nr_users)
-		zcoll_pd_destroy(pd);
+	pd = zcoll_pd_find(rdma, nic);
+	if (pd)
+		zcoll_pd_retire(pd);
 	mutex_unlock(&rdma->lock);
 }
 
 /*
- * Waits for workers alone, never for user space. A connection that has no
- * protection domain yet hears of the removal from rdma_cm.
+ * Waits for workers alone, never for user space. A connection that does not hold
+ * the device yet hears of the removal from rdma_cm.
  */
 static void zcoll_nic_remove(struct ib_device *ib, void *data)
 {
 	struct zcoll_nic *nic = data;
 	struct zcoll_rdma *rdma;
 
-	mutex_lock(&zcoll_nics_lock);
-	list_del(&nic->node);
+	xa_erase(&zcoll_nics, ib->index);
 	WRITE_ONCE(nic->gone, true);
+	mutex_lock(&zcoll_nics_lock);
 	list_for_each_entry(rdma, &zcoll_rdmas, node)
 		zcoll_nic_evict(nic, rdma);
 	mutex_unlock(&zcoll_nics_lock);
 	wait_var_event(&nic->nr_users, !atomic_read(&nic->nr_users));
+	destroy_workqueue(nic->wq);
+	destroy_workqueue(nic->teardown_wq);
+	zcoll_nic_uncharge(nic);
 	kfree(nic);
 }
 
@@ -323,10 +333,19 @@ static struct ib_client zcoll_client = {
 
 int zcoll_rdma_init(void)
 {
-	return ib_register_client(&zcoll_client);
+	int err;
+
+	zcoll_cm_wq = alloc_workqueue("zcoll-cm", WQ_UNBOUND, 0);
+	if (!zcoll_cm_wq)
+		return -ENOMEM;
+	err = ib_register_client(&zcoll_client);
+	if (err)
+		destroy_workqueue(zcoll_cm_wq);
+	return err;
 }
 
 void zcoll_rdma_exit(void)
 {
 	ib_unregister_client(&zcoll_client);
+	destroy_workqueue(zcoll_cm_wq);
 }

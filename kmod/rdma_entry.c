@@ -99,6 +99,11 @@ static int zcoll_entry_enqueue(struct zcoll_entry *entry)
 	} else {
 		queue = &conn->sends;
 	}
+	if (unlikely(conn->answer_late)) {
+		conn->answer_late = false;
+		list_add_tail(&conn->due, &entry->rdma->answers);
+		entry->req.ctx->ring->answers_due = true;
+	}
 	entry->conn = conn;
 	list_add_tail(&entry->node, &conn->entries);
 	list_add_tail(&entry->queue, queue);
@@ -190,23 +195,46 @@ static void zcoll_entry_release(struct zcoll_request *req)
 		zcoll_region_put(entry->region);
 }
 
-#define ZCOLL_ENTRY_OPS(name, fields)               \
+/* A worker may start the entry, and could not be charged in the caller's name. */
+static bool zcoll_entry_charge(struct zcoll_request *req)
+{
+	struct zcoll_rdma *rdma = zcoll_rdma_of(req->ctx);
+	struct zcoll_entry *entry = to_entry(req);
+
+	INIT_LIST_HEAD(&entry->charges);
+	if (!rdma)
+		return true;
+	if (req->sqe.opcode == ZCOLL_SQE_ACCEPT)
+		return zcoll_accept_prepare(entry, rdma);
+	return !zcoll_charge_objects(&entry->charges, rdma, 1);
+}
+
+static void zcoll_entry_uncharge(struct zcoll_request *req)
+{
+	zcoll_charges_drop(&to_entry(req)->charges);
+}
+
+#define ZCOLL_ENTRY_OPS(name, fields, ...)          \
 	[ZCOLL_SQE_##name - ZCOLL_SQE_ACCEPT] = {   \
 		.size = sizeof(struct zcoll_entry), \
 		.uses = fields,                     \
 		.start = zcoll_entry_start,         \
 		.cancel = zcoll_entry_cancel,       \
 		.release = zcoll_entry_release,     \
+		__VA_ARGS__                         \
 	}
 #define ZCOLL_USES_RANGE \
 	(ZCOLL_USES_CONNECTION | ZCOLL_USES_LOCAL | ZCOLL_USES_LENGTH)
 
 static const struct zcoll_request_ops zcoll_entry_ops[] = {
-	ZCOLL_ENTRY_OPS(ACCEPT, 0),
+	ZCOLL_ENTRY_OPS(ACCEPT, 0, .prepare = zcoll_entry_charge,
+			.unprepare = zcoll_entry_uncharge),
 	ZCOLL_ENTRY_OPS(ESTABLISH, ZCOLL_USES_CONNECTION),
 	ZCOLL_ENTRY_OPS(SEND, ZCOLL_USES_RANGE),
 	ZCOLL_ENTRY_OPS(RECV, ZCOLL_USES_RANGE),
-	ZCOLL_ENTRY_OPS(EXPORT, ZCOLL_USES_RANGE),
+	ZCOLL_ENTRY_OPS(EXPORT, ZCOLL_USES_RANGE,
+			.prepare = zcoll_entry_charge,
+			.unprepare = zcoll_entry_uncharge),
 	ZCOLL_ENTRY_OPS(READ,
 			ZCOLL_USES_RANGE | ZCOLL_USES_REMOTE | ZCOLL_USES_KEY),
 };

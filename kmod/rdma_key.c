@@ -7,8 +7,8 @@
  * nothing of the kernel's or the device's addresses, and a reader that still has
  * an old key finds its range refused if the device has reused the number.
  *
- * A key holds no reference: it is destroyed before its region's pages go. If the
- * device refuses that, the pages never go.
+ * A key holds its region, and so its pages, until the device has destroyed it. If
+ * the device refuses that, the pages never go.
  */
 #include <linux/module.h>
 #include <linux/random.h>
@@ -35,7 +35,9 @@ MODULE_PARM_DESC(test_key_pages, "For tests: most pages behind one RDMA key");
  * @registrar: The connection whose device has the registration, until that ends.
  *             Till then the MR must not be destroyed.
  * @waiters: Other EXPORT entries that wait for that
- * @doomed: Counted in &zcoll_rdma.nr_doomed
+ * @doomed: In &zcoll_rdma.doomed, or empty
+ * @dead: In &zcoll_pd.dead_keys, once it is out of &zcoll_pd.keys
+ * @charges: For @mr
  * @nr_sg: Entries in @sg
  * @sg: The pages
  */
@@ -47,7 +49,9 @@ struct zcoll_key {
 	u32 length;
 	struct zcoll_conn *registrar;
 	struct list_head waiters;
-	bool doomed;
+	struct list_head doomed;
+	struct list_head dead;
+	struct list_head charges;
 	unsigned int nr_sg;
 	struct scatterlist sg[];
 };
@@ -73,32 +77,22 @@ static bool zcoll_key_coherent(const struct zcoll_key *key, int nr_mapped)
 static int zcoll_key_map(struct zcoll_key *key)
 {
 	struct ib_device *ib = key->pd->nic->ib;
-	int n, err;
+	int n, err = -EOPNOTSUPP;
 
 	n = ib_dma_map_sg(ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
 	if (!n)
 		return -ENOMEM;
-	if (!zcoll_key_coherent(key, n)) {
-		err = -EOPNOTSUPP;
+	if (!zcoll_key_coherent(key, n))
 		goto unmap;
-	}
-	key->mr = ib_alloc_mr(key->pd->ib, IB_MR_TYPE_MEM_REG,
-			      key->length >> PAGE_SHIFT);
-	if (IS_ERR(key->mr)) {
-		err = -ENOMEM;
-		goto unmap;
-	}
-	if (ib_map_mr_sg(key->mr, key->sg, n, NULL, PAGE_SIZE) != n ||
+	if (ib_map_mr_sg(key->mr, key->sg, n, NULL, key->pd->mr_page_size) != n ||
 	    key->mr->length != key->length) {
 		err = -EIO;
-		goto deregister;
+		goto unmap;
 	}
 	key->mr->iova = key->place;
 	ib_update_fast_reg_key(key->mr, get_random_u32());
 	return 0;
 
-deregister:
-	ib_dereg_mr(key->mr);
 unmap:
 	ib_dma_unmap_sg(ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
 	return err;
@@ -113,29 +107,44 @@ static u64 zcoll_key_place(const struct zcoll_entry *entry)
 	return id + rounddown(entry->req.sqe.local - id, size);
 }
 
-static struct zcoll_key *zcoll_key_create(const struct zcoll_entry *entry)
+/* How long that piece is. */
+static unsigned int zcoll_key_pages(const struct zcoll_entry *entry)
 {
+	const struct zcoll_region *region = entry->region;
+	u64 before = (zcoll_key_place(entry) - region->id) >> PAGE_SHIFT;
+
+	return min_t(u64, region->nr_pages - before, entry->conn->pd->key_pages);
+}
+
+/* Takes over the connection's MR and the entry's charge, unless it fails. */
+static struct zcoll_key *zcoll_key_create(struct zcoll_entry *entry)
+{
+	unsigned int pages = zcoll_key_pages(entry);
 	struct zcoll_region *region = entry->region;
-	struct zcoll_pd *pd = entry->conn->pd;
+	struct zcoll_conn *conn = entry->conn;
 	u64 place = zcoll_key_place(entry);
+	struct zcoll_pd *pd = conn->pd;
 	struct zcoll_key *key;
-	unsigned long pages;
 	int err;
 
 	lockdep_assert_held(&pd->rdma->lock);
-	if (pd->rdma->nr_keys == ZCOLL_MAX_KEYS)
+	if (pd->rdma->key_weight + pd->key_weight >
+	    ZCOLL_MAX_KEYS * ZCOLL_KEY_PAGES)
 		return ERR_PTR(-ENOSPC);
-	pages = region->nr_pages - ((place - region->id) >> PAGE_SHIFT);
-	pages = min_t(unsigned long, pages, pd->key_pages);
+	if (IS_ERR(conn->mr))
+		return ERR_PTR(-ENOMEM);
 	key = kvzalloc(struct_size(key, sg, pages),
 		       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!key)
 		return ERR_PTR(-ENOMEM);
 	key->pd = pd;
 	key->region = region;
+	key->mr = conn->mr;
 	key->place = place;
 	key->length = pages << PAGE_SHIFT;
 	INIT_LIST_HEAD(&key->waiters);
+	INIT_LIST_HEAD(&key->doomed);
+	INIT_LIST_HEAD(&key->charges);
 	key->nr_sg =
 		zcoll_sg_fill(pd->nic->ib, key->sg, region, place, key->length);
 
@@ -146,7 +155,11 @@ static struct zcoll_key *zcoll_key_create(const struct zcoll_entry *entry)
 	err = zcoll_key_map(key);
 	if (err)
 		goto erase;
-	pd->rdma->nr_keys++;
+	conn->mr = NULL;
+	kref_get(&region->ref);
+	zcoll_charges_move(&key->charges, &entry->charges);
+	zcoll_charges_drop_except(&key->charges, pd->nic->ib);
+	pd->rdma->key_weight += pd->key_weight;
 	zcoll_stat_add(ZCOLL_STAT_KEYS, 1);
 	return key;
 
@@ -171,20 +184,64 @@ static void zcoll_key_unmap(struct zcoll_key *key)
 	kref_get(&key->region->ref);
 }
 
+static void zcoll_key_doom(struct zcoll_key *key)
+{
+	if (list_empty(&key->doomed))
+		list_add_tail(&key->doomed, &key->pd->rdma->doomed);
+}
+
+/* Hands it to the worker of its protection domain. */
 static void zcoll_key_destroy(struct zcoll_key *key)
 {
+	struct zcoll_pd *pd = key->pd;
+
+	lockdep_assert_held(&pd->rdma->lock);
+	zcoll_key_doom(key);
+	xa_erase(&pd->keys, key->place >> PAGE_SHIFT);
+	list_add_tail(&key->dead, &pd->dead_keys);
+	zcoll_pd_kick(pd);
+}
+
+/* May drop the lock for a while. */
+static void zcoll_key_free(struct zcoll_key *key)
+{
+	struct zcoll_region *region = key->region;
 	struct zcoll_rdma *rdma = key->pd->rdma;
 
 	lockdep_assert_held(&rdma->lock);
-	zcoll_key_unmap(key);
-	xa_erase(&key->pd->keys, key->place >> PAGE_SHIFT);
-	rdma->nr_keys--;
-	if (key->doomed) {
-		WRITE_ONCE(rdma->nr_doomed, rdma->nr_doomed - 1);
-		wake_up_all(&rdma->wait);
-	}
+	rdma->key_weight -= key->pd->key_weight;
+	list_del(&key->doomed);
+	list_del(&key->dead);
+	zcoll_charges_drop(&key->charges);
 	kvfree(key);
 	zcoll_stat_add(ZCOLL_STAT_KEYS, -1);
+	if (region != rdma->revoking) {
+		mutex_unlock(&rdma->lock);
+		zcoll_region_put(region);
+		mutex_lock(&rdma->lock);
+		return;
+	}
+	/* The command holds the region too, and must be the one to unpin it. */
+	zcoll_region_put(region);
+	WRITE_ONCE(rdma->nr_revoking, rdma->nr_revoking - 1);
+	if (!rdma->nr_revoking)
+		wake_up_all(&rdma->wait);
+}
+
+/* For that worker. It drops the lock for each key, and ends with none left. */
+void zcoll_keys_reap(struct zcoll_pd *pd)
+{
+	struct zcoll_key *key;
+
+	lockdep_assert_held(&pd->rdma->lock);
+	while (!list_empty(&pd->dead_keys)) {
+		key = list_first_entry(&pd->dead_keys, typeof(*key), dead);
+		mutex_unlock(&pd->rdma->lock);
+		zcoll_key_unmap(key);
+		cond_resched();
+		mutex_lock(&pd->rdma->lock);
+		zcoll_key_free(key);
+	}
 }
 
 static void zcoll_export_finish(struct zcoll_entry *entry,
@@ -203,7 +260,7 @@ static void zcoll_export_end(struct zcoll_post *post, const struct ib_wc *wc)
 {
 	struct zcoll_entry *entry = post->entry, *waiter, *next;
 	struct zcoll_key *key = entry->key;
-	bool valid = wc && !key->doomed;
+	bool valid = wc && list_empty(&key->doomed);
 
 	key->registrar = NULL;
 	entry->conn->nr_registrations--;
@@ -254,6 +311,28 @@ static bool zcoll_may_register(const struct zcoll_conn *conn)
 	       conn->send_room + conn->nr_registrations == ZCOLL_SEND_DEPTH;
 }
 
+/* In the connection's worker. Makes the MR that an EXPORT entry waits for. */
+void zcoll_key_supply(struct zcoll_conn *conn)
+{
+	unsigned int pages = READ_ONCE(conn->mr_wanted);
+	struct zcoll_pd *pd = conn->pd;
+	struct ib_mr *mr;
+
+	mr = ib_alloc_mr(pd->ib, IB_MR_TYPE_MEM_REG,
+			 pages * (PAGE_SIZE / pd->mr_page_size));
+	mutex_lock(&conn->rdma->lock);
+	conn->mr = mr;
+	conn->mr_pages = pages;
+	conn->mr_wanted = 0;
+	zcoll_entries_advance(conn);
+	mr = conn->mr;
+	conn->mr = NULL;
+	zcoll_rdma_unlock(conn->rdma);
+	/* The entry has failed, or has been cancelled meanwhile. */
+	if (!IS_ERR_OR_NULL(mr))
+		ib_dereg_mr(mr);
+}
+
 /* The caller has seen, under the lock, that the region is not revoked. */
 bool zcoll_export_post(struct zcoll_entry *entry)
 {
@@ -263,19 +342,31 @@ bool zcoll_export_post(struct zcoll_entry *entry)
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.access = IB_ACCESS_REMOTE_READ,
 	};
+	struct zcoll_conn *conn = entry->conn;
 	struct zcoll_key *key;
+	unsigned int pages;
 
 	if (zcoll_export_known(entry))
 		return true;
-	if (!zcoll_may_register(entry->conn))
+	if (!zcoll_may_register(conn) || conn->mr_wanted)
 		return false;
+	if (!zcoll_charges_include(&entry->charges, conn->nic->ib)) {
+		zcoll_entry_finish(entry, -ENOMEM);
+		return true;
+	}
+	pages = zcoll_key_pages(entry);
+	if (!conn->mr || conn->mr_pages < pages) {
+		WRITE_ONCE(conn->mr_wanted, pages);
+		zcoll_conn_kick(conn);
+		return false;
+	}
 	key = zcoll_key_create(entry);
 	if (IS_ERR(key)) {
 		zcoll_entry_finish(entry, PTR_ERR(key));
 		return true;
 	}
-	key->registrar = entry->conn;
-	entry->conn->nr_registrations++;
+	key->registrar = conn;
+	conn->nr_registrations++;
 	entry->key = key;
 	entry->post.slots = 1;
 	entry->post.end = zcoll_export_end;
@@ -288,14 +379,12 @@ bool zcoll_export_post(struct zcoll_entry *entry)
 
 static void zcoll_key_revoke(struct zcoll_key *key)
 {
-	if (!key->registrar) {
+	if (!key->registrar)
 		zcoll_key_destroy(key);
-	} else if (!key->doomed) {
-		key->doomed = true;
-		key->pd->rdma->nr_doomed++;
-	} else {
+	else if (list_empty(&key->doomed))
+		zcoll_key_doom(key);
+	else
 		zcoll_conn_fail(key->registrar, -ECANCELED);
-	}
 }
 
 static void zcoll_keys_revoke(struct zcoll_rdma *rdma,
@@ -306,46 +395,90 @@ static void zcoll_keys_revoke(struct zcoll_rdma *rdma,
 	struct zcoll_key *key;
 	struct zcoll_pd *pd;
 
-	mutex_lock(&rdma->lock);
+	lockdep_assert_held(&rdma->lock);
 	list_for_each_entry(pd, &rdma->pds, node) {
 		xa_for_each_range(&pd->keys, index, key, first, last) {
 			zcoll_key_revoke(key);
 			cond_resched();
 		}
 	}
-	mutex_unlock(&rdma->lock);
 }
 
 /*
- * The first pass dooms a key that is being registered. Should the device not
- * finish with it, the second stops the queue pair.
+ * Drops the lock to wait. A key that is being registered is doomed already.
+ * Should the device not finish with it, a second pass stops the queue pair.
  */
+static void zcoll_keys_await(struct zcoll_rdma *rdma,
+			     struct zcoll_region *region)
+{
+	long timeout = ZCOLL_REVOKE_TIME;
+	struct zcoll_key *key;
+
+	lockdep_assert_held(&rdma->lock);
+	rdma->revoking = region;
+	rdma->nr_revoking = 0;
+	list_for_each_entry(key, &rdma->doomed, doomed)
+		rdma->nr_revoking += key->region == region;
+	while (rdma->nr_revoking && !fatal_signal_pending(current)) {
+		mutex_unlock(&rdma->lock);
+		wait_event_killable_timeout(rdma->wait,
+					    !READ_ONCE(rdma->nr_revoking),
+					    timeout);
+		mutex_lock(&rdma->lock);
+		zcoll_keys_revoke(rdma, region);
+		timeout = MAX_SCHEDULE_TIMEOUT;
+	}
+	rdma->revoking = NULL;
+}
+
 void zcoll_rdma_revoke(struct zcoll_region *region)
 {
-	struct zcoll_rdma *rdma = region->ctx->rdma;
+	struct zcoll_context *ctx = region->ctx;
+	struct zcoll_rdma *rdma = ctx->rdma;
 
-	lockdep_assert_held(&region->ctx->lock);
+	lockdep_assert_held(&ctx->lock);
 	if (!rdma)
 		return;
-	zcoll_keys_revoke(rdma, region);
-	if (wait_event_timeout(rdma->wait, !READ_ONCE(rdma->nr_doomed),
-			       ZCOLL_REVOKE_TIME))
-		return;
-	zcoll_keys_revoke(rdma, region);
-	wait_event(rdma->wait, !READ_ONCE(rdma->nr_doomed));
+	mutex_lock(&rdma->lock);
+	/* Otherwise they go with their protection domains. */
+	if (!rdma->leaving) {
+		zcoll_keys_revoke(rdma, region);
+		if (current->mm == ctx->mm)
+			zcoll_keys_await(rdma, region);
+	}
+	mutex_unlock(&rdma->lock);
+}
+
+/* The device's largest page size that divides ours, or 0. */
+static unsigned int zcoll_mr_page_size(const struct ib_device_attr *attr)
+{
+	unsigned long sizes = attr->page_size_cap & GENMASK(PAGE_SHIFT, 0);
+
+	return sizes ? rounddown_pow_of_two(sizes) : 0;
+}
+
+/* How many of our pages one MR of the device holds; 0 if not even one. */
+unsigned int zcoll_key_max_pages(const struct ib_device_attr *attr)
+{
+	u64 bytes = (u64)min(attr->max_fast_reg_page_list_len, ZCOLL_KEY_PAGES) *
+		    zcoll_mr_page_size(attr);
+
+	return min(bytes, attr->max_mr_size) >> PAGE_SHIFT;
 }
 
 void zcoll_keys_init(struct zcoll_pd *pd)
 {
-	unsigned int most = pd->nic->ib->attrs.max_fast_reg_page_list_len;
+	const struct ib_device_attr *attr = &pd->nic->ib->attrs;
 
-	pd->key_pages = min_not_zero(min(most, ZCOLL_KEY_PAGES),
-				     READ_ONCE(test_key_pages));
+	pd->mr_page_size = zcoll_mr_page_size(attr);
+	pd->key_weight = zcoll_key_max_pages(attr);
+	pd->key_pages = min_not_zero(pd->key_weight, READ_ONCE(test_key_pages));
 	xa_init_flags(&pd->keys, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&pd->dead_keys);
 }
 
 /* No connection is left to be registering one. */
-void zcoll_keys_destroy(struct zcoll_pd *pd)
+void zcoll_keys_retire(struct zcoll_pd *pd)
 {
 	struct zcoll_key *key;
 	unsigned long index;
@@ -354,5 +487,4 @@ void zcoll_keys_destroy(struct zcoll_pd *pd)
 		zcoll_key_destroy(key);
 		cond_resched();
 	}
-	xa_destroy(&pd->keys);
 }

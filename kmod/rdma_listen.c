@@ -1,9 +1,78 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A context's listener, its backlog, and ACCEPT entries. */
 #include <crypto/algapi.h>
+#include <linux/module.h>
 #include <linux/nsproxy.h>
 
 #include "rdma_core.h"
+
+/* The longest that an answer waits for entries; callers wait longer for it. */
+#define ZCOLL_ANSWER_TIME (5 * HZ)
+
+static bool test_iwarp_accept;
+module_param(test_iwarp_accept, bool, 0600);
+MODULE_PARM_DESC(test_iwarp_accept, "For tests: answer all calls as on iWARP");
+
+void zcoll_answer_work(struct work_struct *work)
+{
+	struct zcoll_conn *conn;
+
+	conn = container_of(to_delayed_work(work), typeof(*conn), answer);
+	if (!test_and_set_bit(ZCOLL_NOTE_ANSWERED, &conn->notes))
+		zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
+}
+
+/*
+ * The caller may send as soon as it has the answer, and iWARP ends a connection
+ * on a message that finds no receive. Receives can be offered only once the id is
+ * known. So there the answer waits for the first doorbell with an entry for it.
+ */
+static void zcoll_answer_start(struct zcoll_conn *conn)
+{
+	if (conn->answer_late)
+		queue_delayed_work(zcoll_wq, &conn->answer, ZCOLL_ANSWER_TIME);
+	else
+		zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
+}
+
+void zcoll_rdma_answer(struct zcoll_context *ctx)
+{
+	struct zcoll_rdma *rdma = zcoll_rdma_of(ctx);
+	struct zcoll_conn *conn, *next;
+
+	mutex_lock(&rdma->lock);
+	list_for_each_entry_safe(conn, next, &rdma->answers, due) {
+		list_del_init(&conn->due);
+		mod_delayed_work(zcoll_wq, &conn->answer, 0);
+	}
+	mutex_unlock(&rdma->lock);
+}
+
+/* False for want of memory. Having no device yet is no failure. */
+bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma)
+{
+	entry->calls_seen = READ_ONCE(rdma->nr_calls);
+	return zcoll_access_update(rdma) != -ENOMEM &&
+	       !zcoll_charge_objects(&entry->charges, rdma,
+				     ZCOLL_CONNECTION_OBJECTS);
+}
+
+/*
+ * Whether the listener may not use the caller's device. An entry that is older
+ * than the call cannot tell, since the device may be newer than it too.
+ */
+static bool zcoll_accept_denied(const struct zcoll_entry *entry,
+				const struct zcoll_conn *conn)
+{
+	return entry->calls_seen >= conn->call &&
+	       !zcoll_charges_include(&conn->rdma->permits, conn->called);
+}
+
+static void zcoll_backlog_remove(struct zcoll_conn *conn)
+{
+	list_del_init(&conn->backlog);
+	conn->rdma->nr_backlog--;
+}
 
 /* Pairs callers with entries. A caller that cannot be admitted goes on waiting. */
 static void zcoll_accept_match(struct zcoll_rdma *rdma)
@@ -12,17 +81,23 @@ static void zcoll_accept_match(struct zcoll_rdma *rdma)
 	while (!list_empty(&rdma->accepts) && !list_empty(&rdma->backlog)) {
 		struct zcoll_entry *entry;
 		struct zcoll_conn *conn;
-		int err;
+		int err = -ENOMEM;
 
 		entry = list_first_entry(&rdma->accepts, typeof(*entry), queue);
 		conn = list_first_entry(&rdma->backlog, typeof(*conn), backlog);
-		err = zcoll_conn_admit(conn);
+		if (zcoll_accept_denied(entry, conn)) {
+			zcoll_backlog_remove(conn);
+			zcoll_conn_fail(conn, -EACCES);
+			continue;
+		}
+		if (zcoll_charges_include(&entry->charges, conn->called))
+			err = zcoll_conn_admit(conn);
 		if (!err) {
-			list_del_init(&conn->backlog);
-			rdma->nr_backlog--;
+			zcoll_backlog_remove(conn);
+			zcoll_charges_move(&conn->charges, &entry->charges);
 			entry->req.key = conn->id;
 			entry->req.value = le64_to_cpu(conn->hello.caller);
-			zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
+			zcoll_answer_start(conn);
 		}
 		zcoll_entry_finish(entry, err);
 	}
@@ -69,10 +144,16 @@ static int zcoll_listener_event(struct rdma_cm_id *cm,
 		return -ECONNREFUSED;
 
 	mutex_lock(&rdma->lock);
-	if (rdma->nr_backlog < ZCOLL_MAX_BACKLOG)
+	if (!rdma->leaving && rdma->nr_backlog < ZCOLL_MAX_BACKLOG)
 		conn = zcoll_conn_create(rdma, cm);
 	if (conn) {
 		conn->passive = true;
+		conn->called = cm->device;
+		conn->call = rdma->nr_calls + 1;
+		WRITE_ONCE(rdma->nr_calls, conn->call);
+		conn->answer_late = READ_ONCE(test_iwarp_accept) ||
+				    rdma_protocol_iwarp(cm->device,
+							cm->port_num);
 		conn->hello = hello;
 		conn->reads_in = param->responder_resources;
 		conn->reads_out = param->initiator_depth;
@@ -82,6 +163,24 @@ static int zcoll_listener_event(struct rdma_cm_id *cm,
 	}
 	zcoll_rdma_unlock(rdma);
 	return conn ? 0 : -ECONNREFUSED;
+}
+
+static void zcoll_listener_work(struct work_struct *work)
+{
+	struct zcoll_rdma *rdma = container_of(work, typeof(*rdma), unlisten);
+
+	rdma_destroy_id(rdma->listener);
+	zcoll_rdma_unuse(rdma);
+}
+
+/* By a worker, since on iWARP it waits for every device. */
+void zcoll_listener_stop(struct zcoll_rdma *rdma)
+{
+	if (!rdma->listener)
+		return;
+	zcoll_rdma_use(rdma);
+	INIT_WORK(&rdma->unlisten, zcoll_listener_work);
+	queue_work(zcoll_cm_wq, &rdma->unlisten);
 }
 
 /* Returns the port. */

@@ -96,12 +96,23 @@ struct zcoll_request *zcoll_request_create(struct zcoll_context *ctx,
 	req = kzalloc(ops ? ops->size : sizeof(*req), GFP_KERNEL_ACCOUNT);
 	if (!req)
 		return NULL;
-	req->ctx = zcoll_context_get(ctx);
+	req->ctx = ctx;
 	req->sqe = *sqe;
 	req->ops = ops;
+	if (ops && ops->prepare && !ops->prepare(req)) {
+		kfree(req);
+		return NULL;
+	}
+	zcoll_context_get(ctx);
 	INIT_WORK(&req->work, zcoll_request_work);
 	zcoll_stat_add(ZCOLL_STAT_REQUESTS, 1);
 	return req;
+}
+
+static void zcoll_request_unprepare(struct zcoll_request *req)
+{
+	if (req->ops && req->ops->unprepare)
+		req->ops->unprepare(req);
 }
 
 /* Returns the next of the chain. */
@@ -127,6 +138,7 @@ static struct zcoll_request *zcoll_request_complete(struct zcoll_request *req,
 
 	if (req->started && req->ops->release)
 		req->ops->release(req);
+	zcoll_request_unprepare(req);
 	trace_zcoll_ring_complete(req, result);
 	zcoll_ring_post(req->ctx->ring, &cqe);
 	return zcoll_request_free(req);
@@ -136,6 +148,7 @@ static struct zcoll_request *zcoll_request_complete(struct zcoll_request *req,
 void zcoll_chain_free(struct zcoll_request *first)
 {
 	while (first) {
+		zcoll_request_unprepare(first);
 		first = zcoll_request_free(first);
 		cond_resched();
 	}
@@ -213,6 +226,10 @@ static void zcoll_ring_kick(struct zcoll_ring *ring)
 /* Drops the start lock, and calls back a worker that may have found it taken. */
 void zcoll_chains_unlock(struct zcoll_ring *ring)
 {
+	if (unlikely(ring->answers_due)) {
+		ring->answers_due = false;
+		zcoll_rdma_answer(ring->ctx);
+	}
 	mutex_unlock(&ring->start_lock);
 	mutex_lock(&ring->lock);
 	if (!list_empty(&ring->ready))

@@ -23,6 +23,7 @@
  * @start_lock: Held to start or cancel a request, and guards @sq_head. No
  *              worker waits for it: drop it with zcoll_chains_unlock().
  * @sq_head: Our copy: entries taken
+ * @answers_due: Under @start_lock: call zcoll_rdma_answer() before dropping it
  * @lock: Guards the two lists, and the links of the requests in them
  * @chains: The first unfinished request of each chain
  * @ready: Those of them that wait for @work to start them
@@ -42,6 +43,7 @@ struct zcoll_ring {
 
 	struct mutex start_lock; /* see above */
 	u32 sq_head;
+	bool answers_due;
 
 	struct mutex lock; /* see above */
 	struct list_head chains;
@@ -100,6 +102,10 @@ enum {
  * @size: Of the zeroed structure that begins with the request
  * @uses: The other fields are known to be 0, and a length to be 1 to
  *        ZCOLL_MAX_ENTRY_BYTES
+ * @prepare: Optional. Called in the task that rings the doorbell, before the
+ *           entry is checked, for what only that task can do. Returns false
+ *           for want of memory, and then the entry is not taken.
+ * @unprepare: Undoes a successful @prepare, before any completion is posted
  * @start: Under &zcoll_ring.start_lock, in the caller or in a worker, while the
  *         context is in its domain. Returns the result; or -EIOCBQUEUED, and
  *         then the request ends with one of the two calls below, perhaps before
@@ -114,12 +120,14 @@ enum {
 struct zcoll_request_ops {
 	size_t size;
 	unsigned int uses;
+	bool (*prepare)(struct zcoll_request *req);
+	void (*unprepare)(struct zcoll_request *req);
 	int (*start)(struct zcoll_request *req);
 	void (*cancel)(struct zcoll_request *req);
 	void (*release)(struct zcoll_request *req);
 };
 
-/* Runs the module's work, but for that of copy.c. It is drained when the module is unloaded. */
+/* For work that waits for no RDMA device. Drained when the module is unloaded. */
 extern struct workqueue_struct *zcoll_wq;
 
 /* request.c */

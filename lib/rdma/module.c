@@ -63,7 +63,9 @@ static int module_probe(void)
 		return zcoll_error(-EOPNOTSUPP,
 				   "the module was built without RDMA");
 	if (!query.rdma_devices)
-		return zcoll_error(-ENETDOWN, "the module has no RDMA device");
+		return zcoll_error(
+			-ENETDOWN,
+			"the module has no RDMA device that this process can open in /dev/infiniband");
 	return (int)query.rdma_devices;
 }
 
@@ -163,6 +165,7 @@ static int adopt(struct zcoll_endpoint *endpoint, uint32_t id)
 		    (CQ_ENTRIES - NR_ACCEPTS) / ENTRIES_EACH;
 	struct connection *connection = full ? NULL :
 					       calloc(1, sizeof(*connection));
+	int err;
 
 	if (!connection) {
 		destroy_id(id);
@@ -172,7 +175,12 @@ static int adopt(struct zcoll_endpoint *endpoint, uint32_t id)
 	list_init(&connection->keys);
 	endpoint->state = connection;
 	module.nr_connections++;
-	return post(&sqe) ?: module_submit();
+	/* On iWARP the first doorbell answers the call: it must have the receives. */
+	err = make_room(1 + ZCOLL_NR_SLOTS) ?: post(&sqe);
+	if (err)
+		return err;
+	zcoll_endpoint_report(zcoll_ticket(endpoint, ZCOLL_DONE_PAIRED, 0), 0);
+	return module_submit();
 }
 
 static int module_connect(struct zcoll_endpoint *endpoint,

@@ -294,6 +294,8 @@ static void share_the_limit(struct rank *r)
 	for (size_t at = 0; at < pool_bytes; at += bytes)
 		pass(r, pool + at, bytes, 0, 1, ZCOLL_PATH_PIN);
 	CHECK_LE(pinned(), 4 * MIB);
+	/* Or these would make rank 1 connect, and pin, while it still measures. */
+	CHECK_OK(zcoll_barrier(r->comm, NULL));
 	pass(r, pool, 8, 1, 2, ZCOLL_PATH_RDMA);
 	pass(r, pool, 8, 1, 3, ZCOLL_PATH_RDMA);
 	CHECK_OK(zcoll_barrier(r->comm, NULL));

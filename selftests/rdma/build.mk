@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-RDMA_TESTS := $(addprefix $(O)/selftests/rdma/,connect transfer failure)
+RDMA_TESTS := $(addprefix $(O)/selftests/rdma/,connect transfer failure access adapter)
 RDMA_LONG_TESTS := $(addprefix $(O)/selftests/rdma/,key_limit backlog)
 RDMA_LINK_TEST := $(O)/selftests/rdma/link
 RDMA_WRITE_TEST := $(O)/selftests/rdma/write

@@ -154,6 +154,20 @@ void set_key_pages(unsigned int pages)
 	must(!file_write("/sys/module/zcoll/parameters/test_key_pages", text));
 }
 
+void shim_load(void)
+{
+	must(!access(SHIM, F_OK) || !module_load("RDMA_SHIM_PATH"));
+}
+
+void shim_set(const char *parameter, size_t value)
+{
+	char path[128], text[32];
+
+	snprintf(path, sizeof(path), SHIM "%s", parameter);
+	snprintf(text, sizeof(text), "%zu", value);
+	must(!file_write(path, text));
+}
+
 void shell(const char *line)
 {
 	pid_t pid = spawn();

@@ -13,6 +13,7 @@
 #define SECRET "0123456789abcdef"
 #define CALLER 0x1122334455667788ULL
 #define END_BYTES (3 * MIB)
+#define SHIM "/sys/module/zcoll_test_rdma/parameters/"
 
 /* A context with a ring and one region, and its latest connection. */
 struct end {
@@ -50,6 +51,9 @@ bool ends_talk(const struct end *from, const struct end *to);
 
 /* For contexts that have yet to connect. 0 restores the default. */
 void set_key_pages(unsigned int pages);
+/* For ../provider/zcoll_test_rdma.c, which RDMA_SHIM_PATH names. */
+void shim_load(void);
+void shim_set(const char *parameter, size_t value);
 /* Runs a shell command, which must succeed. */
 void shell(const char *line);
 bool rdma_idle(void);

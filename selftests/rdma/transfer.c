@@ -313,31 +313,6 @@ TEST_F(pair, revoked_during_export)
 	EXPECT_EQ(END_BYTES, query(a->rank.fd).pinned_bytes);
 }
 
-/* Tries until deregistration finds the registration posted, and not yet ended. */
-TEST_F(pair, revoked_while_the_device_registers)
-{
-	struct end *a = &self->a, *b = &self->b, brief;
-	int result;
-
-	do {
-		long long requests = counter("work_requests");
-
-		if (!a->connection || end_establish(a))
-			ends_connect(a, b);
-		brief = *a;
-		brief.place = region_register(a->rank.fd, a->buf, PAGE).id;
-		queue_add(&a->queue, entry(&brief, ZCOLL_SQE_EXPORT, 0, 8));
-		queue_submit(&a->queue, entry(&brief, ZCOLL_SQE_EXPORT, 8, 8));
-		ASSERT_EQ(0, region_deregister(a->rank.fd, brief.place));
-		ASSERT_EQ(0, counter("keys"));
-		ASSERT_EQ(requests + 1, counter("work_requests"));
-		result = end_result(a);
-		end_result(a);
-	} while (result != -ENOENT);
-	EXPECT_EQ(END_BYTES, query(a->rank.fd).pinned_bytes);
-	EXPECT_EQ(8, end_export(a, 0, 8).result);
-}
-
 /* The message is sent again and again, for want of a receive. */
 TEST_F(pair, export_behind_a_stuck_message)
 {

@@ -33,6 +33,8 @@ def environment(args: Namespace, node: int) -> dict[str, str]:
     env["VM_CONTROL"] = "/dev/vm-control"
     if args.dma:
         env["PROVIDER_PATH"] = "/run/zcoll_test_dma.ko"
+    if args.dma and args.nodes:
+        env["RDMA_SHIM_PATH"] = "/run/zcoll_test_rdma.ko"
     if args.nodes:
         env.update(ZCOLL_RANK=str(node), ZCOLL_SIZE=str(args.nodes), ZCOLL_ROOT=ROOT)
     return env
@@ -63,6 +65,8 @@ def common_files(kernel: Kernel, args: Namespace) -> dict[str, bytes]:
     }
     if args.dma:
         files["zcoll_test_dma.ko"] = kernel.build("zcoll_test_dma.ko", "--provider")
+    if args.dma and args.nodes:
+        files["zcoll_test_rdma.ko"] = kernel.build("zcoll_test_rdma.ko", "--provider")
     stock = kernel.stock_modules(MODULES + (NETWORK_MODULES if args.nodes else []))
     for n, (name, data) in enumerate(stock.items()):
         files[f"modules/{n:02}-{name}"] = data

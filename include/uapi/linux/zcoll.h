@@ -550,7 +550,9 @@ struct zcoll_rdma_listen {
  * @port: The listener's
  * @connection: Output, the connection's id: never 0, and never reused
  *
- * Does not wait. ZCOLL_SQE_ESTABLISH gives the outcome.
+ * Does not wait. ZCOLL_SQE_ESTABLISH gives the outcome. Like
+ * ZCOLL_IOC_RDMA_LISTEN, it fails with EACCES if there are RDMA devices, and the
+ * caller can open the node of none in /dev/infiniband.
  */
 struct zcoll_rdma_connect {
 	__u32 size;
@@ -573,6 +575,7 @@ struct zcoll_rdma_connect {
  * @__reserved: Must be 0
  *
  * On return the queue pair is gone, and the device touches no memory for it.
+ * A fatal signal ends the wait for that.
  */
 struct zcoll_rdma_destroy {
 	__u32 size;
