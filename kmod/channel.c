@@ -227,8 +227,8 @@ static bool zcoll_channel_submit(struct zcoll_channel *channel,
 static bool zcoll_channel_start(struct zcoll_channel *channel,
 				struct zcoll_piece *piece)
 {
-	if (!piece->scattered && !zcoll_piece_check(piece) &&
-	    zcoll_piece_map(channel->dev, piece)) {
+	if (!piece->scattered && !READ_ONCE(channel->gone) &&
+	    !zcoll_piece_check(piece) && zcoll_piece_map(channel->dev, piece)) {
 		if (zcoll_channel_submit(channel, piece))
 			return true;
 		zcoll_piece_unmap(channel->dev, piece);
@@ -237,6 +237,14 @@ static bool zcoll_channel_start(struct zcoll_channel *channel,
 	}
 	zcoll_channel_retire(channel, piece, zcoll_piece_by_cpu(piece));
 	return true;
+}
+
+static void zcoll_channel_release(struct zcoll_channel *channel)
+{
+	if (atomic_xchg(&channel->given_up, 1))
+		return;
+	dma_release_channel(channel->chan);
+	complete(&channel->released);
 }
 
 static void zcoll_channel_work(struct work_struct *work)
@@ -248,10 +256,31 @@ static void zcoll_channel_work(struct work_struct *work)
 	do {
 		cond_resched();
 		zcoll_channel_reap(channel);
+		if (READ_ONCE(channel->gone) && !channel->nr_submitted)
+			zcoll_channel_release(channel);
 		piece = channel->refused ?: zcoll_channel_take(channel);
 		channel->refused = NULL;
 	} while (piece && zcoll_channel_start(channel, piece));
 	channel->refused = piece;
+}
+
+/*
+ * Its driver is about to free it. Waits until the worker has given it back, or
+ * else leaves a stalled one to the driver: that may be why it is being unbound.
+ */
+void zcoll_channel_evict(struct zcoll_channel *channel)
+{
+	unsigned long patience = msecs_to_jiffies(READ_ONCE(zcoll_dma_stall_ms));
+
+	WRITE_ONCE(channel->gone, true);
+	queue_work(zcoll_wq, &channel->work);
+	if (wait_for_completion_timeout(&channel->released, patience))
+		return;
+	if (atomic_xchg(&channel->given_up, 1))
+		wait_for_completion(&channel->released);
+	else
+		dev_err(channel->dev, "zcoll: %s is unbound with copies pending\n",
+			channel->name);
 }
 
 /* Some drivers never call back after an error. Later jobs need not suffer. */
@@ -263,8 +292,8 @@ bool zcoll_channel_stalled(const struct zcoll_channel *channel)
 	if (!smp_load_acquire(&channel->nr_submitted) ||
 	    time_before_eq(jiffies, READ_ONCE(channel->busy_since) + patience))
 		return false;
-	dev_warn_ratelimited(channel->dev, "zcoll: channel %d has stalled\n",
-			     channel->chan->chan_id);
+	dev_warn_ratelimited(channel->dev, "zcoll: %s has stalled\n",
+			     channel->name);
 	return true;
 }
 
@@ -288,6 +317,11 @@ struct zcoll_channel *zcoll_channel_create(struct dma_chan *chan)
 	if (!channel)
 		return NULL;
 	channel->chan = chan;
+	strscpy(channel->name, dma_chan_name(chan), sizeof(channel->name));
+	channel->dev_id = chan->device->dev_id;
+	channel->chan_id = chan->chan_id;
+	channel->node = dev_to_node(chan->device->dev);
+	init_completion(&channel->released);
 	channel->dev = get_device(dev);
 	channel->max_bytes = zcoll_chan_max_bytes(chan);
 	mutex_init(&channel->lock);
@@ -308,7 +342,7 @@ void zcoll_channel_destroy(struct zcoll_channel *channel)
 {
 	cancel_work_sync(&channel->work);
 	WARN_ON_ONCE(channel->nr_submitted || channel->refused);
-	dma_release_channel(channel->chan);
+	zcoll_channel_release(channel);
 	put_device(channel->dev);
 	mutex_destroy(&channel->lock);
 	kfree(channel);

@@ -12,7 +12,7 @@
  *
  * Lock order, under any lock of a context or a ring:
  *
- *   zcoll_channels_lock
+ *   zcoll_channels_lock (also under the lock of a device that is being unbound)
  *     zcoll_channel.lock
  *       zcoll_dma.lock
  *     dmaengine's list, and the locks of drivers
@@ -22,6 +22,7 @@
 #ifndef ZCOLL_CHANNEL_H
 #define ZCOLL_CHANNEL_H
 
+#include <linux/completion.h>
 #include <linux/dmaengine.h>
 #include <linux/interval_tree.h>
 
@@ -112,9 +113,16 @@ struct zcoll_piece {
 
 /**
  * struct zcoll_channel - a dmaengine channel that contexts share
- * @link: In the list of dma.c, under zcoll_channels_lock
+ * @link: In the list of dma.c until it is @gone, under zcoll_channels_lock
  * @nr_users: Lanes that lead here; likewise
- * @chan: Ours alone, as far as dmaengine knows
+ * @chan: Ours alone, as far as dmaengine knows, until it is @given_up
+ * @name: That of @chan
+ * @dev_id: The first number in that name
+ * @chan_id: The second
+ * @node: Its NUMA node
+ * @gone: Its driver is being unbound, so the CPU copies; read it with READ_ONCE()
+ * @given_up: Set by whoever ends our use of @chan
+ * @released: The worker has given @chan back
  * @dev: What memory is mapped for
  * @max_bytes: Of a piece
  * @lock: Guards @lanes. Never held across a call to the driver.
@@ -133,6 +141,13 @@ struct zcoll_channel {
 	struct list_head link;
 	unsigned int nr_users;
 	struct dma_chan *chan;
+	char name[32];
+	int dev_id;
+	int chan_id;
+	int node;
+	bool gone;
+	atomic_t given_up;
+	struct completion released;
 	struct device *dev;
 	u32 max_bytes;
 
@@ -153,11 +168,14 @@ struct zcoll_channel {
 /* dma.c */
 struct zcoll_dma *zcoll_dma_of(struct zcoll_context *ctx);
 void zcoll_dma_put(struct zcoll_dma *dma);
+int zcoll_dma_watch_buses(void);
+void zcoll_dma_unwatch_buses(void);
 
 /* channel.c */
 u32 zcoll_chan_max_bytes(struct dma_chan *chan);
 struct zcoll_channel *zcoll_channel_create(struct dma_chan *chan);
 void zcoll_channel_destroy(struct zcoll_channel *channel);
+void zcoll_channel_evict(struct zcoll_channel *channel);
 bool zcoll_channel_stalled(const struct zcoll_channel *channel);
 void zcoll_lane_wake(struct zcoll_lane *lane);
 void zcoll_lane_close(struct zcoll_lane *lane);

@@ -40,6 +40,7 @@ struct folio {
 		struct {
 			char before[offsetof(struct page, mapping)];
 			struct address_space *mapping;
+			pgoff_t index;
 		};
 	};
 };

@@ -219,10 +219,8 @@ static int zcoll_copy_find_regions(struct zcoll_copy *copy)
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 	copy->from = region;
-	if (zcoll_region_overlap(copy->to, sqe->local, copy->from, sqe->remote,
-				 sqe->length))
-		return -EINVAL;
-	return 0;
+	return zcoll_check_overlap(copy->to, sqe->local, copy->from,
+				   sqe->remote, sqe->length);
 }
 
 /* Marks the whole lines of the destination, if engines can fill any. */
@@ -345,12 +343,20 @@ const struct zcoll_request_ops *zcoll_copy_ops(void)
 
 int __init zcoll_copy_init(void)
 {
+	int err;
+
 	zcoll_copy_wq = alloc_ordered_workqueue("zcoll-copy", 0);
-	return zcoll_copy_wq ? 0 : -ENOMEM;
+	if (!zcoll_copy_wq)
+		return -ENOMEM;
+	err = zcoll_dma_watch_buses();
+	if (err)
+		destroy_workqueue(zcoll_copy_wq);
+	return err;
 }
 
 /* Every ring has stopped, so what is left has been cancelled. */
 void zcoll_copy_exit(void)
 {
+	zcoll_dma_unwatch_buses();
 	destroy_workqueue(zcoll_copy_wq);
 }

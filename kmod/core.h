@@ -8,6 +8,7 @@
  *   mapping -> domain file -> domain
  *   mapping -> window (not its pages)
  *   request -> context, the regions that it uses -> their contexts
+ *   RDMA key -> its region
  *
  * A context drops its own regions when it leaves, which breaks the one cycle.
  *
@@ -19,6 +20,7 @@
  *       zcoll_ring.start_lock
  *         zcoll_ring.lock
  *           zcoll_rdma.lock
+ *             zcoll_charges_lock
  *         zcoll_ring.cq_lock
  *         mmap_lock
  *         zcoll_charge.lock, zcoll_domain.lock
@@ -114,6 +116,20 @@ struct zcoll_pin {
 };
 
 /**
+ * struct zcoll_backing - where a region's pages of shared memory lie
+ * @file: Theirs, only for comparing; NULL if there are none
+ * @first: The least of their indices in it
+ * @last: The greatest
+ * @linear: They are all of the region, and in the file's order with no gap
+ */
+struct zcoll_backing {
+	const struct address_space *file;
+	pgoff_t first;
+	pgoff_t last;
+	bool linear;
+};
+
+/**
  * struct zcoll_region - a pinned range
  * @ref: Held by @ctx until it is revoked, and by each request that uses it.
  *       The pages stay pinned and charged until the last is dropped.
@@ -132,6 +148,8 @@ struct zcoll_pin {
  * @stale: @pages may no longer be the pages at @addr
  * @unmapped: It is stale by a change that may have unmapped @pages
  * @reported: It is counted in &zcoll_context.nr_unmapped
+ * @backing_known: Set once, by the first copy that uses the region
+ * @backing: Constant from then on
  * @status: The slot, while the region is published. Never read back.
  */
 struct zcoll_region {
@@ -143,7 +161,7 @@ struct zcoll_region {
 	bool revoked;
 	bool written;
 
-	/* private: to region.c */
+	/* private: to region.c and overlap.c */
 	struct zcoll_pin pin;
 	struct mmu_interval_notifier notifier;
 	unsigned long addr;
@@ -153,6 +171,8 @@ struct zcoll_region {
 	bool stale;
 	bool unmapped;
 	bool reported;
+	bool backing_known;
+	struct zcoll_backing backing;
 	struct zcoll_region_status *status;
 };
 
@@ -330,8 +350,6 @@ enum zcoll_region_use {
 struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
 				       u64 length, enum zcoll_region_use use);
 void zcoll_region_put(struct zcoll_region *region);
-bool zcoll_region_overlap(struct zcoll_region *a, u64 place_a,
-			  struct zcoll_region *b, u64 place_b, u64 length);
 
 /* Its pages, from the one that holds @place on. */
 static inline struct page **zcoll_region_pages(struct zcoll_region *region,
@@ -339,6 +357,10 @@ static inline struct page **zcoll_region_pages(struct zcoll_region *region,
 {
 	return region->pages + ((place - region->id) >> PAGE_SHIFT);
 }
+
+/* overlap.c */
+int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
+			struct zcoll_region *b, u64 place_b, u64 length);
 
 /* stats.c */
 enum zcoll_stat {

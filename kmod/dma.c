@@ -7,6 +7,8 @@
  */
 #include <linux/dma-mapping.h>
 #include <linux/moduleparam.h>
+#include <linux/pci.h>
+#include <linux/platform_device.h>
 #include <linux/rcupdate.h>
 #include <linux/slab.h>
 
@@ -17,6 +19,17 @@ static unsigned int zcoll_dma_channels = 4;
 module_param_named(dma_channels, zcoll_dma_channels, uint, 0644);
 MODULE_PARM_DESC(dma_channels,
 		 "Most DMA channels to take on a NUMA node (0 to 16; default 4)");
+
+/*
+ * dmaengine does not say whether a driver passes errors to its callbacks, and
+ * with one that does not, a failed copy would look like a success. These do; the
+ * last is the provider of our selftests.
+ */
+static char zcoll_dma_drivers[256] = "idxd,ioatdma,plx_dma,zcoll_test_dma";
+module_param_string(dma_drivers, zcoll_dma_drivers, sizeof(zcoll_dma_drivers),
+		    0644);
+MODULE_PARM_DESC(dma_drivers,
+		 "DMA drivers that are trusted to report errors, separated by commas");
 
 static DEFINE_MUTEX(zcoll_channels_lock);
 static LIST_HEAD(zcoll_channels);
@@ -37,6 +50,24 @@ static bool zcoll_chan_near(struct dma_chan *chan, int node)
 	return home == node || home == NUMA_NO_NODE || node == NUMA_NO_NODE;
 }
 
+static bool zcoll_chan_trusted(struct dma_chan *chan)
+{
+	const char *driver = dev_driver_string(chan->device->dev);
+	const char *name = zcoll_dma_drivers;
+	bool found = false;
+	size_t length;
+
+	kernel_param_lock(THIS_MODULE);
+	while (*name && !found) {
+		length = strcspn(name, " ,\n");
+		found = length && length == strlen(driver) &&
+			!memcmp(name, driver, length);
+		name += length ?: 1;
+	}
+	kernel_param_unlock(THIS_MODULE);
+	return found;
+}
+
 static bool zcoll_chan_suits(struct dma_chan *chan, void *node)
 {
 	struct device *dev = dmaengine_get_dma_device(chan);
@@ -45,16 +76,20 @@ static bool zcoll_chan_suits(struct dma_chan *chan, void *node)
 	if (dma_has_cap(DMA_SLAVE, chan->device->cap_mask) ||
 	    dma_has_cap(DMA_CYCLIC, chan->device->cap_mask))
 		return false;
+	/* Its driver may be going, and we may have been told of that already. */
+	if (mutex_is_locked(&chan->device->dev->mutex))
+		return false;
 	/* Through bounce buffers, the CPU would copy twice. */
 	if (!dev->dma_mask || dma_addressing_limited(dev))
 		return false;
 	return zcoll_chan_max_bytes(chan) >= SZ_1K &&
-	       zcoll_chan_near(chan, *(int *)node);
+	       zcoll_chan_near(chan, *(int *)node) && zcoll_chan_trusted(chan);
 }
 
 static bool zcoll_channel_suits(const struct zcoll_channel *channel, int node)
 {
 	return zcoll_chan_near(channel->chan, node) &&
+	       zcoll_chan_trusted(channel->chan) &&
 	       !zcoll_channel_stalled(channel);
 }
 
@@ -135,6 +170,15 @@ static void zcoll_dma_add_lanes(struct zcoll_dma *dma, int node)
 	}
 }
 
+static void zcoll_channel_put(struct zcoll_channel *channel)
+{
+	lockdep_assert_held(&zcoll_channels_lock);
+	if (--channel->nr_users)
+		return;
+	list_del(&channel->link);
+	zcoll_channel_destroy(channel);
+}
+
 static void zcoll_dma_free(struct kref *ref)
 {
 	struct zcoll_dma *dma = container_of(ref, typeof(*dma), ref);
@@ -142,13 +186,8 @@ static void zcoll_dma_free(struct kref *ref)
 
 	mutex_lock(&zcoll_channels_lock);
 	for (i = 0; i < dma->nr_lanes; i++) {
-		struct zcoll_channel *channel = dma->lanes[i].channel;
-
 		zcoll_lane_close(&dma->lanes[i]);
-		if (!--channel->nr_users) {
-			list_del(&channel->link);
-			zcoll_channel_destroy(channel);
-		}
+		zcoll_channel_put(dma->lanes[i].channel);
 	}
 	mutex_unlock(&zcoll_channels_lock);
 	mutex_destroy(&dma->lock);
@@ -216,8 +255,8 @@ bool zcoll_dma_view(struct zcoll_context *ctx, unsigned long index,
 	if (!dma || index >= dma->nr_lanes)
 		return false;
 	channel = dma->lanes[index].channel;
-	view->name = dma_chan_name(channel->chan);
-	view->node = dev_to_node(channel->chan->device->dev);
+	view->name = channel->name;
+	view->node = channel->node;
 	view->stalled = zcoll_channel_stalled(channel);
 	view->bytes = READ_ONCE(dma->lanes[index].bytes);
 	return true;
@@ -229,6 +268,69 @@ void zcoll_dma_leave(struct zcoll_context *ctx)
 	if (ctx->dma)
 		zcoll_dma_put(ctx->dma);
 	ctx->dma = NULL;
+}
+
+/*
+ * dmaengine does not tell a client that a device is going, but its bus does, with
+ * the device locked and before the driver hears of it.
+ */
+static int zcoll_bus_event(struct notifier_block *block, unsigned long event,
+			   void *dev)
+{
+	struct zcoll_channel *channel, *next;
+	LIST_HEAD(going);
+
+	if (event != BUS_NOTIFY_UNBIND_DRIVER)
+		return NOTIFY_DONE;
+	mutex_lock(&zcoll_channels_lock);
+	list_for_each_entry_safe(channel, next, &zcoll_channels, link) {
+		if (channel->chan->device->dev == dev) {
+			channel->nr_users++;
+			list_move_tail(&channel->link, &going);
+		}
+	}
+	mutex_unlock(&zcoll_channels_lock);
+
+	list_for_each_entry_safe(channel, next, &going, link) {
+		zcoll_channel_evict(channel);
+		mutex_lock(&zcoll_channels_lock);
+		list_del_init(&channel->link);
+		zcoll_channel_put(channel);
+		mutex_unlock(&zcoll_channels_lock);
+	}
+	return NOTIFY_OK;
+}
+
+static struct notifier_block zcoll_platform_watch = {
+	.notifier_call = zcoll_bus_event,
+};
+
+static struct notifier_block zcoll_pci_watch __maybe_unused = {
+	.notifier_call = zcoll_bus_event,
+};
+
+int zcoll_dma_watch_buses(void)
+{
+	int err = bus_register_notifier(&platform_bus_type,
+					&zcoll_platform_watch);
+
+	if (err)
+		return err;
+#ifdef CONFIG_PCI
+	err = bus_register_notifier(&pci_bus_type, &zcoll_pci_watch);
+#endif
+	if (err)
+		bus_unregister_notifier(&platform_bus_type,
+					&zcoll_platform_watch);
+	return err;
+}
+
+void zcoll_dma_unwatch_buses(void)
+{
+#ifdef CONFIG_PCI
+	bus_unregister_notifier(&pci_bus_type, &zcoll_pci_watch);
+#endif
+	bus_unregister_notifier(&platform_bus_type, &zcoll_platform_watch);
 }
 
 /*

@@ -236,29 +236,6 @@ struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
 	return region;
 }
 
-static struct page *zcoll_region_page_at(struct zcoll_region *region, u64 addr)
-{
-	return region->pages[(addr - region->addr) >> PAGE_SHIFT];
-}
-
-/* Whether the ranges at two places are partly the same memory of one owner. */
-bool zcoll_region_overlap(struct zcoll_region *a, u64 place_a,
-			  struct zcoll_region *b, u64 place_b, u64 length)
-{
-	u64 addr_a = a->addr + (place_a - a->id);
-	u64 addr_b = b->addr + (place_b - b->id);
-	u64 addr = max(addr_a, addr_b), end = min(addr_a, addr_b) + length;
-
-	if (a->ctx->mm != b->ctx->mm)
-		return false;
-	/* A stale region may have other pages at the same address. */
-	for (; addr < end; addr = (addr & PAGE_MASK) + PAGE_SIZE)
-		if (zcoll_region_page_at(a, addr) ==
-		    zcoll_region_page_at(b, addr))
-			return true;
-	return false;
-}
-
 /* Say that it is revoked, cut off the peers and the NICs, and only then unpin. */
 static void zcoll_region_destroy(struct zcoll_context *ctx,
 				 struct zcoll_region *region)

@@ -131,8 +131,8 @@ DECLARE_EVENT_CLASS(zcoll_dma,
 				     __field(int, error)),
 		    TP_fast_assign(__entry->context = zcoll_piece_request(piece)->ctx->id;
 				   __entry->user_data = zcoll_piece_request(piece)->sqe.user_data;
-				   __entry->device = piece->lane->channel->chan->device->dev_id;
-				   __entry->channel = piece->lane->channel->chan->chan_id;
+				   __entry->device = piece->lane->channel->dev_id;
+				   __entry->channel = piece->lane->channel->chan_id;
 				   __entry->offset = piece->offset;
 				   __entry->bytes = piece->bytes;
 				   __entry->error = error;),

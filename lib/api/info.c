@@ -137,7 +137,7 @@ static void probe_dma(struct zcoll_path_info *info)
 	close(fd);
 	if (channels == -ENODEV) {
 		report(info, zcoll_last_error(),
-		       "load the engine's driver, such as ioatdma or idxd, and keep the module's dma_channels above 0");
+		       "load a driver that is in the module's dma_drivers, such as idxd, and keep its dma_channels above 0");
 	} else if (channels < 0) {
 		report(info, zcoll_last_error(),
 		       module_remedy(-EPROTONOSUPPORT));
@@ -166,7 +166,7 @@ static void probe_tcp(struct zcoll_path_info *info)
 static const char *rdma_remedy(enum zcoll_path path, int err)
 {
 	if (err == -ENETDOWN)
-		return "load the RDMA device's driver; in a container, pass the device in";
+		return "load the RDMA device's driver and ib_uverbs; in a container, pass /dev/infiniband in";
 	if (path == ZCOLL_PATH_RDMA)
 		return err == -EOPNOTSUPP ?
 			       "build the module for a kernel that has RDMA" :

@@ -54,7 +54,7 @@ int zcoll_device_channels(int context_fd)
 	if (!query.dma_channels)
 		return zcoll_error(
 			-ENODEV,
-			"the module finds no DMA engine that copies memory");
+			"the module finds no DMA engine that copies memory and reports errors");
 	return (int)query.dma_channels;
 }
 

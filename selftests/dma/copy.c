@@ -163,6 +163,45 @@ TEST_F(copy, regions_that_overlap)
 	EXPECT_TRUE(filled(buf, PAGE, 2));
 }
 
+/* Registers these pages of a file, in this order. */
+static uint64_t file_region(int fd, int file, const char *pages)
+{
+	size_t length = strlen(pages) * PAGE;
+	char *buf = pages_alloc(length);
+
+	for (size_t i = 0; pages[i]; i++)
+		must(mmap(buf + i * PAGE, PAGE, PROT_RW, MAP_SHARED | MAP_FIXED,
+			  file,
+			  (off_t)((pages[i] - '0') * PAGE)) != MAP_FAILED);
+	return region_register(fd, buf, length).id;
+}
+
+TEST_F(copy, the_same_memory_at_other_addresses)
+{
+	const struct scene *scene = &self->scene;
+	int file = memfd_create("test", 0), fd = scene->reader.fd;
+	char *buf = pages_alloc(2 * PAGE), *moved = pages_alloc(2 * PAGE);
+	uint64_t to, from, mixed;
+
+	ASSERT_EQ(0, ftruncate(file, 4 * PAGE));
+	to = file_region(fd, file, "123");
+	from = file_region(scene->owner.fd, file, "012");
+	mixed = file_region(scene->owner.fd, file, "310");
+	EXPECT_EQ(PAGE, try_copy(scene, to, from, PAGE));
+	EXPECT_EQ(-EINVAL, try_copy(scene, to, from, PAGE + 1));
+	EXPECT_EQ(PAGE, try_copy(scene, to, mixed, PAGE));
+	EXPECT_EQ(-EINVAL, try_copy(scene, to, mixed, PAGE + 1));
+	EXPECT_EQ(8, try_copy(scene, to + 8, mixed + PAGE, 8));
+	EXPECT_EQ(-EINVAL, try_copy(scene, to + 8, mixed + PAGE, 9));
+
+	from = region_register(fd, buf, 2 * PAGE).id;
+	ASSERT_EQ(moved, mremap(buf, 2 * PAGE, 2 * PAGE,
+				MREMAP_MAYMOVE | MREMAP_FIXED, moved));
+	to = region_register(fd, moved, 2 * PAGE).id;
+	EXPECT_EQ(PAGE, try_copy(scene, to + PAGE, from, PAGE));
+	EXPECT_EQ(-EINVAL, try_copy(scene, to + 1, from, PAGE));
+}
+
 TEST_F(copy, isolation)
 {
 	const struct scene *scene = &self->scene;

@@ -315,6 +315,27 @@ TEST_F(engine, linked_copy_by_the_cpu_runs_in_the_one_shared_worker)
 	EXPECT_EQ(turns + 3, counter("copy_turns"));
 }
 
+TEST_F(engine, only_drivers_that_report_errors)
+{
+	const char *path = "/sys/module/zcoll/parameters/dma_drivers";
+	const struct scene *scene = &self->scene;
+	char usual[256] = "";
+	int fd = open(path, O_RDONLY);
+
+	ASSERT_LT(0, read(fd, usual, sizeof(usual) - 1));
+	close(fd);
+	usual[strcspn(usual, "\n")] = 0;
+	EXPECT_STREQ("idxd,ioatdma,plx_dma,zcoll_test_dma", usual);
+
+	ASSERT_EQ(0, file_write(path, "idxd,zcoll_test,zcoll_test_dma2"));
+	EXPECT_EQ(0, query(scene->reader.fd).dma_channels);
+	EXPECT_EQ(0, scene_copy(scene, 0, 0, PAGE));
+	ASSERT_EQ(0, file_write(path, "zcoll_test_dma, idxd\n"));
+	EXPECT_EQ(CHANNELS, query(scene->reader.fd).dma_channels);
+	EXPECT_EQ(PAGE, scene_copy(scene, 0, 0, PAGE));
+	EXPECT_EQ(0, file_write(path, usual));
+}
+
 TEST_F(engine, no_signal_after_a_failure)
 {
 	const volatile uint64_t *word = copy_then_signal(&self->scene);

@@ -192,4 +192,37 @@ TEST_F(lifetime, provider_comes_and_goes)
 	scene_close(&scene);
 }
 
+#define DRIVER "/sys/bus/platform/drivers/zcoll_test_dma/"
+
+/* dmaengine warns if a device goes while a client has one of its channels. */
+TEST_F(lifetime, driver_unbound_at_work)
+{
+	struct scene scene = scene_open(LONG_COPY), later;
+	struct zcoll_cqe cqe;
+	pid_t unbinder;
+
+	provider_hold(&scene.queue, scene_entry(&scene));
+	unbinder = spawn();
+	if (!unbinder)
+		_exit(!!file_write(DRIVER "unbind", "zcoll_test_dma"));
+	later = scene_open(PAGE);
+	while (query(later.reader.fd).dma_channels)
+		usleep(1000);
+	provider_set("hold", 0);
+	EXPECT_EQ(0, reap(unbinder));
+	EXPECT_EQ(0, provider_counter("taken"));
+
+	cqe = queue_wait(&scene.queue);
+	EXPECT_EQ(LONG_COPY, cqe.result);
+	EXPECT_LE(HELD * PAGE, cqe.value);
+	EXPECT_TRUE(filled(scene.target, LONG_COPY, 1));
+	memset(scene.target, CANARY, LONG_COPY);
+	EXPECT_EQ(0, scene_copy(&scene, 0, 0, LONG_COPY));
+
+	ASSERT_EQ(0, file_write(DRIVER "bind", "zcoll_test_dma"));
+	EXPECT_EQ(PAGE, scene_copy(&later, 0, 0, PAGE));
+	scene_close(&later);
+	scene_close(&scene);
+}
+
 TEST_HARNESS_MAIN

@@ -339,6 +339,7 @@ static int mock_probe(struct platform_device *pdev)
 
 static struct platform_driver mock_driver = {
 	.driver.name = KBUILD_MODNAME,
+	.probe = mock_probe,
 };
 
 static int __init mock_init(void)
@@ -355,8 +356,7 @@ static int __init mock_init(void)
 	mock_device = platform_device_register_full(&info);
 	if (IS_ERR(mock_device))
 		return PTR_ERR(mock_device);
-	/* This way it cannot be unbound, which dmaengine's clients never hear of. */
-	err = platform_driver_probe(&mock_driver, mock_probe);
+	err = platform_driver_register(&mock_driver);
 	if (err) {
 		platform_device_unregister(mock_device);
 		return err;
