@@ -16,8 +16,17 @@
 #define CARDS_PER_REPLY (ZCOLL_MAX_FDS - 1)
 /* How often a rank that waits asks whether the job meets elsewhere. */
 #define GLANCE_NS (20 * NSEC_PER_MSEC)
-/* The byte that says that it does. */
+/* The byte that says that it does, and the one that answers a reply. */
 #define ELSEWHERE "E"
+#define ANSWER "A"
+/* Arenas go round in this many batches, unless those would be shorter than this. */
+#define NR_BATCHES 16
+#define SHORTEST_BATCH 4
+/*
+ * A batch goes to this many ranks at once. The kernel holds descriptors in flight
+ * to RLIMIT_NOFILE too, and in a large job these are half as many as its ranks.
+ */
+#define WINDOW (NR_BATCHES / 2)
 #define MAX_NAMED 8
 
 /* The first four fields are the same in every version. */
@@ -27,14 +36,15 @@ struct hello {
 	int32_t rank;
 	int32_t size;
 	struct zcoll_card card;
-	uint64_t mark;
+	uint32_t mark;
+	uint32_t paths;
 };
 
 /*
  * Its descriptors are the arenas of the cards, but for the receiver's own, and
  * then the domain if @domain_id is set. @error and @text are the same in every
- * version. The receiver answers each with a byte; a byte out of turn says that
- * its time is up.
+ * version. The receiver answers each with ANSWER, and if there are no cards with
+ * its arena. Any other byte says that its time is up.
  */
 struct reply {
 	int32_t error;
@@ -169,12 +179,13 @@ static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 					   &fds, 0);
 	int err = 0;
 
+	zcoll_fds_close(&fds);
 	if (len == -ETIMEDOUT)
 		return 0;
 	if (len == -EMFILE)
 		err = lost(-EMFILE, hello.rank);
 	else if (len < (ssize_t)offsetof(struct hello, card) ||
-		 hello.magic != MAGIC || fds.nr > 1)
+		 hello.magic != MAGIC)
 		goto refuse;
 	else
 		err = check_hello(meeting, &hello, len);
@@ -183,7 +194,7 @@ static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 		goto refuse;
 	}
 	meeting->cards[hello.rank] = hello.card;
-	meeting->fds[hello.rank] = fds.nr ? fds.fd[0] : -1;
+	meeting->paths |= hello.paths;
 	meeting->socks[hello.rank] = caller->fd;
 	lobby->polls[hello.rank].fd = caller->fd;
 	lobby->nr_joined++;
@@ -191,7 +202,6 @@ static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 	return 0;
 
 refuse:
-	zcoll_fds_close(&fds);
 	hang_up(caller);
 	return err;
 }
@@ -218,14 +228,13 @@ static int accept_caller(struct lobby *lobby)
 	return hear_caller(lobby, caller);
 }
 
-/* Returns 0 for the byte that a rank sends as an answer, or when its time is up. */
-static int hear_rank(const struct zcoll_meeting *meeting, int rank,
-		     uint64_t deadline)
+/* Returns 0 for the byte that a rank sends when its time is up. */
+static int hear_rank(const struct zcoll_meeting *meeting, int rank)
 {
 	struct zcoll_fds fds;
 	char byte = 0;
-	ssize_t len = zcoll_socket_receive(meeting->socks[rank], &byte, 1, &fds,
-					   deadline);
+	ssize_t len =
+		zcoll_socket_receive(meeting->socks[rank], &byte, 1, &fds, 0);
 
 	zcoll_fds_close(&fds);
 	if (len < 0)
@@ -248,8 +257,8 @@ static int serve_lobby(struct lobby *lobby)
 		return errno == EINTR ? 0 : zcoll_errno("poll");
 	for (int rank = 1; rank < size; rank++)
 		if (lobby->polls[rank].revents)
-			return hear_rank(meeting, rank, 0) ?:
-				       name_missing(meeting);
+			return hear_rank(meeting, rank) ?:
+							  name_missing(meeting);
 	for (int i = 0; !err && i < lobby->max_callers; i++)
 		if (lobby->callers[i].revents)
 			err = hear_caller(lobby, &lobby->callers[i]);
@@ -283,6 +292,7 @@ static struct hello hello_of(const struct zcoll_meeting *meeting)
 		.size = identity->size,
 		.card = meeting->cards[identity->rank],
 		.mark = identity->mark,
+		.paths = meeting->paths,
 	};
 }
 
@@ -335,78 +345,212 @@ static int host(struct zcoll_meeting *meeting)
 	return err;
 }
 
-/* Waiting for each answer keeps descriptors in flight under RLIMIT_NOFILE. */
-static int share_with(const struct zcoll_meeting *meeting, int rank,
-		      int arena_fd, uint64_t domain_id, int domain_fd)
+static int send_reply(const struct zcoll_meeting *meeting, int rank,
+		      const struct reply *reply, const struct zcoll_fds *fds)
 {
-	uint64_t deadline = time_add(meeting->deadline, ZCOLL_GRACE_NS);
-	int size = meeting->identity->size;
+	int err = zcoll_socket_send(meeting->socks[rank], reply, sizeof(*reply),
+				    fds);
+
+	return err ? lost(err, rank) : 0;
+}
+
+/* If an arena comes with it, that is put in @arena, which is otherwise NULL. */
+static int await_answer(const struct zcoll_meeting *meeting, int rank,
+			int *arena)
+{
+	uint64_t deadline =
+		time_add(max_size(meeting->deadline, now_ns()), ZCOLL_GRACE_NS);
+	char byte = 0;
+
+	while (byte != *ANSWER && byte != *ELSEWHERE) {
+		struct zcoll_fds fds;
+		ssize_t len = zcoll_socket_receive(meeting->socks[rank], &byte,
+						   1, &fds, deadline);
+
+		if (len < 0)
+			return lost((int)len, rank);
+		if (arena && fds.nr && byte == *ANSWER)
+			*arena = fds.fd[--fds.nr];
+		zcoll_fds_close(&fds);
+	}
+	return byte == *ELSEWHERE ? -EREMOTE : 0;
+}
+
+/**
+ * struct batch
+ * @first: its first rank
+ * @nr: its ranks
+ * @arenas: theirs; -1 for a rank of this process, for the reason in mem/arena.h
+ */
+struct batch {
+	int first, nr;
+	int arenas[CARDS_PER_REPLY];
+};
+
+/* close_batch() must follow, whatever the result. */
+static int fetch_batch(const struct zcoll_meeting *meeting, int first, int most,
+		       struct batch *batch)
+{
+	static const struct reply no_cards;
 	int err = 0;
 
-	for (int next = 0; !err && next < size;) {
-		struct reply reply = { 0 };
-		struct zcoll_fds fds = { .nr = 0 };
+	batch->first = first;
+	batch->nr = (int)min_size(most, meeting->identity->size - first);
+	memset(batch->arenas, -1, sizeof(batch->arenas));
+	for (int i = !first; !err && i < batch->nr; i++)
+		err = send_reply(meeting, first + i, &no_cards, NULL);
+	for (int i = !first; !err && i < batch->nr; i++)
+		err = await_answer(meeting, first + i, &batch->arenas[i]);
+	return err;
+}
 
-		while (next < size && reply.nr_cards < CARDS_PER_REPLY) {
-			const struct zcoll_card *card = &meeting->cards[next];
-			int fd = meeting->fds[next++];
+static void close_batch(const struct batch *batch)
+{
+	for (int i = 0; i < batch->nr; i++)
+		if (batch->arenas[i] >= 0)
+			close(batch->arenas[i]);
+}
 
-			reply.cards[reply.nr_cards++] = *card;
-			if (card->process != meeting->cards[rank].process)
-				fds.fd[fds.nr++] = fd < 0 ? arena_fd : fd;
-		}
-		if (next == size && domain_fd >= 0) {
-			reply.domain_id = domain_id;
-			fds.fd[fds.nr++] = domain_fd;
-		}
-		err = zcoll_socket_send(meeting->socks[rank], &reply,
-					sizeof(reply), &fds);
-		err = err ? lost(err, rank) :
-			    hear_rank(meeting, rank, deadline);
+static int send_batch(const struct zcoll_meeting *meeting, int rank,
+		      const struct batch *batch, uint64_t domain_id,
+		      int domain_fd)
+{
+	struct reply reply = { .nr_cards = batch->nr };
+	struct zcoll_fds fds = { .nr = 0 };
+
+	for (int i = 0; i < batch->nr; i++) {
+		int fd = batch->arenas[i];
+
+		reply.cards[i] = meeting->cards[batch->first + i];
+		if (reply.cards[i].process != meeting->cards[rank].process)
+			fds.fd[fds.nr++] = fd < 0 ? meeting->arena_fd : fd;
+	}
+	if (domain_fd >= 0 &&
+	    batch->first + batch->nr == meeting->identity->size) {
+		reply.domain_id = domain_id;
+		fds.fd[fds.nr++] = domain_fd;
+	}
+	return send_reply(meeting, rank, &reply, &fds);
+}
+
+static int share_batch(const struct zcoll_meeting *meeting,
+		       const struct batch *batch, uint64_t domain_id,
+		       int domain_fd)
+{
+	int size = meeting->identity->size, err = 0;
+
+	for (int rank = 1; !err && rank < size + WINDOW; rank++) {
+		if (rank > WINDOW)
+			err = await_answer(meeting, rank - WINDOW, NULL);
+		if (!err && rank < size)
+			err = send_batch(meeting, rank, batch, domain_id,
+					 domain_fd);
 	}
 	return err;
 }
 
-int zcoll_meet_share(struct zcoll_meeting *meeting, int arena_fd,
-		     uint64_t domain_id, int domain_fd)
+static int add_peer(const struct zcoll_meeting *meeting, int rank, int fd)
 {
-	for (int rank = 1; rank < meeting->identity->size; rank++) {
-		int err = share_with(meeting, rank, arena_fd, domain_id,
-				     domain_fd);
-
-		if (err)
-			return err;
-	}
-	return 0;
+	return meeting->add_peer(meeting->arg, rank, &meeting->cards[rank], fd);
 }
 
-static bool take_cards(struct zcoll_meeting *meeting, const struct reply *reply,
-		       const struct zcoll_fds *fds, int *next)
+/* Its ranks have all they need, and hear of any later failure from our block. */
+static int keep_batch(struct zcoll_meeting *meeting, const struct batch *batch)
+{
+	int err = 0;
+
+	for (int i = !batch->first; !err && i < batch->nr; i++) {
+		int rank = batch->first + i;
+
+		zcoll_socket_close(meeting->socks[rank]);
+		meeting->socks[rank] = -1;
+		err = add_peer(meeting, rank, batch->arenas[i]);
+	}
+	return err;
+}
+
+int zcoll_meet_share(struct zcoll_meeting *meeting, uint64_t domain_id,
+		     int domain_fd)
+{
+	int size = meeting->identity->size, err = 0;
+	int most = (int)min_size(max_size(size / NR_BATCHES, SHORTEST_BATCH),
+				 CARDS_PER_REPLY);
+	struct batch batch;
+
+	for (int first = 0; !err && first < size; first += most) {
+		err = fetch_batch(meeting, first, most, &batch) ?:
+			      share_batch(meeting, &batch, domain_id,
+					  domain_fd);
+		close_batch(&batch);
+	}
+	for (int first = 0; !err && first < size; first += most) {
+		err = fetch_batch(meeting, first, most, &batch) ?:
+			      keep_batch(meeting, &batch);
+		close_batch(&batch);
+	}
+	return err;
+}
+
+/* A rank's progress. @next is the first rank whose card it lacks. */
+struct visit {
+	int next;
+	bool with_host;
+	bool done;
+};
+
+static bool is_sound(const struct zcoll_meeting *meeting,
+		     const struct reply *reply, const struct zcoll_fds *fds,
+		     const struct visit *visit)
 {
 	uint64_t self = meeting->cards[meeting->identity->rank].process;
-	size_t expected = !!reply->domain_id, taken = 0;
+	size_t expected = !!reply->domain_id;
 
-	if (!reply->nr_cards || reply->nr_cards > CARDS_PER_REPLY ||
-	    *next + (int)reply->nr_cards > meeting->identity->size ||
-	    meeting->domain_fd >= 0)
+	if (reply->nr_cards > CARDS_PER_REPLY ||
+	    visit->next + (int)reply->nr_cards > meeting->identity->size ||
+	    (reply->domain_id && meeting->domain_fd >= 0))
 		return false;
 	for (uint32_t i = 0; i < reply->nr_cards; i++)
 		expected += reply->cards[i].process != self;
-	if (fds->nr != expected)
-		return false;
-
-	for (uint32_t i = 0; i < reply->nr_cards; i++, ++*next) {
-		meeting->cards[*next] = reply->cards[i];
-		if (reply->cards[i].process != self)
-			meeting->fds[*next] = fds->fd[taken++];
-	}
-	meeting->domain_id = reply->domain_id;
-	if (reply->domain_id)
-		meeting->domain_fd = fds->fd[taken];
-	return true;
+	return fds->nr == expected;
 }
 
-static int hear_reply(struct zcoll_meeting *meeting, int *next)
+/* Takes the domain out of @fds, and leaves the arenas. */
+static int take_reply(struct zcoll_meeting *meeting, const struct reply *reply,
+		      struct zcoll_fds *fds, struct visit *visit)
+{
+	int ours = meeting->identity->rank, err = 0;
+	uint64_t self = meeting->cards[ours].process;
+	const struct zcoll_fds arena = {
+		.fd = { meeting->arena_fd },
+		.nr = !reply->nr_cards && !visit->with_host,
+	};
+	size_t taken = 0;
+
+	/* First, so that rank 0 can go on to the next. */
+	err = zcoll_socket_send(meeting->socks[0], ANSWER, 1, &arena);
+	/* If it has hung up it may have said why, which comes next. */
+	if (err && err != -ECONNRESET)
+		return lost(err, 0);
+	visit->done = !err && visit->next == meeting->identity->size;
+	if (reply->domain_id) {
+		meeting->domain_id = reply->domain_id;
+		meeting->domain_fd = fds->fd[--fds->nr];
+	}
+	err = 0;
+	for (uint32_t i = 0; !err && i < reply->nr_cards; i++) {
+		int rank = visit->next++;
+		int fd = reply->cards[i].process == self ? -1 :
+							   fds->fd[taken++];
+
+		if (rank == ours)
+			continue;
+		meeting->cards[rank] = reply->cards[i];
+		err = add_peer(meeting, rank, fd);
+	}
+	return err;
+}
+
+static int hear_reply(struct zcoll_meeting *meeting, struct visit *visit)
 {
 	int sock = meeting->socks[0];
 	struct reply reply = { 0 };
@@ -430,9 +574,11 @@ static int hear_reply(struct zcoll_meeting *meeting, int *next)
 	if (len < 0)
 		return lost((int)len, 0);
 	if (!reply.error && len == sizeof(reply) &&
-	    take_cards(meeting, &reply, &fds, next)) {
-		zcoll_socket_send(sock, "", 1, NULL);
-		return 0;
+	    is_sound(meeting, &reply, &fds, visit)) {
+		int err = take_reply(meeting, &reply, &fds, visit);
+
+		zcoll_fds_close(&fds);
+		return err;
 	}
 	zcoll_fds_close(&fds);
 	if (reply.error < 0)
@@ -442,11 +588,11 @@ static int hear_reply(struct zcoll_meeting *meeting, int *next)
 			   meeting->identity->job);
 }
 
-static int visit(struct zcoll_meeting *meeting, int arena_fd)
+static int visit_host(struct zcoll_meeting *meeting)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	const struct hello hello = hello_of(meeting);
-	struct zcoll_fds fds = { .fd = { arena_fd } };
+	struct visit visit = { 0 };
 	int sock = zcoll_socket_connect(identity, meeting->deadline);
 	pid_t host_pid = 0;
 	int err;
@@ -455,54 +601,47 @@ static int visit(struct zcoll_meeting *meeting, int arena_fd)
 		return sock;
 	meeting->socks[0] = sock;
 	zcoll_socket_trusted(sock, &host_pid);
-	fds.nr = host_pid != getpid();
-	err = zcoll_socket_send(sock, &hello, sizeof(hello), &fds);
+	visit.with_host = host_pid == getpid();
+	err = zcoll_socket_send(sock, &hello, sizeof(hello), NULL);
 	/* Rank 0 may have said why before it hung up. */
 	if (err && err != -ECONNRESET)
 		return lost(err, 0);
 	err = 0;
-	for (int next = 0; !err && next < identity->size;)
-		err = hear_reply(meeting, &next);
+	while (!err && !visit.done)
+		err = hear_reply(meeting, &visit);
 	return err;
 }
 
 int zcoll_meet_gather(struct zcoll_meeting *meeting,
-		      const struct zcoll_identity *identity, uint64_t deadline,
-		      const struct zcoll_card *card, int arena_fd)
+		      const struct zcoll_card *card)
 {
+	const struct zcoll_identity *identity = meeting->identity;
 	size_t size = identity->size;
 
-	*meeting = (struct zcoll_meeting){
-		.identity = identity,
-		.deadline = deadline,
-		.cards = calloc(size, sizeof(*meeting->cards)),
-		.fds = calloc(2 * size, sizeof(int)),
-		.domain_fd = -1,
-	};
-	if (meeting->fds) {
-		memset(meeting->fds, -1, 2 * size * sizeof(int));
-		meeting->socks = meeting->fds + size;
-	}
-	if (!meeting->cards || !meeting->fds)
+	meeting->domain_fd = -1;
+	meeting->cards = calloc(size, sizeof(*meeting->cards));
+	meeting->socks = calloc(size, sizeof(*meeting->socks));
+	if (meeting->socks)
+		memset(meeting->socks, -1, size * sizeof(*meeting->socks));
+	if (!meeting->cards || !meeting->socks)
 		return zcoll_no_memory();
 	meeting->cards[identity->rank] = *card;
 	if (size == 1)
 		return 0;
-	return identity->rank ? visit(meeting, arena_fd) : host(meeting);
+	return identity->rank ? visit_host(meeting) : host(meeting);
 }
 
 void zcoll_meet_close(struct zcoll_meeting *meeting, int err)
 {
-	for (int i = 0; meeting->fds && i < meeting->identity->size; i++) {
-		if (meeting->socks[i] >= 0 && err && !meeting->identity->rank)
+	for (int i = 0; meeting->socks && i < meeting->identity->size; i++) {
+		if (meeting->socks[i] < 0)
+			continue;
+		if (err && !meeting->identity->rank)
 			send_error(meeting->socks[i], err);
-		if (meeting->socks[i] >= 0)
-			zcoll_socket_close(meeting->socks[i]);
-		if (meeting->fds[i] >= 0)
-			close(meeting->fds[i]);
+		zcoll_socket_close(meeting->socks[i]);
 	}
 	if (meeting->domain_fd >= 0)
 		close(meeting->domain_fd);
-	free(meeting->fds);
+	free(meeting->socks);
 	free(meeting->cards);
 }

@@ -3,6 +3,10 @@
  * The meeting of a job's ranks at a Unix socket. Each hands rank 0 a card and
  * its arena, and gets everyone's back, with the module's domain if there is
  * one. No socket stays open afterwards.
+ *
+ * Nobody holds much more than one descriptor for each peer. Rank 0 has a socket for
+ * each, so it fetches the arenas a few at a time, passes them on and closes them.
+ * At the end it fetches each once more, to keep in place of that rank's socket.
  */
 #ifndef ZCOLL_BOOT_MEET_H
 #define ZCOLL_BOOT_MEET_H
@@ -31,11 +35,15 @@ struct zcoll_card {
 };
 
 /**
- * struct zcoll_meeting
+ * struct zcoll_meeting - the caller fills in the fields down to @paths
  * @identity: the caller's
  * @deadline: when to give up
+ * @arena_fd: the caller's arena
+ * @add_peer: is called for each other rank. @fd is its arena, or -1 if it is of
+ *            this process, and is closed afterwards.
+ * @arg: for it
+ * @paths: bits that the caller wants rank 0 to see; there, those of all ranks
  * @cards: by rank
- * @fds: their arenas, -1 for those of this process
  * @domain_id: names @domain_fd
  * @domain_fd: on ranks but 0, the domain, or -1
  * @socks: by rank; only rank 0 has more than one
@@ -43,24 +51,28 @@ struct zcoll_card {
 struct zcoll_meeting {
 	const struct zcoll_identity *identity;
 	uint64_t deadline;
+	int arena_fd;
+	int (*add_peer)(void *arg, int rank, const struct zcoll_card *card,
+			int fd);
+	void *arg;
+	uint32_t paths;
+
 	struct zcoll_card *cards;
-	int *fds;
 	uint64_t domain_id;
 	int domain_fd;
 	int *socks;
 };
 
 /*
- * On rank 0, collects the cards. Elsewhere, waits for all that rank 0 shares.
+ * On rank 0, collects the cards. Elsewhere, adds the peers as rank 0 shares them.
  * zcoll_meet_close() must follow, whatever the result.
  */
 int zcoll_meet_gather(struct zcoll_meeting *meeting,
-		      const struct zcoll_identity *identity, uint64_t deadline,
-		      const struct zcoll_card *card, int arena_fd);
+		      const struct zcoll_card *card);
 
-/* Rank 0 only. The descriptors stay the caller's; @domain_fd may be -1. */
-int zcoll_meet_share(struct zcoll_meeting *meeting, int arena_fd,
-		     uint64_t domain_id, int domain_fd);
+/* Rank 0 only; adds its peers. @domain_fd stays the caller's, and may be -1. */
+int zcoll_meet_share(struct zcoll_meeting *meeting, uint64_t domain_id,
+		     int domain_fd);
 
 /* Rank 0 passes on @err, with this thread's message, to those who wait. */
 void zcoll_meet_close(struct zcoll_meeting *meeting, int err);

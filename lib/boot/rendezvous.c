@@ -91,6 +91,9 @@ int zcoll_rendezvous_exchange(struct zcoll_rendezvous *meeting,
 	meeting->next_try = 0;
 	err = meeting->identity->hosts ? zcoll_hall_host(meeting, records) :
 					 zcoll_hall_visit(meeting, records);
+	/* The meeting within the node comes next, and needs the descriptors. */
+	for (size_t i = 0; i < meeting->nr_polls; i++)
+		hang_up(&meeting->polls[i]);
 	for (int rank = 0; !err && rank < meeting->identity->size; rank++)
 		records[rank].contact.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
 	return err ?: zcoll_rails_agree(records, meeting->identity->size);

@@ -90,7 +90,9 @@ static void enter_domain(struct zcoll_node *node,
 	uint64_t members = 0;
 	int err;
 
-	if (!anyone_allows(node, ZCOLL_MODULE_PATHS))
+	/* Rank 0 has yet to see the others' profiles. */
+	if (node->rank ? !anyone_allows(node, ZCOLL_MODULE_PATHS) :
+			 !(meeting->paths & ZCOLL_MODULE_PATHS))
 		return;
 	for (int rank = 0; rank < node->size; rank++)
 		members += hash_mix(0, meeting->cards[rank].process);
@@ -252,29 +254,33 @@ static int negotiate(struct zcoll_node *node)
 	return check_listed_paths(node);
 }
 
+static int add_peer(void *node, int rank, const struct zcoll_card *card, int fd)
+{
+	return zcoll_node_add_member(node, rank, card, fd);
+}
+
 static int meet(struct zcoll_node *node, struct zcoll_meeting *meeting,
 		const struct zcoll_identity *identity)
 {
-	int arena_fd = node->members[node->rank].peer->arena->fd;
-	uint64_t deadline = time_add(now_ns(), node->settings.timeout_ns);
 	const struct zcoll_domain *domain;
 	int err;
 
-	err = zcoll_meet_gather(meeting, identity, deadline, &node->card,
-				arena_fd);
+	*meeting = (struct zcoll_meeting){
+		.identity = identity,
+		.deadline = time_add(now_ns(), node->settings.timeout_ns),
+		.arena_fd = node->members[node->rank].peer->arena->fd,
+		.add_peer = add_peer,
+		.arg = node,
+		.paths = allowed_paths(node->settings.paths),
+	};
+	err = zcoll_meet_gather(meeting, &node->card);
 	if (err)
 		return err;
-	for_each_peer(rank, node) {
-		err = zcoll_node_add_member(node, rank, &meeting->cards[rank],
-					    meeting->fds[rank]);
-		if (err)
-			return err;
-	}
 	enter_domain(node, meeting);
 	if (node->rank)
 		return 0;
 	domain = node->domain;
-	return zcoll_meet_share(meeting, arena_fd, domain ? domain->id : 0,
+	return zcoll_meet_share(meeting, domain ? domain->id : 0,
 				domain ? domain->fd : -1);
 }
 

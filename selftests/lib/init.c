@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* How ranks find each other, and what they are told when they cannot. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -265,6 +266,30 @@ TEST(sizes_around_the_limits)
 	struct job job = { .size = 1,
 			   .body = try_sizes_around_the_limits,
 			   .no_init = true };
+
+	ASSERT_EQ(0, job_run(&job));
+}
+
+/* One for each rank, and a few for any number, beyond those that are open. */
+static void limit_descriptors(struct rank *r)
+{
+	rlim_t limit = 0;
+
+	for (int spare = r->size + 10; spare; limit++)
+		spare -= fcntl((int)limit, F_GETFD) < 0;
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit, limit }));
+}
+
+static void sum_once(struct rank *r)
+{
+	CHECK_ALLREDUCE(r->comm, MEM_MALLOC, 1000, 0);
+}
+
+TEST(a_peer_costs_one_descriptor)
+{
+	struct job job = { .size = 22,
+			   .before_init = limit_descriptors,
+			   .body = sum_once };
 
 	ASSERT_EQ(0, job_run(&job));
 }
