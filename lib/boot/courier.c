@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "boot/courier.h"
@@ -126,7 +127,7 @@ static int await_errand(uint64_t deadline)
 
 	while (!load_acquire(&errand.done)) {
 		bool greeted = load_acquire(&errand.greeted);
-		uint64_t now = now_ns();
+		uint64_t now = awake_ns();
 
 		if (now >= deadline && greeted)
 			return zcoll_error(

@@ -2,6 +2,7 @@
 /* A guest of a rendezvous. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "boot/hall.h"
 #include "boot/rails.h"
 
@@ -23,7 +24,7 @@ static void resolve(struct zcoll_rendezvous *meeting)
 	if (!meeting->nr_addresses) {
 		note(meeting, "\"%.200s\" does not resolve",
 		     identity->hosts_at);
-		meeting->next_try = now_ns() + RESOLVE_AGAIN_NS;
+		meeting->next_try = awake_ns() + RESOLVE_AGAIN_NS;
 	}
 }
 
@@ -95,7 +96,7 @@ static int reach_host(struct zcoll_rendezvous *meeting)
 	while (!zcoll_rendezvous_found(meeting)) {
 		const struct timespec nap = to_timespec(retry);
 
-		if (now_ns() >= meeting->deadline)
+		if (awake_ns() >= meeting->deadline)
 			return zcoll_error(-ETIMEDOUT,
 					   "timed out waiting for %s; %s",
 					   meeting->identity->secret_is_id ?
@@ -114,13 +115,13 @@ static int hear_verdict(const struct zcoll_rendezvous *meeting,
 	struct pollfd answer = { .fd = meeting->sock, .events = POLLIN };
 
 	while (poll(&answer, 1, zcoll_poll_timeout(meeting->deadline)) <= 0) {
-		if (now_ns() >= meeting->deadline) {
+		if (awake_ns() >= meeting->deadline) {
 			zcoll_inet_write(meeting->sock, "", 1, 0);
 			break;
 		}
 	}
 	return zcoll_inet_read(meeting->sock, verdict, sizeof(*verdict),
-			       now_ns() + ZCOLL_GRACE_NS);
+			       awake_ns() + ZCOLL_GRACE_NS);
 }
 
 static int visit_once(struct zcoll_rendezvous *meeting,
@@ -167,7 +168,7 @@ int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
 	int err;
 
 	while ((err = visit_once(meeting, records)) == -EAGAIN) {
-		if (now_ns() >= meeting->deadline)
+		if (awake_ns() >= meeting->deadline)
 			return -ETIMEDOUT;
 		for (size_t i = 0; i < meeting->nr_polls; i++)
 			hang_up(&meeting->polls[i]);

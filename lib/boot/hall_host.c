@@ -5,6 +5,7 @@
 
 #include <zcoll/zcoll.h>
 
+#include "base/clock.h"
 #include "boot/hall.h"
 #include "boot/rails.h"
 
@@ -126,7 +127,7 @@ static void hear_rank(struct zcoll_rendezvous *meeting, int rank)
 static bool object(const struct zcoll_rendezvous *meeting)
 {
 	const struct hello hello = hello_of(meeting->identity);
-	uint64_t deadline = now_ns() + ZCOLL_GRACE_NS;
+	uint64_t deadline = awake_ns() + ZCOLL_GRACE_NS;
 	struct zcoll_address address;
 	struct banner banner;
 	bool twin;
@@ -221,7 +222,7 @@ int zcoll_hall_host(struct zcoll_rendezvous *meeting,
 	int err = 0;
 
 	while (!meeting->error && meeting->nr_joined < identity->size &&
-	       now_ns() < meeting->deadline)
+	       awake_ns() < meeting->deadline)
 		zcoll_hall_serve(meeting, meeting->deadline);
 	if (meeting->error)
 		err = zcoll_error(meeting->error, "%s", meeting->trouble);
@@ -233,8 +234,8 @@ int zcoll_hall_host(struct zcoll_rendezvous *meeting,
 
 	/* Before any verdict, so that a rank's next init finds the next host. */
 	hang_up(&meeting->polls[0]);
-	deadline =
-		time_add(max_size(meeting->deadline, now_ns()), ZCOLL_GRACE_NS);
+	deadline = time_add(max_size(meeting->deadline, awake_ns()),
+			    ZCOLL_GRACE_NS);
 	for (int rank = 0; rank < identity->size; rank++) {
 		int sock = seat_of(meeting, rank)->fd;
 

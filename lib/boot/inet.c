@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "boot/inet.h"
 #include "boot/socket.h"
@@ -312,7 +313,7 @@ static int await(int sock, short events, uint64_t deadline)
 {
 	struct pollfd ready = { .fd = sock, .events = events };
 
-	if (now_ns() >= deadline)
+	if (awake_ns() >= deadline)
 		return -ETIMEDOUT;
 	poll(&ready, 1, zcoll_poll_timeout(deadline));
 	return 0;

@@ -8,6 +8,7 @@
 
 #include <zcoll/zcoll.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "boot/meet.h"
 #include "boot/socket.h"
@@ -159,7 +160,7 @@ static uint64_t next_glance(const struct zcoll_meeting *meeting)
 {
 	if (!meeting->identity->elsewhere)
 		return meeting->deadline;
-	return min_size(meeting->deadline, now_ns() + GLANCE_NS);
+	return min_size(meeting->deadline, awake_ns() + GLANCE_NS);
 }
 
 static void hang_up(struct pollfd *caller)
@@ -250,7 +251,7 @@ static int serve_lobby(struct lobby *lobby)
 
 	if (zcoll_meets_elsewhere(meeting->identity))
 		return -EREMOTE;
-	if (now_ns() >= meeting->deadline)
+	if (awake_ns() >= meeting->deadline)
 		return name_missing(meeting);
 	if (zcoll_poll_sparse(lobby->polls, size + lobby->max_callers,
 			      next_glance(meeting)) < 0)
@@ -358,8 +359,8 @@ static int send_reply(const struct zcoll_meeting *meeting, int rank,
 static int await_answer(const struct zcoll_meeting *meeting, int rank,
 			int *arena)
 {
-	uint64_t deadline =
-		time_add(max_size(meeting->deadline, now_ns()), ZCOLL_GRACE_NS);
+	uint64_t deadline = time_add(max_size(meeting->deadline, awake_ns()),
+				     ZCOLL_GRACE_NS);
 	char byte = 0;
 
 	while (byte != *ANSWER && byte != *ELSEWHERE) {
@@ -561,7 +562,7 @@ static int hear_reply(struct zcoll_meeting *meeting, struct visit *visit)
 	while ((len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
 					   next_glance(meeting))) ==
 		       -ETIMEDOUT &&
-	       now_ns() < meeting->deadline) {
+	       awake_ns() < meeting->deadline) {
 		if (meeting->identity->hosts &&
 		    zcoll_meets_elsewhere(meeting->identity)) {
 			zcoll_socket_send(sock, ELSEWHERE, 1, NULL);
@@ -570,7 +571,7 @@ static int hear_reply(struct zcoll_meeting *meeting, struct visit *visit)
 	}
 	if (len == -ETIMEDOUT && !zcoll_socket_send(sock, "", 1, NULL))
 		len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
-					   now_ns() + ZCOLL_GRACE_NS);
+					   awake_ns() + ZCOLL_GRACE_NS);
 	if (len < 0)
 		return lost((int)len, 0);
 	if (!reply.error && len == sizeof(reply) &&

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "boot/courier.h"
@@ -45,7 +46,7 @@ static int read_line(char line[LINE_SIZE], uint64_t deadline)
 			continue;
 		if (!got || errno != EAGAIN)
 			return -ECONNRESET;
-		if (now_ns() >= deadline)
+		if (awake_ns() >= deadline)
 			return -ETIMEDOUT;
 		poll(&ready, 1, zcoll_poll_timeout(deadline));
 	}
@@ -170,7 +171,7 @@ static void __attribute__((destructor)) take_leave(void)
 	    zcoll_mpi_says("PMPI_Initialized"))
 		return;
 	snprintf(line, sizeof(line), "cmd=finalize\n");
-	converse(line, now_ns() + FAREWELL_NS);
+	converse(line, awake_ns() + FAREWELL_NS);
 }
 
 const struct zcoll_courier zcoll_pmi_courier = { "PMI", NULL, carry };

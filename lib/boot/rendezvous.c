@@ -6,6 +6,7 @@
 
 #include <zcoll/zcoll.h>
 
+#include "base/clock.h"
 #include "boot/hall.h"
 #include "boot/rails.h"
 
@@ -40,7 +41,7 @@ int zcoll_rendezvous_create(const struct zcoll_identity *identity,
 	meeting->deadline = deadline;
 	meeting->sock = -1;
 	meeting->nr_joined = 1;
-	meeting->next_try = now_ns() + PATIENCE_NS;
+	meeting->next_try = awake_ns() + PATIENCE_NS;
 	meeting->polls = calloc(nr, sizeof(*meeting->polls));
 	meeting->callers = calloc(nr, sizeof(*meeting->callers));
 	if (!meeting->polls || !meeting->callers) {
@@ -73,7 +74,7 @@ void zcoll_rendezvous_explain(const struct zcoll_rendezvous *meeting)
 
 bool zcoll_rendezvous_found(struct zcoll_rendezvous *meeting)
 {
-	if (now_ns() < meeting->next_try)
+	if (awake_ns() < meeting->next_try)
 		return false;
 	if (meeting->identity->hosts)
 		zcoll_hall_serve(meeting, 0);

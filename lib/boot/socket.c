@@ -10,13 +10,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "boot/socket.h"
 
 #define FIRST_RETRY_NS (50 * NSEC_PER_USEC)
 #define LAST_RETRY_NS (20 * NSEC_PER_MSEC)
-#define LONGEST_POLL_MS 60000
 
 struct address {
 	struct sockaddr_un un;
@@ -215,7 +215,7 @@ int zcoll_socket_connect(const struct zcoll_identity *identity,
 					   job, strerror(-sock));
 		if (zcoll_meets_elsewhere(identity))
 			return -EREMOTE;
-		if (now_ns() >= deadline)
+		if (awake_ns() >= deadline)
 			return zcoll_error(
 				-ETIMEDOUT,
 				"timed out waiting for rank 0 to open \"%s\" on this node",
@@ -244,12 +244,9 @@ void zcoll_socket_tell(const char *job, const void *message, size_t len)
 
 int zcoll_poll_timeout(uint64_t deadline)
 {
-	uint64_t now = now_ns();
+	uint64_t nap = zcoll_nap_ns(awake_ns(), deadline);
 
-	if (now >= deadline)
-		return 0;
-	return (int)min_size((deadline - now) / NSEC_PER_MSEC + 1,
-			     LONGEST_POLL_MS);
+	return nap ? (int)(nap / NSEC_PER_MSEC + 1) : 0;
 }
 
 int zcoll_poll_sparse(struct pollfd *polls, size_t nr, uint64_t deadline)
@@ -342,7 +339,7 @@ ssize_t zcoll_socket_receive(int sock, void *message, size_t size,
 
 	fds->nr = 0;
 	while ((len = receive_now(sock, message, size, fds)) == -EAGAIN) {
-		if (now_ns() >= deadline)
+		if (awake_ns() >= deadline)
 			return -ETIMEDOUT;
 		poll(&readable, 1, zcoll_poll_timeout(deadline));
 	}

@@ -41,7 +41,7 @@ void zcoll_socket_after_fork(bool in_child);
 /* Whether the other end belongs to our user, and if so its pid. */
 bool zcoll_socket_trusted(int sock, pid_t *pid);
 
-/* What poll() should be given to return by @deadline. */
+/* What to give poll() on the way to @deadline. All deadlines are by awake_ns(). */
 int zcoll_poll_timeout(uint64_t deadline);
 
 /* As poll(), which would count the vacant entries against RLIMIT_NOFILE too. */

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* A caller's wait for a run. */
+#include "base/clock.h"
 #include "comm/collective.h"
 #include "comm/progress.h"
 #include "comm/schedule.h"
-
-#define LONGEST_SLEEP_NS NSEC_PER_SEC
 
 int zcoll_schedule_may_wait(const char *what)
 {
@@ -23,15 +22,15 @@ static bool is_pending(const struct zcoll_run *run)
 /* It sleeps at once, since the progress thread may need this CPU. */
 static void sleep_on(struct zcoll_run *run, uint64_t deadline)
 {
-	for (uint64_t now = now_ns(); now < deadline; now = now_ns()) {
+	for (uint64_t now = awake_ns(); now < deadline; now = awake_ns()) {
 		uint64_t most = zcoll_schedule_idle(run) ? ZCOLL_IDLE_NS :
-							   LONGEST_SLEEP_NS;
+							   UINT64_MAX;
 		uint32_t ticket = zcoll_bell_arm(&run->bell);
 
 		if (!is_pending(run))
 			break;
 		zcoll_bell_sleep(&run->bell, ticket,
-				 min_size(most, deadline - now));
+				 min_size(most, zcoll_nap_ns(now, deadline)));
 	}
 }
 
@@ -45,7 +44,7 @@ int zcoll_run_wait(struct zcoll_run *const *place, uint64_t timeout_ns)
 	if (timeout_ns && is_pending(run)) {
 		err = zcoll_schedule_may_wait("a call");
 		if (!err)
-			sleep_on(run, time_add(now_ns(), timeout_ns));
+			sleep_on(run, time_add(awake_ns(), timeout_ns));
 	}
 	if (!err) {
 		err = load_acquire(&run->result);
@@ -69,7 +68,7 @@ int zcoll_schedule_drain(struct zcoll_comm *comm, uint64_t timeout_ns)
 	struct zcoll_run *run;
 
 	while (!err && (run = zcoll_schedule_any(comm))) {
-		sleep_on(run, time_add(now_ns(), timeout_ns));
+		sleep_on(run, time_add(awake_ns(), timeout_ns));
 		if (is_pending(run))
 			err = zcoll_node_fail(
 				comm->node, -ETIMEDOUT,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/thread.h"
 #include "comm/collective.h"
@@ -296,7 +297,7 @@ static void restart_pace(struct zcoll_pace *pace)
 	const struct zcoll_run *run =
 		list_first(&progress.tasks, struct zcoll_run, task_link);
 
-	zcoll_pace_begin(pace, now_ns(), true,
+	zcoll_pace_begin(pace, awake_ns(), true,
 			 !run || run->comm->node->rationed);
 }
 
@@ -324,7 +325,7 @@ static void *progress_main(void *unused)
 		}
 		if (load_relaxed(&progress.news))
 			wake_notified();
-		now = now_ns();
+		now = awake_ns();
 		zcoll_backlog_wake_due(now, &progress.tasks);
 		moved |= look_at_tasks(now, &due);
 		zcoll_plugin_progress(moved ? NCCL_CTRL_ACTIVE :

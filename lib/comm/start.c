@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "boot/courier.h"
 #include "comm/spread.h"
 #include "rdma/fabric.h"
@@ -133,7 +134,7 @@ static int exchange_records(struct zcoll_parts *parts,
 static void report(struct zcoll_parts *parts, int err)
 {
 	const struct timespec nap = to_timespec(NSEC_PER_MSEC);
-	uint64_t deadline = now_ns() + ZCOLL_GRACE_NS;
+	uint64_t deadline = awake_ns() + ZCOLL_GRACE_NS;
 	int stranger = 0;
 
 	zcoll_set_error("%s (ranks counted within %s, the node of rank %d)",
@@ -148,7 +149,7 @@ static void report(struct zcoll_parts *parts, int err)
 		       parts->records[parts->rank].node)
 		stranger++;
 	/* They ask in their first roll call, and one who knows tells the rest. */
-	while (stranger < parts->size && now_ns() < deadline &&
+	while (stranger < parts->size && awake_ns() < deadline &&
 	       !zcoll_dock_fate(parts->dock, stranger)) {
 		zcoll_dock_attend(parts->dock, stranger);
 		nanosleep(&nap, NULL);
@@ -208,7 +209,7 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_comm **comm)
 {
-	uint64_t deadline = time_add(now_ns(), settings->timeout_ns);
+	uint64_t deadline = time_add(awake_ns(), settings->timeout_ns);
 	struct zcoll_identity ours = *identity;
 	int err = 0;
 

@@ -2,6 +2,7 @@
 /* Static functions here expect the communicator's lock, but for a waiter's. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "comm/progress.h"
 #include "comm/spread.h"
@@ -373,7 +374,7 @@ void zcoll_traffic_set_timeout(struct zcoll_traffic *traffic,
 		return;
 	traffic->timeout_ns = timeout_ns;
 	traffic->next_count = 0;
-	traffic->waiter.deadline = time_add(now_ns(), patience(traffic));
+	traffic->waiter.deadline = time_add(awake_ns(), patience(traffic));
 }
 
 void zcoll_traffic_cancel_receive(struct zcoll_traffic *traffic)

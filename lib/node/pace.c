@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <sched.h>
 
+#include "base/clock.h"
 #include "mem/haul.h"
 #include "node/pace.h"
 
@@ -37,16 +38,16 @@ bool zcoll_pace_step(struct zcoll_pace *pace)
 
 	if (before < pace->spin_until) {
 		cpu_relax();
-		pace->now = now_ns();
+		pace->now = awake_ns();
 		return true;
 	}
 	if (before >= pace->yield_until || before < shun_yield_until ||
 	    zcoll_awaits_engine) {
-		pace->now = now_ns();
+		pace->now = awake_ns();
 		return false;
 	}
 	sched_yield();
-	pace->now = now_ns();
+	pace->now = awake_ns();
 	if (pace->now - before > SLOW_YIELD_NS)
 		shun_yield_until =
 			pace->now + min_size((pace->now - before) * SHUN_FACTOR,

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* @now is as of the last step. */
+/* @now is awake_ns() as of the last step. */
 struct zcoll_pace {
 	uint64_t now;
 	uint64_t spin_until;

@@ -2,6 +2,7 @@
 /* Bringing a node up, by a meeting or from another: its paths and its pace. */
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "boot/caches.h"
 #include "boot/cpus.h"
 #include "boot/tuning_load.h"
@@ -267,7 +268,7 @@ static int meet(struct zcoll_node *node, struct zcoll_meeting *meeting,
 
 	*meeting = (struct zcoll_meeting){
 		.identity = identity,
-		.deadline = time_add(now_ns(), node->settings.timeout_ns),
+		.deadline = time_add(awake_ns(), node->settings.timeout_ns),
 		.arena_fd = node->members[node->rank].peer->arena->fd,
 		.add_peer = add_peer,
 		.arg = node,

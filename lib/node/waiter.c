@@ -59,7 +59,7 @@ static int look_and_settle(struct zcoll_waiter *waiter)
 static void post_notice(struct zcoll_waiter *waiter)
 {
 	struct zcoll_notice notice = {
-		.since_ns = waiter->since,
+		.since_ns = zcoll_awake_to_monotonic(waiter->since),
 		.background = zcoll_in_background,
 	};
 
@@ -95,7 +95,7 @@ static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 							UINT64_MAX;
 		uint32_t ticket = zcoll_bell_arm(bell);
 
-		waiter->now = now_ns();
+		waiter->now = awake_ns();
 		status = zcoll_waiter_look(waiter);
 		if (status != ZCOLL_WAITING)
 			break;
@@ -148,6 +148,6 @@ int zcoll_waiter_run(struct zcoll_waiter *waiter)
 	if (zcoll_park)
 		return zcoll_park(waiter);
 	while ((status = wait_for_news(waiter)) == ZCOLL_MOVING)
-		waiter->now = now_ns();
+		waiter->now = awake_ns();
 	return status;
 }

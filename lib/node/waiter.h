@@ -7,11 +7,12 @@
 #ifndef ZCOLL_NODE_WAITER_H
 #define ZCOLL_NODE_WAITER_H
 
+#include "base/clock.h"
 #include "node/recorder.h"
 #include "trace/trace.h"
 
 /* How often a waiting rank asks the kernel whether its peers are alive. */
-#define ZCOLL_PROBE_NS (100 * NSEC_PER_MSEC)
+#define ZCOLL_PROBE_NS ZCOLL_LONGEST_NAP_NS
 /* The longest sleep between calls of an idle callback. */
 #define ZCOLL_IDLE_NS (500 * NSEC_PER_USEC)
 
@@ -22,7 +23,7 @@ enum {
 };
 
 /**
- * struct zcoll_waiter
+ * struct zcoll_waiter - its times are by awake_ns()
  * @node: whose ranks ring our bell when there may be news
  * @look: never blocks; 0 or a negative errno ends the wait
  * @describe: if set after init, fills in what a slow wait's notice says of it
@@ -65,7 +66,7 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 	waiter->error = 0;
 	waiter->event = ZCOLL_TRACING ? zcoll_trace_current : NULL;
 	waiter->idle_since = 0;
-	waiter->now = now_ns();
+	waiter->now = awake_ns();
 	waiter->since = waiter->now;
 	waiter->deadline = time_add(waiter->now, timeout_ns);
 	waiter->next_probe = waiter->now + ZCOLL_PROBE_NS;

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-NETTESTS := $(addprefix $(O)/selftests/net/,collectives api failure outage rails signals start)
+NETTESTS := $(addprefix $(O)/selftests/net/,collectives api failure outage rails signals start suspend)
 
 $(O)/obj/selftests/net/%.o: OBJ_FLAGS += $(KSELFTEST_FLAGS) -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Wno-missing-prototypes
