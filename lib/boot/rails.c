@@ -121,12 +121,17 @@ static uint32_t network_speed(const struct zcoll_record *records, int size,
 	return are_distinct(claims, size) ? speed : 0;
 }
 
+/* With @spare, the route to the root follows as the last rail. */
 static void set_rdma_rails(struct zcoll_contact *contact,
-			   const struct zcoll_rdma_offer *const *models, int nr)
+			   const struct zcoll_rdma_offer *const *models, int nr,
+			   bool spare)
 {
 	uint16_t port = contact->addresses[0].port;
 	bool known = true;
 
+	if (spare)
+		swap_offers(contact, 0, nr);
+	contact->spare_rails = spare << nr;
 	for (int rail = 0; rail < nr; rail++) {
 		const struct zcoll_rdma_offer *offer =
 			find_rdma_offer(contact, models[rail]);
@@ -149,6 +154,7 @@ static int take_rdma_networks(struct zcoll_record *records, int size,
 	const struct zcoll_rdma_offer *models[ZCOLL_MAX_RAILS];
 	uint32_t best = 1;
 	int nr = 0;
+	bool spare;
 
 	for (int i = 0; i < ZCOLL_MAX_RAILS; i++) {
 		const struct zcoll_rdma_offer *model =
@@ -162,9 +168,13 @@ static int take_rdma_networks(struct zcoll_record *records, int size,
 		if (speed == best)
 			models[nr++] = model;
 	}
+	spare = nr && nr < ZCOLL_MAX_RAILS;
+	for (int rail = 0; rail < nr; rail++)
+		spare &= !IN6_ARE_ADDR_EQUAL(&models[rail]->ip,
+					     &records->contact.addresses[0].ip);
 	for (int rank = 0; nr && rank < size; rank++)
-		set_rdma_rails(&records[rank].contact, models, nr);
-	return nr;
+		set_rdma_rails(&records[rank].contact, models, nr, spare);
+	return nr + spare;
 }
 
 /*

@@ -32,6 +32,7 @@ struct zcoll_rdma_offer {
  * @prefixes: the bits of each that name its network; 0 if unknown
  * @distances: from the process to each one's device, as NUMA counts; 0 if unknown
  * @nr_rails: after the meeting, the same for all ranks: see rails.h
+ * @spare_rails: likewise; a bit for each that is used only if no other works
  * @chosen: the addresses are those of ZCOLL_INTERFACES
  * @numa_node: of all the process's CPUs, or -1
  * @rdma_port: where it listens for RDMA on each rail, or 0
@@ -44,7 +45,8 @@ struct zcoll_contact {
 	struct zcoll_address addresses[ZCOLL_MAX_RAILS];
 	uint8_t prefixes[ZCOLL_MAX_RAILS];
 	uint8_t distances[ZCOLL_MAX_RAILS];
-	uint16_t nr_rails;
+	uint8_t nr_rails;
+	uint8_t spare_rails;
 	uint16_t chosen;
 	int16_t numa_node;
 	uint16_t rdma_port;

@@ -248,13 +248,9 @@ static void tell(struct census *census)
 	zcoll_buf_append(&buf, pieces, &census->note, sizeof(census->note));
 	zcoll_buf_append(&buf, pieces, census->list, comm->size);
 	for (int rank = 0; rank < comm->size; rank++) {
-		struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
-					     .bytes = buf.len };
-
 		if (rank != comm->rank &&
 		    (changed || !census->voters[rank].told))
-			zcoll_dock_send(comm->spread->dock, rank, 0, &frame,
-					&buf, 0);
+			zcoll_dock_send_note(comm->spread->dock, rank, &buf);
 		census->voters[rank].told = true;
 	}
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "boot/rails.h"
+#include "comm/rail_check.h"
 #include "comm/roll.h"
 #include "comm/spread.h"
 #include "plan/problem.h"
@@ -63,20 +64,41 @@ static bool has_flat_tree(const struct zcoll_topology *topology)
 	       topology->first[last] == last * topology->widest;
 }
 
-static int lay_tracks(struct zcoll_spread *spread, int rank)
+/* As much of @contact as orders the @nr rails with these @numbers. */
+static void narrow(struct zcoll_contact *narrowed,
+		   const struct zcoll_contact *contact, const uint8_t *numbers,
+		   int nr)
 {
-	const struct zcoll_topology *topology = &spread->topology;
-	size_t nr = topology->nr_rails;
+	narrowed->nr_rails = nr;
+	for (int i = 0; i < nr; i++)
+		narrowed->distances[i] = contact->distances[numbers[i]];
+}
 
-	spread->rails = calloc(topology->size, nr);
-	if (!spread->rails)
-		return zcoll_no_memory();
-	for (int peer = 0; peer < topology->size; peer++)
-		zcoll_rails_order(&spread->records[rank].contact,
-				  &spread->records[peer].contact,
+/* The mailbox copies the tracks, so this must come before any traffic. */
+static void use_rails(struct zcoll_spread *spread, int rank, unsigned int rails)
+{
+	struct zcoll_topology *topology = &spread->topology;
+	uint8_t numbers[ZCOLL_MAX_RAILS] = { 0 };
+	struct zcoll_contact ours, theirs;
+	int nr = 0;
+
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+		if (rails & BIT(rail))
+			numbers[nr++] = rail;
+	spread->rails_in_use = rails;
+	topology->nr_rails = nr;
+	zcoll_dock_use_rails(spread->dock, rails);
+	narrow(&ours, &spread->records[rank].contact, numbers, nr);
+	for (int peer = 0; peer < topology->size; peer++) {
+		uint8_t *tracks = &spread->rails[(size_t)peer * nr];
+
+		narrow(&theirs, &spread->records[peer].contact, numbers, nr);
+		zcoll_rails_order(&ours, &theirs,
 				  rail_between(topology, rank, peer),
-				  spread->home, &spread->rails[peer * nr]);
-	return 0;
+				  spread->home, tracks);
+		for (int track = 0; track < nr; track++)
+			tracks[track] = numbers[tracks[track]];
+	}
 }
 
 /* The rail that planners give a pair's whole messages stands for its first track. */
@@ -107,14 +129,18 @@ static int make_spread(struct zcoll_parts *parts, struct zcoll_spread **result)
 	spread->home = parts->home;
 	parts->dock = NULL;
 	parts->records = NULL;
-	err = lay_tracks(spread, parts->rank) ?:
-		      zcoll_dock_moor(spread->dock, parts->rank, parts->size,
-				      spread->records);
-	if (err)
+	spread->rails = calloc(parts->size, spread->topology.nr_rails);
+	err = spread->rails ? zcoll_dock_moor(spread->dock, parts->rank,
+					      parts->size, spread->records) :
+			      zcoll_no_memory();
+	if (err) {
 		zcoll_spread_destroy(spread);
-	else
-		*result = spread;
-	return err;
+		return err;
+	}
+	use_rails(spread, parts->rank,
+		  parts->rails ?: BIT(spread->topology.nr_rails) - 1);
+	*result = spread;
+	return 0;
 }
 
 /* Also checks that all ranks have the same members in mind. */
@@ -125,6 +151,7 @@ static int synchronize(struct zcoll_comm *comm)
 		.signature.opcode = ZCOLL_OP_INIT,
 		.terms.timeout_ns = node->settings.timeout_ns,
 	};
+	unsigned int rails = comm->spread->rails_in_use;
 	int err = zcoll_node_error(node);
 
 	if (err) {
@@ -133,6 +160,11 @@ static int synchronize(struct zcoll_comm *comm)
 		zcoll_dock_fail(node->dock, err, zcoll_last_error());
 		return err;
 	}
+	err = zcoll_check_rails(comm, &rails);
+	if (err)
+		return err;
+	if (rails != comm->spread->rails_in_use)
+		use_rails(comm->spread, comm->rank, rails);
 	for (int rank = 0; rank < comm->size; rank++)
 		call.signature.count = hash_mix(
 			call.signature.count, comm->spread->records[rank].dock);
@@ -196,6 +228,9 @@ int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
 
 	parts->size = size;
 	parts->home = next_home(old, size);
+	/* Only a shrink tries again the rails that have been lost. */
+	if (old->spread && !old->spread->shrunk)
+		parts->rails = old->spread->rails_in_use;
 	err = seats ? take_records(parts, old, recruits) : zcoll_no_memory();
 	for (int rank = 0; !err && rank < size; rank++) {
 		struct zcoll_seat seat = recruits[rank].seat;

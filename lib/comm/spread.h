@@ -18,6 +18,7 @@
  * @topology: of the ranks
  * @home: how far it moves each pair of ranks on from the rail that they prefer
  * @nr_copies: communicators of all its ranks that have been made from it
+ * @rails_in_use: a bit for each of the job's rails; @topology counts only these
  * @rails: for each rank, the rail of each track to it; see link/mailbox.h
  * @flat_tree: the reduction tree is that of one node with the ranks in its order
  * @shrunk: it has had its census
@@ -29,6 +30,7 @@ struct zcoll_spread {
 	struct zcoll_topology topology;
 	unsigned int home;
 	unsigned int nr_copies;
+	unsigned int rails_in_use;
 	uint8_t *rails;
 	bool flat_tree;
 	bool shrunk;
@@ -60,13 +62,17 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 
 /* spread.c */
 
-/* The parts of a communicator that is being made. @records is from malloc(). */
+/*
+ * The parts of a communicator that is being made. @records is from malloc().
+ * @rails has a bit for each rail that it may use; 0 means all.
+ */
 struct zcoll_parts {
 	struct zcoll_node *node;
 	struct zcoll_dock *dock;
 	struct zcoll_record *records;
 	int rank, size;
 	unsigned int home;
+	unsigned int rails;
 };
 
 /*

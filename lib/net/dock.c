@@ -4,76 +4,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
-#include "net/dock.h"
-#include "net/remote.h"
-
-/*
- * How long a bare reset of the carrier waits for TCP to bring its reason, and how
- * long a process whose end of a connection was closed has to take a new call.
- */
-#define DOUBT_NS NSEC_PER_SEC
-
-/**
- * struct strand - a line's share of one rail
- * @remote: the rank's process; NULL for our own rank
- * @losses: its count when we were moored. Once that has grown, packets may be
- *          missing, so no later connection may carry more of them.
- * @credit: see zcoll_dock_credit()
- * @packets: deliveries
- */
-struct strand {
-	struct zcoll_remote *remote;
-	unsigned int losses;
-	uint64_t credit;
-	struct list packets;
-};
-
-/**
- * struct line
- * @strands: by rail
- * @dock: the rank's
- * @attending: we have asked it for news
- * @left: it has closed its dock
- * @sent: packets, on all rails
- * @received: likewise
- * @due: how many it had sent when it left; that news may overtake them
- * @notes: deliveries
- * @severed: why the carrier cannot reach it, or 0
- * @severed_rail: where
- * @doubt_until: a better reason may come till then
- */
-struct line {
-	struct strand strands[ZCOLL_MAX_RAILS];
-	uint64_t dock;
-	bool attending, left;
-	uint64_t sent, received, due;
-	struct list notes;
-	int severed, severed_rail;
-	uint64_t doubt_until;
-};
-
-/* Set once; @message comes first. */
-struct failure {
-	int error;
-	char message[ZCOLL_MESSAGE_SIZE];
-};
-
-/* Under zcoll_net.lock. @early holds deliveries until there are @lines. */
-struct zcoll_dock {
-	uint64_t id;
-	struct list link;
-	int rank, size, nr_rails;
-	bool by_tcp;
-	struct line *lines;
-	struct list early;
-	struct failure ours, heard;
-};
-
-static bool is_lost(const struct strand *strand)
-{
-	return strand->remote->state == ZCOLL_REMOTE_GONE ||
-	       strand->remote->losses != strand->losses;
-}
+#include "net/line.h"
 
 static struct list *inbox(struct line *line, int rail, uint32_t kind)
 {
@@ -98,25 +29,40 @@ void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
 	line->sent += frame->kind == ZCOLL_FRAME_PACKET;
 }
 
-static void transmit(struct zcoll_dock *dock, int rank, int rail,
+struct zcoll_remote *zcoll_dock_control(const struct zcoll_dock *dock, int rank)
+{
+	return zcoll_dock_remote(dock, rank, dock->control);
+}
+
+void zcoll_line_send(struct zcoll_dock *dock, int rank, unsigned int rails,
 		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
 		     size_t offset)
 {
 	zcoll_dock_consign(dock, rank, frame);
-	zcoll_remote_send(zcoll_dock_remote(dock, rank, rail), frame, buf,
-			  offset);
+	for (int rail = -1; next_rail(rails, &rail);)
+		zcoll_remote_send(zcoll_dock_remote(dock, rank, rail), frame,
+				  buf, offset);
 }
 
-/* One that has asked has an open connection; telling the rest costs little. */
-static bool wants_news(const struct line *line)
+/*
+ * Where to tell @rank that we fail or leave. One that has asked has an open
+ * connection. Using every open one costs little, and gets round a lost rail.
+ */
+static unsigned int news_rails(const struct zcoll_dock *dock, int rank)
 {
-	const struct zcoll_remote *remote = line->strands[0].remote;
+	const struct line *line = &dock->lines[rank];
+	unsigned int rails = line->attending ? control_rails(dock, rank) : 0;
 
-	return remote && !line->left &&
-	       (line->attending || remote->state == ZCOLL_REMOTE_OPEN);
+	if (rank == dock->rank || line->left)
+		return 0;
+	for (int rail = -1; next_rail(dock->rails, &rail);)
+		if (line->strands[rail].remote->state == ZCOLL_REMOTE_OPEN)
+			rails |= BIT(rail);
+	return rails;
 }
 
-static void send_failure(struct zcoll_dock *dock, int rank)
+void zcoll_line_tell_failure(struct zcoll_dock *dock, int rank,
+			     unsigned int rails)
 {
 	const struct zcoll_buf text =
 		zcoll_flat(dock->ours.message, strlen(dock->ours.message));
@@ -126,7 +72,8 @@ static void send_failure(struct zcoll_dock *dock, int rank)
 		.bytes = text.len,
 	};
 
-	transmit(dock, rank, 0, &frame, &text, 0);
+	if (dock->ours.error)
+		zcoll_line_send(dock, rank, rails, &frame, &text, 0);
 }
 
 static void record(struct failure *failure, int err, const char *text,
@@ -173,26 +120,48 @@ static void take_credit(struct strand *strand, uint64_t credit)
 		strand->credit = credit;
 }
 
+/* The line's rail that @remote serves, or -1. */
+static int rail_of(const struct line *line, const struct zcoll_remote *remote)
+{
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+		if (line->strands[rail].remote == remote)
+			return rail;
+	return -1;
+}
+
 /* Returns whether the delivery has been kept. */
 static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 {
 	const struct zcoll_frame *frame = &delivery->frame;
-	int rail = delivery->remote->rail;
 	struct line *line = NULL;
+	int rail = -1;
 
-	if (frame->from < (uint32_t)dock->size)
+	if (frame->from < (uint32_t)dock->size) {
 		line = &dock->lines[frame->from];
-	if (!line || line->strands[rail].remote != delivery->remote ||
-	    (frame->kind == ZCOLL_FRAME_FAILED &&
-	     frame->word - 1 >= ZCOLL_MAX_ERRNO)) {
+		rail = rail_of(line, delivery->remote);
+	}
+	if (rail < 0 || (frame->kind == ZCOLL_FRAME_FAILED &&
+			 frame->word - 1 >= ZCOLL_MAX_ERRNO)) {
 		zcoll_remote_lose(delivery->remote, EPROTO);
 		return false;
 	}
 	switch (frame->kind) {
 	case ZCOLL_FRAME_ATTEND:
-		if (dock->ours.error)
-			send_failure(dock, (int)frame->from);
+		zcoll_line_tell_failure(dock, (int)frame->from, BIT(rail));
 		return false;
+	case ZCOLL_FRAME_PROBE:
+		line->news.probed |= BIT(rail);
+		zcoll_line_tell_failure(dock, (int)frame->from, BIT(rail));
+		return false;
+	case ZCOLL_FRAME_REPORT:
+		line->news.reported = true;
+		line->news.report = (uint32_t)frame->word;
+		return false;
+	case ZCOLL_FRAME_NOTE:
+		if (frame->word <= line->notes_heard)
+			return false;
+		line->notes_heard = frame->word;
+		break;
 	case ZCOLL_FRAME_FAILED:
 		record(&dock->heard, -(int)frame->word, delivery->payload,
 		       frame->bytes);
@@ -268,11 +237,17 @@ static void empty(struct list *deliveries)
 		zcoll_delivery_free(delivery);
 }
 
-static void untie(struct line *line)
+void zcoll_line_tie(struct line *line, unsigned int rails)
 {
-	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
-		if (line->strands[rail].remote)
-			line->strands[rail].remote->nr_lines--;
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+		struct zcoll_remote *remote = line->strands[rail].remote;
+
+		if (!remote)
+			continue;
+		remote->nr_lines += rails >> rail & 1;
+		remote->nr_lines -= line->tied >> rail & 1;
+	}
+	line->tied = rails;
 }
 
 void zcoll_dock_close(struct zcoll_dock *dock)
@@ -286,12 +261,12 @@ void zcoll_dock_close(struct zcoll_dock *dock)
 		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
 					    .word = line->sent };
 
-		if (wants_news(line))
-			transmit(dock, rank, 0, &left, NULL, 0);
+		zcoll_line_send(dock, rank, news_rails(dock, rank), &left, NULL,
+				0);
 		for (int rail = 0; rail < dock->nr_rails; rail++)
 			empty(&line->strands[rail].packets);
 		empty(&line->notes);
-		untie(line);
+		zcoll_line_tie(line, 0);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	free(dock->lines);
@@ -311,25 +286,67 @@ void zcoll_dock_describe(const struct zcoll_dock *dock,
 	record->dock = dock->id;
 }
 
+static bool joins(const struct zcoll_remote *remote,
+		  const struct zcoll_address *ours,
+		  const struct zcoll_address *theirs)
+{
+	return remote->contact.nr_rails &&
+	       IN6_ARE_ADDR_EQUAL(&remote->source.ip, &ours->ip) &&
+	       IN6_ARE_ADDR_EQUAL(&remote->contact.addresses[remote->rail].ip,
+				  &theirs->ip);
+}
+
+/*
+ * Another zcoll_init() may number the rails differently, as after one has been
+ * lost. So a connection is known by its addresses, and a new one takes the first
+ * number that is free. Both processes have seen the same ones, and choose alike.
+ */
+static struct zcoll_remote *find_remote(const struct line *line,
+					const struct zcoll_record *ours,
+					const struct zcoll_record *theirs,
+					int rail)
+{
+	const struct zcoll_address *source = &ours->contact.addresses[rail];
+	const struct zcoll_address *address = &theirs->contact.addresses[rail];
+	bool nearby = ours->node == theirs->node;
+	struct zcoll_remote *unused = NULL;
+
+	for (int number = 0; number < ZCOLL_MAX_RAILS; number++) {
+		struct zcoll_remote *remote =
+			zcoll_remote_get(theirs->contact.id, number);
+
+		if (!remote)
+			return NULL;
+		if (rail_of(line, remote) >= 0)
+			continue;
+		if (!remote->contact.nr_rails) {
+			remote->contact = theirs->contact;
+			remote->contact.addresses[number] = *address;
+			remote->source = *source;
+			remote->nearby = nearby;
+		}
+		if (nearby || joins(remote, source, address))
+			return remote;
+		unused = unused ?: remote;
+	}
+	/* With no number free, the rail goes over another network. */
+	return unused;
+}
+
 static int tie(struct line *line, const struct zcoll_record *ours,
 	       const struct zcoll_record *theirs)
 {
 	for (int rail = 0; rail < ours->contact.nr_rails; rail++) {
 		struct zcoll_remote *remote =
-			zcoll_remote_get(theirs->contact.id, rail);
+			find_remote(line, ours, theirs, rail);
 
 		if (!remote)
 			return zcoll_no_memory();
-		if (!remote->contact.nr_rails) {
-			remote->contact = theirs->contact;
-			remote->source = ours->contact.addresses[rail];
-			remote->nearby = ours->node == theirs->node;
-		}
 		zcoll_remote_revive(remote);
-		remote->nr_lines++;
 		line->strands[rail].remote = remote;
 		line->strands[rail].losses = remote->losses;
 	}
+	zcoll_line_tie(line, BIT(ours->contact.nr_rails) - 1);
 	return 0;
 }
 
@@ -359,12 +376,13 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 	}
 	if (err) {
 		for (int i = 0; lines && i < size; i++)
-			untie(&lines[i]);
+			zcoll_line_tie(&lines[i], 0);
 		free(lines);
 	} else {
 		dock->rank = rank;
 		dock->size = size;
 		dock->nr_rails = records[rank].contact.nr_rails;
+		dock->rails = BIT(dock->nr_rails) - 1;
 		dock->lines = lines;
 		dispatch_early(dock);
 	}
@@ -378,8 +396,8 @@ void zcoll_dock_fail(struct zcoll_dock *dock, int err, const char *message)
 	if (!dock->ours.error) {
 		record(&dock->ours, err, message, strlen(message));
 		for (int rank = 0; rank < dock->size; rank++)
-			if (wants_news(&dock->lines[rank]))
-				send_failure(dock, rank);
+			zcoll_line_tell_failure(dock, rank,
+						news_rails(dock, rank));
 	}
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -390,24 +408,23 @@ int zcoll_dock_heard(struct zcoll_dock *dock, const char **message)
 	return load_acquire(&dock->heard.error);
 }
 
-/* The lowest rail whose connection has been lost, or NULL. */
-static const struct zcoll_remote *find_lost_rail(const struct line *line)
+/* The lowest rail in use whose connection has been lost, or -1. */
+static int find_lost_rail(const struct zcoll_dock *dock,
+			  const struct line *line)
 {
-	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
-		const struct strand *strand = &line->strands[rail];
-
-		if (!strand->remote || is_lost(strand))
-			return strand->remote;
-	}
-	return NULL;
+	for (int rail = -1; next_rail(dock->rails, &rail);)
+		if (line->strands[rail].remote && is_lost(&line->strands[rail]))
+			return rail;
+	return -1;
 }
 
-static bool has_open_rail(const struct line *line)
+static bool has_open_rail(const struct zcoll_dock *dock,
+			  const struct line *line)
 {
-	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+	for (int rail = -1; next_rail(dock->rails, &rail);) {
 		const struct strand *strand = &line->strands[rail];
 
-		if (strand->remote && !is_lost(strand) &&
+		if (!is_lost(strand) &&
 		    strand->remote->state == ZCOLL_REMOTE_OPEN)
 			return true;
 	}
@@ -415,16 +432,14 @@ static bool has_open_rail(const struct line *line)
 }
 
 /* Whether other rails may yet bring what was sent before @lost ended. */
-static bool is_draining(const struct line *line,
+static bool is_draining(const struct zcoll_dock *dock, const struct line *line,
 			const struct zcoll_remote *lost)
 {
 	bool open = false;
 
-	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+	for (int rail = -1; next_rail(dock->rails, &rail);) {
 		const struct zcoll_remote *remote = line->strands[rail].remote;
 
-		if (!remote)
-			break;
 		open |= remote->carried;
 		if (is_lost(&line->strands[rail]))
 			continue;
@@ -439,13 +454,14 @@ int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
 {
 	const struct line *line = &dock->lines[rank];
 	const struct zcoll_remote *lost;
-	int fate = 0;
+	int fate = 0, rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	lost = find_lost_rail(line);
+	rail = find_lost_rail(dock, line);
+	lost = rail < 0 ? NULL : line->strands[rail].remote;
 	if (line->left && line->received >= line->due)
 		fate = -ESHUTDOWN;
-	else if (lost && !is_draining(line, lost))
+	else if (lost && !is_draining(dock, line, lost))
 		fate = -lost->cause;
 	zcoll_unlock(&zcoll_net.lock);
 	return fate;
@@ -454,12 +470,12 @@ int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
 int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank)
 {
 	const struct line *line = &dock->lines[rank];
-	const struct zcoll_remote *lost;
 	int rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	lost = find_lost_rail(line);
-	rail = lost && has_open_rail(line) ? lost->rail : -1;
+	rail = find_lost_rail(dock, line);
+	if (rail >= 0 && !has_open_rail(dock, line))
+		rail = -1;
 	zcoll_unlock(&zcoll_net.lock);
 	return rail;
 }
@@ -470,16 +486,19 @@ int zcoll_dock_dial_error(struct zcoll_dock *dock, int rank)
 	int cause = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	for (int rail = 0; !cause && rail < dock->nr_rails; rail++)
-		if (strands[rail].remote && strands[rail].remote->wanted)
+	for (int rail = -1; next_rail(dock->rails, &rail);)
+		if (!cause && strands[rail].remote &&
+		    strands[rail].remote->wanted)
 			cause = strands[rail].remote->dial_error;
 	zcoll_unlock(&zcoll_net.lock);
 	return cause;
 }
 
-void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause)
+void zcoll_dock_sever(struct zcoll_dock *dock, int rank,
+		      const struct zcoll_remote *remote, int cause)
 {
 	struct line *line = &dock->lines[rank];
+	int rail = rail_of(line, remote);
 
 	if (line->severed && (!line->doubt_until || rail != line->severed_rail))
 		return;
@@ -503,7 +522,7 @@ int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
 	return cause;
 }
 
-static void attend(struct zcoll_dock *dock, int rank)
+void zcoll_line_attend(struct zcoll_dock *dock, int rank)
 {
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_ATTEND,
 				     .word = dock->id };
@@ -511,45 +530,14 @@ static void attend(struct zcoll_dock *dock, int rank)
 	if (dock->lines[rank].attending)
 		return;
 	dock->lines[rank].attending = true;
-	transmit(dock, rank, 0, &frame, NULL, 0);
+	zcoll_line_send(dock, rank, control_rails(dock, rank), &frame, NULL, 0);
 }
 
 void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
 {
 	zcoll_lock(&zcoll_net.lock);
-	attend(dock, rank);
+	zcoll_line_attend(dock, rank);
 	zcoll_unlock(&zcoll_net.lock);
-}
-
-/*
- * A reset comes from a process that has died, or from one whose kernel gave the
- * connection up while a link was down. The first refuses our next call, unless
- * its address has gone with it, as a container's does.
- */
-static bool has_vanished(const struct zcoll_remote *remote)
-{
-	return remote->cause == ECONNRESET && remote->wanted &&
-	       remote->state < ZCOLL_REMOTE_GREETED &&
-	       now_ns() > remote->wanted_at + DOUBT_NS;
-}
-
-bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
-			  unsigned int *losses)
-{
-	struct line *line = &dock->lines[rank];
-	struct zcoll_remote *remote = line->strands[0].remote;
-	bool gone;
-
-	zcoll_lock(&zcoll_net.lock);
-	if (!line->left) {
-		zcoll_remote_revive(remote);
-		line->attending &= *losses == remote->losses;
-		attend(dock, rank);
-	}
-	*losses = remote->losses;
-	gone = line->left || remote->final || has_vanished(remote);
-	zcoll_unlock(&zcoll_net.lock);
-	return !gone;
 }
 
 void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
@@ -557,7 +545,7 @@ void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
 	zcoll_lock(&zcoll_net.lock);
 	zcoll_net.nr_tcp_docks += !dock->by_tcp;
 	dock->by_tcp = true;
-	attend(dock, rank);
+	zcoll_line_attend(dock, rank);
 	zcoll_remote_dial(dock->lines[rank].strands[rail].remote);
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -572,13 +560,14 @@ int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 	int err = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	attend(dock, rank);
+	zcoll_line_attend(dock, rank);
 	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued ||
 		       is_lost(&line->strands[rail]))) {
 		zcoll_remote_dial(remote);
 		err = -EAGAIN;
 	} else {
-		transmit(dock, rank, rail, frame, buf, offset);
+		zcoll_dock_consign(dock, rank, frame);
+		zcoll_remote_send(remote, frame, buf, offset);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return err;

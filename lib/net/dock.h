@@ -39,14 +39,6 @@ int zcoll_dock_fate(struct zcoll_dock *dock, int rank);
 /* While we fail to connect to @rank on some rail, the errno; else 0. */
 int zcoll_dock_dial_error(struct zcoll_dock *dock, int rank);
 
-/*
- * For the notes of a shrink, which may follow the loss of a connection: connects
- * to @rank on rail 0, anew if need be. Returns false while that rank counts as
- * gone. @losses is set to a count that grows whenever a note may have been lost.
- */
-bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
-			  unsigned int *losses);
-
 /* A rail to @rank that has been lost while another stands, or -1. */
 int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank);
 
@@ -60,9 +52,9 @@ void zcoll_dock_attend(struct zcoll_dock *dock, int rank);
 void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail);
 
 /*
- * Sends a packet, a credit or a note; @frame needs no addresses. A packet gets
+ * Sends a packet or a credit; @frame needs no addresses. A packet gets
  * -EAGAIN while the connection is not open or has a backlog, and for good once
- * it has been lost. Notes take rail 0.
+ * it has been lost.
  */
 int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
 		    struct zcoll_frame *frame, const struct zcoll_buf *buf,
@@ -80,5 +72,46 @@ int zcoll_dock_socket(const struct zcoll_dock *dock, int rank, int rail);
 
 /* The greatest credit that @rank has sent. */
 uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank, int rail);
+
+/* failover.c */
+
+/* From now on only the bits of @rails are used, and only their loss counts. */
+void zcoll_dock_use_rails(struct zcoll_dock *dock, unsigned int rails);
+
+/* These two reach @rank over every rail in use. */
+void zcoll_dock_probe(struct zcoll_dock *dock, int rank);
+void zcoll_dock_report(struct zcoll_dock *dock, int rank, uint32_t report);
+
+/**
+ * struct zcoll_rail_news - what has come from a rank
+ * @probed: a bit for each rail that has brought its probe
+ * @report: valid if @reported
+ * @reported: see @report
+ * @gone: nothing more will come, on any rail
+ */
+struct zcoll_rail_news {
+	unsigned int probed;
+	uint32_t report;
+	bool reported;
+	bool gone;
+};
+
+struct zcoll_rail_news zcoll_dock_rail_news(struct zcoll_dock *dock, int rank);
+
+/* A bit for each rail on which an RDMA connection to some rank cannot be made. */
+unsigned int zcoll_dock_refused_rails(struct zcoll_dock *dock);
+
+/*
+ * For the notes of a shrink, which may follow the loss of a connection: connects
+ * to @rank, anew if need be, and over all the job's rails if notes are stuck on
+ * one. Returns false while that rank counts as gone. @losses is set to a count
+ * that grows whenever a note may have been lost.
+ */
+bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
+			  unsigned int *losses);
+
+/* A note may be skipped if a later one arrives first. */
+void zcoll_dock_send_note(struct zcoll_dock *dock, int rank,
+			  const struct zcoll_buf *buf);
 
 #endif /* ZCOLL_NET_DOCK_H */

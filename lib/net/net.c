@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Going on and off the network, polling, and the watcher. */
-#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 
 #include "base/error.h"
 #include "base/lock.h"
@@ -278,15 +276,9 @@ static bool has_unsent(void)
 {
 	struct zcoll_remote *remote;
 
-	list_for_each(remote, &zcoll_net.remotes, link) {
-		int unacknowledged = 0;
-
-		if (remote->state != ZCOLL_REMOTE_OPEN)
-			continue;
-		ioctl(remote->sock, SIOCOUTQ, &unacknowledged);
-		if (remote->queued || unacknowledged)
+	list_for_each(remote, &zcoll_net.remotes, link)
+		if (zcoll_remote_has_unsent(remote))
 			return true;
-	}
 	return zcoll_net.carrier && zcoll_net.carrier->has_unsent();
 }
 

@@ -36,7 +36,7 @@ enum zcoll_remote_state {
  * struct zcoll_remote - a process on one rail; kept while we are on the network
  * @handler: for @sock, until it is open
  * @contact: only the id, if it has called us before we heard of it
- * @rail: which of its addresses
+ * @rail: which of @contact's addresses; a dock may number its rails otherwise
  * @source: ours on that rail
  * @link: in the list of all
  * @state: of the connection
@@ -61,6 +61,7 @@ enum zcoll_remote_state {
  * @incoming: set once @head is complete
  * @pair: the carrier's
  * @carried: the carrier is connected to it too
+ * @carrier_refused: the carrier has given up connecting
  */
 struct zcoll_remote {
 	struct zcoll_handler handler;
@@ -90,6 +91,7 @@ struct zcoll_remote {
 
 	struct zcoll_pair *pair;
 	bool carried;
+	bool carrier_refused;
 };
 
 /**
@@ -219,6 +221,9 @@ bool zcoll_remote_serve(struct zcoll_remote *remote);
 /* Whether it is open, and has bytes that we have yet to read. */
 bool zcoll_remote_has_input(const struct zcoll_remote *remote);
 
+/* Whether it is open, and has bytes that the other end has yet to acknowledge. */
+bool zcoll_remote_has_unsent(const struct zcoll_remote *remote);
+
 /* For @bytes of payload. NULL if there is no memory. */
 struct zcoll_delivery *zcoll_delivery_new(size_t bytes);
 void zcoll_delivery_free(struct zcoll_delivery *delivery);
@@ -231,11 +236,16 @@ void zcoll_dock_dispatch(struct zcoll_delivery *delivery);
 struct zcoll_remote *zcoll_dock_remote(const struct zcoll_dock *dock, int rank,
 				       int rail);
 
+/* The connection for all but a link's frames. */
+struct zcoll_remote *zcoll_dock_control(const struct zcoll_dock *dock,
+					int rank);
+
 /* Addresses a frame that is about to be sent, and counts it if it is a packet. */
 void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
 			struct zcoll_frame *frame);
 
-/* The carrier cannot reach @rank on @rail. A second call may explain a reset. */
-void zcoll_dock_sever(struct zcoll_dock *dock, int rank, int rail, int cause);
+/* The carrier cannot reach @rank at @remote. A second call may explain a reset. */
+void zcoll_dock_sever(struct zcoll_dock *dock, int rank,
+		      const struct zcoll_remote *remote, int cause);
 
 #endif /* ZCOLL_NET_REMOTE_H */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Frames to and from a connection's bytes. */
+#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -229,6 +230,16 @@ bool zcoll_remote_has_input(const struct zcoll_remote *remote)
 	if (remote->state == ZCOLL_REMOTE_OPEN)
 		ioctl(remote->sock, FIONREAD, &unread);
 	return unread;
+}
+
+bool zcoll_remote_has_unsent(const struct zcoll_remote *remote)
+{
+	int unacknowledged = 0;
+
+	if (remote->state != ZCOLL_REMOTE_OPEN)
+		return false;
+	ioctl(remote->sock, SIOCOUTQ, &unacknowledged);
+	return remote->queued || unacknowledged;
 }
 
 bool zcoll_remote_serve(struct zcoll_remote *remote)

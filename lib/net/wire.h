@@ -23,15 +23,17 @@ enum {
 	ZCOLL_STRANGER = 'S', /* wrong key or version: not the process wanted */
 };
 
-/* A link's two kinds go over its rail, and all others over rail 0. */
+/* A link's two kinds go over its rail, and the rest over any that works. */
 enum zcoll_frame_kind {
 	ZCOLL_FRAME_PACKET, /* of a link; @word is its credit */
 	ZCOLL_FRAME_CREDIT, /* that alone */
 	ZCOLL_FRAME_ATTEND, /* tell dock @word if you fail or leave */
 	ZCOLL_FRAME_FAILED, /* @word is the errno, and the payload a message */
 	ZCOLL_FRAME_LEFT, /* @word counts the packets sent, on all rails */
-	ZCOLL_FRAME_NOTE, /* between the survivors of a failure */
+	ZCOLL_FRAME_NOTE, /* between survivors; @word counts them from 1 */
 	ZCOLL_FRAME_ADVICE, /* for no dock, but for the process's carrier */
+	ZCOLL_FRAME_PROBE, /* shows that its rail works */
+	ZCOLL_FRAME_REPORT, /* @word says which rails do not */
 	ZCOLL_NR_FRAME_KINDS,
 };
 

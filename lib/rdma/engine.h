@@ -107,7 +107,7 @@ struct zcoll_conn {
 /**
  * struct zcoll_pair - us and a process, on a rail
  * @remote: that process, on that rail
- * @control: the same on rail 0, for advice
+ * @control: the same for advice, on a rail that its latest route knew to work
  * @port: its listener's; 0 until there has been a route
  * @conn: if there is one, in any state
  * @attempt: the number of the latest

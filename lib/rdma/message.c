@@ -88,6 +88,7 @@ static void greet(struct zcoll_conn *conn)
 	finish(conn, message, sizeof(*message) + sizeof(greeting));
 	conn->greeted = true;
 	conn->pair->remote->carried = true;
+	conn->pair->remote->carrier_refused = false;
 }
 
 void zcoll_conn_serve(struct zcoll_conn *conn)

@@ -59,8 +59,7 @@ static void sever(struct zcoll_route *route, int cause)
 	if (route->severed || route->fell_back)
 		return;
 	route->severed = true;
-	zcoll_dock_sever(route->dock, route->rank, route->pair->remote->rail,
-			 cause);
+	zcoll_dock_sever(route->dock, route->rank, route->pair->remote, cause);
 }
 
 static void fall_back(struct zcoll_route *route)
@@ -80,6 +79,7 @@ static void refuse(struct zcoll_pair *pair, int cause)
 	struct zcoll_route *route;
 
 	pair->refusal = cause;
+	pair->remote->carrier_refused = true;
 	list_for_each(route, &pair->routes, link) {
 		if (route->may_fall_back && !route->severed)
 			fall_back(route);
@@ -201,8 +201,7 @@ static void hear_of_end(struct zcoll_pair *pair,
 	}
 	list_for_each(route, &pair->routes, link)
 		if (route->severed)
-			zcoll_dock_sever(route->dock, route->rank,
-					 pair->remote->rail,
+			zcoll_dock_sever(route->dock, route->rank, pair->remote,
 					 (int)advice->cause);
 	if (hopeless)
 		refuse(pair, (int)advice->cause);
@@ -242,8 +241,9 @@ struct zcoll_route *zcoll_route_open(struct zcoll_dock *dock, int rank,
 
 	zcoll_lock(&zcoll_net.lock);
 	remote = zcoll_dock_remote(dock, rank, rail);
-	pair = remote->pair ?: get_pair(remote->contact.id, rail);
+	pair = remote->pair ?: get_pair(remote->contact.id, remote->rail);
 	if (route && pair) {
+		pair->control = zcoll_dock_control(dock, rank);
 		route->pair = pair;
 		route->dock = dock;
 		route->rank = rank;

@@ -219,4 +219,75 @@ TEST(a_removed_device_is_named_and_the_job_goes_on)
 		site_shell(PLUG_IN(1));
 }
 
+static void shrink_round_the_rail(struct rank *r)
+{
+	const struct zcoll_opts *opts = ZCOLL_OPTS(.timeout_ms = 1000);
+	struct sum sum = sum_make(r, r->comm, MIB / 4, 0);
+	struct zcoll_comm *next;
+	struct path_mark mark;
+
+	CHECK_OK(sum_call(&sum, NULL));
+	job_post(r->job, 0);
+	CHECK(job_await(r->job, 1, 1));
+	CHECK(sum_call(&sum, opts) < 0);
+	CHECK_OK(zcoll_shrink(r->comm, &next, NULL));
+	CHECK_EQ(zcoll_size(next), 2);
+	mark = path_mark(next);
+	CHECK_ALLREDUCE(next, MEM_MALLOC, MIB / 4, 1);
+	CHECK_PATH(&mark, expected[site_node]);
+	CHECK_OK(zcoll_destroy(next));
+}
+
+/* Node 0 runs @command in the midst of the job. */
+static int lose_a_rail(struct site *site, const char *command)
+{
+	site->body = shrink_round_the_rail;
+	site_start(site);
+	job_await(&site->job, 0, 1);
+	site_control("sync");
+	if (!site_node)
+		site_shell(command);
+	site_control("sync");
+	job_post(&site->job, 1);
+	return job_wait(&site->job);
+}
+
+/* With its carrier up, like a port whose switch has failed. */
+#define SILENCE(n) "tc qdisc add dev eth" #n " root pfifo limit 0"
+/* Soft-RoCE's connection manager does not recover from a send that has failed. */
+#define UNSILENCE(n)                                               \
+	"tc qdisc del dev eth" #n " root; rdma link delete rxe" #n \
+	"; " PLUG_IN(n)
+
+TEST(a_shrink_goes_on_over_the_other_rail)
+{
+	struct site site = { .paths = { "rdma", "verbs" }, .all_rails = true };
+
+	expected[0] = ZCOLL_PATH_RDMA;
+	expected[1] = ZCOLL_PATH_VERBS;
+	EXPECT_EQ(0, lose_a_rail(&site, SILENCE(0)));
+	if (!site_node)
+		site_shell(UNSILENCE(0));
+
+	/* TCP still works there, and is allowed. */
+	site = (struct site){ .paths = { "rdma,tcp", "verbs,tcp" },
+			      .all_rails = true };
+	EXPECT_EQ(0, lose_a_rail(&site, "rdma link delete rxe1"));
+	if (!site_node)
+		site_shell(PLUG_IN(1));
+}
+
+TEST(the_route_to_the_root_is_the_last_resort)
+{
+	struct site site = { .before_init = choose_nothing };
+
+	site_control("sync");
+	site_shell("rdma link delete rxe0");
+	expected[0] = expected[1] = ZCOLL_PATH_TCP;
+	EXPECT_EQ(0, lose_a_rail(&site, SILENCE(1)));
+	if (!site_node)
+		site_shell(UNSILENCE(1));
+	site_shell(PLUG_IN(0));
+}
+
 TEST_HARNESS_MAIN

@@ -87,7 +87,10 @@ static struct zcoll_record node_with(int node, const uint32_t speeds[3])
 	return record;
 }
 
-/* The rails of two such nodes, with a digit for each network, counted from 1. */
+/*
+ * The rails of two such nodes, with a digit for each network, counted from 1.
+ * A 0 comes before the spare.
+ */
 static int rails_of(const uint32_t first[3], const uint32_t second[3])
 {
 	struct zcoll_record records[] = { node_with(0, first),
@@ -104,6 +107,8 @@ static int rails_of(const uint32_t first[3], const uint32_t second[3])
 
 		if (ours[14] != theirs[14] || theirs[15] != 2)
 			return -1;
+		if (records->contact.spare_rails & BIT(i))
+			digits *= 10;
 		digits = 10 * digits + ours[14] + 1;
 	}
 	return digits;
@@ -116,9 +121,9 @@ TEST(the_fastest_rdma_ports_that_all_have_are_the_rails)
 	const uint32_t degraded[] = { 100000, 200000, 400000 };
 	const uint32_t none[] = { 0, 0, 0 };
 
-	EXPECT_EQ(34, rails_of(mixed, mixed));
-	EXPECT_EQ(2, rails_of(mixed, lacking));
-	EXPECT_EQ(4, rails_of(mixed, degraded));
+	EXPECT_EQ(3401, rails_of(mixed, mixed));
+	EXPECT_EQ(201, rails_of(mixed, lacking));
+	EXPECT_EQ(401, rails_of(mixed, degraded));
 	EXPECT_EQ(1, rails_of(mixed, none));
 }
 

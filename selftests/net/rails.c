@@ -352,7 +352,150 @@ TEST(a_lost_rail_is_named)
 			cluster_shell(1, "ip address flush eth1");
 		job_post(&job, GO);
 		ASSERT_EQ(0, job_wait(&job));
+		cluster_shell(-1, "ip link set port11 master switch1");
 	}
+}
+
+/**
+ * struct outage
+ * @node: where @command runs; -1 is the switch's side
+ * @command: loses a rail
+ * @mend: undoes that
+ */
+struct outage {
+	int node;
+	const char *command, *mend;
+};
+
+static void await_outage(struct rank *r)
+{
+	job_post(r->job, READY);
+	CHECK(job_await(r->job, GO, 1));
+}
+
+static const struct zcoll_init_opts *briefly(void)
+{
+	static struct zcoll_init_opts opts = { .size = sizeof(opts) };
+
+	opts.timeout_ms = 1200 * (uint64_t)test_slowdown();
+	return &opts;
+}
+
+static void check_and_destroy(struct rank *r, struct zcoll_comm *comm)
+{
+	struct path_mark mark = path_mark(comm);
+	struct zcoll_comm *copy;
+
+	CHECK_EQ(zcoll_size(comm), r->size);
+	CHECK_ALLREDUCE(comm, MEM_MALLOC, COUNT, 1);
+	CHECK_TCP(&mark, COUNT);
+	copy = dup_of(comm);
+	CHECK_ALLREDUCE(copy, MEM_MALLOC, COUNT, 2);
+	CHECK_OK(zcoll_destroy(copy));
+	CHECK_OK(zcoll_destroy(comm));
+}
+
+/* Or each would linger over what the lost rail has not delivered. */
+static void leave_at_once(struct rank *r)
+{
+	job_barrier(r);
+	_exit(0);
+}
+
+static void shrink_round_the_rail(struct rank *r)
+{
+	struct sum sum = sum_make(r, r->comm, COUNT, 0);
+	struct zcoll_comm *next;
+
+	CHECK_OK(sum_call(&sum, NULL));
+	await_outage(r);
+	/* Only the first rank's failure can end the calls of the others. */
+	CHECK(sum_call(&sum, ZCOLL_OPTS(.timeout_ms = r->rank ? ZCOLL_FOREVER :
+								200)) < 0);
+	CHECK_OK(zcoll_shrink(r->comm, &next, briefly()));
+	check_and_destroy(r, next);
+	leave_at_once(r);
+}
+
+static int run_outage(const char *layout, const struct outage *outage,
+		      void (*body)(struct rank *r))
+{
+	struct job job = { .body = body };
+	int err;
+
+	cluster_start(&job, layout);
+	job_await(&job, READY, job.size);
+	cluster_shell(outage->node, outage->command);
+	job_post(&job, GO);
+	err = job_wait(&job);
+	if (outage->mend)
+		cluster_shell(outage->node, outage->mend);
+	for (const char *digit = layout; *digit; digit++)
+		cluster_shell(*digit - '0', "ip neighbour flush all");
+	return err;
+}
+
+static const struct outage second_cut = { -1, "ip link set port11 nomaster",
+					  "ip link set port11 master switch1" };
+static const struct outage first_cut = { -1, "ip link set port1 nomaster",
+					 "ip link set port1 master switch0" };
+static const struct outage first_down = { 1, "ip link set eth0 down" };
+
+/* Its refusals come over the second rail alone. */
+static void lose_a_rank_too(struct rank *r)
+{
+	struct zcoll_comm *next;
+	int64_t start;
+
+	await_outage(r);
+	if (r->rank == 1)
+		_exit(0);
+	start = now_ms();
+	CHECK_OK(zcoll_shrink(r->comm, &next, NULL));
+	CHECK_WITHIN(start, 5000);
+	CHECK_EQ(zcoll_size(next), 2);
+	CHECK_OK(zcoll_barrier(next, NULL));
+}
+
+TEST(a_shrink_goes_on_over_the_other_rail)
+{
+	CLUSTER();
+	cluster_add_rail(1, "012");
+	EXPECT_EQ(0, run_outage("012", &second_cut, shrink_round_the_rail));
+	EXPECT_EQ(0, run_outage("00112", &first_cut, shrink_round_the_rail));
+	EXPECT_EQ(0, run_outage("012", &first_cut, lose_a_rank_too));
+}
+
+static void copy_round_the_rail(struct rank *r)
+{
+	struct zcoll_comm *copy;
+
+	await_outage(r);
+	CHECK_OK(zcoll_dup(r->comm, &copy, briefly()));
+	check_and_destroy(r, copy);
+	CHECK_OK(zcoll_init(&copy, briefly()));
+	check_and_destroy(r, copy);
+	leave_at_once(r);
+}
+
+/* The first communicator stays, with its connection on what was rail 0. */
+static void start_again_elsewhere(struct rank *r)
+{
+	struct zcoll_comm *next;
+
+	await_outage(r);
+	CHECK_OK(setenv("ZCOLL_ROOT", "10.78.0.1:7700", 1));
+	CHECK_OK(zcoll_init(&next, briefly()));
+	check_and_destroy(r, next);
+	leave_at_once(r);
+}
+
+TEST(a_copy_and_a_new_init_leave_out_a_lost_rail)
+{
+	CLUSTER();
+	cluster_add_rail(1, "01");
+	EXPECT_EQ(0, run_outage("01", &second_cut, copy_round_the_rail));
+	EXPECT_EQ(0, run_outage("01", &first_down, start_again_elsewhere));
 }
 
 TEST_HARNESS_MAIN

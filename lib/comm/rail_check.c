@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The first ranks of the nodes form a ring, and each probes the next on every
+ * rail. That finds a node that has lost a rail, and a rail that has split in two.
+ * Every rank also knows where its own RDMA connections have been refused.
+ *
+ * The findings are combined by dissemination: in round k, a rank reports all that
+ * it knows to the rank 2^k after it. Reports go over every rail, so any one that
+ * works will do.
+ */
+#include "comm/rail_check.h"
+#include "comm/spread.h"
+#include "comm/trouble.h"
+#include "node/waiter.h"
+
+/* How far a probe may lag behind another rail's. It covers a lost SYN. */
+#define PROBE_LAG_NS (3 * NSEC_PER_SEC)
+
+/* A report has a bit for each lost rail, and above those for each without RDMA. */
+#define REFUSED_SHIFT ZCOLL_MAX_RAILS
+
+/**
+ * struct check
+ * @waiter: for @from
+ * @comm: the new one
+ * @from: the rank that we wait for
+ * @probes: the rails on which we want its probe; 0 if we want its report
+ * @lag_until: once a probe has come, when the rest count as lost
+ * @news: from it
+ */
+struct check {
+	struct zcoll_waiter waiter;
+	struct zcoll_comm *comm;
+	int from;
+	unsigned int probes;
+	uint64_t lag_until;
+	struct zcoll_rail_news news;
+};
+
+static const struct zcoll_caption caption = { .operation = "init" };
+
+static bool is_complete(struct check *check)
+{
+	uint64_t timeout_ns = check->comm->node->settings.timeout_ns;
+
+	if (!check->probes)
+		return check->news.reported;
+	if (!check->news.probed)
+		return false;
+	if (!check->lag_until)
+		check->lag_until = check->waiter.now +
+				   min_size(PROBE_LAG_NS, timeout_ns / 2);
+	return !(check->probes & ~check->news.probed) ||
+	       check->waiter.now >= check->lag_until;
+}
+
+static int look(struct zcoll_waiter *waiter)
+{
+	struct check *check = container_of(waiter, struct check, waiter);
+	struct zcoll_comm *comm = check->comm;
+	bool moved = zcoll_net_poll();
+	char whom[ZCOLL_RANK_TEXT];
+
+	zcoll_waiter_probes(waiter);
+	check->news = zcoll_dock_rail_news(comm->spread->dock, check->from);
+	if (is_complete(check))
+		return 0;
+	if (zcoll_any_failure(comm) ||
+	    (check->news.gone && zcoll_fate(comm, check->from)))
+		return zcoll_blame(comm, &caption, check->from);
+	if (waiter->now < waiter->deadline)
+		return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
+	if (check->lag_until)
+		return 0;
+	return zcoll_node_fail_in(
+		comm->node, &caption, -ETIMEDOUT,
+		"timed out waiting for %s on any rail: rank %d gave up after %g s",
+		zcoll_spell_rank(comm, check->from, whom), comm->rank,
+		(double)comm->node->settings.timeout_ns / NSEC_PER_SEC);
+}
+
+/* Our own probe makes the connections that would show the rank's death. */
+static int await_rank(struct check *check, int from, unsigned int probes)
+{
+	struct zcoll_comm *comm = check->comm;
+
+	check->from = from;
+	check->probes = probes;
+	check->lag_until = 0;
+	zcoll_dock_attend(comm->spread->dock, from);
+	zcoll_dock_probe(comm->spread->dock, from);
+	zcoll_waiter_init(&check->waiter, comm->node, look,
+			  comm->node->settings.timeout_ns);
+	return zcoll_waiter_run(&check->waiter);
+}
+
+/* The first rank of the node that is @step after ours in the ring. */
+static int ring_leader(const struct zcoll_comm *comm, int step)
+{
+	const struct zcoll_topology *topology = &comm->spread->topology;
+	int node = (topology->node[comm->rank] + step + topology->nr_nodes) %
+		   topology->nr_nodes;
+
+	return topology->order[topology->first[node]];
+}
+
+static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
+{
+	struct zcoll_comm *comm = check->comm;
+	int from = ring_leader(comm, -1), err;
+	const struct zcoll_contact *contact =
+		&comm->spread->records[from].contact;
+	char ip[ZCOLL_ADDRESS_TEXT];
+
+	if (comm->rank != ring_leader(comm, 0))
+		return 0;
+	zcoll_dock_probe(comm->spread->dock, ring_leader(comm, 1));
+	err = await_rank(check, from, rails);
+	*lost = rails & ~check->news.probed;
+	if (!err && *lost)
+		zcoll_notice(
+			"rail %d does not reach %s (%s); new communicators go on without it",
+			__builtin_ctz(*lost), contact->host,
+			zcoll_address_spell_ip(
+				&contact->addresses[__builtin_ctz(*lost)], ip));
+	return err;
+}
+
+int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails)
+{
+	struct zcoll_dock *dock = comm->spread->dock;
+	unsigned int spare = *rails &
+			     comm->spread->records->contact.spare_rails;
+	unsigned int wanted = *rails & ~spare, working;
+	struct check check = { .comm = comm };
+	uint32_t report = 0;
+	int err;
+
+	if (__builtin_popcount(*rails) == 1)
+		return 0;
+	err = probe_ring(&check, wanted, &report);
+	report |= zcoll_dock_refused_rails(dock) << REFUSED_SHIFT;
+	for (int step = 1; !err && step < comm->size; step *= 2) {
+		zcoll_dock_report(dock, (comm->rank + step) % comm->size,
+				  report);
+		err = await_rank(&check,
+				 (comm->rank + comm->size - step) % comm->size,
+				 0);
+		report |= check.news.report;
+	}
+	if (err)
+		return err;
+	/* If no rail joins all nodes, the first call that needs one will name it. */
+	working = wanted & ~report;
+	*rails = (working & ~(report >> REFUSED_SHIFT)) ?:
+			 working			?:
+			 spare				?:
+							  wanted;
+	return 0;
+}
