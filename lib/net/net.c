@@ -296,15 +296,28 @@ static void linger(void)
 	}
 }
 
+/*
+ * The reading and writing are left to the watcher, since they allocate: exit() may
+ * come from a signal handler that has interrupted the program's malloc().
+ */
 void zcoll_net_linger(void)
 {
-	/* exit() may come from a signal handler that interrupted the holder. */
-	if (!load_relaxed(&zcoll_net.users) || zcoll_locks_held)
-		return;
-	zcoll_lock(&zcoll_net.lock);
-	if (zcoll_net.users)
-		linger();
-	zcoll_unlock(&zcoll_net.lock);
+	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
+	uint64_t deadline = now_ns() + LINGER_NS;
+
+	while (load_relaxed(&zcoll_net.users) && now_ns() < deadline &&
+	       zcoll_lock_at_exit(&zcoll_net.lock)) {
+		bool unsent = zcoll_net.users && has_unsent();
+
+		if (unsent) {
+			zcoll_net.polled = false;
+			arm();
+		}
+		zcoll_unlock(&zcoll_net.lock);
+		if (!unsent)
+			break;
+		nanosleep(&nap, NULL);
+	}
 }
 
 static void count_user(int change)
