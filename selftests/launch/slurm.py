@@ -80,6 +80,8 @@ def start_slurm() -> None:
 
 def srun(options: str, program: str, words: str, **env: str) -> None:
     start_slurm()
+    # Or srun says that it has queued behind the last job, which is still ending.
+    harness.wait_until(lambda: idle_nodes() == ["idle"] * 2, 30)
     out, err = harness.run(
         "srun", "-n3", *options.split(), program, *words.split(), env=env
     )
