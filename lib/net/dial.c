@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "boot/meet.h"
 #include "boot/socket.h"
@@ -44,7 +45,7 @@ void zcoll_remote_disconnect(struct zcoll_remote *remote, int cause)
 	remote->wanted = false;
 	remote->losses++;
 	remote->cause = cause;
-	remote->gone_at = now_ns();
+	remote->gone_at = awake_ns();
 	free(remote->backlog);
 	remote->backlog = NULL;
 	remote->sent = remote->queued = remote->room = 0;
@@ -195,7 +196,7 @@ static void call(struct zcoll_remote *remote)
 {
 	int err = start_call(remote);
 
-	remote->dialled_at = now_ns();
+	remote->dialled_at = awake_ns();
 	if (err >= 0) {
 		remote->sock = err;
 		remote->state = ZCOLL_REMOTE_DIALLING;
@@ -212,7 +213,7 @@ void zcoll_remote_dial(struct zcoll_remote *remote)
 	if (remote->state != ZCOLL_REMOTE_IDLE || remote->wanted)
 		return;
 	remote->wanted = true;
-	remote->wanted_at = now_ns();
+	remote->wanted_at = awake_ns();
 	call(remote);
 }
 

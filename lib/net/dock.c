@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "net/line.h"
@@ -447,7 +448,7 @@ static bool is_draining(const struct zcoll_dock *dock, const struct line *line,
 			return true;
 		open |= remote->state == ZCOLL_REMOTE_OPEN;
 	}
-	return open && now_ns() - lost->gone_at < ZCOLL_SKEW_NS;
+	return open && awake_ns() - lost->gone_at < ZCOLL_SKEW_NS;
 }
 
 int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
@@ -502,8 +503,9 @@ void zcoll_dock_sever(struct zcoll_dock *dock, int rank,
 
 	if (line->severed && (!line->doubt_until || rail != line->severed_rail))
 		return;
-	line->doubt_until =
-		!line->severed && cause == ECONNRESET ? now_ns() + DOUBT_NS : 0;
+	line->doubt_until = !line->severed && cause == ECONNRESET ?
+				    awake_ns() + DOUBT_NS :
+				    0;
 	line->severed_rail = rail;
 	line->severed = cause;
 }
@@ -514,8 +516,9 @@ int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
 	int cause;
 
 	zcoll_lock(&zcoll_net.lock);
-	cause = line->severed && now_ns() >= line->doubt_until ? line->severed :
-								 0;
+	cause = line->severed && awake_ns() >= line->doubt_until ?
+			line->severed :
+			0;
 	if (cause && rail)
 		*rail = line->severed_rail;
 	zcoll_unlock(&zcoll_net.lock);

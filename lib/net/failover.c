@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A dock's part in finding which rails work, and in talking round a lost one. */
+#include "base/clock.h"
 #include "base/lock.h"
 #include "net/line.h"
 
@@ -44,7 +45,7 @@ static bool is_unreachable(const struct line *line, unsigned int rails)
 			return false;
 		all_lost &= is_lost(strand);
 		refused |= remote->final &&
-			   now_ns() > remote->gone_at + DOUBT_NS;
+			   awake_ns() > remote->gone_at + DOUBT_NS;
 	}
 	return all_lost || refused;
 }
@@ -102,7 +103,7 @@ static void consider_detours(struct zcoll_dock *dock, int rank)
 	const struct zcoll_remote *control =
 		line->strands[dock->control].remote;
 
-	if (!line->note_due || now_ns() < line->note_due)
+	if (!line->note_due || awake_ns() < line->note_due)
 		return;
 	line->note_due = 0;
 	if (line->detours || control->nearby ||
@@ -127,7 +128,7 @@ static bool has_vanished(const struct zcoll_remote *remote)
 {
 	return remote->cause == ECONNRESET && remote->wanted &&
 	       remote->state < ZCOLL_REMOTE_GREETED &&
-	       now_ns() > remote->wanted_at + DOUBT_NS;
+	       awake_ns() > remote->wanted_at + DOUBT_NS;
 }
 
 static bool has_gone(const struct line *line, unsigned int rails)
@@ -185,6 +186,6 @@ void zcoll_dock_send_note(struct zcoll_dock *dock, int rank,
 	frame.word = ++line->notes_sent;
 	zcoll_line_send(dock, rank, control_rails(dock, rank), &frame, buf, 0);
 	if (!line->note_due)
-		line->note_due = now_ns() + ZCOLL_SKEW_NS;
+		line->note_due = awake_ns() + ZCOLL_SKEW_NS;
 	zcoll_unlock(&zcoll_net.lock);
 }

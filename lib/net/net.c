@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/thread.h"
@@ -169,9 +170,9 @@ static void *watch(void *unused)
 		}
 		if (!zcoll_net.armed)
 			moved |= poll_open();
-		if (now_ns() >= next_tick) {
-			next_tick = now_ns() + TICK_MS * NSEC_PER_MSEC;
-			tick(now_ns());
+		if (awake_ns() >= next_tick) {
+			next_tick = awake_ns() + TICK_MS * NSEC_PER_MSEC;
+			tick(awake_ns());
 		}
 		moved |= poll_carrier(false);
 		/* With no poller at work, keep a backlog or a burst moving. */
@@ -286,9 +287,9 @@ static bool has_unsent(void)
 static void linger(void)
 {
 	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
-	uint64_t deadline = now_ns() + LINGER_NS;
+	uint64_t deadline = awake_ns() + LINGER_NS;
 
-	while (has_unsent() && now_ns() < deadline) {
+	while (has_unsent() && awake_ns() < deadline) {
 		bool moved = poll_open();
 
 		if (!poll_carrier(true) && !moved)
@@ -303,9 +304,9 @@ static void linger(void)
 void zcoll_net_linger(void)
 {
 	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
-	uint64_t deadline = now_ns() + LINGER_NS;
+	uint64_t deadline = awake_ns() + LINGER_NS;
 
-	while (load_relaxed(&zcoll_net.users) && now_ns() < deadline &&
+	while (load_relaxed(&zcoll_net.users) && awake_ns() < deadline &&
 	       zcoll_lock_at_exit(&zcoll_net.lock)) {
 		bool unsent = zcoll_net.users && has_unsent();
 

@@ -98,7 +98,7 @@ struct zcoll_remote {
  * struct zcoll_carrier - another way for packets to travel, beside the sockets
  * @poll: as zcoll_net_poll(), with no system call unless there is work
  * @watch: as zcoll_net_watch(); returns whether there is news already
- * @tick: comes every so often, before a poll
+ * @tick: comes every so often, before a poll; @now is by awake_ns()
  * @hear: takes a ZCOLL_FRAME_ADVICE; a poll follows
  * @has_unsent: whether leaving now could lose a packet
  * @leave: we are going off the network, or are a forked child

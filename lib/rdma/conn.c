@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "rdma/engine.h"
 
 /* The connection manager's own retries would take over a minute. */
@@ -73,7 +74,7 @@ struct zcoll_conn *zcoll_conn_create(uint64_t caller)
 		return NULL;
 	}
 	conn->caller = caller;
-	conn->deadline = now_ns() + OPEN_NS;
+	conn->deadline = awake_ns() + OPEN_NS;
 	conn->credits = ZCOLL_NR_SLOTS;
 	list_add_tail(&zcoll_fabric.living, &conn->link);
 	zcoll_fabric_alert();
