@@ -165,6 +165,30 @@ TEST(reference_agrees_with_the_examples)
 	}
 }
 
+TEST(local_reduction_agrees_with_the_examples)
+{
+	const void *ins[MOST];
+	uint64_t out = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
+		const struct example *e = &examples[i];
+		int err;
+
+		for (int rank = 0; rank < e->ranks; rank++)
+			ins[rank] = &e->in[rank];
+		err = zcoll_reduce_local(ins, e->ranks, &out, 1, e->type,
+					 e->reduction);
+		EXPECT_EQ(e->reduction == ZCOLL_PREMUL_SUM ? -EINVAL : 0, err);
+		EXPECT_EQ(e->out, err ? e->out : ref_load(e->type, &out, 0));
+	}
+	EXPECT_EQ(-EINVAL,
+		  zcoll_reduce_local(ins, 0, &out, 1, ZCOLL_F32, ZCOLL_SUM));
+	EXPECT_EQ(-EINVAL,
+		  zcoll_reduce_local(ins, 1, &out, 1, ZCOLL_F32, ZCOLL_XOR));
+	EXPECT_EQ(-EINVAL,
+		  zcoll_reduce_local(ins, 1, NULL, 1, ZCOLL_F32, ZCOLL_SUM));
+}
+
 /* Deals out the four @values in the order numbered @order, of 24. */
 static void permute(uint64_t *values, int order)
 {
