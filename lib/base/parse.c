@@ -104,6 +104,13 @@ bool zcoll_is_word(const char *text, const char *word)
 	return equals(trim(text), word, strlen(word));
 }
 
+bool zcoll_is_automatic(const char *text)
+{
+	return zcoll_is_blank(text) || zcoll_is_word(text, "auto") ||
+	       zcoll_is_word(text, "automatic") ||
+	       zcoll_is_word(text, "default");
+}
+
 bool zcoll_is_none(const char *text)
 {
 	bool on;

@@ -42,11 +42,7 @@ static const char *get_choice(const char *name)
 {
 	const char *value = zcoll_getenv(name);
 
-	if (!value || zcoll_is_word(value, "auto") ||
-	    zcoll_is_word(value, "automatic") ||
-	    zcoll_is_word(value, "default"))
-		return NULL;
-	return value;
+	return zcoll_is_automatic(value) ? NULL : value;
 }
 
 const char *zcoll_getenv_simd(char name[ZCOLL_SIMD_NAME_SIZE])

@@ -12,14 +12,14 @@
 
 /**
  * struct kvs - one way to the store
- * @announce: before MPI_Init, puts our key; false if this is not the host's way
- * @has: after MPI_Init, whether that rank of the world has put its key
- * @close: leaves the store to the host; may be NULL
+ * @announce: before MPI_Init, puts our key if it can; NULL in a build that cannot
+ * @announced: after MPI_Init, whether it has been put
+ * @has: then, whether that rank of the world has put its key
  */
 struct kvs {
-	bool (*announce)(void);
+	void (*announce)(void);
+	bool (*announced)(void);
 	bool (*has)(int rank);
-	void (*close)(void);
 };
 
 extern const struct kvs kvs_pmi, kvs_pmix;

@@ -15,6 +15,7 @@
 
 static int fd;
 static char name[257];
+static bool put;
 
 /* Replaces the request by the answer, and takes no byte that is meant for the host. */
 static bool ask(char line[LINE_SIZE])
@@ -39,7 +40,7 @@ static bool ask(char line[LINE_SIZE])
 
 #define ASK(line, ...) (snprintf(line, LINE_SIZE, __VA_ARGS__), ask(line))
 
-static bool announce(void)
+static void announce(void)
 {
 	int rank = setting_number("PMI_RANK");
 	char line[LINE_SIZE];
@@ -50,11 +51,16 @@ static bool announce(void)
 	if (fd < 0 || rank < 0 || !*setting("MPI_LOCALNRANKS") ||
 	    !ASK(line, "cmd=init pmi_version=1 pmi_subversion=1\n") ||
 	    !ASK(line, "cmd=get_my_kvsname\n"))
-		return false;
+		return;
 	field = strstr(line, " kvsname=");
-	return field && sscanf(field, " kvsname=%256s", name) == 1 &&
-	       ASK(line, "cmd=put kvsname=%s key=" KVS_KEY ".%d value=1\n",
-		   name, rank);
+	put = field && sscanf(field, " kvsname=%256s", name) == 1 &&
+	      ASK(line, "cmd=put kvsname=%s key=" KVS_KEY ".%d value=1\n", name,
+		  rank);
+}
+
+static bool announced(void)
+{
+	return put;
 }
 
 static bool has(int rank)
@@ -64,4 +70,4 @@ static bool has(int rank)
 	return ASK(line, "cmd=get kvsname=%s key=" KVS_KEY ".%d\n", name, rank);
 }
 
-const struct kvs kvs_pmi = { announce, has, NULL };
+const struct kvs kvs_pmi = { announce, announced, has };

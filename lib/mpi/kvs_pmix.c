@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* The store of PMIx. Its library counts its users, so we can share it with the host. */
-#include <dlfcn.h>
+/*
+ * The store of PMIx, under Open MPI. We cannot open it ourselves: Open MPI 5 fails to
+ * start in a process that has. So our key goes in when the host commits its own.
+ *
+ * Its launcher, PRRTE, waits for a key that was never put, and once such a request has
+ * timed out the host may fail to reach that rank. Under it, keys are published instead.
+ */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -8,91 +14,92 @@
 #include "kvs.h"
 #include "report.h"
 
-#if __has_include(<pmix.h>)
+#if __has_include(<pmix.h>) && !defined(FAMILY_MPICH)
 #include <pmix.h>
 
-#define LIBRARY "libpmix.so.2"
+#define TIMEOUT_SECONDS 10
 
-static struct {
-	typeof(PMIx_Get_version) *Get_version;
-	typeof(PMIx_Init) *Init;
-	typeof(PMIx_Put) *Put;
-	typeof(PMIx_Commit) *Commit;
-	typeof(PMIx_Get) *Get;
-	typeof(PMIx_Finalize) *Finalize;
-	pmix_proc_t self;
-} pmix;
+#define PMIX(name) ((typeof(&name))host_symbol("PMIx_Put", #name))
 
 static const pmix_key_t key = KVS_KEY;
+static bool wanted, put;
 
-#define FIND(library, name) (pmix.name = dlsym(library, "PMIx_" #name))
-
-/*
- * A rank must not be two clients, so this must be the library that the host uses.
- * Open MPI 4 loads it later, or has a copy of its own. Its launcher has the same
- * one as its ranks, and gives the version.
- */
-static bool load(void)
+static bool publishes(void)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
-	const char *version = library ? "" : setting("PMIX_VERSION");
-
-	if (!library && *version && PICK(true, false))
-		library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-	if (!library)
-		return false;
-	if (FIND(library, Get_version) && strstr(pmix.Get_version(), version) &&
-	    FIND(library, Init) && FIND(library, Put) &&
-	    FIND(library, Commit) && FIND(library, Get) &&
-	    FIND(library, Finalize))
-		return true;
-	dlclose(library);
-	return false;
+	return *setting("PRTE_LAUNCHED");
 }
 
-static void close_store(void)
+static void name_rank(pmix_key_t name, int rank)
 {
-	pmix.Finalize(NULL, 0);
+	snprintf(name, sizeof(pmix_key_t), KVS_KEY ".%s.%d",
+		 setting("PMIX_NAMESPACE"), rank);
 }
 
-static bool announce(void)
+static pmix_status_t put_key(void)
 {
-	pmix_value_t yes = { .type = PMIX_BOOL, .data.flag = true };
+	pmix_info_t info = { .value = { .type = PMIX_BOOL,
+					.data.flag = true } };
 
-	if (!*setting("PMIX_RANK") || !load() || pmix.Init(&pmix.self, NULL, 0))
-		return false;
-	if (!pmix.Put(PMIX_GLOBAL, key, &yes) && !pmix.Commit())
-		return true;
-	close_store();
-	return false;
+	if (!publishes())
+		return PMIX(PMIx_Put)(PMIX_GLOBAL, key, &info.value);
+	name_rank(info.key, setting_number("PMIX_RANK"));
+	return PMIX(PMIx_Publish)(&info, 1);
 }
 
-/* Without "immediate", the server would wait for a key that may never be put. */
-static bool has(int rank)
+EXPORT pmix_status_t PMIx_Commit(void)
 {
-	const pmix_info_t immediate = {
-		.key = PMIX_IMMEDIATE,
-		.value = { .type = PMIX_BOOL, .data.flag = true },
+	if (__atomic_exchange_n(&wanted, false, __ATOMIC_RELAXED))
+		put = put_key() == PMIX_SUCCESS;
+	return NEXT(PMIx_Commit)();
+}
+
+static void announce(void)
+{
+	store_relaxed(&wanted, true);
+}
+
+static bool announced(void)
+{
+	store_relaxed(&wanted, false);
+	return put;
+}
+
+static bool look_up(int rank)
+{
+	pmix_pdata_t data = { 0 };
+
+	name_rank(data.key, rank);
+	return PMIX(PMIx_Lookup)(&data, 1, NULL, 0) == PMIX_SUCCESS &&
+	       data.value.type == PMIX_BOOL;
+}
+
+/* Not with PMIX_IMMEDIATE, which would deny a key that is still on another node. */
+static bool get(int rank)
+{
+	const pmix_info_t timeout = {
+		.key = PMIX_TIMEOUT,
+		.value = { .type = PMIX_INT, .data.integer = TIMEOUT_SECONDS },
 	};
-	pmix_proc_t peer = pmix.self;
+	pmix_proc_t peer = { .rank = rank };
 	pmix_value_t *value = NULL;
 	pmix_status_t status;
 
-	peer.rank = rank;
-	status = pmix.Get(&peer, key, &immediate, 1, &value);
+	snprintf(peer.nspace, sizeof(peer.nspace), "%s",
+		 setting("PMIX_NAMESPACE"));
+	status = PMIX(PMIx_Get)(&peer, key, &timeout, 1, &value);
 	free(value);
 	return status == PMIX_SUCCESS;
 }
 
-const struct kvs kvs_pmix = { announce, has, close_store };
+static bool has(int rank)
+{
+	return publishes() ? look_up(rank) : get(rank);
+}
+
+const struct kvs kvs_pmix = { announce, announced, has };
 
 #else
 
-static bool announce(void)
-{
-	return false;
-}
-
-const struct kvs kvs_pmix = { announce, NULL, NULL };
+const struct kvs kvs_pmix = { NULL, NULL, NULL };
 
 #endif

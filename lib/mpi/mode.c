@@ -22,7 +22,7 @@ static void read_settings(void)
 {
 	const char *wish = setting("ZCOLL_MPI");
 
-	if (!zcoll_is_blank(wish)) {
+	if (!zcoll_is_automatic(wish)) {
 		if (!zcoll_parse_bool(wish, &insists))
 			notice("ZCOLL_MPI=%s: expected 0 or 1; all MPI calls pass through",
 			       wish);

@@ -22,7 +22,9 @@
 /* These are set before the program can make its first collective. */
 static uint64_t local_job;
 static bool everyone;
-static const struct kvs *kvs;
+static bool uses_kvs;
+
+static const struct kvs *const kvs = PICK(&kvs_pmix, &kvs_pmi);
 
 /* Where launchers give the rank. They nest, so the innermost comes first. */
 static int rank_from_launcher(void)
@@ -121,12 +123,9 @@ void presence_begin_init(void)
 	    !host_usable())
 		return;
 	presence_announce();
-	if (mode_of_process() || !may_span_nodes())
-		return;
-	if (PICK(false, true) && kvs_pmi.announce())
-		kvs = &kvs_pmi;
-	else if (kvs_pmix.announce())
-		kvs = &kvs_pmix;
+	uses_kvs = kvs->announce && !mode_of_process() && may_span_nodes();
+	if (uses_kvs)
+		kvs->announce();
 }
 
 /*
@@ -184,14 +183,12 @@ void presence_end_init(bool succeeded)
 		return;
 	host.Comm_rank(host.world, &rank);
 	host.Comm_size(host.world, &size);
-	if (kvs) {
+	if (uses_kvs && kvs->announced()) {
 		job = ask_everyone(rank, size,
 				   hash_mix(local_job, now_ns()) | 1);
 		everyone = job;
-		if (kvs->close)
-			kvs->close();
-		kvs = NULL;
 	}
+	uses_kvs = false;
 	identify(job ?: local_job, rank, size);
 }
 

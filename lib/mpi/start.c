@@ -127,7 +127,7 @@ static struct zcoll_comm *meet(struct meeting *meeting, uint64_t timeout_ms)
 
 static bool has_timeout(void)
 {
-	return !zcoll_is_blank(setting("ZCOLL_TIMEOUT"));
+	return !zcoll_is_automatic(setting("ZCOLL_TIMEOUT"));
 }
 
 struct zcoll_comm *start_zcoll(struct comm *comm,
@@ -166,7 +166,7 @@ static bool can_use(enum zcoll_path path)
 	struct zcoll_path_info info = { .size = sizeof(info) };
 	const char *listed = setting("ZCOLL_PATHS");
 
-	return (zcoll_is_blank(listed) ||
+	return (zcoll_is_automatic(listed) ||
 		strcasestr(listed, zcoll_path_name(path))) &&
 	       !zcoll_probe_path(path, &info) && info.usable;
 }

@@ -3,6 +3,7 @@
  * Starting zcoll costs a meeting at a socket, and a duplicate does not. So the last few
  * sets of ranks keep a communicator that serves only to be duplicated.
  */
+#include <ctype.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/parse.h"
 #include "mode.h"
 #include "start.h"
 #include "team.h"
@@ -59,7 +61,13 @@ static void introduce_self(void)
 	stat("/proc/self/ns/net", &network);
 	self.node = hash_mix(hash_text(name, strlen(name)), network.st_ino);
 	self.process = hash_mix(hash_mix(self.node, getpid()), now_ns());
-	self.algorithm = hash_text(algorithm, strlen(algorithm));
+	if (zcoll_is_automatic(algorithm) || zcoll_is_none(algorithm))
+		return;
+	for (; *algorithm; algorithm++)
+		if (isalnum((unsigned char)*algorithm))
+			self.algorithm =
+				hash_mix(self.algorithm,
+					 tolower((unsigned char)*algorithm));
 }
 
 static enum verdict introduce(const struct comm *comm,

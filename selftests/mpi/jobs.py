@@ -203,7 +203,9 @@ def library(mpi):
     assert (out, err) == ("hi\n", "")
     names = harness.run("nm", "-Dj", "--defined-only", adapter(mpi))[0].split()
     assert "MPI_Allreduce" in names
-    assert all(name.startswith(("MPI_", "mpi_")) for name in names), names
+    assert all(name.startswith(("MPI_", "mpi_", "PMIx_Commit")) for name in names), (
+        names
+    )
     dynamic = harness.run("readelf", "-d", adapter(mpi))[0]
     assert "libmpi" not in dynamic and "[$ORIGIN]" in dynamic, dynamic
 

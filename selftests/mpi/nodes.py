@@ -9,6 +9,7 @@ from hosts import (
     adapter,
     check_counts,
     counted,
+    for_each,
     harness,
     launcher,
     moved,
@@ -20,16 +21,31 @@ sys.path.append(str(HERE.parent / "launch"))
 from cluster import NODES, ON_NODE, main  # noqa: E402
 
 HOSTS = f"{NODES[0]}:2,{NODES[1]}:1,{NODES[2]}:1"
-OPTIONS = [
-    *["--mca", "plm_rsh_agent", ON_NODE, "--mca", "plm_rsh_no_tree_spawn", "1"],
-    *["--host", HOSTS, "-n", 4],
-]
-
-
 # Not MPICH 4.0: over UCX's TCP, its MPI_Finalize sometimes hangs.
-def job(*settings):
-    argv = ["env", "ZCOLL_STATS=1", *settings, program("cases", "openmpi"), "nodes"]
-    out, err = harness.run(*launcher("openmpi", "tcp,self"), *OPTIONS, *argv)
+MPIS = ["openmpi", "openmpi5", "mpich5"]
+
+
+def across(mpi, *argv):
+    """Four ranks. Ranks 0 and 1 share the first node."""
+    if "openmpi" in mpi:
+        agent = ["--mca", "plm_rsh_agent", ON_NODE]
+        options = [*agent, "--mca", "plm_rsh_no_tree_spawn", "1", "--host", HOSTS]
+    else:
+        options = ["-launcher", "ssh", "-launcher-exec", ON_NODE, "-hosts", HOSTS]
+        options += [
+            "-genv",
+            "MPIR_CVAR_CH4_NETMOD",
+            "ofi",
+            "-genv",
+            "FI_PROVIDER",
+            "tcp",
+        ]
+    command = [*launcher(mpi, "tcp,self"), *options, "-n", 4]
+    return harness.run(*command, "env", "ZCOLL_STATS=1", *argv)
+
+
+def job(*settings, mpi="openmpi", case="nodes"):
+    out, err = across(mpi, *settings, program("cases", mpi), case)
     check_counts(4, out, err)
     return moved(err)
 
@@ -47,12 +63,17 @@ def test_device_that_reaches_nobody():
     assert 0 < max(paths.get("tcp", 0) for paths in ranks.values()) < 10000, ranks
 
 
-def test_node_without_the_adapter():
-    """Ranks 0 and 1 share the first node, and still use zcoll between them."""
-    preload = f"[ $OMPI_COMM_WORLD_RANK = 3 ] || export LD_PRELOAD={adapter('openmpi')}"
-    argv = ["sh", "-c", f'{preload}; ZCOLL_STATS=1 exec "$@"', "sh"]
-    argv += [program("cases", "openmpi"), "absent"]
-    _, err = harness.run(*launcher("openmpi", "tcp,self"), *OPTIONS, *argv)
+@for_each(globals(), MPIS[1:])
+def nodes_know_of_each_other(mpi):
+    ranks = job(f"LD_PRELOAD={adapter(mpi)}", "ZCOLL_PATHS=shm", mpi=mpi, case="sum")
+    assert ranks[1]["shm"], ranks
+
+
+@for_each(globals(), MPIS)
+def node_without_the_adapter(mpi):
+    rank = "$OMPI_COMM_WORLD_RANK$PMI_RANK"
+    script = f'[ {rank} = 3 ] || export LD_PRELOAD={adapter(mpi)}; exec "$@"'
+    _, err = across(mpi, "sh", "-c", script, "sh", program("cases", mpi), "absent")
     due = {"allreduce": 1, "allreduce.absent": 1}
     assert counted(err) == {0: due, 1: due, 2: {"allreduce.absent": 2}}, err
 
