@@ -130,9 +130,10 @@ int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
 	if (!unknown && x->linear && y->linear) {
 		at_a += (u64)x->first << PAGE_SHIFT;
 		at_b += (u64)y->first << PAGE_SHIFT;
-		if (x->file == y->file && zcoll_ranges_meet(at_a, at_b, length))
-			return -EINVAL;
-		return 0;
+		if (x->file != y->file || !zcoll_ranges_meet(at_a, at_b, length))
+			return 0;
+		/* The file may have lost one region's pages since the scan. */
+		return zcoll_compare_pages(a, place_a, b, place_b, length);
 	}
 	if (x->file && y->file)
 		may = unknown || (x->file == y->file && x->first <= y->last &&

@@ -202,6 +202,22 @@ TEST_F(copy, the_same_memory_at_other_addresses)
 	EXPECT_EQ(-EINVAL, try_copy(scene, to + 1, from, PAGE));
 }
 
+TEST_F(copy, other_pages_at_the_same_offset_of_a_file)
+{
+	const struct scene *scene = &self->scene;
+	int file = memfd_create("test", 0), fd = scene->reader.fd;
+	uint64_t before, after;
+
+	ASSERT_EQ(0, ftruncate(file, 2 * PAGE));
+	before = file_region(fd, file, "01");
+	/* The first copy notes where in the file the pages lie. */
+	EXPECT_EQ(PAGE, try_copy(scene, before + PAGE, before, PAGE));
+	ASSERT_EQ(0, ftruncate(file, 0));
+	ASSERT_EQ(0, ftruncate(file, 2 * PAGE));
+	after = file_region(fd, file, "01");
+	EXPECT_EQ(2 * PAGE, try_copy(scene, after, before, 2 * PAGE));
+}
+
 TEST_F(copy, isolation)
 {
 	const struct scene *scene = &self->scene;
