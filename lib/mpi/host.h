@@ -19,6 +19,8 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Add_error_string, int, const char *) \
 	X(Allgather, const void *, int, handle, void *, int, handle, handle) \
 	X(Allreduce, const void *, void *, int, handle, handle, handle) \
+	X(Alltoallv, const void *, const int *, const int *, handle, void *, \
+	  const int *, const int *, handle, handle) \
 	X(Barrier, handle) \
 	X(Comm_call_errhandler, handle, int) \
 	X(Comm_create_keyval, attr_copy_fn, attr_delete_fn, int *, void *) \
@@ -35,7 +37,8 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Comm_test_inter, handle, int *) \
 	X(Errhandler_free, handle *) \
 	X(Finalized, int *) \
-	X(Gather, const void *, int, handle, void *, int, handle, int, handle) \
+	X(Gatherv, const void *, int, handle, void *, const int *, const int *, \
+	  handle, int, handle) \
 	X(Group_free, handle *) \
 	X(Group_rank, handle, int *) \
 	X(Group_size, handle, int *) \

@@ -182,6 +182,34 @@ static enum verdict judge(enum call call, struct predefined *type,
 }
 
 /*
+ * Each block goes straight to the root, so a giver returns as early as from the host's
+ * reduction. MPI_Gather would join blocks into messages too long to be queued, and
+ * MPICH's MPI_Gatherv sends synchronously when there are many ranks.
+ */
+static int gather_directly(const struct job *job, const void *in, void *all,
+			   int bytes)
+{
+	const struct comm *comm = job->comm;
+	size_t size = comm->size;
+	int *counts = host_must_alloc(comm->handle, 4 * size * sizeof(*counts));
+	int *offsets = counts + size, *given = offsets + size;
+	int *zeros = given + size, err;
+
+	for (int rank = 0; rank < comm->size; rank++) {
+		counts[rank] = has_output(job) ? bytes : 0;
+		offsets[rank] = rank * counts[rank];
+		given[rank] = rank == job->root ? bytes : 0;
+		zeros[rank] = 0;
+	}
+	err = PICK(host.Gatherv(in, bytes, host.byte, all, counts, offsets,
+				host.byte, job->root, comm->handle),
+		   host.Alltoallv(in, given, zeros, host.byte, all, counts,
+				  offsets, host.byte, comm->handle));
+	free(counts);
+	return err;
+}
+
+/*
  * A floating-point result must not depend on whether a rank was late for the
  * communicator's first call. So the host only gathers, and the root reduces as zcoll
  * would have. The result goes through the host, as it may be meant for a device.
@@ -194,16 +222,15 @@ static int reduce_by_gather(const struct job *job, const void *in, void *out)
 	const void **inputs = host_must_alloc(
 		comm->handle, nr * (sizeof(*inputs) + bytes) + 1);
 	char *all = (char *)(inputs + nr);
-	int err = host.Gather(in, bytes, host.byte, all, bytes, host.byte,
-			      job->root, comm->handle);
+	int err = gather_directly(job, in, all, bytes);
 
 	for (size_t rank = 0; rank < nr; rank++)
 		inputs[rank] = all + rank * bytes;
-	if (!err && nr) {
+	if (!err && nr && bytes) {
 		zcoll_reduce_local(inputs, nr, all, job->count, job->type->type,
 				   job->op->reduction);
-		err = host.Allgather(all, bytes, host.byte, out, bytes,
-				     host.byte, host.self);
+		err = host.Unpack(all, bytes, &(int){ 0 }, out, bytes,
+				  host.byte, comm->handle);
 	}
 	free(inputs);
 	report(CALL_REDUCE, PASS_LATE);

@@ -30,6 +30,9 @@ void expect(const char *key);
 /* An allreduce of ones, which is due under @key. */
 void check_sum(MPI_Comm comm, const char *key);
 
+/* The first call on @comm: a reduction that all others finish before its root comes. */
+void check_late_root(MPI_Comm comm, int count);
+
 void case_abi(void);
 void case_movement(void);
 void case_absolute(void);
@@ -50,6 +53,7 @@ void case_nodes(void);
 void case_crossed(void);
 void case_early(void);
 void case_early_first(void);
+void case_late_root(void);
 void case_longer(void);
 void case_recover(void);
 void case_forked(void);

@@ -9,6 +9,8 @@
 
 #define UNTOUCHED (-1)
 #define LARGE 50000
+/* Open MPI queues a message of so many floats, but not one of twice as many. */
+#define ONE_MESSAGE 900
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SMALL_STACK (1024 * 1024)
 #else
@@ -124,6 +126,27 @@ void case_early_first(void)
 	check_sum(comm, "allreduce");
 	check_bits(comm, "reduce");
 	MPI_Comm_free(&comm);
+}
+
+void check_late_root(MPI_Comm comm, int count)
+{
+	static float terms[ONE_MESSAGE], sums[ONE_MESSAGE];
+
+	for (int i = 0; i < count; i++)
+		terms[i] = (float)(i + rank);
+	for (int other = 1; !rank && other < size; other++)
+		MPI_Recv(NULL, 0, MPI_BYTE, other, 0, comm, MPI_STATUS_IGNORE);
+	MPI_Reduce(terms, sums, count, MPI_FLOAT, MPI_SUM, 0, comm);
+	expect("reduce.late");
+	if (rank)
+		MPI_Send(NULL, 0, MPI_BYTE, 0, 0, comm);
+	for (int i = 0; !rank && i < count; i++)
+		CHECK(2 * (int)sums[i] == size * (2 * i + size - 1));
+}
+
+void case_late_root(void)
+{
+	check_late_root(WORLD, ONE_MESSAGE);
 }
 
 static int data[MAX_RANKS * 4 * LARGE], source[MAX_RANKS * LARGE];

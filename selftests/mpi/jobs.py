@@ -74,6 +74,17 @@ def habits(mpi):
     cases(mpi, 4 if "openmpi" in mpi else 2, words, errors)
 
 
+def test_late_root_where_the_host_gathers_by_a_tree():
+    """As Open MPI does by itself from eight ranks on."""
+    start = launcher("openmpi")
+    start[start.index("^tuned")] = "tuned,basic,libnbc,self"
+    start += ["--mca", "coll_tuned_use_dynamic_rules", "1"]
+    start += ["--mca", "coll_tuned_gather_algorithm", "2"]
+    argv = ["-n", 4, program("cases", "openmpi"), "late_root"]
+    env = {"LD_PRELOAD": adapter("openmpi")}
+    check_counts(4, *harness.run(*start, *argv, env=env))
+
+
 @for_each(globals(), DEBIAN)
 def waiting_rank_keeps_polling(mpi):
     if len(os.sched_getaffinity(0)) < 2:

@@ -128,6 +128,8 @@ void case_sessions(void)
 		MPI_Group_free(&group);
 		MPI_Comm_rank(comms[i], &rank);
 		MPI_Comm_size(comms[i], &size);
+		if (!i)
+			check_late_root(comms[i], 1);
 		check_sum(comms[i], "allreduce");
 	}
 	for (int i = 0; i < 2; i++) {

@@ -58,14 +58,14 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	CASE(abi),	     CASE(movement),   CASE(absolute), CASE(aliases),
-	CASE(huge),	     CASE(reductions), CASE(forms),    CASE(others),
-	CASE(communicators), CASE(callbacks),  CASE(threads),  CASE(sessions),
-	CASE(progress),	     CASE(memory),     CASE(errors),   CASE(late),
-	CASE(nodes),	     CASE(sum),	       CASE(crossed),  CASE(early),
-	CASE(early_first),   CASE(longer),     CASE(recover),  CASE(forked),
-	CASE(small_stack),   CASE(awake),      CASE(spawn),    CASE(absent),
-	CASE(revoked),	     CASE(killed),
+	CASE(abi),	     CASE(movement),	CASE(absolute), CASE(aliases),
+	CASE(huge),	     CASE(reductions),	CASE(forms),	CASE(others),
+	CASE(communicators), CASE(callbacks),	CASE(threads),	CASE(sessions),
+	CASE(progress),	     CASE(memory),	CASE(errors),	CASE(late),
+	CASE(nodes),	     CASE(sum),		CASE(crossed),	CASE(early),
+	CASE(early_first),   CASE(late_root),	CASE(longer),	CASE(recover),
+	CASE(forked),	     CASE(small_stack), CASE(awake),	CASE(spawn),
+	CASE(absent),	     CASE(revoked),	CASE(killed),
 };
 
 static void run_case(const char *name)
