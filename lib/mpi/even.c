@@ -107,6 +107,9 @@ int take_bcast(void *buffer, int64_t count, handle type, int root, handle key)
 	if (unlikely(!comm_has_rank(comm, root) ||
 		     !describe(&data, buffer, count, type, 1)))
 		return report(CALL_BCAST, PASS_ARGUMENT);
+	/* Hosts skip a rooted call of no bytes. In zcoll a taker would wait for a length. */
+	if (unlikely(!data.bytes))
+		return report(CALL_BCAST, TAKEN);
 	err = data_open(&data, gives, key);
 	if (likely(!err && !data.staged))
 		err = run(CALL_BCAST, comm, data.ptr, data.ptr, data.bytes,
@@ -136,7 +139,7 @@ static int move_unequal_at_root(enum call call, struct comm *comm,
 	if (!err && len)
 		memmove(gathers ? ours : own->ptr, gathers ? own->ptr : ours,
 			len);
-	if (!err)
+	if (!err && block)
 		err = run(call, comm, all->ptr, all->ptr, block, comm->rank,
 			  NULL);
 	err = data_close(own, !gathers, key, err);
@@ -197,6 +200,9 @@ static ALWAYS_INLINE int move(enum call call, const struct side *many,
 	if (unlikely(own.bytes != (call == CALL_ALLTOALL ? all.bytes : block)))
 		return rooted ? move_unequal_at_root(call, comm, &all, &own) :
 				pass_unequal(call, comm);
+	/* As in take_bcast(). */
+	if (unlikely(rooted && !block))
+		return report(call, TAKEN);
 
 	err = data_open(in, true, key) ?: data_open(out, false, key);
 	/* MPI forbids this, but hosts let much of it by. */

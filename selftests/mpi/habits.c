@@ -81,6 +81,19 @@ static void give_in_every_way(int salt)
 	CHECK(got == salt);
 }
 
+/* Rank 0 takes nothing, and so does not wait for the givers. */
+static void take_nothing(void)
+{
+	int in = 0, out = 0;
+
+	MPI_Bcast(&out, 0, MPI_INT, 1, WORLD);
+	expect("bcast");
+	MPI_Scatter(&in, 0, MPI_INT, &out, 0, MPI_INT, 1, WORLD);
+	expect("scatter");
+	MPI_Gather(&in, 0, MPI_INT, &out, 0, MPI_INT, 0, WORLD);
+	expect("gather");
+}
+
 void case_early(void)
 {
 	static const char *const calls[] = { "bcast",  "scatter", "scatterv",
@@ -89,6 +102,7 @@ void case_early(void)
 
 	check_sum(WORLD, "allreduce");
 	hold_others();
+	take_nothing();
 	for (int salt = 1; salt <= 100; salt++) {
 		give_in_every_way(salt);
 		for (int i = 0; i < LENGTH(calls); i++)
