@@ -295,7 +295,7 @@ enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 		return follow_haul(spoke, receive);
 	if (has_withdrawn(spoke))
 		return ZCOLL_FETCH_LOST;
-	zcoll_source_open(&source, &receive->ref, receive->len);
+	zcoll_source_open(&source, &receive->ref);
 	start_haul(spoke, &source, receive);
 	if (spoke->hauling)
 		return follow_haul(spoke, receive);

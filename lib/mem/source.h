@@ -16,7 +16,6 @@
  * @peer: the owner; set by the caller, once
  * @view: its context, if there is a domain; likewise
  * @ref: its buffer
- * @len: the length of that
  * @mapping: the region last read
  * @path: of the last run that was found, or that could not be read
  * @used_cma: data came by pid
@@ -26,7 +25,6 @@ struct zcoll_source {
 	struct zcoll_peer *peer;
 	struct zcoll_view *view;
 	struct zcoll_ref ref;
-	size_t len;
 	struct zcoll_mapping *mapping;
 	enum zcoll_path path;
 	bool used_cma;
@@ -40,10 +38,9 @@ static inline void zcoll_tally(uint64_t *count, uint64_t more)
 }
 
 static inline void zcoll_source_open(struct zcoll_source *source,
-				     const struct zcoll_ref *ref, size_t len)
+				     const struct zcoll_ref *ref)
 {
 	source->ref = *ref;
-	source->len = len;
 }
 
 /*

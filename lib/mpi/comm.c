@@ -109,6 +109,7 @@ static struct comm *adopt(handle key)
 	comm->tries = 0;
 	comm->skips = 0;
 	comm->restarts = 0;
+	comm->host_error = 0;
 	host.Comm_rank(key, &comm->rank);
 	host.Comm_size(key, &comm->size);
 	if (inter)

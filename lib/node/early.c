@@ -339,7 +339,7 @@ static int take_large_blocks(struct early *early)
 		if (slot->large)
 			err = fit(early, rank, given, &len) ?:
 				      zcoll_pull_alone(node, rank, ref_in(slot),
-						       given, len);
+						       len);
 		if (err)
 			break;
 	}

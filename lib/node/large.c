@@ -255,7 +255,7 @@ static void offer_slices(const struct large *large)
 }
 
 /* Takes from this round's slots, which are ours to read only until the next. */
-static int open_sources(struct large *large, enum zcoll_side side, size_t len)
+static int open_sources(struct large *large, enum zcoll_side side)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
@@ -264,8 +264,6 @@ static int open_sources(struct large *large, enum zcoll_side side, size_t len)
 		const struct zcoll_ref *ref =
 			&zcoll_slot_of(node, rank)->refs[side];
 
-		if (call->shape & ZCOLL_UNEVEN)
-			len = zcoll_table_of(node, rank)->total;
 		if (zcoll_ref_staged(ref)) {
 			int err = zcoll_staging_find(node, rank);
 
@@ -275,7 +273,7 @@ static int open_sources(struct large *large, enum zcoll_side side, size_t len)
 				max_size(large->longest_staged,
 					 longest_of(node, call, rank));
 		}
-		zcoll_source_open(&node->members[rank].sources[side], ref, len);
+		zcoll_source_open(&node->members[rank].sources[side], ref);
 		large->any_direct |= zcoll_ref_direct(ref);
 	}
 	return 0;
@@ -290,7 +288,7 @@ static int agree(struct large *large)
 	if (err)
 		return err;
 	zcoll_round_wake(node);
-	err = open_sources(large, ZCOLL_SIDE_IN, zcoll_input_bytes(node, call));
+	err = open_sources(large, ZCOLL_SIDE_IN);
 	if (err)
 		return err;
 	for (int rank = 0; rank < node->size; rank++) {
@@ -499,7 +497,7 @@ static int run_slices(struct large *large)
 		stage(large, start + len);
 		err = zcoll_round(node);
 		if (!err && !start)
-			err = open_sources(large, ZCOLL_SIDE_OUT, call->block);
+			err = open_sources(large, ZCOLL_SIDE_OUT);
 		if (!err && call->out.len)
 			err = gather_slices(large, start, len);
 		if (!large->longest_staged)

@@ -168,7 +168,7 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 
 /* The owner waits for our word, so any error or departure belongs to this call. */
 int zcoll_pull_alone(struct zcoll_node *node, int rank,
-		     const struct zcoll_ref *ref, size_t given, size_t len)
+		     const struct zcoll_ref *ref, size_t len)
 {
 	struct zcoll_source *source =
 		&node->members[rank].sources[ZCOLL_SIDE_IN];
@@ -180,7 +180,7 @@ int zcoll_pull_alone(struct zcoll_node *node, int rank,
 
 	if (!zcoll_ref_direct(ref))
 		return zcoll_plea_read(node, rank, pull.side, 0, out, to, len);
-	zcoll_source_open(source, ref, given);
+	zcoll_source_open(source, ref);
 	err = zcoll_pull_copy(node, rank, &pull, out, to,
 			      out->len >= node->tuning.stream_min);
 	intact = zcoll_source_close(source);

@@ -39,10 +39,10 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 int zcoll_pull_finish(struct zcoll_node *node, int err);
 
 /*
- * Outside rounds: copies the first @len bytes of the @given ones at @ref of @rank to
+ * Outside rounds: copies the first @len bytes at @ref of @rank to
  * that rank's block of our output, and checks that they can be trusted.
  */
 int zcoll_pull_alone(struct zcoll_node *node, int rank,
-		     const struct zcoll_ref *ref, size_t given, size_t len);
+		     const struct zcoll_ref *ref, size_t len);
 
 #endif /* ZCOLL_NODE_PULL_H */
