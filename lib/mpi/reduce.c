@@ -259,8 +259,8 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 {
 	struct predefined *type, *op;
 	enum verdict verdict = TAKEN;
+	int size = comm->size, err;
 	struct job job;
-	int err;
 
 	if (unlikely(!comm->zcoll) && comm->verdict != PASS_LATE)
 		return report(call, comm->verdict);
@@ -280,7 +280,7 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 	}
 	job = (struct job){ call,   comm, type, op, count * type->parts,
 			    counts, root };
-	for (int rank = 0; counts && rank < comm->size; rank++)
+	for (int rank = 0; counts && rank < size; rank++)
 		counts[rank] *= type->parts;
 	if (send == ABI_IN_PLACE && (call != CALL_REDUCE || has_output(&job)))
 		send = recv;

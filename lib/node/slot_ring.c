@@ -89,6 +89,7 @@ static void free_chunk(struct zcoll_slot_ring *ring, struct chunk *chunk,
 
 static struct chunk *oldest_chunk(const struct zcoll_slot_ring *ring)
 {
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): free_chunk() has unlinked it
 	return list_first(&ring->chunks, struct chunk, link);
 }
 
@@ -115,7 +116,7 @@ static int find_slot(struct zcoll_node *node, struct zcoll_ring_slot **slot)
 		if (err)
 			return err;
 	}
-	if (likely(*occupant <= ring->done)) {
+	if (likely(!ring->overflow || *occupant <= ring->done)) {
 		*occupant = call;
 		*slot = &node->mine->ring[call % ZCOLL_RING_SLOTS];
 		return 0;

@@ -160,7 +160,7 @@ static const call_fn calls[] = { broadcast, scatter, gather, reduce, scan };
 static void make_call(struct rank *r, call_fn call, int root, size_t count,
 		      bool uneven, unsigned int iter)
 {
-	size_t counts[MOST_RANKS];
+	size_t counts[MOST_RANKS] = { 0 };
 
 	for (int i = 0; i < r->size; i++)
 		counts[i] = !uneven || i % 3 == 0 ? count :

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from argparse import Namespace
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from failure import program
 from kernel import Kernel
@@ -79,7 +79,7 @@ def versal() -> list[str]:
     ]
 
 
-def unnamed_file(data: bytes = b"") -> BinaryIO:
+def unnamed_file(data: bytes = b"") -> IO[bytes]:
     # Not a memfd: a Python built for an old C library, as conda's is, has none.
     file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
     file.write(data)
