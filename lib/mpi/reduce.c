@@ -104,6 +104,7 @@ static size_t input_count(const struct job *job)
 	if (!job->counts)
 		return job->count;
 	for (int rank = 0; rank < job->comm->size; rank++)
+		// NOLINTNEXTLINE(clang-analyzer-core.*): the size is constant
 		total += job->counts[rank];
 	return total;
 }

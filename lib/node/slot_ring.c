@@ -237,13 +237,10 @@ void zcoll_ring_post(struct zcoll_node *node, struct zcoll_ring_slot *slot)
 		store_release(&node->mine->progress.overflowed, node->calls);
 }
 
-static const struct zcoll_ring_slot *
-if_posted(const struct zcoll_node *node, int rank,
-	  const struct zcoll_ring_slot *slot)
+static bool is_posted(const struct zcoll_node *node, int rank,
+		      const struct zcoll_ring_slot *slot)
 {
-	return load_acquire(&slot->stamp) == zcoll_ring_stamp(node, rank) ?
-		       slot :
-		       NULL;
+	return load_acquire(&slot->stamp) == zcoll_ring_stamp(node, rank);
 }
 
 /*
@@ -257,15 +254,16 @@ const struct zcoll_ring_slot *zcoll_ring_find(const struct zcoll_node *node,
 	const struct zcoll_ring_slot *slot =
 		&block->ring[node->calls % ZCOLL_RING_SLOTS];
 
-	if (if_posted(node, rank, slot))
+	if (is_posted(node, rank, slot))
 		return slot;
 	if (load_acquire(&block->progress.overflowed) < node->calls)
 		return NULL;
 	slot = zcoll_peer_at(node->members[rank].peer,
 			     block->progress.overflow);
-	return slot ? if_posted(node, rank,
-				slot + node->calls % OVERFLOW_SLOTS) :
-		      NULL;
+	if (!slot)
+		return NULL;
+	slot += node->calls % OVERFLOW_SLOTS;
+	return is_posted(node, rank, slot) ? slot : NULL;
 }
 
 const char *zcoll_ring_payload(const struct zcoll_node *node, int rank,

@@ -252,7 +252,7 @@ TEST(calls_of_all_sizes_mix)
 /* Rank 2 has gone on, and cannot take part in rounds. */
 static void gathers_large_and_small(struct rank *r)
 {
-	const size_t counts[] = { 5, LARGE, 7 };
+	const size_t counts[MOST_RANKS] = { 5, LARGE, 7 };
 	struct path_mark mark;
 
 	take_flags(r, ZCOLL_RETURN_EARLY);
