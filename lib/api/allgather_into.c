@@ -7,9 +7,9 @@
 static int take_outputs(const struct zcoll_comm *comm, struct zcoll_call *call,
 			void *const *outs, void *room)
 {
-	struct zcoll_piece *pieces = room;
+	struct zcoll_iov *iovs = room;
 	struct zcoll_footprint footprint =
-		zcoll_footprint_in(pieces + comm->size, comm->size);
+		zcoll_footprint_in(iovs + comm->size, comm->size);
 	const char *op = zcoll_call_name(call);
 
 	call->out = zcoll_flat(NULL, 0);
@@ -21,7 +21,7 @@ static int take_outputs(const struct zcoll_comm *comm, struct zcoll_call *call,
 		if (err)
 			return zcoll_error(err, "%s (block %d)",
 					   zcoll_last_error(), i);
-		zcoll_buf_append(&call->out, pieces, outs[i], call->block);
+		zcoll_buf_append(&call->out, iovs, outs[i], call->block);
 		zcoll_intervals_add(&footprint.writes, outs[i], call->block);
 	}
 	if (call->in.ptr != outs[comm->rank])
@@ -60,7 +60,7 @@ int zcoll_allgather_into(struct zcoll_comm *comm, const void *in,
 		      take_input(comm, &call, in, count);
 	if (!err)
 		err = zcoll_room_get(&room,
-				     comm->size * sizeof(struct zcoll_piece) +
+				     comm->size * sizeof(struct zcoll_iov) +
 					     zcoll_footprint_bytes(comm->size));
 	if (err)
 		return err;

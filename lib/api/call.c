@@ -30,7 +30,7 @@ int zcoll_call_submit(struct zcoll_comm *comm, struct zcoll_call *call,
 {
 	struct zcoll_opts opts;
 
-	return zcoll_take_opts(zcoll_call_name(call), comm, user, &opts, &call->terms) ?:
+	return zcoll_take_opts(zcoll_call_name(call), comm, user, &opts, &call->options) ?:
 		       zcoll_call_take_operands(call, &opts) ?:
 		       zcoll_comm_submit(comm, call, &opts);
 }

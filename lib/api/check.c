@@ -80,7 +80,7 @@ int zcoll_check_meta(const char *op, const struct zcoll_meta *meta, size_t nr)
 
 int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
 		    const struct zcoll_opts *user, struct zcoll_opts *opts,
-		    struct zcoll_terms *terms)
+		    struct zcoll_op_options *options)
 {
 	int err = zcoll_copy_in(op, opts, sizeof(*opts), user);
 
@@ -94,7 +94,7 @@ int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
 	if ((opts->flags & ZCOLL_PERSISTENT) && !opts->request)
 		return zcoll_error(-EINVAL,
 				   "%s: ZCOLL_PERSISTENT needs a request", op);
-	*terms = (struct zcoll_terms){
+	*options = (struct zcoll_op_options){
 		.timeout_ns = opts->timeout_ms ?
 				      ms_to_ns(opts->timeout_ms) :
 				      comm->node->settings.timeout_ns,

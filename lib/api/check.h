@@ -60,11 +60,11 @@ int zcoll_check_meta(const char *op, const struct zcoll_meta *meta, size_t nr);
 
 /*
  * Makes our own copy of the caller's options, which may be NULL, checks what
- * all operations have in common, and fills in @terms from them.
+ * all operations have in common, and fills in @options from them.
  */
 int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
 		    const struct zcoll_opts *user, struct zcoll_opts *opts,
-		    struct zcoll_terms *terms);
+		    struct zcoll_op_options *options);
 
 /*
  * Copies a caller's size-prefixed structure, which may be NULL, older or newer,

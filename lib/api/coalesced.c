@@ -94,7 +94,7 @@ static ALWAYS_INLINE void string_together(const struct items *items,
 					  bool output, size_t blocks,
 					  size_t other_blocks,
 					  struct zcoll_buf *buf,
-					  struct zcoll_piece *pieces)
+					  struct zcoll_iov *iovs)
 {
 	size_t own = !output && blocks < other_blocks ? items->rank : 0;
 	struct zcoll_buf result = { 0 };
@@ -107,7 +107,7 @@ static ALWAYS_INLINE void string_together(const struct items *items,
 			size_t skip = item->in == item->out ? own : 0;
 
 			if (len)
-				zcoll_buf_append(&result, pieces,
+				zcoll_buf_append(&result, iovs,
 						 ptr + (block + skip) * len,
 						 len);
 		}
@@ -116,13 +116,13 @@ static ALWAYS_INLINE void string_together(const struct items *items,
 }
 
 static void take_items(const struct items *items, struct zcoll_call *call,
-		       struct zcoll_piece *pieces)
+		       struct zcoll_iov *iovs)
 {
 	string_together(items, false, items->in_blocks, items->out_blocks,
-			&call->in, pieces);
-	pieces += items->nr * items->in_blocks;
+			&call->in, iovs);
+	iovs += items->nr * items->in_blocks;
 	string_together(items, true, items->out_blocks, items->in_blocks,
-			&call->out, pieces);
+			&call->out, iovs);
 }
 
 static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
@@ -134,7 +134,7 @@ static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
 	struct zcoll_call call;
 	struct zcoll_room room;
 	struct items items;
-	size_t pieces;
+	size_t iovs;
 	int err = zcoll_call_init(&call, comm, opcode, type, reduction, 0);
 
 	if (err)
@@ -155,10 +155,9 @@ static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
 		.out_blocks = call.shape & ZCOLL_OUT_BLOCKS ? comm->size : 1,
 	};
 	/* The room holds the footprint first, and then the pieces. */
-	pieces = nr * (items.in_blocks + items.out_blocks);
-	err = zcoll_room_get(&room,
-			     max_size(zcoll_footprint_bytes(nr),
-				      pieces * sizeof(struct zcoll_piece)));
+	iovs = nr * (items.in_blocks + items.out_blocks);
+	err = zcoll_room_get(&room, max_size(zcoll_footprint_bytes(nr),
+					     iovs * sizeof(struct zcoll_iov)));
 	if (err)
 		return err;
 	err = check_items(&items, &call, room.start);

@@ -112,7 +112,7 @@ static __attribute__((noinline)) int general(struct zcoll_comm *comm,
 	if (args->opts || args->reduction == ZCOLL_PREMUL_SUM ||
 	    args->reduction == ZCOLL_USER || !zcoll_plain_turn_take(comm))
 		return zcoll_call_submit(comm, &call, args->opts);
-	call.terms.timeout_ns = comm->node->settings.timeout_ns;
+	call.options.timeout_ns = comm->node->settings.timeout_ns;
 	zcoll_record_begin(comm->node, &call);
 	return zcoll_plain_turn_end(comm, zcoll_node_run(comm->node, &call));
 }
@@ -120,7 +120,7 @@ static __attribute__((noinline)) int general(struct zcoll_comm *comm,
 static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 				    const struct args *args)
 {
-	struct zcoll_quick call = {
+	struct zcoll_fast_call call = {
 		.opcode = args->opcode,
 		.count = args->count,
 		.type = args->type,
@@ -130,9 +130,9 @@ static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 		.out = args->out,
 	};
 
-	if (likely(!args->opts && zcoll_quick_admit(comm, &call)))
+	if (likely(!args->opts && zcoll_fast_admit(comm, &call)))
 		return zcoll_plain_turn_end(comm,
-					    zcoll_quick_run(comm->node, &call));
+					    zcoll_fast_run(comm->node, &call));
 	/* A copy, so that only this branch puts the arguments in memory. */
 	return general(comm,
 		       &(struct args){ args->opcode, args->in, args->out,

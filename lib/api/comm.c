@@ -45,8 +45,8 @@ static int take_settings(const struct zcoll_init_opts *opts,
 	if (!err && opts->paths)
 		err = zcoll_parse_paths("paths", opts->paths, &settings->paths);
 	if (!err && *settings->algorithm)
-		err = zcoll_program_check_algorithm("ZCOLL_ALGORITHM",
-						    settings->algorithm);
+		err = zcoll_schedule_check_algorithm("ZCOLL_ALGORITHM",
+						     settings->algorithm);
 	if (opts->timeout_ms)
 		settings->timeout_ns = ms_to_ns(opts->timeout_ms);
 	return err;
@@ -103,7 +103,7 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 	err = start(&identity, &settings, opts.name, comm);
 	if (err)
 		return err;
-	zcoll_witness_open(*comm, NULL);
+	zcoll_instrument_open(*comm, NULL);
 	zcoll_set_error("%s", earlier);
 	return 0;
 }
@@ -116,7 +116,7 @@ int zcoll_id_create(struct zcoll_id *id)
 }
 
 static int derive(const char *op, struct zcoll_comm *comm,
-		  struct zcoll_recipe *recipe, struct zcoll_comm **result,
+		  struct zcoll_derive_args *args, struct zcoll_comm **result,
 		  const struct zcoll_init_opts *user)
 {
 	struct zcoll_init_opts opts;
@@ -134,46 +134,46 @@ static int derive(const char *op, struct zcoll_comm *comm,
 			-EINVAL,
 			"%s: the options may hold only a timeout, a name and flags",
 			op);
-	if (recipe->color < 0 && recipe->color != ZCOLL_NO_COLOR)
+	if (args->color < 0 && args->color != ZCOLL_NO_COLOR)
 		return zcoll_error(-EINVAL, "%s: color %d is negative", op,
-				   recipe->color);
-	recipe->name = opts.name;
-	recipe->settings = comm->node->settings;
-	recipe->settings.made_by = op;
+				   args->color);
+	args->name = opts.name;
+	args->settings = comm->node->settings;
+	args->settings.made_by = op;
 	if (opts.timeout_ms)
-		recipe->settings.timeout_ns = ms_to_ns(opts.timeout_ms);
-	return take_flags(op, opts.flags, &recipe->settings) ?:
-		       zcoll_comm_derive(comm, recipe, result);
+		args->settings.timeout_ns = ms_to_ns(opts.timeout_ms);
+	return take_flags(op, opts.flags, &args->settings) ?:
+		       zcoll_comm_derive(comm, args, result);
 }
 
 int zcoll_dup(struct zcoll_comm *comm, struct zcoll_comm **result,
 	      const struct zcoll_init_opts *opts)
 {
-	struct zcoll_recipe recipe = { .color = 0 };
+	struct zcoll_derive_args args = { .color = 0 };
 
-	return derive("dup", comm, &recipe, result, opts);
+	return derive("dup", comm, &args, result, opts);
 }
 
 int zcoll_split(struct zcoll_comm *comm, int color, int key,
 		struct zcoll_comm **result, const struct zcoll_init_opts *opts)
 {
-	struct zcoll_recipe recipe = { .color = color, .key = key };
+	struct zcoll_derive_args args = { .color = color, .key = key };
 
-	return derive("split", comm, &recipe, result, opts);
+	return derive("split", comm, &args, result, opts);
 }
 
 int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
 		 const struct zcoll_init_opts *opts)
 {
-	struct zcoll_recipe recipe = { .shrink = true };
+	struct zcoll_derive_args args = { .shrink = true };
 
-	return derive("shrink", comm, &recipe, result, opts);
+	return derive("shrink", comm, &args, result, opts);
 }
 
 static uint64_t process_of(const struct zcoll_comm *comm, int rank)
 {
-	return comm->spread ? comm->spread->records[rank].contact.id :
-			      comm->node->members[rank].peer->arena->id;
+	return comm->multinode ? comm->multinode->records[rank].net_addr.id :
+				 comm->node->members[rank].peer->arena->id;
 }
 
 static int check_member(const struct zcoll_comm *first,
@@ -217,11 +217,11 @@ int zcoll_round_robin(struct zcoll_comm *const *members, size_t nr,
 
 static int take_blocking_opts(const char *op, const struct zcoll_comm *comm,
 			      const struct zcoll_opts *user,
-			      struct zcoll_terms *terms)
+			      struct zcoll_op_options *options)
 {
 	struct zcoll_opts opts;
 	int err = zcoll_check_comm(op, comm) ?:
-			  zcoll_take_opts(op, comm, user, &opts, terms);
+			  zcoll_take_opts(op, comm, user, &opts, options);
 
 	if (!err && !zcoll_opts_block(&opts))
 		return zcoll_error(-EINVAL, "%s: this call can only block", op);
@@ -230,23 +230,23 @@ static int take_blocking_opts(const char *op, const struct zcoll_comm *comm,
 
 int zcoll_warm_up(struct zcoll_comm *comm, const struct zcoll_opts *opts)
 {
-	struct zcoll_terms terms;
+	struct zcoll_op_options options;
 
-	return take_blocking_opts("warm_up", comm, opts, &terms) ?:
-		       zcoll_comm_warm_up(comm, &terms);
+	return take_blocking_opts("warm_up", comm, opts, &options) ?:
+		       zcoll_comm_warm_up(comm, &options);
 }
 
 int zcoll_shutdown(struct zcoll_comm *comm, const struct zcoll_opts *opts)
 {
-	struct zcoll_terms terms;
+	struct zcoll_op_options options;
 
-	return take_blocking_opts("shutdown", comm, opts, &terms) ?:
-		       zcoll_comm_shutdown(comm, &terms);
+	return take_blocking_opts("shutdown", comm, opts, &options) ?:
+		       zcoll_comm_shutdown(comm, &options);
 }
 
 int zcoll_destroy(struct zcoll_comm *comm)
 {
-	int err = zcoll_schedule_may_wait("destroy");
+	int err = zcoll_scheduler_may_wait("destroy");
 
 	if (comm && !err)
 		zcoll_comm_destroy(comm);

@@ -11,7 +11,7 @@ int zcoll_set_name(struct zcoll_comm *comm, const char *name)
 	if (err)
 		return err;
 	for_each_member(member, comm)
-		zcoll_witness_rename(member, name ?: "");
+		zcoll_instrument_rename(member, name ?: "");
 	return 0;
 }
 

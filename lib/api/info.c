@@ -160,7 +160,7 @@ static void probe_tcp(struct zcoll_path_info *info)
 	}
 	report(info, "between nodes", "");
 	zcoll_append(info->detail, sizeof(info->detail), "; this one is at %s",
-		     zcoll_address_spell_ip(&address, ip));
+		     zcoll_address_format_ip(&address, ip));
 }
 
 static const char *rdma_remedy(enum zcoll_path path, int err)

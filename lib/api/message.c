@@ -63,10 +63,10 @@ int zcoll_exchange(const char *op, struct zcoll_comm *comm,
 		   const struct zcoll_message *messages, size_t nr,
 		   const struct zcoll_opts *user)
 {
-	struct zcoll_terms terms;
+	struct zcoll_op_options options;
 	struct zcoll_opts opts;
 	int err = zcoll_check_comm(op, comm) ?:
-			  zcoll_take_opts(op, comm, user, &opts, &terms);
+			  zcoll_take_opts(op, comm, user, &opts, &options);
 
 	if (err)
 		return err;
@@ -82,7 +82,7 @@ int zcoll_exchange(const char *op, struct zcoll_comm *comm,
 		if (err)
 			return err;
 	}
-	return zcoll_comm_batch(comm, op, messages, nr, &terms, &opts);
+	return zcoll_comm_batch(comm, op, messages, nr, &options, &opts);
 }
 
 int zcoll_send(struct zcoll_comm *comm, const void *in, size_t count,

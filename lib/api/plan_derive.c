@@ -67,7 +67,7 @@ int zcoll_plan_builtin(const struct zcoll_plan_spec *spec,
 	if (!err)
 		err = zcoll_check_pointer(op, "the operation", operation);
 	if (!err && algorithm)
-		err = zcoll_program_check_algorithm(op, algorithm);
+		err = zcoll_schedule_check_algorithm(op, algorithm);
 	if (!err)
 		err = zcoll_plan_open(op, spec, &made);
 	if (err)

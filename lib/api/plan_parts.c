@@ -271,20 +271,19 @@ static int submit_whole(struct zcoll_comm *comm, const struct deal *deal,
 			struct zcoll_call *call, const struct zcoll_opts *opts)
 {
 	const struct zcoll_partition *p = deal->partition;
-	struct zcoll_piece *pieces =
-		calloc(p->nr_intervals + 1, sizeof(*pieces));
+	struct zcoll_iov *iovs = calloc(p->nr_intervals + 1, sizeof(*iovs));
 	size_t *bounds = calloc(comm->size + 1, sizeof(*bounds));
 	unsigned int shift = zcoll_type_shift(deal->type);
 	struct zcoll_buf buf = { 0 };
 	int err;
 
-	if (!pieces || !bounds) {
+	if (!iovs || !bounds) {
 		err = zcoll_no_memory();
 		goto out;
 	}
 	for (int part = 0; part < comm->size; part++) {
 		for (size_t i = p->first[part]; i < p->first[part + 1]; i++)
-			zcoll_buf_append(&buf, pieces,
+			zcoll_buf_append(&buf, iovs,
 					 deal->whole + (p->intervals[i].offset
 							<< shift),
 					 p->intervals[i].count << shift);
@@ -300,7 +299,7 @@ static int submit_whole(struct zcoll_comm *comm, const struct deal *deal,
 	err = zcoll_call_submit(comm, call, opts);
 out:
 	free(bounds);
-	free(pieces);
+	free(iovs);
 	return err;
 }
 

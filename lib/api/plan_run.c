@@ -51,8 +51,8 @@ static int submit(struct zcoll_comm *comm, struct zcoll_call *call,
 	memcpy(meta, note->meta, note->nr_meta * sizeof(*meta));
 	for (size_t i = 0; i < opts->nr_meta; i++)
 		meta[note->nr_meta + i] = opts->meta[i];
-	call->terms.meta = meta;
-	call->terms.nr_meta += note->nr_meta;
+	call->options.meta = meta;
+	call->options.nr_meta += note->nr_meta;
 	err = zcoll_comm_submit(comm, call, opts);
 	free(meta);
 	return err;
@@ -68,7 +68,7 @@ int zcoll_plan_run(struct zcoll_comm *comm, struct zcoll_plan *plan,
 	int err = check_plan(comm, plan);
 
 	if (!err)
-		err = zcoll_take_opts(OP, comm, opts, &ours, &call.terms);
+		err = zcoll_take_opts(OP, comm, opts, &ours, &call.options);
 	if (!err)
 		err = check_reach(plan, "input", ZCOLL_IN, in, in_count);
 	if (!err)

@@ -10,8 +10,8 @@
 #include "node/early.h"
 #include "node/quick.h"
 
-static ALWAYS_INLINE bool zcoll_quick_find_kernel(const struct zcoll_node *node,
-						  struct zcoll_quick *call)
+static ALWAYS_INLINE bool zcoll_fast_find_kernel(const struct zcoll_node *node,
+						 struct zcoll_fast_call *call)
 {
 	if ((unsigned int)call->reduction >= ZCOLL_NR_REDUCTIONS ||
 	    call->reduction == ZCOLL_PREMUL_SUM)
@@ -20,15 +20,15 @@ static ALWAYS_INLINE bool zcoll_quick_find_kernel(const struct zcoll_node *node,
 	return call->reduce;
 }
 
-static ALWAYS_INLINE bool zcoll_quick_usable(const struct zcoll_quick *call,
-					     const void *ptr)
+static ALWAYS_INLINE bool zcoll_fast_usable(const struct zcoll_fast_call *call,
+					    const void *ptr)
 {
 	return ptr && !((uintptr_t)ptr &
 			(((size_t)1 << zcoll_type_shift(call->type)) - 1));
 }
 
-static ALWAYS_INLINE bool zcoll_quick_fit_buffers(const struct zcoll_node *node,
-						  struct zcoll_quick *call)
+static ALWAYS_INLINE bool zcoll_fast_fit_buffers(const struct zcoll_node *node,
+						 struct zcoll_fast_call *call)
 {
 	unsigned int shape = zcoll_operations[call->opcode].shape;
 	unsigned int blocks = shape & (ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS);
@@ -41,8 +41,8 @@ static ALWAYS_INLINE bool zcoll_quick_fit_buffers(const struct zcoll_node *node,
 
 	if (!call->count || call->count > ZCOLL_SMALL_BYTES ||
 	    in_len > ZCOLL_SMALL_BYTES ||
-	    (gives && !zcoll_quick_usable(call, call->in)) ||
-	    (takes && !zcoll_quick_usable(call, call->out)))
+	    (gives && !zcoll_fast_usable(call, call->in)) ||
+	    (takes && !zcoll_fast_usable(call, call->out)))
 		return false;
 	call->block = block;
 	call->in_len = gives ? in_len : 0;
@@ -55,21 +55,21 @@ static ALWAYS_INLINE bool zcoll_quick_fit_buffers(const struct zcoll_node *node,
 }
 
 /* Completes @call, which holds the arguments. With true, we have the turn. */
-static ALWAYS_INLINE bool zcoll_quick_admit(struct zcoll_comm *comm,
-					    struct zcoll_quick *call)
+static ALWAYS_INLINE bool zcoll_fast_admit(struct zcoll_comm *comm,
+					   struct zcoll_fast_call *call)
 {
 	unsigned int shape = zcoll_operations[call->opcode].shape;
 	const struct zcoll_node *node = comm ? comm->node : NULL;
 
-	return !(shape & ZCOLL_PREFIX) && node && !node->wide &&
+	return !(shape & ZCOLL_PREFIX) && node && !node->tree_mode &&
 	       !((shape & ZCOLL_ROOTED) &&
 		 (node->settings.flags & ZCOLL_RETURN_EARLY)) &&
 	       (unsigned int)call->type < ZCOLL_NR_TYPES &&
 	       (unsigned int)call->root < (unsigned int)node->size &&
 	       (!(shape & ZCOLL_REDUCES) ||
-		zcoll_quick_find_kernel(node, call)) &&
+		zcoll_fast_find_kernel(node, call)) &&
 	       (call->opcode == ZCOLL_OP_BARRIER ||
-		zcoll_quick_fit_buffers(node, call)) &&
+		zcoll_fast_fit_buffers(node, call)) &&
 	       zcoll_plain_turn_take(comm);
 }
 

@@ -28,13 +28,13 @@ int zcoll_start(struct zcoll_request *request)
 				   "start: the request is not persistent");
 	err = zcoll_check_comm("start", request->comm) ?:
 		      zcoll_comm_refusal(request->comm, "start");
-	return err ?: zcoll_schedule_start(request);
+	return err ?: zcoll_scheduler_start(request);
 }
 
 int zcoll_request_fd(struct zcoll_request *request)
 {
 	return zcoll_check_pointer("request_fd", "the request", request) ?:
-		       zcoll_schedule_fd(request);
+		       zcoll_scheduler_fd(request);
 }
 
 int zcoll_request_set_timeout(struct zcoll_request *request,
@@ -50,7 +50,7 @@ int zcoll_request_set_timeout(struct zcoll_request *request,
 			-EINVAL,
 			"request_set_timeout: the request is for %s, not for messages",
 			zcoll_request_name(request));
-	zcoll_schedule_set_timeout(request, ms_to_ns(timeout_ms));
+	zcoll_scheduler_set_timeout(request, ms_to_ns(timeout_ms));
 	return 0;
 }
 
@@ -61,12 +61,12 @@ int zcoll_request_cancel(struct zcoll_request *request)
 	if (err)
 		return err;
 	if (!request->is_batch || request->batch.nr != 1 ||
-	    request->batch.letters->parcel.transfer.direction == ZCOLL_SEND)
+	    request->batch.items->entry.transfer.direction == ZCOLL_SEND)
 		return zcoll_error(
 			-EINVAL,
 			"request_cancel: the request is for %s, not for one receive",
 			zcoll_request_name(request));
-	zcoll_schedule_cancel(request);
+	zcoll_scheduler_cancel(request);
 	return 0;
 }
 
@@ -96,7 +96,7 @@ int zcoll_stream_destroy(struct zcoll_stream *stream)
 int zcoll_stream_wait(struct zcoll_stream *stream, uint64_t timeout_ms)
 {
 	return zcoll_check_pointer("stream_wait", "the stream", stream) ?:
-		       zcoll_run_wait(&stream->last.run, ms_to_ns(timeout_ms));
+		       zcoll_op_wait(&stream->last.run, ms_to_ns(timeout_ms));
 }
 
 static int check_both(const char *op, const struct zcoll_stream *stream,
@@ -110,7 +110,7 @@ int zcoll_stream_wait_event(struct zcoll_stream *stream,
 			    struct zcoll_event *event)
 {
 	return check_both("stream_wait_event", stream, event) ?:
-		       zcoll_schedule_join(stream, event);
+		       zcoll_scheduler_join(stream, event);
 }
 
 int zcoll_event_create(struct zcoll_event **event)
@@ -134,18 +134,18 @@ int zcoll_event_record(struct zcoll_event *event, struct zcoll_stream *stream)
 	int err = check_both("event_record", stream, event);
 
 	if (!err)
-		zcoll_schedule_record(event, stream);
+		zcoll_scheduler_record(event, stream);
 	return err;
 }
 
 int zcoll_event_query(struct zcoll_event *event)
 {
 	return zcoll_check_pointer("event_query", "the event", event) ?:
-		       zcoll_run_wait(&event->latest.run, 0);
+		       zcoll_op_wait(&event->latest.run, 0);
 }
 
 int zcoll_event_wait(struct zcoll_event *event, uint64_t timeout_ms)
 {
 	return zcoll_check_pointer("event_wait", "the event", event) ?:
-		       zcoll_run_wait(&event->latest.run, ms_to_ns(timeout_ms));
+		       zcoll_op_wait(&event->latest.run, ms_to_ns(timeout_ms));
 }

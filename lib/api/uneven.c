@@ -158,11 +158,11 @@ static int check_overlap(struct zcoll_call *call, int rank,
 /* Returns @bounds, or NULL if the side needs none. */
 static const size_t *string_together(const struct blocks *blocks,
 				     struct zcoll_buf *buf,
-				     struct zcoll_piece *pieces, size_t *bounds)
+				     struct zcoll_iov *iovs, size_t *bounds)
 {
 	bounds[0] = 0;
 	for (int i = 0; i < blocks->nr; i++) {
-		zcoll_buf_append(buf, pieces, blocks->at[i].ptr,
+		zcoll_buf_append(buf, iovs, blocks->at[i].ptr,
 				 blocks->at[i].len);
 		bounds[i + 1] = buf->len;
 	}
@@ -172,7 +172,7 @@ static const size_t *string_together(const struct blocks *blocks,
 /* For each side its blocks, pieces and bounds; then the footprint. */
 static size_t room_for(size_t size)
 {
-	return 2 * size * (sizeof(struct block) + sizeof(struct zcoll_piece)) +
+	return 2 * size * (sizeof(struct block) + sizeof(struct zcoll_iov)) +
 	       2 * (size + 1) * sizeof(size_t) + zcoll_footprint_bytes(size);
 }
 
@@ -188,8 +188,8 @@ static int take_sides(const struct zcoll_comm *comm, const struct args *args,
 {
 	size_t size = comm->size;
 	struct block *at = room;
-	struct zcoll_piece *pieces = (void *)(at + 2 * size);
-	size_t *bounds = (void *)(pieces + 2 * size);
+	struct zcoll_iov *iovs = (void *)(at + 2 * size);
+	size_t *bounds = (void *)(iovs + 2 * size);
 	struct blocks in = blocks_for(at, comm->size,
 				      zcoll_gives(call, comm->rank),
 				      call->shape & ZCOLL_IN_BLOCKS);
@@ -210,8 +210,8 @@ static int take_sides(const struct zcoll_comm *comm, const struct args *args,
 		return err;
 	if (!args->in.list && !args->out.list)
 		resolve_in_place(args, call, comm->rank, &in, &out);
-	call->in_bounds = string_together(&in, &call->in, pieces, bounds);
-	call->out_bounds = string_together(&out, &call->out, pieces + size,
+	call->in_bounds = string_together(&in, &call->in, iovs, bounds);
+	call->out_bounds = string_together(&out, &call->out, iovs + size,
 					   bounds + size + 1);
 	return check_overlap(call, comm->rank, &in, &out,
 			     zcoll_footprint_in(bounds + 2 * (size + 1), size));

@@ -31,7 +31,7 @@
 static struct {
 	pthread_mutex_t lock;
 	pid_t owner;
-	const struct zcoll_courier *courier;
+	const struct zcoll_pmi_ops *courier;
 	int rank;
 	pthread_t thread;
 	bool joined;
@@ -86,7 +86,7 @@ static void reserve_port(uint16_t port)
 
 static void *run_errand(void *unused)
 {
-	const struct zcoll_courier *courier = errand.courier;
+	const struct zcoll_pmi_ops *courier = errand.courier;
 	int err = courier->greet ? courier->greet() : 0;
 
 	store_release(&errand.greeted, true);
@@ -151,7 +151,7 @@ static int await_errand(uint64_t deadline)
 	return 0;
 }
 
-int zcoll_courier_fetch(struct zcoll_identity *identity, uint64_t deadline)
+int zcoll_pmi_fetch_id(struct zcoll_identity *identity, uint64_t deadline)
 {
 	pid_t owner = load_relaxed(&errand.owner);
 	int err;

@@ -7,10 +7,10 @@
 
 #include "boot/launcher.h"
 
-#define ZCOLL_COURIER_KEY "zcoll-root"
+#define ZCOLL_PMI_KEY "zcoll-root"
 
 /**
- * struct zcoll_courier
+ * struct zcoll_pmi_ops
  * @name: for messages
  * @greet: if not NULL, connects to the launcher. It waits for no other rank, and
  *         may change the environment.
@@ -18,14 +18,14 @@
  *
  * Each runs once in a process, on a thread of its own, and may block for ever.
  */
-struct zcoll_courier {
+struct zcoll_pmi_ops {
 	const char *name;
 	int (*greet)(void);
 	int (*carry)(int rank, struct zcoll_id *id);
 };
 
-extern const struct zcoll_courier zcoll_pmi_courier;
-extern const struct zcoll_courier zcoll_pmix_courier;
+extern const struct zcoll_pmi_ops zcoll_pmi_client;
+extern const struct zcoll_pmi_ops zcoll_pmix_client;
 
 /* Whether MPI_Initialized() or MPI_Finalized(), if they are there, says yes. */
 bool zcoll_mpi_says(const char *question);
@@ -37,6 +37,6 @@ bool zcoll_pmix_available(void);
  * For an identity with @launched_apart: makes this process the only one that
  * may be that rank, and fills in the root if a courier has to bring it.
  */
-int zcoll_courier_fetch(struct zcoll_identity *identity, uint64_t deadline);
+int zcoll_pmi_fetch_id(struct zcoll_identity *identity, uint64_t deadline);
 
 #endif /* ZCOLL_BOOT_COURIER_H */

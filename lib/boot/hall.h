@@ -16,14 +16,14 @@
 
 /*
  * The host speaks first, so that a guest says nothing to whatever else may have
- * the port. @job is part of a hash of the secret. @spread: a rank has come from
+ * the port. @job is part of a hash of the secret. @multinode: a rank has come from
  * another node.
  */
 struct banner {
 	uint64_t magic;
 	uint64_t node;
 	uint32_t job;
-	uint32_t spread;
+	uint32_t multinode;
 };
 
 /* Like the banner and the start of the verdict, the same in every version. */
@@ -58,7 +58,7 @@ struct caller {
 };
 
 /**
- * struct zcoll_rendezvous
+ * struct zcoll_tcp_bootstrap
  * @identity: ours
  * @deadline: for all of it
  * @next_try: no listening or calling before this
@@ -76,7 +76,7 @@ struct caller {
  * @objected: the host has asked who has its port
  * @error: what the host has found wrong; @trouble says it
  */
-struct zcoll_rendezvous {
+struct zcoll_tcp_bootstrap {
 	const struct zcoll_identity *identity;
 	uint64_t deadline;
 	uint64_t next_try;
@@ -107,7 +107,7 @@ static inline void hang_up(struct pollfd *entry)
 	entry->revents = 0;
 }
 
-static inline uint32_t job_of(const struct zcoll_rendezvous *meeting)
+static inline uint32_t job_of(const struct zcoll_tcp_bootstrap *meeting)
 {
 	return (uint32_t)hash_mix(0, meeting->identity->secret);
 }
@@ -125,13 +125,13 @@ static inline struct hello hello_of(const struct zcoll_identity *identity)
 }
 
 /* hall_host.c: one pass, which waits at most @until; and all that remains. */
-void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until);
-int zcoll_hall_host(struct zcoll_rendezvous *meeting,
+void zcoll_hall_serve(struct zcoll_tcp_bootstrap *meeting, uint64_t until);
+int zcoll_hall_host(struct zcoll_tcp_bootstrap *meeting,
 		    struct zcoll_record *records);
 
 /* hall_guest.c: one try, which does not wait; and all that remains. */
-void zcoll_hall_call(struct zcoll_rendezvous *meeting);
-int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
+void zcoll_hall_call(struct zcoll_tcp_bootstrap *meeting);
+int zcoll_hall_visit(struct zcoll_tcp_bootstrap *meeting,
 		     struct zcoll_record *records);
 
 #endif /* ZCOLL_BOOT_HALL_H */

@@ -10,7 +10,7 @@
 #define LAST_RETRY_NS (20 * NSEC_PER_MSEC)
 #define RESOLVE_AGAIN_NS NSEC_PER_SEC
 
-static void resolve(struct zcoll_rendezvous *meeting)
+static void resolve(struct zcoll_tcp_bootstrap *meeting)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	char hosts[sizeof(identity->hosts_at)], *rest = hosts, *host;
@@ -28,7 +28,7 @@ static void resolve(struct zcoll_rendezvous *meeting)
 	}
 }
 
-static int hear_banner(struct zcoll_rendezvous *meeting, size_t index)
+static int hear_banner(struct zcoll_tcp_bootstrap *meeting, size_t index)
 {
 	struct caller *call = &meeting->callers[index];
 	int sock = meeting->polls[index].fd;
@@ -43,7 +43,7 @@ static int hear_banner(struct zcoll_rendezvous *meeting, size_t index)
 	if (call->banner.job != job_of(meeting))
 		return -EADDRINUSE;
 	/* So far the job is on one node, and merely slow. */
-	if (!meeting->committed && !call->banner.spread &&
+	if (!meeting->committed && !call->banner.multinode &&
 	    call->banner.node == zcoll_this_node())
 		return -EALREADY;
 	return 0;
@@ -59,7 +59,7 @@ static const char *spell_trouble(int err)
 }
 
 /* Calls all of the host's addresses at once, again and again. */
-void zcoll_hall_call(struct zcoll_rendezvous *meeting)
+void zcoll_hall_call(struct zcoll_tcp_bootstrap *meeting)
 {
 	char address[ZCOLL_ADDRESS_TEXT];
 
@@ -84,16 +84,16 @@ void zcoll_hall_call(struct zcoll_rendezvous *meeting)
 			hang_up(call);
 		zcoll_append(
 			meeting->trouble, sizeof(meeting->trouble), " %s (%s)",
-			zcoll_address_spell(&meeting->addresses[i], address),
+			zcoll_address_format(&meeting->addresses[i], address),
 			spell_trouble(err));
 	}
 }
 
-static int reach_host(struct zcoll_rendezvous *meeting)
+static int reach_host(struct zcoll_tcp_bootstrap *meeting)
 {
 	uint64_t retry = FIRST_RETRY_NS;
 
-	while (!zcoll_rendezvous_found(meeting)) {
+	while (!zcoll_tcp_bootstrap_found(meeting)) {
 		const struct timespec nap = to_timespec(retry);
 
 		if (awake_ns() >= meeting->deadline)
@@ -109,7 +109,7 @@ static int reach_host(struct zcoll_rendezvous *meeting)
 	return 0;
 }
 
-static int hear_verdict(const struct zcoll_rendezvous *meeting,
+static int hear_verdict(const struct zcoll_tcp_bootstrap *meeting,
 			struct verdict *verdict)
 {
 	struct pollfd answer = { .fd = meeting->sock, .events = POLLIN };
@@ -124,7 +124,7 @@ static int hear_verdict(const struct zcoll_rendezvous *meeting,
 			       awake_ns() + ZCOLL_GRACE_NS);
 }
 
-static int visit_once(struct zcoll_rendezvous *meeting,
+static int visit_once(struct zcoll_tcp_bootstrap *meeting,
 		      struct zcoll_record *records)
 {
 	const struct zcoll_identity *identity = meeting->identity;
@@ -137,8 +137,8 @@ static int visit_once(struct zcoll_rendezvous *meeting,
 
 	if (err)
 		return err;
-	zcoll_rails_offer(&application.record.contact,
-			  zcoll_inet_local(meeting->sock));
+	zcoll_rails_find_candidates(&application.record.net_addr,
+				    zcoll_inet_local(meeting->sock));
 	zcoll_inet_write(meeting->sock, &application, sizeof(application),
 			 meeting->deadline);
 	err = hear_verdict(meeting, &verdict);
@@ -162,7 +162,7 @@ static int visit_once(struct zcoll_rendezvous *meeting,
 	return 0;
 }
 
-int zcoll_hall_visit(struct zcoll_rendezvous *meeting,
+int zcoll_hall_visit(struct zcoll_tcp_bootstrap *meeting,
 		     struct zcoll_record *records)
 {
 	int err;

@@ -17,32 +17,34 @@ static void send_verdict(int sock, int err, const char *text, uint64_t deadline)
 	zcoll_inet_write(sock, &verdict, sizeof(verdict), deadline);
 }
 
-static struct pollfd *seat_of(const struct zcoll_rendezvous *meeting, int rank)
+static struct pollfd *seat_of(const struct zcoll_tcp_bootstrap *meeting,
+			      int rank)
 {
 	return &meeting->polls[1 + rank];
 }
 
 static bool has_joined(const void *meeting, int rank)
 {
-	const struct zcoll_rendezvous *rendezvous = meeting;
+	const struct zcoll_tcp_bootstrap *rendezvous = meeting;
 
 	return rank == rendezvous->identity->rank ||
 	       seat_of(rendezvous, rank)->fd >= 0;
 }
 
-static int check_hello(const struct zcoll_rendezvous *meeting,
+static int check_hello(const struct zcoll_tcp_bootstrap *meeting,
 		       const struct hello *hello)
 {
 	int size = meeting->identity->size;
 
-	return zcoll_meet_check(meeting->identity, hello->version, hello->size,
-				hello->rank, hello->mark,
-				hello->rank < 0 || hello->rank >= size ||
-					has_joined(meeting, hello->rank));
+	return zcoll_unix_bootstrap_check(
+		meeting->identity, hello->version, hello->size, hello->rank,
+		hello->mark,
+		hello->rank < 0 || hello->rank >= size ||
+			has_joined(meeting, hello->rank));
 }
 
 /* A caller that does not speak zcoll, or is of another job, is only dropped. */
-static void hear_caller(struct zcoll_rendezvous *meeting, size_t index)
+static void hear_caller(struct zcoll_tcp_bootstrap *meeting, size_t index)
 {
 	struct pollfd *entry = &meeting->polls[index];
 	struct caller *caller = &meeting->callers[index];
@@ -74,7 +76,7 @@ static void hear_caller(struct zcoll_rendezvous *meeting, size_t index)
 	}
 }
 
-static void accept_callers(struct zcoll_rendezvous *meeting)
+static void accept_callers(struct zcoll_tcp_bootstrap *meeting)
 {
 	size_t first = 1 + (size_t)meeting->identity->size;
 	const struct banner banner = { MAGIC, zcoll_this_node(),
@@ -105,7 +107,7 @@ static void accept_callers(struct zcoll_rendezvous *meeting)
 }
 
 /* A rank that has joined sends a byte if its time is up. */
-static void hear_rank(struct zcoll_rendezvous *meeting, int rank)
+static void hear_rank(struct zcoll_tcp_bootstrap *meeting, int rank)
 {
 	const struct zcoll_record *record =
 		&meeting->callers[1 + rank].application.record;
@@ -117,14 +119,14 @@ static void hear_rank(struct zcoll_rendezvous *meeting, int rank)
 	}
 	meeting->error = -ECONNRESET;
 	note(meeting, "rank %d on %.63s died during init", rank,
-	     record->contact.host);
+	     record->net_addr.host);
 }
 
 /*
  * If our port is held by a host that has our secret, it could take our ranks for
  * its own. Joining it as the rank that it is fails it, and all who have come.
  */
-static bool object(const struct zcoll_rendezvous *meeting)
+static bool object(const struct zcoll_tcp_bootstrap *meeting)
 {
 	const struct hello hello = hello_of(meeting->identity);
 	uint64_t deadline = awake_ns() + ZCOLL_GRACE_NS;
@@ -147,7 +149,7 @@ static bool object(const struct zcoll_rendezvous *meeting)
 	return twin;
 }
 
-static void miss_port(struct zcoll_rendezvous *meeting, int err)
+static void miss_port(struct zcoll_tcp_bootstrap *meeting, int err)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	bool twin = false;
@@ -166,7 +168,7 @@ static void miss_port(struct zcoll_rendezvous *meeting, int err)
 		meeting->error = err;
 }
 
-void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until)
+void zcoll_hall_serve(struct zcoll_tcp_bootstrap *meeting, uint64_t until)
 {
 	size_t size = meeting->identity->size;
 	struct pollfd *polls = meeting->polls;
@@ -195,7 +197,7 @@ void zcoll_hall_serve(struct zcoll_rendezvous *meeting, uint64_t until)
 }
 
 /* Ranks that came by loopback share our node: others reach them as they did us. */
-static void complete_records(const struct zcoll_rendezvous *meeting,
+static void complete_records(const struct zcoll_tcp_bootstrap *meeting,
 			     struct zcoll_record *records)
 {
 	const struct zcoll_identity *identity = meeting->identity;
@@ -210,11 +212,12 @@ static void complete_records(const struct zcoll_rendezvous *meeting,
 	}
 	for (int rank = 0; rank < identity->size; rank++)
 		if (rank == identity->rank ||
-		    zcoll_address_is_loopback(records[rank].contact.addresses))
-			zcoll_rails_offer(&records[rank].contact, ours);
+		    zcoll_address_is_loopback(records[rank].net_addr.addresses))
+			zcoll_rails_find_candidates(&records[rank].net_addr,
+						    ours);
 }
 
-int zcoll_hall_host(struct zcoll_rendezvous *meeting,
+int zcoll_hall_host(struct zcoll_tcp_bootstrap *meeting,
 		    struct zcoll_record *records)
 {
 	const struct zcoll_identity *identity = meeting->identity;
@@ -227,8 +230,8 @@ int zcoll_hall_host(struct zcoll_rendezvous *meeting,
 	if (meeting->error)
 		err = zcoll_error(meeting->error, "%s", meeting->trouble);
 	else if (meeting->nr_joined < identity->size)
-		err = zcoll_meet_name_missing(identity, has_joined, meeting,
-					      "");
+		err = zcoll_unix_bootstrap_name_missing(identity, has_joined,
+							meeting, "");
 	else
 		complete_records(meeting, records);
 

@@ -51,7 +51,7 @@ void zcoll_id_make(struct zcoll_id *id)
 		 nr ? zcoll_inet_free_port() : 0);
 	for (size_t i = 0; i < nr; i++)
 		zcoll_append(id->text, sizeof(id->text), "%s%s", i ? "," : "",
-			     zcoll_address_spell_ip(&addresses[i], ip));
+			     zcoll_address_format_ip(&addresses[i], ip));
 }
 
 /* Takes @digits of hex, and then @end unless that is 0. */
@@ -135,8 +135,8 @@ int zcoll_id_take(const struct zcoll_id *id, struct zcoll_identity *identity)
 }
 
 /* Everyone makes an id, which says where it is, and all use that of rank 0. */
-static int spread_id(const struct zcoll_init_opts *opts, struct zcoll_id *id,
-		     enum zcoll_extent_of_job *extent)
+static int multinode_id(const struct zcoll_init_opts *opts, struct zcoll_id *id,
+			enum zcoll_extent_of_job *extent)
 {
 	struct zcoll_id *all = calloc(opts->nr_ranks, sizeof(*all));
 	int err;
@@ -186,7 +186,7 @@ int zcoll_identity_from_opts(const struct zcoll_init_opts *opts,
 	if (opts->id)
 		id = *opts->id;
 	else
-		err = spread_id(opts, &id, &identity->extent);
+		err = multinode_id(opts, &id, &identity->extent);
 	if (!err)
 		err = zcoll_id_take(&id, identity);
 	if (identity->size == 1)

@@ -287,8 +287,8 @@ bool zcoll_address_within(const struct zcoll_address *address,
 	       (!rest || !((a[whole] ^ b[whole]) >> (8 - rest)));
 }
 
-const char *zcoll_address_spell_ip(const struct zcoll_address *address,
-				   char text[ZCOLL_ADDRESS_TEXT])
+const char *zcoll_address_format_ip(const struct zcoll_address *address,
+				    char text[ZCOLL_ADDRESS_TEXT])
 {
 	if (IN6_IS_ADDR_V4MAPPED(&address->ip))
 		return inet_ntop(AF_INET, &address->ip.s6_addr[MAPPED_AT], text,
@@ -296,15 +296,15 @@ const char *zcoll_address_spell_ip(const struct zcoll_address *address,
 	return inet_ntop(AF_INET6, &address->ip, text, ZCOLL_ADDRESS_TEXT);
 }
 
-const char *zcoll_address_spell(const struct zcoll_address *address,
-				char text[ZCOLL_ADDRESS_TEXT])
+const char *zcoll_address_format(const struct zcoll_address *address,
+				 char text[ZCOLL_ADDRESS_TEXT])
 {
 	bool v4 = IN6_IS_ADDR_V4MAPPED(&address->ip);
 	char ip[ZCOLL_ADDRESS_TEXT];
 
 	*text = '\0';
 	zcoll_append(text, ZCOLL_ADDRESS_TEXT, "%s%s%s:%u", v4 ? "" : "[",
-		     zcoll_address_spell_ip(address, ip), v4 ? "" : "]",
+		     zcoll_address_format_ip(address, ip), v4 ? "" : "]",
 		     address->port);
 	return text;
 }

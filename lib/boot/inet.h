@@ -68,11 +68,11 @@ bool zcoll_address_within(const struct zcoll_address *address,
 			  unsigned int bits);
 
 /* The address alone, without brackets. Returns @text. */
-const char *zcoll_address_spell_ip(const struct zcoll_address *address,
-				   char text[ZCOLL_ADDRESS_TEXT]);
+const char *zcoll_address_format_ip(const struct zcoll_address *address,
+				    char text[ZCOLL_ADDRESS_TEXT]);
 /* With its port. */
-const char *zcoll_address_spell(const struct zcoll_address *address,
-				char text[ZCOLL_ADDRESS_TEXT]);
+const char *zcoll_address_format(const struct zcoll_address *address,
+				 char text[ZCOLL_ADDRESS_TEXT]);
 
 /* These two wait for all @len bytes. The other end closing is -ECONNRESET. */
 int zcoll_inet_write(int sock, const void *data, size_t len, uint64_t deadline);

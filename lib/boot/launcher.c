@@ -331,38 +331,38 @@ static bool find_root(const struct launcher *launcher,
 
 	identity->launched_apart = true;
 	if (launcher == &launchers[HYDRA] && zcoll_getenv("PMI_FD"))
-		identity->courier = &zcoll_pmi_courier;
+		identity->courier = &zcoll_pmi_client;
 	else if (launcher == &launchers[OPEN_MPI] && pmix)
-		identity->courier = &zcoll_pmix_courier;
+		identity->courier = &zcoll_pmix_client;
 	else if (launcher != &launchers[SLURM])
 		return false;
 	else if (pmix && zcoll_pmix_available())
-		identity->courier = &zcoll_pmix_courier;
+		identity->courier = &zcoll_pmix_client;
 	return identity->courier || zcoll_slurm_find_root(identity);
 }
 
 int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 {
 	const struct launcher *launcher = find_launcher();
-	bool spread;
+	bool multinode;
 	int err;
 
 	*identity = (struct zcoll_identity){ 0 };
 	err = read_place(launcher, &identity->rank, &identity->size);
 	if (err || !launcher || identity->size == 1)
 		return err;
-	spread = number_or(launcher->local_size, identity->size) <
-			 identity->size ||
-		 number_or(launcher->nr_nodes, 1) > 1;
+	multinode = number_or(launcher->local_size, identity->size) <
+			    identity->size ||
+		    number_or(launcher->nr_nodes, 1) > 1;
 	err = name_job(launcher, identity);
-	if (spread && identity->extent == ZCOLL_ONE_NODE &&
+	if (multinode && identity->extent == ZCOLL_ONE_NODE &&
 	    (zcoll_getenv("ZCOLL_ROOT") || !find_root(launcher, identity)))
 		return zcoll_error(
 			-EOPNOTSUPP,
 			"%s spread the job over several nodes: set ZCOLL_ROOT to host:port, with a name or address of rank 0's node",
 			launcher->name);
 	/* A launcher's "one node" is no proof: containers may keep ranks apart. */
-	if (spread)
+	if (multinode)
 		identity->extent = ZCOLL_MANY_NODES;
 	identity->secret = secret_of(launcher);
 	identity->mark = mark_of(launcher, identity);

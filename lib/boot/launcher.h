@@ -44,7 +44,7 @@ struct zcoll_identity {
 	bool secret_is_id;
 	uint32_t mark;
 	bool launched_apart;
-	const struct zcoll_courier *courier;
+	const struct zcoll_pmi_ops *courier;
 	bool (*elsewhere)(void *arg);
 	void *elsewhere_arg;
 };
@@ -55,7 +55,8 @@ static inline bool zcoll_root_is_public(const struct zcoll_identity *identity)
 	return identity->port && !identity->secret_is_id;
 }
 
-static inline bool zcoll_meets_elsewhere(const struct zcoll_identity *identity)
+static inline bool
+zcoll_unix_bootstraps_elsewhere(const struct zcoll_identity *identity)
 {
 	return identity->elsewhere &&
 	       identity->elsewhere(identity->elsewhere_arg);

@@ -14,7 +14,7 @@
 #include "boot/socket.h"
 
 #define MAGIC 0x6c6f637aU
-#define CARDS_PER_REPLY (ZCOLL_MAX_FDS - 1)
+#define SHM_ADDRS_PER_REPLY (ZCOLL_MAX_FDS - 1)
 /* How often a rank that waits asks whether the job meets elsewhere. */
 #define GLANCE_NS (20 * NSEC_PER_MSEC)
 /* The byte that says that it does, and the one that answers a reply. */
@@ -36,7 +36,7 @@ struct hello {
 	uint32_t version;
 	int32_t rank;
 	int32_t size;
-	struct zcoll_card card;
+	struct zcoll_shm_addr shm_addr;
 	uint32_t mark;
 	uint32_t paths;
 };
@@ -49,15 +49,15 @@ struct hello {
  */
 struct reply {
 	int32_t error;
-	uint32_t nr_cards;
+	uint32_t nr_shm_addrs;
 	char text[ZCOLL_MESSAGE_SIZE];
 	uint64_t domain_id;
-	struct zcoll_card cards[CARDS_PER_REPLY];
+	struct zcoll_shm_addr shm_addrs[SHM_ADDRS_PER_REPLY];
 };
 
 /* Rank 0's state. @polls is the listener, the ranks from 1, then @callers. */
 struct lobby {
-	struct zcoll_meeting *meeting;
+	struct zcoll_unix_bootstrap *meeting;
 	struct pollfd *polls;
 	struct pollfd *callers;
 	int max_callers;
@@ -85,9 +85,9 @@ static void send_error(int sock, int err)
 			  NULL);
 }
 
-int zcoll_meet_name_missing(const struct zcoll_identity *identity,
-			    bool (*joined)(const void *arg, int rank),
-			    const void *arg, const char *where)
+int zcoll_unix_bootstrap_name_missing(const struct zcoll_identity *identity,
+				      bool (*joined)(const void *arg, int rank),
+				      const void *arg, const char *where)
 {
 	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
 	int missing = 0;
@@ -107,17 +107,18 @@ int zcoll_meet_name_missing(const struct zcoll_identity *identity,
 static bool has_joined(const void *meeting, int rank)
 {
 	return !rank ||
-	       ((const struct zcoll_meeting *)meeting)->socks[rank] >= 0;
+	       ((const struct zcoll_unix_bootstrap *)meeting)->socks[rank] >= 0;
 }
 
-static int name_missing(const struct zcoll_meeting *meeting)
+static int name_missing(const struct zcoll_unix_bootstrap *meeting)
 {
-	return zcoll_meet_name_missing(meeting->identity, has_joined, meeting,
-				       " on this node");
+	return zcoll_unix_bootstrap_name_missing(meeting->identity, has_joined,
+						 meeting, " on this node");
 }
 
-int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
-		     int size, int rank, uint32_t mark, bool taken)
+int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
+			       uint32_t version, int size, int rank,
+			       uint32_t mark, bool taken)
 {
 	if (version != ZCOLL_PROTOCOL_VERSION)
 		return zcoll_error(
@@ -142,13 +143,13 @@ int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
 	return 0;
 }
 
-static int check_hello(const struct zcoll_meeting *meeting,
+static int check_hello(const struct zcoll_unix_bootstrap *meeting,
 		       const struct hello *hello, size_t len)
 {
 	if (hello->version == ZCOLL_PROTOCOL_VERSION && len != sizeof(*hello))
 		return zcoll_error(-EPROTO, "rank %d sent a malformed hello",
 				   hello->rank);
-	return zcoll_meet_check(
+	return zcoll_unix_bootstrap_check(
 		meeting->identity, hello->version, hello->size, hello->rank,
 		hello->mark,
 		hello->rank < 0 || hello->rank >= meeting->identity->size ||
@@ -156,7 +157,7 @@ static int check_hello(const struct zcoll_meeting *meeting,
 }
 
 /* The deadline, or sooner if there is another meeting to keep an eye on. */
-static uint64_t next_glance(const struct zcoll_meeting *meeting)
+static uint64_t next_glance(const struct zcoll_unix_bootstrap *meeting)
 {
 	if (!meeting->identity->elsewhere)
 		return meeting->deadline;
@@ -173,7 +174,7 @@ static void hang_up(struct pollfd *caller)
 /* Admits a caller as a rank, or hangs up on one that does not speak zcoll. */
 static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 {
-	struct zcoll_meeting *meeting = lobby->meeting;
+	struct zcoll_unix_bootstrap *meeting = lobby->meeting;
 	struct hello hello = { 0 };
 	struct zcoll_fds fds;
 	ssize_t len = zcoll_socket_receive(caller->fd, &hello, sizeof(hello),
@@ -185,7 +186,7 @@ static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 		return 0;
 	if (len == -EMFILE)
 		err = lost(-EMFILE, hello.rank);
-	else if (len < (ssize_t)offsetof(struct hello, card) ||
+	else if (len < (ssize_t)offsetof(struct hello, shm_addr) ||
 		 hello.magic != MAGIC)
 		goto refuse;
 	else
@@ -194,7 +195,7 @@ static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 		send_error(caller->fd, err);
 		goto refuse;
 	}
-	meeting->cards[hello.rank] = hello.card;
+	meeting->shm_addrs[hello.rank] = hello.shm_addr;
 	meeting->paths |= hello.paths;
 	meeting->socks[hello.rank] = caller->fd;
 	lobby->polls[hello.rank].fd = caller->fd;
@@ -230,7 +231,7 @@ static int accept_caller(struct lobby *lobby)
 }
 
 /* Returns 0 for the byte that a rank sends when its time is up. */
-static int hear_rank(const struct zcoll_meeting *meeting, int rank)
+static int hear_rank(const struct zcoll_unix_bootstrap *meeting, int rank)
 {
 	struct zcoll_fds fds;
 	char byte = 0;
@@ -245,11 +246,11 @@ static int hear_rank(const struct zcoll_meeting *meeting, int rank)
 
 static int serve_lobby(struct lobby *lobby)
 {
-	const struct zcoll_meeting *meeting = lobby->meeting;
+	const struct zcoll_unix_bootstrap *meeting = lobby->meeting;
 	int size = meeting->identity->size;
 	int err = 0;
 
-	if (zcoll_meets_elsewhere(meeting->identity))
+	if (zcoll_unix_bootstraps_elsewhere(meeting->identity))
 		return -EREMOTE;
 	if (awake_ns() >= meeting->deadline)
 		return name_missing(meeting);
@@ -282,7 +283,7 @@ static void turn_away(int listener, int err)
 	}
 }
 
-static struct hello hello_of(const struct zcoll_meeting *meeting)
+static struct hello hello_of(const struct zcoll_unix_bootstrap *meeting)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 
@@ -291,21 +292,21 @@ static struct hello hello_of(const struct zcoll_meeting *meeting)
 		.version = ZCOLL_PROTOCOL_VERSION,
 		.rank = identity->rank,
 		.size = identity->size,
-		.card = meeting->cards[identity->rank],
+		.shm_addr = meeting->shm_addrs[identity->rank],
 		.mark = identity->mark,
 		.paths = meeting->paths,
 	};
 }
 
 /* The other rank 0 could take our ranks for its own, so it must fail too. */
-static void object(const struct zcoll_meeting *meeting)
+static void object(const struct zcoll_unix_bootstrap *meeting)
 {
 	const struct hello hello = hello_of(meeting);
 
 	zcoll_socket_tell(meeting->identity->job, &hello, sizeof(hello));
 }
 
-static int host(struct zcoll_meeting *meeting)
+static int host(struct zcoll_unix_bootstrap *meeting)
 {
 	int size = meeting->identity->size;
 	struct lobby lobby = {
@@ -346,7 +347,7 @@ static int host(struct zcoll_meeting *meeting)
 	return err;
 }
 
-static int send_reply(const struct zcoll_meeting *meeting, int rank,
+static int send_reply(const struct zcoll_unix_bootstrap *meeting, int rank,
 		      const struct reply *reply, const struct zcoll_fds *fds)
 {
 	int err = zcoll_socket_send(meeting->socks[rank], reply, sizeof(*reply),
@@ -356,7 +357,7 @@ static int send_reply(const struct zcoll_meeting *meeting, int rank,
 }
 
 /* If an arena comes with it, that is put in @arena, which is otherwise NULL. */
-static int await_answer(const struct zcoll_meeting *meeting, int rank,
+static int await_answer(const struct zcoll_unix_bootstrap *meeting, int rank,
 			int *arena)
 {
 	uint64_t deadline = time_add(max_size(meeting->deadline, awake_ns()),
@@ -385,21 +386,21 @@ static int await_answer(const struct zcoll_meeting *meeting, int rank,
  */
 struct batch {
 	int first, nr;
-	int arenas[CARDS_PER_REPLY];
+	int arenas[SHM_ADDRS_PER_REPLY];
 };
 
 /* close_batch() must follow, whatever the result. */
-static int fetch_batch(const struct zcoll_meeting *meeting, int first, int most,
-		       struct batch *batch)
+static int fetch_batch(const struct zcoll_unix_bootstrap *meeting, int first,
+		       int most, struct batch *batch)
 {
-	static const struct reply no_cards;
+	static const struct reply no_shm_addrs;
 	int err = 0;
 
 	batch->first = first;
 	batch->nr = (int)min_size(most, meeting->identity->size - first);
 	memset(batch->arenas, -1, sizeof(batch->arenas));
 	for (int i = !first; !err && i < batch->nr; i++)
-		err = send_reply(meeting, first + i, &no_cards, NULL);
+		err = send_reply(meeting, first + i, &no_shm_addrs, NULL);
 	for (int i = !first; !err && i < batch->nr; i++)
 		err = await_answer(meeting, first + i, &batch->arenas[i]);
 	return err;
@@ -412,18 +413,19 @@ static void close_batch(const struct batch *batch)
 			close(batch->arenas[i]);
 }
 
-static int send_batch(const struct zcoll_meeting *meeting, int rank,
+static int send_batch(const struct zcoll_unix_bootstrap *meeting, int rank,
 		      const struct batch *batch, uint64_t domain_id,
 		      int domain_fd)
 {
-	struct reply reply = { .nr_cards = batch->nr };
+	struct reply reply = { .nr_shm_addrs = batch->nr };
 	struct zcoll_fds fds = { .nr = 0 };
 
 	for (int i = 0; i < batch->nr; i++) {
 		int fd = batch->arenas[i];
 
-		reply.cards[i] = meeting->cards[batch->first + i];
-		if (reply.cards[i].process != meeting->cards[rank].process)
+		reply.shm_addrs[i] = meeting->shm_addrs[batch->first + i];
+		if (reply.shm_addrs[i].process !=
+		    meeting->shm_addrs[rank].process)
 			fds.fd[fds.nr++] = fd < 0 ? meeting->arena_fd : fd;
 	}
 	if (domain_fd >= 0 &&
@@ -434,7 +436,7 @@ static int send_batch(const struct zcoll_meeting *meeting, int rank,
 	return send_reply(meeting, rank, &reply, &fds);
 }
 
-static int share_batch(const struct zcoll_meeting *meeting,
+static int share_batch(const struct zcoll_unix_bootstrap *meeting,
 		       const struct batch *batch, uint64_t domain_id,
 		       int domain_fd)
 {
@@ -450,13 +452,16 @@ static int share_batch(const struct zcoll_meeting *meeting,
 	return err;
 }
 
-static int add_peer(const struct zcoll_meeting *meeting, int rank, int fd)
+static int add_peer(const struct zcoll_unix_bootstrap *meeting, int rank,
+		    int fd)
 {
-	return meeting->add_peer(meeting->arg, rank, &meeting->cards[rank], fd);
+	return meeting->add_peer(meeting->arg, rank, &meeting->shm_addrs[rank],
+				 fd);
 }
 
 /* Its ranks have all they need, and hear of any later failure from our block. */
-static int keep_batch(struct zcoll_meeting *meeting, const struct batch *batch)
+static int keep_batch(struct zcoll_unix_bootstrap *meeting,
+		      const struct batch *batch)
 {
 	int err = 0;
 
@@ -470,12 +475,12 @@ static int keep_batch(struct zcoll_meeting *meeting, const struct batch *batch)
 	return err;
 }
 
-int zcoll_meet_share(struct zcoll_meeting *meeting, uint64_t domain_id,
-		     int domain_fd)
+int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *meeting,
+			       uint64_t domain_id, int domain_fd)
 {
 	int size = meeting->identity->size, err = 0;
 	int most = (int)min_size(max_size(size / NR_BATCHES, SHORTEST_BATCH),
-				 CARDS_PER_REPLY);
+				 SHM_ADDRS_PER_REPLY);
 	struct batch batch;
 
 	for (int first = 0; !err && first < size; first += most) {
@@ -499,31 +504,32 @@ struct visit {
 	bool done;
 };
 
-static bool is_sound(const struct zcoll_meeting *meeting,
+static bool is_sound(const struct zcoll_unix_bootstrap *meeting,
 		     const struct reply *reply, const struct zcoll_fds *fds,
 		     const struct visit *visit)
 {
-	uint64_t self = meeting->cards[meeting->identity->rank].process;
+	uint64_t self = meeting->shm_addrs[meeting->identity->rank].process;
 	size_t expected = !!reply->domain_id;
 
-	if (reply->nr_cards > CARDS_PER_REPLY ||
-	    visit->next + (int)reply->nr_cards > meeting->identity->size ||
+	if (reply->nr_shm_addrs > SHM_ADDRS_PER_REPLY ||
+	    visit->next + (int)reply->nr_shm_addrs > meeting->identity->size ||
 	    (reply->domain_id && meeting->domain_fd >= 0))
 		return false;
-	for (uint32_t i = 0; i < reply->nr_cards; i++)
-		expected += reply->cards[i].process != self;
+	for (uint32_t i = 0; i < reply->nr_shm_addrs; i++)
+		expected += reply->shm_addrs[i].process != self;
 	return fds->nr == expected;
 }
 
 /* Takes the domain out of @fds, and leaves the arenas. */
-static int take_reply(struct zcoll_meeting *meeting, const struct reply *reply,
-		      struct zcoll_fds *fds, struct visit *visit)
+static int take_reply(struct zcoll_unix_bootstrap *meeting,
+		      const struct reply *reply, struct zcoll_fds *fds,
+		      struct visit *visit)
 {
 	int ours = meeting->identity->rank, err = 0;
-	uint64_t self = meeting->cards[ours].process;
+	uint64_t self = meeting->shm_addrs[ours].process;
 	const struct zcoll_fds arena = {
 		.fd = { meeting->arena_fd },
-		.nr = !reply->nr_cards && !visit->with_host,
+		.nr = !reply->nr_shm_addrs && !visit->with_host,
 	};
 	size_t taken = 0;
 
@@ -538,20 +544,20 @@ static int take_reply(struct zcoll_meeting *meeting, const struct reply *reply,
 		meeting->domain_fd = fds->fd[--fds->nr];
 	}
 	err = 0;
-	for (uint32_t i = 0; !err && i < reply->nr_cards; i++) {
+	for (uint32_t i = 0; !err && i < reply->nr_shm_addrs; i++) {
 		int rank = visit->next++;
-		int fd = reply->cards[i].process == self ? -1 :
-							   fds->fd[taken++];
+		int fd = reply->shm_addrs[i].process == self ? -1 :
+							       fds->fd[taken++];
 
 		if (rank == ours)
 			continue;
-		meeting->cards[rank] = reply->cards[i];
+		meeting->shm_addrs[rank] = reply->shm_addrs[i];
 		err = add_peer(meeting, rank, fd);
 	}
 	return err;
 }
 
-static int hear_reply(struct zcoll_meeting *meeting, struct visit *visit)
+static int hear_reply(struct zcoll_unix_bootstrap *meeting, struct visit *visit)
 {
 	int sock = meeting->socks[0];
 	struct reply reply = { 0 };
@@ -564,7 +570,7 @@ static int hear_reply(struct zcoll_meeting *meeting, struct visit *visit)
 		       -ETIMEDOUT &&
 	       awake_ns() < meeting->deadline) {
 		if (meeting->identity->hosts &&
-		    zcoll_meets_elsewhere(meeting->identity)) {
+		    zcoll_unix_bootstraps_elsewhere(meeting->identity)) {
 			zcoll_socket_send(sock, ELSEWHERE, 1, NULL);
 			return -EREMOTE;
 		}
@@ -589,7 +595,7 @@ static int hear_reply(struct zcoll_meeting *meeting, struct visit *visit)
 			   meeting->identity->job);
 }
 
-static int visit_host(struct zcoll_meeting *meeting)
+static int visit_host(struct zcoll_unix_bootstrap *meeting)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	const struct hello hello = hello_of(meeting);
@@ -613,26 +619,26 @@ static int visit_host(struct zcoll_meeting *meeting)
 	return err;
 }
 
-int zcoll_meet_gather(struct zcoll_meeting *meeting,
-		      const struct zcoll_card *card)
+int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *meeting,
+				const struct zcoll_shm_addr *shm_addr)
 {
 	const struct zcoll_identity *identity = meeting->identity;
 	size_t size = identity->size;
 
 	meeting->domain_fd = -1;
-	meeting->cards = calloc(size, sizeof(*meeting->cards));
+	meeting->shm_addrs = calloc(size, sizeof(*meeting->shm_addrs));
 	meeting->socks = calloc(size, sizeof(*meeting->socks));
 	if (meeting->socks)
 		memset(meeting->socks, -1, size * sizeof(*meeting->socks));
-	if (!meeting->cards || !meeting->socks)
+	if (!meeting->shm_addrs || !meeting->socks)
 		return zcoll_no_memory();
-	meeting->cards[identity->rank] = *card;
+	meeting->shm_addrs[identity->rank] = *shm_addr;
 	if (size == 1)
 		return 0;
 	return identity->rank ? visit_host(meeting) : host(meeting);
 }
 
-void zcoll_meet_close(struct zcoll_meeting *meeting, int err)
+void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *meeting, int err)
 {
 	for (int i = 0; meeting->socks && i < meeting->identity->size; i++) {
 		if (meeting->socks[i] < 0)
@@ -644,5 +650,5 @@ void zcoll_meet_close(struct zcoll_meeting *meeting, int err)
 	if (meeting->domain_fd >= 0)
 		close(meeting->domain_fd);
 	free(meeting->socks);
-	free(meeting->cards);
+	free(meeting->shm_addrs);
 }

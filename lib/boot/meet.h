@@ -23,19 +23,19 @@
 #define ZCOLL_GRACE_NS (500 * NSEC_PER_MSEC)
 
 /**
- * struct zcoll_card - where to find a rank
+ * struct zcoll_shm_addr - where to find a rank
  * @process: the id of its arena
  * @block: the address there of its control block
  * @tag: what that block holds while it is in use
  */
-struct zcoll_card {
+struct zcoll_shm_addr {
 	uint64_t process;
 	uint64_t block;
 	uint64_t tag;
 };
 
 /**
- * struct zcoll_meeting - the caller fills in the fields down to @paths
+ * struct zcoll_unix_bootstrap - the caller fills in the fields down to @paths
  * @identity: the caller's
  * @deadline: when to give up
  * @arena_fd: the caller's arena
@@ -43,21 +43,21 @@ struct zcoll_card {
  *            this process, and is closed afterwards.
  * @arg: for it
  * @paths: bits that the caller wants rank 0 to see; there, those of all ranks
- * @cards: by rank
+ * @shm_addrs: by rank
  * @domain_id: names @domain_fd
  * @domain_fd: on ranks but 0, the domain, or -1
  * @socks: by rank; only rank 0 has more than one
  */
-struct zcoll_meeting {
+struct zcoll_unix_bootstrap {
 	const struct zcoll_identity *identity;
 	uint64_t deadline;
 	int arena_fd;
-	int (*add_peer)(void *arg, int rank, const struct zcoll_card *card,
-			int fd);
+	int (*add_peer)(void *arg, int rank,
+			const struct zcoll_shm_addr *shm_addr, int fd);
 	void *arg;
 	uint32_t paths;
 
-	struct zcoll_card *cards;
+	struct zcoll_shm_addr *shm_addrs;
 	uint64_t domain_id;
 	int domain_fd;
 	int *socks;
@@ -65,25 +65,26 @@ struct zcoll_meeting {
 
 /*
  * On rank 0, collects the cards. Elsewhere, adds the peers as rank 0 shares them.
- * zcoll_meet_close() must follow, whatever the result.
+ * zcoll_unix_bootstrap_close() must follow, whatever the result.
  */
-int zcoll_meet_gather(struct zcoll_meeting *meeting,
-		      const struct zcoll_card *card);
+int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *meeting,
+				const struct zcoll_shm_addr *shm_addr);
 
 /* Rank 0 only; adds its peers. @domain_fd stays the caller's, and may be -1. */
-int zcoll_meet_share(struct zcoll_meeting *meeting, uint64_t domain_id,
-		     int domain_fd);
+int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *meeting,
+			       uint64_t domain_id, int domain_fd);
 
 /* Rank 0 passes on @err, with this thread's message, to those who wait. */
-void zcoll_meet_close(struct zcoll_meeting *meeting, int err);
+void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *meeting, int err);
 
 /* For the host of any meeting. @taken: @rank is out of range, or has joined. */
-int zcoll_meet_check(const struct zcoll_identity *identity, uint32_t version,
-		     int size, int rank, uint32_t mark, bool taken);
+int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
+			       uint32_t version, int size, int rank,
+			       uint32_t mark, bool taken);
 
 /* -ETIMEDOUT, naming those for which @joined is false. */
-int zcoll_meet_name_missing(const struct zcoll_identity *identity,
-			    bool (*joined)(const void *arg, int rank),
-			    const void *arg, const char *where);
+int zcoll_unix_bootstrap_name_missing(const struct zcoll_identity *identity,
+				      bool (*joined)(const void *arg, int rank),
+				      const void *arg, const char *where);
 
 #endif /* ZCOLL_BOOT_MEET_H */

@@ -124,17 +124,18 @@ static const struct zcoll_interface *next_rdma_port(const struct offer *offer)
 	return fastest;
 }
 
-static void offer_rdma_ports(struct offer *offer, struct zcoll_contact *contact)
+static void offer_rdma_ports(struct offer *offer,
+			     struct zcoll_net_addr *net_addr)
 {
 	const struct zcoll_interface *one;
 
 	for (offer->nr = 0;
 	     offer->nr < ZCOLL_MAX_RAILS && (one = next_rdma_port(offer));) {
-		contact->rdma_offers[offer->nr] = (struct zcoll_rdma_offer){
+		net_addr->rdma_offers[offer->nr] = (struct zcoll_rdma_offer){
 			.ip = one->address.ip,
 			.speed = one->rdma_speed,
 			.prefix = one->prefix,
-			.distance = zcoll_numa_distance(contact->numa_node,
+			.distance = zcoll_numa_distance(net_addr->numa_node,
 							one->name, one->index),
 		};
 		take(offer, one);
@@ -172,28 +173,29 @@ static void take_listed(struct offer *offer, const char *list)
 }
 
 static void write_offer(const struct offer *offer,
-			struct zcoll_contact *contact)
+			struct zcoll_net_addr *net_addr)
 {
 	bool known = true;
 
 	for (size_t i = 0; i < offer->nr; i++) {
 		const struct zcoll_interface *one = offer->taken[i];
 
-		contact->addresses[i].ip = one->address.ip;
-		contact->addresses[i].port = contact->addresses[0].port;
-		contact->prefixes[i] = one->prefix;
-		contact->distances[i] = zcoll_numa_distance(
-			contact->numa_node, one->name, one->index);
-		known &= !!contact->distances[i];
+		net_addr->addresses[i].ip = one->address.ip;
+		net_addr->addresses[i].port = net_addr->addresses[0].port;
+		net_addr->prefixes[i] = one->prefix;
+		net_addr->distances[i] = zcoll_numa_distance(
+			net_addr->numa_node, one->name, one->index);
+		known &= !!net_addr->distances[i];
 	}
 	/* Or an unknown distance would count as the shortest. */
 	if (!known)
-		memset(contact->distances, 0, sizeof(contact->distances));
-	contact->nr_rails = contact->chosen ? offer->nr :
-					      max_size(offer->nr, 1);
+		memset(net_addr->distances, 0, sizeof(net_addr->distances));
+	net_addr->nr_rails = net_addr->chosen ? offer->nr :
+						max_size(offer->nr, 1);
 }
 
-void zcoll_rails_offer(struct zcoll_contact *contact, struct zcoll_address met)
+void zcoll_rails_find_candidates(struct zcoll_net_addr *net_addr,
+				 struct zcoll_address met)
 {
 	const char *list = zcoll_getenv("ZCOLL_INTERFACES");
 	struct offer offer = { .met = met };
@@ -201,11 +203,11 @@ void zcoll_rails_offer(struct zcoll_contact *contact, struct zcoll_address met)
 	size_t nr;
 
 	/* The host offers again for those who came by loopback, unless they chose. */
-	if (contact->chosen)
+	if (net_addr->chosen)
 		return;
-	contact->addresses[0].ip = met.ip;
-	contact->nr_rails = 1;
-	contact->chosen = !!list;
+	net_addr->addresses[0].ip = met.ip;
+	net_addr->nr_rails = 1;
+	net_addr->chosen = !!list;
 	if (!list && zcoll_address_is_loopback(&met))
 		return;
 	nr = zcoll_netlink_interfaces(&all);
@@ -215,10 +217,10 @@ void zcoll_rails_offer(struct zcoll_contact *contact, struct zcoll_address met)
 		take_listed(&offer, list);
 	else
 		take_alike(&offer);
-	write_offer(&offer, contact);
-	if (!list && contact->rdma_port) {
+	write_offer(&offer, net_addr);
+	if (!list && net_addr->rdma_port) {
 		zcoll_rdma_ports_find(all, nr);
-		offer_rdma_ports(&offer, contact);
+		offer_rdma_ports(&offer, net_addr);
 	}
 	free(all);
 }

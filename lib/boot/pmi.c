@@ -147,12 +147,12 @@ static int carry(int rank, struct zcoll_id *id)
 	if (!err && !rank)
 		err = ask(line, "cmd=put_result",
 			  "cmd=put kvsname=%s key=%s value=%s\n", kvs,
-			  ZCOLL_COURIER_KEY, id->text);
+			  ZCOLL_PMI_KEY, id->text);
 	if (!err)
 		err = ask(line, "cmd=barrier_out", "cmd=barrier_in\n");
 	if (!err && rank)
 		err = ask(line, "cmd=get_result", "cmd=get kvsname=%s key=%s\n",
-			  kvs, ZCOLL_COURIER_KEY);
+			  kvs, ZCOLL_PMI_KEY);
 	if (!err && rank &&
 	    !take_field(line, " value=", id->text, sizeof(id->text)))
 		err = bad_answer(line);
@@ -174,4 +174,4 @@ static void __attribute__((destructor)) take_leave(void)
 	converse(line, awake_ns() + FAREWELL_NS);
 }
 
-const struct zcoll_courier zcoll_pmi_courier = { "PMI", NULL, carry };
+const struct zcoll_pmi_ops zcoll_pmi_client = { "PMI", NULL, carry };

@@ -75,7 +75,7 @@ static int check(const char *call, pmix_status_t status)
 
 #define CALL(name, ...) check(#name, pmix.name(__VA_ARGS__))
 
-static const pmix_key_t key = ZCOLL_COURIER_KEY;
+static const pmix_key_t key = ZCOLL_PMI_KEY;
 
 static int put_id(struct zcoll_id *id)
 {
@@ -245,7 +245,7 @@ static int carry(int rank, struct zcoll_id *id)
 	return err;
 }
 
-const struct zcoll_courier zcoll_pmix_courier = { "PMIx", greet, carry };
+const struct zcoll_pmi_ops zcoll_pmix_client = { "PMIx", greet, carry };
 
 #else
 
@@ -259,6 +259,6 @@ static int greet(void)
 	return zcoll_error(-EOPNOTSUPP, "the library was built without pmix.h");
 }
 
-const struct zcoll_courier zcoll_pmix_courier = { "PMIx", greet, NULL };
+const struct zcoll_pmi_ops zcoll_pmix_client = { "PMIx", greet, NULL };
 
 #endif

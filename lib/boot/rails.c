@@ -35,23 +35,23 @@ static void swap_bytes(uint8_t *a, uint8_t *b)
 	*b = kept;
 }
 
-static void swap_offers(struct zcoll_contact *contact, int i, int j)
+static void swap_offers(struct zcoll_net_addr *net_addr, int i, int j)
 {
-	struct zcoll_address kept = contact->addresses[i];
+	struct zcoll_address kept = net_addr->addresses[i];
 
-	contact->addresses[i] = contact->addresses[j];
-	contact->addresses[j] = kept;
-	swap_bytes(&contact->prefixes[i], &contact->prefixes[j]);
-	swap_bytes(&contact->distances[i], &contact->distances[j]);
+	net_addr->addresses[i] = net_addr->addresses[j];
+	net_addr->addresses[j] = kept;
+	swap_bytes(&net_addr->prefixes[i], &net_addr->prefixes[j]);
+	swap_bytes(&net_addr->distances[i], &net_addr->distances[j]);
 }
 
-/* The first of @contact's offers from @from on that is in the network, or -1. */
-static int find_offer(const struct zcoll_contact *contact, int from,
+/* The first of @net_addr's offers from @from on that is in the network, or -1. */
+static int find_offer(const struct zcoll_net_addr *net_addr, int from,
 		      const struct zcoll_address *network, unsigned int prefix)
 {
-	for (int i = from; prefix && i < contact->nr_rails; i++)
-		if (contact->prefixes[i] == prefix &&
-		    zcoll_address_within(&contact->addresses[i], network,
+	for (int i = from; prefix && i < net_addr->nr_rails; i++)
+		if (net_addr->prefixes[i] == prefix &&
+		    zcoll_address_within(&net_addr->addresses[i], network,
 					 prefix))
 			return i;
 	return -1;
@@ -61,38 +61,39 @@ static int find_offer(const struct zcoll_contact *contact, int from,
 static bool take_network(struct zcoll_record *records, int size, int offer,
 			 int rail, struct claim *claims)
 {
-	struct zcoll_address network = records->contact.addresses[offer];
-	unsigned int prefix = records->contact.prefixes[offer];
+	struct zcoll_address network = records->net_addr.addresses[offer];
+	unsigned int prefix = records->net_addr.prefixes[offer];
 
 	for (int rank = 0; rank < size; rank++) {
-		const struct zcoll_contact *contact = &records[rank].contact;
-		int i = find_offer(contact, rail, &network, prefix);
+		const struct zcoll_net_addr *net_addr = &records[rank].net_addr;
+		int i = find_offer(net_addr, rail, &network, prefix);
 
 		if (i < 0)
 			return false;
-		claims[rank] = (struct claim){ contact->addresses[i].ip,
+		claims[rank] = (struct claim){ net_addr->addresses[i].ip,
 					       records[rank].node };
 	}
 	if (!are_distinct(claims, size))
 		return false;
 	for (int rank = 0; rank < size; rank++) {
-		struct zcoll_contact *contact = &records[rank].contact;
+		struct zcoll_net_addr *net_addr = &records[rank].net_addr;
 
-		swap_offers(contact, rail,
-			    find_offer(contact, rail, &network, prefix));
+		swap_offers(net_addr, rail,
+			    find_offer(net_addr, rail, &network, prefix));
 	}
 	return true;
 }
 
-/* @contact's RDMA port on the same network as @model, or NULL. */
+/* @net_addr's RDMA port on the same network as @model, or NULL. */
 static const struct zcoll_rdma_offer *
-find_rdma_offer(const struct zcoll_contact *contact,
+find_rdma_offer(const struct zcoll_net_addr *net_addr,
 		const struct zcoll_rdma_offer *model)
 {
 	const struct zcoll_address network = { .ip = model->ip };
 
 	for (int i = 0; model->prefix && i < ZCOLL_MAX_RAILS; i++) {
-		const struct zcoll_rdma_offer *offer = &contact->rdma_offers[i];
+		const struct zcoll_rdma_offer *offer =
+			&net_addr->rdma_offers[i];
 		const struct zcoll_address address = { .ip = offer->ip };
 
 		if (offer->speed && offer->prefix == model->prefix &&
@@ -111,7 +112,7 @@ static uint32_t network_speed(const struct zcoll_record *records, int size,
 
 	for (int rank = 0; rank < size; rank++) {
 		const struct zcoll_rdma_offer *offer =
-			find_rdma_offer(&records[rank].contact, model);
+			find_rdma_offer(&records[rank].net_addr, model);
 
 		if (!offer)
 			return 0;
@@ -122,29 +123,29 @@ static uint32_t network_speed(const struct zcoll_record *records, int size,
 }
 
 /* With @spare, the route to the root follows as the last rail. */
-static void set_rdma_rails(struct zcoll_contact *contact,
+static void set_rdma_rails(struct zcoll_net_addr *net_addr,
 			   const struct zcoll_rdma_offer *const *models, int nr,
 			   bool spare)
 {
-	uint16_t port = contact->addresses[0].port;
+	uint16_t port = net_addr->addresses[0].port;
 	bool known = true;
 
 	if (spare)
-		swap_offers(contact, 0, nr);
-	contact->spare_rails = spare << nr;
+		swap_offers(net_addr, 0, nr);
+	net_addr->spare_rails = spare << nr;
 	for (int rail = 0; rail < nr; rail++) {
 		const struct zcoll_rdma_offer *offer =
-			find_rdma_offer(contact, models[rail]);
+			find_rdma_offer(net_addr, models[rail]);
 
-		contact->addresses[rail] =
+		net_addr->addresses[rail] =
 			(struct zcoll_address){ offer->ip, port };
-		contact->prefixes[rail] = offer->prefix;
-		contact->distances[rail] = offer->distance;
+		net_addr->prefixes[rail] = offer->prefix;
+		net_addr->distances[rail] = offer->distance;
 		known &= !!offer->distance;
 	}
 	/* Or an unknown distance would count as the shortest. */
 	if (!known)
-		memset(contact->distances, 0, sizeof(contact->distances));
+		memset(net_addr->distances, 0, sizeof(net_addr->distances));
 }
 
 /* Makes rails of the fastest RDMA networks that all are on. Returns how many. */
@@ -158,7 +159,7 @@ static int take_rdma_networks(struct zcoll_record *records, int size,
 
 	for (int i = 0; i < ZCOLL_MAX_RAILS; i++) {
 		const struct zcoll_rdma_offer *model =
-			&records->contact.rdma_offers[i];
+			&records->net_addr.rdma_offers[i];
 		uint32_t speed = network_speed(records, size, model, claims);
 
 		if (speed > best) {
@@ -170,10 +171,10 @@ static int take_rdma_networks(struct zcoll_record *records, int size,
 	}
 	spare = nr && nr < ZCOLL_MAX_RAILS;
 	for (int rail = 0; rail < nr; rail++)
-		spare &= !IN6_ARE_ADDR_EQUAL(&models[rail]->ip,
-					     &records->contact.addresses[0].ip);
+		spare &= !IN6_ARE_ADDR_EQUAL(
+			&models[rail]->ip, &records->net_addr.addresses[0].ip);
 	for (int rank = 0; nr && rank < size; rank++)
-		set_rdma_rails(&records[rank].contact, models, nr, spare);
+		set_rdma_rails(&records[rank].net_addr, models, nr, spare);
 	return nr + spare;
 }
 
@@ -183,16 +184,17 @@ static int take_rdma_networks(struct zcoll_record *records, int size,
  */
 static int count_routed(const struct zcoll_record *records, int size)
 {
-	const struct zcoll_contact *first = &records->contact;
+	const struct zcoll_net_addr *first = &records->net_addr;
 	int nr = ZCOLL_MAX_RAILS;
 
 	for (int rank = 0; rank < size; rank++) {
-		const struct zcoll_contact *contact = &records[rank].contact;
+		const struct zcoll_net_addr *net_addr = &records[rank].net_addr;
 
-		nr = contact->chosen ? (int)min_size(nr, contact->nr_rails) : 0;
+		nr = net_addr->chosen ? (int)min_size(nr, net_addr->nr_rails) :
+					0;
 		for (int i = 0; i < nr; i++)
 			if (records[rank].node != records->node &&
-			    IN6_ARE_ADDR_EQUAL(&contact->addresses[i].ip,
+			    IN6_ARE_ADDR_EQUAL(&net_addr->addresses[i].ip,
 					       &first->addresses[i].ip))
 				nr = i;
 	}
@@ -206,27 +208,27 @@ static int find_rails(struct zcoll_record *records, int size)
 	int nr = 1, nr_rdma;
 
 	for (int rank = 0; rank < size; rank++) {
-		const struct zcoll_contact *contact = &records[rank].contact;
+		const struct zcoll_net_addr *net_addr = &records[rank].net_addr;
 
-		if (contact->nr_rails > ZCOLL_MAX_RAILS)
+		if (net_addr->nr_rails > ZCOLL_MAX_RAILS)
 			return zcoll_error(-EPROTO,
 					   "rank %d on %s offers %u rails",
-					   rank, contact->host,
-					   contact->nr_rails);
-		if (!contact->nr_rails)
+					   rank, net_addr->host,
+					   net_addr->nr_rails);
+		if (!net_addr->nr_rails)
 			return zcoll_error(
 				-ENODEV,
 				"ZCOLL_INTERFACES of rank %d on %s matches no interface that is up and has an address, or that node lacks libnl-route-3",
-				rank, contact->host);
+				rank, net_addr->host);
 		/* Otherwise the routes to the root make rail 0, wherever they lie. */
-		if (contact->chosen)
+		if (net_addr->chosen)
 			nr = 0;
 	}
 	claims = calloc(size, sizeof(*claims));
 	if (!claims)
 		return zcoll_no_memory();
 	nr_rdma = take_rdma_networks(records, size, claims);
-	for (int offer = nr; !nr_rdma && offer < records->contact.nr_rails;
+	for (int offer = nr; !nr_rdma && offer < records->net_addr.nr_rails;
 	     offer++)
 		nr += take_network(records, size, offer, nr, claims);
 	free(claims);
@@ -253,12 +255,12 @@ int zcoll_rails_agree(struct zcoll_record *records, int size)
 	if (nr < 0)
 		return nr;
 	for (int rank = 0; rank < size; rank++)
-		records[rank].contact.nr_rails = nr;
+		records[rank].net_addr.nr_rails = nr;
 	return 0;
 }
 
-void zcoll_rails_order(const struct zcoll_contact *a,
-		       const struct zcoll_contact *b, unsigned int turn,
+void zcoll_rails_order(const struct zcoll_net_addr *a,
+		       const struct zcoll_net_addr *b, unsigned int turn,
 		       unsigned int home, uint8_t *rails)
 {
 	unsigned int nr = a->nr_rails, keys[ZCOLL_MAX_RAILS];

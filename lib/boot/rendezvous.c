@@ -27,10 +27,11 @@ uint64_t zcoll_this_node(void)
 			geteuid());
 }
 
-int zcoll_rendezvous_create(const struct zcoll_identity *identity,
-			    uint64_t deadline, struct zcoll_rendezvous **result)
+int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
+			       uint64_t deadline,
+			       struct zcoll_tcp_bootstrap **result)
 {
-	struct zcoll_rendezvous *meeting = calloc(1, sizeof(*meeting));
+	struct zcoll_tcp_bootstrap *meeting = calloc(1, sizeof(*meeting));
 	size_t nr = identity->hosts ? 1 + 2 * (size_t)identity->size +
 					      ZCOLL_SPARE_CALLERS :
 				      MAX_ADDRESSES;
@@ -45,7 +46,7 @@ int zcoll_rendezvous_create(const struct zcoll_identity *identity,
 	meeting->polls = calloc(nr, sizeof(*meeting->polls));
 	meeting->callers = calloc(nr, sizeof(*meeting->callers));
 	if (!meeting->polls || !meeting->callers) {
-		zcoll_rendezvous_destroy(meeting);
+		zcoll_tcp_bootstrap_destroy(meeting);
 		return zcoll_no_memory();
 	}
 	for (; meeting->nr_polls < nr; meeting->nr_polls++)
@@ -57,7 +58,7 @@ int zcoll_rendezvous_create(const struct zcoll_identity *identity,
 	return 0;
 }
 
-void zcoll_rendezvous_destroy(struct zcoll_rendezvous *meeting)
+void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *meeting)
 {
 	for (size_t i = 0; i < meeting->nr_polls; i++)
 		hang_up(&meeting->polls[i]);
@@ -66,13 +67,13 @@ void zcoll_rendezvous_destroy(struct zcoll_rendezvous *meeting)
 	free(meeting);
 }
 
-void zcoll_rendezvous_explain(const struct zcoll_rendezvous *meeting)
+void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *meeting)
 {
 	if (*meeting->trouble)
 		zcoll_set_error("%s; %s", zcoll_last_error(), meeting->trouble);
 }
 
-bool zcoll_rendezvous_found(struct zcoll_rendezvous *meeting)
+bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *meeting)
 {
 	if (awake_ns() < meeting->next_try)
 		return false;
@@ -83,8 +84,8 @@ bool zcoll_rendezvous_found(struct zcoll_rendezvous *meeting)
 	return meeting->sock >= 0 || meeting->nr_joined > 1 || meeting->error;
 }
 
-int zcoll_rendezvous_exchange(struct zcoll_rendezvous *meeting,
-			      struct zcoll_record *records)
+int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *meeting,
+				 struct zcoll_record *records)
 {
 	int err;
 
@@ -96,6 +97,6 @@ int zcoll_rendezvous_exchange(struct zcoll_rendezvous *meeting,
 	for (size_t i = 0; i < meeting->nr_polls; i++)
 		hang_up(&meeting->polls[i]);
 	for (int rank = 0; !err && rank < meeting->identity->size; rank++)
-		records[rank].contact.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
+		records[rank].net_addr.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
 	return err ?: zcoll_rails_agree(records, meeting->identity->size);
 }

@@ -25,7 +25,7 @@ struct zcoll_rdma_offer {
 };
 
 /**
- * struct zcoll_contact - how to reach a process
+ * struct zcoll_net_addr - how to reach a process
  * @id: random
  * @key: what a caller must present
  * @addresses: where it listens, by rail; all have the same port
@@ -39,7 +39,7 @@ struct zcoll_rdma_offer {
  * @rdma_offers: for the meeting, fastest first
  * @host: for messages
  */
-struct zcoll_contact {
+struct zcoll_net_addr {
 	uint64_t id;
 	uint64_t key[2];
 	struct zcoll_address addresses[ZCOLL_MAX_RAILS];
@@ -56,35 +56,35 @@ struct zcoll_contact {
 
 /**
  * struct zcoll_record - what a rank tells all others
- * @contact: the meeting fills in the rails, from the route that it took
- * @dock: the id of its end of the communicator
+ * @net_addr: the meeting fills in the rails, from the route that it took
+ * @net_context: the id of its end of the communicator
  * @node: equal for ranks that can meet at a Unix socket
  * @paths: its ZCOLL_PATHS
  */
 struct zcoll_record {
-	struct zcoll_contact contact;
-	uint64_t dock;
+	struct zcoll_net_addr net_addr;
+	uint64_t net_context;
 	uint64_t node;
 	uint64_t paths;
 };
 
-struct zcoll_rendezvous;
+struct zcoll_tcp_bootstrap;
 
 /* Opens nothing yet. @identity outlives it. */
-int zcoll_rendezvous_create(const struct zcoll_identity *identity,
-			    uint64_t deadline,
-			    struct zcoll_rendezvous **result);
-void zcoll_rendezvous_destroy(struct zcoll_rendezvous *rendezvous);
+int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
+			       uint64_t deadline,
+			       struct zcoll_tcp_bootstrap **result);
+void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *rendezvous);
 
 /* Never waits. Whether the job has turned out to meet here. */
-bool zcoll_rendezvous_found(struct zcoll_rendezvous *rendezvous);
+bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *rendezvous);
 
 /* Adds to this thread's message what was tried, if anything. */
-void zcoll_rendezvous_explain(const struct zcoll_rendezvous *rendezvous);
+void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *rendezvous);
 
 /* @records is by rank, with ours filled in. */
-int zcoll_rendezvous_exchange(struct zcoll_rendezvous *rendezvous,
-			      struct zcoll_record *records);
+int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *rendezvous,
+				 struct zcoll_record *records);
 
 /* For &zcoll_record.node. */
 uint64_t zcoll_this_node(void);

@@ -213,7 +213,7 @@ int zcoll_socket_connect(const struct zcoll_identity *identity,
 			return zcoll_error(sock,
 					   "cannot reach rank 0 at \"%s\": %s",
 					   job, strerror(-sock));
-		if (zcoll_meets_elsewhere(identity))
+		if (zcoll_unix_bootstraps_elsewhere(identity))
 			return -EREMOTE;
 		if (awake_ns() >= deadline)
 			return zcoll_error(

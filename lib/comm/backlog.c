@@ -2,17 +2,17 @@
 #include "comm/schedule.h"
 
 /* As many as the board has notices for, so that those stay up to date. */
-#define MAX_POLLED ZCOLL_MAX_NOTICES
+#define MAX_POLLED ZCOLL_MAX_WAIT_RECORDS
 
 /* The dormant runs, by when each is due. */
 static struct pqueue timers;
 
-static struct zcoll_traffic *traffic_of(const struct zcoll_run *run)
+static struct zcoll_transfer_set *traffic_of(const struct zcoll_op *run)
 {
-	return &run->request->batch.traffic;
+	return &run->request->batch.transfers;
 }
 
-void zcoll_backlog_add(struct zcoll_run *run)
+void zcoll_backlog_add(struct zcoll_op *run)
 {
 	struct zcoll_backlog *backlog = &run->comm->backlog;
 
@@ -24,12 +24,12 @@ void zcoll_backlog_add(struct zcoll_run *run)
 		return;
 	}
 	/* Its first look sees what has ended before this. */
-	zcoll_traffic_notify(traffic_of(run), run);
+	zcoll_transfer_set_notify(traffic_of(run), run);
 	list_add_tail(&backlog->unpolled, &run->backlog_link);
 	run->state = ZCOLL_BACKLOG_WOKEN;
 }
 
-void zcoll_backlog_wake(struct zcoll_run *run, struct list *tasks)
+void zcoll_backlog_wake(struct zcoll_op *run, struct list *tasks)
 {
 	if (run->state != ZCOLL_BACKLOG_DORMANT)
 		return;
@@ -38,18 +38,18 @@ void zcoll_backlog_wake(struct zcoll_run *run, struct list *tasks)
 	run->state = ZCOLL_BACKLOG_WOKEN;
 }
 
-void zcoll_backlog_remove(struct zcoll_run *run, struct list *tasks)
+void zcoll_backlog_remove(struct zcoll_op *run, struct list *tasks)
 {
 	struct zcoll_backlog *backlog = &run->comm->backlog;
 	bool was_polled = run->state == ZCOLL_BACKLOG_POLLED;
-	struct zcoll_run *next;
+	struct zcoll_op *next;
 
 	run->state = ZCOLL_BACKLOG_NONE;
 	if (!was_polled) {
 		list_del(&run->backlog_link);
 		return;
 	}
-	next = list_first(&backlog->unpolled, struct zcoll_run, backlog_link);
+	next = list_first(&backlog->unpolled, struct zcoll_op, backlog_link);
 	if (!next) {
 		backlog->nr_polled--;
 		return;
@@ -64,12 +64,12 @@ static bool wake_if_partner_lost(struct zcoll_comm *comm, uint64_t now,
 				 struct list *tasks)
 {
 	struct zcoll_backlog *backlog = &comm->backlog;
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	if (list_empty(&backlog->unpolled) || now < backlog->next_probe)
 		return false;
 	backlog->next_probe = now + ZCOLL_PROBE_NS;
-	if (!zcoll_traffic_any_partner_lost(comm))
+	if (!zcoll_transfer_set_any_partner_lost(comm))
 		return false;
 	list_for_each(run, &backlog->unpolled, backlog_link) {
 		run->waiter->next_probe = 0;
@@ -78,15 +78,16 @@ static bool wake_if_partner_lost(struct zcoll_comm *comm, uint64_t now,
 	return true;
 }
 
-bool zcoll_backlog_review(struct zcoll_run *run, struct list *tasks)
+bool zcoll_backlog_review(struct zcoll_op *run, struct list *tasks)
 {
 	if (run->state == ZCOLL_BACKLOG_POLLED)
 		return wake_if_partner_lost(run->comm, run->waiter->now, tasks);
 	/* After an error it waits for a DMA engine, which notifies nobody. */
 	if (run->state == ZCOLL_BACKLOG_WOKEN && !run->waiter->error) {
 		list_del(&run->task_link);
-		zcoll_pqueue_add(&timers, &run->timer,
-				 zcoll_traffic_next_check(traffic_of(run)));
+		zcoll_pqueue_add(
+			&timers, &run->timer,
+			zcoll_transfer_set_next_check(traffic_of(run)));
 		run->state = ZCOLL_BACKLOG_DORMANT;
 	}
 	return false;
@@ -100,7 +101,7 @@ uint64_t zcoll_backlog_due(void)
 void zcoll_backlog_wake_due(uint64_t now, struct list *tasks)
 {
 	while (zcoll_backlog_due() <= now)
-		zcoll_backlog_wake(container_of(timers.least, struct zcoll_run,
+		zcoll_backlog_wake(container_of(timers.least, struct zcoll_op,
 						timer),
 				   tasks);
 }

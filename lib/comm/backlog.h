@@ -14,7 +14,7 @@
 
 #include "base/list.h"
 
-struct zcoll_run;
+struct zcoll_op;
 
 enum zcoll_backlog_state {
 	ZCOLL_BACKLOG_NONE, /* a collective, or a batch before or after its wait */
@@ -36,16 +36,16 @@ struct zcoll_backlog {
 };
 
 /* For a batch that has just become a task. */
-void zcoll_backlog_add(struct zcoll_run *run);
+void zcoll_backlog_add(struct zcoll_op *run);
 
 /* For one whose wait is over, and that is no task any more. */
-void zcoll_backlog_remove(struct zcoll_run *run, struct list *tasks);
+void zcoll_backlog_remove(struct zcoll_op *run, struct list *tasks);
 
 /* Follows a look that has not ended the wait. Returns whether it woke any run. */
-bool zcoll_backlog_review(struct zcoll_run *run, struct list *tasks);
+bool zcoll_backlog_review(struct zcoll_op *run, struct list *tasks);
 
 /* Does nothing unless @run is dormant. */
-void zcoll_backlog_wake(struct zcoll_run *run, struct list *tasks);
+void zcoll_backlog_wake(struct zcoll_op *run, struct list *tasks);
 
 /* Wakes the runs of all communicators that are due by @now. */
 void zcoll_backlog_wake_due(uint64_t now, struct list *tasks);

@@ -11,15 +11,15 @@
 
 size_t zcoll_batch_size(const struct zcoll_message *messages, size_t nr)
 {
-	size_t size = nr * sizeof(struct zcoll_letter);
+	size_t size = nr * sizeof(struct zcoll_batch_item);
 
 	for (size_t i = 0; i < nr; i++)
-		size += messages[i].nr_spans * sizeof(struct zcoll_piece);
+		size += messages[i].nr_spans * sizeof(struct zcoll_iov);
 	return size;
 }
 
 static struct zcoll_buf describe(const struct zcoll_message *message,
-				 struct zcoll_piece *pieces)
+				 struct zcoll_iov *iovs)
 {
 	unsigned int shift = zcoll_type_shift(message->type);
 	struct zcoll_buf buf = { 0 };
@@ -27,7 +27,7 @@ static struct zcoll_buf describe(const struct zcoll_message *message,
 	if (!message->nr_spans)
 		return zcoll_flat(message->ptr, message->count << shift);
 	for (size_t i = 0; i < message->nr_spans; i++)
-		zcoll_buf_append(&buf, pieces, message->spans[i].ptr,
+		zcoll_buf_append(&buf, iovs, message->spans[i].ptr,
 				 message->spans[i].count << shift);
 	return buf;
 }
@@ -36,27 +36,27 @@ void zcoll_batch_build(struct zcoll_batch *batch,
 		       const struct zcoll_message *messages, size_t nr,
 		       void *storage)
 {
-	struct zcoll_letter *letters = storage;
-	struct zcoll_piece *pieces = (struct zcoll_piece *)(letters + nr);
+	struct zcoll_batch_item *items = storage;
+	struct zcoll_iov *iovs = (struct zcoll_iov *)(items + nr);
 
-	batch->letters = letters;
+	batch->items = items;
 	batch->nr = nr;
 	batch->tasks = NULL;
 	for (size_t i = 0; i < nr; i++) {
 		const struct zcoll_message *message = &messages[i];
 
-		letters[i].parcel.transfer = (struct zcoll_transfer){
+		items[i].entry.transfer = (struct zcoll_transfer){
 			.direction = message->direction,
 			.context = ZCOLL_CONTEXT_USER,
 			.type = message->type,
 			.peer = message->peer,
 			.tag = message->tag,
-			.buf = describe(message, pieces),
+			.buf = describe(message, iovs),
 		};
-		letters[i].envelope = message->direction == ZCOLL_SEND ?
-					      NULL :
-					      message->envelope;
-		pieces += message->nr_spans;
+		items[i].envelope = message->direction == ZCOLL_SEND ?
+					    NULL :
+					    message->envelope;
+		iovs += message->nr_spans;
 	}
 }
 
@@ -65,7 +65,7 @@ size_t zcoll_batch_bytes(const struct zcoll_batch *batch)
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < batch->nr; i++)
-		bytes += batch->letters[i].parcel.transfer.buf.len;
+		bytes += batch->items[i].entry.transfer.buf.len;
 	return bytes;
 }
 
@@ -77,9 +77,9 @@ static void observe(const struct zcoll_batch *batch,
 		.moment = moment,
 		.error = err,
 		.operation = batch->operation,
-		.label = batch->terms.label,
-		.meta = batch->terms.meta,
-		.nr_meta = batch->terms.nr_meta,
+		.label = batch->options.label,
+		.meta = batch->options.meta,
+		.nr_meta = batch->options.nr_meta,
 	};
 
 	if (!comm->observer)
@@ -90,35 +90,36 @@ static void observe(const struct zcoll_batch *batch,
 
 static void record(struct zcoll_batch *batch, struct zcoll_comm *comm)
 {
-	int peer = batch->nr ? batch->letters[0].parcel.transfer.peer : -1;
+	int peer = batch->nr ? batch->items[0].entry.transfer.peer : -1;
 
 	batch->serial =
 		__atomic_add_fetch(&comm->messages, 1, __ATOMIC_RELAXED);
-	zcoll_record_batch(comm->node, batch->serial, &batch->traffic.caption,
+	zcoll_record_batch(comm->node, batch->serial, &batch->transfers.op_name,
 			   batch->nr, peer, zcoll_batch_bytes(batch));
 }
 
 int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 {
-	const struct zcoll_caption caption = {
+	const struct zcoll_op_name op_name = {
 		.operation = batch->operation,
-		.label = batch->terms.label,
+		.label = batch->options.label,
 	};
 	struct zcoll_trace_event *outer = zcoll_trace_current;
 	int err;
 
 	observe(batch, comm, ZCOLL_BEGIN, 0);
-	zcoll_witness_batch(&batch->event, comm, batch);
-	err = zcoll_traffic_init(&batch->traffic, comm, &caption,
-				 batch->terms.timeout_ns);
+	zcoll_instrument_batch(&batch->event, comm, batch);
+	err = zcoll_transfer_set_init(&batch->transfers, comm, &op_name,
+				      batch->options.timeout_ns);
 	if (err)
 		return err;
 	record(batch, comm);
 	zcoll_trace_current = batch->event.sinks ? &batch->event : NULL;
 	for (size_t i = 0; i < batch->nr; i++)
-		zcoll_traffic_post(&batch->traffic, &batch->letters[i].parcel,
-				   batch->tasks ? &batch->tasks[i] : NULL);
-	zcoll_traffic_expect(&batch->traffic, 0);
+		zcoll_transfer_set_post(&batch->transfers,
+					&batch->items[i].entry,
+					batch->tasks ? &batch->tasks[i] : NULL);
+	zcoll_transfer_set_expect(&batch->transfers, 0);
 	zcoll_trace_current = outer;
 	return 0;
 }
@@ -126,12 +127,11 @@ int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 int zcoll_batch_end(struct zcoll_batch *batch, int err)
 {
 	for (size_t i = 0; !err && i < batch->nr; i++) {
-		const struct zcoll_letter *letter = &batch->letters[i];
-		const struct zcoll_transfer *transfer =
-			&letter->parcel.transfer;
+		const struct zcoll_batch_item *item = &batch->items[i];
+		const struct zcoll_transfer *transfer = &item->entry.transfer;
 
-		if (letter->envelope)
-			*letter->envelope = (struct zcoll_envelope){
+		if (item->envelope)
+			*item->envelope = (struct zcoll_envelope){
 				.rank = transfer->from,
 				.tag = (int)transfer->from_tag,
 				.count = transfer->len >>
@@ -139,16 +139,16 @@ int zcoll_batch_end(struct zcoll_batch *batch, int err)
 			};
 	}
 	if (!err)
-		zcoll_record_batch_end(batch->traffic.comm->node,
+		zcoll_record_batch_end(batch->transfers.comm->node,
 				       batch->serial);
-	zcoll_witness_end(&batch->event, err);
-	observe(batch, batch->traffic.comm, ZCOLL_END, err);
+	zcoll_instrument_end(&batch->event, err);
+	observe(batch, batch->transfers.comm, ZCOLL_END, err);
 	return err;
 }
 
 int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 		     const struct zcoll_message *messages, size_t nr,
-		     const struct zcoll_terms *terms,
+		     const struct zcoll_op_options *options,
 		     const struct zcoll_opts *opts)
 {
 	size_t size = zcoll_batch_size(messages, nr);
@@ -160,7 +160,7 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 	if (err)
 		return err;
 	batch.operation = operation;
-	batch.terms = *terms;
+	batch.options = *options;
 	if (!zcoll_opts_block(opts))
 		return zcoll_request_batch(comm, &batch, messages, nr, opts);
 
@@ -169,9 +169,9 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 		return zcoll_no_memory();
 	zcoll_batch_build(&batch, messages, nr, storage);
 	if (zcoll_has_plugin(comm->members[0]))
-		batch.tasks = zcoll_herald_batch(comm->members[0], &batch);
+		batch.tasks = zcoll_profiler_batch(comm->members[0], &batch);
 	err = zcoll_batch_begin(&batch, comm->members[0]) ?:
-		      zcoll_waiter_run(&batch.traffic.waiter);
+		      zcoll_waiter_run(&batch.transfers.waiter);
 	zcoll_batch_end(&batch, err);
 	if (batch.tasks)
 		free(batch.tasks);

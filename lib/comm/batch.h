@@ -6,20 +6,20 @@
 #include "comm/traffic.h"
 
 /* @peer and the rest of the parcel's transfer are as the caller gave them. */
-struct zcoll_letter {
-	struct zcoll_parcel parcel;
+struct zcoll_batch_item {
+	struct zcoll_transfer_entry entry;
 	struct zcoll_envelope *envelope;
 };
 
 /* @tasks is NULL, or has one for each letter; it is set before each run. */
 struct zcoll_batch {
 	const char *operation;
-	struct zcoll_terms terms;
-	struct zcoll_letter *letters;
+	struct zcoll_op_options options;
+	struct zcoll_batch_item *items;
 	size_t nr;
 	uint64_t serial;
 	struct zcoll_task *tasks;
-	struct zcoll_traffic traffic;
+	struct zcoll_transfer_set transfers;
 	struct zcoll_trace_event event;
 };
 
@@ -41,7 +41,7 @@ int zcoll_batch_end(struct zcoll_batch *batch, int err);
 /* Runs checked messages as @opts say: our own checked copy, or NULL. */
 int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 		     const struct zcoll_message *messages, size_t nr,
-		     const struct zcoll_terms *terms,
+		     const struct zcoll_op_options *options,
 		     const struct zcoll_opts *opts);
 
 #endif /* ZCOLL_COMM_BATCH_H */

@@ -43,22 +43,22 @@ enum stage {
  * @stage: the sender's
  * @epoch: likewise
  * @too_late: others have gone on, so the ranks on the list will all fail
- * @dock: of the sender's next communicator
- * @card: likewise
+ * @net_context: of the sender's next communicator
+ * @shm_addr: likewise
  */
 struct note {
 	uint16_t stage;
 	uint16_t too_late;
 	uint32_t epoch;
-	uint64_t dock;
-	struct zcoll_card card;
+	uint64_t net_context;
+	struct zcoll_shm_addr shm_addr;
 };
 
 /**
  * struct voter - what we know of a rank
  * @note: its latest
  * @proposal: a digest of that note's list and @too_late
- * @losses: see zcoll_dock_reconnect()
+ * @losses: see zcoll_net_context_reconnect()
  * @gone: likewise
  * @dropped: it is left out for good
  * @told: it has been sent our latest note
@@ -169,22 +169,25 @@ static void take_note(struct census *census, int rank, const struct note *note)
 
 static bool hear(struct census *census, int rank)
 {
-	struct zcoll_dock *dock = census->comm->spread->dock;
+	struct zcoll_net_context *net_context =
+		census->comm->multinode->net_context;
 	size_t bytes = sizeof(struct note) + census->comm->size;
 	struct voter *voter = &census->voters[rank];
-	const struct zcoll_delivery *delivery;
+	const struct zcoll_rx_buffer *delivery;
 	unsigned int losses = voter->losses;
 	bool any = false;
 
 	/* First, since a rank may leave straight after its notes. */
-	voter->gone = !zcoll_dock_reconnect(dock, rank, &voter->losses);
+	voter->gone =
+		!zcoll_net_context_reconnect(net_context, rank, &voter->losses);
 	voter->told &= voter->losses == losses;
 	while (census->note.stage != DECIDED &&
-	       (delivery = zcoll_dock_peek(dock, rank, 0, ZCOLL_FRAME_NOTE))) {
+	       (delivery = zcoll_net_context_peek(net_context, rank, 0,
+						  ZCOLL_FRAME_NOTE))) {
 		if (delivery->frame.bytes == bytes)
 			take_note(census, rank,
 				  (const void *)delivery->payload);
-		zcoll_dock_drop(dock, rank, 0, ZCOLL_FRAME_NOTE);
+		zcoll_net_context_drop(net_context, rank, 0, ZCOLL_FRAME_NOTE);
 		any = true;
 	}
 	return any;
@@ -235,7 +238,7 @@ static void tell(struct census *census)
 	const struct zcoll_comm *comm = census->comm;
 	struct voter *self = &census->voters[comm->rank];
 	uint64_t proposal = 0;
-	struct zcoll_piece pieces[2];
+	struct zcoll_iov iovs[2];
 	struct zcoll_buf buf = { 0 };
 	bool changed;
 
@@ -245,12 +248,13 @@ static void tell(struct census *census)
 		  memcmp(&self->note, &census->note, sizeof(self->note)) != 0;
 	self->note = census->note;
 	self->proposal = proposal;
-	zcoll_buf_append(&buf, pieces, &census->note, sizeof(census->note));
-	zcoll_buf_append(&buf, pieces, census->list, comm->size);
+	zcoll_buf_append(&buf, iovs, &census->note, sizeof(census->note));
+	zcoll_buf_append(&buf, iovs, census->list, comm->size);
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (rank != comm->rank &&
 		    (changed || !census->voters[rank].told))
-			zcoll_dock_send_note(comm->spread->dock, rank, &buf);
+			zcoll_net_context_send_note(
+				comm->multinode->net_context, rank, &buf);
 		census->voters[rank].told = true;
 	}
 }
@@ -281,14 +285,15 @@ static int count_heads(struct zcoll_waiter *waiter)
 	return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
 }
 
-static int take_census(struct census *census, struct zcoll_recruit *recruits,
+static int take_census(struct census *census,
+		       struct zcoll_rank_addr *rank_addrs,
 		       struct zcoll_parts *parts, struct zcoll_comm **result)
 {
 	struct zcoll_comm *old = census->comm;
 	int size = 0, err;
 
-	census->note.dock = zcoll_dock_id(parts->dock);
-	census->note.card = parts->node->card;
+	census->note.net_context = zcoll_net_context_id(parts->net_context);
+	census->note.shm_addr = parts->node->shm_addr;
 	zcoll_waiter_init(&census->waiter, old->node, count_heads,
 			  census->timeout_ns);
 	zcoll_waiter_run(&census->waiter);
@@ -298,19 +303,20 @@ static int take_census(struct census *census, struct zcoll_recruit *recruits,
 		const struct note *note = &census->voters[rank].note;
 
 		if (census->list[rank])
-			recruits[size++] =
-				(struct zcoll_recruit){ { rank, note->card },
-							note->dock };
+			rank_addrs[size++] = (struct zcoll_rank_addr){
+				{ rank, note->shm_addr }, note->net_context
+			};
 	}
-	err = zcoll_spread_derive(parts, old, recruits, size, result);
+	err = zcoll_multinode_derive(parts, old, rank_addrs, size, result);
 	/* A rank that has the result already has aborted it, or is shrinking it. */
 	return err == -ECANCELED && *result ? 0 : err;
 }
 
-int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
-			struct zcoll_comm **comm)
+int zcoll_multinode_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
+			   struct zcoll_comm **comm)
 {
-	struct zcoll_recruit *recruits = calloc(old->size, sizeof(*recruits));
+	struct zcoll_rank_addr *rank_addrs =
+		calloc(old->size, sizeof(*rank_addrs));
 	struct census census = {
 		.timeout_ns = parts->node->settings.timeout_ns,
 		.comm = old,
@@ -319,16 +325,16 @@ int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
 	};
 	int err;
 
-	if (old->spread->shrunk) {
+	if (old->multinode->shrunk) {
 		err = zcoll_too_late(old->rank);
-	} else if (!recruits || !census.voters || !census.list) {
+	} else if (!rank_addrs || !census.voters || !census.list) {
 		err = zcoll_no_memory();
 	} else {
-		old->spread->shrunk = true;
-		err = take_census(&census, recruits, parts, comm);
+		old->multinode->shrunk = true;
+		err = take_census(&census, rank_addrs, parts, comm);
 	}
 	free(census.list);
 	free(census.voters);
-	free(recruits);
+	free(rank_addrs);
 	return err;
 }

@@ -7,43 +7,45 @@
 #include "comm/traffic.h"
 
 static int barrier(struct zcoll_comm *comm, enum zcoll_opcode opcode,
-		   const struct zcoll_terms *terms)
+		   const struct zcoll_op_options *options)
 {
 	const struct zcoll_call call = {
 		.signature.opcode = opcode,
-		.terms = *terms,
+		.options = *options,
 	};
 
 	return zcoll_comm_submit(comm, &call, NULL);
 }
 
-static int warm_member(struct zcoll_comm *comm, const struct zcoll_terms *terms)
+static int warm_member(struct zcoll_comm *comm,
+		       const struct zcoll_op_options *options)
 {
 	int err;
 
 	/* The first barrier also lets the collectives before it finish. */
-	err = barrier(comm, ZCOLL_OP_WARM_UP, terms);
+	err = barrier(comm, ZCOLL_OP_WARM_UP, options);
 	if (err)
 		return err;
 	err = zcoll_pools_fill()		     ?:
 		      zcoll_progress_prepare()	     ?:
 		      zcoll_node_prepare(comm->node) ?:
-		      zcoll_traffic_warm(comm, zcoll_mailbox_prepare);
+		      zcoll_transfer_set_warm(comm, zcoll_p2p_prepare);
 	if (!err)
-		err = barrier(comm, ZCOLL_OP_WARM_UP, terms);
+		err = barrier(comm, ZCOLL_OP_WARM_UP, options);
 	if (!err) {
 		zcoll_node_connect(comm->node);
-		err = zcoll_traffic_warm(comm, zcoll_mailbox_connect);
+		err = zcoll_transfer_set_warm(comm, zcoll_p2p_connect);
 	}
 	return err ? zcoll_node_fail(comm->node, err, "warm_up: rank %d: %s",
 				     comm->rank, zcoll_last_error()) :
 		     0;
 }
 
-int zcoll_comm_warm_up(struct zcoll_comm *comm, const struct zcoll_terms *terms)
+int zcoll_comm_warm_up(struct zcoll_comm *comm,
+		       const struct zcoll_op_options *options)
 {
 	for_each_member(member, comm) {
-		int err = warm_member(member, terms);
+		int err = warm_member(member, options);
 
 		if (err)
 			return err;
@@ -52,15 +54,15 @@ int zcoll_comm_warm_up(struct zcoll_comm *comm, const struct zcoll_terms *terms)
 }
 
 int zcoll_comm_shutdown(struct zcoll_comm *comm,
-			const struct zcoll_terms *terms)
+			const struct zcoll_op_options *options)
 {
 	int err = 0;
 
 	for_each_member(member, comm) {
 		if (err || member->shut)
 			continue;
-		err = zcoll_schedule_drain(member, terms->timeout_ns) ?:
-			      barrier(member, ZCOLL_OP_SHUTDOWN, terms);
+		err = zcoll_scheduler_drain(member, options->timeout_ns) ?:
+			      barrier(member, ZCOLL_OP_SHUTDOWN, options);
 		member->shut = !err;
 		zcoll_comm_review(member);
 	}

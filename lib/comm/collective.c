@@ -7,32 +7,32 @@
 #include "comm/witness.h"
 
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_program *program, struct zcoll_task *task)
+		       struct zcoll_schedule *schedule, struct zcoll_task *task)
 {
 	struct zcoll_observation observation = {
 		.moment = ZCOLL_BEGIN,
 		.operation = zcoll_operations[call->signature.opcode].name,
-		.label = call->terms.label,
+		.label = call->options.label,
 		.sequence = comm->node->calls + 1,
 		.bytes = max_size(call->in.len, call->out.len),
-		.meta = call->terms.meta,
-		.nr_meta = call->terms.nr_meta,
+		.meta = call->options.meta,
+		.nr_meta = call->options.nr_meta,
 	};
 	struct zcoll_trace_event event, *outer = zcoll_trace_current;
 	int err;
 
-	zcoll_record_label(comm->node, call->terms.label);
+	zcoll_record_label(comm->node, call->options.label);
 	zcoll_record_begin(comm->node, call);
 	zcoll_comm_observe(comm, &observation);
-	zcoll_witness_collective(&event, comm, call, program, task);
+	zcoll_instrument_collective(&event, comm, call, schedule, task);
 	zcoll_trace_current = event.sinks ? &event : NULL;
-	err = program ? zcoll_program_run(program, comm) :
-			zcoll_node_run(comm->node, call);
+	err = schedule ? zcoll_schedule_run(schedule, comm) :
+			 zcoll_node_run(comm->node, call);
 	observation.moment = ZCOLL_END;
 	observation.error = err;
 	zcoll_record_end(comm->node, err);
 	zcoll_trace_current = outer;
-	zcoll_witness_end(&event, err);
+	zcoll_instrument_end(&event, err);
 	zcoll_comm_observe(comm, &observation);
 	return err;
 }
@@ -42,19 +42,19 @@ static int run_here(struct zcoll_comm *comm, struct zcoll_comm *member,
 {
 	struct zcoll_call call = *given;
 	struct zcoll_task *task = NULL;
-	struct zcoll_program *program;
-	int err = zcoll_program_create(member, &call, algorithm, &program);
+	struct zcoll_schedule *schedule;
+	int err = zcoll_schedule_create(member, &call, algorithm, &schedule);
 
 	if (err)
 		return err;
 	__atomic_add_fetch(&comm->rotation, 1, __ATOMIC_RELAXED);
 	if (zcoll_has_plugin(member))
-		task = zcoll_herald_collective(member, &call, program);
-	err = zcoll_comm_execute(member, &call, program, task);
+		task = zcoll_profiler_collective(member, &call, schedule);
+	err = zcoll_comm_execute(member, &call, schedule, task);
 	if (task)
 		free(task);
-	if (program)
-		zcoll_program_destroy(program);
+	if (schedule)
+		zcoll_schedule_destroy(schedule);
 	return err;
 }
 

@@ -8,7 +8,7 @@
 #include "trace/switch.h"
 
 /* schedule.c: gives the turn to the first run in the queue. */
-void zcoll_schedule_next_turn(struct zcoll_comm *comm);
+void zcoll_scheduler_next_turn(struct zcoll_comm *comm);
 
 /* Takes the turn for a call on this thread, if no other has or awaits it. */
 static inline bool zcoll_turn_take(struct zcoll_comm *comm)
@@ -22,12 +22,13 @@ static inline bool zcoll_turn_take(struct zcoll_comm *comm)
 static inline void zcoll_turn_end(struct zcoll_comm *comm)
 {
 	if (unlikely(__atomic_sub_fetch(&comm->turns, 1, __ATOMIC_RELEASE)))
-		zcoll_schedule_next_turn(comm);
+		zcoll_scheduler_next_turn(comm);
 }
 
-/* Runs a call whose turn it is. @program and @task may be NULL. */
+/* Runs a call whose turn it is. @schedule and @task may be NULL. */
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_program *program, struct zcoll_task *task);
+		       struct zcoll_schedule *schedule,
+		       struct zcoll_task *task);
 
 /*
  * Runs @call as @opts say: our own checked copy of them, or NULL. Nothing that

@@ -9,16 +9,16 @@
 #include "comm/witness.h"
 
 static struct zcoll_comm *new_comm(struct zcoll_node *node,
-				   struct zcoll_spread *spread)
+				   struct zcoll_multinode *multinode)
 {
 	struct zcoll_comm *comm = calloc(1, sizeof(*comm));
 
 	if (!comm)
 		return NULL;
 	comm->node = node;
-	comm->spread = spread;
+	comm->multinode = multinode;
 	comm->rank = node->outer_rank;
-	comm->size = spread ? spread->topology.size : node->size;
+	comm->size = multinode ? multinode->topology.size : node->size;
 	comm->self = comm;
 	comm->members = &comm->self;
 	comm->nr_members = 1;
@@ -30,18 +30,18 @@ static struct zcoll_comm *new_comm(struct zcoll_node *node,
 	return comm;
 }
 
-int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_spread *spread,
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_multinode *multinode,
 		     struct zcoll_comm **result)
 {
-	struct zcoll_comm *comm = new_comm(node, spread);
+	struct zcoll_comm *comm = new_comm(node, multinode);
 
 	if (!comm) {
-		if (spread)
-			zcoll_spread_destroy(spread);
+		if (multinode)
+			zcoll_multinode_destroy(multinode);
 		zcoll_node_destroy(node);
 		return zcoll_no_memory();
 	}
-	node->dock = spread ? spread->dock : NULL;
+	node->net_context = multinode ? multinode->net_context : NULL;
 	zcoll_comm_review(comm);
 	zcoll_process_add(comm);
 	*result = comm;
@@ -53,7 +53,7 @@ int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
 {
 	struct zcoll_comm **copy = calloc(nr, sizeof(void *));
 	struct zcoll_comm *group =
-		copy ? new_comm(members[0]->node, members[0]->spread) : NULL;
+		copy ? new_comm(members[0]->node, members[0]->multinode) : NULL;
 
 	if (!group) {
 		free(copy);
@@ -104,12 +104,12 @@ static void abandon(struct zcoll_comm *comm)
 /* Returns when no run of @comm, a group or not, will touch anything again. */
 static void quiesce(struct zcoll_comm *comm)
 {
-	bool busy = zcoll_schedule_close(comm);
+	bool busy = zcoll_scheduler_close(comm);
 
 	for_each_member(member, comm)
 		if (busy)
 			abandon(member);
-	zcoll_schedule_evict(comm);
+	zcoll_scheduler_evict(comm);
 }
 
 static void tear_down(struct zcoll_comm *comm)
@@ -117,13 +117,13 @@ static void tear_down(struct zcoll_comm *comm)
 	struct zcoll_node *node = comm->node;
 
 	quiesce(comm);
-	zcoll_witness_close(comm);
+	zcoll_instrument_close(comm);
 	zcoll_comm_deregister_all(comm);
 	zcoll_process_remove(comm);
-	if (comm->mailbox)
-		zcoll_mailbox_close(comm->mailbox);
-	if (comm->spread)
-		zcoll_spread_destroy(comm->spread);
+	if (comm->p2p)
+		zcoll_p2p_close(comm->p2p);
+	if (comm->multinode)
+		zcoll_multinode_destroy(comm->multinode);
 	store_relaxed(&comm->node, NULL);
 	zcoll_scratch_free(&comm->scratch);
 	zcoll_node_destroy(node);
@@ -162,8 +162,8 @@ void zcoll_comm_destroy(struct zcoll_comm *comm)
 
 void zcoll_comm_review(struct zcoll_comm *comm)
 {
-	comm->plain = !zcoll_is_group(comm) && !comm->spread && !comm->shut &&
-		      !comm->observer && !comm->trace.heard &&
+	comm->plain = !zcoll_is_group(comm) && !comm->multinode &&
+		      !comm->shut && !comm->observer && !comm->trace.heard &&
 		      !*comm->node->settings.algorithm;
 }
 
@@ -201,21 +201,21 @@ int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 
 int zcoll_comm_async_error(struct zcoll_comm *comm)
 {
-	const struct zcoll_caption caption = { .operation = "async_error" };
+	const struct zcoll_op_name op_name = { .operation = "async_error" };
 
 	for_each_member(member, comm) {
 		int err, dead;
 
 		if (member->shut)
 			continue;
-		if (member->spread)
+		if (member->multinode)
 			zcoll_net_poll();
 		err = zcoll_adopt_failure(member);
 		if (err)
 			return err;
 		dead = zcoll_find_dead(member, NULL);
 		if (dead >= 0)
-			return zcoll_blame(member, &caption, dead);
+			return zcoll_fail_for_peer(member, &op_name, dead);
 	}
 	return 0;
 }
@@ -223,14 +223,14 @@ int zcoll_comm_async_error(struct zcoll_comm *comm)
 void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
 			       struct zcoll_stats *stats)
 {
-	const struct zcoll_mailbox *mailbox = load_acquire(&comm->mailbox);
+	const struct zcoll_p2p *p2p = load_acquire(&comm->p2p);
 
 	stats->calls += load_relaxed(&comm->node->calls) +
 			load_relaxed(&comm->messages);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
-	if (mailbox)
-		zcoll_mailbox_count(mailbox, stats);
+	if (p2p)
+		zcoll_p2p_count(p2p, stats);
 }
 
 void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)

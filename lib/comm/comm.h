@@ -9,13 +9,13 @@
 #include "node/node.h"
 #include "trace/trace.h"
 
-struct zcoll_spread;
+struct zcoll_multinode;
 
 /**
  * struct zcoll_comm - a communicator, or a round-robin group of them
  * @node: its ranks, or those of a group's first member; NULL once destroyed,
  *        and in a forked child
- * @spread: NULL unless its ranks are on several nodes
+ * @multinode: NULL unless its ranks are on several nodes
  * @rank: ours
  * @size: ranks
  * @turns: collectives that run or are queued; see schedule.c
@@ -37,14 +37,14 @@ struct zcoll_spread;
  * @observer: the caller's, or NULL
  * @observer_arg: for it
  * @messages: point-to-point operations begun
- * @polled_at: the pass of the progress thread that last polled @mailbox
+ * @polled_at: the pass of the progress thread that last polled @p2p
  * @backlog: the batches that wait on that thread
  * @scratch: belongs to the collective whose turn it is
  * @queue: runs that have a turn or wait for one; under the schedule's lock
  * @active: runs that have not ended; likewise
  * @closing: it is being destroyed, so no run may start; likewise
  * @lock: guards what follows, and calls on the mailbox; never held in a wait
- * @mailbox: made when it is first needed
+ * @p2p: made when it is first needed
  * @registrations: explicit ones, and those of persistent requests
  */
 struct zcoll_comm {
@@ -55,7 +55,7 @@ struct zcoll_comm {
 	bool plain;
 	bool shut;
 	bool shrunk;
-	struct zcoll_spread *spread;
+	struct zcoll_multinode *multinode;
 	struct zcoll_comm *successor;
 
 	struct zcoll_comm **members;
@@ -80,7 +80,7 @@ struct zcoll_comm {
 	bool closing;
 
 	pthread_mutex_t lock;
-	struct zcoll_mailbox *mailbox;
+	struct zcoll_p2p *p2p;
 	struct zcoll_interval_tree registrations;
 };
 
@@ -96,8 +96,8 @@ static inline bool zcoll_is_group(const struct zcoll_comm *comm)
 
 /* comm.c */
 
-/* Takes over @node and @spread, which may be NULL, even on failure. */
-int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_spread *spread,
+/* Takes over @node and @multinode, which may be NULL, even on failure. */
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_multinode *multinode,
 		     struct zcoll_comm **comm);
 int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
 		     struct zcoll_comm **comm);
@@ -138,7 +138,7 @@ void zcoll_comm_deregister_all(struct zcoll_comm *comm);
 
 /* derive.c: @settings and @name are for the new communicator. */
 
-struct zcoll_recipe {
+struct zcoll_derive_args {
 	bool shrink;
 	int color;
 	int key;
@@ -147,15 +147,15 @@ struct zcoll_recipe {
 };
 
 int zcoll_comm_derive(struct zcoll_comm *comm,
-		      const struct zcoll_recipe *recipe,
+		      const struct zcoll_derive_args *args,
 		      struct zcoll_comm **result);
 
 /* ceremony.c */
 
 int zcoll_comm_warm_up(struct zcoll_comm *comm,
-		       const struct zcoll_terms *terms);
+		       const struct zcoll_op_options *options);
 int zcoll_comm_shutdown(struct zcoll_comm *comm,
-			const struct zcoll_terms *terms);
+			const struct zcoll_op_options *options);
 
 /* process.c */
 

@@ -12,7 +12,7 @@
 struct ballot {
 	int color;
 	int key;
-	struct zcoll_recruit recruit;
+	struct zcoll_rank_addr rank_addr;
 };
 
 static int compare_ballots(const void *a, const void *b)
@@ -21,7 +21,8 @@ static int compare_ballots(const void *a, const void *b)
 
 	if (left->key != right->key)
 		return left->key < right->key ? -1 : 1;
-	return left->recruit.seat.old_rank - right->recruit.seat.old_rank;
+	return left->rank_addr.member_addr.old_rank -
+	       right->rank_addr.member_addr.old_rank;
 }
 
 static int vote(struct zcoll_comm *comm, const struct ballot *mine,
@@ -36,21 +37,22 @@ static int vote(struct zcoll_comm *comm, const struct ballot *mine,
 		.block = sizeof(*mine),
 		.in = zcoll_flat(mine, sizeof(*mine)),
 		.out = zcoll_flat(all, comm->size * sizeof(*mine)),
-		.terms.timeout_ns = settings->timeout_ns,
-		.terms.label = strcmp(made_by, "split") ? made_by : NULL,
+		.options.timeout_ns = settings->timeout_ns,
+		.options.label = strcmp(made_by, "split") ? made_by : NULL,
 	};
 
 	return zcoll_comm_submit(comm, &call, NULL);
 }
 
 static int make_parts(const struct zcoll_comm *comm,
-		      const struct zcoll_recipe *recipe,
+		      const struct zcoll_derive_args *args,
 		      struct zcoll_parts *parts)
 {
-	int err = zcoll_node_create(&recipe->settings, recipe->name,
-				    &parts->node);
+	int err = zcoll_node_create(&args->settings, args->name, &parts->node);
 
-	return err || !comm->spread ? err : zcoll_dock_open(&parts->dock);
+	return err || !comm->multinode ?
+		       err :
+		       zcoll_net_context_open(&parts->net_context);
 }
 
 static int recruit_color(struct zcoll_parts *parts,
@@ -59,22 +61,22 @@ static int recruit_color(struct zcoll_parts *parts,
 			 struct zcoll_comm **result)
 {
 	/* Each is smaller than the ballot that it comes from. */
-	struct zcoll_recruit *recruits = (struct zcoll_recruit *)all;
+	struct zcoll_rank_addr *rank_addrs = (struct zcoll_rank_addr *)all;
 	int size = 0;
 
 	/* Ballots may have come over the network, so their places say whose. */
 	all[comm->rank] = *mine;
 	for (int i = 0; i < comm->size; i++)
-		all[i].recruit.seat.old_rank = i;
+		all[i].rank_addr.member_addr.old_rank = i;
 	qsort(all, comm->size, sizeof(*all), compare_ballots);
 	for (int i = 0; i < comm->size; i++)
 		if (all[i].color == mine->color)
-			memmove(&recruits[size++], &all[i].recruit,
-				sizeof(*recruits));
-	return zcoll_spread_derive(parts, comm, recruits, size, result);
+			memmove(&rank_addrs[size++], &all[i].rank_addr,
+				sizeof(*rank_addrs));
+	return zcoll_multinode_derive(parts, comm, rank_addrs, size, result);
 }
 
-static int split(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
+static int split(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		 struct zcoll_comm **result)
 {
 	struct ballot *all = calloc(comm->size, sizeof(*all));
@@ -82,23 +84,24 @@ static int split(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 	struct zcoll_parts parts = { 0 };
 	struct ballot mine;
 
-	if (!err && recipe->color != ZCOLL_NO_COLOR)
-		err = make_parts(comm, recipe, &parts);
+	if (!err && args->color != ZCOLL_NO_COLOR)
+		err = make_parts(comm, args, &parts);
 	memset(&mine, 0, sizeof(mine));
-	mine.color = recipe->color;
-	mine.key = recipe->key;
-	mine.recruit.seat.old_rank = comm->rank;
+	mine.color = args->color;
+	mine.key = args->key;
+	mine.rank_addr.member_addr.old_rank = comm->rank;
 	if (parts.node)
-		mine.recruit.seat.card = parts.node->card;
-	if (parts.dock)
-		mine.recruit.dock = zcoll_dock_id(parts.dock);
+		mine.rank_addr.member_addr.shm_addr = parts.node->shm_addr;
+	if (parts.net_context)
+		mine.rank_addr.net_context =
+			zcoll_net_context_id(parts.net_context);
 	/* The others must not wait for a rank that cannot take part. */
 	if (err)
 		zcoll_node_fail(comm->node, err, "%s: rank %d: %s",
-				recipe->settings.made_by, comm->rank,
+				args->settings.made_by, comm->rank,
 				zcoll_last_error());
 	else
-		err = vote(comm, &mine, all, &recipe->settings);
+		err = vote(comm, &mine, all, &args->settings);
 	if (!err && parts.node)
 		err = recruit_color(&parts, comm, &mine, all, result);
 	zcoll_parts_free(&parts);
@@ -107,20 +110,20 @@ static int split(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 }
 
 static int shrink_once(struct zcoll_comm *comm,
-		       const struct zcoll_recipe *recipe,
+		       const struct zcoll_derive_args *args,
 		       struct zcoll_comm **result)
 {
 	struct zcoll_parts parts = { 0 };
 	struct zcoll_node *node;
 	int err;
 
-	if (!comm->spread) {
-		err = zcoll_node_shrink(comm->node, &recipe->settings,
-					recipe->name, &node);
+	if (!comm->multinode) {
+		err = zcoll_node_shrink(comm->node, &args->settings, args->name,
+					&node);
 		return node ? zcoll_comm_adopt(node, NULL, result) ?: err : err;
 	}
-	err = make_parts(comm, recipe, &parts) ?:
-		      zcoll_spread_shrink(&parts, comm, result);
+	err = make_parts(comm, args, &parts) ?:
+		      zcoll_multinode_shrink(&parts, comm, result);
 	zcoll_parts_free(&parts);
 	return err;
 }
@@ -129,15 +132,16 @@ static void introduce(struct zcoll_comm *made, const struct zcoll_comm *parent)
 {
 	made->node->idle = parent->node->idle;
 	made->node->idle_arg = parent->node->idle_arg;
-	zcoll_witness_open(made, parent);
+	zcoll_instrument_open(made, parent);
 }
 
 /* With ZCOLL_NO_COLOR, @result is left alone. */
-static int split_one(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
+static int split_one(struct zcoll_comm *comm,
+		     const struct zcoll_derive_args *args,
 		     struct zcoll_comm **result)
 {
 	struct zcoll_comm *made = NULL;
-	int err = split(comm, recipe, &made);
+	int err = split(comm, args, &made);
 
 	if (made && err) {
 		zcoll_comm_destroy(made);
@@ -150,12 +154,12 @@ static int split_one(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 
 /* A group like @model, of @first and copies of it. @first stays the caller's. */
 static int make_group(const struct zcoll_comm *model, struct zcoll_comm *first,
-		      const struct zcoll_recipe *recipe,
+		      const struct zcoll_derive_args *args,
 		      struct zcoll_comm **result)
 {
 	struct zcoll_comm **members = calloc(model->nr_members, sizeof(void *));
-	const struct zcoll_recipe copy = { .settings = recipe->settings,
-					   .name = recipe->name };
+	const struct zcoll_derive_args copy = { .settings = args->settings,
+						.name = args->name };
 	int err = 0;
 
 	if (!members)
@@ -172,15 +176,15 @@ static int make_group(const struct zcoll_comm *model, struct zcoll_comm *first,
 }
 
 static int split_group(struct zcoll_comm *group,
-		       const struct zcoll_recipe *recipe,
+		       const struct zcoll_derive_args *args,
 		       struct zcoll_comm **result)
 {
 	struct zcoll_comm *first = NULL;
-	int err = split_one(group->members[0], recipe, &first);
+	int err = split_one(group->members[0], args, &first);
 
 	if (!first)
 		return err;
-	err = make_group(group, first, recipe, result);
+	err = make_group(group, first, args, result);
 	zcoll_comm_destroy(first);
 	return err;
 }
@@ -190,7 +194,7 @@ static int split_group(struct zcoll_comm *group,
  * must be of the communicator which has just failed, since other ranks may have
  * been given it. For the same reason it is kept if we fail, for the next call.
  */
-static int shrink(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
+static int shrink(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		  struct zcoll_comm **result)
 {
 	struct zcoll_comm *first = comm->members[0], *made;
@@ -200,7 +204,7 @@ static int shrink(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 		struct zcoll_comm *from = first->successor ?: first;
 
 		made = NULL;
-		err = shrink_once(from, recipe, &made);
+		err = shrink_once(from, args, &made);
 		if (!made)
 			return err;
 		fruitless = made->size == from->size ? fruitless + 1 : 0;
@@ -210,7 +214,7 @@ static int shrink(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 		if (!err)
 			introduce(made, first);
 		if (!err && zcoll_is_group(comm))
-			err = make_group(comm, made, recipe, result);
+			err = make_group(comm, made, args, result);
 	} while (zcoll_is_absence(err) && fruitless < MAX_FRUITLESS);
 	if (err)
 		return err;
@@ -224,13 +228,12 @@ static int shrink(struct zcoll_comm *comm, const struct zcoll_recipe *recipe,
 }
 
 int zcoll_comm_derive(struct zcoll_comm *comm,
-		      const struct zcoll_recipe *recipe,
+		      const struct zcoll_derive_args *args,
 		      struct zcoll_comm **result)
 {
-	if (!recipe->shrink)
-		return zcoll_is_group(comm) ?
-			       split_group(comm, recipe, result) :
-			       split_one(comm, recipe, result);
+	if (!args->shrink)
+		return zcoll_is_group(comm) ? split_group(comm, args, result) :
+					      split_one(comm, args, result);
 	if (comm->members[0]->shrunk)
 		return zcoll_error(
 			-EINVAL,
@@ -241,5 +244,5 @@ int zcoll_comm_derive(struct zcoll_comm *comm,
 		zcoll_node_fail(member->node, -ECANCELED,
 				"rank %d is shrinking the communicator",
 				comm->rank);
-	return shrink(comm, recipe, result);
+	return shrink(comm, args, result);
 }

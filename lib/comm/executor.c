@@ -10,7 +10,7 @@
 
 /* A transfer that has been posted. */
 struct flight {
-	struct zcoll_parcel parcel;
+	struct zcoll_transfer_entry entry;
 	const struct zcoll_executor *executor;
 	const struct zcoll_step *step;
 };
@@ -38,23 +38,23 @@ struct lane {
  * @nr_lanes: how many
  * @flights: for all lanes
  * @slices: by step, the part of a buffer in pieces that it transfers; or NULL
- * @pieces: for those
+ * @iovs: for those
  * @bufs: like all that follows, set for each run
  * @arithmetic: unless the reduction is the user's
- * @traffic: the flights
+ * @transfers: the flights
  */
 struct zcoll_executor {
-	struct zcoll_script script;
+	struct zcoll_executor_args script;
 	enum zcoll_type types[ZCOLL_NR_BUFFERS];
 	struct lane *lanes;
 	size_t nr_lanes;
 	struct flight *flights;
 	struct zcoll_buf *slices;
-	struct zcoll_piece *pieces;
+	struct zcoll_iov *iovs;
 
 	struct zcoll_buf bufs[ZCOLL_NR_BUFFERS];
 	struct zcoll_arithmetic arithmetic;
-	struct zcoll_traffic traffic;
+	struct zcoll_transfer_set transfers;
 };
 
 enum zcoll_type zcoll_acc_type(enum zcoll_type type,
@@ -146,7 +146,7 @@ static void reduce_arrival(struct zcoll_transfer *transfer, size_t offset,
 			   const void *data, size_t len)
 {
 	const struct flight *flight =
-		container_of(transfer, struct flight, parcel.transfer);
+		container_of(transfer, struct flight, entry.transfer);
 	unsigned int shift = zcoll_type_shift(transfer->type);
 
 	reduce(flight->executor, flight->step, offset >> shift,
@@ -156,23 +156,23 @@ static void reduce_arrival(struct zcoll_transfer *transfer, size_t offset,
 static void observe(const struct zcoll_executor *x,
 		    const struct zcoll_step *step)
 {
-	const struct zcoll_caption *caption = &x->traffic.caption;
+	const struct zcoll_op_name *op_name = &x->transfers.op_name;
 	struct zcoll_observation observation;
 
-	if (!x->traffic.comm->observer)
+	if (!x->transfers.comm->observer)
 		return;
 	observation = (struct zcoll_observation){
 		.moment = ZCOLL_STEP,
-		.operation = caption->operation,
-		.label = caption->label,
-		.sequence = caption->sequence,
+		.operation = op_name->operation,
+		.label = op_name->label,
+		.sequence = op_name->sequence,
 		.bytes = bytes_of(x, step),
 	};
 	if (step->meta) {
 		observation.meta = x->script.notes[step->meta - 1].meta;
 		observation.nr_meta = x->script.notes[step->meta - 1].nr_meta;
 	}
-	zcoll_comm_observe(x->traffic.comm, &observation);
+	zcoll_comm_observe(x->transfers.comm, &observation);
 }
 
 static void run_local(const struct zcoll_executor *x,
@@ -204,9 +204,9 @@ static const struct zcoll_place *moved_place(const struct zcoll_step *step)
 static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		 struct flight *flight)
 {
-	struct zcoll_transfer *transfer = &flight->parcel.transfer;
+	struct zcoll_transfer *transfer = &flight->entry.transfer;
 	const struct zcoll_place *place = moved_place(step);
-	uint64_t sequence = x->traffic.caption.sequence & INT32_MAX;
+	uint64_t sequence = x->transfers.op_name.sequence & INT32_MAX;
 	size_t count = step->count;
 
 	flight->executor = x;
@@ -217,18 +217,19 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		.context = ZCOLL_CONTEXT_PLAN,
 		.type = x->types[measure_of(step)],
 		.peer = step->peer,
-		.track = zcoll_spread_track(x->traffic.comm, step->peer,
-					    step->rail),
+		.track = zcoll_multinode_track(x->transfers.comm, step->peer,
+					       step->rail),
 		.tag = (int64_t)(sequence << 32 | step->tag),
 		.buf.len = bytes_of(x, step),
 	};
 	if (step->kind == ZCOLL_STEP_RECV_REDUCE)
 		transfer->sink = reduce_arrival;
-	else if (place && x->bufs[place->buffer].pieces)
+	else if (place && x->bufs[place->buffer].iovs)
 		transfer->buf = x->slices[step - x->script.steps->step];
 	else if (place)
 		transfer->buf.ptr = locate(x, place, 0, &count);
-	zcoll_traffic_post(&x->traffic, &flight->parcel, zcoll_current_task());
+	zcoll_transfer_set_post(&x->transfers, &flight->entry,
+				zcoll_current_task());
 }
 
 /* Starts what the lane can. Returns whether there was anything. */
@@ -239,8 +240,8 @@ static bool advance(struct zcoll_executor *x, struct lane *lane)
 	for (; lane->landed < lane->posted; lane->landed++) {
 		const struct flight *flight = &lane->flights[lane->landed];
 
-		if (!load_acquire(&flight->parcel.done) ||
-		    load_relaxed(&x->traffic.cancelled))
+		if (!load_acquire(&flight->entry.done) ||
+		    load_relaxed(&x->transfers.cancelled))
 			break;
 		observe(x, flight->step);
 	}
@@ -271,19 +272,19 @@ static int run_lanes(struct zcoll_executor *x)
 		x->lanes[i].landed = x->lanes[i].posted = 0;
 	}
 	for (;;) {
-		size_t pending = load_acquire(&x->traffic.pending);
+		size_t pending = load_acquire(&x->transfers.pending);
 		bool started = false;
 		int err;
 
 		for (size_t i = 0; i < x->nr_lanes; i++)
 			started |= advance(x, &x->lanes[i]);
-		if (load_relaxed(&x->traffic.cancelled))
-			return zcoll_traffic_wait(&x->traffic, 0);
+		if (load_relaxed(&x->transfers.cancelled))
+			return zcoll_transfer_set_wait(&x->transfers, 0);
 		if (started)
 			continue;
 		if (!pending)
 			return 0;
-		err = zcoll_traffic_wait(&x->traffic, pending - 1);
+		err = zcoll_transfer_set_wait(&x->transfers, pending - 1);
 		if (err)
 			return err;
 	}
@@ -317,16 +318,16 @@ static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
 {
 	const struct zcoll_steps *steps = x->script.steps;
-	struct zcoll_comm *comm = x->traffic.comm;
+	struct zcoll_comm *comm = x->transfers.comm;
 
 	zcoll_lock(&comm->lock);
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
 
 		if (zcoll_step_is_transfer(step))
-			zcoll_flow_expect(task, comm->mailbox, step->peer,
-					  zcoll_spread_track(comm, step->peer,
-							     step->rail),
+			zcoll_flow_expect(task, comm->p2p, step->peer,
+					  zcoll_multinode_track(
+						  comm, step->peer, step->rail),
 					  step->kind == ZCOLL_STEP_SEND,
 					  bytes_of(x, step));
 	}
@@ -337,19 +338,19 @@ int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
 {
 	const struct zcoll_call *call = executor->script.call;
 	struct zcoll_node *node = comm->node;
-	const struct zcoll_caption caption = {
+	const struct zcoll_op_name op_name = {
 		zcoll_operations[call->signature.opcode].name,
 		node->calls,
-		call->terms.label,
+		call->options.label,
 	};
-	int err = zcoll_traffic_init(&executor->traffic, comm, &caption,
-				     call->terms.timeout_ns);
+	int err = zcoll_transfer_set_init(&executor->transfers, comm, &op_name,
+					  call->options.timeout_ns);
 
 	if (err)
 		return err;
 	err = lay_out(executor, &comm->scratch);
 	if (err)
-		return zcoll_node_fail_in(node, &caption, err,
+		return zcoll_node_fail_in(node, &op_name, err,
 					  "rank %d has no scratch: %s",
 					  comm->rank, zcoll_last_error());
 	executor->arithmetic = (struct zcoll_arithmetic){
@@ -419,7 +420,7 @@ static size_t cut_slices(struct zcoll_executor *x)
 		const struct zcoll_place *place = moved_place(step);
 		size_t first = used;
 
-		if (!place || !x->bufs[place->buffer].pieces)
+		if (!place || !x->bufs[place->buffer].iovs)
 			continue;
 		for (size_t at = 0, count; at < step->count; at += count) {
 			const char *ptr;
@@ -427,9 +428,9 @@ static size_t cut_slices(struct zcoll_executor *x)
 			count = step->count - at;
 			ptr = locate(x, place, at, &count);
 			used++;
-			if (x->pieces)
+			if (x->iovs)
 				zcoll_buf_append(
-					&x->slices[i], x->pieces + first, ptr,
+					&x->slices[i], x->iovs + first, ptr,
 					count << shift_of(x, place->buffer));
 		}
 	}
@@ -438,19 +439,19 @@ static size_t cut_slices(struct zcoll_executor *x)
 
 static int make_slices(struct zcoll_executor *x)
 {
-	size_t pieces = cut_slices(x);
+	size_t iovs = cut_slices(x);
 
-	if (!pieces)
+	if (!iovs)
 		return 0;
 	x->slices = calloc(x->script.steps->nr, sizeof(*x->slices));
-	x->pieces = calloc(pieces, sizeof(*x->pieces));
-	if (!x->slices || !x->pieces)
+	x->iovs = calloc(iovs, sizeof(*x->iovs));
+	if (!x->slices || !x->iovs)
 		return zcoll_no_memory();
 	cut_slices(x);
 	return 0;
 }
 
-int zcoll_executor_create(const struct zcoll_script *script,
+int zcoll_executor_create(const struct zcoll_executor_args *script,
 			  struct zcoll_executor **executor)
 {
 	const struct zcoll_signature *signature = &script->call->signature;
@@ -479,7 +480,7 @@ void zcoll_executor_destroy(struct zcoll_executor *executor)
 {
 	if (!executor)
 		return;
-	free(executor->pieces);
+	free(executor->iovs);
 	free(executor->slices);
 	free(executor->flights);
 	free(executor->lanes);

@@ -15,13 +15,13 @@ struct zcoll_note {
 };
 
 /**
- * struct zcoll_script - all of which outlives the executor
+ * struct zcoll_executor_args - all of which outlives the executor
  * @steps: they stay within the buffers of @call
  * @notes: a step's &zcoll_step.meta, unless 0, is one more than its index here
  * @call: has the buffers, the arithmetic and the terms
  * @aside: the steps read a copy of the input, which the output overlaps
  */
-struct zcoll_script {
+struct zcoll_executor_args {
 	const struct zcoll_steps *steps;
 	const struct zcoll_note *notes;
 	const struct zcoll_call *call;
@@ -32,7 +32,7 @@ struct zcoll_script {
 enum zcoll_type zcoll_acc_type(enum zcoll_type type,
 			       enum zcoll_reduction reduction);
 
-int zcoll_executor_create(const struct zcoll_script *script,
+int zcoll_executor_create(const struct zcoll_executor_args *script,
 			  struct zcoll_executor **executor);
 
 /*

@@ -19,7 +19,7 @@
  * @steps: the plan
  * @draft: the steps as they were added, in any order of lanes, until the commit;
  *         and the first error in adding one
- * @notes: see &struct zcoll_script
+ * @notes: see &struct zcoll_executor_args
  * @nr_notes: how many
  */
 struct zcoll_plan {

@@ -135,7 +135,7 @@ static struct zcoll_task *launch(struct herald *herald)
 
 static void *address_of(const struct zcoll_buf *buf)
 {
-	return buf->pieces || !buf->len ? NULL : buf->ptr;
+	return buf->iovs || !buf->len ? NULL : buf->ptr;
 }
 
 static struct nccl_call describe(const struct zcoll_call *call,
@@ -159,9 +159,9 @@ static struct nccl_call describe(const struct zcoll_call *call,
 	return described;
 }
 
-struct zcoll_task *zcoll_herald_collective(const struct zcoll_comm *comm,
-					   const struct zcoll_call *call,
-					   struct zcoll_program *program)
+struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
+					     const struct zcoll_call *call,
+					     struct zcoll_schedule *schedule)
 {
 	uint64_t *calls = zcoll_plugin_of(&comm->trace)->calls;
 	uint64_t sequence = __atomic_fetch_add(&calls[call->signature.opcode],
@@ -191,7 +191,8 @@ struct zcoll_task *zcoll_herald_collective(const struct zcoll_comm *comm,
 			  .nr_channels = 1,
 			  .nr_warps = 1,
 			  .algorithm = zcoll_plugin_intern(
-				  zcoll_witness_algorithm(comm, call, program)),
+				  zcoll_instrument_algorithm(comm, call,
+							     schedule)),
 			  .protocol = "SIMPLE",
 			  .group = herald.group },
 	};
@@ -237,8 +238,8 @@ static void enqueue_message(const struct herald *herald,
 	task->handle = start(herald, &event);
 }
 
-struct zcoll_task *zcoll_herald_batch(const struct zcoll_comm *comm,
-				      const struct zcoll_batch *batch)
+struct zcoll_task *zcoll_profiler_batch(const struct zcoll_comm *comm,
+					const struct zcoll_batch *batch)
 {
 	struct herald herald;
 
@@ -246,10 +247,10 @@ struct zcoll_task *zcoll_herald_batch(const struct zcoll_comm *comm,
 		return NULL;
 	for (size_t i = 0; i < batch->nr; i++)
 		call_message(&herald, &herald.tasks[i],
-			     &batch->letters[i].parcel.transfer);
+			     &batch->items[i].entry.transfer);
 	open_group(&herald);
 	for (size_t i = 0; i < batch->nr; i++)
 		enqueue_message(&herald, &herald.tasks[i],
-				&batch->letters[i].parcel.transfer);
+				&batch->items[i].entry.transfer);
 	return launch(&herald);
 }

@@ -17,12 +17,12 @@ static inline bool zcoll_has_plugin(const struct zcoll_comm *comm)
 	return unlikely(zcoll_plugin_of(&comm->trace));
 }
 
-struct zcoll_task *zcoll_herald_collective(const struct zcoll_comm *comm,
-					   const struct zcoll_call *call,
-					   struct zcoll_program *program);
+struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
+					     const struct zcoll_call *call,
+					     struct zcoll_schedule *schedule);
 
 /* One task for each message. */
-struct zcoll_task *zcoll_herald_batch(const struct zcoll_comm *comm,
-				      const struct zcoll_batch *batch);
+struct zcoll_task *zcoll_profiler_batch(const struct zcoll_comm *comm,
+					const struct zcoll_batch *batch);
 
 #endif /* ZCOLL_COMM_HERALD_H */

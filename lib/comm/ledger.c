@@ -14,7 +14,7 @@ static void enter(struct zcoll_account *account, uint64_t kind, size_t count)
 	account->elements += count;
 }
 
-static void enter_blocks(struct zcoll_ledger *ledger,
+static void enter_blocks(struct zcoll_checksum *checksum,
 			 const struct zcoll_comm *comm,
 			 const struct zcoll_call *call)
 {
@@ -22,22 +22,22 @@ static void enter_blocks(struct zcoll_ledger *ledger,
 
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (zcoll_gives(call, comm->rank) && zcoll_takes(call, rank))
-			enter(&ledger->sent[rank], 0,
+			enter(&checksum->sent[rank], 0,
 			      zcoll_in_length(call, rank) >> shift);
 		if (zcoll_gives(call, rank) && zcoll_takes(call, comm->rank))
-			enter(&ledger->expected[rank], 0,
+			enter(&checksum->expected[rank], 0,
 			      zcoll_out_length(call, rank) >> shift);
 	}
 }
 
-static void enter_steps(struct zcoll_ledger *ledger,
+static void enter_steps(struct zcoll_checksum *checksum,
 			const struct zcoll_steps *steps)
 {
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
 		struct zcoll_account *accounts = step->kind == ZCOLL_STEP_SEND ?
-							 ledger->sent :
-							 ledger->expected;
+							 checksum->sent :
+							 checksum->expected;
 
 		if (zcoll_step_is_transfer(step))
 			enter(&accounts[step->peer],
@@ -53,32 +53,34 @@ static uint64_t worth(const struct zcoll_account *account, int from, int to)
 	return hash_mix(hash_mix(account->digest, from), to);
 }
 
-int zcoll_ledger_init(struct zcoll_ledger *ledger,
-		      const struct zcoll_comm *comm,
-		      const struct zcoll_call *call,
-		      const struct zcoll_steps *steps)
+int zcoll_checksum_init(struct zcoll_checksum *checksum,
+			const struct zcoll_comm *comm,
+			const struct zcoll_call *call,
+			const struct zcoll_steps *steps)
 {
-	ledger->sent = calloc(3 * (size_t)comm->size, sizeof(*ledger->sent));
-	if (!ledger->sent)
+	checksum->sent =
+		calloc(3 * (size_t)comm->size, sizeof(*checksum->sent));
+	if (!checksum->sent)
 		return zcoll_no_memory();
-	ledger->expected = ledger->sent + comm->size;
-	ledger->claimed = ledger->expected + comm->size;
+	checksum->expected = checksum->sent + comm->size;
+	checksum->claimed = checksum->expected + comm->size;
 	if (call->shape & ZCOLL_UNEVEN)
-		enter_blocks(ledger, comm, call);
+		enter_blocks(checksum, comm, call);
 	else
-		enter_steps(ledger, steps);
+		enter_steps(checksum, steps);
 	for (int rank = 0; rank < comm->size; rank++)
-		ledger->balance +=
-			worth(&ledger->sent[rank], comm->rank, rank) -
-			worth(&ledger->expected[rank], rank, comm->rank);
+		checksum->balance +=
+			worth(&checksum->sent[rank], comm->rank, rank) -
+			worth(&checksum->expected[rank], rank, comm->rank);
 	return 0;
 }
 
-static int dispute(const struct zcoll_ledger *ledger, struct zcoll_node *node,
-		   const struct zcoll_call *call, int giver)
+static int dispute(const struct zcoll_checksum *checksum,
+		   struct zcoll_node *node, const struct zcoll_call *call,
+		   int giver)
 {
-	const struct zcoll_account *theirs = &ledger->claimed[giver];
-	const struct zcoll_account *ours = &ledger->expected[giver];
+	const struct zcoll_account *theirs = &checksum->claimed[giver];
+	const struct zcoll_account *ours = &checksum->expected[giver];
 
 	if (call->shape & ZCOLL_UNEVEN)
 		return zcoll_node_fail_call(
@@ -108,7 +110,7 @@ static int dispute(const struct zcoll_ledger *ledger, struct zcoll_node *node,
 		giver, node->outer_rank);
 }
 
-static int swap_on_node(const struct zcoll_ledger *ledger,
+static int swap_on_node(const struct zcoll_checksum *checksum,
 			struct zcoll_node *node, const struct zcoll_call *call)
 {
 	size_t block = sizeof(struct zcoll_account);
@@ -116,9 +118,9 @@ static int swap_on_node(const struct zcoll_ledger *ledger,
 		.signature = { .count = block, .opcode = ZCOLL_OP_ALLTOALL },
 		.shape = zcoll_operations[ZCOLL_OP_ALLTOALL].shape,
 		.block = block,
-		.in = zcoll_flat(ledger->sent, node->size * block),
-		.out = zcoll_flat(ledger->claimed, node->size * block),
-		.terms = call->terms,
+		.in = zcoll_flat(checksum->sent, node->size * block),
+		.out = zcoll_flat(checksum->claimed, node->size * block),
+		.options = call->options,
 	};
 	uint64_t calls = node->calls;
 	int err = zcoll_node_run(node, &exchange);
@@ -127,29 +129,30 @@ static int swap_on_node(const struct zcoll_ledger *ledger,
 	return err;
 }
 
-int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
-		       struct zcoll_comm *comm, const struct zcoll_call *call)
+int zcoll_checksum_audit(const struct zcoll_checksum *checksum,
+			 struct zcoll_comm *comm, const struct zcoll_call *call)
 {
 	size_t block = sizeof(struct zcoll_account);
 	struct zcoll_node *node = comm->node;
-	int err = comm->spread ? zcoll_roll_swap(comm, call, ledger->sent,
-						 ledger->claimed, block) :
-				 swap_on_node(ledger, node, call);
+	int err = comm->multinode ?
+			  zcoll_agreement_swap(comm, call, checksum->sent,
+					       checksum->claimed, block) :
+			  swap_on_node(checksum, node, call);
 
 	node->call = call;
 	if (err)
 		return err;
 	for (int rank = 0; rank < comm->size; rank++)
-		if (memcmp(&ledger->claimed[rank], &ledger->expected[rank],
+		if (memcmp(&checksum->claimed[rank], &checksum->expected[rank],
 			   block) != 0)
-			return dispute(ledger, node, call, rank);
+			return dispute(checksum, node, call, rank);
 	/* The rank that has found the difference never joins this round. */
-	err = comm->spread ? zcoll_roll_call(comm, call, NULL) :
-			     zcoll_round(node);
+	err = comm->multinode ? zcoll_agreement_run(comm, call, NULL) :
+				zcoll_round(node);
 	return err ?: zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
 }
 
-void zcoll_ledger_free(struct zcoll_ledger *ledger)
+void zcoll_checksum_free(struct zcoll_checksum *checksum)
 {
-	free(ledger->sent);
+	free(checksum->sent);
 }

@@ -17,24 +17,25 @@ struct zcoll_account {
 };
 
 /* All zeroes is one with no entries. @claimed is room for the audit. */
-struct zcoll_ledger {
+struct zcoll_checksum {
 	uint64_t balance;
 	struct zcoll_account *sent, *expected, *claimed;
 };
 
 /* Enters the blocks of an uneven call, or else the transfers of @steps. */
-int zcoll_ledger_init(struct zcoll_ledger *ledger,
-		      const struct zcoll_comm *comm,
-		      const struct zcoll_call *call,
-		      const struct zcoll_steps *steps);
+int zcoll_checksum_init(struct zcoll_checksum *checksum,
+			const struct zcoll_comm *comm,
+			const struct zcoll_call *call,
+			const struct zcoll_steps *steps);
 
 /*
  * Collective, once all ranks have seen that the balances do not add up: fails
  * the node with a pair of ranks that disagree.
  */
-int zcoll_ledger_audit(const struct zcoll_ledger *ledger,
-		       struct zcoll_comm *comm, const struct zcoll_call *call);
+int zcoll_checksum_audit(const struct zcoll_checksum *checksum,
+			 struct zcoll_comm *comm,
+			 const struct zcoll_call *call);
 
-void zcoll_ledger_free(struct zcoll_ledger *ledger);
+void zcoll_checksum_free(struct zcoll_checksum *checksum);
 
 #endif /* ZCOLL_COMM_LEDGER_H */

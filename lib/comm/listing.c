@@ -3,8 +3,8 @@
 #include "comm/spread.h"
 #include "node/recorder.h"
 
-_Static_assert(ZCOLL_NAME_SIZE == ZCOLL_BOARD_TEXT &&
-		       ZCOLL_HOST_NAME_SIZE == ZCOLL_BOARD_TEXT,
+_Static_assert(ZCOLL_NAME_SIZE == ZCOLL_RECORDER_TEXT &&
+		       ZCOLL_HOST_NAME_SIZE == ZCOLL_RECORDER_TEXT,
 	       "names are copied whole");
 
 /* In the order of their sheets. */
@@ -15,7 +15,7 @@ static struct zcoll_job_place own_place;
 
 int zcoll_listing_set_place(const struct zcoll_job_place *place)
 {
-	struct zcoll_board *board;
+	struct zcoll_recorder *board;
 	struct zcoll_arena *arena;
 	uint64_t stamp;
 	int err;
@@ -43,7 +43,7 @@ const struct zcoll_job_place *zcoll_listing_place(void)
 	return &own_place;
 }
 
-static struct zcoll_board *board_of(const struct zcoll_comm *comm)
+static struct zcoll_recorder *board_of(const struct zcoll_comm *comm)
 {
 	const struct zcoll_node *node = comm->node;
 
@@ -53,9 +53,10 @@ static struct zcoll_board *board_of(const struct zcoll_comm *comm)
 /* Without memory for it, tools only lack the hosts. */
 static uint64_t write_roster(struct zcoll_comm *comm)
 {
-	const struct zcoll_spread *spread = comm->spread;
+	const struct zcoll_multinode *multinode = comm->multinode;
 	size_t ranks = comm->size * sizeof(uint32_t);
-	size_t hosts = (size_t)spread->topology.nr_nodes * ZCOLL_BOARD_TEXT;
+	size_t hosts =
+		(size_t)multinode->topology.nr_nodes * ZCOLL_RECORDER_TEXT;
 	uint32_t *nodes;
 
 	if (zcoll_arena_alloc(ranks + hosts, &comm->roster)) {
@@ -64,16 +65,18 @@ static uint64_t write_roster(struct zcoll_comm *comm)
 	}
 	nodes = comm->roster;
 	for (int rank = 0; rank < comm->size; rank++) {
-		nodes[rank] = spread->topology.node[rank];
+		nodes[rank] = multinode->topology.node[rank];
 		memcpy((char *)nodes + ranks +
-			       (size_t)nodes[rank] * ZCOLL_BOARD_TEXT,
-		       spread->records[rank].contact.host, ZCOLL_BOARD_TEXT);
+			       (size_t)nodes[rank] * ZCOLL_RECORDER_TEXT,
+		       multinode->records[rank].net_addr.host,
+		       ZCOLL_RECORDER_TEXT);
 	}
 	return zcoll_arena_offset(nodes);
 }
 
 /* One store makes each change, so the list is whole wherever we are stopped. */
-static void relink(struct zcoll_board *board, uint64_t *link, uint64_t offset)
+static void relink(struct zcoll_recorder *board, uint64_t *link,
+		   uint64_t offset)
 {
 	store_release(link, offset);
 	store_release(&board->generation, board->generation + 1);
@@ -82,31 +85,32 @@ static void relink(struct zcoll_board *board, uint64_t *link, uint64_t offset)
 
 void zcoll_listing_add(struct zcoll_comm *comm)
 {
-	struct zcoll_sheet *sheet = &comm->node->mine->sheet;
-	struct zcoll_board *board = board_of(comm);
+	struct zcoll_comm_record *comm_record = &comm->node->mine->comm_record;
+	struct zcoll_recorder *board = board_of(comm);
 
 	if (own_place.size) {
 		comm->trace.job = own_place.job;
 		comm->trace.job_rank = own_place.rank;
 		comm->trace.job_size = own_place.size;
 	}
-	sheet->id = comm->trace.id;
-	sheet->job = comm->trace.job;
-	sheet->roster = comm->spread ? write_roster(comm) : 0;
-	sheet->rank = comm->rank;
-	sheet->size = comm->size;
-	sheet->nr_nodes = comm->trace.nr_nodes;
-	memcpy(sheet->name, comm->node->name, sizeof(sheet->name));
-	sheet->name_stamp = 1;
-	sheet->next = board->first;
+	comm_record->id = comm->trace.id;
+	comm_record->job = comm->trace.job;
+	comm_record->roster = comm->multinode ? write_roster(comm) : 0;
+	comm_record->rank = comm->rank;
+	comm_record->size = comm->size;
+	comm_record->nr_nodes = comm->trace.nr_nodes;
+	memcpy(comm_record->name, comm->node->name, sizeof(comm_record->name));
+	comm_record->name_stamp = 1;
+	comm_record->next = board->first;
 	list_add(&listed, &comm->listing);
-	relink(board, &board->first, zcoll_arena_offset(sheet));
+	relink(board, &board->first, zcoll_arena_offset(comm_record));
 }
 
 void zcoll_listing_remove(struct zcoll_comm *comm)
 {
-	const struct zcoll_sheet *sheet = &comm->node->mine->sheet;
-	struct zcoll_board *board = board_of(comm);
+	const struct zcoll_comm_record *comm_record =
+		&comm->node->mine->comm_record;
+	struct zcoll_recorder *board = board_of(comm);
 	uint64_t *link = &board->first;
 
 	if (list_empty(&comm->listing))
@@ -114,13 +118,15 @@ void zcoll_listing_remove(struct zcoll_comm *comm)
 	if (comm->listing.prev != &listed)
 		link = &container_of(comm->listing.prev, struct zcoll_comm,
 				     listing)
-				->node->mine->sheet.next;
+				->node->mine->comm_record.next;
 	list_del(&comm->listing);
-	zcoll_tally(&board->calls, sheet->begun + sheet->nr_batches);
+	zcoll_counter_add(&board->calls,
+			  comm_record->begun + comm_record->nr_batches);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
-		zcoll_tally(&board->bytes[path],
-			    sheet->bytes[path] + sheet->link_bytes[path]);
-	relink(board, link, sheet->next);
+		zcoll_counter_add(&board->bytes[path],
+				  comm_record->bytes[path] +
+					  comm_record->link_bytes[path]);
+	relink(board, link, comm_record->next);
 	if (comm->roster)
 		zcoll_arena_free(comm->roster);
 }

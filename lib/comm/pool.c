@@ -15,10 +15,10 @@ struct zcoll_pool {
 };
 
 struct zcoll_pool zcoll_request_pool = { .size = sizeof(struct zcoll_request) };
-struct zcoll_pool zcoll_run_pool = { .size = sizeof(struct zcoll_run) };
+struct zcoll_pool zcoll_op_pool = { .size = sizeof(struct zcoll_op) };
 
 static struct zcoll_pool *const pools[] = { &zcoll_request_pool,
-					    &zcoll_run_pool };
+					    &zcoll_op_pool };
 /* No other lock is taken under it. */
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 

@@ -7,7 +7,7 @@
 
 struct zcoll_pool;
 
-extern struct zcoll_pool zcoll_request_pool, zcoll_run_pool;
+extern struct zcoll_pool zcoll_request_pool, zcoll_op_pool;
 
 /* The memory is not cleared. */
 void *zcoll_pool_get(struct zcoll_pool *pool);

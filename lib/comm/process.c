@@ -127,7 +127,7 @@ static void before_fork(void)
 	fork_interrupts = zcoll_locks_held || state_is_torn;
 	if (!fork_interrupts) {
 		zcoll_lock(&process_lock);
-		zcoll_schedule_before_fork();
+		zcoll_scheduler_before_fork();
 		zcoll_progress_before_fork();
 		zcoll_node_before_fork();
 		zcoll_net_before_fork();
@@ -152,7 +152,7 @@ static void after_fork(bool in_child)
 		zcoll_net_after_fork(in_child);
 		zcoll_node_after_fork(in_child);
 		zcoll_progress_after_fork(in_child);
-		zcoll_schedule_after_fork(in_child);
+		zcoll_scheduler_after_fork(in_child);
 		zcoll_unlock(&process_lock);
 	}
 	zcoll_signals_restore();

@@ -12,19 +12,19 @@
 #define PIPELINE_BYTES (512 * KIB)
 
 /**
- * struct zcoll_program
+ * struct zcoll_schedule
  * @call: what it does
  * @plan: the user's, with a reference; or NULL
  * @steps: else a planner's
- * @ledger: empty if equal signatures mean that the steps pair up
+ * @checksum: empty if equal signatures mean that the steps pair up
  * @executor: of the steps; NULL if the roll call does it all
  * @name: room to spell the planner of @steps
  */
-struct zcoll_program {
+struct zcoll_schedule {
 	const struct zcoll_call *call;
 	struct zcoll_plan *plan;
 	struct zcoll_steps steps;
-	struct zcoll_ledger ledger;
+	struct zcoll_checksum checksum;
 	struct zcoll_executor *executor;
 	char name[ZCOLL_ALGORITHM_NAME_SIZE];
 };
@@ -70,10 +70,10 @@ int zcoll_pattern_of(enum zcoll_opcode opcode)
 int zcoll_comm_topology(const struct zcoll_comm *comm,
 			struct zcoll_topology *topology)
 {
-	return zcoll_topology_init(topology, comm->size,
-				   comm->spread ? comm->spread->topology.node :
-						  NULL,
-				   zcoll_nr_rails(comm));
+	return zcoll_topology_init(
+		topology, comm->size,
+		comm->multinode ? comm->multinode->topology.node : NULL,
+		zcoll_nr_rails(comm));
 }
 
 void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,
@@ -144,7 +144,7 @@ static int plan_call(const struct zcoll_comm *comm,
 	/* Only a planner that can never follow the tree switches it off. */
 	if (!zcoll_algorithm_follows_tree(algorithm, &problem) &&
 	    !zcoll_algorithm_refusal(algorithm | ZCOLL_BY_NODES, &problem))
-		algorithm |= comm->spread ? ZCOLL_BY_NODES : 0;
+		algorithm |= comm->multinode ? ZCOLL_BY_NODES : 0;
 	*refusal = zcoll_algorithm_refusal(algorithm, &problem);
 	if (!*refusal)
 		err = zcoll_steps_make(steps, algorithm, &problem);
@@ -162,58 +162,58 @@ static bool reads_aside(const struct zcoll_call *call)
 /* Takes over @steps, which are empty for a user's plan. */
 static int assemble(const struct zcoll_comm *comm,
 		    const struct zcoll_call *call, struct zcoll_steps *steps,
-		    struct zcoll_program **result)
+		    struct zcoll_schedule **result)
 {
-	struct zcoll_program *program = calloc(1, sizeof(*program));
-	struct zcoll_script script = { .call = call,
-				       .aside = reads_aside(call) };
+	struct zcoll_schedule *schedule = calloc(1, sizeof(*schedule));
+	struct zcoll_executor_args script = { .call = call,
+					      .aside = reads_aside(call) };
 	int err = 0;
 
-	if (!program) {
+	if (!schedule) {
 		zcoll_steps_free(steps);
 		return zcoll_no_memory();
 	}
-	program->call = call;
-	program->steps = *steps;
-	script.steps = &program->steps;
+	schedule->call = call;
+	schedule->steps = *steps;
+	script.steps = &schedule->steps;
 	if (call->plan) {
-		program->plan = zcoll_plan_get(call->plan);
+		schedule->plan = zcoll_plan_get(call->plan);
 		script.steps = &call->plan->steps;
 		script.notes = call->plan->notes;
 	}
 	if (call->plan || (call->shape & ZCOLL_UNEVEN))
-		err = zcoll_ledger_init(&program->ledger, comm, call,
-					script.steps);
+		err = zcoll_checksum_init(&schedule->checksum, comm, call,
+					  script.steps);
 	if (!err)
-		err = zcoll_executor_create(&script, &program->executor);
+		err = zcoll_executor_create(&script, &schedule->executor);
 	if (err)
-		zcoll_program_destroy(program);
+		zcoll_schedule_destroy(schedule);
 	else
-		*result = program;
+		*result = schedule;
 	return err;
 }
 
 /* When the caller has named no algorithm that can do the call. */
 static int choose(const struct zcoll_comm *comm, const struct zcoll_call *call,
-		  struct zcoll_program **program)
+		  struct zcoll_schedule **schedule)
 {
 	struct zcoll_steps steps = { 0 };
 	struct zcoll_problem problem;
 
-	if (!comm->spread)
+	if (!comm->multinode)
 		return 0;
-	if (zcoll_roll_suffices(comm, call)) {
-		*program = calloc(1, sizeof(**program));
-		if (!*program)
+	if (zcoll_agreement_suffices(comm, call)) {
+		*schedule = calloc(1, sizeof(**schedule));
+		if (!*schedule)
 			return zcoll_no_memory();
-		(*program)->call = call;
+		(*schedule)->call = call;
 		return 0;
 	}
-	problem = problem_of(call, comm->rank, &comm->spread->topology);
+	problem = problem_of(call, comm->rank, &comm->multinode->topology);
 	if (call->signature.opcode == ZCOLL_OP_SPLIT)
 		problem.pattern = ZCOLL_PATTERN_ALLGATHER;
 	return zcoll_steps_make(&steps, zcoll_algorithm_choose(&problem), &problem) ?:
-		       assemble(comm, call, &steps, program);
+		       assemble(comm, call, &steps, schedule);
 }
 
 static int parse(const char *what, const char *name)
@@ -225,13 +225,14 @@ static int parse(const char *what, const char *name)
 	return algorithm;
 }
 
-int zcoll_program_check_algorithm(const char *what, const char *name)
+int zcoll_schedule_check_algorithm(const char *what, const char *name)
 {
 	return parse(what, name) < 0 ? -EINVAL : 0;
 }
 
-int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
-			 const char *algorithm, struct zcoll_program **program)
+int zcoll_schedule_create(struct zcoll_comm *comm, struct zcoll_call *call,
+			  const char *algorithm,
+			  struct zcoll_schedule **schedule)
 {
 	const char *op = zcoll_operations[call->signature.opcode].name;
 	const char *name = algorithm ?: comm->node->settings.algorithm;
@@ -239,11 +240,11 @@ int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
 	const char *refusal;
 	int number, err;
 
-	*program = NULL;
+	*schedule = NULL;
 	if (call->plan)
-		return assemble(comm, call, &steps, program);
+		return assemble(comm, call, &steps, schedule);
 	if (!algorithm && !*name)
-		return choose(comm, call, program);
+		return choose(comm, call, schedule);
 	number = parse(op, name);
 	if (number < 0)
 		return number;
@@ -252,9 +253,9 @@ int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
 		return zcoll_error(-EINVAL, "%s: cannot use %s: %s", op, name,
 				   refusal);
 	if (err || refusal)
-		return err ?: choose(comm, call, program);
+		return err ?: choose(comm, call, schedule);
 	call->signature.algorithm = number;
-	return assemble(comm, call, &steps, program);
+	return assemble(comm, call, &steps, schedule);
 }
 
 /* The call's first round: the signatures, with the balances riding along. */
@@ -278,39 +279,39 @@ static int agree_on_node(struct zcoll_node *node, const struct zcoll_call *call,
 	return 0;
 }
 
-int zcoll_program_run(struct zcoll_program *program, struct zcoll_comm *comm)
+int zcoll_schedule_run(struct zcoll_schedule *schedule, struct zcoll_comm *comm)
 {
-	const struct zcoll_call *call = program->call;
-	uint64_t total = program->ledger.balance;
+	const struct zcoll_call *call = schedule->call;
+	uint64_t total = schedule->checksum.balance;
 	int err = zcoll_node_error(comm->node);
 
 	if (err)
 		return err;
-	zcoll_tally(&comm->node->calls, 1);
-	err = comm->spread ? zcoll_roll_call(comm, call, &total) :
-			     agree_on_node(comm->node, call, &total);
+	zcoll_counter_add(&comm->node->calls, 1);
+	err = comm->multinode ? zcoll_agreement_run(comm, call, &total) :
+				agree_on_node(comm->node, call, &total);
 	if (!err && total)
-		return zcoll_ledger_audit(&program->ledger, comm, call);
-	if (err || !program->executor)
+		return zcoll_checksum_audit(&schedule->checksum, comm, call);
+	if (err || !schedule->executor)
 		return err;
-	return zcoll_executor_run(program->executor, comm);
+	return zcoll_executor_run(schedule->executor, comm);
 }
 
-void zcoll_program_destroy(struct zcoll_program *program)
+void zcoll_schedule_destroy(struct zcoll_schedule *schedule)
 {
-	if (program->executor)
-		zcoll_executor_destroy(program->executor);
-	zcoll_ledger_free(&program->ledger);
-	zcoll_steps_free(&program->steps);
-	zcoll_plan_put(program->plan);
-	free(program);
+	if (schedule->executor)
+		zcoll_executor_destroy(schedule->executor);
+	zcoll_checksum_free(&schedule->checksum);
+	zcoll_steps_free(&schedule->steps);
+	zcoll_plan_put(schedule->plan);
+	free(schedule);
 }
 
-const char *zcoll_program_name(struct zcoll_program *program)
+const char *zcoll_schedule_name(struct zcoll_schedule *schedule)
 {
-	if (!program->executor)
+	if (!schedule->executor)
 		return "roll_call";
-	if (program->plan)
+	if (schedule->plan)
 		return "user";
-	return zcoll_algorithm_name(program->steps.algorithm, program->name);
+	return zcoll_algorithm_name(schedule->steps.algorithm, schedule->name);
 }

@@ -6,7 +6,7 @@
 #include "comm/comm.h"
 
 struct zcoll_problem;
-struct zcoll_program;
+struct zcoll_schedule;
 struct zcoll_topology;
 
 /* An &enum zcoll_pattern, or -1 if only the node runs the operation. */
@@ -21,25 +21,27 @@ void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,
 				  enum zcoll_reduction reduction);
 
 /* -EINVAL, with a message that starts with @what, unless @name is a planner. */
-int zcoll_program_check_algorithm(const char *what, const char *name);
+int zcoll_schedule_check_algorithm(const char *what, const char *name);
 
 /*
  * Plans @call, which outlives the program, and sets its signature's algorithm.
  * @algorithm is the caller's choice, or NULL. Gives a NULL program if the node
  * should run the call. Local, so an error leaves the communicator as it was.
  */
-int zcoll_program_create(struct zcoll_comm *comm, struct zcoll_call *call,
-			 const char *algorithm, struct zcoll_program **program);
+int zcoll_schedule_create(struct zcoll_comm *comm, struct zcoll_call *call,
+			  const char *algorithm,
+			  struct zcoll_schedule **schedule);
 
 /*
  * Counts the call, agrees on it and runs it. @comm has the ranks that the
  * program was made for, and it is this call's turn. May be repeated.
  */
-int zcoll_program_run(struct zcoll_program *program, struct zcoll_comm *comm);
+int zcoll_schedule_run(struct zcoll_schedule *schedule,
+		       struct zcoll_comm *comm);
 
-/* Of its algorithm. Lasts as long as @program. */
-const char *zcoll_program_name(struct zcoll_program *program);
+/* Of its algorithm. Lasts as long as @schedule. */
+const char *zcoll_schedule_name(struct zcoll_schedule *schedule);
 
-void zcoll_program_destroy(struct zcoll_program *program);
+void zcoll_schedule_destroy(struct zcoll_schedule *schedule);
 
 #endif /* ZCOLL_COMM_PROGRAM_H */

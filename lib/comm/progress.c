@@ -44,10 +44,10 @@ static struct progress {
 	size_t nr_spares;
 
 	bool news;
-	struct zcoll_bell rest;
+	struct zcoll_wakeup rest;
 
 	struct list tasks;
-	struct zcoll_run *current;
+	struct zcoll_op *current;
 	int status;
 } progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -81,7 +81,7 @@ static void put_fiber(struct zcoll_fiber *fiber)
 
 static int park(struct zcoll_waiter *waiter)
 {
-	struct zcoll_run *run = progress.current;
+	struct zcoll_op *run = progress.current;
 	struct zcoll_trace_event *event = zcoll_trace_current;
 	int status = zcoll_waiter_look(waiter);
 
@@ -96,26 +96,27 @@ static int park(struct zcoll_waiter *waiter)
 
 static void run_collective(void *arg)
 {
-	const struct zcoll_run *run = arg;
+	const struct zcoll_op *run = arg;
 
 	progress.status = zcoll_comm_execute(run->comm, &run->request->call,
-					     run->request->program, run->tasks);
+					     run->request->schedule,
+					     run->tasks);
 }
 
-static void add_task(struct zcoll_run *run)
+static void add_task(struct zcoll_op *run)
 {
 	zcoll_waiter_listen(run->waiter, 1);
 	list_add_tail(&progress.tasks, &run->task_link);
 }
 
 /* Goes on with a run whose wait has ended with @status, or that is new. */
-static void resume(struct zcoll_run *run, int status)
+static void resume(struct zcoll_op *run, int status)
 {
 	bool waits;
 
 	if (run->request->is_batch) {
-		zcoll_schedule_finish(run, zcoll_batch_end(&run->request->batch,
-							   status));
+		zcoll_scheduler_finish(
+			run, zcoll_batch_end(&run->request->batch, status));
 		return;
 	}
 	progress.current = run;
@@ -128,11 +129,11 @@ static void resume(struct zcoll_run *run, int status)
 		return;
 	}
 	put_fiber(run->fiber);
-	zcoll_schedule_finish(run, progress.status);
+	zcoll_scheduler_finish(run, progress.status);
 }
 
 /* Leaves no waiter if that fails the communicator. */
-static void post_batch(struct zcoll_run *run)
+static void post_batch(struct zcoll_op *run)
 {
 	struct zcoll_batch *batch = &run->request->batch;
 	int err;
@@ -143,37 +144,37 @@ static void post_batch(struct zcoll_run *run)
 		run->upstream = zcoll_batch_end(batch, err);
 		return;
 	}
-	batch->traffic.shares_polls = true;
-	run->waiter = &batch->traffic.waiter;
+	batch->transfers.shares_polls = true;
+	run->waiter = &batch->transfers.waiter;
 }
 
 /* Peers may be waiting for this operation, so its communicator fails too. */
-static void skip(struct zcoll_run *run)
+static void skip(struct zcoll_op *run)
 {
-	const struct zcoll_caption caption = {
+	const struct zcoll_op_name op_name = {
 		.operation = zcoll_request_name(run->request),
 	};
 
-	zcoll_schedule_finish(
+	zcoll_scheduler_finish(
 		run, zcoll_node_fail_in(
-			     run->comm->node, &caption, run->upstream,
+			     run->comm->node, &op_name, run->upstream,
 			     "rank %d could not run it: %s", run->comm->rank,
 			     run->message ?: "out of memory"));
 }
 
-static void apply_changes(struct zcoll_run *run)
+static void apply_changes(struct zcoll_op *run)
 {
-	struct zcoll_traffic *traffic = &run->request->batch.traffic;
+	struct zcoll_transfer_set *transfers = &run->request->batch.transfers;
 
 	if (load_relaxed(&run->new_timeout_ns))
-		zcoll_traffic_set_timeout(
-			traffic, __atomic_exchange_n(&run->new_timeout_ns, 0,
-						     __ATOMIC_RELAXED));
+		zcoll_transfer_set_set_timeout(
+			transfers, __atomic_exchange_n(&run->new_timeout_ns, 0,
+						       __ATOMIC_RELAXED));
 	if (load_relaxed(&run->cancel))
-		zcoll_traffic_cancel_receive(traffic);
+		zcoll_transfer_set_cancel_receive(transfers);
 }
 
-static void begin_batch(struct zcoll_run *run)
+static void begin_batch(struct zcoll_op *run)
 {
 	if (!run->waiter)
 		post_batch(run);
@@ -186,7 +187,7 @@ static void begin_batch(struct zcoll_run *run)
 	apply_changes(run);
 }
 
-static void begin_collective(struct zcoll_run *run)
+static void begin_collective(struct zcoll_op *run)
 {
 	run->fiber = get_fiber();
 	if (!run->fiber) {
@@ -198,7 +199,7 @@ static void begin_collective(struct zcoll_run *run)
 	resume(run, 0);
 }
 
-static void begin(struct zcoll_run *run)
+static void begin(struct zcoll_op *run)
 {
 	zcoll_record_queued(run->comm->node, -1);
 	if (zcoll_has_plugin(run->comm))
@@ -212,12 +213,12 @@ static void begin(struct zcoll_run *run)
 		begin_collective(run);
 }
 
-static struct zcoll_run *next_arrival(bool *stopping)
+static struct zcoll_op *next_arrival(bool *stopping)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&progress.lock);
-	run = list_first(&progress.arrivals, struct zcoll_run, task_link);
+	run = list_first(&progress.arrivals, struct zcoll_op, task_link);
 	if (run)
 		list_del(&run->task_link);
 	store_relaxed(&progress.news, !list_empty(&progress.arrivals) ||
@@ -227,12 +228,12 @@ static struct zcoll_run *next_arrival(bool *stopping)
 	return run;
 }
 
-static struct zcoll_run *next_notified(void)
+static struct zcoll_op *next_notified(void)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&progress.lock);
-	run = list_first(&progress.notified, struct zcoll_run, notified_link);
+	run = list_first(&progress.notified, struct zcoll_op, notified_link);
 	if (run)
 		list_del(&run->notified_link);
 	zcoll_unlock(&progress.lock);
@@ -242,7 +243,7 @@ static struct zcoll_run *next_notified(void)
 /* A batch that has yet to begin gets its changes then. */
 static void wake_notified(void)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	while ((run = next_notified())) {
 		if (run->state != ZCOLL_BACKLOG_NONE) {
@@ -252,7 +253,7 @@ static void wake_notified(void)
 			apply_changes(run);
 			zcoll_backlog_wake(run, &progress.tasks);
 		}
-		zcoll_run_put(run);
+		zcoll_op_put(run);
 	}
 }
 
@@ -260,7 +261,7 @@ static void wake_notified(void)
 static bool look_at_tasks(uint64_t now, uint64_t *due)
 {
 	struct list *end = progress.tasks.prev;
-	struct zcoll_run *run, *next;
+	struct zcoll_op *run, *next;
 	bool moved = false;
 
 	*due = now + LONGEST_SLEEP_NS;
@@ -292,28 +293,28 @@ static bool look_at_tasks(uint64_t now, uint64_t *due)
 }
 
 /* It never spins, since it shares its CPUs with the caller's threads. */
-static void restart_pace(struct zcoll_pace *pace)
+static void restart_backoff(struct zcoll_backoff *backoff)
 {
-	const struct zcoll_run *run =
-		list_first(&progress.tasks, struct zcoll_run, task_link);
+	const struct zcoll_op *run =
+		list_first(&progress.tasks, struct zcoll_op, task_link);
 
-	zcoll_pace_begin(pace, awake_ns(), true,
-			 !run || run->comm->node->rationed);
+	zcoll_backoff_begin(backoff, awake_ns(), true,
+			    !run || run->comm->node->rationed);
 }
 
 static void *progress_main(void *unused)
 {
-	struct zcoll_bell *bell = NULL;
-	struct zcoll_pace pace;
+	struct zcoll_wakeup *wakeup = NULL;
+	struct zcoll_backoff backoff;
 	bool stopping = false;
 	uint32_t ticket = 0;
 
 	(void)unused;
 	is_progress_thread = true;
-	restart_pace(&pace);
+	restart_backoff(&backoff);
 	while (!stopping) {
 		bool moved = false;
-		struct zcoll_run *run;
+		struct zcoll_op *run;
 		uint64_t now, due;
 
 		for (int i = 0;
@@ -331,22 +332,22 @@ static void *progress_main(void *unused)
 		zcoll_plugin_progress(moved ? NCCL_CTRL_ACTIVE :
 					      NCCL_CTRL_IDLE);
 		if (moved || stopping) {
-			restart_pace(&pace);
-			bell = NULL;
-		} else if (bell) {
-			if (bell != &progress.rest)
+			restart_backoff(&backoff);
+			wakeup = NULL;
+		} else if (wakeup) {
+			if (wakeup != &progress.rest)
 				zcoll_net_watch();
 			zcoll_plugin_progress(NCCL_CTRL_SLEEP);
-			zcoll_bell_sleep(bell, ticket,
-					 due > now ? due - now : 0);
+			zcoll_wakeup_sleep(wakeup, ticket,
+					   due > now ? due - now : 0);
 			zcoll_plugin_progress(NCCL_CTRL_WAKEUP);
-			bell = NULL;
-		} else if (!zcoll_pace_step(&pace)) {
+			wakeup = NULL;
+		} else if (!zcoll_backoff_step(&backoff)) {
 			/* The next pass is the look that follows arming. */
-			bell = list_empty(&progress.tasks) ?
-				       &progress.rest :
-				       &progress.arena->head->bell;
-			ticket = zcoll_bell_arm(bell);
+			wakeup = list_empty(&progress.tasks) ?
+					 &progress.rest :
+					 &progress.arena->head->wakeup;
+			ticket = zcoll_wakeup_arm(wakeup);
 		}
 	}
 	wake_notified();
@@ -358,11 +359,11 @@ static void announce(void)
 {
 	store_relaxed(&progress.news, true);
 	fence_full();
-	zcoll_bell_ring(&progress.rest);
-	zcoll_bell_ring(&progress.arena->head->bell);
+	zcoll_wakeup_ring(&progress.rest);
+	zcoll_wakeup_ring(&progress.arena->head->wakeup);
 }
 
-void zcoll_progress_add(struct zcoll_run *run)
+void zcoll_progress_add(struct zcoll_op *run)
 {
 	zcoll_lock(&progress.lock);
 	list_add_tail(&progress.arrivals, &run->task_link);
@@ -370,17 +371,17 @@ void zcoll_progress_add(struct zcoll_run *run)
 	zcoll_unlock(&progress.lock);
 }
 
-void zcoll_progress_notify(struct zcoll_run *run)
+void zcoll_progress_notify(struct zcoll_op *run)
 {
 	zcoll_lock(&progress.lock);
 	if (list_empty(&run->notified_link))
 		list_add_tail(&progress.notified,
-			      &zcoll_run_get(run)->notified_link);
+			      &zcoll_op_get(run)->notified_link);
 	announce();
 	zcoll_unlock(&progress.lock);
 }
 
-void zcoll_progress_begin_batch(struct zcoll_run *run)
+void zcoll_progress_begin_batch(struct zcoll_op *run)
 {
 	bool before = zcoll_in_background;
 

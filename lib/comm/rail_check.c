@@ -37,7 +37,7 @@ struct check {
 	struct zcoll_rail_news news;
 };
 
-static const struct zcoll_caption caption = { .operation = "init" };
+static const struct zcoll_op_name op_name = { .operation = "init" };
 
 static bool is_complete(struct check *check)
 {
@@ -62,20 +62,21 @@ static int look(struct zcoll_waiter *waiter)
 	char whom[ZCOLL_RANK_TEXT];
 
 	zcoll_waiter_probes(waiter);
-	check->news = zcoll_dock_rail_news(comm->spread->dock, check->from);
+	check->news = zcoll_net_context_rail_news(comm->multinode->net_context,
+						  check->from);
 	if (is_complete(check))
 		return 0;
 	if (zcoll_any_failure(comm) ||
-	    (check->news.gone && zcoll_fate(comm, check->from)))
-		return zcoll_blame(comm, &caption, check->from);
+	    (check->news.gone && zcoll_peer_status(comm, check->from)))
+		return zcoll_fail_for_peer(comm, &op_name, check->from);
 	if (waiter->now < waiter->deadline)
 		return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
 	if (check->lag_until)
 		return 0;
 	return zcoll_node_fail_in(
-		comm->node, &caption, -ETIMEDOUT,
+		comm->node, &op_name, -ETIMEDOUT,
 		"timed out waiting for %s on any rail: rank %d gave up after %g s",
-		zcoll_spell_rank(comm, check->from, whom), comm->rank,
+		zcoll_format_rank(comm, check->from, whom), comm->rank,
 		(double)comm->node->settings.timeout_ns / NSEC_PER_SEC);
 }
 
@@ -87,8 +88,8 @@ static int await_rank(struct check *check, int from, unsigned int probes)
 	check->from = from;
 	check->probes = probes;
 	check->lag_until = 0;
-	zcoll_dock_attend(comm->spread->dock, from);
-	zcoll_dock_probe(comm->spread->dock, from);
+	zcoll_net_context_attend(comm->multinode->net_context, from);
+	zcoll_net_context_probe(comm->multinode->net_context, from);
 	zcoll_waiter_init(&check->waiter, comm->node, look,
 			  comm->node->settings.timeout_ns);
 	return zcoll_waiter_run(&check->waiter);
@@ -97,7 +98,7 @@ static int await_rank(struct check *check, int from, unsigned int probes)
 /* The first rank of the node that is @step after ours in the ring. */
 static int ring_leader(const struct zcoll_comm *comm, int step)
 {
-	const struct zcoll_topology *topology = &comm->spread->topology;
+	const struct zcoll_topology *topology = &comm->multinode->topology;
 	int node = (topology->node[comm->rank] + step + topology->nr_nodes) %
 		   topology->nr_nodes;
 
@@ -108,29 +109,31 @@ static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
 {
 	struct zcoll_comm *comm = check->comm;
 	int from = ring_leader(comm, -1), err;
-	const struct zcoll_contact *contact =
-		&comm->spread->records[from].contact;
+	const struct zcoll_net_addr *net_addr =
+		&comm->multinode->records[from].net_addr;
 	char ip[ZCOLL_ADDRESS_TEXT];
 
 	if (comm->rank != ring_leader(comm, 0))
 		return 0;
-	zcoll_dock_probe(comm->spread->dock, ring_leader(comm, 1));
+	zcoll_net_context_probe(comm->multinode->net_context,
+				ring_leader(comm, 1));
 	err = await_rank(check, from, rails);
 	*lost = rails & ~check->news.probed;
 	if (!err && *lost)
 		zcoll_notice(
 			"rail %d does not reach %s (%s); new communicators go on without it",
-			__builtin_ctz(*lost), contact->host,
-			zcoll_address_spell_ip(
-				&contact->addresses[__builtin_ctz(*lost)], ip));
+			__builtin_ctz(*lost), net_addr->host,
+			zcoll_address_format_ip(
+				&net_addr->addresses[__builtin_ctz(*lost)],
+				ip));
 	return err;
 }
 
 int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails)
 {
-	struct zcoll_dock *dock = comm->spread->dock;
+	struct zcoll_net_context *net_context = comm->multinode->net_context;
 	unsigned int spare = *rails &
-			     comm->spread->records->contact.spare_rails;
+			     comm->multinode->records->net_addr.spare_rails;
 	unsigned int wanted = *rails & ~spare, working;
 	struct check check = { .comm = comm };
 	uint32_t report = 0;
@@ -139,10 +142,10 @@ int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails)
 	if (__builtin_popcount(*rails) == 1)
 		return 0;
 	err = probe_ring(&check, wanted, &report);
-	report |= zcoll_dock_refused_rails(dock) << REFUSED_SHIFT;
+	report |= zcoll_net_context_refused_rails(net_context) << REFUSED_SHIFT;
 	for (int step = 1; !err && step < comm->size; step *= 2) {
-		zcoll_dock_report(dock, (comm->rank + step) % comm->size,
-				  report);
+		zcoll_net_context_report(
+			net_context, (comm->rank + step) % comm->size, report);
 		err = await_rank(&check,
 				 (comm->rank + comm->size - step) % comm->size,
 				 0);

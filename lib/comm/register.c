@@ -35,8 +35,8 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	       size_t len)
 {
 	bool held = needs_pin(comm->node, ptr, len);
-	bool far = comm->spread &&
-		   comm->spread->records[comm->rank].contact.rdma_port;
+	bool far = comm->multinode &&
+		   comm->multinode->records[comm->rank].net_addr.rdma_port;
 	struct registration *registration;
 
 	if (owner && !held && !far)

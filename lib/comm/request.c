@@ -28,14 +28,14 @@ static const char *keep_text(struct store *store, const char *text)
 	return keep(store, text, text ? strlen(text) + 1 : 0);
 }
 
-static void keep_terms(struct store *store, struct zcoll_terms *terms)
+static void keep_terms(struct store *store, struct zcoll_op_options *options)
 {
 	struct zcoll_meta *meta =
-		keep(store, terms->meta, terms->nr_meta * sizeof(*meta));
+		keep(store, options->meta, options->nr_meta * sizeof(*meta));
 
-	terms->label = keep_text(store, terms->label);
-	terms->meta = meta;
-	for (size_t i = 0; i < terms->nr_meta; i++) {
+	options->label = keep_text(store, options->label);
+	options->meta = meta;
+	for (size_t i = 0; i < options->nr_meta; i++) {
 		const struct zcoll_meta copy = {
 			keep_text(store, meta[i].key),
 			keep_text(store, meta[i].value),
@@ -52,12 +52,12 @@ static void keep_call(struct store *store, struct zcoll_call *call, int ranks)
 	size_t bounds = (ranks + 1) * sizeof(size_t);
 
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
-		bufs[i]->pieces =
-			keep(store, bufs[i]->pieces,
-			     bufs[i]->nr_pieces * sizeof(struct zcoll_piece));
+		bufs[i]->iovs =
+			keep(store, bufs[i]->iovs,
+			     bufs[i]->nr_iovs * sizeof(struct zcoll_iov));
 	call->in_bounds = keep(store, call->in_bounds, bounds);
 	call->out_bounds = keep(store, call->out_bounds, bounds);
-	keep_terms(store, &call->terms);
+	keep_terms(store, &call->options);
 }
 
 static struct zcoll_request *new_request(struct zcoll_comm *comm,
@@ -94,13 +94,13 @@ void zcoll_request_put(struct zcoll_request *request)
 		return;
 	if (request->persistent)
 		zcoll_comm_deregister_owner(request->comm, request);
-	if (request->program)
-		zcoll_program_destroy(request->program);
+	if (request->schedule)
+		zcoll_schedule_destroy(request->schedule);
 	if (request->fd >= 0)
 		close(request->fd);
 	if (request->storage != request->room)
 		free(request->storage);
-	zcoll_run_put(request->run);
+	zcoll_op_put(request->run);
 	zcoll_event_put(request->event);
 	zcoll_stream_put(request->stream);
 	zcoll_comm_put(request->comm);
@@ -134,7 +134,7 @@ static int launch(struct zcoll_request *request, const struct zcoll_opts *opts,
 	if (wanted)
 		*opts->request = request;
 	if (!err && !request->persistent)
-		err = zcoll_schedule_start(request);
+		err = zcoll_scheduler_start(request);
 	if (!err && zcoll_opts_block(opts))
 		err = zcoll_request_wait(request, UINT64_MAX);
 	if (wanted && err)
@@ -154,7 +154,7 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 	int err;
 
 	if (zcoll_opts_block(opts) &&
-	    zcoll_schedule_may_wait("a blocking call"))
+	    zcoll_scheduler_may_wait("a blocking call"))
 		return -EDEADLK;
 	keep_call(&store, &call, comm->size);
 	request = new_request(comm, store.used, opts);
@@ -164,7 +164,7 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 	keep_call(&store, &call, comm->size);
 	request->call = call;
 
-	err = zcoll_program_create(comm->members[0], &request->call, opts ? opts->algorithm : NULL, &request->program) ?:
+	err = zcoll_schedule_create(comm->members[0], &request->call, opts ? opts->algorithm : NULL, &request->schedule) ?:
 		      register_buf(request, &call.in);
 	if (!err && (call.signature.opcode == ZCOLL_OP_ALLREDUCE ||
 		     call.signature.opcode == ZCOLL_OP_ALLREDUCE_COALESCED))
@@ -177,27 +177,27 @@ int zcoll_request_batch(struct zcoll_comm *comm,
 			const struct zcoll_message *messages, size_t nr,
 			const struct zcoll_opts *opts)
 {
-	size_t letters = zcoll_batch_size(messages, nr);
-	struct zcoll_terms terms = heading->terms;
-	struct store store = { NULL, letters };
+	size_t items = zcoll_batch_size(messages, nr);
+	struct zcoll_op_options options = heading->options;
+	struct store store = { NULL, items };
 	struct zcoll_request *request;
 	int err = 0;
 
-	keep_terms(&store, &terms);
+	keep_terms(&store, &options);
 	request = new_request(comm, store.used, opts);
 	if (!request)
 		return zcoll_no_memory();
-	store = (struct store){ request->storage, letters };
-	keep_terms(&store, &terms);
+	store = (struct store){ request->storage, items };
+	keep_terms(&store, &options);
 	request->is_batch = true;
 	request->batch.operation = heading->operation;
-	request->batch.terms = terms;
+	request->batch.options = options;
 	zcoll_batch_build(&request->batch, messages, nr, request->storage);
 
 	for (size_t i = 0; !err && i < nr; i++)
 		if (messages[i].direction == ZCOLL_SEND)
 			err = register_buf(
 				request,
-				&request->batch.letters[i].parcel.transfer.buf);
+				&request->batch.items[i].entry.transfer.buf);
 	return launch(request, opts, err);
 }

@@ -17,7 +17,7 @@
  * @blocks: its caller waits for it
  * @call: a collective
  * @batch: or messages
- * @program: the collective's, or NULL
+ * @schedule: the collective's, or NULL
  * @stream: NULL, or where each run goes; we hold a reference
  * @event: NULL, or what each run records; likewise
  * @done: NULL, or the callback
@@ -37,12 +37,12 @@ struct zcoll_request {
 		struct zcoll_call call;
 		struct zcoll_batch batch;
 	};
-	struct zcoll_program *program;
+	struct zcoll_schedule *schedule;
 	struct zcoll_stream *stream;
 	struct zcoll_event *event;
 	zcoll_done_fn done;
 	void *done_arg;
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 	int fd;
 	char *storage;
 	char room[ZCOLL_REQUEST_STORAGE] ALIGNED(16);

@@ -37,7 +37,7 @@ struct tally {
  * struct roll
  * @comm: ours
  * @call: likewise
- * @traffic: for the messages
+ * @transfers: for the messages
  * @tally: so far
  * @stride: bytes of cargo for each rank, by position: its scale, then its input
  * @cargo: those
@@ -46,7 +46,7 @@ struct tally {
 struct roll {
 	struct zcoll_comm *comm;
 	const struct zcoll_call *call;
-	struct zcoll_traffic traffic;
+	struct zcoll_transfer_set transfers;
 	struct tally tally;
 	size_t stride;
 	char *cargo;
@@ -64,30 +64,30 @@ static size_t stride_of(const struct zcoll_comm *comm,
 	       round_up(blocks * call->block, sizeof(call->scale));
 }
 
-bool zcoll_roll_suffices(const struct zcoll_comm *comm,
-			 const struct zcoll_call *call)
+bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
+			      const struct zcoll_call *call)
 {
 	if (call->plan || call->signature.algorithm ||
 	    (call->shape & ZCOLL_UNEVEN))
 		return false;
 	if (call->block && (call->shape & ZCOLL_REDUCES) &&
-	    (!comm->spread->flat_tree || call->combine ||
+	    (!comm->multinode->flat_tree || call->combine ||
 	     (call->shape & ZCOLL_PREFIX)))
 		return false;
 	return stride_of(comm, call) <= CARGO_BYTES / comm->size;
 }
 
-static void post(struct roll *roll, struct zcoll_parcel *parcel,
+static void post(struct roll *roll, struct zcoll_transfer_entry *entry,
 		 enum zcoll_direction direction, int peer, struct zcoll_buf buf)
 {
-	parcel->transfer = (struct zcoll_transfer){
+	entry->transfer = (struct zcoll_transfer){
 		.direction = direction,
-		.context = ZCOLL_CONTEXT_ROLL,
+		.context = ZCOLL_CONTEXT_AGREEMENT,
 		.type = ZCOLL_U8,
 		.peer = peer,
 		.buf = buf,
 	};
-	zcoll_traffic_post(&roll->traffic, parcel, zcoll_current_task());
+	zcoll_transfer_set_post(&roll->transfers, entry, zcoll_current_task());
 }
 
 static bool differ(const struct voice *a, const struct voice *b)
@@ -155,25 +155,25 @@ static void take_in(struct roll *roll, bool verdict)
 static int trade(struct roll *roll, int to, int from, bool verdict)
 {
 	const struct tally *ours = &roll->tally;
-	struct zcoll_parcel send, receive;
-	struct zcoll_piece pieces[2];
+	struct zcoll_transfer_entry send, receive;
+	struct zcoll_iov iovs[2];
 	struct zcoll_buf buf = { 0 };
 	int err;
 
-	zcoll_buf_append(&buf, pieces, ours, sizeof(*ours));
-	zcoll_buf_append(&buf, pieces, roll->cargo + ours->start,
+	zcoll_buf_append(&buf, iovs, ours, sizeof(*ours));
+	zcoll_buf_append(&buf, iovs, roll->cargo + ours->start,
 			 ours->end - ours->start);
 	if (to != NOBODY)
 		post(roll, &send, ZCOLL_SEND, to, buf);
 	if (from != NOBODY)
 		post(roll, &receive, ZCOLL_RECV, from,
 		     zcoll_flat(roll->incoming, sizeof(*ours) + CARGO_BYTES));
-	err = zcoll_traffic_wait(&roll->traffic, 0);
+	err = zcoll_transfer_set_wait(&roll->transfers, 0);
 	if (err || from == NOBODY)
 		return err;
 	if (!is_sound(roll, receive.transfer.len))
 		return zcoll_node_fail_in(roll->comm->node,
-					  &roll->traffic.caption, -EPROTO,
+					  &roll->transfers.op_name, -EPROTO,
 					  "rank %d sent a malformed roll call",
 					  from);
 	take_in(roll, verdict);
@@ -182,7 +182,7 @@ static int trade(struct roll *roll, int to, int from, bool verdict)
 
 static void add_slack(struct roll *roll, uint64_t rounds)
 {
-	roll->traffic.slack_ns += rounds * SLACK_NS;
+	roll->transfers.slack_ns += rounds * SLACK_NS;
 }
 
 static int leader_of(const struct zcoll_topology *topology, int node)
@@ -193,7 +193,8 @@ static int leader_of(const struct zcoll_topology *topology, int node)
 /* The first nodes fold in pairs, so that a power of two are left to double. */
 static int among_leaders(struct roll *roll, int node)
 {
-	const struct zcoll_topology *topology = &roll->comm->spread->topology;
+	const struct zcoll_topology *topology =
+		&roll->comm->multinode->topology;
 	int power = 1 << (31 - __builtin_clz(topology->nr_nodes));
 	int pairs = topology->nr_nodes - power;
 	int mate = node < 2 * pairs ? leader_of(topology, node ^ 1) : NOBODY;
@@ -221,7 +222,8 @@ static int among_leaders(struct roll *roll, int node)
 
 static int call_the_roll(struct roll *roll)
 {
-	const struct zcoll_topology *topology = &roll->comm->spread->topology;
+	const struct zcoll_topology *topology =
+		&roll->comm->multinode->topology;
 	int rank = roll->comm->rank, node = topology->node[rank];
 	int first = topology->first[node], end = topology->first[node + 1];
 	int leader = leader_of(topology, node), err = 0;
@@ -274,7 +276,8 @@ static void reduce_cargo(const struct roll *roll)
 
 static void unload(const struct roll *roll)
 {
-	const struct zcoll_topology *topology = &roll->comm->spread->topology;
+	const struct zcoll_topology *topology =
+		&roll->comm->multinode->topology;
 	const struct zcoll_call *call = roll->call;
 
 	if (call->shape & ZCOLL_REDUCES) {
@@ -292,7 +295,8 @@ static void unload(const struct roll *roll)
 static void load(struct roll *roll)
 {
 	const struct zcoll_call *call = roll->call;
-	int position = roll->comm->spread->topology.position[roll->comm->rank];
+	int position =
+		roll->comm->multinode->topology.position[roll->comm->rank];
 	char *ours = roll->cargo + position * roll->stride;
 	size_t used = sizeof(call->scale) + call->in.len;
 
@@ -306,28 +310,28 @@ static void load(struct roll *roll)
 static int begin(struct roll *roll, struct zcoll_comm *comm,
 		 const struct zcoll_call *call)
 {
-	const struct zcoll_caption caption = {
+	const struct zcoll_op_name op_name = {
 		.operation = zcoll_operations[call->signature.opcode].name,
 		.sequence = comm->node->calls,
-		.label = call->terms.label,
+		.label = call->options.label,
 	};
-	struct zcoll_spread *spread = comm->spread;
+	struct zcoll_multinode *multinode = comm->multinode;
 
 	roll->comm = comm;
 	roll->call = call;
-	if (!spread->roll)
-		spread->roll =
+	if (!multinode->roll)
+		multinode->roll =
 			aligned_alloc(CACHE_LINE, 2 * CARGO_BYTES + CACHE_LINE);
-	if (!spread->roll)
-		return zcoll_node_fail_in(comm->node, &caption, -ENOMEM,
+	if (!multinode->roll)
+		return zcoll_node_fail_in(comm->node, &op_name, -ENOMEM,
 					  "rank %d is out of memory",
 					  comm->rank);
-	roll->cargo = spread->roll;
-	roll->incoming = (struct tally *)(spread->roll + CARGO_BYTES);
+	roll->cargo = multinode->roll;
+	roll->incoming = (struct tally *)(multinode->roll + CARGO_BYTES);
 	/* A rank that comes late must not succeed where others have given up. */
 	return zcoll_adopt_failure(comm) ?:
-		       zcoll_traffic_init(&roll->traffic, comm, &caption,
-					  call->terms.timeout_ns);
+		       zcoll_transfer_set_init(&roll->transfers, comm, &op_name,
+					       call->options.timeout_ns);
 }
 
 _Static_assert(sizeof(struct tally) <= CACHE_LINE, "see begin()");
@@ -338,18 +342,18 @@ static int disagree(struct roll *roll)
 			   *other = &roll->tally.other;
 	char ranks[2][ZCOLL_RANK_TEXT], text[ZCOLL_MESSAGE_SIZE];
 
-	zcoll_spell_difference(
+	zcoll_format_difference(
 		&first->signature,
-		zcoll_spell_rank(roll->comm, (int)first->rank, ranks[0]),
+		zcoll_format_rank(roll->comm, (int)first->rank, ranks[0]),
 		&other->signature,
-		zcoll_spell_rank(roll->comm, (int)other->rank, ranks[1]), text,
+		zcoll_format_rank(roll->comm, (int)other->rank, ranks[1]), text,
 		sizeof(text));
-	return zcoll_node_fail_in(roll->comm->node, &roll->traffic.caption,
+	return zcoll_node_fail_in(roll->comm->node, &roll->transfers.op_name,
 				  -EPROTO, "%s", text);
 }
 
-int zcoll_roll_call(struct zcoll_comm *comm, const struct zcoll_call *call,
-		    uint64_t *balance)
+int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
+			uint64_t *balance)
 {
 	struct roll roll;
 	int err = begin(&roll, comm, call);
@@ -361,8 +365,9 @@ int zcoll_roll_call(struct zcoll_comm *comm, const struct zcoll_call *call,
 		.other.rank = NOBODY,
 		.balance = balance ? *balance : 0,
 	};
-	roll.stride = zcoll_roll_suffices(comm, call) ? stride_of(comm, call) :
-							0;
+	roll.stride = zcoll_agreement_suffices(comm, call) ?
+			      stride_of(comm, call) :
+			      0;
 	if (roll.stride)
 		load(&roll);
 	err = call_the_roll(&roll);
@@ -377,10 +382,10 @@ int zcoll_roll_call(struct zcoll_comm *comm, const struct zcoll_call *call,
 	return 0;
 }
 
-int zcoll_roll_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
-		    const void *in, void *out, size_t bytes)
+int zcoll_agreement_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
+			 const void *in, void *out, size_t bytes)
 {
-	struct zcoll_parcel send, receive;
+	struct zcoll_transfer_entry send, receive;
 	struct roll roll;
 	int err = begin(&roll, comm, call);
 
@@ -392,7 +397,7 @@ int zcoll_roll_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
 		     zcoll_flat((const char *)in + to * bytes, bytes));
 		post(&roll, &receive, ZCOLL_RECV_EXACT, from,
 		     zcoll_flat((char *)out + from * bytes, bytes));
-		err = zcoll_traffic_wait(&roll.traffic, 0);
+		err = zcoll_transfer_set_wait(&roll.transfers, 0);
 	}
 	return err;
 }

@@ -11,18 +11,18 @@
 #include "comm/comm.h"
 
 /* Whether the roll call does all of @call. Alike on all ranks that agree. */
-bool zcoll_roll_suffices(const struct zcoll_comm *comm,
-			 const struct zcoll_call *call);
+bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
+			      const struct zcoll_call *call);
 
 /*
  * Agrees on @call, and unless it has a plan completes it if that suffices.
  * @balance, which may be NULL, is replaced by its sum over all ranks.
  */
-int zcoll_roll_call(struct zcoll_comm *comm, const struct zcoll_call *call,
-		    uint64_t *balance);
+int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
+			uint64_t *balance);
 
 /* Sends @bytes from block r of @in to rank r, and takes block r of @out from it. */
-int zcoll_roll_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
-		    const void *in, void *out, size_t bytes);
+int zcoll_agreement_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
+			 const void *in, void *out, size_t bytes);
 
 #endif /* ZCOLL_COMM_ROLL_H */

@@ -14,29 +14,29 @@ static pthread_mutex_t schedule_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t run_ended = PTHREAD_COND_INITIALIZER;
 static struct list unfinished = LIST_INIT(unfinished);
 
-struct zcoll_run *zcoll_run_get(struct zcoll_run *run)
+struct zcoll_op *zcoll_op_get(struct zcoll_op *run)
 {
 	if (run)
 		__atomic_add_fetch(&run->refs, 1, __ATOMIC_RELAXED);
 	return run;
 }
 
-void zcoll_run_put(struct zcoll_run *run)
+void zcoll_op_put(struct zcoll_op *run)
 {
 	if (!run || __atomic_sub_fetch(&run->refs, 1, __ATOMIC_ACQ_REL))
 		return;
 	if (run->tasks)
 		free(run->tasks);
 	free(run->message);
-	zcoll_pool_put(&zcoll_run_pool, run);
+	zcoll_pool_put(&zcoll_op_pool, run);
 }
 
-static void point_at(struct zcoll_run **place, struct zcoll_run *run)
+static void point_at(struct zcoll_op **place, struct zcoll_op *run)
 {
-	struct zcoll_run *old = *place;
+	struct zcoll_op *old = *place;
 
-	*place = zcoll_run_get(run);
-	zcoll_run_put(old);
+	*place = zcoll_op_get(run);
+	zcoll_op_put(old);
 }
 
 static void *marker_get(struct zcoll_marker *marker)
@@ -50,7 +50,7 @@ static void marker_put(struct zcoll_marker *marker)
 {
 	if (!marker || __atomic_sub_fetch(&marker->refs, 1, __ATOMIC_ACQ_REL))
 		return;
-	zcoll_run_put(marker->run);
+	zcoll_op_put(marker->run);
 	free(marker);
 }
 
@@ -74,13 +74,13 @@ void zcoll_event_put(struct zcoll_event *event)
 	marker_put((struct zcoll_marker *)event);
 }
 
-static struct zcoll_run *new_run(void)
+static struct zcoll_op *new_run(void)
 {
-	struct zcoll_run *run = zcoll_pool_get(&zcoll_run_pool);
+	struct zcoll_op *run = zcoll_pool_get(&zcoll_op_pool);
 
 	if (!run)
 		return NULL;
-	*run = (struct zcoll_run){
+	*run = (struct zcoll_op){
 		.refs = 1,
 		.result = -EINPROGRESS,
 		.has_turn = true,
@@ -92,7 +92,7 @@ static struct zcoll_run *new_run(void)
 	return run;
 }
 
-static void set_upstream(struct zcoll_run *run, int err, const char *message)
+static void set_upstream(struct zcoll_op *run, int err, const char *message)
 {
 	if (!err || run->upstream)
 		return;
@@ -100,7 +100,7 @@ static void set_upstream(struct zcoll_run *run, int err, const char *message)
 	run->message = message ? strdup(message) : NULL;
 }
 
-static void follow(struct zcoll_run *run, struct zcoll_run *before)
+static void follow(struct zcoll_op *run, struct zcoll_op *before)
 {
 	struct zcoll_edge *edge = &run->edges[run->blockers];
 
@@ -117,7 +117,7 @@ static void follow(struct zcoll_run *run, struct zcoll_run *before)
 }
 
 /* A run with nothing to do goes on @finishing instead of to the thread. */
-static void start_if_ready(struct zcoll_run *run, struct list *finishing)
+static void start_if_ready(struct zcoll_op *run, struct list *finishing)
 {
 	if (run->blockers || !run->has_turn)
 		return;
@@ -129,8 +129,8 @@ static void start_if_ready(struct zcoll_run *run, struct list *finishing)
 
 static void give_turn(struct zcoll_comm *comm)
 {
-	struct zcoll_run *run =
-		container_of(comm->queue.next, struct zcoll_run, turn_link);
+	struct zcoll_op *run =
+		container_of(comm->queue.next, struct zcoll_op, turn_link);
 
 	run->has_turn = true;
 	if (!run->blockers)
@@ -141,7 +141,7 @@ static void give_turn(struct zcoll_comm *comm)
  * comm->turns counts the queue, and one more for a call that runs on its own
  * thread. That call changes it without the lock; all else holds the lock.
  */
-static void queue_for_turn(struct zcoll_run *run)
+static void queue_for_turn(struct zcoll_op *run)
 {
 	struct zcoll_comm *comm = run->comm;
 
@@ -149,14 +149,14 @@ static void queue_for_turn(struct zcoll_run *run)
 	list_add_tail(&comm->queue, &run->turn_link);
 }
 
-void zcoll_schedule_next_turn(struct zcoll_comm *comm)
+void zcoll_scheduler_next_turn(struct zcoll_comm *comm)
 {
 	zcoll_lock(&schedule_lock);
 	give_turn(comm);
 	zcoll_unlock(&schedule_lock);
 }
 
-static void leave_queue(struct zcoll_run *run)
+static void leave_queue(struct zcoll_op *run)
 {
 	if (list_empty(&run->turn_link))
 		return;
@@ -167,7 +167,7 @@ static void leave_queue(struct zcoll_run *run)
 	run->has_turn = true;
 }
 
-static void leave_comm(struct zcoll_run *run)
+static void leave_comm(struct zcoll_op *run)
 {
 	if (run->comm)
 		run->comm->active--;
@@ -176,18 +176,18 @@ static void leave_comm(struct zcoll_run *run)
 }
 
 /* Under the lock, so that a plugin hears of runs in the order of their turns. */
-static struct zcoll_task *herald(const struct zcoll_run *run)
+static struct zcoll_task *herald(const struct zcoll_op *run)
 {
 	const struct zcoll_request *request = run->request;
 
 	if (request->is_batch)
-		return zcoll_herald_batch(run->comm, &request->batch);
-	return zcoll_herald_collective(run->comm, &request->call,
-				       request->program);
+		return zcoll_profiler_batch(run->comm, &request->batch);
+	return zcoll_profiler_collective(run->comm, &request->call,
+					 request->schedule);
 }
 
 /* Returns whether the caller is to begin the run's messages itself. */
-static bool enter(struct zcoll_run *run, struct zcoll_request *request)
+static bool enter(struct zcoll_op *run, struct zcoll_request *request)
 {
 	struct zcoll_comm *comm = request->comm;
 	eventfd_t count;
@@ -222,10 +222,10 @@ static bool enter(struct zcoll_run *run, struct zcoll_request *request)
 	return false;
 }
 
-int zcoll_schedule_start(struct zcoll_request *request)
+int zcoll_scheduler_start(struct zcoll_request *request)
 {
 	int err = zcoll_progress_start();
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 	bool begin = false;
 
 	if (err)
@@ -245,24 +245,24 @@ int zcoll_schedule_start(struct zcoll_request *request)
 		begin = enter(run, request);
 	zcoll_unlock(&schedule_lock);
 	if (err)
-		zcoll_run_put(run);
+		zcoll_op_put(run);
 	if (begin)
 		zcoll_progress_begin_batch(run);
 	return err;
 }
 
 /* Under the lock, an unfinished run on a communicator keeps the thread running. */
-static struct zcoll_run *running(const struct zcoll_request *request)
+static struct zcoll_op *running(const struct zcoll_request *request)
 {
-	struct zcoll_run *run = request->run;
+	struct zcoll_op *run = request->run;
 
 	return run && run->comm && run->result == -EINPROGRESS ? run : NULL;
 }
 
-void zcoll_schedule_set_timeout(struct zcoll_request *request,
-				uint64_t timeout_ns)
+void zcoll_scheduler_set_timeout(struct zcoll_request *request,
+				 uint64_t timeout_ns)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&schedule_lock);
 	run = running(request);
@@ -275,9 +275,9 @@ void zcoll_schedule_set_timeout(struct zcoll_request *request,
 	zcoll_unlock(&schedule_lock);
 }
 
-void zcoll_schedule_cancel(struct zcoll_request *request)
+void zcoll_scheduler_cancel(struct zcoll_request *request)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&schedule_lock);
 	run = running(request);
@@ -288,7 +288,7 @@ void zcoll_schedule_cancel(struct zcoll_request *request)
 	zcoll_unlock(&schedule_lock);
 }
 
-static void publish(struct zcoll_run *run, int err, struct list *finishing)
+static void publish(struct zcoll_op *run, int err, struct list *finishing)
 {
 	struct zcoll_request *request = run->request;
 	struct zcoll_edge *edge, *next;
@@ -307,7 +307,7 @@ static void publish(struct zcoll_run *run, int err, struct list *finishing)
 	}
 }
 
-static void finish_one(struct zcoll_run *run, int err, struct list *finishing)
+static void finish_one(struct zcoll_op *run, int err, struct list *finishing)
 {
 	struct zcoll_request *request = run->request;
 
@@ -327,21 +327,21 @@ static void finish_one(struct zcoll_run *run, int err, struct list *finishing)
 		zcoll_request_put(request);
 	zcoll_unlock(&schedule_lock);
 	fence_full();
-	zcoll_bell_ring(&run->bell);
-	zcoll_run_put(run);
+	zcoll_wakeup_ring(&run->wakeup);
+	zcoll_op_put(run);
 }
 
 static void finish_all(struct list *finishing)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
-	while ((run = list_first(finishing, struct zcoll_run, task_link))) {
+	while ((run = list_first(finishing, struct zcoll_op, task_link))) {
 		list_del(&run->task_link);
 		finish_one(run, run->upstream, finishing);
 	}
 }
 
-void zcoll_schedule_finish(struct zcoll_run *run, int err)
+void zcoll_scheduler_finish(struct zcoll_op *run, int err)
 {
 	struct list finishing = LIST_INIT(finishing);
 
@@ -352,11 +352,11 @@ void zcoll_schedule_finish(struct zcoll_run *run, int err)
 	finish_all(&finishing);
 }
 
-int zcoll_schedule_join(struct zcoll_stream *stream,
-			const struct zcoll_event *event)
+int zcoll_scheduler_join(struct zcoll_stream *stream,
+			 const struct zcoll_event *event)
 {
 	struct list finishing = LIST_INIT(finishing);
-	struct zcoll_run *run = new_run();
+	struct zcoll_op *run = new_run();
 
 	if (!run)
 		return zcoll_no_memory();
@@ -371,25 +371,25 @@ int zcoll_schedule_join(struct zcoll_stream *stream,
 	return 0;
 }
 
-void zcoll_schedule_record(struct zcoll_event *event,
-			   const struct zcoll_stream *stream)
+void zcoll_scheduler_record(struct zcoll_event *event,
+			    const struct zcoll_stream *stream)
 {
 	zcoll_lock(&schedule_lock);
 	point_at(&event->latest.run, stream->last.run);
 	zcoll_unlock(&schedule_lock);
 }
 
-struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place)
+struct zcoll_op *zcoll_scheduler_peek(struct zcoll_op *const *place)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&schedule_lock);
-	run = zcoll_run_get(*place);
+	run = zcoll_op_get(*place);
 	zcoll_unlock(&schedule_lock);
 	return run;
 }
 
-int zcoll_schedule_fd(struct zcoll_request *request)
+int zcoll_scheduler_fd(struct zcoll_request *request)
 {
 	int fd;
 
@@ -404,14 +404,14 @@ int zcoll_schedule_fd(struct zcoll_request *request)
 }
 
 /* On a member, or made on a group. */
-static bool belongs(const struct zcoll_run *run, const struct zcoll_comm *comm)
+static bool belongs(const struct zcoll_op *run, const struct zcoll_comm *comm)
 {
 	return run->comm && (run->comm == comm || run->request->comm == comm);
 }
 
-bool zcoll_schedule_close(struct zcoll_comm *comm)
+bool zcoll_scheduler_close(struct zcoll_comm *comm)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&schedule_lock);
 	comm->closing = true;
@@ -422,16 +422,16 @@ bool zcoll_schedule_close(struct zcoll_comm *comm)
 	return run;
 }
 
-struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm)
+struct zcoll_op *zcoll_scheduler_any(struct zcoll_comm *comm)
 {
-	struct zcoll_run *run = NULL;
+	struct zcoll_op *run = NULL;
 
 	zcoll_lock(&schedule_lock);
 	if (comm->active)
 		list_for_each(run, &unfinished, link)
 			if (run->comm == comm)
 				break;
-	zcoll_run_get(run);
+	zcoll_op_get(run);
 	zcoll_unlock(&schedule_lock);
 	return run;
 }
@@ -440,10 +440,10 @@ struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm)
  * @run may wait long for another communicator. Its request ends now, through a
  * run of its own, and @run stays in its stream as a join.
  */
-static void detach(struct zcoll_run *run, struct list *finishing)
+static void detach(struct zcoll_op *run, struct list *finishing)
 {
 	const struct zcoll_node *node = run->comm->node;
-	struct zcoll_run *last = new_run();
+	struct zcoll_op *last = new_run();
 
 	zcoll_record_queued(run->comm->node, -1);
 	set_upstream(run, zcoll_node_error(node), node->mine->message);
@@ -461,7 +461,7 @@ static void detach(struct zcoll_run *run, struct list *finishing)
 
 static bool has_runs(const struct zcoll_comm *comm)
 {
-	const struct zcoll_run *run;
+	const struct zcoll_op *run;
 
 	if (comm->active)
 		return true;
@@ -471,10 +471,10 @@ static bool has_runs(const struct zcoll_comm *comm)
 	return run;
 }
 
-void zcoll_schedule_evict(struct zcoll_comm *comm)
+void zcoll_scheduler_evict(struct zcoll_comm *comm)
 {
 	struct list finishing = LIST_INIT(finishing);
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	zcoll_lock(&schedule_lock);
 	list_for_each(run, &unfinished, link)
@@ -487,14 +487,14 @@ void zcoll_schedule_evict(struct zcoll_comm *comm)
 }
 
 /* The communicator of @run, or of what it waits for, that has an idle callback. */
-static struct zcoll_comm *find_idler(const struct zcoll_run *run)
+static struct zcoll_comm *find_idler(const struct zcoll_op *run)
 {
 	while (run && !(run->comm && run->comm->node->idle))
 		run = run->edges[1].before ?: run->edges[0].before;
 	return run ? run->comm : NULL;
 }
 
-bool zcoll_schedule_idle(struct zcoll_run *run)
+bool zcoll_scheduler_idle(struct zcoll_op *run)
 {
 	struct zcoll_comm *comm;
 
@@ -513,15 +513,15 @@ bool zcoll_schedule_idle(struct zcoll_run *run)
 	return true;
 }
 
-void zcoll_schedule_before_fork(void)
+void zcoll_scheduler_before_fork(void)
 {
 	zcoll_lock(&schedule_lock);
 }
 
 /* Nothing will ever finish the parent's runs here. */
-void zcoll_schedule_after_fork(bool in_child)
+void zcoll_scheduler_after_fork(bool in_child)
 {
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 
 	if (in_child) {
 		list_for_each(run, &unfinished, link) {

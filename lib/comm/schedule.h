@@ -15,17 +15,17 @@ struct zcoll_fiber;
 
 /* In the list of followers of @before, which is NULL once that has finished. */
 struct zcoll_edge {
-	struct zcoll_run *run;
-	struct zcoll_run *before;
+	struct zcoll_op *run;
+	struct zcoll_op *before;
 	struct list link;
 };
 
 /**
- * struct zcoll_run - under the schedule's lock, unless said otherwise
+ * struct zcoll_op - under the schedule's lock, unless said otherwise
  * @refs: atomic; one until it has finished, and one for each holder
  * @result: -EINPROGRESS, until a release store after the callback
  * @message: goes with an error; may be NULL
- * @bell: rung when @result is set
+ * @wakeup: rung when @result is set
  * @request: NULL for a join, which only waits for two others
  * @comm: the member that it runs on; NULL if it has nothing to do
  * @upstream: the error of a run that it follows, so that it must not run
@@ -47,11 +47,11 @@ struct zcoll_edge {
  * @timer: while it is dormant
  * @tasks: what a plugin has been told of it, or NULL; set as it is entered
  */
-struct zcoll_run {
+struct zcoll_op {
 	size_t refs;
 	int result;
 	char *message;
-	struct zcoll_bell bell;
+	struct zcoll_wakeup wakeup;
 	struct zcoll_request *request;
 	struct zcoll_comm *comm;
 	int upstream;
@@ -77,7 +77,7 @@ struct zcoll_run {
 /* @run, which it holds, is NULL until there is one. */
 struct zcoll_marker {
 	size_t refs;
-	struct zcoll_run *run;
+	struct zcoll_op *run;
 };
 
 struct zcoll_stream {
@@ -89,57 +89,57 @@ struct zcoll_event {
 };
 
 /* The gets and puts accept NULL. */
-struct zcoll_run *zcoll_run_get(struct zcoll_run *run);
-void zcoll_run_put(struct zcoll_run *run);
+struct zcoll_op *zcoll_op_get(struct zcoll_op *run);
+void zcoll_op_put(struct zcoll_op *run);
 struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream);
 void zcoll_stream_put(struct zcoll_stream *stream);
 struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
 void zcoll_event_put(struct zcoll_event *event);
 
-int zcoll_schedule_start(struct zcoll_request *request);
+int zcoll_scheduler_start(struct zcoll_request *request);
 
 /* These do nothing unless @request, which is a batch, is unfinished. */
-void zcoll_schedule_set_timeout(struct zcoll_request *request,
-				uint64_t timeout_ns);
-void zcoll_schedule_cancel(struct zcoll_request *request);
+void zcoll_scheduler_set_timeout(struct zcoll_request *request,
+				 uint64_t timeout_ns);
+void zcoll_scheduler_cancel(struct zcoll_request *request);
 
 /* Makes @stream follow the event too. */
-int zcoll_schedule_join(struct zcoll_stream *stream,
-			const struct zcoll_event *event);
-void zcoll_schedule_record(struct zcoll_event *event,
-			   const struct zcoll_stream *stream);
+int zcoll_scheduler_join(struct zcoll_stream *stream,
+			 const struct zcoll_event *event);
+void zcoll_scheduler_record(struct zcoll_event *event,
+			    const struct zcoll_stream *stream);
 
 /* Ends a run with @err and this thread's message, and starts its followers. */
-void zcoll_schedule_finish(struct zcoll_run *run, int err);
+void zcoll_scheduler_finish(struct zcoll_op *run, int err);
 
 /* The run at @place, with a reference; or NULL. */
-struct zcoll_run *zcoll_schedule_peek(struct zcoll_run *const *place);
+struct zcoll_op *zcoll_scheduler_peek(struct zcoll_op *const *place);
 
-int zcoll_schedule_fd(struct zcoll_request *request);
+int zcoll_scheduler_fd(struct zcoll_request *request);
 
 /* Lets no more runs of @comm start. Returns whether any has not ended. */
-bool zcoll_schedule_close(struct zcoll_comm *comm);
+bool zcoll_scheduler_close(struct zcoll_comm *comm);
 
 /* An unfinished run on @comm, with a reference; or NULL. */
-struct zcoll_run *zcoll_schedule_any(struct zcoll_comm *comm);
+struct zcoll_op *zcoll_scheduler_any(struct zcoll_comm *comm);
 
 /* Returns when the runs of a closed @comm have finished. If busy, it has failed. */
-void zcoll_schedule_evict(struct zcoll_comm *comm);
+void zcoll_scheduler_evict(struct zcoll_comm *comm);
 
 /* Calls the idle callback of a run's communicator. False if there is none. */
-bool zcoll_schedule_idle(struct zcoll_run *run);
+bool zcoll_scheduler_idle(struct zcoll_op *run);
 
-void zcoll_schedule_before_fork(void);
-void zcoll_schedule_after_fork(bool in_child);
+void zcoll_scheduler_before_fork(void);
+void zcoll_scheduler_after_fork(bool in_child);
 
 /* await.c. A wait whose time runs out returns -EINPROGRESS. */
 
 /* -EDEADLK, with a message that names @what, on the progress thread. */
-int zcoll_schedule_may_wait(const char *what);
-int zcoll_run_wait(struct zcoll_run *const *place, uint64_t timeout_ns);
+int zcoll_scheduler_may_wait(const char *what);
+int zcoll_op_wait(struct zcoll_op *const *place, uint64_t timeout_ns);
 int zcoll_request_wait(struct zcoll_request *request, uint64_t timeout_ns);
 
 /* Waits for all runs of @comm, and fails it if they take too long. */
-int zcoll_schedule_drain(struct zcoll_comm *comm, uint64_t timeout_ns);
+int zcoll_scheduler_drain(struct zcoll_comm *comm, uint64_t timeout_ns);
 
 #endif /* ZCOLL_COMM_SCHEDULE_H */

@@ -7,20 +7,20 @@
 #include "comm/spread.h"
 #include "plan/problem.h"
 
-void zcoll_spread_destroy(struct zcoll_spread *spread)
+void zcoll_multinode_destroy(struct zcoll_multinode *multinode)
 {
-	zcoll_dock_close(spread->dock);
-	zcoll_topology_free(&spread->topology);
-	free(spread->records);
-	free(spread->rails);
-	free(spread->roll);
-	free(spread);
+	zcoll_net_context_close(multinode->net_context);
+	zcoll_topology_free(&multinode->topology);
+	free(multinode->records);
+	free(multinode->rails);
+	free(multinode->roll);
+	free(multinode);
 }
 
 void zcoll_parts_free(struct zcoll_parts *parts)
 {
-	if (parts->dock)
-		zcoll_dock_close(parts->dock);
+	if (parts->net_context)
+		zcoll_net_context_close(parts->net_context);
 	if (parts->node)
 		zcoll_node_destroy(parts->node);
 	free(parts->records);
@@ -50,7 +50,7 @@ static int make_topology(const struct zcoll_parts *parts,
 		labels[rank] = firsts[node];
 	}
 	err = zcoll_topology_init(topology, parts->size, labels,
-				  parts->records->contact.nr_rails);
+				  parts->records->net_addr.nr_rails);
 	free(labels);
 	return err;
 }
@@ -64,82 +64,87 @@ static bool has_flat_tree(const struct zcoll_topology *topology)
 	       topology->first[last] == last * topology->widest;
 }
 
-/* As much of @contact as orders the @nr rails with these @numbers. */
-static void narrow(struct zcoll_contact *narrowed,
-		   const struct zcoll_contact *contact, const uint8_t *numbers,
-		   int nr)
+/* As much of @net_addr as orders the @nr rails with these @numbers. */
+static void narrow(struct zcoll_net_addr *narrowed,
+		   const struct zcoll_net_addr *net_addr,
+		   const uint8_t *numbers, int nr)
 {
 	narrowed->nr_rails = nr;
 	for (int i = 0; i < nr; i++)
-		narrowed->distances[i] = contact->distances[numbers[i]];
+		narrowed->distances[i] = net_addr->distances[numbers[i]];
 }
 
 /* The mailbox copies the tracks, so this must come before any traffic. */
-static void use_rails(struct zcoll_spread *spread, int rank, unsigned int rails)
+static void use_rails(struct zcoll_multinode *multinode, int rank,
+		      unsigned int rails)
 {
-	struct zcoll_topology *topology = &spread->topology;
+	struct zcoll_topology *topology = &multinode->topology;
 	uint8_t numbers[ZCOLL_MAX_RAILS] = { 0 };
-	struct zcoll_contact ours, theirs;
+	struct zcoll_net_addr ours, theirs;
 	int nr = 0;
 
 	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
 		if (rails & BIT(rail))
 			numbers[nr++] = rail;
-	spread->rails_in_use = rails;
+	multinode->rails_in_use = rails;
 	topology->nr_rails = nr;
-	zcoll_dock_use_rails(spread->dock, rails);
-	narrow(&ours, &spread->records[rank].contact, numbers, nr);
+	zcoll_net_context_use_rails(multinode->net_context, rails);
+	narrow(&ours, &multinode->records[rank].net_addr, numbers, nr);
 	for (int peer = 0; peer < topology->size; peer++) {
-		uint8_t *tracks = &spread->rails[(size_t)peer * nr];
+		uint8_t *tracks = &multinode->rails[(size_t)peer * nr];
 
-		narrow(&theirs, &spread->records[peer].contact, numbers, nr);
+		narrow(&theirs, &multinode->records[peer].net_addr, numbers,
+		       nr);
 		zcoll_rails_order(&ours, &theirs,
 				  rail_between(topology, rank, peer),
-				  spread->home, tracks);
+				  multinode->home, tracks);
 		for (int track = 0; track < nr; track++)
 			tracks[track] = numbers[tracks[track]];
 	}
 }
 
 /* The rail that planners give a pair's whole messages stands for its first track. */
-int zcoll_spread_track(const struct zcoll_comm *comm, int peer, int rail)
+int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail)
 {
 	int nr = zcoll_nr_rails(comm);
 
 	if (nr == 1 || zcoll_local_rank(comm, peer) >= 0)
 		return 0;
 	return (rail + nr -
-		rail_between(&comm->spread->topology, comm->rank, peer)) %
+		rail_between(&comm->multinode->topology, comm->rank, peer)) %
 	       nr;
 }
 
-static int make_spread(struct zcoll_parts *parts, struct zcoll_spread **result)
+static int make_multinode(struct zcoll_parts *parts,
+			  struct zcoll_multinode **result)
 {
-	struct zcoll_spread *spread = calloc(1, sizeof(*spread));
-	int err = spread ? make_topology(parts, &spread->topology) :
-			   zcoll_no_memory();
+	struct zcoll_multinode *multinode = calloc(1, sizeof(*multinode));
+	int err = multinode ? make_topology(parts, &multinode->topology) :
+			      zcoll_no_memory();
 
 	if (err) {
-		free(spread);
+		free(multinode);
 		return err;
 	}
-	spread->dock = parts->dock;
-	spread->records = parts->records;
-	spread->flat_tree = has_flat_tree(&spread->topology);
-	spread->home = parts->home;
-	parts->dock = NULL;
+	multinode->net_context = parts->net_context;
+	multinode->records = parts->records;
+	multinode->flat_tree = has_flat_tree(&multinode->topology);
+	multinode->home = parts->home;
+	parts->net_context = NULL;
 	parts->records = NULL;
-	spread->rails = calloc(parts->size, spread->topology.nr_rails);
-	err = spread->rails ? zcoll_dock_moor(spread->dock, parts->rank,
-					      parts->size, spread->records) :
-			      zcoll_no_memory();
+	multinode->rails = calloc(parts->size, multinode->topology.nr_rails);
+	err = multinode->rails ?
+		      zcoll_net_context_bind(multinode->net_context,
+					     parts->rank, parts->size,
+					     multinode->records) :
+		      zcoll_no_memory();
 	if (err) {
-		zcoll_spread_destroy(spread);
+		zcoll_multinode_destroy(multinode);
 		return err;
 	}
-	use_rails(spread, parts->rank,
-		  parts->rails ?: BIT(spread->topology.nr_rails) - 1);
-	*result = spread;
+	use_rails(multinode, parts->rank,
+		  parts->rails ?: BIT(multinode->topology.nr_rails) - 1);
+	*result = multinode;
 	return 0;
 }
 
@@ -149,57 +154,61 @@ static int synchronize(struct zcoll_comm *comm)
 	struct zcoll_node *node = comm->node;
 	struct zcoll_call call = {
 		.signature.opcode = ZCOLL_OP_INIT,
-		.terms.timeout_ns = node->settings.timeout_ns,
+		.options.timeout_ns = node->settings.timeout_ns,
 	};
-	unsigned int rails = comm->spread->rails_in_use;
+	unsigned int rails = comm->multinode->rails_in_use;
 	int err = zcoll_node_error(node);
 
 	if (err) {
 		zcoll_set_error("%s (ranks counted within the node of rank %d)",
 				zcoll_last_error(), comm->rank);
-		zcoll_dock_fail(node->dock, err, zcoll_last_error());
+		zcoll_net_context_fail(node->net_context, err,
+				       zcoll_last_error());
 		return err;
 	}
 	err = zcoll_check_rails(comm, &rails);
 	if (err)
 		return err;
-	if (rails != comm->spread->rails_in_use)
-		use_rails(comm->spread, comm->rank, rails);
+	if (rails != comm->multinode->rails_in_use)
+		use_rails(comm->multinode, comm->rank, rails);
 	for (int rank = 0; rank < comm->size; rank++)
-		call.signature.count = hash_mix(
-			call.signature.count, comm->spread->records[rank].dock);
-	return zcoll_roll_call(comm, &call, NULL);
+		call.signature.count =
+			hash_mix(call.signature.count,
+				 comm->multinode->records[rank].net_context);
+	return zcoll_agreement_run(comm, &call, NULL);
 }
 
-int zcoll_spread_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm)
+int zcoll_multinode_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm)
 {
-	struct zcoll_spread *spread = NULL;
+	struct zcoll_multinode *multinode = NULL;
 	struct zcoll_node *node = parts->node;
-	int err = node->size < parts->size ? make_spread(parts, &spread) : 0;
+	int err = node->size < parts->size ? make_multinode(parts, &multinode) :
+					     0;
 
 	if (!err) {
 		node->outer_rank = parts->rank;
 		parts->node = NULL;
-		err = zcoll_comm_adopt(node, spread, comm);
+		err = zcoll_comm_adopt(node, multinode, comm);
 	}
 	zcoll_parts_free(parts);
 	if (err)
 		return err;
-	return spread ? synchronize(*comm) : zcoll_node_error(node);
+	return multinode ? synchronize(*comm) : zcoll_node_error(node);
 }
 
 static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
-			const struct zcoll_recruit *recruits)
+			const struct zcoll_rank_addr *rank_addrs)
 {
-	if (!old->spread)
+	if (!old->multinode)
 		return 0;
 	parts->records = calloc(parts->size, sizeof(*parts->records));
 	if (!parts->records)
 		return zcoll_no_memory();
 	for (int rank = 0; rank < parts->size; rank++) {
 		parts->records[rank] =
-			old->spread->records[recruits[rank].seat.old_rank];
-		parts->records[rank].dock = recruits[rank].dock;
+			old->multinode
+				->records[rank_addrs[rank].member_addr.old_rank];
+		parts->records[rank].net_context = rank_addrs[rank].net_context;
 	}
 	return 0;
 }
@@ -210,44 +219,49 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
  */
 static unsigned int next_home(const struct zcoll_comm *old, int size)
 {
-	struct zcoll_spread *spread = old->spread;
+	struct zcoll_multinode *multinode = old->multinode;
 
-	if (!spread)
+	if (!multinode)
 		return 0;
-	if (size < old->size || spread->shrunk)
-		return spread->home;
-	return spread->home + ++spread->nr_copies;
+	if (size < old->size || multinode->shrunk)
+		return multinode->home;
+	return multinode->home + ++multinode->nr_copies;
 }
 
-int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
-			const struct zcoll_recruit *recruits, int size,
-			struct zcoll_comm **comm)
+int zcoll_multinode_derive(struct zcoll_parts *parts,
+			   const struct zcoll_comm *old,
+			   const struct zcoll_rank_addr *rank_addrs, int size,
+			   struct zcoll_comm **comm)
 {
-	struct zcoll_seat *seats = calloc(old->node->size, sizeof(*seats));
+	struct zcoll_member_addr *member_addrs =
+		calloc(old->node->size, sizeof(*member_addrs));
 	int nr_seats = 0, err;
 
 	parts->size = size;
 	parts->home = next_home(old, size);
 	/* Only a shrink tries again the rails that have been lost. */
-	if (old->spread && !old->spread->shrunk)
-		parts->rails = old->spread->rails_in_use;
-	err = seats ? take_records(parts, old, recruits) : zcoll_no_memory();
+	if (old->multinode && !old->multinode->shrunk)
+		parts->rails = old->multinode->rails_in_use;
+	err = member_addrs ? take_records(parts, old, rank_addrs) :
+			     zcoll_no_memory();
 	for (int rank = 0; !err && rank < size; rank++) {
-		struct zcoll_seat seat = recruits[rank].seat;
+		struct zcoll_member_addr member_addr =
+			rank_addrs[rank].member_addr;
 
-		if (seat.old_rank == old->rank)
+		if (member_addr.old_rank == old->rank)
 			parts->rank = rank;
-		seat.old_rank = zcoll_local_rank(old, seat.old_rank);
-		if (seat.old_rank >= 0)
-			seats[nr_seats++] = seat;
+		member_addr.old_rank =
+			zcoll_local_rank(old, member_addr.old_rank);
+		if (member_addr.old_rank >= 0)
+			member_addrs[nr_seats++] = member_addr;
 	}
 	if (!err)
-		err = zcoll_node_derive(parts->node, old->node, seats,
+		err = zcoll_node_derive(parts->node, old->node, member_addrs,
 					nr_seats);
-	free(seats);
+	free(member_addrs);
 	/* An absence leaves a whole communicator, which can be shrunk in turn. */
 	if (!err || zcoll_is_absence(err))
-		return zcoll_spread_adopt(parts, comm);
+		return zcoll_multinode_adopt(parts, comm);
 	zcoll_parts_free(parts);
 	return err;
 }

@@ -12,8 +12,8 @@
 #include "plan/plan.h"
 
 /**
- * struct zcoll_spread
- * @dock: our end on the network; the node's too, for it to report a failure
+ * struct zcoll_multinode
+ * @net_context: our end on the network; the node's too, for it to report a failure
  * @records: by rank
  * @topology: of the ranks
  * @home: how far it moves each pair of ranks on from the rail that they prefer
@@ -24,8 +24,8 @@
  * @shrunk: it has had its census
  * @roll: scratch of the roll call, made when it is first needed
  */
-struct zcoll_spread {
-	struct zcoll_dock *dock;
+struct zcoll_multinode {
+	struct zcoll_net_context *net_context;
 	struct zcoll_record *records;
 	struct zcoll_topology topology;
 	unsigned int home;
@@ -42,9 +42,9 @@ static inline int zcoll_local_rank(const struct zcoll_comm *comm, int rank)
 {
 	const struct zcoll_topology *topology;
 
-	if (!comm->spread)
+	if (!comm->multinode)
 		return rank;
-	topology = &comm->spread->topology;
+	topology = &comm->multinode->topology;
 	if (topology->node[rank] != topology->node[comm->rank])
 		return -1;
 	return topology->position[rank] - topology->first[topology->node[rank]];
@@ -52,7 +52,7 @@ static inline int zcoll_local_rank(const struct zcoll_comm *comm, int rank)
 
 static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
 {
-	return comm->spread ? comm->spread->topology.nr_rails : 1;
+	return comm->multinode ? comm->multinode->topology.nr_rails : 1;
 }
 
 /* start.c: zcoll_init(), on one node or several. */
@@ -68,7 +68,7 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
  */
 struct zcoll_parts {
 	struct zcoll_node *node;
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 	struct zcoll_record *records;
 	int rank, size;
 	unsigned int home;
@@ -79,32 +79,33 @@ struct zcoll_parts {
  * Takes over @parts, whose node has its members, and waits for all ranks. If
  * that fails there may be a failed @comm all the same.
  */
-int zcoll_spread_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm);
+int zcoll_multinode_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm);
 
 /* Frees those that there are. */
 void zcoll_parts_free(struct zcoll_parts *parts);
 
 /* A rank of a communicator that is made from another. */
-struct zcoll_recruit {
-	struct zcoll_seat seat;
-	uint64_t dock;
+struct zcoll_rank_addr {
+	struct zcoll_member_addr member_addr;
+	uint64_t net_context;
 };
 
 /*
- * Collective among @recruits, which include ours. @parts has a new node, and if
- * @old is spread a dock. Otherwise as zcoll_spread_adopt().
+ * Collective among @rank_addrs, which include ours. @parts has a new node, and if
+ * @old is spread a dock. Otherwise as zcoll_multinode_adopt().
  */
-int zcoll_spread_derive(struct zcoll_parts *parts, const struct zcoll_comm *old,
-			const struct zcoll_recruit *recruits, int size,
-			struct zcoll_comm **comm);
+int zcoll_multinode_derive(struct zcoll_parts *parts,
+			   const struct zcoll_comm *old,
+			   const struct zcoll_rank_addr *rank_addrs, int size,
+			   struct zcoll_comm **comm);
 
 /* The track to @peer for a step on @rail, of a plan for any number of rails. */
-int zcoll_spread_track(const struct zcoll_comm *comm, int peer, int rail);
+int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail);
 
-void zcoll_spread_destroy(struct zcoll_spread *spread);
+void zcoll_multinode_destroy(struct zcoll_multinode *multinode);
 
-/* census.c: as zcoll_spread_derive(), of the survivors. */
-int zcoll_spread_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
-			struct zcoll_comm **comm);
+/* census.c: as zcoll_multinode_derive(), of the survivors. */
+int zcoll_multinode_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
+			   struct zcoll_comm **comm);
 
 #endif /* ZCOLL_COMM_SPREAD_H */

@@ -11,11 +11,11 @@
 
 static bool found_elsewhere(void *rendezvous)
 {
-	return zcoll_rendezvous_found(rendezvous);
+	return zcoll_tcp_bootstrap_found(rendezvous);
 }
 
 static int start_here(struct zcoll_identity identity,
-		      struct zcoll_rendezvous *rendezvous,
+		      struct zcoll_tcp_bootstrap *rendezvous,
 		      const struct zcoll_settings *settings, const char *name,
 		      struct zcoll_comm **comm)
 {
@@ -47,7 +47,7 @@ static int find_neighbours(const struct zcoll_parts *parts,
 		if (!local->size)
 			snprintf(local->job, sizeof(local->job),
 				 "the node of rank %d, %016" PRIx64, rank,
-				 records[rank].dock);
+				 records[rank].net_context);
 		local->rank += rank < parts->rank;
 		local->size++;
 	}
@@ -80,13 +80,13 @@ static int check_far_paths(const struct zcoll_parts *parts, const char *excuse)
 	if (*excuse)
 		return zcoll_error(-EOPNOTSUPP, "init: %s", excuse);
 	for (int rank = 0; rank < parts->size; rank++) {
-		if (records[rank].contact.rdma_port)
+		if (records[rank].net_addr.rdma_port)
 			continue;
 		if (records[rank].paths & ZCOLL_FABRIC_PATHS)
 			return zcoll_error(
 				-EOPNOTSUPP,
 				"init: rank %d on %s cannot use the RDMA path that its ZCOLL_PATHS lists; its own error says why",
-				rank, records[rank].contact.host);
+				rank, records[rank].net_addr.host);
 		all_joined = false;
 	}
 	for (int rank = 0; !all_joined && rank < parts->size; rank++) {
@@ -98,14 +98,14 @@ static int check_far_paths(const struct zcoll_parts *parts, const char *excuse)
 			return zcoll_error(
 				-EOPNOTSUPP,
 				"init: the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no RDMA path to rank %d on %s",
-				rank, records[rank].contact.host, other,
-				records[other].contact.host);
+				rank, records[rank].net_addr.host, other,
+				records[other].net_addr.host);
 	}
 	return 0;
 }
 
 static int exchange_records(struct zcoll_parts *parts,
-			    struct zcoll_rendezvous *rendezvous,
+			    struct zcoll_tcp_bootstrap *rendezvous,
 			    const struct zcoll_settings *settings)
 {
 	char excuse[ZCOLL_MESSAGE_SIZE] = "";
@@ -113,18 +113,18 @@ static int exchange_records(struct zcoll_parts *parts,
 	int err;
 
 	parts->records = calloc(parts->size, sizeof(*parts->records));
-	err = parts->records ? zcoll_dock_open(&parts->dock) :
+	err = parts->records ? zcoll_net_context_open(&parts->net_context) :
 			       zcoll_no_memory();
 	if (!err) {
 		ours = &parts->records[parts->rank];
-		zcoll_dock_describe(parts->dock, ours);
+		zcoll_net_context_describe(parts->net_context, ours);
 		ours->node = zcoll_this_node();
 		ours->paths = settings->paths;
 		if (zcoll_fabric_join(settings->paths,
-				      &ours->contact.rdma_port))
+				      &ours->net_addr.rdma_port))
 			snprintf(excuse, sizeof(excuse), "%s",
 				 zcoll_last_error());
-		err = zcoll_rendezvous_exchange(rendezvous, parts->records);
+		err = zcoll_tcp_bootstrap_exchange(rendezvous, parts->records);
 	}
 	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) :
 		     check_far_paths(parts, excuse);
@@ -139,25 +139,25 @@ static void report(struct zcoll_parts *parts, int err)
 
 	zcoll_set_error("%s (ranks counted within %s, the node of rank %d)",
 			zcoll_last_error(),
-			parts->records[parts->rank].contact.host, parts->rank);
-	if (zcoll_dock_moor(parts->dock, parts->rank, parts->size,
-			    parts->records))
+			parts->records[parts->rank].net_addr.host, parts->rank);
+	if (zcoll_net_context_bind(parts->net_context, parts->rank, parts->size,
+				   parts->records))
 		return;
-	zcoll_dock_fail(parts->dock, err, zcoll_last_error());
+	zcoll_net_context_fail(parts->net_context, err, zcoll_last_error());
 	while (stranger < parts->size &&
 	       parts->records[stranger].node ==
 		       parts->records[parts->rank].node)
 		stranger++;
 	/* They ask in their first roll call, and one who knows tells the rest. */
 	while (stranger < parts->size && awake_ns() < deadline &&
-	       !zcoll_dock_fate(parts->dock, stranger)) {
-		zcoll_dock_attend(parts->dock, stranger);
+	       !zcoll_net_context_peer_status(parts->net_context, stranger)) {
+		zcoll_net_context_attend(parts->net_context, stranger);
 		nanosleep(&nap, NULL);
 	}
 }
 
 static int start_across(const struct zcoll_identity *identity,
-			struct zcoll_rendezvous *rendezvous,
+			struct zcoll_tcp_bootstrap *rendezvous,
 			const struct zcoll_settings *settings, const char *name,
 			struct zcoll_comm **comm)
 {
@@ -176,7 +176,7 @@ static int start_across(const struct zcoll_identity *identity,
 		zcoll_parts_free(&parts);
 		return err;
 	}
-	err = zcoll_spread_adopt(&parts, comm);
+	err = zcoll_multinode_adopt(&parts, comm);
 	if (err && *comm) {
 		zcoll_comm_destroy(*comm);
 		*comm = NULL;
@@ -189,8 +189,8 @@ static int start_anywhere(const struct zcoll_identity *identity,
 			  uint64_t deadline, const char *name,
 			  struct zcoll_comm **comm)
 {
-	struct zcoll_rendezvous *rendezvous;
-	int err = zcoll_rendezvous_create(identity, deadline, &rendezvous);
+	struct zcoll_tcp_bootstrap *rendezvous;
+	int err = zcoll_tcp_bootstrap_create(identity, deadline, &rendezvous);
 
 	if (err)
 		return err;
@@ -198,10 +198,10 @@ static int start_anywhere(const struct zcoll_identity *identity,
 	if (identity->extent == ZCOLL_ANY_NODES)
 		err = start_here(*identity, rendezvous, settings, name, comm);
 	if (err == -ETIMEDOUT)
-		zcoll_rendezvous_explain(rendezvous);
+		zcoll_tcp_bootstrap_explain(rendezvous);
 	if (err == -EREMOTE)
 		err = start_across(identity, rendezvous, settings, name, comm);
-	zcoll_rendezvous_destroy(rendezvous);
+	zcoll_tcp_bootstrap_destroy(rendezvous);
 	return err;
 }
 
@@ -214,7 +214,7 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 	int err = 0;
 
 	if (ours.launched_apart)
-		err = zcoll_courier_fetch(&ours, deadline);
+		err = zcoll_pmi_fetch_id(&ours, deadline);
 	if (err)
 		return zcoll_error(err, "init: %s", zcoll_last_error());
 	if (ours.extent == ZCOLL_ONE_NODE)

@@ -9,14 +9,15 @@ static uint64_t id_of(const struct zcoll_comm *comm)
 	uint64_t id = 0;
 
 	for (int rank = 0; rank < comm->size; rank++)
-		id = hash_mix(id, comm->spread ?
-					  comm->spread->records[rank].dock :
-					  comm->node->members[rank].tag);
+		id = hash_mix(
+			id, comm->multinode ?
+				    comm->multinode->records[rank].net_context :
+				    comm->node->members[rank].tag);
 	return id;
 }
 
-void zcoll_witness_open(struct zcoll_comm *comm,
-			const struct zcoll_comm *parent)
+void zcoll_instrument_open(struct zcoll_comm *comm,
+			   const struct zcoll_comm *parent)
 {
 	uint64_t id = id_of(comm);
 
@@ -28,20 +29,22 @@ void zcoll_witness_open(struct zcoll_comm *comm,
 		.name = comm->node->name,
 		.rank = comm->rank,
 		.size = comm->size,
-		.nr_nodes = comm->spread ? comm->spread->topology.nr_nodes : 1,
+		.nr_nodes = comm->multinode ?
+				    comm->multinode->topology.nr_nodes :
+				    1,
 	};
 	zcoll_process_list(comm);
 	zcoll_trace_open(&comm->trace);
 	zcoll_comm_review(comm);
 }
 
-void zcoll_witness_close(struct zcoll_comm *comm)
+void zcoll_instrument_close(struct zcoll_comm *comm)
 {
 	if (comm->trace.size)
 		zcoll_trace_close(&comm->trace);
 }
 
-void zcoll_witness_rename(struct zcoll_comm *comm, const char *name)
+void zcoll_instrument_rename(struct zcoll_comm *comm, const char *name)
 {
 	char kept[ZCOLL_NAME_SIZE];
 
@@ -67,23 +70,23 @@ static unsigned int sinks_of(const struct zcoll_comm *comm)
 	return comm->trace.size ? zcoll_trace_sinks(&comm->trace) : 0;
 }
 
-const char *zcoll_witness_algorithm(const struct zcoll_comm *comm,
-				    const struct zcoll_call *call,
-				    struct zcoll_program *program)
+const char *zcoll_instrument_algorithm(const struct zcoll_comm *comm,
+				       const struct zcoll_call *call,
+				       struct zcoll_schedule *schedule)
 {
-	if (program)
-		return zcoll_program_name(program);
+	if (schedule)
+		return zcoll_schedule_name(schedule);
 	if (!(call->shape & ZCOLL_UNEVEN) &&
 	    zcoll_input_bytes(comm->node, call) <= ZCOLL_SMALL_BYTES)
 		return "inline";
 	return "pull";
 }
 
-void zcoll_witness_collective(struct zcoll_trace_event *event,
-			      struct zcoll_comm *comm,
-			      const struct zcoll_call *call,
-			      struct zcoll_program *program,
-			      struct zcoll_task *task)
+void zcoll_instrument_collective(struct zcoll_trace_event *event,
+				 struct zcoll_comm *comm,
+				 const struct zcoll_call *call,
+				 struct zcoll_schedule *schedule,
+				 struct zcoll_task *task)
 {
 	bool rooted = call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES);
 	unsigned int sinks = sinks_of(comm);
@@ -95,15 +98,15 @@ void zcoll_witness_collective(struct zcoll_trace_event *event,
 		.kind = ZCOLL_TRACE_COLLECTIVE,
 		.comm = &comm->trace,
 		.operation = zcoll_operations[call->signature.opcode].name,
-		.algorithm = zcoll_witness_algorithm(comm, call, program),
-		.label = call->terms.label,
+		.algorithm = zcoll_instrument_algorithm(comm, call, schedule),
+		.label = call->options.label,
 		.sequence = comm->node->calls + 1,
 		.bytes = max_size(call->in.len, call->out.len),
 		.count = call->plan ? 0 : call->signature.count,
 		.type = call->signature.type,
 		.peer = rooted ? call->signature.root : -1,
-		.in = call->in.pieces ? NULL : call->in.ptr,
-		.out = call->out.pieces ? NULL : call->out.ptr,
+		.in = call->in.iovs ? NULL : call->in.ptr,
+		.out = call->out.iovs ? NULL : call->out.ptr,
 		.sinks = sinks,
 		.task = task,
 	};
@@ -114,7 +117,7 @@ void zcoll_witness_collective(struct zcoll_trace_event *event,
 static void describe_message(struct zcoll_trace_event *event,
 			     const struct zcoll_transfer *transfer)
 {
-	void *ptr = transfer->buf.pieces ? NULL : transfer->buf.ptr;
+	void *ptr = transfer->buf.iovs ? NULL : transfer->buf.ptr;
 
 	event->count = transfer->buf.len >> zcoll_type_shift(transfer->type);
 	event->type = transfer->type;
@@ -125,9 +128,9 @@ static void describe_message(struct zcoll_trace_event *event,
 		event->out = ptr;
 }
 
-void zcoll_witness_batch(struct zcoll_trace_event *event,
-			 struct zcoll_comm *comm,
-			 const struct zcoll_batch *batch)
+void zcoll_instrument_batch(struct zcoll_trace_event *event,
+			    struct zcoll_comm *comm,
+			    const struct zcoll_batch *batch)
 {
 	unsigned int sinks = sinks_of(comm);
 
@@ -139,18 +142,18 @@ void zcoll_witness_batch(struct zcoll_trace_event *event,
 		.comm = &comm->trace,
 		.operation = batch->operation,
 		.algorithm = "message",
-		.label = batch->terms.label,
+		.label = batch->options.label,
 		.bytes = zcoll_batch_bytes(batch),
 		.peer = -1,
 		.sinks = sinks,
 	};
 	if (batch->nr == 1)
-		describe_message(event, &batch->letters[0].parcel.transfer);
+		describe_message(event, &batch->items[0].entry.transfer);
 	count_since(event);
 	zcoll_trace_begin(event);
 }
 
-void zcoll_witness_end(struct zcoll_trace_event *event, int err)
+void zcoll_instrument_end(struct zcoll_trace_event *event, int err)
 {
 	if (likely(!event->sinks))
 		return;

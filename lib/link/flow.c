@@ -138,12 +138,11 @@ static struct zcoll_proxy *find_proxy(const struct zcoll_task *task,
 	return proxy;
 }
 
-void zcoll_flow_expect(struct zcoll_task *task,
-		       const struct zcoll_mailbox *mailbox, int peer, int track,
-		       bool is_send, size_t len)
+void zcoll_flow_expect(struct zcoll_task *task, const struct zcoll_p2p *p2p,
+		       int peer, int track, bool is_send, size_t len)
 {
 	const struct zcoll_link *link =
-		zcoll_partner_at(mailbox, peer, track)->link;
+		zcoll_partner_at(p2p, peer, track)->link;
 	struct zcoll_proxy *proxy;
 
 	if (!has_proxy(task, link))
@@ -299,12 +298,12 @@ void zcoll_flow_fetched(struct zcoll_flow *flow, size_t bytes)
 		request(flow, VERB_READ, 0);
 }
 
-void zcoll_flow_haul(struct zcoll_flow *flow, size_t nr, size_t bytes)
+void zcoll_flow_dma_batch(struct zcoll_flow *flow, size_t nr, size_t bytes)
 {
-	flow->batch = zcoll_task_haul(flow->task, nr, bytes, false);
+	flow->batch = zcoll_task_dma_batch(flow->task, nr, bytes, false);
 }
 
-void zcoll_flow_hauled(struct zcoll_flow *flow)
+void zcoll_flow_by_dma(struct zcoll_flow *flow)
 {
 	zcoll_plugin_stop(&flow->batch);
 }

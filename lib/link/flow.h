@@ -20,9 +20,8 @@
  * A plan will make this transfer. Those that share a link and a direction share a
  * ProxyOp, which is told of all their steps as it starts.
  */
-void zcoll_flow_expect(struct zcoll_task *task,
-		       const struct zcoll_mailbox *mailbox, int peer, int track,
-		       bool is_send, size_t len);
+void zcoll_flow_expect(struct zcoll_task *task, const struct zcoll_p2p *p2p,
+		       int peer, int track, bool is_send, size_t len);
 
 /* NULL if there is no memory. */
 struct zcoll_flow *zcoll_flow_create(struct zcoll_task *task,
@@ -52,7 +51,7 @@ void zcoll_flow_taken(struct zcoll_flow *flow);
 void zcoll_flow_fetched(struct zcoll_flow *flow, size_t bytes);
 
 /* A copy engine is given @nr copies for a receive; and has ended them. */
-void zcoll_flow_haul(struct zcoll_flow *flow, size_t nr, size_t bytes);
-void zcoll_flow_hauled(struct zcoll_flow *flow);
+void zcoll_flow_dma_batch(struct zcoll_flow *flow, size_t nr, size_t bytes);
+void zcoll_flow_by_dma(struct zcoll_flow *flow);
 
 #endif /* ZCOLL_LINK_FLOW_H */

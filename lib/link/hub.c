@@ -41,7 +41,8 @@ int zcoll_spoke_find(struct zcoll_spoke *spoke)
 {
 	const void *directory = spoke->theirs;
 	int err = directory ? 0 :
-			      follow(spoke, spoke->neighbour.door, &directory);
+			      follow(spoke, spoke->neighbour.iface_addr,
+				     &directory);
 
 	spoke->theirs = directory;
 	return err;
@@ -146,10 +147,10 @@ static void spoke_flush(struct zcoll_link *link)
 	if (!spoke->news)
 		return;
 	spoke->news = false;
-	/* Pairs with zcoll_bell_arm(), which follows a sleeper's count. */
+	/* Pairs with zcoll_wakeup_arm(), which follows a sleeper's count. */
 	fence_full();
 	if (load_relaxed(spoke->neighbour.sleepers))
-		zcoll_bell_ring(&spoke->neighbour.peer->arena->head->bell);
+		zcoll_wakeup_ring(&spoke->neighbour.peer->arena->head->wakeup);
 }
 
 static uint64_t spoke_credit(struct zcoll_link *link)
@@ -204,7 +205,7 @@ static size_t ring_size(int ranks)
 	return size;
 }
 
-int zcoll_hub_create(const struct zcoll_mailbox_setup *setup, uint64_t *bytes,
+int zcoll_hub_create(const struct zcoll_p2p_setup *setup, uint64_t *bytes,
 		     struct zcoll_hub **result)
 {
 	size_t directory_bytes = sizeof(struct zcoll_directory) +
@@ -238,11 +239,11 @@ int zcoll_hub_create(const struct zcoll_mailbox_setup *setup, uint64_t *bytes,
 		spoke->hub = hub;
 		spoke->rank = rank;
 		spoke->neighbour = setup->neighbours[rank];
-		spoke->haul.domain = setup->domain;
+		spoke->dma_batch.domain = setup->domain;
 		spoke->out.size = ring;
 		spoke->in.size = ring;
 	}
-	publish(setup->neighbours[setup->rank].door, directory);
+	publish(setup->neighbours[setup->rank].iface_addr, directory);
 	*result = hub;
 	return 0;
 }
@@ -255,7 +256,7 @@ struct zcoll_link *zcoll_hub_link(struct zcoll_hub *hub, int rank)
 void zcoll_hub_close(struct zcoll_hub *hub)
 {
 	for (int rank = 0; rank < hub->setup.size; rank++)
-		zcoll_haul_destroy(&hub->spokes[rank].haul);
+		zcoll_dma_batch_destroy(&hub->spokes[rank].dma_batch);
 	free(hub->bounce);
 	hub->bounce = NULL;
 }

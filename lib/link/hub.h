@@ -8,11 +8,11 @@
 struct zcoll_hub;
 
 /* The links to other ranks count in @bytes. */
-int zcoll_hub_create(const struct zcoll_mailbox_setup *setup, uint64_t *bytes,
+int zcoll_hub_create(const struct zcoll_p2p_setup *setup, uint64_t *bytes,
 		     struct zcoll_hub **hub);
 struct zcoll_link *zcoll_hub_link(struct zcoll_hub *hub, int rank);
 
-/* See zcoll_mailbox_close(). */
+/* See zcoll_p2p_close(). */
 void zcoll_hub_close(struct zcoll_hub *hub);
 void zcoll_hub_release(struct zcoll_hub *hub, bool with_arena);
 

@@ -95,8 +95,8 @@ struct zcoll_link;
  * @withdraw: from now on the peer's fetches are lost, and ours write nothing;
  *            but if an RDMA read is still writing for a receive, returns that
  *            receive, and must be called again
- * @prepare: see zcoll_mailbox_prepare()
- * @connect: see zcoll_mailbox_connect()
+ * @prepare: see zcoll_p2p_prepare()
+ * @connect: see zcoll_p2p_connect()
  * @conduit: for a link to another node
  * @destroy: frees a link to another node; the hub keeps its own
  */

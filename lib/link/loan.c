@@ -7,17 +7,17 @@
 #include "link/spoke.h"
 
 /* So many pieces, of this length on average, go by cma whatever their sum. */
-#define CMA_PIECES 8
-#define CMA_PIECE_MIN KIB
+#define CMA_IOVS 8
+#define CMA_IOV_MIN KIB
 
 #define FETCH_BYTES MIB
 /* The sender hears from us after each, and its deadline starts anew. */
-#define HAUL_BYTES (32 * MIB)
+#define DMA_BATCH_BYTES (32 * MIB)
 #define BOUNCE_BYTES (64 * KIB)
 
 /* Never freed before the hub, for a late reader may look at its extents. */
 struct zcoll_loan {
-	struct zcoll_offer offer;
+	struct zcoll_export offer;
 	struct zcoll_loan *next;
 };
 
@@ -66,22 +66,22 @@ void zcoll_loans_release(struct zcoll_hub *hub, bool with_arena)
 		hub->spare = loan->next;
 		if (with_arena)
 			loan->offer.extents = NULL;
-		zcoll_offer_destroy(&loan->offer);
+		zcoll_export_destroy(&loan->offer);
 		free(loan);
 	}
 }
 
 static bool cma_pays(const struct zcoll_buf *buf, size_t least)
 {
-	if (buf->pieces && buf->len / buf->nr_pieces < CMA_PIECE_MIN)
+	if (buf->iovs && buf->len / buf->nr_iovs < CMA_IOV_MIN)
 		return false;
-	return buf->len >= least || buf->nr_pieces >= CMA_PIECES;
+	return buf->len >= least || buf->nr_iovs >= CMA_IOVS;
 }
 
 static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
 				      const struct zcoll_buf *buf)
 {
-	const struct zcoll_mailbox_setup *setup = &spoke->hub->setup;
+	const struct zcoll_p2p_setup *setup = &spoke->hub->setup;
 	struct zcoll_policy policy = {
 		.paths = setup->paths,
 		.domain = setup->domain,
@@ -90,7 +90,7 @@ static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
 	if (!zcoll_spoke_find(spoke))
 		zcoll_policy_refuse(&policy,
 				    load_relaxed(&spoke->theirs->refused));
-	if (!zcoll_haul_suits(policy.paths, setup->listed, buf, buf->len))
+	if (!zcoll_dma_batch_suits(policy.paths, setup->listed, buf, buf->len))
 		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (setup->listed)
 		return policy;
@@ -122,7 +122,7 @@ void zcoll_loan_lend(struct zcoll_link *link, struct zcoll_transfer *send)
 	if (!policy.paths || (!hub->spare && !add_spare(hub)))
 		return;
 	loan = hub->spare;
-	zcoll_offer_begin(&loan->offer, &send->buf, &policy);
+	zcoll_export_begin(&loan->offer, &send->buf, &policy);
 	if (!zcoll_ref_direct(&loan->offer.ref))
 		return;
 	hub->spare = loan->next;
@@ -134,7 +134,7 @@ void zcoll_loan_reclaim(struct zcoll_link *link, struct zcoll_transfer *send)
 {
 	struct zcoll_hub *hub = zcoll_spoke_of(link)->hub;
 
-	zcoll_offer_end(&send->loan->offer);
+	zcoll_export_end(&send->loan->offer);
 	send->loan->next = hub->spare;
 	hub->spare = send->loan;
 	send->loan = NULL;
@@ -150,8 +150,9 @@ struct zcoll_transfer *zcoll_loan_withdraw(struct zcoll_link *link)
 	fence_full();
 	/* The wait for its receive goes on until this has settled. */
 	if (spoke->hauling)
-		zcoll_haul_abandon(&spoke->haul,
-				   hub->spokes[hub->setup.rank].neighbour.door);
+		zcoll_dma_batch_abandon(
+			&spoke->dma_batch,
+			hub->spokes[hub->setup.rank].neighbour.iface_addr);
 	spoke->hauling = 0;
 	return NULL;
 }
@@ -178,7 +179,7 @@ static void fetch_own(struct zcoll_transfer *receive, size_t end,
 }
 
 /* Unless the user asks for it, the kernel's copy is no better than a stream. */
-static int feed_by_copy(struct zcoll_spoke *spoke, struct zcoll_source *source,
+static int feed_by_copy(struct zcoll_spoke *spoke, struct zcoll_import *source,
 			struct zcoll_transfer *receive, size_t len)
 {
 	struct zcoll_hub *hub = spoke->hub;
@@ -188,7 +189,7 @@ static int feed_by_copy(struct zcoll_spoke *spoke, struct zcoll_source *source,
 	if (!hub->setup.listed || !have_bounce(hub))
 		return -EAGAIN;
 	bounce = zcoll_flat(hub->bounce, min_size(len, BOUNCE_BYTES));
-	err = zcoll_source_read(source, receive->moved, &bounce, 0, bounce.len,
+	err = zcoll_import_read(source, receive->moved, &bounce, 0, bounce.len,
 				NULL, spoke->link.bytes);
 	if (!err)
 		zcoll_transfer_fill(receive, bounce.ptr, bounce.len, NULL);
@@ -201,14 +202,14 @@ static bool lists_dma_without_pin(const struct zcoll_hub *hub)
 	return (hub->setup.paths & ZCOLL_MODULE_PATHS) == BIT(ZCOLL_PATH_DMA);
 }
 
-static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_source *source,
+static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_import *source,
 		     struct zcoll_transfer *receive, size_t end)
 {
 	int err = 0;
 
 	while (!err && receive->moved < end) {
 		const char *ptr;
-		size_t len = zcoll_source_peek(source, receive->moved,
+		size_t len = zcoll_import_peek(source, receive->moved,
 					       end - receive->moved, &ptr);
 
 		if (source->path == ZCOLL_PATH_PIN &&
@@ -224,37 +225,38 @@ static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_source *source,
 	return err;
 }
 
-static void start_haul(struct zcoll_spoke *spoke, struct zcoll_source *source,
-		       const struct zcoll_transfer *receive)
+static void start_dma_batch(struct zcoll_spoke *spoke,
+			    struct zcoll_import *source,
+			    const struct zcoll_transfer *receive)
 {
-	const struct zcoll_mailbox_setup *setup = &spoke->hub->setup;
-	size_t len = min_size(receive->len - receive->moved, HAUL_BYTES);
+	const struct zcoll_p2p_setup *setup = &spoke->hub->setup;
+	size_t len = min_size(receive->len - receive->moved, DMA_BATCH_BYTES);
 	struct zcoll_buf to = receive->buf;
 
 	/* Room beyond the message need not be pinned. */
 	to.len = receive->len;
 	if (receive->sink || spoke->unhauled == receive->id + 1 ||
-	    !zcoll_haul_suits(setup->paths, setup->listed, &to, to.len))
+	    !zcoll_dma_batch_suits(setup->paths, setup->listed, &to, to.len))
 		return;
-	if (zcoll_haul_add(&spoke->haul, source, receive->moved, &to,
-			   receive->moved, len)) {
+	if (zcoll_dma_batch_add(&spoke->dma_batch, source, receive->moved, &to,
+				receive->moved, len)) {
 		spoke->hauling = len;
-		zcoll_flow(haul, receive, spoke->haul.nr, len);
+		zcoll_flow(dma_batch, receive, spoke->dma_batch.nr, len);
 	} else {
 		spoke->unhauled = receive->id + 1;
 	}
 }
 
-static enum zcoll_fetch_result follow_haul(struct zcoll_spoke *spoke,
-					   struct zcoll_transfer *receive)
+static enum zcoll_fetch_result follow_dma_batch(struct zcoll_spoke *spoke,
+						struct zcoll_transfer *receive)
 {
 	size_t len = spoke->hauling;
 	bool copied;
 
-	if (!zcoll_haul_poll(&spoke->haul))
+	if (!zcoll_dma_batch_poll(&spoke->dma_batch))
 		return ZCOLL_FETCH_PENDING;
-	zcoll_flow(hauled, receive);
-	copied = zcoll_haul_end(&spoke->haul);
+	zcoll_flow(by_dma, receive);
+	copied = zcoll_dma_batch_end(&spoke->dma_batch);
 	spoke->hauling = 0;
 	if (has_withdrawn(spoke))
 		return ZCOLL_FETCH_LOST;
@@ -281,7 +283,7 @@ enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
 	size_t start = receive->moved;
 	size_t len = min_size(receive->len - start, FETCH_BYTES);
-	struct zcoll_source source = {
+	struct zcoll_import source = {
 		.peer = spoke->neighbour.peer,
 		.view = spoke->neighbour.view,
 	};
@@ -292,26 +294,26 @@ enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
 		return ZCOLL_FETCH_MOVED;
 	}
 	if (spoke->hauling)
-		return follow_haul(spoke, receive);
+		return follow_dma_batch(spoke, receive);
 	if (has_withdrawn(spoke))
 		return ZCOLL_FETCH_LOST;
-	zcoll_source_open(&source, &receive->ref);
-	start_haul(spoke, &source, receive);
+	zcoll_import_open(&source, &receive->ref);
+	start_dma_batch(spoke, &source, receive);
 	if (spoke->hauling)
-		return follow_haul(spoke, receive);
+		return follow_dma_batch(spoke, receive);
 	if (receive->sink) {
 		err = feed_sink(spoke, &source, receive, start + len);
 	} else {
-		err = zcoll_source_read(&source, start, &receive->buf, start,
+		err = zcoll_import_read(&source, start, &receive->buf, start,
 					len, stream, link->bytes);
 		receive->moved += err ? 0 : len;
 	}
-	if (!zcoll_source_close(&source) || has_withdrawn(spoke))
+	if (!zcoll_import_close(&source) || has_withdrawn(spoke))
 		return ZCOLL_FETCH_LOST;
 	if (err && path_is_at_fault(err)) {
 		__atomic_or_fetch(&spoke->hub->mine->refused, BIT(source.path),
 				  __ATOMIC_RELAXED);
-		zcoll_source_notice(&source, spoke->hub->setup.rank, err);
+		zcoll_import_notice(&source, spoke->hub->setup.rank, err);
 	}
 	return err ? ZCOLL_FETCH_UNABLE : ZCOLL_FETCH_MOVED;
 }

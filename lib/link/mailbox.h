@@ -15,9 +15,9 @@
 #include "mem/source.h"
 
 struct zcoll_loan;
-struct zcoll_dock;
+struct zcoll_net_context;
 struct zcoll_flow;
-struct zcoll_mailbox;
+struct zcoll_p2p;
 struct zcoll_record;
 struct zcoll_transfer;
 
@@ -25,7 +25,7 @@ struct zcoll_transfer;
 enum zcoll_context {
 	ZCOLL_CONTEXT_USER,
 	ZCOLL_CONTEXT_PLAN,
-	ZCOLL_CONTEXT_ROLL,
+	ZCOLL_CONTEXT_AGREEMENT,
 	ZCOLL_NR_CONTEXTS
 };
 
@@ -47,7 +47,7 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @buf: the data, or the room for it
  * @sink: if set, a receive gives the data to this, and @buf is only a length
  * @done: called once, from within a call on the mailbox, which it must not
- *        call; @err is 0 or what zcoll_mailbox_cancel() was given
+ *        call; @err is 0 or what zcoll_p2p_cancel() was given
  * @flow: NULL, unless a plugin listens
  * @from: a receive's sender; ZCOLL_ANY_SOURCE until it is matched
  * @from_tag: its tag
@@ -94,27 +94,27 @@ struct zcoll_transfer {
  * struct zcoll_neighbour - a rank that shares memory with us, or this one
  * @peer: its process
  * @view: its context in the domain, or NULL
- * @door: a word of its control block, 0 at first, for its mailbox to publish an
+ * @iface_addr: a word of its control block, 0 at first, for its mailbox to publish an
  *        arena address in; ours is writable
  * @sleepers: if non-zero after a store and a full fence, ring its bell
  */
 struct zcoll_neighbour {
 	struct zcoll_peer *peer;
-	struct zcoll_view *view;
-	uint64_t *door;
+	struct zcoll_peer_context *view;
+	uint64_t *iface_addr;
 	const uint32_t *sleepers;
 };
 
 /**
- * struct zcoll_mailbox_setup - copied, with @neighbours
+ * struct zcoll_p2p_setup - copied, with @neighbours
  * @rank: ours
  * @size: ranks
- * @neighbours: by rank, or with a @dock by their order in our node
- * @dock: for ranks on other nodes; NULL if there are none
- * @local: with a @dock, each rank's place among @neighbours, or -1
- * @records: with a @dock, by rank
+ * @neighbours: by rank, or with a @net_context by their order in our node
+ * @net_context: for ranks on other nodes; NULL if there are none
+ * @local: with a @net_context, each rank's place among @neighbours, or -1
+ * @records: with a @net_context, by rank
  * @nr_rails: 1 or more
- * @rails: with a @dock, the rail of each track, at rank * @nr_rails + track
+ * @rails: with a @net_context, the rail of each track, at rank * @nr_rails + track
  * @bytes: where to count the payload taken from other ranks, by path
  * @paths: the direct paths that all ranks could read by at init
  * @listed: @paths are the user's list, to be used wherever they can serve
@@ -122,11 +122,11 @@ struct zcoll_neighbour {
  * @stream: a copy that goes past the cache
  * @tuning: the node's
  */
-struct zcoll_mailbox_setup {
+struct zcoll_p2p_setup {
 	int rank;
 	int size;
 	const struct zcoll_neighbour *neighbours;
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 	const int *local;
 	const struct zcoll_record *records;
 	int nr_rails;
@@ -140,32 +140,31 @@ struct zcoll_mailbox_setup {
 };
 
 /* Local: ranks make theirs at different times, or never. */
-int zcoll_mailbox_create(const struct zcoll_mailbox_setup *setup,
-			 struct zcoll_mailbox **mailbox);
+int zcoll_p2p_create(const struct zcoll_p2p_setup *setup,
+		     struct zcoll_p2p **p2p);
 
 /* Allocates and touches all that a first message to any peer would. */
-int zcoll_mailbox_prepare(struct zcoll_mailbox *mailbox);
+int zcoll_p2p_prepare(struct zcoll_p2p *p2p);
 
 /* Once every rank has prepared: the same for a first message from any peer. */
-int zcoll_mailbox_connect(struct zcoll_mailbox *mailbox);
+int zcoll_p2p_connect(struct zcoll_p2p *p2p);
 
-/* Queues the transfer; only zcoll_mailbox_progress() is sure to move it. */
-void zcoll_mailbox_post(struct zcoll_mailbox *mailbox,
-			struct zcoll_transfer *transfer);
+/* Queues the transfer; only zcoll_p2p_progress() is sure to move it. */
+void zcoll_p2p_post(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer);
 
 /* Ends a pending receive with -ECANCELED, unless it has met its message. */
-void zcoll_mailbox_cancel_receive(struct zcoll_mailbox *mailbox,
-				  struct zcoll_transfer *receive);
+void zcoll_p2p_cancel_receive(struct zcoll_p2p *p2p,
+			      struct zcoll_transfer *receive);
 
 /* Whether a transfer is pending with @rank, which may be ZCOLL_ANY_SOURCE. */
-bool zcoll_mailbox_awaits(const struct zcoll_mailbox *mailbox, int rank);
+bool zcoll_p2p_awaits(const struct zcoll_p2p *p2p, int rank);
 
 /*
  * Does a bounded amount of what can be done. Returns 0 only if nothing more can
  * happen until a peer acts, which then rings our bell; else 1. An error, with a
  * message that names the ranks, is fatal: the caller must cancel.
  */
-int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox);
+int zcoll_p2p_progress(struct zcoll_p2p *p2p);
 
 /*
  * Withdraws what we have offered, so that no reader trusts it from now on, and
@@ -173,11 +172,10 @@ int zcoll_mailbox_progress(struct zcoll_mailbox *mailbox);
  * still writing for ends in a later call, so repeat this while any is pending.
  * Returns whether it has done anything.
  */
-bool zcoll_mailbox_cancel(struct zcoll_mailbox *mailbox, int err);
+bool zcoll_p2p_cancel(struct zcoll_p2p *p2p, int err);
 
 /* Adds the payload taken from other ranks to @stats. */
-void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox,
-			 struct zcoll_stats *stats);
+void zcoll_p2p_count(const struct zcoll_p2p *p2p, struct zcoll_stats *stats);
 
 /*
  * Closing, with no transfer left, lets go of views, regions and private memory.
@@ -185,7 +183,7 @@ void zcoll_mailbox_count(const struct zcoll_mailbox *mailbox,
  * more; @with_arena says that the arena is about to go, and must be left as it
  * is for those who still do.
  */
-void zcoll_mailbox_close(struct zcoll_mailbox *mailbox);
-void zcoll_mailbox_release(struct zcoll_mailbox *mailbox, bool with_arena);
+void zcoll_p2p_close(struct zcoll_p2p *p2p);
+void zcoll_p2p_release(struct zcoll_p2p *p2p, bool with_arena);
 
 #endif /* ZCOLL_LINK_MAILBOX_H */

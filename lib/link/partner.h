@@ -41,7 +41,7 @@ struct zcoll_partner {
 };
 
 /**
- * struct zcoll_mailbox
+ * struct zcoll_p2p
  * @rank: ours
  * @size: ranks
  * @nr_partners: that many for each track
@@ -52,7 +52,7 @@ struct zcoll_partner {
  * @draining: after a cancellation, the receives that a read still writes for
  * @misfit: a receive that cannot take its message, for progress to report
  * @next_id: for an offer
- * @stream: see &struct zcoll_mailbox_setup
+ * @stream: see &struct zcoll_p2p_setup
  * @stream_min: from its tuning
  * @hub: the links over shared memory
  * @partners: by track, and then by rank
@@ -61,7 +61,7 @@ struct zcoll_partner {
  * @matcher: receives and messages that have yet to meet
  * @offers: sends that await a reply, by partner and id
  */
-struct zcoll_mailbox {
+struct zcoll_p2p {
 	int rank;
 	int size;
 	int nr_partners;
@@ -83,16 +83,16 @@ struct zcoll_mailbox {
 };
 
 static inline struct zcoll_partner *
-zcoll_partner_at(const struct zcoll_mailbox *mailbox, int rank, int track)
+zcoll_partner_at(const struct zcoll_p2p *p2p, int rank, int track)
 {
-	return &mailbox->partners[track * mailbox->size + rank];
+	return &p2p->partners[track * p2p->size + rank];
 }
 
 /* Whether any transfer may be waiting for its packets. */
-static inline bool zcoll_has_business(const struct zcoll_mailbox *mailbox,
+static inline bool zcoll_has_business(const struct zcoll_p2p *p2p,
 				      const struct zcoll_partner *partner)
 {
-	return partner->pending || (mailbox->unaddressed && !partner->track);
+	return partner->pending || (p2p->unaddressed && !partner->track);
 }
 
 /* What an eager message costs of the window: all that keeping it would take. */
@@ -122,35 +122,30 @@ static inline void zcoll_succeed(struct zcoll_partner *partner,
 	transfer->done(transfer, 0);
 }
 
-static inline int zcoll_bad_packet(const struct zcoll_mailbox *mailbox,
+static inline int zcoll_bad_packet(const struct zcoll_p2p *p2p,
 				   const struct zcoll_partner *partner)
 {
 	return zcoll_error(-EPROTO, "rank %d sent rank %d a malformed packet",
-			   partner->rank, mailbox->rank);
+			   partner->rank, p2p->rank);
 }
 
-void zcoll_send_post(struct zcoll_mailbox *mailbox,
-		     struct zcoll_transfer *send);
+void zcoll_send_post(struct zcoll_p2p *p2p, struct zcoll_transfer *send);
 
 /* Takes a FETCHING, FETCHED or STREAM. Returns 0 or an error. */
-int zcoll_send_hear(struct zcoll_mailbox *mailbox,
-		    struct zcoll_partner *partner,
+int zcoll_send_hear(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 		    const struct zcoll_packet *packet);
-int zcoll_send_progress(struct zcoll_mailbox *mailbox,
-			struct zcoll_partner *partner);
+int zcoll_send_progress(struct zcoll_p2p *p2p, struct zcoll_partner *partner);
 
-void zcoll_receive_post(struct zcoll_mailbox *mailbox,
-			struct zcoll_transfer *receive);
+void zcoll_receive_post(struct zcoll_p2p *p2p, struct zcoll_transfer *receive);
 
 /* Reads the partner's packets. */
-int zcoll_receive_listen(struct zcoll_mailbox *mailbox,
-			 struct zcoll_partner *partner);
+int zcoll_receive_listen(struct zcoll_p2p *p2p, struct zcoll_partner *partner);
 
 /* Fetches, and replies. */
-int zcoll_receive_progress(struct zcoll_mailbox *mailbox,
+int zcoll_receive_progress(struct zcoll_p2p *p2p,
 			   struct zcoll_partner *partner);
 
 /* The error, with its message, of the mailbox's misfit. */
-int zcoll_receive_complain(const struct zcoll_mailbox *mailbox);
+int zcoll_receive_complain(const struct zcoll_p2p *p2p);
 
 #endif /* ZCOLL_LINK_PARTNER_H */

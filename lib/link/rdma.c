@@ -39,8 +39,8 @@ static bool is_routed(struct rdma_link *rdma)
 	if (rdma->tcp.link.path != ZCOLL_PATH_TCP) {
 		rdma->tcp.link.path = ZCOLL_PATH_TCP;
 		rdma->tcp.link.max_payload = ZCOLL_MAX_FRAME_BYTES;
-		zcoll_dock_connect(rdma->tcp.dock, rdma->tcp.rank,
-				   rdma->tcp.rail);
+		zcoll_net_context_connect(rdma->tcp.net_context, rdma->tcp.rank,
+					  rdma->tcp.rail);
 	}
 	return false;
 }
@@ -199,7 +199,7 @@ static const struct zcoll_link_ops rdma_ops = {
 	.destroy = rdma_destroy,
 };
 
-struct zcoll_link *zcoll_rdma_link(const struct zcoll_mailbox_setup *setup,
+struct zcoll_link *zcoll_rdma_link(const struct zcoll_p2p_setup *setup,
 				   int rank, int rail, uint64_t *bytes,
 				   uint64_t *staged)
 {
@@ -209,14 +209,14 @@ struct zcoll_link *zcoll_rdma_link(const struct zcoll_mailbox_setup *setup,
 	if (!rdma)
 		return NULL;
 	rdma->route = zcoll_route_open(
-		setup->dock, rank, rail, theirs->contact.rdma_port,
+		setup->net_context, rank, rail, theirs->net_addr.rdma_port,
 		zcoll_allows_tcp(theirs) &&
 			zcoll_allows_tcp(&setup->records[setup->rank]));
 	if (!rdma->route) {
 		free(rdma);
 		return NULL;
 	}
-	zcoll_tcp_init(&rdma->tcp, setup->dock, rank, rail, bytes);
+	zcoll_tcp_init(&rdma->tcp, setup->net_context, rank, rail, bytes);
 	rdma->tcp.link.ops = &rdma_ops;
 	rdma->tcp.link.max_payload = ZCOLL_SLOT_PAYLOAD;
 	rdma->tcp.link.path = zcoll_fabric_path();

@@ -9,7 +9,7 @@
  * For two ranks that share a fabric. @staged counts those of @bytes that came in
  * packets. NULL if there is no memory.
  */
-struct zcoll_link *zcoll_rdma_link(const struct zcoll_mailbox_setup *setup,
+struct zcoll_link *zcoll_rdma_link(const struct zcoll_p2p_setup *setup,
 				   int rank, int rail, uint64_t *bytes,
 				   uint64_t *staged);
 

@@ -20,9 +20,9 @@ static bool fits(const struct zcoll_transfer *receive)
 		       receive->len <= receive->buf.len;
 }
 
-int zcoll_receive_complain(const struct zcoll_mailbox *mailbox)
+int zcoll_receive_complain(const struct zcoll_p2p *p2p)
 {
-	const struct zcoll_transfer *receive = mailbox->misfit;
+	const struct zcoll_transfer *receive = p2p->misfit;
 	bool planned = receive->context == ZCOLL_CONTEXT_PLAN;
 	char sent[96];
 
@@ -32,7 +32,7 @@ int zcoll_receive_complain(const struct zcoll_mailbox *mailbox)
 			"ranks disagree on type: rank %d sent %s with tag %" PRId64
 			", but rank %d expects %s",
 			receive->from, zcoll_type_name(receive->from_type),
-			receive->from_tag, mailbox->rank,
+			receive->from_tag, p2p->rank,
 			zcoll_type_name(receive->type));
 	snprintf(sent, sizeof(sent), "rank %d sent %zu bytes with tag %" PRId64,
 		 receive->from, receive->len, receive->from_tag);
@@ -41,17 +41,17 @@ int zcoll_receive_complain(const struct zcoll_mailbox *mailbox)
 		return zcoll_error(
 			-EPROTO,
 			"ranks disagree on count: %s, but rank %d expects %zu bytes",
-			sent, mailbox->rank, receive->buf.len);
+			sent, p2p->rank, receive->buf.len);
 	return zcoll_error(
 		-EMSGSIZE,
 		"message too long: %s, but rank %d has room for %zu bytes",
-		sent, mailbox->rank, receive->buf.len);
+		sent, p2p->rank, receive->buf.len);
 }
 
-static zcoll_copy_fn copy_for(const struct zcoll_mailbox *mailbox,
+static zcoll_copy_fn copy_for(const struct zcoll_p2p *p2p,
 			      const struct zcoll_transfer *receive)
 {
-	return receive->len >= mailbox->stream_min ? mailbox->stream : NULL;
+	return receive->len >= p2p->stream_min ? p2p->stream : NULL;
 }
 
 /* Gives a receive the data of a packet. */
@@ -72,8 +72,7 @@ static void owe_reply(struct zcoll_partner *partner,
 }
 
 /* @receive has met its message. */
-static void deliver(struct zcoll_mailbox *mailbox,
-		    struct zcoll_partner *partner,
+static void deliver(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 		    struct zcoll_transfer *receive,
 		    const struct zcoll_packet *packet, const void *payload)
 {
@@ -83,7 +82,7 @@ static void deliver(struct zcoll_mailbox *mailbox,
 
 	if (receive->peer == ZCOLL_ANY_SOURCE) {
 		zcoll_flow(meet, receive, link, partner->rank);
-		mailbox->unaddressed--;
+		p2p->unaddressed--;
 		partner->pending++;
 	}
 	receive->from = partner->rank;
@@ -91,8 +90,8 @@ static void deliver(struct zcoll_mailbox *mailbox,
 	receive->from_type = packet->type;
 	receive->len = eager ? packet->bytes : tender->len;
 	if (unlikely(!fits(receive))) {
-		if (!mailbox->misfit)
-			mailbox->misfit = receive;
+		if (!p2p->misfit)
+			p2p->misfit = receive;
 	} else if (eager) {
 		fill(receive, payload, receive->len, NULL);
 		link->bytes[link->path] += receive->len;
@@ -108,41 +107,38 @@ static void deliver(struct zcoll_mailbox *mailbox,
 	}
 }
 
-void zcoll_receive_post(struct zcoll_mailbox *mailbox,
-			struct zcoll_transfer *receive)
+void zcoll_receive_post(struct zcoll_p2p *p2p, struct zcoll_transfer *receive)
 {
 	struct zcoll_partner *partner;
 	struct zcoll_arrival *arrival;
 
 	if (receive->peer == ZCOLL_ANY_SOURCE) {
-		mailbox->unaddressed++;
+		p2p->unaddressed++;
 	} else {
-		partner = zcoll_partner_at(mailbox, receive->peer,
-					   receive->track);
+		partner = zcoll_partner_at(p2p, receive->peer, receive->track);
 		zcoll_flow(meet, receive, partner->link, partner->rank);
 		partner->pending++;
 	}
 	receive->from = ZCOLL_ANY_SOURCE;
-	arrival = zcoll_match_receive(&mailbox->matcher, receive);
+	arrival = zcoll_match_receive(&p2p->matcher, receive);
 	if (!arrival)
 		return;
-	partner = zcoll_partner_at(mailbox, arrival->from, arrival->track);
-	deliver(mailbox, partner, receive, &arrival->packet, arrival->payload);
+	partner = zcoll_partner_at(p2p, arrival->from, arrival->track);
+	deliver(p2p, partner, receive, &arrival->packet, arrival->payload);
 	free(arrival);
 	partner->link->ops->flush(partner->link);
 }
 
-void zcoll_mailbox_cancel_receive(struct zcoll_mailbox *mailbox,
-				  struct zcoll_transfer *receive)
+void zcoll_p2p_cancel_receive(struct zcoll_p2p *p2p,
+			      struct zcoll_transfer *receive)
 {
 	if (receive->from != ZCOLL_ANY_SOURCE)
 		return;
-	zcoll_match_remove(&mailbox->matcher, receive);
+	zcoll_match_remove(&p2p->matcher, receive);
 	if (receive->peer == ZCOLL_ANY_SOURCE)
-		mailbox->unaddressed--;
+		p2p->unaddressed--;
 	else
-		zcoll_partner_at(mailbox, receive->peer, receive->track)
-			->pending--;
+		zcoll_partner_at(p2p, receive->peer, receive->track)->pending--;
 	list_del(&receive->link);
 	receive->done(receive, -ECANCELED);
 }
@@ -159,16 +155,15 @@ static bool is_message(const struct zcoll_packet *packet)
  * Once a receive has been @served, the caller may be about to post the next. So
  * a message that has none stays in the link this time, which saves a copy.
  */
-static int take_message(struct zcoll_mailbox *mailbox,
-			struct zcoll_partner *partner,
+static int take_message(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 			const struct zcoll_packet *packet, const void *payload,
 			bool *served)
 {
-	struct zcoll_matcher *matcher = &mailbox->matcher;
+	struct zcoll_matcher *matcher = &p2p->matcher;
 	struct zcoll_transfer *receive;
 
 	if (!is_message(packet))
-		return zcoll_bad_packet(mailbox, partner);
+		return zcoll_bad_packet(p2p, partner);
 	receive = zcoll_match_message(matcher, partner->rank, partner->track,
 				      packet);
 	if (!receive)
@@ -177,13 +172,12 @@ static int take_message(struct zcoll_mailbox *mailbox,
 						  partner->track, packet,
 						  payload);
 	*served = true;
-	mailbox->first = (int)(partner - mailbox->partners) + 1;
-	deliver(mailbox, partner, receive, packet, payload);
+	p2p->first = (int)(partner - p2p->partners) + 1;
+	deliver(p2p, partner, receive, packet, payload);
 	return 0;
 }
 
-static int take_data(struct zcoll_mailbox *mailbox,
-		     struct zcoll_partner *partner,
+static int take_data(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 		     const struct zcoll_packet *packet, const void *payload)
 {
 	struct zcoll_transfer *receive = zcoll_next_in(&partner->streamed);
@@ -192,16 +186,16 @@ static int take_data(struct zcoll_mailbox *mailbox,
 	    packet->bytes % zcoll_type_size(receive->type) ||
 	    packet->offset != receive->moved ||
 	    packet->bytes > receive->len - receive->moved)
-		return zcoll_bad_packet(mailbox, partner);
-	fill(receive, payload, packet->bytes, copy_for(mailbox, receive));
+		return zcoll_bad_packet(p2p, partner);
+	fill(receive, payload, packet->bytes, copy_for(p2p, receive));
 	partner->link->bytes[partner->link->path] += packet->bytes;
 	if (receive->moved == receive->len)
 		zcoll_succeed(partner, receive);
 	return 0;
 }
 
-static int take_packet(struct zcoll_mailbox *mailbox,
-		       struct zcoll_partner *partner, bool *served)
+static int take_packet(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+		       bool *served)
 {
 	struct zcoll_link *link = partner->link;
 	const struct zcoll_packet *packet;
@@ -213,32 +207,31 @@ static int take_packet(struct zcoll_mailbox *mailbox,
 	switch (packet->kind) {
 	case ZCOLL_PACKET_EAGER:
 	case ZCOLL_PACKET_OFFER:
-		err = take_message(mailbox, partner, packet, payload, served);
+		err = take_message(p2p, partner, packet, payload, served);
 		break;
 	case ZCOLL_PACKET_FETCHING:
 	case ZCOLL_PACKET_FETCHED:
 	case ZCOLL_PACKET_STREAM:
-		err = zcoll_send_hear(mailbox, partner, packet);
+		err = zcoll_send_hear(p2p, partner, packet);
 		break;
 	case ZCOLL_PACKET_DATA:
-		err = take_data(mailbox, partner, packet, payload);
+		err = take_data(p2p, partner, packet, payload);
 		break;
 	default:
-		err = zcoll_bad_packet(mailbox, partner);
+		err = zcoll_bad_packet(p2p, partner);
 	}
 	if (!err)
 		link->ops->pop(link);
 	return err;
 }
 
-int zcoll_receive_listen(struct zcoll_mailbox *mailbox,
-			 struct zcoll_partner *partner)
+int zcoll_receive_listen(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
 {
 	bool served = false;
 	int taken = 0;
 
-	while (taken < ZCOLL_BURST && zcoll_has_business(mailbox, partner)) {
-		int err = take_packet(mailbox, partner, &served);
+	while (taken < ZCOLL_BURST && zcoll_has_business(p2p, partner)) {
+		int err = take_packet(p2p, partner, &served);
 
 		if (err == -EAGAIN)
 			break;
@@ -263,13 +256,13 @@ static int tell(struct zcoll_partner *partner,
 }
 
 /* Returns whether anything happened. */
-static bool fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
+static bool fetch(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 		  struct zcoll_transfer *receive)
 {
 	struct zcoll_link *link = partner->link;
 	size_t before = receive->moved;
 	enum zcoll_fetch_result result =
-		link->ops->fetch(link, receive, copy_for(mailbox, receive));
+		link->ops->fetch(link, receive, copy_for(p2p, receive));
 
 	zcoll_flow(fetched, receive, receive->moved - before);
 	/* A lost one stays pending, until the layer above finds out why. */
@@ -286,11 +279,10 @@ static bool fetch(struct zcoll_mailbox *mailbox, struct zcoll_partner *partner,
  * A receive ends only once its reply is in the link, for nobody may be left to
  * send it later. Room comes: the sender listens while it has a send pending.
  */
-int zcoll_receive_progress(struct zcoll_mailbox *mailbox,
-			   struct zcoll_partner *partner)
+int zcoll_receive_progress(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
 {
 	struct zcoll_transfer *receive = zcoll_next_in(&partner->fetching);
-	bool moved = receive && fetch(mailbox, partner, receive);
+	bool moved = receive && fetch(p2p, partner, receive);
 
 	while ((receive = zcoll_next_in(&partner->replying))) {
 		int err = tell(partner, receive, receive->reply);

@@ -39,16 +39,15 @@ static int put_data(struct zcoll_link *link, struct zcoll_transfer *send,
 	return err;
 }
 
-static int put_offer(struct zcoll_mailbox *mailbox,
-		     struct zcoll_partner *partner, struct zcoll_transfer *send,
-		     struct zcoll_packet *packet)
+static int put_offer(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+		     struct zcoll_transfer *send, struct zcoll_packet *packet)
 {
 	const struct zcoll_tender tender = { send->buf.len, send->ref };
 	const struct zcoll_buf payload = zcoll_flat(&tender, sizeof(tender));
 	int err;
 
 	zcoll_flow(ready, send);
-	send->id = mailbox->next_id++;
+	send->id = p2p->next_id++;
 	packet->kind = ZCOLL_PACKET_OFFER;
 	packet->bytes = sizeof(tender);
 	packet->id = send->id;
@@ -56,13 +55,13 @@ static int put_offer(struct zcoll_mailbox *mailbox,
 	if (err)
 		return err;
 	list_del(&send->turn);
-	zcoll_queues_add(&mailbox->offers, &send->entry,
+	zcoll_queues_add(&p2p->offers, &send->entry,
 			 offer_key(partner, send->id));
 	return 0;
 }
 
-static int announce(struct zcoll_mailbox *mailbox,
-		    struct zcoll_partner *partner, struct zcoll_transfer *send)
+static int announce(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+		    struct zcoll_transfer *send)
 {
 	struct zcoll_link *link = partner->link;
 	struct zcoll_packet packet = {
@@ -82,7 +81,7 @@ static int announce(struct zcoll_mailbox *mailbox,
 			return -EAGAIN;
 	}
 	if (!may_be_eager(partner, send))
-		return put_offer(mailbox, partner, send, &packet);
+		return put_offer(p2p, partner, send, &packet);
 	packet.bytes = send->buf.len;
 	err = put_data(link, send, &packet);
 	if (err)
@@ -114,10 +113,10 @@ static int stream(struct zcoll_partner *partner, struct zcoll_transfer *send)
 	return 0;
 }
 
-void zcoll_send_post(struct zcoll_mailbox *mailbox, struct zcoll_transfer *send)
+void zcoll_send_post(struct zcoll_p2p *p2p, struct zcoll_transfer *send)
 {
 	struct zcoll_partner *partner =
-		zcoll_partner_at(mailbox, send->peer, send->track);
+		zcoll_partner_at(p2p, send->peer, send->track);
 	bool first = list_empty(&partner->unsent);
 
 	send->ref = (struct zcoll_ref){ .path = ZCOLL_REF_NONE };
@@ -125,30 +124,29 @@ void zcoll_send_post(struct zcoll_mailbox *mailbox, struct zcoll_transfer *send)
 	partner->pending++;
 	list_add_tail(&partner->unsent, &send->turn);
 	/* After an error it is still queued, and progress tries again. */
-	if (first && !announce(mailbox, partner, send))
+	if (first && !announce(p2p, partner, send))
 		partner->link->ops->flush(partner->link);
 }
 
-int zcoll_send_hear(struct zcoll_mailbox *mailbox,
-		    struct zcoll_partner *partner,
+int zcoll_send_hear(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 		    const struct zcoll_packet *packet)
 {
 	struct zcoll_entry *entry = zcoll_queues_oldest(
-		&mailbox->offers, offer_key(partner, packet->id));
+		&p2p->offers, offer_key(partner, packet->id));
 	struct zcoll_transfer *send;
 
 	if (!entry)
-		return zcoll_bad_packet(mailbox, partner);
+		return zcoll_bad_packet(p2p, partner);
 	send = container_of(entry, struct zcoll_transfer, entry);
 	if (packet->offset > send->buf.len)
-		return zcoll_bad_packet(mailbox, partner);
+		return zcoll_bad_packet(p2p, partner);
 	if (packet->offset > send->moved)
 		zcoll_flow(sent, send, packet->offset);
 	send->moved = packet->offset;
 	if (packet->kind == ZCOLL_PACKET_FETCHING)
 		return 0;
 
-	zcoll_queues_remove(&mailbox->offers, entry);
+	zcoll_queues_remove(&p2p->offers, entry);
 	if (send->loan)
 		partner->link->ops->reclaim(partner->link, send);
 	if (packet->kind == ZCOLL_PACKET_FETCHED)
@@ -158,8 +156,7 @@ int zcoll_send_hear(struct zcoll_mailbox *mailbox,
 	return 0;
 }
 
-int zcoll_send_progress(struct zcoll_mailbox *mailbox,
-			struct zcoll_partner *partner)
+int zcoll_send_progress(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
 {
 	for (int sent = 0; sent < ZCOLL_BURST; sent++) {
 		struct zcoll_transfer *fresh = zcoll_next_in(&partner->unsent);
@@ -168,7 +165,7 @@ int zcoll_send_progress(struct zcoll_mailbox *mailbox,
 		int err = -EAGAIN;
 
 		if (fresh)
-			err = announce(mailbox, partner, fresh);
+			err = announce(p2p, partner, fresh);
 		else if (asked)
 			err = stream(partner, asked);
 		if (err)

@@ -49,7 +49,7 @@ struct zcoll_directory {
  * @out: our ring, once made
  * @in: its ring, once found
  * @tail: its position in @out, as last seen
- * @haul: for the oldest receive that is fetching, by path dma
+ * @dma_batch: for the oldest receive that is fetching, by path dma
  * @hauling: the bytes of that; 0 if there is none
  * @unhauled: one more than the id of an offer that is left to the CPU
  */
@@ -63,7 +63,7 @@ struct zcoll_spoke {
 	struct zcoll_ring out;
 	struct zcoll_ring in;
 	uint64_t tail;
-	struct zcoll_haul haul;
+	struct zcoll_dma_batch dma_batch;
 	size_t hauling;
 	uint64_t unhauled;
 };
@@ -78,7 +78,7 @@ struct zcoll_spoke {
  * @spokes: by rank
  */
 struct zcoll_hub {
-	struct zcoll_mailbox_setup setup;
+	struct zcoll_p2p_setup setup;
 	struct zcoll_directory *mine;
 	struct zcoll_loan *spare;
 	char *bounce;

@@ -35,8 +35,8 @@ int zcoll_tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
 	struct zcoll_frame frame = zcoll_tcp_frame(link, packet);
 	int err;
 
-	err = zcoll_dock_send(tcp->dock, tcp->rank, tcp->rail, &frame, buf,
-			      offset);
+	err = zcoll_net_context_send(tcp->net_context, tcp->rank, tcp->rail,
+				     &frame, buf, offset);
 	if (!err)
 		tcp->told = link->freed;
 	return err;
@@ -47,7 +47,8 @@ static int tcp_prepare(struct zcoll_link *link)
 	struct zcoll_tcp_link *tcp = tcp_of(link);
 
 	if (!tcp->attending)
-		zcoll_dock_connect(tcp->dock, tcp->rank, tcp->rail);
+		zcoll_net_context_connect(tcp->net_context, tcp->rank,
+					  tcp->rail);
 	tcp->attending = true;
 	return 0;
 }
@@ -56,8 +57,8 @@ int zcoll_tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
 		   const void **payload)
 {
 	struct zcoll_tcp_link *tcp = tcp_of(link);
-	const struct zcoll_delivery *delivery = zcoll_dock_peek(
-		tcp->dock, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
+	const struct zcoll_rx_buffer *delivery = zcoll_net_context_peek(
+		tcp->net_context, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
 
 	if (!delivery)
 		return -EAGAIN;
@@ -79,7 +80,8 @@ void zcoll_tcp_pop(struct zcoll_link *link)
 {
 	struct zcoll_tcp_link *tcp = tcp_of(link);
 
-	zcoll_dock_drop(tcp->dock, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
+	zcoll_net_context_drop(tcp->net_context, tcp->rank, tcp->rail,
+			       ZCOLL_FRAME_PACKET);
 }
 
 /* Credit rides on packets, and gets a frame of its own only if they are few. */
@@ -91,7 +93,8 @@ void zcoll_tcp_flush(struct zcoll_link *link)
 
 	if (link->freed - tcp->told < WINDOW / 2)
 		return;
-	zcoll_dock_send(tcp->dock, tcp->rank, tcp->rail, &frame, NULL, 0);
+	zcoll_net_context_send(tcp->net_context, tcp->rank, tcp->rail, &frame,
+			       NULL, 0);
 	tcp->told = link->freed;
 }
 
@@ -99,7 +102,7 @@ uint64_t zcoll_tcp_credit(struct zcoll_link *link)
 {
 	struct zcoll_tcp_link *tcp = tcp_of(link);
 
-	return zcoll_dock_credit(tcp->dock, tcp->rank, tcp->rail);
+	return zcoll_net_context_credit(tcp->net_context, tcp->rank, tcp->rail);
 }
 
 static void tcp_keep(struct zcoll_link *link, struct zcoll_transfer *send)
@@ -131,7 +134,8 @@ struct zcoll_conduit zcoll_tcp_conduit(struct zcoll_link *link)
 
 	return (struct zcoll_conduit){
 		.rail = tcp->rail,
-		.number = zcoll_dock_socket(tcp->dock, tcp->rank, tcp->rail),
+		.number = zcoll_net_context_socket(tcp->net_context, tcp->rank,
+						   tcp->rail),
 	};
 }
 
@@ -156,8 +160,9 @@ static const struct zcoll_link_ops tcp_ops = {
 	.destroy = tcp_destroy,
 };
 
-void zcoll_tcp_init(struct zcoll_tcp_link *tcp, struct zcoll_dock *dock,
-		    int rank, int rail, uint64_t *bytes)
+void zcoll_tcp_init(struct zcoll_tcp_link *tcp,
+		    struct zcoll_net_context *net_context, int rank, int rail,
+		    uint64_t *bytes)
 {
 	*tcp = (struct zcoll_tcp_link){
 		.link = { .ops = &tcp_ops,
@@ -165,19 +170,19 @@ void zcoll_tcp_init(struct zcoll_tcp_link *tcp, struct zcoll_dock *dock,
 			  .window = WINDOW,
 			  .path = ZCOLL_PATH_TCP,
 			  .bytes = bytes },
-		.dock = dock,
+		.net_context = net_context,
 		.rank = rank,
 		.rail = rail,
 	};
 }
 
-struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank, int rail,
-				  uint64_t *bytes)
+struct zcoll_link *zcoll_tcp_link(struct zcoll_net_context *net_context,
+				  int rank, int rail, uint64_t *bytes)
 {
 	struct zcoll_tcp_link *tcp = malloc(sizeof(*tcp));
 
 	if (!tcp)
 		return NULL;
-	zcoll_tcp_init(tcp, dock, rank, rail, bytes);
+	zcoll_tcp_init(tcp, net_context, rank, rail, bytes);
 	return &tcp->link;
 }

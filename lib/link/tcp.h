@@ -7,23 +7,24 @@
 #include "net/dock.h"
 
 /* NULL if there is no memory. */
-struct zcoll_link *zcoll_tcp_link(struct zcoll_dock *dock, int rank, int rail,
-				  uint64_t *bytes);
+struct zcoll_link *zcoll_tcp_link(struct zcoll_net_context *net_context,
+				  int rank, int rail, uint64_t *bytes);
 
 /* The rest is for the RDMA link, which is built on this one. */
 
 /* @told is the credit that the peer has been sent. @packet is the peeked one. */
 struct zcoll_tcp_link {
 	struct zcoll_link link;
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 	int rank, rail;
 	bool attending;
 	uint64_t told;
 	struct zcoll_packet packet;
 };
 
-void zcoll_tcp_init(struct zcoll_tcp_link *tcp, struct zcoll_dock *dock,
-		    int rank, int rail, uint64_t *bytes);
+void zcoll_tcp_init(struct zcoll_tcp_link *tcp,
+		    struct zcoll_net_context *net_context, int rank, int rail,
+		    uint64_t *bytes);
 struct zcoll_frame zcoll_tcp_frame(const struct zcoll_link *link,
 				   const struct zcoll_packet *packet);
 

@@ -24,12 +24,12 @@
 /**
  * struct zcoll_arena_head - the start of the file
  * @board: for tools
- * @bell: where this process's threads sleep
+ * @wakeup: where this process's threads sleep
  * @segments: place in the file; written before any address in it is published
  */
 struct zcoll_arena_head {
-	struct zcoll_board board;
-	struct zcoll_bell bell ALIGNED(2 * CACHE_LINE);
+	struct zcoll_recorder board;
+	struct zcoll_wakeup wakeup ALIGNED(2 * CACHE_LINE);
 	struct {
 		uint64_t offset;
 		uint64_t len;

@@ -8,17 +8,17 @@
 #include "base/util.h"
 
 /* Never empty. @end is the offset in the stream just past it. */
-struct zcoll_piece {
+struct zcoll_iov {
 	size_t end;
 	char *ptr;
 };
 
-/* Flat, at @ptr, if there are no @pieces. */
+/* Flat, at @ptr, if there are no @iovs. */
 struct zcoll_buf {
 	char *ptr;
 	size_t len;
-	const struct zcoll_piece *pieces;
-	size_t nr_pieces;
+	const struct zcoll_iov *iovs;
+	size_t nr_iovs;
 };
 
 /* memcpy(), or a copy that goes past the cache. */
@@ -30,28 +30,27 @@ static inline struct zcoll_buf zcoll_flat(const void *ptr, size_t len)
 }
 
 /*
- * Adds a range to a buffer that started zeroed. @pieces has room for every range
+ * Adds a range to a buffer that started zeroed. @iovs has room for every range
  * that is added. Ranges that touch are merged, and a single one is flat.
  */
 static inline void zcoll_buf_append(struct zcoll_buf *buf,
-				    struct zcoll_piece *pieces, const void *ptr,
+				    struct zcoll_iov *iovs, const void *ptr,
 				    size_t len)
 {
-	size_t nr = buf->nr_pieces;
+	size_t nr = buf->nr_iovs;
 
 	if (!len)
 		return;
 	buf->len += len;
-	if (nr && pieces[nr - 1].ptr + pieces[nr - 1].end -
-				  (nr > 1 ? pieces[nr - 2].end : 0) ==
+	if (nr && iovs[nr - 1].ptr + iovs[nr - 1].end -
+				  (nr > 1 ? iovs[nr - 2].end : 0) ==
 			  ptr) {
-		pieces[nr - 1].end = buf->len;
+		iovs[nr - 1].end = buf->len;
 		return;
 	}
-	pieces[buf->nr_pieces++] =
-		(struct zcoll_piece){ buf->len, (char *)ptr };
-	buf->ptr = pieces[0].ptr;
-	buf->pieces = nr ? pieces : NULL;
+	iovs[buf->nr_iovs++] = (struct zcoll_iov){ buf->len, (char *)ptr };
+	buf->ptr = iovs[0].ptr;
+	buf->iovs = nr ? iovs : NULL;
 }
 
 static inline size_t zcoll_entry_end(const void *entries, size_t stride,
@@ -97,17 +96,17 @@ static inline size_t zcoll_find_entry(const void *entries, size_t nr,
 static inline size_t zcoll_buf_run(const struct zcoll_buf *buf, size_t offset,
 				   size_t len, char **ptr)
 {
-	const struct zcoll_piece *piece = buf->pieces;
+	const struct zcoll_iov *iov = buf->iovs;
 	size_t start;
 
-	if (likely(!piece)) {
+	if (likely(!iov)) {
 		*ptr = buf->ptr + offset;
 		return len;
 	}
-	piece += zcoll_find_entry(piece, buf->nr_pieces, sizeof(*piece), offset,
-				  &start);
-	*ptr = piece->ptr + (offset - start);
-	return min_size(len, piece->end - offset);
+	iov += zcoll_find_entry(iov, buf->nr_iovs, sizeof(*iov), offset,
+				&start);
+	*ptr = iov->ptr + (offset - start);
+	return min_size(len, iov->end - offset);
 }
 
 /* Bytes that are in place already are left alone. @stream may be NULL. */

@@ -13,13 +13,13 @@
 #define RING_ENTRIES 1024
 
 /**
- * struct zcoll_dispatcher
+ * struct zcoll_cq
  * @link: among those that the watcher serves
  * @lock: guards what follows; taken after the watcher's locks
  * @ring: the context's
  * @starved: a client waits for room
  */
-struct zcoll_dispatcher {
+struct zcoll_cq {
 	struct list link;
 	pthread_mutex_t lock;
 	struct zcoll_kring ring;
@@ -50,7 +50,7 @@ static struct watcher {
 	.dispatchers = LIST_INIT(watcher.dispatchers),
 };
 
-static void serve(struct zcoll_dispatcher *dispatcher)
+static void serve(struct zcoll_cq *dispatcher)
 {
 	struct zcoll_cqe cqe;
 	bool news = false;
@@ -65,15 +65,15 @@ static void serve(struct zcoll_dispatcher *dispatcher)
 	zcoll_unlock(&dispatcher->lock);
 	if (!news)
 		return;
-	/* Pairs with zcoll_bell_arm(). */
+	/* Pairs with zcoll_wakeup_arm(). */
 	fence_full();
-	zcoll_bell_ring(&watcher.arena->head->bell);
+	zcoll_wakeup_ring(&watcher.arena->head->wakeup);
 }
 
 /* An event may be of a ring that has gone since, so it goes by the list. */
 static void *watch(void *unused)
 {
-	struct zcoll_dispatcher *dispatcher;
+	struct zcoll_cq *dispatcher;
 	struct epoll_event event;
 
 	(void)unused;
@@ -135,7 +135,7 @@ static void stop_watcher_if_idle(void)
 
 static int add_dispatcher(struct zcoll_domain *domain)
 {
-	struct zcoll_dispatcher *dispatcher = calloc(1, sizeof(*dispatcher));
+	struct zcoll_cq *dispatcher = calloc(1, sizeof(*dispatcher));
 	int err;
 
 	if (!dispatcher)
@@ -155,7 +155,7 @@ static int add_dispatcher(struct zcoll_domain *domain)
 	return 0;
 }
 
-int zcoll_dispatch_open(struct zcoll_domain *domain)
+int zcoll_cq_open(struct zcoll_domain *domain)
 {
 	int err = 0;
 
@@ -172,9 +172,9 @@ int zcoll_dispatch_open(struct zcoll_domain *domain)
 	return err;
 }
 
-void zcoll_dispatch_close(struct zcoll_domain *domain)
+void zcoll_cq_close(struct zcoll_domain *domain)
 {
-	struct zcoll_dispatcher *dispatcher = domain->dispatcher;
+	struct zcoll_cq *dispatcher = domain->dispatcher;
 
 	if (!dispatcher)
 		return;
@@ -190,11 +190,10 @@ void zcoll_dispatch_close(struct zcoll_domain *domain)
 	free(dispatcher);
 }
 
-size_t zcoll_dispatch_submit(struct zcoll_domain *domain,
-			     struct zcoll_client *client,
-			     const struct zcoll_sqe *sqes, size_t nr, int *err)
+size_t zcoll_cq_submit(struct zcoll_domain *domain, struct zcoll_client *client,
+		       const struct zcoll_sqe *sqes, size_t nr, int *err)
 {
-	struct zcoll_dispatcher *dispatcher = domain->dispatcher;
+	struct zcoll_cq *dispatcher = domain->dispatcher;
 	struct zcoll_kring *ring = &dispatcher->ring;
 	size_t taken;
 
@@ -214,29 +213,28 @@ size_t zcoll_dispatch_submit(struct zcoll_domain *domain,
 	return taken;
 }
 
-void zcoll_dispatch_poll(struct zcoll_domain *domain)
+void zcoll_cq_poll(struct zcoll_domain *domain)
 {
 	serve(domain->dispatcher);
 }
 
-void zcoll_dispatch_cancel(struct zcoll_domain *domain,
-			   struct zcoll_client *client)
+void zcoll_cq_cancel(struct zcoll_domain *domain, struct zcoll_client *client)
 {
-	struct zcoll_dispatcher *dispatcher = domain->dispatcher;
+	struct zcoll_cq *dispatcher = domain->dispatcher;
 
 	zcoll_lock(&dispatcher->lock);
 	zcoll_kring_cancel(&dispatcher->ring, (uintptr_t)client);
 	zcoll_unlock(&dispatcher->lock);
 }
 
-void zcoll_dispatch_before_fork(void)
+void zcoll_cq_before_fork(void)
 {
 	zcoll_lock(&watcher.life_lock);
 	zcoll_lock(&watcher.lock);
 }
 
 /* The child has neither the thread nor the rings, and must not edit the set. */
-void zcoll_dispatch_after_fork(bool in_child)
+void zcoll_cq_after_fork(bool in_child)
 {
 	if (in_child && !list_empty(&watcher.dispatchers)) {
 		close_descriptors();

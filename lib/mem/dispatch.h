@@ -21,28 +21,26 @@ struct zcoll_client {
 };
 
 /* Makes the domain's ring, unless it has one. The calls that follow need it. */
-int zcoll_dispatch_open(struct zcoll_domain *domain);
+int zcoll_cq_open(struct zcoll_domain *domain);
 
 /*
  * Submits as many of @nr unlinked entries as have room, with one doorbell, and
  * returns how many. If that is not all, the bell rings when there is more room.
  * Sets @err, with no message, if the module would not take the next.
  */
-size_t zcoll_dispatch_submit(struct zcoll_domain *domain,
-			     struct zcoll_client *client,
-			     const struct zcoll_sqe *sqes, size_t nr, int *err);
+size_t zcoll_cq_submit(struct zcoll_domain *domain, struct zcoll_client *client,
+		       const struct zcoll_sqe *sqes, size_t nr, int *err);
 
 /* Hands out the completions that have come. */
-void zcoll_dispatch_poll(struct zcoll_domain *domain);
+void zcoll_cq_poll(struct zcoll_domain *domain);
 
 /* Asks the client's entries to complete soon. */
-void zcoll_dispatch_cancel(struct zcoll_domain *domain,
-			   struct zcoll_client *client);
+void zcoll_cq_cancel(struct zcoll_domain *domain, struct zcoll_client *client);
 
 /* For the domain's last put, when nothing is in flight. */
-void zcoll_dispatch_close(struct zcoll_domain *domain);
+void zcoll_cq_close(struct zcoll_domain *domain);
 
-void zcoll_dispatch_before_fork(void);
-void zcoll_dispatch_after_fork(bool in_child);
+void zcoll_cq_before_fork(void);
+void zcoll_cq_after_fork(bool in_child);
 
 #endif /* ZCOLL_MEM_DISPATCH_H */

@@ -194,7 +194,7 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 	zcoll_lock(&domains_lock);
 	if (!--domain->refs) {
 		list_del(&domain->link);
-		zcoll_dispatch_close(domain);
+		zcoll_cq_close(domain);
 		zcoll_sweep_remove(domain);
 		zcoll_regions_forget(domain);
 		munmap((void *)domain->status, domain->status_bytes);
@@ -228,14 +228,14 @@ void zcoll_domain_before_fork(void)
 	/* The kernel copies a pinned page for the child, instead of sharing it. */
 	drop_idle();
 	zcoll_sweep_before_fork();
-	zcoll_dispatch_before_fork();
+	zcoll_cq_before_fork();
 }
 
 void zcoll_domain_after_fork(bool in_child)
 {
 	struct zcoll_domain *domain;
 
-	zcoll_dispatch_after_fork(in_child);
+	zcoll_cq_after_fork(in_child);
 	zcoll_sweep_after_fork(in_child);
 	if (in_child) {
 		/* A long-lived child must not keep the module in use. */

@@ -15,19 +15,19 @@
 #include "base/list.h"
 
 #define ZCOLL_DEVICE "/dev/zcoll"
-#define ZCOLL_NR_SIGHTINGS 64
+#define ZCOLL_NR_MISSES 64
 
-struct zcoll_dispatcher;
+struct zcoll_cq;
 
 /**
- * struct zcoll_sighting - a range that was offered
+ * struct zcoll_miss - a range that was offered
  * @start: first page
  * @end: end of the last page
  * @skip: offers to pass up
  * @wasted: times in a row that it was pinned, and lost before a second use
  * @doubt: more offers to pass up for that, unless one use repays a pin
  */
-struct zcoll_sighting {
+struct zcoll_miss {
 	uintptr_t start, end;
 	unsigned int skip;
 	unsigned int wasted;
@@ -61,7 +61,7 @@ struct zcoll_sighting {
  * @views: other contexts, as we map them
  * @mappings: those in the views' tables, oldest first
  * @nr_mappings: how many
- * @sightings: indexed by a hash of the range
+ * @misses: indexed by a hash of the range
  */
 struct zcoll_domain {
 	uint64_t id;
@@ -75,7 +75,7 @@ struct zcoll_domain {
 	uint32_t status_bytes;
 	uint64_t status_offset;
 	const struct zcoll_status *status;
-	struct zcoll_dispatcher *dispatcher;
+	struct zcoll_cq *dispatcher;
 	size_t refs;
 	struct list link;
 	bool swept;
@@ -91,7 +91,7 @@ struct zcoll_domain {
 	struct list views;
 	struct list mappings;
 	size_t nr_mappings;
-	struct zcoll_sighting sightings[ZCOLL_NR_SIGHTINGS];
+	struct zcoll_miss misses[ZCOLL_NR_MISSES];
 };
 
 /* Opens the device and checks that it suits us. Returns the descriptor. */

@@ -7,19 +7,19 @@
 
 /* Unless dma is listed: the least that is worth pinning and a sleep. */
 #define DMA_MIN MIB
-#define DMA_MIN_PIECE (64 * KIB)
+#define DMA_MIN_IOV (64 * KIB)
 #define STUCK_NS (2 * NSEC_PER_SEC)
 
 __thread bool zcoll_in_background;
-__thread bool zcoll_awaits_engine;
+__thread bool zcoll_awaits_dma;
 
-bool zcoll_haul_suits(unsigned int paths, bool listed,
-		      const struct zcoll_buf *buf, size_t len)
+bool zcoll_dma_batch_suits(unsigned int paths, bool listed,
+			   const struct zcoll_buf *buf, size_t len)
 {
 	if (!(paths & BIT(ZCOLL_PATH_DMA)))
 		return false;
 	return listed || (len >= DMA_MIN && zcoll_in_background &&
-			  buf->len >= buf->nr_pieces * DMA_MIN_PIECE);
+			  buf->len >= buf->nr_iovs * DMA_MIN_IOV);
 }
 
 /* @array, with room for one more than @nr; or NULL. */
@@ -35,20 +35,20 @@ static void *grow(void *array, size_t nr, size_t *capacity, size_t size)
 	return array;
 }
 
-static struct zcoll_region *hold(struct zcoll_haul *haul, const char *ptr,
-				 size_t len)
+static struct zcoll_region *hold(struct zcoll_dma_batch *dma_batch,
+				 const char *ptr, size_t len)
 {
-	struct zcoll_region **regions = grow(haul->regions, haul->nr_regions,
-					     &haul->max_regions,
-					     sizeof(void *));
+	struct zcoll_region **regions =
+		grow(dma_batch->regions, dma_batch->nr_regions,
+		     &dma_batch->max_regions, sizeof(void *));
 	struct zcoll_region *region;
 
 	if (!regions)
 		return NULL;
-	haul->regions = regions;
-	region = zcoll_region_get(haul->domain, ptr, len, true);
+	dma_batch->regions = regions;
+	region = zcoll_region_get(dma_batch->domain, ptr, len, true);
 	if (region)
-		regions[haul->nr_regions++] = region;
+		regions[dma_batch->nr_regions++] = region;
 	return region;
 }
 
@@ -56,18 +56,18 @@ static struct zcoll_region *hold(struct zcoll_haul *haul, const char *ptr,
  * The place of @offset in our own @buf, or 0. Pins the whole piece, so that its
  * blocks share a region, from call to call too.
  */
-static uint64_t place_of(struct zcoll_haul *haul, const struct zcoll_buf *buf,
-			 size_t offset)
+static uint64_t place_of(struct zcoll_dma_batch *dma_batch,
+			 const struct zcoll_buf *buf, size_t offset)
 {
 	const struct zcoll_region *region;
 	size_t start = 0, len;
 	char *ptr;
 
-	if (buf->pieces)
-		zcoll_find_entry(buf->pieces, buf->nr_pieces,
-				 sizeof(*buf->pieces), offset, &start);
+	if (buf->iovs)
+		zcoll_find_entry(buf->iovs, buf->nr_iovs, sizeof(*buf->iovs),
+				 offset, &start);
 	len = zcoll_buf_run(buf, start, buf->len - start, &ptr);
-	region = hold(haul, ptr, len);
+	region = hold(dma_batch, ptr, len);
 	if (!region)
 		return 0;
 	return region->id + ((uintptr_t)ptr - region->range.start) +
@@ -75,22 +75,23 @@ static uint64_t place_of(struct zcoll_haul *haul, const struct zcoll_buf *buf,
 }
 
 /* Adds a copy from @place, and cuts @len down to what it takes. */
-static bool add_copy(struct zcoll_haul *haul, uint64_t place,
+static bool add_copy(struct zcoll_dma_batch *dma_batch, uint64_t place,
 		     const struct zcoll_buf *to, size_t to_offset, size_t *len)
 {
-	uint64_t local = place && *len ? place_of(haul, to, to_offset) : 0;
+	uint64_t local = place && *len ? place_of(dma_batch, to, to_offset) : 0;
 	struct zcoll_sqe *sqes;
 	char *ptr;
 
 	if (!local)
 		return false;
-	sqes = grow(haul->sqes, haul->nr, &haul->capacity, sizeof(*sqes));
+	sqes = grow(dma_batch->sqes, dma_batch->nr, &dma_batch->capacity,
+		    sizeof(*sqes));
 	if (!sqes)
 		return false;
 	*len = zcoll_buf_run(to, to_offset,
 			     min_size(*len, ZCOLL_MAX_ENTRY_BYTES), &ptr);
-	haul->sqes = sqes;
-	sqes[haul->nr++] = (struct zcoll_sqe){
+	dma_batch->sqes = sqes;
+	sqes[dma_batch->nr++] = (struct zcoll_sqe){
 		.opcode = ZCOLL_SQE_COPY,
 		.length = (uint32_t)*len,
 		.local = local,
@@ -99,42 +100,45 @@ static bool add_copy(struct zcoll_haul *haul, uint64_t place,
 	return true;
 }
 
-static void release_regions(struct zcoll_haul *haul, size_t keep)
+static void release_regions(struct zcoll_dma_batch *dma_batch, size_t keep)
 {
-	while (haul->nr_regions > keep)
-		zcoll_region_put(haul->domain,
-				 haul->regions[--haul->nr_regions]);
+	while (dma_batch->nr_regions > keep)
+		zcoll_region_put(dma_batch->domain,
+				 dma_batch->regions[--dma_batch->nr_regions]);
 }
 
-static bool take_back(struct zcoll_haul *haul, size_t nr, size_t nr_regions)
+static bool take_back(struct zcoll_dma_batch *dma_batch, size_t nr,
+		      size_t nr_regions)
 {
-	haul->nr = nr;
-	release_regions(haul, nr_regions);
+	dma_batch->nr = nr;
+	release_regions(dma_batch, nr_regions);
 	return false;
 }
 
-bool zcoll_haul_add(struct zcoll_haul *haul, struct zcoll_source *source,
-		    size_t offset, const struct zcoll_buf *to, size_t to_offset,
-		    size_t len)
+bool zcoll_dma_batch_add(struct zcoll_dma_batch *dma_batch,
+			 struct zcoll_import *import, size_t offset,
+			 const struct zcoll_buf *to, size_t to_offset,
+			 size_t len)
 {
-	size_t nr = haul->nr, nr_regions = haul->nr_regions;
+	size_t nr = dma_batch->nr, nr_regions = dma_batch->nr_regions;
 
 	for (size_t done = 0, run; done < len; done += run) {
 		uint64_t place;
 
-		run = zcoll_source_place(source, offset + done, len - done,
+		run = zcoll_import_place(import, offset + done, len - done,
 					 &place);
-		if (!add_copy(haul, place, to, to_offset + done, &run))
-			return take_back(haul, nr, nr_regions);
+		if (!add_copy(dma_batch, place, to, to_offset + done, &run))
+			return take_back(dma_batch, nr, nr_regions);
 	}
 	return true;
 }
 
-bool zcoll_haul_add_own(struct zcoll_haul *haul, const struct zcoll_buf *from,
-			size_t offset, const struct zcoll_buf *to,
-			size_t to_offset, size_t len)
+bool zcoll_dma_batch_add_own(struct zcoll_dma_batch *dma_batch,
+			     const struct zcoll_buf *from, size_t offset,
+			     const struct zcoll_buf *to, size_t to_offset,
+			     size_t len)
 {
-	size_t nr = haul->nr, nr_regions = haul->nr_regions;
+	size_t nr = dma_batch->nr, nr_regions = dma_batch->nr_regions;
 
 	for (size_t done = 0, run; done < len; done += run) {
 		char *in, *out;
@@ -142,18 +146,19 @@ bool zcoll_haul_add_own(struct zcoll_haul *haul, const struct zcoll_buf *from,
 		run = zcoll_buf_run(from, offset + done, len - done, &in);
 		run = zcoll_buf_run(to, to_offset + done, run, &out);
 		if (in != out &&
-		    !add_copy(haul, place_of(haul, from, offset + done), to,
+		    !add_copy(dma_batch,
+			      place_of(dma_batch, from, offset + done), to,
 			      to_offset + done, &run))
-			return take_back(haul, nr, nr_regions);
+			return take_back(dma_batch, nr, nr_regions);
 	}
 	return true;
 }
 
-static void fail(struct zcoll_haul *haul, int err)
+static void fail(struct zcoll_dma_batch *dma_batch, int err)
 {
 	int none = 0;
 
-	__atomic_compare_exchange_n(&haul->error, &none, err, false,
+	__atomic_compare_exchange_n(&dma_batch->error, &none, err, false,
 				    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
@@ -163,113 +168,115 @@ static void fail(struct zcoll_haul *haul, int err)
  */
 static bool complete(struct zcoll_client *client, const struct zcoll_cqe *cqe)
 {
-	struct zcoll_haul *haul =
-		container_of(client, struct zcoll_haul, client);
-	size_t completed = haul->completed + 1;
-	bool last = completed >= load_relaxed(&haul->submitted);
+	struct zcoll_dma_batch *dma_batch =
+		container_of(client, struct zcoll_dma_batch, client);
+	size_t completed = dma_batch->completed + 1;
+	bool last = completed >= load_relaxed(&dma_batch->submitted);
 
 	if (cqe->result < 0)
-		fail(haul, cqe->result);
-	store_release(&haul->completed, completed);
+		fail(dma_batch, cqe->result);
+	store_release(&dma_batch->completed, completed);
 	return last;
 }
 
-static void submit(struct zcoll_haul *haul)
+static void submit(struct zcoll_dma_batch *dma_batch)
 {
-	size_t first = haul->submitted, taken = 0;
-	int err = zcoll_dispatch_open(haul->domain);
+	size_t first = dma_batch->submitted, taken = 0;
+	int err = zcoll_cq_open(dma_batch->domain);
 
 	if (!first)
-		haul->client.complete = complete;
+		dma_batch->client.complete = complete;
 	if (!err)
-		taken = zcoll_dispatch_submit(haul->domain, &haul->client,
-					      haul->sqes + first,
-					      haul->nr - first, &err);
-	store_relaxed(&haul->submitted, first + taken);
+		taken = zcoll_cq_submit(dma_batch->domain, &dma_batch->client,
+					dma_batch->sqes + first,
+					dma_batch->nr - first, &err);
+	store_relaxed(&dma_batch->submitted, first + taken);
 	if (err)
-		fail(haul, err);
+		fail(dma_batch, err);
 }
 
-static bool in_flight(const struct zcoll_haul *haul)
+static bool in_flight(const struct zcoll_dma_batch *dma_batch)
 {
 	/* Pairs with complete(). */
-	return load_acquire(&haul->completed) != haul->submitted;
+	return load_acquire(&dma_batch->completed) != dma_batch->submitted;
 }
 
-bool zcoll_haul_poll(struct zcoll_haul *haul)
+bool zcoll_dma_batch_poll(struct zcoll_dma_batch *dma_batch)
 {
-	if (haul->submitted < haul->nr && !load_relaxed(&haul->error))
-		submit(haul);
-	if (in_flight(haul))
-		zcoll_dispatch_poll(haul->domain);
-	if (load_relaxed(&haul->error))
-		haul->nr = haul->submitted;
-	if (haul->submitted == haul->nr && !in_flight(haul))
+	if (dma_batch->submitted < dma_batch->nr &&
+	    !load_relaxed(&dma_batch->error))
+		submit(dma_batch);
+	if (in_flight(dma_batch))
+		zcoll_cq_poll(dma_batch->domain);
+	if (load_relaxed(&dma_batch->error))
+		dma_batch->nr = dma_batch->submitted;
+	if (dma_batch->submitted == dma_batch->nr && !in_flight(dma_batch))
 		return true;
-	zcoll_awaits_engine = true;
+	zcoll_awaits_dma = true;
 	return false;
 }
 
-bool zcoll_haul_end(struct zcoll_haul *haul)
+bool zcoll_dma_batch_end(struct zcoll_dma_batch *dma_batch)
 {
-	int err = haul->error;
+	int err = dma_batch->error;
 
 	/* A revoked region is its owner's doing, which is reported as that. */
-	if (err && err != -ENOENT && !haul->owner)
+	if (err && err != -ENOENT && !dma_batch->owner)
 		zcoll_notice(
 			"a copy by path dma failed (%s), so the CPU makes it instead",
 			strerror(-err));
-	take_back(haul, 0, 0);
-	haul->submitted = 0;
-	haul->completed = 0;
-	haul->error = 0;
-	haul->owner = NULL;
+	take_back(dma_batch, 0, 0);
+	dma_batch->submitted = 0;
+	dma_batch->completed = 0;
+	dma_batch->error = 0;
+	dma_batch->owner = NULL;
 	return !err;
 }
 
-void zcoll_haul_abandon(struct zcoll_haul *haul, const void *owner)
+void zcoll_dma_batch_abandon(struct zcoll_dma_batch *dma_batch,
+			     const void *owner)
 {
-	struct zcoll_domain *domain = haul->domain;
+	struct zcoll_domain *domain = dma_batch->domain;
 
-	haul->owner = owner;
-	haul->complain_at = now_ns() + STUCK_NS;
-	fail(haul, -ECANCELED);
-	if (in_flight(haul))
-		zcoll_dispatch_cancel(domain, &haul->client);
+	dma_batch->owner = owner;
+	dma_batch->complain_at = now_ns() + STUCK_NS;
+	fail(dma_batch, -ECANCELED);
+	if (in_flight(dma_batch))
+		zcoll_cq_cancel(domain, &dma_batch->client);
 	zcoll_lock(&domain->strays_lock);
-	list_add(&domain->strays, &haul->link);
+	list_add(&domain->strays, &dma_batch->link);
 	zcoll_unlock(&domain->strays_lock);
 }
 
-static bool settle(struct zcoll_haul *haul)
+static bool settle(struct zcoll_dma_batch *dma_batch)
 {
-	if (zcoll_haul_poll(haul)) {
-		list_del(&haul->link);
-		zcoll_haul_end(haul);
+	if (zcoll_dma_batch_poll(dma_batch)) {
+		list_del(&dma_batch->link);
+		zcoll_dma_batch_end(dma_batch);
 		return true;
 	}
-	if (now_ns() >= haul->complain_at)
+	if (now_ns() >= dma_batch->complain_at)
 		zcoll_notice(
 			"a DMA engine is stuck with the copies of a failed call, which cannot return until they end");
 	return false;
 }
 
-bool zcoll_hauls_settle(struct zcoll_domain *domain, const void *owner)
+bool zcoll_dma_batches_settle(struct zcoll_domain *domain, const void *owner)
 {
-	struct zcoll_haul *haul, *next;
+	struct zcoll_dma_batch *dma_batch, *next;
 	bool settled = true;
 
 	zcoll_lock(&domain->strays_lock);
-	list_for_each_safe(haul, next, &domain->strays, link)
-		if (haul->owner == owner)
-			settled &= settle(haul);
+	list_for_each_safe(dma_batch, next, &domain->strays, link)
+		if (dma_batch->owner == owner)
+			settled &= settle(dma_batch);
 	zcoll_unlock(&domain->strays_lock);
 	return settled;
 }
 
-void zcoll_haul_destroy(struct zcoll_haul *haul)
+void zcoll_dma_batch_destroy(struct zcoll_dma_batch *dma_batch)
 {
-	free(haul->sqes);
-	free(haul->regions);
-	*haul = (struct zcoll_haul){ 0 };
+	free(dma_batch->sqes);
+	free(dma_batch->regions);
+	*dma_batch = (struct zcoll_dma_batch){ 0 };
 }

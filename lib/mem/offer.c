@@ -4,17 +4,17 @@
 #include "mem/arena.h"
 #include "mem/offer.h"
 
-static struct zcoll_region **regions_of(struct zcoll_offer *offer)
+static struct zcoll_region **regions_of(struct zcoll_export *export)
 {
-	return offer->regions ? offer->regions : &offer->region;
+	return export->regions ? export->regions : &export->region;
 }
 
-static bool pin_piece(struct zcoll_offer *offer, const char *ptr, size_t len,
-		      const struct zcoll_policy *policy, struct zcoll_ref *ref)
+static bool pin_iov(struct zcoll_export *export, const char *ptr, size_t len,
+		    const struct zcoll_policy *policy, struct zcoll_ref *ref)
 {
-	struct zcoll_region **regions = regions_of(offer);
+	struct zcoll_region **regions = regions_of(export);
 	struct zcoll_region *region =
-		offer->nr_regions ? regions[offer->nr_regions - 1] : NULL;
+		export->nr_regions ? regions[export->nr_regions - 1] : NULL;
 	uintptr_t start = (uintptr_t)ptr;
 
 	if (!region || start < region->range.start ||
@@ -27,14 +27,14 @@ static bool pin_piece(struct zcoll_offer *offer, const char *ptr, size_t len,
 						   BIT(ZCOLL_PATH_DMA)));
 		if (!region)
 			return false;
-		regions[offer->nr_regions++] = region;
+		regions[export->nr_regions++] = region;
 	}
 	ref->where = region->id + (start - region->range.start);
 	ref->index = region->slot;
 	return true;
 }
 
-static bool describe(struct zcoll_offer *offer, const char *ptr, size_t len,
+static bool describe(struct zcoll_export *export, const char *ptr, size_t len,
 		     const struct zcoll_policy *policy, struct zcoll_ref *ref)
 {
 	bool mappable = (policy->paths & BIT(ZCOLL_PATH_MAP)) &&
@@ -44,7 +44,7 @@ static bool describe(struct zcoll_offer *offer, const char *ptr, size_t len,
 					  ZCOLL_MODULE_PATHS;
 
 	if ((policy->paths & pinning) &&
-	    pin_piece(offer, ptr, len, policy, ref)) {
+	    pin_iov(export, ptr, len, policy, ref)) {
 		ref->path = ZCOLL_PATH_PIN;
 	} else if (mappable) {
 		ref->path = ZCOLL_PATH_MAP;
@@ -57,45 +57,45 @@ static bool describe(struct zcoll_offer *offer, const char *ptr, size_t len,
 	return true;
 }
 
-static bool reserve(struct zcoll_offer *offer, size_t nr)
+static bool reserve(struct zcoll_export *export, size_t nr)
 {
 	void *extents;
 
-	if (nr <= offer->capacity)
+	if (nr <= export->capacity)
 		return true;
-	zcoll_offer_destroy(offer);
+	zcoll_export_destroy(export);
 	if (nr > UINT32_MAX ||
-	    zcoll_arena_alloc(nr * sizeof(*offer->extents), &extents))
+	    zcoll_arena_alloc(nr * sizeof(*export->extents), &extents))
 		return false;
-	offer->extents = extents;
-	offer->regions = calloc(nr, sizeof(void *));
-	offer->capacity = offer->regions ? nr : 0;
-	return offer->regions;
+	export->extents = extents;
+	export->regions = calloc(nr, sizeof(void *));
+	export->capacity = export->regions ? nr : 0;
+	return export->regions;
 }
 
-static bool describe_list(struct zcoll_offer *offer,
+static bool describe_list(struct zcoll_export *export,
 			  const struct zcoll_buf *buf,
 			  const struct zcoll_policy *policy)
 {
 	size_t start = 0;
 
-	if (!reserve(offer, buf->nr_pieces))
+	if (!reserve(export, buf->nr_iovs))
 		return false;
-	for (size_t i = 0; i < buf->nr_pieces; i++) {
-		const struct zcoll_piece *piece = &buf->pieces[i];
-		struct zcoll_extent extent = { .end = piece->end };
+	for (size_t i = 0; i < buf->nr_iovs; i++) {
+		const struct zcoll_iov *iov = &buf->iovs[i];
+		struct zcoll_remote_iov extent = { .end = iov->end };
 
-		if (!describe(offer, piece->ptr, piece->end - start, policy,
+		if (!describe(export, iov->ptr, iov->end - start, policy,
 			      &extent.ref))
 			return false;
 		/* A table that repeats stays in the readers' caches. */
-		if (memcmp(&offer->extents[i], &extent, sizeof(extent)) != 0)
-			offer->extents[i] = extent;
-		start = piece->end;
+		if (memcmp(&export->extents[i], &extent, sizeof(extent)) != 0)
+			export->extents[i] = extent;
+		start = iov->end;
 	}
-	offer->ref.index = buf->nr_pieces;
-	offer->ref.path = ZCOLL_REF_LIST;
-	return zcoll_arena_find(offer->extents, 0, &offer->ref.where);
+	export->ref.index = buf->nr_iovs;
+	export->ref.path = ZCOLL_REF_LIST;
+	return zcoll_arena_find(export->extents, 0, &export->ref.where);
 }
 
 void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused)
@@ -106,41 +106,42 @@ void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused)
 	policy->paths &= ~refused;
 }
 
-void zcoll_offer_begin(struct zcoll_offer *offer, const struct zcoll_buf *buf,
-		       const struct zcoll_policy *policy)
+void zcoll_export_begin(struct zcoll_export *export,
+			const struct zcoll_buf *buf,
+			const struct zcoll_policy *policy)
 {
 	bool direct = false;
 
-	offer->domain = policy->domain;
-	if (policy->paths && buf->pieces)
-		direct = describe_list(offer, buf, policy);
+	export->domain = policy->domain;
+	if (policy->paths && buf->iovs)
+		direct = describe_list(export, buf, policy);
 	else if (policy->paths && buf->len)
-		direct = describe(offer, buf->ptr, buf->len, policy,
-				  &offer->ref);
+		direct = describe(export, buf->ptr, buf->len, policy,
+				  &export->ref);
 	if (!direct) {
-		zcoll_offer_end(offer);
-		offer->ref =
+		zcoll_export_end(export);
+		export->ref =
 			(struct zcoll_ref){ .path = buf->len ? ZCOLL_PATH_SHM :
 							       ZCOLL_REF_NONE };
 	}
-	offer->buf = buf;
+	export->buf = buf;
 }
 
-void zcoll_offer_end(struct zcoll_offer *offer)
+void zcoll_export_end(struct zcoll_export *export)
 {
-	while (offer->nr_regions)
-		zcoll_region_put(offer->domain,
-				 regions_of(offer)[--offer->nr_regions]);
-	offer->buf = NULL;
-	offer->ref.path = ZCOLL_REF_NONE;
+	while (export->nr_regions)
+		zcoll_region_put(export->domain,
+				 regions_of(export)[--export->nr_regions]);
+	export->buf = NULL;
+	export->ref.path = ZCOLL_REF_NONE;
 }
 
-void zcoll_offer_destroy(struct zcoll_offer *offer)
+void zcoll_export_destroy(struct zcoll_export *export)
 {
-	if (offer->extents)
-		zcoll_arena_free(offer->extents);
-	free(offer->regions);
-	offer->extents = NULL;
-	offer->regions = NULL;
-	offer->capacity = 0;
+	if (export->extents)
+		zcoll_arena_free(export->extents);
+	free(export->regions);
+	export->extents = NULL;
+	export->regions = NULL;
+	export->capacity = 0;
 }

@@ -32,7 +32,7 @@ struct zcoll_ref {
 	uint32_t path;
 };
 
-struct zcoll_extent {
+struct zcoll_remote_iov {
 	size_t end;
 	struct zcoll_ref ref;
 };
@@ -52,7 +52,7 @@ struct zcoll_policy {
 };
 
 /**
- * struct zcoll_offer - starts zeroed, and is used again and again
+ * struct zcoll_export - starts zeroed, and is used again and again
  * @ref: what to publish
  * @buf: what it describes; NULL between offers
  * @domain: of @regions
@@ -62,14 +62,14 @@ struct zcoll_policy {
  * @extents: in the arena; late readers of a failed call may still look at them
  * @capacity: of @extents and @regions
  */
-struct zcoll_offer {
+struct zcoll_export {
 	struct zcoll_ref ref;
 	const struct zcoll_buf *buf;
 	struct zcoll_domain *domain;
 	struct zcoll_region **regions;
 	struct zcoll_region *region;
 	size_t nr_regions;
-	struct zcoll_extent *extents;
+	struct zcoll_remote_iov *extents;
 	size_t capacity;
 };
 
@@ -77,12 +77,13 @@ struct zcoll_offer {
 void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused);
 
 /* Cannot fail: if any piece has no direct path, the whole is to be staged. */
-void zcoll_offer_begin(struct zcoll_offer *offer, const struct zcoll_buf *buf,
-		       const struct zcoll_policy *policy);
-void zcoll_offer_end(struct zcoll_offer *offer);
+void zcoll_export_begin(struct zcoll_export *export,
+			const struct zcoll_buf *buf,
+			const struct zcoll_policy *policy);
+void zcoll_export_end(struct zcoll_export *export);
 
 /* Only when no peer can be reading the extents. */
-void zcoll_offer_destroy(struct zcoll_offer *offer);
+void zcoll_export_destroy(struct zcoll_export *export);
 
 static inline bool zcoll_ref_staged(const struct zcoll_ref *ref)
 {

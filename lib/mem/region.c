@@ -62,17 +62,17 @@ static void retire(struct zcoll_domain *domain, struct zcoll_region *region)
 	free(region);
 }
 
-static struct zcoll_sighting *sighting_of(struct zcoll_domain *domain,
-					  uintptr_t start, uintptr_t end)
+static struct zcoll_miss *miss_of(struct zcoll_domain *domain, uintptr_t start,
+				  uintptr_t end)
 {
-	return &domain->sightings[hash_mix(start, end) % ZCOLL_NR_SIGHTINGS];
+	return &domain->misses[hash_mix(start, end) % ZCOLL_NR_MISSES];
 }
 
 /* Retires a region that its owner has not given up, and notes if it paid. */
 static void lose(struct zcoll_domain *domain, struct zcoll_region *region)
 {
-	struct zcoll_sighting *seen =
-		sighting_of(domain, region->range.start, region->range.end);
+	struct zcoll_miss *seen =
+		miss_of(domain, region->range.start, region->range.end);
 
 	if (seen->start == region->range.start &&
 	    seen->end == region->range.end) {
@@ -209,11 +209,11 @@ static struct zcoll_region *pin_if_due(struct zcoll_domain *domain,
 				       uintptr_t start, uintptr_t end,
 				       bool eager)
 {
-	struct zcoll_sighting *seen = sighting_of(domain, start, end);
+	struct zcoll_miss *seen = miss_of(domain, start, end);
 	struct zcoll_region *region;
 
 	if (seen->start != start || seen->end != end)
-		*seen = (struct zcoll_sighting){ start, end, .skip = !eager };
+		*seen = (struct zcoll_miss){ start, end, .skip = !eager };
 	if (seen->skip) {
 		seen->skip--;
 		return NULL;

@@ -21,77 +21,77 @@ struct run {
 	size_t len;
 };
 
-static bool find_run(struct zcoll_source *source, size_t offset, size_t len,
+static bool find_run(struct zcoll_import *import, size_t offset, size_t len,
 		     struct run *run)
 {
-	const struct zcoll_extent *extent;
+	const struct zcoll_remote_iov *extent;
 	size_t start;
 
-	*run = (struct run){ source->ref, offset, len };
-	if (source->ref.path == ZCOLL_REF_LIST) {
-		source->path = ZCOLL_PATH_MAP;
-		extent = zcoll_peer_at(source->peer, source->ref.where);
+	*run = (struct run){ import->ref, offset, len };
+	if (import->ref.path == ZCOLL_REF_LIST) {
+		import->path = ZCOLL_PATH_MAP;
+		extent = zcoll_peer_at(import->peer, import->ref.where);
 		if (!extent)
 			return false;
-		extent += zcoll_find_entry(extent, source->ref.index,
+		extent += zcoll_find_entry(extent, import->ref.index,
 					   sizeof(*extent), offset, &start);
 		run->ref = extent->ref;
 		run->skip = offset - start;
 		run->len = min_size(len, extent->end - offset);
 	}
-	source->path = run->ref.path;
+	import->path = run->ref.path;
 	return true;
 }
 
-static void leave_mapping(struct zcoll_source *source)
+static void leave_mapping(struct zcoll_import *import)
 {
-	if (source->mapping &&
-	    !zcoll_mapping_put(source->view, source->mapping))
-		source->revoked = true;
-	source->mapping = NULL;
+	if (import->mapping &&
+	    !zcoll_mapping_put(import->view, import->mapping))
+		import->revoked = true;
+	import->mapping = NULL;
 }
 
 /* NULL for path cma; else NULL, with errno set, on failure. */
-static const char *map_run(struct zcoll_source *source, const struct run *run)
+static const char *map_run(struct zcoll_import *import, const struct run *run)
 {
 	uint64_t where = run->ref.where + run->skip;
-	struct zcoll_mapping *mapping = source->mapping;
+	struct zcoll_mapping *mapping = import->mapping;
 
 	if (run->ref.path == ZCOLL_PATH_MAP)
-		return zcoll_peer_at(source->peer, where);
+		return zcoll_peer_at(import->peer, where);
 	if (run->ref.path != ZCOLL_PATH_PIN)
 		return NULL;
 	if (!mapping || where - mapping->id >= mapping->len) {
-		leave_mapping(source);
-		mapping = zcoll_mapping_get(source->view, run->ref.index, where,
+		leave_mapping(import);
+		mapping = zcoll_mapping_get(import->view, run->ref.index, where,
 					    run->len);
-		source->mapping = mapping;
+		import->mapping = mapping;
 	}
 	return mapping ? mapping->start + (where - mapping->id) : NULL;
 }
 
-size_t zcoll_source_peek(struct zcoll_source *source, size_t offset, size_t len,
+size_t zcoll_import_peek(struct zcoll_import *import, size_t offset, size_t len,
 			 const char **ptr)
 {
 	struct run run;
 
-	*ptr = find_run(source, offset, len, &run) ? map_run(source, &run) :
+	*ptr = find_run(import, offset, len, &run) ? map_run(import, &run) :
 						     NULL;
 	return run.len;
 }
 
-size_t zcoll_source_place(struct zcoll_source *source, size_t offset,
+size_t zcoll_import_place(struct zcoll_import *import, size_t offset,
 			  size_t len, uint64_t *place)
 {
 	struct run run;
-	bool pinned = find_run(source, offset, len, &run) &&
+	bool pinned = find_run(import, offset, len, &run) &&
 		      run.ref.path == ZCOLL_PATH_PIN;
 
 	*place = pinned ? run.ref.where + run.skip : 0;
 	return run.len;
 }
 
-static int flush(struct zcoll_source *source, struct batch *batch)
+static int flush(struct zcoll_import *import, struct batch *batch)
 {
 	size_t nr = batch->nr;
 
@@ -99,12 +99,12 @@ static int flush(struct zcoll_source *source, struct batch *batch)
 		return 0;
 	batch->nr = 0;
 	batch->bytes = 0;
-	source->used_cma = true;
-	source->path = ZCOLL_PATH_CMA;
-	return zcoll_peer_read(source->peer, batch->local, batch->remote, nr);
+	import->used_cma = true;
+	import->path = ZCOLL_PATH_CMA;
+	return zcoll_peer_read(import->peer, batch->local, batch->remote, nr);
 }
 
-static int enqueue(struct zcoll_source *source, struct batch *batch, char *to,
+static int enqueue(struct zcoll_import *import, struct batch *batch, char *to,
 		   const struct run *run)
 {
 	uintptr_t from = run->ref.where + run->skip;
@@ -114,10 +114,10 @@ static int enqueue(struct zcoll_source *source, struct batch *batch, char *to,
 	batch->bytes += run->len;
 	if (batch->nr < BATCH_RANGES && batch->bytes < BATCH_BYTES)
 		return 0;
-	return flush(source, batch);
+	return flush(import, batch);
 }
 
-int zcoll_source_read(struct zcoll_source *source, size_t offset,
+int zcoll_import_read(struct zcoll_import *import, size_t offset,
 		      const struct zcoll_buf *to, size_t to_offset, size_t len,
 		      zcoll_copy_fn stream, uint64_t *bytes)
 {
@@ -132,15 +132,15 @@ int zcoll_source_read(struct zcoll_source *source, size_t offset,
 		const char *from;
 		char *ptr;
 
-		if (!find_run(source, offset + done, len - done, &run))
+		if (!find_run(import, offset + done, len - done, &run))
 			return last_errno();
 		if (run.ref.path == ZCOLL_PATH_CMA) {
 			run.len = zcoll_buf_run(to, to_offset + done,
 						min_size(run.len, BATCH_BYTES),
 						&ptr);
-			err = enqueue(source, &batch, ptr, &run);
+			err = enqueue(import, &batch, ptr, &run);
 		} else {
-			from = map_run(source, &run);
+			from = map_run(import, &run);
 			if (!from)
 				return last_errno();
 			zcoll_buf_write(to, to_offset + done, from, run.len,
@@ -149,27 +149,27 @@ int zcoll_source_read(struct zcoll_source *source, size_t offset,
 		moved[run.ref.path] += run.len;
 	}
 	if (!err)
-		err = flush(source, &batch);
+		err = flush(import, &batch);
 	for (size_t path = 0; !err && path < ARRAY_SIZE(moved); path++)
-		zcoll_tally(&bytes[path], moved[path]);
+		zcoll_counter_add(&bytes[path], moved[path]);
 	return err;
 }
 
-void zcoll_source_notice(const struct zcoll_source *source, int rank, int err)
+void zcoll_import_notice(const struct zcoll_import *import, int rank, int err)
 {
 	zcoll_notice(
 		"rank %d can no longer read by path %s (%s), so its peers use another",
-		rank, zcoll_path_name(source->path), strerror(-err));
+		rank, zcoll_path_name(import->path), strerror(-err));
 }
 
-bool zcoll_source_close(struct zcoll_source *source)
+bool zcoll_import_close(struct zcoll_import *import)
 {
 	bool trusted;
 
-	leave_mapping(source);
-	trusted = !source->revoked &&
-		  (!source->used_cma || zcoll_peer_alive(source->peer));
-	source->revoked = false;
-	source->used_cma = false;
+	leave_mapping(import);
+	trusted = !import->revoked &&
+		  (!import->used_cma || zcoll_peer_alive(import->peer));
+	import->revoked = false;
+	import->used_cma = false;
 	return trusted;
 }

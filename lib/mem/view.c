@@ -61,9 +61,9 @@ void zcoll_mappings_forget(void)
 }
 
 static int add_view(struct zcoll_domain *domain, uint64_t status_offset,
-		    struct zcoll_view **result)
+		    struct zcoll_peer_context **result)
 {
-	struct zcoll_view *view =
+	struct zcoll_peer_context *view =
 		calloc(1, sizeof(*view) + domain->max_regions * sizeof(void *));
 	int err;
 
@@ -84,10 +84,10 @@ static int add_view(struct zcoll_domain *domain, uint64_t status_offset,
 	return 0;
 }
 
-int zcoll_view_get(struct zcoll_domain *domain, uint64_t status_offset,
-		   struct zcoll_view **view)
+int zcoll_peer_context_get(struct zcoll_domain *domain, uint64_t status_offset,
+			   struct zcoll_peer_context **view)
 {
-	struct zcoll_view *known;
+	struct zcoll_peer_context *known;
 	int err = 0;
 
 	zcoll_lock(&domain->lock);
@@ -104,7 +104,7 @@ int zcoll_view_get(struct zcoll_domain *domain, uint64_t status_offset,
 	return err;
 }
 
-void zcoll_view_put(struct zcoll_view *view)
+void zcoll_peer_context_put(struct zcoll_peer_context *view)
 {
 	struct zcoll_domain *domain = view->domain;
 
@@ -141,8 +141,9 @@ static void populate(const struct zcoll_domain *domain, const char *start,
  * The id and length may be those of two regions if the slot is changing hands.
  * Then the region at @where is revoked, and the kernel refuses to map it.
  */
-static struct zcoll_mapping *map_region(struct zcoll_view *view, uint32_t slot,
-					uint64_t where, size_t len)
+static struct zcoll_mapping *map_region(struct zcoll_peer_context *view,
+					uint32_t slot, uint64_t where,
+					size_t len)
 {
 	const struct zcoll_region_status *status = &view->status->regions[slot];
 	uint64_t id = load_acquire(&status->state) & ~ZCOLL_REGION_FLAGS;
@@ -172,8 +173,9 @@ static struct zcoll_mapping *map_region(struct zcoll_view *view, uint32_t slot,
 	return mapping;
 }
 
-struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
-					uint64_t where, size_t len)
+struct zcoll_mapping *zcoll_mapping_get(struct zcoll_peer_context *view,
+					uint32_t slot, uint64_t where,
+					size_t len)
 {
 	struct zcoll_mapping *mapping;
 
@@ -190,7 +192,8 @@ struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
 	return mapping;
 }
 
-bool zcoll_mapping_put(struct zcoll_view *view, struct zcoll_mapping *mapping)
+bool zcoll_mapping_put(struct zcoll_peer_context *view,
+		       struct zcoll_mapping *mapping)
 {
 	bool stands;
 

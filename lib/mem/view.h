@@ -26,7 +26,7 @@ struct zcoll_mapping {
 };
 
 /**
- * struct zcoll_view - another context of the domain
+ * struct zcoll_peer_context - another context of the domain
  * @domain: whose lock guards @refs, @link, @mappings and their counts
  * @status_offset: names the context
  * @status: its status area
@@ -35,7 +35,7 @@ struct zcoll_mapping {
  * @mappings: by slot; kept until the owner uses the slot for another region, or
  *            the process has too many
  */
-struct zcoll_view {
+struct zcoll_peer_context {
 	struct zcoll_domain *domain;
 	uint64_t status_offset;
 	const struct zcoll_status *status;
@@ -44,20 +44,22 @@ struct zcoll_view {
 	struct zcoll_mapping *mappings[];
 };
 
-int zcoll_view_get(struct zcoll_domain *domain, uint64_t status_offset,
-		   struct zcoll_view **view);
-void zcoll_view_put(struct zcoll_view *view);
+int zcoll_peer_context_get(struct zcoll_domain *domain, uint64_t status_offset,
+			   struct zcoll_peer_context **view);
+void zcoll_peer_context_put(struct zcoll_peer_context *view);
 
 /*
  * The mapping of the region in @slot, which must hold @len bytes at domain
  * offset @where. NULL with errno set if not: ENOENT means it was revoked.
  * A new mapping gets page tables for just those bytes; others come by faults.
  */
-struct zcoll_mapping *zcoll_mapping_get(struct zcoll_view *view, uint32_t slot,
-					uint64_t where, size_t len);
+struct zcoll_mapping *zcoll_mapping_get(struct zcoll_peer_context *view,
+					uint32_t slot, uint64_t where,
+					size_t len);
 
 /* Returns false if what was read through @mapping may have been zeros. */
-bool zcoll_mapping_put(struct zcoll_view *view, struct zcoll_mapping *mapping);
+bool zcoll_mapping_put(struct zcoll_peer_context *view,
+		       struct zcoll_mapping *mapping);
 
 /* In a forked child, which has inherited none. */
 void zcoll_mappings_forget(void);

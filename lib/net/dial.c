@@ -49,7 +49,7 @@ void zcoll_remote_disconnect(struct zcoll_remote *remote, int cause)
 	free(remote->backlog);
 	remote->backlog = NULL;
 	remote->sent = remote->queued = remote->room = 0;
-	zcoll_delivery_free(remote->incoming);
+	zcoll_rx_buffer_free(remote->incoming);
 	remote->incoming = NULL;
 }
 
@@ -108,7 +108,7 @@ static void greet(struct zcoll_remote *remote)
 	const struct zcoll_greeting greeting = {
 		.magic = ZCOLL_WIRE_MAGIC,
 		.version = ZCOLL_PROTOCOL_VERSION,
-		.key = { remote->contact.key[0], remote->contact.key[1] },
+		.key = { remote->net_addr.key[0], remote->net_addr.key[1] },
 		.caller = zcoll_net.self.id,
 		.rail = remote->rail,
 	};
@@ -165,13 +165,13 @@ struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail)
 	struct zcoll_remote *remote;
 
 	list_for_each(remote, &zcoll_net.remotes, link)
-		if (remote->contact.id == id && remote->rail == rail)
+		if (remote->net_addr.id == id && remote->rail == rail)
 			return remote;
 	remote = calloc(1, sizeof(*remote));
 	if (!remote)
 		return NULL;
 	remote->handler.ready = call_ready;
-	remote->contact.id = id;
+	remote->net_addr.id = id;
 	remote->rail = rail;
 	remote->sock = -1;
 	list_add_tail(&zcoll_net.remotes, &remote->link);
@@ -182,7 +182,7 @@ struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail)
 static int start_call(const struct zcoll_remote *remote)
 {
 	const struct zcoll_address *theirs =
-		&remote->contact.addresses[remote->rail];
+		&remote->net_addr.addresses[remote->rail];
 	const struct in_addr localhost = { htonl(INADDR_LOOPBACK) };
 	struct zcoll_address loopback = zcoll_address_of(AF_INET, &localhost);
 
@@ -249,7 +249,7 @@ static char answer_for(const struct zcoll_remote *remote)
 		return ZCOLL_STRANGER;
 	if (remote->state == ZCOLL_REMOTE_OPEN ||
 	    (remote->state != ZCOLL_REMOTE_IDLE &&
-	     zcoll_net.self.id < remote->contact.id))
+	     zcoll_net.self.id < remote->net_addr.id))
 		return ZCOLL_CROSSED;
 	return ZCOLL_WELCOME;
 }

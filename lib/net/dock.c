@@ -13,68 +13,74 @@ static struct list *inbox(struct line *line, int rail, uint32_t kind)
 					  &line->strands[rail].packets;
 }
 
-struct zcoll_remote *zcoll_dock_remote(const struct zcoll_dock *dock, int rank,
-				       int rail)
+struct zcoll_remote *
+zcoll_net_context_remote(const struct zcoll_net_context *net_context, int rank,
+			 int rail)
 {
-	return dock->lines[rank].strands[rail].remote;
+	return net_context->lines[rank].strands[rail].remote;
 }
 
-void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
-			struct zcoll_frame *frame)
+void zcoll_net_context_consign(struct zcoll_net_context *net_context, int rank,
+			       struct zcoll_frame *frame)
 {
-	struct line *line = &dock->lines[rank];
+	struct line *line = &net_context->lines[rank];
 
-	frame->dock = line->dock;
-	frame->from = dock->rank;
+	frame->net_context = line->net_context;
+	frame->from = net_context->rank;
 	frame->to = rank;
 	line->sent += frame->kind == ZCOLL_FRAME_PACKET;
 }
 
-struct zcoll_remote *zcoll_dock_control(const struct zcoll_dock *dock, int rank)
+struct zcoll_remote *
+zcoll_net_context_control(const struct zcoll_net_context *net_context, int rank)
 {
-	return zcoll_dock_remote(dock, rank, dock->control);
+	return zcoll_net_context_remote(net_context, rank,
+					net_context->control);
 }
 
-void zcoll_line_send(struct zcoll_dock *dock, int rank, unsigned int rails,
-		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
-		     size_t offset)
+void zcoll_line_send(struct zcoll_net_context *net_context, int rank,
+		     unsigned int rails, struct zcoll_frame *frame,
+		     const struct zcoll_buf *buf, size_t offset)
 {
-	zcoll_dock_consign(dock, rank, frame);
+	zcoll_net_context_consign(net_context, rank, frame);
 	for (int rail = -1; next_rail(rails, &rail);)
-		zcoll_remote_send(zcoll_dock_remote(dock, rank, rail), frame,
-				  buf, offset);
+		zcoll_remote_send(zcoll_net_context_remote(net_context, rank,
+							   rail),
+				  frame, buf, offset);
 }
 
 /*
  * Where to tell @rank that we fail or leave. One that has asked has an open
  * connection. Using every open one costs little, and gets round a lost rail.
  */
-static unsigned int news_rails(const struct zcoll_dock *dock, int rank)
+static unsigned int news_rails(const struct zcoll_net_context *net_context,
+			       int rank)
 {
-	const struct line *line = &dock->lines[rank];
-	unsigned int rails = line->attending ? control_rails(dock, rank) : 0;
+	const struct line *line = &net_context->lines[rank];
+	unsigned int rails =
+		line->attending ? control_rails(net_context, rank) : 0;
 
-	if (rank == dock->rank || line->left)
+	if (rank == net_context->rank || line->left)
 		return 0;
-	for (int rail = -1; next_rail(dock->rails, &rail);)
+	for (int rail = -1; next_rail(net_context->rails, &rail);)
 		if (line->strands[rail].remote->state == ZCOLL_REMOTE_OPEN)
 			rails |= BIT(rail);
 	return rails;
 }
 
-void zcoll_line_tell_failure(struct zcoll_dock *dock, int rank,
+void zcoll_line_tell_failure(struct zcoll_net_context *net_context, int rank,
 			     unsigned int rails)
 {
-	const struct zcoll_buf text =
-		zcoll_flat(dock->ours.message, strlen(dock->ours.message));
+	const struct zcoll_buf text = zcoll_flat(
+		net_context->ours.message, strlen(net_context->ours.message));
 	struct zcoll_frame frame = {
 		.kind = ZCOLL_FRAME_FAILED,
-		.word = -dock->ours.error,
+		.word = -net_context->ours.error,
 		.bytes = text.len,
 	};
 
-	if (dock->ours.error)
-		zcoll_line_send(dock, rank, rails, &frame, &text, 0);
+	if (net_context->ours.error)
+		zcoll_line_send(net_context, rank, rails, &frame, &text, 0);
 }
 
 static void record(struct failure *failure, int err, const char *text,
@@ -87,24 +93,24 @@ static void record(struct failure *failure, int err, const char *text,
 	store_release(&failure->error, err);
 }
 
-static struct zcoll_dock *find_dock(uint64_t id)
+static struct zcoll_net_context *find_dock(uint64_t id)
 {
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 
-	list_for_each(dock, &zcoll_net.docks, link) {
-		if (dock->id == id) {
-			list_del(&dock->link);
-			list_add(&zcoll_net.docks, &dock->link);
+	list_for_each(net_context, &zcoll_net.docks, link) {
+		if (net_context->id == id) {
+			list_del(&net_context->link);
+			list_add(&zcoll_net.docks, &net_context->link);
 			break;
 		}
 	}
-	return dock;
+	return net_context;
 }
 
-static void answer_for_closed_dock(const struct zcoll_delivery *delivery)
+static void answer_for_closed_dock(const struct zcoll_rx_buffer *delivery)
 {
 	const struct zcoll_frame left = {
-		.dock = delivery->frame.word,
+		.net_context = delivery->frame.word,
 		.kind = ZCOLL_FRAME_LEFT,
 		.from = delivery->frame.to,
 		.to = delivery->frame.from,
@@ -131,14 +137,15 @@ static int rail_of(const struct line *line, const struct zcoll_remote *remote)
 }
 
 /* Returns whether the delivery has been kept. */
-static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
+static bool deliver(struct zcoll_net_context *net_context,
+		    struct zcoll_rx_buffer *delivery)
 {
 	const struct zcoll_frame *frame = &delivery->frame;
 	struct line *line = NULL;
 	int rail = -1;
 
-	if (frame->from < (uint32_t)dock->size) {
-		line = &dock->lines[frame->from];
+	if (frame->from < (uint32_t)net_context->size) {
+		line = &net_context->lines[frame->from];
 		rail = rail_of(line, delivery->remote);
 	}
 	if (rail < 0 || (frame->kind == ZCOLL_FRAME_FAILED &&
@@ -148,11 +155,13 @@ static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 	}
 	switch (frame->kind) {
 	case ZCOLL_FRAME_ATTEND:
-		zcoll_line_tell_failure(dock, (int)frame->from, BIT(rail));
+		zcoll_line_tell_failure(net_context, (int)frame->from,
+					BIT(rail));
 		return false;
 	case ZCOLL_FRAME_PROBE:
 		line->news.probed |= BIT(rail);
-		zcoll_line_tell_failure(dock, (int)frame->from, BIT(rail));
+		zcoll_line_tell_failure(net_context, (int)frame->from,
+					BIT(rail));
 		return false;
 	case ZCOLL_FRAME_REPORT:
 		line->news.reported = true;
@@ -164,8 +173,8 @@ static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 		line->notes_heard = frame->word;
 		break;
 	case ZCOLL_FRAME_FAILED:
-		record(&dock->heard, -(int)frame->word, delivery->payload,
-		       frame->bytes);
+		record(&net_context->heard, -(int)frame->word,
+		       delivery->payload, frame->bytes);
 		return false;
 	case ZCOLL_FRAME_LEFT:
 		/* A closed dock answers too, and no longer knows the count. */
@@ -185,57 +194,58 @@ static bool deliver(struct zcoll_dock *dock, struct zcoll_delivery *delivery)
 	return true;
 }
 
-void zcoll_dock_dispatch(struct zcoll_delivery *delivery)
+void zcoll_net_context_dispatch(struct zcoll_rx_buffer *delivery)
 {
-	struct zcoll_dock *dock = find_dock(delivery->frame.dock);
+	struct zcoll_net_context *net_context =
+		find_dock(delivery->frame.net_context);
 
 	if (delivery->frame.kind == ZCOLL_FRAME_ADVICE) {
 		if (zcoll_net.carrier)
 			zcoll_net.carrier->hear(delivery->remote,
 						&delivery->frame);
-		zcoll_delivery_free(delivery);
-	} else if (dock && !dock->lines) {
-		list_add_tail(&dock->early, &delivery->link);
-	} else if (!dock || !deliver(dock, delivery)) {
-		if (!dock)
+		zcoll_rx_buffer_free(delivery);
+	} else if (net_context && !net_context->lines) {
+		list_add_tail(&net_context->early, &delivery->link);
+	} else if (!net_context || !deliver(net_context, delivery)) {
+		if (!net_context)
 			answer_for_closed_dock(delivery);
-		zcoll_delivery_free(delivery);
+		zcoll_rx_buffer_free(delivery);
 	}
 }
 
-static void dispatch_early(struct zcoll_dock *dock)
+static void dispatch_early(struct zcoll_net_context *net_context)
 {
-	struct zcoll_delivery *delivery, *next;
+	struct zcoll_rx_buffer *delivery, *next;
 
-	list_for_each_safe(delivery, next, &dock->early, link)
-		zcoll_dock_dispatch(delivery);
-	list_init(&dock->early);
+	list_for_each_safe(delivery, next, &net_context->early, link)
+		zcoll_net_context_dispatch(delivery);
+	list_init(&net_context->early);
 }
 
-int zcoll_dock_open(struct zcoll_dock **result)
+int zcoll_net_context_open(struct zcoll_net_context **result)
 {
-	struct zcoll_dock *dock = calloc(1, sizeof(*dock));
-	int err = dock ? zcoll_net_get() : zcoll_no_memory();
+	struct zcoll_net_context *net_context = calloc(1, sizeof(*net_context));
+	int err = net_context ? zcoll_net_get() : zcoll_no_memory();
 
 	if (err) {
-		free(dock);
+		free(net_context);
 		return err;
 	}
-	dock->id = zcoll_random();
-	list_init(&dock->early);
+	net_context->id = zcoll_random();
+	list_init(&net_context->early);
 	zcoll_lock(&zcoll_net.lock);
-	list_add(&zcoll_net.docks, &dock->link);
+	list_add(&zcoll_net.docks, &net_context->link);
 	zcoll_unlock(&zcoll_net.lock);
-	*result = dock;
+	*result = net_context;
 	return 0;
 }
 
 static void empty(struct list *deliveries)
 {
-	struct zcoll_delivery *delivery, *next;
+	struct zcoll_rx_buffer *delivery, *next;
 
 	list_for_each_safe(delivery, next, deliveries, link)
-		zcoll_delivery_free(delivery);
+		zcoll_rx_buffer_free(delivery);
 }
 
 void zcoll_line_tie(struct line *line, unsigned int rails)
@@ -251,49 +261,49 @@ void zcoll_line_tie(struct line *line, unsigned int rails)
 	line->tied = rails;
 }
 
-void zcoll_dock_close(struct zcoll_dock *dock)
+void zcoll_net_context_close(struct zcoll_net_context *net_context)
 {
 	zcoll_lock(&zcoll_net.lock);
-	list_del(&dock->link);
-	zcoll_net.nr_tcp_docks -= dock->by_tcp;
-	dispatch_early(dock);
-	for (int rank = 0; rank < dock->size; rank++) {
-		struct line *line = &dock->lines[rank];
+	list_del(&net_context->link);
+	zcoll_net.nr_tcp_docks -= net_context->by_tcp;
+	dispatch_early(net_context);
+	for (int rank = 0; rank < net_context->size; rank++) {
+		struct line *line = &net_context->lines[rank];
 		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
 					    .word = line->sent };
 
-		zcoll_line_send(dock, rank, news_rails(dock, rank), &left, NULL,
-				0);
-		for (int rail = 0; rail < dock->nr_rails; rail++)
+		zcoll_line_send(net_context, rank,
+				news_rails(net_context, rank), &left, NULL, 0);
+		for (int rail = 0; rail < net_context->nr_rails; rail++)
 			empty(&line->strands[rail].packets);
 		empty(&line->notes);
 		zcoll_line_tie(line, 0);
 	}
 	zcoll_unlock(&zcoll_net.lock);
-	free(dock->lines);
-	free(dock);
+	free(net_context->lines);
+	free(net_context);
 	zcoll_net_put();
 }
 
-uint64_t zcoll_dock_id(const struct zcoll_dock *dock)
+uint64_t zcoll_net_context_id(const struct zcoll_net_context *net_context)
 {
-	return dock->id;
+	return net_context->id;
 }
 
-void zcoll_dock_describe(const struct zcoll_dock *dock,
-			 struct zcoll_record *record)
+void zcoll_net_context_describe(const struct zcoll_net_context *net_context,
+				struct zcoll_record *record)
 {
-	record->contact = zcoll_net.self;
-	record->dock = dock->id;
+	record->net_addr = zcoll_net.self;
+	record->net_context = net_context->id;
 }
 
 static bool joins(const struct zcoll_remote *remote,
 		  const struct zcoll_address *ours,
 		  const struct zcoll_address *theirs)
 {
-	return remote->contact.nr_rails &&
+	return remote->net_addr.nr_rails &&
 	       IN6_ARE_ADDR_EQUAL(&remote->source.ip, &ours->ip) &&
-	       IN6_ARE_ADDR_EQUAL(&remote->contact.addresses[remote->rail].ip,
+	       IN6_ARE_ADDR_EQUAL(&remote->net_addr.addresses[remote->rail].ip,
 				  &theirs->ip);
 }
 
@@ -307,22 +317,22 @@ static struct zcoll_remote *find_remote(const struct line *line,
 					const struct zcoll_record *theirs,
 					int rail)
 {
-	const struct zcoll_address *source = &ours->contact.addresses[rail];
-	const struct zcoll_address *address = &theirs->contact.addresses[rail];
+	const struct zcoll_address *source = &ours->net_addr.addresses[rail];
+	const struct zcoll_address *address = &theirs->net_addr.addresses[rail];
 	bool nearby = ours->node == theirs->node;
 	struct zcoll_remote *unused = NULL;
 
 	for (int number = 0; number < ZCOLL_MAX_RAILS; number++) {
 		struct zcoll_remote *remote =
-			zcoll_remote_get(theirs->contact.id, number);
+			zcoll_remote_get(theirs->net_addr.id, number);
 
 		if (!remote)
 			return NULL;
 		if (rail_of(line, remote) >= 0)
 			continue;
-		if (!remote->contact.nr_rails) {
-			remote->contact = theirs->contact;
-			remote->contact.addresses[number] = *address;
+		if (!remote->net_addr.nr_rails) {
+			remote->net_addr = theirs->net_addr;
+			remote->net_addr.addresses[number] = *address;
 			remote->source = *source;
 			remote->nearby = nearby;
 		}
@@ -337,7 +347,7 @@ static struct zcoll_remote *find_remote(const struct line *line,
 static int tie(struct line *line, const struct zcoll_record *ours,
 	       const struct zcoll_record *theirs)
 {
-	for (int rail = 0; rail < ours->contact.nr_rails; rail++) {
+	for (int rail = 0; rail < ours->net_addr.nr_rails; rail++) {
 		struct zcoll_remote *remote =
 			find_remote(line, ours, theirs, rail);
 
@@ -347,27 +357,27 @@ static int tie(struct line *line, const struct zcoll_record *ours,
 		line->strands[rail].remote = remote;
 		line->strands[rail].losses = remote->losses;
 	}
-	zcoll_line_tie(line, BIT(ours->contact.nr_rails) - 1);
+	zcoll_line_tie(line, BIT(ours->net_addr.nr_rails) - 1);
 	return 0;
 }
 
-int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
-		    const struct zcoll_record *records)
+int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
+			   int size, const struct zcoll_record *records)
 {
 	struct line *lines = calloc(size, sizeof(*lines));
 	int err = lines ? 0 : zcoll_no_memory();
 
 	zcoll_lock(&zcoll_net.lock);
 	for (int i = 0; !err && i < size; i++) {
-		const struct zcoll_contact *contact = &records[i].contact;
+		const struct zcoll_net_addr *net_addr = &records[i].net_addr;
 
-		lines[i].dock = records[i].dock;
+		lines[i].net_context = records[i].net_context;
 		for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
 			list_init(&lines[i].strands[rail].packets);
 		list_init(&lines[i].notes);
 		if (i == rank)
 			continue;
-		if (contact->id == zcoll_net.self.id)
+		if (net_addr->id == zcoll_net.self.id)
 			err = zcoll_error(
 				-EOPNOTSUPP,
 				"rank %d and rank %d are one process, which a job across nodes cannot have",
@@ -380,49 +390,51 @@ int zcoll_dock_moor(struct zcoll_dock *dock, int rank, int size,
 			zcoll_line_tie(&lines[i], 0);
 		free(lines);
 	} else {
-		dock->rank = rank;
-		dock->size = size;
-		dock->nr_rails = records[rank].contact.nr_rails;
-		dock->rails = BIT(dock->nr_rails) - 1;
-		dock->lines = lines;
-		dispatch_early(dock);
+		net_context->rank = rank;
+		net_context->size = size;
+		net_context->nr_rails = records[rank].net_addr.nr_rails;
+		net_context->rails = BIT(net_context->nr_rails) - 1;
+		net_context->lines = lines;
+		dispatch_early(net_context);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return err;
 }
 
-void zcoll_dock_fail(struct zcoll_dock *dock, int err, const char *message)
+void zcoll_net_context_fail(struct zcoll_net_context *net_context, int err,
+			    const char *message)
 {
 	zcoll_lock(&zcoll_net.lock);
-	if (!dock->ours.error) {
-		record(&dock->ours, err, message, strlen(message));
-		for (int rank = 0; rank < dock->size; rank++)
-			zcoll_line_tell_failure(dock, rank,
-						news_rails(dock, rank));
+	if (!net_context->ours.error) {
+		record(&net_context->ours, err, message, strlen(message));
+		for (int rank = 0; rank < net_context->size; rank++)
+			zcoll_line_tell_failure(net_context, rank,
+						news_rails(net_context, rank));
 	}
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-int zcoll_dock_heard(struct zcoll_dock *dock, const char **message)
+int zcoll_net_context_heard(struct zcoll_net_context *net_context,
+			    const char **message)
 {
-	*message = dock->heard.message;
-	return load_acquire(&dock->heard.error);
+	*message = net_context->heard.message;
+	return load_acquire(&net_context->heard.error);
 }
 
 /* The lowest rail in use whose connection has been lost, or -1. */
-static int find_lost_rail(const struct zcoll_dock *dock,
+static int find_lost_rail(const struct zcoll_net_context *net_context,
 			  const struct line *line)
 {
-	for (int rail = -1; next_rail(dock->rails, &rail);)
+	for (int rail = -1; next_rail(net_context->rails, &rail);)
 		if (line->strands[rail].remote && is_lost(&line->strands[rail]))
 			return rail;
 	return -1;
 }
 
-static bool has_open_rail(const struct zcoll_dock *dock,
+static bool has_open_rail(const struct zcoll_net_context *net_context,
 			  const struct line *line)
 {
-	for (int rail = -1; next_rail(dock->rails, &rail);) {
+	for (int rail = -1; next_rail(net_context->rails, &rail);) {
 		const struct strand *strand = &line->strands[rail];
 
 		if (!is_lost(strand) &&
@@ -433,12 +445,13 @@ static bool has_open_rail(const struct zcoll_dock *dock,
 }
 
 /* Whether other rails may yet bring what was sent before @lost ended. */
-static bool is_draining(const struct zcoll_dock *dock, const struct line *line,
+static bool is_draining(const struct zcoll_net_context *net_context,
+			const struct line *line,
 			const struct zcoll_remote *lost)
 {
 	bool open = false;
 
-	for (int rail = -1; next_rail(dock->rails, &rail);) {
+	for (int rail = -1; next_rail(net_context->rails, &rail);) {
 		const struct zcoll_remote *remote = line->strands[rail].remote;
 
 		open |= remote->carried;
@@ -451,43 +464,45 @@ static bool is_draining(const struct zcoll_dock *dock, const struct line *line,
 	return open && awake_ns() - lost->gone_at < ZCOLL_SKEW_NS;
 }
 
-int zcoll_dock_fate(struct zcoll_dock *dock, int rank)
+int zcoll_net_context_peer_status(struct zcoll_net_context *net_context,
+				  int rank)
 {
-	const struct line *line = &dock->lines[rank];
+	const struct line *line = &net_context->lines[rank];
 	const struct zcoll_remote *lost;
 	int fate = 0, rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	rail = find_lost_rail(dock, line);
+	rail = find_lost_rail(net_context, line);
 	lost = rail < 0 ? NULL : line->strands[rail].remote;
 	if (line->left && line->received >= line->due)
 		fate = -ESHUTDOWN;
-	else if (lost && !is_draining(dock, line, lost))
+	else if (lost && !is_draining(net_context, line, lost))
 		fate = -lost->cause;
 	zcoll_unlock(&zcoll_net.lock);
 	return fate;
 }
 
-int zcoll_dock_lost_rail(struct zcoll_dock *dock, int rank)
+int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context, int rank)
 {
-	const struct line *line = &dock->lines[rank];
+	const struct line *line = &net_context->lines[rank];
 	int rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	rail = find_lost_rail(dock, line);
-	if (rail >= 0 && !has_open_rail(dock, line))
+	rail = find_lost_rail(net_context, line);
+	if (rail >= 0 && !has_open_rail(net_context, line))
 		rail = -1;
 	zcoll_unlock(&zcoll_net.lock);
 	return rail;
 }
 
-int zcoll_dock_dial_error(struct zcoll_dock *dock, int rank)
+int zcoll_net_context_dial_error(struct zcoll_net_context *net_context,
+				 int rank)
 {
-	const struct strand *strands = dock->lines[rank].strands;
+	const struct strand *strands = net_context->lines[rank].strands;
 	int cause = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	for (int rail = -1; next_rail(dock->rails, &rail);)
+	for (int rail = -1; next_rail(net_context->rails, &rail);)
 		if (!cause && strands[rail].remote &&
 		    strands[rail].remote->wanted)
 			cause = strands[rail].remote->dial_error;
@@ -495,10 +510,10 @@ int zcoll_dock_dial_error(struct zcoll_dock *dock, int rank)
 	return cause;
 }
 
-void zcoll_dock_sever(struct zcoll_dock *dock, int rank,
-		      const struct zcoll_remote *remote, int cause)
+void zcoll_net_context_sever(struct zcoll_net_context *net_context, int rank,
+			     const struct zcoll_remote *remote, int cause)
 {
-	struct line *line = &dock->lines[rank];
+	struct line *line = &net_context->lines[rank];
 	int rail = rail_of(line, remote);
 
 	if (line->severed && (!line->doubt_until || rail != line->severed_rail))
@@ -510,9 +525,10 @@ void zcoll_dock_sever(struct zcoll_dock *dock, int rank,
 	line->severed = cause;
 }
 
-int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
+int zcoll_net_context_severed(const struct zcoll_net_context *net_context,
+			      int rank, int *rail)
 {
-	const struct line *line = &dock->lines[rank];
+	const struct line *line = &net_context->lines[rank];
 	int cause;
 
 	zcoll_lock(&zcoll_net.lock);
@@ -525,88 +541,92 @@ int zcoll_dock_severed(const struct zcoll_dock *dock, int rank, int *rail)
 	return cause;
 }
 
-void zcoll_line_attend(struct zcoll_dock *dock, int rank)
+void zcoll_line_attend(struct zcoll_net_context *net_context, int rank)
 {
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_ATTEND,
-				     .word = dock->id };
+				     .word = net_context->id };
 
-	if (dock->lines[rank].attending)
+	if (net_context->lines[rank].attending)
 		return;
-	dock->lines[rank].attending = true;
-	zcoll_line_send(dock, rank, control_rails(dock, rank), &frame, NULL, 0);
+	net_context->lines[rank].attending = true;
+	zcoll_line_send(net_context, rank, control_rails(net_context, rank),
+			&frame, NULL, 0);
 }
 
-void zcoll_dock_attend(struct zcoll_dock *dock, int rank)
+void zcoll_net_context_attend(struct zcoll_net_context *net_context, int rank)
 {
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_attend(dock, rank);
+	zcoll_line_attend(net_context, rank);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-void zcoll_dock_connect(struct zcoll_dock *dock, int rank, int rail)
+void zcoll_net_context_connect(struct zcoll_net_context *net_context, int rank,
+			       int rail)
 {
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_net.nr_tcp_docks += !dock->by_tcp;
-	dock->by_tcp = true;
-	zcoll_line_attend(dock, rank);
-	zcoll_remote_dial(dock->lines[rank].strands[rail].remote);
+	zcoll_net.nr_tcp_docks += !net_context->by_tcp;
+	net_context->by_tcp = true;
+	zcoll_line_attend(net_context, rank);
+	zcoll_remote_dial(net_context->lines[rank].strands[rail].remote);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-int zcoll_dock_send(struct zcoll_dock *dock, int rank, int rail,
-		    struct zcoll_frame *frame, const struct zcoll_buf *buf,
-		    size_t offset)
+int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
+			   int rail, struct zcoll_frame *frame,
+			   const struct zcoll_buf *buf, size_t offset)
 {
-	struct line *line = &dock->lines[rank];
+	struct line *line = &net_context->lines[rank];
 	struct zcoll_remote *remote = line->strands[rail].remote;
 	bool packet = frame->kind == ZCOLL_FRAME_PACKET;
 	int err = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_attend(dock, rank);
+	zcoll_line_attend(net_context, rank);
 	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued ||
 		       is_lost(&line->strands[rail]))) {
 		zcoll_remote_dial(remote);
 		err = -EAGAIN;
 	} else {
-		zcoll_dock_consign(dock, rank, frame);
+		zcoll_net_context_consign(net_context, rank, frame);
 		zcoll_remote_send(remote, frame, buf, offset);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return err;
 }
 
-const struct zcoll_delivery *zcoll_dock_peek(struct zcoll_dock *dock, int rank,
-					     int rail,
-					     enum zcoll_frame_kind kind)
+const struct zcoll_rx_buffer *
+zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
+		       int rail, enum zcoll_frame_kind kind)
 {
-	const struct zcoll_delivery *delivery;
+	const struct zcoll_rx_buffer *delivery;
 
 	zcoll_lock(&zcoll_net.lock);
-	delivery = list_first(inbox(&dock->lines[rank], rail, kind),
-			      struct zcoll_delivery, link);
+	delivery = list_first(inbox(&net_context->lines[rank], rail, kind),
+			      struct zcoll_rx_buffer, link);
 	zcoll_unlock(&zcoll_net.lock);
 	return delivery;
 }
 
-void zcoll_dock_drop(struct zcoll_dock *dock, int rank, int rail,
-		     enum zcoll_frame_kind kind)
+void zcoll_net_context_drop(struct zcoll_net_context *net_context, int rank,
+			    int rail, enum zcoll_frame_kind kind)
 {
 	struct list *oldest;
 
 	zcoll_lock(&zcoll_net.lock);
-	oldest = inbox(&dock->lines[rank], rail, kind)->next;
+	oldest = inbox(&net_context->lines[rank], rail, kind)->next;
 	list_del(oldest);
-	zcoll_delivery_free(container_of(oldest, struct zcoll_delivery, link));
+	zcoll_rx_buffer_free(
+		container_of(oldest, struct zcoll_rx_buffer, link));
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-uint64_t zcoll_dock_credit(struct zcoll_dock *dock, int rank, int rail)
+uint64_t zcoll_net_context_credit(struct zcoll_net_context *net_context,
+				  int rank, int rail)
 {
 	uint64_t credit;
 
 	zcoll_lock(&zcoll_net.lock);
-	credit = dock->lines[rank].strands[rail].credit;
+	credit = net_context->lines[rank].strands[rail].credit;
 	zcoll_unlock(&zcoll_net.lock);
 	return credit;
 }

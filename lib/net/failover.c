@@ -5,31 +5,34 @@
 #include "net/line.h"
 
 /* A rank of our node is dialled by loopback, so one rail is as good as all. */
-static unsigned int rails_to(const struct zcoll_dock *dock, int rank)
+static unsigned int rails_to(const struct zcoll_net_context *net_context,
+			     int rank)
 {
-	return dock->lines[rank].strands[0].remote->nearby ?
-		       BIT(dock->control) :
-		       dock->rails;
+	return net_context->lines[rank].strands[0].remote->nearby ?
+		       BIT(net_context->control) :
+		       net_context->rails;
 }
 
-static void send_everywhere(struct zcoll_dock *dock, int rank,
+static void send_everywhere(struct zcoll_net_context *net_context, int rank,
 			    enum zcoll_frame_kind kind, uint64_t word)
 {
 	struct zcoll_frame frame = { .kind = kind, .word = word };
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_send(dock, rank, rails_to(dock, rank), &frame, NULL, 0);
+	zcoll_line_send(net_context, rank, rails_to(net_context, rank), &frame,
+			NULL, 0);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-void zcoll_dock_probe(struct zcoll_dock *dock, int rank)
+void zcoll_net_context_probe(struct zcoll_net_context *net_context, int rank)
 {
-	send_everywhere(dock, rank, ZCOLL_FRAME_PROBE, 0);
+	send_everywhere(net_context, rank, ZCOLL_FRAME_PROBE, 0);
 }
 
-void zcoll_dock_report(struct zcoll_dock *dock, int rank, uint32_t report)
+void zcoll_net_context_report(struct zcoll_net_context *net_context, int rank,
+			      uint32_t report)
 {
-	send_everywhere(dock, rank, ZCOLL_FRAME_REPORT, report);
+	send_everywhere(net_context, rank, ZCOLL_FRAME_REPORT, report);
 }
 
 /* A rail may refuse calls while the process lives and answers on another. */
@@ -50,29 +53,32 @@ static bool is_unreachable(const struct line *line, unsigned int rails)
 	return all_lost || refused;
 }
 
-struct zcoll_rail_news zcoll_dock_rail_news(struct zcoll_dock *dock, int rank)
+struct zcoll_rail_news
+zcoll_net_context_rail_news(struct zcoll_net_context *net_context, int rank)
 {
-	const struct line *line = &dock->lines[rank];
+	const struct line *line = &net_context->lines[rank];
 	struct zcoll_rail_news news;
 
 	zcoll_lock(&zcoll_net.lock);
 	news = line->news;
-	news.gone = line->left || is_unreachable(line, rails_to(dock, rank));
+	news.gone = line->left ||
+		    is_unreachable(line, rails_to(net_context, rank));
 	zcoll_unlock(&zcoll_net.lock);
 	return news;
 }
 
-unsigned int zcoll_dock_refused_rails(struct zcoll_dock *dock)
+unsigned int
+zcoll_net_context_refused_rails(struct zcoll_net_context *net_context)
 {
 	unsigned int refused = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	for (int rank = 0; rank < dock->size; rank++) {
-		const struct strand *strands = dock->lines[rank].strands;
+	for (int rank = 0; rank < net_context->size; rank++) {
+		const struct strand *strands = net_context->lines[rank].strands;
 
-		if (rank == dock->rank)
+		if (rank == net_context->rank)
 			continue;
-		for (int rail = -1; next_rail(dock->rails, &rail);)
+		for (int rail = -1; next_rail(net_context->rails, &rail);)
 			if (strands[rail].remote->carrier_refused)
 				refused |= BIT(rail);
 	}
@@ -80,28 +86,29 @@ unsigned int zcoll_dock_refused_rails(struct zcoll_dock *dock)
 	return refused;
 }
 
-void zcoll_dock_use_rails(struct zcoll_dock *dock, unsigned int rails)
+void zcoll_net_context_use_rails(struct zcoll_net_context *net_context,
+				 unsigned int rails)
 {
 	int control = __builtin_ctz(rails);
 
 	zcoll_lock(&zcoll_net.lock);
-	for (int rank = 0; rank < dock->size; rank++) {
-		struct line *line = &dock->lines[rank];
+	for (int rank = 0; rank < net_context->size; rank++) {
+		struct line *line = &net_context->lines[rank];
 
-		line->attending &= control == dock->control;
+		line->attending &= control == net_context->control;
 		zcoll_line_tie(line, rails);
 	}
-	dock->rails = rails;
-	dock->control = control;
+	net_context->rails = rails;
+	net_context->control = control;
 	zcoll_unlock(&zcoll_net.lock);
 }
 
 /* Sends a line's control frames over all rails, once they are stuck on one. */
-static void consider_detours(struct zcoll_dock *dock, int rank)
+static void consider_detours(struct zcoll_net_context *net_context, int rank)
 {
-	struct line *line = &dock->lines[rank];
+	struct line *line = &net_context->lines[rank];
 	const struct zcoll_remote *control =
-		line->strands[dock->control].remote;
+		line->strands[net_context->control].remote;
 
 	if (!line->note_due || awake_ns() < line->note_due)
 		return;
@@ -110,13 +117,13 @@ static void consider_detours(struct zcoll_dock *dock, int rank)
 	    (control->state == ZCOLL_REMOTE_OPEN &&
 	     !zcoll_remote_has_unsent(control)))
 		return;
-	for (int rail = 0; rail < dock->nr_rails; rail++) {
+	for (int rail = 0; rail < net_context->nr_rails; rail++) {
 		struct zcoll_remote *remote = line->strands[rail].remote;
 
-		if (rail != dock->control && !remote->final)
+		if (rail != net_context->control && !remote->final)
 			line->detours |= BIT(rail);
 	}
-	zcoll_line_tie(line, dock->rails | line->detours);
+	zcoll_line_tie(line, net_context->rails | line->detours);
 }
 
 /*
@@ -146,17 +153,18 @@ static bool has_gone(const struct line *line, unsigned int rails)
 	return line->left || (vanished && !open);
 }
 
-bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
-			  unsigned int *losses)
+bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
+				 int rank, unsigned int *losses)
 {
-	struct line *line = &dock->lines[rank];
+	struct line *line = &net_context->lines[rank];
 	unsigned int count;
 	bool gone;
 
 	zcoll_lock(&zcoll_net.lock);
-	consider_detours(dock, rank);
+	consider_detours(net_context, rank);
 	count = !!line->detours;
-	for (int rail = -1; next_rail(control_rails(dock, rank), &rail);) {
+	for (int rail = -1;
+	     next_rail(control_rails(net_context, rank), &rail);) {
 		if (!line->left)
 			zcoll_remote_revive(line->strands[rail].remote);
 		count += line->strands[rail].remote->losses;
@@ -164,27 +172,29 @@ bool zcoll_dock_reconnect(struct zcoll_dock *dock, int rank,
 	/* The rank may still be waiting in a call, and have missed our failure. */
 	if (!line->left && count != *losses) {
 		line->attending = false;
-		zcoll_line_tell_failure(dock, rank, control_rails(dock, rank));
+		zcoll_line_tell_failure(net_context, rank,
+					control_rails(net_context, rank));
 	}
 	if (!line->left)
-		zcoll_line_attend(dock, rank);
+		zcoll_line_attend(net_context, rank);
 	*losses = count;
-	gone = has_gone(line, control_rails(dock, rank));
+	gone = has_gone(line, control_rails(net_context, rank));
 	zcoll_unlock(&zcoll_net.lock);
 	return !gone;
 }
 
-void zcoll_dock_send_note(struct zcoll_dock *dock, int rank,
-			  const struct zcoll_buf *buf)
+void zcoll_net_context_send_note(struct zcoll_net_context *net_context,
+				 int rank, const struct zcoll_buf *buf)
 {
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
 				     .bytes = buf->len };
-	struct line *line = &dock->lines[rank];
+	struct line *line = &net_context->lines[rank];
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_attend(dock, rank);
+	zcoll_line_attend(net_context, rank);
 	frame.word = ++line->notes_sent;
-	zcoll_line_send(dock, rank, control_rails(dock, rank), &frame, buf, 0);
+	zcoll_line_send(net_context, rank, control_rails(net_context, rank),
+			&frame, buf, 0);
 	if (!line->note_due)
 		line->note_due = awake_ns() + ZCOLL_SKEW_NS;
 	zcoll_unlock(&zcoll_net.lock);

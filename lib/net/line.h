@@ -18,7 +18,7 @@
  * @remote: the rank's process; NULL for our own rank
  * @losses: its count when we were moored. Once that has grown, packets may be
  *          missing, so no later connection may carry more of them.
- * @credit: see zcoll_dock_credit()
+ * @credit: see zcoll_net_context_credit()
  * @packets: deliveries
  */
 struct strand {
@@ -31,7 +31,7 @@ struct strand {
 /**
  * struct line
  * @strands: by rail
- * @dock: the rank's
+ * @net_context: the rank's
  * @tied: the rails whose connections count this line
  * @detours: further rails for control frames, once those have been stuck
  * @attending: we have asked it for news
@@ -50,7 +50,7 @@ struct strand {
  */
 struct line {
 	struct strand strands[ZCOLL_MAX_RAILS];
-	uint64_t dock;
+	uint64_t net_context;
 	unsigned int tied, detours;
 	bool attending, left;
 	uint64_t sent, received, due;
@@ -71,7 +71,7 @@ struct failure {
  * @early holds deliveries until there are @lines. Of the job's @nr_rails, the dock
  * uses the bits of @rails. The lowest is @control.
  */
-struct zcoll_dock {
+struct zcoll_net_context {
 	uint64_t id;
 	struct list link;
 	int rank, size, nr_rails;
@@ -99,22 +99,22 @@ static inline bool next_rail(unsigned int rails, int *rail)
 }
 
 /* Those that carry all frames but a link's. */
-static inline unsigned int control_rails(const struct zcoll_dock *dock,
-					 int rank)
+static inline unsigned int
+control_rails(const struct zcoll_net_context *net_context, int rank)
 {
-	return BIT(dock->control) | dock->lines[rank].detours;
+	return BIT(net_context->control) | net_context->lines[rank].detours;
 }
 
 /* Sends a copy of @frame on each of @rails. */
-void zcoll_line_send(struct zcoll_dock *dock, int rank, unsigned int rails,
-		     struct zcoll_frame *frame, const struct zcoll_buf *buf,
-		     size_t offset);
+void zcoll_line_send(struct zcoll_net_context *net_context, int rank,
+		     unsigned int rails, struct zcoll_frame *frame,
+		     const struct zcoll_buf *buf, size_t offset);
 
 /* Does nothing unless we have failed. */
-void zcoll_line_tell_failure(struct zcoll_dock *dock, int rank,
+void zcoll_line_tell_failure(struct zcoll_net_context *net_context, int rank,
 			     unsigned int rails);
 
-void zcoll_line_attend(struct zcoll_dock *dock, int rank);
+void zcoll_line_attend(struct zcoll_net_context *net_context, int rank);
 
 /* Only the connections of @rails are dialled again after a failed call. */
 void zcoll_line_tie(struct line *line, unsigned int rails);

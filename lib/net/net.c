@@ -61,7 +61,7 @@ static bool poll_open(void)
 void zcoll_net_announce(void)
 {
 	fence_full();
-	zcoll_bell_ring(&zcoll_net.arena->head->bell);
+	zcoll_wakeup_ring(&zcoll_net.arena->head->wakeup);
 }
 
 static bool poll_carrier(bool by_caller)
@@ -241,7 +241,7 @@ static int open_descriptors(void)
 
 static int go_on(void)
 {
-	struct zcoll_contact *self = &zcoll_net.self;
+	struct zcoll_net_addr *self = &zcoll_net.self;
 	int err = zcoll_arena_get(&zcoll_net.arena);
 
 	if (err)

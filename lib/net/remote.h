@@ -16,7 +16,7 @@
 /* How far apart the rails may bring the news that a process has gone. */
 #define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
 
-struct zcoll_dock;
+struct zcoll_net_context;
 struct zcoll_pair;
 
 /* What the watcher's events point to. */
@@ -35,8 +35,8 @@ enum zcoll_remote_state {
 /**
  * struct zcoll_remote - a process on one rail; kept while we are on the network
  * @handler: for @sock, until it is open
- * @contact: only the id, if it has called us before we heard of it
- * @rail: which of @contact's addresses; a dock may number its rails otherwise
+ * @net_addr: only the id, if it has called us before we heard of it
+ * @rail: which of @net_addr's addresses; a dock may number its rails otherwise
  * @source: ours on that rail
  * @link: in the list of all
  * @state: of the connection
@@ -65,7 +65,7 @@ enum zcoll_remote_state {
  */
 struct zcoll_remote {
 	struct zcoll_handler handler;
-	struct zcoll_contact contact;
+	struct zcoll_net_addr net_addr;
 	int rail;
 	struct zcoll_address source;
 	struct list link;
@@ -87,7 +87,7 @@ struct zcoll_remote {
 
 	struct zcoll_frame head;
 	size_t got;
-	struct zcoll_delivery *incoming;
+	struct zcoll_rx_buffer *incoming;
 
 	struct zcoll_pair *pair;
 	bool carried;
@@ -147,7 +147,7 @@ struct zcoll_caller {
 struct zcoll_net {
 	pthread_mutex_t lock;
 	size_t users;
-	struct zcoll_contact self;
+	struct zcoll_net_addr self;
 	struct zcoll_arena *arena;
 	int listener, calls, open;
 	struct list remotes;
@@ -159,7 +159,7 @@ struct zcoll_net {
 	struct zcoll_caller callers[ZCOLL_MAX_CALLERS];
 	size_t next_caller;
 	struct list docks;
-	struct zcoll_delivery *spares[ZCOLL_MAX_SPARES];
+	struct zcoll_rx_buffer *spares[ZCOLL_MAX_SPARES];
 	size_t nr_spares;
 	char *scratch;
 };
@@ -225,27 +225,29 @@ bool zcoll_remote_has_input(const struct zcoll_remote *remote);
 bool zcoll_remote_has_unsent(const struct zcoll_remote *remote);
 
 /* For @bytes of payload. NULL if there is no memory. */
-struct zcoll_delivery *zcoll_delivery_new(size_t bytes);
-void zcoll_delivery_free(struct zcoll_delivery *delivery);
+struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes);
+void zcoll_rx_buffer_free(struct zcoll_rx_buffer *delivery);
 
 /* dock.c */
 
 /* Takes over a complete delivery. */
-void zcoll_dock_dispatch(struct zcoll_delivery *delivery);
+void zcoll_net_context_dispatch(struct zcoll_rx_buffer *delivery);
 
-struct zcoll_remote *zcoll_dock_remote(const struct zcoll_dock *dock, int rank,
-				       int rail);
+struct zcoll_remote *
+zcoll_net_context_remote(const struct zcoll_net_context *net_context, int rank,
+			 int rail);
 
 /* The connection for all but a link's frames. */
-struct zcoll_remote *zcoll_dock_control(const struct zcoll_dock *dock,
-					int rank);
+struct zcoll_remote *
+zcoll_net_context_control(const struct zcoll_net_context *net_context,
+			  int rank);
 
 /* Addresses a frame that is about to be sent, and counts it if it is a packet. */
-void zcoll_dock_consign(struct zcoll_dock *dock, int rank,
-			struct zcoll_frame *frame);
+void zcoll_net_context_consign(struct zcoll_net_context *net_context, int rank,
+			       struct zcoll_frame *frame);
 
 /* The carrier cannot reach @rank at @remote. A second call may explain a reset. */
-void zcoll_dock_sever(struct zcoll_dock *dock, int rank,
-		      const struct zcoll_remote *remote, int cause);
+void zcoll_net_context_sever(struct zcoll_net_context *net_context, int rank,
+			     const struct zcoll_remote *remote, int cause);
 
 #endif /* ZCOLL_NET_REMOTE_H */

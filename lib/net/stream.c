@@ -15,9 +15,9 @@
 /* From here up a payload has a spare delivery, and is read straight into it. */
 #define LARGE_BYTES (32 * KIB)
 
-struct zcoll_delivery *zcoll_delivery_new(size_t bytes)
+struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes)
 {
-	struct zcoll_delivery *delivery;
+	struct zcoll_rx_buffer *delivery;
 	size_t room = bytes < LARGE_BYTES ? round_up(bytes, CACHE_LINE) :
 					    ZCOLL_MAX_FRAME_BYTES;
 
@@ -29,7 +29,7 @@ struct zcoll_delivery *zcoll_delivery_new(size_t bytes)
 	return delivery;
 }
 
-void zcoll_delivery_free(struct zcoll_delivery *delivery)
+void zcoll_rx_buffer_free(struct zcoll_rx_buffer *delivery)
 {
 	if (delivery && delivery->room == ZCOLL_MAX_FRAME_BYTES &&
 	    zcoll_net.nr_spares < ZCOLL_MAX_SPARES)
@@ -154,7 +154,7 @@ static void begin_payload(struct zcoll_remote *remote)
 		return;
 	}
 	remote->got = 0;
-	remote->incoming = zcoll_delivery_new(head->bytes);
+	remote->incoming = zcoll_rx_buffer_new(head->bytes);
 	if (!remote->incoming)
 		zcoll_remote_lose(remote, ENOMEM);
 }
@@ -162,7 +162,7 @@ static void begin_payload(struct zcoll_remote *remote)
 /* @len more bytes are in the vacancy. */
 static void advance(struct zcoll_remote *remote, size_t len)
 {
-	struct zcoll_delivery *delivery;
+	struct zcoll_rx_buffer *delivery;
 
 	remote->got += len;
 	if (!remote->incoming && remote->got == sizeof(remote->head))
@@ -174,7 +174,7 @@ static void advance(struct zcoll_remote *remote, size_t len)
 	delivery->frame = remote->head;
 	remote->incoming = NULL;
 	remote->got = 0;
-	zcoll_dock_dispatch(delivery);
+	zcoll_net_context_dispatch(delivery);
 }
 
 /* One system call, which fills the vacancy and then the scratch. */
@@ -212,9 +212,11 @@ static bool receive(struct zcoll_remote *remote)
 	return true;
 }
 
-int zcoll_dock_socket(const struct zcoll_dock *dock, int rank, int rail)
+int zcoll_net_context_socket(const struct zcoll_net_context *net_context,
+			     int rank, int rail)
 {
-	const struct zcoll_remote *remote = zcoll_dock_remote(dock, rank, rail);
+	const struct zcoll_remote *remote =
+		zcoll_net_context_remote(net_context, rank, rail);
 	int sock;
 
 	zcoll_lock(&zcoll_net.lock);

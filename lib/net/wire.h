@@ -39,7 +39,7 @@ enum zcoll_frame_kind {
 
 /**
  * struct zcoll_frame - followed by @bytes of payload
- * @dock: whom it is for
+ * @net_context: whom it is for
  * @word: see &enum zcoll_frame_kind
  * @kind: likewise
  * @bytes: at most ZCOLL_MAX_FRAME_BYTES
@@ -48,7 +48,7 @@ enum zcoll_frame_kind {
  * @packet: the head of a link's packet
  */
 struct zcoll_frame {
-	uint64_t dock;
+	uint64_t net_context;
 	uint64_t word;
 	uint32_t kind;
 	uint32_t bytes;
@@ -58,7 +58,7 @@ struct zcoll_frame {
 };
 
 /* A frame that has been received, from @remote. @room is that of @payload. */
-struct zcoll_delivery {
+struct zcoll_rx_buffer {
 	struct list link;
 	struct zcoll_remote *remote;
 	size_t room;

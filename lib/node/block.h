@@ -72,14 +72,14 @@ _Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
 	       "the head of a slot is one cache line");
 
 /**
- * struct zcoll_relay - a leader's word for the ranks below it; see tree.h
+ * struct zcoll_tree_slot - a leader's word for the ranks below it; see tree.h
  * @step: the last round of this parity in which they have all posted
  * @differs: their signatures or histories are not all the same
  * @signature: else that is this one
  * @tiny: what they fold to, if it fits
  * @history: theirs, unless @differs
  */
-struct zcoll_relay {
+struct zcoll_tree_slot {
 	uint32_t step;
 	uint32_t differs;
 	struct zcoll_signature signature;
@@ -124,7 +124,7 @@ struct zcoll_progress {
 } ZCOLL_APART;
 
 /* A reader's request that @owner stage a range. Pending while @serial is odd. */
-struct zcoll_plea {
+struct zcoll_fallback_request {
 	uint32_t serial;
 	int32_t owner;
 	uint32_t side;
@@ -141,7 +141,7 @@ struct zcoll_plea {
  * @refused: the direct paths by which it cannot read
  * @staging: the arena address of its staging memory, during a call that uses it
  * @answered: the rank and serial of the plea that the answer buffer holds
- * @plea: its own
+ * @fallback: its own
  */
 struct zcoll_state {
 	uint64_t tag;
@@ -150,7 +150,7 @@ struct zcoll_state {
 	uint32_t refused;
 	uint64_t staging;
 	uint64_t answered;
-	struct zcoll_plea plea;
+	struct zcoll_fallback_request fallback;
 } ZCOLL_APART;
 
 /**
@@ -197,10 +197,10 @@ enum {
 	ZCOLL_PROPOSED
 };
 
-/* For shrink.c. A release store to @stage publishes @card, then @survivors. */
-struct zcoll_succession {
+/* For shrink.c. A release store to @stage publishes @shm_addr, then @survivors. */
+struct zcoll_shrink_slot {
 	uint32_t stage;
-	struct zcoll_card card;
+	struct zcoll_shm_addr shm_addr;
 	struct zcoll_rank_set survivors;
 };
 
@@ -220,19 +220,19 @@ struct zcoll_table {
 } ZCOLL_APART;
 
 /*
- * @door is the mailbox's; see &struct zcoll_neighbour. Neither @table nor @ring is
+ * @iface_addr is the mailbox's; see &struct zcoll_neighbour. Neither @table nor @ring is
  * cleared, so they cost no page until they are used.
  */
 struct zcoll_block {
 	struct zcoll_state state;
 	struct zcoll_slot slots[2];
-	struct zcoll_relay relays[2];
+	struct zcoll_tree_slot tree_slots[2];
 	struct zcoll_progress progress;
-	uint64_t door;
+	uint64_t iface_addr;
 	struct zcoll_profile profile;
-	struct zcoll_succession succession;
+	struct zcoll_shrink_slot shrink_slot;
 	char message[ZCOLL_MESSAGE_SIZE];
-	struct zcoll_sheet sheet ZCOLL_APART;
+	struct zcoll_comm_record comm_record ZCOLL_APART;
 	struct zcoll_table table;
 	struct zcoll_ring_slot ring[ZCOLL_RING_SLOTS];
 };

@@ -105,7 +105,7 @@ struct zcoll_signature {
 };
 
 /* What the caller says about any operation, beyond its data. */
-struct zcoll_terms {
+struct zcoll_op_options {
 	uint64_t timeout_ns;
 	const char *label;
 	const struct zcoll_meta *meta;
@@ -131,7 +131,7 @@ struct zcoll_plan;
  * @combine: for ZCOLL_USER
  * @combine_arg: for it
  * @plan: for ZCOLL_OP_PLAN
- * @terms: the timeout is for each wait
+ * @options: the timeout is for each wait
  */
 struct zcoll_call {
 	struct zcoll_signature signature;
@@ -148,7 +148,7 @@ struct zcoll_call {
 	zcoll_combine_fn combine;
 	void *combine_arg;
 	struct zcoll_plan *plan;
-	struct zcoll_terms terms;
+	struct zcoll_op_options options;
 };
 
 static inline bool zcoll_gives(const struct zcoll_call *call, int rank)

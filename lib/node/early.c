@@ -26,7 +26,7 @@ static bool any_length(const struct early *early)
 	       !(early->call->shape & ZCOLL_REDUCES);
 }
 
-/* The fence pairs with zcoll_bell_arm(). */
+/* The fence pairs with zcoll_wakeup_arm(). */
 static void wake_ranks(const struct zcoll_node *node, int first, int end)
 {
 	fence_full();
@@ -119,8 +119,8 @@ static int fit(struct early *early, int giver, size_t given, size_t *len)
 			room >> early->shift);
 	if (unlikely(given > room))
 		early->cut_from = giver;
-	if (call->terms.taken)
-		call->terms.taken[call->shape & ZCOLL_OUT_BLOCKS ? giver : 0] =
+	if (call->options.taken)
+		call->options.taken[call->shape & ZCOLL_OUT_BLOCKS ? giver : 0] =
 			*len >> early->shift;
 	return 0;
 }
@@ -132,7 +132,7 @@ static void take(const struct early *early, int giver, const char *from,
 
 	zcoll_buf_write(&call->out, zcoll_out_offset(call, giver), from, len,
 			NULL);
-	zcoll_tally(&early->node->bytes[ZCOLL_PATH_SHM], len);
+	zcoll_counter_add(&early->node->bytes[ZCOLL_PATH_SHM], len);
 }
 
 static int take_own_block(struct early *early)
@@ -281,11 +281,11 @@ static int give_small(const struct early *early, int first, int end)
 }
 
 /* The payload says where our buffer is. The root pleads if it cannot read that. */
-static int offer_to_root(const struct early *early, bool *in_rounds)
+static int export_to_root(const struct early *early, bool *in_rounds)
 {
 	const struct zcoll_call *call = early->call;
 	struct zcoll_node *node = early->node;
-	struct zcoll_offer *offer = &node->offers[ZCOLL_SIDE_IN];
+	struct zcoll_export *export = &node->exports[ZCOLL_SIDE_IN];
 	const struct zcoll_policy policy = zcoll_large_policy(
 		node, call, call->in.len,
 		node->crowded || (call->shape & ZCOLL_UNEVEN));
@@ -294,18 +294,18 @@ static int offer_to_root(const struct early *early, bool *in_rounds)
 	struct zcoll_ring_slot *slot;
 	char *payload;
 	int err =
-		zcoll_ring_reserve(node, sizeof(offer->ref), &slot, &payload) ?:
+		zcoll_ring_reserve(node, sizeof(export->ref), &slot, &payload) ?:
 			zcoll_staging_begin(node);
 
 	if (err)
 		return err;
-	zcoll_offer_begin(offer, &call->in, &policy);
-	memcpy(payload, &offer->ref, sizeof(offer->ref));
+	zcoll_export_begin(export, &call->in, &policy);
+	memcpy(payload, &export->ref, sizeof(export->ref));
 	post(early, slot, call->in.len >> early->shift, true);
 	wake_ranks(node, root, root + 1);
 	err = await_slot(early, root, &answer);
 	*in_rounds = !err && answer->large;
-	zcoll_offer_end(offer);
+	zcoll_export_end(export);
 	zcoll_staging_end(node);
 	return err;
 }
@@ -318,7 +318,7 @@ static int give_to_root(const struct early *early)
 
 	if (call->in.len <= ZCOLL_EARLY_BLOCK_BYTES)
 		return give_small(early, root, root + 1);
-	err = offer_to_root(early, &in_rounds);
+	err = export_to_root(early, &in_rounds);
 	return in_rounds ? zcoll_node_run_large(early->node, call) : err;
 }
 
@@ -450,7 +450,7 @@ static int reduce(const struct early *early)
 		if (is_scaled(call))
 			memcpy(&node->scales[rank], input + scale_offset(call),
 			       sizeof(call->scale));
-		zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], call->block);
+		zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], call->block);
 	}
 	zcoll_combine(call, call->out.ptr, &inputs, call->signature.count);
 	return 0;

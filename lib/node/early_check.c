@@ -33,8 +33,8 @@ static int differ(struct zcoll_node *node, int rank,
 
 	snprintf(us, sizeof(us), "rank %d", node->rank);
 	snprintf(them, sizeof(them), "rank %d", rank);
-	if (zcoll_spell_difference(&node->call->signature, us, theirs, them,
-				   text, sizeof(text)))
+	if (zcoll_format_difference(&node->call->signature, us, theirs, them,
+				    text, sizeof(text)))
 		return zcoll_node_fail_call(node, -EBADMSG, "%s", text);
 	return zcoll_node_fail_call(
 		node, -EBADMSG,

@@ -7,17 +7,18 @@
 
 /*
  * Once the ranks agree: starts the blocks that can and should come by dma, and
- * sets @hauled to their givers. Returns whether there are any. The call must
+ * sets @by_dma to their givers. Returns whether there are any. The call must
  * have a closing round, unless this rank is alone.
  */
-bool zcoll_engine_start(struct zcoll_node *node, struct zcoll_rank_set *hauled);
+bool zcoll_node_dma_start(struct zcoll_node *node,
+			  struct zcoll_rank_set *by_dma);
 
 /*
  * Ends the haul of a call that has come to @err so far, and returns what it has
  * come to then. Either way no engine writes to our output any more. Without an
- * error, the blocks of @hauled are there, by the CPU if need be.
+ * error, the blocks of @by_dma are there, by the CPU if need be.
  */
-int zcoll_engine_finish(struct zcoll_node *node,
-			const struct zcoll_rank_set *hauled, int err);
+int zcoll_node_dma_finish(struct zcoll_node *node,
+			  const struct zcoll_rank_set *by_dma, int err);
 
 #endif /* ZCOLL_NODE_ENGINE_H */

@@ -18,36 +18,36 @@ int zcoll_node_error(const struct zcoll_node *node)
 	return err ? zcoll_error(err, "%s", node->mine->message) : 0;
 }
 
-static void spell_caption(const struct zcoll_node *node,
-			  const struct zcoll_caption *caption, char *text,
+static void spell_op_name(const struct zcoll_node *node,
+			  const struct zcoll_op_name *op_name, char *text,
 			  size_t size)
 {
-	const char *operation = caption->operation;
+	const char *operation = op_name->operation;
 
 	/* Every communicator starts by that operation, whichever call makes it. */
 	if (!strcmp(operation, zcoll_operations[ZCOLL_OP_INIT].name))
 		operation = node->settings.made_by;
 	zcoll_append(text, size, "%s", operation);
-	if (caption->sequence)
-		zcoll_append(text, size, " #%" PRIu64, caption->sequence);
-	if (caption->label)
-		zcoll_append(text, size, " (%.64s)", caption->label);
+	if (op_name->sequence)
+		zcoll_append(text, size, " #%" PRIu64, op_name->sequence);
+	if (op_name->label)
+		zcoll_append(text, size, " (%.64s)", op_name->label);
 	if (*node->name)
 		zcoll_append(text, size, " on '%s'", node->name);
 	zcoll_append(text, size, ": ");
 }
 
-struct zcoll_caption zcoll_node_caption(const struct zcoll_node *node)
+struct zcoll_op_name zcoll_node_op_name(const struct zcoll_node *node)
 {
-	return (struct zcoll_caption){
+	return (struct zcoll_op_name){
 		.operation =
 			zcoll_operations[node->call->signature.opcode].name,
 		.sequence = node->calls,
-		.label = node->call->terms.label,
+		.label = node->call->options.label,
 	};
 }
 
-static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
+static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
 		  int err, const char *fmt, va_list args)
 {
 	struct zcoll_block *mine = node->mine;
@@ -56,18 +56,19 @@ static int record(struct zcoll_node *node, const struct zcoll_caption *caption,
 	if (!load_relaxed(&mine->state.error)) {
 		size_t len;
 
-		if (caption)
-			spell_caption(node, caption, mine->message,
+		if (op_name)
+			spell_op_name(node, op_name, mine->message,
 				      sizeof(mine->message));
 		len = strlen(mine->message);
 		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,
 			  args);
-		memcpy(mine->sheet.message, mine->message,
+		memcpy(mine->comm_record.message, mine->message,
 		       sizeof(mine->message));
-		store_release(&mine->sheet.error, err);
+		store_release(&mine->comm_record.error, err);
 		/* First, since the caller may exit as soon as it sees the error. */
-		if (node->dock)
-			zcoll_dock_fail(node->dock, err, mine->message);
+		if (node->net_context)
+			zcoll_net_context_fail(node->net_context, err,
+					       mine->message);
 		store_release(&mine->state.error, err);
 	}
 	zcoll_unlock(&node->fail_lock);
@@ -90,24 +91,24 @@ int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
 }
 
 int zcoll_node_fail_in(struct zcoll_node *node,
-		       const struct zcoll_caption *caption, int err,
+		       const struct zcoll_op_name *op_name, int err,
 		       const char *fmt, ...)
 {
 	va_list args;
 
 	va_start(args, fmt);
-	err = record(node, caption, err, fmt, args);
+	err = record(node, op_name, err, fmt, args);
 	va_end(args);
 	return err;
 }
 
 int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 {
-	const struct zcoll_caption caption = zcoll_node_caption(node);
+	const struct zcoll_op_name op_name = zcoll_node_op_name(node);
 	va_list args;
 
 	va_start(args, fmt);
-	err = record(node, &caption, err, fmt, args);
+	err = record(node, &op_name, err, fmt, args);
 	va_end(args);
 	return err;
 }
@@ -141,7 +142,7 @@ int zcoll_node_find_failure(const struct zcoll_node *node)
 }
 
 /* A recorded cause beats a departure, which may be its effect. */
-int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe)
+int zcoll_node_find_lost_rank(const struct zcoll_node *node, bool probe)
 {
 	int failed = zcoll_node_find_failure(node);
 
@@ -151,8 +152,8 @@ int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe)
 	return failed;
 }
 
-int zcoll_node_blame_in(struct zcoll_node *node,
-			const struct zcoll_caption *caption, int rank)
+int zcoll_node_fail_for_peer_in(struct zcoll_node *node,
+				const struct zcoll_op_name *op_name, int rank)
 {
 	pid_t pid = node->members[rank].peer->pid;
 	bool left = zcoll_node_left(node, rank);
@@ -164,18 +165,18 @@ int zcoll_node_blame_in(struct zcoll_node *node,
 				       node->blocks[rank]->message);
 	if (left)
 		return zcoll_node_fail_in(
-			node, caption, -ECONNRESET,
+			node, op_name, -ECONNRESET,
 			"rank %d has destroyed its communicator", rank);
 	if (pid <= 0)
-		return zcoll_node_fail_in(node, caption, -ECONNRESET,
+		return zcoll_node_fail_in(node, op_name, -ECONNRESET,
 					  "rank %d died or exited", rank);
-	return zcoll_node_fail_in(node, caption, -ECONNRESET,
+	return zcoll_node_fail_in(node, op_name, -ECONNRESET,
 				  "rank %d (pid %d) died or exited", rank, pid);
 }
 
-int zcoll_node_blame(struct zcoll_node *node, int rank)
+int zcoll_node_fail_for_peer(struct zcoll_node *node, int rank)
 {
-	const struct zcoll_caption caption = zcoll_node_caption(node);
+	const struct zcoll_op_name op_name = zcoll_node_op_name(node);
 
-	return zcoll_node_blame_in(node, &caption, rank);
+	return zcoll_node_fail_for_peer_in(node, &op_name, rank);
 }

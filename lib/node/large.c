@@ -16,7 +16,7 @@
 #include "node/table.h"
 
 /* The kernel's copy pays for each piece. */
-#define CMA_MIN_PIECE (64 * KIB)
+#define CMA_MIN_IOV (64 * KIB)
 /* A lone giver's readers can start on the first of so many windows. */
 #define OVERLAP 8
 #define MIN_OVERLAP_WINDOW (64 * KIB)
@@ -31,7 +31,7 @@
  * @deferred: some rank's result replaces input that others read in place
  * @stream: our output bypasses the cache
  * @any_direct: some rank has offered a buffer
- * @hauled: the givers whose blocks come by dma, or NULL
+ * @by_dma: the givers whose blocks come by dma, or NULL
  */
 struct large {
 	struct zcoll_node *node;
@@ -42,7 +42,7 @@ struct large {
 	bool deferred;
 	bool stream;
 	bool any_direct;
-	const struct zcoll_rank_set *hauled;
+	const struct zcoll_rank_set *by_dma;
 };
 
 /* Whether all inputs are reduced whole into one result. */
@@ -100,8 +100,8 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 		refused |= load_relaxed(&node->blocks[rank]->state.refused);
 	zcoll_policy_refuse(&policy, refused);
 	if ((call->shape & ZCOLL_REDUCES) ||
-	    !zcoll_haul_suits(policy.paths, node->settings.paths, &call->in,
-			      longest))
+	    !zcoll_dma_batch_suits(policy.paths, node->settings.paths,
+				   &call->in, longest))
 		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (node->settings.paths)
 		return policy;
@@ -114,7 +114,7 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 	 */
 	if (longest < (apart ? node->tuning.cma_send_min :
 			       node->tuning.cma_min) ||
-	    call->in.len < call->in.nr_pieces * CMA_MIN_PIECE ||
+	    call->in.len < call->in.nr_iovs * CMA_MIN_IOV ||
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
 	/*
@@ -156,7 +156,7 @@ static void stage_part(const struct large *large, int taker, size_t start,
 		part_of(zcoll_in_length(call, taker), start, large->window);
 	const struct zcoll_buf to = zcoll_flat(
 		next_stage(large->node) +
-			large->node->offers[ZCOLL_SIDE_IN].ref.where + at,
+			large->node->exports[ZCOLL_SIDE_IN].ref.where + at,
 		len);
 
 	zcoll_buf_copy(&to, 0, &call->in, zcoll_in_offset(call, taker) + start,
@@ -171,13 +171,13 @@ static void stage(const struct large *large, size_t start)
 	zcoll_copy_fn stream = NULL;
 	size_t bytes;
 
-	if (!zcoll_ref_staged(&node->offers[ZCOLL_SIDE_IN].ref))
+	if (!zcoll_ref_staged(&node->exports[ZCOLL_SIDE_IN].ref))
 		return;
 	/* A guess, if the blocks are uneven. */
 	bytes = part_of(zcoll_in_length(large->call, !node->rank), start,
 			large->window) *
 		(blocks ? node->size - 1 : 1);
-	if (zcoll_stager_begin(&node->stager, bytes))
+	if (zcoll_copy_mode_begin(&node->copy_mode, bytes))
 		stream = node->kernels->stream;
 	if (blocks) {
 		for_each_peer(rank, node)
@@ -186,7 +186,7 @@ static void stage(const struct large *large, size_t start)
 	} else {
 		stage_part(large, 0, start, 0, stream);
 	}
-	zcoll_stager_end(&node->stager, bytes);
+	zcoll_copy_mode_end(&node->copy_mode, bytes);
 }
 
 /* For an input of one window. With more readers, each would have to map it all. */
@@ -200,8 +200,8 @@ static size_t place_in_stage(const struct large *large)
 	if (node->size != 2 || (call->shape & ZCOLL_UNEVEN) ||
 	    call->block > large->window)
 		return 0;
-	return zcoll_stager_place(&node->stager, node->step + 1, call->block,
-				  node->stage_bytes - reach);
+	return zcoll_copy_mode_place(&node->copy_mode, node->step + 1,
+				     call->block, node->stage_bytes - reach);
 }
 
 /* Whether another rank needs our input. */
@@ -217,38 +217,38 @@ static bool has_readers(const struct large *large)
 	return node->size > 1;
 }
 
-static void offer(const struct large *large)
+static void export(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 	struct zcoll_policy policy = policy_for(node, call);
-	struct zcoll_offer *offers = node->offers;
+	struct zcoll_export *exports = node->exports;
 	struct zcoll_slot *slot = zcoll_next_slot(node);
 
 	/* Only run_slices() and run_deferred() let others read what we overwrite. */
 	if (call->overwrites &&
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_PREFIX)) != ZCOLL_REDUCES)
 		policy.paths = 0;
-	offers[ZCOLL_SIDE_IN].ref.path = ZCOLL_REF_NONE;
-	offers[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
+	exports[ZCOLL_SIDE_IN].ref.path = ZCOLL_REF_NONE;
+	exports[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
 	if (has_readers(large))
-		zcoll_offer_begin(&offers[ZCOLL_SIDE_IN], &call->in, &policy);
-	if (zcoll_ref_staged(&offers[ZCOLL_SIDE_IN].ref))
-		offers[ZCOLL_SIDE_IN].ref.where = place_in_stage(large);
+		zcoll_export_begin(&exports[ZCOLL_SIDE_IN], &call->in, &policy);
+	if (zcoll_ref_staged(&exports[ZCOLL_SIDE_IN].ref))
+		exports[ZCOLL_SIDE_IN].ref.where = place_in_stage(large);
 	stage(large, 0);
-	slot->refs[ZCOLL_SIDE_IN] = offers[ZCOLL_SIDE_IN].ref;
+	slot->refs[ZCOLL_SIDE_IN] = exports[ZCOLL_SIDE_IN].ref;
 }
 
 /* Where we put the slices that we reduce. */
-static void offer_slices(const struct large *large)
+static void export_slices(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 	const struct zcoll_policy policy = policy_for(node, call);
-	struct zcoll_offer *out = &node->offers[ZCOLL_SIDE_OUT];
+	struct zcoll_export *out = &node->exports[ZCOLL_SIDE_OUT];
 
 	if (!(call->shape & ZCOLL_ROOT_TAKES))
-		zcoll_offer_begin(out, &call->out, &policy);
+		zcoll_export_begin(out, &call->out, &policy);
 	else if (call->signature.root != node->rank)
 		out->ref = (struct zcoll_ref){ .path = ZCOLL_PATH_SHM };
 	zcoll_next_slot(node)->refs[ZCOLL_SIDE_OUT] = out->ref;
@@ -273,7 +273,7 @@ static int open_sources(struct large *large, enum zcoll_side side)
 				max_size(large->longest_staged,
 					 longest_of(node, call, rank));
 		}
-		zcoll_source_open(&node->members[rank].sources[side], ref);
+		zcoll_import_open(&node->members[rank].imports[side], ref);
 		large->any_direct |= zcoll_ref_direct(ref);
 	}
 	return 0;
@@ -314,7 +314,7 @@ static int copy_window(const struct large *large, int giver, size_t start,
 
 	pull.len = part_of(zcoll_out_length(call, giver), start, window);
 	if (!pull.len || !zcoll_gives(call, giver) ||
-	    (large->hauled && zcoll_rank_set_has(large->hauled, giver)))
+	    (large->by_dma && zcoll_rank_set_has(large->by_dma, giver)))
 		return 0;
 	pull.offset += zcoll_given_offset(node, call, giver);
 	return zcoll_pull_copy(node, giver, &pull, &call->out,
@@ -375,7 +375,7 @@ static int run_deferred(const struct large *large)
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 	bool defers = call->overwrites &&
-		      zcoll_ref_direct(&node->offers[ZCOLL_SIDE_IN].ref);
+		      zcoll_ref_direct(&node->exports[ZCOLL_SIDE_IN].ref);
 	size_t window = large->window, longest = 0;
 	int err = 0;
 
@@ -408,7 +408,7 @@ static int run_deferred(const struct large *large)
 static int run_blocks(struct large *large)
 {
 	struct zcoll_node *node = large->node;
-	struct zcoll_rank_set hauled;
+	struct zcoll_rank_set by_dma;
 	int err;
 
 	if (large->deferred)
@@ -416,12 +416,12 @@ static int run_blocks(struct large *large)
 	if (!(node->paths & BIT(ZCOLL_PATH_DMA)) ||
 	    (large->call->shape & ZCOLL_REDUCES) ||
 	    (!large->any_direct && node->size > 1) ||
-	    !zcoll_engine_start(node, &hauled))
+	    !zcoll_node_dma_start(node, &by_dma))
 		return run_windows(large);
-	large->hauled = &hauled;
+	large->by_dma = &by_dma;
 	err = run_windows(large);
-	large->hauled = NULL;
-	return zcoll_engine_finish(node, &hauled, err);
+	large->by_dma = NULL;
+	return zcoll_node_dma_finish(node, &by_dma, err);
 }
 
 /* The slice of @rank in the @len bytes at @start. Slices share no cache line. */
@@ -448,7 +448,7 @@ static int reduce_slice(const struct large *large, size_t start, size_t len)
 		next_stage(node) + node->size * node->lane, slice.len);
 	int err;
 
-	if (!zcoll_ref_staged(&node->offers[ZCOLL_SIDE_OUT].ref))
+	if (!zcoll_ref_staged(&node->exports[ZCOLL_SIDE_OUT].ref))
 		return zcoll_pull_reduce(node, &slice, out, slice.offset,
 					 false);
 	err = zcoll_pull_reduce(node, &slice, &staged, 0, false);
@@ -488,7 +488,7 @@ static int run_slices(struct large *large)
 	size_t window = large->window;
 	int err = 0;
 
-	offer_slices(large);
+	export_slices(large);
 	for (size_t start = 0, len; !err && start < call->block; start += len) {
 		len = min_size(call->block - start, window);
 		err = reduce_slice(large, start, len);
@@ -526,7 +526,7 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 		return err;
 	if (call->shape & ZCOLL_UNEVEN)
 		zcoll_table_publish(node, call);
-	offer(&large);
+	export(&large);
 	err = agree(&large);
 	if (!err)
 		err = large.sliced ? run_slices(&large) : run_blocks(&large);
@@ -535,7 +535,7 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 	if (!err && (large.any_direct || (call->shape & ZCOLL_UNEVEN)))
 		err = zcoll_round(node);
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-		zcoll_offer_end(&node->offers[side]);
+		zcoll_export_end(&node->exports[side]);
 	zcoll_staging_end(node);
 	return err;
 }

@@ -34,7 +34,7 @@ static size_t nr_alive;
 static struct {
 	bool running;
 	pthread_t thread;
-	struct zcoll_bell bell;
+	struct zcoll_wakeup wakeup;
 } reaper;
 
 static void free_node(struct zcoll_node *node)
@@ -53,9 +53,9 @@ static void free_node(struct zcoll_node *node)
 static void free_block(struct zcoll_node *node)
 {
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-		zcoll_offer_destroy(&node->offers[side]);
-	if (node->annex)
-		node->release(node->annex, false);
+		zcoll_export_destroy(&node->exports[side]);
+	if (node->p2p_state)
+		node->release(node->p2p_state, false);
 	zcoll_staging_free(node);
 	zcoll_ring_free(&node->ring, false);
 	zcoll_arena_free(node->mine);
@@ -110,10 +110,10 @@ static void *reap_in_background(void *unused)
 	(void)unused;
 	zcoll_lock(&nodes_lock);
 	while (is_reaper() && !list_empty(&lingering)) {
-		uint32_t ticket = zcoll_bell_arm(&reaper.bell);
+		uint32_t ticket = zcoll_wakeup_arm(&reaper.wakeup);
 
 		zcoll_unlock(&nodes_lock);
-		zcoll_bell_sleep(&reaper.bell, ticket, REAP_INTERVAL_NS);
+		zcoll_wakeup_sleep(&reaper.wakeup, ticket, REAP_INTERVAL_NS);
 		zcoll_lock(&nodes_lock);
 		list_for_each_safe(node, next, &lingering, link)
 			if (!has_readers(node, true))
@@ -156,9 +156,9 @@ static void abandon_lingering(void)
 		return;
 	list_for_each_safe(node, next, &lingering, link) {
 		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-			free(node->offers[side].regions);
-		if (node->annex)
-			node->release(node->annex, true);
+			free(node->exports[side].regions);
+		if (node->p2p_state)
+			node->release(node->p2p_state, true);
 		zcoll_ring_free(&node->ring, true);
 		free_node(node);
 		zcoll_arena_put();
@@ -181,7 +181,7 @@ static int pick_kernels(struct zcoll_node *node)
 
 static int create_block(struct zcoll_node *node)
 {
-	struct zcoll_card *card = &node->card;
+	struct zcoll_shm_addr *shm_addr = &node->shm_addr;
 	struct zcoll_block *block;
 	struct zcoll_arena *arena;
 	void *memory;
@@ -198,12 +198,12 @@ static int create_block(struct zcoll_node *node)
 	block->profile.listed = node->settings.paths;
 	block->profile.flags = node->settings.flags;
 	block->profile.probe = (uintptr_t)&block->state.tag;
-	card->process = arena->id;
-	card->tag = zcoll_random();
-	zcoll_arena_find(block, 0, &card->block);
-	store_release(&block->state.tag, card->tag);
+	shm_addr->process = arena->id;
+	shm_addr->tag = zcoll_random();
+	zcoll_arena_find(block, 0, &shm_addr->block);
+	store_release(&block->state.tag, shm_addr->tag);
 	node->mine = block;
-	node->bytes = block->sheet.bytes;
+	node->bytes = block->comm_record.bytes;
 	return 0;
 }
 
@@ -232,7 +232,7 @@ int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
 	return err;
 }
 
-int zcoll_node_seat(struct zcoll_node *node, int rank, int size)
+int zcoll_node_set_size(struct zcoll_node *node, int rank, int size)
 {
 	node->blocks = calloc(size, sizeof(void *));
 	node->data = calloc(size, sizeof(*node->data));
@@ -245,21 +245,21 @@ int zcoll_node_seat(struct zcoll_node *node, int rank, int size)
 	node->size = size;
 	node->lane = max_size(round_down(STAGE_BYTES / size, ZCOLL_MIN_LANE),
 			      ZCOLL_MIN_LANE);
-	return zcoll_node_add_member(node, rank, &node->card, -1);
+	return zcoll_node_add_member(node, rank, &node->shm_addr, -1);
 }
 
 int zcoll_node_add_member(struct zcoll_node *node, int rank,
-			  const struct zcoll_card *card, int fd)
+			  const struct zcoll_shm_addr *shm_addr, int fd)
 {
 	struct zcoll_member *member = &node->members[rank];
-	int err = zcoll_peer_get(card->process, fd, &member->peer);
+	int err = zcoll_peer_get(shm_addr->process, fd, &member->peer);
 
 	if (err)
 		return err;
-	member->tag = card->tag;
+	member->tag = shm_addr->tag;
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-		member->sources[side].peer = member->peer;
-	node->blocks[rank] = zcoll_peer_at(member->peer, card->block);
+		member->imports[side].peer = member->peer;
+	node->blocks[rank] = zcoll_peer_at(member->peer, shm_addr->block);
 	if (!node->blocks[rank])
 		return zcoll_errno("cannot map the shared memory of rank %d",
 				   rank);
@@ -277,10 +277,10 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	zcoll_node_wake_all(node);
 	for (int rank = 0; rank < node->size; rank++)
 		if (node->members[rank].view)
-			zcoll_view_put(node->members[rank].view);
+			zcoll_peer_context_put(node->members[rank].view);
 	if (node->domain)
 		zcoll_domain_put(node->domain);
-	zcoll_haul_destroy(&node->haul);
+	zcoll_dma_batch_destroy(&node->dma_batch);
 	free(node->bounce);
 
 	zcoll_lock(&nodes_lock);
@@ -295,7 +295,7 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	thread = reaper.thread;
 	if (join) {
 		reaper.running = false;
-		zcoll_bell_ring(&reaper.bell);
+		zcoll_wakeup_ring(&reaper.wakeup);
 	}
 	zcoll_unlock(&nodes_lock);
 	if (join)

@@ -13,7 +13,7 @@
 #include "node/stage_pool.h"
 #include "node/stager.h"
 
-struct zcoll_dock;
+struct zcoll_net_context;
 
 #define ZCOLL_NAME_SIZE 64
 /* Shared out among the ranks; small enough to stay in the cache. */
@@ -25,14 +25,14 @@ struct zcoll_dock;
  * @view: its context in the domain, if path pin is usable
  * @tag: from its card
  * @staging: its staging memory; see zcoll_staging_find()
- * @sources: its buffers in the present call
+ * @imports: its buffers in the present call
  */
 struct zcoll_member {
 	struct zcoll_peer *peer;
-	struct zcoll_view *view;
+	struct zcoll_peer_context *view;
 	uint64_t tag;
 	const char *staging;
-	struct zcoll_source sources[ZCOLL_NR_SIDES];
+	struct zcoll_import imports[ZCOLL_NR_SIDES];
 };
 
 /**
@@ -42,7 +42,7 @@ struct zcoll_member {
  * @step: the last round that we posted
  * @history: a hash of our calls that may have returned early; see early.h
  * @spins: polls of a slot before the slow wait takes over
- * @wide: rounds go by a tree
+ * @tree_mode: rounds go by a tree
  * @mine: our control block
  * @blocks: everyone's, by rank
  * @data: scratch, by rank: the inputs of a kernel
@@ -52,14 +52,14 @@ struct zcoll_member {
  * @call: the one that is running
  * @early_call: the last of @calls that began in the slot ring
  * @members: by rank
- * @offers: our buffers in the present call
- * @haul: its copies by path dma
+ * @exports: our buffers in the present call
+ * @dma_batch: its copies by path dma
  * @staging: our answer buffer and stages
- * @stager: how we write our stages
+ * @copy_mode: how we write our stages
  * @bounce: private room for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
  * @stage_bytes: a lane for each rank, and one for a reduced slice; for
- *               two ranks, all the room that zcoll_stager_place() can have
+ *               two ranks, all the room that zcoll_copy_mode_place() can have
  * @tuning: the same on all ranks
  * @crowded: the ranks outnumber the CPUs that they may use
  * @rationed: and a cgroup quota is why
@@ -68,14 +68,14 @@ struct zcoll_member {
  * @kernels: arithmetic
  * @domain: NULL unless the module is usable
  * @outer_rank: ours in the communicator, if that spans nodes; else @rank
- * @dock: where a failure is reported too, or NULL
+ * @net_context: where a failure is reported too, or NULL
  * @idle: the caller's callback, or NULL
  * @idle_arg: for it
  * @notices: the places for them on our sheet that are taken, as bits; atomic
  * @stamps: notices written; atomic
  * @ring: our side of the slot ring
- * @card: leads to @mine
- * @annex: what else of ours peers may read, or NULL
+ * @shm_addr: leads to @mine
+ * @p2p_state: what else of ours peers may read, or NULL
  * @release: frees that along with the block, or lets it go with the arena
  * @fail_lock: makes one failure the first
  * @link: in the list of nodes whose block outlives them
@@ -87,7 +87,7 @@ struct zcoll_node {
 	uint32_t step;
 	uint32_t history;
 	unsigned short spins;
-	bool wide;
+	bool tree_mode;
 	struct zcoll_block *mine;
 	const struct zcoll_block **blocks;
 	const void **data;
@@ -98,10 +98,10 @@ struct zcoll_node {
 	uint64_t early_call;
 
 	struct zcoll_member *members;
-	struct zcoll_offer offers[ZCOLL_NR_SIDES];
-	struct zcoll_haul haul;
+	struct zcoll_export exports[ZCOLL_NR_SIDES];
+	struct zcoll_dma_batch dma_batch;
 	struct zcoll_staging staging;
-	struct zcoll_stager stager;
+	struct zcoll_copy_mode copy_mode;
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;
@@ -113,16 +113,16 @@ struct zcoll_node {
 	const struct zcoll_kernels *kernels;
 	struct zcoll_domain *domain;
 	int outer_rank;
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 	zcoll_idle_fn idle;
 	void *idle_arg;
 	unsigned int notices;
 	uint64_t stamps;
 	struct zcoll_slot_ring ring;
 
-	struct zcoll_card card;
-	void *annex;
-	void (*release)(void *annex, bool with_arena);
+	struct zcoll_shm_addr shm_addr;
+	void *p2p_state;
+	void (*release)(void *p2p_state, bool with_arena);
 	pthread_mutex_t fail_lock;
 	struct list link;
 	char name[ZCOLL_NAME_SIZE];
@@ -145,10 +145,10 @@ static inline uint64_t zcoll_ring_stamp(const struct zcoll_node *node, int rank)
 	return node->members[rank].tag + node->calls;
 }
 
-static inline struct zcoll_bell *zcoll_node_bell(const struct zcoll_node *node,
-						 int rank)
+static inline struct zcoll_wakeup *
+zcoll_node_wakeup(const struct zcoll_node *node, int rank)
 {
-	return &node->members[rank].peer->arena->head->bell;
+	return &node->members[rank].peer->arena->head->wakeup;
 }
 
 /* node.c */
@@ -158,11 +158,11 @@ int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
 		      struct zcoll_node **node);
 
 /* Gives it its size, and adds ourselves as @rank. */
-int zcoll_node_seat(struct zcoll_node *node, int rank, int size);
+int zcoll_node_set_size(struct zcoll_node *node, int rank, int size);
 
 /* Finds a rank's block. @fd is as for zcoll_peer_get(). */
 int zcoll_node_add_member(struct zcoll_node *node, int rank,
-			  const struct zcoll_card *card, int fd);
+			  const struct zcoll_shm_addr *shm_addr, int fd);
 
 /* Does not wait: the block is freed later, when no peer can be reading it. */
 void zcoll_node_destroy(struct zcoll_node *node);
@@ -178,14 +178,14 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		     struct zcoll_node **node);
 
 /* A rank of a node that is made from another, where it is @old_rank. */
-struct zcoll_seat {
+struct zcoll_member_addr {
 	int old_rank;
-	struct zcoll_card card;
+	struct zcoll_shm_addr shm_addr;
 };
 
-/* Collective among @seats, which include ours: starts @node with no meeting. */
+/* Collective among @member_addrs, which include ours: starts @node with no meeting. */
 int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
-		      const struct zcoll_seat *seats, int size);
+		      const struct zcoll_member_addr *member_addrs, int size);
 
 /* warm.c */
 
@@ -217,14 +217,14 @@ int zcoll_node_shrink(struct zcoll_node *old,
 /* failure.c */
 
 /* Names an operation in a message. @sequence may be 0, and @label NULL. */
-struct zcoll_caption {
+struct zcoll_op_name {
 	const char *operation;
 	uint64_t sequence;
 	const char *label;
 };
 
 /* That of the running collective. */
-struct zcoll_caption zcoll_node_caption(const struct zcoll_node *node);
+struct zcoll_op_name zcoll_node_op_name(const struct zcoll_node *node);
 
 /* Fails the node unless it has failed already. Returns zcoll_node_error(). */
 int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
@@ -232,7 +232,7 @@ int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
 
 /* The same, with an operation named at the start of the message. */
 int zcoll_node_fail_in(struct zcoll_node *node,
-		       const struct zcoll_caption *caption, int err,
+		       const struct zcoll_op_name *op_name, int err,
 		       const char *fmt, ...) PRINTF(4, 5);
 
 /* The same, for the running collective. */
@@ -249,14 +249,14 @@ int zcoll_node_error(const struct zcoll_node *node);
 int zcoll_node_find_failure(const struct zcoll_node *node);
 
 /* A rank that has failed or left, or if @probe died; else -1. */
-int zcoll_node_find_trouble(const struct zcoll_node *node, bool probe);
+int zcoll_node_find_lost_rank(const struct zcoll_node *node, bool probe);
 
 /* Fails the node because of what has happened to @rank. */
-int zcoll_node_blame_in(struct zcoll_node *node,
-			const struct zcoll_caption *caption, int rank);
+int zcoll_node_fail_for_peer_in(struct zcoll_node *node,
+				const struct zcoll_op_name *op_name, int rank);
 
 /* The same, for the running collective. */
-int zcoll_node_blame(struct zcoll_node *node, int rank);
+int zcoll_node_fail_for_peer(struct zcoll_node *node, int rank);
 
 /* Whether @rank has destroyed its communicator. */
 static inline bool zcoll_node_left(const struct zcoll_node *node, int rank)

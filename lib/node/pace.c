@@ -22,35 +22,36 @@
 
 static __thread uint64_t shun_yield_until;
 
-void zcoll_pace_begin(struct zcoll_pace *pace, uint64_t now, bool crowded,
-		      bool rationed)
+void zcoll_backoff_begin(struct zcoll_backoff *backoff, uint64_t now,
+			 bool crowded, bool rationed)
 {
-	zcoll_awaits_engine = false;
-	pace->now = now;
-	pace->spin_until = pace->now + (crowded ? 0 : SPIN_NS);
-	pace->yield_until =
-		pace->now + (rationed ? RATIONED_YIELD_NS : YIELD_NS);
+	zcoll_awaits_dma = false;
+	backoff->now = now;
+	backoff->spin_until = backoff->now + (crowded ? 0 : SPIN_NS);
+	backoff->yield_until =
+		backoff->now + (rationed ? RATIONED_YIELD_NS : YIELD_NS);
 }
 
-bool zcoll_pace_step(struct zcoll_pace *pace)
+bool zcoll_backoff_step(struct zcoll_backoff *backoff)
 {
-	uint64_t before = pace->now;
+	uint64_t before = backoff->now;
 
-	if (before < pace->spin_until) {
+	if (before < backoff->spin_until) {
 		cpu_relax();
-		pace->now = awake_ns();
+		backoff->now = awake_ns();
 		return true;
 	}
-	if (before >= pace->yield_until || before < shun_yield_until ||
-	    zcoll_awaits_engine) {
-		pace->now = awake_ns();
+	if (before >= backoff->yield_until || before < shun_yield_until ||
+	    zcoll_awaits_dma) {
+		backoff->now = awake_ns();
 		return false;
 	}
 	sched_yield();
-	pace->now = awake_ns();
-	if (pace->now - before > SLOW_YIELD_NS)
+	backoff->now = awake_ns();
+	if (backoff->now - before > SLOW_YIELD_NS)
 		shun_yield_until =
-			pace->now + min_size((pace->now - before) * SHUN_FACTOR,
-					     MAX_SHUN_NS);
+			backoff->now +
+			min_size((backoff->now - before) * SHUN_FACTOR,
+				 MAX_SHUN_NS);
 	return true;
 }

@@ -6,17 +6,17 @@
 #include "base/util.h"
 
 /* @now is awake_ns() as of the last step. */
-struct zcoll_pace {
+struct zcoll_backoff {
 	uint64_t now;
 	uint64_t spin_until;
 	uint64_t yield_until;
 };
 
 /* @crowded and @rationed are as in &struct zcoll_node. */
-void zcoll_pace_begin(struct zcoll_pace *pace, uint64_t now, bool crowded,
-		      bool rationed);
+void zcoll_backoff_begin(struct zcoll_backoff *backoff, uint64_t now,
+			 bool crowded, bool rationed);
 
 /* Passes a moment. Returns false instead once it is time to sleep. */
-bool zcoll_pace_step(struct zcoll_pace *pace);
+bool zcoll_backoff_step(struct zcoll_backoff *backoff);
 
 #endif /* ZCOLL_NODE_PACE_H */

@@ -10,11 +10,12 @@
 
 #include "node/node.h"
 
-int zcoll_plea_read(struct zcoll_node *node, int owner, enum zcoll_side side,
-		    size_t offset, const struct zcoll_buf *to, size_t to_offset,
-		    size_t len);
+int zcoll_fallback_read(struct zcoll_node *node, int owner,
+			enum zcoll_side side, size_t offset,
+			const struct zcoll_buf *to, size_t to_offset,
+			size_t len);
 
 /* Answers one plea, if there is one and the last answer has been taken. */
-void zcoll_plea_serve(struct zcoll_node *node);
+void zcoll_fallback_serve(struct zcoll_node *node);
 
 #endif /* ZCOLL_NODE_PLEA_H */

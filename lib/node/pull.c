@@ -11,7 +11,7 @@ static const char *staged_by(const struct zcoll_node *node, int rank,
 {
 	return node->members[rank].staging +
 	       zcoll_stage_offset(node, node->step) +
-	       node->members[rank].sources[pull->side].ref.where +
+	       node->members[rank].imports[pull->side].ref.where +
 	       pull->staged_at;
 }
 
@@ -20,20 +20,20 @@ static int read_direct(struct zcoll_node *node, int rank,
 		       const struct zcoll_buf *to, size_t to_offset,
 		       zcoll_copy_fn stream)
 {
-	struct zcoll_source *source = &node->members[rank].sources[pull->side];
+	struct zcoll_import *import = &node->members[rank].imports[pull->side];
 	uint32_t *refused = &node->mine->state.refused;
 	int cause, err;
 
-	cause = zcoll_source_read(source, pull->offset, to, to_offset,
+	cause = zcoll_import_read(import, pull->offset, to, to_offset,
 				  pull->len, stream, node->bytes);
 	if (likely(!cause))
 		return 0;
-	err = zcoll_plea_read(node, rank, pull->side, pull->offset, to,
-			      to_offset, pull->len);
+	err = zcoll_fallback_read(node, rank, pull->side, pull->offset, to,
+				  to_offset, pull->len);
 	/* With the owner alive and well, the path is at fault, or this buffer. */
 	if (!err && cause != -EFAULT) {
-		__atomic_or_fetch(refused, BIT(source->path), __ATOMIC_RELAXED);
-		zcoll_source_notice(source, node->rank, cause);
+		__atomic_or_fetch(refused, BIT(import->path), __ATOMIC_RELAXED);
+		zcoll_import_notice(import, node->rank, cause);
 	}
 	return err;
 }
@@ -49,11 +49,11 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 			       pull->len, copy);
 		return 0;
 	}
-	if (!zcoll_ref_staged(&node->members[rank].sources[pull->side].ref))
+	if (!zcoll_ref_staged(&node->members[rank].imports[pull->side].ref))
 		return read_direct(node, rank, pull, to, to_offset, copy);
 	zcoll_buf_write(to, to_offset, staged_by(node, rank, pull), pull->len,
 			copy);
-	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], pull->len);
+	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], pull->len);
 	return 0;
 }
 
@@ -77,8 +77,8 @@ static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 	bool missing = false;
 
 	for (int rank = 0; rank < nr; rank++) {
-		struct zcoll_source *source =
-			&node->members[rank].sources[ZCOLL_SIDE_IN];
+		struct zcoll_import *import =
+			&node->members[rank].imports[ZCOLL_SIDE_IN];
 		size_t offset =
 			zcoll_given_offset(node, call, rank) + run->offset;
 		const char *ptr;
@@ -90,11 +90,11 @@ static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 			ptr = covers_own_block(call, offset - run->offset) ?
 				      NULL :
 				      own;
-		} else if (zcoll_ref_staged(&source->ref)) {
-			source->path = ZCOLL_PATH_SHM;
+		} else if (zcoll_ref_staged(&import->ref)) {
+			import->path = ZCOLL_PATH_SHM;
 			ptr = staged_by(node, rank, run);
 		} else {
-			run->len = zcoll_source_peek(source, offset, run->len,
+			run->len = zcoll_import_peek(import, offset, run->len,
 						     &ptr);
 		}
 		node->data[rank] = ptr;
@@ -149,15 +149,15 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		if (find_inputs(node, nr, &run))
 			run.len = min_size(run.len, bounce_lane(node));
 		for (int rank = 0; rank < nr; rank++) {
-			const struct zcoll_source *source =
-				&node->members[rank].sources[ZCOLL_SIDE_IN];
+			const struct zcoll_import *import =
+				&node->members[rank].imports[ZCOLL_SIDE_IN];
 			int err = 0;
 
 			if (!node->data[rank])
 				err = bounce_input(node, rank, &run);
 			else if (rank != node->rank)
-				zcoll_tally(&node->bytes[source->path],
-					    run.len);
+				zcoll_counter_add(&node->bytes[import->path],
+						  run.len);
 			if (err)
 				return err;
 		}
@@ -170,8 +170,8 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 int zcoll_pull_alone(struct zcoll_node *node, int rank,
 		     const struct zcoll_ref *ref, size_t len)
 {
-	struct zcoll_source *source =
-		&node->members[rank].sources[ZCOLL_SIDE_IN];
+	struct zcoll_import *import =
+		&node->members[rank].imports[ZCOLL_SIDE_IN];
 	const struct zcoll_pull pull = { .side = ZCOLL_SIDE_IN, .len = len };
 	const struct zcoll_buf *out = &node->call->out;
 	size_t to = zcoll_out_offset(node->call, rank);
@@ -179,17 +179,18 @@ int zcoll_pull_alone(struct zcoll_node *node, int rank,
 	int err;
 
 	if (!zcoll_ref_direct(ref))
-		return zcoll_plea_read(node, rank, pull.side, 0, out, to, len);
-	zcoll_source_open(source, ref);
+		return zcoll_fallback_read(node, rank, pull.side, 0, out, to,
+					   len);
+	zcoll_import_open(import, ref);
 	err = zcoll_pull_copy(node, rank, &pull, out, to,
 			      out->len >= node->tuning.stream_min);
-	intact = zcoll_source_close(source);
+	intact = zcoll_import_close(import);
 	/* Pairs with the fence that follows an owner's error. */
 	fence_acquire();
 	if (!err &&
 	    (!intact || load_acquire(&node->blocks[rank]->state.error) ||
 	     zcoll_node_left(node, rank)))
-		return zcoll_node_blame(node, rank);
+		return zcoll_node_fail_for_peer(node, rank);
 	return err;
 }
 
@@ -203,16 +204,16 @@ int zcoll_pull_finish(struct zcoll_node *node, int err)
 
 	for_each_peer(rank, node) {
 		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-			if (!zcoll_source_close(
-				    &node->members[rank].sources[side]))
+			if (!zcoll_import_close(
+				    &node->members[rank].imports[side]))
 				gone = rank;
 	}
 	if (err)
 		return err;
 	/* Pairs with the fence that follows an owner's error. */
 	fence_acquire();
-	culprit = zcoll_node_find_trouble(node, false);
+	culprit = zcoll_node_find_lost_rank(node, false);
 	if (culprit < 0)
 		culprit = gone;
-	return culprit < 0 ? 0 : zcoll_node_blame(node, culprit);
+	return culprit < 0 ? 0 : zcoll_node_fail_for_peer(node, culprit);
 }

@@ -16,7 +16,7 @@
 #define ZCOLL_EARLY_BYTES 512
 
 /**
- * struct zcoll_quick - a checked call
+ * struct zcoll_fast_call - a checked call
  * @opcode: a constant
  * @count: elements in a block
  * @type: of an element
@@ -29,7 +29,7 @@
  * @out_len: 0 on a rank that takes nothing
  * @reduce: the kernel, if the operation reduces
  */
-struct zcoll_quick {
+struct zcoll_fast_call {
 	enum zcoll_opcode opcode;
 	size_t count;
 	enum zcoll_type type;
@@ -44,11 +44,11 @@ struct zcoll_quick {
 };
 
 /* small.c: the rest of a round in which a peer is late, or disagrees. */
-__attribute__((cold)) int zcoll_quick_verdict(struct zcoll_node *node);
+__attribute__((cold)) int zcoll_fast_verdict(struct zcoll_node *node);
 
 /* Two overlapping moves cover any length, without a call to memcpy(). */
-static ALWAYS_INLINE void zcoll_quick_copy(char *to, const char *from,
-					   size_t len)
+static ALWAYS_INLINE void zcoll_fast_copy(char *to, const char *from,
+					  size_t len)
 {
 	if (len > ZCOLL_INLINE_BYTES) {
 		memcpy(to, from, len);
@@ -77,20 +77,20 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ &&
 	       "zcoll_quick_kind() is what follows the count in a signature");
 
 /* In a register: to store the fields and then load them together would stall. */
-static ALWAYS_INLINE uint64_t zcoll_quick_kind(const struct zcoll_quick *call)
+static ALWAYS_INLINE uint64_t zcoll_fast_kind(const struct zcoll_fast_call *call)
 {
 	return (uint32_t)call->root | (uint64_t)call->opcode << 32 |
 	       (uint64_t)call->type << 40 | (uint64_t)call->reduction << 48;
 }
 
-static ALWAYS_INLINE void zcoll_quick_propose(struct zcoll_node *node,
-					      const struct zcoll_quick *call,
-					      size_t offset)
+static ALWAYS_INLINE void zcoll_fast_propose(struct zcoll_node *node,
+					     const struct zcoll_fast_call *call,
+					     size_t offset)
 {
 	struct zcoll_slot *slot = zcoll_next_slot(node);
-	uint64_t kind = zcoll_quick_kind(call);
+	uint64_t kind = zcoll_fast_kind(call);
 
-	zcoll_quick_copy((char *)slot + offset, call->in, call->in_len);
+	zcoll_fast_copy((char *)slot + offset, call->in, call->in_len);
 	slot->history = node->history;
 	slot->signature.count = call->count;
 	memcpy((char *)&slot->signature + 8, &kind, sizeof(kind));
@@ -101,9 +101,9 @@ static ALWAYS_INLINE void zcoll_quick_propose(struct zcoll_node *node,
  * Between two ranks, the block at @offset is fetched along with the step, and not
  * a journey later. These are only hints: it is read after the acquire.
  */
-static ALWAYS_INLINE bool zcoll_quick_poll(const struct zcoll_node *node,
-					   const struct zcoll_quick *call,
-					   size_t offset)
+static ALWAYS_INLINE bool zcoll_fast_poll(const struct zcoll_node *node,
+					  const struct zcoll_fast_call *call,
+					  size_t offset)
 {
 	const struct zcoll_slot *slot;
 	const char *first, *end;
@@ -128,8 +128,8 @@ static ALWAYS_INLINE bool zcoll_quick_poll(const struct zcoll_node *node,
 }
 
 /* Nobody reads our next slot any more: take its lines back before the next call. */
-static ALWAYS_INLINE void zcoll_quick_reclaim(struct zcoll_node *node,
-					      const struct zcoll_quick *call)
+static ALWAYS_INLINE void zcoll_fast_reclaim(struct zcoll_node *node,
+					     const struct zcoll_fast_call *call)
 {
 	const char *lines = zcoll_next_slot(node)->small;
 
@@ -139,8 +139,8 @@ static ALWAYS_INLINE void zcoll_quick_reclaim(struct zcoll_node *node,
 		prefetch_for_write(lines + at);
 }
 
-static ALWAYS_INLINE bool zcoll_quick_agreed(const struct zcoll_node *node,
-					     const struct zcoll_quick *call)
+static ALWAYS_INLINE bool zcoll_fast_agreed(const struct zcoll_node *node,
+					    const struct zcoll_fast_call *call)
 {
 	for_each_peer(rank, node) {
 		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
@@ -149,7 +149,7 @@ static ALWAYS_INLINE bool zcoll_quick_agreed(const struct zcoll_node *node,
 
 		memcpy(&kind, (const char *)theirs + 8, sizeof(kind));
 		if (unlikely(theirs->count != call->count ||
-			     kind != zcoll_quick_kind(call) ||
+			     kind != zcoll_fast_kind(call) ||
 			     zcoll_history_differs(node, slot->history)))
 			return false;
 	}
@@ -157,9 +157,9 @@ static ALWAYS_INLINE bool zcoll_quick_agreed(const struct zcoll_node *node,
 }
 
 /* @own is where our block lies in each input, and @offset that in each slot. */
-static ALWAYS_INLINE void zcoll_quick_reduce(struct zcoll_node *node,
-					     const struct zcoll_quick *call,
-					     size_t own, size_t offset)
+static ALWAYS_INLINE void zcoll_fast_reduce(struct zcoll_node *node,
+					    const struct zcoll_fast_call *call,
+					    size_t own, size_t offset)
 {
 	const struct zcoll_inputs inputs = { .data = node->data,
 					     .nr = node->size };
@@ -168,14 +168,14 @@ static ALWAYS_INLINE void zcoll_quick_reduce(struct zcoll_node *node,
 		node->data[rank] =
 			(const char *)zcoll_slot_of(node, rank) + offset;
 	node->data[node->rank] = call->in + own;
-	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
-		    (inputs.nr - 1) * call->block);
+	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
+			  (inputs.nr - 1) * call->block);
 	call->reduce(call->out, &inputs, call->count);
 }
 
-static ALWAYS_INLINE void zcoll_quick_collect(struct zcoll_node *node,
-					      const struct zcoll_quick *call,
-					      size_t own, size_t offset)
+static ALWAYS_INLINE void zcoll_fast_collect(struct zcoll_node *node,
+					     const struct zcoll_fast_call *call,
+					     size_t own, size_t offset)
 {
 	bool lone = zcoll_operations[call->opcode].shape & ZCOLL_ROOT_GIVES;
 	int end = lone ? call->root + 1 : node->size;
@@ -188,17 +188,18 @@ static ALWAYS_INLINE void zcoll_quick_collect(struct zcoll_node *node,
 			from = call->in + own;
 		} else {
 			from = (const char *)zcoll_slot_of(node, rank) + offset;
-			zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], call->block);
+			zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
+					  call->block);
 		}
 		if (to != from)
-			zcoll_quick_copy(to, from, call->block);
+			zcoll_fast_copy(to, from, call->block);
 		to += call->block;
 	}
 }
 
 /* The caller has the turn. This also does zcoll_record_begin(). */
-static ALWAYS_INLINE int zcoll_quick_run(struct zcoll_node *node,
-					 const struct zcoll_quick *call)
+static ALWAYS_INLINE int zcoll_fast_run(struct zcoll_node *node,
+					const struct zcoll_fast_call *call)
 {
 	unsigned int shape = zcoll_operations[call->opcode].shape;
 	bool blocks = shape & ZCOLL_IN_BLOCKS;
@@ -208,23 +209,23 @@ static ALWAYS_INLINE int zcoll_quick_run(struct zcoll_node *node,
 
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
-	zcoll_quick_propose(node, call, offset);
+	zcoll_fast_propose(node, call, offset);
 	/* Free of charge while the slots travel. */
 	zcoll_record_call(node, call->opcode,
 			  max_size(call->in_len, call->out_len));
-	zcoll_tally(&node->calls, 1);
-	if (unlikely(!zcoll_quick_poll(node, call, offset + own) ||
-		     !zcoll_quick_agreed(node, call))) {
-		int err = zcoll_quick_verdict(node);
+	zcoll_counter_add(&node->calls, 1);
+	if (unlikely(!zcoll_fast_poll(node, call, offset + own) ||
+		     !zcoll_fast_agreed(node, call))) {
+		int err = zcoll_fast_verdict(node);
 
 		if (err)
 			return err;
 	}
-	zcoll_quick_reclaim(node, call);
+	zcoll_fast_reclaim(node, call);
 	if (call->out_len && (shape & ZCOLL_REDUCES))
-		zcoll_quick_reduce(node, call, own, offset + own);
+		zcoll_fast_reduce(node, call, own, offset + own);
 	else if (call->out_len)
-		zcoll_quick_collect(node, call, own, offset + own);
+		zcoll_fast_collect(node, call, own, offset + own);
 	zcoll_round_wake(node);
 	return 0;
 }

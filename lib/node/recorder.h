@@ -15,14 +15,14 @@ static ALWAYS_INLINE void zcoll_record_call(struct zcoll_node *node,
 					    enum zcoll_opcode opcode,
 					    size_t bytes)
 {
-	struct zcoll_sheet *sheet = &node->mine->sheet;
+	struct zcoll_comm_record *comm_record = &node->mine->comm_record;
 	uint64_t sequence = node->calls + 1;
 
 	if (!ZCOLL_TRACING)
 		return;
-	store_release(&sheet->calls[sequence % ZCOLL_CALL_RING],
+	store_release(&comm_record->calls[sequence % ZCOLL_CALL_RING],
 		      bytes << ZCOLL_OPCODE_BITS | opcode);
-	store_release(&sheet->begun, sequence);
+	store_release(&comm_record->begun, sequence);
 }
 
 static inline void zcoll_record_begin(struct zcoll_node *node,
@@ -35,7 +35,7 @@ static inline void zcoll_record_begin(struct zcoll_node *node,
 static ALWAYS_INLINE void zcoll_record_end(struct zcoll_node *node, int err)
 {
 	if (ZCOLL_TRACING && likely(!err))
-		store_release(&node->mine->sheet.finished, node->calls);
+		store_release(&node->mine->comm_record.finished, node->calls);
 }
 
 /* Clears the stamp of an entry of the board, before the entry is written. */
@@ -55,14 +55,14 @@ void zcoll_record_label(struct zcoll_node *node, const char *label);
  * overtaken by ZCOLL_HISTORY others while it is in here may garble an entry.
  */
 void zcoll_record_batch(struct zcoll_node *node, uint64_t serial,
-			const struct zcoll_caption *caption, size_t nr,
+			const struct zcoll_op_name *op_name, size_t nr,
 			int peer, size_t bytes);
 
 static inline void zcoll_record_batch_end(struct zcoll_node *node,
 					  uint64_t serial)
 {
 	struct zcoll_batch_entry *entry =
-		&node->mine->sheet.batches[serial % ZCOLL_HISTORY];
+		&node->mine->comm_record.batches[serial % ZCOLL_HISTORY];
 
 	if (ZCOLL_TRACING && load_relaxed(&entry->serial) == serial)
 		store_relaxed(&entry->finished, serial);
@@ -71,31 +71,31 @@ static inline void zcoll_record_batch_end(struct zcoll_node *node,
 static inline void zcoll_record_queued(struct zcoll_node *node, int change)
 {
 	if (ZCOLL_TRACING)
-		__atomic_add_fetch(&node->mine->sheet.queued, change,
+		__atomic_add_fetch(&node->mine->comm_record.queued, change,
 				   __ATOMIC_RELAXED);
 }
 
 /* Where a wait's notice is, if not at an index of the sheet's. */
 enum {
-	ZCOLL_NO_NOTICE = -1,
+	ZCOLL_NO_WAIT_RECORD = -1,
 	ZCOLL_UNLISTED = -2
 };
 
-void zcoll_notice_name(struct zcoll_notice *notice,
-		       const struct zcoll_caption *caption);
-void zcoll_notice_add(struct zcoll_notice *notice,
-		      struct zcoll_awaited awaited);
+void zcoll_wait_record_name(struct zcoll_wait_record *notice,
+			    const struct zcoll_op_name *op_name);
+void zcoll_wait_record_add(struct zcoll_wait_record *notice,
+			   struct zcoll_awaited awaited);
 
 /* Puts up or renews a notice, but for its stamp. @place is the wait's own. */
-void zcoll_notice_post(struct zcoll_node *node, int *place,
-		       const struct zcoll_notice *notice);
-void zcoll_notice_remove(struct zcoll_node *node, int *place);
+void zcoll_wait_record_post(struct zcoll_node *node, int *place,
+			    const struct zcoll_wait_record *notice);
+void zcoll_wait_record_remove(struct zcoll_node *node, int *place);
 
 /*
  * Appends to a timeout's message what the recorder of member @local, which is
  * @rank in the communicator, says. @sequence is of our collective, or 0.
  */
-void zcoll_spell_progress(const struct zcoll_node *node, int local, int rank,
-			  uint64_t sequence, char *text, size_t size);
+void zcoll_format_progress(const struct zcoll_node *node, int local, int rank,
+			   uint64_t sequence, char *text, size_t size);
 
 #endif /* ZCOLL_NODE_RECORDER_H */

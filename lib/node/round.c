@@ -62,10 +62,10 @@ static void spell(const struct zcoll_signature *signature, enum field field,
 		snprintf(text, size, "none");
 }
 
-bool zcoll_spell_difference(const struct zcoll_signature *first,
-			    const char *first_holder,
-			    const struct zcoll_signature *other,
-			    const char *other_holder, char *text, size_t size)
+bool zcoll_format_difference(const struct zcoll_signature *first,
+			     const char *first_holder,
+			     const struct zcoll_signature *other,
+			     const char *other_holder, char *text, size_t size)
 {
 	static const char *const names[NR_FIELDS] = {
 		"operation",	     "type",	  "count", "reduction", "root",
@@ -100,7 +100,7 @@ int zcoll_round_disagree(struct zcoll_node *node)
 	}
 	for (int rank = 1; rank < node->size; rank++) {
 		snprintf(holder, sizeof(holder), "rank %d", rank);
-		if (zcoll_spell_difference(
+		if (zcoll_format_difference(
 			    &zcoll_slot_of(node, 0)->signature, "rank 0",
 			    &zcoll_slot_of(node, rank)->signature, holder, text,
 			    sizeof(text)))

@@ -35,10 +35,10 @@ int zcoll_round_wait(struct zcoll_node *node);
 void zcoll_round_rouse(const struct zcoll_node *node, int rank);
 
 /* False if there is none. @text is a sentence that names both holders. */
-bool zcoll_spell_difference(const struct zcoll_signature *first,
-			    const char *first_holder,
-			    const struct zcoll_signature *other,
-			    const char *other_holder, char *text, size_t size);
+bool zcoll_format_difference(const struct zcoll_signature *first,
+			     const char *first_holder,
+			     const struct zcoll_signature *other,
+			     const char *other_holder, char *text, size_t size);
 
 /* Fails the node with the first difference between the ranks' signatures. */
 int zcoll_round_disagree(struct zcoll_node *node);
@@ -92,11 +92,11 @@ static inline int zcoll_round_await(struct zcoll_node *node)
 /*
  * Nobody can go on before the last rank has posted, and that rank does not
  * sleep. So it is enough to look for sleepers after a round, when the fence is
- * cheap. The fence pairs with zcoll_bell_arm().
+ * cheap. The fence pairs with zcoll_wakeup_arm().
  */
 static ALWAYS_INLINE void zcoll_round_wake(const struct zcoll_node *node)
 {
-	if (unlikely(node->wide))
+	if (unlikely(node->tree_mode))
 		return;
 	fence_full();
 	for_each_peer(rank, node) {
@@ -110,7 +110,7 @@ static inline int zcoll_round(struct zcoll_node *node)
 	int err;
 
 	zcoll_round_post(node);
-	if (node->wide)
+	if (node->tree_mode)
 		return zcoll_tree_round(node);
 	err = zcoll_round_await(node);
 	if (!err)
@@ -164,7 +164,7 @@ static inline int zcoll_round_agree(struct zcoll_node *node,
 				    const struct zcoll_call *call)
 {
 	zcoll_round_propose(node, call);
-	if (node->wide)
+	if (node->tree_mode)
 		return zcoll_tree_agree(node);
 	return zcoll_round_await(node) ?: zcoll_round_compare(node);
 }

@@ -22,13 +22,13 @@ struct census {
 
 static unsigned int stage_of(const struct zcoll_node *node, int rank)
 {
-	return load_acquire(&node->blocks[rank]->succession.stage);
+	return load_acquire(&node->blocks[rank]->shrink_slot.stage);
 }
 
 /* Waking has the fence. */
 static void enter_stage(struct zcoll_node *node, unsigned int stage)
 {
-	store_release(&node->mine->succession.stage, stage);
+	store_release(&node->mine->shrink_slot.stage, stage);
 	zcoll_node_wake_all(node);
 }
 
@@ -87,13 +87,13 @@ static void take_census(struct census *census, struct zcoll_node *node,
 	for (int rank = 0; rank < node->size; rank++)
 		if (stage_of(node, rank) != ZCOLL_ABSENT)
 			zcoll_rank_set_add(survivors, rank);
-	node->mine->succession.survivors = *survivors;
+	node->mine->shrink_slot.survivors = *survivors;
 	enter_stage(node, ZCOLL_PROPOSED);
 	run_wait(census, node, await_proposals, timeout_ns);
 
 	for_each_peer(rank, node) {
 		const struct zcoll_rank_set *theirs =
-			&node->blocks[rank]->succession.survivors;
+			&node->blocks[rank]->shrink_slot.survivors;
 
 		if (stage_of(node, rank) != ZCOLL_PROPOSED)
 			continue;
@@ -113,15 +113,15 @@ int zcoll_too_late(int rank)
 static int seat_survivors(struct zcoll_node *old, struct zcoll_node *node,
 			  const struct zcoll_rank_set *survivors)
 {
-	struct zcoll_seat seats[ZCOLL_MAX_LOCAL_RANKS];
+	struct zcoll_member_addr member_addrs[ZCOLL_MAX_LOCAL_RANKS];
 	int size = 0;
 
 	for (int rank = 0; rank < old->size; rank++)
 		if (zcoll_rank_set_has(survivors, rank))
-			seats[size++] = (struct zcoll_seat){
-				rank, old->blocks[rank]->succession.card
+			member_addrs[size++] = (struct zcoll_member_addr){
+				rank, old->blocks[rank]->shrink_slot.shm_addr
 			};
-	return zcoll_node_derive(node, old, seats, size);
+	return zcoll_node_derive(node, old, member_addrs, size);
 }
 
 int zcoll_node_shrink(struct zcoll_node *old,
@@ -133,12 +133,12 @@ int zcoll_node_shrink(struct zcoll_node *old,
 	int err;
 
 	*result = NULL;
-	if (old->mine->succession.stage != ZCOLL_ABSENT)
+	if (old->mine->shrink_slot.stage != ZCOLL_ABSENT)
 		return zcoll_too_late(old->rank);
 	err = zcoll_node_create(settings, name, &node);
 	if (err)
 		return err;
-	old->mine->succession.card = node->card;
+	old->mine->shrink_slot.shm_addr = node->shm_addr;
 	take_census(&census, old, settings->timeout_ns);
 	if (!zcoll_rank_set_has(&census.survivors, old->rank)) {
 		zcoll_node_destroy(node);

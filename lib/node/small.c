@@ -35,8 +35,8 @@ static void reduce(struct zcoll_node *node, const struct zcoll_call *call,
 		zcoll_combine(call, out, &inputs,
 			      run >> zcoll_type_shift(call->signature.type));
 	}
-	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
-		    (nr - (node->rank < nr)) * call->block);
+	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
+			  (nr - (node->rank < nr)) * call->block);
 }
 
 static void collect(struct zcoll_node *node, const struct zcoll_call *call,
@@ -55,7 +55,7 @@ static void collect(struct zcoll_node *node, const struct zcoll_call *call,
 		zcoll_buf_write(&call->out, zcoll_out_offset(call, rank),
 				input_of(node, rank, offset), call->block,
 				NULL);
-		zcoll_tally(&node->bytes[ZCOLL_PATH_SHM], call->block);
+		zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], call->block);
 	}
 }
 
@@ -68,8 +68,8 @@ static int fold(struct zcoll_node *node, const struct zcoll_call *call,
 	err = zcoll_tree_fold(node, offset, zcoll_input_bytes(node, call));
 	if (err || !call->out.len)
 		return err;
-	zcoll_tally(&node->bytes[ZCOLL_PATH_SHM],
-		    (node->size - 1) * call->block);
+	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
+			  (node->size - 1) * call->block);
 	return 0;
 }
 
@@ -80,7 +80,7 @@ static int run_slots(struct zcoll_node *node, const struct zcoll_call *call)
 
 	zcoll_buf_read(&call->in, 0, (char *)zcoll_next_slot(node) + offset,
 		       call->in.len);
-	if (node->wide && call->reduce && call->block &&
+	if (node->tree_mode && call->reduce && call->block &&
 	    !(call->shape & ZCOLL_PREFIX))
 		return fold(node, call, offset);
 	err = zcoll_round_agree(node, call);
@@ -95,11 +95,11 @@ static int run_slots(struct zcoll_node *node, const struct zcoll_call *call)
 	return 0;
 }
 
-int zcoll_quick_verdict(struct zcoll_node *node)
+int zcoll_fast_verdict(struct zcoll_node *node)
 {
 	const struct zcoll_call call = {
 		.signature = zcoll_slot_of(node, node->rank)->signature,
-		.terms.timeout_ns = node->settings.timeout_ns,
+		.options.timeout_ns = node->settings.timeout_ns,
 	};
 	int err;
 
@@ -113,7 +113,7 @@ int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 {
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
-	zcoll_tally(&node->calls, 1);
+	zcoll_counter_add(&node->calls, 1);
 	if (zcoll_early_applies(node, call))
 		return zcoll_early_run(node, call);
 	if (!(call->shape & ZCOLL_UNEVEN) &&

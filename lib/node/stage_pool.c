@@ -25,7 +25,7 @@ static bool has_readers(const struct zcoll_node *node)
 {
 	for_each_peer(rank, node) {
 		if (!zcoll_node_left(node, rank) &&
-		    load_acquire(&node->blocks[rank]->sheet.finished) <
+		    load_acquire(&node->blocks[rank]->comm_record.finished) <
 			    node->staging.last_call)
 			return true;
 	}

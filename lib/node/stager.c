@@ -10,40 +10,40 @@
 #define WARM_UP 2
 #define TURNS_A_WAY 4
 
-static bool tries_other(const struct zcoll_stager *stager)
+static bool tries_other(const struct zcoll_copy_mode *copy_mode)
 {
-	return stager->turn / TURNS_A_WAY == 1;
+	return copy_mode->turn / TURNS_A_WAY == 1;
 }
 
-bool zcoll_stager_begin(struct zcoll_stager *stager, size_t bytes)
+bool zcoll_copy_mode_begin(struct zcoll_copy_mode *copy_mode, size_t bytes)
 {
 	if (bytes < MIN_BYTES)
 		return false;
-	if (stager->turn < 2 * TURNS_A_WAY &&
-	    stager->turn % TURNS_A_WAY >= WARM_UP)
-		stager->since = now_ns();
-	return stager->streams != tries_other(stager);
+	if (copy_mode->turn < 2 * TURNS_A_WAY &&
+	    copy_mode->turn % TURNS_A_WAY >= WARM_UP)
+		copy_mode->since = now_ns();
+	return copy_mode->streams != tries_other(copy_mode);
 }
 
-void zcoll_stager_end(struct zcoll_stager *stager, size_t bytes)
+void zcoll_copy_mode_end(struct zcoll_copy_mode *copy_mode, size_t bytes)
 {
-	uint64_t *best = stager->best;
+	uint64_t *best = copy_mode->best;
 
 	if (bytes < MIN_BYTES)
 		return;
-	if (stager->since) {
-		uint64_t *least = &best[tries_other(stager)], cost;
+	if (copy_mode->since) {
+		uint64_t *least = &best[tries_other(copy_mode)], cost;
 
 		/* Or the stores that are still queued would be free. */
 		fence_full();
-		cost = (now_ns() - stager->since) * 1000 / bytes + 1;
+		cost = (now_ns() - copy_mode->since) * 1000 / bytes + 1;
 		*least = *least ? min_size(*least, cost) : cost;
-		stager->since = 0;
+		copy_mode->since = 0;
 	}
-	stager->turn = (stager->turn + 1) % PERIOD;
-	if (stager->turn == 2 * TURNS_A_WAY) {
-		stager->streams = best[!stager->streams] * READERS_LOSS <
-				  best[stager->streams];
+	copy_mode->turn = (copy_mode->turn + 1) % PERIOD;
+	if (copy_mode->turn == 2 * TURNS_A_WAY) {
+		copy_mode->streams = best[!copy_mode->streams] * READERS_LOSS <
+				     best[copy_mode->streams];
 		best[0] = 0;
 		best[1] = 0;
 	}

@@ -12,7 +12,7 @@
 #include "mem/buf.h"
 
 /**
- * struct zcoll_stager - starts zeroed
+ * struct zcoll_copy_mode - starts zeroed
  * @streams: non-temporal stores are the present way
  * @turn: windows since the last choice
  * @best: the least picoseconds a byte in this trial, for the present way and
@@ -20,7 +20,7 @@
  * @since: when the window that is being timed began, or 0
  * @next: for each stage, where its last short input ended
  */
-struct zcoll_stager {
+struct zcoll_copy_mode {
 	bool streams;
 	unsigned int turn;
 	uint64_t best[2];
@@ -29,19 +29,19 @@ struct zcoll_stager {
 };
 
 /* Around the writes of one round. True if they should be non-temporal. */
-bool zcoll_stager_begin(struct zcoll_stager *stager, size_t bytes);
-void zcoll_stager_end(struct zcoll_stager *stager, size_t bytes);
+bool zcoll_copy_mode_begin(struct zcoll_copy_mode *copy_mode, size_t bytes);
+void zcoll_copy_mode_end(struct zcoll_copy_mode *copy_mode, size_t bytes);
 
 /*
  * Where to start @bytes in the stage of @step: at most @room into it. Successive
  * calls take successive places, so that a line has left its reader's own cache by
  * the time it is written again.
  */
-static inline size_t zcoll_stager_place(struct zcoll_stager *stager,
-					uint32_t step, size_t bytes,
-					size_t room)
+static inline size_t zcoll_copy_mode_place(struct zcoll_copy_mode *copy_mode,
+					   uint32_t step, size_t bytes,
+					   size_t room)
 {
-	size_t *next = &stager->next[step & 1];
+	size_t *next = &copy_mode->next[step & 1];
 	size_t place = *next <= room ? *next : 0;
 
 	*next = place + round_up(bytes, CACHE_LINE);

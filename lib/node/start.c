@@ -81,12 +81,12 @@ static void try_dma(struct zcoll_node *node)
 		return;
 	if (zcoll_device_channels(node->domain->context_fd) < 0 ||
 	    ((node->settings.paths & BIT(ZCOLL_PATH_DMA)) &&
-	     zcoll_dispatch_open(node->domain)))
+	     zcoll_cq_open(node->domain)))
 		refuse(node, ZCOLL_PATH_DMA);
 }
 
 static void enter_domain(struct zcoll_node *node,
-			 const struct zcoll_meeting *meeting)
+			 const struct zcoll_unix_bootstrap *meeting)
 {
 	uint64_t members = 0;
 	int err;
@@ -96,7 +96,7 @@ static void enter_domain(struct zcoll_node *node,
 			 !(meeting->paths & ZCOLL_MODULE_PATHS))
 		return;
 	for (int rank = 0; rank < node->size; rank++)
-		members += hash_mix(0, meeting->cards[rank].process);
+		members += hash_mix(0, meeting->shm_addrs[rank].process);
 	if (node->rank == 0)
 		err = zcoll_domain_create(members, &node->domain);
 	else if (meeting->domain_fd >= 0)
@@ -126,10 +126,11 @@ static int find_refuser(const struct zcoll_node *node, enum zcoll_path path)
 static int open_view(struct zcoll_node *node, int rank, uint64_t status_offset)
 {
 	struct zcoll_member *member = &node->members[rank];
-	int err = zcoll_view_get(node->domain, status_offset, &member->view);
+	int err = zcoll_peer_context_get(node->domain, status_offset,
+					 &member->view);
 
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-		member->sources[side].view = member->view;
+		member->imports[side].view = member->view;
 	return err;
 }
 
@@ -188,7 +189,7 @@ static void settle(struct zcoll_node *node)
 	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
 	node->step = (node->members[0].tag >> 34) + 1;
 	node->spins = node->crowded ? 0 : FAST_SPINS;
-	node->wide = node->size > ZCOLL_FLAT_RANKS;
+	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
 	/* Where a round costs a context switch, fewer rounds are worth more. */
 	if (!node->crowded)
 		node->lane = min_size(node->lane, node->tuning.lane);
@@ -216,7 +217,7 @@ static int synchronize(struct zcoll_node *node)
 {
 	struct zcoll_call call = {
 		.signature.opcode = ZCOLL_OP_INIT,
-		.terms.timeout_ns = node->settings.timeout_ns,
+		.options.timeout_ns = node->settings.timeout_ns,
 	};
 	int err;
 
@@ -255,18 +256,19 @@ static int negotiate(struct zcoll_node *node)
 	return check_listed_paths(node);
 }
 
-static int add_peer(void *node, int rank, const struct zcoll_card *card, int fd)
+static int add_peer(void *node, int rank, const struct zcoll_shm_addr *shm_addr,
+		    int fd)
 {
-	return zcoll_node_add_member(node, rank, card, fd);
+	return zcoll_node_add_member(node, rank, shm_addr, fd);
 }
 
-static int meet(struct zcoll_node *node, struct zcoll_meeting *meeting,
+static int meet(struct zcoll_node *node, struct zcoll_unix_bootstrap *meeting,
 		const struct zcoll_identity *identity)
 {
 	const struct zcoll_domain *domain;
 	int err;
 
-	*meeting = (struct zcoll_meeting){
+	*meeting = (struct zcoll_unix_bootstrap){
 		.identity = identity,
 		.deadline = time_add(awake_ns(), node->settings.timeout_ns),
 		.arena_fd = node->members[node->rank].peer->arena->fd,
@@ -274,15 +276,15 @@ static int meet(struct zcoll_node *node, struct zcoll_meeting *meeting,
 		.arg = node,
 		.paths = allowed_paths(node->settings.paths),
 	};
-	err = zcoll_meet_gather(meeting, &node->card);
+	err = zcoll_unix_bootstrap_gather(meeting, &node->shm_addr);
 	if (err)
 		return err;
 	enter_domain(node, meeting);
 	if (node->rank)
 		return 0;
 	domain = node->domain;
-	return zcoll_meet_share(meeting, domain ? domain->id : 0,
-				domain ? domain->fd : -1);
+	return zcoll_unix_bootstrap_share(meeting, domain ? domain->id : 0,
+					  domain ? domain->fd : -1);
 }
 
 int zcoll_node_start(const struct zcoll_identity *identity,
@@ -292,7 +294,7 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	const struct zcoll_caches caches = zcoll_caches();
 	struct zcoll_tuning tuning =
 		zcoll_caches_tuning(&caches, identity->size);
-	struct zcoll_meeting meeting;
+	struct zcoll_unix_bootstrap meeting;
 	struct zcoll_node *node;
 	int err = zcoll_tuning_load(identity->rank, &tuning) ?:
 			  zcoll_node_create(settings, name, &node);
@@ -302,10 +304,10 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	zcoll_cpus_allowed(&node->mine->profile.cpus);
 	node->mine->profile.quota = zcoll_cpus_quota();
 	node->mine->profile.tuning = tuning;
-	err = zcoll_node_seat(node, identity->rank, identity->size);
+	err = zcoll_node_set_size(node, identity->rank, identity->size);
 	if (!err) {
 		err = meet(node, &meeting, identity);
-		zcoll_meet_close(&meeting, err);
+		zcoll_unix_bootstrap_close(&meeting, err);
 	}
 	if (err)
 		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
@@ -320,7 +322,7 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 }
 
 static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
-		   const struct zcoll_seat *seats)
+		   const struct zcoll_member_addr *member_addrs)
 {
 	node->paths = old->paths;
 	node->tuning = old->tuning;
@@ -330,10 +332,10 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 	if (old->domain)
 		node->domain = zcoll_domain_get(old->domain);
 	for_each_peer(rank, node) {
-		const struct zcoll_view *view =
-			old->members[seats[rank].old_rank].view;
-		int err = zcoll_node_add_member(node, rank, &seats[rank].card,
-						-1);
+		const struct zcoll_peer_context *view =
+			old->members[member_addrs[rank].old_rank].view;
+		int err = zcoll_node_add_member(
+			node, rank, &member_addrs[rank].shm_addr, -1);
 
 		if (!err && view)
 			err = open_view(node, rank, view->status_offset);
@@ -344,13 +346,14 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 }
 
 int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
-		      const struct zcoll_seat *seats, int size)
+		      const struct zcoll_member_addr *member_addrs, int size)
 {
 	int rank = 0, err;
 
-	while (seats[rank].old_rank != old->rank)
+	while (member_addrs[rank].old_rank != old->rank)
 		rank++;
-	err = zcoll_node_seat(node, rank, size) ?: inherit(node, old, seats);
+	err = zcoll_node_set_size(node, rank, size) ?:
+		      inherit(node, old, member_addrs);
 	if (err)
 		return zcoll_node_fail(node, err, "%s: rank %d: %s",
 				       node->settings.made_by, rank,

@@ -50,18 +50,18 @@ static int end_of(const struct zcoll_node *node, int rank)
 	for (int child = (node)->rank + 1, end_ = end_of(node, (node)->rank); \
 	     (child) < end_; (child) += span_of(child))
 
-static const struct zcoll_relay *relay_of(const struct zcoll_node *node,
-					  int rank)
+static const struct zcoll_tree_slot *tree_slot_of(const struct zcoll_node *node,
+						  int rank)
 {
-	return &node->blocks[rank]->relays[node->step & 1];
+	return &node->blocks[rank]->tree_slots[node->step & 1];
 }
 
 /* Whether all the ranks that @rank answers for have posted. */
 static bool has_reported(const struct zcoll_node *node, int rank)
 {
-	return leads(rank) ?
-		       load_acquire(&relay_of(node, rank)->step) == node->step :
-		       zcoll_round_posted(node, rank);
+	return leads(rank) ? load_acquire(&tree_slot_of(node, rank)->step) ==
+				     node->step :
+			     zcoll_round_posted(node, rank);
 }
 
 /* Those that keep a round up: they have not posted, or not passed the word on. */
@@ -89,7 +89,7 @@ static int await(struct zcoll_node *node, int rank)
 	if (err) {
 		store_release(&node->mine->slots[node->step & 1].step,
 			      withdrawn);
-		store_release(&node->mine->relays[node->step & 1].step,
+		store_release(&node->mine->tree_slots[node->step & 1].step,
 			      withdrawn);
 	}
 	return err;
@@ -106,7 +106,7 @@ static const char *sum_of(const struct fold *fold, int leader)
 	const struct zcoll_node *node = fold->node;
 
 	if (!needs_stage(fold))
-		return relay_of(node, leader)->tiny;
+		return tree_slot_of(node, leader)->tiny;
 	return node->members[leader].staging +
 	       zcoll_stage_offset(node, node->step);
 }
@@ -145,7 +145,7 @@ static struct zcoll_term subtree(const struct fold *fold, int first, int span,
 }
 
 /* Leaves our subtree where sum_of() finds it; on rank 0 that is the result. */
-static void sum_up(const struct fold *fold, struct zcoll_relay *relay)
+static void sum_up(const struct fold *fold, struct zcoll_tree_slot *tree_slot)
 {
 	const struct zcoll_node *node = fold->node;
 	char *stage =
@@ -157,24 +157,25 @@ static void sum_up(const struct fold *fold, struct zcoll_relay *relay)
 		zcoll_join(&fold->arithmetic, stage, false, &sum, 1,
 			   fold->count);
 	if (!needs_stage(fold))
-		memcpy(relay->tiny, stage, ZCOLL_INLINE_BYTES);
+		memcpy(tree_slot->tiny, stage, ZCOLL_INLINE_BYTES);
 }
 
 static bool differs(const struct zcoll_node *node, int child)
 {
-	const struct zcoll_relay *relay = relay_of(node, child);
+	const struct zcoll_tree_slot *tree_slot = tree_slot_of(node, child);
 	const struct zcoll_slot *slot = zcoll_slot_of(node, child);
 
 	if (leads(child))
-		return relay->differs ||
-		       zcoll_call_differs(node, &relay->signature,
-					  relay->history);
+		return tree_slot->differs ||
+		       zcoll_call_differs(node, &tree_slot->signature,
+					  tree_slot->history);
 	return zcoll_call_differs(node, &slot->signature, slot->history);
 }
 
 static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 {
-	struct zcoll_relay *relay = &node->mine->relays[node->step & 1];
+	struct zcoll_tree_slot *tree_slot =
+		&node->mine->tree_slots[node->step & 1];
 	bool discord = false;
 
 	for_each_child(child, node)
@@ -190,17 +191,17 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 			return err;
 	}
 	if (fold && !discord)
-		sum_up(fold, relay);
-	relay->differs = discord;
-	relay->signature = node->call->signature;
-	relay->history = node->history;
-	store_release(&relay->step, node->step);
+		sum_up(fold, tree_slot);
+	tree_slot->differs = discord;
+	tree_slot->signature = node->call->signature;
+	tree_slot->history = node->history;
+	store_release(&tree_slot->step, node->step);
 	return 0;
 }
 
 /*
  * A rank wakes its leader on the way up, and its children on the way down. The
- * fences pair with zcoll_bell_arm(); the second also carries the relay of rank 0,
+ * fences pair with zcoll_wakeup_arm(); the second also carries the relay of rank 0,
  * which we have seen, to a child that we find awake.
  */
 static int run(struct zcoll_node *node, bool first, const struct fold *fold)
@@ -213,7 +214,7 @@ static int run(struct zcoll_node *node, bool first, const struct fold *fold)
 	}
 	if (err)
 		return err;
-	if (relay_of(node, 0)->differs)
+	if (tree_slot_of(node, 0)->differs)
 		return zcoll_round_disagree(node);
 	fence_full();
 	for_each_child(child, node) zcoll_node_ring(node, child);

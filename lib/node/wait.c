@@ -24,7 +24,7 @@ void zcoll_node_ring(const struct zcoll_node *node, int rank)
 	const struct zcoll_block *block = node->blocks[rank];
 
 	if (block && load_relaxed(&block->state.sleepers))
-		zcoll_bell_ring(zcoll_node_bell(node, rank));
+		zcoll_wakeup_ring(zcoll_node_wakeup(node, rank));
 }
 
 void zcoll_node_wake(const struct zcoll_node *node, int rank)
@@ -61,15 +61,16 @@ static bool is_late(const struct wait *wait, int rank)
 	return absent && !load_acquire(&node->blocks[rank]->state.error);
 }
 
-static void describe(struct zcoll_waiter *waiter, struct zcoll_notice *notice)
+static void describe(struct zcoll_waiter *waiter,
+		     struct zcoll_wait_record *notice)
 {
 	const struct wait *wait = container_of(waiter, struct wait, waiter);
-	const struct zcoll_caption caption = zcoll_node_caption(waiter->node);
+	const struct zcoll_op_name op_name = zcoll_node_op_name(waiter->node);
 
-	zcoll_notice_name(notice, &caption);
+	zcoll_wait_record_name(notice, &op_name);
 	for_each_peer(rank, waiter->node) {
 		if (is_late(wait, rank))
-			zcoll_notice_add(
+			zcoll_wait_record_add(
 				notice, (struct zcoll_awaited){ .rank = rank });
 	}
 }
@@ -85,8 +86,8 @@ static int time_out(const struct wait *wait)
 		if (!is_late(wait, rank))
 			continue;
 		if (late < MAX_DESCRIBED && node->calls)
-			zcoll_spell_progress(node, rank, rank, node->calls,
-					     facts, sizeof(facts));
+			zcoll_format_progress(node, rank, rank, node->calls,
+					      facts, sizeof(facts));
 		if (late++ < MAX_NAMED)
 			zcoll_append(text, sizeof(text), "%srank %d",
 				     *text ? ", " : "", rank);
@@ -99,8 +100,8 @@ static int time_out(const struct wait *wait)
 	return zcoll_node_fail_call(
 		node, -ETIMEDOUT,
 		"timed out waiting for %s: rank %d gave up after %g s%s", text,
-		node->rank, (double)node->call->terms.timeout_ns / NSEC_PER_SEC,
-		facts);
+		node->rank,
+		(double)node->call->options.timeout_ns / NSEC_PER_SEC, facts);
 }
 
 /* A rank that has returned early from this call may leave, or even exit. */
@@ -137,7 +138,7 @@ static int look(struct zcoll_waiter *waiter)
 
 	if (all_ready(wait))
 		return 0;
-	zcoll_plea_serve(node);
+	zcoll_fallback_serve(node);
 	probe = zcoll_waiter_probes(waiter);
 	culprit = find_trouble(wait, probe);
 	/* A rank may finish this call and then leave, or fail in the next. */
@@ -150,14 +151,14 @@ static int look(struct zcoll_waiter *waiter)
 			return err;
 	}
 	if (culprit >= 0)
-		return zcoll_node_blame(node, culprit);
+		return zcoll_node_fail_for_peer(node, culprit);
 	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
 }
 
 static int run(struct zcoll_node *node, struct wait *wait)
 {
 	zcoll_waiter_init(&wait->waiter, node, look,
-			  node->call->terms.timeout_ns);
+			  node->call->options.timeout_ns);
 	wait->waiter.describe = describe;
 	return zcoll_waiter_run(&wait->waiter);
 }

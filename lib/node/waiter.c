@@ -20,7 +20,8 @@ bool zcoll_node_idle(struct zcoll_node *node)
 static bool has_settled(const struct zcoll_node *node)
 {
 	return !node->domain ||
-	       zcoll_hauls_settle(node->domain, zcoll_haul_owner(node));
+	       zcoll_dma_batches_settle(node->domain,
+					zcoll_dma_batch_owner(node));
 }
 
 static int look_after_error(struct zcoll_waiter *waiter)
@@ -58,14 +59,14 @@ static int look_and_settle(struct zcoll_waiter *waiter)
 
 static void post_notice(struct zcoll_waiter *waiter)
 {
-	struct zcoll_notice notice = {
+	struct zcoll_wait_record notice = {
 		.since_ns = zcoll_awake_to_monotonic(waiter->since),
 		.background = zcoll_in_background,
 	};
 
 	if (waiter->describe)
 		waiter->describe(waiter, &notice);
-	zcoll_notice_post(waiter->node, &waiter->notice, &notice);
+	zcoll_wait_record_post(waiter->node, &waiter->notice, &notice);
 }
 
 /* A wait counts as slow from its first probe, so a quick one writes nothing. */
@@ -78,31 +79,32 @@ int zcoll_waiter_look(struct zcoll_waiter *waiter)
 		return status;
 	if (status > 0 && unlikely(waiter->next_probe != next_probe))
 		post_notice(waiter);
-	else if (status <= 0 && unlikely(waiter->notice != ZCOLL_NO_NOTICE))
-		zcoll_notice_remove(waiter->node, &waiter->notice);
+	else if (status <= 0 &&
+		 unlikely(waiter->notice != ZCOLL_NO_WAIT_RECORD))
+		zcoll_wait_record_remove(waiter->node, &waiter->notice);
 	return status;
 }
 
 static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 {
 	struct zcoll_node *node = waiter->node;
-	struct zcoll_bell *bell = zcoll_node_bell(node, node->rank);
+	struct zcoll_wakeup *wakeup = zcoll_node_wakeup(node, node->rank);
 	int status;
 
 	zcoll_waiter_listen(waiter, 1);
 	for (;;) {
 		uint64_t most = zcoll_node_idle(node) ? ZCOLL_IDLE_NS :
 							UINT64_MAX;
-		uint32_t ticket = zcoll_bell_arm(bell);
+		uint32_t ticket = zcoll_wakeup_arm(wakeup);
 
 		waiter->now = awake_ns();
 		status = zcoll_waiter_look(waiter);
 		if (status != ZCOLL_WAITING)
 			break;
-		if (node->dock)
+		if (node->net_context)
 			zcoll_net_watch();
-		zcoll_bell_sleep(
-			bell, ticket,
+		zcoll_wakeup_sleep(
+			wakeup, ticket,
 			min_size(most, zcoll_waiter_due(waiter) - waiter->now));
 		if (once)
 			break;
@@ -119,14 +121,15 @@ static int wait_for_news(struct zcoll_waiter *waiter)
 {
 	struct zcoll_node *node = waiter->node;
 	bool polls = node->settings.flags & ZCOLL_NEVER_SLEEP;
-	struct zcoll_pace pace;
+	struct zcoll_backoff backoff;
 	int status;
 
-	zcoll_pace_begin(&pace, waiter->now, node->crowded, node->rationed);
+	zcoll_backoff_begin(&backoff, waiter->now, node->crowded,
+			    node->rationed);
 	if (polls)
-		pace.yield_until = UINT64_MAX;
+		backoff.yield_until = UINT64_MAX;
 	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
-		bool tired = !zcoll_pace_step(&pace);
+		bool tired = !zcoll_backoff_step(&backoff);
 
 		if (tired && (!polls || node->crowded)) {
 			status = sleep_until_news(waiter, polls);
@@ -136,7 +139,7 @@ static int wait_for_news(struct zcoll_waiter *waiter)
 			sched_yield();
 		}
 		zcoll_node_idle(node);
-		waiter->now = pace.now;
+		waiter->now = backoff.now;
 	}
 	return status;
 }

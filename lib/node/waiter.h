@@ -27,7 +27,7 @@ enum {
  * @node: whose ranks ring our bell when there may be news
  * @look: never blocks; 0 or a negative errno ends the wait
  * @describe: if set after init, fills in what a slow wait's notice says of it
- * @notice: where that is; see zcoll_notice_post()
+ * @notice: where that is; see zcoll_wait_record_post()
  * @since: when it began, or last got anywhere
  * @error: what @look has ended the wait with, while an engine prolongs it
  * @now: set before each look
@@ -40,7 +40,7 @@ struct zcoll_waiter {
 	struct zcoll_node *node;
 	int (*look)(struct zcoll_waiter *waiter);
 	void (*describe)(struct zcoll_waiter *waiter,
-			 struct zcoll_notice *notice);
+			 struct zcoll_wait_record *notice);
 	int notice;
 	uint64_t since;
 	int error;
@@ -62,7 +62,7 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 	waiter->node = node;
 	waiter->look = look;
 	waiter->describe = NULL;
-	waiter->notice = ZCOLL_NO_NOTICE;
+	waiter->notice = ZCOLL_NO_WAIT_RECORD;
 	waiter->error = 0;
 	waiter->event = ZCOLL_TRACING ? zcoll_trace_current : NULL;
 	waiter->idle_since = 0;
@@ -95,9 +95,9 @@ static inline void zcoll_waiter_listen(const struct zcoll_waiter *waiter,
 }
 
 /* The owner of the hauls that a node or its mailbox abandons: both know our door. */
-static inline const void *zcoll_haul_owner(const struct zcoll_node *node)
+static inline const void *zcoll_dma_batch_owner(const struct zcoll_node *node)
 {
-	return &node->blocks[node->rank]->door;
+	return &node->blocks[node->rank]->iface_addr;
 }
 
 /* Looks, but holds an error back until no engine writes for the node any more. */

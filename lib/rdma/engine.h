@@ -151,7 +151,7 @@ struct zcoll_fetch {
 struct zcoll_route {
 	struct list link;
 	struct zcoll_pair *pair;
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 	int rank;
 	bool may_fall_back, fell_back, severed, withdrawn;
 	struct zcoll_fetch fetch;

@@ -62,7 +62,7 @@ static bool poll_fabric(bool by_caller)
 	if (vigil.polled)
 		vigil.busy += nr;
 	if (vigil.alert && vigil.busy > BUSY_COMPLETIONS &&
-	    !zcoll_bell_is_armed(&zcoll_net.arena->head->bell)) {
+	    !zcoll_wakeup_is_armed(&zcoll_net.arena->head->wakeup)) {
 		zcoll_fabric.driver->alert(false);
 		vigil.alert = false;
 	}

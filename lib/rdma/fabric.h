@@ -31,7 +31,7 @@ int zcoll_fabric_join(unsigned int listed, uint16_t *port);
 static inline bool zcoll_share_fabric(const struct zcoll_record *a,
 				      const struct zcoll_record *b)
 {
-	return a->contact.rdma_port && b->contact.rdma_port;
+	return a->net_addr.rdma_port && b->net_addr.rdma_port;
 }
 
 static inline bool zcoll_allows_tcp(const struct zcoll_record *record)

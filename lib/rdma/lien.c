@@ -13,7 +13,7 @@
 #define LEND_MIN (32 * KIB)
 #define COSTLY_LEND_MIN (128 * KIB)
 /* On average: each is a read of its own. */
-#define PIECE_MIN (4 * KIB)
+#define IOV_MIN (4 * KIB)
 
 enum lien_state {
 	DRAFTED,
@@ -52,13 +52,13 @@ static void fence_for_device(void)
 #endif
 }
 
-static size_t piece_at(const struct zcoll_buf *buf, size_t offset)
+static size_t iov_at(const struct zcoll_buf *buf, size_t offset)
 {
 	size_t start;
 
-	return buf->pieces ?
-		       zcoll_find_entry(buf->pieces, buf->nr_pieces,
-					sizeof(*buf->pieces), offset, &start) :
+	return buf->iovs ?
+		       zcoll_find_entry(buf->iovs, buf->nr_iovs,
+					sizeof(*buf->iovs), offset, &start) :
 		       0;
 }
 
@@ -70,8 +70,8 @@ void zcoll_grip_drop(struct zcoll_grip *grip)
 	grip->memories = NULL;
 }
 
-static void *grip_piece(struct zcoll_conn *conn, void *ptr, size_t len,
-			bool writable)
+static void *grip_iov(struct zcoll_conn *conn, void *ptr, size_t len,
+		      bool writable)
 {
 	const struct zcoll_driver *driver = zcoll_fabric.driver;
 
@@ -83,15 +83,15 @@ static void *grip_piece(struct zcoll_conn *conn, void *ptr, size_t len,
 bool zcoll_grip_take(struct zcoll_grip *grip, struct zcoll_conn *conn,
 		     const struct zcoll_buf *buf, size_t len, bool writable)
 {
-	size_t nr = piece_at(buf, len - 1) + 1, done = 0;
+	size_t nr = iov_at(buf, len - 1) + 1, done = 0;
 
 	*grip = (struct zcoll_grip){ .buf = *buf };
-	if (nr <= ZCOLL_MAX_SPANS && len / nr >= PIECE_MIN)
+	if (nr <= ZCOLL_MAX_SPANS && len / nr >= IOV_MIN)
 		grip->memories = calloc(nr, sizeof(void *));
 	while (grip->memories && done < len) {
 		char *ptr;
 		size_t run = zcoll_buf_run(buf, done, len - done, &ptr);
-		void *memory = grip_piece(conn, ptr, run, writable);
+		void *memory = grip_iov(conn, ptr, run, writable);
 
 		if (memory)
 			grip->memories[grip->nr++] = memory;
@@ -107,7 +107,7 @@ struct zcoll_local zcoll_grip_at(const struct zcoll_grip *grip, size_t offset,
 {
 	struct zcoll_local local;
 
-	local.memory = grip->memories[piece_at(&grip->buf, offset)];
+	local.memory = grip->memories[iov_at(&grip->buf, offset)];
 	local.len = zcoll_buf_run(&grip->buf, offset, len, &local.ptr);
 	return local;
 }
@@ -179,7 +179,7 @@ static int lend(struct zcoll_route *route, const struct zcoll_buf *buf,
 	struct zcoll_conn *conn = zcoll_route_conn(route);
 
 	if (!*lien && buf->len < COSTLY_LEND_MIN &&
-	    (buf->pieces || !zcoll_fabric.driver->is_cheap(buf->ptr, buf->len)))
+	    (buf->iovs || !zcoll_fabric.driver->is_cheap(buf->ptr, buf->len)))
 		return -EMSGSIZE;
 	if (!conn)
 		return -EAGAIN;

@@ -122,7 +122,7 @@ int zcoll_route_send(struct zcoll_route *route, struct zcoll_frame *frame,
 		zcoll_unlock(&zcoll_net.lock);
 		return -EAGAIN;
 	}
-	zcoll_dock_consign(route->dock, route->rank, frame);
+	zcoll_net_context_consign(route->net_context, route->rank, frame);
 	head->frame = *frame;
 	zcoll_buf_read(buf, offset, head + 1, frame->bytes);
 	end = (char *)(head + 1) + frame->bytes;
@@ -187,7 +187,7 @@ static int take_frame(struct zcoll_conn *conn, const struct head *head,
 {
 	const char *payload = (const char *)(head + 1);
 	size_t nr_spans = head->message.nr_spans;
-	struct zcoll_delivery *delivery;
+	struct zcoll_rx_buffer *delivery;
 	int err;
 
 	if (len < sizeof(*head) || head->frame.kind != ZCOLL_FRAME_PACKET ||
@@ -200,13 +200,13 @@ static int take_frame(struct zcoll_conn *conn, const struct head *head,
 			 0;
 	if (err)
 		return err;
-	delivery = zcoll_delivery_new(head->frame.bytes);
+	delivery = zcoll_rx_buffer_new(head->frame.bytes);
 	if (!delivery)
 		return ENOMEM;
 	delivery->remote = conn->pair->remote;
 	delivery->frame = head->frame;
 	memcpy(delivery->payload, payload, head->frame.bytes);
-	zcoll_dock_dispatch(delivery);
+	zcoll_net_context_dispatch(delivery);
 	return 0;
 }
 

@@ -193,9 +193,9 @@ static int module_connect(struct zcoll_endpoint *endpoint,
 	};
 
 	memcpy(connect.source, &remote->source.ip, sizeof(connect.source));
-	memcpy(connect.address, &remote->contact.addresses[remote->rail].ip,
+	memcpy(connect.address, &remote->net_addr.addresses[remote->rail].ip,
 	       sizeof(connect.address));
-	memcpy(connect.secret, remote->contact.key, sizeof(connect.secret));
+	memcpy(connect.secret, remote->net_addr.key, sizeof(connect.secret));
 	if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect)) {
 		if (errno != ENOMEM)
 			return last_errno();

@@ -37,7 +37,7 @@ static struct zcoll_pair *get_pair(uint64_t id, int rail)
 
 static bool we_call(const struct zcoll_pair *pair)
 {
-	return zcoll_net.self.id < pair->remote->contact.id;
+	return zcoll_net.self.id < pair->remote->net_addr.id;
 }
 
 static void advise(const struct zcoll_pair *pair, enum zcoll_advice_kind kind,
@@ -50,7 +50,7 @@ static void advise(const struct zcoll_pair *pair, enum zcoll_advice_kind kind,
 	memcpy(frame.packet, &advice, sizeof(advice));
 	/* Otherwise we have yet to learn its address. */
 	if (pair->control->state == ZCOLL_REMOTE_OPEN ||
-	    pair->control->contact.nr_rails)
+	    pair->control->net_addr.nr_rails)
 		zcoll_remote_send(pair->control, &frame, NULL, 0);
 }
 
@@ -59,7 +59,8 @@ static void sever(struct zcoll_route *route, int cause)
 	if (route->severed || route->fell_back)
 		return;
 	route->severed = true;
-	zcoll_dock_sever(route->dock, route->rank, route->pair->remote, cause);
+	zcoll_net_context_sever(route->net_context, route->rank,
+				route->pair->remote, cause);
 }
 
 static void fall_back(struct zcoll_route *route)
@@ -70,7 +71,7 @@ static void fall_back(struct zcoll_route *route)
 	if (pair->control->state != ZCOLL_REMOTE_GONE)
 		zcoll_notice(
 			"cannot connect by RDMA to a rank on %s: %s; such pairs use tcp",
-			pair->remote->contact.host,
+			pair->remote->net_addr.host,
 			zcoll_fabric_explain(pair->refusal));
 }
 
@@ -201,8 +202,9 @@ static void hear_of_end(struct zcoll_pair *pair,
 	}
 	list_for_each(route, &pair->routes, link)
 		if (route->severed)
-			zcoll_dock_sever(route->dock, route->rank, pair->remote,
-					 (int)advice->cause);
+			zcoll_net_context_sever(route->net_context, route->rank,
+						pair->remote,
+						(int)advice->cause);
 	if (hopeless)
 		refuse(pair, (int)advice->cause);
 }
@@ -221,7 +223,7 @@ void zcoll_pair_hear(struct zcoll_remote *control,
 		zcoll_remote_lose(control, EPROTO);
 		return;
 	}
-	pair = get_pair(control->contact.id, (int)advice.rail);
+	pair = get_pair(control->net_addr.id, (int)advice.rail);
 	if (!pair)
 		zcoll_remote_lose(control, ENOMEM);
 	else if (advice.kind != ZCOLL_ADVICE_CALL)
@@ -231,8 +233,8 @@ void zcoll_pair_hear(struct zcoll_remote *control,
 }
 
 /* A route that cannot fall back tries again where others have been refused. */
-struct zcoll_route *zcoll_route_open(struct zcoll_dock *dock, int rank,
-				     int rail, uint16_t port,
+struct zcoll_route *zcoll_route_open(struct zcoll_net_context *net_context,
+				     int rank, int rail, uint16_t port,
 				     bool may_fall_back)
 {
 	struct zcoll_route *route = calloc(1, sizeof(*route));
@@ -240,12 +242,12 @@ struct zcoll_route *zcoll_route_open(struct zcoll_dock *dock, int rank,
 	struct zcoll_pair *pair;
 
 	zcoll_lock(&zcoll_net.lock);
-	remote = zcoll_dock_remote(dock, rank, rail);
-	pair = remote->pair ?: get_pair(remote->contact.id, remote->rail);
+	remote = zcoll_net_context_remote(net_context, rank, rail);
+	pair = remote->pair ?: get_pair(remote->net_addr.id, remote->rail);
 	if (route && pair) {
-		pair->control = zcoll_dock_control(dock, rank);
+		pair->control = zcoll_net_context_control(net_context, rank);
 		route->pair = pair;
-		route->dock = dock;
+		route->net_context = net_context;
 		route->rank = rank;
 		route->may_fall_back = may_fall_back;
 		list_add(&pair->routes, &route->link);
@@ -271,7 +273,7 @@ void zcoll_route_close(struct zcoll_route *route)
 
 void zcoll_route_connect(struct zcoll_route *route)
 {
-	zcoll_dock_attend(route->dock, route->rank);
+	zcoll_net_context_attend(route->net_context, route->rank);
 	zcoll_lock(&zcoll_net.lock);
 	if (!route->severed && !route->fell_back)
 		want(route->pair);

@@ -17,8 +17,8 @@ struct zcoll_route;
 struct zcoll_lien;
 
 /* @port is the rank's. NULL if there is no memory. */
-struct zcoll_route *zcoll_route_open(struct zcoll_dock *dock, int rank,
-				     int rail, uint16_t port,
+struct zcoll_route *zcoll_route_open(struct zcoll_net_context *net_context,
+				     int rank, int rail, uint16_t port,
 				     bool may_fall_back);
 
 /* It must have been withdrawn, and its liens ended. */
@@ -36,7 +36,7 @@ struct zcoll_claim {
 	uint32_t loan;
 };
 
-/* As zcoll_dock_send(), for a packet. The loan of @claim, if any, goes along. */
+/* As zcoll_net_context_send(), for a packet. The loan of @claim, if any, goes along. */
 int zcoll_route_send(struct zcoll_route *route, struct zcoll_frame *frame,
 		     const struct zcoll_buf *buf, size_t offset,
 		     const struct zcoll_claim *claim);

@@ -210,7 +210,7 @@ static int verbs_connect(struct zcoll_endpoint *endpoint,
 			 const struct zcoll_remote *remote, uint16_t port)
 {
 	struct zcoll_address from = remote->source;
-	struct zcoll_address to = remote->contact.addresses[remote->rail];
+	struct zcoll_address to = remote->net_addr.addresses[remote->rail];
 	struct zcoll_queue_pair *pair = calloc(1, sizeof(*pair));
 	union zcoll_sockaddr source, destination;
 
@@ -225,7 +225,7 @@ static int verbs_connect(struct zcoll_endpoint *endpoint,
 	pair->hello.magic = htole32(ZCOLL_HELLO_MAGIC);
 	pair->hello.version = htole32(ZCOLL_HELLO_VERSION);
 	pair->hello.caller = htole64(zcoll_net.self.id);
-	memcpy(pair->hello.secret, remote->contact.key,
+	memcpy(pair->hello.secret, remote->net_addr.key,
 	       sizeof(pair->hello.secret));
 	from.port = 0;
 	to.port = port;

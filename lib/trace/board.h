@@ -15,14 +15,14 @@
 #include "base/error.h"
 
 #define ZCOLL_ARENA_NAME "zcoll"
-#define ZCOLL_BOARD_MAGIC UINT64_C(0x6472616f626c637a) /* "zclboard" */
-#define ZCOLL_BOARD_VERSION 2
+#define ZCOLL_RECORDER_MAGIC UINT64_C(0x6472616f626c637a) /* "zclboard" */
+#define ZCOLL_RECORDER_VERSION 2
 
-#define ZCOLL_BOARD_TEXT 64
+#define ZCOLL_RECORDER_TEXT 64
 #define ZCOLL_HISTORY 16
 #define ZCOLL_CALL_RING (2 * ZCOLL_HISTORY)
 #define ZCOLL_OPCODE_BITS 8
-#define ZCOLL_MAX_NOTICES 16
+#define ZCOLL_MAX_WAIT_RECORDS 16
 #define ZCOLL_MAX_AWAITED 8
 #define ZCOLL_MAX_ACTIVITIES 16
 
@@ -48,11 +48,11 @@ struct zcoll_job_place {
 struct zcoll_activity {
 	uint64_t stamp;
 	uint64_t since_ns;
-	char text[2 * ZCOLL_BOARD_TEXT];
+	char text[2 * ZCOLL_RECORDER_TEXT];
 };
 
 /**
- * struct zcoll_board
+ * struct zcoll_recorder
  * @magic: this and @version keep their places in all versions
  * @version: of all that follows
  * @pid: in the process's own namespace
@@ -64,7 +64,7 @@ struct zcoll_activity {
  * @place: from zcoll_set_identity()
  * @activities: in no order
  */
-struct zcoll_board {
+struct zcoll_recorder {
 	uint64_t magic;
 	uint32_t version;
 	int32_t pid;
@@ -80,7 +80,7 @@ struct zcoll_board {
 /* @sequence is that of the collective. */
 struct zcoll_label_entry {
 	uint64_t sequence;
-	char text[ZCOLL_BOARD_TEXT];
+	char text[ZCOLL_RECORDER_TEXT];
 };
 
 /**
@@ -101,8 +101,8 @@ struct zcoll_batch_entry {
 	uint64_t bytes;
 	int32_t peer;
 	uint32_t nr;
-	char operation[ZCOLL_BOARD_TEXT / 2];
-	char label[ZCOLL_BOARD_TEXT];
+	char operation[ZCOLL_RECORDER_TEXT / 2];
+	char label[ZCOLL_RECORDER_TEXT];
 };
 
 enum zcoll_need {
@@ -121,7 +121,7 @@ struct zcoll_awaited {
 };
 
 /**
- * struct zcoll_notice - a wait that has turned slow
+ * struct zcoll_wait_record - a wait that has turned slow
  * @stamp: 0 also if there is no such wait
  * @since_ns: when it last got anywhere, by CLOCK_MONOTONIC
  * @sequence: of the collective that waits; else 0
@@ -131,19 +131,19 @@ struct zcoll_awaited {
  * @operation: its name
  * @label: the caller's, or empty
  */
-struct zcoll_notice {
+struct zcoll_wait_record {
 	uint64_t stamp;
 	uint64_t since_ns;
 	uint64_t sequence;
 	uint32_t background;
 	uint32_t nr_awaited;
 	struct zcoll_awaited awaited[ZCOLL_MAX_AWAITED];
-	char operation[ZCOLL_BOARD_TEXT / 2];
-	char label[ZCOLL_BOARD_TEXT];
+	char operation[ZCOLL_RECORDER_TEXT / 2];
+	char label[ZCOLL_RECORDER_TEXT];
 };
 
 /**
- * struct zcoll_sheet - a rank of a communicator. Peers read it only on a timeout.
+ * struct zcoll_comm_record - a rank of a communicator. Peers read it only on a timeout.
  * @begun: collectives; a release store after that to @calls
  * @finished: the last of them that succeeded
  * @bytes: taken from other ranks by the node's collectives, by path
@@ -156,7 +156,7 @@ struct zcoll_notice {
  * @id: this, down to @nr_nodes, is set before the sheet is listed
  * @job: see &struct zcoll_trace_comm
  * @roster: across nodes, the offset of a uint32_t for each rank, its node, and
- *          then ZCOLL_BOARD_TEXT bytes for each node, its host; else 0
+ *          then ZCOLL_RECORDER_TEXT bytes for each node, its host; else 0
  * @rank: ours
  * @size: ranks
  * @nr_nodes: that they are on
@@ -168,7 +168,7 @@ struct zcoll_notice {
  * @batches: at serial % ZCOLL_HISTORY
  * @notices: in no order
  */
-struct zcoll_sheet {
+struct zcoll_comm_record {
 	uint64_t begun;
 	uint64_t finished;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
@@ -186,16 +186,17 @@ struct zcoll_sheet {
 	int32_t rank;
 	int32_t size;
 	int32_t nr_nodes;
-	char name[ZCOLL_BOARD_TEXT];
+	char name[ZCOLL_RECORDER_TEXT];
 	uint32_t name_stamp;
 	int32_t error;
 	char message[ZCOLL_MESSAGE_SIZE];
 
 	struct zcoll_label_entry labels[ZCOLL_HISTORY];
 	struct zcoll_batch_entry batches[ZCOLL_HISTORY];
-	struct zcoll_notice notices[ZCOLL_MAX_NOTICES];
+	struct zcoll_wait_record notices[ZCOLL_MAX_WAIT_RECORDS];
 };
 
-_Static_assert(sizeof(struct zcoll_sheet) == 9728, "see ZCOLL_BOARD_VERSION");
+_Static_assert(sizeof(struct zcoll_comm_record) == 9728,
+	       "see ZCOLL_BOARD_VERSION");
 
 #endif /* ZCOLL_TRACE_BOARD_H */

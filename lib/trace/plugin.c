@@ -21,7 +21,7 @@
  * @inherited: it was in use when this process was forked
  * @control_lock: guards what follows, and writes to zcoll_plugin_served
  * @sleep: the handle of the progress thread's sleep
- * @pace: whether that thread was last idle or active
+ * @backoff: whether that thread was last idle or active
  */
 static struct plugin {
 	pthread_mutex_t lock;
@@ -34,7 +34,7 @@ static struct plugin {
 
 	pthread_mutex_t control_lock;
 	void *sleep;
-	enum nccl_state pace;
+	enum nccl_state backoff;
 } plugin = {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.control_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -158,11 +158,11 @@ void zcoll_plugin_report_progress(enum nccl_state state)
 	} else if (state == NCCL_CTRL_WAKEUP) {
 		zcoll_plugin_record(plugin.sleep, state, 0);
 		zcoll_plugin_stop(&plugin.sleep);
-	} else if (state != plugin.pace) {
+	} else if (state != plugin.backoff) {
 		void *handle = start_control(state);
 
 		zcoll_plugin_stop(&handle);
-		plugin.pace = state;
+		plugin.backoff = state;
 	}
 	zcoll_unlock(&plugin.control_lock);
 }

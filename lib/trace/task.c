@@ -47,12 +47,12 @@ static void start_engine(struct zcoll_task *task, size_t nr, bool only)
 			     .sequence = task->comm->engine_calls++ },
 	};
 
-	task->hauls = true;
+	task->dma_batches = true;
 	task->engine = zcoll_task_start(task, &event);
 }
 
-void *zcoll_task_haul(struct zcoll_task *task, size_t nr, size_t bytes,
-		      bool only)
+void *zcoll_task_dma_batch(struct zcoll_task *task, size_t nr, size_t bytes,
+			   bool only)
 {
 	struct nccl_event event = {
 		.type = NCCL_CE_BATCH,
@@ -62,13 +62,13 @@ void *zcoll_task_haul(struct zcoll_task *task, size_t nr, size_t bytes,
 	/* Plugins take the parent of a CeColl for a CollApi. */
 	if (task->is_message)
 		return NULL;
-	if (!task->hauls)
+	if (!task->dma_batches)
 		start_engine(task, nr, only);
 	event.parent = task->engine;
 	return zcoll_task_start(task, &event);
 }
 
-void zcoll_task_hauled(struct zcoll_task *task, bool succeeded)
+void zcoll_task_by_dma(struct zcoll_task *task, bool succeeded)
 {
 	struct nccl_event event = {
 		.type = NCCL_CE_SYNC,

@@ -42,7 +42,7 @@ struct zcoll_proxy {
  * @began: the timer of that
  * @nr_ops: its ProxyOps so far
  * @proxies: those of its plan, from malloc(), which last until its end
- * @hauls: a copy engine has been given some of it
+ * @dma_batches: a copy engine has been given some of it
  * @engine: the handle of its CeColl
  * @engine_stage: of the CeBatch or CeSync of a collective on one node
  */
@@ -57,7 +57,7 @@ struct zcoll_task {
 	uint64_t began;
 	unsigned int nr_ops;
 	struct zcoll_proxy *proxies;
-	bool hauls;
+	bool dma_batches;
 	void *engine;
 	void *engine_stage;
 };
@@ -82,10 +82,10 @@ void zcoll_task_end(struct zcoll_task *task);
  * A copy engine is given @nr copies for it. @only says that no others will
  * follow. Returns the handle of the batch, for the caller to stop.
  */
-void *zcoll_task_haul(struct zcoll_task *task, size_t nr, size_t bytes,
-		      bool only);
+void *zcoll_task_dma_batch(struct zcoll_task *task, size_t nr, size_t bytes,
+			   bool only);
 
 /* The only batch is over. If it @succeeded, the closing round follows. */
-void zcoll_task_hauled(struct zcoll_task *task, bool succeeded);
+void zcoll_task_by_dma(struct zcoll_task *task, bool succeeded);
 
 #endif /* ZCOLL_TRACE_TASK_H */

@@ -38,7 +38,7 @@ static struct mock {
 } mock;
 
 static size_t nr_grips;
-static struct zcoll_dock *dock;
+static struct zcoll_net_context *net_context;
 static struct zcoll_route *route;
 static char data[LOAN_BYTES];
 
@@ -215,7 +215,7 @@ static struct offer good_offer(void)
 {
 	return (struct offer){
 		{ ZCOLL_MESSAGE_FRAME, 0, LOAN, 1, SERIAL },
-		{ .dock = zcoll_dock_id(dock), .from = 1 },
+		{ .net_context = zcoll_net_context_id(net_context), .from = 1 },
 		{ .address = 4096, .len = LOAN_BYTES },
 	};
 }
@@ -255,7 +255,7 @@ static int open_route(void)
 	const struct greeting greeting = good_greeting();
 
 	close_route();
-	route = zcoll_route_open(dock, 1, 0, 1, false);
+	route = zcoll_route_open(net_context, 1, 0, 1, false);
 	call();
 	return FEED(greeting);
 }
@@ -286,25 +286,25 @@ FIXTURE_SETUP(peer)
 
 	self->listener = zcoll_inet_listen(0);
 	ASSERT_LE(0, self->listener);
-	ASSERT_EQ(0, zcoll_dock_open(&dock));
+	ASSERT_EQ(0, zcoll_net_context_open(&net_context));
 	ASSERT_EQ(0, zcoll_fabric_join(BIT(ZCOLL_PATH_RDMA), &port));
 	ASSERT_TRUE(zcoll_network_parse("127.0.0.1/32", &loopback, &prefix));
-	zcoll_dock_describe(dock, &records[0]);
-	records[0].contact.addresses[0] = loopback;
+	zcoll_net_context_describe(net_context, &records[0]);
+	records[0].net_addr.addresses[0] = loopback;
 	records[1] = records[0];
-	records[1].contact.id = CALLER_ID;
-	records[1].contact.addresses[0].port =
+	records[1].net_addr.id = CALLER_ID;
+	records[1].net_addr.addresses[0].port =
 		zcoll_inet_local(self->listener).port;
 	records[2] = records[1];
-	records[2].contact.id = CALLEE_ID;
-	ASSERT_EQ(0, zcoll_dock_moor(dock, 0, 3, records));
+	records[2].net_addr.id = CALLEE_ID;
+	ASSERT_EQ(0, zcoll_net_context_bind(net_context, 0, 3, records));
 }
 
 FIXTURE_TEARDOWN(peer)
 {
 	report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
 	close_route();
-	zcoll_dock_close(dock);
+	zcoll_net_context_close(net_context);
 	EXPECT_EQ(0, nr_grips);
 	close(self->listener);
 }
@@ -350,7 +350,7 @@ TEST_F(peer, a_bad_message_ends_the_connection)
 	const struct offer offer = good_offer();
 
 	BAD_OFFER(message.kind, ZCOLL_MESSAGE_RELEASE + 1);
-	EXPECT_EQ(EPROTO, zcoll_dock_severed(dock, 1, NULL));
+	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
 	BAD_OFFER(message.kind, ZCOLL_MESSAGE_RELEASE);
 	BAD_OFFER(message.credits, 2);
 	BAD_OFFER(message.loan, ZCOLL_NR_LOANS);
@@ -365,7 +365,8 @@ TEST_F(peer, a_bad_message_ends_the_connection)
 		ASSERT_EQ(0, open_route());
 		EXPECT_END(EPROTO, feed(&offer, sizeof(offer), len));
 	}
-	EXPECT_EQ(NULL, zcoll_dock_peek(dock, 1, 0, ZCOLL_FRAME_PACKET));
+	EXPECT_EQ(NULL, zcoll_net_context_peek(net_context, 1, 0,
+					       ZCOLL_FRAME_PACKET));
 }
 
 #define BAD_WISH(field, value)                       \
@@ -384,7 +385,7 @@ TEST_F(peer, a_tender_must_match_its_loan)
 	const struct offer offer = good_offer();
 
 	BAD_WISH(len, LOAN_BYTES + 1);
-	EXPECT_EQ(EPROTO, zcoll_dock_severed(dock, 1, NULL));
+	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
 	BAD_WISH(len, 0);
 	BAD_WISH(claim.loan, LOAN + ZCOLL_NR_LOANS);
 	BAD_WISH(claim.serial, 0);
@@ -458,7 +459,7 @@ TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 	struct offer offer = good_offer();
 
 	offer.frame.from = 2;
-	route = zcoll_route_open(dock, 2, 0, 1, true);
+	route = zcoll_route_open(net_context, 2, 0, 1, true);
 	zcoll_route_connect(route);
 	ASSERT_EQ(0, report(ZCOLL_DONE_ESTABLISHED, 0, 0));
 	EXPECT_TRUE(route->pair->remote->carried);
@@ -468,7 +469,8 @@ TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 	arrive(&offer, sizeof(offer));
 	zcoll_endpoint_report(mock.id, -ECONNRESET);
 	EXPECT_END(ECONNRESET, settle());
-	EXPECT_NE(NULL, zcoll_dock_peek(dock, 2, 0, ZCOLL_FRAME_PACKET));
+	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 2, 0,
+					       ZCOLL_FRAME_PACKET));
 	EXPECT_FALSE(zcoll_route_fell_back(route));
 }
 

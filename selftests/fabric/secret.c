@@ -56,10 +56,10 @@ TEST(a_listener_takes_only_callers_with_its_secret)
 				    .version = htole32(ZCOLL_HELLO_VERSION),
 				    .caller = htole64(1) };
 	struct zcoll_address us;
-	struct zcoll_dock *dock;
+	struct zcoll_net_context *net_context;
 
 	ASSERT_EQ(1, zcoll_inet_own(&us, 1));
-	ASSERT_EQ(0, zcoll_dock_open(&dock));
+	ASSERT_EQ(0, zcoll_net_context_open(&net_context));
 	ASSERT_EQ(0, zcoll_fabric_join(BIT(ZCOLL_PATH_VERBS), &us.port));
 	memcpy(good.secret, zcoll_net.self.key, sizeof(good.secret));
 
@@ -70,7 +70,7 @@ TEST(a_listener_takes_only_callers_with_its_secret)
 	EXPECT_REJECTION(caller, good.caller);
 	EXPECT_EQ(REJECTED_BY_CONSUMER, call(us, good, 0));
 	EXPECT_EQ(0, call(us, good, sizeof(good)));
-	zcoll_dock_close(dock);
+	zcoll_net_context_close(net_context);
 }
 
 TEST_HARNESS_MAIN

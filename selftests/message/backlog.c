@@ -22,7 +22,7 @@ enum event {
 };
 
 struct zcoll_waiter;
-struct zcoll_notice;
+struct zcoll_wait_record;
 
 /* Of the progress thread, which alone writes them. */
 static struct {

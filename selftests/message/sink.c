@@ -17,7 +17,7 @@ enum {
 
 /* A parcel whose sink copies to @out, and may then wait for @stall's sender. */
 struct tap {
-	struct zcoll_parcel parcel;
+	struct zcoll_transfer_entry parcel;
 	char *out;
 	size_t next;
 	struct rank *stall;
@@ -40,8 +40,8 @@ static void drain(struct zcoll_transfer *transfer, size_t offset,
 
 static int run_tap(struct rank *r, struct tap *tap, size_t bytes)
 {
-	const struct zcoll_caption caption = { .operation = "test" };
-	struct zcoll_traffic traffic;
+	const struct zcoll_op_name op_name = { .operation = "test" };
+	struct zcoll_transfer_set traffic;
 
 	tap->parcel.transfer = (struct zcoll_transfer){
 		.direction = r->rank ? ZCOLL_RECV_EXACT : ZCOLL_SEND,
@@ -51,10 +51,10 @@ static int run_tap(struct rank *r, struct tap *tap, size_t bytes)
 		.buf = zcoll_flat(r->rank ? NULL : tap->out, bytes),
 		.sink = r->rank ? drain : NULL,
 	};
-	CHECK_OK(zcoll_traffic_init(&traffic, r->comm, &caption,
-				    10 * NSEC_PER_SEC));
-	zcoll_traffic_post(&traffic, &tap->parcel, NULL);
-	return zcoll_traffic_wait(&traffic, 0);
+	CHECK_OK(zcoll_transfer_set_init(&traffic, r->comm, &op_name,
+					 10 * NSEC_PER_SEC));
+	zcoll_transfer_set_post(&traffic, &tap->parcel, NULL);
+	return zcoll_transfer_set_wait(&traffic, 0);
 }
 
 /* Aligned; the sender's holds the message of seed 1. */
@@ -102,9 +102,9 @@ static void dawdle(struct zcoll_transfer *transfer, size_t offset,
 /* The whole takes longer than either rank would wait for the other. */
 static void slow_reader(struct rank *r)
 {
-	const struct zcoll_caption caption = { .operation = "test" };
-	struct zcoll_parcel parcel = { 0 };
-	struct zcoll_traffic traffic;
+	const struct zcoll_op_name op_name = { .operation = "test" };
+	struct zcoll_transfer_entry parcel = { 0 };
+	struct zcoll_transfer_set traffic;
 	void *untouched;
 
 	CHECK_OK(zcoll_alloc(&untouched, 320 * MIB));
@@ -113,10 +113,11 @@ static void slow_reader(struct rank *r)
 	parcel.transfer.buf = zcoll_flat(untouched, 320 * MIB);
 	parcel.transfer.sink = r->rank ? dawdle : NULL;
 	job_barrier(r);
-	CHECK_OK(zcoll_traffic_init(&traffic, r->comm, &caption,
-				    600 * NSEC_PER_MSEC * test_slowdown()));
-	zcoll_traffic_post(&traffic, &parcel, NULL);
-	CHECK_OK(zcoll_traffic_wait(&traffic, 0));
+	CHECK_OK(
+		zcoll_transfer_set_init(&traffic, r->comm, &op_name,
+					600 * NSEC_PER_MSEC * test_slowdown()));
+	zcoll_transfer_set_post(&traffic, &parcel, NULL);
+	CHECK_OK(zcoll_transfer_set_wait(&traffic, 0));
 	CHECK_OK(zcoll_free(untouched));
 }
 

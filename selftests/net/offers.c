@@ -33,18 +33,18 @@ static void give(const char *network, const char *kind, unsigned int medium,
 	zcoll_network_parse(network, &one->address, &one->prefix);
 }
 
-static struct zcoll_contact offer_from(size_t met)
+static struct zcoll_net_addr offer_from(size_t met)
 {
-	struct zcoll_contact contact = { .numa_node = -1 };
+	struct zcoll_net_addr net_addr = { .numa_node = -1 };
 
 	unsetenv("ZCOLL_INTERFACES");
-	zcoll_rails_offer(&contact, given[met].address);
-	return contact;
+	zcoll_rails_find_candidates(&net_addr, given[met].address);
+	return net_addr;
 }
 
 TEST(only_equals_are_offered)
 {
-	struct zcoll_contact contact;
+	struct zcoll_net_addr net_addr;
 
 	give("10.0.0.1/24", "", ARPHRD_ETHER, 100000);
 	give("10.0.1.1/24", "", ARPHRD_ETHER, 1000);
@@ -54,9 +54,9 @@ TEST(only_equals_are_offered)
 	give("10.0.5.1/24", "", ARPHRD_ETHER, 100000);
 	give("10.0.6.1/24", "", ARPHRD_ETHER, 0);
 	give("10.0.7.1/24", "", ARPHRD_ETHER, 0);
-	contact = offer_from(0);
-	ASSERT_EQ(2, contact.nr_rails);
-	EXPECT_TRUE(zcoll_address_within(&contact.addresses[1],
+	net_addr = offer_from(0);
+	ASSERT_EQ(2, net_addr.nr_rails);
+	EXPECT_TRUE(zcoll_address_within(&net_addr.addresses[1],
 					 &given[5].address, 128));
 	EXPECT_EQ(1, offer_from(1).nr_rails);
 	EXPECT_EQ(1, offer_from(6).nr_rails);
@@ -66,7 +66,7 @@ TEST(only_equals_are_offered)
 static struct zcoll_record node_with(int node, const uint32_t speeds[3])
 {
 	struct zcoll_record record = {
-		.contact = { .numa_node = -1, .rdma_port = 1 },
+		.net_addr = { .numa_node = -1, .rdma_port = 1 },
 		.node = node,
 	};
 
@@ -83,7 +83,7 @@ static struct zcoll_record node_with(int node, const uint32_t speeds[3])
 			     speeds[i - 1]);
 	}
 	unsetenv("ZCOLL_INTERFACES");
-	zcoll_rails_offer(&record.contact, given[0].address);
+	zcoll_rails_find_candidates(&record.net_addr, given[0].address);
 	return record;
 }
 
@@ -99,15 +99,15 @@ static int rails_of(const uint32_t first[3], const uint32_t second[3])
 
 	if (zcoll_rails_agree(records, 2))
 		return -1;
-	for (int i = 0; i < records->contact.nr_rails; i++) {
+	for (int i = 0; i < records->net_addr.nr_rails; i++) {
 		const uint8_t *ours =
-			records[0].contact.addresses[i].ip.s6_addr;
+			records[0].net_addr.addresses[i].ip.s6_addr;
 		const uint8_t *theirs =
-			records[1].contact.addresses[i].ip.s6_addr;
+			records[1].net_addr.addresses[i].ip.s6_addr;
 
 		if (ours[14] != theirs[14] || theirs[15] != 2)
 			return -1;
-		if (records->contact.spare_rails & BIT(i))
+		if (records->net_addr.spare_rails & BIT(i))
 			digits *= 10;
 		digits = 10 * digits + ours[14] + 1;
 	}
@@ -128,7 +128,7 @@ TEST(the_fastest_rdma_ports_that_all_have_are_the_rails)
 }
 
 /* The order as a number, with a digit for each rail, counted from 1. */
-static int order(const struct zcoll_contact *a, const struct zcoll_contact *b,
+static int order(const struct zcoll_net_addr *a, const struct zcoll_net_addr *b,
 		 unsigned int turn, unsigned int home)
 {
 	uint8_t rails[ZCOLL_MAX_RAILS];
@@ -142,11 +142,11 @@ static int order(const struct zcoll_contact *a, const struct zcoll_contact *b,
 
 TEST(rails_go_by_distance_and_then_in_turn)
 {
-	const struct zcoll_contact unbound = { .nr_rails = 4 };
-	const struct zcoll_contact left = { .nr_rails = 4,
-					    .distances = { 10, 10, 21, 32 } };
-	const struct zcoll_contact right = { .nr_rails = 4,
-					     .distances = { 32, 21, 10, 12 } };
+	const struct zcoll_net_addr unbound = { .nr_rails = 4 };
+	const struct zcoll_net_addr left = { .nr_rails = 4,
+					     .distances = { 10, 10, 21, 32 } };
+	const struct zcoll_net_addr right = { .nr_rails = 4,
+					      .distances = { 32, 21, 10, 12 } };
 
 	EXPECT_EQ(1234, order(&unbound, &unbound, 0, 0));
 	EXPECT_EQ(4123, order(&unbound, &unbound, 1, 6));

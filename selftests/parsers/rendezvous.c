@@ -41,11 +41,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.rank = !hosts, .size = 2, .hosts = hosts, .secret = 7
 	};
 	struct zcoll_record records[2] = { 0 };
-	struct zcoll_rendezvous *meeting;
+	struct zcoll_tcp_bootstrap *meeting;
 	uint8_t rails[ZCOLL_MAX_RAILS];
 	int sock = speak(hosts, &identity, data + !!size, size - !!size);
 
-	require(!zcoll_rendezvous_create(&identity, 0, &meeting));
+	require(!zcoll_tcp_bootstrap_create(&identity, 0, &meeting));
 	if (hosts) {
 		/* A listener at which nobody else calls. */
 		meeting->polls[0].fd = eventfd(0, 0);
@@ -55,9 +55,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		meeting->polls[0].fd = sock;
 		meeting->sock = sock;
 	}
-	if (!zcoll_rendezvous_exchange(meeting, records))
-		zcoll_rails_order(&records[0].contact, &records[1].contact, 1,
+	if (!zcoll_tcp_bootstrap_exchange(meeting, records))
+		zcoll_rails_order(&records[0].net_addr, &records[1].net_addr, 1,
 				  0, rails);
-	zcoll_rendezvous_destroy(meeting);
+	zcoll_tcp_bootstrap_destroy(meeting);
 	return 0;
 }

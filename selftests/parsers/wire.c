@@ -13,8 +13,8 @@ static void ignore(struct zcoll_transfer *transfer, int err)
 }
 
 /* Each frame is addressed to us from rank 1, but for what the input changes. */
-static int speak(const struct zcoll_dock *dock, const uint8_t *data,
-		 size_t size)
+static int speak(const struct zcoll_net_context *net_context,
+		 const uint8_t *data, size_t size)
 {
 	uint8_t *bytes = memcpy(malloc(size + 1), data, size);
 	struct zcoll_frame frame;
@@ -23,7 +23,7 @@ static int speak(const struct zcoll_dock *dock, const uint8_t *data,
 	for (size_t at = 0; at + sizeof(frame) <= size;
 	     at += sizeof(frame) + frame.bytes) {
 		memcpy(&frame, bytes + at, sizeof(frame));
-		frame.dock ^= zcoll_dock_id(dock);
+		frame.net_context ^= zcoll_net_context_id(net_context);
 		frame.from ^= 1;
 		memcpy(bytes + at, &frame, sizeof(frame));
 	}
@@ -32,7 +32,7 @@ static int speak(const struct zcoll_dock *dock, const uint8_t *data,
 	return sock;
 }
 
-static void exchange(struct zcoll_mailbox *mailbox, struct zcoll_remote *remote)
+static void exchange(struct zcoll_p2p *p2p, struct zcoll_remote *remote)
 {
 	static const enum zcoll_direction directions[] = { ZCOLL_SEND,
 							   ZCOLL_RECV,
@@ -47,28 +47,30 @@ static void exchange(struct zcoll_mailbox *mailbox, struct zcoll_remote *remote)
 			.buf = zcoll_flat(calloc(1, BYTES), BYTES),
 			.done = ignore
 		};
-		zcoll_mailbox_post(mailbox, &transfers[i]);
+		zcoll_p2p_post(p2p, &transfers[i]);
 	}
 	for (int pass = 0; pass < 8 && err >= 0; pass++) {
-		err = zcoll_mailbox_progress(mailbox);
+		err = zcoll_p2p_progress(p2p);
 		pthread_mutex_lock(&zcoll_net.lock);
 		/* Only once, or it would find the end of the input. */
 		if (!pass)
 			zcoll_remote_serve(remote);
 		pthread_mutex_unlock(&zcoll_net.lock);
 	}
-	zcoll_mailbox_cancel(mailbox, -ECANCELED);
+	zcoll_p2p_cancel(p2p, -ECANCELED);
 	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
 		free(transfers[i].buf.ptr);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	uint64_t bytes[ZCOLL_MAX_PATHS] = { 0 }, door = 0;
+	uint64_t bytes[ZCOLL_MAX_PATHS] = { 0 }, iface_addr = 0;
 	struct zcoll_record records[2] = { 0 };
-	struct zcoll_mailbox_setup setup = {
+	struct zcoll_p2p_setup setup = {
 		.size = 2,
-		.neighbours = (struct zcoll_neighbour[2]){ { .door = &door } },
+		.neighbours =
+			(struct zcoll_neighbour[2]){
+				{ .iface_addr = &iface_addr } },
 		.local = (int[]){ 0, -1 },
 		.records = records,
 		.nr_rails = 1,
@@ -77,28 +79,28 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.paths = BIT(ZCOLL_PATH_TCP),
 		.tuning.stream_min = SIZE_MAX,
 	};
-	struct zcoll_mailbox *mailbox;
+	struct zcoll_p2p *p2p;
 	struct zcoll_remote *remote;
 	const char *message;
 
-	require(!zcoll_dock_open(&setup.dock));
-	zcoll_dock_describe(setup.dock, &records[0]);
-	records[0].contact.nr_rails = 1;
-	records[1].contact =
-		(struct zcoll_contact){ .id = PEER_ID, .nr_rails = 1 };
-	require(!zcoll_dock_moor(setup.dock, 0, 2, records));
+	require(!zcoll_net_context_open(&setup.net_context));
+	zcoll_net_context_describe(setup.net_context, &records[0]);
+	records[0].net_addr.nr_rails = 1;
+	records[1].net_addr =
+		(struct zcoll_net_addr){ .id = PEER_ID, .nr_rails = 1 };
+	require(!zcoll_net_context_bind(setup.net_context, 0, 2, records));
 	pthread_mutex_lock(&zcoll_net.lock);
 	remote = zcoll_remote_get(PEER_ID, 0);
-	remote->sock = speak(setup.dock, data, size);
+	remote->sock = speak(setup.net_context, data, size);
 	remote->state = ZCOLL_REMOTE_OPEN;
 	pthread_mutex_unlock(&zcoll_net.lock);
 
-	require(!zcoll_mailbox_create(&setup, &mailbox));
-	exchange(mailbox, remote);
-	if (zcoll_dock_heard(setup.dock, &message))
+	require(!zcoll_p2p_create(&setup, &p2p));
+	exchange(p2p, remote);
+	if (zcoll_net_context_heard(setup.net_context, &message))
 		require(strlen(message) < 1024);
-	zcoll_mailbox_close(mailbox);
-	zcoll_mailbox_release(mailbox, false);
-	zcoll_dock_close(setup.dock);
+	zcoll_p2p_close(p2p);
+	zcoll_p2p_release(p2p, false);
+	zcoll_net_context_close(setup.net_context);
 	return 0;
 }

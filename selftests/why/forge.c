@@ -10,25 +10,25 @@
 #include "trace/board.h"
 
 static struct file {
-	struct zcoll_board board;
-	struct zcoll_sheet sheet;
+	struct zcoll_recorder board;
+	struct zcoll_comm_record comm_record;
 	uint32_t nodes[2];
-	char hosts[2][ZCOLL_BOARD_TEXT];
+	char hosts[2][ZCOLL_RECORDER_TEXT];
 } file;
 
 /* Rank 0 of two, which has waited long for the other, on another host. */
 static void draw_up(void)
 {
-	struct zcoll_sheet *sheet = &file.sheet;
+	struct zcoll_comm_record *comm_record = &file.comm_record;
 
-	file.board.magic = ZCOLL_BOARD_MAGIC;
-	file.board.version = ZCOLL_BOARD_VERSION;
-	file.board.first = offsetof(struct file, sheet);
-	sheet->id = sheet->job = getpid();
-	sheet->roster = offsetof(struct file, nodes);
-	sheet->rank = 0;
-	sheet->size = sheet->nr_nodes = 2;
-	sheet->notices[0] = (struct zcoll_notice){
+	file.board.magic = ZCOLL_RECORDER_MAGIC;
+	file.board.version = ZCOLL_RECORDER_VERSION;
+	file.board.first = offsetof(struct file, comm_record);
+	comm_record->id = comm_record->job = getpid();
+	comm_record->roster = offsetof(struct file, nodes);
+	comm_record->rank = 0;
+	comm_record->size = comm_record->nr_nodes = 2;
+	comm_record->notices[0] = (struct zcoll_wait_record){
 		.stamp = 1,
 		.sequence = 1,
 		.nr_awaited = 1,
@@ -41,7 +41,7 @@ static void draw_up(void)
 
 static void spoil(const char *flaw)
 {
-	struct zcoll_sheet *sheet = &file.sheet;
+	struct zcoll_comm_record *comm_record = &file.comm_record;
 
 	if (!strcmp(flaw, "magic"))
 		file.board.magic++;
@@ -50,15 +50,15 @@ static void spoil(const char *flaw)
 	else if (!strcmp(flaw, "offset"))
 		file.board.first = UINT64_MAX - 8;
 	else if (!strcmp(flaw, "loop"))
-		sheet->next = file.board.first;
+		comm_record->next = file.board.first;
 	else if (!strcmp(flaw, "rank"))
-		sheet->rank = 2;
+		comm_record->rank = 2;
 	else if (!strcmp(flaw, "awaited"))
-		sheet->notices[0].awaited[0].rank = 2;
+		comm_record->notices[0].awaited[0].rank = 2;
 	else if (!strcmp(flaw, "node"))
 		file.nodes[1] = 2;
 	else if (!strcmp(flaw, "roster"))
-		sheet->roster = sizeof(file) - 1;
+		comm_record->roster = sizeof(file) - 1;
 	else if (strcmp(flaw, "noise") != 0)
 		abort();
 }
@@ -66,14 +66,15 @@ static void spoil(const char *flaw)
 /* In all that the reader has no way to check. */
 static void add_noise(void)
 {
-	struct zcoll_sheet *sheet = &file.sheet;
+	struct zcoll_comm_record *comm_record = &file.comm_record;
 
-	memset(sheet, 0xff, offsetof(struct zcoll_sheet, next));
-	memset(sheet->name, 0xff,
-	       offsetof(struct zcoll_sheet, notices) -
-		       offsetof(struct zcoll_sheet, name));
-	memset(sheet->notices[0].label, 033, sizeof(sheet->notices[0].label));
-	sheet->notices[0].nr_awaited = UINT32_MAX;
+	memset(comm_record, 0xff, offsetof(struct zcoll_comm_record, next));
+	memset(comm_record->name, 0xff,
+	       offsetof(struct zcoll_comm_record, notices) -
+		       offsetof(struct zcoll_comm_record, name));
+	memset(comm_record->notices[0].label, 033,
+	       sizeof(comm_record->notices[0].label));
+	comm_record->notices[0].nr_awaited = UINT32_MAX;
 	file.board.place_stamp = 1;
 	file.board.place = (struct zcoll_job_place){ 1, 2, 2 };
 	file.board.activities[3].stamp = 1;

@@ -18,7 +18,7 @@
 #define MAX_TRIES 8
 
 struct copies {
-	struct zcoll_sheet before, sheet, after;
+	struct zcoll_comm_record before, comm_record, after;
 };
 
 #define stamp_of(copies, field)                            \
@@ -80,7 +80,7 @@ static bool is_peer(const struct board_comm *comm, int rank)
 static void take_call(struct board_comm *comm, const struct copies *copies,
 		      uint64_t sequence)
 {
-	uint64_t word = copies->sheet.calls[sequence % ZCOLL_CALL_RING];
+	uint64_t word = copies->comm_record.calls[sequence % ZCOLL_CALL_RING];
 	unsigned int opcode = word & (BIT(ZCOLL_OPCODE_BITS) - 1);
 	size_t at = sequence % ZCOLL_HISTORY;
 	struct board_operation *operation;
@@ -93,7 +93,8 @@ static void take_call(struct board_comm *comm, const struct copies *copies,
 	snprintf(operation->name, sizeof(operation->name), "%s",
 		 zcoll_operations[opcode].name);
 	if (stamp_of(copies, labels[at].sequence) == sequence)
-		take_text(operation->label, copies->sheet.labels[at].text);
+		take_text(operation->label,
+			  copies->comm_record.labels[at].text);
 	operation->sequence = sequence;
 	operation->bytes = word >> ZCOLL_OPCODE_BITS;
 	operation->peer = -1;
@@ -107,7 +108,7 @@ static const struct zcoll_batch_entry *batch_at(const struct copies *copies,
 
 	if (!serial || stamp_of(copies, batches[at].serial) != serial)
 		return NULL;
-	return &copies->sheet.batches[at];
+	return &copies->comm_record.batches[at];
 }
 
 static void take_batch(struct board_comm *comm,
@@ -142,9 +143,9 @@ static void take_history(struct board_comm *comm, const struct copies *copies)
 }
 
 static bool take_wait(struct board_comm *comm,
-		      const struct zcoll_notice *notice)
+		      const struct zcoll_wait_record *notice)
 {
-	struct zcoll_notice *wait = &comm->waits[comm->nr_waits++];
+	struct zcoll_wait_record *wait = &comm->waits[comm->nr_waits++];
 
 	*wait = *notice;
 	board_clean(wait->operation, sizeof(wait->operation));
@@ -182,34 +183,35 @@ static int take_roster(int fd, struct board_comm *comm, uint64_t offset,
 
 static bool take_sheet(struct board_comm *comm, const struct copies *copies)
 {
-	const struct zcoll_sheet *sheet = &copies->sheet;
+	const struct zcoll_comm_record *comm_record = &copies->comm_record;
 
-	if (sheet->size > ZCOLL_MAX_RANKS || sheet->rank < 0 ||
-	    sheet->rank >= sheet->size || sheet->nr_nodes < 1 ||
-	    sheet->nr_nodes > sheet->size)
+	if (comm_record->size > ZCOLL_MAX_RANKS || comm_record->rank < 0 ||
+	    comm_record->rank >= comm_record->size ||
+	    comm_record->nr_nodes < 1 ||
+	    comm_record->nr_nodes > comm_record->size)
 		return false;
-	comm->id = sheet->id;
-	comm->job = sheet->job;
+	comm->id = comm_record->id;
+	comm->job = comm_record->job;
 	if (stamp_of(copies, name_stamp))
-		take_text(comm->name, sheet->name);
-	comm->rank = sheet->rank;
-	comm->size = sheet->size;
-	comm->nr_nodes = sheet->nr_nodes;
+		take_text(comm->name, comm_record->name);
+	comm->rank = comm_record->rank;
+	comm->size = comm_record->size;
+	comm->nr_nodes = comm_record->nr_nodes;
 	comm->begun = copies->before.begun;
 	comm->finished = min_size(copies->before.finished, comm->begun);
-	comm->calls = comm->begun + sheet->nr_batches;
+	comm->calls = comm->begun + comm_record->nr_batches;
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
-		comm->bytes[path] =
-			sheet->bytes[path] + sheet->link_bytes[path];
-	comm->queued = sheet->queued;
-	comm->unlisted = sheet->unlisted;
+		comm->bytes[path] = comm_record->bytes[path] +
+				    comm_record->link_bytes[path];
+	comm->queued = comm_record->queued;
+	comm->unlisted = comm_record->unlisted;
 	comm->error = copies->before.error;
 	if (comm->error)
-		take_text(comm->message, sheet->message);
+		take_text(comm->message, comm_record->message);
 	take_history(comm, copies);
-	for (int i = 0; i < ZCOLL_MAX_NOTICES; i++)
+	for (int i = 0; i < ZCOLL_MAX_WAIT_RECORDS; i++)
 		if (stamp_of(copies, notices[i].stamp) &&
-		    !take_wait(comm, &sheet->notices[i]))
+		    !take_wait(comm, &comm_record->notices[i]))
 			return false;
 	return true;
 }
@@ -220,11 +222,12 @@ static int read_sheet(int fd, struct board_comm *comm, uint64_t offset,
 	struct copies copies;
 
 	if (!fetch(fd, &copies.before, sizeof(copies.before), offset) ||
-	    !fetch(fd, &copies.sheet, sizeof(copies.sheet), offset) ||
+	    !fetch(fd, &copies.comm_record, sizeof(copies.comm_record),
+		   offset) ||
 	    !fetch(fd, &copies.after, sizeof(copies.after), offset) ||
 	    !take_sheet(comm, &copies))
 		return -EBADMSG;
-	return take_roster(fd, comm, copies.sheet.roster, room);
+	return take_roster(fd, comm, copies.comm_record.roster, room);
 }
 
 /* Follows the list first, so that a loop in it costs no memory. */
@@ -239,7 +242,7 @@ static int read_sheets(int fd, struct board_process *process, uint64_t next)
 			return -E2BIG;
 		offsets[nr++] = next;
 		if (!fetch(fd, &next, sizeof(next),
-			   next + offsetof(struct zcoll_sheet, next)))
+			   next + offsetof(struct zcoll_comm_record, next)))
 			return -EBADMSG;
 	}
 	process->comms = calloc(nr + 1, sizeof(*process->comms));
@@ -261,7 +264,7 @@ void board_forget(struct board_process *process)
 }
 
 static void add_up(struct board_process *process,
-		   const struct zcoll_board *board)
+		   const struct zcoll_recorder *board)
 {
 	process->calls = board->calls;
 	memcpy(process->bytes, board->bytes, sizeof(process->bytes));
@@ -274,7 +277,7 @@ static void add_up(struct board_process *process,
 
 /* The board has not changed while it was read, so a stamp vouches for its entry. */
 static void take_place_and_activities(struct board_process *process,
-				      const struct zcoll_board *board)
+				      const struct zcoll_recorder *board)
 {
 	const struct zcoll_job_place *place = &board->place;
 
@@ -295,15 +298,15 @@ static void take_place_and_activities(struct board_process *process,
 }
 
 static int try_board(int fd, struct board_process *process,
-		     struct zcoll_board *board)
+		     struct zcoll_recorder *board)
 {
-	struct zcoll_board after;
+	struct zcoll_recorder after;
 	int err;
 
 	if (!fetch(fd, board, sizeof(*board), 0) ||
-	    board->magic != ZCOLL_BOARD_MAGIC)
+	    board->magic != ZCOLL_RECORDER_MAGIC)
 		return -ENOENT;
-	if (board->version != ZCOLL_BOARD_VERSION)
+	if (board->version != ZCOLL_RECORDER_VERSION)
 		return -EPROTO;
 	err = read_sheets(fd, process, board->first);
 	if (!fetch(fd, &after, sizeof(after), 0) ||
@@ -315,7 +318,7 @@ static int try_board(int fd, struct board_process *process,
 int board_read(int fd, struct board_process *process)
 {
 	const size_t size = sizeof(process->problem);
-	struct zcoll_board board = { 0 };
+	struct zcoll_recorder board = { 0 };
 	char *problem = process->problem;
 	int err = -EAGAIN;
 
@@ -336,7 +339,7 @@ int board_read(int fd, struct board_process *process)
 		snprintf(
 			problem, size,
 			"its board is of version %u, and this tool reads version %d",
-			board.version, ZCOLL_BOARD_VERSION);
+			board.version, ZCOLL_RECORDER_VERSION);
 	else if (err == -EAGAIN)
 		snprintf(problem, size, "its communicators keep changing");
 	else if (err == -E2BIG)

@@ -14,8 +14,8 @@
 
 /* @sequence is 0 for messages, and @peer -1 for a collective or any rank. */
 struct board_operation {
-	char name[ZCOLL_BOARD_TEXT / 2];
-	char label[ZCOLL_BOARD_TEXT];
+	char name[ZCOLL_RECORDER_TEXT / 2];
+	char label[ZCOLL_RECORDER_TEXT];
 	uint64_t sequence;
 	uint64_t bytes;
 	int peer;
@@ -50,12 +50,12 @@ struct board_comm {
 	const struct board_process *process;
 	uint64_t id;
 	uint64_t job;
-	char name[ZCOLL_BOARD_TEXT];
+	char name[ZCOLL_RECORDER_TEXT];
 	int rank;
 	int size;
 	int nr_nodes;
 	uint32_t *nodes;
-	char (*hosts)[ZCOLL_BOARD_TEXT];
+	char (*hosts)[ZCOLL_RECORDER_TEXT];
 	uint64_t calls;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
 	uint64_t begun;
@@ -65,7 +65,7 @@ struct board_comm {
 	char message[ZCOLL_MESSAGE_SIZE];
 	struct board_operation history[2 * ZCOLL_HISTORY];
 	size_t nr_history;
-	struct zcoll_notice waits[ZCOLL_MAX_NOTICES];
+	struct zcoll_wait_record waits[ZCOLL_MAX_WAIT_RECORDS];
 	size_t nr_waits;
 	unsigned int unlisted;
 };
@@ -166,7 +166,7 @@ static inline const char *board_host(const struct board_comm *comm, int rank)
 	return comm->nodes ? comm->hosts[comm->nodes[rank]] : NULL;
 }
 
-static inline size_t board_nr_awaited(const struct zcoll_notice *wait)
+static inline size_t board_nr_awaited(const struct zcoll_wait_record *wait)
 {
 	return min_size(wait->nr_awaited, ZCOLL_MAX_AWAITED);
 }

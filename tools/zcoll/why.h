@@ -25,7 +25,7 @@ struct suspect {
  */
 struct stall {
 	const struct board_comm *comm;
-	const struct zcoll_notice *wait;
+	const struct zcoll_wait_record *wait;
 	uint64_t waited_ns;
 	int *waiters;
 	size_t nr_waiters;
@@ -37,7 +37,7 @@ struct stall {
 /* @comm waits in @stall for @suspect. */
 struct step {
 	const struct board_comm *comm;
-	const struct zcoll_notice *wait;
+	const struct zcoll_wait_record *wait;
 	const struct stall *stall;
 	const struct suspect *suspect;
 };

@@ -130,7 +130,7 @@ bool why_is_in_call(const struct board_process *process)
 /* A receive that is posted far ahead holds up no process that goes on calling. */
 static bool is_stalled(const struct inquiry *inquiry,
 		       const struct board_comm *comm,
-		       const struct zcoll_notice *wait)
+		       const struct zcoll_wait_record *wait)
 {
 	return comm->process->state != BOARD_DEAD &&
 	       why_waited_ns(inquiry, wait->since_ns) >= inquiry->after_ns &&
@@ -138,8 +138,8 @@ static bool is_stalled(const struct inquiry *inquiry,
 		 actor_of(inquiry, comm)->busy);
 }
 
-static const struct zcoll_notice *wait_in(const struct board_comm *comm,
-					  uint64_t sequence)
+static const struct zcoll_wait_record *wait_in(const struct board_comm *comm,
+					       uint64_t sequence)
 {
 	for (size_t i = 0; comm && i < comm->nr_waits; i++)
 		if (comm->waits[i].sequence == sequence)
@@ -147,7 +147,7 @@ static const struct zcoll_notice *wait_in(const struct board_comm *comm,
 	return NULL;
 }
 
-static bool awaits(const struct zcoll_notice *wait, int rank)
+static bool awaits(const struct zcoll_wait_record *wait, int rank)
 {
 	for (size_t i = 0; wait && i < board_nr_awaited(wait); i++)
 		if (wait->awaited[i].rank == rank)
@@ -202,7 +202,7 @@ static bool add_collective(const struct inquiry *inquiry, struct stall *stall)
 	for (int rank = 0; rank < stall->comm->size; rank++) {
 		const struct board_comm *comm =
 			why_find_rank(inquiry, stall->comm, rank);
-		const struct zcoll_notice *wait =
+		const struct zcoll_wait_record *wait =
 			wait_in(comm, stall->wait->sequence);
 
 		if (!wait || comm->process->state == BOARD_DEAD)
@@ -259,7 +259,7 @@ static bool has_stall(const struct inquiry *inquiry,
 static bool add_stalls(struct inquiry *inquiry, const struct board_comm *comm)
 {
 	for (size_t i = 0; i < comm->nr_waits; i++) {
-		const struct zcoll_notice *wait = &comm->waits[i];
+		const struct zcoll_wait_record *wait = &comm->waits[i];
 		const struct stall fresh = {
 			.comm = comm,
 			.wait = wait,

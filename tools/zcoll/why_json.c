@@ -39,7 +39,7 @@ static void put_comm(const struct board_comm *comm)
 }
 
 static void put_wait(const struct board_comm *comm,
-		     const struct zcoll_notice *wait)
+		     const struct zcoll_wait_record *wait)
 {
 	put_comm(comm);
 	put_text("operation", wait->operation);

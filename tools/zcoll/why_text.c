@@ -41,7 +41,7 @@ static void print_operation(const char *name, uint64_t sequence,
 }
 
 static void print_wait(const struct board_comm *comm,
-		       const struct zcoll_notice *wait)
+		       const struct zcoll_wait_record *wait)
 {
 	print_operation(wait->operation, wait->sequence, wait->label);
 	print_place(comm);
