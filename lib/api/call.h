@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "api/check.h"
-#include "node/call.h"
+#include "core/call.h"
 
 /* Enough for 256 coalesced items on 8 ranks. */
 #define ZCOLL_ROOM_BYTES (40 * KIB)

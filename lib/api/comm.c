@@ -6,10 +6,10 @@
 #include "api/check.h"
 #include "boot/id.h"
 #include "comm/activity.h"
-#include "comm/program.h"
-#include "comm/schedule.h"
-#include "comm/spread.h"
-#include "comm/witness.h"
+#include "coll/schedule.h"
+#include "async/scheduler.h"
+#include "comm/multinode.h"
+#include "coll/instrument.h"
 
 static int clear_result(const char *op, struct zcoll_comm **result)
 {

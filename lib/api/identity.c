@@ -2,7 +2,7 @@
 /* Entry points: what a program says of itself to messages and tools. */
 #include "api/check.h"
 #include "comm/activity.h"
-#include "comm/witness.h"
+#include "coll/instrument.h"
 
 int zcoll_set_name(struct zcoll_comm *comm, const char *name)
 {

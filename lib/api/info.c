@@ -7,7 +7,7 @@
 
 #include "api/check.h"
 #include "boot/inet.h"
-#include "rdma/fabric.h"
+#include "transport/rdma/domain.h"
 
 #define SPELL_NUMBER(x) #x
 #define SPELL(x) SPELL_NUMBER(x)

@@ -10,7 +10,7 @@
 
 #include "api/check.h"
 #include "base/settings.h"
-#include "boot/launcher.h"
+#include "boot/launcher/launcher.h"
 
 struct place {
 	int rank;

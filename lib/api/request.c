@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "api/check.h"
-#include "comm/schedule.h"
+#include "async/scheduler.h"
 
 int zcoll_test(struct zcoll_request *request)
 {

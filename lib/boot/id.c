@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "boot/id.h"
-#include "boot/rendezvous.h"
+#include "boot/tcp_bootstrap.h"
 
 #define PREFIX "zcoll1:"
 #define MAX_ADDRESSES 4

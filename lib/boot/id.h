@@ -8,7 +8,7 @@
 
 #include <zcoll/zcoll.h>
 
-#include "boot/launcher.h"
+#include "boot/launcher/launcher.h"
 
 void zcoll_id_make(struct zcoll_id *id);
 

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "base/util.h"
-#include "boot/launcher.h"
+#include "boot/launcher/launcher.h"
 
 #define ZCOLL_MAX_FDS 64
 

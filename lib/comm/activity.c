@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "comm/activity.h"
-#include "node/recorder.h"
+#include "core/recorder.h"
 
 /* The entries of the board that are taken, as bits; atomic. */
 static unsigned int taken;

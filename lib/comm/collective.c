@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "comm/collective.h"
-#include "comm/herald.h"
-#include "comm/request.h"
-#include "comm/witness.h"
+#include "coll/profiler.h"
+#include "async/request.h"
+#include "coll/instrument.h"
 
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 		       struct zcoll_schedule *schedule, struct zcoll_task *task)

@@ -3,8 +3,8 @@
 #ifndef ZCOLL_COMM_COLLECTIVE_H
 #define ZCOLL_COMM_COLLECTIVE_H
 
-#include "comm/program.h"
-#include "node/recorder.h"
+#include "coll/schedule.h"
+#include "core/recorder.h"
 #include "trace/switch.h"
 
 /* schedule.c: gives the turn to the first run in the queue. */

@@ -3,10 +3,10 @@
 
 #include "base/lock.h"
 #include "comm/comm.h"
-#include "comm/schedule.h"
-#include "comm/spread.h"
-#include "comm/trouble.h"
-#include "comm/witness.h"
+#include "async/scheduler.h"
+#include "comm/multinode.h"
+#include "p2p/peer_status.h"
+#include "coll/instrument.h"
 
 static struct zcoll_comm *new_comm(struct zcoll_node *node,
 				   struct zcoll_multinode *multinode)

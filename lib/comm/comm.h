@@ -3,10 +3,10 @@
 #ifndef ZCOLL_COMM_COMM_H
 #define ZCOLL_COMM_COMM_H
 
-#include "comm/backlog.h"
-#include "comm/scratch.h"
-#include "link/mailbox.h"
-#include "node/node.h"
+#include "async/backlog.h"
+#include "coll/exec/scratch.h"
+#include "p2p/p2p.h"
+#include "core/node.h"
 #include "trace/trace.h"
 
 struct zcoll_multinode;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "comm/collective.h"
-#include "comm/spread.h"
-#include "comm/witness.h"
+#include "comm/multinode.h"
+#include "coll/instrument.h"
 
 /* Shrinks in a row that keep every rank and yet fail, before one gives up. */
 #define MAX_FRUITLESS 3

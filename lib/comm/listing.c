@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "comm/listing.h"
-#include "comm/spread.h"
-#include "node/recorder.h"
+#include "comm/multinode.h"
+#include "core/recorder.h"
 
 _Static_assert(ZCOLL_NAME_SIZE == ZCOLL_RECORDER_TEXT &&
 		       ZCOLL_HOST_NAME_SIZE == ZCOLL_RECORDER_TEXT,

@@ -7,10 +7,10 @@
 #include "boot/socket.h"
 #include "comm/activity.h"
 #include "comm/listing.h"
-#include "comm/pool.h"
-#include "comm/progress.h"
-#include "comm/schedule.h"
-#include "net/net.h"
+#include "async/pool.h"
+#include "async/progress.h"
+#include "async/scheduler.h"
+#include "transport/net/net.h"
 
 /* @rank is that in the job, if it is known; else in the first communicator. */
 struct summary {

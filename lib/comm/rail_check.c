@@ -9,9 +9,9 @@
  * works will do.
  */
 #include "comm/rail_check.h"
-#include "comm/spread.h"
-#include "comm/trouble.h"
-#include "node/waiter.h"
+#include "comm/multinode.h"
+#include "p2p/peer_status.h"
+#include "core/waiter.h"
 
 /* How far a probe may lag behind another rail's. It covers a lost SYN. */
 #define PROBE_LAG_NS (3 * NSEC_PER_SEC)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/lock.h"
-#include "comm/spread.h"
-#include "rdma/fabric.h"
+#include "comm/multinode.h"
+#include "transport/rdma/domain.h"
 
 /*
  * @key, in the communicator's tree, is an empty interval at @owner; or at the

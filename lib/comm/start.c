@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "boot/courier.h"
-#include "comm/spread.h"
-#include "rdma/fabric.h"
+#include "boot/launcher/pmi_client.h"
+#include "comm/multinode.h"
+#include "transport/rdma/domain.h"
 
 static bool found_elsewhere(void *rendezvous)
 {

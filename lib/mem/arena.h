@@ -14,8 +14,8 @@
 #define ZCOLL_MEM_ARENA_H
 
 #include "base/util.h"
-#include "mem/bell.h"
-#include "trace/board.h"
+#include "mem/wakeup.h"
+#include "base/recorder_layout.h"
 
 #define ZCOLL_MAX_SEGMENTS 48
 /* An address in an arena: the segment above this bit, the offset below. */

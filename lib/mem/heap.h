@@ -6,7 +6,7 @@
 #ifndef ZCOLL_MEM_HEAP_H
 #define ZCOLL_MEM_HEAP_H
 
-#include "base/list.h"
+#include "base/ds/list.h"
 
 /**
  * struct zcoll_heap

@@ -9,7 +9,7 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#include "base/list.h"
+#include "base/ds/list.h"
 #include "mem/arena.h"
 
 /**

@@ -2,7 +2,7 @@
 
 # One body, built for each family of MPI. Neither needs an MPI to build.
 MPI_FAMILIES := openmpi mpich
-MPI_SRCS := $(wildcard lib/mpi/*.c) lib/base/parse.c
+MPI_SRCS := $(wildcard lib/mpi/*.c lib/mpi/*/*.c) lib/base/parse.c
 MPI_FLAGS_mpich := -DFAMILY_MPICH
 
 define mpi_adapter

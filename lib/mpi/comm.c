@@ -2,10 +2,10 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "arrival.h"
-#include "presence.h"
-#include "stack.h"
-#include "team.h"
+#include "mpi/setup/arrival.h"
+#include "mpi/setup/presence.h"
+#include "mpi/setup/stack.h"
+#include "mpi/setup/comm_cache.h"
 
 struct comm *comm_chains[1 << COMM_HASH_BITS];
 

@@ -3,8 +3,8 @@
 #ifndef ZCOLL_MPI_COMM_H
 #define ZCOLL_MPI_COMM_H
 
-#include "report.h"
-#include "types.h"
+#include "mpi/report.h"
+#include "mpi/types.h"
 
 #define COMM_HASH_BITS 12
 

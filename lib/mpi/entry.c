@@ -3,8 +3,8 @@
  * The C entry points. Handles arrive in whole registers, so that those of either
  * family pass through intact.
  */
-#include "presence.h"
-#include "take.h"
+#include "mpi/setup/presence.h"
+#include "mpi/calls/take.h"
 
 typedef uintptr_t any_handle;
 

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "start.h"
-#include "team.h"
+#include "mpi/setup/start.h"
+#include "mpi/setup/comm_cache.h"
 
 /* A program that keeps giving unequal lengths is faster on the host alone. */
 #define MAX_RESTARTS 8

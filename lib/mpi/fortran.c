@@ -7,8 +7,8 @@
  */
 #include <pthread.h>
 
-#include "presence.h"
-#include "take.h"
+#include "mpi/setup/presence.h"
+#include "mpi/calls/take.h"
 
 static struct {
 	bool usable;

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host.h"
-#include "report.h"
-#include "types.h"
+#include "mpi/host.h"
+#include "mpi/report.h"
+#include "mpi/types.h"
 
 /* The host never frees a code, and a failed communicator fails every call. */
 #define MAX_ERROR_CODES 16

@@ -3,7 +3,7 @@
 #ifndef ZCOLL_MPI_HOST_H
 #define ZCOLL_MPI_HOST_H
 
-#include "abi.h"
+#include "mpi/abi.h"
 #include "base/util.h"
 
 #define EXPORT __attribute__((visibility("default")))

@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "base/parse.h"
-#include "mode.h"
+#include "mpi/mode.h"
 
 static enum verdict verdict;
 static bool insists;

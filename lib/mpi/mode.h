@@ -3,7 +3,7 @@
 #ifndef ZCOLL_MPI_MODE_H
 #define ZCOLL_MPI_MODE_H
 
-#include "report.h"
+#include "mpi/report.h"
 
 /* What the environment says, so it is known before MPI starts. */
 enum verdict mode_of_process(void);

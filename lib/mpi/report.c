@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/parse.h"
-#include "report.h"
+#include "mpi/report.h"
 
 /* What a pipe takes in one piece, so that the ranks' lines do not mix. */
 #define LINE_SIZE 4096

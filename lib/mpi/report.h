@@ -3,7 +3,7 @@
 #ifndef ZCOLL_MPI_REPORT_H
 #define ZCOLL_MPI_REPORT_H
 
-#include "host.h"
+#include "mpi/host.h"
 
 /* In place of an MPI result: nothing was done, and the host must do the call. */
 #define PASS (-1)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <pthread.h>
 
-#include "types.h"
+#include "mpi/types.h"
 
 enum kind {
 	KIND_NONE,

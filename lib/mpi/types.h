@@ -5,7 +5,7 @@
 
 #include <zcoll/zcoll.h>
 
-#include "host.h"
+#include "mpi/host.h"
 
 #define PREDEFINED_BITS 8
 

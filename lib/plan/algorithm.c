@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 static const struct {
 	const char *name;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Bruck's algorithms: log2(n) rounds for any n, on blocks rotated to start at ours. */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 static int lesser(int a, int b)
 {

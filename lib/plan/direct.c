@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Direct exchange: each piece goes straight to whoever needs it, all at once. */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 static void send_to_others(struct draft *draft, const struct group *group,
 			   struct part part)

@@ -4,7 +4,7 @@
  * swap what they have. Members of a longer side that have no partner get it from
  * their own side, so any number of ranks follows the tree.
  */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 /* A tree over nodes has trees over ranks as leaves. */
 #define MAX_JOINS 62

@@ -6,7 +6,7 @@
  * next team has, and hands on to the one before. So the first team ends with the
  * result, a piece each.
  */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 /* Sizes are 0 where there is no such team. */
 struct team {

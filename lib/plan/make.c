@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 /* Elements @skip to @skip + @limit - 1 of a block. */
 struct slice {

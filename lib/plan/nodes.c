@@ -6,7 +6,7 @@
  * by direct exchange. All ranks take their shares in rising order, so one that
  * carries several cannot deadlock.
  */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 struct site {
 	struct draft *draft;

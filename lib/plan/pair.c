@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "plan/proof.h"
+#include "plan/verify/proof.h"
 
 /*
  * A rank's transfers, in a bucket for each peer and direction, sorted by tag and

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Rings and chains: one neighbour at a time. Reductions do not follow the tree. */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 static void allgather(struct draft *draft, const struct task *task)
 {

@@ -3,7 +3,7 @@
  * Binomial trees, in the shape of the reduction tree. The head of a subtree is
  * the root if that is in it, and else its first member.
  */
-#include "plan/draft.h"
+#include "plan/builder.h"
 
 /* Members @lo to @hi - 1, and the one to talk to about them. */
 struct branch {

@@ -254,7 +254,7 @@ static void plugin_close(struct zcoll_trace_comm *trace)
 	free(comm);
 }
 
-/* The messages of a batch begin and end one by one: see link/flow.c. */
+/* The messages of a batch begin and end one by one: see p2p/profile.c. */
 static void plugin_begin(struct zcoll_trace_event *event)
 {
 	if (event->task)

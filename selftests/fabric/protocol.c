@@ -4,8 +4,8 @@
 
 #undef ARRAY_SIZE
 #include "boot/inet.h"
-#include "rdma/engine.h"
-#include "rdma/fabric.h"
+#include "transport/rdma/internal.h"
+#include "transport/rdma/domain.h"
 
 /* Rank 1 calls us, and we call rank 2. */
 #define CALLER_ID 1

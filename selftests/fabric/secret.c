@@ -6,9 +6,9 @@
 
 #undef ARRAY_SIZE
 #include "boot/inet.h"
-#include "net/dock.h"
-#include "rdma/fabric.h"
-#include "rdma/verbs.h"
+#include "transport/net/context.h"
+#include "transport/rdma/domain.h"
+#include "transport/rdma/verbs/verbs.h"
 
 #define RESOLVE_MS 30000
 /* InfiniBand's reason for a rejection by the listener itself. */

@@ -5,7 +5,7 @@
  */
 #include <stdatomic.h>
 
-#include "base/pqueue.h"
+#include "base/ds/pqueue.h"
 
 #undef KIB
 #undef MIB

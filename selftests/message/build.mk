@@ -20,7 +20,7 @@ $(MESSAGE_TESTS) $(MESSAGE_OUT)/delivery-pin: $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%
 # These call the library's own functions.
 MESSAGE_INSIDERS := $(addprefix $(MESSAGE_OUT)/,backlog sink)
 $(MESSAGE_OBJ)/backlog.o $(MESSAGE_OBJ)/sink.o: OBJ_FLAGS += -Ilib
-$(MESSAGE_OUT)/backlog: MESSAGE_WRAPPED := mprotect zcoll_fate zcoll_waiter_look
+$(MESSAGE_OUT)/backlog: MESSAGE_WRAPPED := mprotect zcoll_peer_status zcoll_waiter_look
 $(MESSAGE_INSIDERS): $(MESSAGE_OUT)/%: $(MESSAGE_OBJ)/%.o $(MESSAGE_OBJ)/letter.o \
 		$(TEST_HARNESS_OBJS) $(O)/lib/libzcoll.a
 	@mkdir -p $(@D)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What plans use of the mailbox, below the API: contexts and sinks. */
-#include "comm/traffic.h"
+#include "p2p/transfer_set.h"
 
 #undef KIB
 #undef MIB

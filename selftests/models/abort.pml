@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * lib/node/failure.c against zcoll_pull_finish(). An owner that is aborted may
+ * lib/core/failure.c against zcoll_pull_finish(). An owner that is aborted may
  * reuse its buffer at once: a reader must not succeed with what it wrote there.
  * Nor may a rank that comes after the failure find the owner's step posted.
  */

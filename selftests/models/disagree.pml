@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * lib/node/early.h: each rank makes whatever calls it likes, a broadcast from rank 0 or
+ * lib/coll/node/early/early.h: each rank makes whatever calls it likes, a broadcast from rank 0 or
  * 1, which returns early, or a call in a round. No rank takes data, or ends a round, with
  * a rank whose calls have not all been the same as its own. And none waits for ever,
  * though there are no timeouts here.

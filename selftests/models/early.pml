@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * lib/node/slot_ring.h: a giver runs ahead of its takers in a ring of slots. Each taker
+ * lib/coll/node/early/slot_ring.h: a giver runs ahead of its takers in a ring of slots. Each taker
  * reads what was given for its call, and misses none. A chunk is reused by the same rule
  * as a slot, so @data stands for both.
  */

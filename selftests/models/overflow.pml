@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * lib/node/slot_ring.c: a giver makes an overflow ring for a call, frees it, and makes
+ * lib/coll/node/early/slot_ring.c: a giver makes an overflow ring for a call, frees it, and makes
  * another for the next. No taker follows an address to memory that has been freed.
  */
 #include "order.pml"

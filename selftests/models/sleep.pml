@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * lib/mem/bell.h and zcoll_round_wake(): no rank sleeps through the end of a round.
+ * lib/mem/wakeup.h and zcoll_round_wake(): no rank sleeps through the end of a round.
  * Sleep has no timeout here, so a lost wake-up is a deadlock. What needs ordering
  * is a store before a load, so stores wait in @post and @listen until a fence.
  */

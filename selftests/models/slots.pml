@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * lib/node/block.h: two slots serve any number of rounds. A rank reads what each
+ * lib/core/block.h: two slots serve any number of rounds. A rank reads what each
  * peer wrote for that round, and never misses a step.
  */
 #include "order.pml"

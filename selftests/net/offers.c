@@ -5,8 +5,8 @@
 #include <kselftest_harness.h>
 
 #undef ARRAY_SIZE
-#include "boot/netlink.h"
-#include "boot/rails.h"
+#include "boot/rails/netlink.h"
+#include "boot/rails/rails.h"
 
 static struct zcoll_interface given[8];
 static size_t nr_given;

@@ -2,8 +2,8 @@
 /* What a guest says to the host of two ranks, or the host to a guest. */
 #include <sys/eventfd.h>
 
-#include "boot/hall.h"
-#include "boot/rails.h"
+#include "boot/tcp_bootstrap_wire.h"
+#include "boot/rails/rails.h"
 #include "input.h"
 
 /* The words that open a message are given, since no fuzzer would guess a secret. */

@@ -2,7 +2,7 @@
 /* The input is an environment, a variable a line. None of these leads to a call. */
 #include "base/settings.h"
 #include "boot/inet.h"
-#include "boot/launcher.h"
+#include "boot/launcher/launcher.h"
 #include "input.h"
 #include "plan/plan.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <zcoll/zcoll.h>
 
-#include "boot/tuning_file.h"
+#include "topo/tuning_file.h"
 #include "input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* A peer's bytes on an open connection, while we have sends and receives pending. */
 #include "input.h"
-#include "link/mailbox.h"
-#include "net/dock.h"
-#include "net/remote.h"
+#include "p2p/p2p.h"
+#include "transport/net/context.h"
+#include "transport/net/connection.h"
 
 #define PEER_ID 1
 #define BYTES 4096

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "trace/board.h"
+#include "base/recorder_layout.h"
 
 static struct file {
 	struct zcoll_recorder board;

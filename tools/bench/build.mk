@@ -40,7 +40,7 @@ $(BENCH_SELF): $(O)/bench/%: $(O)/obj/tools/bench/%.o $(O)/obj/tools/bench/rig.o
 
 # overhead loads two more copies of the library: as it is, and with tracing compiled
 # out of the folders that a collective on one node goes through.
-BARE_OBJS := $(filter $(addprefix $(O)/obj/lib/,api/% comm/% node/%),$(LIB_OBJS))
+BARE_OBJS := $(filter $(addprefix $(O)/obj/lib/,api/% async/% coll/% comm/% core/%),$(LIB_OBJS))
 
 $(O)/obj/bare/%.o: %.c
 	@mkdir -p $(@D)

@@ -14,7 +14,7 @@ $(O)/obj/tools/bench/counts.o: OBJ_FLAGS += -U_FORTIFY_SOURCE
 
 # lines has its own copy of what a blocking call runs, but for the arithmetic.
 # With these flags gcc calls a hook for each access, and needs no runtime.
-HOOKED_SRCS := $(wildcard lib/node/*.c) $(addprefix lib/,api/collective.c comm/collective.c)
+HOOKED_SRCS := $(filter lib/core/% lib/coll/node/% lib/%/collective.c,$(LIB_SRCS))
 HOOKED_FLAGS := -U_FORTIFY_SOURCE -fsanitize=kernel-address --param asan-stack=0 \
 	--param asan-globals=0 --param asan-instrumentation-with-call-threshold=0
 

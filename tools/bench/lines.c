@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "crowd.h"
-#include "node/waiter.h"
+#include "core/waiter.h"
 #include "rig.h"
 
 #define SAMPLES 9

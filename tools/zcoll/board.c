@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "board.h"
-#include "boot/launcher.h"
-#include "node/call.h"
+#include "boot/launcher/launcher.h"
+#include "core/call.h"
 
 #define MAX_COMMS 16384
 #define MAX_ROSTER_BYTES (64 * MIB)

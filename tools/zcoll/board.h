@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Snapshots of the boards (lib/trace/board.h) of the processes that this user may
+ * Snapshots of the boards (lib/base/recorder_layout.h) of the processes that this user may
  * look into. A board is untrusted. In a snapshot, every string is terminated,
  * valid UTF-8 and free of control characters, and every rank is in range.
  * Includers need -Ilib.
@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "trace/board.h"
+#include "base/recorder_layout.h"
 
 /* @sequence is 0 for messages, and @peer -1 for a collective or any rank. */
 struct board_operation {

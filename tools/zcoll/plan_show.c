@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "plan.h"
-#include "plan/proof.h"
+#include "plan/verify/proof.h"
 
 #define DEFAULT_BYTES 4096
 #define MAX_DRAWN_RANKS 256

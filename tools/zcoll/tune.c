@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "boot/cpus.h"
+#include "topo/cpus.h"
 #include "run.h"
 #include "tune.h"
 

@@ -4,7 +4,7 @@
 #define ZCOLL_TOOL_TUNE_H
 
 #include "bench.h"
-#include "boot/tuning_load.h"
+#include "topo/tuning_load.h"
 
 /* Sends within pairs of ranks, there and back. */
 #define OP_SEND NR_OPERATIONS

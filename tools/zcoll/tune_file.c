@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "boot/caches.h"
+#include "topo/caches.h"
 #include "tune.h"
 
 struct zcoll_tuning default_tuning(int ranks)

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Which calls may take coll/node/fast_path.h. Nothing here reports an error: whatever is
+ * unusual or wrong goes the general way, which checks it again and says why.
+ */
+#ifndef ZCOLL_API_FAST_PATH_H
+#define ZCOLL_API_FAST_PATH_H
+
+#include "comm/collective.h"
+#include "coll/node/early/early.h"
+#include "coll/node/fast_path.h"
+
+static ALWAYS_INLINE bool zcoll_fast_find_kernel(const struct zcoll_node *node,
+						 struct zcoll_fast_call *call)
+{
+	if ((unsigned int)call->reduction >= ZCOLL_NR_REDUCTIONS ||
+	    call->reduction == ZCOLL_PREMUL_SUM)
+		return false;
+	call->reduce = node->kernels->reduce[call->type][call->reduction];
+	return call->reduce;
+}
+
+static ALWAYS_INLINE bool zcoll_fast_usable(const struct zcoll_fast_call *call,
+					    const void *ptr)
+{
+	return ptr && !((uintptr_t)ptr &
+			(((size_t)1 << zcoll_type_shift(call->type)) - 1));
+}
+
+static ALWAYS_INLINE bool zcoll_fast_fit_buffers(const struct zcoll_node *node,
+						 struct zcoll_fast_call *call)
+{
+	unsigned int shape = zcoll_operations[call->opcode].shape;
+	unsigned int blocks = shape & (ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS);
+	bool gives = !(shape & ZCOLL_ROOT_GIVES) || node->rank == call->root;
+	bool takes = !(shape & ZCOLL_ROOT_TAKES) || node->rank == call->root;
+	size_t block = call->count << zcoll_type_shift(call->type);
+	size_t in_len = shape & ZCOLL_IN_BLOCKS ? block * node->size : block;
+	size_t out_len = shape & ZCOLL_OUT_BLOCKS ? block * node->size : block;
+	uintptr_t in = (uintptr_t)call->in, out = (uintptr_t)call->out;
+
+	if (!call->count || call->count > ZCOLL_SMALL_BYTES ||
+	    in_len > ZCOLL_SMALL_BYTES ||
+	    (gives && !zcoll_fast_usable(call, call->in)) ||
+	    (takes && !zcoll_fast_usable(call, call->out)))
+		return false;
+	call->block = block;
+	call->in_len = gives ? in_len : 0;
+	call->out_len = takes ? out_len : 0;
+	if (!gives || !takes || in + in_len <= out || out + out_len <= in)
+		return true;
+	if (blocks == ZCOLL_OUT_BLOCKS)
+		return in == out + node->rank * block;
+	return blocks != ZCOLL_IN_BLOCKS && in == out;
+}
+
+/* Completes @call, which holds the arguments. With true, we have the turn. */
+static ALWAYS_INLINE bool zcoll_fast_admit(struct zcoll_comm *comm,
+					   struct zcoll_fast_call *call)
+{
+	unsigned int shape = zcoll_operations[call->opcode].shape;
+	const struct zcoll_node *node = comm ? comm->node : NULL;
+
+	return !(shape & ZCOLL_PREFIX) && node && !node->tree_mode &&
+	       !((shape & ZCOLL_ROOTED) &&
+		 (node->settings.flags & ZCOLL_RETURN_EARLY)) &&
+	       (unsigned int)call->type < ZCOLL_NR_TYPES &&
+	       (unsigned int)call->root < (unsigned int)node->size &&
+	       (!(shape & ZCOLL_REDUCES) ||
+		zcoll_fast_find_kernel(node, call)) &&
+	       (call->opcode == ZCOLL_OP_BARRIER ||
+		zcoll_fast_fit_buffers(node, call)) &&
+	       zcoll_plain_turn_take(comm);
+}
+
+#endif /* ZCOLL_API_FAST_PATH_H */

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: MIT
+#include "async/scheduler.h"
+
+/* As many as the board has notices for, so that those stay up to date. */
+#define MAX_POLLED ZCOLL_MAX_WAIT_RECORDS
+
+/* The dormant runs, by when each is due. */
+static struct pqueue timers;
+
+static struct zcoll_transfer_set *traffic_of(const struct zcoll_op *run)
+{
+	return &run->request->batch.transfers;
+}
+
+void zcoll_backlog_add(struct zcoll_op *run)
+{
+	struct zcoll_backlog *backlog = &run->comm->backlog;
+
+	if (!backlog->nr_polled)
+		list_init(&backlog->unpolled);
+	if (backlog->nr_polled < MAX_POLLED) {
+		backlog->nr_polled++;
+		run->state = ZCOLL_BACKLOG_POLLED;
+		return;
+	}
+	/* Its first look sees what has ended before this. */
+	zcoll_transfer_set_notify(traffic_of(run), run);
+	list_add_tail(&backlog->unpolled, &run->backlog_link);
+	run->state = ZCOLL_BACKLOG_WOKEN;
+}
+
+void zcoll_backlog_wake(struct zcoll_op *run, struct list *tasks)
+{
+	if (run->state != ZCOLL_BACKLOG_DORMANT)
+		return;
+	zcoll_pqueue_remove(&timers, &run->timer);
+	list_add_tail(tasks, &run->task_link);
+	run->state = ZCOLL_BACKLOG_WOKEN;
+}
+
+void zcoll_backlog_remove(struct zcoll_op *run, struct list *tasks)
+{
+	struct zcoll_backlog *backlog = &run->comm->backlog;
+	bool was_polled = run->state == ZCOLL_BACKLOG_POLLED;
+	struct zcoll_op *next;
+
+	run->state = ZCOLL_BACKLOG_NONE;
+	if (!was_polled) {
+		list_del(&run->backlog_link);
+		return;
+	}
+	next = list_first(&backlog->unpolled, struct zcoll_op, backlog_link);
+	if (!next) {
+		backlog->nr_polled--;
+		return;
+	}
+	zcoll_backlog_wake(next, tasks);
+	list_del(&next->backlog_link);
+	next->state = ZCOLL_BACKLOG_POLLED;
+}
+
+/* Each run then probes for itself, so that the error names the right one. */
+static bool wake_if_partner_lost(struct zcoll_comm *comm, uint64_t now,
+				 struct list *tasks)
+{
+	struct zcoll_backlog *backlog = &comm->backlog;
+	struct zcoll_op *run;
+
+	if (list_empty(&backlog->unpolled) || now < backlog->next_probe)
+		return false;
+	backlog->next_probe = now + ZCOLL_PROBE_NS;
+	if (!zcoll_transfer_set_any_partner_lost(comm))
+		return false;
+	list_for_each(run, &backlog->unpolled, backlog_link) {
+		run->waiter->next_probe = 0;
+		zcoll_backlog_wake(run, tasks);
+	}
+	return true;
+}
+
+bool zcoll_backlog_review(struct zcoll_op *run, struct list *tasks)
+{
+	if (run->state == ZCOLL_BACKLOG_POLLED)
+		return wake_if_partner_lost(run->comm, run->waiter->now, tasks);
+	/* After an error it waits for a DMA engine, which notifies nobody. */
+	if (run->state == ZCOLL_BACKLOG_WOKEN && !run->waiter->error) {
+		list_del(&run->task_link);
+		zcoll_pqueue_add(
+			&timers, &run->timer,
+			zcoll_transfer_set_next_check(traffic_of(run)));
+		run->state = ZCOLL_BACKLOG_DORMANT;
+	}
+	return false;
+}
+
+uint64_t zcoll_backlog_due(void)
+{
+	return timers.least ? timers.least->key : UINT64_MAX;
+}
+
+void zcoll_backlog_wake_due(uint64_t now, struct list *tasks)
+{
+	while (zcoll_backlog_due() <= now)
+		zcoll_backlog_wake(container_of(timers.least, struct zcoll_op,
+						timer),
+				   tasks);
+}
+
+void zcoll_backlog_reset(void)
+{
+	timers.least = NULL;
+}

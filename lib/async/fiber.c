@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: MIT
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "async/fiber.h"
+
+/* Callers' reduction functions run on it too. */
+#define STACK_BYTES (512 * KIB)
+#define GUARD_BYTES (64 * KIB)
+
+/*
+ * A program may be sanitized when the library is not, so these are looked for
+ * at run time.
+ */
+#define WEAK __attribute__((weak, visibility("default")))
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+WEAK void *__tsan_get_current_fiber(void);
+WEAK void *__tsan_create_fiber(unsigned int flags);
+WEAK void __tsan_destroy_fiber(void *fiber);
+WEAK void __tsan_switch_to_fiber(void *fiber, unsigned int flags);
+WEAK void __sanitizer_start_switch_fiber(void **save, const void *bottom,
+					 size_t size);
+WEAK void __sanitizer_finish_switch_fiber(void *save, const void **old_bottom,
+					  size_t *old_size);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+/* One side of a switch. @stack, @size and @tsan are for the sanitizers. */
+struct place {
+	ucontext_t context;
+	const void *stack;
+	size_t size;
+	void *tsan;
+};
+
+/* @job is NULL between jobs. */
+struct zcoll_fiber {
+	struct place inside;
+	struct place outside;
+	char *memory;
+	void (*job)(void *arg);
+	void *arg;
+};
+
+/* makecontext() passes only ints. */
+static __thread struct zcoll_fiber *resumed;
+
+/*
+ * Not swapcontext(), which AddressSanitizer intercepts with a warning even when
+ * it is told of the switch.
+ */
+static __attribute__((noinline, no_sanitize("address", "thread"))) void
+switch_to(struct place *to, struct place *from)
+{
+	volatile bool back = false;
+	void *save = NULL;
+
+	getcontext(&from->context);
+	if (!back) {
+		back = true;
+		if (__sanitizer_start_switch_fiber)
+			__sanitizer_start_switch_fiber(&save, to->stack,
+						       to->size);
+		if (__tsan_switch_to_fiber)
+			__tsan_switch_to_fiber(to->tsan, 0);
+		setcontext(&to->context);
+	}
+	if (__sanitizer_finish_switch_fiber)
+		__sanitizer_finish_switch_fiber(save, &to->stack, &to->size);
+}
+
+static void serve_jobs(void)
+{
+	struct zcoll_fiber *fiber = resumed;
+
+	if (__sanitizer_finish_switch_fiber)
+		__sanitizer_finish_switch_fiber(NULL, &fiber->outside.stack,
+						&fiber->outside.size);
+	for (;;) {
+		fiber->job(fiber->arg);
+		fiber->job = NULL;
+		zcoll_fiber_pause(fiber);
+	}
+}
+
+static __attribute__((noinline)) void begin_at(struct place *place,
+					       void (*entry)(void))
+{
+	getcontext(&place->context);
+	place->context.uc_stack.ss_sp = (void *)place->stack;
+	place->context.uc_stack.ss_size = place->size;
+	/* A switch sets the signal mask, and only our own thread runs fibers. */
+	sigfillset(&place->context.uc_sigmask);
+	makecontext(&place->context, entry, 0);
+}
+
+struct zcoll_fiber *zcoll_fiber_create(void)
+{
+	struct zcoll_fiber *fiber = calloc(1, sizeof(*fiber));
+
+	if (!fiber)
+		return NULL;
+	fiber->memory = mmap(NULL, GUARD_BYTES + STACK_BYTES,
+			     PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (fiber->memory == MAP_FAILED) {
+		free(fiber);
+		return NULL;
+	}
+	/* It splits the mapping, so it fails at the limit on their number. */
+	if (mprotect(fiber->memory, GUARD_BYTES, PROT_NONE)) {
+		munmap(fiber->memory, GUARD_BYTES + STACK_BYTES);
+		free(fiber);
+		return NULL;
+	}
+	fiber->inside.stack = fiber->memory + GUARD_BYTES;
+	fiber->inside.size = STACK_BYTES;
+	if (__tsan_create_fiber)
+		fiber->inside.tsan = __tsan_create_fiber(0);
+	begin_at(&fiber->inside, serve_jobs);
+	return fiber;
+}
+
+void zcoll_fiber_destroy(struct zcoll_fiber *fiber)
+{
+	if (__tsan_destroy_fiber)
+		__tsan_destroy_fiber(fiber->inside.tsan);
+	munmap(fiber->memory, GUARD_BYTES + STACK_BYTES);
+	free(fiber);
+}
+
+void zcoll_fiber_assign(struct zcoll_fiber *fiber, void (*job)(void *arg),
+			void *arg)
+{
+	fiber->job = job;
+	fiber->arg = arg;
+}
+
+bool zcoll_fiber_resume(struct zcoll_fiber *fiber)
+{
+	if (__tsan_get_current_fiber)
+		fiber->outside.tsan = __tsan_get_current_fiber();
+	resumed = fiber;
+	switch_to(&fiber->inside, &fiber->outside);
+	return fiber->job;
+}
+
+void zcoll_fiber_pause(struct zcoll_fiber *fiber)
+{
+	switch_to(&fiber->outside, &fiber->inside);
+}

@@ -1,0 +1,464 @@
+// SPDX-License-Identifier: MIT
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/thread.h"
+#include "comm/collective.h"
+#include "async/fiber.h"
+#include "coll/profiler.h"
+#include "async/progress.h"
+#include "async/scheduler.h"
+#include "transport/net/net.h"
+#include "core/backoff.h"
+
+#define MAX_SPARE_FIBERS 8
+/* In one pass: a callback may add an arrival for each that it ends. */
+#define MAX_ARRIVALS 64
+#define LONGEST_SLEEP_NS (3600 * NSEC_PER_SEC)
+
+/**
+ * struct progress
+ * @lock: guards down to @nr_spares
+ * @started: @thread runs
+ * @stopping: and is to end
+ * @thread: it
+ * @arena: whose bell it sleeps on while any run waits for a peer
+ * @arrivals: runs that it has yet to see
+ * @notified: runs that it has been told to look at; it holds each
+ * @spares: fibers with no job
+ * @nr_spares: how many
+ * @news: either list has a run, or it is to stop; also read without the lock
+ * @rest: where it sleeps when it has no run, out of earshot of peers
+ * @tasks: runs that wait and are not dormant; the thread's own, like what follows
+ * @current: the run whose fiber is running
+ * @status: what that fiber is told, or tells
+ */
+static struct progress {
+	pthread_mutex_t lock;
+	bool started;
+	bool stopping;
+	pthread_t thread;
+	struct zcoll_arena *arena;
+	struct list arrivals;
+	struct list notified;
+	struct zcoll_fiber *spares[MAX_SPARE_FIBERS];
+	size_t nr_spares;
+
+	bool news;
+	struct zcoll_wakeup rest;
+
+	struct list tasks;
+	struct zcoll_op *current;
+	int status;
+} progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static __thread bool is_progress_thread;
+
+bool zcoll_progress_is_caller(void)
+{
+	return is_progress_thread;
+}
+
+static struct zcoll_fiber *get_fiber(void)
+{
+	struct zcoll_fiber *fiber = NULL;
+
+	zcoll_lock(&progress.lock);
+	if (progress.nr_spares)
+		fiber = progress.spares[--progress.nr_spares];
+	zcoll_unlock(&progress.lock);
+	return fiber ? fiber : zcoll_fiber_create();
+}
+
+static void put_fiber(struct zcoll_fiber *fiber)
+{
+	zcoll_lock(&progress.lock);
+	if (progress.nr_spares < MAX_SPARE_FIBERS)
+		progress.spares[progress.nr_spares++] = fiber;
+	else
+		zcoll_fiber_destroy(fiber);
+	zcoll_unlock(&progress.lock);
+}
+
+static int park(struct zcoll_waiter *waiter)
+{
+	struct zcoll_op *run = progress.current;
+	struct zcoll_trace_event *event = zcoll_trace_current;
+	int status = zcoll_waiter_look(waiter);
+
+	if (status <= 0)
+		return status;
+	run->waiter = waiter;
+	zcoll_trace_current = NULL;
+	zcoll_fiber_pause(run->fiber);
+	zcoll_trace_current = event;
+	return progress.status;
+}
+
+static void run_collective(void *arg)
+{
+	const struct zcoll_op *run = arg;
+
+	progress.status = zcoll_comm_execute(run->comm, &run->request->call,
+					     run->request->schedule,
+					     run->tasks);
+}
+
+static void add_task(struct zcoll_op *run)
+{
+	zcoll_waiter_listen(run->waiter, 1);
+	list_add_tail(&progress.tasks, &run->task_link);
+}
+
+/* Goes on with a run whose wait has ended with @status, or that is new. */
+static void resume(struct zcoll_op *run, int status)
+{
+	bool waits;
+
+	if (run->request->is_batch) {
+		zcoll_scheduler_finish(
+			run, zcoll_batch_end(&run->request->batch, status));
+		return;
+	}
+	progress.current = run;
+	progress.status = status;
+	zcoll_park = park;
+	waits = zcoll_fiber_resume(run->fiber);
+	zcoll_park = NULL;
+	if (waits) {
+		add_task(run);
+		return;
+	}
+	put_fiber(run->fiber);
+	zcoll_scheduler_finish(run, progress.status);
+}
+
+/* Leaves no waiter if that fails the communicator. */
+static void post_batch(struct zcoll_op *run)
+{
+	struct zcoll_batch *batch = &run->request->batch;
+	int err;
+
+	batch->tasks = run->tasks;
+	err = zcoll_batch_begin(batch, run->comm);
+	if (err) {
+		run->upstream = zcoll_batch_end(batch, err);
+		return;
+	}
+	batch->transfers.shares_polls = true;
+	run->waiter = &batch->transfers.waiter;
+}
+
+/* Peers may be waiting for this operation, so its communicator fails too. */
+static void skip(struct zcoll_op *run)
+{
+	const struct zcoll_op_name op_name = {
+		.operation = zcoll_request_name(run->request),
+	};
+
+	zcoll_scheduler_finish(
+		run, zcoll_node_fail_in(
+			     run->comm->node, &op_name, run->upstream,
+			     "rank %d could not run it: %s", run->comm->rank,
+			     run->message ?: "out of memory"));
+}
+
+static void apply_changes(struct zcoll_op *run)
+{
+	struct zcoll_transfer_set *transfers = &run->request->batch.transfers;
+
+	if (load_relaxed(&run->new_timeout_ns))
+		zcoll_transfer_set_set_timeout(
+			transfers, __atomic_exchange_n(&run->new_timeout_ns, 0,
+						       __ATOMIC_RELAXED));
+	if (load_relaxed(&run->cancel))
+		zcoll_transfer_set_cancel_receive(transfers);
+}
+
+static void begin_batch(struct zcoll_op *run)
+{
+	if (!run->waiter)
+		post_batch(run);
+	if (!run->waiter) {
+		skip(run);
+		return;
+	}
+	add_task(run);
+	zcoll_backlog_add(run);
+	apply_changes(run);
+}
+
+static void begin_collective(struct zcoll_op *run)
+{
+	run->fiber = get_fiber();
+	if (!run->fiber) {
+		run->upstream = -ENOMEM;
+		skip(run);
+		return;
+	}
+	zcoll_fiber_assign(run->fiber, run_collective, run);
+	resume(run, 0);
+}
+
+static void begin(struct zcoll_op *run)
+{
+	zcoll_record_queued(run->comm->node, -1);
+	if (zcoll_has_plugin(run->comm))
+		zcoll_plugin_append(zcoll_plugin_of(&run->comm->trace));
+	zcoll_in_background = !run->request->blocks;
+	if (run->upstream)
+		skip(run);
+	else if (run->request->is_batch)
+		begin_batch(run);
+	else
+		begin_collective(run);
+}
+
+static struct zcoll_op *next_arrival(bool *stopping)
+{
+	struct zcoll_op *run;
+
+	zcoll_lock(&progress.lock);
+	run = list_first(&progress.arrivals, struct zcoll_op, task_link);
+	if (run)
+		list_del(&run->task_link);
+	store_relaxed(&progress.news, !list_empty(&progress.arrivals) ||
+					      !list_empty(&progress.notified));
+	*stopping = progress.stopping;
+	zcoll_unlock(&progress.lock);
+	return run;
+}
+
+static struct zcoll_op *next_notified(void)
+{
+	struct zcoll_op *run;
+
+	zcoll_lock(&progress.lock);
+	run = list_first(&progress.notified, struct zcoll_op, notified_link);
+	if (run)
+		list_del(&run->notified_link);
+	zcoll_unlock(&progress.lock);
+	return run;
+}
+
+/* A batch that has yet to begin gets its changes then. */
+static void wake_notified(void)
+{
+	struct zcoll_op *run;
+
+	while ((run = next_notified())) {
+		if (run->state != ZCOLL_BACKLOG_NONE) {
+			/* Whoever ends a message notifies first, under this lock. */
+			zcoll_lock(&run->comm->lock);
+			zcoll_unlock(&run->comm->lock);
+			apply_changes(run);
+			zcoll_backlog_wake(run, &progress.tasks);
+		}
+		zcoll_op_put(run);
+	}
+}
+
+/* Returns whether anything happened. Else @due is when to look again. */
+static bool look_at_tasks(uint64_t now, uint64_t *due)
+{
+	struct list *end = progress.tasks.prev;
+	struct zcoll_op *run, *next;
+	bool moved = false;
+
+	*due = now + LONGEST_SLEEP_NS;
+	list_for_each_safe(run, next, &progress.tasks, task_link) {
+		struct zcoll_waiter *waiter = run->waiter;
+		bool last = &run->task_link == end;
+		int status;
+
+		zcoll_in_background = !run->request->blocks;
+		waiter->now = max_size(waiter->now, now);
+		status = zcoll_waiter_look(waiter);
+		moved |= status != ZCOLL_WAITING;
+		*due = min_size(*due, zcoll_waiter_due(waiter));
+		if (status <= 0) {
+			zcoll_waiter_listen(waiter, -1);
+			list_del(&run->task_link);
+			if (run->request->is_batch)
+				zcoll_backlog_remove(run, &progress.tasks);
+			resume(run, status);
+		} else if (run->request->is_batch) {
+			moved |= zcoll_backlog_review(run, &progress.tasks);
+		}
+		/* A run that waits again is at the back, for the next pass. */
+		if (last)
+			break;
+	}
+	*due = min_size(*due, zcoll_backlog_due());
+	return moved;
+}
+
+/* It never spins, since it shares its CPUs with the caller's threads. */
+static void restart_backoff(struct zcoll_backoff *backoff)
+{
+	const struct zcoll_op *run =
+		list_first(&progress.tasks, struct zcoll_op, task_link);
+
+	zcoll_backoff_begin(backoff, awake_ns(), true,
+			    !run || run->comm->node->rationed);
+}
+
+static void *progress_main(void *unused)
+{
+	struct zcoll_wakeup *wakeup = NULL;
+	struct zcoll_backoff backoff;
+	bool stopping = false;
+	uint32_t ticket = 0;
+
+	(void)unused;
+	is_progress_thread = true;
+	restart_backoff(&backoff);
+	while (!stopping) {
+		bool moved = false;
+		struct zcoll_op *run;
+		uint64_t now, due;
+
+		for (int i = 0;
+		     i < MAX_ARRIVALS && load_relaxed(&progress.news) &&
+		     (run = next_arrival(&stopping));
+		     i++) {
+			begin(run);
+			moved = true;
+		}
+		if (load_relaxed(&progress.news))
+			wake_notified();
+		now = awake_ns();
+		zcoll_backlog_wake_due(now, &progress.tasks);
+		moved |= look_at_tasks(now, &due);
+		zcoll_plugin_progress(moved ? NCCL_CTRL_ACTIVE :
+					      NCCL_CTRL_IDLE);
+		if (moved || stopping) {
+			restart_backoff(&backoff);
+			wakeup = NULL;
+		} else if (wakeup) {
+			if (wakeup != &progress.rest)
+				zcoll_net_watch();
+			zcoll_plugin_progress(NCCL_CTRL_SLEEP);
+			zcoll_wakeup_sleep(wakeup, ticket,
+					   due > now ? due - now : 0);
+			zcoll_plugin_progress(NCCL_CTRL_WAKEUP);
+			wakeup = NULL;
+		} else if (!zcoll_backoff_step(&backoff)) {
+			/* The next pass is the look that follows arming. */
+			wakeup = list_empty(&progress.tasks) ?
+					 &progress.rest :
+					 &progress.arena->head->wakeup;
+			ticket = zcoll_wakeup_arm(wakeup);
+		}
+	}
+	wake_notified();
+	return NULL;
+}
+
+/* The lock keeps the arena from going. */
+static void announce(void)
+{
+	store_relaxed(&progress.news, true);
+	fence_full();
+	zcoll_wakeup_ring(&progress.rest);
+	zcoll_wakeup_ring(&progress.arena->head->wakeup);
+}
+
+void zcoll_progress_add(struct zcoll_op *run)
+{
+	zcoll_lock(&progress.lock);
+	list_add_tail(&progress.arrivals, &run->task_link);
+	announce();
+	zcoll_unlock(&progress.lock);
+}
+
+void zcoll_progress_notify(struct zcoll_op *run)
+{
+	zcoll_lock(&progress.lock);
+	if (list_empty(&run->notified_link))
+		list_add_tail(&progress.notified,
+			      &zcoll_op_get(run)->notified_link);
+	announce();
+	zcoll_unlock(&progress.lock);
+}
+
+void zcoll_progress_begin_batch(struct zcoll_op *run)
+{
+	bool before = zcoll_in_background;
+
+	zcoll_in_background = true;
+	post_batch(run);
+	zcoll_in_background = before;
+	zcoll_progress_add(run);
+}
+
+static int create_thread(void)
+{
+	int err = zcoll_arena_get(&progress.arena);
+
+	if (err)
+		return err;
+	list_init(&progress.arrivals);
+	list_init(&progress.notified);
+	list_init(&progress.tasks);
+	zcoll_backlog_reset();
+	progress.stopping = false;
+	err = zcoll_thread_start(&progress.thread, progress_main, "zcoll");
+	if (err) {
+		zcoll_arena_put();
+		return err;
+	}
+	store_release(&progress.started, true);
+	return 0;
+}
+
+int zcoll_progress_start(void)
+{
+	int err = 0;
+
+	if (load_acquire(&progress.started))
+		return 0;
+	zcoll_lock(&progress.lock);
+	if (!progress.started)
+		err = create_thread();
+	zcoll_unlock(&progress.lock);
+	return err;
+}
+
+int zcoll_progress_prepare(void)
+{
+	struct zcoll_fiber *fiber = get_fiber();
+
+	if (!fiber)
+		return zcoll_no_memory();
+	put_fiber(fiber);
+	return zcoll_progress_start();
+}
+
+void zcoll_progress_stop(void)
+{
+	if (load_acquire(&progress.started)) {
+		zcoll_lock(&progress.lock);
+		progress.stopping = true;
+		announce();
+		zcoll_unlock(&progress.lock);
+		pthread_join(progress.thread, NULL);
+		zcoll_arena_put();
+		store_relaxed(&progress.started, false);
+	}
+	while (progress.nr_spares)
+		zcoll_fiber_destroy(progress.spares[--progress.nr_spares]);
+}
+
+void zcoll_progress_before_fork(void)
+{
+	zcoll_lock(&progress.lock);
+}
+
+void zcoll_progress_after_fork(bool in_child)
+{
+	if (in_child) {
+		progress.started = false;
+		is_progress_thread = false;
+	}
+	zcoll_unlock(&progress.lock);
+}

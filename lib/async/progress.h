@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* The one thread that runs the non-blocking operations of all communicators. */
+#ifndef ZCOLL_ASYNC_PROGRESS_H
+#define ZCOLL_ASYNC_PROGRESS_H
+
+#include "base/util.h"
+
+struct zcoll_op;
+
+/* Starts the thread, unless it runs. The caller has a communicator. */
+int zcoll_progress_start(void);
+
+/* Also allocates what its first collective would. */
+int zcoll_progress_prepare(void);
+
+/* Ends the thread, if there is one. It has nothing to do, nor will have. */
+void zcoll_progress_stop(void);
+
+/* Hands over a run that can start. */
+void zcoll_progress_add(struct zcoll_op *run);
+
+/* The same for a batch, whose messages this thread posts first. */
+void zcoll_progress_begin_batch(struct zcoll_op *run);
+
+/*
+ * Has the thread look at an unfinished batch, and apply its @new_timeout_ns and
+ * @cancel. The caller may hold the schedule's lock, or a communicator's.
+ */
+void zcoll_progress_notify(struct zcoll_op *run);
+
+bool zcoll_progress_is_caller(void);
+
+void zcoll_progress_before_fork(void);
+void zcoll_progress_after_fork(bool in_child);
+
+#endif /* ZCOLL_ASYNC_PROGRESS_H */

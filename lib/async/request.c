@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "async/pool.h"
+#include "async/request.h"
+#include "async/scheduler.h"
+
+/* Copies go to @base, one after another; with no @base they are only measured. */
+struct store {
+	char *base;
+	size_t used;
+};
+
+static void *keep(struct store *store, const void *data, size_t size)
+{
+	size_t offset = store->used;
+
+	if (!data)
+		return NULL;
+	store->used += round_up(size, sizeof(uint64_t));
+	return store->base ? memcpy(store->base + offset, data, size) :
+			     (void *)data;
+}
+
+static const char *keep_text(struct store *store, const char *text)
+{
+	return keep(store, text, text ? strlen(text) + 1 : 0);
+}
+
+static void keep_terms(struct store *store, struct zcoll_op_options *options)
+{
+	struct zcoll_meta *meta =
+		keep(store, options->meta, options->nr_meta * sizeof(*meta));
+
+	options->label = keep_text(store, options->label);
+	options->meta = meta;
+	for (size_t i = 0; i < options->nr_meta; i++) {
+		const struct zcoll_meta copy = {
+			keep_text(store, meta[i].key),
+			keep_text(store, meta[i].value),
+		};
+
+		if (store->base)
+			meta[i] = copy;
+	}
+}
+
+static void keep_call(struct store *store, struct zcoll_call *call, int ranks)
+{
+	struct zcoll_buf *bufs[] = { &call->in, &call->out };
+	size_t bounds = (ranks + 1) * sizeof(size_t);
+
+	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++)
+		bufs[i]->iovs =
+			keep(store, bufs[i]->iovs,
+			     bufs[i]->nr_iovs * sizeof(struct zcoll_iov));
+	call->in_bounds = keep(store, call->in_bounds, bounds);
+	call->out_bounds = keep(store, call->out_bounds, bounds);
+	keep_terms(store, &call->options);
+}
+
+static struct zcoll_request *new_request(struct zcoll_comm *comm,
+					 size_t storage,
+					 const struct zcoll_opts *opts)
+{
+	struct zcoll_request *request = zcoll_pool_get(&zcoll_request_pool);
+
+	if (!request)
+		return NULL;
+	memset(request, 0, offsetof(struct zcoll_request, room));
+	request->refs = 1;
+	request->comm = zcoll_comm_get(comm);
+	request->fd = -1;
+	request->blocks = zcoll_opts_block(opts);
+	if (opts) {
+		request->persistent = opts->flags & ZCOLL_PERSISTENT;
+		request->stream = zcoll_stream_get(opts->stream);
+		request->event = zcoll_event_get(opts->event);
+		request->done = opts->done;
+		request->done_arg = opts->done_arg;
+	}
+	request->storage = storage > sizeof(request->room) ? malloc(storage) :
+							     request->room;
+	if (request->storage)
+		return request;
+	zcoll_request_put(request);
+	return NULL;
+}
+
+void zcoll_request_put(struct zcoll_request *request)
+{
+	if (__atomic_sub_fetch(&request->refs, 1, __ATOMIC_ACQ_REL))
+		return;
+	if (request->persistent)
+		zcoll_comm_deregister_owner(request->comm, request);
+	if (request->schedule)
+		zcoll_schedule_destroy(request->schedule);
+	if (request->fd >= 0)
+		close(request->fd);
+	if (request->storage != request->room)
+		free(request->storage);
+	zcoll_op_put(request->run);
+	zcoll_event_put(request->event);
+	zcoll_stream_put(request->stream);
+	zcoll_comm_put(request->comm);
+	zcoll_pool_put(&zcoll_request_pool, request);
+}
+
+/* Peers never read a buffer that travels in the slots. */
+static int register_buf(struct zcoll_request *request,
+			const struct zcoll_buf *buf)
+{
+	int err = 0;
+
+	if (!request->persistent || buf->len <= ZCOLL_SMALL_BYTES)
+		return 0;
+	for (size_t done = 0, run; !err && done < buf->len; done += run) {
+		char *ptr;
+
+		run = zcoll_buf_run(buf, done, buf->len - done, &ptr);
+		err = zcoll_comm_register(request->comm, request, ptr, run);
+	}
+	return err;
+}
+
+/* Passes our reference to the caller, or drops it. */
+static int launch(struct zcoll_request *request, const struct zcoll_opts *opts,
+		  int err)
+{
+	bool wanted = !err && opts && opts->request;
+
+	/* Before the start, since the callback may look for it. */
+	if (wanted)
+		*opts->request = request;
+	if (!err && !request->persistent)
+		err = zcoll_scheduler_start(request);
+	if (!err && zcoll_opts_block(opts))
+		err = zcoll_request_wait(request, UINT64_MAX);
+	if (wanted && err)
+		*opts->request = NULL;
+	if (!wanted || err)
+		zcoll_request_put(request);
+	return err;
+}
+
+int zcoll_request_collective(struct zcoll_comm *comm,
+			     const struct zcoll_call *given,
+			     const struct zcoll_opts *opts)
+{
+	struct zcoll_call call = *given;
+	struct zcoll_request *request;
+	struct store store = { 0 };
+	int err;
+
+	if (zcoll_opts_block(opts) &&
+	    zcoll_scheduler_may_wait("a blocking call"))
+		return -EDEADLK;
+	keep_call(&store, &call, comm->size);
+	request = new_request(comm, store.used, opts);
+	if (!request)
+		return zcoll_no_memory();
+	store = (struct store){ request->storage, 0 };
+	keep_call(&store, &call, comm->size);
+	request->call = call;
+
+	err = zcoll_schedule_create(comm->members[0], &request->call, opts ? opts->algorithm : NULL, &request->schedule) ?:
+		      register_buf(request, &call.in);
+	if (!err && (call.signature.opcode == ZCOLL_OP_ALLREDUCE ||
+		     call.signature.opcode == ZCOLL_OP_ALLREDUCE_COALESCED))
+		err = register_buf(request, &call.out);
+	return launch(request, opts, err);
+}
+
+int zcoll_request_batch(struct zcoll_comm *comm,
+			const struct zcoll_batch *heading,
+			const struct zcoll_message *messages, size_t nr,
+			const struct zcoll_opts *opts)
+{
+	size_t items = zcoll_batch_size(messages, nr);
+	struct zcoll_op_options options = heading->options;
+	struct store store = { NULL, items };
+	struct zcoll_request *request;
+	int err = 0;
+
+	keep_terms(&store, &options);
+	request = new_request(comm, store.used, opts);
+	if (!request)
+		return zcoll_no_memory();
+	store = (struct store){ request->storage, items };
+	keep_terms(&store, &options);
+	request->is_batch = true;
+	request->batch.operation = heading->operation;
+	request->batch.options = options;
+	zcoll_batch_build(&request->batch, messages, nr, request->storage);
+
+	for (size_t i = 0; !err && i < nr; i++)
+		if (messages[i].direction == ZCOLL_SEND)
+			err = register_buf(
+				request,
+				&request->batch.items[i].entry.transfer.buf);
+	return launch(request, opts, err);
+}

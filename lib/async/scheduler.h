@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * When non-blocking operations run. Each execution is a run, which starts once
+ * the runs that it follows have finished and, if it is a collective, once it has
+ * its communicator's turn. Runs only follow earlier ones, so there is no cycle.
+ * A stream or an event is just the run that it stands for.
+ */
+#ifndef ZCOLL_ASYNC_SCHEDULER_H
+#define ZCOLL_ASYNC_SCHEDULER_H
+
+#include "base/ds/pqueue.h"
+#include "async/request.h"
+
+struct zcoll_fiber;
+
+/* In the list of followers of @before, which is NULL once that has finished. */
+struct zcoll_edge {
+	struct zcoll_op *run;
+	struct zcoll_op *before;
+	struct list link;
+};
+
+/**
+ * struct zcoll_op - under the schedule's lock, unless said otherwise
+ * @refs: atomic; one until it has finished, and one for each holder
+ * @result: -EINPROGRESS, until a release store after the callback
+ * @message: goes with an error; may be NULL
+ * @wakeup: rung when @result is set
+ * @request: NULL for a join, which only waits for two others
+ * @comm: the member that it runs on; NULL if it has nothing to do
+ * @upstream: the error of a run that it follows, so that it must not run
+ * @blockers: unfinished runs that it follows
+ * @has_turn: or needs none
+ * @ended: it is done with its request, which may be started again
+ * @edges: from those it follows
+ * @followers: edges to those that follow it
+ * @turn_link: in its communicator's queue
+ * @link: in the list of all unfinished runs
+ * @task_link: in a list of the progress thread, or of runs about to finish
+ * @notified_link: among the runs with news for that thread; under its lock
+ * @new_timeout_ns: atomic; if not 0, for that thread to give to the batch
+ * @cancel: atomic; that thread is to cancel the receive
+ * @waiter: what it waits for; the progress thread's, like what follows
+ * @fiber: where a collective runs
+ * @state: of a batch in its communicator's backlog
+ * @backlog_link: in that, unless it is polled
+ * @timer: while it is dormant
+ * @tasks: what a plugin has been told of it, or NULL; set as it is entered
+ */
+struct zcoll_op {
+	size_t refs;
+	int result;
+	char *message;
+	struct zcoll_wakeup wakeup;
+	struct zcoll_request *request;
+	struct zcoll_comm *comm;
+	int upstream;
+	unsigned int blockers;
+	bool has_turn;
+	bool ended;
+	struct zcoll_edge edges[2];
+	struct list followers;
+	struct list turn_link;
+	struct list link;
+	struct list task_link;
+	struct list notified_link;
+	uint64_t new_timeout_ns;
+	bool cancel;
+	struct zcoll_waiter *waiter;
+	struct zcoll_fiber *fiber;
+	enum zcoll_backlog_state state;
+	struct list backlog_link;
+	struct pqueue_node timer;
+	struct zcoll_task *tasks;
+};
+
+/* @run, which it holds, is NULL until there is one. */
+struct zcoll_marker {
+	size_t refs;
+	struct zcoll_op *run;
+};
+
+struct zcoll_stream {
+	struct zcoll_marker last;
+};
+
+struct zcoll_event {
+	struct zcoll_marker latest;
+};
+
+/* The gets and puts accept NULL. */
+struct zcoll_op *zcoll_op_get(struct zcoll_op *run);
+void zcoll_op_put(struct zcoll_op *run);
+struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream);
+void zcoll_stream_put(struct zcoll_stream *stream);
+struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
+void zcoll_event_put(struct zcoll_event *event);
+
+int zcoll_scheduler_start(struct zcoll_request *request);
+
+/* These do nothing unless @request, which is a batch, is unfinished. */
+void zcoll_scheduler_set_timeout(struct zcoll_request *request,
+				 uint64_t timeout_ns);
+void zcoll_scheduler_cancel(struct zcoll_request *request);
+
+/* Makes @stream follow the event too. */
+int zcoll_scheduler_join(struct zcoll_stream *stream,
+			 const struct zcoll_event *event);
+void zcoll_scheduler_record(struct zcoll_event *event,
+			    const struct zcoll_stream *stream);
+
+/* Ends a run with @err and this thread's message, and starts its followers. */
+void zcoll_scheduler_finish(struct zcoll_op *run, int err);
+
+/* The run at @place, with a reference; or NULL. */
+struct zcoll_op *zcoll_scheduler_peek(struct zcoll_op *const *place);
+
+int zcoll_scheduler_fd(struct zcoll_request *request);
+
+/* Lets no more runs of @comm start. Returns whether any has not ended. */
+bool zcoll_scheduler_close(struct zcoll_comm *comm);
+
+/* An unfinished run on @comm, with a reference; or NULL. */
+struct zcoll_op *zcoll_scheduler_any(struct zcoll_comm *comm);
+
+/* Returns when the runs of a closed @comm have finished. If busy, it has failed. */
+void zcoll_scheduler_evict(struct zcoll_comm *comm);
+
+/* Calls the idle callback of a run's communicator. False if there is none. */
+bool zcoll_scheduler_idle(struct zcoll_op *run);
+
+void zcoll_scheduler_before_fork(void);
+void zcoll_scheduler_after_fork(bool in_child);
+
+/* await.c. A wait whose time runs out returns -EINPROGRESS. */
+
+/* -EDEADLK, with a message that names @what, on the progress thread. */
+int zcoll_scheduler_may_wait(const char *what);
+int zcoll_op_wait(struct zcoll_op *const *place, uint64_t timeout_ns);
+int zcoll_request_wait(struct zcoll_request *request, uint64_t timeout_ns);
+
+/* Waits for all runs of @comm, and fails it if they take too long. */
+int zcoll_scheduler_drain(struct zcoll_comm *comm, uint64_t timeout_ns);
+
+#endif /* ZCOLL_ASYNC_SCHEDULER_H */

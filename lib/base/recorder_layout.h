@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The board: what a process says of itself to tools, which read it from outside
+ * and need no help. It starts the process's arena, and leads by offsets in that
+ * file to a sheet for each communicator. The process may be stopped after any
+ * store, so no reader waits for a writer: it drops the one entry that is torn.
+ *
+ * Any change here, or to the opcodes of core/call.h, needs a new version.
+ */
+#ifndef ZCOLL_BASE_RECORDER_LAYOUT_H
+#define ZCOLL_BASE_RECORDER_LAYOUT_H
+
+#include <zcoll/zcoll.h>
+
+#include "base/error.h"
+
+#define ZCOLL_ARENA_NAME "zcoll"
+#define ZCOLL_RECORDER_MAGIC UINT64_C(0x6472616f626c637a) /* "zclboard" */
+#define ZCOLL_RECORDER_VERSION 2
+
+#define ZCOLL_RECORDER_TEXT 64
+#define ZCOLL_HISTORY 16
+#define ZCOLL_CALL_RING (2 * ZCOLL_HISTORY)
+#define ZCOLL_OPCODE_BITS 8
+#define ZCOLL_MAX_WAIT_RECORDS 16
+#define ZCOLL_MAX_AWAITED 8
+#define ZCOLL_MAX_ACTIVITIES 16
+
+/*
+ * A stamp guards the entry or the field that it goes with. It is 0 while that is
+ * written, and never has the same value for different contents. In an entry it
+ * is the first word.
+ */
+
+/* A process as a rank of a job. All zeroes if it has not said. */
+struct zcoll_job_place {
+	uint64_t job;
+	int32_t rank;
+	int32_t size;
+};
+
+/**
+ * struct zcoll_activity - a thread's wait that is on no sheet
+ * @stamp: 0 also if there is no such wait
+ * @since_ns: when it began, by CLOCK_MONOTONIC
+ * @text: what the thread waits in
+ */
+struct zcoll_activity {
+	uint64_t stamp;
+	uint64_t since_ns;
+	char text[2 * ZCOLL_RECORDER_TEXT];
+};
+
+/**
+ * struct zcoll_recorder
+ * @magic: this and @version keep their places in all versions
+ * @version: of all that follows
+ * @pid: in the process's own namespace
+ * @generation: grows after each change to the list, before a sheet is freed
+ * @first: the offset of the newest sheet, or 0
+ * @calls: of communicators that have been destroyed
+ * @bytes: likewise, by path
+ * @place_stamp: for @place
+ * @place: from zcoll_set_identity()
+ * @activities: in no order
+ */
+struct zcoll_recorder {
+	uint64_t magic;
+	uint32_t version;
+	int32_t pid;
+	uint64_t generation;
+	uint64_t first;
+	uint64_t calls;
+	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t place_stamp;
+	struct zcoll_job_place place;
+	struct zcoll_activity activities[ZCOLL_MAX_ACTIVITIES];
+};
+
+/* @sequence is that of the collective. */
+struct zcoll_label_entry {
+	uint64_t sequence;
+	char text[ZCOLL_RECORDER_TEXT];
+};
+
+/**
+ * struct zcoll_batch_entry - a point-to-point operation
+ * @serial: its number among those, from 1
+ * @finished: @serial, once it has succeeded; written on its own
+ * @after: the collectives that had begun before it
+ * @bytes: in its messages
+ * @peer: of its first message; -1 for any rank
+ * @nr: messages
+ * @operation: its name
+ * @label: the caller's, or empty
+ */
+struct zcoll_batch_entry {
+	uint64_t serial;
+	uint64_t finished;
+	uint64_t after;
+	uint64_t bytes;
+	int32_t peer;
+	uint32_t nr;
+	char operation[ZCOLL_RECORDER_TEXT / 2];
+	char label[ZCOLL_RECORDER_TEXT];
+};
+
+enum zcoll_need {
+	ZCOLL_NEED_ROUND, /* its part in a collective */
+	ZCOLL_NEED_SEND, /* it must send */
+	ZCOLL_NEED_RECEIVE, /* it must receive */
+	ZCOLL_NR_NEEDS
+};
+
+/* @rank and @tag are -1 for any. @tag and @bytes are for a message. */
+struct zcoll_awaited {
+	int32_t rank;
+	uint32_t need;
+	int64_t tag;
+	uint64_t bytes;
+};
+
+/**
+ * struct zcoll_wait_record - a wait that has turned slow
+ * @stamp: 0 also if there is no such wait
+ * @since_ns: when it last got anywhere, by CLOCK_MONOTONIC
+ * @sequence: of the collective that waits; else 0
+ * @background: the caller did not block in the call
+ * @nr_awaited: may be more than @awaited holds; 0 if it waits for no rank
+ * @awaited: the first of them
+ * @operation: its name
+ * @label: the caller's, or empty
+ */
+struct zcoll_wait_record {
+	uint64_t stamp;
+	uint64_t since_ns;
+	uint64_t sequence;
+	uint32_t background;
+	uint32_t nr_awaited;
+	struct zcoll_awaited awaited[ZCOLL_MAX_AWAITED];
+	char operation[ZCOLL_RECORDER_TEXT / 2];
+	char label[ZCOLL_RECORDER_TEXT];
+};
+
+/**
+ * struct zcoll_comm_record - a rank of a communicator. Peers read it only on a timeout.
+ * @begun: collectives; a release store after that to @calls
+ * @finished: the last of them that succeeded
+ * @bytes: taken from other ranks by the node's collectives, by path
+ * @calls: at sequence % ZCOLL_CALL_RING, the bytes above the opcode
+ * @link_bytes: as @bytes, for messages and plans
+ * @nr_batches: point-to-point operations begun
+ * @queued: non-blocking operations that have not begun
+ * @unlisted: slow waits that found no room in @notices
+ * @next: the offset of the next sheet, or 0
+ * @id: this, down to @nr_nodes, is set before the sheet is listed
+ * @job: see &struct zcoll_trace_comm
+ * @roster: across nodes, the offset of a uint32_t for each rank, its node, and
+ *          then ZCOLL_RECORDER_TEXT bytes for each node, its host; else 0
+ * @rank: ours
+ * @size: ranks
+ * @nr_nodes: that they are on
+ * @name: the caller's, or empty
+ * @name_stamp: for @name
+ * @error: a negative errno once it has failed; a release store after @message
+ * @message: why
+ * @labels: at sequence % ZCOLL_HISTORY
+ * @batches: at serial % ZCOLL_HISTORY
+ * @notices: in no order
+ */
+struct zcoll_comm_record {
+	uint64_t begun;
+	uint64_t finished;
+	uint64_t bytes[ZCOLL_MAX_PATHS];
+	uint64_t calls[ZCOLL_CALL_RING];
+
+	uint64_t link_bytes[ZCOLL_MAX_PATHS] ALIGNED(CACHE_LINE);
+	uint64_t nr_batches;
+	uint32_t queued;
+	uint32_t unlisted;
+
+	uint64_t next;
+	uint64_t id;
+	uint64_t job;
+	uint64_t roster;
+	int32_t rank;
+	int32_t size;
+	int32_t nr_nodes;
+	char name[ZCOLL_RECORDER_TEXT];
+	uint32_t name_stamp;
+	int32_t error;
+	char message[ZCOLL_MESSAGE_SIZE];
+
+	struct zcoll_label_entry labels[ZCOLL_HISTORY];
+	struct zcoll_batch_entry batches[ZCOLL_HISTORY];
+	struct zcoll_wait_record notices[ZCOLL_MAX_WAIT_RECORDS];
+};
+
+_Static_assert(sizeof(struct zcoll_comm_record) == 9728,
+	       "see ZCOLL_BOARD_VERSION");
+
+#endif /* ZCOLL_BASE_RECORDER_LAYOUT_H */

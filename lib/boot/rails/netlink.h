@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* This node's network interfaces, through libnl, which is loaded on first use. */
+#ifndef ZCOLL_BOOT_RAILS_NETLINK_H
+#define ZCOLL_BOOT_RAILS_NETLINK_H
+
+#include <net/if.h>
+
+#include "boot/inet.h"
+
+/**
+ * struct zcoll_interface - one address of an interface
+ * @name: the interface's
+ * @index: likewise
+ * @kind: of a virtual device, such as "bridge"; empty for hardware
+ * @medium: an ARPHRD_* number
+ * @speed: in Mb/s; 0 if unknown
+ * @rdma_speed: likewise, of its RDMA port; 0 if it has none: see rdma_ports.h
+ * @address: with no port
+ * @prefix: the bits of it that name the network; IPv4 has 96 before its own
+ */
+struct zcoll_interface {
+	char name[IF_NAMESIZE];
+	int index;
+	char kind[16];
+	unsigned int medium;
+	uint32_t speed;
+	uint32_t rdma_speed;
+	struct zcoll_address address;
+	unsigned int prefix;
+};
+
+/*
+ * The lasting addresses of the interfaces that are up, but for loopback and
+ * link-local ones, by name. Returns how many: none without libnl. The caller
+ * frees @interfaces.
+ */
+size_t zcoll_netlink_interfaces(struct zcoll_interface **interfaces);
+
+#endif /* ZCOLL_BOOT_RAILS_NETLINK_H */

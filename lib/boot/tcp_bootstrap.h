@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The meeting of a job's ranks over TCP, where one of them hosts it. Each hands
+ * in a record and gets everyone's back.
+ *
+ * A launcher may not say whether its job spans nodes. Then the ranks go to the
+ * Unix socket first, and look this way only if they are kept waiting there: so a
+ * one-node job that starts promptly opens no port and resolves no name.
+ */
+#ifndef ZCOLL_BOOT_TCP_BOOTSTRAP_H
+#define ZCOLL_BOOT_TCP_BOOTSTRAP_H
+
+#include "boot/inet.h"
+#include "boot/launcher/launcher.h"
+
+#define ZCOLL_HOST_NAME_SIZE 64
+#define ZCOLL_MAX_RAILS 4
+
+/* An RDMA port that may become a rail. @speed is in Mb/s, and 0 if it is unused. */
+struct zcoll_rdma_offer {
+	struct in6_addr ip;
+	uint32_t speed;
+	uint16_t prefix;
+	uint16_t distance;
+};
+
+/**
+ * struct zcoll_net_addr - how to reach a process
+ * @id: random
+ * @key: what a caller must present
+ * @addresses: where it listens, by rail; all have the same port
+ * @prefixes: the bits of each that name its network; 0 if unknown
+ * @distances: from the process to each one's device, as NUMA counts; 0 if unknown
+ * @nr_rails: after the meeting, the same for all ranks: see rails.h
+ * @spare_rails: likewise; a bit for each that is used only if no other works
+ * @chosen: the addresses are those of ZCOLL_INTERFACES
+ * @numa_node: of all the process's CPUs, or -1
+ * @rdma_port: where it listens for RDMA on each rail, or 0
+ * @rdma_offers: for the meeting, fastest first
+ * @host: for messages
+ */
+struct zcoll_net_addr {
+	uint64_t id;
+	uint64_t key[2];
+	struct zcoll_address addresses[ZCOLL_MAX_RAILS];
+	uint8_t prefixes[ZCOLL_MAX_RAILS];
+	uint8_t distances[ZCOLL_MAX_RAILS];
+	uint8_t nr_rails;
+	uint8_t spare_rails;
+	uint16_t chosen;
+	int16_t numa_node;
+	uint16_t rdma_port;
+	struct zcoll_rdma_offer rdma_offers[ZCOLL_MAX_RAILS];
+	char host[ZCOLL_HOST_NAME_SIZE];
+};
+
+/**
+ * struct zcoll_record - what a rank tells all others
+ * @net_addr: the meeting fills in the rails, from the route that it took
+ * @net_context: the id of its end of the communicator
+ * @node: equal for ranks that can meet at a Unix socket
+ * @paths: its ZCOLL_PATHS
+ */
+struct zcoll_record {
+	struct zcoll_net_addr net_addr;
+	uint64_t net_context;
+	uint64_t node;
+	uint64_t paths;
+};
+
+struct zcoll_tcp_bootstrap;
+
+/* Opens nothing yet. @identity outlives it. */
+int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
+			       uint64_t deadline,
+			       struct zcoll_tcp_bootstrap **result);
+void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *rendezvous);
+
+/* Never waits. Whether the job has turned out to meet here. */
+bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *rendezvous);
+
+/* Adds to this thread's message what was tried, if anything. */
+void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *rendezvous);
+
+/* @records is by rank, with ours filled in. */
+int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *rendezvous,
+				 struct zcoll_record *records);
+
+/* For &zcoll_record.node. */
+uint64_t zcoll_this_node(void);
+
+#endif /* ZCOLL_BOOT_TCP_BOOTSTRAP_H */

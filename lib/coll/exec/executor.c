@@ -1,0 +1,488 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "base/lock.h"
+#include "coll/exec/executor.h"
+#include "comm/multinode.h"
+#include "p2p/transfer_set.h"
+#include "p2p/profile.h"
+#include "reduce/partial.h"
+
+/* A transfer that has been posted. */
+struct flight {
+	struct zcoll_transfer_entry entry;
+	const struct zcoll_executor *executor;
+	const struct zcoll_step *step;
+};
+
+/**
+ * struct lane
+ * @first: its steps, by index
+ * @end: see @first
+ * @next: the first that has not started
+ * @flights: room for the most transfers between two of its fences
+ * @posted: of those, since the last fence
+ * @landed: how many, from the first on, are known to have finished
+ */
+struct lane {
+	size_t first, end, next;
+	struct flight *flights;
+	size_t posted, landed;
+};
+
+/**
+ * struct zcoll_executor
+ * @script: what to run
+ * @types: of each buffer's elements
+ * @lanes: those that have steps
+ * @nr_lanes: how many
+ * @flights: for all lanes
+ * @slices: by step, the part of a buffer in pieces that it transfers; or NULL
+ * @iovs: for those
+ * @bufs: like all that follows, set for each run
+ * @arithmetic: unless the reduction is the user's
+ * @transfers: the flights
+ */
+struct zcoll_executor {
+	struct zcoll_executor_args script;
+	enum zcoll_type types[ZCOLL_NR_BUFFERS];
+	struct lane *lanes;
+	size_t nr_lanes;
+	struct flight *flights;
+	struct zcoll_buf *slices;
+	struct zcoll_iov *iovs;
+
+	struct zcoll_buf bufs[ZCOLL_NR_BUFFERS];
+	struct zcoll_arithmetic arithmetic;
+	struct zcoll_transfer_set transfers;
+};
+
+enum zcoll_type zcoll_acc_type(enum zcoll_type type,
+			       enum zcoll_reduction reduction)
+{
+	return reduction == ZCOLL_USER ? type : zcoll_partial_type(type);
+}
+
+static unsigned int shift_of(const struct zcoll_executor *x,
+			     enum zcoll_buffer buffer)
+{
+	return zcoll_type_shift(x->types[buffer]);
+}
+
+/* The buffer whose type the step's message has, or else its result. */
+static enum zcoll_buffer measure_of(const struct zcoll_step *step)
+{
+	if (!zcoll_step_is_transfer(step))
+		return step->to.buffer;
+	return step->partial ? ZCOLL_ACC : ZCOLL_TMP;
+}
+
+static size_t bytes_of(const struct zcoll_executor *x,
+		       const struct zcoll_step *step)
+{
+	return step->count << shift_of(x, measure_of(step));
+}
+
+/* Element @at of @place. Cuts @count down to what follows it in one piece. */
+static char *locate(const struct zcoll_executor *x,
+		    const struct zcoll_place *place, size_t at, size_t *count)
+{
+	unsigned int shift = shift_of(x, place->buffer);
+	char *ptr;
+
+	*count = zcoll_buf_run(&x->bufs[place->buffer],
+			       (place->offset + at) << shift, *count << shift,
+			       &ptr) >>
+		 shift;
+	return ptr;
+}
+
+static void join(const struct zcoll_executor *x, void *out, bool final,
+		 const struct zcoll_term *terms, unsigned int nr, size_t count)
+{
+	const struct zcoll_call *call = x->script.call;
+
+	if (call->signature.reduction != ZCOLL_USER)
+		zcoll_join(&x->arithmetic, out, final, terms, nr, count);
+	else if (nr == 2)
+		call->combine(out, terms[0].data, terms[1].data, count,
+			      call->signature.type, call->combine_arg);
+	else if (out != terms->data)
+		/* NOLINTNEXTLINE(*.NonNullParamChecker): a lone term has a place */
+		memcpy(out, terms->data, count << shift_of(x, ZCOLL_ACC));
+}
+
+/* Elements @at to @end of a step that reduces. @message, if any, starts at @at. */
+static void reduce(const struct zcoll_executor *x,
+		   const struct zcoll_step *step, size_t at, size_t end,
+		   const char *message)
+{
+	const struct zcoll_place *places[] = { &step->left, &step->right };
+	unsigned int nr = message || step->right.buffer ? 2 : 1;
+
+	for (size_t count; at < end; at += count) {
+		struct zcoll_term terms[2];
+		char *out;
+
+		count = end - at;
+		out = locate(x, &step->to, at, &count);
+		for (unsigned int i = 0; i < nr; i++) {
+			enum zcoll_buffer buffer = places[i]->buffer;
+
+			terms[i] = (struct zcoll_term){
+				buffer ? locate(x, places[i], at, &count) :
+					 message,
+				buffer ? buffer == ZCOLL_ACC : step->partial,
+				x->script.call->scale,
+			};
+		}
+		join(x, out, step->to.buffer != ZCOLL_ACC, terms, nr, count);
+		if (message)
+			message += count << shift_of(x, measure_of(step));
+	}
+}
+
+static void reduce_arrival(struct zcoll_transfer *transfer, size_t offset,
+			   const void *data, size_t len)
+{
+	const struct flight *flight =
+		container_of(transfer, struct flight, entry.transfer);
+	unsigned int shift = zcoll_type_shift(transfer->type);
+
+	reduce(flight->executor, flight->step, offset >> shift,
+	       (offset + len) >> shift, data);
+}
+
+static void observe(const struct zcoll_executor *x,
+		    const struct zcoll_step *step)
+{
+	const struct zcoll_op_name *op_name = &x->transfers.op_name;
+	struct zcoll_observation observation;
+
+	if (!x->transfers.comm->observer)
+		return;
+	observation = (struct zcoll_observation){
+		.moment = ZCOLL_STEP,
+		.operation = op_name->operation,
+		.label = op_name->label,
+		.sequence = op_name->sequence,
+		.bytes = bytes_of(x, step),
+	};
+	if (step->meta) {
+		observation.meta = x->script.notes[step->meta - 1].meta;
+		observation.nr_meta = x->script.notes[step->meta - 1].nr_meta;
+	}
+	zcoll_comm_observe(x->transfers.comm, &observation);
+}
+
+static void run_local(const struct zcoll_executor *x,
+		      const struct zcoll_step *step)
+{
+	unsigned int shift = shift_of(x, step->to.buffer);
+
+	if (step->kind == ZCOLL_STEP_COPY)
+		zcoll_buf_copy(&x->bufs[step->to.buffer],
+			       step->to.offset << shift,
+			       &x->bufs[step->left.buffer],
+			       step->left.offset << shift, step->count << shift,
+			       NULL);
+	else
+		reduce(x, step, 0, step->count, NULL);
+	observe(x, step);
+}
+
+/* The place that the link itself reads or writes, or NULL. */
+static const struct zcoll_place *moved_place(const struct zcoll_step *step)
+{
+	if (!step->count)
+		return NULL;
+	if (step->kind == ZCOLL_STEP_SEND)
+		return &step->left;
+	return step->kind == ZCOLL_STEP_RECV ? &step->to : NULL;
+}
+
+static void post(struct zcoll_executor *x, const struct zcoll_step *step,
+		 struct flight *flight)
+{
+	struct zcoll_transfer *transfer = &flight->entry.transfer;
+	const struct zcoll_place *place = moved_place(step);
+	uint64_t sequence = x->transfers.op_name.sequence & INT32_MAX;
+	size_t count = step->count;
+
+	flight->executor = x;
+	flight->step = step;
+	*transfer = (struct zcoll_transfer){
+		.direction = step->kind == ZCOLL_STEP_SEND ? ZCOLL_SEND :
+							     ZCOLL_RECV_EXACT,
+		.context = ZCOLL_CONTEXT_PLAN,
+		.type = x->types[measure_of(step)],
+		.peer = step->peer,
+		.track = zcoll_multinode_track(x->transfers.comm, step->peer,
+					       step->rail),
+		.tag = (int64_t)(sequence << 32 | step->tag),
+		.buf.len = bytes_of(x, step),
+	};
+	if (step->kind == ZCOLL_STEP_RECV_REDUCE)
+		transfer->sink = reduce_arrival;
+	else if (place && x->bufs[place->buffer].iovs)
+		transfer->buf = x->slices[step - x->script.steps->step];
+	else if (place)
+		transfer->buf.ptr = locate(x, place, 0, &count);
+	zcoll_transfer_set_post(&x->transfers, &flight->entry,
+				zcoll_current_task());
+}
+
+/* Starts what the lane can. Returns whether there was anything. */
+static bool advance(struct zcoll_executor *x, struct lane *lane)
+{
+	size_t before = lane->next;
+
+	for (; lane->landed < lane->posted; lane->landed++) {
+		const struct flight *flight = &lane->flights[lane->landed];
+
+		if (!load_acquire(&flight->entry.done) ||
+		    load_relaxed(&x->transfers.cancelled))
+			break;
+		observe(x, flight->step);
+	}
+	for (; lane->next < lane->end; lane->next++) {
+		const struct zcoll_step *step =
+			&x->script.steps->step[lane->next];
+
+		if (step->fence && lane->landed < lane->posted)
+			break;
+		if (step->fence)
+			lane->landed = lane->posted = 0;
+		if (zcoll_step_is_transfer(step))
+			post(x, step, &lane->flights[lane->posted++]);
+		else
+			run_local(x, step);
+	}
+	return lane->next != before;
+}
+
+/*
+ * Any thread may finish a flight. One that does so during a pass over the lanes
+ * takes the count below what it was before the pass, which ends the wait.
+ */
+static int run_lanes(struct zcoll_executor *x)
+{
+	for (size_t i = 0; i < x->nr_lanes; i++) {
+		x->lanes[i].next = x->lanes[i].first;
+		x->lanes[i].landed = x->lanes[i].posted = 0;
+	}
+	for (;;) {
+		size_t pending = load_acquire(&x->transfers.pending);
+		bool started = false;
+		int err;
+
+		for (size_t i = 0; i < x->nr_lanes; i++)
+			started |= advance(x, &x->lanes[i]);
+		if (load_relaxed(&x->transfers.cancelled))
+			return zcoll_transfer_set_wait(&x->transfers, 0);
+		if (started)
+			continue;
+		if (!pending)
+			return 0;
+		err = zcoll_transfer_set_wait(&x->transfers, pending - 1);
+		if (err)
+			return err;
+	}
+}
+
+/* Sets the buffers that live in scratch. */
+static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
+{
+	const size_t *extent = x->script.steps->extent;
+	const struct zcoll_buf *in = &x->script.call->in;
+	size_t tmp = extent[ZCOLL_TMP] << shift_of(x, ZCOLL_TMP);
+	size_t acc = extent[ZCOLL_ACC] << shift_of(x, ZCOLL_ACC);
+	size_t acc_at = round_up(tmp, CACHE_LINE);
+	size_t in_at = acc_at + round_up(acc, CACHE_LINE);
+	size_t len = in_at + (x->script.aside ? in->len : 0);
+	int err = zcoll_scratch_reserve(scratch, len);
+	char *base = scratch->ptr;
+
+	if (err || !len)
+		return err;
+	x->bufs[ZCOLL_TMP] = zcoll_flat(base, tmp);
+	x->bufs[ZCOLL_ACC] = zcoll_flat(base + acc_at, acc);
+	if (x->script.aside) {
+		zcoll_buf_read(in, 0, base + in_at, in->len);
+		x->bufs[ZCOLL_IN] = zcoll_flat(base + in_at, in->len);
+	}
+	return 0;
+}
+
+/* Tells a plugin's @task of the transfers to come. */
+static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
+{
+	const struct zcoll_steps *steps = x->script.steps;
+	struct zcoll_comm *comm = x->transfers.comm;
+
+	zcoll_lock(&comm->lock);
+	for (size_t i = 0; i < steps->nr; i++) {
+		const struct zcoll_step *step = &steps->step[i];
+
+		if (zcoll_step_is_transfer(step))
+			zcoll_flow_expect(task, comm->p2p, step->peer,
+					  zcoll_multinode_track(
+						  comm, step->peer, step->rail),
+					  step->kind == ZCOLL_STEP_SEND,
+					  bytes_of(x, step));
+	}
+	zcoll_unlock(&comm->lock);
+}
+
+int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
+{
+	const struct zcoll_call *call = executor->script.call;
+	struct zcoll_node *node = comm->node;
+	const struct zcoll_op_name op_name = {
+		zcoll_operations[call->signature.opcode].name,
+		node->calls,
+		call->options.label,
+	};
+	int err = zcoll_transfer_set_init(&executor->transfers, comm, &op_name,
+					  call->options.timeout_ns);
+
+	if (err)
+		return err;
+	err = lay_out(executor, &comm->scratch);
+	if (err)
+		return zcoll_node_fail_in(node, &op_name, err,
+					  "rank %d has no scratch: %s",
+					  comm->rank, zcoll_last_error());
+	executor->arithmetic = (struct zcoll_arithmetic){
+		.kernels = node->kernels,
+		.stages = zcoll_stages_of(node->kernels),
+		.type = call->signature.type,
+		.reduction = call->signature.reduction,
+		.leaves = executor->script.steps->divisor,
+	};
+	if (zcoll_current_task())
+		forecast(executor, zcoll_current_task());
+	err = run_lanes(executor);
+	if (comm->scratch.len > ZCOLL_SCRATCH_KEPT)
+		zcoll_scratch_free(&comm->scratch);
+	return err;
+}
+
+/* The most transfers that @lane has between two fences. */
+static size_t width_of(const struct zcoll_steps *steps, const struct lane *lane)
+{
+	size_t most = 0, nr = 0;
+
+	for (size_t i = lane->first; i < lane->end; i++) {
+		if (steps->step[i].fence)
+			nr = 0;
+		nr += zcoll_step_is_transfer(&steps->step[i]);
+		most = max_size(most, nr);
+	}
+	return most;
+}
+
+static int make_lanes(struct zcoll_executor *x)
+{
+	const struct zcoll_steps *steps = x->script.steps;
+	size_t flights = 0;
+
+	x->lanes = calloc(min_size(steps->nr_lanes, steps->nr) + 1,
+			  sizeof(*x->lanes));
+	if (!x->lanes)
+		return zcoll_no_memory();
+	for (size_t i = 0; i < steps->nr; i++) {
+		if (!i || steps->step[i].lane != steps->step[i - 1].lane)
+			x->lanes[x->nr_lanes++].first = i;
+		x->lanes[x->nr_lanes - 1].end = i + 1;
+	}
+	for (size_t i = 0; i < x->nr_lanes; i++)
+		flights += width_of(steps, &x->lanes[i]);
+	x->flights = calloc(flights + 1, sizeof(*x->flights));
+	if (!x->flights)
+		return zcoll_no_memory();
+	flights = 0;
+	for (size_t i = 0; i < x->nr_lanes; i++) {
+		x->lanes[i].flights = x->flights + flights;
+		flights += width_of(steps, &x->lanes[i]);
+	}
+	return 0;
+}
+
+/* Returns the pieces that the slices need, and makes them if there is room. */
+static size_t cut_slices(struct zcoll_executor *x)
+{
+	const struct zcoll_steps *steps = x->script.steps;
+	size_t used = 0;
+
+	for (size_t i = 0; i < steps->nr; i++) {
+		const struct zcoll_step *step = &steps->step[i];
+		const struct zcoll_place *place = moved_place(step);
+		size_t first = used;
+
+		if (!place || !x->bufs[place->buffer].iovs)
+			continue;
+		for (size_t at = 0, count; at < step->count; at += count) {
+			const char *ptr;
+
+			count = step->count - at;
+			ptr = locate(x, place, at, &count);
+			used++;
+			if (x->iovs)
+				zcoll_buf_append(
+					&x->slices[i], x->iovs + first, ptr,
+					count << shift_of(x, place->buffer));
+		}
+	}
+	return used;
+}
+
+static int make_slices(struct zcoll_executor *x)
+{
+	size_t iovs = cut_slices(x);
+
+	if (!iovs)
+		return 0;
+	x->slices = calloc(x->script.steps->nr, sizeof(*x->slices));
+	x->iovs = calloc(iovs, sizeof(*x->iovs));
+	if (!x->slices || !x->iovs)
+		return zcoll_no_memory();
+	cut_slices(x);
+	return 0;
+}
+
+int zcoll_executor_create(const struct zcoll_executor_args *script,
+			  struct zcoll_executor **executor)
+{
+	const struct zcoll_signature *signature = &script->call->signature;
+	struct zcoll_executor *x = calloc(1, sizeof(*x));
+	int err;
+
+	if (!x)
+		return zcoll_no_memory();
+	x->script = *script;
+	for (int buffer = 0; buffer < ZCOLL_NR_BUFFERS; buffer++)
+		x->types[buffer] = signature->type;
+	x->types[ZCOLL_ACC] =
+		zcoll_acc_type(signature->type, signature->reduction);
+	if (!script->aside)
+		x->bufs[ZCOLL_IN] = script->call->in;
+	x->bufs[ZCOLL_OUT] = script->call->out;
+	err = make_lanes(x) ?: make_slices(x);
+	if (err)
+		zcoll_executor_destroy(x);
+	else
+		*executor = x;
+	return err;
+}
+
+void zcoll_executor_destroy(struct zcoll_executor *executor)
+{
+	if (!executor)
+		return;
+	free(executor->iovs);
+	free(executor->slices);
+	free(executor->flights);
+	free(executor->lanes);
+	free(executor);
+}

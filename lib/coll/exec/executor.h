@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs the steps of any valid plan over a communicator's links. */
+#ifndef ZCOLL_COLL_EXEC_EXECUTOR_H
+#define ZCOLL_COLL_EXEC_EXECUTOR_H
+
+#include "comm/comm.h"
+#include "plan/plan.h"
+
+struct zcoll_executor;
+
+/* What a step tells the observer. */
+struct zcoll_note {
+	struct zcoll_meta *meta;
+	size_t nr_meta;
+};
+
+/**
+ * struct zcoll_executor_args - all of which outlives the executor
+ * @steps: they stay within the buffers of @call
+ * @notes: a step's &zcoll_step.meta, unless 0, is one more than its index here
+ * @call: has the buffers, the arithmetic and the terms
+ * @aside: the steps read a copy of the input, which the output overlaps
+ */
+struct zcoll_executor_args {
+	const struct zcoll_steps *steps;
+	const struct zcoll_note *notes;
+	const struct zcoll_call *call;
+	bool aside;
+};
+
+/* The type of ZCOLL_ACC. A user's function sees only the call's own. */
+enum zcoll_type zcoll_acc_type(enum zcoll_type type,
+			       enum zcoll_reduction reduction);
+
+int zcoll_executor_create(const struct zcoll_executor_args *script,
+			  struct zcoll_executor **executor);
+
+/*
+ * In the call's turn, once the ranks have agreed on it. May be repeated. An
+ * error has failed the communicator.
+ */
+int zcoll_executor_run(struct zcoll_executor *executor,
+		       struct zcoll_comm *comm);
+
+void zcoll_executor_destroy(struct zcoll_executor *executor);
+
+#endif /* ZCOLL_COLL_EXEC_EXECUTOR_H */

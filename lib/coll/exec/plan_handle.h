@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/* A plan as a user holds it. */
+#ifndef ZCOLL_COLL_EXEC_PLAN_HANDLE_H
+#define ZCOLL_COLL_EXEC_PLAN_HANDLE_H
+
+#include "coll/exec/executor.h"
+
+/**
+ * struct zcoll_plan - nothing but @refs changes once it is @committed
+ * @refs: the caller's, and one for each program
+ * @committed: @steps are sorted and valid
+ * @type: of the elements
+ * @reduction: of the steps that reduce
+ * @divisor: the user's, or 0
+ * @topology: the ranks
+ * @problem: has @topology and the rank; the rest matters with an @algorithm
+ * @algorithm: that made exactly these steps, or 0
+ * @note: the plan's own
+ * @steps: the plan
+ * @draft: the steps as they were added, in any order of lanes, until the commit;
+ *         and the first error in adding one
+ * @notes: see &struct zcoll_executor_args
+ * @nr_notes: how many
+ */
+struct zcoll_plan {
+	size_t refs;
+	bool committed;
+	enum zcoll_type type;
+	enum zcoll_reduction reduction;
+	unsigned int divisor;
+	struct zcoll_topology topology;
+	struct zcoll_problem problem;
+	int algorithm;
+	struct zcoll_note note;
+	struct zcoll_steps steps;
+	struct zcoll_draft {
+		struct zcoll_step *step;
+		size_t nr;
+		int err;
+		char *message;
+	} draft;
+	struct zcoll_note *notes;
+	size_t nr_notes;
+};
+
+/* Copies @meta, strings and all, to one allocation at @note->meta. */
+int zcoll_note_init(struct zcoll_note *note, const struct zcoll_meta *meta,
+		    size_t nr);
+
+struct zcoll_plan *zcoll_plan_get(struct zcoll_plan *plan);
+void zcoll_plan_put(struct zcoll_plan *plan);
+
+#endif /* ZCOLL_COLL_EXEC_PLAN_HANDLE_H */

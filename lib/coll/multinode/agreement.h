@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The roll call: how ranks on several nodes agree on a collective. Ranks report
+ * to the first of their node, those exchange by recursive doubling, and the
+ * verdict comes back the same way. The pattern does not depend on the call.
+ * Small inputs ride along, so that such a call needs nothing more.
+ */
+#ifndef ZCOLL_COLL_MULTINODE_AGREEMENT_H
+#define ZCOLL_COLL_MULTINODE_AGREEMENT_H
+
+#include "comm/comm.h"
+
+/* Whether the roll call does all of @call. Alike on all ranks that agree. */
+bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
+			      const struct zcoll_call *call);
+
+/*
+ * Agrees on @call, and unless it has a plan completes it if that suffices.
+ * @balance, which may be NULL, is replaced by its sum over all ranks.
+ */
+int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
+			uint64_t *balance);
+
+/* Sends @bytes from block r of @in to rank r, and takes block r of @out from it. */
+int zcoll_agreement_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
+			 const void *in, void *out, size_t bytes);
+
+#endif /* ZCOLL_COLL_MULTINODE_AGREEMENT_H */

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+#include "boot/launcher/launcher.h"
+#include "coll/node/combine.h"
+
+/* Shared out among the levels of the tree. */
+#define PARTIAL_BYTES (16 * KIB)
+#define MAX_LEVELS 10
+
+_Static_assert(ZCOLL_MAX_LOCAL_RANKS <= BIT(MAX_LEVELS), "the tree's height");
+
+/*
+ * Follows the tree of reduce.h as a binary counter does: each input goes on a
+ * stack, and subtrees of equal size merge; the last input merges all. Only the
+ * root writes to @out, which may be an input.
+ */
+static void combine_chunk(const struct zcoll_call *call, char *out,
+			  const struct zcoll_inputs *in, size_t offset,
+			  size_t len, char *partials, size_t stride)
+{
+	enum zcoll_type type = call->signature.type;
+	const void *stack[MAX_LEVELS + 1];
+	size_t depth = 0;
+
+	for (unsigned int seen = 1; seen <= in->nr; seen++) {
+		const void *right = (const char *)in->data[seen - 1] + offset;
+		bool last = seen == in->nr;
+
+		for (unsigned int carry = seen; depth && (last || !(carry & 1));
+		     carry >>= 1) {
+			char *to = --depth || !last ?
+					   partials + depth * stride :
+					   out + offset;
+
+			call->combine(to, stack[depth], right,
+				      len >> zcoll_type_shift(type), type,
+				      call->combine_arg);
+			right = to;
+		}
+		stack[depth++] = right;
+	}
+}
+
+static void combine_by_user(const struct zcoll_call *call, char *out,
+			    const struct zcoll_inputs *in, size_t len)
+{
+	char partials[PARTIAL_BYTES] ALIGNED(CACHE_LINE);
+	unsigned int levels = 1;
+	size_t chunk = len;
+
+	while (BIT(levels) < in->nr)
+		levels++;
+	if (levels > 1)
+		chunk = round_down(PARTIAL_BYTES / levels, CACHE_LINE);
+	for (size_t done = 0; done < len; done += chunk)
+		combine_chunk(call, out, in, done, min_size(chunk, len - done),
+			      partials, chunk);
+}
+
+void zcoll_combine(const struct zcoll_call *call, void *out,
+		   const struct zcoll_inputs *in, size_t count)
+{
+	size_t len = count << zcoll_type_shift(call->signature.type);
+
+	if (likely(call->reduce))
+		call->reduce(out, in, count);
+	else if (in->nr > 1)
+		combine_by_user(call, out, in, len);
+	else if (out != in->data[0])
+		memcpy(out, in->data[0], len);
+}

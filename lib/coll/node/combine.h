@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* A call's arithmetic: one of our kernels, or the user's function. */
+#ifndef ZCOLL_COLL_NODE_COMBINE_H
+#define ZCOLL_COLL_NODE_COMBINE_H
+
+#include "core/call.h"
+
+/* As a &zcoll_reduce_fn, for up to ZCOLL_MAX_LOCAL_RANKS inputs. */
+void zcoll_combine(const struct zcoll_call *call, void *out,
+		   const struct zcoll_inputs *in, size_t count);
+
+#endif /* ZCOLL_COLL_NODE_COMBINE_H */

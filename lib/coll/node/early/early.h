@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Calls under ZCOLL_RETURN_EARLY. A rank with a small input leaves it in its slot
+ * ring, and waits only for what it takes itself.
+ *
+ * No round compares the ranks' calls here, so three checks take its place:
+ * - A taker compares each giver's signature with its own before it reads.
+ * - Each rank keeps a hash of its early calls, its history. Every later slot and
+ *   round carries that, so a giver learns that it was alone with its call.
+ * - A slow wait looks at what the awaited rank is doing, so ranks that disagree
+ *   do not wait for each other.
+ */
+#ifndef ZCOLL_COLL_NODE_EARLY_EARLY_H
+#define ZCOLL_COLL_NODE_EARLY_EARLY_H
+
+#include "core/node.h"
+
+/* A block of up to this length is small. MPI libraries queue no more on a node. */
+#define ZCOLL_EARLY_BLOCK_BYTES (16 * KIB)
+
+#define ZCOLL_ROOTED (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES)
+
+/*
+ * Ranks that only copy may not know each other's lengths, so they always start in
+ * the ring. Those of a reduction have the same count.
+ */
+static inline bool zcoll_early_applies(const struct zcoll_node *node,
+				       const struct zcoll_call *call)
+{
+	unsigned int shape = call->shape;
+
+	if (!(node->settings.flags & ZCOLL_RETURN_EARLY) || node->size == 1)
+		return false;
+	if ((shape & ZCOLL_ROOTED) && !(shape & ZCOLL_REDUCES))
+		return true;
+	if (shape & (ZCOLL_ROOTED | ZCOLL_PREFIX))
+		return call->block <= ZCOLL_EARLY_BLOCK_BYTES;
+	return shape && !(shape & ZCOLL_UNEVEN) && !call->block;
+}
+
+/* Whether @rank has finished the running call, which began in the ring. */
+static inline bool zcoll_early_finished(const struct zcoll_node *node, int rank)
+{
+	return node->early_call && node->early_call == node->calls &&
+	       load_acquire(&node->blocks[rank]->progress.done) >= node->calls;
+}
+
+/* early.c */
+
+int zcoll_early_run(struct zcoll_node *node, const struct zcoll_call *call);
+
+/* early_check.c */
+
+/* Fails the node: @slot of @rank is not what the running call needs. */
+int zcoll_early_disagree(struct zcoll_node *node, int rank,
+			 const struct zcoll_ring_slot *slot);
+
+/* Fails the node: the history of @rank is not ours. */
+int zcoll_early_disagree_before(struct zcoll_node *node, int rank);
+
+/*
+ * For a slow wait for @rank to be @ready. Tells the peers which call we are in, and
+ * fails the node if @rank is in, or has finished, another with the same number.
+ */
+int zcoll_early_check_wait(struct zcoll_node *node, int rank,
+			   bool (*ready)(const struct zcoll_node *, int));
+
+#endif /* ZCOLL_COLL_NODE_EARLY_EARLY_H */

@@ -1,0 +1,541 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Calls too large for the slots. Each rank offers its own buffers by the best
+ * path that they allow, and the first round publishes that choice. If all are
+ * direct, everyone pulls what it needs in one go. If any is staged, all move
+ * in step, one window a round. A closing round keeps owners of direct buffers
+ * until their readers are done. Uneven calls come here whatever their size, and
+ * always have that round: it tells a giver that its takers agreed on the counts.
+ * Blocks that come by dma start first, and travel while the CPU takes the others.
+ */
+#include "coll/node/staging/dma.h"
+#include "coll/node/large.h"
+#include "coll/node/staging/pull.h"
+#include "coll/node/round.h"
+#include "coll/node/small.h"
+#include "coll/node/table.h"
+
+/* The kernel's copy pays for each piece. */
+#define CMA_MIN_IOV (64 * KIB)
+/* A lone giver's readers can start on the first of so many windows. */
+#define OVERLAP 8
+#define MIN_OVERLAP_WINDOW (64 * KIB)
+
+/**
+ * struct large - one call
+ * @node: ours
+ * @call: the arguments
+ * @window: bytes of a block that a rank stages in one round
+ * @longest_staged: of the blocks that any rank stages; 0 if none does
+ * @sliced: each rank reduces one slice of a window, and the others pull it
+ * @deferred: some rank's result replaces input that others read in place
+ * @stream: our output bypasses the cache
+ * @any_direct: some rank has offered a buffer
+ * @by_dma: the givers whose blocks come by dma, or NULL
+ */
+struct large {
+	struct zcoll_node *node;
+	const struct zcoll_call *call;
+	size_t window;
+	size_t longest_staged;
+	bool sliced;
+	bool deferred;
+	bool stream;
+	bool any_direct;
+	const struct zcoll_rank_set *by_dma;
+};
+
+/* Whether all inputs are reduced whole into one result. */
+static bool reduces_whole(const struct zcoll_call *call)
+{
+	return (call->shape & (ZCOLL_REDUCES | ZCOLL_IN_BLOCKS |
+			       ZCOLL_PREFIX)) == ZCOLL_REDUCES;
+}
+
+static size_t widest_window(const struct zcoll_node *node,
+			    const struct zcoll_call *call)
+{
+	if (call->shape & ZCOLL_IN_BLOCKS)
+		return node->lane;
+	if (call->shape & ZCOLL_REDUCES)
+		return node->lane * node->size;
+	/* Readers map all of each giver's window: the sum must stay small. */
+	if (call->shape & ZCOLL_OUT_BLOCKS)
+		return node->lane * min_size(node->size, 2);
+	return node->lane * node->size;
+}
+
+static size_t window_for(const struct zcoll_node *node,
+			 const struct zcoll_call *call)
+{
+	size_t widest = widest_window(node, call);
+
+	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block || node->crowded)
+		return widest;
+	return min_size(widest, round_up(max_size(call->block / OVERLAP,
+						  MIN_OVERLAP_WINDOW),
+					 CACHE_LINE));
+}
+
+/* The longest block that @rank has for another. */
+static size_t longest_of(const struct zcoll_node *node,
+			 const struct zcoll_call *call, int rank)
+{
+	return call->shape & ZCOLL_UNEVEN ?
+		       zcoll_table_of(node, rank)->longest :
+		       call->block;
+}
+
+struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
+				       const struct zcoll_call *call,
+				       size_t longest, bool apart)
+{
+	struct zcoll_policy policy = {
+		.paths = node->paths,
+		.domain = node->domain,
+	};
+	unsigned int refused = 0;
+
+	for_each_peer(rank, node)
+		refused |= load_relaxed(&node->blocks[rank]->state.refused);
+	zcoll_policy_refuse(&policy, refused);
+	if ((call->shape & ZCOLL_REDUCES) ||
+	    !zcoll_dma_batch_suits(policy.paths, node->settings.paths,
+				   &call->in, longest))
+		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
+	if (node->settings.paths)
+		return policy;
+	if (longest < node->tuning.map_min)
+		policy.paths = 0;
+	/*
+	 * The kernel's copy is slower than ours. It saves no copy in a reduction,
+	 * and a lone giver stages while the others read. But staging needs both sides
+	 * to run at once, which crowded ranks cannot count on any more than a send can.
+	 */
+	if (longest < (apart ? node->tuning.cma_send_min :
+			       node->tuning.cma_min) ||
+	    call->in.len < call->in.nr_iovs * CMA_MIN_IOV ||
+	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
+		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
+	/*
+	 * A root that lent its cache lines has to take them back when it next writes
+	 * them, while all wait. Staged, that overlaps with the readers' copies.
+	 */
+	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !node->crowded &&
+	    longest < node->tuning.broadcast_min &&
+	    !(policy.paths & BIT(ZCOLL_PATH_DMA)))
+		policy.paths = 0;
+	policy.pin_min = node->tuning.pin_min;
+	policy.pin_eager = node->tuning.pin_eager;
+	return policy;
+}
+
+static struct zcoll_policy policy_for(const struct zcoll_node *node,
+				      const struct zcoll_call *call)
+{
+	return zcoll_large_policy(
+		node, call, longest_of(node, call, node->rank), node->crowded);
+}
+
+static char *next_stage(const struct zcoll_node *node)
+{
+	return node->staging.memory + zcoll_stage_offset(node, node->step + 1);
+}
+
+/* How much of a block of @len bytes is in the @window at @start. */
+static size_t part_of(size_t len, size_t start, size_t window)
+{
+	return start < len ? min_size(len - start, window) : 0;
+}
+
+static void stage_part(const struct large *large, int taker, size_t start,
+		       size_t at, zcoll_copy_fn stream)
+{
+	const struct zcoll_call *call = large->call;
+	size_t len =
+		part_of(zcoll_in_length(call, taker), start, large->window);
+	const struct zcoll_buf to = zcoll_flat(
+		next_stage(large->node) +
+			large->node->exports[ZCOLL_SIDE_IN].ref.where + at,
+		len);
+
+	zcoll_buf_copy(&to, 0, &call->in, zcoll_in_offset(call, taker) + start,
+		       len, stream);
+}
+
+/* Stages, for the next round, the window at @start of each of our blocks. */
+static void stage(const struct large *large, size_t start)
+{
+	struct zcoll_node *node = large->node;
+	bool blocks = large->call->shape & ZCOLL_IN_BLOCKS;
+	zcoll_copy_fn stream = NULL;
+	size_t bytes;
+
+	if (!zcoll_ref_staged(&node->exports[ZCOLL_SIDE_IN].ref))
+		return;
+	/* A guess, if the blocks are uneven. */
+	bytes = part_of(zcoll_in_length(large->call, !node->rank), start,
+			large->window) *
+		(blocks ? node->size - 1 : 1);
+	if (zcoll_copy_mode_begin(&node->copy_mode, bytes))
+		stream = node->kernels->stream;
+	if (blocks) {
+		for_each_peer(rank, node)
+			stage_part(large, rank, start, rank * node->lane,
+				   stream);
+	} else {
+		stage_part(large, 0, start, 0, stream);
+	}
+	zcoll_copy_mode_end(&node->copy_mode, bytes);
+}
+
+/* For an input of one window. With more readers, each would have to map it all. */
+static size_t place_in_stage(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	size_t reach =
+		call->block + (call->shape & ZCOLL_IN_BLOCKS ? node->lane : 0);
+
+	if (node->size != 2 || (call->shape & ZCOLL_UNEVEN) ||
+	    call->block > large->window)
+		return 0;
+	return zcoll_copy_mode_place(&node->copy_mode, node->step + 1,
+				     call->block, node->stage_bytes - reach);
+}
+
+/* Whether another rank needs our input. */
+static bool has_readers(const struct large *large)
+{
+	const struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+
+	if (call->shape & ZCOLL_PREFIX)
+		return node->rank + 1 < node->size;
+	if ((call->shape & ZCOLL_ROOT_TAKES) && !large->sliced)
+		return node->rank != call->signature.root;
+	return node->size > 1;
+}
+
+static void export(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	struct zcoll_policy policy = policy_for(node, call);
+	struct zcoll_export *exports = node->exports;
+	struct zcoll_slot *slot = zcoll_next_slot(node);
+
+	/* Only run_slices() and run_deferred() let others read what we overwrite. */
+	if (call->overwrites &&
+	    (call->shape & (ZCOLL_REDUCES | ZCOLL_PREFIX)) != ZCOLL_REDUCES)
+		policy.paths = 0;
+	exports[ZCOLL_SIDE_IN].ref.path = ZCOLL_REF_NONE;
+	exports[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
+	if (has_readers(large))
+		zcoll_export_begin(&exports[ZCOLL_SIDE_IN], &call->in, &policy);
+	if (zcoll_ref_staged(&exports[ZCOLL_SIDE_IN].ref))
+		exports[ZCOLL_SIDE_IN].ref.where = place_in_stage(large);
+	stage(large, 0);
+	slot->refs[ZCOLL_SIDE_IN] = exports[ZCOLL_SIDE_IN].ref;
+}
+
+/* Where we put the slices that we reduce. */
+static void export_slices(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	const struct zcoll_policy policy = policy_for(node, call);
+	struct zcoll_export *out = &node->exports[ZCOLL_SIDE_OUT];
+
+	if (!(call->shape & ZCOLL_ROOT_TAKES))
+		zcoll_export_begin(out, &call->out, &policy);
+	else if (call->signature.root != node->rank)
+		out->ref = (struct zcoll_ref){ .path = ZCOLL_PATH_SHM };
+	zcoll_next_slot(node)->refs[ZCOLL_SIDE_OUT] = out->ref;
+}
+
+/* Takes from this round's slots, which are ours to read only until the next. */
+static int open_sources(struct large *large, enum zcoll_side side)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_ref *ref =
+			&zcoll_slot_of(node, rank)->refs[side];
+
+		if (zcoll_ref_staged(ref)) {
+			int err = zcoll_staging_find(node, rank);
+
+			if (err)
+				return err;
+			large->longest_staged =
+				max_size(large->longest_staged,
+					 longest_of(node, call, rank));
+		}
+		zcoll_import_open(&node->members[rank].imports[side], ref);
+		large->any_direct |= zcoll_ref_direct(ref);
+	}
+	return 0;
+}
+
+static int agree(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	int err = zcoll_round_agree(node, call);
+
+	if (err)
+		return err;
+	zcoll_round_wake(node);
+	err = open_sources(large, ZCOLL_SIDE_IN);
+	if (err)
+		return err;
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_slot *slot = zcoll_slot_of(node, rank);
+
+		node->scales[rank] = slot->scale;
+		if (!(slot->history & ZCOLL_OVERWRITES) ||
+		    !zcoll_ref_direct(&slot->refs[ZCOLL_SIDE_IN]))
+			continue;
+		large->sliced = reduces_whole(call);
+		large->deferred = !large->sliced;
+	}
+	if (!(call->shape & ZCOLL_UNEVEN) || call->lengths_checked)
+		return 0;
+	return zcoll_table_check(node, call);
+}
+
+static int copy_window(const struct large *large, int giver, size_t start,
+		       size_t window, struct zcoll_pull pull)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+
+	pull.len = part_of(zcoll_out_length(call, giver), start, window);
+	if (!pull.len || !zcoll_gives(call, giver) ||
+	    (large->by_dma && zcoll_rank_set_has(large->by_dma, giver)))
+		return 0;
+	pull.offset += zcoll_given_offset(node, call, giver);
+	return zcoll_pull_copy(node, giver, &pull, &call->out,
+			       zcoll_out_offset(call, giver) + start,
+			       large->stream);
+}
+
+static int pull_window(const struct large *large, size_t start, size_t window)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	const struct zcoll_pull pull = {
+		.side = ZCOLL_SIDE_IN,
+		.offset = start,
+		.staged_at = call->shape & ZCOLL_IN_BLOCKS ?
+				     node->rank * node->lane :
+				     0,
+		.len = part_of(call->out.len, start, window),
+	};
+	int rank = node->rank, err;
+
+	if (call->shape & ZCOLL_REDUCES)
+		return zcoll_pull_reduce(node, &pull, &call->out, start,
+					 large->stream);
+	/* Each rank starts with itself, so that they read different owners. */
+	do {
+		err = copy_window(large, rank, start, window, pull);
+		rank = rank + 1 < node->size ? rank + 1 : 0;
+	} while (!err && rank != node->rank);
+	return err;
+}
+
+/* The last window that anyone stages extends to the end of every block. */
+static int run_windows(const struct large *large)
+{
+	size_t window = large->window;
+
+	for (size_t start = 0;; start += window) {
+		bool last = start + window >= large->longest_staged;
+		int err = pull_window(large, start, last ? SIZE_MAX : window);
+
+		if (err || last)
+			return err;
+		stage(large, start + window);
+		err = zcoll_round(large->node);
+		if (err)
+			return err;
+	}
+}
+
+/*
+ * A reduce_scatter in place. A window of our result covers only input that lies in that
+ * window of its block, or in an earlier one. So it waits in our stage, which we do not
+ * need otherwise, for the round after which all have read those.
+ */
+static int run_deferred(const struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	bool defers = call->overwrites &&
+		      zcoll_ref_direct(&node->exports[ZCOLL_SIDE_IN].ref);
+	size_t window = large->window, longest = 0;
+	int err = 0;
+
+	for (int rank = 0; rank < node->size; rank++)
+		longest = max_size(longest, zcoll_in_length(call, rank));
+	for (size_t start = 0; !err && start < longest; start += window) {
+		const struct zcoll_pull pull = {
+			.side = ZCOLL_SIDE_IN,
+			.offset = start,
+			.len = part_of(call->out.len, start, window),
+			.staged_at = node->rank * node->lane,
+		};
+		const struct zcoll_buf result =
+			zcoll_flat(next_stage(node), pull.len);
+
+		err = defers ? zcoll_pull_reduce(node, &pull, &result, 0,
+						 false) :
+			       pull_window(large, start, window);
+		if (err)
+			break;
+		stage(large, start + window);
+		err = zcoll_round(node);
+		if (!err && defers)
+			zcoll_buf_write(&call->out, start, result.ptr, pull.len,
+					NULL);
+	}
+	return err;
+}
+
+static int run_blocks(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	struct zcoll_rank_set by_dma;
+	int err;
+
+	if (large->deferred)
+		return run_deferred(large);
+	if (!(node->paths & BIT(ZCOLL_PATH_DMA)) ||
+	    (large->call->shape & ZCOLL_REDUCES) ||
+	    (!large->any_direct && node->size > 1) ||
+	    !zcoll_node_dma_start(node, &by_dma))
+		return run_windows(large);
+	large->by_dma = &by_dma;
+	err = run_windows(large);
+	large->by_dma = NULL;
+	return zcoll_node_dma_finish(node, &by_dma, err);
+}
+
+/* The slice of @rank in the @len bytes at @start. Slices share no cache line. */
+static struct zcoll_pull slice_of(const struct zcoll_node *node, int rank,
+				  size_t start, size_t len)
+{
+	size_t each = round_up((len + node->size - 1) / node->size, CACHE_LINE);
+	size_t skip = min_size(rank * each, len);
+
+	return (struct zcoll_pull){
+		.side = ZCOLL_SIDE_IN,
+		.offset = start + skip,
+		.staged_at = skip,
+		.len = min_size(each, len - skip),
+	};
+}
+
+static int reduce_slice(const struct large *large, size_t start, size_t len)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_buf *out = &large->call->out;
+	const struct zcoll_pull slice = slice_of(node, node->rank, start, len);
+	const struct zcoll_buf staged = zcoll_flat(
+		next_stage(node) + node->size * node->lane, slice.len);
+	int err;
+
+	if (!zcoll_ref_staged(&node->exports[ZCOLL_SIDE_OUT].ref))
+		return zcoll_pull_reduce(node, &slice, out, slice.offset,
+					 false);
+	err = zcoll_pull_reduce(node, &slice, &staged, 0, false);
+	if (!err && out->len)
+		zcoll_buf_write(out, slice.offset, staged.ptr, slice.len,
+				large->stream ? node->kernels->stream : NULL);
+	return err;
+}
+
+static int gather_slices(const struct large *large, size_t start, size_t len)
+{
+	struct zcoll_node *node = large->node;
+	int err = 0;
+
+	for (int i = 1; !err && i < node->size; i++) {
+		int rank = (node->rank + i) % node->size;
+		struct zcoll_pull slice = slice_of(node, rank, start, len);
+
+		slice.side = ZCOLL_SIDE_OUT;
+		slice.staged_at = node->size * node->lane;
+		err = zcoll_pull_copy(node, rank, &slice, &large->call->out,
+				      slice.offset, large->stream);
+	}
+	return err;
+}
+
+/*
+ * Only rank r reads slice r of any input, and it has done so before the round
+ * after which others overwrite theirs: that is what makes this safe in place.
+ * The first of those rounds tells where the slices are. The first window is
+ * chosen before that, so it is always one that could be staged.
+ */
+static int run_slices(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+	size_t window = large->window;
+	int err = 0;
+
+	export_slices(large);
+	for (size_t start = 0, len; !err && start < call->block; start += len) {
+		len = min_size(call->block - start, window);
+		err = reduce_slice(large, start, len);
+		if (err)
+			break;
+		stage(large, start + len);
+		err = zcoll_round(node);
+		if (!err && !start)
+			err = open_sources(large, ZCOLL_SIDE_OUT);
+		if (!err && call->out.len)
+			err = gather_slices(large, start, len);
+		if (!large->longest_staged)
+			window = max_size(window,
+					  node->tuning.slice * node->size);
+	}
+	return err;
+}
+
+int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
+{
+	struct large large = {
+		.node = node,
+		.call = call,
+		.window = window_for(node, call),
+		.sliced = reduces_whole(call) && node->size > 2 &&
+			  call->block > node->tuning.reduce_all / node->size,
+		.stream = call->out.len >= node->tuning.stream_min &&
+			  !call->overwrites,
+	};
+	int err;
+
+	node->call = call;
+	err = zcoll_staging_begin(node);
+	if (err)
+		return err;
+	if (call->shape & ZCOLL_UNEVEN)
+		zcoll_table_publish(node, call);
+	export(&large);
+	err = agree(&large);
+	if (!err)
+		err = large.sliced ? run_slices(&large) : run_blocks(&large);
+	if (large.any_direct)
+		err = zcoll_pull_finish(node, err);
+	if (!err && (large.any_direct || (call->shape & ZCOLL_UNEVEN)))
+		err = zcoll_round(node);
+	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+		zcoll_export_end(&node->exports[side]);
+	zcoll_staging_end(node);
+	return err;
+}

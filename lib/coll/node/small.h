@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Where the input of a small call lies in its slot. */
+#ifndef ZCOLL_COLL_NODE_SMALL_H
+#define ZCOLL_COLL_NODE_SMALL_H
+
+#include "core/node.h"
+
+/* The same on all ranks that agree on the signature. */
+static inline size_t zcoll_input_bytes(const struct zcoll_node *node,
+				       const struct zcoll_call *call)
+{
+	return call->block * (call->shape & ZCOLL_IN_BLOCKS ? node->size : 1);
+}
+
+static inline size_t zcoll_small_offset(size_t input_bytes)
+{
+	return input_bytes <= ZCOLL_INLINE_BYTES ?
+		       offsetof(struct zcoll_slot, tiny) :
+		       offsetof(struct zcoll_slot, small);
+}
+
+#endif /* ZCOLL_COLL_NODE_SMALL_H */

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+#include "base/lock.h"
+#include "core/node.h"
+
+#define STAGING_BYTES (ZCOLL_ANSWER_BYTES + 2 * ZCOLL_MAX_STAGE_BYTES)
+/* Up to this many nodes keep their memory, and so never take the lock again. */
+#define POOL_SIZE 16
+
+/* Taken after the lock of node.c, and before the arena's. */
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list pool = LIST_INIT(pool);
+static size_t nr_pooled;
+
+/* The acquire pairs with the release in zcoll_staging_end(). */
+static bool take_if_idle(struct zcoll_staging *staging, unsigned int state)
+{
+	unsigned int idle = ZCOLL_STAGING_IDLE;
+
+	return __atomic_compare_exchange_n(&staging->state, &idle, state, false,
+					   __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+/* The acquire pairs with the release in zcoll_record_end(). */
+static bool has_readers(const struct zcoll_node *node)
+{
+	for_each_peer(rank, node) {
+		if (!zcoll_node_left(node, rank) &&
+		    load_acquire(&node->blocks[rank]->comm_record.finished) <
+			    node->staging.last_call)
+			return true;
+	}
+	return false;
+}
+
+/* Those that cannot give theirs up go to the back, so the search is bounded. */
+static char *take_from_another(void)
+{
+	for (int tries = 0; tries < POOL_SIZE; tries++) {
+		struct zcoll_node *node =
+			list_first(&pool, struct zcoll_node, staging.link);
+		struct zcoll_staging *staging = &node->staging;
+
+		list_del(&staging->link);
+		if (take_if_idle(staging, ZCOLL_STAGING_NONE)) {
+			char *memory = staging->memory;
+
+			if (!has_readers(node)) {
+				staging->memory = NULL;
+				nr_pooled--;
+				return memory;
+			}
+			store_release(&staging->state, ZCOLL_STAGING_IDLE);
+		}
+		list_add_tail(&pool, &staging->link);
+	}
+	return NULL;
+}
+
+static int get_memory(struct zcoll_node *node)
+{
+	struct zcoll_staging *staging = &node->staging;
+	void *memory = nr_pooled < POOL_SIZE ? NULL : take_from_another();
+	int err = memory ? 0 : zcoll_arena_alloc(STAGING_BYTES, &memory);
+	uint64_t address;
+
+	if (err)
+		return err;
+	zcoll_arena_find(memory, 0, &address);
+	store_release(&node->mine->state.staging, address);
+	staging->memory = memory;
+	store_relaxed(&staging->state, ZCOLL_STAGING_BUSY);
+	list_add_tail(&pool, &staging->link);
+	nr_pooled++;
+	return 0;
+}
+
+static int acquire(struct zcoll_node *node)
+{
+	struct zcoll_staging *staging = &node->staging;
+	int err = 0;
+
+	if (staging->reserved || take_if_idle(staging, ZCOLL_STAGING_BUSY))
+		return 0;
+	/* Another node may only have been looking at it. */
+	zcoll_lock(&pool_lock);
+	if (!take_if_idle(staging, ZCOLL_STAGING_BUSY))
+		err = get_memory(node);
+	zcoll_unlock(&pool_lock);
+	return err;
+}
+
+int zcoll_staging_begin(struct zcoll_node *node)
+{
+	int err = acquire(node);
+
+	return err ? zcoll_node_fail_call(node, err, "rank %d: %s", node->rank,
+					  zcoll_last_error()) :
+		     0;
+}
+
+void zcoll_staging_end(struct zcoll_node *node)
+{
+	node->staging.last_call = node->calls;
+	if (!node->staging.reserved)
+		store_release(&node->staging.state, ZCOLL_STAGING_IDLE);
+}
+
+int zcoll_staging_reserve(struct zcoll_node *node)
+{
+	int err = acquire(node);
+
+	node->staging.reserved = !err;
+	return err;
+}
+
+int zcoll_staging_find(struct zcoll_node *node, int rank)
+{
+	struct zcoll_member *member = &node->members[rank];
+
+	member->staging = zcoll_peer_at(
+		member->peer, load_acquire(&node->blocks[rank]->state.staging));
+	return member->staging ? 0 : zcoll_node_fail_to_map(node, rank);
+}
+
+void zcoll_staging_leave_pool(struct zcoll_node *node)
+{
+	zcoll_lock(&pool_lock);
+	if (node->staging.memory) {
+		list_del(&node->staging.link);
+		nr_pooled--;
+	}
+	zcoll_unlock(&pool_lock);
+}
+
+void zcoll_staging_free(struct zcoll_node *node)
+{
+	if (node->staging.memory)
+		zcoll_arena_free(node->staging.memory);
+}
+
+void zcoll_staging_before_fork(void)
+{
+	zcoll_lock(&pool_lock);
+}
+
+void zcoll_staging_after_fork(bool in_child)
+{
+	if (in_child) {
+		list_init(&pool);
+		nr_pooled = 0;
+	}
+	zcoll_unlock(&pool_lock);
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "coll/node/combine.h"
+#include "coll/node/staging/fallback.h"
+#include "coll/node/staging/pull.h"
+#include "coll/node/table.h"
+
+static const char *staged_by(const struct zcoll_node *node, int rank,
+			     const struct zcoll_pull *pull)
+{
+	return node->members[rank].staging +
+	       zcoll_stage_offset(node, node->step) +
+	       node->members[rank].imports[pull->side].ref.where +
+	       pull->staged_at;
+}
+
+static int read_direct(struct zcoll_node *node, int rank,
+		       const struct zcoll_pull *pull,
+		       const struct zcoll_buf *to, size_t to_offset,
+		       zcoll_copy_fn stream)
+{
+	struct zcoll_import *import = &node->members[rank].imports[pull->side];
+	uint32_t *refused = &node->mine->state.refused;
+	int cause, err;
+
+	cause = zcoll_import_read(import, pull->offset, to, to_offset,
+				  pull->len, stream, node->bytes);
+	if (likely(!cause))
+		return 0;
+	err = zcoll_fallback_read(node, rank, pull->side, pull->offset, to,
+				  to_offset, pull->len);
+	/* With the owner alive and well, the path is at fault, or this buffer. */
+	if (!err && cause != -EFAULT) {
+		__atomic_or_fetch(refused, BIT(import->path), __ATOMIC_RELAXED);
+		zcoll_import_notice(import, node->rank, cause);
+	}
+	return err;
+}
+
+int zcoll_pull_copy(struct zcoll_node *node, int rank,
+		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
+		    size_t to_offset, bool stream)
+{
+	zcoll_copy_fn copy = stream ? node->kernels->stream : NULL;
+
+	if (rank == node->rank) {
+		zcoll_buf_copy(to, to_offset, &node->call->in, pull->offset,
+			       pull->len, copy);
+		return 0;
+	}
+	if (!zcoll_ref_staged(&node->members[rank].imports[pull->side].ref))
+		return read_direct(node, rank, pull, to, to_offset, copy);
+	zcoll_buf_write(to, to_offset, staged_by(node, rank, pull), pull->len,
+			copy);
+	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], pull->len);
+	return 0;
+}
+
+/*
+ * In place, an uneven result can start before our own block and reach into it. The
+ * kernels allow no such overlap, so they get a copy. It is made from lower to
+ * higher addresses, and so before the result covers it.
+ */
+static bool covers_own_block(const struct zcoll_call *call, size_t offset)
+{
+	return call->overwrites && call->in_bounds && offset < call->out.len;
+}
+
+/*
+ * Points node->data at each of @nr inputs, and shortens @run to what lies
+ * together in all. Returns whether some input cannot be read in place.
+ */
+static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
+{
+	const struct zcoll_call *call = node->call;
+	bool missing = false;
+
+	for (int rank = 0; rank < nr; rank++) {
+		struct zcoll_import *import =
+			&node->members[rank].imports[ZCOLL_SIDE_IN];
+		size_t offset =
+			zcoll_given_offset(node, call, rank) + run->offset;
+		const char *ptr;
+		char *own;
+
+		if (rank == node->rank) {
+			run->len = zcoll_buf_run(&call->in, offset, run->len,
+						 &own);
+			ptr = covers_own_block(call, offset - run->offset) ?
+				      NULL :
+				      own;
+		} else if (zcoll_ref_staged(&import->ref)) {
+			import->path = ZCOLL_PATH_SHM;
+			ptr = staged_by(node, rank, run);
+		} else {
+			run->len = zcoll_import_peek(import, offset, run->len,
+						     &ptr);
+		}
+		node->data[rank] = ptr;
+		missing |= !ptr;
+	}
+	return missing;
+}
+
+static size_t bounce_lane(const struct zcoll_node *node)
+{
+	return round_down(ZCOLL_BOUNCE_BYTES / node->size, CACHE_LINE);
+}
+
+static int bounce_input(struct zcoll_node *node, int rank,
+			const struct zcoll_pull *run)
+{
+	struct zcoll_pull pull = *run;
+	struct zcoll_buf lane;
+
+	if (!node->bounce)
+		node->bounce = aligned_alloc(CACHE_LINE, ZCOLL_BOUNCE_BYTES);
+	if (!node->bounce)
+		return zcoll_node_fail_call(
+			node, -ENOMEM, "rank %d is out of memory", node->rank);
+	lane = zcoll_flat(node->bounce + rank * bounce_lane(node), run->len);
+	node->data[rank] = lane.ptr;
+	pull.offset += zcoll_given_offset(node, node->call, rank);
+	return zcoll_pull_copy(node, rank, &pull, &lane, 0, false);
+}
+
+int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
+		      const struct zcoll_buf *to, size_t to_offset, bool stream)
+{
+	const struct zcoll_call *call = node->call;
+	unsigned int shift = zcoll_type_shift(call->signature.type);
+	int nr = zcoll_nr_inputs(call, node->rank, node->size);
+	const struct zcoll_inputs inputs = {
+		.data = node->data,
+		.scales = node->scales,
+		.nr = nr,
+		.stream = stream,
+	};
+	struct zcoll_pull run = { .side = ZCOLL_SIDE_IN };
+
+	for (size_t done = 0; done < pull->len; done += run.len) {
+		char *out;
+
+		run.offset = pull->offset + done;
+		run.staged_at = pull->staged_at + done;
+		run.len = zcoll_buf_run(to, to_offset + done, pull->len - done,
+					&out);
+		if (find_inputs(node, nr, &run))
+			run.len = min_size(run.len, bounce_lane(node));
+		for (int rank = 0; rank < nr; rank++) {
+			const struct zcoll_import *import =
+				&node->members[rank].imports[ZCOLL_SIDE_IN];
+			int err = 0;
+
+			if (!node->data[rank])
+				err = bounce_input(node, rank, &run);
+			else if (rank != node->rank)
+				zcoll_counter_add(&node->bytes[import->path],
+						  run.len);
+			if (err)
+				return err;
+		}
+		zcoll_combine(call, out, &inputs, run.len >> shift);
+	}
+	return 0;
+}
+
+/* The owner waits for our word, so any error or departure belongs to this call. */
+int zcoll_pull_alone(struct zcoll_node *node, int rank,
+		     const struct zcoll_ref *ref, size_t len)
+{
+	struct zcoll_import *import =
+		&node->members[rank].imports[ZCOLL_SIDE_IN];
+	const struct zcoll_pull pull = { .side = ZCOLL_SIDE_IN, .len = len };
+	const struct zcoll_buf *out = &node->call->out;
+	size_t to = zcoll_out_offset(node->call, rank);
+	bool intact;
+	int err;
+
+	if (!zcoll_ref_direct(ref))
+		return zcoll_fallback_read(node, rank, pull.side, 0, out, to,
+					   len);
+	zcoll_import_open(import, ref);
+	err = zcoll_pull_copy(node, rank, &pull, out, to,
+			      out->len >= node->tuning.stream_min);
+	intact = zcoll_import_close(import);
+	/* Pairs with the fence that follows an owner's error. */
+	fence_acquire();
+	if (!err &&
+	    (!intact || load_acquire(&node->blocks[rank]->state.error) ||
+	     zcoll_node_left(node, rank)))
+		return zcoll_node_fail_for_peer(node, rank);
+	return err;
+}
+
+/*
+ * We have yet to post the closing round, so no owner can have succeeded: any
+ * error or departure belongs to this call.
+ */
+int zcoll_pull_finish(struct zcoll_node *node, int err)
+{
+	int gone = -1, culprit;
+
+	for_each_peer(rank, node) {
+		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+			if (!zcoll_import_close(
+				    &node->members[rank].imports[side]))
+				gone = rank;
+	}
+	if (err)
+		return err;
+	/* Pairs with the fence that follows an owner's error. */
+	fence_acquire();
+	culprit = zcoll_node_find_lost_rank(node, false);
+	if (culprit < 0)
+		culprit = gone;
+	return culprit < 0 ? 0 : zcoll_node_fail_for_peer(node, culprit);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading the buffers of other ranks in a large call, by whatever path. */
+#ifndef ZCOLL_COLL_NODE_STAGING_PULL_H
+#define ZCOLL_COLL_NODE_STAGING_PULL_H
+
+#include "core/node.h"
+
+/**
+ * struct zcoll_pull - the same bytes in the buffers of any ranks
+ * @side: of which buffers
+ * @offset: where they are in a buffer
+ * @staged_at: where they are in this round's stage, for a rank that stages
+ * @len: how many
+ */
+struct zcoll_pull {
+	enum zcoll_side side;
+	size_t offset;
+	size_t staged_at;
+	size_t len;
+};
+
+/* Copies from @rank, which may be this one. */
+int zcoll_pull_copy(struct zcoll_node *node, int rank,
+		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
+		    size_t to_offset, bool stream);
+
+/*
+ * Reduces the inputs of all ranks, or of our prefix, in one pass. Here the offset
+ * is within each rank's block for us.
+ */
+int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
+		      const struct zcoll_buf *to, size_t to_offset,
+		      bool stream);
+
+/*
+ * Ends the reading of a call that has come to @err so far. If that is 0, checks
+ * that no owner took its buffer back meanwhile.
+ */
+int zcoll_pull_finish(struct zcoll_node *node, int err);
+
+/*
+ * Outside rounds: copies the first @len bytes at @ref of @rank to
+ * that rank's block of our output, and checks that they can be trusted.
+ */
+int zcoll_pull_alone(struct zcoll_node *node, int rank,
+		     const struct zcoll_ref *ref, size_t len);
+
+#endif /* ZCOLL_COLL_NODE_STAGING_PULL_H */

@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: MIT
+/* Bringing a node up, by a meeting or from another: its paths and its pace. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "topo/caches.h"
+#include "topo/cpus.h"
+#include "topo/tuning_load.h"
+#include "core/node.h"
+#include "coll/node/round.h"
+
+#define FAST_SPINS 1024
+
+static unsigned int allowed_paths(unsigned int listed)
+{
+	return (listed ? listed : ~0U) & ZCOLL_DIRECT_PATHS;
+}
+
+/* Ranks follow their peers' choices, so any rank's wish counts. */
+static bool anyone_allows(const struct zcoll_node *node, unsigned int paths)
+{
+	for (int rank = 0; rank < node->size; rank++)
+		if (allowed_paths(node->blocks[rank]->profile.listed) & paths)
+			return true;
+	return false;
+}
+
+/* The excuse is this thread's last error. */
+static void refuse(struct zcoll_node *node, enum zcoll_path path)
+{
+	struct zcoll_block *mine = node->mine;
+
+	snprintf(mine->profile.excuses[path], sizeof(mine->profile.excuses[0]),
+		 "%s", zcoll_last_error());
+	store_release(&mine->state.refused, mine->state.refused | BIT(path));
+}
+
+static int probe_cma(const struct zcoll_node *node, int rank)
+{
+	const struct zcoll_member *member = &node->members[rank];
+	uintptr_t address = node->blocks[rank]->profile.probe;
+	uint64_t tag = 0;
+	struct iovec local = { &tag, sizeof(tag) };
+	struct iovec remote = { (void *)address, sizeof(tag) };
+	int err;
+
+	if (member->peer->pid <= 0)
+		return zcoll_error(-ESRCH,
+				   "rank %d is in another PID namespace", rank);
+	err = zcoll_peer_read(member->peer, &local, &remote, 1);
+	if (!err && tag != member->tag)
+		err = -ESRCH;
+	if (err)
+		zcoll_set_error("process_vm_readv on rank %d: %s", rank,
+				strerror(-err));
+	return err;
+}
+
+static void try_cma(struct zcoll_node *node)
+{
+	if (!anyone_allows(node, BIT(ZCOLL_PATH_CMA)))
+		return;
+	for_each_peer(rank, node) {
+		if (probe_cma(node, rank)) {
+			refuse(node, ZCOLL_PATH_CMA);
+			return;
+		}
+	}
+}
+
+static void refuse_module(struct zcoll_node *node)
+{
+	refuse(node, ZCOLL_PATH_PIN);
+	refuse(node, ZCOLL_PATH_DMA);
+}
+
+/* Unless dma is listed, the ring is made only when a call needs it. */
+static void try_dma(struct zcoll_node *node)
+{
+	if (!node->domain || !anyone_allows(node, BIT(ZCOLL_PATH_DMA)))
+		return;
+	if (zcoll_device_channels(node->domain->context_fd) < 0 ||
+	    ((node->settings.paths & BIT(ZCOLL_PATH_DMA)) &&
+	     zcoll_cq_open(node->domain)))
+		refuse(node, ZCOLL_PATH_DMA);
+}
+
+static void enter_domain(struct zcoll_node *node,
+			 const struct zcoll_unix_bootstrap *meeting)
+{
+	uint64_t members = 0;
+	int err;
+
+	/* Rank 0 has yet to see the others' profiles. */
+	if (node->rank ? !anyone_allows(node, ZCOLL_MODULE_PATHS) :
+			 !(meeting->paths & ZCOLL_MODULE_PATHS))
+		return;
+	for (int rank = 0; rank < node->size; rank++)
+		members += hash_mix(0, meeting->shm_addrs[rank].process);
+	if (node->rank == 0)
+		err = zcoll_domain_create(members, &node->domain);
+	else if (meeting->domain_fd >= 0)
+		err = zcoll_domain_join(meeting->domain_id, members,
+					meeting->domain_fd, &node->domain);
+	else
+		return; /* rank 0 has refused, and says why */
+	/* Someone has loaded it in order to have it used. */
+	if (err == -EPROTONOSUPPORT && !node->settings.paths)
+		zcoll_notice("%s; going on without it", zcoll_last_error());
+	if (err)
+		refuse_module(node);
+	else
+		node->mine->profile.status_offset = node->domain->status_offset;
+}
+
+/* The first rank that cannot read by @path, or -1. */
+static int find_refuser(const struct zcoll_node *node, enum zcoll_path path)
+{
+	for (int rank = 0; rank < node->size; rank++)
+		if (load_acquire(&node->blocks[rank]->state.refused) &
+		    BIT(path))
+			return rank;
+	return -1;
+}
+
+static int open_view(struct zcoll_node *node, int rank, uint64_t status_offset)
+{
+	struct zcoll_member *member = &node->members[rank];
+	int err = zcoll_peer_context_get(node->domain, status_offset,
+					 &member->view);
+
+	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
+		member->imports[side].view = member->view;
+	return err;
+}
+
+static void open_views(struct zcoll_node *node)
+{
+	if (!node->domain || find_refuser(node, ZCOLL_PATH_PIN) >= 0)
+		return;
+	for_each_peer(rank, node) {
+		if (open_view(node, rank,
+			      node->blocks[rank]->profile.status_offset)) {
+			refuse_module(node);
+			return;
+		}
+	}
+}
+
+/* Every rank finds the same fault. Paths between nodes are lib/comm's to check. */
+static int check_listed_paths(const struct zcoll_node *node)
+{
+	unsigned int listed = 0;
+
+	for (int rank = 0; rank < node->size; rank++)
+		listed |= node->blocks[rank]->profile.listed;
+	for (int path = 0; path <= ZCOLL_PATH_DMA; path++) {
+		int refuser = find_refuser(node, path);
+
+		if ((listed & BIT(path)) && refuser >= 0)
+			return zcoll_error(
+				-EOPNOTSUPP,
+				"ZCOLL_PATHS lists %s, which rank %d cannot use: %s",
+				zcoll_path_name(path), refuser,
+				node->blocks[refuser]->profile.excuses[path]);
+	}
+	return 0;
+}
+
+/* From the profiles alone, so that all ranks get the same answer. */
+static void count_cpus(struct zcoll_node *node)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_profile *profile =
+			&node->blocks[rank]->profile;
+
+		CPU_OR(&cpus, &cpus, &profile->cpus);
+		node->rationed |= profile->quota < (unsigned int)node->size;
+	}
+	node->crowded = node->rationed || CPU_COUNT(&cpus) < node->size;
+}
+
+/* Makes the node ready for its first round. */
+static void settle(struct zcoll_node *node)
+{
+	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
+	node->step = (node->members[0].tag >> 34) + 1;
+	node->spins = node->crowded ? 0 : FAST_SPINS;
+	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
+	/* Where a round costs a context switch, fewer rounds are worth more. */
+	if (!node->crowded)
+		node->lane = min_size(node->lane, node->tuning.lane);
+	node->stage_bytes = node->size == 2 ? ZCOLL_MAX_STAGE_BYTES :
+					      node->lane * (node->size + 1);
+}
+
+/* The flags choose the protocol of a call, so they cannot be checked within one. */
+static int compare_flags(struct zcoll_node *node)
+{
+	unsigned int first = node->blocks[0]->profile.flags;
+
+	for (int rank = 1; rank < node->size; rank++)
+		if (node->blocks[rank]->profile.flags != first)
+			return zcoll_node_fail(
+				node, -EPROTO,
+				"%s: ranks disagree on flags: rank 0 has %#x, rank %d has %#x",
+				node->settings.made_by, first, rank,
+				node->blocks[rank]->profile.flags);
+	return 0;
+}
+
+/* Also checks that all ranks have the same members in mind. */
+static int synchronize(struct zcoll_node *node)
+{
+	struct zcoll_call call = {
+		.signature.opcode = ZCOLL_OP_INIT,
+		.options.timeout_ns = node->settings.timeout_ns,
+	};
+	int err;
+
+	for (int rank = 0; rank < node->size; rank++)
+		call.signature.count =
+			hash_mix(call.signature.count, node->members[rank].tag);
+	err = zcoll_round_agree(node, &call);
+	if (!err)
+		zcoll_round_wake(node);
+	node->call = NULL;
+	return err ?: compare_flags(node);
+}
+
+static int negotiate(struct zcoll_node *node)
+{
+	int err;
+
+	count_cpus(node);
+	node->tuning = node->blocks[0]->profile.tuning;
+	settle(node);
+	try_cma(node);
+	try_dma(node);
+	err = synchronize(node);
+	if (err)
+		return err;
+	open_views(node);
+	err = synchronize(node);
+	if (err)
+		return err;
+
+	node->paths = allowed_paths(node->settings.paths);
+	if (find_refuser(node, ZCOLL_PATH_PIN) >= 0 || !node->domain)
+		node->paths &= ~ZCOLL_MODULE_PATHS;
+	if (find_refuser(node, ZCOLL_PATH_DMA) >= 0)
+		node->paths &= ~BIT(ZCOLL_PATH_DMA);
+	return check_listed_paths(node);
+}
+
+static int add_peer(void *node, int rank, const struct zcoll_shm_addr *shm_addr,
+		    int fd)
+{
+	return zcoll_node_add_member(node, rank, shm_addr, fd);
+}
+
+static int meet(struct zcoll_node *node, struct zcoll_unix_bootstrap *meeting,
+		const struct zcoll_identity *identity)
+{
+	const struct zcoll_domain *domain;
+	int err;
+
+	*meeting = (struct zcoll_unix_bootstrap){
+		.identity = identity,
+		.deadline = time_add(awake_ns(), node->settings.timeout_ns),
+		.arena_fd = node->members[node->rank].peer->arena->fd,
+		.add_peer = add_peer,
+		.arg = node,
+		.paths = allowed_paths(node->settings.paths),
+	};
+	err = zcoll_unix_bootstrap_gather(meeting, &node->shm_addr);
+	if (err)
+		return err;
+	enter_domain(node, meeting);
+	if (node->rank)
+		return 0;
+	domain = node->domain;
+	return zcoll_unix_bootstrap_share(meeting, domain ? domain->id : 0,
+					  domain ? domain->fd : -1);
+}
+
+int zcoll_node_start(const struct zcoll_identity *identity,
+		     const struct zcoll_settings *settings, const char *name,
+		     struct zcoll_node **result)
+{
+	const struct zcoll_caches caches = zcoll_caches();
+	struct zcoll_tuning tuning =
+		zcoll_caches_tuning(&caches, identity->size);
+	struct zcoll_unix_bootstrap meeting;
+	struct zcoll_node *node;
+	int err = zcoll_tuning_load(identity->rank, &tuning) ?:
+			  zcoll_node_create(settings, name, &node);
+
+	if (err)
+		return err;
+	zcoll_cpus_allowed(&node->mine->profile.cpus);
+	node->mine->profile.quota = zcoll_cpus_quota();
+	node->mine->profile.tuning = tuning;
+	err = zcoll_node_set_size(node, identity->rank, identity->size);
+	if (!err) {
+		err = meet(node, &meeting, identity);
+		zcoll_unix_bootstrap_close(&meeting, err);
+	}
+	if (err)
+		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
+	else
+		err = negotiate(node);
+	if (err) {
+		zcoll_node_destroy(node);
+		return err;
+	}
+	*result = node;
+	return 0;
+}
+
+static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
+		   const struct zcoll_member_addr *member_addrs)
+{
+	node->paths = old->paths;
+	node->tuning = old->tuning;
+	node->crowded = old->crowded;
+	node->rationed = old->rationed;
+	node->mine->state.refused = load_relaxed(&old->mine->state.refused);
+	if (old->domain)
+		node->domain = zcoll_domain_get(old->domain);
+	for_each_peer(rank, node) {
+		const struct zcoll_peer_context *view =
+			old->members[member_addrs[rank].old_rank].view;
+		int err = zcoll_node_add_member(
+			node, rank, &member_addrs[rank].shm_addr, -1);
+
+		if (!err && view)
+			err = open_view(node, rank, view->status_offset);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
+		      const struct zcoll_member_addr *member_addrs, int size)
+{
+	int rank = 0, err;
+
+	while (member_addrs[rank].old_rank != old->rank)
+		rank++;
+	err = zcoll_node_set_size(node, rank, size) ?:
+		      inherit(node, old, member_addrs);
+	if (err)
+		return zcoll_node_fail(node, err, "%s: rank %d: %s",
+				       node->settings.made_by, rank,
+				       zcoll_last_error());
+	settle(node);
+	return synchronize(node);
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/* A collective's wait for its peers, which is where it notices trouble. */
+#include "coll/node/early/early.h"
+#include "coll/node/staging/fallback.h"
+#include "coll/node/round.h"
+#include "core/waiter.h"
+
+#define MAX_NAMED 8
+#define MAX_DESCRIBED 3
+/* For this long, a wait for one rank looks for trouble only there and at home. */
+#define NARROW_NS (10 * NSEC_PER_MSEC)
+
+/* It is for the ranks from @next to before @end. @late is NULL, or as given. */
+struct wait {
+	struct zcoll_waiter waiter;
+	zcoll_ready_fn ready;
+	zcoll_ready_fn late;
+	int next;
+	int end;
+};
+
+void zcoll_node_ring(const struct zcoll_node *node, int rank)
+{
+	const struct zcoll_block *block = node->blocks[rank];
+
+	if (block && load_relaxed(&block->state.sleepers))
+		zcoll_wakeup_ring(zcoll_node_wakeup(node, rank));
+}
+
+void zcoll_node_wake(const struct zcoll_node *node, int rank)
+{
+	fence_full();
+	zcoll_node_ring(node, rank);
+}
+
+void zcoll_node_wake_all(const struct zcoll_node *node)
+{
+	fence_full();
+	for (int rank = 0; rank < node->size; rank++)
+		zcoll_node_ring(node, rank);
+}
+
+static bool all_ready(struct wait *wait)
+{
+	const struct zcoll_node *node = wait->waiter.node;
+
+	while (wait->next < wait->end &&
+	       (wait->next == node->rank || wait->ready(node, wait->next)))
+		wait->next++;
+	return wait->next == wait->end;
+}
+
+/* A rank that has just failed has withdrawn its step, but was not late. */
+static bool is_late(const struct wait *wait, int rank)
+{
+	const struct zcoll_node *node = wait->waiter.node;
+	bool absent = wait->late ?
+			      wait->late(node, rank) :
+			      rank == wait->next || !wait->ready(node, rank);
+
+	return absent && !load_acquire(&node->blocks[rank]->state.error);
+}
+
+static void describe(struct zcoll_waiter *waiter,
+		     struct zcoll_wait_record *notice)
+{
+	const struct wait *wait = container_of(waiter, struct wait, waiter);
+	const struct zcoll_op_name op_name = zcoll_node_op_name(waiter->node);
+
+	zcoll_wait_record_name(notice, &op_name);
+	for_each_peer(rank, waiter->node) {
+		if (is_late(wait, rank))
+			zcoll_wait_record_add(
+				notice, (struct zcoll_awaited){ .rank = rank });
+	}
+}
+
+static int time_out(const struct wait *wait)
+{
+	struct zcoll_node *node = wait->waiter.node;
+	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
+	char facts[ZCOLL_MESSAGE_SIZE] = "";
+	int late = 0;
+
+	for_each_peer(rank, node) {
+		if (!is_late(wait, rank))
+			continue;
+		if (late < MAX_DESCRIBED && node->calls)
+			zcoll_format_progress(node, rank, rank, node->calls,
+					      facts, sizeof(facts));
+		if (late++ < MAX_NAMED)
+			zcoll_append(text, sizeof(text), "%srank %d",
+				     *text ? ", " : "", rank);
+	}
+	if (!late)
+		zcoll_append(text, sizeof(text), "rank %d", wait->next);
+	if (late > MAX_NAMED)
+		zcoll_append(text, sizeof(text), " and %d more",
+			     late - MAX_NAMED);
+	return zcoll_node_fail_call(
+		node, -ETIMEDOUT,
+		"timed out waiting for %s: rank %d gave up after %g s%s", text,
+		node->rank,
+		(double)node->call->options.timeout_ns / NSEC_PER_SEC, facts);
+}
+
+/* A rank that has returned early from this call may leave, or even exit. */
+static int find_missing(const struct zcoll_node *node, bool probe)
+{
+	int failed = zcoll_node_find_failure(node);
+
+	for (int rank = 0; failed < 0 && rank < node->size; rank++)
+		if (zcoll_node_gone(node, rank, probe) &&
+		    !zcoll_early_finished(node, rank))
+			return rank;
+	return failed;
+}
+
+static int find_trouble(struct wait *wait, bool probe)
+{
+	const struct zcoll_waiter *waiter = &wait->waiter;
+	const struct zcoll_node *node = waiter->node;
+
+	if (wait->late && !probe && waiter->now - waiter->since < NARROW_NS &&
+	    !load_relaxed(&node->mine->state.error) &&
+	    !load_relaxed(&node->blocks[wait->next]->state.error) &&
+	    !zcoll_node_left(node, wait->next))
+		return -1;
+	return find_missing(node, probe);
+}
+
+static int look(struct zcoll_waiter *waiter)
+{
+	struct wait *wait = container_of(waiter, struct wait, waiter);
+	struct zcoll_node *node = waiter->node;
+	int culprit, err;
+	bool probe;
+
+	if (all_ready(wait))
+		return 0;
+	zcoll_fallback_serve(node);
+	probe = zcoll_waiter_probes(waiter);
+	culprit = find_trouble(wait, probe);
+	/* A rank may finish this call and then leave, or fail in the next. */
+	if (all_ready(wait))
+		return 0;
+	if ((probe || culprit >= 0) &&
+	    (node->settings.flags & ZCOLL_RETURN_EARLY)) {
+		err = zcoll_early_check_wait(node, wait->next, wait->ready);
+		if (err)
+			return err;
+	}
+	if (culprit >= 0)
+		return zcoll_node_fail_for_peer(node, culprit);
+	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
+}
+
+static int run(struct zcoll_node *node, struct wait *wait)
+{
+	zcoll_waiter_init(&wait->waiter, node, look,
+			  node->call->options.timeout_ns);
+	wait->waiter.describe = describe;
+	return zcoll_waiter_run(&wait->waiter);
+}
+
+int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready)
+{
+	return run(node, &(struct wait){ .ready = ready, .end = node->size });
+}
+
+int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
+			zcoll_ready_fn late)
+{
+	return run(node, &(struct wait){ .ready = ready,
+					 .late = late,
+					 .next = rank,
+					 .end = rank + 1 });
+}

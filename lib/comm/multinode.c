@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "boot/rails/rails.h"
+#include "comm/rail_check.h"
+#include "coll/multinode/agreement.h"
+#include "comm/multinode.h"
+#include "plan/problem.h"
+
+void zcoll_multinode_destroy(struct zcoll_multinode *multinode)
+{
+	zcoll_net_context_close(multinode->net_context);
+	zcoll_topology_free(&multinode->topology);
+	free(multinode->records);
+	free(multinode->rails);
+	free(multinode->roll);
+	free(multinode);
+}
+
+void zcoll_parts_free(struct zcoll_parts *parts)
+{
+	if (parts->net_context)
+		zcoll_net_context_close(parts->net_context);
+	if (parts->node)
+		zcoll_node_destroy(parts->node);
+	free(parts->records);
+	*parts = (struct zcoll_parts){ 0 };
+}
+
+/* Labels each rank with the first one of its node. */
+static int make_topology(const struct zcoll_parts *parts,
+			 struct zcoll_topology *topology)
+{
+	int *labels = calloc(2 * (size_t)parts->size, sizeof(*labels));
+	int *firsts = labels + parts->size;
+	int nr_nodes = 0, err;
+
+	if (!labels)
+		return zcoll_no_memory();
+	for (int rank = 0; rank < parts->size; rank++) {
+		int node = nr_nodes - 1;
+
+		while (node >= 0 && parts->records[firsts[node]].node !=
+					    parts->records[rank].node)
+			node--;
+		if (node < 0) {
+			node = nr_nodes++;
+			firsts[node] = rank;
+		}
+		labels[rank] = firsts[node];
+	}
+	err = zcoll_topology_init(topology, parts->size, labels,
+				  parts->records->net_addr.nr_rails);
+	free(labels);
+	return err;
+}
+
+/* So it is if all nodes but the last are full, and hold a power of two. */
+static bool has_flat_tree(const struct zcoll_topology *topology)
+{
+	int last = topology->nr_nodes - 1;
+
+	return !(topology->widest & (topology->widest - 1)) &&
+	       topology->first[last] == last * topology->widest;
+}
+
+/* As much of @net_addr as orders the @nr rails with these @numbers. */
+static void narrow(struct zcoll_net_addr *narrowed,
+		   const struct zcoll_net_addr *net_addr,
+		   const uint8_t *numbers, int nr)
+{
+	narrowed->nr_rails = nr;
+	for (int i = 0; i < nr; i++)
+		narrowed->distances[i] = net_addr->distances[numbers[i]];
+}
+
+/* The mailbox copies the tracks, so this must come before any traffic. */
+static void use_rails(struct zcoll_multinode *multinode, int rank,
+		      unsigned int rails)
+{
+	struct zcoll_topology *topology = &multinode->topology;
+	uint8_t numbers[ZCOLL_MAX_RAILS] = { 0 };
+	struct zcoll_net_addr ours, theirs;
+	int nr = 0;
+
+	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+		if (rails & BIT(rail))
+			numbers[nr++] = rail;
+	multinode->rails_in_use = rails;
+	topology->nr_rails = nr;
+	zcoll_net_context_use_rails(multinode->net_context, rails);
+	narrow(&ours, &multinode->records[rank].net_addr, numbers, nr);
+	for (int peer = 0; peer < topology->size; peer++) {
+		uint8_t *tracks = &multinode->rails[(size_t)peer * nr];
+
+		narrow(&theirs, &multinode->records[peer].net_addr, numbers,
+		       nr);
+		zcoll_rails_order(&ours, &theirs,
+				  rail_between(topology, rank, peer),
+				  multinode->home, tracks);
+		for (int track = 0; track < nr; track++)
+			tracks[track] = numbers[tracks[track]];
+	}
+}
+
+/* The rail that planners give a pair's whole messages stands for its first track. */
+int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail)
+{
+	int nr = zcoll_nr_rails(comm);
+
+	if (nr == 1 || zcoll_local_rank(comm, peer) >= 0)
+		return 0;
+	return (rail + nr -
+		rail_between(&comm->multinode->topology, comm->rank, peer)) %
+	       nr;
+}
+
+static int make_multinode(struct zcoll_parts *parts,
+			  struct zcoll_multinode **result)
+{
+	struct zcoll_multinode *multinode = calloc(1, sizeof(*multinode));
+	int err = multinode ? make_topology(parts, &multinode->topology) :
+			      zcoll_no_memory();
+
+	if (err) {
+		free(multinode);
+		return err;
+	}
+	multinode->net_context = parts->net_context;
+	multinode->records = parts->records;
+	multinode->flat_tree = has_flat_tree(&multinode->topology);
+	multinode->home = parts->home;
+	parts->net_context = NULL;
+	parts->records = NULL;
+	multinode->rails = calloc(parts->size, multinode->topology.nr_rails);
+	err = multinode->rails ?
+		      zcoll_net_context_bind(multinode->net_context,
+					     parts->rank, parts->size,
+					     multinode->records) :
+		      zcoll_no_memory();
+	if (err) {
+		zcoll_multinode_destroy(multinode);
+		return err;
+	}
+	use_rails(multinode, parts->rank,
+		  parts->rails ?: BIT(multinode->topology.nr_rails) - 1);
+	*result = multinode;
+	return 0;
+}
+
+/* Also checks that all ranks have the same members in mind. */
+static int synchronize(struct zcoll_comm *comm)
+{
+	struct zcoll_node *node = comm->node;
+	struct zcoll_call call = {
+		.signature.opcode = ZCOLL_OP_INIT,
+		.options.timeout_ns = node->settings.timeout_ns,
+	};
+	unsigned int rails = comm->multinode->rails_in_use;
+	int err = zcoll_node_error(node);
+
+	if (err) {
+		zcoll_set_error("%s (ranks counted within the node of rank %d)",
+				zcoll_last_error(), comm->rank);
+		zcoll_net_context_fail(node->net_context, err,
+				       zcoll_last_error());
+		return err;
+	}
+	err = zcoll_check_rails(comm, &rails);
+	if (err)
+		return err;
+	if (rails != comm->multinode->rails_in_use)
+		use_rails(comm->multinode, comm->rank, rails);
+	for (int rank = 0; rank < comm->size; rank++)
+		call.signature.count =
+			hash_mix(call.signature.count,
+				 comm->multinode->records[rank].net_context);
+	return zcoll_agreement_run(comm, &call, NULL);
+}
+
+int zcoll_multinode_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm)
+{
+	struct zcoll_multinode *multinode = NULL;
+	struct zcoll_node *node = parts->node;
+	int err = node->size < parts->size ? make_multinode(parts, &multinode) :
+					     0;
+
+	if (!err) {
+		node->outer_rank = parts->rank;
+		parts->node = NULL;
+		err = zcoll_comm_adopt(node, multinode, comm);
+	}
+	zcoll_parts_free(parts);
+	if (err)
+		return err;
+	return multinode ? synchronize(*comm) : zcoll_node_error(node);
+}
+
+static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
+			const struct zcoll_rank_addr *rank_addrs)
+{
+	if (!old->multinode)
+		return 0;
+	parts->records = calloc(parts->size, sizeof(*parts->records));
+	if (!parts->records)
+		return zcoll_no_memory();
+	for (int rank = 0; rank < parts->size; rank++) {
+		parts->records[rank] =
+			old->multinode
+				->records[rank_addrs[rank].member_addr.old_rank];
+		parts->records[rank].net_context = rank_addrs[rank].net_context;
+	}
+	return 0;
+}
+
+/*
+ * Copies take the rails in turn. All ranks count them alike until a failure, so
+ * a shrink does not go by the count.
+ */
+static unsigned int next_home(const struct zcoll_comm *old, int size)
+{
+	struct zcoll_multinode *multinode = old->multinode;
+
+	if (!multinode)
+		return 0;
+	if (size < old->size || multinode->shrunk)
+		return multinode->home;
+	return multinode->home + ++multinode->nr_copies;
+}
+
+int zcoll_multinode_derive(struct zcoll_parts *parts,
+			   const struct zcoll_comm *old,
+			   const struct zcoll_rank_addr *rank_addrs, int size,
+			   struct zcoll_comm **comm)
+{
+	struct zcoll_member_addr *member_addrs =
+		calloc(old->node->size, sizeof(*member_addrs));
+	int nr_seats = 0, err;
+
+	parts->size = size;
+	parts->home = next_home(old, size);
+	/* Only a shrink tries again the rails that have been lost. */
+	if (old->multinode && !old->multinode->shrunk)
+		parts->rails = old->multinode->rails_in_use;
+	err = member_addrs ? take_records(parts, old, rank_addrs) :
+			     zcoll_no_memory();
+	for (int rank = 0; !err && rank < size; rank++) {
+		struct zcoll_member_addr member_addr =
+			rank_addrs[rank].member_addr;
+
+		if (member_addr.old_rank == old->rank)
+			parts->rank = rank;
+		member_addr.old_rank =
+			zcoll_local_rank(old, member_addr.old_rank);
+		if (member_addr.old_rank >= 0)
+			member_addrs[nr_seats++] = member_addr;
+	}
+	if (!err)
+		err = zcoll_node_derive(parts->node, old->node, member_addrs,
+					nr_seats);
+	free(member_addrs);
+	/* An absence leaves a whole communicator, which can be shrunk in turn. */
+	if (!err || zcoll_is_absence(err))
+		return zcoll_multinode_adopt(parts, comm);
+	zcoll_parts_free(parts);
+	return err;
+}

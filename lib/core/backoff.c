@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT
+#include <sched.h>
+
+#include "base/clock.h"
+#include "zerocopy/dma_batch.h"
+#include "core/backoff.h"
+
+#define SPIN_NS (10 * NSEC_PER_USEC)
+/* Waking a sleeper takes tens of microseconds: a few percent of this. */
+#define YIELD_NS NSEC_PER_MSEC
+/* Under a quota, an idle CPU makes every yield a spin that the job pays for. */
+#define RATIONED_YIELD_NS (10 * NSEC_PER_USEC)
+
+/*
+ * A yield hands a whole time slice to a thread that never blocks, whereas a
+ * woken sleeper preempts it. So after a yield this long, we sleep instead for a
+ * multiple of the time that it lost.
+ */
+#define SLOW_YIELD_NS NSEC_PER_MSEC
+#define SHUN_FACTOR 16
+#define MAX_SHUN_NS (200 * NSEC_PER_MSEC)
+
+static __thread uint64_t shun_yield_until;
+
+void zcoll_backoff_begin(struct zcoll_backoff *backoff, uint64_t now,
+			 bool crowded, bool rationed)
+{
+	zcoll_awaits_dma = false;
+	backoff->now = now;
+	backoff->spin_until = backoff->now + (crowded ? 0 : SPIN_NS);
+	backoff->yield_until =
+		backoff->now + (rationed ? RATIONED_YIELD_NS : YIELD_NS);
+}
+
+bool zcoll_backoff_step(struct zcoll_backoff *backoff)
+{
+	uint64_t before = backoff->now;
+
+	if (before < backoff->spin_until) {
+		cpu_relax();
+		backoff->now = awake_ns();
+		return true;
+	}
+	if (before >= backoff->yield_until || before < shun_yield_until ||
+	    zcoll_awaits_dma) {
+		backoff->now = awake_ns();
+		return false;
+	}
+	sched_yield();
+	backoff->now = awake_ns();
+	if (backoff->now - before > SLOW_YIELD_NS)
+		shun_yield_until =
+			backoff->now +
+			min_size((backoff->now - before) * SHUN_FACTOR,
+				 MAX_SHUN_NS);
+	return true;
+}

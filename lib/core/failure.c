@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A node fails once and for good. The first cause is kept in the control block,
+ * worded so that peers can report it as their own.
+ */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/lock.h"
+#include "transport/net/context.h"
+#include "coll/node/round.h"
+
+int zcoll_node_error(const struct zcoll_node *node)
+{
+	int err = load_acquire(&node->mine->state.error);
+
+	return err ? zcoll_error(err, "%s", node->mine->message) : 0;
+}
+
+static void spell_op_name(const struct zcoll_node *node,
+			  const struct zcoll_op_name *op_name, char *text,
+			  size_t size)
+{
+	const char *operation = op_name->operation;
+
+	/* Every communicator starts by that operation, whichever call makes it. */
+	if (!strcmp(operation, zcoll_operations[ZCOLL_OP_INIT].name))
+		operation = node->settings.made_by;
+	zcoll_append(text, size, "%s", operation);
+	if (op_name->sequence)
+		zcoll_append(text, size, " #%" PRIu64, op_name->sequence);
+	if (op_name->label)
+		zcoll_append(text, size, " (%.64s)", op_name->label);
+	if (*node->name)
+		zcoll_append(text, size, " on '%s'", node->name);
+	zcoll_append(text, size, ": ");
+}
+
+struct zcoll_op_name zcoll_node_op_name(const struct zcoll_node *node)
+{
+	return (struct zcoll_op_name){
+		.operation =
+			zcoll_operations[node->call->signature.opcode].name,
+		.sequence = node->calls,
+		.label = node->call->options.label,
+	};
+}
+
+static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
+		  int err, const char *fmt, va_list args)
+{
+	struct zcoll_block *mine = node->mine;
+
+	zcoll_lock(&node->fail_lock);
+	if (!load_relaxed(&mine->state.error)) {
+		size_t len;
+
+		if (op_name)
+			spell_op_name(node, op_name, mine->message,
+				      sizeof(mine->message));
+		len = strlen(mine->message);
+		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,
+			  args);
+		memcpy(mine->comm_record.message, mine->message,
+		       sizeof(mine->message));
+		store_release(&mine->comm_record.error, err);
+		/* First, since the caller may exit as soon as it sees the error. */
+		if (node->net_context)
+			zcoll_net_context_fail(node->net_context, err,
+					       mine->message);
+		store_release(&mine->state.error, err);
+	}
+	zcoll_unlock(&node->fail_lock);
+	/*
+	 * Its fence also orders the error before the caller's reuse of its
+	 * buffers, for readers that check after reading.
+	 */
+	zcoll_node_wake_all(node);
+	return zcoll_node_error(node);
+}
+
+int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	err = record(node, NULL, err, fmt, args);
+	va_end(args);
+	return err;
+}
+
+int zcoll_node_fail_in(struct zcoll_node *node,
+		       const struct zcoll_op_name *op_name, int err,
+		       const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	err = record(node, op_name, err, fmt, args);
+	va_end(args);
+	return err;
+}
+
+int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
+{
+	const struct zcoll_op_name op_name = zcoll_node_op_name(node);
+	va_list args;
+
+	va_start(args, fmt);
+	err = record(node, &op_name, err, fmt, args);
+	va_end(args);
+	return err;
+}
+
+int zcoll_node_fail_to_map(struct zcoll_node *node, int rank)
+{
+	return zcoll_node_fail_call(
+		node, -ENOMEM,
+		"rank %d cannot map the shared memory of rank %d: %s",
+		node->rank, rank, strerror(errno));
+}
+
+/* The error of a block that is still @rank's, whether it has left or not. */
+static int error_of(const struct zcoll_node *node, int rank)
+{
+	const struct zcoll_state *state = &node->blocks[rank]->state;
+	uint64_t tag = load_acquire(&state->tag);
+	uint64_t expected = node->members[rank].tag;
+
+	if (tag != expected && tag != ~expected)
+		return 0;
+	return load_acquire(&state->error);
+}
+
+int zcoll_node_find_failure(const struct zcoll_node *node)
+{
+	for (int rank = 0; rank < node->size; rank++)
+		if (error_of(node, rank))
+			return rank;
+	return -1;
+}
+
+/* A recorded cause beats a departure, which may be its effect. */
+int zcoll_node_find_lost_rank(const struct zcoll_node *node, bool probe)
+{
+	int failed = zcoll_node_find_failure(node);
+
+	for (int rank = 0; failed < 0 && rank < node->size; rank++)
+		if (zcoll_node_gone(node, rank, probe))
+			return rank;
+	return failed;
+}
+
+int zcoll_node_fail_for_peer_in(struct zcoll_node *node,
+				const struct zcoll_op_name *op_name, int rank)
+{
+	pid_t pid = node->members[rank].peer->pid;
+	bool left = zcoll_node_left(node, rank);
+	int err = error_of(node, rank);
+
+	if (err)
+		return zcoll_node_fail(node, err, "%.*s",
+				       ZCOLL_MESSAGE_SIZE - 1,
+				       node->blocks[rank]->message);
+	if (left)
+		return zcoll_node_fail_in(
+			node, op_name, -ECONNRESET,
+			"rank %d has destroyed its communicator", rank);
+	if (pid <= 0)
+		return zcoll_node_fail_in(node, op_name, -ECONNRESET,
+					  "rank %d died or exited", rank);
+	return zcoll_node_fail_in(node, op_name, -ECONNRESET,
+				  "rank %d (pid %d) died or exited", rank, pid);
+}
+
+int zcoll_node_fail_for_peer(struct zcoll_node *node, int rank)
+{
+	const struct zcoll_op_name op_name = zcoll_node_op_name(node);
+
+	return zcoll_node_fail_for_peer_in(node, &op_name, rank);
+}

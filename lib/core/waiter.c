@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: MIT
+#include "transport/net/net.h"
+#include "core/backoff.h"
+#include "core/waiter.h"
+
+__thread int (*zcoll_park)(struct zcoll_waiter *waiter);
+
+bool zcoll_node_idle(struct zcoll_node *node)
+{
+	if (!node->idle)
+		return false;
+	if (node->idle(node->idle_arg))
+		zcoll_node_fail(
+			node, -ECANCELED,
+			"the idle callback of rank %d aborted the communicator",
+			node->outer_rank);
+	return true;
+}
+
+static bool has_settled(const struct zcoll_node *node)
+{
+	return !node->domain ||
+	       zcoll_dma_batches_settle(node->domain,
+					zcoll_dma_batch_owner(node));
+}
+
+static int look_after_error(struct zcoll_waiter *waiter)
+{
+	zcoll_waiter_probes(waiter);
+	if (!has_settled(waiter->node))
+		return ZCOLL_WAITING;
+	/* Sets the message again: this thread may have had others meanwhile. */
+	zcoll_node_error(waiter->node);
+	return waiter->error;
+}
+
+static void count_idle_time(struct zcoll_waiter *waiter, int status)
+{
+	if (waiter->idle_since && waiter->now > waiter->idle_since)
+		waiter->event->waited_ns += waiter->now - waiter->idle_since;
+	waiter->idle_since = status == ZCOLL_WAITING ? waiter->now : 0;
+}
+
+static int look_and_settle(struct zcoll_waiter *waiter)
+{
+	int status;
+
+	if (unlikely(waiter->error))
+		return look_after_error(waiter);
+	status = waiter->look(waiter);
+	if (ZCOLL_TRACING && unlikely(waiter->event))
+		count_idle_time(waiter, status);
+	if (likely(status >= 0) || has_settled(waiter->node))
+		return status;
+	waiter->error = status;
+	waiter->deadline = UINT64_MAX;
+	return ZCOLL_WAITING;
+}
+
+static void post_notice(struct zcoll_waiter *waiter)
+{
+	struct zcoll_wait_record notice = {
+		.since_ns = zcoll_awake_to_monotonic(waiter->since),
+		.background = zcoll_in_background,
+	};
+
+	if (waiter->describe)
+		waiter->describe(waiter, &notice);
+	zcoll_wait_record_post(waiter->node, &waiter->notice, &notice);
+}
+
+/* A wait counts as slow from its first probe, so a quick one writes nothing. */
+int zcoll_waiter_look(struct zcoll_waiter *waiter)
+{
+	uint64_t next_probe = waiter->next_probe;
+	int status = look_and_settle(waiter);
+
+	if (!ZCOLL_TRACING)
+		return status;
+	if (status > 0 && unlikely(waiter->next_probe != next_probe))
+		post_notice(waiter);
+	else if (status <= 0 &&
+		 unlikely(waiter->notice != ZCOLL_NO_WAIT_RECORD))
+		zcoll_wait_record_remove(waiter->node, &waiter->notice);
+	return status;
+}
+
+static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
+{
+	struct zcoll_node *node = waiter->node;
+	struct zcoll_wakeup *wakeup = zcoll_node_wakeup(node, node->rank);
+	int status;
+
+	zcoll_waiter_listen(waiter, 1);
+	for (;;) {
+		uint64_t most = zcoll_node_idle(node) ? ZCOLL_IDLE_NS :
+							UINT64_MAX;
+		uint32_t ticket = zcoll_wakeup_arm(wakeup);
+
+		waiter->now = awake_ns();
+		status = zcoll_waiter_look(waiter);
+		if (status != ZCOLL_WAITING)
+			break;
+		if (node->net_context)
+			zcoll_net_watch();
+		zcoll_wakeup_sleep(
+			wakeup, ticket,
+			min_size(most, zcoll_waiter_due(waiter) - waiter->now));
+		if (once)
+			break;
+	}
+	zcoll_waiter_listen(waiter, -1);
+	return status;
+}
+
+/*
+ * Under ZCOLL_NEVER_SLEEP we yield for as long as it takes. Only crowded ranks still
+ * take a short sleep where a yield would lose the CPU for longer.
+ */
+static int wait_for_news(struct zcoll_waiter *waiter)
+{
+	struct zcoll_node *node = waiter->node;
+	bool polls = node->settings.flags & ZCOLL_NEVER_SLEEP;
+	struct zcoll_backoff backoff;
+	int status;
+
+	zcoll_backoff_begin(&backoff, waiter->now, node->crowded,
+			    node->rationed);
+	if (polls)
+		backoff.yield_until = UINT64_MAX;
+	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
+		bool tired = !zcoll_backoff_step(&backoff);
+
+		if (tired && (!polls || node->crowded)) {
+			status = sleep_until_news(waiter, polls);
+			if (status != ZCOLL_WAITING)
+				break;
+		} else if (tired) {
+			sched_yield();
+		}
+		zcoll_node_idle(node);
+		waiter->now = backoff.now;
+	}
+	return status;
+}
+
+int zcoll_waiter_run(struct zcoll_waiter *waiter)
+{
+	int status;
+
+	if (zcoll_park)
+		return zcoll_park(waiter);
+	while ((status = wait_for_news(waiter)) == ZCOLL_MOVING)
+		waiter->now = awake_ns();
+	return status;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "mpi/calls/data.h"
+
+#define SLAB (1 << 30)
+
+static int combiner_of(handle type)
+{
+	PICK(int, int64_t) nr[4];
+	int combiner = -1;
+
+	PICK(host.Type_get_envelope(type, nr, nr + 1, nr + 2, &combiner),
+	     host.Type_get_envelope_c(type, nr, nr + 1, nr + 2, nr + 3,
+				      &combiner));
+	return combiner;
+}
+
+/* Of a type that has one count at most, and one inner type. */
+static int get_inner(handle type, handle *inner)
+{
+	intptr_t address;
+	int count;
+
+	return PICK(host.Type_get_contents(type, 1, 1, 1, &count, &address,
+					   inner),
+		    host.Type_get_contents_c(type, 1, 1, 1, 1, &count, &address,
+					     &(int64_t){ 0 }, inner));
+}
+
+/*
+ * A type without gaps may still reorder its bytes, so only repeats of a named
+ * one count. @ours: get_inner() made the handle.
+ */
+static bool is_in_order(handle type, bool ours)
+{
+	int combiner = combiner_of(type);
+	bool in_order;
+	handle inner;
+
+	if (combiner == ABI_COMBINER_NAMED)
+		return true;
+	in_order = (combiner == ABI_COMBINER_DUP ||
+		    combiner == ABI_COMBINER_CONTIGUOUS) &&
+		   !get_inner(type, &inner) && is_in_order(inner, true);
+	if (ours && (combiner < ABI_COMBINER_F90_REAL ||
+		     combiner > ABI_COMBINER_F90_INTEGER))
+		host.Type_free(&type);
+	return in_order;
+}
+
+bool layout_ask_host(handle type, struct layout *layout)
+{
+	int64_t lower;
+
+	if (!type || type == host.type_null ||
+	    host.Type_size_x(type, &layout->size) ||
+	    host.Type_get_extent_x(type, &lower, &layout->extent))
+		return false;
+	predefined_learn(predefined_find(type));
+	layout->type = type;
+	layout->dense = !lower && layout->size == layout->extent &&
+			is_in_order(type, false);
+	return true;
+}
+
+/* MPI_Pack counts bytes in an int, but a collective of one rank can copy more. */
+static int convert_huge(char *home, handle type, char *packed, int64_t size,
+			bool pack)
+{
+	const int counts[] = { size / SLAB, size % SLAB };
+	const intptr_t offsets[] = { 0, size - size % SLAB };
+	handle parts[] = { 0, host.byte }, bytes;
+	int err = host.Type_contiguous(SLAB, host.byte, &parts[0]);
+
+	if (err)
+		return err;
+	err = host.Type_create_struct(2, counts, offsets, parts, &bytes);
+	host.Type_free(&parts[0]);
+	if (err)
+		return err;
+	err = host.Type_commit(&bytes);
+	if (!err && pack)
+		err = host.Allgather(home, 1, type, packed, 1, bytes,
+				     host.self);
+	else if (!err)
+		err = host.Allgather(packed, 1, bytes, home, 1, type,
+				     host.self);
+	host.Type_free(&bytes);
+	return err;
+}
+
+static int convert_some(char *home, int count, handle type, char *packed,
+			int bytes, bool pack, handle comm)
+{
+	int position = 0;
+
+	return pack ? host.Pack(home, count, type, packed, bytes, &position,
+				comm) :
+		      host.Unpack(packed, bytes, &position, home, count, type,
+				  comm);
+}
+
+/* MPICH refuses to pack at MPI_BOTTOM, so the same data gets another origin. */
+static int convert_absolute(int count, handle type, char *packed, int bytes,
+			    bool pack, handle comm)
+{
+	const intptr_t back = -(intptr_t)packed;
+	handle moved;
+	int err = host.Type_create_struct(1, &count, &back, &type, &moved);
+
+	if (err)
+		return err;
+	err = host.Type_commit(&moved) ?:
+		      convert_some(packed, 1, moved, packed, bytes, pack, comm);
+	host.Type_free(&moved);
+	return err;
+}
+
+/* Both families pack to the bare bytes, so one rank may pack and another not. */
+static int convert(const struct data *data, bool pack, handle comm)
+{
+	const struct layout *layout = &data->layout;
+	int64_t step = INT_MAX / layout->size ?: 1;
+	int err = 0;
+
+	if (layout->dense) {
+		memcpy(pack ? data->ptr : data->home,
+		       pack ? data->home : data->ptr, data->bytes);
+		return 0;
+	}
+	for (int64_t done = 0; !err && done < data->count; done += step) {
+		char *home =
+			(char *)((uintptr_t)data->home + done * layout->extent);
+		char *packed = (char *)data->ptr + done * layout->size;
+		int64_t count = min_size(step, data->count - done);
+		int64_t bytes = count * layout->size;
+
+		if (bytes > INT_MAX)
+			err = convert_huge(home, layout->type, packed, bytes,
+					   pack);
+		else if (!home)
+			err = convert_absolute(count, layout->type, packed,
+					       bytes, pack, comm);
+		else
+			err = convert_some(home, count, layout->type, packed,
+					   bytes, pack, comm);
+	}
+	return err;
+}
+
+int data_stage(struct data *data, bool input, handle comm)
+{
+	if (data->staged || !data->bytes)
+		return 0;
+	data->ptr = malloc(data->bytes);
+	if (!data->ptr)
+		return -ENOMEM;
+	data->staged = true;
+	return input ? convert(data, true, comm) : 0;
+}
+
+int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm)
+{
+	size_t block = data->bytes / nr;
+	struct data old = *data;
+	int err = 0;
+
+	old.staged = false;
+	for (int i = 0; data->staged && !err && i < nr; i++) {
+		size_t start = i * block + taken[i];
+
+		if (taken[i] >= block)
+			continue;
+		err = data_stage(&old, true, comm);
+		if (!err)
+			memcpy((char *)data->ptr + start,
+			       (char *)old.ptr + start, block - taken[i]);
+	}
+	return data_close(&old, false, comm, err);
+}
+
+size_t *data_new_counts(int nr)
+{
+	size_t *counts = malloc(nr * sizeof(*counts));
+
+	return counts ? memset(counts, 0xff, nr * sizeof(*counts)) : NULL;
+}
+
+int data_unpack(const struct data *data, handle comm)
+{
+	return convert(data, false, comm);
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Each rank starts a barrier, waits a while for it, and then tells the others whether
+ * it saw the end. One that did not goes on at once, since its own answer settles the
+ * matter. One that did knows that all have come, so their answers are on the way.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpi/setup/arrival.h"
+
+#define FIRST_PATIENCE_NS NSEC_PER_SEC
+#define LEAST_PATIENCE_NS NSEC_PER_MSEC
+
+/* The host may write to @answers until both requests are complete. */
+struct attempt {
+	struct attempt *next;
+	handle requests[2];
+	char answer;
+	char answers[];
+};
+
+/* It shrinks with each wait in vain, so that they cost a process little in all. */
+static uint64_t patience_ns = FIRST_PATIENCE_NS;
+
+/* Guards @unfinished. Not held across calls to the host. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct attempt *unfinished;
+
+static void keep(struct attempt *attempt)
+{
+	pthread_mutex_lock(&lock);
+	attempt->next = unfinished;
+	unfinished = attempt;
+	pthread_mutex_unlock(&lock);
+}
+
+static void finish_attempts(bool wait)
+{
+	struct attempt *attempt, *next;
+
+	pthread_mutex_lock(&lock);
+	attempt = unfinished;
+	unfinished = NULL;
+	pthread_mutex_unlock(&lock);
+	for (; attempt; attempt = next) {
+		int done = 1;
+
+		next = attempt->next;
+		if (wait)
+			host.Waitall(2, attempt->requests, ABI_STATUS_IGNORE);
+		else
+			host.Testall(2, attempt->requests, &done,
+				     ABI_STATUS_IGNORE);
+		if (done)
+			free(attempt);
+		else
+			keep(attempt);
+	}
+}
+
+static bool completes_soon(handle *request)
+{
+	uint64_t patience = load_relaxed(&patience_ns);
+	uint64_t deadline = now_ns() + patience;
+	int done = 0;
+
+	while (!host.Testall(1, request, &done, ABI_STATUS_IGNORE) && !done &&
+	       now_ns() < deadline)
+		sched_yield();
+	if (!done)
+		store_relaxed(&patience_ns,
+			      max_size(patience / 4, LEAST_PATIENCE_NS));
+	return done;
+}
+
+bool all_arrive(const struct comm *comm, bool waits)
+{
+	struct attempt *attempt;
+	bool arrived;
+
+	finish_attempts(false);
+	if (waits)
+		return true;
+	attempt = host_must_alloc(comm->handle, sizeof(*attempt) + comm->size);
+	if (host.Ibarrier(comm->handle, &attempt->requests[0])) {
+		free(attempt);
+		return false;
+	}
+	attempt->answer = completes_soon(&attempt->requests[0]);
+	if (host.Iallgather(&attempt->answer, 1, host.byte, attempt->answers, 1,
+			    host.byte, comm->handle, &attempt->requests[1])) {
+		free(attempt);
+		return false;
+	}
+	if (!attempt->answer) {
+		keep(attempt);
+		return false;
+	}
+	arrived = !host.Waitall(2, attempt->requests, ABI_STATUS_IGNORE) &&
+		  !memchr(attempt->answers, 0, comm->size);
+	free(attempt);
+	return arrived;
+}
+
+void arrival_finish(void)
+{
+	finish_attempts(true);
+}

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+
+#include "comm/multinode.h"
+#include "p2p/peer_status.h"
+#include "core/recorder.h"
+#include "transport/rdma/domain.h"
+
+/* With @rail -1, of the rank as a whole. */
+static const char *spell(const struct zcoll_comm *comm, int rank, int rail,
+			 char text[ZCOLL_RANK_TEXT])
+{
+	const struct zcoll_net_addr *net_addr;
+	char ip[ZCOLL_ADDRESS_TEXT];
+
+	*text = '\0';
+	zcoll_append(text, ZCOLL_RANK_TEXT, "rank %d", rank);
+	if (!comm->multinode)
+		return text;
+	net_addr = &comm->multinode->records[rank].net_addr;
+	zcoll_address_format_ip(&net_addr->addresses[rail < 0 ? 0 : rail], ip);
+	zcoll_append(text, ZCOLL_RANK_TEXT, " on %s (%s", net_addr->host, ip);
+	if (rail >= 0)
+		zcoll_append(text, ZCOLL_RANK_TEXT, ", rail %d", rail);
+	zcoll_append(text, ZCOLL_RANK_TEXT, ")");
+	return text;
+}
+
+const char *zcoll_format_rank(const struct zcoll_comm *comm, int rank,
+			      char text[ZCOLL_RANK_TEXT])
+{
+	return spell(comm, rank, -1, text);
+}
+
+const char *zcoll_format_partner(const struct zcoll_comm *comm, int rank,
+				 int track, char text[ZCOLL_RANK_TEXT])
+{
+	int nr = zcoll_nr_rails(comm);
+
+	if (nr == 1 || zcoll_local_rank(comm, rank) >= 0)
+		return zcoll_format_rank(comm, rank, text);
+	return spell(comm, rank, comm->multinode->rails[rank * nr + track],
+		     text);
+}
+
+void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
+			   uint64_t sequence, char *text, size_t size)
+{
+	uint64_t finished =
+		load_relaxed(&comm->node->mine->comm_record.finished);
+	int local = zcoll_local_rank(comm, rank), cause;
+
+	if (local >= 0) {
+		zcoll_format_progress(comm->node, local, rank, sequence, text,
+				      size);
+		return;
+	}
+	cause = zcoll_net_context_dial_error(comm->multinode->net_context,
+					     rank);
+	if (cause) {
+		zcoll_append(text, size, "; rank %d cannot connect to it: %s",
+			     comm->rank, strerror(cause));
+		return;
+	}
+	/* No rank finishes a collective before all have entered it. */
+	if (finished)
+		zcoll_append(text, size,
+			     "; rank %d was last known to enter #%" PRIu64,
+			     rank, finished);
+	zcoll_append(text, size, "; 'zcoll why' on %s sees more",
+		     comm->multinode->records[rank].net_addr.host);
+}
+
+static int far_fate(struct zcoll_net_context *net_context, int rank)
+{
+	/* First, since the news of why may have come with it. */
+	bool severed = zcoll_net_context_severed(net_context, rank, NULL);
+
+	return zcoll_net_context_peer_status(net_context, rank) ?:
+		       severed					? -ENOLINK :
+								  0;
+}
+
+int zcoll_peer_status(const struct zcoll_comm *comm, int rank)
+{
+	int local = zcoll_local_rank(comm, rank);
+	bool alive;
+
+	if (local < 0)
+		return far_fate(comm->multinode->net_context, rank);
+	/* In this order, since a rank may leave and then exit. */
+	alive = zcoll_peer_alive(comm->node->members[local].peer);
+	if (zcoll_node_left(comm->node, local))
+		return -ESHUTDOWN;
+	return alive ? 0 : -ECONNRESET;
+}
+
+int zcoll_find_dead(const struct zcoll_comm *comm, int *nr_left)
+{
+	for (int rank = 0; rank < comm->size; rank++) {
+		int fate = zcoll_peer_status(comm, rank);
+
+		/* One that went before we ever called it may have left. */
+		if (fate && fate != -ESHUTDOWN && fate != -ECONNREFUSED)
+			return rank;
+		if (fate && nr_left)
+			++*nr_left;
+	}
+	return -1;
+}
+
+static int heard(const struct zcoll_comm *comm, const char **message)
+{
+	return comm->multinode ?
+		       zcoll_net_context_heard(comm->multinode->net_context,
+					       message) :
+		       0;
+}
+
+bool zcoll_any_failure(const struct zcoll_comm *comm)
+{
+	const char *message;
+
+	return zcoll_node_find_failure(comm->node) >= 0 ||
+	       heard(comm, &message);
+}
+
+int zcoll_adopt_failure(struct zcoll_comm *comm)
+{
+	const struct zcoll_op_name unused = { .operation = "" };
+	int local = zcoll_node_find_failure(comm->node);
+	const char *message;
+	int err;
+
+	if (local >= 0)
+		return zcoll_node_fail_for_peer_in(comm->node, &unused, local);
+	err = heard(comm, &message);
+	return err ? zcoll_node_fail(comm->node, err, "%s", message) : 0;
+}
+
+static int blame_fabric(struct zcoll_comm *comm,
+			const struct zcoll_op_name *op_name, int rank)
+{
+	char name[ZCOLL_RANK_TEXT];
+	int rail = 0;
+	int cause = zcoll_net_context_severed(comm->multinode->net_context,
+					      rank, &rail);
+
+	return zcoll_node_fail_in(
+		comm->node, op_name, -ECONNRESET,
+		"the RDMA connection of rank %d to %s has failed: %s",
+		comm->rank,
+		spell(comm, rank, zcoll_nr_rails(comm) > 1 ? rail : -1, name),
+		zcoll_fabric_explain(cause));
+}
+
+int zcoll_fail_for_peer(struct zcoll_comm *comm,
+			const struct zcoll_op_name *op_name, int rank)
+{
+	char name[ZCOLL_RANK_TEXT];
+	int err = zcoll_adopt_failure(comm), fate, rail;
+
+	if (err)
+		return err;
+	if (!comm->multinode)
+		return zcoll_node_fail_for_peer_in(comm->node, op_name, rank);
+	fate = zcoll_peer_status(comm, rank);
+	if (fate == -ENOLINK)
+		return blame_fabric(comm, op_name, rank);
+	zcoll_format_rank(comm, rank, name);
+	if (fate == -ESHUTDOWN)
+		return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,
+					  "%s has destroyed its communicator",
+					  name);
+	rail = zcoll_net_context_lost_rail(comm->multinode->net_context, rank);
+	if (rail >= 0 && zcoll_local_rank(comm, rank) < 0)
+		return zcoll_node_fail_in(
+			comm->node, op_name, -ECONNRESET,
+			"rank %d has lost a rail to %s: %s; ZCOLL_INTERFACES chooses the rails",
+			comm->rank, spell(comm, rank, rail, name),
+			strerror(-fate));
+	if (fate == -ECONNRESET)
+		return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,
+					  "%s died or exited", name);
+	return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,
+				  "%s has gone, or rank %d cannot reach it: %s",
+				  name, comm->rank, strerror(-fate));
+}

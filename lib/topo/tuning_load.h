@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* Which tuning file applies, and whether it is for this machine. */
+#ifndef ZCOLL_TOPO_TUNING_LOAD_H
+#define ZCOLL_TOPO_TUNING_LOAD_H
+
+#include <limits.h>
+
+#include "topo/tuning_file.h"
+
+#define ZCOLL_SYSTEM_TUNING "/etc/zcoll/tuning"
+
+/**
+ * struct zcoll_tuning_source - where the thresholds come from
+ * @path: empty if there is no file
+ * @named: ZCOLL_TUNING is set, be it to "none"
+ * @fatal: the fault that zcoll_tuning_find() returned must fail init
+ * @file: what it holds; nothing after a fault
+ */
+struct zcoll_tuning_source {
+	char path[PATH_MAX];
+	bool named;
+	bool fatal;
+	struct zcoll_tuning_file file;
+};
+
+void zcoll_machine_describe(struct zcoll_machine *machine);
+
+/* Where the user's file belongs. False if the user has no home. */
+bool zcoll_tuning_user_path(char path[PATH_MAX]);
+
+/* Fails if the file that applies is mistyped, or is for another machine. */
+int zcoll_tuning_find(struct zcoll_tuning_source *source);
+
+/*
+ * Puts the file's values over the defaults in @tuning, for @rank of a node. Only
+ * the first gives notices; the others check just a file that was named to them.
+ */
+int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning);
+
+#endif /* ZCOLL_TOPO_TUNING_LOAD_H */

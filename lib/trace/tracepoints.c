@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The sink for the module's tracepoints. Each event is one entry and one doorbell,
+ * on the thread that runs the operation, so the kernel has its task and its time.
+ *
+ * The ring is in a context of its own. On the dispatcher's, every completion would
+ * wake the watcher, and so add to the very schedule that is being traced.
+ */
+#include "base/error.h"
+#include "base/lock.h"
+#include "comm/comm.h"
+#include "kdev/kring.h"
+#include "trace/record.h"
+#include "trace/sinks.h"
+#include "trace/switch.h"
+
+#define RETRY_NS NSEC_PER_SEC
+
+/**
+ * struct relay - it lasts until the last communicator is closed
+ * @lock: guards what follows; innermost, so never held to make or put a domain
+ * @nr_comms: that are open
+ * @domain: made for the first event, or for a communicator that has no other
+ * @ring: made for the first event, and empty whenever @lock is free
+ * @retry_at: after a failure to make those; read without the lock
+ */
+static struct tree_slot {
+	pthread_mutex_t lock;
+	size_t nr_comms;
+	struct zcoll_domain *domain;
+	struct zcoll_kring ring;
+	uint64_t retry_at;
+} tree_slot = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* The caller's communicator keeps it. NULL, with a message, on failure. */
+static struct zcoll_domain *own_domain(void)
+{
+	struct zcoll_domain *made;
+
+	if (load_acquire(&tree_slot.domain))
+		return tree_slot.domain;
+	if (zcoll_domain_create(zcoll_random(), &made))
+		return NULL;
+	zcoll_lock(&tree_slot.lock);
+	if (!tree_slot.domain) {
+		store_release(&tree_slot.domain, made);
+		made = NULL;
+	}
+	zcoll_unlock(&tree_slot.lock);
+	if (made)
+		zcoll_domain_put(made);
+	return tree_slot.domain;
+}
+
+/* Every status area has the switches. An older module leaves them at 0. */
+static bool tracepoints_open(struct zcoll_trace_comm *comm)
+{
+	struct zcoll_domain *domain =
+		container_of(comm, struct zcoll_comm, trace)->node->domain;
+
+	zcoll_lock(&tree_slot.lock);
+	tree_slot.nr_comms++;
+	zcoll_unlock(&tree_slot.lock);
+	domain = domain ?: own_domain();
+	if (domain)
+		comm->state[ZCOLL_SINK_KERNEL] =
+			(void *)&domain->status->tracing;
+	return false;
+}
+
+static void tracepoints_close(struct zcoll_trace_comm *comm)
+{
+	struct zcoll_domain *domain = NULL;
+
+	comm->state[ZCOLL_SINK_KERNEL] = NULL;
+	zcoll_lock(&tree_slot.lock);
+	if (!--tree_slot.nr_comms) {
+		zcoll_kring_close(&tree_slot.ring);
+		domain = tree_slot.domain;
+		tree_slot.domain = NULL;
+	}
+	zcoll_unlock(&tree_slot.lock);
+	if (domain)
+		zcoll_domain_put(domain);
+}
+
+static bool tracepoints_switched_on(const struct zcoll_trace_comm *comm)
+{
+	return zcoll_trace_tracepoints(comm);
+}
+
+static bool open_ring(void)
+{
+	struct zcoll_domain *domain = own_domain();
+	bool open;
+
+	if (!domain)
+		return false;
+	zcoll_lock(&tree_slot.lock);
+	open = tree_slot.ring.indices ||
+	       !zcoll_kring_open(&tree_slot.ring, domain->context_fd, 1, 1);
+	zcoll_unlock(&tree_slot.lock);
+	return open;
+}
+
+/* The entry completes within the doorbell. If that fails, the event is lost. */
+static void submit(const struct zcoll_trace_record *record)
+{
+	const struct zcoll_sqe sqe = {
+		.opcode = ZCOLL_SQE_TRACE,
+		.length = sizeof(*record),
+		.value = (uintptr_t)record,
+	};
+	struct zcoll_cqe cqe;
+
+	zcoll_lock(&tree_slot.lock);
+	if (tree_slot.ring.indices) {
+		zcoll_kring_add(&tree_slot.ring, &sqe);
+		zcoll_kring_submit(&tree_slot.ring);
+		zcoll_kring_retract(&tree_slot.ring);
+		zcoll_kring_reap(&tree_slot.ring, &cqe);
+	}
+	zcoll_unlock(&tree_slot.lock);
+}
+
+static void hand_over(const struct zcoll_trace_event *event, bool ended)
+{
+	struct zcoll_trace_record record;
+
+	if (zcoll_trace_describe(&record, event, ended) &&
+	    (zcoll_trace_tracepoints(event->comm) & BIT(record.tracepoint)))
+		submit(&record);
+}
+
+/* The ring is made only here: at the end, a failure would replace the call's message. */
+static void tracepoints_begin(struct zcoll_trace_event *event)
+{
+	if (event->begin_ns < load_relaxed(&tree_slot.retry_at))
+		return;
+	if (open_ring()) {
+		hand_over(event, false);
+		return;
+	}
+	zcoll_notice("this process is missing from the trace: %s",
+		     zcoll_last_error());
+	store_relaxed(&tree_slot.retry_at, event->begin_ns + RETRY_NS);
+}
+
+static void tracepoints_end(struct zcoll_trace_event *event)
+{
+	hand_over(event, true);
+}
+
+static void tracepoints_before_fork(void)
+{
+	zcoll_lock(&tree_slot.lock);
+}
+
+/* The child has none of the mappings, and the domain closes its own descriptors. */
+static void tracepoints_after_fork(bool in_child)
+{
+	if (in_child) {
+		tree_slot.nr_comms = 0;
+		tree_slot.domain = NULL;
+		tree_slot.ring.indices = NULL;
+	}
+	zcoll_unlock(&tree_slot.lock);
+}
+
+const struct zcoll_sink zcoll_tracepoints_sink = {
+	.open = tracepoints_open,
+	.close = tracepoints_close,
+	.switched_on = tracepoints_switched_on,
+	.begin = tracepoints_begin,
+	.end = tracepoints_end,
+	.before_fork = tracepoints_before_fork,
+	.after_fork = tracepoints_after_fork,
+};

@@ -1,0 +1,373 @@
+// SPDX-License-Identifier: MIT
+/* Going on and off the network, polling, and the watcher. */
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/lock.h"
+#include "base/thread.h"
+#include "topo/numa.h"
+#include "boot/socket.h"
+#include "transport/net/connection.h"
+
+#define MAX_EVENTS 32
+/* How long a process that makes no call may take to answer a peer. */
+#define TICK_MS 50
+#define LINGER_NS (2 * NSEC_PER_SEC)
+
+struct zcoll_net zcoll_net = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* Guards going on and off, and what follows. Taken before zcoll_net.lock. */
+static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t watcher;
+static int stop_fd;
+
+void zcoll_handle_nothing(struct zcoll_handler *handler)
+{
+	(void)handler;
+}
+
+static void disarm(struct zcoll_handler *handler)
+{
+	(void)handler;
+	zcoll_net.armed = false;
+}
+
+static struct zcoll_handler on_call = { zcoll_accept_callers };
+static struct zcoll_handler on_news = { disarm };
+static struct zcoll_handler on_stop = { zcoll_handle_nothing };
+
+static bool poll_open(void)
+{
+	struct epoll_event events[MAX_EVENTS];
+	struct zcoll_remote *remote;
+	bool moved = false;
+	int nr;
+
+	/* With a lone peer, asking first would only add a system call. */
+	if (zcoll_net.remotes.next == zcoll_net.remotes.prev) {
+		remote = list_first(&zcoll_net.remotes, struct zcoll_remote,
+				    link);
+		return remote && zcoll_remote_serve(remote);
+	}
+	nr = epoll_wait(zcoll_net.open, events, MAX_EVENTS, 0);
+	for (int i = 0; i < nr; i++)
+		moved |= zcoll_remote_serve(events[i].data.ptr);
+	return moved;
+}
+
+void zcoll_net_announce(void)
+{
+	fence_full();
+	zcoll_wakeup_ring(&zcoll_net.arena->head->wakeup);
+}
+
+static bool poll_carrier(bool by_caller)
+{
+	return zcoll_net.carrier && zcoll_net.carrier->poll(by_caller);
+}
+
+static bool callers_poll_sockets(void)
+{
+	return !zcoll_net.carrier || zcoll_net.nr_tcp_docks;
+}
+
+bool zcoll_net_poll(void)
+{
+	bool moved = false;
+
+	zcoll_lock(&zcoll_net.lock);
+	if (callers_poll_sockets()) {
+		moved = poll_open();
+		zcoll_net.polled = true;
+	}
+	moved |= poll_carrier(true);
+	zcoll_unlock(&zcoll_net.lock);
+	/* It may have been for another thread. */
+	if (moved)
+		zcoll_net_announce();
+	return moved;
+}
+
+int zcoll_net_heed(int fd, uint32_t events, struct zcoll_handler *handler)
+{
+	struct epoll_event event = { .events = events, .data.ptr = handler };
+
+	if (!epoll_ctl(zcoll_net.calls, EPOLL_CTL_MOD, fd, &event))
+		return 0;
+	return epoll_ctl(zcoll_net.calls, EPOLL_CTL_ADD, fd, &event);
+}
+
+void zcoll_net_unheed(int fd)
+{
+	epoll_ctl(zcoll_net.calls, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* Once only, or the watcher would wake for all that the pollers read. */
+static bool arm(void)
+{
+	if (!zcoll_net.armed)
+		zcoll_net.armed = !zcoll_net_heed(
+			zcoll_net.open, EPOLLIN | EPOLLONESHOT, &on_news);
+	return zcoll_net.armed;
+}
+
+void zcoll_net_watch(void)
+{
+	if (!load_relaxed(&zcoll_net.users))
+		return;
+	zcoll_lock(&zcoll_net.lock);
+	if (zcoll_net.users) {
+		arm();
+		if (zcoll_net.carrier && zcoll_net.carrier->watch())
+			zcoll_net_announce();
+	}
+	zcoll_unlock(&zcoll_net.lock);
+}
+
+void zcoll_net_hand_over(void)
+{
+	if (!load_relaxed(&zcoll_net.nr_blocked))
+		return;
+	zcoll_lock(&zcoll_net.lock);
+	zcoll_net.polled = false;
+	arm();
+	zcoll_unlock(&zcoll_net.lock);
+}
+
+static void tick(uint64_t now)
+{
+	struct zcoll_remote *remote;
+
+	list_for_each(remote, &zcoll_net.remotes, link)
+		zcoll_remote_redial(remote, now);
+	if (zcoll_net.accept_failed)
+		zcoll_accept_callers(&on_call);
+	if (zcoll_net.carrier)
+		zcoll_net.carrier->tick(now);
+}
+
+static void *watch(void *unused)
+{
+	uint64_t next_tick = 0;
+	bool stopping = false;
+
+	(void)unused;
+	while (!stopping) {
+		struct epoll_event events[MAX_EVENTS];
+		int nr = epoll_wait(zcoll_net.calls, events, MAX_EVENTS,
+				    TICK_MS);
+		bool moved = nr > 0;
+
+		zcoll_lock(&zcoll_net.lock);
+		for (int i = 0; i < nr; i++) {
+			struct zcoll_handler *handler = events[i].data.ptr;
+
+			stopping |= handler == &on_stop;
+			handler->ready(handler);
+		}
+		if (!zcoll_net.armed)
+			moved |= poll_open();
+		if (awake_ns() >= next_tick) {
+			next_tick = awake_ns() + TICK_MS * NSEC_PER_MSEC;
+			tick(awake_ns());
+		}
+		moved |= poll_carrier(false);
+		/* With no poller at work, keep a backlog or a burst moving. */
+		if (((moved || zcoll_net.nr_blocked) && !zcoll_net.polled) ||
+		    !callers_poll_sockets())
+			arm();
+		zcoll_net.polled = false;
+		zcoll_unlock(&zcoll_net.lock);
+		if (moved)
+			zcoll_net_announce();
+	}
+	return NULL;
+}
+
+static void leave_carrier(bool in_child)
+{
+	if (zcoll_net.carrier)
+		zcoll_net.carrier->leave(in_child);
+	zcoll_net.carrier = NULL;
+}
+
+static void close_descriptors(void)
+{
+	close(stop_fd);
+	close(zcoll_net.open);
+	close(zcoll_net.calls);
+}
+
+static void release(void)
+{
+	struct zcoll_remote *remote, *next;
+
+	leave_carrier(false);
+	list_for_each_safe(remote, next, &zcoll_net.remotes, link) {
+		zcoll_remote_lose(remote, 0);
+		free(remote);
+	}
+	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
+		zcoll_caller_drop(&zcoll_net.callers[i]);
+	while (zcoll_net.nr_spares)
+		free(zcoll_net.spares[--zcoll_net.nr_spares]);
+	free(zcoll_net.scratch);
+	if (zcoll_net.listener >= 0)
+		zcoll_socket_close(zcoll_net.listener);
+	close_descriptors();
+	zcoll_arena_put();
+}
+
+static int open_descriptors(void)
+{
+	zcoll_net.listener = zcoll_inet_listen(0);
+	zcoll_net.calls = epoll_create1(EPOLL_CLOEXEC);
+	zcoll_net.open = epoll_create1(EPOLL_CLOEXEC);
+	stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (zcoll_net.listener < 0)
+		return zcoll_error(zcoll_net.listener,
+				   "cannot listen for other nodes: %s",
+				   strerror(-zcoll_net.listener));
+	/* Edge-triggered, so that running out of descriptors is no busy loop. */
+	if (zcoll_net.calls < 0 || zcoll_net.open < 0 || stop_fd < 0 ||
+	    zcoll_net_heed(zcoll_net.listener, EPOLLIN | EPOLLET, &on_call) ||
+	    zcoll_net_heed(stop_fd, EPOLLIN, &on_stop) || !arm())
+		return zcoll_errno("cannot watch the network (see ulimit -n)");
+	return 0;
+}
+
+static int go_on(void)
+{
+	struct zcoll_net_addr *self = &zcoll_net.self;
+	int err = zcoll_arena_get(&zcoll_net.arena);
+
+	if (err)
+		return err;
+	list_init(&zcoll_net.remotes);
+	list_init(&zcoll_net.docks);
+	zcoll_net.nr_blocked = 0;
+	zcoll_net.nr_tcp_docks = 0;
+	zcoll_net.armed = false;
+	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
+		zcoll_net.callers[i].sock = -1;
+	zcoll_net.scratch = malloc(ZCOLL_SCRATCH_BYTES);
+	err = open_descriptors();
+	if (!err && !zcoll_net.scratch)
+		err = zcoll_no_memory();
+
+	memset(self, 0, sizeof(*self));
+	self->id = zcoll_random();
+	self->key[0] = zcoll_random();
+	self->key[1] = zcoll_random();
+	self->addresses[0].port = zcoll_inet_local(zcoll_net.listener).port;
+	self->nr_rails = 1;
+	self->numa_node = (int16_t)zcoll_numa_node();
+	gethostname(self->host, sizeof(self->host) - 1);
+	if (!err)
+		err = zcoll_thread_start(&watcher, watch, "zcoll-net");
+	if (err)
+		release();
+	return err;
+}
+
+static bool has_unsent(void)
+{
+	struct zcoll_remote *remote;
+
+	list_for_each(remote, &zcoll_net.remotes, link)
+		if (zcoll_remote_has_unsent(remote))
+			return true;
+	return zcoll_net.carrier && zcoll_net.carrier->has_unsent();
+}
+
+/* Closing a socket with unread input resets it, and drops what it has not sent. */
+static void linger(void)
+{
+	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
+	uint64_t deadline = awake_ns() + LINGER_NS;
+
+	while (has_unsent() && awake_ns() < deadline) {
+		bool moved = poll_open();
+
+		if (!poll_carrier(true) && !moved)
+			nanosleep(&nap, NULL);
+	}
+}
+
+/*
+ * The reading and writing are left to the watcher, since they allocate: exit() may
+ * come from a signal handler that has interrupted the program's malloc().
+ */
+void zcoll_net_linger(void)
+{
+	const struct timespec nap = to_timespec(200 * NSEC_PER_USEC);
+	uint64_t deadline = awake_ns() + LINGER_NS;
+
+	while (load_relaxed(&zcoll_net.users) && awake_ns() < deadline &&
+	       zcoll_lock_at_exit(&zcoll_net.lock)) {
+		bool unsent = zcoll_net.users && has_unsent();
+
+		if (unsent) {
+			zcoll_net.polled = false;
+			arm();
+		}
+		zcoll_unlock(&zcoll_net.lock);
+		if (!unsent)
+			break;
+		nanosleep(&nap, NULL);
+	}
+}
+
+static void count_user(int change)
+{
+	zcoll_lock(&zcoll_net.lock);
+	store_relaxed(&zcoll_net.users, zcoll_net.users + change);
+	if (!zcoll_net.users)
+		linger();
+	zcoll_unlock(&zcoll_net.lock);
+}
+
+int zcoll_net_get(void)
+{
+	int err;
+
+	zcoll_lock(&life_lock);
+	err = zcoll_net.users ? 0 : go_on();
+	if (!err)
+		count_user(1);
+	zcoll_unlock(&life_lock);
+	return err;
+}
+
+void zcoll_net_put(void)
+{
+	zcoll_lock(&life_lock);
+	count_user(-1);
+	if (!zcoll_net.users) {
+		eventfd_write(stop_fd, 1);
+		pthread_join(watcher, NULL);
+		release();
+	}
+	zcoll_unlock(&life_lock);
+}
+
+void zcoll_net_before_fork(void)
+{
+	zcoll_lock(&life_lock);
+	zcoll_lock(&zcoll_net.lock);
+}
+
+/* The epoll sets are shared with the parent, so the child must not edit them. */
+void zcoll_net_after_fork(bool in_child)
+{
+	if (in_child && zcoll_net.users) {
+		leave_carrier(true);
+		close_descriptors();
+		zcoll_net.users = 0;
+	}
+	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&life_lock);
+}

@@ -1,0 +1,471 @@
+// SPDX-License-Identifier: MIT
+/* Path rdma: the module's connections, in a context and domain of their own. */
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "base/error.h"
+#include "kdev/kring.h"
+#include "transport/rdma/provider.h"
+
+#define SQ_ENTRIES 256
+#define CQ_ENTRIES 65536
+#define NR_ACCEPTS 8
+#define ACCEPT_TICKET 0
+#define ACCEPT_PAUSE_NS (100 * NSEC_PER_MSEC)
+/* With one to establish it, and one export. */
+#define ENTRIES_EACH (ZCOLL_SEND_DEPTH + ZCOLL_NR_SLOTS + 2)
+
+/* @span starts at @place, in region @region, which has @slot in our status. */
+struct key {
+	struct list link;
+	uint64_t region, place;
+	uint32_t slot;
+	struct zcoll_rdma_span span;
+};
+
+/**
+ * struct connection
+ * @id: the module's
+ * @equipped: its own buffers are pinned; they are the first that it grips
+ * @keys: all that have been exported, the latest first
+ * @exporting: the one that is on its way, if any
+ * @refused: the place whose export has just failed, or 0
+ */
+struct connection {
+	uint32_t id;
+	bool equipped;
+	struct list keys;
+	struct key *exporting;
+	uint64_t refused;
+};
+
+/* @nr_accepts are in flight; after one has failed, more wait for @accept_at. */
+static struct {
+	struct zcoll_domain *domain;
+	struct zcoll_kring ring;
+	size_t nr_connections;
+	unsigned int nr_accepts;
+	uint64_t accept_at;
+} module;
+
+static struct zcoll_handler on_completion = { zcoll_handle_nothing };
+
+static int module_probe(void)
+{
+	struct zcoll_query query;
+	int fd = zcoll_device_open(&query);
+
+	if (fd < 0)
+		return fd;
+	close(fd);
+	if (!(query.features & ZCOLL_FEATURE_RDMA))
+		return zcoll_error(-EOPNOTSUPP,
+				   "the module was built without RDMA");
+	if (!query.rdma_devices)
+		return zcoll_error(
+			-ENETDOWN,
+			"the module has no RDMA device that this process can open in /dev/infiniband");
+	return (int)query.rdma_devices;
+}
+
+static int module_submit(void)
+{
+	return zcoll_kring_submit(&module.ring);
+}
+
+/* The limit on connections leaves room for the completions. */
+static int make_room(size_t nr)
+{
+	if (zcoll_kring_room(&module.ring) < nr)
+		module_submit();
+	return zcoll_kring_room(&module.ring) < nr ? -ENOBUFS : 0;
+}
+
+static int post(const struct zcoll_sqe *sqe)
+{
+	int err = make_room(1);
+
+	if (!err)
+		zcoll_kring_add(&module.ring, sqe);
+	return err;
+}
+
+static void await_callers(void)
+{
+	const struct zcoll_sqe sqe = { .opcode = ZCOLL_SQE_ACCEPT,
+				       .user_data = ACCEPT_TICKET };
+
+	while (module.nr_accepts < NR_ACCEPTS && !post(&sqe))
+		module.nr_accepts++;
+	module_submit();
+}
+
+static void module_close(void)
+{
+	zcoll_net_unheed(module.domain->context_fd);
+	zcoll_kring_close(&module.ring);
+	zcoll_domain_put(module.domain);
+}
+
+static int module_open(const void *secret)
+{
+	struct zcoll_rdma_listen listen = { .size = sizeof(listen) };
+	int fd, err;
+
+	memset(&module, 0, sizeof(module));
+	err = zcoll_domain_create(zcoll_random(), &module.domain);
+	if (err)
+		return err;
+	fd = module.domain->context_fd;
+	memcpy(listen.secret, secret, sizeof(listen.secret));
+	err = zcoll_kring_open(&module.ring, fd, SQ_ENTRIES, CQ_ENTRIES);
+	if (!err && (ioctl(fd, ZCOLL_IOC_RDMA_LISTEN, &listen) ||
+		     zcoll_net_heed(fd, 0, &on_completion)))
+		err = zcoll_errno("the module cannot listen for RDMA");
+	if (err) {
+		module_close();
+		return err;
+	}
+	await_callers();
+	return (int)listen.port;
+}
+
+/* The domain closes its own descriptors. */
+static void module_abandon(void)
+{
+}
+
+/* Edge-triggered, so that it need not be armed again for each sleep. */
+static void module_alert(bool on)
+{
+	zcoll_net_heed(module.ring.fd, on ? EPOLLIN | EPOLLET : 0,
+		       &on_completion);
+}
+
+static void destroy_id(uint32_t id)
+{
+	struct zcoll_rdma_destroy destroy = { .size = sizeof(destroy),
+					      .connection = id };
+
+	while (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_DESTROY, &destroy) &&
+	       errno == EINTR)
+		continue;
+}
+
+/* Takes over connection @id. */
+static int adopt(struct zcoll_endpoint *endpoint, uint32_t id)
+{
+	const struct zcoll_sqe sqe = {
+		.opcode = ZCOLL_SQE_ESTABLISH,
+		.user_data = zcoll_ticket(endpoint, ZCOLL_DONE_ESTABLISHED, 0),
+		.connection = id,
+	};
+	bool full = module.nr_connections ==
+		    (CQ_ENTRIES - NR_ACCEPTS) / ENTRIES_EACH;
+	struct connection *connection = full ? NULL :
+					       calloc(1, sizeof(*connection));
+	int err;
+
+	if (!connection) {
+		destroy_id(id);
+		return full ? -ENOSPC : -ENOMEM;
+	}
+	connection->id = id;
+	list_init(&connection->keys);
+	endpoint->state = connection;
+	module.nr_connections++;
+	/* On iWARP the first doorbell answers the call: it must have the receives. */
+	err = make_room(1 + ZCOLL_NR_SLOTS) ?: post(&sqe);
+	if (err)
+		return err;
+	zcoll_endpoint_report(zcoll_ticket(endpoint, ZCOLL_DONE_PAIRED, 0), 0);
+	return module_submit();
+}
+
+static int module_connect(struct zcoll_endpoint *endpoint,
+			  const struct zcoll_remote *remote, uint16_t port)
+{
+	struct zcoll_rdma_connect connect = {
+		.size = sizeof(connect),
+		.caller = zcoll_net.self.id,
+		.port = port,
+	};
+
+	memcpy(connect.source, &remote->source.ip, sizeof(connect.source));
+	memcpy(connect.address, &remote->net_addr.addresses[remote->rail].ip,
+	       sizeof(connect.address));
+	memcpy(connect.secret, remote->net_addr.key, sizeof(connect.secret));
+	if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect)) {
+		if (errno != ENOMEM)
+			return last_errno();
+		/* A connection counts against the memlock limit too. */
+		zcoll_domains_drop_idle();
+		if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect))
+			return last_errno();
+	}
+	return adopt(endpoint, connect.connection);
+}
+
+static void module_halt(struct zcoll_endpoint *endpoint)
+{
+	destroy_id(((struct connection *)endpoint->state)->id);
+}
+
+static void module_destroy(struct zcoll_endpoint *endpoint)
+{
+	struct connection *connection = endpoint->state;
+	struct key *key, *next;
+
+	list_for_each_safe(key, next, &connection->keys, link)
+		free(key);
+	free(connection->exporting);
+	free(connection);
+	module.nr_connections--;
+}
+
+static void accepted(const struct zcoll_cqe *cqe)
+{
+	struct zcoll_endpoint *endpoint;
+
+	module.nr_accepts--;
+	if (cqe->result < 0) {
+		module.accept_at = now_ns() + ACCEPT_PAUSE_NS;
+		return;
+	}
+	endpoint = zcoll_endpoint_called(cqe->value);
+	if (endpoint)
+		zcoll_endpoint_report(endpoint->id, adopt(endpoint, cqe->key));
+	else
+		destroy_id(cqe->key);
+}
+
+/* A failure here is the buffer's. One of the connection shows elsewhere too. */
+static void exported(const struct zcoll_cqe *cqe)
+{
+	struct zcoll_endpoint *endpoint = zcoll_endpoint_find(cqe->user_data);
+	struct connection *connection = endpoint ? endpoint->state : NULL;
+	struct key *key;
+
+	if (!connection)
+		return;
+	key = connection->exporting;
+	connection->exporting = NULL;
+	if (cqe->result > 0) {
+		key->span = (struct zcoll_rdma_span){ cqe->value, cqe->key,
+						      cqe->result };
+		list_add(&connection->keys, &key->link);
+	} else {
+		connection->refused = key->place;
+		free(key);
+	}
+	zcoll_endpoint_report(cqe->user_data, 0);
+}
+
+static int module_poll(void)
+{
+	struct zcoll_cqe cqe;
+	int nr = 0;
+
+	for (; zcoll_kring_reap(&module.ring, &cqe); nr++) {
+		if (cqe.user_data == ACCEPT_TICKET)
+			accepted(&cqe);
+		else if (zcoll_ticket_kind(cqe.user_data) ==
+			 ZCOLL_DONE_EXPORTED)
+			exported(&cqe);
+		else
+			zcoll_endpoint_report(cqe.user_data, cqe.result);
+	}
+	if (module.nr_accepts < NR_ACCEPTS && now_ns() >= module.accept_at)
+		await_callers();
+	return nr;
+}
+
+static bool module_is_cheap(const void *ptr, size_t len)
+{
+	(void)ptr;
+	(void)len;
+	return true;
+}
+
+static void *module_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
+			 bool writable)
+{
+	struct connection *connection = endpoint->state;
+
+	(void)writable;
+	if (connection->equipped)
+		return zcoll_region_get(module.domain, ptr, len, true);
+	connection->equipped = true;
+	return zcoll_region_require(module.domain, ptr, len);
+}
+
+static void module_drop(void *region)
+{
+	zcoll_region_put(module.domain, region);
+}
+
+static void module_hold(struct zcoll_hold *hold, const void *ptr, size_t len)
+{
+	zcoll_hold_add(module.domain, hold, ptr, len);
+}
+
+static void module_unhold(struct zcoll_hold *hold)
+{
+	zcoll_hold_remove(module.domain, hold);
+}
+
+static uint64_t place_of(const struct zcoll_local *local)
+{
+	const struct zcoll_region *region = local->memory;
+
+	return region->id + ((uintptr_t)local->ptr - region->range.start);
+}
+
+/* Forgets the keys of revoked regions on its way. */
+static const struct key *find_key(struct connection *connection, uint64_t place)
+{
+	const struct zcoll_status *status = module.domain->status;
+	struct key *key, *next;
+
+	list_for_each_safe(key, next, &connection->keys, link) {
+		uint64_t state =
+			load_relaxed(&status->regions[key->slot].state);
+
+		if ((state & ~ZCOLL_REGION_FLAGS) != key->region) {
+			list_del(&key->link);
+			free(key);
+		} else if (place - key->place < key->span.len) {
+			return key;
+		}
+	}
+	return NULL;
+}
+
+/* Asks for the rest of the region, which later buffers may lie in. */
+static int export(struct zcoll_endpoint *endpoint,
+		  const struct zcoll_local *local)
+{
+	const struct zcoll_region *region = local->memory;
+	struct connection *connection = endpoint->state;
+	const struct zcoll_sqe sqe = {
+		.opcode = ZCOLL_SQE_EXPORT,
+		.length = min_size(region->range.end - (uintptr_t)local->ptr,
+				   ZCOLL_MAX_ENTRY_BYTES),
+		.user_data = zcoll_ticket(endpoint, ZCOLL_DONE_EXPORTED, 0),
+		.local = place_of(local),
+		.connection = connection->id,
+	};
+	struct key *key = malloc(sizeof(*key));
+
+	if (!key || post(&sqe)) {
+		free(key);
+		return -ENOMEM;
+	}
+	*key = (struct key){ .region = region->id,
+			     .place = sqe.local,
+			     .slot = region->slot };
+	connection->exporting = key;
+	return -EAGAIN;
+}
+
+static int module_expose(struct zcoll_endpoint *endpoint,
+			 const struct zcoll_local *local,
+			 struct zcoll_rdma_span *span)
+{
+	struct connection *connection = endpoint->state;
+	uint64_t place = place_of(local);
+	const struct key *key = find_key(connection, place);
+
+	if (key) {
+		*span = key->span;
+		span->address += place - key->place;
+		span->len =
+			min_size(span->len - (place - key->place), local->len);
+		return 0;
+	}
+	if (connection->refused == place) {
+		connection->refused = 0;
+		return -ENOMEM;
+	}
+	return connection->exporting ? -EAGAIN : export(endpoint, local);
+}
+
+static struct zcoll_sqe entry(const struct zcoll_endpoint *endpoint,
+			      enum zcoll_sqe_op opcode, uint64_t ticket,
+			      const struct zcoll_local *local)
+{
+	const struct connection *connection = endpoint->state;
+
+	return (struct zcoll_sqe){
+		.opcode = opcode,
+		.length = local->len,
+		.user_data = ticket,
+		.local = place_of(local),
+		.connection = connection->id,
+	};
+}
+
+static int module_receive(struct zcoll_endpoint *endpoint, unsigned int index,
+			  const struct zcoll_local *local)
+{
+	const struct zcoll_sqe sqe = entry(
+		endpoint, ZCOLL_SQE_RECV,
+		zcoll_ticket(endpoint, ZCOLL_DONE_RECEIVED, index), local);
+
+	return post(&sqe);
+}
+
+static int module_send(struct zcoll_endpoint *endpoint, unsigned int index,
+		       const struct zcoll_local *local)
+{
+	const struct zcoll_sqe sqe =
+		entry(endpoint, ZCOLL_SQE_SEND,
+		      zcoll_ticket(endpoint, ZCOLL_DONE_SENT, index), local);
+
+	return post(&sqe);
+}
+
+static int module_read(struct zcoll_endpoint *endpoint, unsigned int index,
+		       const struct zcoll_read *reads, size_t nr)
+{
+	int err = make_room(nr);
+
+	for (size_t i = 0; !err && i < nr; i++) {
+		bool last = i == nr - 1;
+		uint64_t ticket = zcoll_ticket(
+			endpoint, last ? ZCOLL_DONE_READ : ZCOLL_DONE_OTHER,
+			index);
+		struct zcoll_sqe sqe =
+			entry(endpoint, ZCOLL_SQE_READ, ticket, &reads[i].to);
+
+		sqe.flags = last ? 0 : ZCOLL_SQE_LINK;
+		sqe.remote = reads[i].address;
+		sqe.key = reads[i].key;
+		zcoll_kring_add(&module.ring, &sqe);
+	}
+	return err;
+}
+
+const struct zcoll_driver zcoll_module_driver = {
+	.path = ZCOLL_PATH_RDMA,
+	.probe = module_probe,
+	.open = module_open,
+	.close = module_close,
+	.abandon = module_abandon,
+	.poll = module_poll,
+	.submit = module_submit,
+	.alert = module_alert,
+	.connect = module_connect,
+	.halt = module_halt,
+	.destroy = module_destroy,
+	.is_cheap = module_is_cheap,
+	.grip = module_grip,
+	.drop = module_drop,
+	.hold = module_hold,
+	.unhold = module_unhold,
+	.expose = module_expose,
+	.receive = module_receive,
+	.send = module_send,
+	.read = module_read,
+};

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+#include <dlfcn.h>
+#include <glob.h>
+
+#include "transport/rdma/verbs/verbs.h"
+
+#ifdef ZCOLL_HAS_VERBS
+
+struct zcoll_verbs_calls zcoll_verbs;
+bool zcoll_verbs_survives_fork;
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static char excuse[ZCOLL_MESSAGE_SIZE];
+static pid_t claimant;
+
+static void *find(void *library, const char *name)
+{
+	void *function = dlsym(library, name);
+
+	if (!function && !*excuse)
+		zcoll_append(excuse, sizeof(excuse), "rdma-core lacks %s",
+			     name);
+	return function;
+}
+
+#define FIND(name) zcoll_verbs.name = find(library, #name);
+
+/* librdmacm brings libibverbs with it. Neither is ever unloaded. */
+static void load(void)
+{
+	void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_LOCAL);
+	int (*fork_status)(void);
+
+	if (!library) {
+		zcoll_append(excuse, sizeof(excuse),
+			     "cannot load rdma-core: %s", dlerror());
+		return;
+	}
+	ZCOLL_VERBS_CALLS(FIND)
+	/* Older releases lack the call and its constants. IBV_FORK_DISABLED is 0. */
+	fork_status = dlsym(library, "ibv_is_fork_initialized");
+	zcoll_verbs_survives_fork = fork_status && fork_status();
+}
+
+static bool has_device_file(void)
+{
+	glob_t found;
+
+	if (glob("/dev/infiniband/uverbs*", GLOB_NOSORT, NULL, &found))
+		return false;
+	globfree(&found);
+	return true;
+}
+
+int zcoll_verbs_probe(void)
+{
+	pid_t owner = load_relaxed(&claimant);
+	struct ibv_device **devices;
+	int nr = 0, nr_usable = 0;
+
+	/* librdmacm keeps devices open, and the kernel refuses them to a child. */
+	if (owner && owner != getpid())
+		return zcoll_error(
+			-EBUSY,
+			"this process was forked from one that had used verbs");
+	if (!has_device_file())
+		return zcoll_error(
+			-ENETDOWN,
+			"there is no RDMA device in /dev/infiniband");
+	pthread_once(&once, load);
+	if (*excuse)
+		return zcoll_error(-ELIBACC, "%s", excuse);
+	if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
+		return zcoll_errno("cannot use /dev/infiniband/rdma_cm");
+	devices = zcoll_verbs.ibv_get_device_list(&nr);
+	for (int i = 0; devices && i < nr; i++)
+		nr_usable += zcoll_verbs_can_use(devices[i]);
+	if (devices)
+		zcoll_verbs.ibv_free_device_list(devices);
+	if (!devices || !nr)
+		return zcoll_error(
+			-ELIBACC,
+			"libibverbs has no provider for this node's devices");
+	if (!nr_usable)
+		return zcoll_error(
+			-EPROTONOSUPPORT,
+			"no RDMA device of this node is InfiniBand or RoCE");
+	return nr_usable;
+}
+
+void zcoll_verbs_claim(void)
+{
+	store_relaxed(&claimant, getpid());
+}
+
+#endif /* ZCOLL_HAS_VERBS */

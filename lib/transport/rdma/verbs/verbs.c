@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: MIT
+/* Path verbs: making connections with librdmacm, as the module makes them. */
+#include <endian.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "transport/rdma/verbs/verbs.h"
+
+#ifdef ZCOLL_HAS_VERBS
+
+#define RESOLVE_MS 5000
+#define BACKLOG 1024
+/* Soft-RoCE takes 7 to mean without end, and would never report a lost link. */
+#define RETRIES 6
+#define ENDLESS_RNR_RETRIES 7
+
+static struct {
+	struct rdma_event_channel *channel;
+	struct rdma_cm_id *listener;
+	uint8_t secret[sizeof(((struct zcoll_hello *)0)->secret)];
+} cm;
+
+static const struct rdma_conn_param terms = {
+	.responder_resources = RDMA_MAX_RESP_RES,
+	.initiator_depth = RDMA_MAX_INIT_DEPTH,
+	.retry_count = RETRIES,
+	.rnr_retry_count = ENDLESS_RNR_RETRIES,
+};
+
+static int pair_up(struct zcoll_endpoint *endpoint)
+{
+	int err = zcoll_nic_attach(endpoint->state);
+
+	if (!err)
+		zcoll_endpoint_report(
+			zcoll_ticket(endpoint, ZCOLL_DONE_PAIRED, 0), 0);
+	return err;
+}
+
+static int call(struct zcoll_endpoint *endpoint)
+{
+	struct zcoll_queue_pair *pair = endpoint->state;
+	struct rdma_conn_param param = terms;
+	int err = pair_up(endpoint);
+
+	param.private_data = &pair->hello;
+	param.private_data_len = sizeof(pair->hello);
+	if (!err && zcoll_verbs.rdma_connect(pair->id, &param))
+		err = last_errno();
+	return err;
+}
+
+/* Takes as long whichever byte of the secret is wrong. */
+static bool knows_us(const struct zcoll_hello *hello)
+{
+	uint8_t difference = 0;
+
+	for (size_t i = 0; i < sizeof(cm.secret); i++)
+		difference |= hello->secret[i] ^ cm.secret[i];
+	return !difference && le32toh(hello->magic) == ZCOLL_HELLO_MAGIC &&
+	       le32toh(hello->version) == ZCOLL_HELLO_VERSION;
+}
+
+static void answer(struct rdma_cm_id *id, const struct zcoll_hello *hello)
+{
+	struct zcoll_queue_pair *pair =
+		knows_us(hello) ? calloc(1, sizeof(*pair)) : NULL;
+	struct zcoll_endpoint *endpoint =
+		pair ? zcoll_endpoint_called(le64toh(hello->caller)) : NULL;
+	struct rdma_conn_param param = terms;
+	int err;
+
+	if (!endpoint) {
+		free(pair);
+		zcoll_verbs.rdma_reject(id, NULL, 0);
+		zcoll_verbs.rdma_destroy_id(id);
+		return;
+	}
+	pair->id = id;
+	id->context = endpoint;
+	endpoint->state = pair;
+	err = pair_up(endpoint);
+	if (!err && zcoll_verbs.rdma_accept(id, &param))
+		err = last_errno();
+	zcoll_endpoint_report(endpoint->id, err);
+}
+
+/* Returns how the connection has failed, if it has. */
+static int advance(struct zcoll_endpoint *endpoint,
+		   enum rdma_cm_event_type event)
+{
+	struct zcoll_queue_pair *pair = endpoint->state;
+
+	switch (event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return zcoll_verbs.rdma_resolve_route(pair->id, RESOLVE_MS) ?
+			       -EHOSTUNREACH :
+			       0;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return call(endpoint);
+	case RDMA_CM_EVENT_ESTABLISHED:
+		zcoll_endpoint_report(
+			zcoll_ticket(endpoint, ZCOLL_DONE_ESTABLISHED, 0), 0);
+		return 0;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		return -EHOSTUNREACH;
+	case RDMA_CM_EVENT_REJECTED:
+		return -ECONNREFUSED;
+	case RDMA_CM_EVENT_UNREACHABLE:
+		return -ETIMEDOUT;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		return -ECONNRESET;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		return -ENODEV;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		return -EIO;
+	default:
+		return 0;
+	}
+}
+
+/* An id cannot be destroyed until its event has been acknowledged. */
+static void take_events(struct zcoll_handler *handler)
+{
+	struct rdma_cm_event *event;
+
+	(void)handler;
+	while (cm.channel &&
+	       !zcoll_verbs.rdma_get_cm_event(cm.channel, &event)) {
+		const struct rdma_conn_param *param = &event->param.conn;
+		enum rdma_cm_event_type type = event->event;
+		struct zcoll_endpoint *endpoint = event->id->context;
+		struct rdma_cm_id *id = event->id;
+		struct zcoll_hello hello = { 0 };
+
+		if (type == RDMA_CM_EVENT_CONNECT_REQUEST &&
+		    param->private_data_len >= sizeof(hello))
+			memcpy(&hello, param->private_data, sizeof(hello));
+		zcoll_verbs.rdma_ack_cm_event(event);
+		if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
+			answer(id, &hello);
+		else if (endpoint)
+			zcoll_endpoint_report(endpoint->id,
+					      advance(endpoint, type));
+	}
+}
+
+static struct zcoll_handler on_event = { take_events };
+
+/* One id takes both families, unless the kernel has no IPv6. */
+static int listen_everywhere(void)
+{
+	struct sockaddr_in6 any6 = { .sin6_family = AF_INET6 };
+	struct sockaddr_in any = { .sin_family = AF_INET };
+	int no = 0;
+
+	if (zcoll_verbs.rdma_create_id(cm.channel, &cm.listener, NULL,
+				       RDMA_PS_TCP))
+		return -1;
+	zcoll_verbs.rdma_set_option(cm.listener, RDMA_OPTION_ID,
+				    RDMA_OPTION_ID_AFONLY, &no, sizeof(no));
+	if (zcoll_verbs.rdma_bind_addr(cm.listener, (void *)&any6) &&
+	    zcoll_verbs.rdma_bind_addr(cm.listener, (void *)&any))
+		return -1;
+	return zcoll_verbs.rdma_listen(cm.listener, BACKLOG);
+}
+
+static void verbs_close(void)
+{
+	if (cm.listener)
+		zcoll_verbs.rdma_destroy_id(cm.listener);
+	zcoll_net_unheed(cm.channel->fd);
+	zcoll_verbs.rdma_destroy_event_channel(cm.channel);
+	memset(&cm, 0, sizeof(cm));
+}
+
+static int verbs_open(const void *secret)
+{
+	int err;
+
+	zcoll_verbs_claim();
+	cm.channel = zcoll_verbs.rdma_create_event_channel();
+	if (!cm.channel)
+		return zcoll_errno("librdmacm cannot start");
+	memcpy(cm.secret, secret, sizeof(cm.secret));
+	if (!fcntl(cm.channel->fd, F_SETFL, O_NONBLOCK) &&
+	    !listen_everywhere() &&
+	    !zcoll_net_heed(cm.channel->fd, EPOLLIN, &on_event))
+		return be16toh(zcoll_verbs.rdma_get_src_port(cm.listener));
+	err = zcoll_errno("librdmacm cannot listen");
+	verbs_close();
+	return err;
+}
+
+/* With the channel open, a child would keep its dead parent's connections. */
+static void verbs_abandon(void)
+{
+	close(cm.channel->fd);
+	zcoll_nics_abandon();
+}
+
+static int verbs_submit(void)
+{
+	return 0;
+}
+
+static int verbs_connect(struct zcoll_endpoint *endpoint,
+			 const struct zcoll_remote *remote, uint16_t port)
+{
+	struct zcoll_address from = remote->source;
+	struct zcoll_address to = remote->net_addr.addresses[remote->rail];
+	struct zcoll_queue_pair *pair = calloc(1, sizeof(*pair));
+	union zcoll_sockaddr source, destination;
+
+	if (!pair)
+		return -ENOMEM;
+	if (zcoll_verbs.rdma_create_id(cm.channel, &pair->id, endpoint,
+				       RDMA_PS_TCP)) {
+		free(pair);
+		return -ENOMEM;
+	}
+	endpoint->state = pair;
+	pair->hello.magic = htole32(ZCOLL_HELLO_MAGIC);
+	pair->hello.version = htole32(ZCOLL_HELLO_VERSION);
+	pair->hello.caller = htole64(zcoll_net.self.id);
+	memcpy(pair->hello.secret, remote->net_addr.key,
+	       sizeof(pair->hello.secret));
+	from.port = 0;
+	to.port = port;
+	zcoll_address_to_socket(&from, &source);
+	zcoll_address_to_socket(&to, &destination);
+	if (zcoll_verbs.rdma_resolve_addr(
+		    pair->id,
+		    source.any.sa_family == destination.any.sa_family ?
+			    &source.any :
+			    NULL,
+		    &destination.any, RESOLVE_MS))
+		return -EHOSTUNREACH;
+	return 0;
+}
+
+static void verbs_halt(struct zcoll_endpoint *endpoint)
+{
+	struct zcoll_queue_pair *pair = endpoint->state;
+
+	if (pair->nic)
+		zcoll_verbs.rdma_destroy_qp(pair->id);
+}
+
+/* The id comes last, since it keeps the device open. Its going tells the peer. */
+static void verbs_destroy(struct zcoll_endpoint *endpoint)
+{
+	struct zcoll_queue_pair *pair = endpoint->state;
+
+	zcoll_nic_detach(pair);
+	zcoll_verbs.rdma_destroy_id(pair->id);
+	free(pair);
+}
+
+const struct zcoll_driver zcoll_verbs_driver = {
+	.path = ZCOLL_PATH_VERBS,
+	.probe = zcoll_verbs_probe,
+	.open = verbs_open,
+	.close = verbs_close,
+	.abandon = verbs_abandon,
+	.poll = zcoll_nics_poll,
+	.submit = verbs_submit,
+	.alert = zcoll_nics_alert,
+	.connect = verbs_connect,
+	.halt = verbs_halt,
+	.destroy = verbs_destroy,
+	.is_cheap = zcoll_verbs_is_cheap,
+	.may_grip = zcoll_verbs_may_grip,
+	.grip = zcoll_verbs_grip,
+	.drop = zcoll_verbs_drop,
+	.expire = zcoll_verbs_expire,
+	.expose = zcoll_verbs_expose,
+	.receive = zcoll_verbs_receive,
+	.send = zcoll_verbs_send,
+	.read = zcoll_verbs_read,
+};
+
+#else
+
+static int probe_nothing(void)
+{
+	return zcoll_error(-EOPNOTSUPP,
+			   "the library was built without rdma-core's headers");
+}
+
+const struct zcoll_driver zcoll_verbs_driver = { .path = ZCOLL_PATH_VERBS,
+						 .probe = probe_nothing };
+
+#endif /* ZCOLL_HAS_VERBS */

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of path verbs, which loads rdma-core when it is first wanted. */
+#ifndef ZCOLL_TRANSPORT_RDMA_VERBS_VERBS_H
+#define ZCOLL_TRANSPORT_RDMA_VERBS_VERBS_H
+
+#include "base/error.h"
+#include "transport/rdma/provider.h"
+
+#if __has_include(<rdma/rdma_cma.h>)
+#define ZCOLL_HAS_VERBS
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+/* clang-format off */
+#define ZCOLL_VERBS_CALLS(X) \
+	X(ibv_ack_cq_events) X(ibv_alloc_pd) X(ibv_create_comp_channel) \
+	X(ibv_create_cq) X(ibv_dealloc_pd) X(ibv_dereg_mr) \
+	X(ibv_destroy_comp_channel) X(ibv_destroy_cq) X(ibv_free_device_list) \
+	X(ibv_get_cq_event) X(ibv_get_device_list) X(ibv_reg_mr) \
+	X(ibv_resize_cq) \
+	X(rdma_accept) X(rdma_ack_cm_event) X(rdma_bind_addr) X(rdma_connect) \
+	X(rdma_create_event_channel) X(rdma_create_id) X(rdma_create_qp) \
+	X(rdma_destroy_event_channel) X(rdma_destroy_id) X(rdma_destroy_qp) \
+	X(rdma_get_cm_event) X(rdma_get_src_port) X(rdma_listen) \
+	X(rdma_reject) X(rdma_resolve_addr) X(rdma_resolve_route) \
+	X(rdma_set_option)
+/* clang-format on */
+
+/* The header's macro would call the library directly. */
+#undef ibv_reg_mr
+
+#define ZCOLL_VERBS_POINTER(name) __typeof__(name) *(name);
+
+struct zcoll_verbs_calls {
+	ZCOLL_VERBS_CALLS(ZCOLL_VERBS_POINTER)
+};
+
+/* Filled in by a probe that succeeds. */
+extern struct zcoll_verbs_calls zcoll_verbs;
+
+/* Likewise: whether a registration of private memory stays right after fork(). */
+extern bool zcoll_verbs_survives_fork;
+
+/**
+ * struct zcoll_nic - a device, for as long as it has a queue pair
+ * @link: in the list of all
+ * @context: librdmacm's
+ * @pd: of all its queue pairs and keys
+ * @channel: of @cq
+ * @cq: of all its queue pairs
+ * @nr_pairs: how many
+ */
+struct zcoll_nic {
+	struct list link;
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	size_t nr_pairs;
+};
+
+/* An endpoint's state. @nic is set once @id has a queue pair. */
+struct zcoll_queue_pair {
+	struct rdma_cm_id *id;
+	struct zcoll_nic *nic;
+	struct zcoll_hello hello;
+};
+
+/*
+ * InfiniBand and RoCE. EFA and usNIC have no reliable-connected queue pairs, and
+ * iWARP would need the reader's buffers to be open to remote writes.
+ */
+static inline bool zcoll_verbs_can_use(const struct ibv_device *device)
+{
+	return device->transport_type == IBV_TRANSPORT_IB;
+}
+
+/* verbs_load.c */
+int zcoll_verbs_probe(void);
+
+/* From now on a forked child's probe fails. */
+void zcoll_verbs_claim(void);
+
+/* verbs_nic.c */
+
+/* Makes the queue pair of @pair->id. */
+int zcoll_nic_attach(struct zcoll_queue_pair *pair);
+
+/* When that has been destroyed. */
+void zcoll_nic_detach(struct zcoll_queue_pair *pair);
+
+int zcoll_nics_poll(void);
+void zcoll_nics_alert(bool on);
+void zcoll_nics_abandon(void);
+
+int zcoll_verbs_receive(struct zcoll_endpoint *endpoint, unsigned int index,
+			const struct zcoll_local *local);
+int zcoll_verbs_send(struct zcoll_endpoint *endpoint, unsigned int index,
+		     const struct zcoll_local *local);
+int zcoll_verbs_read(struct zcoll_endpoint *endpoint, unsigned int index,
+		     const struct zcoll_read *reads, size_t nr);
+
+/* verbs_memory.c */
+bool zcoll_verbs_is_cheap(const void *ptr, size_t len);
+bool zcoll_verbs_may_grip(const void *ptr, size_t len);
+void *zcoll_verbs_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
+		       bool writable);
+void zcoll_verbs_drop(void *memory);
+void zcoll_verbs_expire(uint64_t now);
+int zcoll_verbs_expose(struct zcoll_endpoint *endpoint,
+		       const struct zcoll_local *local,
+		       struct zcoll_rdma_span *span);
+uint32_t zcoll_verbs_local_key(const void *memory);
+
+/* Nothing is gripped for a device that has no queue pair. */
+void zcoll_verbs_forget(const struct zcoll_nic *nic);
+
+#endif /* ZCOLL_HAS_VERBS */
+#endif /* ZCOLL_TRANSPORT_RDMA_VERBS_VERBS_H */

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+/* An owner's side of zero copy: describing a buffer so that peers can read it. */
+#ifndef ZCOLL_ZEROCOPY_EXPORT_H
+#define ZCOLL_ZEROCOPY_EXPORT_H
+
+#include <zcoll/zcoll.h>
+
+#include "mem/buf.h"
+#include "kdev/region.h"
+
+#define ZCOLL_MODULE_PATHS (BIT(ZCOLL_PATH_PIN) | BIT(ZCOLL_PATH_DMA))
+#define ZCOLL_DIRECT_PATHS \
+	(BIT(ZCOLL_PATH_CMA) | BIT(ZCOLL_PATH_MAP) | ZCOLL_MODULE_PATHS)
+
+/* Values of &zcoll_ref.path beside enum zcoll_path. */
+enum {
+	ZCOLL_REF_LIST = ZCOLL_MAX_PATHS,
+	ZCOLL_REF_NONE,
+};
+
+/**
+ * struct zcoll_ref - where a buffer is, in terms that a peer can follow
+ * @where: for map an arena address, for cma a virtual address, for pin a domain
+ *         offset; for a list, the arena address of its extents; for shm, how
+ *         far into its stage the owner starts
+ * @index: for pin the region's slot; for a list, the number of extents
+ * @path: shm says that the owner stages the buffer
+ */
+struct zcoll_ref {
+	uint64_t where;
+	uint32_t index;
+	uint32_t path;
+};
+
+struct zcoll_remote_iov {
+	size_t end;
+	struct zcoll_ref ref;
+};
+
+/**
+ * struct zcoll_policy - how one buffer may be offered
+ * @paths: which of ZCOLL_DIRECT_PATHS; dma means pin, at once and before map
+ * @domain: for those two
+ * @pin_min: a shorter piece is not worth pinning
+ * @pin_eager: a shorter piece is pinned only once it repeats
+ */
+struct zcoll_policy {
+	unsigned int paths;
+	struct zcoll_domain *domain;
+	size_t pin_min;
+	size_t pin_eager;
+};
+
+/**
+ * struct zcoll_export - starts zeroed, and is used again and again
+ * @ref: what to publish
+ * @buf: what it describes; NULL between offers
+ * @domain: of @regions
+ * @regions: those in use; @region stands in for the array of a flat buffer
+ * @region: see @regions
+ * @nr_regions: how many
+ * @extents: in the arena; late readers of a failed call may still look at them
+ * @capacity: of @extents and @regions
+ */
+struct zcoll_export {
+	struct zcoll_ref ref;
+	const struct zcoll_buf *buf;
+	struct zcoll_domain *domain;
+	struct zcoll_region **regions;
+	struct zcoll_region *region;
+	size_t nr_regions;
+	struct zcoll_remote_iov *extents;
+	size_t capacity;
+};
+
+/* Rules out the paths by which a reader cannot read. */
+void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused);
+
+/* Cannot fail: if any piece has no direct path, the whole is to be staged. */
+void zcoll_export_begin(struct zcoll_export *export,
+			const struct zcoll_buf *buf,
+			const struct zcoll_policy *policy);
+void zcoll_export_end(struct zcoll_export *export);
+
+/* Only when no peer can be reading the extents. */
+void zcoll_export_destroy(struct zcoll_export *export);
+
+static inline bool zcoll_ref_staged(const struct zcoll_ref *ref)
+{
+	return ref->path == ZCOLL_PATH_SHM;
+}
+
+static inline bool zcoll_ref_direct(const struct zcoll_ref *ref)
+{
+	return ref->path != ZCOLL_PATH_SHM && ref->path != ZCOLL_REF_NONE;
+}
+
+#endif /* ZCOLL_ZEROCOPY_EXPORT_H */
