@@ -23,7 +23,7 @@
 # In a cluster, node i is 10.77.0.(i+1), and ZCOLL_RANK, ZCOLL_SIZE and ZCOLL_ROOT
 # are set. All nodes start each program together, and each prints the same cases
 # as TAP. A case counts once, and must pass on every node that was not killed.
-# $VM_CONTROL takes "cut", "mend", "kill" and "sync": see Documentation/testing.md.
+# $VM_CONTROL takes "cut", "mend", "kill" and "sync": see Documentation/internals/testing.md.
 # Each shape and kernel in use costs a boot, and so does each program after one
 # that kills a node. On debug, that is minutes.
 #

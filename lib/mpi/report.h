@@ -30,7 +30,7 @@ enum call {
 	NR_CALLS,
 };
 
-/* Documentation/mpi.md explains them. */
+/* Documentation/user/mpi.md explains them. */
 enum verdict {
 	TAKEN,
 	PASS_OP,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * The reference: the rules of Documentation/arithmetic.md in plain C. It shares
+ * The reference: Documentation/user/arithmetic.md in plain C. It shares
  * no arithmetic with the vector kernels, which are tested against it.
  */
 #include <math.h>

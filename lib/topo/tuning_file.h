@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The text of a tuning file: see Documentation/tuning.md. */
+/* The text of a tuning file: see Documentation/user/tuning.md. */
 #ifndef ZCOLL_TOPO_TUNING_FILE_H
 #define ZCOLL_TOPO_TUNING_FILE_H
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The sink for an NCCL profiler plugin. It hears of more than other sinks do: the
- * layers above give it NCCL's events, as Documentation/plugins.md defines them.
+ * layers above give it NCCL's events, defined in Documentation/user/plugins.md.
  */
 #ifndef ZCOLL_TRACE_PLUGIN_H
 #define ZCOLL_TRACE_PLUGIN_H

@@ -58,7 +58,7 @@ enum zcoll_trace_kind {
  * @kind: see &enum zcoll_trace_kind
  * @comm: where it happens
  * @operation: "allreduce", "send" and so on; a static string
- * @algorithm: a planner's name, or one of those in Documentation/tracing.md
+ * @algorithm: a planner's name, or one of those in Documentation/user/tracing.md
  * @label: the caller's, or NULL
  * @sequence: a collective's number in @comm, from 1; else 0
  * @bytes: in its larger buffer, or in its messages

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The ZCOLL_ variables, as Documentation/settings.md gives them. */
+/* The ZCOLL_ variables, as Documentation/user/settings.md gives them. */
 
 #include "selftest.h"
 

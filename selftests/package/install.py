@@ -129,7 +129,7 @@ def test_each_function_has_a_page():
 
 
 def test_overview_and_device_pages():
-    table = (TOP / "Documentation/settings.md").read_text()
+    table = (TOP / "Documentation/user/settings.md").read_text()
     page = man(7, "zcoll")
     for name in re.findall(r"ZCOLL_\w+", table):
         assert name in page, name

@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "vm"))
 import tap
 
 BUILD = Path(os.environ["BUILD_DIR"])
-MANUAL = Path("Documentation/tracing.md").read_text("utf-8")
+MANUAL = Path("Documentation/user/tracing.md").read_text("utf-8")
 # A command for a tool to record, which lasts until its input ends.
 HOLD = "echo recording; read -r _ || :"
 LARGE = str(1 << 20)

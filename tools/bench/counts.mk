@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-# The programs of Documentation/scaling.md.
+# The programs of Documentation/internals/scaling.md.
 CROWD_OBJS := $(addprefix $(O)/obj/tools/bench/,crowd.o ramp.o rig.o)
 
 $(O)/bench/counts $(O)/bench/growth: $(O)/bench/%: $(O)/obj/tools/bench/%.o \

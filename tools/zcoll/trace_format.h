@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What zcoll trace, which writes traces, shares with zcoll report, which reads
- * them. Documentation/profiling.md defines the format.
+ * them. Documentation/user/profiling.md defines the format.
  */
 #ifndef ZCOLL_TOOL_TRACE_FORMAT_H
 #define ZCOLL_TOOL_TRACE_FORMAT_H

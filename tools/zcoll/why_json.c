@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The answer of zcoll why as JSON; Documentation/hangs.md lists the members. */
+/* The answer of zcoll why as JSON; Documentation/user/hangs.md lists the members. */
 #include <inttypes.h>
 #include <stdio.h>
 
