@@ -31,9 +31,27 @@ else
 .PHONY: all clean demo format kmod lint
 all:
 
+COMPILE = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
+
 $(O)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
+	$(COMPILE) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
+
+# $(eval $(call variant,NAME,COMMAND)) lets COMMAND, a compiler and its flags, build
+# any source a second time, under $(O)/obj/NAME.
+define variant
+$(O)/obj/$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$(2) $$(OBJ_FLAGS) -MMD -MP -c -o $$@ $$<
+endef
+
+# $(call objects,SOURCES[,VARIANT])
+objects = $(patsubst %.c,$(O)/obj/$(2:%=%/)%.o,$(1))
+
+# An archive for use inside the build. Its members are its prerequisites.
+$(O)/obj/%.a:
+	@rm -f $@
+	$(AR) rcsT $@ $^
 
 include lib/build.mk lib/mpi/build.mk tools/packaging/build.mk
 include lib/torch/build.mk

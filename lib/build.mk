@@ -7,7 +7,9 @@ include lib/boot/build.mk
 -include lib/reduce/build.mk
 LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 
-$(LIB_OBJS): OBJ_FLAGS += -Ilib -fPIC -fvisibility=hidden
+LIB_CPPFLAGS := -Ilib
+
+$(LIB_OBJS): OBJ_FLAGS += $(LIB_CPPFLAGS) -fPIC -fvisibility=hidden
 
 # libnl is loaded at run time. Its headers serve any CPU; without them, a job
 # has one rail.

@@ -1,77 +1,230 @@
 # SPDX-License-Identifier: MIT
 
-# Each selftests/DIR/build.mk builds into $(O)/selftests/DIR/ and appends to:
-#
-#   HOST_TESTS            programs to run on the host
-#   GUEST_TESTS           programs to run as root in a guest of each x86 kernel
-#   GUEST_TESTS_KERNEL    the same, for one kernel: one of GUEST_KERNELS, or arm64
-#   CLUSTER_TESTS_SHAPE   programs to run in several guests at once, on each x86
-#                         kernel. SHAPE is 2 or 3 nodes, or 2x2: two with two rails
-#   CLUSTER_TESTS_SHAPE_KERNEL
-#                         the same, for one kernel, as in CLUSTER_TESTS_3_6.12
-#   LONG_GUEST_TESTS, LONG_CLUSTER_TESTS_SHAPE
-#                         as without LONG_, but on debug only in "make soak"
-#   SOAK_CLUSTER_TESTS_SHAPE
-#                         on debug in "make soak", and nowhere else
-#   GUEST_DRIVERS         programs to run on the host, which start guests
-#   TEST_DEPS             anything else that they need built
-#   TEST_DEPS_arm64       the same, cross-built
-#
-# An x86 guest has Soft-RoCE (rxe0, on 10.77.0.1 if it is alone) and the test DMA
-# provider. A program that reloads $PROVIDER_PATH leaves it with its defaults.
-#
-# In a cluster, node i is 10.77.0.(i+1), and ZCOLL_RANK, ZCOLL_SIZE and ZCOLL_ROOT
-# are set. All nodes start each program together, and each prints the same cases
-# as TAP. A case counts once, and must pass on every node that was not killed.
-# $VM_CONTROL takes "cut", "mend", "kill" and "sync": see Documentation/internals/testing.md.
-# Each shape and kernel in use costs a boot, and so does each program after one
-# that kills a node. On debug, that is minutes.
-#
-# For arm64, list a program by its usual name under $(O). Its usual rule builds it
-# again under $(O)/arm64, which is BUILD_DIR in that guest, with the cross compiler.
+# How the tests that tests.mk lists are built and run. Programs go to $(T), under
+# the path that their source has in selftests/.
+include selftests/tests.mk
+
 GUEST_KERNELS := debug 6.12 newest 6.1 5.10
 CLUSTER_SHAPES := 2 3 2x2
 ARM64_CC ?= aarch64-linux-gnu-gcc
+CC32 ?= i686-linux-gnu-gcc
 KSELFTEST_DIR := $(TOOLS_CACHE)/linux/tools/testing/selftests
-KSELFTEST_FLAGS := -isystem $(KSELFTEST_DIR)
+T := $(O)/selftests
 
-include $(wildcard selftests/*/build.mk)
-
+# $(call locate,NAMES[,ROOT]): a script's path, or the path of a program under ROOT
+locate = $(foreach name,$(1),$(or $(wildcard selftests/$(name)), \
+	$(or $(2),$(O))/selftests/$(name)))
 # $(call listed,LIST,KERNEL,SOAK)
 listed = $($(1)) $($(1)_$(2)) $(if $(3)$(filter-out debug,$(2)),$(LONG_$(1))) \
 	$(if $(3),$(SOAK_$(1)))
-# $(call plan,KERNEL,SOAK)
-plan = --on $(1) $(call listed,GUEST_TESTS,$(1),$(2)) $(foreach s,$(CLUSTER_SHAPES), \
-	--on $(1)x$(s) $(call listed,CLUSTER_TESTS_$(s),$(1),$(2)))
-for_arm64 = $(patsubst $(O)/%,$(O)/arm64/%,$(1))
+# $(call test_objects,NAMES[,VARIANT])
+test_objects = $(call objects,$(1:%=selftests/%.c),$(2))
 
-X86_TESTS = $(foreach k,$(GUEST_KERNELS),$(foreach list,GUEST_TESTS \
-	$(CLUSTER_SHAPES:%=CLUSTER_TESTS_%),$(call listed,$(list),$(k),soak)))
+NATIVE_NAMES := $(sort $(HOST_TESTS) $(GUEST_DRIVERS) $(TEST_HELPERS) \
+	$(foreach k,$(GUEST_KERNELS),$(foreach list,GUEST_TESTS \
+		$(CLUSTER_SHAPES:%=CLUSTER_TESTS_%),$(call listed,$(list),$(k),soak))))
+C_NAMES := $(patsubst selftests/%.c,%,$(wildcard \
+	$(patsubst %,selftests/%.c,$(sort $(NATIVE_NAMES) $(GUEST_TESTS_arm64)))))
+# Anything else that the tests need built.
+TEST_DEPS := $(BENCH_PROGRAMS) $(BENCH_SELF) \
+	$(addprefix $(O)/bench/,counts growth $(if $(SANITIZE),,lines))
+
+# Callbacks ignore parameters, tables omit fields, and kselftest's fixtures have
+# no prototypes.
+TEST_FLAGS := -Ilib -isystem $(KSELFTEST_DIR) $(REDUCE_FLAGS) -Wno-unused-parameter \
+	-Wno-missing-field-initializers -Wno-missing-prototypes
+TEST_LINK_ZCOLL = -L$(O)/lib -lzcoll \
+	-Wl,-rpath,'$$ORIGIN/$(shell realpath -ms --relative-to=$(@D) $(O)/lib)'
+TEST_LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lm
+
+$(foreach dir,obj obj/pin obj/address obj/thread obj/nosan obj/i686 obj/arm64, \
+	$(eval $(O)/$(dir)/selftests/%.o: OBJ_FLAGS += $(TEST_FLAGS)))
+
+# Tests of the library. Each takes what it needs of the harness from an archive.
+
+HARNESS := $(filter-out harness/kmod/% $(basename $(TEST_HELPERS)), \
+	$(patsubst selftests/%.c,%,$(wildcard selftests/harness/*.c selftests/harness/*/*.c)))
+HARNESS_LIB := $(O)/obj/selftests/harness.a
+PUBLIC_TESTS := $(filter-out kmod/% $(INTERNAL_TESTS),$(C_NAMES))
+
+$(HARNESS_LIB): $(call test_objects,$(HARNESS))
+
+$(PUBLIC_TESTS:%=$(T)/%): $(T)/%: $(O)/obj/selftests/%.o $(HARNESS_LIB) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(TEST_LINK) $(TEST_LINK_ZCOLL) $(LINK_FLAGS)
+
+$(INTERNAL_TESTS:%=$(T)/%): $(T)/%: $(O)/obj/selftests/%.o $(HARNESS_LIB) $(O)/lib/libzcoll.a
+	@mkdir -p $(@D)
+	$(TEST_LINK) $(LINK_FLAGS)
+
+$(eval $(call variant,pin,$$(COMPILE) -DON_MODULE))
+
+$(patsubst %,$(T)/%,$(filter %-pin,$(NATIVE_NAMES))): $(T)/%-pin: \
+		$(O)/obj/pin/selftests/%.o $(HARNESS_LIB) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(TEST_LINK) $(TEST_LINK_ZCOLL)
+
+# The arithmetic is slow to compile and holds no state, so these take its objects
+# from the ordinary build.
+define sanitized_tests
+$(call variant,$(1),$$(COMPILE) $$(LIB_CPPFLAGS) -O1 -fsanitize=$(1) -Wno-tsan)
+
+$(O)/obj/$(1)/selftests/harness.a: $(call test_objects,$(HARNESS),$(1))
+
+$(patsubst %,$(T)/%,api/smoke-$(1) $(filter %-$(1),$(NATIVE_NAMES))): $(T)/%-$(1): \
+		$(O)/obj/$(1)/selftests/%.o $(O)/obj/$(1)/selftests/harness.a \
+		$(call objects,$(filter-out $(REDUCE_SRCS),$(LIB_SRCS)),$(1)) \
+		$(call objects,$(REDUCE_SRCS))
+	@mkdir -p $$(@D)
+	$$(TEST_LINK) -fsanitize=$(1)
+endef
+$(foreach s,address thread,$(eval $(call sanitized_tests,$(s))))
+
+# Tests of the module. They ignore $(SANITIZE): they count faults and pins, and fork
+# freely.
+
+KMOD_TESTS := $(filter kmod/%,$(C_NAMES))
+KMOD_HARNESS := $(patsubst selftests/%.c,%,$(wildcard selftests/harness/kmod/*.c))
+PLAIN_FLAGS := $(ALL_CPPFLAGS) -D_FILE_OFFSET_BITS=64 -std=gnu11 -pthread $(WARNINGS) -O2 -g
+
+$(eval $(call variant,nosan,$$(CC) $$(PLAIN_FLAGS)))
+$(eval $(call variant,i686,$$(CC32) $$(PLAIN_FLAGS)))
+
+$(O)/obj/nosan/selftests/harness.a: $(call test_objects,$(KMOD_HARNESS),nosan)
+
+$(KMOD_TESTS:%=$(T)/%): $(T)/%: $(O)/obj/nosan/selftests/%.o $(O)/obj/nosan/selftests/harness.a
+	@mkdir -p $(@D)
+	$(CC) -pthread -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LINK_FLAGS)
+
+$(T)/kmod/ioctl32: $(call test_objects,kmod/ioctl harness/kmod/util harness/kmod/queue,i686)
+	@mkdir -p $(@D)
+	$(CC32) -pthread -static -o $@ $^
+
+# What single programs need besides. harness/guest.c has a constructor, so it is
+# linked even where nothing calls it.
+
+$(call locate,$(filter kdev/% zerocopy/% transport/rdma/% trace/plugin/dma trace/plugin/rdma, \
+	$(PUBLIC_TESTS))): $(call test_objects,harness/guest)
+$(call locate,$(filter kdev/%,$(C_NAMES))): $(call test_objects,kdev/sums)
+$(call locate,$(filter reduce/%,$(C_NAMES))): $(call test_objects,reduce/common)
+$(T)/kmod/netlink/family $(T)/kmod/netlink/visibility: \
+	$(call test_objects,kmod/netlink/monitor,nosan)
+$(call locate,$(filter kmod/stress/%,$(C_NAMES))): \
+	$(call test_objects,kmod/stress/stress kmod/stress/traffic,nosan)
+$(T)/kmod/stress/fuzz: $(call objects,$(wildcard selftests/kmod/stress/fuzz_*.c),nosan)
+$(T)/kmod/stress/kills: $(O)/lib/libzcoll.so
+$(T)/kmod/stress/kills: LINK_FLAGS = $(SANITIZE:%=-fsanitize=%) $(TEST_LINK_ZCOLL)
+$(T)/kmod/rdma/write: LINK_FLAGS := -lrdmacm -libverbs
+$(T)/plan/properties: LINK_FLAGS := -Wl,--wrap=calloc
+$(T)/async/backlog: LINK_FLAGS := \
+	-Wl,--wrap=mprotect,--wrap=zcoll_peer_status,--wrap=zcoll_waiter_look
+$(T)/api/loader/identity: | $(T)/api/loader/worker $(O)/bin/zcoll
+$(T)/api/linking: | $(addprefix $(T)/api/,smoke smoke-static smoke-address smoke-thread)
+
+$(T)/api/smoke-static: $(call test_objects,api/smoke) $(HARNESS_LIB) $(O)/lib/libzcoll.a
+	@mkdir -p $(@D)
+	$(TEST_LINK)
+
+$(T)/harness/corrupt.so: selftests/harness/corrupt.c include/zcoll/zcoll.h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(CFLAGS) $(LDFLAGS) -fPIC \
+		-shared -o $@ $< -ldl
+
+# Profiler plugins. The library's dlopen() searches the program's RPATH, but not its
+# RUNPATH.
+
+PLUGIN_TESTS := $(call locate,$(filter trace/plugin/%,$(C_NAMES)))
+PLUGINS := $(addprefix $(T)/trace/plugin/libnccl-profiler,.so -five.so -six.so)
+
+$(PLUGIN_TESTS): $(call test_objects,trace/plugin/audit) $(PLUGINS)
+$(PLUGIN_TESTS): LINK_FLAGS := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
+
+$(PLUGINS): $(addprefix selftests/trace/plugin/,checker.c checker.h) lib/trace/nccl.h
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) -Ilib -fPIC -shared \
+		-DVERSION=$(if $(findstring six,$(@F)),6,5) -o $@ $<
+
+# The arithmetic's tests for arm64, each behind a script that emulates it or skips.
+
+REDUCE_TESTS := $(patsubst reduce/%-arm64,%,$(filter reduce/%-arm64,$(HOST_TESTS)))
+
+$(eval $(call variant,arm64,$$(ARM64_CC) $$(ALL_CPPFLAGS) -Ilib -std=gnu11 -O2 \
+	$$(WARNINGS) $$(REDUCE_FLAGS)))
+
+$(REDUCE_TESTS:%=$(T)/reduce/arm64/%): $(T)/reduce/arm64/%: \
+		$(call objects,selftests/reduce/%.c selftests/reduce/common.c $(REDUCE_SRCS),arm64)
+	@mkdir -p $(@D)
+	$(ARM64_CC) -static -o $@ $^ -lm
+
+$(REDUCE_TESTS:%=$(T)/reduce/%-arm64): $(T)/reduce/%-arm64: selftests/reduce/emulate \
+		$(if $(shell command -v $(ARM64_CC)),$(T)/reduce/arm64/%)
+	install -D $< $@
+
+# The manual's examples, as a user would build them: with the public headers alone.
+
+EXAMPLES := $(patsubst Documentation/%.c,$(T)/%,$(wildcard Documentation/examples/*.c))
+TEST_DEPS += $(EXAMPLES)
+
+$(EXAMPLES): $(T)/%: Documentation/%.c $(wildcard include/zcoll/*.h) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(CC) -Iinclude $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
+
+include selftests/mpi/build.mk selftests/parsers/build.mk
+
+# Without its environment, or under a sanitizer, the PyTorch tests skip.
+TORCH_PACKAGE := $(if $(SANITIZE),,$(if $(wildcard \
+	$(TOOLS_CACHE)/torch$(TORCH_DEFAULT)/ready),$(O)/torch/$(TORCH_DEFAULT)/installed))
+TEST_DEPS += $(TORCH_PACKAGE)
+
+# Running them.
+
+# $(call on,PLACE,NAMES)
+on = --on $(1) $(call locate,$(2))
+# $(call plan,KERNEL,SOAK)
+plan = $(call on,$(1),$(call listed,GUEST_TESTS,$(1),$(2))) $(foreach s,$(CLUSTER_SHAPES), \
+	$(call on,$(1)x$(s),$(call listed,CLUSTER_TESTS_$(s),$(1),$(2))))
+
+# The same rules build these again under $(O)/arm64, which is BUILD_DIR in that guest.
+ARM64_TESTS := $(call locate,$(GUEST_TESTS_arm64),$(O)/arm64)
 # A few places run at a time, in this order: the slowest first, so that short
 # ones fill the end.
 GUEST_PLAN = --brief debug $(foreach k,$(GUEST_KERNELS),$(call plan,$(k))) \
-	--on drivers $(GUEST_DRIVERS) --on arm64 $(call for_arm64,$(GUEST_TESTS_arm64))
+	$(call on,drivers,$(GUEST_DRIVERS)) --on arm64 $(ARM64_TESTS)
 RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: test-programs arm64-programs test test-host test-guest soak
-test-programs: $(KSELFTEST_DIR)/kselftest.h all $(TEST_DEPS) $(HOST_TESTS) \
-	$(GUEST_DRIVERS) $(X86_TESTS)
+.PHONY: test-programs arm64-programs test test-host test-guest test-apps test-torch \
+	test-packages test-upgrades test-dkms
+test-programs: $(KSELFTEST_DIR)/kselftest.h all $(TEST_DEPS) $(call locate,$(NATIVE_NAMES))
 
 arm64-programs: $(KSELFTEST_DIR)/kselftest.h
-	@$(MAKE) --no-print-directory O=$(O)/arm64 CC='$(ARM64_CC)' SANITIZE= \
-		$(call for_arm64,$(GUEST_TESTS_arm64) $(TEST_DEPS_arm64))
+	@$(MAKE) --no-print-directory O=$(O)/arm64 CC='$(ARM64_CC)' SANITIZE= $(ARM64_TESTS)
 
 $(KSELFTEST_DIR)/kselftest.h:
 	@test -e $@ || { echo "$@ is missing: run 'make setup $(MAKECMDGOALS)'"; exit 1; }
 
 test: test-programs arm64-programs
-	@$(RUN_TESTS) --on host $(HOST_TESTS) $(GUEST_PLAN)
+	@$(RUN_TESTS) $(call on,host,$(HOST_TESTS)) $(GUEST_PLAN)
 
 test-host: test-programs
-	@$(RUN_TESTS) $(if $(SANITIZE),--timeout 1500) --on host $(HOST_TESTS)
+	@$(RUN_TESTS) $(if $(SANITIZE),--timeout 1500) $(call on,host,$(HOST_TESTS))
 
 test-guest: test-programs arm64-programs
 	@$(RUN_TESTS) $(GUEST_PLAN)
+
+test-apps: all $(MPI_TEST_PROGRAMS)
+	@$(RUN_TESTS) $(call on,host,mpi/apps.py)
+
+test-torch: $(O)/lib/libzcoll.so $(TORCH_PACKAGE)
+	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/suite torch/nodes torch/install.py)
+
+test-packages:
+	@$(RUN_TESTS) --timeout 1800 $(call on,drivers,tools/packaging/packages.py)
+
+test-upgrades:
+	@TEST_OTHER_KERNELS='5.10 newest' $(MAKE) --no-print-directory test-packages
+
+test-dkms: deb
+	@$(RUN_TESTS) --timeout 7200 $(call on,drivers,tools/packaging/dkms.py)
 
 # Each part of the soak can be made alone.
 SOAK = $(RUN_TESTS) --timeout 86400
@@ -84,18 +237,18 @@ soak:
 soak-debug: test-programs
 	@$(RUN_TESTS) $(call plan,debug,soak)
 
-soak-kills: $(STRESS_TESTS)
+soak-kills: $(T)/kmod/stress/kills $(T)/kmod/stress/races
 	@TEST_KILLS=$${TEST_KILLS:-1000} TEST_RACES=$${TEST_RACES:-30} \
-		$(SOAK) --on debug $(addprefix $(STRESS_OUT)/,kills races)
+		$(SOAK) --on debug $^
 
-soak-fuzz: $(STRESS_OUT)/fuzz
+soak-fuzz: $(T)/kmod/stress/fuzz
 	@TEST_FUZZ_SECONDS=$${TEST_FUZZ_SECONDS:-3600} $(SOAK) --on debug $<
 
-soak-bare: $(addprefix $(O)/selftests/,kmod/ioctl kmod/lifetime kmod/mapping kmod/ring \
-		kmod/stale dma/copy lib/properties-pin)
+soak-bare: $(call locate,$(call in,kmod,ioctl lifetime mapping ring stale dma/copy) \
+		coll/properties-pin)
 	@$(RUN_TESTS) --on bare $^
 
-soak-library: $(O)/selftests/lib/soak
+soak-library: $(T)/coll/soak
 	@TEST_SOAK_SECONDS=$${TEST_SOAK_SECONDS:-600} $(SOAK) --on host $<
 
 soak-parsers: all $(PARSERS)

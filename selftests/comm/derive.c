@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Communicators from root ids, from the caller's allgather, and from others. */
-#include "../lib/each_path.h"
-#include "../lib/host.h"
-#include "sum.h"
+#include "../harness/each_path.h"
+#include "../harness/host.h"
+#include "../harness/sum.h"
 
 static void sum_on(struct rank *r, struct zcoll_comm *comm, int rank, int size)
 {

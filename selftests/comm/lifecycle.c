@@ -3,9 +3,9 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#include "../lib/each_path.h"
-#include "../lib/host.h"
-#include "sum.h"
+#include "../harness/each_path.h"
+#include "../harness/host.h"
+#include "../harness/sum.h"
 
 enum event {
 	GO

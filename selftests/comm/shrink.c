@@ -2,8 +2,8 @@
 /* Survivors go on after a failure. */
 #include <sys/time.h>
 
-#include "../lib/each_path.h"
-#include "sum.h"
+#include "../harness/each_path.h"
+#include "../harness/sum.h"
 
 enum event {
 	SHRUNK,

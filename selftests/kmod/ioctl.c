@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "queue.h"
+#include "../harness/kmod/queue.h"
 
 _Static_assert(sizeof(struct zcoll_query) == 56, "ABI");
 _Static_assert(sizeof(struct zcoll_domain_create) == 16, "ABI");

@@ -4,7 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-#include "util.h"
+#include "../harness/kmod/util.h"
 
 #define LENGTH HUGE_PAGE
 

@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "util.h"
+#include "../harness/kmod/util.h"
 
 /* A rank with one region, which it has mapped and read. */
 struct owner {

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/utsname.h>
 
-#include "util.h"
+#include "../harness/kmod/util.h"
 
 TEST(peer_reads_and_owner_rewrites)
 {

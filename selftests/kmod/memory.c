@@ -4,7 +4,7 @@
 #include <sys/shm.h>
 #include <sys/stat.h>
 
-#include "util.h"
+#include "../harness/kmod/util.h"
 
 #define NR_HUGEPAGES "/proc/sys/vm/nr_hugepages"
 #define MAX_MM_CONTEXTS 256

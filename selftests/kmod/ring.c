@@ -7,7 +7,7 @@
 
 #include <kselftest_harness.h>
 
-#include "queue.h"
+#include "../harness/kmod/queue.h"
 
 #define SQ 8
 #define CQ 16

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 
-#include "util.h"
+#include "../harness/kmod/util.h"
 
 #define LENGTH (200 * PAGE)
 /* Each change is to this one page, which is not in CHECK's first batch. */

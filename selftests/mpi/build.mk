@@ -40,8 +40,21 @@ MPI_TEST_PROGRAMS := $(foreach mpi,$(MPI_DEBIAN) $(MPI_NEWER),$(MPI_TEST_DIR)/ca
 	$(if $(shell command -v gfortran),$(MPI_TEST_DIR)/fortran-$(mpi))) \
 	$(MPI_DEBIAN:%=$(MPI_TEST_DIR)/tool-%.so) $(MPI_TEST_DIR)/false_rdma.so
 TEST_DEPS += $(MPI_TEST_PROGRAMS)
-HOST_TESTS += selftests/mpi/jobs.py selftests/mpi/nodes.py
 
-.PHONY: test-apps
-test-apps: all $(MPI_TEST_PROGRAMS)
-	@$(RUN_TESTS) --on host selftests/mpi/apps.py
+# Other folders' MPI programs.
+$(MPI_TEST_DIR)/rdma/calls-%: selftests/mpi/rdma/calls.c
+	@mkdir -p $(@D)
+	$(call mpi_cc,$*,$(ALL_CPPFLAGS) $(ALL_CFLAGS) -o $@ $<)
+
+$(T)/tools/zcoll/why/job-%: selftests/tools/zcoll/why/mpi_job.c
+	@mkdir -p $(@D)
+	$(call mpi_cc,$*,$(ALL_CPPFLAGS) $(ALL_CFLAGS) -o $@ $<)
+
+$(T)/boot/launcher/rank-%: selftests/boot/launcher/rank.c $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	mpicc.$* -DWITH_MPI $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
+
+TEST_DEPS += $(addprefix $(MPI_TEST_DIR)/rdma/calls-, \
+		$(filter openmpi mpich5,$(MPI_DEBIAN) $(MPI_NEWER))) \
+	$(addprefix $(T)/tools/zcoll/why/job-,$(MPI_DEBIAN) $(MPI_NEWER)) \
+	$(addprefix $(T)/boot/launcher/rank-,$(MPI_DEBIAN))

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "tools"))
+sys.path.append(str(HERE.parents[0] / "harness"))
 
 import harness  # noqa: E402
 

@@ -3,9 +3,9 @@
 """The MPI adapter across nodes that have only TCP between them."""
 
 import sys
+from pathlib import Path
 
 from hosts import (
-    HERE,
     adapter,
     check_counts,
     counted,
@@ -16,7 +16,7 @@ from hosts import (
     program,
 )
 
-sys.path.append(str(HERE.parent / "launch"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "harness"))
 
 from cluster import NODES, ON_NODE, main  # noqa: E402
 

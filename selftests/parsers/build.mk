@@ -9,19 +9,13 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -g -fsanitize=address,undefined \
 FUZZED_SRCS := $(filter-out $(REDUCE_SRCS),$(LIB_SRCS)) tools/zcoll/cli.c \
 	$(wildcard tools/zcoll/report*.c tools/zcoll/trace_*.c)
 
-$(O)/obj/fuzzed/%.o: %.c
-	@mkdir -p $(@D)
-	$(FUZZ_CC) $(ALL_CPPFLAGS) -Ilib $(FUZZ_FLAGS) \
-		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+$(eval $(call variant,fuzzed,$$(FUZZ_CC) $$(ALL_CPPFLAGS) $$(LIB_CPPFLAGS) $$(FUZZ_FLAGS) \
+	-fsanitize=fuzzer-no-link))
 
-$(O)/obj/fuzzed/all.a: $(FUZZED_SRCS:%.c=$(O)/obj/fuzzed/%.o) \
-		$(REDUCE_SRCS:%.c=$(O)/obj/%.o)
-	@rm -f $@
-	$(AR) rcsT $@ $^
+$(O)/obj/fuzzed/all.a: $(call objects,$(FUZZED_SRCS),fuzzed) $(call objects,$(REDUCE_SRCS))
 
 $(PARSERS): $(O)/%: $(O)/obj/fuzzed/%.o $(O)/obj/fuzzed/all.a
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^
 
 TEST_DEPS += $(if $(SANITIZE),,$(PARSERS))
-HOST_TESTS += $(if $(SANITIZE),,selftests/parsers/run)

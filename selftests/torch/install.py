@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "tools"))
+sys.path.append(str(HERE.parents[0] / "harness"))
 
 import harness  # noqa: E402
 from harness import run  # noqa: E402

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "launch"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "harness"))
 
 import cluster  # noqa: E402
 

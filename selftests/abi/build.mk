@@ -1,3 +1,0 @@
-# SPDX-License-Identifier: MIT
-
-HOST_TESTS += $(if $(SANITIZE),,selftests/abi/check)

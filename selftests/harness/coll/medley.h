@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Every collective in turn, on random arguments, across nodes and bit for bit. */
+#ifndef SELFTESTS_HARNESS_COLL_MEDLEY_H
+#define SELFTESTS_HARNESS_COLL_MEDLEY_H
+
+#include "scene.h"
+
+/**
+ * struct medley - the same in all ranks
+ * @seed: decides all that is random
+ * @rounds: of every collective
+ * @bytes: the most in a block
+ * @halvings: each call halves that up to so many times
+ * @paths: PATH_BIT()s of those that may carry data, with ACROSS_NODES
+ * @another_tree: the reduction tree is not that of one node
+ */
+struct medley {
+	uint64_t seed;
+	int rounds;
+	size_t bytes;
+	unsigned int halvings;
+	unsigned int paths;
+	bool another_tree;
+};
+
+void medley_run(struct rank *r, const struct medley *medley);
+
+#endif /* SELFTESTS_HARNESS_COLL_MEDLEY_H */
