@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Choosing a direct path for each part of a buffer, and describing it to peers.
+ */
 #include <stdlib.h>
 
 #include "mem/arena.h"
@@ -83,14 +86,17 @@ static bool describe_list(struct zcoll_export *export,
 		return false;
 	for (size_t i = 0; i < buf->nr_iovs; i++) {
 		const struct zcoll_iov *iov = &buf->iovs[i];
-		struct zcoll_remote_iov extent = { .end = iov->end };
+		struct zcoll_remote_iov remote = { .end = iov->end };
 
 		if (!describe(export, iov->ptr, iov->end - start, policy,
-			      &extent.ref))
+			      &remote.ref))
 			return false;
-		/* A table that repeats stays in the readers' caches. */
-		if (memcmp(&export->extents[i], &extent, sizeof(extent)) != 0)
-			export->extents[i] = extent;
+		/*
+		 * Do not rewrite an equal entry, so that it stays in the
+		 * readers' caches.
+		 */
+		if (memcmp(&export->extents[i], &remote, sizeof(remote)) != 0)
+			export->extents[i] = remote;
 		start = iov->end;
 	}
 	export->ref.index = buf->nr_iovs;
@@ -100,7 +106,7 @@ static bool describe_list(struct zcoll_export *export,
 
 void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused)
 {
-	/* What is offered for dma is read by pin if the engine fails. */
+	/* A buffer exported for dma is read by pin if the engine fails. */
 	if (refused & BIT(ZCOLL_PATH_PIN))
 		refused |= BIT(ZCOLL_PATH_DMA);
 	policy->paths &= ~refused;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* An owner's side of zero copy: describing a buffer so that peers can read it. */
+/*
+ * The owner's side of zero copy: exporting a buffer so that peers can read it.
+ */
 #ifndef ZCOLL_ZEROCOPY_EXPORT_H
 #define ZCOLL_ZEROCOPY_EXPORT_H
 
@@ -21,9 +23,9 @@ enum {
 /**
  * struct zcoll_ref - where a buffer is, in terms that a peer can follow
  * @where: for map an arena address, for cma a virtual address, for pin a domain
- *         offset; for a list, the arena address of its extents; for shm, how
- *         far into its stage the owner starts
- * @index: for pin the region's slot; for a list, the number of extents
+ *	offset; for a list, the arena address of its remote iovs; for shm, how
+ *	far into its stage the owner starts
+ * @index: for pin the region's slot; for a list, the number of remote iovs
  * @path: shm says that the owner stages the buffer
  */
 struct zcoll_ref {
@@ -38,11 +40,11 @@ struct zcoll_remote_iov {
 };
 
 /**
- * struct zcoll_policy - how one buffer may be offered
+ * struct zcoll_policy - how one buffer may be exported
  * @paths: which of ZCOLL_DIRECT_PATHS; dma means pin, at once and before map
- * @domain: for those two
- * @pin_min: a shorter piece is not worth pinning
- * @pin_eager: a shorter piece is pinned only once it repeats
+ * @domain: for paths pin and dma
+ * @pin_min: a shorter iov entry is not worth pinning
+ * @pin_eager: a shorter iov entry is pinned only when it is used again
  */
 struct zcoll_policy {
 	unsigned int paths;
@@ -52,15 +54,15 @@ struct zcoll_policy {
 };
 
 /**
- * struct zcoll_export - starts zeroed, and is used again and again
+ * struct zcoll_export - an exported buffer; starts zeroed, and is reusable
  * @ref: what to publish
- * @buf: what it describes; NULL between offers
+ * @buf: what it describes; NULL between exports
  * @domain: of @regions
- * @regions: those in use; @region stands in for the array of a flat buffer
- * @region: see @regions
- * @nr_regions: how many
- * @extents: in the arena; late readers of a failed call may still look at them
- * @capacity: of @extents and @regions
+ * @regions: the regions in use
+ * @region: used instead while @regions is NULL, as for a flat buffer
+ * @nr_regions: number of regions in use
+ * @remote_iovs: in the arena; late readers of a failed call may still read them
+ * @capacity: of @remote_iovs and @regions
  */
 struct zcoll_export {
 	struct zcoll_ref ref;
@@ -73,16 +75,16 @@ struct zcoll_export {
 	size_t capacity;
 };
 
-/* Rules out the paths by which a reader cannot read. */
+/* Removes the paths that a reader has @refused. */
 void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused);
 
-/* Cannot fail: if any piece has no direct path, the whole is to be staged. */
+/* Cannot fail: if any iov entry has no direct path, the buffer is staged. */
 void zcoll_export_begin(struct zcoll_export *export,
 			const struct zcoll_buf *buf,
 			const struct zcoll_policy *policy);
 void zcoll_export_end(struct zcoll_export *export);
 
-/* Only when no peer can be reading the extents. */
+/* Call only when no peer can be reading the remote iovs. */
 void zcoll_export_destroy(struct zcoll_export *export);
 
 static inline bool zcoll_ref_staged(const struct zcoll_ref *ref)
