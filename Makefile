@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 
 # Everything is built under $(O). SANITIZE=address, thread or undefined builds
-# with that sanitizer: give such a build an O of its own.
+# with that sanitizer: give such a build an O of its own. lib/options.mk has the
+# choice of optional libraries.
 O ?= build
 CFLAGS ?= -O2 -g
 KDIR ?= /lib/modules/$(shell uname -r)/build
 export TOOLS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/zcoll
 
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
+# Warnings are errors only for "make lint" and CI: a user's newer compiler may have more.
+WERROR ?= $(if $(filter lint,$(MAKECMDGOALS)),yes,no)
+WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes $(if $(filter yes,$(WERROR)),-Werror)
 ALL_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iinclude/uapi $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -Wno-tsan) $(CFLAGS)
@@ -20,7 +23,8 @@ GOALS := $(filter-out setup,$(MAKECMDGOALS))
 
 .PHONY: setup $(GOALS)
 setup:
-	@tools/setup $(GOALS)
+	@$(if $(filter demo,$(GOALS)),tools/logged $(O)/setup.log 'Installing what is missing') \
+		tools/setup $(GOALS)
 	$(if $(GOALS),+@$(MAKE) --no-print-directory $(GOALS))
 
 $(GOALS): setup
@@ -30,17 +34,20 @@ else
 
 .PHONY: all clean demo format kmod lint
 all:
+	@$(SHOW_OPTIONS)
+
+include lib/options.mk
 
 COMPILE = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
 
-$(O)/obj/%.o: %.c
+$(O)/obj/%.o: %.c $(OPTIONS_FILE)
 	@mkdir -p $(@D)
 	$(COMPILE) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
 
 # $(eval $(call variant,NAME,COMMAND)) lets COMMAND, a compiler and its flags, build
 # any source a second time, under $(O)/obj/NAME.
 define variant
-$(O)/obj/$(1)/%.o: %.c
+$(O)/obj/$(1)/%.o: %.c $(OPTIONS_FILE)
 	@mkdir -p $$(@D)
 	$(2) $$(OBJ_FLAGS) -MMD -MP -c -o $$@ $$<
 endef
@@ -59,7 +66,8 @@ include lib/torch/build.mk
 -include selftests/build.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
-demo: all
+demo: | $(filter all,$(MAKECMDGOALS))
+	+@tools/logged $(O)/build.log 'Building zcoll' $(MAKE) --no-print-directory all
 	$(O)/bin/zcoll run -n 2 -- $(O)/bin/zcoll bench
 
 kmod:

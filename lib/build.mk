@@ -3,18 +3,11 @@
 SONAME := libzcoll.so.0
 # lib/reduce picks its own sources for the CPU. The adapters are libraries of their own.
 LIB_SRCS := $(sort $(filter-out lib/mpi/% lib/reduce/% lib/torch/%,$(shell find lib -name '*.c')))
-include lib/boot/build.mk
--include lib/reduce/build.mk
+include lib/reduce/build.mk
 LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 
-LIB_CPPFLAGS := -Ilib
-
+LIB_CPPFLAGS := -Ilib $(OPTION_INCLUDES)
 $(LIB_OBJS): OBJ_FLAGS += $(LIB_CPPFLAGS) -fPIC -fvisibility=hidden
-
-# libnl is loaded at run time. Its headers serve any CPU; without them, a job
-# has one rail.
-LIBNL_CFLAGS ?= -isystem /usr/include/libnl3
-$(O)/obj/lib/boot/rails/netlink.o: OBJ_FLAGS += $(LIBNL_CFLAGS)
 
 # See lib/base/malloc.h. A sanitizer must see every allocation.
 LIB_WRAPPED := malloc calloc aligned_alloc realloc reallocarray strdup free

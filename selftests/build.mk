@@ -197,7 +197,8 @@ RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)
 test-programs: $(KSELFTEST_DIR)/kselftest.h all $(TEST_DEPS) $(call locate,$(NATIVE_NAMES))
 
 arm64-programs: $(KSELFTEST_DIR)/kselftest.h
-	@$(MAKE) --no-print-directory O=$(O)/arm64 CC='$(ARM64_CC)' SANITIZE= $(ARM64_TESTS)
+	@$(MAKE) --no-print-directory O=$(O)/arm64 CC='$(ARM64_CC)' SANITIZE= \
+		$(foreach o,$(OPTIONS),WITH_$(o)=auto) $(ARM64_TESTS)
 
 $(KSELFTEST_DIR)/kselftest.h:
 	@test -e $@ || { echo "$@ is missing: run 'make setup $(MAKECMDGOALS)'"; exit 1; }

@@ -6,12 +6,10 @@ MPI_SRCS := $(wildcard lib/mpi/*.c lib/mpi/*/*.c) lib/base/parse.c
 MPI_FLAGS_mpich := -DFAMILY_MPICH
 
 define mpi_adapter
-$(O)/obj/$(1)/%.o: %.c
-	@mkdir -p $$(@D)
-	$$(CC) $$(ALL_CPPFLAGS) $$(ALL_CFLAGS) $(MPI_FLAGS_$(1)) -Ilib -fPIC -fno-plt \
-		$$(PMIX_INCLUDE:%=-isystem %) -fvisibility=hidden -MMD -MP -c -o $$@ $$<
+$(call variant,$(1),$$(COMPILE) $(MPI_FLAGS_$(1)) $$(LIB_CPPFLAGS) -fPIC -fno-plt \
+	-fvisibility=hidden)
 
-$(O)/lib/libzcoll-$(1).so: $(MPI_SRCS:%.c=$(O)/obj/$(1)/%.o) $(O)/lib/libzcoll.so
+$(O)/lib/libzcoll-$(1).so: $(call objects,$(MPI_SRCS),$(1)) $(O)/lib/libzcoll.so
 	$$(CC) $$(ALL_CFLAGS) $$(LDFLAGS) -shared -Wl,-soname,$$(@F) -Wl,-z,nodelete \
 		-o $$@ $$(filter %.o,$$^) -L$(O)/lib -lzcoll -ldl -Wl,-rpath,'$$$$ORIGIN'
 

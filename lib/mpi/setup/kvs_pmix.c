@@ -14,7 +14,7 @@
 #include "mpi/setup/kvs.h"
 #include "mpi/report.h"
 
-#if __has_include(<pmix.h>) && !defined(FAMILY_MPICH)
+#if !defined(ZCOLL_NO_PMIX) && !defined(FAMILY_MPICH)
 #include <pmix.h>
 
 #define TIMEOUT_SECONDS 10

@@ -97,7 +97,7 @@ def test_make_deb_leaves_the_checkout_clean():
 
 def test_make_install_from_the_clone():
     # make deb has just compiled this clone, and there is no time to do it twice.
-    as_user("cp", "-r", *DEBS.glob("zcoll-*/build/obj"), "build")
+    as_user("cp", "-a", *DEBS.glob("zcoll-*/build/obj"), "build")
     as_user("make", "install", f"PREFIX={HOME}/local")
     as_user("rm", "-r", "build/bin", "build/lib")
     check_example(TMP / "example", HOME / "local/bin/zcoll", HOME / "local/lib")

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "transport/rdma/provider.h"
 
-#if __has_include(<rdma/rdma_cma.h>)
+#ifndef ZCOLL_NO_VERBS
 #define ZCOLL_HAS_VERBS
 
 #include <infiniband/verbs.h>
