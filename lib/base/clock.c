@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The slow path of the deadline clock, which skips the time spent stopped. */
 #include "base/clock.h"
 
 struct zcoll_clock zcoll_clock;
@@ -9,7 +10,7 @@ static bool replace(uint64_t *place, uint64_t old, uint64_t new)
 					   __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
 }
 
-/* Of the threads that find the same gap, one skips it and the others try again. */
+/* If several threads find the same gap, one skips it and the others retry. */
 uint64_t zcoll_clock_advance(void)
 {
 	for (;;) {

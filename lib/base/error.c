@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The per-thread error message, and printing to stderr. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the library says: error messages and notices. */
+/* Error messages, which are kept per thread, and notices, which are printed. */
 #ifndef ZCOLL_BASE_ERROR_H
 #define ZCOLL_BASE_ERROR_H
 
@@ -37,7 +37,7 @@ static inline int last_errno(void)
 /* Prints a line to stderr in one write, so that ranks do not interleave. */
 void zcoll_print(const char *fmt, ...) PRINTF(1, 2);
 
-/* Prints at most once a process from each place. */
+/* Prints at most once per process for each call site. */
 #define zcoll_notice(...)                                                 \
 	do {                                                              \
 		static bool said_;                                        \

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
+/* Signal blocking, and locking with a timeout for exit handlers. */
 #include <signal.h>
 
 #include "base/lock.h"
 
-/* For a lock that our own thread may hold, and for one that it does not. */
-#define OWN_PATIENCE_NS (10 * NSEC_PER_MSEC)
-#define PATIENCE_NS (2 * NSEC_PER_SEC)
+/* For when this thread may itself hold the lock, and for when it does not. */
+#define OWN_TIMEOUT_NS (10 * NSEC_PER_MSEC)
+#define TIMEOUT_NS (2 * NSEC_PER_SEC)
 
 __thread unsigned int zcoll_locks_held;
 
@@ -36,7 +37,7 @@ bool zcoll_lock_at_exit(pthread_mutex_t *lock)
 
 	clock_gettime(CLOCK_REALTIME, &until);
 	until = to_timespec(until.tv_sec * NSEC_PER_SEC + until.tv_nsec +
-			    (zcoll_locks_held ? OWN_PATIENCE_NS : PATIENCE_NS));
+			    (zcoll_locks_held ? OWN_TIMEOUT_NS : TIMEOUT_NS));
 	store_relaxed(&zcoll_locks_held, zcoll_locks_held + 1);
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 	if (!pthread_mutex_timedlock(lock, &until))

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The allocator wrappers and their cache of small blocks; see malloc.h. */
 #include <malloc.h>
 #include <string.h>
 
@@ -28,10 +29,10 @@ char *__wrap_strdup(const char *text);
 void __wrap_free(void *ptr);
 
 /**
- * struct class - free blocks of at least one size
+ * struct class - a cache of free blocks that have at least a given size
  * @busy: guards the rest. Nobody waits for it, so it needs no care in a fork.
  * @first: each block starts with a pointer to the next
- * @bytes: their number times that size
+ * @bytes: the number of blocks times the size of the class
  */
 static struct class
 {

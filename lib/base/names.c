@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The names of the public enums, as settings and messages spell them. */
+/* The names of the public enums, as settings and messages write them. */
 #include <zcoll/zcoll.h>
 
 #include "base/util.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Parsing of booleans, numbers, durations and sizes; see parse.h. */
 #include <string.h>
 
 #include "base/parse.h"
@@ -281,7 +282,7 @@ const char *zcoll_scan_size(const char *text, uint64_t unit, uint64_t *bytes)
 	if (!text)
 		return NULL;
 	scale = scan_unit(&text, size_units);
-	/* In much of the world, 4.096 is a whole number. */
+	/* Reject a fraction of a byte: in many locales 4.096 means 4096. */
 	if (scale <= 1 && number.exponent < 0)
 		return NULL;
 	*bytes = multiply(number, scale ?: unit);

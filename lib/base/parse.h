@@ -23,7 +23,7 @@ bool zcoll_is_blank(const char *text);
 /* Whether the value is @word. */
 bool zcoll_is_word(const char *text, const char *word);
 
-/* Whether it leaves the choice to us: blank, "auto", "automatic" or "default". */
+/* Whether it selects the default: blank, "auto", "automatic" or "default". */
 bool zcoll_is_automatic(const char *text);
 
 /* Whether it turns something off: "none", or any spelling of false. */

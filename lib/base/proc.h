@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What /proc says of another process. */
+/* Reading the state of another process from /proc. */
 #ifndef ZCOLL_BASE_PROC_H
 #define ZCOLL_BASE_PROC_H
 
@@ -11,7 +11,10 @@
 
 #define ZCOLL_STAT_TEXT 128
 
-/* The state, then the parent; or NULL. They follow a name that may hold a ')'. */
+/*
+ * Returns the fields of /proc/PID/stat from the state on (the parent is next),
+ * or NULL. They follow a name that may itself contain a ')'.
+ */
 static inline const char *zcoll_process_stat(int pid,
 					     char text[ZCOLL_STAT_TEXT])
 {
@@ -25,7 +28,7 @@ static inline const char *zcoll_process_stat(int pid,
 	return end && end[1] && end[2] ? end + 2 : NULL;
 }
 
-/* By a signal or a debugger. */
+/* Whether @pid is stopped by a signal or a debugger. */
 static inline bool zcoll_process_stopped(int pid)
 {
 	char text[ZCOLL_STAT_TEXT];
@@ -34,7 +37,7 @@ static inline bool zcoll_process_stopped(int pid)
 	return state && (*state == 'T' || *state == 't');
 }
 
-/* 0 if it has none, or has gone. */
+/* Returns the parent of @pid, or 0 if it has none or has exited. */
 static inline int zcoll_process_parent(int pid)
 {
 	char text[ZCOLL_STAT_TEXT];

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The board: what a process says of itself to tools, which read it from outside
- * and need no help. It starts the process's arena, and leads by offsets in that
- * file to a sheet for each communicator. The process may be stopped after any
- * store, so no reader waits for a writer: it drops the one entry that is torn.
+ * The layout of the flight recorder: the state that a process publishes for
+ * tools, which read it from outside without the process's help. It is at the
+ * start of the process's arena, and links by offsets in that file to a record
+ * for each communicator. The process may be stopped after any store, so a
+ * reader never waits for a writer: it drops the one entry that is torn.
  *
  * Any change here, or to the opcodes of core/call.h, needs a new version.
  */
@@ -27,12 +28,12 @@
 #define ZCOLL_MAX_ACTIVITIES 16
 
 /*
- * A stamp guards the entry or the field that it goes with. It is 0 while that is
- * written, and never has the same value for different contents. In an entry it
- * is the first word.
+ * A stamp is a sequence count that guards an entry or a field. It is 0 during a
+ * write, and never has the same value for different contents. In an entry it is
+ * the first word.
  */
 
-/* A process as a rank of a job. All zeroes if it has not said. */
+/* A process's rank in its job. All zeroes if it has not been set. */
 struct zcoll_job_place {
 	uint64_t job;
 	int32_t rank;
@@ -40,7 +41,7 @@ struct zcoll_job_place {
 };
 
 /**
- * struct zcoll_activity - a thread's wait that is on no sheet
+ * struct zcoll_activity - a wait that is in no communicator record
  * @stamp: 0 also if there is no such wait
  * @since_ns: when it began, by CLOCK_MONOTONIC
  * @text: what the thread waits in
@@ -52,15 +53,15 @@ struct zcoll_activity {
 };
 
 /**
- * struct zcoll_recorder
+ * struct zcoll_recorder - the header of a process's flight recorder
  * @magic: this and @version keep their places in all versions
  * @version: of all that follows
  * @pid: in the process's own namespace
- * @generation: grows after each change to the list, before a sheet is freed
- * @first: the offset of the newest sheet, or 0
- * @calls: of communicators that have been destroyed
- * @bytes: likewise, by path
- * @place_stamp: for @place
+ * @generation: grows after each change to the list, before a record is freed
+ * @first: the offset of the newest communicator record, or 0
+ * @calls: the total of communicators that have been destroyed
+ * @bytes: their total bytes, by path
+ * @place_stamp: guards @place
  * @place: from zcoll_set_identity()
  * @activities: in no order
  */
@@ -85,12 +86,12 @@ struct zcoll_label_entry {
 
 /**
  * struct zcoll_batch_entry - a point-to-point operation
- * @serial: its number among those, from 1
+ * @serial: its number among such operations, from 1
  * @finished: @serial, once it has succeeded; written on its own
  * @after: the collectives that had begun before it
  * @bytes: in its messages
  * @peer: of its first message; -1 for any rank
- * @nr: messages
+ * @nr: number of messages
  * @operation: its name
  * @label: the caller's, or empty
  */
@@ -106,9 +107,9 @@ struct zcoll_batch_entry {
 };
 
 enum zcoll_need {
-	ZCOLL_NEED_ROUND, /* its part in a collective */
-	ZCOLL_NEED_SEND, /* it must send */
-	ZCOLL_NEED_RECEIVE, /* it must receive */
+	ZCOLL_NEED_ROUND, /* the peer must join a collective */
+	ZCOLL_NEED_SEND, /* the peer must send */
+	ZCOLL_NEED_RECEIVE, /* the peer must receive */
 	ZCOLL_NR_NEEDS
 };
 
@@ -121,13 +122,13 @@ struct zcoll_awaited {
 };
 
 /**
- * struct zcoll_wait_record - a wait that has turned slow
+ * struct zcoll_wait_record - a wait that has become slow
  * @stamp: 0 also if there is no such wait
- * @since_ns: when it last got anywhere, by CLOCK_MONOTONIC
+ * @since_ns: when it last made progress, by CLOCK_MONOTONIC
  * @sequence: of the collective that waits; else 0
  * @background: the caller did not block in the call
  * @nr_awaited: may be more than @awaited holds; 0 if it waits for no rank
- * @awaited: the first of them
+ * @awaited: the first ranks that it waits for
  * @operation: its name
  * @label: the caller's, or empty
  */
@@ -143,30 +144,33 @@ struct zcoll_wait_record {
 };
 
 /**
- * struct zcoll_comm_record - a rank of a communicator. Peers read it only on a timeout.
- * @begun: collectives; a release store after that to @calls
+ * struct zcoll_comm_record - the state of one rank of a communicator
+ * @begun: collectives begun; a release store that follows the store to @calls
  * @finished: the last of them that succeeded
- * @bytes: taken from other ranks by the node's collectives, by path
- * @calls: at sequence % ZCOLL_CALL_RING, the bytes above the opcode
+ * @bytes: read from other ranks by the node's collectives, by path
+ * @calls: at sequence % ZCOLL_CALL_RING, the byte count above the opcode
  * @link_bytes: as @bytes, for messages and plans
  * @nr_batches: point-to-point operations begun
  * @queued: non-blocking operations that have not begun
- * @unlisted: slow waits that found no room in @notices
- * @next: the offset of the next sheet, or 0
- * @id: this, down to @nr_nodes, is set before the sheet is listed
+ * @unlisted: slow waits that found no free entry in @wait_records
+ * @next: the offset of the next record, or 0
+ * @id: this, down to @nr_nodes, is set before the record is listed
  * @job: see &struct zcoll_trace_comm
- * @roster: across nodes, the offset of a uint32_t for each rank, its node, and
- *          then ZCOLL_RECORDER_TEXT bytes for each node, its host; else 0
- * @rank: ours
- * @size: ranks
- * @nr_nodes: that they are on
- * @name: the caller's, or empty
- * @name_stamp: for @name
+ * @node_table: 0 on a single node. Otherwise the offset of a uint32_t for each
+ *              rank, its node, followed by ZCOLL_RECORDER_TEXT bytes for each
+ *              node, its host name.
+ * @rank: this process's rank
+ * @size: number of ranks
+ * @nr_nodes: number of nodes
+ * @name: given by the caller, or empty
+ * @name_stamp: guards @name
  * @error: a negative errno once it has failed; a release store after @message
- * @message: why
+ * @message: the cause of the failure
  * @labels: at sequence % ZCOLL_HISTORY
  * @batches: at serial % ZCOLL_HISTORY
- * @notices: in no order
+ * @wait_records: in no order
+ *
+ * Peers read it only on a timeout.
  */
 struct zcoll_comm_record {
 	uint64_t begun;
@@ -197,6 +201,6 @@ struct zcoll_comm_record {
 };
 
 _Static_assert(sizeof(struct zcoll_comm_record) == 9728,
-	       "see ZCOLL_BOARD_VERSION");
+	       "see ZCOLL_RECORDER_VERSION");
 
 #endif /* ZCOLL_BASE_RECORDER_LAYOUT_H */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading the ZCOLL_* environment variables, and warning of misspelt ones. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ const char *zcoll_getenv(const char *name)
 	return zcoll_is_blank(value) ? NULL : value;
 }
 
-/* The value of @name, unless that leaves the choice to us. */
+/* Returns the value of @name, or NULL if it selects the default. */
 static const char *get_choice(const char *name)
 {
 	const char *value = zcoll_getenv(name);

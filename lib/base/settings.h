@@ -8,9 +8,9 @@
 /**
  * struct zcoll_settings - how a communicator behaves
  * @timeout_ns: the default for its waits
- * @paths: the paths that were listed, as BIT(path); 0 leaves the choice to us
+ * @paths: the paths that were listed, as BIT(path); 0 for automatic
  * @flags: see &zcoll_init_opts.flags
- * @algorithm: the name in ZCOLL_ALGORITHM; empty leaves the choice to us
+ * @algorithm: the name in ZCOLL_ALGORITHM; empty for automatic
  * @stats: print the summary line
  * @made_by: the call that makes it, such as "init" or "split"; for messages
  */
@@ -28,7 +28,9 @@ struct zcoll_settings {
 /* NULL if @name is unset or blank; else as it was typed, for base/parse.h. */
 const char *zcoll_getenv(const char *name);
 
-/* ZCOLL_SIMD as the kernels spell their names; NULL leaves the choice to us. */
+/*
+ * Returns ZCOLL_SIMD normalized to a kernel set's name, or NULL for automatic.
+ */
 const char *zcoll_getenv_simd(char name[ZCOLL_SIMD_NAME_SIZE]);
 
 /* Reads @name as a number in [@min, @max]. Unset is an error too. */
@@ -41,7 +43,7 @@ int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths);
 const char *zcoll_nearest_name(const char *name, size_t len,
 			       const char *const *names, size_t count);
 
-/* Also gives the notice about misspelt names. */
+/* Also prints a notice about misspelt variables. */
 int zcoll_settings_read(struct zcoll_settings *settings);
 
 #endif /* ZCOLL_BASE_SETTINGS_H */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Starting the library's own threads. */
 #include <signal.h>
 #include <string.h>
 

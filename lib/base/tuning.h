@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The sizes at which one way of moving data gives way to another. */
+/* The size thresholds that select how data is moved. */
 #ifndef ZCOLL_BASE_TUNING_H
 #define ZCOLL_BASE_TUNING_H
 
 #include <stddef.h>
 
 /**
- * struct zcoll_tuning - in bytes. They change no result, only the speed.
- * @map_min: from here, reading in place repays its closing round
- * @pin_min: a shorter piece is not worth pinning
- * @pin_eager: a shorter piece is pinned only once it repeats
- * @cma_min: from here, one copy by the kernel beats two of ours
+ * struct zcoll_tuning - thresholds in bytes, which affect speed but not results
+ * @map_min: from this size, reading in place is worth its closing round
+ * @pin_min: a shorter iov entry is not worth pinning
+ * @pin_eager: a shorter iov entry is pinned only when it is used again
+ * @cma_min: from this size, one copy by the kernel beats two by the library
  * @cma_send_min: the same where the two sides may not be running at once
  * @broadcast_min: a shorter broadcast is staged, whatever its memory
  * @stream_min: an output this long would not stay in the cache
@@ -18,8 +18,8 @@
  * @slice: reduced by one rank and still in its cache when the others pull it
  * @reduce_all: up to this much input in all, each rank reduces all of it
  *
- * The last three shape the rounds, so a node's ranks all use those of its first.
- * @lane and @slice are multiples of ZCOLL_MIN_LANE, and not 0.
+ * The last three determine the rounds, so all ranks of a node use the values of
+ * its first rank. @lane and @slice are multiples of ZCOLL_MIN_LANE, and not 0.
  */
 struct zcoll_tuning {
 	size_t map_min;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Random values, reading short files, and appending to strings. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>

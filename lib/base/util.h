@@ -63,7 +63,9 @@ static inline size_t round_up(size_t value, size_t align)
 	return round_down(value + align - 1, align);
 }
 
-/* A hint, like __builtin_prefetch(), which on x86 needs a flag to ask for this. */
+/*
+ * Like __builtin_prefetch(ptr, 1), which on x86 needs a compiler flag to work.
+ */
 static inline void prefetch_for_write(const char *ptr)
 {
 #ifdef __x86_64__

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The shared completion queue of a domain, and the thread that watches it. */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -13,11 +14,11 @@
 #define RING_ENTRIES 1024
 
 /**
- * struct zcoll_cq
- * @link: among those that the watcher serves
+ * struct zcoll_cq - the completion queue of one domain
+ * @link: in the watcher's list
  * @lock: guards what follows; taken after the watcher's locks
- * @ring: the context's
- * @starved: a client waits for room
+ * @ring: the ring of our context
+ * @starved: a client waits for space in the ring
  */
 struct zcoll_cq {
 	struct list link;
@@ -27,19 +28,19 @@ struct zcoll_cq {
 };
 
 /**
- * struct watcher - it runs while there is a dispatcher
+ * struct watcher - the thread that reaps completions while any queue is open
  * @life_lock: guards starting and stopping; taken before @lock
- * @lock: held, along with @life_lock, to change @dispatchers
- * @dispatchers: all
- * @thread: it
- * @arena: whose bell to ring
+ * @lock: held, along with @life_lock, to change @cqs
+ * @cqs: all open queues
+ * @thread: runs watch()
+ * @arena: holds the wakeup of this process
  * @epoll_fd: the rings, and @stop_fd
- * @stop_fd: readable when it is to end
+ * @stop_fd: readable when the thread must exit
  */
 static struct watcher {
 	pthread_mutex_t life_lock;
 	pthread_mutex_t lock;
-	struct list dispatchers;
+	struct list cqs;
 	pthread_t thread;
 	struct zcoll_arena *arena;
 	int epoll_fd;
@@ -47,33 +48,33 @@ static struct watcher {
 } watcher = {
 	.life_lock = PTHREAD_MUTEX_INITIALIZER,
 	.lock = PTHREAD_MUTEX_INITIALIZER,
-	.dispatchers = LIST_INIT(watcher.dispatchers),
+	.cqs = LIST_INIT(watcher.cqs),
 };
 
-static void serve(struct zcoll_cq *dispatcher)
+static void serve(struct zcoll_cq *cq)
 {
 	struct zcoll_cqe cqe;
-	bool news = false;
+	bool wake = false;
 
-	zcoll_lock(&dispatcher->lock);
-	while (zcoll_kring_reap(&dispatcher->ring, &cqe)) {
+	zcoll_lock(&cq->lock);
+	while (zcoll_kring_reap(&cq->ring, &cqe)) {
 		struct zcoll_client *client = (void *)(uintptr_t)cqe.user_data;
 
-		news |= client->complete(client, &cqe) || dispatcher->starved;
-		dispatcher->starved = false;
+		wake |= client->complete(client, &cqe) || cq->starved;
+		cq->starved = false;
 	}
-	zcoll_unlock(&dispatcher->lock);
-	if (!news)
+	zcoll_unlock(&cq->lock);
+	if (!wake)
 		return;
 	/* Pairs with zcoll_wakeup_arm(). */
 	fence_full();
 	zcoll_wakeup_ring(&watcher.arena->head->wakeup);
 }
 
-/* An event may be of a ring that has gone since, so it goes by the list. */
+/* An event may be for a ring that has since been closed, so walk the list. */
 static void *watch(void *unused)
 {
-	struct zcoll_cq *dispatcher;
+	struct zcoll_cq *cq;
 	struct epoll_event event;
 
 	(void)unused;
@@ -81,8 +82,8 @@ static void *watch(void *unused)
 		       errno == EINTR :
 		       event.data.fd != watcher.stop_fd) {
 		zcoll_lock(&watcher.lock);
-		list_for_each(dispatcher, &watcher.dispatchers, link)
-			serve(dispatcher);
+		list_for_each(cq, &watcher.cqs, link)
+			serve(cq);
 		zcoll_unlock(&watcher.lock);
 	}
 	return NULL;
@@ -125,7 +126,7 @@ close_fds:
 
 static void stop_watcher_if_idle(void)
 {
-	if (!list_empty(&watcher.dispatchers))
+	if (!list_empty(&watcher.cqs))
 		return;
 	eventfd_write(watcher.stop_fd, 1);
 	pthread_join(watcher.thread, NULL);
@@ -133,25 +134,25 @@ static void stop_watcher_if_idle(void)
 	close_descriptors();
 }
 
-static int add_dispatcher(struct zcoll_domain *domain)
+static int add_cq(struct zcoll_domain *domain)
 {
-	struct zcoll_cq *dispatcher = calloc(1, sizeof(*dispatcher));
+	struct zcoll_cq *cq = calloc(1, sizeof(*cq));
 	int err;
 
-	if (!dispatcher)
+	if (!cq)
 		return zcoll_no_memory();
-	err = zcoll_kring_open(&dispatcher->ring, domain->context_fd, RING_ENTRIES, RING_ENTRIES) ?:
+	err = zcoll_kring_open(&cq->ring, domain->context_fd, RING_ENTRIES, RING_ENTRIES) ?:
 		      watch_fd(domain->context_fd);
 	if (err) {
-		zcoll_kring_close(&dispatcher->ring);
-		free(dispatcher);
+		zcoll_kring_close(&cq->ring);
+		free(cq);
 		return err;
 	}
-	pthread_mutex_init(&dispatcher->lock, NULL);
+	pthread_mutex_init(&cq->lock, NULL);
 	zcoll_lock(&watcher.lock);
-	list_add(&watcher.dispatchers, &dispatcher->link);
+	list_add(&watcher.cqs, &cq->link);
 	zcoll_unlock(&watcher.lock);
-	store_release(&domain->dispatcher, dispatcher);
+	store_release(&domain->cq, cq);
 	return 0;
 }
 
@@ -159,13 +160,13 @@ int zcoll_cq_open(struct zcoll_domain *domain)
 {
 	int err = 0;
 
-	if (load_acquire(&domain->dispatcher))
+	if (load_acquire(&domain->cq))
 		return 0;
 	zcoll_lock(&watcher.life_lock);
-	if (list_empty(&watcher.dispatchers))
+	if (list_empty(&watcher.cqs))
 		err = start_watcher();
-	if (!err && !domain->dispatcher) {
-		err = add_dispatcher(domain);
+	if (!err && !domain->cq) {
+		err = add_cq(domain);
 		stop_watcher_if_idle();
 	}
 	zcoll_unlock(&watcher.life_lock);
@@ -174,32 +175,32 @@ int zcoll_cq_open(struct zcoll_domain *domain)
 
 void zcoll_cq_close(struct zcoll_domain *domain)
 {
-	struct zcoll_cq *dispatcher = domain->dispatcher;
+	struct zcoll_cq *cq = domain->cq;
 
-	if (!dispatcher)
+	if (!cq)
 		return;
 	zcoll_lock(&watcher.life_lock);
 	epoll_ctl(watcher.epoll_fd, EPOLL_CTL_DEL, domain->context_fd, NULL);
 	zcoll_lock(&watcher.lock);
-	list_del(&dispatcher->link);
+	list_del(&cq->link);
 	zcoll_unlock(&watcher.lock);
 	stop_watcher_if_idle();
 	zcoll_unlock(&watcher.life_lock);
-	zcoll_kring_close(&dispatcher->ring);
-	pthread_mutex_destroy(&dispatcher->lock);
-	free(dispatcher);
+	zcoll_kring_close(&cq->ring);
+	pthread_mutex_destroy(&cq->lock);
+	free(cq);
 }
 
 size_t zcoll_cq_submit(struct zcoll_domain *domain, struct zcoll_client *client,
 		       const struct zcoll_sqe *sqes, size_t nr, int *err)
 {
-	struct zcoll_cq *dispatcher = domain->dispatcher;
-	struct zcoll_kring *ring = &dispatcher->ring;
+	struct zcoll_cq *cq = domain->cq;
+	struct zcoll_kring *ring = &cq->ring;
 	size_t taken;
 
-	zcoll_lock(&dispatcher->lock);
+	zcoll_lock(&cq->lock);
 	taken = min_size(nr, zcoll_kring_room(ring));
-	dispatcher->starved |= taken < nr;
+	cq->starved |= taken < nr;
 	for (size_t i = 0; i < taken; i++) {
 		struct zcoll_sqe sqe = sqes[i];
 
@@ -207,24 +208,24 @@ size_t zcoll_cq_submit(struct zcoll_domain *domain, struct zcoll_client *client,
 		zcoll_kring_add(ring, &sqe);
 	}
 	*err = zcoll_kring_submit(ring);
-	/* Or another client's doorbell would start them. */
+	/* Otherwise another client's doorbell would start them. */
 	taken -= zcoll_kring_retract(ring);
-	zcoll_unlock(&dispatcher->lock);
+	zcoll_unlock(&cq->lock);
 	return taken;
 }
 
 void zcoll_cq_poll(struct zcoll_domain *domain)
 {
-	serve(domain->dispatcher);
+	serve(domain->cq);
 }
 
 void zcoll_cq_cancel(struct zcoll_domain *domain, struct zcoll_client *client)
 {
-	struct zcoll_cq *dispatcher = domain->dispatcher;
+	struct zcoll_cq *cq = domain->cq;
 
-	zcoll_lock(&dispatcher->lock);
-	zcoll_kring_cancel(&dispatcher->ring, (uintptr_t)client);
-	zcoll_unlock(&dispatcher->lock);
+	zcoll_lock(&cq->lock);
+	zcoll_kring_cancel(&cq->ring, (uintptr_t)client);
+	zcoll_unlock(&cq->lock);
 }
 
 void zcoll_cq_before_fork(void)
@@ -233,12 +234,15 @@ void zcoll_cq_before_fork(void)
 	zcoll_lock(&watcher.lock);
 }
 
-/* The child has neither the thread nor the rings, and must not edit the set. */
+/*
+ * The child has neither the thread nor the rings, and must not change the epoll
+ * set.
+ */
 void zcoll_cq_after_fork(bool in_child)
 {
-	if (in_child && !list_empty(&watcher.dispatchers)) {
+	if (in_child && !list_empty(&watcher.cqs)) {
 		close_descriptors();
-		list_init(&watcher.dispatchers);
+		list_init(&watcher.cqs);
 	}
 	zcoll_unlock(&watcher.lock);
 	zcoll_unlock(&watcher.life_lock);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The ring of our context in a domain, shared by all communicators and threads.
- * It knows no opcode: a completion goes to the client that submitted its entry.
+ * The completion queue: the ring of our context in a domain, shared by all
+ * communicators and threads. It does not interpret opcodes, and passes each
+ * completion to the client that submitted the entry.
  *
- * Threads sleep on the process's bell, which a ring cannot ring. So while any
- * ring is open, one watcher thread sleeps on them all, and passes the news on.
+ * Threads sleep on the process's wakeup, which the module cannot wake. So while
+ * any ring is open, one watcher thread sleeps on all rings and wakes them.
  */
 #ifndef ZCOLL_KDEV_CQ_H
 #define ZCOLL_KDEV_CQ_H
@@ -13,7 +14,8 @@
 
 /*
  * @complete is called once for each entry, on any thread and under the ring's
- * lock. It returns whether to ring the bell. The client must last until then.
+ * lock. It returns whether to wake the process's sleepers. The client must stay
+ * allocated until then.
  */
 struct zcoll_client {
 	bool (*complete)(struct zcoll_client *client,
@@ -24,14 +26,14 @@ struct zcoll_client {
 int zcoll_cq_open(struct zcoll_domain *domain);
 
 /*
- * Submits as many of @nr unlinked entries as have room, with one doorbell, and
- * returns how many. If that is not all, the bell rings when there is more room.
- * Sets @err, with no message, if the module would not take the next.
+ * Submits as many of @nr unlinked entries as fit, with one doorbell, and
+ * returns how many. If that is not all, the process is woken when there is more
+ * space. Sets @err, with no message, if the module refused the next entry.
  */
 size_t zcoll_cq_submit(struct zcoll_domain *domain, struct zcoll_client *client,
 		       const struct zcoll_sqe *sqes, size_t nr, int *err);
 
-/* Hands out the completions that have come. */
+/* Passes the completions that have arrived to their clients. */
 void zcoll_cq_poll(struct zcoll_domain *domain);
 
 /* Asks the client's entries to complete soon. */

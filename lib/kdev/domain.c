@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Opening the device, and creating, joining and leaving its domains. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -79,7 +80,7 @@ static int open_domain(int context_fd, int fd)
 	return create.domain_fd;
 }
 
-/* The rest of what the kernel allows a process is left to the program. */
+/* Use a quarter of the process's limit, and leave the rest to the program. */
 static size_t max_mappings(void)
 {
 	char text[32];
@@ -144,12 +145,12 @@ static int add_domain(uint64_t id, uint64_t members, int fd,
 	domain->id = id;
 	domain->members = members;
 	domain->refs = 1;
-	pthread_mutex_init(&domain->strays_lock, NULL);
-	list_init(&domain->strays);
+	pthread_mutex_init(&domain->abandoned_lock, NULL);
+	list_init(&domain->abandoned);
 	pthread_mutex_init(&domain->lock, NULL);
 	list_init(&domain->evictable);
 	list_init(&domain->mappings);
-	list_init(&domain->views);
+	list_init(&domain->peer_contexts);
 	list_add(&domains, &domain->link);
 	*result = domain;
 	return 0;
@@ -201,7 +202,7 @@ void zcoll_domain_put(struct zcoll_domain *domain)
 		close(domain->context_fd);
 		close(domain->fd);
 		pthread_mutex_destroy(&domain->lock);
-		pthread_mutex_destroy(&domain->strays_lock);
+		pthread_mutex_destroy(&domain->abandoned_lock);
 		free(domain);
 	}
 	zcoll_unlock(&domains_lock);

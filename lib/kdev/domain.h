@@ -20,22 +20,23 @@
 struct zcoll_cq;
 
 /**
- * struct zcoll_miss - a range that was offered
+ * struct zcoll_miss - the history of a range that missed the registration cache
  * @start: first page
  * @end: end of the last page
- * @skip: offers to pass up
+ * @skip: exports to let pass before it is pinned
  * @wasted: times in a row that it was pinned, and lost before a second use
- * @doubt: more offers to pass up for that, unless one use repays a pin
+ * @penalty: further exports to let pass because of @wasted, unless a single use
+ *           is worth a pin
  */
 struct zcoll_miss {
 	uintptr_t start, end;
 	unsigned int skip;
 	unsigned int wasted;
-	unsigned int doubt;
+	unsigned int penalty;
 };
 
 /**
- * struct zcoll_domain
+ * struct zcoll_domain - this process's membership of a domain
  * @id: random, chosen by the creator; the same in all members
  * @members: a hash of the processes that it was made for
  * @fd: the domain
@@ -45,22 +46,22 @@ struct zcoll_miss {
  * @limited: the process had a memlock limit when it joined
  * @max_mappings: of peers' regions, for the whole process
  * @status_bytes: length of each status area
- * @status_offset: where peers find ours
- * @status: ours
- * @dispatcher: our ring; NULL until a release store on first use
+ * @status_offset: the domain offset of our status area
+ * @status: our status area
+ * @cq: NULL until a release store on first use
  * @refs: guarded, like @link, by the lock of the list of domains
  * @link: in that list
- * @swept: it is among the domains of sweep.c, whose locks guard this
- * @sweep_link: there
- * @strays_lock: guards @strays; taken before @lock and the ring's
- * @strays: hauls that have been abandoned
+ * @swept: it is in the list of sweep.c, whose locks guard this
+ * @sweep_link: in that list
+ * @abandoned_lock: guards @abandoned; taken before @lock and the ring's
+ * @abandoned: abandoned DMA batches that may still be in flight
  * @lock: guards what follows, and the entries of those lists
- * @regions: the cache
- * @evictable: those of them that no hold covers, most recently used first
- * @holds: explicit registrations
- * @views: other contexts, as we map them
- * @mappings: those in the views' tables, oldest first
- * @nr_mappings: how many
+ * @regions: the registration cache
+ * @evictable: regions outside @registrations, most recently used first
+ * @registrations: explicit registrations
+ * @peer_contexts: the other contexts of the domain
+ * @mappings: those in the tables of @peer_contexts, oldest first
+ * @nr_mappings: length of @mappings
  * @misses: indexed by a hash of the range
  */
 struct zcoll_domain {
@@ -75,26 +76,26 @@ struct zcoll_domain {
 	uint32_t status_bytes;
 	uint64_t status_offset;
 	const struct zcoll_status *status;
-	struct zcoll_cq *dispatcher;
+	struct zcoll_cq *cq;
 	size_t refs;
 	struct list link;
 	bool swept;
 	struct list sweep_link;
 
-	pthread_mutex_t strays_lock;
-	struct list strays;
+	pthread_mutex_t abandoned_lock;
+	struct list abandoned;
 
 	pthread_mutex_t lock;
 	struct zcoll_interval_tree regions;
 	struct list evictable;
-	struct zcoll_interval_tree holds;
-	struct list views;
+	struct zcoll_interval_tree registrations;
+	struct list peer_contexts;
 	struct list mappings;
 	size_t nr_mappings;
 	struct zcoll_miss misses[ZCOLL_NR_MISSES];
 };
 
-/* Opens the device and checks that it suits us. Returns the descriptor. */
+/* Opens the device and checks its ABI and features. Returns the descriptor. */
 int zcoll_device_open(struct zcoll_query *query);
 
 /* The DMA channels that a context could use now. An error if there are none. */
@@ -109,7 +110,7 @@ int zcoll_domain_join(uint64_t id, uint64_t members, int fd,
 
 struct zcoll_domain *zcoll_domain_get(struct zcoll_domain *domain);
 
-/* Every hold, view and use of a region must be gone before the last put. */
+/* Release all registrations, peer contexts and regions before the last put. */
 void zcoll_domain_put(struct zcoll_domain *domain);
 
 /* NULL, with errno set, on failure. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Setting up the module's ring, and its ioctls. */
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 

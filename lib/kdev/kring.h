@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Our end of a context's ring in the module. One call at a time on each. */
+/*
+ * The user-space end of a context's ring. The caller serializes calls on a
+ * ring.
+ */
 #ifndef ZCOLL_KDEV_KRING_H
 #define ZCOLL_KDEV_KRING_H
 
@@ -8,15 +11,15 @@
 #include "base/util.h"
 
 /**
- * struct zcoll_kring
+ * struct zcoll_kring - a mapped ring
  * @fd: the context, which the caller owns; readable while there is a completion
  * @indices: the start of the mapping; NULL until it is open
  * @sqes: in the mapping
- * @cqes: likewise
- * @bytes: its length
+ * @cqes: in the mapping
+ * @bytes: length of the mapping
  * @sq_entries: of @sqes
  * @cq_entries: of @cqes
- * @sq_tail: entries filled, which the kernel hears of at the next doorbell
+ * @sq_tail: entries filled, which the kernel sees at the next doorbell
  */
 struct zcoll_kring {
 	int fd;
@@ -47,7 +50,7 @@ static inline uint32_t zcoll_kring_room(const struct zcoll_kring *ring)
 		ring->cq_entries - (ring->sq_tail - ring->indices->cq_head));
 }
 
-/* Needs room. */
+/* The caller has checked zcoll_kring_room(). */
 static inline void zcoll_kring_add(struct zcoll_kring *ring,
 				   const struct zcoll_sqe *sqe)
 {
@@ -57,7 +60,7 @@ static inline void zcoll_kring_add(struct zcoll_kring *ring,
 /* Rings the doorbell, if anything is queued. Errors have no message. */
 int zcoll_kring_submit(struct zcoll_kring *ring);
 
-/* Takes back the entries that a doorbell has left, and returns how many. */
+/* Takes back the entries that the kernel did not take, and returns how many. */
 static inline uint32_t zcoll_kring_retract(struct zcoll_kring *ring)
 {
 	uint32_t left = zcoll_kring_queued(ring);
@@ -79,7 +82,7 @@ static inline bool zcoll_kring_reap(struct zcoll_kring *ring,
 	return true;
 }
 
-/* Asks what has been submitted with @user_data to end soon. */
+/* Asks the entries submitted with @user_data to complete soon. */
 void zcoll_kring_cancel(struct zcoll_kring *ring, uint64_t user_data);
 
 #endif /* ZCOLL_KDEV_KRING_H */

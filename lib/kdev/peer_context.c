@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Mapping peers' regions, and limiting the number of those mappings. */
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -11,7 +12,7 @@
 /* A domain may keep this fraction of the mappings, whatever others have. */
 #define LEAST_SHARE 64
 
-/* In the tables of all domains. Atomic. */
+/* The number of mappings in the tables of all domains. Atomic. */
 static size_t nr_mappings;
 
 static void drop_mapping(struct zcoll_mapping *mapping)
@@ -33,7 +34,7 @@ static void list_mapping(struct zcoll_domain *domain,
 	__atomic_add_fetch(&nr_mappings, 1, __ATOMIC_RELAXED);
 }
 
-/* Its readers keep it until they are done. */
+/* Removes a mapping from its table. Its readers keep it until they are done. */
 static void unlist_mapping(struct zcoll_domain *domain,
 			   struct zcoll_mapping *mapping)
 {
@@ -46,7 +47,7 @@ static void unlist_mapping(struct zcoll_domain *domain,
 	drop_mapping(mapping);
 }
 
-/* Oldest first, and not by use, which would cost every read. */
+/* Evicts the oldest mapping. Ordering them by use would add to every read. */
 static void make_room(struct zcoll_domain *domain)
 {
 	if (load_relaxed(&nr_mappings) >= domain->max_mappings &&
@@ -60,61 +61,61 @@ void zcoll_mappings_forget(void)
 	nr_mappings = 0;
 }
 
-static int add_view(struct zcoll_domain *domain, uint64_t status_offset,
-		    struct zcoll_peer_context **result)
+static int add_context(struct zcoll_domain *domain, uint64_t status_offset,
+		       struct zcoll_peer_context **result)
 {
-	struct zcoll_peer_context *view =
-		calloc(1, sizeof(*view) + domain->max_regions * sizeof(void *));
+	struct zcoll_peer_context *context = calloc(
+		1, sizeof(*context) + domain->max_regions * sizeof(void *));
 	int err;
 
-	if (!view)
+	if (!context)
 		return zcoll_no_memory();
-	view->status =
+	context->status =
 		zcoll_domain_map(domain, status_offset, domain->status_bytes);
-	if (!view->status) {
+	if (!context->status) {
 		err = zcoll_errno("cannot map a peer's status area");
-		free(view);
+		free(context);
 		return err;
 	}
-	view->domain = domain;
-	view->status_offset = status_offset;
-	view->refs = 1;
-	list_add(&domain->views, &view->link);
-	*result = view;
+	context->domain = domain;
+	context->status_offset = status_offset;
+	context->refs = 1;
+	list_add(&domain->peer_contexts, &context->link);
+	*result = context;
 	return 0;
 }
 
 int zcoll_peer_context_get(struct zcoll_domain *domain, uint64_t status_offset,
-			   struct zcoll_peer_context **view)
+			   struct zcoll_peer_context **context)
 {
 	struct zcoll_peer_context *known;
 	int err = 0;
 
 	zcoll_lock(&domain->lock);
-	list_for_each(known, &domain->views, link)
+	list_for_each(known, &domain->peer_contexts, link)
 		if (known->status_offset == status_offset)
 			break;
 	if (known) {
 		known->refs++;
-		*view = known;
+		*context = known;
 	} else {
-		err = add_view(domain, status_offset, view);
+		err = add_context(domain, status_offset, context);
 	}
 	zcoll_unlock(&domain->lock);
 	return err;
 }
 
-void zcoll_peer_context_put(struct zcoll_peer_context *view)
+void zcoll_peer_context_put(struct zcoll_peer_context *context)
 {
-	struct zcoll_domain *domain = view->domain;
+	struct zcoll_domain *domain = context->domain;
 
 	zcoll_lock(&domain->lock);
-	if (!--view->refs) {
-		list_del(&view->link);
+	if (!--context->refs) {
+		list_del(&context->link);
 		for (uint32_t slot = 0; slot < domain->max_regions; slot++)
-			unlist_mapping(domain, view->mappings[slot]);
-		munmap((void *)view->status, domain->status_bytes);
-		free(view);
+			unlist_mapping(domain, context->mappings[slot]);
+		munmap((void *)context->status, domain->status_bytes);
+		free(context);
 	}
 	zcoll_unlock(&domain->lock);
 }
@@ -138,14 +139,15 @@ static void populate(const struct zcoll_domain *domain, const char *start,
 }
 
 /*
- * The id and length may be those of two regions if the slot is changing hands.
+ * The id and length may be those of two regions if the slot is being reused.
  * Then the region at @where is revoked, and the kernel refuses to map it.
  */
-static struct zcoll_mapping *map_region(struct zcoll_peer_context *view,
+static struct zcoll_mapping *map_region(struct zcoll_peer_context *context,
 					uint32_t slot, uint64_t where,
 					size_t len)
 {
-	const struct zcoll_region_status *status = &view->status->regions[slot];
+	const struct zcoll_region_status *status =
+		&context->status->regions[slot];
 	uint64_t id = load_acquire(&status->state) & ~ZCOLL_REGION_FLAGS;
 	uint64_t region_len = load_relaxed(&status->length);
 	struct zcoll_mapping *mapping;
@@ -158,7 +160,7 @@ static struct zcoll_mapping *map_region(struct zcoll_peer_context *view,
 	if (!mapping)
 		return NULL;
 	*mapping = (struct zcoll_mapping){
-		.start = zcoll_domain_map(view->domain, id, region_len),
+		.start = zcoll_domain_map(context->domain, id, region_len),
 		.id = id,
 		.len = region_len,
 		.state = &status->state,
@@ -168,41 +170,41 @@ static struct zcoll_mapping *map_region(struct zcoll_peer_context *view,
 		free(mapping);
 		return NULL;
 	}
-	populate(view->domain, mapping->start + (where - id), len);
-	list_mapping(view->domain, mapping, &view->mappings[slot]);
+	populate(context->domain, mapping->start + (where - id), len);
+	list_mapping(context->domain, mapping, &context->mappings[slot]);
 	return mapping;
 }
 
-struct zcoll_mapping *zcoll_mapping_get(struct zcoll_peer_context *view,
+struct zcoll_mapping *zcoll_mapping_get(struct zcoll_peer_context *context,
 					uint32_t slot, uint64_t where,
 					size_t len)
 {
 	struct zcoll_mapping *mapping;
 
-	zcoll_lock(&view->domain->lock);
-	mapping = view->mappings[slot];
+	zcoll_lock(&context->domain->lock);
+	mapping = context->mappings[slot];
 	if (!mapping || !covers(mapping->id, mapping->len, where, len)) {
-		unlist_mapping(view->domain, mapping);
-		make_room(view->domain);
-		mapping = map_region(view, slot, where, len);
+		unlist_mapping(context->domain, mapping);
+		make_room(context->domain);
+		mapping = map_region(context, slot, where, len);
 	}
 	if (mapping)
 		mapping->refs++;
-	zcoll_unlock(&view->domain->lock);
+	zcoll_unlock(&context->domain->lock);
 	return mapping;
 }
 
-bool zcoll_mapping_put(struct zcoll_peer_context *view,
+bool zcoll_mapping_put(struct zcoll_peer_context *context,
 		       struct zcoll_mapping *mapping)
 {
-	bool stands;
+	bool valid;
 
 	/* Pairs with the module, which clears the state before it unmaps. */
 	fence_acquire();
-	stands = (load_relaxed(mapping->state) & ~ZCOLL_REGION_FLAGS) ==
-		 mapping->id;
-	zcoll_lock(&view->domain->lock);
+	valid = (load_relaxed(mapping->state) & ~ZCOLL_REGION_FLAGS) ==
+		mapping->id;
+	zcoll_lock(&context->domain->lock);
 	drop_mapping(mapping);
-	zcoll_unlock(&view->domain->lock);
-	return stands;
+	zcoll_unlock(&context->domain->lock);
+	return valid;
 }

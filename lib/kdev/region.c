@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Static functions here expect the domain's lock. */
+/* The registration cache. Static functions here expect the domain's lock. */
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -10,9 +10,9 @@
 #include "kdev/region.h"
 #include "kdev/sweep.h"
 
-/* Offers to pass up after a range could not be pinned. */
+/* Exports to let pass after a range could not be pinned. */
 #define RETRY_AFTER 256
-/* Doubt doubles with each wasted pin, so many times. */
+/* The penalty doubles with each wasted pin, up to this many times. */
 #define MAX_WASTED 8
 /*
  * How long an unused region stays: briefly under a memlock limit, which others
@@ -68,7 +68,10 @@ static struct zcoll_miss *miss_of(struct zcoll_domain *domain, uintptr_t start,
 	return &domain->misses[hash_mix(start, end) % ZCOLL_NR_MISSES];
 }
 
-/* Retires a region that its owner has not given up, and notes if it paid. */
+/*
+ * Retires a region that its owner did not release, and records whether its pin
+ * was wasted.
+ */
 static void lose(struct zcoll_domain *domain, struct zcoll_region *region)
 {
 	struct zcoll_miss *seen =
@@ -79,7 +82,7 @@ static void lose(struct zcoll_domain *domain, struct zcoll_region *region)
 		seen->wasted = region->reused ?
 				       0 :
 				       min_size(seen->wasted + 1, MAX_WASTED);
-		seen->doubt = seen->wasted ? BIT(seen->wasted) - 2 : 0;
+		seen->penalty = seen->wasted ? BIT(seen->wasted) - 2 : 0;
 	}
 	retire(domain, region);
 }
@@ -93,15 +96,17 @@ static bool is_current(const struct zcoll_domain *domain,
 }
 
 static const struct zcoll_interval_node *
-find_hold(const struct zcoll_domain *domain, uintptr_t start, uintptr_t end)
+find_registration(const struct zcoll_domain *domain, uintptr_t start,
+		  uintptr_t end)
 {
-	return zcoll_interval_find(&domain->holds, start, end, NULL);
+	return zcoll_interval_find(&domain->registrations, start, end, NULL);
 }
 
-static bool is_held(const struct zcoll_domain *domain,
-		    const struct zcoll_region *region)
+static bool is_registered(const struct zcoll_domain *domain,
+			  const struct zcoll_region *region)
 {
-	return find_hold(domain, region->range.start, region->range.end);
+	return find_registration(domain, region->range.start,
+				 region->range.end);
 }
 
 static struct zcoll_region *lookup(struct zcoll_domain *domain, uintptr_t start,
@@ -175,7 +180,7 @@ static bool make_room(struct zcoll_domain *domain, int err,
 static struct zcoll_region *pin(struct zcoll_domain *domain, uintptr_t start,
 				uintptr_t end, bool required)
 {
-	bool held = find_hold(domain, start, end);
+	bool registered = find_registration(domain, start, end);
 	struct zcoll_region_register arg = {
 		.size = sizeof(arg),
 		.addr = start,
@@ -185,7 +190,7 @@ static struct zcoll_region *pin(struct zcoll_domain *domain, uintptr_t start,
 
 	if (!region)
 		return NULL;
-	if (!required && !held && domain->helps_cache)
+	if (!required && !registered && domain->helps_cache)
 		arg.flags = ZCOLL_REGISTER_CACHED;
 	while (ioctl(domain->context_fd, ZCOLL_IOC_REGION_REGISTER, &arg)) {
 		if (!make_room(domain, errno, &arg, required)) {
@@ -200,7 +205,7 @@ static struct zcoll_region *pin(struct zcoll_domain *domain, uintptr_t start,
 	region->cached = true;
 	zcoll_interval_insert(&domain->regions, &region->range);
 	list_init(&region->link);
-	if (!held)
+	if (!registered)
 		list_add(&domain->evictable, &region->link);
 	return region;
 }
@@ -218,8 +223,8 @@ static struct zcoll_region *pin_if_due(struct zcoll_domain *domain,
 		seen->skip--;
 		return NULL;
 	}
-	if (seen->doubt && !eager) {
-		seen->doubt--;
+	if (seen->penalty && !eager) {
+		seen->penalty--;
 		return NULL;
 	}
 	if (!domain->helps_cache || !load_relaxed(&domain->swept))
@@ -245,7 +250,7 @@ struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 {
 	uintptr_t start = round_down((uintptr_t)ptr, getpagesize());
 	uintptr_t end = round_up((uintptr_t)ptr + len, getpagesize());
-	const struct zcoll_interval_node *hold;
+	const struct zcoll_interval_node *registration;
 	struct zcoll_region *region;
 
 	zcoll_lock(&domain->lock);
@@ -256,9 +261,10 @@ struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 		zcoll_unlock(&domain->lock);
 		return region;
 	}
-	hold = find_hold(domain, start, end);
-	if (hold)
-		region = pin_if_due(domain, hold->start, hold->end, true);
+	registration = find_registration(domain, start, end);
+	if (registration)
+		region = pin_if_due(domain, registration->start,
+				    registration->end, true);
 	if (!region)
 		region = pin_if_due(domain, start, end, eager);
 	if (region)
@@ -307,17 +313,18 @@ void zcoll_region_put(struct zcoll_domain *domain, struct zcoll_region *region)
 	zcoll_unlock(&domain->lock);
 }
 
-void zcoll_hold_add(struct zcoll_domain *domain, struct zcoll_hold *hold,
-		    const void *ptr, size_t len)
+void zcoll_hold_add(struct zcoll_domain *domain,
+		    struct zcoll_hold *registration, const void *ptr,
+		    size_t len)
 {
 	uintptr_t start = round_down((uintptr_t)ptr, getpagesize());
 	uintptr_t end = round_up((uintptr_t)ptr + len, getpagesize());
 	bool pinned;
 
-	hold->range.start = start;
-	hold->range.end = end;
+	registration->range.start = start;
+	registration->range.end = end;
 	zcoll_lock(&domain->lock);
-	zcoll_interval_insert(&domain->holds, &hold->range);
+	zcoll_interval_insert(&domain->registrations, &registration->range);
 	zcoll_for_each_overlapping(range, &domain->regions, start, end)
 		if (start <= range->start && range->end <= end)
 			list_del(&region_of(range)->link);
@@ -327,13 +334,15 @@ void zcoll_hold_add(struct zcoll_domain *domain, struct zcoll_hold *hold,
 		zcoll_sweep_add(domain);
 }
 
-void zcoll_hold_remove(struct zcoll_domain *domain, struct zcoll_hold *hold)
+void zcoll_hold_remove(struct zcoll_domain *domain,
+		       struct zcoll_hold *registration)
 {
 	zcoll_lock(&domain->lock);
-	zcoll_interval_remove(&domain->holds, &hold->range);
-	zcoll_for_each_overlapping(range, &domain->regions, hold->range.start,
-				   hold->range.end)
-		if (!is_held(domain, region_of(range)))
+	zcoll_interval_remove(&domain->registrations, &registration->range);
+	zcoll_for_each_overlapping(range, &domain->regions,
+				   registration->range.start,
+				   registration->range.end)
+		if (!is_registered(domain, region_of(range)))
 			retire(domain, region_of(range));
 	zcoll_unlock(&domain->lock);
 }

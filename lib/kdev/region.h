@@ -6,15 +6,16 @@
 #include "kdev/domain.h"
 
 /**
- * struct zcoll_region
+ * struct zcoll_region - a pinned range
  * @range: whole pages; in the domain's tree while @cached
  * @id: the module's; the domain offset of the first page
  * @slot: in our status area
- * @users: calls that have offered it; it is not unpinned under them
+ * @users: calls that have exported it; it stays pinned while there are any
  * @reused: a call has found it in the cache
  * @cached: later calls can find it
  * @idle_since: when a sweep first found it unused; 0 since its last use
- * @link: among the evictable; an empty list if a hold covers it, or not @cached
+ * @link: in the evictable list; empty if an explicit registration covers it, or
+ *        it is not @cached
  */
 struct zcoll_region {
 	struct zcoll_interval_node range;
@@ -27,31 +28,33 @@ struct zcoll_region {
 	struct list link;
 };
 
-/* An explicit registration: pinned as a whole, and passed over by eviction. */
+/* An explicit registration. It is pinned as a whole, and never evicted. */
 struct zcoll_hold {
 	struct zcoll_interval_node range;
 };
 
 /*
- * A region that holds the present pages of the range, or NULL. An unknown
- * range is pinned at once if @eager, and else when it is offered again; but ever
- * more seldom while its pins serve only one call. Unless a hold covers it, it
- * must fit in the first half of the memlock limit.
+ * Returns a region that holds the current pages of the range, or NULL. An
+ * unknown range is pinned at once if @eager, and otherwise when it is exported
+ * again; but less and less often while its pins serve only one call. Unless an
+ * explicit registration covers it, it must fit in half of the memlock limit.
  */
 struct zcoll_region *zcoll_region_get(struct zcoll_domain *domain,
 				      const void *ptr, size_t len, bool eager);
 
 /*
  * The same for memory that the caller cannot do without. It may take all of the
- * limit, and every idle region of the process gives way to it.
+ * limit, and every idle region of the process is unpinned if need be.
  */
 struct zcoll_region *zcoll_region_require(struct zcoll_domain *domain,
 					  const void *ptr, size_t len);
 void zcoll_region_put(struct zcoll_domain *domain, struct zcoll_region *region);
 
-void zcoll_hold_add(struct zcoll_domain *domain, struct zcoll_hold *hold,
-		    const void *ptr, size_t len);
-void zcoll_hold_remove(struct zcoll_domain *domain, struct zcoll_hold *hold);
+void zcoll_hold_add(struct zcoll_domain *domain,
+		    struct zcoll_hold *registration, const void *ptr,
+		    size_t len);
+void zcoll_hold_remove(struct zcoll_domain *domain,
+		       struct zcoll_hold *registration);
 
 /* Says, once, that @len bytes could not be pinned. */
 void zcoll_memlock_notice(size_t len, size_t limit);
@@ -59,7 +62,10 @@ void zcoll_memlock_notice(size_t len, size_t limit);
 /* Unpins regions that have long been idle; if @check, outdated ones too. */
 void zcoll_regions_sweep(struct zcoll_domain *domain, bool check);
 
-/* Unpins all that no call is using. A hold is pinned again on its next use. */
+/*
+ * Unpins every unused region. An explicit registration is pinned again on its
+ * next use.
+ */
 void zcoll_regions_drop_idle(struct zcoll_domain *domain);
 
 /* Frees the cache of a context that is about to be closed. */

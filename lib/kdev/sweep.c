@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The thread that unpins freed and idle buffers; see sweep.h. */
 #include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -12,17 +13,20 @@
 #include "kdev/sweep.h"
 
 #define TICK_MS 1000
-/* Between sweeps, for a program that frees a buffer after every call. */
+/*
+ * The pause between sweeps, in case a program frees a buffer after every call.
+ */
 #define PAUSE_MS 10
 
 /**
- * struct sweeper - it runs while @domains has an entry
+ * struct sweeper - the thread, which runs while @domains has an entry
  * @life_lock: guards starting and stopping; taken before @lock
- * @lock: held, along with @life_lock, to change @domains; taken before theirs
+ * @lock: held, along with @life_lock, to change @domains; taken before the
+ *        domains' locks
  * @domains: those that have pinned anything
- * @thread: it
+ * @thread: runs sweep()
  * @epoll_fd: their contexts, and @stop_fd
- * @stop_fd: readable when it is to end
+ * @stop_fd: readable when the thread must exit
  */
 static struct sweeper {
 	pthread_mutex_t life_lock;
@@ -37,7 +41,7 @@ static struct sweeper {
 	.domains = LIST_INIT(sweeper.domains),
 };
 
-/* An event may be of a domain that has gone since, so it goes by the list. */
+/* An event may be for a domain that has since been closed, so walk the list. */
 static void *sweep(void *unused)
 {
 	struct pollfd stop = { .fd = sweeper.stop_fd, .events = POLLIN };

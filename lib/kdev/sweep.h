@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The thread that unpins freed and idle buffers while the program is elsewhere.
- * It runs from a process's first pin until its last domain with pins has gone.
+ * The thread that unpins freed and idle buffers in the background. It runs from
+ * a process's first pin until its last domain with pins has gone.
  */
 #ifndef ZCOLL_KDEV_SWEEP_H
 #define ZCOLL_KDEV_SWEEP_H

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* This process's arena: growing it, allocating from it, and forking with it. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 /*
  * The arena is the one memfd of a process. It holds the control blocks of all
  * its communicators and all zcoll_alloc() memory. Only the owner writes to it,
- * but for the bell. It grows by segments, which peers map when they first need
- * them.
+ * except for the wakeup. It grows by segments, which peers map when they first
+ * need them.
  *
  * The owner holds a POSIX lock on the file. The kernel drops that lock when the
  * process exits or execs, and does not pass it to a child, so peers learn from
@@ -23,7 +23,7 @@
 
 /**
  * struct zcoll_arena_head - the start of the file
- * @board: for tools
+ * @recorder: the flight recorder, for tools
  * @wakeup: where this process's threads sleep
  * @segments: place in the file; written before any address in it is published
  */
@@ -37,7 +37,7 @@ struct zcoll_arena_head {
 };
 
 /**
- * struct zcoll_arena - this process's view of its own arena or a peer's
+ * struct zcoll_arena - this process's mapping of its own arena or a peer's
  * @id: random; names the owning process
  * @fd: the memfd
  * @head: mapped writable
@@ -53,7 +53,7 @@ struct zcoll_arena {
 /* Takes a reference to this process's arena, making it if need be. */
 int zcoll_arena_get(struct zcoll_arena **arena);
 
-/* With the last reference goes the arena, and whatever is still allocated. */
+/* The last put destroys the arena, with whatever is still allocated in it. */
 void zcoll_arena_put(void);
 
 size_t zcoll_arena_refs(void);

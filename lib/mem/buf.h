@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A caller's buffer as one stream of bytes, flat or in pieces. */
+/*
+ * A caller's buffer as one stream of bytes, either flat or a list of iov
+ * entries.
+ */
 #ifndef ZCOLL_MEM_BUF_H
 #define ZCOLL_MEM_BUF_H
 
@@ -21,7 +24,7 @@ struct zcoll_buf {
 	size_t nr_iovs;
 };
 
-/* memcpy(), or a copy that goes past the cache. */
+/* memcpy(), or a copy with non-temporal stores. */
 typedef void (*zcoll_copy_fn)(void *out, const void *in, size_t bytes);
 
 static inline struct zcoll_buf zcoll_flat(const void *ptr, size_t len)
@@ -70,7 +73,7 @@ static inline size_t zcoll_find_entry(const void *entries, size_t nr,
 	size_t low = 0, high = nr - 1;
 	/* A failed owner may have reused its table, so this may be anything. */
 	size_t first = zcoll_entry_end(entries, stride, 0) ?: 1;
-	/* Entries are often equally long, and then this is the one. */
+	/* Entries often have equal lengths, and then this guess is right. */
 	size_t guess = min_size(high, offset / first);
 
 	*start = guess ? zcoll_entry_end(entries, stride, guess - 1) : 0;
@@ -92,7 +95,7 @@ static inline size_t zcoll_find_entry(const void *entries, size_t nr,
 	return low;
 }
 
-/* Points @ptr at @offset, and returns how many of @len bytes follow there. */
+/* Points @ptr at @offset, and returns how many of @len bytes are contiguous. */
 static inline size_t zcoll_buf_run(const struct zcoll_buf *buf, size_t offset,
 				   size_t len, char **ptr)
 {

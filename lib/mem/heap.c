@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
+/* The best-fit allocator behind the arena. */
 #include <search.h>
 #include <stdlib.h>
 
 #include "mem/heap.h"
 
-/* @free_link is an empty list while in use. @first: starts an added range. */
+/*
+ * @free_link is an empty list while in use. @first marks the start of a range
+ * from zcoll_heap_add().
+ */
 struct span {
 	struct zcoll_range range;
 	struct list link;

@@ -34,7 +34,9 @@ bool zcoll_heap_add(struct zcoll_heap *heap, char *start, size_t len);
 /* NULL if nothing fits. */
 void *zcoll_heap_alloc(struct zcoll_heap *heap, size_t len, size_t align);
 
-/* Gives the allocation, and the free range that it has become part of. */
+/*
+ * Sets @freed to the allocation, and @merged to the free range that now has it.
+ */
 bool zcoll_heap_free(struct zcoll_heap *heap, void *ptr,
 		     struct zcoll_range *freed, struct zcoll_range *merged);
 

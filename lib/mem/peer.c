@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+/*
+ * The table of peer processes: mapping their arenas and reading their memory.
+ */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -23,7 +26,7 @@ static bool find_owner(int fd, pid_t *pid)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_len = 1 };
 
-	/* Not being able to ask is no evidence of death. */
+	/* A failed query does not show that the owner has died. */
 	if (fcntl(fd, F_GETLK, &lock))
 		return true;
 	*pid = lock.l_pid;

@@ -13,10 +13,10 @@
 #include "mem/arena.h"
 
 /**
- * struct zcoll_peer
+ * struct zcoll_peer - a process on this node
  * @arena: @mapped, or this process's own arena
  * @pid: in our PID namespace; 0 if it has none there
- * @mapped: our read-only view of another process's arena
+ * @mapped: our read-only mapping of another process's arena
  * @refs: guarded, like @link and the mapping of segments, by the table's lock
  * @link: in the table
  */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Copying shared segments for a forked child; see snapshot.h. */
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -62,7 +63,10 @@ void zcoll_snapshot_take(struct zcoll_snapshot *snapshot,
 		else
 			snapshot->copy = copy;
 	}
-	/* Others' fork handlers must not find the addresses free in the child. */
+	/*
+	 * Other fork handlers must not find these addresses unmapped in the
+	 * child.
+	 */
 	madvise(mapping.start, mapping.len, MADV_DOFORK);
 }
 
@@ -72,7 +76,10 @@ static void install(struct zcoll_snapshot *snapshot)
 	size_t len = snapshot->mapping.len;
 
 	if (snapshot->copy) {
-		/* UCX replaces mremap() by one that loses the last argument. */
+		/*
+		 * Use the system call: UCX hooks mremap(), and drops its last
+		 * argument.
+		 */
 		if (syscall(SYS_mremap, snapshot->copy, len, len,
 			    MREMAP_MAYMOVE | MREMAP_FIXED, start) != -1)
 			return;

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A bell is a futex in shared memory that wakes all sleepers of one process.
+ * A wakeup is a futex in shared memory that wakes all sleepers of one process.
  *
  *	sleeper				waker
- *	ticket = zcoll_wakeup_arm()	store the news
- *	look for the news		fence_full()
- *	zcoll_wakeup_sleep(ticket)	zcoll_wakeup_ring()
+ *	word = zcoll_wakeup_arm()	store the event
+ *	check for events		fence_full()
+ *	zcoll_wakeup_sleep(word)	zcoll_wakeup_wake()
  *
- * Arming is a full barrier, so either the sleeper sees the news or the waker
- * sees the bell armed. Only the first waker makes a system call.
+ * Arming is a full barrier, so either the sleeper sees the event or the waker
+ * sees the wakeup armed. Only the first waker makes a system call.
  */
 #ifndef ZCOLL_MEM_WAKEUP_H
 #define ZCOLL_MEM_WAKEUP_H
@@ -20,7 +20,10 @@
 
 #include "base/util.h"
 
-/* Bit 0: armed. Ringing adds one, which clears it and counts in the rest. */
+/*
+ * Bit 0 is set while armed. Waking adds one, which clears that bit and advances
+ * the count in the others.
+ */
 struct zcoll_wakeup {
 	uint32_t word;
 };
@@ -33,7 +36,7 @@ static inline uint32_t zcoll_wakeup_arm(struct zcoll_wakeup *wakeup)
 	return word;
 }
 
-/* Whether anyone has armed it since it last rang. */
+/* Whether any thread has armed it since the last wake. */
 static inline bool zcoll_wakeup_is_armed(const struct zcoll_wakeup *wakeup)
 {
 	return load_relaxed(&wakeup->word) & 1;
@@ -41,12 +44,11 @@ static inline bool zcoll_wakeup_is_armed(const struct zcoll_wakeup *wakeup)
 
 /* May return early. */
 static inline void zcoll_wakeup_sleep(struct zcoll_wakeup *wakeup,
-				      uint32_t ticket, uint64_t ns)
+				      uint32_t word, uint64_t ns)
 {
 	struct timespec timeout = to_timespec(ns);
 
-	syscall(SYS_futex, &wakeup->word, FUTEX_WAIT, ticket, &timeout, NULL,
-		0);
+	syscall(SYS_futex, &wakeup->word, FUTEX_WAIT, word, &timeout, NULL, 0);
 }
 
 static inline void zcoll_wakeup_ring(struct zcoll_wakeup *wakeup)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * From sysfs. sysconf() gives nothing on arm64, and a whole socket's level 3 on
- * CPUs that have several; hwloc would read every CPU's files in every rank.
+ * Cache sizes, read from sysfs. sysconf() gives nothing on arm64, and a whole
+ * socket's level 3 on CPUs that have several; hwloc would read every CPU's
+ * files in every rank.
  */
 #include <limits.h>
 #include <stdio.h>
@@ -19,7 +20,7 @@ static const char *attribute(const char *dir, int index, const char *name,
 	return zcoll_read_file(path, text, size) ? text : "";
 }
 
-/* Of a list like "0-7,64-71". */
+/* Counts the CPUs in a list like "0-7,64-71". */
 static size_t count_cpus(const char *list)
 {
 	size_t count = 0;

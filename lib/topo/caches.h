@@ -13,13 +13,15 @@ struct zcoll_caches {
 	size_t sharers;
 };
 
-/* Those of the CPU whose folder in sysfs is @dir; common ones where it is silent. */
+/*
+ * Reads the caches of the CPU at @dir in sysfs, with typical sizes as defaults.
+ */
 struct zcoll_caches zcoll_caches_read(const char *dir);
 
-/* Those of the first CPU that the caller may run on. */
+/* Reads the caches of the first CPU that the caller may run on. */
 struct zcoll_caches zcoll_caches(void);
 
-/* For a node of @ranks. */
+/* Returns the default thresholds for a node of @ranks ranks. */
 struct zcoll_tuning zcoll_caches_tuning(const struct zcoll_caches *caches,
 					int ranks);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading the CPU affinity and the cgroup CPU quota. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

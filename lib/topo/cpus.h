@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What this process may run on. */
+/* The CPUs that this process may use. */
 #ifndef ZCOLL_TOPO_CPUS_H
 #define ZCOLL_TOPO_CPUS_H
 

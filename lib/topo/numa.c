@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading NUMA nodes and distances from sysfs. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The parser of tuning files. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,7 +62,7 @@ void zcoll_tuning_tidy(char *line)
 	to[to > line && to[-1] == ' ' ? -1 : 0] = '\0';
 }
 
-/* Leaves of a tidy @line its first word, in lower case, and returns the value. */
+/* Cuts a tidied @line down to its key, in lower case, and returns the value. */
 static const char *split(char *line)
 {
 	char *end = line + strcspn(line, " =:");
@@ -75,7 +76,7 @@ static const char *split(char *line)
 	return value;
 }
 
-static int not_ours(void)
+static int wrong_format(void)
 {
 	return zcoll_error(-EINVAL,
 			   "not a tuning file, which starts with \"%s %d\"",
@@ -88,7 +89,7 @@ static int parse_header(const char *format, const char *version)
 
 	if (strcmp(format, ZCOLL_TUNING_FORMAT) != 0 ||
 	    !zcoll_parse_number(version, &number) || !number)
-		return not_ours();
+		return wrong_format();
 	if (number > ZCOLL_TUNING_VERSION)
 		return zcoll_error(
 			-EINVAL,
@@ -167,7 +168,7 @@ static int unknown_key(const char *key)
 			   zcoll_nearest_name(key, strlen(key), names, count));
 }
 
-static int claim(int *seen, const char *key, int line)
+static int mark_seen(int *seen, const char *key, int line)
 {
 	if (*seen)
 		return zcoll_error(-EINVAL, "%s is already set on line %d", key,
@@ -180,20 +181,20 @@ static int parse_pair(struct zcoll_tuning_file *file, int line, const char *key,
 		      const char *value)
 {
 	if (!strcmp(key, "cpu"))
-		return claim(&file->cpu_line, key, line) ?:
+		return mark_seen(&file->cpu_line, key, line) ?:
 			       parse_cpu(&file->machine, value);
 	if (!strcmp(key, "caches"))
-		return claim(&file->caches_line, key, line) ?:
+		return mark_seen(&file->caches_line, key, line) ?:
 			       parse_caches(&file->machine, value);
 	if (!strcmp(key, "ranks"))
-		return claim(&file->ranks_line, key, line) ?:
+		return mark_seen(&file->ranks_line, key, line) ?:
 			       parse_ranks(&file->ranks, value);
 	for_each_threshold(which) {
 		int *seen = &file->lines[which - zcoll_thresholds];
 		size_t *bytes = zcoll_threshold_in(&file->values, which);
 
 		if (!strcmp(key, which->name))
-			return claim(seen, key, line) ?:
+			return mark_seen(seen, key, line) ?:
 				       parse_threshold(which, value, bytes);
 	}
 	return unknown_key(key);
@@ -248,11 +249,11 @@ static int parse(char *text, char *end, struct zcoll_tuning_file *file,
 		begun = true;
 	}
 	*line = 1;
-	return begun ? 0 : not_ours();
+	return begun ? 0 : wrong_format();
 }
 
 /* Returns the length. Opening a FIFO or a device may block, or act on it. */
-static ssize_t slurp(const char *path, char *text)
+static ssize_t read_whole_file(const char *path, char *text)
 {
 	struct stat status;
 	ssize_t len = 0, got;
@@ -290,7 +291,7 @@ int zcoll_tuning_read(const char *path, struct zcoll_tuning_file *file)
 	*file = (struct zcoll_tuning_file){ 0 };
 	if (!text)
 		return zcoll_no_memory();
-	len = slurp(path, text);
+	len = read_whole_file(path, text);
 	err = len < 0 ? (int)len : parse(text, text + len, file, &line);
 	free(text);
 	if (len < 0)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finding the tuning file, and checking it against this machine. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static void add_field(struct zcoll_machine *machine, const char *cpuinfo,
 			     (int)strcspn(colon + 1, "\n"), colon + 1);
 }
 
-/* By CPU 0, so that the answer does not depend on where the caller is bound. */
+/* Uses CPU 0, so that the result does not depend on the caller's affinity. */
 void zcoll_machine_describe(struct zcoll_machine *machine)
 {
 	const struct zcoll_caches caches =

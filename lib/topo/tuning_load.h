@@ -12,9 +12,9 @@
 /**
  * struct zcoll_tuning_source - where the thresholds come from
  * @path: empty if there is no file
- * @named: ZCOLL_TUNING is set, be it to "none"
- * @fatal: the fault that zcoll_tuning_find() returned must fail init
- * @file: what it holds; nothing after a fault
+ * @named: ZCOLL_TUNING is set, even to "none"
+ * @fatal: the error that zcoll_tuning_find() returned must fail init
+ * @file: its contents; empty after an error
  */
 struct zcoll_tuning_source {
 	char path[PATH_MAX];
@@ -32,8 +32,9 @@ bool zcoll_tuning_user_path(char path[PATH_MAX]);
 int zcoll_tuning_find(struct zcoll_tuning_source *source);
 
 /*
- * Puts the file's values over the defaults in @tuning, for @rank of a node. Only
- * the first gives notices; the others check just a file that was named to them.
+ * Overrides the defaults in @tuning with the file's values, for local rank
+ * @rank. Only rank 0 prints notices; the others read a file only if
+ * ZCOLL_TUNING names it.
  */
 int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning);
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The file sink: with ZCOLL_TRACE_DIR, each process writes a part there. A record
- * is in the page cache from the moment that its operation begins, and is completed
- * in place, so a process that is killed loses nothing.
+ * The file sink: with ZCOLL_TRACE_DIR, each process writes a .part file there.
+ * A record is in the page cache from the moment that its operation begins, and
+ * is completed in place, so a process that is killed loses nothing.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -64,7 +64,7 @@ static struct part {
  * A store to a mapping raises SIGBUS if it needs a block and there is none. Only
  * these file systems write in place to what fallocate() has given.
  */
-static bool keeps_its_word(int fd)
+static bool writes_in_place(int fd)
 {
 	struct statfs fs;
 
@@ -97,7 +97,7 @@ static void map_window(struct window *window, size_t offset, size_t len)
 		*window = (struct window){ base, start, end };
 }
 
-/* The first word goes last: whenever we die, it vouches for the others. */
+/* The first word is stored last, so if it is there, the others are too. */
 static bool put(const struct window *window, size_t offset, const void *data,
 		size_t len)
 {
@@ -123,7 +123,7 @@ static void count_drop(void)
 	put_in_header(dropped);
 }
 
-/* One boot and one time namespace make one clock. */
+/* Processes share a clock if they share a boot and a time namespace. */
 static uint64_t clock_identity(void)
 {
 	char boot[64], offsets[256] = "", space[64] = "";
@@ -138,7 +138,7 @@ static uint64_t clock_identity(void)
 	return hash_text(offsets, strlen(offsets));
 }
 
-/* To pass RLIMIT_FSIZE would raise SIGXFSZ. */
+/* Writing past RLIMIT_FSIZE would raise SIGXFSZ. */
 static size_t read_limit(void)
 {
 	const char *text = zcoll_getenv("ZCOLL_TRACE_MAX_KIB");
@@ -193,7 +193,7 @@ static int create_part(const char *dir)
 		return last_errno();
 
 	fill_header(&part.header);
-	part.mappable = keeps_its_word(part.fd);
+	part.mappable = writes_in_place(part.fd);
 	map_window(&part.head, 0, part.used);
 	errno = ENOSPC; /* what a short write means */
 	if (!put(&part.head, 0, &part.header, part.used)) {

@@ -18,7 +18,7 @@
 #define ZCOLL_PART_MAX_TEXT 4096
 #define ZCOLL_PART_DEFAULT_KIB (256 * 1024)
 
-/* Its rank in the first of its largest communicators, and that one's size. */
+/* A process's rank in the first of its largest communicators, and its size. */
 struct zcoll_part_place {
 	int32_t rank;
 	int32_t size;
@@ -28,9 +28,9 @@ struct zcoll_part_place {
  * struct zcoll_part_header - starts the file
  * @magic: ZCOLL_PART_MAGIC
  * @major: readers refuse a later one
- * @minor: see above
+ * @minor: readers accept a later one
  * @size: where the records start
- * @dropped: operations that found no room
+ * @dropped: operations that did not fit
  * @place: of the process
  * @clock: the same for processes that read the same monotonic clock
  * @start_ns: by that clock

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The profiler plugin sink: its life cycle, and the calls into the plugin. */
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,16 +13,16 @@
 
 /**
  * struct plugin - fork() waits for neither lock, since a plugin may itself fork
- * @lock: makes loading, init and finalize take turns
- * @tried: to load it
+ * @lock: serializes loading, init and finalize
+ * @tried: loading has been attempted
  * @table: NULL unless that succeeded
- * @types: that its version knows
- * @mask: the plugin's to write, at any time
+ * @types: the event types that its version knows
+ * @mask: the activation mask, which the plugin may write, at any time
  * @users: communicators that it has, or is being given; atomic
  * @inherited: it was in use when this process was forked
  * @control_lock: guards what follows, and writes to zcoll_plugin_served
  * @sleep: the handle of the progress thread's sleep
- * @backoff: whether that thread was last idle or active
+ * @last_state: whether that thread was last idle or active
  */
 static struct plugin {
 	pthread_mutex_t lock;
@@ -34,7 +35,7 @@ static struct plugin {
 
 	pthread_mutex_t control_lock;
 	void *sleep;
-	enum nccl_state backoff;
+	enum nccl_state last_state;
 } plugin = {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.control_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -47,7 +48,7 @@ unsigned int zcoll_plugin_mask(void)
 	/* Children come before their parents. */
 	static const struct {
 		unsigned int children, parents;
-	} lineage[] = {
+	} hierarchy[] = {
 		{ NCCL_NET_PLUGIN, NCCL_PROXY_STEP },
 		{ NCCL_PROXY_STEP, NCCL_PROXY_OP },
 		{ NCCL_PROXY_OP | NCCL_KERNEL_CH, NCCL_COLL | NCCL_P2P },
@@ -60,9 +61,9 @@ unsigned int zcoll_plugin_mask(void)
 	};
 	unsigned int mask = load_relaxed(&plugin.mask) & plugin.types;
 
-	for (size_t i = 0; mask && i < ARRAY_SIZE(lineage); i++)
-		if (mask & lineage[i].children)
-			mask |= lineage[i].parents;
+	for (size_t i = 0; mask && i < ARRAY_SIZE(hierarchy); i++)
+		if (mask & hierarchy[i].children)
+			mask |= hierarchy[i].parents;
 	return mask;
 }
 
@@ -94,7 +95,7 @@ void zcoll_plugin_stop(void **handle)
 	*handle = NULL;
 }
 
-/* Threads that race may add a word twice, which does no harm. */
+/* Threads that race may add a string twice, which does no harm. */
 const char *zcoll_plugin_intern(const char *text)
 {
 	static struct word {
@@ -110,7 +111,7 @@ const char *zcoll_plugin_intern(const char *text)
 	word = malloc(sizeof(*word) + 2 * size);
 	if (!word)
 		return "Unknown";
-	/* The text as it was given, and then its capitals. */
+	/* Store the text as it was given, and then in upper case. */
 	for (size_t i = 0; i < size; i++) {
 		bool small = text[i] >= 'a' && text[i] <= 'z';
 
@@ -158,11 +159,11 @@ void zcoll_plugin_report_progress(enum nccl_state state)
 	} else if (state == NCCL_CTRL_WAKEUP) {
 		zcoll_plugin_record(plugin.sleep, state, 0);
 		zcoll_plugin_stop(&plugin.sleep);
-	} else if (state != plugin.backoff) {
+	} else if (state != plugin.last_state) {
 		void *handle = start_control(state);
 
 		zcoll_plugin_stop(&handle);
-		plugin.backoff = state;
+		plugin.last_state = state;
 	}
 	zcoll_unlock(&plugin.control_lock);
 }
@@ -185,7 +186,7 @@ static PRINTF(5, 6) void log_for_plugin(int level, unsigned long flags,
 	zcoll_print("profiler plugin: %s", text);
 }
 
-static struct zcoll_plugin_comm *introduce(const struct zcoll_trace_comm *trace)
+static struct zcoll_plugin_comm *init_comm(const struct zcoll_trace_comm *trace)
 {
 	struct zcoll_plugin_comm *comm = calloc(1, sizeof(*comm));
 	int result;
@@ -224,7 +225,7 @@ static bool plugin_open(struct zcoll_trace_comm *trace)
 	plugin.tried = true;
 	if (plugin.table) {
 		__atomic_add_fetch(&plugin.users, 1, __ATOMIC_SEQ_CST);
-		comm = introduce(trace);
+		comm = init_comm(trace);
 		__atomic_sub_fetch(&plugin.users, !comm, __ATOMIC_SEQ_CST);
 	}
 	zcoll_unlock(&plugin.lock);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The sink for an NCCL profiler plugin. It hears of more than other sinks do: the
- * layers above give it NCCL's events, defined in Documentation/user/plugins.md.
+ * The sink for an NCCL profiler plugin. It gets more events than other sinks
+ * do: the layers above give it NCCL's events, defined in
+ * Documentation/user/plugins.md.
  */
 #ifndef ZCOLL_TRACE_PLUGIN_H
 #define ZCOLL_TRACE_PLUGIN_H
@@ -14,10 +15,10 @@
 /**
  * struct zcoll_plugin_comm - a communicator that the plugin has accepted
  * @context: the plugin's; may be NULL
- * @rank: ours
- * @size: ranks
+ * @rank: this process's rank
+ * @size: number of ranks
  * @calls: collectives so far, by function; atomic
- * @engine_calls: those that have used a copy engine, as far as it has heard
+ * @engine_calls: those that have used a copy engine, among those reported
  */
 struct zcoll_plugin_comm {
 	void *context;
@@ -43,11 +44,11 @@ unsigned int zcoll_plugin_mask(void);
 void *zcoll_plugin_start(const struct zcoll_plugin_comm *comm,
 			 unsigned int mask, struct nccl_event *event);
 
-/* These do nothing with a NULL handle, and the last leaves one. */
+/* These do nothing with a NULL handle. The second sets the handle to NULL. */
 void zcoll_plugin_record(void *handle, enum nccl_state state, uint64_t value);
 void zcoll_plugin_stop(void **handle);
 
-/* @text in capitals, in memory that is never freed. */
+/* Returns @text in upper case, in memory that is never freed. */
 const char *zcoll_plugin_intern(const char *text);
 
 /*

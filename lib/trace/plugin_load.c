@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Loading a profiler plugin, and finding its table of functions. */
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <limits.h>

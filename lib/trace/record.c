@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Converting an event to the record that tracepoints and probes take. */
 #include <string.h>
 
 #include "trace/record.h"

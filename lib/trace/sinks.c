@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The table of sinks. */
 #include "trace/plugin.h"
 #include "trace/sinks.h"
 

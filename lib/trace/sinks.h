@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The sinks that receive trace events. */
 #ifndef ZCOLL_TRACE_SINKS_H
 #define ZCOLL_TRACE_SINKS_H
 

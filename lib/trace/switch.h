@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* What a call on the fast path looks at, to see if anyone has begun to listen. */
+/*
+ * The inline check by which the fast path sees that tracing has been enabled.
+ */
 #ifndef ZCOLL_TRACE_SWITCH_H
 #define ZCOLL_TRACE_SWITCH_H
 

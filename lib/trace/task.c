@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reporting the work of a collective or a message to the profiler plugin. */
 #include <stdlib.h>
 
 #include "trace/task.h"
@@ -34,7 +35,7 @@ void zcoll_task_end(struct zcoll_task *task)
 	zcoll_plugin_stop(&task->channel);
 }
 
-/* Only one collective of a communicator runs at a time, so they count in turn. */
+/* A communicator runs one collective at a time, so the count needs no lock. */
 static void start_engine(struct zcoll_task *task, size_t nr, bool only)
 {
 	struct nccl_event event = {

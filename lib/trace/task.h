@@ -10,15 +10,15 @@
 #include "trace/plugin.h"
 
 /**
- * struct zcoll_proxy - a ProxyOp: messages in one direction over one link
- * @next: among those of a task
- * @link: which; only compared
+ * struct zcoll_proxy - a ProxyOp: messages in one direction over one endpoint
+ * @next: in the task's list
+ * @link: the endpoint; only compared
  * @is_send: the direction
- * @expected: steps
- * @nr_steps: begun
- * @started: it has been
- * @in_progress: it has been said to be
- * @handle: the plugin's
+ * @expected: steps expected
+ * @nr_steps: steps begun
+ * @started: the event has been started
+ * @in_progress: it has been reported as in progress
+ * @handle: the plugin's handle
  */
 struct zcoll_proxy {
 	struct zcoll_proxy *next;
@@ -31,15 +31,15 @@ struct zcoll_proxy {
 };
 
 /**
- * struct zcoll_task
+ * struct zcoll_task - the plugin's events for one collective or message
  * @comm: where it runs
  * @mask: as it was at the call, so that no child lacks its ancestors
  * @is_message: else a collective
  * @call: its description; a message has no sequence or root
  * @api: the handle of its CollApi or P2pApi, which has been stopped
- * @handle: likewise, of its Coll or P2p
- * @channel: of its KernelCh
- * @began: the timer of that
+ * @handle: the handle of its Coll or P2p, which has been stopped
+ * @channel: the handle of its KernelCh
+ * @began: when the KernelCh began
  * @nr_ops: its ProxyOps so far
  * @proxies: those of its plan, from malloc(), which last until its end
  * @dma_batches: a copy engine has been given some of it
@@ -62,7 +62,7 @@ struct zcoll_task {
 	void *engine_stage;
 };
 
-/* NULL unless this thread is running something that a plugin wants to hear of. */
+/* NULL unless this thread is running an operation that the plugin follows. */
 static inline struct zcoll_task *zcoll_current_task(void)
 {
 	return unlikely(zcoll_trace_current) ? zcoll_trace_current->task : NULL;
@@ -74,7 +74,7 @@ static inline void *zcoll_task_start(const struct zcoll_task *task,
 	return zcoll_plugin_start(task->comm, task->mask, event);
 }
 
-/* Its work. The end stops whatever is still open. */
+/* Bracket the task's work. The end stops whatever events are still open. */
 void zcoll_task_begin(struct zcoll_task *task);
 void zcoll_task_end(struct zcoll_task *task);
 

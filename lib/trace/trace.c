@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Passing events to the sinks that want them. */
 #include "trace/sinks.h"
 #include "trace/switch.h"
 

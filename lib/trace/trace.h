@@ -24,16 +24,16 @@ enum zcoll_sink_id {
 /**
  * struct zcoll_trace_comm - a communicator, as sinks see it
  * @id: the same on all its ranks
- * @job: the one that the process has named; else the id of the communicator that
- *       this one descends from, or its own
+ * @job: the one that the process has named; else the id of the communicator
+ *       that this one descends from, or its own
  * @job_rank: ours in the job that the process has named; else @rank
- * @job_size: likewise
+ * @job_size: that job's size; else @size
  * @name: the caller's; may be empty. It changes later: read it only in open().
- * @rank: ours
- * @size: ranks
- * @nr_nodes: that they are on
- * @heard: the sinks that want all its events, as BIT(sink)
- * @state: each sink's own
+ * @rank: this process's rank
+ * @size: number of ranks
+ * @nr_nodes: number of nodes
+ * @subscribed: the sinks that want all its events, as BIT(sink)
+ * @state: private to each sink
  */
 struct zcoll_trace_comm {
 	uint64_t id;
@@ -58,17 +58,18 @@ enum zcoll_trace_kind {
  * @kind: see &enum zcoll_trace_kind
  * @comm: where it happens
  * @operation: "allreduce", "send" and so on; a static string
- * @algorithm: a planner's name, or one of those in Documentation/user/tracing.md
+ * @algorithm: a planner's name, or one of those in
+ *             Documentation/user/tracing.md
  * @label: the caller's, or NULL
  * @sequence: a collective's number in @comm, from 1; else 0
  * @bytes: in its larger buffer, or in its messages
  * @count: elements, as the caller gave them; 0 if there is no one count
  * @type: of those
- * @peer: the root, or the partner of a single message; else -1
+ * @peer: the root, or the peer of a single message; else -1
  * @in: the input, if it is one flat buffer
- * @out: likewise
+ * @out: the output, if it is one flat buffer
  * @begin_ns: by now_ns()
- * @end_ns: likewise; this and what follows are set when it ends
+ * @end_ns: by now_ns(); this and what follows are set when it ends
  * @waited_ns: of that time, what it spent with nothing to do
  * @moved: payload that this rank took from others meanwhile, by path
  * @path: the name of the path that moved most, or "none"
@@ -102,13 +103,13 @@ struct zcoll_trace_event {
 };
 
 /**
- * struct zcoll_sink - any may be NULL, and none can fail the job
+ * struct zcoll_sink - its callbacks may be NULL, and none can fail the job
  * @open: a communicator is ready. Returns whether it wants all its events.
  * @close: it is being destroyed, and has no events left
  * @rename: it has a new name; its events may be under way on other threads
  * @switched_on: for a sink that is turned on from outside: whether it is now
- * @begin: see above
- * @end: likewise
+ * @begin: an operation begins
+ * @end: an operation ends
  * @before_fork: takes the sink's locks, which are innermost
  * @after_fork: drops them; in the child, forgets the parent's communicators
  * @at_exit: the process is ending with communicators still open

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
+/* Building, submitting and cancelling batches of DMA copies. */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "base/lock.h"
 #include "zerocopy/dma_batch.h"
 
-/* Unless dma is listed: the least that is worth pinning and a sleep. */
+/*
+ * Unless the user listed dma, smaller copies are not worth a pin and a sleep.
+ */
 #define DMA_MIN MIB
 #define DMA_MIN_IOV (64 * KIB)
 #define STUCK_NS (2 * NSEC_PER_SEC)
@@ -22,7 +25,7 @@ bool zcoll_dma_batch_suits(unsigned int paths, bool listed,
 			  buf->len >= buf->nr_iovs * DMA_MIN_IOV);
 }
 
-/* @array, with room for one more than @nr; or NULL. */
+/* Returns @array with space for at least @nr + 1 elements, or NULL. */
 static void *grow(void *array, size_t nr, size_t *capacity, size_t size)
 {
 	size_t more = max_size(2 * nr, 16);
@@ -35,8 +38,8 @@ static void *grow(void *array, size_t nr, size_t *capacity, size_t size)
 	return array;
 }
 
-static struct zcoll_region *hold(struct zcoll_dma_batch *dma_batch,
-				 const char *ptr, size_t len)
+static struct zcoll_region *pin(struct zcoll_dma_batch *dma_batch,
+				const char *ptr, size_t len)
 {
 	struct zcoll_region **regions =
 		grow(dma_batch->regions, dma_batch->nr_regions,
@@ -53,11 +56,11 @@ static struct zcoll_region *hold(struct zcoll_dma_batch *dma_batch,
 }
 
 /*
- * The place of @offset in our own @buf, or 0. Pins the whole piece, so that its
- * blocks share a region, from call to call too.
+ * Returns the domain offset of @offset in our own @buf, or 0. It pins the whole
+ * iov entry, so that its blocks share one region, across calls too.
  */
-static uint64_t place_of(struct zcoll_dma_batch *dma_batch,
-			 const struct zcoll_buf *buf, size_t offset)
+static uint64_t domain_offset_of(struct zcoll_dma_batch *dma_batch,
+				 const struct zcoll_buf *buf, size_t offset)
 {
 	const struct zcoll_region *region;
 	size_t start = 0, len;
@@ -67,18 +70,19 @@ static uint64_t place_of(struct zcoll_dma_batch *dma_batch,
 		zcoll_find_entry(buf->iovs, buf->nr_iovs, sizeof(*buf->iovs),
 				 offset, &start);
 	len = zcoll_buf_run(buf, start, buf->len - start, &ptr);
-	region = hold(dma_batch, ptr, len);
+	region = pin(dma_batch, ptr, len);
 	if (!region)
 		return 0;
 	return region->id + ((uintptr_t)ptr - region->range.start) +
 	       (offset - start);
 }
 
-/* Adds a copy from @place, and cuts @len down to what it takes. */
-static bool add_copy(struct zcoll_dma_batch *dma_batch, uint64_t place,
+/* Adds a copy from domain offset @remote, and trims @len to what it covers. */
+static bool add_copy(struct zcoll_dma_batch *dma_batch, uint64_t remote,
 		     const struct zcoll_buf *to, size_t to_offset, size_t *len)
 {
-	uint64_t local = place && *len ? place_of(dma_batch, to, to_offset) : 0;
+	uint64_t local =
+		remote && *len ? domain_offset_of(dma_batch, to, to_offset) : 0;
 	struct zcoll_sqe *sqes;
 	char *ptr;
 
@@ -95,7 +99,7 @@ static bool add_copy(struct zcoll_dma_batch *dma_batch, uint64_t place,
 		.opcode = ZCOLL_SQE_COPY,
 		.length = (uint32_t)*len,
 		.local = local,
-		.remote = place,
+		.remote = remote,
 	};
 	return true;
 }
@@ -107,7 +111,7 @@ static void release_regions(struct zcoll_dma_batch *dma_batch, size_t keep)
 				 dma_batch->regions[--dma_batch->nr_regions]);
 }
 
-static bool take_back(struct zcoll_dma_batch *dma_batch, size_t nr,
+static bool roll_back(struct zcoll_dma_batch *dma_batch, size_t nr,
 		      size_t nr_regions)
 {
 	dma_batch->nr = nr;
@@ -123,12 +127,12 @@ bool zcoll_dma_batch_add(struct zcoll_dma_batch *dma_batch,
 	size_t nr = dma_batch->nr, nr_regions = dma_batch->nr_regions;
 
 	for (size_t done = 0, run; done < len; done += run) {
-		uint64_t place;
+		uint64_t remote;
 
-		run = zcoll_import_place(import, offset + done, len - done,
-					 &place);
-		if (!add_copy(dma_batch, place, to, to_offset + done, &run))
-			return take_back(dma_batch, nr, nr_regions);
+		run = zcoll_import_domain_offset(import, offset + done,
+						 len - done, &remote);
+		if (!add_copy(dma_batch, remote, to, to_offset + done, &run))
+			return roll_back(dma_batch, nr, nr_regions);
 	}
 	return true;
 }
@@ -147,9 +151,9 @@ bool zcoll_dma_batch_add_own(struct zcoll_dma_batch *dma_batch,
 		run = zcoll_buf_run(to, to_offset + done, run, &out);
 		if (in != out &&
 		    !add_copy(dma_batch,
-			      place_of(dma_batch, from, offset + done), to,
-			      to_offset + done, &run))
-			return take_back(dma_batch, nr, nr_regions);
+			      domain_offset_of(dma_batch, from, offset + done),
+			      to, to_offset + done, &run))
+			return roll_back(dma_batch, nr, nr_regions);
 	}
 	return true;
 }
@@ -163,8 +167,8 @@ static void fail(struct zcoll_dma_batch *dma_batch, int err)
 }
 
 /*
- * The haul may be gone once the count is stored. @submitted may lag behind the
- * doorbell, but then the submitter is awake, and has yet to look at the count.
+ * The batch may be freed once the count is stored. @submitted may lag behind
+ * the doorbell, but then the submitter is awake and has yet to read the count.
  */
 static bool complete(struct zcoll_client *client, const struct zcoll_cqe *cqe)
 {
@@ -220,12 +224,15 @@ bool zcoll_dma_batch_end(struct zcoll_dma_batch *dma_batch)
 {
 	int err = dma_batch->error;
 
-	/* A revoked region is its owner's doing, which is reported as that. */
+	/*
+	 * A revoked region means that its owner failed, which is reported
+	 * elsewhere.
+	 */
 	if (err && err != -ENOENT && !dma_batch->owner)
 		zcoll_notice(
 			"a copy by path dma failed (%s), so the CPU makes it instead",
 			strerror(-err));
-	take_back(dma_batch, 0, 0);
+	roll_back(dma_batch, 0, 0);
 	dma_batch->submitted = 0;
 	dma_batch->completed = 0;
 	dma_batch->error = 0;
@@ -239,23 +246,23 @@ void zcoll_dma_batch_abandon(struct zcoll_dma_batch *dma_batch,
 	struct zcoll_domain *domain = dma_batch->domain;
 
 	dma_batch->owner = owner;
-	dma_batch->complain_at = now_ns() + STUCK_NS;
+	dma_batch->warn_at = now_ns() + STUCK_NS;
 	fail(dma_batch, -ECANCELED);
 	if (in_flight(dma_batch))
 		zcoll_cq_cancel(domain, &dma_batch->client);
-	zcoll_lock(&domain->strays_lock);
-	list_add(&domain->strays, &dma_batch->link);
-	zcoll_unlock(&domain->strays_lock);
+	zcoll_lock(&domain->abandoned_lock);
+	list_add(&domain->abandoned, &dma_batch->link);
+	zcoll_unlock(&domain->abandoned_lock);
 }
 
-static bool settle(struct zcoll_dma_batch *dma_batch)
+static bool drain(struct zcoll_dma_batch *dma_batch)
 {
 	if (zcoll_dma_batch_poll(dma_batch)) {
 		list_del(&dma_batch->link);
 		zcoll_dma_batch_end(dma_batch);
 		return true;
 	}
-	if (now_ns() >= dma_batch->complain_at)
+	if (now_ns() >= dma_batch->warn_at)
 		zcoll_notice(
 			"a DMA engine is stuck with the copies of a failed call, which cannot return until they end");
 	return false;
@@ -264,14 +271,14 @@ static bool settle(struct zcoll_dma_batch *dma_batch)
 bool zcoll_dma_batches_settle(struct zcoll_domain *domain, const void *owner)
 {
 	struct zcoll_dma_batch *dma_batch, *next;
-	bool settled = true;
+	bool drained = true;
 
-	zcoll_lock(&domain->strays_lock);
-	list_for_each_safe(dma_batch, next, &domain->strays, link)
+	zcoll_lock(&domain->abandoned_lock);
+	list_for_each_safe(dma_batch, next, &domain->abandoned, link)
 		if (dma_batch->owner == owner)
-			settled &= settle(dma_batch);
-	zcoll_unlock(&domain->strays_lock);
-	return settled;
+			drained &= drain(dma_batch);
+	zcoll_unlock(&domain->abandoned_lock);
+	return drained;
 }
 
 void zcoll_dma_batch_destroy(struct zcoll_dma_batch *dma_batch)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Path dma. A haul is a batch of copies into our own memory, which the module
- * gives to copy engines. One thread at a time adds copies, polls until the haul
- * is over, and ends it. Nothing here waits.
+ * Path dma. A DMA batch is a set of copies into our own memory, which the
+ * module gives to copy engines. One thread at a time adds copies, polls until
+ * the batch is over, and ends it. Nothing here waits.
  */
 #ifndef ZCOLL_ZEROCOPY_DMA_BATCH_H
 #define ZCOLL_ZEROCOPY_DMA_BATCH_H
@@ -13,25 +13,25 @@
 /* Set while this thread works for a call that does not block. */
 extern __thread bool zcoll_in_background;
 
-/* Set by a poll that finds an engine at work: this thread may as well sleep. */
+/* Set by a poll that finds copies in flight, so the thread need not spin. */
 extern __thread bool zcoll_awaits_dma;
 
 /**
- * struct zcoll_dma_batch - starts zeroed, and is used again and again
- * @client: of the domain's ring
+ * struct zcoll_dma_batch - a set of DMA copies; starts zeroed, and is reusable
+ * @client: receives completions from the domain's queue
  * @domain: set by the caller before it adds a copy
  * @sqes: the copies
- * @nr: how many
+ * @nr: entries in use in @sqes
  * @capacity: of @sqes
- * @regions: ours that they name
- * @nr_regions: how many
- * @max_regions: room in @regions
- * @submitted: of @nr, which drops to this if the rest is given up
- * @completed: of those; a release store under the ring's lock
- * @error: the first; atomic
- * @owner: once abandoned, whose it was; else NULL
- * @complain_at: and when to say that the engine is stuck
- * @link: and among the domain's strays
+ * @regions: our regions that the copies use
+ * @nr_regions: entries in use in @regions
+ * @max_regions: capacity of @regions
+ * @submitted: copies submitted; @nr drops to this after an error
+ * @completed: copies completed; a release store under the queue's lock
+ * @error: the first error; atomic
+ * @owner: the key under which it was abandoned, or NULL
+ * @warn_at: once abandoned, when to report that the engine is stuck
+ * @link: once abandoned, in the domain's list of such batches
  */
 struct zcoll_dma_batch {
 	struct zcoll_client client;
@@ -43,7 +43,7 @@ struct zcoll_dma_batch {
 	size_t submitted, completed;
 	int error;
 	const void *owner;
-	uint64_t complain_at;
+	uint64_t warn_at;
 	struct list link;
 };
 
@@ -54,7 +54,7 @@ struct zcoll_dma_batch {
 bool zcoll_dma_batch_suits(unsigned int paths, bool listed,
 			   const struct zcoll_buf *buf, size_t len);
 
-/* As zcoll_import_read(). False, with nothing added, unless all can be pinned. */
+/* Like zcoll_import_read(). Adds nothing and fails unless all can be pinned. */
 bool zcoll_dma_batch_add(struct zcoll_dma_batch *dma_batch,
 			 struct zcoll_import *import, size_t offset,
 			 const struct zcoll_buf *to, size_t to_offset,
@@ -67,25 +67,29 @@ bool zcoll_dma_batch_add_own(struct zcoll_dma_batch *dma_batch,
 			     size_t len);
 
 /*
- * Submits what it can. Returns whether the haul is over, so that nothing writes
- * to its buffers any more. If not, our bell rings when it is worth polling again.
+ * Submits what it can. Returns whether the batch is over, so that nothing
+ * writes to its buffers any more. If not, the process is woken when it should
+ * poll again.
  */
 bool zcoll_dma_batch_poll(struct zcoll_dma_batch *dma_batch);
 
 /*
- * For a haul that is over. True if every copy was made, from regions that stood
- * to the end; the caller has yet to check that no owner has withdrawn.
+ * Ends a batch that is over. Returns true if every copy was made and no region
+ * was revoked. The caller must still check that no owner has failed.
  */
 bool zcoll_dma_batch_end(struct zcoll_dma_batch *dma_batch);
 
 /*
- * Cancels a haul in place of ending it. What an engine has been given cannot be
- * recalled, so the haul and its buffers are in use until @owner has settled.
+ * Cancels a batch instead of ending it. Copies that an engine has accepted
+ * cannot be recalled, so the batch and its buffers stay in use until
+ * zcoll_dma_batches_drain() returns true for @owner.
  */
 void zcoll_dma_batch_abandon(struct zcoll_dma_batch *dma_batch,
 			     const void *owner);
 
-/* Polls and ends the hauls that @owner has abandoned. False while any is left. */
+/*
+ * Polls and ends the batches abandoned under @owner. False while any is left.
+ */
 bool zcoll_dma_batches_settle(struct zcoll_domain *domain, const void *owner);
 
 void zcoll_dma_batch_destroy(struct zcoll_dma_batch *dma_batch);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading a peer's exported buffer by map, pin or cma. */
 #include "base/error.h"
 #include "zerocopy/import.h"
 
@@ -14,7 +15,7 @@ struct batch {
 	size_t bytes;
 };
 
-/* Part of one extent: @len bytes, @skip into it. */
+/* A contiguous part of one remote iov: @len bytes, from @skip bytes into it. */
 struct run {
 	struct zcoll_ref ref;
 	size_t skip;
@@ -24,20 +25,20 @@ struct run {
 static bool find_run(struct zcoll_import *import, size_t offset, size_t len,
 		     struct run *run)
 {
-	const struct zcoll_remote_iov *extent;
+	const struct zcoll_remote_iov *iov;
 	size_t start;
 
 	*run = (struct run){ import->ref, offset, len };
 	if (import->ref.path == ZCOLL_REF_LIST) {
 		import->path = ZCOLL_PATH_MAP;
-		extent = zcoll_peer_at(import->peer, import->ref.where);
-		if (!extent)
+		iov = zcoll_peer_at(import->peer, import->ref.where);
+		if (!iov)
 			return false;
-		extent += zcoll_find_entry(extent, import->ref.index,
-					   sizeof(*extent), offset, &start);
-		run->ref = extent->ref;
+		iov += zcoll_find_entry(iov, import->ref.index, sizeof(*iov),
+					offset, &start);
+		run->ref = iov->ref;
 		run->skip = offset - start;
-		run->len = min_size(len, extent->end - offset);
+		run->len = min_size(len, iov->end - offset);
 	}
 	import->path = run->ref.path;
 	return true;
@@ -80,14 +81,14 @@ size_t zcoll_import_peek(struct zcoll_import *import, size_t offset, size_t len,
 	return run.len;
 }
 
-size_t zcoll_import_place(struct zcoll_import *import, size_t offset,
-			  size_t len, uint64_t *place)
+size_t zcoll_import_domain_offset(struct zcoll_import *import, size_t offset,
+				  size_t len, uint64_t *where)
 {
 	struct run run;
 	bool pinned = find_run(import, offset, len, &run) &&
 		      run.ref.path == ZCOLL_PATH_PIN;
 
-	*place = pinned ? run.ref.where + run.skip : 0;
+	*where = pinned ? run.ref.where + run.skip : 0;
 	return run.len;
 }
 

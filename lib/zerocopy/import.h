@@ -12,14 +12,14 @@
 #include "kdev/peer_context.h"
 
 /**
- * struct zcoll_import
+ * struct zcoll_import - a peer's buffer, as a reader follows it
  * @peer: the owner; set by the caller, once
- * @view: its context, if there is a domain; likewise
+ * @context: its context, if there is a domain; set by the caller, once
  * @ref: its buffer
  * @mapping: the region last read
  * @path: of the last run that was found, or that could not be read
- * @used_cma: data came by pid
- * @revoked: data came from a region that has gone
+ * @used_cma: data was read by pid, which may have been reused
+ * @revoked: data came from a region that has since been revoked
  */
 struct zcoll_import {
 	struct zcoll_peer *peer;
@@ -44,15 +44,18 @@ static inline void zcoll_import_open(struct zcoll_import *import,
 }
 
 /*
- * Returns how many of @len bytes at @offset lie together, and points @ptr at
+ * Returns how many of @len bytes at @offset are contiguous, and points @ptr at
  * them until the next call. @ptr is NULL if they cannot be read in place.
  */
 size_t zcoll_import_peek(struct zcoll_import *import, size_t offset, size_t len,
 			 const char **ptr);
 
-/* The same for an engine: @place is their domain offset, or 0 if not pinned. */
-size_t zcoll_import_place(struct zcoll_import *import, size_t offset,
-			  size_t len, uint64_t *place);
+/*
+ * The same for a DMA engine: sets @where to their domain offset, or to 0 if
+ * they are not pinned.
+ */
+size_t zcoll_import_domain_offset(struct zcoll_import *import, size_t offset,
+				  size_t len, uint64_t *where);
 
 /*
  * Copies, and adds to @bytes by path. On failure, which sets no message and
@@ -62,7 +65,9 @@ int zcoll_import_read(struct zcoll_import *import, size_t offset,
 		      const struct zcoll_buf *to, size_t to_offset, size_t len,
 		      zcoll_copy_fn stream, uint64_t *bytes);
 
-/* Says, once a process, that @rank has given up the path that failed with @err. */
+/*
+ * Prints, once per process, that @rank gave up the path that failed with @err.
+ */
 void zcoll_import_notice(const struct zcoll_import *import, int rank, int err);
 
 /* False if the owner has gone, so that what was read cannot be trusted. */

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * A treap: a search tree by start, and a heap by a hash of each node's address,
- * which keeps it balanced whatever the order of insertion. tsearch() would not
- * do, since it cannot keep @max_end through its rotations.
+ * Interval trees. Each is a treap: a search tree by start, and a heap by a hash
+ * of each node's address, which keeps it balanced whatever the order of
+ * insertion. tsearch() would not do, since it cannot keep @max_end through its
+ * rotations.
  */
 #include "base/ds/interval.h"
 

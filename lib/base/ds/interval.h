@@ -9,11 +9,11 @@
 #include "base/util.h"
 
 /**
- * struct zcoll_interval_node
+ * struct zcoll_interval_node - an interval
  * @start: set by the caller, and constant while it is in a tree
- * @end: likewise; the first value beyond it
+ * @end: the first value beyond the interval; set and constant as @start is
  * @max_end: the greatest @end of this subtree
- * @children: those before it, and those after
+ * @children: the subtrees that sort before and after it
  */
 struct zcoll_interval_node {
 	uintptr_t start, end;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* A hash table of first-in, first-out queues. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +10,10 @@ static bool same_key(struct zcoll_key a, struct zcoll_key b)
 	return a.tag == b.tag && a.rank == b.rank && a.context == b.context;
 }
 
-/* What points at the oldest entry of @key, or the NULL that ends its bucket. */
+/*
+ * Returns the link to the oldest entry of @key, or the NULL link that ends its
+ * bucket.
+ */
 static struct zcoll_entry **find(struct zcoll_queues *queues,
 				 struct zcoll_key key)
 {

@@ -16,8 +16,9 @@ struct zcoll_key {
 /**
  * struct zcoll_entry
  * @key: names its queue
- * @queue: a circle of the entries with that key, with no head
- * @chain: only the oldest of a queue is in a bucket; this is the next there
+ * @queue: a circular list of the entries with that key, with no head
+ * @chain: only the oldest of a queue is in a bucket; this links to the next
+ *         queue in that bucket
  */
 struct zcoll_entry {
 	struct zcoll_key key;
@@ -33,7 +34,7 @@ struct zcoll_queues {
 	struct zcoll_entry *first[ZCOLL_FIRST_BUCKETS];
 };
 
-/* Takes zeroed queues, or forgets the entries of used ones and frees them. */
+/* Initializes zeroed queues, or empties used ones and frees their buckets. */
 void zcoll_queues_reset(struct zcoll_queues *queues);
 
 /* Cannot fail: without memory it only gets slower. */

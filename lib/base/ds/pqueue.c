@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The priority queue, as a pairing heap. */
 #include "base/ds/pqueue.h"
 
 /* Either tree may be NULL. A root's own @next and @prev mean nothing. */
@@ -18,7 +19,10 @@ static struct pqueue_node *meld(struct pqueue_node *a, struct pqueue_node *b)
 	return root;
 }
 
-/* In pairs from the first, and then those from the last: that keeps it shallow. */
+/*
+ * Melds siblings in pairs from the first, and then the pairs from the last. The
+ * two passes keep the heap shallow.
+ */
 static struct pqueue_node *meld_siblings(struct pqueue_node *first)
 {
 	struct pqueue_node *pairs = NULL, *root = NULL;
