@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Making and parsing root ids, and deriving a process's identity from one. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #define PREFIX "zcoll1:"
 #define MAX_ADDRESSES 4
 
-/* The second word of @secret shows the creator that the id is its own. */
+/* The second word of @secret lets the creator recognize its own id. */
 struct fields {
 	uint64_t node;
 	uint64_t secret[2];
@@ -33,7 +34,7 @@ static uint64_t seal(uint64_t word)
 	if (!load_relaxed(&key))
 		__atomic_compare_exchange_n(&key, &none, zcoll_random(), false,
 					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-	/* A forked child has the key too. */
+	/* Mix in the pid, since a forked child inherits the key. */
 	return hash_mix(hash_mix(word, load_relaxed(&key)), getpid());
 }
 
@@ -54,7 +55,7 @@ void zcoll_id_make(struct zcoll_id *id)
 			     zcoll_address_format_ip(&addresses[i], ip));
 }
 
-/* Takes @digits of hex, and then @end unless that is 0. */
+/* Consumes @digits hex digits, and then @end unless that is 0. */
 static bool take_hex(const char **text, size_t digits, char end,
 		     uint64_t *value)
 {
@@ -122,9 +123,10 @@ int zcoll_id_take(const struct zcoll_id *id, struct zcoll_identity *identity)
 		return zcoll_error(
 			-EOPNOTSUPP,
 			"init: the root id's creator is on another node, which has no network address");
-	identity->hosts = local && fields.secret[1] == seal(fields.secret[0]);
+	identity->is_server = local &&
+			      fields.secret[1] == seal(fields.secret[0]);
 	identity->port = fields.port;
-	snprintf(identity->hosts_at, sizeof(identity->hosts_at), "%s",
+	snprintf(identity->server_names, sizeof(identity->server_names), "%s",
 		 local ? "127.0.0.1,::1" : fields.addresses);
 	identity->secret = fields.secret[0];
 	identity->secret_is_id = true;
@@ -134,8 +136,8 @@ int zcoll_id_take(const struct zcoll_id *id, struct zcoll_identity *identity)
 	return 0;
 }
 
-/* Everyone makes an id, which says where it is, and all use that of rank 0. */
-static int multinode_id(const struct zcoll_init_opts *opts, struct zcoll_id *id,
+/* Every rank makes an id, which names its node, and all use that of rank 0. */
+static int broadcast_id(const struct zcoll_init_opts *opts, struct zcoll_id *id,
 			enum zcoll_extent_of_job *extent)
 {
 	struct zcoll_id *all = calloc(opts->nr_ranks, sizeof(*all));
@@ -186,7 +188,7 @@ int zcoll_identity_from_opts(const struct zcoll_init_opts *opts,
 	if (opts->id)
 		id = *opts->id;
 	else
-		err = multinode_id(opts, &id, &identity->extent);
+		err = broadcast_id(opts, &id, &identity->extent);
 	if (!err)
 		err = zcoll_id_take(&id, identity);
 	if (identity->size == 1)

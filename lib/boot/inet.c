@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* TCP sockets, and parsing, comparing and formatting IP addresses. */
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -17,7 +18,7 @@
 /* Where an IPv4 address sits in its mapped form. */
 #define MAPPED_AT (ZCOLL_MAPPED_BITS / 8)
 
-/* A peer that has not answered for a minute of probing has gone. */
+/* A peer that does not answer a minute of probes is taken to be dead. */
 #define KEEPALIVE_IDLE_S 30
 #define KEEPALIVE_INTERVAL_S 10
 #define KEEPALIVE_PROBES 6
@@ -135,7 +136,10 @@ static int bind_source(int sock, int family, struct zcoll_address source)
 	len = zcoll_address_to_socket(&source, &name);
 	if (name.any.sa_family != family || zcoll_address_is_loopback(&source))
 		return 0;
-	/* Or each connection would use up a port, whatever its destination. */
+	/*
+	 * Otherwise each connection would use up a port, whatever its
+	 * destination.
+	 */
 	set_option(sock, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
 	return bind(sock, &name.any, len);
 }
@@ -172,7 +176,10 @@ int zcoll_inet_connected(int sock)
 	len = sizeof(theirs);
 	if (getpeername(sock, &theirs.any, &len))
 		return -EAGAIN;
-	/* With nobody listening, a socket can be given the port that it calls. */
+	/*
+	 * With no listener, a socket can be given its target's port and reach
+	 * itself.
+	 */
 	getsockname(sock, &ours.any, &len);
 	return memcmp(&ours, &theirs, len) ? 0 : -ECONNREFUSED;
 }

@@ -30,7 +30,7 @@ socklen_t zcoll_address_to_socket(const struct zcoll_address *address,
 
 /* These return a socket, or a negative errno with no message. */
 
-/* On all addresses of both families. Port 0 picks one. */
+/* Listens on all addresses of both families. Port 0 picks a free one. */
 int zcoll_inet_listen(uint16_t port);
 int zcoll_inet_accept(int listener);
 /* The socket becomes writable when zcoll_inet_connected() has the answer. */
@@ -40,7 +40,7 @@ int zcoll_inet_connect_from(const struct zcoll_address *source,
 			    const struct zcoll_address *address);
 int zcoll_inet_connected(int sock);
 
-/* Our end of @sock. */
+/* Returns the local address of @sock. */
 struct zcoll_address zcoll_inet_local(int sock);
 
 /* A port that is free now, or 0. Nothing listens on it. */
@@ -49,7 +49,7 @@ uint16_t zcoll_inet_free_port(void);
 /* These fill in at most @max addresses, and return how many. */
 size_t zcoll_inet_resolve(const char *host, uint16_t port,
 			  struct zcoll_address *addresses, size_t max);
-/* This node's, without loopback and link-local ones. */
+/* This node's addresses, without loopback and link-local ones. */
 size_t zcoll_inet_own(struct zcoll_address *addresses, size_t max);
 
 /* @bytes are a struct in_addr or in6_addr. */
@@ -67,10 +67,10 @@ bool zcoll_address_within(const struct zcoll_address *address,
 			  const struct zcoll_address *network,
 			  unsigned int bits);
 
-/* The address alone, without brackets. Returns @text. */
+/* Formats the address alone, without brackets. Returns @text. */
 const char *zcoll_address_format_ip(const struct zcoll_address *address,
 				    char text[ZCOLL_ADDRESS_TEXT]);
-/* With its port. */
+/* Formats the address with its port. */
 const char *zcoll_address_format(const struct zcoll_address *address,
 				 char text[ZCOLL_ADDRESS_TEXT]);
 
@@ -78,7 +78,7 @@ const char *zcoll_address_format(const struct zcoll_address *address,
 int zcoll_inet_write(int sock, const void *data, size_t len, uint64_t deadline);
 int zcoll_inet_read(int sock, void *data, size_t len, uint64_t deadline);
 
-/* Adds what has come to the @got bytes so far. -EAGAIN until there are @len. */
+/* Receives more after the @got bytes so far. -EAGAIN until there are @len. */
 int zcoll_inet_fill(int sock, void *data, size_t len, size_t *got);
 
 #endif /* ZCOLL_BOOT_INET_H */

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Unix sockets for the bootstrap, and the list of sockets that a forked child
+ * must close.
+ */
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
@@ -213,7 +217,7 @@ int zcoll_socket_connect(const struct zcoll_identity *identity,
 			return zcoll_error(sock,
 					   "cannot reach rank 0 at \"%s\": %s",
 					   job, strerror(-sock));
-		if (zcoll_unix_bootstraps_elsewhere(identity))
+		if (zcoll_job_uses_tcp(identity))
 			return -EREMOTE;
 		if (awake_ns() >= deadline)
 			return zcoll_error(
@@ -229,7 +233,7 @@ int zcoll_socket_connect(const struct zcoll_identity *identity,
 	return zcoll_error(-EACCES, "\"%s\" belongs to another user", job);
 }
 
-void zcoll_socket_tell(const char *job, const void *message, size_t len)
+void zcoll_socket_notify(const char *job, const void *message, size_t len)
 {
 	struct address address;
 	int sock = make_address(job, &address) ?: try_connect(&address);
@@ -309,9 +313,9 @@ static ssize_t receive_now(int sock, void *message, size_t size,
 	const struct cmsghdr *rights;
 
 	/*
-	 * A reset is reported once, ahead of any last words still queued. So is
-	 * the end of the stream, if the peer says them and closes just after the
-	 * kernel has found the queue empty.
+	 * A reset is reported once, ahead of any message that is still queued.
+	 * So is the end of the stream, if the peer sends a message and closes
+	 * just after the kernel has found the queue empty. So try again.
 	 */
 	if (!len || (len < 0 && errno == ECONNRESET)) {
 		header.msg_controllen = sizeof(control);

@@ -24,8 +24,8 @@ int zcoll_socket_listen(const char *job);
 int zcoll_socket_connect(const struct zcoll_identity *identity,
 			 uint64_t deadline);
 
-/* Leaves a message with our user's listener, if there is one. Never waits. */
-void zcoll_socket_tell(const char *job, const void *message, size_t len);
+/* Sends a message to our user's listener, if there is one. Never waits. */
+void zcoll_socket_notify(const char *job, const void *message, size_t len);
 
 void zcoll_socket_unlisten(const char *job, int listener);
 
@@ -34,17 +34,20 @@ int zcoll_socket_open(int family, int type);
 int zcoll_socket_accept(int listener);
 void zcoll_socket_close(int sock);
 
-/* A child closes all our sockets: it would keep a name bound, and hide a death. */
+/*
+ * A forked child closes all our sockets. Otherwise it would keep a name bound,
+ * and hide our death from peers.
+ */
 void zcoll_socket_before_fork(void);
 void zcoll_socket_after_fork(bool in_child);
 
 /* Whether the other end belongs to our user, and if so its pid. */
 bool zcoll_socket_trusted(int sock, pid_t *pid);
 
-/* What to give poll() on the way to @deadline. All deadlines are by awake_ns(). */
+/* The timeout for poll() while waiting for @deadline, a time of awake_ns(). */
 int zcoll_poll_timeout(uint64_t deadline);
 
-/* As poll(), which would count the vacant entries against RLIMIT_NOFILE too. */
+/* Like poll(), but entries of -1 do not count against RLIMIT_NOFILE. */
 int zcoll_poll_sparse(struct pollfd *polls, size_t nr, uint64_t deadline);
 
 /* The next two set no message. The other end closing is -ECONNRESET. */

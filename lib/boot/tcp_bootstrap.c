@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The entry points of the TCP bootstrap, common to its server and clients. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,8 +11,8 @@
 #include "boot/tcp_bootstrap_wire.h"
 #include "boot/rails/rails.h"
 
-/* How long ranks keep to the Unix socket if the job may be on one node. */
-#define PATIENCE_NS (250 * NSEC_PER_MSEC)
+/* How long ranks try only the Unix socket if the job may be on one node. */
+#define UNIX_ONLY_NS (250 * NSEC_PER_MSEC)
 
 uint64_t zcoll_this_node(void)
 {
@@ -31,72 +32,78 @@ int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
 			       uint64_t deadline,
 			       struct zcoll_tcp_bootstrap **result)
 {
-	struct zcoll_tcp_bootstrap *meeting = calloc(1, sizeof(*meeting));
-	size_t nr = identity->hosts ? 1 + 2 * (size_t)identity->size +
-					      ZCOLL_SPARE_CALLERS :
-				      MAX_ADDRESSES;
+	struct zcoll_tcp_bootstrap *bootstrap = calloc(1, sizeof(*bootstrap));
+	size_t nr = identity->is_server ? 1 + 2 * (size_t)identity->size +
+						  ZCOLL_SPARE_PENDING :
+					  MAX_ADDRESSES;
 
-	if (!meeting)
+	if (!bootstrap)
 		return zcoll_no_memory();
-	meeting->identity = identity;
-	meeting->deadline = deadline;
-	meeting->sock = -1;
-	meeting->nr_joined = 1;
-	meeting->next_try = awake_ns() + PATIENCE_NS;
-	meeting->polls = calloc(nr, sizeof(*meeting->polls));
-	meeting->callers = calloc(nr, sizeof(*meeting->callers));
-	if (!meeting->polls || !meeting->callers) {
-		zcoll_tcp_bootstrap_destroy(meeting);
+	bootstrap->identity = identity;
+	bootstrap->deadline = deadline;
+	bootstrap->sock = -1;
+	bootstrap->nr_joined = 1;
+	bootstrap->next_try = awake_ns() + UNIX_ONLY_NS;
+	bootstrap->polls = calloc(nr, sizeof(*bootstrap->polls));
+	bootstrap->inputs = calloc(nr, sizeof(*bootstrap->inputs));
+	if (!bootstrap->polls || !bootstrap->inputs) {
+		zcoll_tcp_bootstrap_destroy(bootstrap);
 		return zcoll_no_memory();
 	}
-	for (; meeting->nr_polls < nr; meeting->nr_polls++)
-		meeting->polls[meeting->nr_polls] = (struct pollfd){
+	for (; bootstrap->nr_polls < nr; bootstrap->nr_polls++)
+		bootstrap->polls[bootstrap->nr_polls] = (struct pollfd){
 			.fd = -1,
-			.events = identity->hosts ? POLLIN : POLLOUT,
+			.events = identity->is_server ? POLLIN : POLLOUT,
 		};
-	*result = meeting;
+	*result = bootstrap;
 	return 0;
 }
 
-void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *meeting)
+void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *bootstrap)
 {
-	for (size_t i = 0; i < meeting->nr_polls; i++)
-		hang_up(&meeting->polls[i]);
-	free(meeting->callers);
-	free(meeting->polls);
-	free(meeting);
+	for (size_t i = 0; i < bootstrap->nr_polls; i++)
+		close_entry(&bootstrap->polls[i]);
+	free(bootstrap->inputs);
+	free(bootstrap->polls);
+	free(bootstrap);
 }
 
-void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *meeting)
+void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *bootstrap)
 {
-	if (*meeting->trouble)
-		zcoll_set_error("%s; %s", zcoll_last_error(), meeting->trouble);
+	if (*bootstrap->reason)
+		zcoll_set_error("%s; %s", zcoll_last_error(),
+				bootstrap->reason);
 }
 
-bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *meeting)
+bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *bootstrap)
 {
-	if (awake_ns() < meeting->next_try)
+	if (awake_ns() < bootstrap->next_try)
 		return false;
-	if (meeting->identity->hosts)
-		zcoll_hall_serve(meeting, 0);
-	else if (meeting->sock < 0)
-		zcoll_hall_call(meeting);
-	return meeting->sock >= 0 || meeting->nr_joined > 1 || meeting->error;
+	if (bootstrap->identity->is_server)
+		zcoll_tcp_server_poll(bootstrap, 0);
+	else if (bootstrap->sock < 0)
+		zcoll_tcp_client_connect(bootstrap);
+	return bootstrap->sock >= 0 || bootstrap->nr_joined > 1 ||
+	       bootstrap->error;
 }
 
-int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *meeting,
+int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *bootstrap,
 				 struct zcoll_record *records)
 {
 	int err;
 
-	meeting->committed = true;
-	meeting->next_try = 0;
-	err = meeting->identity->hosts ? zcoll_hall_host(meeting, records) :
-					 zcoll_hall_visit(meeting, records);
-	/* The meeting within the node comes next, and needs the descriptors. */
-	for (size_t i = 0; i < meeting->nr_polls; i++)
-		hang_up(&meeting->polls[i]);
-	for (int rank = 0; !err && rank < meeting->identity->size; rank++)
+	bootstrap->committed = true;
+	bootstrap->next_try = 0;
+	err = bootstrap->identity->is_server ?
+		      zcoll_tcp_server_run(bootstrap, records) :
+		      zcoll_tcp_client_run(bootstrap, records);
+	/*
+	 * The Unix bootstrap within the node comes next, and needs the
+	 * descriptors.
+	 */
+	for (size_t i = 0; i < bootstrap->nr_polls; i++)
+		close_entry(&bootstrap->polls[i]);
+	for (int rank = 0; !err && rank < bootstrap->identity->size; rank++)
 		records[rank].net_addr.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
-	return err ?: zcoll_rails_agree(records, meeting->identity->size);
+	return err ?: zcoll_rails_agree(records, bootstrap->identity->size);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The meeting of a job's ranks over TCP, where one of them hosts it. Each hands
- * in a record and gets everyone's back.
+ * The TCP bootstrap. One rank is its server. Each rank sends the server a
+ * record, and gets those of all ranks back.
  *
- * A launcher may not say whether its job spans nodes. Then the ranks go to the
- * Unix socket first, and look this way only if they are kept waiting there: so a
+ * A launcher may not say whether its job spans nodes. Then the ranks try the
+ * Unix bootstrap first, and this one only if that keeps them waiting. So a
  * one-node job that starts promptly opens no port and resolves no name.
  */
 #ifndef ZCOLL_BOOT_TCP_BOOTSTRAP_H
@@ -17,7 +17,7 @@
 #define ZCOLL_MAX_RAILS 4
 
 /* An RDMA port that may become a rail. @speed is in Mb/s, and 0 if it is unused. */
-struct zcoll_rdma_offer {
+struct zcoll_rdma_candidate {
 	struct in6_addr ip;
 	uint32_t speed;
 	uint16_t prefix;
@@ -27,16 +27,18 @@ struct zcoll_rdma_offer {
 /**
  * struct zcoll_net_addr - how to reach a process
  * @id: random
- * @key: what a caller must present
+ * @key: what a connecting peer must present
  * @addresses: where it listens, by rail; all have the same port
  * @prefixes: the bits of each that name its network; 0 if unknown
- * @distances: from the process to each one's device, as NUMA counts; 0 if unknown
- * @nr_rails: after the meeting, the same for all ranks: see rails.h
- * @spare_rails: likewise; a bit for each that is used only if no other works
+ * @distances: from the process to each one's device, as NUMA counts; 0 if
+ *             unknown
+ * @nr_rails: after the bootstrap, the same for all ranks: see rails.h
+ * @spare_rails: also the same for all; a bit for each that is used only if no
+ *               other works
  * @chosen: the addresses are those of ZCOLL_INTERFACES
  * @numa_node: of all the process's CPUs, or -1
  * @rdma_port: where it listens for RDMA on each rail, or 0
- * @rdma_offers: for the meeting, fastest first
+ * @rdma_candidates: for the bootstrap, fastest first
  * @host: for messages
  */
 struct zcoll_net_addr {
@@ -50,15 +52,15 @@ struct zcoll_net_addr {
 	uint16_t chosen;
 	int16_t numa_node;
 	uint16_t rdma_port;
-	struct zcoll_rdma_offer rdma_offers[ZCOLL_MAX_RAILS];
+	struct zcoll_rdma_candidate rdma_candidates[ZCOLL_MAX_RAILS];
 	char host[ZCOLL_HOST_NAME_SIZE];
 };
 
 /**
  * struct zcoll_record - what a rank tells all others
- * @net_addr: the meeting fills in the rails, from the route that it took
+ * @net_addr: the bootstrap fills in the rails, from the route that it took
  * @net_context: the id of its end of the communicator
- * @node: equal for ranks that can meet at a Unix socket
+ * @node: equal for ranks that can share a Unix socket
  * @paths: its ZCOLL_PATHS
  */
 struct zcoll_record {
@@ -74,19 +76,22 @@ struct zcoll_tcp_bootstrap;
 int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
 			       uint64_t deadline,
 			       struct zcoll_tcp_bootstrap **result);
-void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *rendezvous);
+void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *server);
 
-/* Never waits. Whether the job has turned out to meet here. */
-bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *rendezvous);
+/* Whether the job has turned out to need the TCP bootstrap. Never waits. */
+bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *server);
 
 /* Adds to this thread's message what was tried, if anything. */
-void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *rendezvous);
+void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *server);
 
-/* @records is by rank, with ours filled in. */
-int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *rendezvous,
+/*
+ * Exchanges @records, which are indexed by rank. The caller has filled in its
+ * own.
+ */
+int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *server,
 				 struct zcoll_record *records);
 
-/* For &zcoll_record.node. */
+/* Identifies this node, for &zcoll_record.node. */
 uint64_t zcoll_this_node(void);
 
 #endif /* ZCOLL_BOOT_TCP_BOOTSTRAP_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A guest of a rendezvous. */
+/* The client side of the TCP bootstrap. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,46 +10,46 @@
 #define LAST_RETRY_NS (20 * NSEC_PER_MSEC)
 #define RESOLVE_AGAIN_NS NSEC_PER_SEC
 
-static void resolve(struct zcoll_tcp_bootstrap *meeting)
+static void resolve(struct zcoll_tcp_bootstrap *bootstrap)
 {
-	const struct zcoll_identity *identity = meeting->identity;
-	char hosts[sizeof(identity->hosts_at)], *rest = hosts, *host;
+	const struct zcoll_identity *identity = bootstrap->identity;
+	char hosts[sizeof(identity->server_names)], *rest = hosts, *host;
 
-	memcpy(hosts, identity->hosts_at, sizeof(hosts));
+	memcpy(hosts, identity->server_names, sizeof(hosts));
 	while ((host = strsep(&rest, ",")))
-		meeting->nr_addresses += zcoll_inet_resolve(
+		bootstrap->nr_addresses += zcoll_inet_resolve(
 			host, identity->port,
-			meeting->addresses + meeting->nr_addresses,
-			MAX_ADDRESSES - meeting->nr_addresses);
-	if (!meeting->nr_addresses) {
-		note(meeting, "\"%.200s\" does not resolve",
-		     identity->hosts_at);
-		meeting->next_try = awake_ns() + RESOLVE_AGAIN_NS;
+			bootstrap->addresses + bootstrap->nr_addresses,
+			MAX_ADDRESSES - bootstrap->nr_addresses);
+	if (!bootstrap->nr_addresses) {
+		set_reason(bootstrap, "\"%.200s\" does not resolve",
+			   identity->server_names);
+		bootstrap->next_try = awake_ns() + RESOLVE_AGAIN_NS;
 	}
 }
 
-static int hear_banner(struct zcoll_tcp_bootstrap *meeting, size_t index)
+static int recv_greeting(struct zcoll_tcp_bootstrap *bootstrap, size_t index)
 {
-	struct caller *call = &meeting->callers[index];
-	int sock = meeting->polls[index].fd;
+	struct input *conn = &bootstrap->inputs[index];
+	int sock = bootstrap->polls[index].fd;
 	int err = zcoll_inet_connected(sock) ?:
-			  zcoll_inet_fill(sock, &call->banner,
-					  sizeof(call->banner), &call->got);
+			  zcoll_inet_fill(sock, &conn->greeting,
+					  sizeof(conn->greeting), &conn->got);
 
 	if (err)
 		return err;
-	if (call->banner.magic != MAGIC)
+	if (conn->greeting.magic != MAGIC)
 		return -EPROTO;
-	if (call->banner.job != job_of(meeting))
+	if (conn->greeting.job != job_of(bootstrap))
 		return -EADDRINUSE;
 	/* So far the job is on one node, and merely slow. */
-	if (!meeting->committed && !call->banner.multinode &&
-	    call->banner.node == zcoll_this_node())
+	if (!bootstrap->committed && !conn->greeting.multinode &&
+	    conn->greeting.node == zcoll_this_node())
 		return -EALREADY;
 	return 0;
 }
 
-static const char *spell_trouble(int err)
+static const char *describe_error(int err)
 {
 	if (err == -EPROTO || err == -EADDRINUSE)
 		return err == -EPROTO ? "not zcoll" : "another job";
@@ -58,121 +58,124 @@ static const char *spell_trouble(int err)
 	return strerror(-err);
 }
 
-/* Calls all of the host's addresses at once, again and again. */
-void zcoll_hall_call(struct zcoll_tcp_bootstrap *meeting)
+/*
+ * Connects to all of the server's addresses at once, and retries failed ones.
+ */
+void zcoll_tcp_client_connect(struct zcoll_tcp_bootstrap *bootstrap)
 {
 	char address[ZCOLL_ADDRESS_TEXT];
 
-	if (!meeting->nr_addresses)
-		resolve(meeting);
-	if (meeting->nr_addresses)
-		note(meeting, "tried");
-	for (size_t i = 0; i < meeting->nr_addresses; i++) {
-		struct pollfd *call = &meeting->polls[i];
+	if (!bootstrap->nr_addresses)
+		resolve(bootstrap);
+	if (bootstrap->nr_addresses)
+		set_reason(bootstrap, "tried");
+	for (size_t i = 0; i < bootstrap->nr_addresses; i++) {
+		struct pollfd *conn = &bootstrap->polls[i];
 		int err;
 
-		if (call->fd < 0) {
-			call->fd = zcoll_inet_connect(&meeting->addresses[i]);
-			meeting->callers[i].got = 0;
+		if (conn->fd < 0) {
+			conn->fd = zcoll_inet_connect(&bootstrap->addresses[i]);
+			bootstrap->inputs[i].got = 0;
 		}
-		err = call->fd < 0 ? call->fd : hear_banner(meeting, i);
+		err = conn->fd < 0 ? conn->fd : recv_greeting(bootstrap, i);
 		if (!err) {
-			meeting->sock = call->fd;
+			bootstrap->sock = conn->fd;
 			return;
 		}
 		if (err != -EAGAIN)
-			hang_up(call);
-		zcoll_append(
-			meeting->trouble, sizeof(meeting->trouble), " %s (%s)",
-			zcoll_address_format(&meeting->addresses[i], address),
-			spell_trouble(err));
+			close_entry(conn);
+		zcoll_append(bootstrap->reason, sizeof(bootstrap->reason),
+			     " %s (%s)",
+			     zcoll_address_format(&bootstrap->addresses[i],
+						  address),
+			     describe_error(err));
 	}
 }
 
-static int reach_host(struct zcoll_tcp_bootstrap *meeting)
+static int reach_server(struct zcoll_tcp_bootstrap *bootstrap)
 {
 	uint64_t retry = FIRST_RETRY_NS;
 
-	while (!zcoll_tcp_bootstrap_found(meeting)) {
+	while (!zcoll_tcp_bootstrap_found(bootstrap)) {
 		const struct timespec nap = to_timespec(retry);
 
-		if (awake_ns() >= meeting->deadline)
+		if (awake_ns() >= bootstrap->deadline)
 			return zcoll_error(-ETIMEDOUT,
 					   "timed out waiting for %s; %s",
-					   meeting->identity->secret_is_id ?
+					   bootstrap->identity->secret_is_id ?
 						   "the root id's creator" :
 						   "rank 0",
-					   meeting->trouble);
+					   bootstrap->reason);
 		nanosleep(&nap, NULL);
 		retry = min_size(2 * retry, LAST_RETRY_NS);
 	}
 	return 0;
 }
 
-static int hear_verdict(const struct zcoll_tcp_bootstrap *meeting,
-			struct verdict *verdict)
+static int recv_reply(const struct zcoll_tcp_bootstrap *bootstrap,
+		      struct reply *reply)
 {
-	struct pollfd answer = { .fd = meeting->sock, .events = POLLIN };
+	struct pollfd answer = { .fd = bootstrap->sock, .events = POLLIN };
 
-	while (poll(&answer, 1, zcoll_poll_timeout(meeting->deadline)) <= 0) {
-		if (awake_ns() >= meeting->deadline) {
-			zcoll_inet_write(meeting->sock, "", 1, 0);
+	while (poll(&answer, 1, zcoll_poll_timeout(bootstrap->deadline)) <= 0) {
+		if (awake_ns() >= bootstrap->deadline) {
+			zcoll_inet_write(bootstrap->sock, "", 1, 0);
 			break;
 		}
 	}
-	return zcoll_inet_read(meeting->sock, verdict, sizeof(*verdict),
+	return zcoll_inet_read(bootstrap->sock, reply, sizeof(*reply),
 			       awake_ns() + ZCOLL_GRACE_NS);
 }
 
-static int visit_once(struct zcoll_tcp_bootstrap *meeting,
-		      struct zcoll_record *records)
+static int join_once(struct zcoll_tcp_bootstrap *bootstrap,
+		     struct zcoll_record *records)
 {
-	const struct zcoll_identity *identity = meeting->identity;
-	struct application application = {
+	const struct zcoll_identity *identity = bootstrap->identity;
+	struct join_request request = {
 		.hello = hello_of(identity),
 		.record = records[identity->rank],
 	};
-	struct verdict verdict = { 0 };
-	int err = reach_host(meeting);
+	struct reply reply = { 0 };
+	int err = reach_server(bootstrap);
 
 	if (err)
 		return err;
-	zcoll_rails_find_candidates(&application.record.net_addr,
-				    zcoll_inet_local(meeting->sock));
-	zcoll_inet_write(meeting->sock, &application, sizeof(application),
-			 meeting->deadline);
-	err = hear_verdict(meeting, &verdict);
-	if (!err && (verdict.magic != MAGIC || verdict.error > 0 ||
-		     verdict.error < -ZCOLL_MAX_ERRNO))
+	zcoll_rails_find_candidates(&request.record.net_addr,
+				    zcoll_inet_local(bootstrap->sock));
+	zcoll_inet_write(bootstrap->sock, &request, sizeof(request),
+			 bootstrap->deadline);
+	err = recv_reply(bootstrap, &reply);
+	if (!err && (reply.magic != MAGIC || reply.error > 0 ||
+		     reply.error < -ZCOLL_MAX_ERRNO))
 		return zcoll_error(
 			-EPROTO, "what listens at %.200s port %u is not zcoll",
-			identity->hosts_at, identity->port);
-	if (!err && verdict.error)
-		return zcoll_error((int)verdict.error, "%.*s",
-				   (int)sizeof(verdict.text) - 1, verdict.text);
+			identity->server_names, identity->port);
+	if (!err && reply.error)
+		return zcoll_error((int)reply.error, "%.*s",
+				   (int)sizeof(reply.text) - 1, reply.text);
 	if (!err)
-		err = zcoll_inet_read(meeting->sock, records,
+		err = zcoll_inet_read(bootstrap->sock, records,
 				      identity->size * sizeof(*records),
-				      time_add(meeting->deadline,
+				      time_add(bootstrap->deadline,
 					       ZCOLL_GRACE_NS));
 	if (err)
 		return zcoll_error(err, "lost the root at %.200s port %u: %s",
-				   identity->hosts_at, identity->port,
+				   identity->server_names, identity->port,
 				   strerror(-err));
 	return 0;
 }
 
-int zcoll_hall_visit(struct zcoll_tcp_bootstrap *meeting,
-		     struct zcoll_record *records)
+int zcoll_tcp_client_run(struct zcoll_tcp_bootstrap *bootstrap,
+			 struct zcoll_record *records)
 {
 	int err;
 
-	while ((err = visit_once(meeting, records)) == -EAGAIN) {
-		if (awake_ns() >= meeting->deadline)
+	while ((err = join_once(bootstrap, records)) == -EAGAIN) {
+		if (awake_ns() >= bootstrap->deadline)
 			return -ETIMEDOUT;
-		for (size_t i = 0; i < meeting->nr_polls; i++)
-			hang_up(&meeting->polls[i]);
-		meeting->sock = -1;
+		for (size_t i = 0; i < bootstrap->nr_polls; i++)
+			close_entry(&bootstrap->polls[i]);
+		bootstrap->sock = -1;
 	}
 	return err;
 }

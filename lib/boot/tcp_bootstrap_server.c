@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The host of a rendezvous. */
+/* The server side of the TCP bootstrap. */
 #include <string.h>
 #include <sys/socket.h>
 
@@ -9,206 +9,221 @@
 #include "boot/tcp_bootstrap_wire.h"
 #include "boot/rails/rails.h"
 
-static void send_verdict(int sock, int err, const char *text, uint64_t deadline)
+static void send_reply(int sock, int err, const char *text, uint64_t deadline)
 {
-	struct verdict verdict = { .magic = MAGIC, .error = err };
+	struct reply reply = { .magic = MAGIC, .error = err };
 
-	snprintf(verdict.text, sizeof(verdict.text), "%s", text);
-	zcoll_inet_write(sock, &verdict, sizeof(verdict), deadline);
+	snprintf(reply.text, sizeof(reply.text), "%s", text);
+	zcoll_inet_write(sock, &reply, sizeof(reply), deadline);
 }
 
-static struct pollfd *seat_of(const struct zcoll_tcp_bootstrap *meeting,
-			      int rank)
+static struct pollfd *rank_entry(const struct zcoll_tcp_bootstrap *bootstrap,
+				 int rank)
 {
-	return &meeting->polls[1 + rank];
+	return &bootstrap->polls[1 + rank];
 }
 
-static bool has_joined(const void *meeting, int rank)
+static bool has_joined(const void *bootstrap, int rank)
 {
-	const struct zcoll_tcp_bootstrap *rendezvous = meeting;
+	const struct zcoll_tcp_bootstrap *server = bootstrap;
 
-	return rank == rendezvous->identity->rank ||
-	       seat_of(rendezvous, rank)->fd >= 0;
+	return rank == server->identity->rank ||
+	       rank_entry(server, rank)->fd >= 0;
 }
 
-static int check_hello(const struct zcoll_tcp_bootstrap *meeting,
+static int check_hello(const struct zcoll_tcp_bootstrap *bootstrap,
 		       const struct hello *hello)
 {
-	int size = meeting->identity->size;
+	int size = bootstrap->identity->size;
 
 	return zcoll_unix_bootstrap_check(
-		meeting->identity, hello->version, hello->size, hello->rank,
-		hello->mark,
+		bootstrap->identity, hello->version, hello->size, hello->rank,
+		hello->fingerprint,
 		hello->rank < 0 || hello->rank >= size ||
-			has_joined(meeting, hello->rank));
-}
-
-/* A caller that does not speak zcoll, or is of another job, is only dropped. */
-static void hear_caller(struct zcoll_tcp_bootstrap *meeting, size_t index)
-{
-	struct pollfd *entry = &meeting->polls[index];
-	struct caller *caller = &meeting->callers[index];
-	const struct hello *hello = &caller->application.hello;
-	int err = zcoll_inet_fill(entry->fd, &caller->application,
-				  sizeof(caller->application), &caller->got);
-
-	if (caller->got >= sizeof(*hello) && hello->magic != MAGIC) {
-		err = -EPROTO;
-	} else if (caller->got >= sizeof(*hello) &&
-		   hello->secret != meeting->identity->secret) {
-		err = -EADDRINUSE;
-		send_verdict(entry->fd, err,
-			     "the root's port belongs to another job", 0);
-	} else if (caller->got >= sizeof(*hello) &&
-		   check_hello(meeting, hello)) {
-		err = -EPROTO;
-		meeting->error = err;
-		note(meeting, "%.255s", zcoll_last_error());
-		send_verdict(entry->fd, err, meeting->trouble, 0);
-	}
-	if (!err) {
-		meeting->callers[1 + hello->rank] = *caller;
-		seat_of(meeting, hello->rank)->fd = entry->fd;
-		meeting->nr_joined++;
-		entry->fd = -1;
-	} else if (err != -EAGAIN) {
-		hang_up(entry);
-	}
-}
-
-static void accept_callers(struct zcoll_tcp_bootstrap *meeting)
-{
-	size_t first = 1 + (size_t)meeting->identity->size;
-	const struct banner banner = { MAGIC, zcoll_this_node(),
-				       job_of(meeting), meeting->committed };
-
-	for (size_t i = first; i < meeting->nr_polls; i++) {
-		size_t index = first + meeting->next_caller;
-		int sock = zcoll_inet_accept(meeting->polls[0].fd);
-
-		if (sock == -EMFILE) {
-			meeting->error = sock;
-			note(meeting,
-			     "the root needs a descriptor for each rank: raise ulimit -n");
-		}
-		if (sock < 0)
-			return;
-		/* The caller that makes way may be a rank that is slow to speak. */
-		if (meeting->polls[index].fd >= 0)
-			send_verdict(meeting->polls[index].fd, -EAGAIN,
-				     "the root has too many callers", 0);
-		hang_up(&meeting->polls[index]);
-		meeting->polls[index].fd = sock;
-		meeting->callers[index].got = 0;
-		meeting->next_caller = (meeting->next_caller + 1) %
-				       (meeting->nr_polls - first);
-		zcoll_inet_write(sock, &banner, sizeof(banner), 0);
-	}
-}
-
-/* A rank that has joined sends a byte if its time is up. */
-static void hear_rank(struct zcoll_tcp_bootstrap *meeting, int rank)
-{
-	const struct zcoll_record *record =
-		&meeting->callers[1 + rank].application.record;
-	char byte;
-
-	if (recv(seat_of(meeting, rank)->fd, &byte, 1, 0) == 1) {
-		meeting->deadline = 0;
-		return;
-	}
-	meeting->error = -ECONNRESET;
-	note(meeting, "rank %d on %.63s died during init", rank,
-	     record->net_addr.host);
+			has_joined(bootstrap, hello->rank));
 }
 
 /*
- * If our port is held by a host that has our secret, it could take our ranks for
- * its own. Joining it as the rank that it is fails it, and all who have come.
+ * Admits a pending connection as a rank. One that is not zcoll's, or is of
+ * another job, is dropped without failing the bootstrap.
  */
-static bool object(const struct zcoll_tcp_bootstrap *meeting)
+static void recv_hello(struct zcoll_tcp_bootstrap *bootstrap, size_t index)
 {
-	const struct hello hello = hello_of(meeting->identity);
+	struct pollfd *entry = &bootstrap->polls[index];
+	struct input *input = &bootstrap->inputs[index];
+	const struct hello *hello = &input->request.hello;
+	int err = zcoll_inet_fill(entry->fd, &input->request,
+				  sizeof(input->request), &input->got);
+
+	if (input->got >= sizeof(*hello) && hello->magic != MAGIC) {
+		err = -EPROTO;
+	} else if (input->got >= sizeof(*hello) &&
+		   hello->secret != bootstrap->identity->secret) {
+		err = -EADDRINUSE;
+		send_reply(entry->fd, err,
+			   "the root's port belongs to another job", 0);
+	} else if (input->got >= sizeof(*hello) &&
+		   check_hello(bootstrap, hello)) {
+		err = -EPROTO;
+		bootstrap->error = err;
+		set_reason(bootstrap, "%.255s", zcoll_last_error());
+		send_reply(entry->fd, err, bootstrap->reason, 0);
+	}
+	if (!err) {
+		bootstrap->inputs[1 + hello->rank] = *input;
+		rank_entry(bootstrap, hello->rank)->fd = entry->fd;
+		bootstrap->nr_joined++;
+		entry->fd = -1;
+	} else if (err != -EAGAIN) {
+		close_entry(entry);
+	}
+}
+
+static void accept_pending(struct zcoll_tcp_bootstrap *bootstrap)
+{
+	size_t first = 1 + (size_t)bootstrap->identity->size;
+	const struct greeting greeting = { MAGIC, zcoll_this_node(),
+					   job_of(bootstrap),
+					   bootstrap->committed };
+
+	for (size_t i = first; i < bootstrap->nr_polls; i++) {
+		size_t index = first + bootstrap->next_pending;
+		int sock = zcoll_inet_accept(bootstrap->polls[0].fd);
+
+		if (sock == -EMFILE) {
+			bootstrap->error = sock;
+			set_reason(
+				bootstrap,
+				"the root needs a descriptor for each rank: raise ulimit -n");
+		}
+		if (sock < 0)
+			return;
+		/*
+		 * The evicted connection may be a slow rank, so ask it to
+		 * retry.
+		 */
+		if (bootstrap->polls[index].fd >= 0)
+			send_reply(bootstrap->polls[index].fd, -EAGAIN,
+				   "the root has too many callers", 0);
+		close_entry(&bootstrap->polls[index]);
+		bootstrap->polls[index].fd = sock;
+		bootstrap->inputs[index].got = 0;
+		bootstrap->next_pending = (bootstrap->next_pending + 1) %
+					  (bootstrap->nr_polls - first);
+		zcoll_inet_write(sock, &greeting, sizeof(greeting), 0);
+	}
+}
+
+/* A rank that has joined sends a byte when it times out. */
+static void recv_from_rank(struct zcoll_tcp_bootstrap *bootstrap, int rank)
+{
+	const struct zcoll_record *record =
+		&bootstrap->inputs[1 + rank].request.record;
+	char byte;
+
+	if (recv(rank_entry(bootstrap, rank)->fd, &byte, 1, 0) == 1) {
+		bootstrap->deadline = 0;
+		return;
+	}
+	bootstrap->error = -ECONNRESET;
+	set_reason(bootstrap, "rank %d on %.63s died during init", rank,
+		   record->net_addr.host);
+}
+
+/*
+ * If another server with our secret has our port, it could take our ranks for
+ * its own. Joining it under its own rank makes it fail, with all its clients.
+ * Returns whether there was such a server.
+ */
+static bool fail_duplicate_server(const struct zcoll_tcp_bootstrap *bootstrap)
+{
+	const struct hello hello = hello_of(bootstrap->identity);
 	uint64_t deadline = awake_ns() + ZCOLL_GRACE_NS;
 	struct zcoll_address address;
-	struct banner banner;
-	bool twin;
+	struct greeting greeting;
+	bool duplicate;
 	int sock;
 
-	if (!zcoll_inet_resolve("127.0.0.1", meeting->identity->port, &address,
-				1))
+	if (!zcoll_inet_resolve("127.0.0.1", bootstrap->identity->port,
+				&address, 1))
 		return false;
 	sock = zcoll_inet_connect(&address);
 	if (sock < 0)
 		return false;
-	twin = !zcoll_inet_read(sock, &banner, sizeof(banner), deadline) &&
-	       banner.magic == MAGIC && banner.job == job_of(meeting);
-	if (twin)
+	duplicate =
+		!zcoll_inet_read(sock, &greeting, sizeof(greeting), deadline) &&
+		greeting.magic == MAGIC && greeting.job == job_of(bootstrap);
+	if (duplicate)
 		zcoll_inet_write(sock, &hello, sizeof(hello), deadline);
 	zcoll_socket_close(sock);
-	return twin;
+	return duplicate;
 }
 
-static void miss_port(struct zcoll_tcp_bootstrap *meeting, int err)
+static void listen_failed(struct zcoll_tcp_bootstrap *bootstrap, int err)
 {
-	const struct zcoll_identity *identity = meeting->identity;
-	bool twin = false;
+	const struct zcoll_identity *identity = bootstrap->identity;
+	bool duplicate = false;
 
 	if (err == -EADDRINUSE && zcoll_root_is_public(identity) &&
-	    !meeting->objected) {
-		meeting->objected = true;
-		twin = object(meeting);
+	    !bootstrap->probed_port) {
+		bootstrap->probed_port = true;
+		duplicate = fail_duplicate_server(bootstrap);
 	}
-	note(meeting, "cannot listen on port %u: %s%s", identity->port,
-	     twin ? "another rank 0 has it" : strerror(-err),
-	     err == -EADDRINUSE && zcoll_root_is_public(identity) ?
-		     ": give each job its own ZCOLL_ROOT" :
-		     "");
-	if (meeting->committed || twin)
-		meeting->error = err;
+	set_reason(bootstrap, "cannot listen on port %u: %s%s", identity->port,
+		   duplicate ? "another rank 0 has it" : strerror(-err),
+		   err == -EADDRINUSE && zcoll_root_is_public(identity) ?
+			   ": give each job its own ZCOLL_ROOT" :
+			   "");
+	if (bootstrap->committed || duplicate)
+		bootstrap->error = err;
 }
 
-void zcoll_hall_serve(struct zcoll_tcp_bootstrap *meeting, uint64_t until)
+void zcoll_tcp_server_poll(struct zcoll_tcp_bootstrap *bootstrap,
+			   uint64_t until)
 {
-	size_t size = meeting->identity->size;
-	struct pollfd *polls = meeting->polls;
+	size_t size = bootstrap->identity->size;
+	struct pollfd *polls = bootstrap->polls;
 
 	if (polls[0].fd < 0)
-		polls[0].fd = zcoll_inet_listen(meeting->identity->port);
+		polls[0].fd = zcoll_inet_listen(bootstrap->identity->port);
 	if (polls[0].fd < 0) {
-		miss_port(meeting, polls[0].fd);
+		listen_failed(bootstrap, polls[0].fd);
 		return;
 	}
-	if (zcoll_poll_sparse(polls, meeting->nr_polls, until) < 0 &&
+	if (zcoll_poll_sparse(polls, bootstrap->nr_polls, until) < 0 &&
 	    errno != EINTR) {
-		meeting->error = last_errno();
-		note(meeting, "the root cannot poll its ranks: %s",
-		     strerror(-meeting->error));
+		bootstrap->error = last_errno();
+		set_reason(bootstrap, "the root cannot poll its ranks: %s",
+			   strerror(-bootstrap->error));
 		return;
 	}
-	for (size_t i = 1; !meeting->error && i < meeting->nr_polls; i++) {
+	for (size_t i = 1; !bootstrap->error && i < bootstrap->nr_polls; i++) {
 		if (polls[i].revents && i <= size)
-			hear_rank(meeting, (int)i - 1);
+			recv_from_rank(bootstrap, (int)i - 1);
 		else if (polls[i].revents)
-			hear_caller(meeting, i);
+			recv_hello(bootstrap, i);
 	}
-	if (!meeting->error && polls[0].revents)
-		accept_callers(meeting);
+	if (!bootstrap->error && polls[0].revents)
+		accept_pending(bootstrap);
 }
 
-/* Ranks that came by loopback share our node: others reach them as they did us. */
-static void complete_records(const struct zcoll_tcp_bootstrap *meeting,
+/*
+ * Ranks that connected by loopback share our node, so others reach them by the
+ * address at which they reached us.
+ */
+static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap,
 			     struct zcoll_record *records)
 {
-	const struct zcoll_identity *identity = meeting->identity;
+	const struct zcoll_identity *identity = bootstrap->identity;
 	struct zcoll_address ours = { .ip = IN6ADDR_LOOPBACK_INIT };
 
 	for (int rank = 0; rank < identity->size; rank++) {
 		if (rank == identity->rank)
 			continue;
-		records[rank] = meeting->callers[1 + rank].application.record;
+		records[rank] = bootstrap->inputs[1 + rank].request.record;
 		if (zcoll_address_is_loopback(&ours))
-			ours = zcoll_inet_local(seat_of(meeting, rank)->fd);
+			ours = zcoll_inet_local(
+				rank_entry(bootstrap, rank)->fd);
 	}
 	for (int rank = 0; rank < identity->size; rank++)
 		if (rank == identity->rank ||
@@ -217,35 +232,36 @@ static void complete_records(const struct zcoll_tcp_bootstrap *meeting,
 						    ours);
 }
 
-int zcoll_hall_host(struct zcoll_tcp_bootstrap *meeting,
-		    struct zcoll_record *records)
+int zcoll_tcp_server_run(struct zcoll_tcp_bootstrap *bootstrap,
+			 struct zcoll_record *records)
 {
-	const struct zcoll_identity *identity = meeting->identity;
+	const struct zcoll_identity *identity = bootstrap->identity;
 	uint64_t deadline;
 	int err = 0;
 
-	while (!meeting->error && meeting->nr_joined < identity->size &&
-	       awake_ns() < meeting->deadline)
-		zcoll_hall_serve(meeting, meeting->deadline);
-	if (meeting->error)
-		err = zcoll_error(meeting->error, "%s", meeting->trouble);
-	else if (meeting->nr_joined < identity->size)
+	while (!bootstrap->error && bootstrap->nr_joined < identity->size &&
+	       awake_ns() < bootstrap->deadline)
+		zcoll_tcp_server_poll(bootstrap, bootstrap->deadline);
+	if (bootstrap->error)
+		err = zcoll_error(bootstrap->error, "%s", bootstrap->reason);
+	else if (bootstrap->nr_joined < identity->size)
 		err = zcoll_unix_bootstrap_name_missing(identity, has_joined,
-							meeting, "");
+							bootstrap, "");
 	else
-		complete_records(meeting, records);
+		complete_records(bootstrap, records);
 
-	/* Before any verdict, so that a rank's next init finds the next host. */
-	hang_up(&meeting->polls[0]);
-	deadline = time_add(max_size(meeting->deadline, awake_ns()),
+	/*
+	 * Before any reply, so that a rank's next init finds the next server.
+	 */
+	close_entry(&bootstrap->polls[0]);
+	deadline = time_add(max_size(bootstrap->deadline, awake_ns()),
 			    ZCOLL_GRACE_NS);
 	for (int rank = 0; rank < identity->size; rank++) {
-		int sock = seat_of(meeting, rank)->fd;
+		int sock = rank_entry(bootstrap, rank)->fd;
 
 		if (sock < 0)
 			continue;
-		send_verdict(sock, err, err ? zcoll_last_error() : "",
-			     deadline);
+		send_reply(sock, err, err ? zcoll_last_error() : "", deadline);
 		if (!err)
 			zcoll_inet_write(sock, records,
 					 identity->size * sizeof(*records),

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of a rendezvous: its messages, and what host and guests share. */
+/*
+ * The messages of the TCP bootstrap, and the state of its server and clients.
+ */
 #ifndef ZCOLL_BOOT_TCP_BOOTSTRAP_WIRE_H
 #define ZCOLL_BOOT_TCP_BOOTSTRAP_WIRE_H
 
@@ -15,73 +17,75 @@
 #define MAX_ADDRESSES 8
 
 /*
- * The host speaks first, so that a guest says nothing to whatever else may have
- * the port. @job is part of a hash of the secret. @multinode: a rank has come from
- * another node.
+ * The server sends this first, so that a client sends nothing to another
+ * program that may have the port. @job is part of a hash of the secret.
+ * @multinode is set once a rank has connected from another node.
  */
-struct banner {
+struct greeting {
 	uint64_t magic;
 	uint64_t node;
 	uint32_t job;
 	uint32_t multinode;
 };
 
-/* Like the banner and the start of the verdict, the same in every version. */
+/* Like the greeting and the start of the reply, the same in every version. */
 struct hello {
 	uint64_t magic;
 	uint64_t secret;
 	uint32_t version;
 	int32_t rank;
 	int32_t size;
-	uint32_t mark;
+	uint32_t fingerprint;
 };
 
-/* The records follow, unless there is an @error. -EAGAIN: call again. */
-struct verdict {
+/*
+ * The records follow, unless there is an @error. -EAGAIN means connect again.
+ */
+struct reply {
 	uint64_t magic;
 	int64_t error;
 	char text[ZCOLL_MESSAGE_SIZE];
 };
 
-struct application {
+struct join_request {
 	struct hello hello;
 	struct zcoll_record record;
 };
 
-/* What has come over a connection: to the host, or to a guest. */
-struct caller {
+/* The @got bytes received on a connection: by the server, or by a client. */
+struct input {
 	size_t got;
 	union {
-		struct application application;
-		struct banner banner;
+		struct join_request request;
+		struct greeting greeting;
 	};
 };
 
 /**
- * struct zcoll_tcp_bootstrap
+ * struct zcoll_tcp_bootstrap - the state of a server or a client
  * @identity: ours
- * @deadline: for all of it
- * @next_try: no listening or calling before this
- * @committed: the job is known to meet here
- * @trouble: why the last try failed, or empty
- * @polls: a guest's call to each address. For the host: the listener, a rank
- *         each, and then callers that have not been admitted.
- * @nr_polls: how many
- * @addresses: a guest's candidates
- * @nr_addresses: how many
- * @sock: a guest's connection, once one of its calls has got through
- * @callers: like @polls
- * @next_caller: which of the callers makes way for a new one
- * @nr_joined: ranks, with the host
- * @objected: the host has asked who has its port
- * @error: what the host has found wrong; @trouble says it
+ * @deadline: for the whole bootstrap
+ * @next_try: do not listen or connect before this time
+ * @committed: the job is known to need this bootstrap
+ * @reason: why the last attempt failed, or empty
+ * @polls: on a client, a connection to each address. On the server: the
+ *         listener, one entry for each rank, and then the pending connections.
+ * @nr_polls: length of @polls and @inputs
+ * @addresses: on a client, the addresses that the server may have
+ * @nr_addresses: entries in use in @addresses
+ * @sock: on a client, the connection that has reached the server
+ * @inputs: indexed like @polls
+ * @next_pending: the pending connection that a new one replaces
+ * @nr_joined: ranks that have joined, including the server
+ * @probed_port: the server has checked for another server on its port
+ * @error: the server's failure, which @reason describes
  */
 struct zcoll_tcp_bootstrap {
 	const struct zcoll_identity *identity;
 	uint64_t deadline;
 	uint64_t next_try;
 	bool committed;
-	char trouble[ZCOLL_MESSAGE_SIZE / 2];
+	char reason[ZCOLL_MESSAGE_SIZE / 2];
 	struct pollfd *polls;
 	size_t nr_polls;
 
@@ -89,17 +93,17 @@ struct zcoll_tcp_bootstrap {
 	size_t nr_addresses;
 	int sock;
 
-	struct caller *callers;
-	size_t next_caller;
+	struct input *inputs;
+	size_t next_pending;
 	int nr_joined;
-	bool objected;
+	bool probed_port;
 	int error;
 };
 
-#define note(meeting, ...) \
-	snprintf((meeting)->trouble, sizeof((meeting)->trouble), __VA_ARGS__)
+#define set_reason(bootstrap, ...) \
+	snprintf((bootstrap)->reason, sizeof((bootstrap)->reason), __VA_ARGS__)
 
-static inline void hang_up(struct pollfd *entry)
+static inline void close_entry(struct pollfd *entry)
 {
 	if (entry->fd >= 0)
 		zcoll_socket_close(entry->fd);
@@ -107,9 +111,9 @@ static inline void hang_up(struct pollfd *entry)
 	entry->revents = 0;
 }
 
-static inline uint32_t job_of(const struct zcoll_tcp_bootstrap *meeting)
+static inline uint32_t job_of(const struct zcoll_tcp_bootstrap *bootstrap)
 {
-	return (uint32_t)hash_mix(0, meeting->identity->secret);
+	return (uint32_t)hash_mix(0, bootstrap->identity->secret);
 }
 
 static inline struct hello hello_of(const struct zcoll_identity *identity)
@@ -120,18 +124,21 @@ static inline struct hello hello_of(const struct zcoll_identity *identity)
 		.version = ZCOLL_PROTOCOL_VERSION,
 		.rank = identity->rank,
 		.size = identity->size,
-		.mark = identity->mark,
+		.fingerprint = identity->fingerprint,
 	};
 }
 
-/* hall_host.c: one pass, which waits at most @until; and all that remains. */
-void zcoll_hall_serve(struct zcoll_tcp_bootstrap *meeting, uint64_t until);
-int zcoll_hall_host(struct zcoll_tcp_bootstrap *meeting,
-		    struct zcoll_record *records);
+/*
+ * The server: one pass that waits at most until @until, and the whole exchange.
+ */
+void zcoll_tcp_server_poll(struct zcoll_tcp_bootstrap *bootstrap,
+			   uint64_t until);
+int zcoll_tcp_server_run(struct zcoll_tcp_bootstrap *bootstrap,
+			 struct zcoll_record *records);
 
-/* hall_guest.c: one try, which does not wait; and all that remains. */
-void zcoll_hall_call(struct zcoll_tcp_bootstrap *meeting);
-int zcoll_hall_visit(struct zcoll_tcp_bootstrap *meeting,
-		     struct zcoll_record *records);
+/* The client: one attempt that does not wait, and the whole exchange. */
+void zcoll_tcp_client_connect(struct zcoll_tcp_bootstrap *bootstrap);
+int zcoll_tcp_client_run(struct zcoll_tcp_bootstrap *bootstrap,
+			 struct zcoll_record *records);
 
 #endif /* ZCOLL_BOOT_TCP_BOOTSTRAP_WIRE_H */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The server (rank 0) and the clients of the Unix bootstrap. */
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,17 +16,20 @@
 
 #define MAGIC 0x6c6f637aU
 #define SHM_ADDRS_PER_REPLY (ZCOLL_MAX_FDS - 1)
-/* How often a rank that waits asks whether the job meets elsewhere. */
-#define GLANCE_NS (20 * NSEC_PER_MSEC)
-/* The byte that says that it does, and the one that answers a reply. */
-#define ELSEWHERE "E"
-#define ANSWER "A"
-/* Arenas go round in this many batches, unless those would be shorter than this. */
+/* How often a waiting rank checks whether the job needs the TCP bootstrap. */
+#define TCP_CHECK_NS (20 * NSEC_PER_MSEC)
+/*
+ * A client sends one of these bytes to switch to TCP, or to acknowledge a
+ * reply.
+ */
+#define USE_TCP "E"
+#define ACK "A"
+/* Arenas are passed in this many batches, unless a batch would be too short. */
 #define NR_BATCHES 16
 #define SHORTEST_BATCH 4
 /*
- * A batch goes to this many ranks at once. The kernel holds descriptors in flight
- * to RLIMIT_NOFILE too, and in a large job these are half as many as its ranks.
+ * A batch goes to this many ranks at once. Descriptors in flight count against
+ * RLIMIT_NOFILE too, and in a large job there are half as many as ranks.
  */
 #define WINDOW (NR_BATCHES / 2)
 #define MAX_NAMED 8
@@ -37,15 +41,16 @@ struct hello {
 	int32_t rank;
 	int32_t size;
 	struct zcoll_shm_addr shm_addr;
-	uint32_t mark;
+	uint32_t fingerprint;
 	uint32_t paths;
 };
 
 /*
- * Its descriptors are the arenas of the cards, but for the receiver's own, and
- * then the domain if @domain_id is set. @error and @text are the same in every
- * version. The receiver answers each with ANSWER, and if there are no cards with
- * its arena. Any other byte says that its time is up.
+ * A reply's descriptors are the arenas of @shm_addrs, except the receiver's
+ * own, and then the domain if @domain_id is set. @error and @text are the same
+ * in every version. The receiver acknowledges each reply with ACK, and attaches
+ * its arena if the reply had no addresses. Any other byte says that it has
+ * timed out.
  */
 struct reply {
 	int32_t error;
@@ -55,13 +60,15 @@ struct reply {
 	struct zcoll_shm_addr shm_addrs[SHM_ADDRS_PER_REPLY];
 };
 
-/* Rank 0's state. @polls is the listener, the ranks from 1, then @callers. */
-struct lobby {
-	struct zcoll_unix_bootstrap *meeting;
+/*
+ * Rank 0's state. @polls has the listener, the ranks from 1, and then @pending.
+ */
+struct server {
+	struct zcoll_unix_bootstrap *bootstrap;
 	struct pollfd *polls;
-	struct pollfd *callers;
-	int max_callers;
-	int next_caller;
+	struct pollfd *pending;
+	int max_pending;
+	int next_pending;
 	int nr_joined;
 };
 
@@ -104,21 +111,22 @@ int zcoll_unix_bootstrap_name_missing(const struct zcoll_identity *identity,
 			   identity->job, where);
 }
 
-static bool has_joined(const void *meeting, int rank)
+static bool has_joined(const void *bootstrap, int rank)
 {
 	return !rank ||
-	       ((const struct zcoll_unix_bootstrap *)meeting)->socks[rank] >= 0;
+	       ((const struct zcoll_unix_bootstrap *)bootstrap)->socks[rank] >=
+		       0;
 }
 
-static int name_missing(const struct zcoll_unix_bootstrap *meeting)
+static int name_missing(const struct zcoll_unix_bootstrap *bootstrap)
 {
-	return zcoll_unix_bootstrap_name_missing(meeting->identity, has_joined,
-						 meeting, " on this node");
+	return zcoll_unix_bootstrap_name_missing(
+		bootstrap->identity, has_joined, bootstrap, " on this node");
 }
 
 int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
 			       uint32_t version, int size, int rank,
-			       uint32_t mark, bool taken)
+			       uint32_t fingerprint, bool taken)
 {
 	if (version != ZCOLL_PROTOCOL_VERSION)
 		return zcoll_error(
@@ -130,7 +138,7 @@ int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
 			-EPROTO,
 			"ranks disagree on size: rank %d has %d, rank %d has %d",
 			identity->rank, identity->size, rank, size);
-	if (mark != identity->mark)
+	if (fingerprint != identity->fingerprint)
 		return zcoll_error(
 			-EPROTO,
 			"ranks %d and %d differ in program, user, Slurm job or ZCOLL_JOB: give each job its own ZCOLL_ROOT, or if they are one job, the same ZCOLL_JOB",
@@ -143,42 +151,42 @@ int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
 	return 0;
 }
 
-static int check_hello(const struct zcoll_unix_bootstrap *meeting,
+static int check_hello(const struct zcoll_unix_bootstrap *bootstrap,
 		       const struct hello *hello, size_t len)
 {
 	if (hello->version == ZCOLL_PROTOCOL_VERSION && len != sizeof(*hello))
 		return zcoll_error(-EPROTO, "rank %d sent a malformed hello",
 				   hello->rank);
 	return zcoll_unix_bootstrap_check(
-		meeting->identity, hello->version, hello->size, hello->rank,
-		hello->mark,
-		hello->rank < 0 || hello->rank >= meeting->identity->size ||
-			has_joined(meeting, hello->rank));
+		bootstrap->identity, hello->version, hello->size, hello->rank,
+		hello->fingerprint,
+		hello->rank < 0 || hello->rank >= bootstrap->identity->size ||
+			has_joined(bootstrap, hello->rank));
 }
 
-/* The deadline, or sooner if there is another meeting to keep an eye on. */
-static uint64_t next_glance(const struct zcoll_unix_bootstrap *meeting)
+/* The deadline, or sooner if the TCP bootstrap must be polled too. */
+static uint64_t next_check(const struct zcoll_unix_bootstrap *bootstrap)
 {
-	if (!meeting->identity->elsewhere)
-		return meeting->deadline;
-	return min_size(meeting->deadline, awake_ns() + GLANCE_NS);
+	if (!bootstrap->identity->elsewhere)
+		return bootstrap->deadline;
+	return min_size(bootstrap->deadline, awake_ns() + TCP_CHECK_NS);
 }
 
-static void hang_up(struct pollfd *caller)
+static void close_entry(struct pollfd *conn)
 {
-	if (caller->fd >= 0)
-		zcoll_socket_close(caller->fd);
-	caller->fd = -1;
+	if (conn->fd >= 0)
+		zcoll_socket_close(conn->fd);
+	conn->fd = -1;
 }
 
-/* Admits a caller as a rank, or hangs up on one that does not speak zcoll. */
-static int hear_caller(struct lobby *lobby, struct pollfd *caller)
+/* Admits a pending connection as a rank, or closes one that is not zcoll's. */
+static int recv_hello(struct server *server, struct pollfd *conn)
 {
-	struct zcoll_unix_bootstrap *meeting = lobby->meeting;
+	struct zcoll_unix_bootstrap *bootstrap = server->bootstrap;
 	struct hello hello = { 0 };
 	struct zcoll_fds fds;
-	ssize_t len = zcoll_socket_receive(caller->fd, &hello, sizeof(hello),
-					   &fds, 0);
+	ssize_t len =
+		zcoll_socket_receive(conn->fd, &hello, sizeof(hello), &fds, 0);
 	int err = 0;
 
 	zcoll_fds_close(&fds);
@@ -190,29 +198,29 @@ static int hear_caller(struct lobby *lobby, struct pollfd *caller)
 		 hello.magic != MAGIC)
 		goto refuse;
 	else
-		err = check_hello(meeting, &hello, len);
+		err = check_hello(bootstrap, &hello, len);
 	if (err) {
-		send_error(caller->fd, err);
+		send_error(conn->fd, err);
 		goto refuse;
 	}
-	meeting->shm_addrs[hello.rank] = hello.shm_addr;
-	meeting->paths |= hello.paths;
-	meeting->socks[hello.rank] = caller->fd;
-	lobby->polls[hello.rank].fd = caller->fd;
-	lobby->nr_joined++;
-	caller->fd = -1;
+	bootstrap->shm_addrs[hello.rank] = hello.shm_addr;
+	bootstrap->paths |= hello.paths;
+	bootstrap->socks[hello.rank] = conn->fd;
+	server->polls[hello.rank].fd = conn->fd;
+	server->nr_joined++;
+	conn->fd = -1;
 	return 0;
 
 refuse:
-	hang_up(caller);
+	close_entry(conn);
 	return err;
 }
 
-/* Silent callers cannot fill the lobby: the oldest makes way. */
-static int accept_caller(struct lobby *lobby)
+/* Silent connections cannot fill the table: a new one replaces the oldest. */
+static int accept_pending(struct server *server)
 {
-	int sock = zcoll_socket_accept(lobby->polls[0].fd);
-	struct pollfd *caller = &lobby->callers[lobby->next_caller];
+	int sock = zcoll_socket_accept(server->polls[0].fd);
+	struct pollfd *conn = &server->pending[server->next_pending];
 	pid_t pid;
 
 	if (sock < 0 && (errno == EAGAIN || errno == ECONNABORTED))
@@ -224,53 +232,57 @@ static int accept_caller(struct lobby *lobby)
 		zcoll_socket_close(sock);
 		return 0;
 	}
-	hang_up(caller);
-	caller->fd = sock;
-	lobby->next_caller = (lobby->next_caller + 1) % lobby->max_callers;
-	return hear_caller(lobby, caller);
+	close_entry(conn);
+	conn->fd = sock;
+	server->next_pending = (server->next_pending + 1) % server->max_pending;
+	return recv_hello(server, conn);
 }
 
-/* Returns 0 for the byte that a rank sends when its time is up. */
-static int hear_rank(const struct zcoll_unix_bootstrap *meeting, int rank)
+/* Returns 0 for the byte that a rank sends when it times out. */
+static int recv_from_rank(const struct zcoll_unix_bootstrap *bootstrap,
+			  int rank)
 {
 	struct zcoll_fds fds;
 	char byte = 0;
 	ssize_t len =
-		zcoll_socket_receive(meeting->socks[rank], &byte, 1, &fds, 0);
+		zcoll_socket_receive(bootstrap->socks[rank], &byte, 1, &fds, 0);
 
 	zcoll_fds_close(&fds);
 	if (len < 0)
 		return lost((int)len, rank);
-	return byte == *ELSEWHERE ? -EREMOTE : 0;
+	return byte == *USE_TCP ? -EREMOTE : 0;
 }
 
-static int serve_lobby(struct lobby *lobby)
+static int serve_once(struct server *server)
 {
-	const struct zcoll_unix_bootstrap *meeting = lobby->meeting;
-	int size = meeting->identity->size;
+	const struct zcoll_unix_bootstrap *bootstrap = server->bootstrap;
+	int size = bootstrap->identity->size;
 	int err = 0;
 
-	if (zcoll_unix_bootstraps_elsewhere(meeting->identity))
+	if (zcoll_job_uses_tcp(bootstrap->identity))
 		return -EREMOTE;
-	if (awake_ns() >= meeting->deadline)
-		return name_missing(meeting);
-	if (zcoll_poll_sparse(lobby->polls, size + lobby->max_callers,
-			      next_glance(meeting)) < 0)
+	if (awake_ns() >= bootstrap->deadline)
+		return name_missing(bootstrap);
+	if (zcoll_poll_sparse(server->polls, size + server->max_pending,
+			      next_check(bootstrap)) < 0)
 		return errno == EINTR ? 0 : zcoll_errno("poll");
 	for (int rank = 1; rank < size; rank++)
-		if (lobby->polls[rank].revents)
-			return hear_rank(meeting, rank) ?:
-							  name_missing(meeting);
-	for (int i = 0; !err && i < lobby->max_callers; i++)
-		if (lobby->callers[i].revents)
-			err = hear_caller(lobby, &lobby->callers[i]);
-	if (!err && lobby->polls[0].revents)
-		err = accept_caller(lobby);
+		if (server->polls[rank].revents)
+			return recv_from_rank(bootstrap, rank) ?:
+				       name_missing(bootstrap);
+	for (int i = 0; !err && i < server->max_pending; i++)
+		if (server->pending[i].revents)
+			err = recv_hello(server, &server->pending[i]);
+	if (!err && server->polls[0].revents)
+		err = accept_pending(server);
 	return err;
 }
 
-/* Those still in the listener's queue would take its closing for a death. */
-static void turn_away(int listener, int err)
+/*
+ * Sends @err to the clients still queued, which would otherwise report our
+ * death.
+ */
+static void reject_queued(int listener, int err)
 {
 	int sock;
 	pid_t pid;
@@ -283,106 +295,109 @@ static void turn_away(int listener, int err)
 	}
 }
 
-static struct hello hello_of(const struct zcoll_unix_bootstrap *meeting)
+static struct hello hello_of(const struct zcoll_unix_bootstrap *bootstrap)
 {
-	const struct zcoll_identity *identity = meeting->identity;
+	const struct zcoll_identity *identity = bootstrap->identity;
 
 	return (struct hello){
 		.magic = MAGIC,
 		.version = ZCOLL_PROTOCOL_VERSION,
 		.rank = identity->rank,
 		.size = identity->size,
-		.shm_addr = meeting->shm_addrs[identity->rank],
-		.mark = identity->mark,
-		.paths = meeting->paths,
+		.shm_addr = bootstrap->shm_addrs[identity->rank],
+		.fingerprint = identity->fingerprint,
+		.paths = bootstrap->paths,
 	};
 }
 
 /* The other rank 0 could take our ranks for its own, so it must fail too. */
-static void object(const struct zcoll_unix_bootstrap *meeting)
+static void fail_duplicate_server(const struct zcoll_unix_bootstrap *bootstrap)
 {
-	const struct hello hello = hello_of(meeting);
+	const struct hello hello = hello_of(bootstrap);
 
-	zcoll_socket_tell(meeting->identity->job, &hello, sizeof(hello));
+	zcoll_socket_notify(bootstrap->identity->job, &hello, sizeof(hello));
 }
 
-static int host(struct zcoll_unix_bootstrap *meeting)
+static int run_server(struct zcoll_unix_bootstrap *bootstrap)
 {
-	int size = meeting->identity->size;
-	struct lobby lobby = {
-		.meeting = meeting,
-		.max_callers = size + ZCOLL_SPARE_CALLERS,
+	int size = bootstrap->identity->size;
+	struct server server = {
+		.bootstrap = bootstrap,
+		.max_pending = size + ZCOLL_SPARE_PENDING,
 		.nr_joined = 1,
 	};
 	int listener, err = 0;
 
-	lobby.polls = calloc(size + lobby.max_callers, sizeof(*lobby.polls));
-	if (!lobby.polls)
+	server.polls = calloc(size + server.max_pending, sizeof(*server.polls));
+	if (!server.polls)
 		return zcoll_no_memory();
-	listener = zcoll_socket_listen(meeting->identity->job);
-	if (listener == -EADDRINUSE && zcoll_root_is_public(meeting->identity))
-		object(meeting);
+	listener = zcoll_socket_listen(bootstrap->identity->job);
+	if (listener == -EADDRINUSE &&
+	    zcoll_root_is_public(bootstrap->identity))
+		fail_duplicate_server(bootstrap);
 	if (listener < 0) {
-		free(lobby.polls);
+		free(server.polls);
 		return listener;
 	}
-	lobby.callers = lobby.polls + size;
-	for (int i = 0; i < size + lobby.max_callers; i++)
-		lobby.polls[i] =
+	server.pending = server.polls + size;
+	for (int i = 0; i < size + server.max_pending; i++)
+		server.polls[i] =
 			(struct pollfd){ i ? -1 : listener, POLLIN, 0 };
 
-	while (!err && lobby.nr_joined < size)
-		err = serve_lobby(&lobby);
+	while (!err && server.nr_joined < size)
+		err = serve_once(&server);
 
 	if (err)
-		turn_away(listener, err);
-	/* Before any reply, so that a rank's next init finds the next lobby. */
-	zcoll_socket_unlisten(meeting->identity->job, listener);
-	for (int i = 0; i < lobby.max_callers; i++) {
-		if (err && lobby.callers[i].fd >= 0)
-			send_error(lobby.callers[i].fd, err);
-		hang_up(&lobby.callers[i]);
+		reject_queued(listener, err);
+	/*
+	 * Before any reply, so that a rank's next init finds the next server.
+	 */
+	zcoll_socket_unlisten(bootstrap->identity->job, listener);
+	for (int i = 0; i < server.max_pending; i++) {
+		if (err && server.pending[i].fd >= 0)
+			send_error(server.pending[i].fd, err);
+		close_entry(&server.pending[i]);
 	}
-	free(lobby.polls);
+	free(server.polls);
 	return err;
 }
 
-static int send_reply(const struct zcoll_unix_bootstrap *meeting, int rank,
+static int send_reply(const struct zcoll_unix_bootstrap *bootstrap, int rank,
 		      const struct reply *reply, const struct zcoll_fds *fds)
 {
-	int err = zcoll_socket_send(meeting->socks[rank], reply, sizeof(*reply),
-				    fds);
+	int err = zcoll_socket_send(bootstrap->socks[rank], reply,
+				    sizeof(*reply), fds);
 
 	return err ? lost(err, rank) : 0;
 }
 
-/* If an arena comes with it, that is put in @arena, which is otherwise NULL. */
-static int await_answer(const struct zcoll_unix_bootstrap *meeting, int rank,
-			int *arena)
+/* If @arena is not NULL, it is set to the arena that comes with the byte. */
+static int await_ack(const struct zcoll_unix_bootstrap *bootstrap, int rank,
+		     int *arena)
 {
-	uint64_t deadline = time_add(max_size(meeting->deadline, awake_ns()),
+	uint64_t deadline = time_add(max_size(bootstrap->deadline, awake_ns()),
 				     ZCOLL_GRACE_NS);
 	char byte = 0;
 
-	while (byte != *ANSWER && byte != *ELSEWHERE) {
+	while (byte != *ACK && byte != *USE_TCP) {
 		struct zcoll_fds fds;
-		ssize_t len = zcoll_socket_receive(meeting->socks[rank], &byte,
-						   1, &fds, deadline);
+		ssize_t len = zcoll_socket_receive(bootstrap->socks[rank],
+						   &byte, 1, &fds, deadline);
 
 		if (len < 0)
 			return lost((int)len, rank);
-		if (arena && fds.nr && byte == *ANSWER)
+		if (arena && fds.nr && byte == *ACK)
 			*arena = fds.fd[--fds.nr];
 		zcoll_fds_close(&fds);
 	}
-	return byte == *ELSEWHERE ? -EREMOTE : 0;
+	return byte == *USE_TCP ? -EREMOTE : 0;
 }
 
 /**
- * struct batch
- * @first: its first rank
- * @nr: its ranks
- * @arenas: theirs; -1 for a rank of this process, for the reason in mem/arena.h
+ * struct batch - the arenas of consecutive ranks
+ * @first: the first rank
+ * @nr: number of ranks
+ * @arenas: -1 for a rank of this process, for the reason in mem/arena.h
  */
 struct batch {
 	int first, nr;
@@ -390,19 +405,19 @@ struct batch {
 };
 
 /* close_batch() must follow, whatever the result. */
-static int fetch_batch(const struct zcoll_unix_bootstrap *meeting, int first,
+static int fetch_batch(const struct zcoll_unix_bootstrap *bootstrap, int first,
 		       int most, struct batch *batch)
 {
 	static const struct reply no_shm_addrs;
 	int err = 0;
 
 	batch->first = first;
-	batch->nr = (int)min_size(most, meeting->identity->size - first);
+	batch->nr = (int)min_size(most, bootstrap->identity->size - first);
 	memset(batch->arenas, -1, sizeof(batch->arenas));
 	for (int i = !first; !err && i < batch->nr; i++)
-		err = send_reply(meeting, first + i, &no_shm_addrs, NULL);
+		err = send_reply(bootstrap, first + i, &no_shm_addrs, NULL);
 	for (int i = !first; !err && i < batch->nr; i++)
-		err = await_answer(meeting, first + i, &batch->arenas[i]);
+		err = await_ack(bootstrap, first + i, &batch->arenas[i]);
 	return err;
 }
 
@@ -413,7 +428,7 @@ static void close_batch(const struct batch *batch)
 			close(batch->arenas[i]);
 }
 
-static int send_batch(const struct zcoll_unix_bootstrap *meeting, int rank,
+static int send_batch(const struct zcoll_unix_bootstrap *bootstrap, int rank,
 		      const struct batch *batch, uint64_t domain_id,
 		      int domain_fd)
 {
@@ -423,44 +438,47 @@ static int send_batch(const struct zcoll_unix_bootstrap *meeting, int rank,
 	for (int i = 0; i < batch->nr; i++) {
 		int fd = batch->arenas[i];
 
-		reply.shm_addrs[i] = meeting->shm_addrs[batch->first + i];
+		reply.shm_addrs[i] = bootstrap->shm_addrs[batch->first + i];
 		if (reply.shm_addrs[i].process !=
-		    meeting->shm_addrs[rank].process)
-			fds.fd[fds.nr++] = fd < 0 ? meeting->arena_fd : fd;
+		    bootstrap->shm_addrs[rank].process)
+			fds.fd[fds.nr++] = fd < 0 ? bootstrap->arena_fd : fd;
 	}
 	if (domain_fd >= 0 &&
-	    batch->first + batch->nr == meeting->identity->size) {
+	    batch->first + batch->nr == bootstrap->identity->size) {
 		reply.domain_id = domain_id;
 		fds.fd[fds.nr++] = domain_fd;
 	}
-	return send_reply(meeting, rank, &reply, &fds);
+	return send_reply(bootstrap, rank, &reply, &fds);
 }
 
-static int share_batch(const struct zcoll_unix_bootstrap *meeting,
+static int share_batch(const struct zcoll_unix_bootstrap *bootstrap,
 		       const struct batch *batch, uint64_t domain_id,
 		       int domain_fd)
 {
-	int size = meeting->identity->size, err = 0;
+	int size = bootstrap->identity->size, err = 0;
 
 	for (int rank = 1; !err && rank < size + WINDOW; rank++) {
 		if (rank > WINDOW)
-			err = await_answer(meeting, rank - WINDOW, NULL);
+			err = await_ack(bootstrap, rank - WINDOW, NULL);
 		if (!err && rank < size)
-			err = send_batch(meeting, rank, batch, domain_id,
+			err = send_batch(bootstrap, rank, batch, domain_id,
 					 domain_fd);
 	}
 	return err;
 }
 
-static int add_peer(const struct zcoll_unix_bootstrap *meeting, int rank,
+static int add_peer(const struct zcoll_unix_bootstrap *bootstrap, int rank,
 		    int fd)
 {
-	return meeting->add_peer(meeting->arg, rank, &meeting->shm_addrs[rank],
-				 fd);
+	return bootstrap->add_peer(bootstrap->arg, rank,
+				   &bootstrap->shm_addrs[rank], fd);
 }
 
-/* Its ranks have all they need, and hear of any later failure from our block. */
-static int keep_batch(struct zcoll_unix_bootstrap *meeting,
+/*
+ * These ranks have all they need, and see any later failure in our control
+ * block.
+ */
+static int keep_batch(struct zcoll_unix_bootstrap *bootstrap,
 		      const struct batch *batch)
 {
 	int err = 0;
@@ -468,52 +486,54 @@ static int keep_batch(struct zcoll_unix_bootstrap *meeting,
 	for (int i = !batch->first; !err && i < batch->nr; i++) {
 		int rank = batch->first + i;
 
-		zcoll_socket_close(meeting->socks[rank]);
-		meeting->socks[rank] = -1;
-		err = add_peer(meeting, rank, batch->arenas[i]);
+		zcoll_socket_close(bootstrap->socks[rank]);
+		bootstrap->socks[rank] = -1;
+		err = add_peer(bootstrap, rank, batch->arenas[i]);
 	}
 	return err;
 }
 
-int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *meeting,
+int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *bootstrap,
 			       uint64_t domain_id, int domain_fd)
 {
-	int size = meeting->identity->size, err = 0;
+	int size = bootstrap->identity->size, err = 0;
 	int most = (int)min_size(max_size(size / NR_BATCHES, SHORTEST_BATCH),
 				 SHM_ADDRS_PER_REPLY);
 	struct batch batch;
 
 	for (int first = 0; !err && first < size; first += most) {
-		err = fetch_batch(meeting, first, most, &batch) ?:
-			      share_batch(meeting, &batch, domain_id,
+		err = fetch_batch(bootstrap, first, most, &batch) ?:
+			      share_batch(bootstrap, &batch, domain_id,
 					  domain_fd);
 		close_batch(&batch);
 	}
 	for (int first = 0; !err && first < size; first += most) {
-		err = fetch_batch(meeting, first, most, &batch) ?:
-			      keep_batch(meeting, &batch);
+		err = fetch_batch(bootstrap, first, most, &batch) ?:
+			      keep_batch(bootstrap, &batch);
 		close_batch(&batch);
 	}
 	return err;
 }
 
-/* A rank's progress. @next is the first rank whose card it lacks. */
-struct visit {
+/* A client's progress. @next is the first rank whose shm address it lacks. */
+struct client {
 	int next;
-	bool with_host;
+	bool in_server_process;
 	bool done;
 };
 
-static bool is_sound(const struct zcoll_unix_bootstrap *meeting,
-		     const struct reply *reply, const struct zcoll_fds *fds,
-		     const struct visit *visit)
+static bool is_valid_reply(const struct zcoll_unix_bootstrap *bootstrap,
+			   const struct reply *reply,
+			   const struct zcoll_fds *fds,
+			   const struct client *client)
 {
-	uint64_t self = meeting->shm_addrs[meeting->identity->rank].process;
+	uint64_t self = bootstrap->shm_addrs[bootstrap->identity->rank].process;
 	size_t expected = !!reply->domain_id;
 
 	if (reply->nr_shm_addrs > SHM_ADDRS_PER_REPLY ||
-	    visit->next + (int)reply->nr_shm_addrs > meeting->identity->size ||
-	    (reply->domain_id && meeting->domain_fd >= 0))
+	    client->next + (int)reply->nr_shm_addrs >
+		    bootstrap->identity->size ||
+	    (reply->domain_id && bootstrap->domain_fd >= 0))
 		return false;
 	for (uint32_t i = 0; i < reply->nr_shm_addrs; i++)
 		expected += reply->shm_addrs[i].process != self;
@@ -521,57 +541,63 @@ static bool is_sound(const struct zcoll_unix_bootstrap *meeting,
 }
 
 /* Takes the domain out of @fds, and leaves the arenas. */
-static int take_reply(struct zcoll_unix_bootstrap *meeting,
+static int take_reply(struct zcoll_unix_bootstrap *bootstrap,
 		      const struct reply *reply, struct zcoll_fds *fds,
-		      struct visit *visit)
+		      struct client *client)
 {
-	int ours = meeting->identity->rank, err = 0;
-	uint64_t self = meeting->shm_addrs[ours].process;
+	int ours = bootstrap->identity->rank, err = 0;
+	uint64_t self = bootstrap->shm_addrs[ours].process;
 	const struct zcoll_fds arena = {
-		.fd = { meeting->arena_fd },
-		.nr = !reply->nr_shm_addrs && !visit->with_host,
+		.fd = { bootstrap->arena_fd },
+		.nr = !reply->nr_shm_addrs && !client->in_server_process,
 	};
 	size_t taken = 0;
 
 	/* First, so that rank 0 can go on to the next. */
-	err = zcoll_socket_send(meeting->socks[0], ANSWER, 1, &arena);
-	/* If it has hung up it may have said why, which comes next. */
+	err = zcoll_socket_send(bootstrap->socks[0], ACK, 1, &arena);
+	/*
+	 * If rank 0 has closed the socket, its reason may be the next message.
+	 */
 	if (err && err != -ECONNRESET)
 		return lost(err, 0);
-	visit->done = !err && visit->next == meeting->identity->size;
+	client->done = !err && client->next == bootstrap->identity->size;
 	if (reply->domain_id) {
-		meeting->domain_id = reply->domain_id;
-		meeting->domain_fd = fds->fd[--fds->nr];
+		bootstrap->domain_id = reply->domain_id;
+		bootstrap->domain_fd = fds->fd[--fds->nr];
 	}
 	err = 0;
 	for (uint32_t i = 0; !err && i < reply->nr_shm_addrs; i++) {
-		int rank = visit->next++;
+		int rank = client->next++;
 		int fd = reply->shm_addrs[i].process == self ? -1 :
 							       fds->fd[taken++];
 
 		if (rank == ours)
 			continue;
-		meeting->shm_addrs[rank] = reply->shm_addrs[i];
-		err = add_peer(meeting, rank, fd);
+		bootstrap->shm_addrs[rank] = reply->shm_addrs[i];
+		err = add_peer(bootstrap, rank, fd);
 	}
 	return err;
 }
 
-static int hear_reply(struct zcoll_unix_bootstrap *meeting, struct visit *visit)
+static int recv_reply(struct zcoll_unix_bootstrap *bootstrap,
+		      struct client *client)
 {
-	int sock = meeting->socks[0];
+	int sock = bootstrap->socks[0];
 	struct reply reply = { 0 };
 	struct zcoll_fds fds;
 	ssize_t len;
 
-	/* A rank that hosts the other meeting must serve it from here. */
+	/*
+	 * A rank that is the TCP bootstrap's server must poll that one from
+	 * here.
+	 */
 	while ((len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
-					   next_glance(meeting))) ==
+					   next_check(bootstrap))) ==
 		       -ETIMEDOUT &&
-	       awake_ns() < meeting->deadline) {
-		if (meeting->identity->hosts &&
-		    zcoll_unix_bootstraps_elsewhere(meeting->identity)) {
-			zcoll_socket_send(sock, ELSEWHERE, 1, NULL);
+	       awake_ns() < bootstrap->deadline) {
+		if (bootstrap->identity->is_server &&
+		    zcoll_job_uses_tcp(bootstrap->identity)) {
+			zcoll_socket_send(sock, USE_TCP, 1, NULL);
 			return -EREMOTE;
 		}
 	}
@@ -581,8 +607,8 @@ static int hear_reply(struct zcoll_unix_bootstrap *meeting, struct visit *visit)
 	if (len < 0)
 		return lost((int)len, 0);
 	if (!reply.error && len == sizeof(reply) &&
-	    is_sound(meeting, &reply, &fds, visit)) {
-		int err = take_reply(meeting, &reply, &fds, visit);
+	    is_valid_reply(bootstrap, &reply, &fds, client)) {
+		int err = take_reply(bootstrap, &reply, &fds, client);
 
 		zcoll_fds_close(&fds);
 		return err;
@@ -592,63 +618,64 @@ static int hear_reply(struct zcoll_unix_bootstrap *meeting, struct visit *visit)
 		return zcoll_error(reply.error, "%.*s",
 				   (int)sizeof(reply.text) - 1, reply.text);
 	return zcoll_error(-EPROTO, "what listens at \"%s\" is not zcoll",
-			   meeting->identity->job);
+			   bootstrap->identity->job);
 }
 
-static int visit_host(struct zcoll_unix_bootstrap *meeting)
+static int run_client(struct zcoll_unix_bootstrap *bootstrap)
 {
-	const struct zcoll_identity *identity = meeting->identity;
-	const struct hello hello = hello_of(meeting);
-	struct visit visit = { 0 };
-	int sock = zcoll_socket_connect(identity, meeting->deadline);
-	pid_t host_pid = 0;
+	const struct zcoll_identity *identity = bootstrap->identity;
+	const struct hello hello = hello_of(bootstrap);
+	struct client client = { 0 };
+	int sock = zcoll_socket_connect(identity, bootstrap->deadline);
+	pid_t server_pid = 0;
 	int err;
 
 	if (sock < 0)
 		return sock;
-	meeting->socks[0] = sock;
-	zcoll_socket_trusted(sock, &host_pid);
-	visit.with_host = host_pid == getpid();
+	bootstrap->socks[0] = sock;
+	zcoll_socket_trusted(sock, &server_pid);
+	client.in_server_process = server_pid == getpid();
 	err = zcoll_socket_send(sock, &hello, sizeof(hello), NULL);
-	/* Rank 0 may have said why before it hung up. */
+	/* Rank 0 may have sent a reason before it closed the socket. */
 	if (err && err != -ECONNRESET)
 		return lost(err, 0);
 	err = 0;
-	while (!err && !visit.done)
-		err = hear_reply(meeting, &visit);
+	while (!err && !client.done)
+		err = recv_reply(bootstrap, &client);
 	return err;
 }
 
-int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *meeting,
+int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *bootstrap,
 				const struct zcoll_shm_addr *shm_addr)
 {
-	const struct zcoll_identity *identity = meeting->identity;
+	const struct zcoll_identity *identity = bootstrap->identity;
 	size_t size = identity->size;
 
-	meeting->domain_fd = -1;
-	meeting->shm_addrs = calloc(size, sizeof(*meeting->shm_addrs));
-	meeting->socks = calloc(size, sizeof(*meeting->socks));
-	if (meeting->socks)
-		memset(meeting->socks, -1, size * sizeof(*meeting->socks));
-	if (!meeting->shm_addrs || !meeting->socks)
+	bootstrap->domain_fd = -1;
+	bootstrap->shm_addrs = calloc(size, sizeof(*bootstrap->shm_addrs));
+	bootstrap->socks = calloc(size, sizeof(*bootstrap->socks));
+	if (bootstrap->socks)
+		memset(bootstrap->socks, -1, size * sizeof(*bootstrap->socks));
+	if (!bootstrap->shm_addrs || !bootstrap->socks)
 		return zcoll_no_memory();
-	meeting->shm_addrs[identity->rank] = *shm_addr;
+	bootstrap->shm_addrs[identity->rank] = *shm_addr;
 	if (size == 1)
 		return 0;
-	return identity->rank ? visit_host(meeting) : host(meeting);
+	return identity->rank ? run_client(bootstrap) : run_server(bootstrap);
 }
 
-void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *meeting, int err)
+void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *bootstrap, int err)
 {
-	for (int i = 0; meeting->socks && i < meeting->identity->size; i++) {
-		if (meeting->socks[i] < 0)
+	for (int i = 0; bootstrap->socks && i < bootstrap->identity->size;
+	     i++) {
+		if (bootstrap->socks[i] < 0)
 			continue;
-		if (err && !meeting->identity->rank)
-			send_error(meeting->socks[i], err);
-		zcoll_socket_close(meeting->socks[i]);
+		if (err && !bootstrap->identity->rank)
+			send_error(bootstrap->socks[i], err);
+		zcoll_socket_close(bootstrap->socks[i]);
 	}
-	if (meeting->domain_fd >= 0)
-		close(meeting->domain_fd);
-	free(meeting->socks);
-	free(meeting->shm_addrs);
+	if (bootstrap->domain_fd >= 0)
+		close(bootstrap->domain_fd);
+	free(bootstrap->socks);
+	free(bootstrap->shm_addrs);
 }

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The meeting of a job's ranks at a Unix socket. Each hands rank 0 a card and
- * its arena, and gets everyone's back, with the module's domain if there is
- * one. No socket stays open afterwards.
+ * The Unix bootstrap, among the ranks of a node. Each sends rank 0 its shm
+ * address and its arena, and gets everyone's back, with the module's domain if
+ * there is one. No socket stays open afterwards.
  *
- * Nobody holds much more than one descriptor for each peer. Rank 0 has a socket for
- * each, so it fetches the arenas a few at a time, passes them on and closes them.
- * At the end it fetches each once more, to keep in place of that rank's socket.
+ * No process holds much more than one descriptor for each peer. Rank 0 has a
+ * socket for each, so it fetches the arenas a few at a time, passes them on and
+ * closes them. At the end it fetches each once more, to keep in place of that
+ * rank's socket.
  */
 #ifndef ZCOLL_BOOT_UNIX_BOOTSTRAP_H
 #define ZCOLL_BOOT_UNIX_BOOTSTRAP_H
@@ -14,12 +15,14 @@
 #include "base/util.h"
 #include "boot/launcher/launcher.h"
 
-/* Covers the meetings, the wire and all that ranks share in memory. */
+/* Covers the bootstraps, the wire and all that ranks share in memory. */
 #define ZCOLL_PROTOCOL_VERSION 2
 
-/* Connections that have not said who they are, beyond one for each rank. */
-#define ZCOLL_SPARE_CALLERS 16
-/* How long a rank whose time is up waits to hear who is missing. */
+/* How many pending connections a server keeps, beyond one for each rank. */
+#define ZCOLL_SPARE_PENDING 16
+/*
+ * How long a rank that has timed out waits to be told which ranks are missing.
+ */
 #define ZCOLL_GRACE_NS (500 * NSEC_PER_MSEC)
 
 /**
@@ -41,7 +44,7 @@ struct zcoll_shm_addr {
  * @arena_fd: the caller's arena
  * @add_peer: is called for each other rank. @fd is its arena, or -1 if it is of
  *            this process, and is closed afterwards.
- * @arg: for it
+ * @arg: passed to @add_peer
  * @paths: bits that the caller wants rank 0 to see; there, those of all ranks
  * @shm_addrs: by rank
  * @domain_id: names @domain_fd
@@ -64,25 +67,32 @@ struct zcoll_unix_bootstrap {
 };
 
 /*
- * On rank 0, collects the cards. Elsewhere, adds the peers as rank 0 shares them.
- * zcoll_unix_bootstrap_close() must follow, whatever the result.
+ * On rank 0, collects the shm addresses. Elsewhere, adds the peers as rank 0
+ * shares them. zcoll_unix_bootstrap_close() must follow, whatever the result.
  */
-int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *meeting,
+int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *bootstrap,
 				const struct zcoll_shm_addr *shm_addr);
 
 /* Rank 0 only; adds its peers. @domain_fd stays the caller's, and may be -1. */
-int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *meeting,
+int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *bootstrap,
 			       uint64_t domain_id, int domain_fd);
 
 /* Rank 0 passes on @err, with this thread's message, to those who wait. */
-void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *meeting, int err);
+void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *bootstrap,
+				int err);
 
-/* For the host of any meeting. @taken: @rank is out of range, or has joined. */
+/*
+ * For the server of either bootstrap. @taken: @rank is out of range, or has
+ * joined.
+ */
 int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
 			       uint32_t version, int size, int rank,
-			       uint32_t mark, bool taken);
+			       uint32_t fingerprint, bool taken);
 
-/* -ETIMEDOUT, naming those for which @joined is false. */
+/*
+ * Returns -ETIMEDOUT, with a message that names the ranks that have not
+ * @joined.
+ */
 int zcoll_unix_bootstrap_name_missing(const struct zcoll_identity *identity,
 				      bool (*joined)(const void *arg, int rank),
 				      const void *arg, const char *where);

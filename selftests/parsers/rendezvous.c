@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What a guest says to the host of two ranks, or the host to a guest. */
+/* What a client of the TCP bootstrap sends to its server, or the reverse. */
 #include <sys/eventfd.h>
 
 #include "boot/tcp_bootstrap_wire.h"
@@ -7,28 +7,28 @@
 #include "input.h"
 
 /* The words that open a message are given, since no fuzzer would guess a secret. */
-static int speak(bool to_host, const struct zcoll_identity *identity,
-		 const uint8_t *data, size_t size)
+static int make_stream(bool to_server, const struct zcoll_identity *identity,
+		       const uint8_t *data, size_t size)
 {
 	struct {
 		union {
-			struct application application;
-			struct verdict verdict;
+			struct join_request request;
+			struct reply reply;
 		};
 		struct zcoll_record records[2];
 	} message = { 0 };
 	struct hello hello = hello_of(identity);
-	size_t head = to_host ? sizeof(message.application) :
-				sizeof(message.verdict);
+	size_t head = to_server ? sizeof(message.request) :
+				  sizeof(message.reply);
 	uint8_t *bytes = (uint8_t *)&message;
 
 	hello.rank = 1;
-	if (to_host)
-		message.application.hello = hello;
+	if (to_server)
+		message.request.hello = hello;
 	else
-		message.verdict.magic = MAGIC;
+		message.reply.magic = MAGIC;
 	/* From the end, where the records are. */
-	head += to_host ? 0 : sizeof(message.records);
+	head += to_server ? 0 : sizeof(message.records);
 	for (size_t i = 0; i < size && i < head; i++)
 		bytes[head - 1 - i] ^= data[i];
 	return as_socket(bytes, size > head ? size % head : head);
@@ -36,28 +36,30 @@ static int speak(bool to_host, const struct zcoll_identity *identity,
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	bool hosts = size && *data % 2;
-	const struct zcoll_identity identity = {
-		.rank = !hosts, .size = 2, .hosts = hosts, .secret = 7
-	};
+	bool is_server = size && *data % 2;
+	const struct zcoll_identity identity = { .rank = !is_server,
+						 .size = 2,
+						 .is_server = is_server,
+						 .secret = 7 };
 	struct zcoll_record records[2] = { 0 };
-	struct zcoll_tcp_bootstrap *meeting;
+	struct zcoll_tcp_bootstrap *bootstrap;
 	uint8_t rails[ZCOLL_MAX_RAILS];
-	int sock = speak(hosts, &identity, data + !!size, size - !!size);
+	int sock =
+		make_stream(is_server, &identity, data + !!size, size - !!size);
 
-	require(!zcoll_tcp_bootstrap_create(&identity, 0, &meeting));
-	if (hosts) {
-		/* A listener at which nobody else calls. */
-		meeting->polls[0].fd = eventfd(0, 0);
-		meeting->polls[3].fd = sock;
-		zcoll_hall_serve(meeting, 0);
+	require(!zcoll_tcp_bootstrap_create(&identity, 0, &bootstrap));
+	if (is_server) {
+		/* A listener to which nobody else connects. */
+		bootstrap->polls[0].fd = eventfd(0, 0);
+		bootstrap->polls[3].fd = sock;
+		zcoll_tcp_server_poll(bootstrap, 0);
 	} else {
-		meeting->polls[0].fd = sock;
-		meeting->sock = sock;
+		bootstrap->polls[0].fd = sock;
+		bootstrap->sock = sock;
 	}
-	if (!zcoll_tcp_bootstrap_exchange(meeting, records))
+	if (!zcoll_tcp_bootstrap_exchange(bootstrap, records))
 		zcoll_rails_order(&records[0].net_addr, &records[1].net_addr, 1,
 				  0, rails);
-	zcoll_tcp_bootstrap_destroy(meeting);
+	zcoll_tcp_bootstrap_destroy(bootstrap);
 	return 0;
 }

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Reading a process's rank, and its job's size and root, from the variables of
+ * zcoll run, torchrun, Open MPI, Hydra or Slurm.
+ */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +26,7 @@
  * @nr_nodes: its nodes
  * @run: the same on all nodes, and different for each job; may be unset
  * @job: together they tell jobs apart; some may be unset
- * @own: they tell launches apart, and only the launcher sets them; likewise
+ * @own: they tell launches apart, and only the launcher sets them; may be unset
  */
 struct launcher {
 	const char *name;
@@ -95,7 +99,10 @@ static bool is_slurms_pmi(const struct launcher *launcher)
 
 static const struct launcher *find_launcher(void)
 {
-	/* Half of our own pair is a mistake to report, not to pass over. */
+	/*
+	 * If only one of our two variables is set, report it instead of going
+	 * on.
+	 */
 	if (zcoll_getenv("ZCOLL_RANK") || zcoll_getenv("ZCOLL_SIZE"))
 		return &launchers[OWN];
 	for (size_t i = OWN + 1; i < ARRAY_SIZE(launchers); i++)
@@ -110,7 +117,7 @@ static long number_or(const char *name, long fallback)
 	const char *text = name ? zcoll_getenv(name) : NULL;
 	long number = text ? strtol(text, NULL, 10) : fallback;
 
-	/* Callers add to it. */
+	/* Leave space for callers to add one. */
 	return number < INT_MAX ? number : INT_MAX - 1;
 }
 
@@ -145,13 +152,13 @@ static bool set_root(struct zcoll_identity *identity, const char *host,
 		host++;
 		len -= 2;
 	}
-	if (!len || len >= sizeof(identity->hosts_at) || port < 1 ||
+	if (!len || len >= sizeof(identity->server_names) || port < 1 ||
 	    port > UINT16_MAX)
 		return false;
-	memcpy(identity->hosts_at, host, len);
+	memcpy(identity->server_names, host, len);
 	identity->port = port;
-	identity->hosts = identity->rank == 0;
-	if (!is_loopback_name(identity->hosts_at))
+	identity->is_server = identity->rank == 0;
+	if (!is_loopback_name(identity->server_names))
 		identity->extent = ZCOLL_ANY_NODES;
 	return true;
 }
@@ -167,7 +174,7 @@ static bool take_host_and_port(struct zcoll_identity *identity,
 	       set_root(identity, root, colon - root, (long)port);
 }
 
-/* Leaves in @identity->job the one spelling that all ranks arrive at. */
+/* Stores the root in @identity->job, normalized so that all ranks agree. */
 static bool take_root(struct zcoll_identity *identity, const char *text)
 {
 	static const char scheme[] = "tcp://";
@@ -283,7 +290,7 @@ static uint64_t job_digest(void)
 				   text);
 }
 
-/* Ranks whose secrets differ are surely of different jobs. */
+/* Ranks whose secrets differ are certainly of different jobs. */
 static uint64_t secret_of(const struct launcher *launcher)
 {
 	uint64_t secret = job_digest();
@@ -304,11 +311,12 @@ static bool has_run_id(const struct launcher *launcher)
 }
 
 /*
- * Ranks whose marks differ are probably of different jobs. They may be one job
- * all the same, so they get an error and are not left to wait for each other.
+ * Ranks whose fingerprints differ are probably of different jobs. They may
+ * still be one job, so they get an error and are not left to wait for each
+ * other.
  */
-static uint32_t mark_of(const struct launcher *launcher,
-			const struct zcoll_identity *identity)
+static uint32_t fingerprint_of(const struct launcher *launcher,
+			       const struct zcoll_identity *identity)
 {
 	const char *name = zcoll_getenv("ZCOLL_JOB");
 	char program[PATH_MAX] = "";
@@ -317,7 +325,9 @@ static uint32_t mark_of(const struct launcher *launcher,
 		return (uint32_t)job_digest();
 	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
 		*program = '\0';
-	/* A program that has been rebuilt meanwhile has a suffix. */
+	/*
+	 * The link has this suffix if the program has been rebuilt meanwhile.
+	 */
 	*(strstr(program, " (deleted)") ?: strchr(program, '\0')) = '\0';
 	return (uint32_t)mix_text(mix_text(geteuid(), basename(program)),
 				  zcoll_getenv("SLURM_JOB_ID"));
@@ -331,14 +341,14 @@ static bool find_root(const struct launcher *launcher,
 
 	identity->launched_apart = true;
 	if (launcher == &launchers[HYDRA] && zcoll_getenv("PMI_FD"))
-		identity->courier = &zcoll_pmi_client;
+		identity->pmi = &zcoll_pmi_client;
 	else if (launcher == &launchers[OPEN_MPI] && pmix)
-		identity->courier = &zcoll_pmix_client;
+		identity->pmi = &zcoll_pmix_client;
 	else if (launcher != &launchers[SLURM])
 		return false;
 	else if (pmix && zcoll_pmix_available())
-		identity->courier = &zcoll_pmix_client;
-	return identity->courier || zcoll_slurm_find_root(identity);
+		identity->pmi = &zcoll_pmix_client;
+	return identity->pmi || zcoll_slurm_find_root(identity);
 }
 
 int zcoll_identity_from_launcher(struct zcoll_identity *identity)
@@ -361,11 +371,14 @@ int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 			-EOPNOTSUPP,
 			"%s spread the job over several nodes: set ZCOLL_ROOT to host:port, with a name or address of rank 0's node",
 			launcher->name);
-	/* A launcher's "one node" is no proof: containers may keep ranks apart. */
+	/*
+	 * The reverse does not follow: containers may separate the ranks of one
+	 * node.
+	 */
 	if (multinode)
 		identity->extent = ZCOLL_MANY_NODES;
 	identity->secret = secret_of(launcher);
-	identity->mark = mark_of(launcher, identity);
+	identity->fingerprint = fingerprint_of(launcher, identity);
 	/* Jobs that share a port get a Unix socket each. */
 	if (identity->port && identity->secret)
 		zcoll_append(identity->job, sizeof(identity->job), " #%08x",

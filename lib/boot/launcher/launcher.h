@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Who this process is, according to whatever started it. */
+/* This process's identity in its job, as its launcher describes it. */
 #ifndef ZCOLL_BOOT_LAUNCHER_LAUNCHER_H
 #define ZCOLL_BOOT_LAUNCHER_LAUNCHER_H
 
@@ -15,36 +15,38 @@ enum zcoll_extent_of_job {
 };
 
 /**
- * struct zcoll_identity
+ * struct zcoll_identity - a process's place in its job, and how to bootstrap
  * @rank: from 0
  * @size: ranks in the job
- * @job: the same for all of them; a socket's path if it starts with a slash
- * @extent: what is known of where they are; what follows is for a TCP meeting
- * @hosts: we host it
- * @hosts_at: else where it may be: names or addresses, with commas between
- * @port: its port
+ * @job: the job's name, the same on all ranks; a socket's path if it starts
+ *       with a slash
+ * @extent: whether the job is known to be on one node or on several. The fields
+ *          that follow are for the TCP bootstrap.
+ * @is_server: this process is its server
+ * @server_names: the server's host names or addresses, separated by commas
+ * @port: the server's port
  * @secret: the same for all ranks
- * @secret_is_id: the host is the creator of a root id, not rank 0
- * @mark: the same for all ranks, or two jobs have met; see mark_of()
- * @launched_apart: the job spans nodes, and its launcher provides the root
- * @courier: if set, it has yet to bring that root
- * @elsewhere: asked, if set, while we wait at the Unix socket: true ends that
- *             meeting with -EREMOTE
- * @elsewhere_arg: for it
+ * @secret_is_id: the server is the creator of a root id, and not rank 0
+ * @fingerprint: differs if two jobs have the same root; see fingerprint_of()
+ * @root_from_launcher: the job spans nodes, and its launcher provides the root
+ * @pmi: if set, the root has yet to be fetched through this client
+ * @uses_tcp: if set, polled during the Unix bootstrap, which fails with
+ *            -EREMOTE once it returns true
+ * @uses_tcp_arg: passed to @uses_tcp
  */
 struct zcoll_identity {
 	int rank;
 	int size;
 	char job[512];
 	enum zcoll_extent_of_job extent;
-	bool hosts;
-	char hosts_at[256];
+	bool is_server;
+	char server_names[256];
 	uint16_t port;
 	uint64_t secret;
 	bool secret_is_id;
-	uint32_t mark;
+	uint32_t fingerprint;
 	bool launched_apart;
-	const struct zcoll_pmi_ops *courier;
+	const struct zcoll_pmi_ops *pmi;
 	bool (*elsewhere)(void *arg);
 	void *elsewhere_arg;
 };
@@ -55,8 +57,7 @@ static inline bool zcoll_root_is_public(const struct zcoll_identity *identity)
 	return identity->port && !identity->secret_is_id;
 }
 
-static inline bool
-zcoll_unix_bootstraps_elsewhere(const struct zcoll_identity *identity)
+static inline bool zcoll_job_uses_tcp(const struct zcoll_identity *identity)
 {
 	return identity->elsewhere &&
 	       identity->elsewhere(identity->elsewhere_arg);
@@ -68,7 +69,9 @@ int zcoll_identity_check_size(struct zcoll_identity *identity,
 
 int zcoll_identity_from_launcher(struct zcoll_identity *identity);
 
-/* Only the rank and size, so for any job, on any number of nodes. */
+/*
+ * Reads only the rank and size, so it works for a job on any number of nodes.
+ */
 int zcoll_launcher_place(int *rank, int *size);
 
 /*

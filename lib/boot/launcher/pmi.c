@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * PMI-1, as Hydra speaks it on PMI_FD: a line each way in turn. MPICH in this
- * process uses the same stream, before us or after. Hydra kills a job if a rank
- * that has spoken exits without "finalize", and hangs up on one that says it: so
- * that is left to MPI, or else to our exit.
+ * A PMI-1 client, for Hydra's protocol on PMI_FD: one line of request, one of
+ * response. MPICH in this process uses the same stream, before or after us.
+ * Hydra kills a job if a rank that has used the stream exits without
+ * "finalize", and closes the stream of one that sends it. So "finalize" is left
+ * to MPI, or else sent at exit.
  */
 #include <limits.h>
 #include <poll.h>
@@ -21,16 +22,19 @@
 
 #define LINE_SIZE 1024
 #define KVS_NAME_SIZE 257
-#define FAREWELL_NS (5 * NSEC_PER_SEC)
+#define FINALIZE_TIMEOUT_NS (5 * NSEC_PER_SEC)
 
-/* @speaker is released once the stream is idle, and owes a "finalize". */
+/*
+ * @owner is stored, with release, once the stream is idle. That process must
+ * send "finalize".
+ */
 static struct {
 	int fd;
 	ino_t inode;
-	pid_t speaker;
+	pid_t owner;
 } stream;
 
-/* A byte at a time, to take nothing that is meant for MPI. */
+/* Reads a byte at a time, so as to consume nothing that is meant for MPI. */
 static int read_line(char line[LINE_SIZE], uint64_t deadline)
 {
 	struct pollfd ready = { .fd = stream.fd, .events = POLLIN };
@@ -53,8 +57,8 @@ static int read_line(char line[LINE_SIZE], uint64_t deadline)
 	return -EMSGSIZE;
 }
 
-/* Replaces the request in @line by the answer. */
-static int converse(char line[LINE_SIZE], uint64_t deadline)
+/* Sends the request in @line, and replaces it by the response. */
+static int transact(char line[LINE_SIZE], uint64_t deadline)
 {
 	ssize_t len = (ssize_t)strlen(line);
 
@@ -85,7 +89,7 @@ static int bad_answer(const char *line)
 
 static int request(char line[LINE_SIZE], const char *answer)
 {
-	int err = converse(line, UINT64_MAX);
+	int err = transact(line, UINT64_MAX);
 	char code[16];
 
 	if (err)
@@ -111,17 +115,20 @@ static ino_t inode_of(int fd)
 	return !fstat(fd, &file) && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
 }
 
-/* A closed PMI_FD may be in use again. The launcher's was made by another. */
+/*
+ * The number of a closed PMI_FD may have been reused. The launcher's socket was
+ * made by another process.
+ */
 static bool is_launchers(int fd)
 {
 	pid_t maker = 0;
 
 	zcoll_socket_trusted(fd, &maker);
 	return inode_of(fd) && maker != getpid() &&
-	       !zcoll_mpi_says("PMPI_Finalized");
+	       !zcoll_mpi_flag("PMPI_Finalized");
 }
 
-static int greet(char line[LINE_SIZE], char kvs[KVS_NAME_SIZE])
+static int init(char line[LINE_SIZE], char kvs[KVS_NAME_SIZE])
 {
 	int err = zcoll_getenv_int("PMI_FD", 0, INT_MAX, &stream.fd);
 
@@ -139,10 +146,10 @@ static int greet(char line[LINE_SIZE], char kvs[KVS_NAME_SIZE])
 	return err;
 }
 
-static int carry(int rank, struct zcoll_id *id)
+static int broadcast(int rank, struct zcoll_id *id)
 {
 	char line[LINE_SIZE], kvs[KVS_NAME_SIZE];
-	int err = greet(line, kvs);
+	int err = init(line, kvs);
 
 	if (!err && !rank)
 		err = ask(line, "cmd=put_result",
@@ -157,21 +164,21 @@ static int carry(int rank, struct zcoll_id *id)
 	    !take_field(line, " value=", id->text, sizeof(id->text)))
 		err = bad_answer(line);
 	if (!err)
-		store_release(&stream.speaker, getpid());
+		store_release(&stream.owner, getpid());
 	return err;
 }
 
 /* A destructor comes after an MPI_Finalize() that was left to atexit(). */
-static void __attribute__((destructor)) take_leave(void)
+static void __attribute__((destructor)) finalize(void)
 {
 	char line[LINE_SIZE];
 
-	if (load_acquire(&stream.speaker) != getpid() ||
+	if (load_acquire(&stream.owner) != getpid() ||
 	    inode_of(stream.fd) != stream.inode ||
-	    zcoll_mpi_says("PMPI_Initialized"))
+	    zcoll_mpi_flag("PMPI_Initialized"))
 		return;
 	snprintf(line, sizeof(line), "cmd=finalize\n");
-	converse(line, awake_ns() + FAREWELL_NS);
+	transact(line, awake_ns() + FINALIZE_TIMEOUT_NS);
 }
 
-const struct zcoll_pmi_ops zcoll_pmi_client = { "PMI", NULL, carry };
+const struct zcoll_pmi_ops zcoll_pmi_client = { "PMI", NULL, broadcast };

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * A launcher is asked once, and the id serves every later init: so those work
- * after MPI_Finalize(), and need not agree on how many have failed before.
+ * Fetching the root id through PMI or PMIx, on a thread of its own. The
+ * launcher is asked once, and the id serves every later init. So later inits
+ * work after MPI_Finalize(), and need not agree on how many have failed before.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -19,32 +20,33 @@
 #include "boot/socket.h"
 
 /*
- * Until the greeting has ended, the caller could not safely read or change the
- * environment. So init waits this much longer for it than its timeout allows.
+ * Until the client has connected, the caller could not safely read or change
+ * the environment. So init waits for that up to this long after its timeout.
  */
-#define GREETING_GRACE_NS (5 * NSEC_PER_SEC)
+#define CONNECT_GRACE_NS (5 * NSEC_PER_SEC)
 
 /*
  * @lock covers the start of @thread, which then owns the fields from @id on
- * until it releases @done. @owner is read without it: a child may find it held.
+ * until it releases @done. @owner is read without it: a forked child may find
+ * it held.
  */
 static struct {
 	pthread_mutex_t lock;
 	pid_t owner;
-	const struct zcoll_pmi_ops *courier;
+	const struct zcoll_pmi_ops *pmi;
 	int rank;
 	pthread_t thread;
 	bool joined;
-	bool greeted;
+	bool connected;
 	bool done;
 	struct zcoll_id id;
 	int err;
 	char message[ZCOLL_MESSAGE_SIZE];
-} errand = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} fetch = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-bool zcoll_mpi_says(const char *question)
+bool zcoll_mpi_flag(const char *name)
 {
-	int (*function)(int *flag) = dlsym(RTLD_DEFAULT, question);
+	int (*function)(int *flag) = dlsym(RTLD_DEFAULT, name);
 	int flag = 0;
 
 	return function && !function(&flag) && flag;
@@ -58,24 +60,29 @@ static int refuse_child(const struct zcoll_identity *identity)
 		identity->rank);
 }
 
-/* The name stays bound while we live, for a child that has run exec() to find. */
+/*
+ * The name stays bound while we live, so that a child finds it even after exec.
+ */
 static int claim_rank(const struct zcoll_identity *identity)
 {
 	char name[sizeof(identity->job) + 32];
 	int sock;
 
-	if (errand.owner)
+	if (fetch.owner)
 		return 0;
 	snprintf(name, sizeof(name), "rank %d of %s", identity->rank,
 		 identity->job);
 	sock = zcoll_socket_listen(name);
 	if (sock < 0)
 		return sock == -EADDRINUSE ? refuse_child(identity) : sock;
-	store_relaxed(&errand.owner, getpid());
+	store_relaxed(&fetch.owner, getpid());
 	return 0;
 }
 
-/* Bound but not listening, it keeps the kernel from handing the port out. */
+/*
+ * A socket that is bound but not listening keeps the kernel from reusing the
+ * port.
+ */
 static void reserve_port(uint16_t port)
 {
 	int sock = port ? zcoll_inet_listen(port) : -1;
@@ -84,84 +91,84 @@ static void reserve_port(uint16_t port)
 		shutdown(sock, SHUT_RD);
 }
 
-static void *run_errand(void *unused)
+static void *run_fetch(void *unused)
 {
-	const struct zcoll_pmi_ops *courier = errand.courier;
-	int err = courier->greet ? courier->greet() : 0;
+	const struct zcoll_pmi_ops *pmi = fetch.pmi;
+	int err = pmi->init ? pmi->init() : 0;
 
-	store_release(&errand.greeted, true);
-	errand.err = err ?: courier->carry(errand.rank, &errand.id);
-	snprintf(errand.message, sizeof(errand.message), "%s",
+	store_release(&fetch.connected, true);
+	fetch.err = err ?: pmi->broadcast(fetch.rank, &fetch.id);
+	snprintf(fetch.message, sizeof(fetch.message), "%s",
 		 zcoll_last_error());
-	store_release(&errand.done, true);
+	store_release(&fetch.done, true);
 	return unused;
 }
 
-static int start_errand(const struct zcoll_identity *identity)
+static int start_fetch(const struct zcoll_identity *identity)
 {
 	sigset_t all, old;
 	int err;
 
-	if (errand.courier || !identity->courier)
+	if (fetch.pmi || !identity->pmi)
 		return 0;
 	if (!identity->rank) {
-		zcoll_id_make(&errand.id);
-		reserve_port(zcoll_id_port(&errand.id));
+		zcoll_id_make(&fetch.id);
+		reserve_port(zcoll_id_port(&fetch.id));
 	}
-	errand.courier = identity->courier;
-	errand.rank = identity->rank;
+	fetch.pmi = identity->pmi;
+	fetch.rank = identity->rank;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
-	err = -pthread_create(&errand.thread, NULL, run_errand, NULL);
+	err = -pthread_create(&fetch.thread, NULL, run_fetch, NULL);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	if (!err)
 		return 0;
-	errand.courier = NULL;
+	fetch.pmi = NULL;
 	return zcoll_error(err, "cannot start a thread to ask the launcher");
 }
 
-/* After a timeout the errand goes on, and the next init waits for it again. */
-static int await_errand(uint64_t deadline)
+/* After a timeout the thread goes on, and the next init waits for it again. */
+static int await_fetch(uint64_t deadline)
 {
 	const struct timespec nap = to_timespec(NSEC_PER_MSEC);
 
-	while (!load_acquire(&errand.done)) {
-		bool greeted = load_acquire(&errand.greeted);
+	while (!load_acquire(&fetch.done)) {
+		bool connected = load_acquire(&fetch.connected);
 		uint64_t now = awake_ns();
 
-		if (now >= deadline && greeted)
+		if (now >= deadline && connected)
 			return zcoll_error(
 				-ETIMEDOUT,
 				"timed out in the launcher's barrier (%s): some rank has not called zcoll_init",
-				errand.courier->name);
-		if (now >= deadline && now - deadline >= GREETING_GRACE_NS)
+				fetch.pmi->name);
+		if (now >= deadline && now - deadline >= CONNECT_GRACE_NS)
 			return zcoll_error(
 				-ETIMEDOUT,
 				"timed out: the launcher (%s) does not answer",
-				errand.courier->name);
+				fetch.pmi->name);
 		nanosleep(&nap, NULL);
 	}
-	if (!__atomic_exchange_n(&errand.joined, true, __ATOMIC_RELAXED))
-		pthread_join(errand.thread, NULL);
-	if (errand.err)
+	if (!__atomic_exchange_n(&fetch.joined, true, __ATOMIC_RELAXED))
+		pthread_join(fetch.thread, NULL);
+	if (fetch.err)
 		return zcoll_error(
-			errand.err,
+			fetch.err,
 			"%s; to do without %s, set ZCOLL_ROOT to host:port, with a name or address of rank 0's node",
-			errand.message, errand.courier->name);
+			fetch.message, fetch.pmi->name);
 	return 0;
 }
 
 int zcoll_pmi_fetch_id(struct zcoll_identity *identity, uint64_t deadline)
 {
-	pid_t owner = load_relaxed(&errand.owner);
+	pid_t owner = load_relaxed(&fetch.owner);
 	int err;
 
 	if (owner && owner != getpid())
 		return refuse_child(identity);
-	zcoll_lock(&errand.lock);
-	err = claim_rank(identity) ?: start_errand(identity);
-	zcoll_unlock(&errand.lock);
-	if (err || !identity->courier)
+	zcoll_lock(&fetch.lock);
+	err = claim_rank(identity) ?: start_fetch(identity);
+	zcoll_unlock(&fetch.lock);
+	if (err || !identity->pmi)
 		return err;
-	return await_errand(deadline) ?: zcoll_id_take(&errand.id, identity);
+	return await_fetch(deadline) ?: zcoll_id_take(&fetch.id, identity);
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * PMIx, through libpmix. That counts its users, so MPI in this process may have
- * it open. If not, it stays open until exit: Open MPI cannot start in a process
- * that has closed it, and mpirun fails a job whose ranks never do.
+ * A PMIx client, through libpmix. The library counts its users, so MPI in this
+ * process may have it open. If not, it stays open until exit: Open MPI cannot
+ * start in a process that has closed it, and mpirun fails a job whose ranks
+ * never do.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -22,7 +23,7 @@
 #define LIBRARY "libpmix.so.2"
 #define POLL_NS (20 * NSEC_PER_MSEC)
 
-/* The header's macros are of no use: some call the library by name. */
+/* The header's macros cannot be used, since some call the library directly. */
 static struct {
 	typeof(PMIx_Initialized) *Initialized;
 	typeof(PMIx_Init) *Init;
@@ -44,7 +45,7 @@ static struct {
 
 #define FIND(library, name) (pmix.name = dlsym(library, "PMIx_" #name))
 
-/* Global, since its plug-ins may look for its symbols. */
+/* RTLD_GLOBAL, since its plug-ins may look for its symbols. */
 static void load(void)
 {
 	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
@@ -110,7 +111,7 @@ static int get_id(pmix_proc_t root, struct zcoll_id *id)
 	return err;
 }
 
-static int carry_by_fence(int rank, struct zcoll_id *id)
+static int broadcast_by_fence(int rank, struct zcoll_id *id)
 {
 	int err = rank ? 0 : put_id(id);
 
@@ -161,7 +162,7 @@ static pmix_status_t look_up_id(struct zcoll_id *id)
 
 static const pmix_key_t connected_key = "zcoll-connected";
 
-static int say_connected(void)
+static int put_connected(void)
 {
 	pmix_value_t value = { .type = PMIX_BOOL, .data.flag = true };
 
@@ -186,18 +187,20 @@ static int await_connected(pmix_proc_t peer, pmix_rank_t rank)
 	return check("Get", status);
 }
 
-/* @ranks are those of our node, with commas between. The first waits for all. */
-static int meet_local_ranks(const char *ranks)
+/*
+ * @ranks lists those of our node, separated by commas. The first waits for all.
+ */
+static int await_local_ranks(const char *ranks)
 {
 	char *next;
 	pmix_rank_t first = strtoul(ranks, &next, 10);
 	int err = 0;
 
 	if (first != pmix.self.rank)
-		return say_connected() ?: await_connected(pmix.self, first);
+		return put_connected() ?: await_connected(pmix.self, first);
 	while (!err && *next == ',')
 		err = await_connected(pmix.self, strtoul(next + 1, &next, 10));
-	return err ?: say_connected();
+	return err ?: put_connected();
 }
 
 /*
@@ -208,44 +211,44 @@ static int meet_local_ranks(const char *ranks)
  * instead. Slurm cannot do that, but says which those ranks are: there the fence
  * waits until all have connected again.
  */
-static int carry_after_mpi(int rank, struct zcoll_id *id)
+static int broadcast_after_mpi(int rank, struct zcoll_id *id)
 {
 	pmix_status_t status = rank ? look_up_id(id) : publish_id(id);
 
 	if (status != PMIX_ERR_NOT_SUPPORTED)
 		return check(rank ? "Lookup" : "Publish", status);
-	return (pmix.local_ranks ? meet_local_ranks(pmix.local_ranks) : 0) ?:
-		       carry_by_fence(rank, id);
+	return (pmix.local_ranks ? await_local_ranks(pmix.local_ranks) : 0) ?:
+		       broadcast_by_fence(rank, id);
 }
 
-static void take_leave(void)
+static void finalize(void)
 {
 	if (pmix.opener == getpid())
 		pmix.Finalize(NULL, 0);
 }
 
-static int greet(void)
+static int init(void)
 {
 	if (!zcoll_pmix_available())
 		return zcoll_error(-EOPNOTSUPP, "cannot load " LIBRARY);
 	pmix.shared = pmix.Initialized();
-	pmix.after_mpi = zcoll_mpi_says("PMPI_Finalized");
+	pmix.after_mpi = zcoll_mpi_flag("PMPI_Finalized");
 	pmix.local_ranks = zcoll_getenv("SLURM_GTIDS");
 	return CALL(Init, &pmix.self, NULL, 0);
 }
 
-static int carry(int rank, struct zcoll_id *id)
+static int broadcast(int rank, struct zcoll_id *id)
 {
-	int err = pmix.after_mpi ? carry_after_mpi(rank, id) :
-				   carry_by_fence(rank, id);
+	int err = pmix.after_mpi ? broadcast_after_mpi(rank, id) :
+				   broadcast_by_fence(rank, id);
 
 	pmix.opener = getpid();
-	if (pmix.shared || atexit(take_leave))
-		take_leave();
+	if (pmix.shared || atexit(finalize))
+		finalize();
 	return err;
 }
 
-const struct zcoll_pmi_ops zcoll_pmix_client = { "PMIx", greet, carry };
+const struct zcoll_pmi_ops zcoll_pmix_client = { "PMIx", init, broadcast };
 
 #else
 
@@ -254,11 +257,11 @@ bool zcoll_pmix_available(void)
 	return false;
 }
 
-static int greet(void)
+static int init(void)
 {
 	return zcoll_error(-EOPNOTSUPP, "the library was built without pmix.h");
 }
 
-const struct zcoll_pmi_ops zcoll_pmix_client = { "PMIx", greet, NULL };
+const struct zcoll_pmi_ops zcoll_pmix_client = { "PMIx", init, NULL };
 
 #endif

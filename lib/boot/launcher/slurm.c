@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Deriving the root of a Slurm step from its node list and ids. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,9 @@
 /* A job's steps have consecutive ports, and the next job's start this far on. */
 #define JOB_STRIDE 97
 
-/* "a[07-09,12]b[3,5],c" starts with "a07b3". */
+/*
+ * Extracts the first host of a node list: "a07b3" from "a[07-09,12]b[3,5],c".
+ */
 static bool first_host(const char *list, char *host, size_t size)
 {
 	*host = '\0';
@@ -53,10 +56,12 @@ bool zcoll_slurm_find_root(struct zcoll_identity *identity)
 
 	if (!list || !zcoll_getenv("SLURM_NODEID") ||
 	    !zcoll_getenv("SLURM_LOCALID") ||
-	    !first_host(list, identity->hosts_at, sizeof(identity->hosts_at)))
+	    !first_host(list, identity->server_names,
+			sizeof(identity->server_names)))
 		return false;
 	identity->port = choose_port();
 	/* That need not be rank 0: see srun --distribution. */
-	identity->hosts = !number("SLURM_NODEID") && !number("SLURM_LOCALID");
+	identity->is_server = !number("SLURM_NODEID") &&
+			      !number("SLURM_LOCALID");
 	return true;
 }

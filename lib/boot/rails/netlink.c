@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Listing interfaces and their addresses with libnl, which is loaded by
+ * dlopen().
+ */
 #include "boot/rails/netlink.h"
 
 #if __has_include(<netlink/route/addr.h>)

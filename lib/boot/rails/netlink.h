@@ -9,12 +9,12 @@
 
 /**
  * struct zcoll_interface - one address of an interface
- * @name: the interface's
- * @index: likewise
+ * @name: the interface's name
+ * @index: the interface's index
  * @kind: of a virtual device, such as "bridge"; empty for hardware
  * @medium: an ARPHRD_* number
  * @speed: in Mb/s; 0 if unknown
- * @rdma_speed: likewise, of its RDMA port; 0 if it has none: see rdma_ports.h
+ * @rdma_speed: in Mb/s, of its RDMA port; 0 if it has none: see rdma_ports.h
  * @address: with no port
  * @prefix: the bits of it that name the network; IPv4 has 96 before its own
  */
@@ -30,9 +30,9 @@ struct zcoll_interface {
 };
 
 /*
- * The lasting addresses of the interfaces that are up, but for loopback and
- * link-local ones, by name. Returns how many: none without libnl. The caller
- * frees @interfaces.
+ * Lists the permanent addresses of the interfaces that are up, except loopback
+ * and link-local ones, sorted by interface name. Returns how many, which is 0
+ * without libnl. The caller frees @interfaces.
  */
 size_t zcoll_netlink_interfaces(struct zcoll_interface **interfaces);
 

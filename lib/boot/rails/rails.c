@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Deriving a job's rails from all ranks' candidates, and ordering them for a
+ * pair of ranks.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,23 +10,23 @@
 #include "boot/rails/rails.h"
 
 /* An address, and the node that has it. */
-struct claim {
+struct node_ip {
 	struct in6_addr ip;
 	uint64_t node;
 };
 
-static int compare_claims(const void *a, const void *b)
+static int compare_ips(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct in6_addr));
 }
 
 /* False if two nodes have the same address, as they do on a private bridge. */
-static bool are_distinct(struct claim *claims, int size)
+static bool are_distinct(struct node_ip *ips, int size)
 {
-	qsort(claims, size, sizeof(*claims), compare_claims);
+	qsort(ips, size, sizeof(*ips), compare_ips);
 	for (int i = 1; i < size; i++)
-		if (!compare_claims(&claims[i - 1], &claims[i]) &&
-		    claims[i - 1].node != claims[i].node)
+		if (!compare_ips(&ips[i - 1], &ips[i]) &&
+		    ips[i - 1].node != ips[i].node)
 			return false;
 	return true;
 }
@@ -35,7 +39,7 @@ static void swap_bytes(uint8_t *a, uint8_t *b)
 	*b = kept;
 }
 
-static void swap_offers(struct zcoll_net_addr *net_addr, int i, int j)
+static void swap_candidates(struct zcoll_net_addr *net_addr, int i, int j)
 {
 	struct zcoll_address kept = net_addr->addresses[i];
 
@@ -45,9 +49,12 @@ static void swap_offers(struct zcoll_net_addr *net_addr, int i, int j)
 	swap_bytes(&net_addr->distances[i], &net_addr->distances[j]);
 }
 
-/* The first of @net_addr's offers from @from on that is in the network, or -1. */
-static int find_offer(const struct zcoll_net_addr *net_addr, int from,
-		      const struct zcoll_address *network, unsigned int prefix)
+/*
+ * The first candidate of @net_addr from @from on that is in the network, or -1.
+ */
+static int find_candidate(const struct zcoll_net_addr *net_addr, int from,
+			  const struct zcoll_address *network,
+			  unsigned int prefix)
 {
 	for (int i = from; prefix && i < net_addr->nr_rails; i++)
 		if (net_addr->prefixes[i] == prefix &&
@@ -57,110 +64,112 @@ static int find_offer(const struct zcoll_net_addr *net_addr, int from,
 	return -1;
 }
 
-/* Makes rank 0's @offer the next @rail, if all nodes are on its network. */
-static bool take_network(struct zcoll_record *records, int size, int offer,
-			 int rail, struct claim *claims)
+/* Makes rank 0's @candidate the next @rail, if all nodes are on its network. */
+static bool take_network(struct zcoll_record *records, int size, int candidate,
+			 int rail, struct node_ip *ips)
 {
-	struct zcoll_address network = records->net_addr.addresses[offer];
-	unsigned int prefix = records->net_addr.prefixes[offer];
+	struct zcoll_address network = records->net_addr.addresses[candidate];
+	unsigned int prefix = records->net_addr.prefixes[candidate];
 
 	for (int rank = 0; rank < size; rank++) {
 		const struct zcoll_net_addr *net_addr = &records[rank].net_addr;
-		int i = find_offer(net_addr, rail, &network, prefix);
+		int i = find_candidate(net_addr, rail, &network, prefix);
 
 		if (i < 0)
 			return false;
-		claims[rank] = (struct claim){ net_addr->addresses[i].ip,
-					       records[rank].node };
+		ips[rank] = (struct node_ip){ net_addr->addresses[i].ip,
+					      records[rank].node };
 	}
-	if (!are_distinct(claims, size))
+	if (!are_distinct(ips, size))
 		return false;
 	for (int rank = 0; rank < size; rank++) {
 		struct zcoll_net_addr *net_addr = &records[rank].net_addr;
 
-		swap_offers(net_addr, rail,
-			    find_offer(net_addr, rail, &network, prefix));
+		swap_candidates(net_addr, rail,
+				find_candidate(net_addr, rail, &network,
+					       prefix));
 	}
 	return true;
 }
 
 /* @net_addr's RDMA port on the same network as @model, or NULL. */
-static const struct zcoll_rdma_offer *
-find_rdma_offer(const struct zcoll_net_addr *net_addr,
-		const struct zcoll_rdma_offer *model)
+static const struct zcoll_rdma_candidate *
+find_rdma_candidate(const struct zcoll_net_addr *net_addr,
+		    const struct zcoll_rdma_candidate *model)
 {
 	const struct zcoll_address network = { .ip = model->ip };
 
 	for (int i = 0; model->prefix && i < ZCOLL_MAX_RAILS; i++) {
-		const struct zcoll_rdma_offer *offer =
-			&net_addr->rdma_offers[i];
-		const struct zcoll_address address = { .ip = offer->ip };
+		const struct zcoll_rdma_candidate *candidate =
+			&net_addr->rdma_candidates[i];
+		const struct zcoll_address address = { .ip = candidate->ip };
 
-		if (offer->speed && offer->prefix == model->prefix &&
-		    zcoll_address_within(&address, &network, offer->prefix))
-			return offer;
+		if (candidate->speed && candidate->prefix == model->prefix &&
+		    zcoll_address_within(&address, &network, candidate->prefix))
+			return candidate;
 	}
 	return NULL;
 }
 
 /* The speed of the slowest port on @model's network; 0 unless all have one. */
 static uint32_t network_speed(const struct zcoll_record *records, int size,
-			      const struct zcoll_rdma_offer *model,
-			      struct claim *claims)
+			      const struct zcoll_rdma_candidate *model,
+			      struct node_ip *ips)
 {
 	uint32_t speed = model->speed;
 
 	for (int rank = 0; rank < size; rank++) {
-		const struct zcoll_rdma_offer *offer =
-			find_rdma_offer(&records[rank].net_addr, model);
+		const struct zcoll_rdma_candidate *candidate =
+			find_rdma_candidate(&records[rank].net_addr, model);
 
-		if (!offer)
+		if (!candidate)
 			return 0;
-		speed = min_size(speed, offer->speed);
-		claims[rank] = (struct claim){ offer->ip, records[rank].node };
+		speed = min_size(speed, candidate->speed);
+		ips[rank] =
+			(struct node_ip){ candidate->ip, records[rank].node };
 	}
-	return are_distinct(claims, size) ? speed : 0;
+	return are_distinct(ips, size) ? speed : 0;
 }
 
 /* With @spare, the route to the root follows as the last rail. */
 static void set_rdma_rails(struct zcoll_net_addr *net_addr,
-			   const struct zcoll_rdma_offer *const *models, int nr,
-			   bool spare)
+			   const struct zcoll_rdma_candidate *const *models,
+			   int nr, bool spare)
 {
 	uint16_t port = net_addr->addresses[0].port;
 	bool known = true;
 
 	if (spare)
-		swap_offers(net_addr, 0, nr);
+		swap_candidates(net_addr, 0, nr);
 	net_addr->spare_rails = spare << nr;
 	for (int rail = 0; rail < nr; rail++) {
-		const struct zcoll_rdma_offer *offer =
-			find_rdma_offer(net_addr, models[rail]);
+		const struct zcoll_rdma_candidate *candidate =
+			find_rdma_candidate(net_addr, models[rail]);
 
 		net_addr->addresses[rail] =
-			(struct zcoll_address){ offer->ip, port };
-		net_addr->prefixes[rail] = offer->prefix;
-		net_addr->distances[rail] = offer->distance;
-		known &= !!offer->distance;
+			(struct zcoll_address){ candidate->ip, port };
+		net_addr->prefixes[rail] = candidate->prefix;
+		net_addr->distances[rail] = candidate->distance;
+		known &= !!candidate->distance;
 	}
-	/* Or an unknown distance would count as the shortest. */
+	/* Otherwise an unknown distance would count as the shortest. */
 	if (!known)
 		memset(net_addr->distances, 0, sizeof(net_addr->distances));
 }
 
 /* Makes rails of the fastest RDMA networks that all are on. Returns how many. */
 static int take_rdma_networks(struct zcoll_record *records, int size,
-			      struct claim *claims)
+			      struct node_ip *ips)
 {
-	const struct zcoll_rdma_offer *models[ZCOLL_MAX_RAILS];
+	const struct zcoll_rdma_candidate *models[ZCOLL_MAX_RAILS];
 	uint32_t best = 1;
 	int nr = 0;
 	bool spare;
 
 	for (int i = 0; i < ZCOLL_MAX_RAILS; i++) {
-		const struct zcoll_rdma_offer *model =
-			&records->net_addr.rdma_offers[i];
-		uint32_t speed = network_speed(records, size, model, claims);
+		const struct zcoll_rdma_candidate *model =
+			&records->net_addr.rdma_candidates[i];
+		uint32_t speed = network_speed(records, size, model, ips);
 
 		if (speed > best) {
 			best = speed;
@@ -179,8 +188,9 @@ static int take_rdma_networks(struct zcoll_record *records, int size,
 }
 
 /*
- * For chosen interfaces with no network in common: routers are taken to join
- * each node's first to the others' first, and so on. Returns how many.
+ * For chosen interfaces with no network in common: assume that routers join the
+ * first interfaces of all nodes, then the second ones, and so on. Returns how
+ * many.
  */
 static int count_routed(const struct zcoll_record *records, int size)
 {
@@ -204,7 +214,7 @@ static int count_routed(const struct zcoll_record *records, int size)
 /* Returns how many rails there are, or an error. */
 static int find_rails(struct zcoll_record *records, int size)
 {
-	struct claim *claims;
+	struct node_ip *ips;
 	int nr = 1, nr_rdma;
 
 	for (int rank = 0; rank < size; rank++) {
@@ -224,14 +234,14 @@ static int find_rails(struct zcoll_record *records, int size)
 		if (net_addr->chosen)
 			nr = 0;
 	}
-	claims = calloc(size, sizeof(*claims));
-	if (!claims)
+	ips = calloc(size, sizeof(*ips));
+	if (!ips)
 		return zcoll_no_memory();
-	nr_rdma = take_rdma_networks(records, size, claims);
-	for (int offer = nr; !nr_rdma && offer < records->net_addr.nr_rails;
-	     offer++)
-		nr += take_network(records, size, offer, nr, claims);
-	free(claims);
+	nr_rdma = take_rdma_networks(records, size, ips);
+	for (int candidate = nr;
+	     !nr_rdma && candidate < records->net_addr.nr_rails; candidate++)
+		nr += take_network(records, size, candidate, nr, ips);
+	free(ips);
 	nr = nr_rdma ?: nr ?: count_routed(records, size);
 	if (!nr)
 		return zcoll_error(

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A rail is a network that all nodes of a job are on. Each rank offers the
- * addresses that may be on one, and all draw the same rails from the offers.
+ * A rail is a network that all nodes of a job are on. Each rank proposes
+ * candidate addresses, and all derive the same rails from those candidates.
  */
 #ifndef ZCOLL_BOOT_RAILS_RAILS_H
 #define ZCOLL_BOOT_RAILS_RAILS_H
@@ -9,13 +9,13 @@
 #include "boot/tcp_bootstrap.h"
 
 /*
- * offer.c: fills in the addresses of a process of this node, which has its port
- * and NUMA node. @met is the node's end of the route to the root.
+ * Fills in the candidates of a process on this node, whose port and NUMA node
+ * are already set. @route is the node's address on the route to the root.
  */
 void zcoll_rails_find_candidates(struct zcoll_net_addr *net_addr,
-				 struct zcoll_address met);
+				 struct zcoll_address route);
 
-/* Cuts the offers down to the job's rails, numbered alike in all contacts. */
+/* Reduces the candidates to the job's rails, numbered alike in all @records. */
 int zcoll_rails_agree(struct zcoll_record *records, int size);
 
 /*

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Matching InfiniBand and RoCE ports in sysfs to network interfaces. */
 #include <glob.h>
 #include <limits.h>
 #include <net/if_arp.h>
@@ -13,7 +14,7 @@
 #define MAX_GAP 32
 #define LINE_SIZE 64
 
-/* Its first line, or "". */
+/* Returns the first line of a file, or "". */
 static const char *read_line(const char *dir, const char *name,
 			     char line[LINE_SIZE])
 {
