@@ -39,8 +39,8 @@ planner_fn *zcoll_planner_of(int algorithm, enum zcoll_pattern pattern)
 	return planners[algorithm & ZCOLL_PLANNER_MASK].table[pattern];
 }
 
-/* Steps over @word, if that is the next of the name. */
-static bool eat(const char **text, const char *word)
+/* Consumes @word, if it is the next word of the name. */
+static bool consume(const char **text, const char *word)
 {
 	size_t len = strcspn(*text, "+");
 
@@ -50,10 +50,10 @@ static bool eat(const char **text, const char *word)
 	return true;
 }
 
-static int eat_transform(const char **text)
+static int consume_transform(const char **text)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(transforms); i++)
-		if (eat(text, transforms[i].name))
+		if (consume(text, transforms[i].name))
 			return transforms[i].bit;
 	return 0;
 }
@@ -76,10 +76,10 @@ int zcoll_algorithm_parse(const char *name)
 	const char *text = name;
 	int algorithm = ZCOLL_LAST_PLANNER;
 
-	while (algorithm && !eat(&text, planners[algorithm].name))
+	while (algorithm && !consume(&text, planners[algorithm].name))
 		algorithm--;
 	while (algorithm && *text++) {
-		int bit = eat_transform(&text);
+		int bit = consume_transform(&text);
 
 		algorithm = bit ? algorithm | bit : 0;
 	}

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What planners write plans with. A planner solves a task among a group of
- * ranks. It starts after a fence, and whoever goes on after it sets another.
- * Steps of no elements are left out, unless the message itself matters.
+ * The plan builder, with which planners emit steps. A planner solves a task
+ * among a group of ranks. It starts after a fence, and the code that follows it
+ * must set another. Steps of no elements are left out, unless the message
+ * itself matters.
  */
 #ifndef ZCOLL_PLAN_BUILDER_H
 #define ZCOLL_PLAN_BUILDER_H
@@ -16,14 +17,14 @@ struct part {
 
 /**
  * struct blocks - a part for each member of a group
- * @nr: how many
+ * @nr: number of blocks
  * @dense: each starts where the one before ends
  * @base: what offsets count from
  * @list: the blocks; or, if NULL:
  * @weights: block i has @count times (@weights[i + 1] - @weights[i]); or:
  * @count: elements in each
  * @extra: the first so many have one more
- * @stride: from one to the next, but for @extra
+ * @stride: from one block to the next, not counting @extra
  */
 struct blocks {
 	int nr;
@@ -37,19 +38,19 @@ struct blocks {
 };
 
 /**
- * struct group - ranks, numbered from 0
- * @size: members
+ * struct group - a set of ranks, whose members are numbered from 0
+ * @size: number of members
  * @me: our number
- * @ranks: by member; or, if NULL:
- * @carriers: member j is the rank of node j that carries @share; else rank j
- * @share: see @carriers
+ * @ranks: the rank of each member; or, if NULL:
+ * @owners: member j is the rank of node j that owns @share; else rank j
+ * @share: see @owners
  * @gap: if not 0, member @gap - 1 of the above is left out
  */
 struct group {
 	int size;
 	int me;
 	const int *ranks;
-	bool carriers;
+	bool owners;
 	int share;
 	int gap;
 };
@@ -71,17 +72,17 @@ struct task {
 };
 
 /**
- * struct draft
- * @plan: so far
+ * struct builder - a plan under construction
+ * @plan: the steps so far
  * @problem: being solved
- * @topology: its
+ * @topology: the problem's topology
  * @lane: of new steps, and their tag
- * @fence: the next step gets one
+ * @fence: the next step gets a fence
  * @keep_empty: empty messages are sent
  * @top: where free scratch starts, by buffer
- * @notes: see zcoll_draft_note()
+ * @allocations: see zcoll_builder_alloc()
  */
-struct draft {
+struct builder {
 	struct zcoll_steps *plan;
 	const struct zcoll_problem *problem;
 	const struct zcoll_topology *topology;
@@ -89,12 +90,12 @@ struct draft {
 	bool fence;
 	bool keep_empty;
 	size_t top[ZCOLL_NR_BUFFERS];
-	struct note *notes;
+	struct allocation *allocations;
 };
 
-typedef void planner_fn(struct draft *draft, const struct task *task);
+typedef void planner_fn(struct builder *builder, const struct task *task);
 
-/* By pattern; NULL where the planner has no way. Groups have 2 or more. */
+/* Indexed by pattern; NULL if unsupported. Groups have at least two members. */
 typedef planner_fn *const planner_table[ZCOLL_NR_PATTERNS];
 
 extern planner_table zcoll_direct_planner, zcoll_tree_planner,
@@ -104,67 +105,74 @@ extern planner_table zcoll_direct_planner, zcoll_tree_planner,
 planner_fn *zcoll_planner_of(int algorithm, enum zcoll_pattern pattern);
 
 /* Runs @planner between two fences; a group of one needs none. */
-void zcoll_draft_solve(struct draft *draft, planner_fn *planner,
-		       const struct task *task);
+void zcoll_builder_solve(struct builder *builder, planner_fn *planner,
+			 const struct task *task);
 
 /* Solves the whole problem's @task with @planner between the nodes only. */
-void zcoll_draft_by_nodes(struct draft *draft, planner_fn *planner,
-			  const struct task *task);
-
-/* Zeroed memory until zcoll_draft_forget(). NULL has failed the plan. */
-void *zcoll_draft_note(struct draft *draft, size_t nr, size_t size);
-void zcoll_draft_forget(struct draft *draft);
-
-void zcoll_draft_send(struct draft *draft, const struct group *group, int peer,
-		      struct part from);
-void zcoll_draft_recv(struct draft *draft, const struct group *group, int peer,
-		      struct part to);
-
-/* to = own op message, or the reverse if the peer is the earlier member. */
-void zcoll_draft_recv_reduce(struct draft *draft, const struct group *group,
-			     int peer, bool partial, struct part to,
-			     struct part own);
-void zcoll_draft_copy(struct draft *draft, struct part to, struct part from);
-void zcoll_draft_reduce(struct draft *draft, struct part to, struct part left,
-			struct part right);
-
-/* Makes @to the reduction of @from alone. */
-void zcoll_draft_settle(struct draft *draft, struct part to, struct part from);
-
-/* An operand as it may be sent: scaled first, if the problem has a scale. */
-struct part zcoll_draft_sendable(struct draft *draft, struct part operand);
-
-/* Combines @nr operands into @to, by the tree. */
-void zcoll_draft_fold(struct draft *draft, struct part to,
-		      const struct part *operands, int nr);
+void zcoll_builder_by_nodes(struct builder *builder, planner_fn *planner,
+			    const struct task *task);
 
 /*
- * Starts to receive every other member's operand, of the form of @own. Gives
- * them all by member, to be folded after a fence; NULL has failed the plan.
+ * Returns zeroed memory that lasts until zcoll_builder_release(). On failure it
+ * returns NULL and fails the plan.
  */
-struct part *zcoll_draft_collect(struct draft *draft, const struct group *group,
-				 struct part own);
+void *zcoll_builder_alloc(struct builder *builder, size_t nr, size_t size);
+void zcoll_builder_release(struct builder *builder);
+
+void zcoll_builder_send(struct builder *builder, const struct group *group,
+			int peer, struct part from);
+void zcoll_builder_recv(struct builder *builder, const struct group *group,
+			int peer, struct part to);
+
+/* to = own op message, or the reverse if the peer is the earlier member. */
+void zcoll_builder_recv_reduce(struct builder *builder,
+			       const struct group *group, int peer,
+			       bool partial, struct part to, struct part own);
+void zcoll_builder_copy(struct builder *builder, struct part to,
+			struct part from);
+void zcoll_builder_reduce(struct builder *builder, struct part to,
+			  struct part left, struct part right);
+
+/* Makes @to the reduction of @from alone. */
+void zcoll_builder_reduce_one(struct builder *builder, struct part to,
+			      struct part from);
+
+/* An operand as it may be sent: scaled first, if the problem has a scale. */
+struct part zcoll_builder_sendable(struct builder *builder,
+				   struct part operand);
+
+/* Combines @nr operands into @to, by the tree. */
+void zcoll_builder_fold(struct builder *builder, struct part to,
+			const struct part *operands, int nr);
+
+/*
+ * Starts to receive every other member's operand, which has the form of @own.
+ * Returns them all by member, to be folded after a fence; or NULL, having
+ * failed the plan.
+ */
+struct part *zcoll_builder_collect(struct builder *builder,
+				   const struct group *group, struct part own);
 
 /* Dense blocks with the counts of @blocks, at offset 0 of no buffer. */
-struct blocks zcoll_blocks_shape(struct draft *draft,
+struct blocks zcoll_blocks_shape(struct builder *builder,
 				 const struct blocks *blocks);
 
 /* The same in new scratch of @buffer's type. */
-struct blocks zcoll_blocks_mirror(struct draft *draft,
+struct blocks zcoll_blocks_mirror(struct builder *builder,
 				  const struct blocks *blocks,
 				  enum zcoll_buffer buffer);
 
 /* Copies @nr blocks, from block @first of @from to block @start of @to. */
-void zcoll_blocks_copy(struct draft *draft, const struct blocks *to, int start,
-		       const struct blocks *from, int first, int nr);
+void zcoll_blocks_copy(struct builder *builder, const struct blocks *to,
+		       int start, const struct blocks *from, int first, int nr);
 
 /* @blocks if they are dense, else a copy that is. */
-struct blocks zcoll_blocks_pack(struct draft *draft,
+struct blocks zcoll_blocks_pack(struct builder *builder,
 				const struct blocks *blocks);
 
-static inline void fence(struct draft *draft)
+static inline void fence(struct builder *builder)
 {
-	draft->fence = true;
+	builder->fence = true;
 }
 
 static inline bool is_partial(struct part part)
@@ -173,18 +181,19 @@ static inline bool is_partial(struct part part)
 }
 
 /* Whether operands like @part have the accumulator's type in messages. */
-static inline bool travels_partial(const struct draft *draft, struct part part)
+static inline bool travels_partial(const struct builder *builder,
+				   struct part part)
 {
-	return is_partial(part) || draft->problem->scaled;
+	return is_partial(part) || builder->problem->scaled;
 }
 
-static inline struct part scratch(struct draft *draft, bool partial,
+static inline struct part scratch(struct builder *builder, bool partial,
 				  size_t count)
 {
 	enum zcoll_buffer buffer = partial ? ZCOLL_ACC : ZCOLL_TMP;
-	struct part part = { { buffer, draft->top[buffer] }, count };
+	struct part part = { { buffer, builder->top[buffer] }, count };
 
-	draft->top[buffer] += count;
+	builder->top[buffer] += count;
 	return part;
 }
 

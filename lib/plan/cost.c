@@ -38,8 +38,11 @@ struct load {
 	bool chain;
 };
 
-/* Seconds: for one slice alone; and of those, what slices cannot overlap. */
-struct bill {
+/*
+ * Times in seconds: of one slice alone, and the parts that slices cannot
+ * overlap.
+ */
+struct timing {
 	double alone;
 	double lane;
 	double cpu;
@@ -51,7 +54,7 @@ struct estimate {
 	const struct zcoll_problem *problem;
 	const struct zcoll_topology *topology;
 	int algorithm;
-	struct bill bill;
+	struct timing timing;
 };
 
 static double larger(double a, double b)
@@ -120,7 +123,7 @@ static struct load bruck_load(enum zcoll_pattern pattern, int n)
 	return load(depth, depth, n - 1, n);
 }
 
-/* The most members that one of a team serves in the team before. */
+/* The most members that one member serves in the preceding subgroup. */
 static int halving_fan(int n)
 {
 	int fan = 0;
@@ -138,7 +141,7 @@ static struct load halving_load(enum zcoll_pattern pattern, int n)
 {
 	double rounds = floor_log2(n) + __builtin_popcount(n) - 1;
 	double messages = rounds + halving_fan(n), most = (n - 1.0) / n;
-	/* The last team hands on all that it has. */
+	/* The last subgroup passes on all that it has. */
 	double data = most + (n & (n - 1) ? 1.0 / (n & -n) : 0);
 
 	switch (pattern) {
@@ -209,23 +212,23 @@ static double charge(struct estimate *estimate, struct load phase, double bytes,
 	double alone = cpu + phase.rounds * wire.latency +
 		       phase.path * bytes / wire.bandwidth;
 
-	estimate->bill.alone += alone;
-	estimate->bill.lane += phase.chain ? alone / phase.rounds : alone;
-	estimate->bill.cpu += cpu;
+	estimate->timing.alone += alone;
+	estimate->timing.lane += phase.chain ? alone / phase.rounds : alone;
+	estimate->timing.cpu += cpu;
 	return phase.busiest * bytes / wire.bandwidth;
 }
 
 static void inside(struct estimate *estimate, struct load phase, double bytes)
 {
-	estimate->bill.local +=
+	estimate->timing.local +=
 		charge(estimate, phase, bytes, estimate->topology->costs.local);
 }
 
 /*
  * How many of @users are on the busiest rail, if none stripes. A rank of a
- * smaller node carries several shares, which may all fall on one rail.
+ * smaller node owns several shares, which may all fall on one rail.
  */
-static int crowd(const struct zcoll_topology *topology, int users)
+static int busiest_rail(const struct zcoll_topology *topology, int users)
 {
 	if (topology->size < topology->nr_nodes * topology->widest)
 		return users;
@@ -247,12 +250,12 @@ static void between(struct estimate *estimate, struct load phase, double bytes,
 		stripes = rails;
 	phase.messages *= stripes;
 	if (stripes == 1)
-		wire.bandwidth *= 1.0 / crowd(estimate->topology, users);
+		wire.bandwidth *= 1.0 / busiest_rail(estimate->topology, users);
 	else if (users * stripes < rails)
 		wire.bandwidth *= stripes;
 	else
 		wire.bandwidth *= (double)rails / users;
-	estimate->bill.network += charge(estimate, phase, bytes, wire);
+	estimate->timing.network += charge(estimate, phase, bytes, wire);
 }
 
 /* Ranks of a node that a flat algorithm has on the network at once. */
@@ -273,7 +276,7 @@ static int flat_users(const struct estimate *estimate)
 }
 
 /* @count elements of each block; @wide is an element's size between nodes. */
-static void bill_by_nodes(struct estimate *estimate, double count, double wide)
+static void time_by_nodes(struct estimate *estimate, double count, double wide)
 {
 	const struct zcoll_problem *problem = estimate->problem;
 	int nodes = estimate->topology->nr_nodes;
@@ -317,7 +320,7 @@ static void bill_by_nodes(struct estimate *estimate, double count, double wide)
 	}
 }
 
-static void bill_slice(struct estimate *estimate, double count)
+static void time_slice(struct estimate *estimate, double count)
 {
 	const struct zcoll_problem *problem = estimate->problem;
 	const struct zcoll_topology *topology = estimate->topology;
@@ -327,7 +330,7 @@ static void bill_slice(struct estimate *estimate, double count)
 
 	if (estimate->algorithm & ZCOLL_BY_NODES && topology->widest > 1 &&
 	    !traits->scans) {
-		bill_by_nodes(estimate, count, wide);
+		time_by_nodes(estimate, count, wide);
 		return;
 	}
 	/* Direct exchange sends no partials. */
@@ -345,18 +348,18 @@ static double cost(int algorithm, const struct zcoll_problem *problem,
 		   size_t longest)
 {
 	struct estimate estimate = { problem, problem->topology, algorithm, {} };
-	const struct bill *bill = &estimate.bill;
+	const struct timing *timing = &estimate.timing;
 	size_t slices = 1;
 	double period;
 
 	if (algorithm & ZCOLL_PIPELINED && longest)
 		slices +=
 			(longest - 1) / zcoll_problem_slice(problem, algorithm);
-	bill_slice(&estimate, (double)longest / slices);
+	time_slice(&estimate, (double)longest / slices);
 	/* Inside a node it is the rank's own CPU that moves the data. */
-	period = larger(bill->cpu + bill->local, bill->network);
-	period = larger(period, bill->lane / ZCOLL_PIPELINE_LANES);
-	return bill->alone + (slices - 1) * period;
+	period = larger(timing->cpu + timing->local, timing->network);
+	period = larger(period, timing->lane / ZCOLL_PIPELINE_LANES);
+	return timing->alone + (slices - 1) * period;
 }
 
 double zcoll_algorithm_cost(int algorithm, const struct zcoll_problem *problem)

@@ -1,104 +1,110 @@
 // SPDX-License-Identifier: MIT
-/* Direct exchange: each piece goes straight to whoever needs it, all at once. */
+/*
+ * Direct exchange: each block goes straight to the ranks that need it, at once.
+ */
 #include "plan/builder.h"
 
-static void send_to_others(struct draft *draft, const struct group *group,
+static void send_to_others(struct builder *builder, const struct group *group,
 			   struct part part)
 {
 	for (int i = 1; i < group->size; i++)
-		zcoll_draft_send(draft, group, neighbour(group, i), part);
+		zcoll_builder_send(builder, group, neighbour(group, i), part);
 }
 
-static void send_blocks(struct draft *draft, const struct group *group,
+static void send_blocks(struct builder *builder, const struct group *group,
 			const struct blocks *blocks)
 {
 	for (int i = 1; i < group->size; i++) {
 		int peer = neighbour(group, i);
 
-		zcoll_draft_send(draft, group, peer,
-				 zcoll_draft_sendable(draft,
-						      block(blocks, peer)));
+		zcoll_builder_send(builder, group, peer,
+				   zcoll_builder_sendable(builder,
+							  block(blocks, peer)));
 	}
 }
 
-static void recv_blocks(struct draft *draft, const struct group *group,
+static void recv_blocks(struct builder *builder, const struct group *group,
 			const struct blocks *blocks)
 {
 	for (int i = 1; i < group->size; i++) {
 		int peer = neighbour(group, -i);
 
-		zcoll_draft_recv(draft, group, peer, block(blocks, peer));
+		zcoll_builder_recv(builder, group, peer, block(blocks, peer));
 	}
 }
 
-static void broadcast(struct draft *draft, const struct task *task)
+static void broadcast(struct builder *builder, const struct task *task)
 {
 	if (task->group.me != task->root) {
-		zcoll_draft_recv(draft, &task->group, task->root, task->out);
+		zcoll_builder_recv(builder, &task->group, task->root,
+				   task->out);
 		return;
 	}
-	send_to_others(draft, &task->group, task->in);
-	zcoll_draft_copy(draft, task->out, task->in);
+	send_to_others(builder, &task->group, task->in);
+	zcoll_builder_copy(builder, task->out, task->in);
 }
 
-static void allgather(struct draft *draft, const struct task *task)
+static void allgather(struct builder *builder, const struct task *task)
 {
-	send_to_others(draft, &task->group, task->in);
-	recv_blocks(draft, &task->group, &task->outs);
-	zcoll_draft_copy(draft, block(&task->outs, task->group.me), task->in);
+	send_to_others(builder, &task->group, task->in);
+	recv_blocks(builder, &task->group, &task->outs);
+	zcoll_builder_copy(builder, block(&task->outs, task->group.me),
+			   task->in);
 }
 
-static void gather(struct draft *draft, const struct task *task)
-{
-	if (task->group.me != task->root) {
-		zcoll_draft_send(draft, &task->group, task->root, task->in);
-		return;
-	}
-	recv_blocks(draft, &task->group, &task->outs);
-	zcoll_draft_copy(draft, block(&task->outs, task->root), task->in);
-}
-
-static void scatter(struct draft *draft, const struct task *task)
+static void gather(struct builder *builder, const struct task *task)
 {
 	if (task->group.me != task->root) {
-		zcoll_draft_recv(draft, &task->group, task->root, task->out);
+		zcoll_builder_send(builder, &task->group, task->root, task->in);
 		return;
 	}
-	send_blocks(draft, &task->group, &task->ins);
-	zcoll_draft_copy(draft, task->out, block(&task->ins, task->root));
+	recv_blocks(builder, &task->group, &task->outs);
+	zcoll_builder_copy(builder, block(&task->outs, task->root), task->in);
 }
 
-static void alltoall(struct draft *draft, const struct task *task)
+static void scatter(struct builder *builder, const struct task *task)
+{
+	if (task->group.me != task->root) {
+		zcoll_builder_recv(builder, &task->group, task->root,
+				   task->out);
+		return;
+	}
+	send_blocks(builder, &task->group, &task->ins);
+	zcoll_builder_copy(builder, task->out, block(&task->ins, task->root));
+}
+
+static void alltoall(struct builder *builder, const struct task *task)
 {
 	int me = task->group.me;
 
-	send_blocks(draft, &task->group, &task->ins);
-	recv_blocks(draft, &task->group, &task->outs);
-	zcoll_draft_copy(draft, block(&task->outs, me), block(&task->ins, me));
+	send_blocks(builder, &task->group, &task->ins);
+	recv_blocks(builder, &task->group, &task->outs);
+	zcoll_builder_copy(builder, block(&task->outs, me),
+			   block(&task->ins, me));
 }
 
-static void reduce_scatter(struct draft *draft, const struct task *task)
+static void reduce_scatter(struct builder *builder, const struct task *task)
 {
 	const struct group *group = &task->group;
 	struct part own = block(&task->ins, group->me);
 	struct part *operands;
 
-	send_blocks(draft, group, &task->ins);
+	send_blocks(builder, group, &task->ins);
 	if (group->size == 2) {
-		zcoll_draft_recv_reduce(draft, group, !group->me,
-					travels_partial(draft, own), task->out,
-					own);
+		zcoll_builder_recv_reduce(builder, group, !group->me,
+					  travels_partial(builder, own),
+					  task->out, own);
 		return;
 	}
 	if (!own.count)
 		return;
-	operands = zcoll_draft_collect(draft, group, own);
-	fence(draft);
+	operands = zcoll_builder_collect(builder, group, own);
+	fence(builder);
 	if (operands)
-		zcoll_draft_fold(draft, task->out, operands, group->size);
+		zcoll_builder_fold(builder, task->out, operands, group->size);
 }
 
-static void allreduce(struct draft *draft, const struct task *task)
+static void allreduce(struct builder *builder, const struct task *task)
 {
 	struct task phase = *task;
 
@@ -106,12 +112,12 @@ static void allreduce(struct draft *draft, const struct task *task)
 	phase.outs = cut(task->out, task->group.size);
 	phase.out = block(&phase.outs, task->group.me);
 	phase.in = phase.out;
-	reduce_scatter(draft, &phase);
-	fence(draft);
-	allgather(draft, &phase);
+	reduce_scatter(builder, &phase);
+	fence(builder);
+	allgather(builder, &phase);
 }
 
-static void reduce(struct draft *draft, const struct task *task)
+static void reduce(struct builder *builder, const struct task *task)
 {
 	struct task phase = *task;
 	int me = task->group.me;
@@ -121,18 +127,19 @@ static void reduce(struct draft *draft, const struct task *task)
 	if (me == task->root)
 		phase.out = block(&phase.outs, me);
 	else
-		phase.out = scratch(draft, false, block(&phase.ins, me).count);
+		phase.out =
+			scratch(builder, false, block(&phase.ins, me).count);
 	phase.in = phase.out;
-	reduce_scatter(draft, &phase);
-	fence(draft);
-	gather(draft, &phase);
+	reduce_scatter(builder, &phase);
+	fence(builder);
+	gather(builder, &phase);
 }
 
 /* Folds each node's part of the first @nr ranks. Gives the number of nodes. */
-static int fold_nodes(struct draft *draft, struct part *operands, int nr)
+static int fold_nodes(struct builder *builder, struct part *operands, int nr)
 {
-	const struct zcoll_topology *topology = draft->topology;
-	struct part *local = zcoll_draft_note(draft, nr, sizeof(*local));
+	const struct zcoll_topology *topology = builder->topology;
+	struct part *local = zcoll_builder_alloc(builder, nr, sizeof(*local));
 	int node;
 
 	if (!local)
@@ -149,30 +156,30 @@ static int fold_nodes(struct draft *draft, struct part *operands, int nr)
 		operands[node] = local[0];
 		if (n == 1)
 			continue;
-		operands[node] = scratch(draft, true, local[0].count);
-		zcoll_draft_fold(draft, operands[node], local, n);
+		operands[node] = scratch(builder, true, local[0].count);
+		zcoll_builder_fold(builder, operands[node], local, n);
 	}
 	return node;
 }
 
-static void scan(struct draft *draft, const struct task *task)
+static void scan(struct builder *builder, const struct task *task)
 {
 	const struct group *group = &task->group;
-	struct part in = zcoll_draft_sendable(draft, task->in);
-	int nr = group->me + (draft->problem->pattern == ZCOLL_PATTERN_SCAN);
+	struct part in = zcoll_builder_sendable(builder, task->in);
+	int nr = group->me + (builder->problem->pattern == ZCOLL_PATTERN_SCAN);
 	struct group prefix = *group;
 	struct part *operands;
 
 	for (int peer = group->me + 1; peer < group->size; peer++)
-		zcoll_draft_send(draft, group, peer, in);
+		zcoll_builder_send(builder, group, peer, in);
 	prefix.size = group->me + 1;
-	operands = zcoll_draft_collect(draft, &prefix, in);
+	operands = zcoll_builder_collect(builder, &prefix, in);
 	if (!operands || !nr)
 		return;
-	fence(draft);
+	fence(builder);
 	if (task->by_nodes)
-		nr = fold_nodes(draft, operands, nr);
-	zcoll_draft_fold(draft, task->out, operands, nr);
+		nr = fold_nodes(builder, operands, nr);
+	zcoll_builder_fold(builder, task->out, operands, nr);
 }
 
 planner_table zcoll_direct_planner = {

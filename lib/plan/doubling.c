@@ -19,26 +19,26 @@ struct join {
 	struct side far;
 };
 
-static int split(const struct draft *draft, const struct task *task, int lo,
+static int split(const struct builder *builder, const struct task *task, int lo,
 		 int hi)
 {
-	const int *node = draft->topology->node;
+	const int *node = builder->topology->node;
 
 	if (!task->by_nodes || node[lo] == node[hi - 1])
 		return lo + left_leaves(hi - lo);
-	return draft->topology
+	return builder->topology
 		->first[node[lo] + left_leaves(node[hi - 1] - node[lo] + 1)];
 }
 
 /* The joins above us, from the top. Returns how many. */
-static int find_joins(const struct draft *draft, const struct task *task,
+static int find_joins(const struct builder *builder, const struct task *task,
 		      struct join joins[MAX_JOINS])
 {
 	struct side at = { 0, task->group.size };
 	int nr = 0;
 
 	while (at.size > 1) {
-		int mid = split(draft, task, at.first, at.first + at.size);
+		int mid = split(builder, task, at.first, at.first + at.size);
 		struct side left = { at.first, mid - at.first };
 		struct side right = { mid, at.size - left.size };
 
@@ -55,135 +55,140 @@ static bool on_left(const struct join *join)
 	return join->near.first < join->far.first;
 }
 
-static void give(struct draft *draft, const struct group *group,
+static void give(struct builder *builder, const struct group *group,
 		 const struct join *join, struct part ours)
 {
 	int i = group->me - join->near.first;
 
 	if (i < join->far.size)
-		zcoll_draft_send(draft, group, join->far.first + i, ours);
+		zcoll_builder_send(builder, group, join->far.first + i, ours);
 }
 
-static void take(struct draft *draft, const struct group *group,
+static void take(struct builder *builder, const struct group *group,
 		 const struct join *join, struct part theirs)
 {
 	int i = group->me - join->near.first;
 
 	if (i < join->far.size)
-		zcoll_draft_recv(draft, group, join->far.first + i, theirs);
+		zcoll_builder_recv(builder, group, join->far.first + i, theirs);
 	for (int have = join->far.size; have < join->near.size; have *= 2) {
 		if (i >= have && i < 2 * have) {
-			zcoll_draft_recv(draft, group, group->me - have,
-					 theirs);
+			zcoll_builder_recv(builder, group, group->me - have,
+					   theirs);
 		} else if (i < have && i + have < join->near.size) {
-			fence(draft);
-			zcoll_draft_send(draft, group, group->me + have,
-					 theirs);
+			fence(builder);
+			zcoll_builder_send(builder, group, group->me + have,
+					   theirs);
 		}
 	}
 }
 
-static void allgather(struct draft *draft, const struct task *task)
+static void allgather(struct builder *builder, const struct task *task)
 {
 	const struct group *group = &task->group;
 	struct blocks all = task->outs;
 	struct join joins[MAX_JOINS];
 
 	if (!all.dense)
-		all = zcoll_blocks_mirror(draft, &all, ZCOLL_TMP);
-	zcoll_draft_copy(draft, block(&all, group->me), task->in);
-	for (int i = find_joins(draft, task, joins) - 1; i >= 0; i--) {
+		all = zcoll_blocks_mirror(builder, &all, ZCOLL_TMP);
+	zcoll_builder_copy(builder, block(&all, group->me), task->in);
+	for (int i = find_joins(builder, task, joins) - 1; i >= 0; i--) {
 		struct side near = joins[i].near, far = joins[i].far;
 
-		give(draft, group, &joins[i],
+		give(builder, group, &joins[i],
 		     span(&all, near.first, near.first + near.size));
-		take(draft, group, &joins[i],
+		take(builder, group, &joins[i],
 		     span(&all, far.first, far.first + far.size));
-		fence(draft);
+		fence(builder);
 	}
-	zcoll_blocks_copy(draft, &task->outs, 0, &all, 0, all.nr);
+	zcoll_blocks_copy(builder, &task->outs, 0, &all, 0, all.nr);
 }
 
-/* Room for the far side's total, which is raw if that is one rank's input. */
-struct inbox {
+/*
+ * Scratch for the far side's total, which is raw if that is one rank's input.
+ */
+struct recv_scratch {
 	struct part raw;
 	struct part partial;
 };
 
-static struct inbox make_inbox(struct draft *draft, struct part in)
+static struct recv_scratch make_recv_scratch(struct builder *builder,
+					     struct part in)
 {
-	struct inbox inbox = { .partial = scratch(draft, true, in.count) };
+	struct recv_scratch incoming = { .partial = scratch(builder, true,
+							    in.count) };
 
-	inbox.raw = is_partial(in) ? inbox.partial :
-				     scratch(draft, false, in.count);
-	return inbox;
+	incoming.raw = is_partial(in) ? incoming.partial :
+					scratch(builder, false, in.count);
+	return incoming;
 }
 
-static struct part room_in(const struct inbox *inbox, const struct join *join)
+static struct part scratch_for(const struct recv_scratch *incoming,
+			       const struct join *join)
 {
-	return join->far.size > 1 ? inbox->partial : inbox->raw;
+	return join->far.size > 1 ? incoming->partial : incoming->raw;
 }
 
-static void combine(struct draft *draft, const struct join *join,
+static void combine(struct builder *builder, const struct join *join,
 		    struct part to, struct part ours, struct part theirs)
 {
 	if (on_left(join))
-		zcoll_draft_reduce(draft, to, ours, theirs);
+		zcoll_builder_reduce(builder, to, ours, theirs);
 	else
-		zcoll_draft_reduce(draft, to, theirs, ours);
+		zcoll_builder_reduce(builder, to, theirs, ours);
 }
 
-static void allreduce(struct draft *draft, const struct task *task)
+static void allreduce(struct builder *builder, const struct task *task)
 {
-	struct part total = zcoll_draft_sendable(draft, task->in);
-	struct part sum = scratch(draft, true, total.count);
-	struct inbox inbox = make_inbox(draft, total);
+	struct part total = zcoll_builder_sendable(builder, task->in);
+	struct part sum = scratch(builder, true, total.count);
+	struct recv_scratch incoming = make_recv_scratch(builder, total);
 	struct join joins[MAX_JOINS];
 
-	for (int i = find_joins(draft, task, joins) - 1; i >= 0; i--) {
-		struct part theirs = room_in(&inbox, &joins[i]);
+	for (int i = find_joins(builder, task, joins) - 1; i >= 0; i--) {
+		struct part theirs = scratch_for(&incoming, &joins[i]);
 
-		give(draft, &task->group, &joins[i], total);
-		take(draft, &task->group, &joins[i], theirs);
-		fence(draft);
-		combine(draft, &joins[i], i ? sum : task->out, total, theirs);
+		give(builder, &task->group, &joins[i], total);
+		take(builder, &task->group, &joins[i], theirs);
+		fence(builder);
+		combine(builder, &joins[i], i ? sum : task->out, total, theirs);
 		total = sum;
 	}
 }
 
-static void scan(struct draft *draft, const struct task *task)
+static void scan(struct builder *builder, const struct task *task)
 {
 	const struct group *group = &task->group;
-	struct part total = zcoll_draft_sendable(draft, task->in);
-	struct part sum = scratch(draft, true, total.count);
-	struct part before = scratch(draft, true, total.count);
-	struct inbox inbox = make_inbox(draft, total);
+	struct part total = zcoll_builder_sendable(builder, task->in);
+	struct part sum = scratch(builder, true, total.count);
+	struct part before = scratch(builder, true, total.count);
+	struct recv_scratch incoming = make_recv_scratch(builder, total);
 	struct join joins[MAX_JOINS];
 	struct part prefix = {};
 
-	if (draft->problem->pattern == ZCOLL_PATTERN_SCAN)
+	if (builder->problem->pattern == ZCOLL_PATTERN_SCAN)
 		prefix = total;
-	for (int i = find_joins(draft, task, joins) - 1; i >= 0; i--) {
+	for (int i = find_joins(builder, task, joins) - 1; i >= 0; i--) {
 		const struct join *join = &joins[i];
 		struct side right = on_left(join) ? join->far : join->near;
 		/* Only ranks further right need the total of both sides. */
 		bool wanted = right.first + right.size < group->size;
-		struct part theirs = room_in(&inbox, join);
+		struct part theirs = scratch_for(&incoming, join);
 
 		if (wanted || on_left(join))
-			give(draft, group, join, total);
+			give(builder, group, join, total);
 		if (wanted || !on_left(join))
-			take(draft, group, join, theirs);
-		fence(draft);
+			take(builder, group, join, theirs);
+		fence(builder);
 		if (!on_left(join)) {
-			zcoll_draft_reduce(draft, before, theirs, prefix);
+			zcoll_builder_reduce(builder, before, theirs, prefix);
 			prefix = before;
 		}
 		if (wanted)
-			combine(draft, join, sum, total, theirs);
+			combine(builder, join, sum, total, theirs);
 		total = sum;
 	}
-	zcoll_draft_settle(draft, task->out, prefix);
+	zcoll_builder_reduce_one(builder, task->out, prefix);
 }
 
 planner_table zcoll_doubling_planner = {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * From a problem to a plan, and pipelining. A slice is the same stretch of every
- * block, and so a problem of its own. The lanes take the slices in turn, and
- * each reuses its scratch.
+ * Making a plan from a problem, with or without pipelining. A slice is the same
+ * range of every block, and so a problem of its own. The lanes take the slices
+ * in turn, and each reuses its scratch.
  */
 #include <string.h>
 
@@ -22,11 +22,12 @@ static struct part clip(struct part part, struct slice slice)
 	return subpart(part, skip, min_size(part.count - skip, slice.limit));
 }
 
-static struct blocks call_blocks(struct draft *draft, enum zcoll_buffer buffer,
-				 const size_t *bounds, struct slice slice)
+static struct blocks call_blocks(struct builder *builder,
+				 enum zcoll_buffer buffer, const size_t *bounds,
+				 struct slice slice)
 {
-	const struct zcoll_problem *problem = draft->problem;
-	struct blocks blocks = { .nr = draft->topology->size,
+	const struct zcoll_problem *problem = builder->problem;
+	struct blocks blocks = { .nr = builder->topology->size,
 				 .dense = true,
 				 .base.buffer = buffer };
 	struct part part = { blocks.base, problem->count };
@@ -40,7 +41,7 @@ static struct blocks call_blocks(struct draft *draft, enum zcoll_buffer buffer,
 		blocks.dense = blocks.count == blocks.stride;
 		return blocks;
 	}
-	list = zcoll_draft_note(draft, blocks.nr, sizeof(*list));
+	list = zcoll_builder_alloc(builder, blocks.nr, sizeof(*list));
 	for (int i = 0; list && i < blocks.nr; i++) {
 		part.at.offset = block_start(problem, bounds, i);
 		part.count =
@@ -52,13 +53,14 @@ static struct blocks call_blocks(struct draft *draft, enum zcoll_buffer buffer,
 	return blocks;
 }
 
-static struct task call_task(struct draft *draft, struct slice slice)
+static struct task call_task(struct builder *builder, struct slice slice)
 {
-	const struct zcoll_problem *problem = draft->problem;
+	const struct zcoll_problem *problem = builder->problem;
 	const struct zcoll_traits *traits = traits_of(problem);
 	bool is_root = problem->rank == problem->root;
 	struct task task = {
-		.group = { .size = draft->topology->size, .me = problem->rank },
+		.group = { .size = builder->topology->size,
+			   .me = problem->rank },
 		.root = problem->root,
 		.in = { { ZCOLL_IN, 0 }, zcoll_problem_in_count(problem) },
 		.out = { { ZCOLL_OUT, 0 }, zcoll_problem_out_count(problem) },
@@ -70,44 +72,45 @@ static struct task call_task(struct draft *draft, struct slice slice)
 	task.outs = cut((struct part){}, task.group.size);
 	if (traits->in_blocks &&
 	    (!problem->uneven || !traits->root_gives || is_root))
-		task.ins =
-			call_blocks(draft, ZCOLL_IN, problem->in_bounds, slice);
+		task.ins = call_blocks(builder, ZCOLL_IN, problem->in_bounds,
+				       slice);
 	if (traits->out_blocks &&
 	    (!problem->uneven || !traits->root_takes || is_root))
-		task.outs = call_blocks(draft, ZCOLL_OUT, problem->out_bounds,
+		task.outs = call_blocks(builder, ZCOLL_OUT, problem->out_bounds,
 					slice);
 	return task;
 }
 
-static void plan_slice(struct draft *draft, int algorithm, struct slice slice)
+static void plan_slice(struct builder *builder, int algorithm,
+		       struct slice slice)
 {
-	const struct zcoll_topology *topology = draft->topology;
+	const struct zcoll_topology *topology = builder->topology;
 	planner_fn *planner =
-		zcoll_planner_of(algorithm, draft->problem->pattern);
-	struct task task = call_task(draft, slice);
+		zcoll_planner_of(algorithm, builder->problem->pattern);
+	struct task task = call_task(builder, slice);
 
 	if (algorithm & ZCOLL_BY_NODES && topology->widest > 1)
-		zcoll_draft_by_nodes(draft, planner, &task);
+		zcoll_builder_by_nodes(builder, planner, &task);
 	else
-		zcoll_draft_solve(draft, planner, &task);
-	zcoll_draft_forget(draft);
+		zcoll_builder_solve(builder, planner, &task);
+	zcoll_builder_release(builder);
 }
 
-static void plan_pipeline(struct draft *draft, int algorithm)
+static void plan_pipeline(struct builder *builder, int algorithm)
 {
-	size_t longest = zcoll_problem_longest(draft->problem);
-	size_t length = zcoll_problem_slice(draft->problem, algorithm);
+	size_t longest = zcoll_problem_longest(builder->problem);
+	size_t length = zcoll_problem_slice(builder->problem, algorithm);
 	size_t nr = longest ? (longest - 1) / length + 1 : 1;
-	struct zcoll_steps *plan = draft->plan;
+	struct zcoll_steps *plan = builder->plan;
 
-	for (; draft->lane < ZCOLL_PIPELINE_LANES; draft->lane++) {
+	for (; builder->lane < ZCOLL_PIPELINE_LANES; builder->lane++) {
 		size_t base[ZCOLL_NR_BUFFERS];
 
 		memcpy(base, plan->extent, sizeof(base));
-		for (size_t i = draft->lane; i < nr && !plan->err;
+		for (size_t i = builder->lane; i < nr && !plan->err;
 		     i += ZCOLL_PIPELINE_LANES) {
-			memcpy(draft->top, base, sizeof(base));
-			plan_slice(draft, algorithm,
+			memcpy(builder->top, base, sizeof(base));
+			plan_slice(builder, algorithm,
 				   (struct slice){ i * length, length });
 		}
 	}
@@ -137,7 +140,7 @@ static int check_problem(const struct zcoll_problem *problem, int algorithm)
 int zcoll_steps_make(struct zcoll_steps *plan, int algorithm,
 		     const struct zcoll_problem *problem)
 {
-	struct draft draft = {
+	struct builder builder = {
 		.plan = plan,
 		.problem = problem,
 		.topology = problem->topology,
@@ -154,9 +157,9 @@ int zcoll_steps_make(struct zcoll_steps *plan, int algorithm,
 		plan->divisor = problem->rank +
 				(problem->pattern == ZCOLL_PATTERN_SCAN);
 	if (algorithm & ZCOLL_PIPELINED)
-		plan_pipeline(&draft, algorithm);
+		plan_pipeline(&builder, algorithm);
 	else
-		plan_slice(&draft, algorithm, (struct slice){ 0, SIZE_MAX });
+		plan_slice(&builder, algorithm, (struct slice){ 0, SIZE_MAX });
 	err = plan->err;
 	if (!err && algorithm & ZCOLL_STRIPED)
 		err = zcoll_steps_stripe(plan, problem);

@@ -88,17 +88,17 @@ struct zcoll_step {
  * struct zcoll_steps - a plan; all zeroes is an empty one
  * @step: the array
  * @nr: its length
- * @room: and capacity
+ * @capacity: its capacity
  * @nr_lanes: one more than the last step's lane
  * @divisor: of ZCOLL_AVG
  * @extent: elements of each buffer that the steps reach; scratch needs so many
- * @algorithm: that made it, if a planner did
+ * @algorithm: the one that made it, if a planner did
  * @err: the first failure to add a step
  */
 struct zcoll_steps {
 	struct zcoll_step *step;
 	size_t nr;
-	size_t room;
+	size_t capacity;
 	uint32_t nr_lanes;
 	unsigned int divisor;
 	size_t extent[ZCOLL_NR_BUFFERS];
@@ -197,7 +197,7 @@ enum zcoll_pattern {
  * @uneven: a v-form, on all ranks
  * @in_bounds: if @uneven and this rank's input has blocks: the byte at which
  *             each starts, and the end
- * @out_bounds: likewise
+ * @out_bounds: the same for the output
  * @size: bytes in an element
  * @acc_size: bytes in an element of ZCOLL_ACC
  * @scaled: ZCOLL_PREMUL_SUM

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The traits of each operation, and the sizes that follow from a problem. */
 #include "plan/problem.h"
 
 #define MIN_SLICE (512 * KIB)

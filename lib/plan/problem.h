@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What follows from a problem and its topology. */
+/* Quantities that planners derive from a problem and its topology. */
 #ifndef ZCOLL_PLAN_PROBLEM_H
 #define ZCOLL_PLAN_PROBLEM_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The array of steps. */
+/* Growing and freeing a plan's array of steps. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -24,16 +24,16 @@ int zcoll_steps_add(struct zcoll_steps *plan, const struct zcoll_step *step)
 
 	if (plan->err)
 		return plan->err;
-	if (plan->nr == plan->room) {
-		size_t room = max_size(8, 2 * plan->room);
-		void *array = reallocarray(plan->step, room, sizeof(copy));
+	if (plan->nr == plan->capacity) {
+		size_t capacity = max_size(8, 2 * plan->capacity);
+		void *array = reallocarray(plan->step, capacity, sizeof(copy));
 
 		if (!array) {
 			plan->err = zcoll_no_memory();
 			return plan->err;
 		}
 		plan->step = array;
-		plan->room = room;
+		plan->capacity = capacity;
 	}
 	if (copy.kind == ZCOLL_STEP_SEND)
 		copy.partial = copy.left.buffer == ZCOLL_ACC;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Which ranks share a node. */
+/* The topology of a communicator: which ranks share a node. */
 #include <stdlib.h>
 
 #include "base/error.h"

@@ -12,8 +12,11 @@ struct branch {
 	int hi;
 };
 
-/* The subtree that we head, with its parent or -1; its children, large first. */
-struct family {
+/*
+ * The subtree that we head, with its parent or -1, and its children, largest
+ * first.
+ */
+struct tree_node {
 	struct branch own;
 	struct branch child[31];
 	int nr_children;
@@ -24,12 +27,12 @@ static struct branch subtree(int lo, int hi, int root)
 	return (struct branch){ root >= lo && root < hi ? root : lo, lo, hi };
 }
 
-static void find_family(const struct task *task, struct family *family)
+static void find_tree_node(const struct task *task, struct tree_node *node)
 {
 	struct branch at = subtree(0, task->group.size, task->root);
 	int me = task->group.me;
 
-	*family = (struct family){ .own = { -1, at.lo, at.hi } };
+	*node = (struct tree_node){ .own = { -1, at.lo, at.hi } };
 	while (at.hi - at.lo > 1) {
 		int mid = at.lo + left_leaves(at.hi - at.lo);
 		struct branch left = subtree(at.lo, mid, task->root);
@@ -37,134 +40,136 @@ static void find_family(const struct task *task, struct family *family)
 		struct branch near = me < mid ? left : right;
 
 		if (at.peer == me)
-			family->child[family->nr_children++] =
-				me < mid ? right : left;
+			node->child[node->nr_children++] = me < mid ? right :
+								      left;
 		else if (near.peer == me)
-			family->own =
+			node->own =
 				(struct branch){ at.peer, near.lo, near.hi };
 		at = near;
 	}
 }
 
-static void broadcast(struct draft *draft, const struct task *task)
+static void broadcast(struct builder *builder, const struct task *task)
 {
 	struct part data = task->in;
-	struct family family;
+	struct tree_node node;
 
-	find_family(task, &family);
-	if (family.own.peer >= 0) {
+	find_tree_node(task, &node);
+	if (node.own.peer >= 0) {
 		data = task->out;
-		zcoll_draft_recv(draft, &task->group, family.own.peer, data);
-		fence(draft);
+		zcoll_builder_recv(builder, &task->group, node.own.peer, data);
+		fence(builder);
 	}
-	for (int i = 0; i < family.nr_children; i++)
-		zcoll_draft_send(draft, &task->group, family.child[i].peer,
-				 data);
-	zcoll_draft_copy(draft, task->out, data);
+	for (int i = 0; i < node.nr_children; i++)
+		zcoll_builder_send(builder, &task->group, node.child[i].peer,
+				   data);
+	zcoll_builder_copy(builder, task->out, data);
 }
 
-static void reduce(struct draft *draft, const struct task *task)
+static void reduce(struct builder *builder, const struct task *task)
 {
-	struct part sum = scratch(draft, true, task->in.count);
+	struct part sum = scratch(builder, true, task->in.count);
 	struct part own = task->in;
-	struct family family;
+	struct tree_node node;
 
-	find_family(task, &family);
-	for (int i = family.nr_children - 1; i >= 0; i--) {
-		const struct branch *child = &family.child[i];
-		bool last = !i && family.own.peer < 0;
+	find_tree_node(task, &node);
+	for (int i = node.nr_children - 1; i >= 0; i--) {
+		const struct branch *child = &node.child[i];
+		bool last = !i && node.own.peer < 0;
 
-		zcoll_draft_recv_reduce(draft, &task->group, child->peer,
-					child->hi - child->lo > 1 ||
-						travels_partial(draft,
-								task->in),
-					last ? task->out : sum, own);
-		fence(draft);
+		zcoll_builder_recv_reduce(builder, &task->group, child->peer,
+					  child->hi - child->lo > 1 ||
+						  travels_partial(builder,
+								  task->in),
+					  last ? task->out : sum, own);
+		fence(builder);
 		own = sum;
 	}
-	if (family.own.peer >= 0)
-		zcoll_draft_send(draft, &task->group, family.own.peer,
-				 zcoll_draft_sendable(draft, own));
+	if (node.own.peer >= 0)
+		zcoll_builder_send(builder, &task->group, node.own.peer,
+				   zcoll_builder_sendable(builder, own));
 }
 
-static void allreduce(struct draft *draft, const struct task *task)
+static void allreduce(struct builder *builder, const struct task *task)
 {
 	struct task down = *task;
 
-	reduce(draft, task);
-	fence(draft);
+	reduce(builder, task);
+	fence(builder);
 	down.in = task->out;
-	broadcast(draft, &down);
+	broadcast(builder, &down);
 }
 
-/* Dense blocks, of which those of our subtree have room. */
-static struct blocks room_for(struct draft *draft, const struct blocks *blocks,
-			      const struct branch *own)
+/* Returns dense blocks, of which only those of our subtree have memory. */
+static struct blocks subtree_scratch(struct builder *builder,
+				     const struct blocks *blocks,
+				     const struct branch *own)
 {
-	struct blocks room;
+	struct blocks tmp;
 	struct part ours;
 
 	if (own->peer < 0 && blocks->dense)
 		return *blocks;
-	room = zcoll_blocks_shape(draft, blocks);
-	ours = span(&room, own->lo, own->hi);
-	room.base = scratch(draft, false, ours.count).at;
-	room.base.offset -= ours.at.offset; /* wraps, and wraps back */
-	return room;
+	tmp = zcoll_blocks_shape(builder, blocks);
+	ours = span(&tmp, own->lo, own->hi);
+	tmp.base = scratch(builder, false, ours.count).at;
+	/* unsigned wrap-around is intended */
+	tmp.base.offset -= ours.at.offset;
+	return tmp;
 }
 
-static void gather(struct draft *draft, const struct task *task)
+static void gather(struct builder *builder, const struct task *task)
 {
 	const struct group *group = &task->group;
-	struct family family;
-	struct blocks room;
+	struct tree_node node;
+	struct blocks tmp;
 
-	find_family(task, &family);
-	if (!family.nr_children) {
-		zcoll_draft_send(draft, group, family.own.peer, task->in);
+	find_tree_node(task, &node);
+	if (!node.nr_children) {
+		zcoll_builder_send(builder, group, node.own.peer, task->in);
 		return;
 	}
-	room = room_for(draft, &task->outs, &family.own);
-	for (int i = family.nr_children - 1; i >= 0; i--) {
-		const struct branch *child = &family.child[i];
+	tmp = subtree_scratch(builder, &task->outs, &node.own);
+	for (int i = node.nr_children - 1; i >= 0; i--) {
+		const struct branch *child = &node.child[i];
 
-		zcoll_draft_recv(draft, group, child->peer,
-				 span(&room, child->lo, child->hi));
+		zcoll_builder_recv(builder, group, child->peer,
+				   span(&tmp, child->lo, child->hi));
 	}
-	zcoll_draft_copy(draft, block(&room, group->me), task->in);
-	fence(draft);
-	if (family.own.peer >= 0)
-		zcoll_draft_send(draft, group, family.own.peer,
-				 span(&room, family.own.lo, family.own.hi));
+	zcoll_builder_copy(builder, block(&tmp, group->me), task->in);
+	fence(builder);
+	if (node.own.peer >= 0)
+		zcoll_builder_send(builder, group, node.own.peer,
+				   span(&tmp, node.own.lo, node.own.hi));
 	else
-		zcoll_blocks_copy(draft, &task->outs, 0, &room, 0, room.nr);
+		zcoll_blocks_copy(builder, &task->outs, 0, &tmp, 0, tmp.nr);
 }
 
-static void scatter(struct draft *draft, const struct task *task)
+static void scatter(struct builder *builder, const struct task *task)
 {
 	const struct group *group = &task->group;
-	struct family family;
-	struct blocks room;
+	struct tree_node node;
+	struct blocks tmp;
 
-	find_family(task, &family);
-	if (!family.nr_children) {
-		zcoll_draft_recv(draft, group, family.own.peer, task->out);
+	find_tree_node(task, &node);
+	if (!node.nr_children) {
+		zcoll_builder_recv(builder, group, node.own.peer, task->out);
 		return;
 	}
-	room = room_for(draft, &task->ins, &family.own);
-	if (family.own.peer >= 0)
-		zcoll_draft_recv(draft, group, family.own.peer,
-				 span(&room, family.own.lo, family.own.hi));
+	tmp = subtree_scratch(builder, &task->ins, &node.own);
+	if (node.own.peer >= 0)
+		zcoll_builder_recv(builder, group, node.own.peer,
+				   span(&tmp, node.own.lo, node.own.hi));
 	else
-		zcoll_blocks_copy(draft, &room, 0, &task->ins, 0, room.nr);
-	fence(draft);
-	for (int i = 0; i < family.nr_children; i++) {
-		const struct branch *child = &family.child[i];
+		zcoll_blocks_copy(builder, &tmp, 0, &task->ins, 0, tmp.nr);
+	fence(builder);
+	for (int i = 0; i < node.nr_children; i++) {
+		const struct branch *child = &node.child[i];
 
-		zcoll_draft_send(draft, group, child->peer,
-				 span(&room, child->lo, child->hi));
+		zcoll_builder_send(builder, group, child->peer,
+				   span(&tmp, child->lo, child->hi));
 	}
-	zcoll_draft_copy(draft, task->out, block(&room, group->me));
+	zcoll_builder_copy(builder, task->out, block(&tmp, group->me));
 }
 
 planner_table zcoll_tree_planner = {

@@ -99,7 +99,7 @@ TEST(memory_grows_with_own_steps)
 
 			problem.rank = ranks[j];
 			plan = measure(algorithm, &problem);
-			ASSERT_LE(plan.room, 2 * plan.nr + 8);
+			ASSERT_LE(plan.capacity, 2 * plan.nr + 8);
 			ASSERT_LE(table_bytes,
 				  (plan.nr + 1) * sizeof(struct zcoll_step))
 			TH_LOG("%s by %#x", traits_of(&problem)->name,

@@ -72,9 +72,9 @@ static size_t source(const struct zcoll_problem *giver, int taker)
 	return block_start(giver, giver->in_bounds, taker);
 }
 
-static int judge_reduction(const struct zcoll_problem *problem,
-			   enum zcoll_order order, unsigned int divisor,
-			   const struct zcoll_symbol *out)
+static int verify_reduction(const struct zcoll_problem *problem,
+			    enum zcoll_order order, unsigned int divisor,
+			    const struct zcoll_symbol *out)
 {
 	const struct zcoll_topology *topology = problem->topology;
 	size_t count = zcoll_problem_out_count(problem);
@@ -100,9 +100,9 @@ static int judge_reduction(const struct zcoll_problem *problem,
 	return err;
 }
 
-int zcoll_judge_output(const struct zcoll_problem *problems, int rank,
-		       enum zcoll_order order, unsigned int divisor,
-		       const struct zcoll_symbol *out)
+int zcoll_verify_output(const struct zcoll_problem *problems, int rank,
+			enum zcoll_order order, unsigned int divisor,
+			const struct zcoll_symbol *out)
 {
 	const struct zcoll_problem *problem = &problems[rank];
 	const struct zcoll_traits *traits = traits_of(problem);
@@ -110,7 +110,7 @@ int zcoll_judge_output(const struct zcoll_problem *problems, int rank,
 	int giver = traits->out_blocks ? 0 : problem->root, err = 0;
 
 	if (traits->reduces)
-		return judge_reduction(problem, order, divisor, out);
+		return verify_reduction(problem, order, divisor, out);
 	for (; start < count && !err; giver++) {
 		struct zcoll_symbol want =
 			input_symbol(giver, source(&problems[giver], rank));

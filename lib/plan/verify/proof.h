@@ -12,13 +12,16 @@ struct zcoll_overlay {
 };
 
 /*
- * Of a valid plan: it has no race with its buffers so laid, and reads no input
- * that it has overwritten. So it then does what it does out of place.
+ * Checks that a valid plan has no race with its buffers overlaid like this, and
+ * reads no input that it has overwritten. It then gives the same result as out
+ * of place.
  */
 int zcoll_steps_check_overlay(const struct zcoll_steps *plan,
 			      const struct zcoll_overlay *overlay);
 
-/* Of valid plans: sets @partners[rank][step] to the peer's step, for transfers. */
+/*
+ * For valid plans, sets @partners[rank][step] of a transfer to the peer's step.
+ */
 int zcoll_steps_pair(const struct zcoll_steps *plans, int nr_ranks,
 		     uint32_t *const *partners);
 
@@ -61,8 +64,8 @@ static inline struct zcoll_symbol join_symbols(struct zcoll_symbol left,
 }
 
 /* Compares @rank's output with the definition of the operation. */
-int zcoll_judge_output(const struct zcoll_problem *problems, int rank,
-		       enum zcoll_order order, unsigned int divisor,
-		       const struct zcoll_symbol *out);
+int zcoll_verify_output(const struct zcoll_problem *problems, int rank,
+			enum zcoll_order order, unsigned int divisor,
+			const struct zcoll_symbol *out);
 
 #endif /* ZCOLL_PLAN_VERIFY_PROOF_H */

@@ -12,14 +12,14 @@
 #include "plan/verify/proof.h"
 
 /**
- * struct lane
- * @rank: whose
+ * struct lane - the progress of one lane
+ * @rank: whose lane it is
  * @next: the first step that has not started
  * @end: of its steps
  * @pending: transfers that wait for their partners
  * @ready: the next lane that can go on
- * @heard: in a barrier, the ranks that must have arrived before @next starts;
- *         then, a second set, those that its next fence will add
+ * @arrived: in a barrier, the ranks that must have arrived before @next starts;
+ *           then, a second set, those that its next fence will add
  */
 struct lane {
 	int rank;
@@ -27,13 +27,13 @@ struct lane {
 	size_t end;
 	size_t pending;
 	struct lane *ready;
-	uint64_t *heard;
+	uint64_t *arrived;
 };
 
-struct actor {
+struct rank_state {
 	struct zcoll_symbol *buffer[ZCOLL_NR_BUFFERS];
 	struct lane *lanes;
-	uint64_t *heard;
+	uint64_t *arrived;
 };
 
 struct run {
@@ -41,7 +41,7 @@ struct run {
 	const struct zcoll_problem *problems;
 	int size;
 	size_t words; /* in a set of ranks; 0 but in a barrier */
-	struct actor *actors;
+	struct rank_state *states;
 	uint32_t **partners;
 	struct lane *ready;
 };
@@ -82,29 +82,29 @@ static void make_ready(struct run *run, struct lane *lane)
 static void start_lanes(struct run *run, int rank)
 {
 	const struct zcoll_steps *plan = &run->plans[rank];
-	struct actor *actor = &run->actors[rank];
+	struct rank_state *state = &run->states[rank];
 
 	for (size_t i = 0; i < plan->nr; i++) {
-		struct lane *lane = &actor->lanes[plan->step[i].lane];
+		struct lane *lane = &state->lanes[plan->step[i].lane];
 
 		if (!lane->end) {
 			lane->rank = rank;
 			lane->next = i;
-			lane->heard = actor->heard +
-				      2 * run->words * plan->step[i].lane;
+			lane->arrived = state->arrived +
+					2 * run->words * plan->step[i].lane;
 			if (run->words)
-				lane->heard[rank / 64] = UINT64_C(1)
-							 << rank % 64;
+				lane->arrived[rank / 64] = UINT64_C(1)
+							   << rank % 64;
 			make_ready(run, lane);
 		}
 		lane->end = i + 1;
 	}
 }
 
-static int cast_actor(struct run *run, int rank)
+static int init_rank(struct run *run, int rank)
 {
 	const struct zcoll_steps *plan = &run->plans[rank];
-	struct actor *actor = &run->actors[rank];
+	struct rank_state *state = &run->states[rank];
 	const size_t lengths[ZCOLL_NR_BUFFERS] = {
 		[ZCOLL_IN] = zcoll_problem_in_count(&run->problems[rank]),
 		[ZCOLL_OUT] = zcoll_problem_out_count(&run->problems[rank]),
@@ -117,19 +117,19 @@ static int cast_actor(struct run *run, int rank)
 			return zcoll_error(
 				-E2BIG, "%zu elements are too many for a proof",
 				lengths[i]);
-		actor->buffer[i] =
-			calloc(lengths[i] + 1, sizeof(*actor->buffer[i]));
-		if (!actor->buffer[i])
+		state->buffer[i] =
+			calloc(lengths[i] + 1, sizeof(*state->buffer[i]));
+		if (!state->buffer[i])
 			return zcoll_no_memory();
 	}
-	actor->lanes = calloc(plan->nr_lanes + 1, sizeof(*actor->lanes));
-	actor->heard =
+	state->lanes = calloc(plan->nr_lanes + 1, sizeof(*state->lanes));
+	state->arrived =
 		calloc(2 * run->words * plan->nr_lanes + 1, sizeof(uint64_t));
 	run->partners[rank] = calloc(plan->nr + 1, sizeof(uint32_t));
-	if (!actor->lanes || !actor->heard || !run->partners[rank])
+	if (!state->lanes || !state->arrived || !run->partners[rank])
 		return zcoll_no_memory();
 	for (size_t i = 0; i < lengths[ZCOLL_IN]; i++)
-		actor->buffer[ZCOLL_IN][i] = input_symbol(rank, i);
+		state->buffer[ZCOLL_IN][i] = input_symbol(rank, i);
 	start_lanes(run, rank);
 	return 0;
 }
@@ -139,7 +139,7 @@ static struct zcoll_symbol *symbols(const struct run *run, int rank,
 {
 	if (!place.buffer)
 		return NULL;
-	return run->actors[rank].buffer[place.buffer] + place.offset;
+	return run->states[rank].buffer[place.buffer] + place.offset;
 }
 
 static const char *bad_operand(const struct zcoll_symbol *operand)
@@ -189,7 +189,7 @@ static const char *compute(const struct run *run, int rank,
 	return NULL;
 }
 
-static int verdict(int rank, size_t index, const char *flaw)
+static int data_error(int rank, size_t index, const char *flaw)
 {
 	if (!flaw)
 		return 0;
@@ -205,18 +205,18 @@ static int deliver(struct run *run, struct lane *from, size_t i,
 		symbols(run, from->rank, send->left);
 
 	for (size_t k = 0; k < run->words; k++)
-		to->heard[run->words + k] |= from->heard[k];
+		to->arrived[run->words + k] |= from->arrived[k];
 	for (size_t k = 0; k < send->count; k++) {
 		if (!message[k].form)
-			return verdict(from->rank, i,
-				       "sends what was never written");
+			return data_error(from->rank, i,
+					  "sends what was never written");
 		if (message[k].form == ZCOLL_RAW && run->problems->scaled)
-			return verdict(from->rank, i,
-				       "sends input that is not yet scaled");
+			return data_error(from->rank, i,
+					  "sends input that is not yet scaled");
 	}
-	return verdict(to->rank, j,
-		       compute(run, to->rank, &run->plans[to->rank].step[j],
-			       message));
+	return data_error(to->rank, j,
+			  compute(run, to->rank, &run->plans[to->rank].step[j],
+				  message));
 }
 
 static int start_transfer(struct run *run, struct lane *lane, size_t index)
@@ -224,7 +224,7 @@ static int start_transfer(struct run *run, struct lane *lane, size_t index)
 	const struct zcoll_step *step = &run->plans[lane->rank].step[index];
 	size_t partner = run->partners[lane->rank][index];
 	struct lane *other =
-		&run->actors[step->peer]
+		&run->states[step->peer]
 			 .lanes[run->plans[step->peer].step[partner].lane];
 
 	if (partner >= other->next) {
@@ -249,12 +249,12 @@ static int advance(struct run *run, struct lane *lane)
 		if (step->fence && lane->pending)
 			break;
 		for (size_t k = 0; step->fence && k < run->words; k++)
-			lane->heard[k] |= lane->heard[run->words + k];
+			lane->arrived[k] |= lane->arrived[run->words + k];
 		if (zcoll_step_is_transfer(step))
 			err = start_transfer(run, lane, lane->next);
 		else
-			err = verdict(lane->rank, lane->next,
-				      compute(run, lane->rank, step, NULL));
+			err = data_error(lane->rank, lane->next,
+					 compute(run, lane->rank, step, NULL));
 	}
 	return err;
 }
@@ -264,7 +264,7 @@ static int check_finished(const struct run *run, int rank)
 	const struct zcoll_steps *plan = &run->plans[rank];
 
 	for (uint32_t i = 0; i < plan->nr_lanes; i++) {
-		const struct lane *lane = &run->actors[rank].lanes[i];
+		const struct lane *lane = &run->states[rank].lanes[i];
 
 		if (lane->next < lane->end)
 			return zcoll_error(
@@ -275,19 +275,19 @@ static int check_finished(const struct run *run, int rank)
 	return 0;
 }
 
-static int check_heard_all(const struct run *run, int rank)
+static int check_all_arrived(const struct run *run, int rank)
 {
 	size_t nr_sets = 2 * (size_t)run->plans[rank].nr_lanes;
-	const uint64_t *sets = run->actors[rank].heard;
+	const uint64_t *sets = run->states[rank].arrived;
 
 	for (int other = 0; other < run->size; other++) {
-		bool heard = other == rank;
+		bool arrived = other == rank;
 
 		for (size_t i = 0; i < nr_sets; i++)
-			heard |= sets[i * run->words + other / 64] >>
-					 other % 64 &
-				 1;
-		if (!heard)
+			arrived |= sets[i * run->words + other / 64] >>
+					   other % 64 &
+				   1;
+		if (!arrived)
 			return zcoll_error(
 				-EPROTO,
 				"wrong result: rank %d may leave the barrier before rank %d has come",
@@ -303,7 +303,7 @@ static int prove(struct run *run, enum zcoll_order order)
 	for (int rank = 0; rank < run->size && !err; rank++) {
 		err = check_alone(&run->plans[rank], &run->problems[rank]);
 		if (!err)
-			err = cast_actor(run, rank);
+			err = init_rank(run, rank);
 	}
 	if (!err)
 		err = zcoll_steps_pair(run->plans, run->size, run->partners);
@@ -317,12 +317,12 @@ static int prove(struct run *run, enum zcoll_order order)
 		err = check_finished(run, rank);
 	for (int rank = 0; rank < run->size && !err; rank++) {
 		if (run->words)
-			err = check_heard_all(run, rank);
+			err = check_all_arrived(run, rank);
 		else
-			err = zcoll_judge_output(
+			err = zcoll_verify_output(
 				run->problems, rank, order,
 				run->plans[rank].divisor,
-				run->actors[rank].buffer[ZCOLL_OUT]);
+				run->states[rank].buffer[ZCOLL_OUT]);
 	}
 	return err;
 }
@@ -338,19 +338,19 @@ int zcoll_steps_prove(const struct zcoll_steps *plans,
 
 	if (problems->pattern == ZCOLL_PATTERN_BARRIER)
 		run.words = (run.size + 63) / 64;
-	run.actors = calloc(run.size, sizeof(*run.actors));
+	run.states = calloc(run.size, sizeof(*run.states));
 	run.partners = calloc(run.size, sizeof(*run.partners));
-	err = run.actors && run.partners ? prove(&run, order) :
+	err = run.states && run.partners ? prove(&run, order) :
 					   zcoll_no_memory();
-	for (int rank = 0; run.actors && run.partners && rank < run.size;
+	for (int rank = 0; run.states && run.partners && rank < run.size;
 	     rank++) {
 		for (int i = 0; i < ZCOLL_NR_BUFFERS; i++)
-			free(run.actors[rank].buffer[i]);
-		free(run.actors[rank].lanes);
-		free(run.actors[rank].heard);
+			free(run.states[rank].buffer[i]);
+		free(run.states[rank].lanes);
+		free(run.states[rank].arrived);
 		free(run.partners[rank]);
 	}
-	free(run.actors);
+	free(run.states);
 	free(run.partners);
 	return err;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What can be seen in one rank's plan: malformed steps, and races. */
+/* Checking one rank's plan on its own, for malformed steps and for races. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -63,7 +63,10 @@ static int check_bounds(const struct zcoll_step *step, size_t index,
 	return 0;
 }
 
-/* Steps, plus 1. No other can be unordered with a later step unless these are. */
+/*
+ * The accesses to a range, as step numbers plus 1. If these are ordered with a
+ * later step, all others are too.
+ */
 struct history {
 	uint32_t writer; /* the last */
 	uint32_t first_reader;

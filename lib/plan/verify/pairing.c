@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finds the receive of every send. */
+/* Pairing the sends of all ranks' plans with their receives. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -9,7 +9,7 @@
  * A rank's transfers, in a bucket for each peer and direction, sorted by tag and
  * then by step. An entry has the tag in its high half and the step in its low.
  */
-struct ledger {
+struct transfer_table {
 	const struct zcoll_steps *plan;
 	uint32_t *starts;
 	uint64_t *entries;
@@ -47,14 +47,14 @@ static void sort_entries(uint64_t *entries, size_t nr)
 	}
 }
 
-static int fill_ledger(struct ledger *ledger, const struct zcoll_steps *plan,
-		       int nr_ranks)
+static int fill_table(struct transfer_table *table,
+		      const struct zcoll_steps *plan, int nr_ranks)
 {
 	size_t nr_buckets = bucket(nr_ranks, false);
 	uint32_t *starts = calloc(nr_buckets + 1, sizeof(*starts));
 	uint64_t *entries = calloc(plan->nr + 1, sizeof(*entries));
 
-	*ledger = (struct ledger){ plan, starts, entries };
+	*table = (struct transfer_table){ plan, starts, entries };
 	if (!starts || !entries)
 		return zcoll_no_memory();
 	for (size_t i = 0; i < plan->nr; i++)
@@ -71,9 +71,10 @@ static int fill_ledger(struct ledger *ledger, const struct zcoll_steps *plan,
 	return 0;
 }
 
-static int unpaired(const struct ledger *ledgers, int rank, uint32_t index)
+static int unpaired(const struct transfer_table *tables, int rank,
+		    uint32_t index)
 {
-	const struct zcoll_step *step = &ledgers[rank].plan->step[index];
+	const struct zcoll_step *step = &tables[rank].plan->step[index];
 	bool send = step->kind == ZCOLL_STEP_SEND;
 
 	return zcoll_error(
@@ -84,10 +85,10 @@ static int unpaired(const struct ledger *ledgers, int rank, uint32_t index)
 }
 
 /* @entry is not the first of its bucket. */
-static int check_lane(const struct ledger *ledgers, int rank,
+static int check_lane(const struct transfer_table *tables, int rank,
 		      const uint64_t *entry)
 {
-	const struct zcoll_step *steps = ledgers[rank].plan->step;
+	const struct zcoll_step *steps = tables[rank].plan->step;
 	uint32_t a = entry[-1], b = entry[0];
 
 	if (steps[a].tag != steps[b].tag || steps[a].lane == steps[b].lane)
@@ -98,11 +99,11 @@ static int check_lane(const struct ledger *ledgers, int rank,
 		rank, a, b);
 }
 
-static int check_pair(const struct ledger *ledgers, int from, uint32_t i,
+static int check_pair(const struct transfer_table *tables, int from, uint32_t i,
 		      int to, uint32_t j)
 {
-	const struct zcoll_step *send = &ledgers[from].plan->step[i];
-	const struct zcoll_step *recv = &ledgers[to].plan->step[j];
+	const struct zcoll_step *send = &tables[from].plan->step[i];
+	const struct zcoll_step *recv = &tables[to].plan->step[j];
 
 	if (send->count == recv->count && send->partial == recv->partial &&
 	    send->rail == recv->rail)
@@ -115,29 +116,29 @@ static int check_pair(const struct ledger *ledgers, int from, uint32_t i,
 		recv->partial ? "partials" : "elements", recv->rail);
 }
 
-static int pair_ranks(const struct ledger *ledgers, int from, int to,
+static int pair_ranks(const struct transfer_table *tables, int from, int to,
 		      uint32_t *const *partners)
 {
-	const uint32_t *out = ledgers[from].starts + bucket(to, true);
-	const uint32_t *in = ledgers[to].starts + bucket(from, false);
-	const uint64_t *sends = ledgers[from].entries + out[0];
-	const uint64_t *recvs = ledgers[to].entries + in[0];
+	const uint32_t *out = tables[from].starts + bucket(to, true);
+	const uint32_t *in = tables[to].starts + bucket(from, false);
+	const uint64_t *sends = tables[from].entries + out[0];
+	const uint64_t *recvs = tables[to].entries + in[0];
 	size_t nr_sends = out[1] - out[0], nr_recvs = in[1] - in[0];
 	int err = 0;
 
 	for (size_t i = 0; i < max_size(nr_sends, nr_recvs) && !err; i++) {
 		if (i == nr_recvs ||
 		    (i < nr_sends && tag_of(sends[i]) < tag_of(recvs[i])))
-			return unpaired(ledgers, from, sends[i]);
+			return unpaired(tables, from, sends[i]);
 		if (i == nr_sends || tag_of(sends[i]) != tag_of(recvs[i]))
-			return unpaired(ledgers, to, recvs[i]);
+			return unpaired(tables, to, recvs[i]);
 		partners[from][(uint32_t)sends[i]] = recvs[i];
 		partners[to][(uint32_t)recvs[i]] = sends[i];
-		err = check_pair(ledgers, from, sends[i], to, recvs[i]);
+		err = check_pair(tables, from, sends[i], to, recvs[i]);
 		if (!err && i)
-			err = check_lane(ledgers, from, sends + i);
+			err = check_lane(tables, from, sends + i);
 		if (!err && i)
-			err = check_lane(ledgers, to, recvs + i);
+			err = check_lane(tables, to, recvs + i);
 	}
 	return err;
 }
@@ -145,20 +146,20 @@ static int pair_ranks(const struct ledger *ledgers, int from, int to,
 int zcoll_steps_pair(const struct zcoll_steps *plans, int nr_ranks,
 		     uint32_t *const *partners)
 {
-	struct ledger *ledgers = calloc(nr_ranks, sizeof(*ledgers));
+	struct transfer_table *tables = calloc(nr_ranks, sizeof(*tables));
 	int err = 0;
 
-	if (!ledgers)
+	if (!tables)
 		return zcoll_no_memory();
 	for (int rank = 0; rank < nr_ranks && !err; rank++)
-		err = fill_ledger(&ledgers[rank], &plans[rank], nr_ranks);
+		err = fill_table(&tables[rank], &plans[rank], nr_ranks);
 	for (int from = 0; from < nr_ranks; from++)
 		for (int to = 0; to < nr_ranks && !err; to++)
-			err = pair_ranks(ledgers, from, to, partners);
+			err = pair_ranks(tables, from, to, partners);
 	for (int rank = 0; rank < nr_ranks; rank++) {
-		free(ledgers[rank].starts);
-		free(ledgers[rank].entries);
+		free(tables[rank].starts);
+		free(tables[rank].entries);
 	}
-	free(ledgers);
+	free(tables);
 	return err;
 }
