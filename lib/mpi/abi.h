@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What we rely on in each family of MPI. selftests/mpi/abi.c checks it. */
+/*
+ * The constants that we rely on in the two MPI ABI families, Open MPI and
+ * MPICH. A selftest checks them against each one's mpi.h.
+ */
 /* ABI_X stands for MPI_X. */
 #ifndef ZCOLL_MPI_ABI_H
 #define ZCOLL_MPI_ABI_H
@@ -16,8 +19,8 @@
 typedef PICK(uintptr_t, unsigned int) handle;
 
 #define ABI_FAMILY PICK("Open MPI", "MPICH")
-/* Only this family's library has it. */
-#define ABI_LANDMARK PICK("ompi_mpi_comm_world", "MPIR_Dup_fn")
+/* A symbol that only this family's library has. */
+#define ABI_SYMBOL PICK("ompi_mpi_comm_world", "MPIR_Dup_fn")
 
 #define ABI_IN_PLACE ((void *)PICK(1, -1))
 #define ABI_STATUS_IGNORE ((void *)PICK(0, 1))

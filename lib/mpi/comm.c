@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * The table of the program's MPI communicators, from first use until they are
+ * freed.
+ */
 #include <pthread.h>
 #include <stdio.h>
 
@@ -13,9 +17,9 @@ struct comm *comm_chains[1 << COMM_HASH_BITS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct comm *spares;
 static int sessions;
-static __thread struct farewell *farewells;
+static __thread struct free_guard *guards;
 
-static struct comm stranger = { .verdict = PASS_ARGUMENT };
+static struct comm unknown_comm = { .decision = PASS_ARGUMENT };
 
 static void push(struct comm *comm)
 {
@@ -49,7 +53,7 @@ static void forget(handle key, bool host_alive)
 	if (!comm)
 		return;
 	store_relaxed(&comm->handle, 0);
-	team_leave(comm, host_alive);
+	comm_cache_detach(comm, host_alive);
 	pthread_mutex_lock(&lock);
 	comm->next = spares;
 	spares = comm;
@@ -74,8 +78,8 @@ static int on_delete(handle key, int keyval, void *value, void *extra)
 }
 
 /*
- * For a communicator that is freed behind our back, by its PMPI_ name. A key
- * that we kept would not outlive the last session, so each has its own.
+ * Catches a communicator that is freed by its PMPI_ name, which we do not see.
+ * A stored key would not outlive the last session, so each gets a new one.
  */
 static bool watch(handle key)
 {
@@ -88,16 +92,16 @@ static bool watch(handle key)
 	return !err;
 }
 
-static struct comm *adopt(handle key)
+static struct comm *add_comm(handle key)
 {
 	struct comm *comm;
 	int inter;
 
-	for (struct farewell *at = farewells; at; at = at->outer)
+	for (struct free_guard *at = guards; at; at = at->outer)
 		if (at->handle == key)
-			return &stranger;
+			return &unknown_comm;
 	if (host.Comm_test_inter(key, &inter) || !watch(key))
-		return &stranger;
+		return &unknown_comm;
 	pthread_mutex_lock(&lock);
 	comm = spares;
 	if (comm)
@@ -113,11 +117,11 @@ static struct comm *adopt(handle key)
 	host.Comm_rank(key, &comm->rank);
 	host.Comm_size(key, &comm->size);
 	if (inter)
-		comm->verdict = PASS_INTERCOMM;
+		comm->decision = PASS_INTERCOMM;
 	else if (comm->size == 1)
-		comm->verdict = PASS_ALONE;
+		comm->decision = PASS_ALONE;
 	else
-		comm->verdict = presence_of(key, comm->size) ?: PASS_LATE;
+		comm->decision = presence_of(key, comm->size) ?: PASS_LATE;
 	pthread_mutex_lock(&lock);
 	push(comm);
 	pthread_mutex_unlock(&lock);
@@ -129,13 +133,13 @@ struct comm *comm_find_slowly(handle key)
 	struct comm *comm;
 
 	if (!host_usable() || !key || key == host.comm_null)
-		return &stranger;
+		return &unknown_comm;
 	pthread_mutex_lock(&lock);
 	comm = unchain(key);
 	if (comm)
 		push(comm);
 	pthread_mutex_unlock(&lock);
-	return comm ?: adopt(key);
+	return comm ?: add_comm(key);
 }
 
 static void get_name(handle key, char name[ABI_MAX_OBJECT_NAME])
@@ -146,22 +150,22 @@ static void get_name(handle key, char name[ABI_MAX_OBJECT_NAME])
 		*name = '\0';
 }
 
-static void join_team(void *arg)
+static void attach(void *arg)
 {
 	struct comm *comm = arg;
 	char name[ABI_MAX_OBJECT_NAME];
 
 	get_name(comm->handle, name);
-	team_join(comm, name);
+	comm_cache_attach(comm, name);
 }
 
 void comm_set_up(struct comm *comm, enum call call, bool waits)
 {
 	char name[ABI_MAX_OBJECT_NAME], activity[2 * ABI_MAX_OBJECT_NAME];
 
-	if (comm->verdict != PASS_LATE)
+	if (comm->decision != PASS_LATE)
 		return;
-	/* Tries grow rarer, since one that fails holds a rank up. */
+	/* Attempts become rarer, since one that fails delays a rank. */
 	if (!waits && comm->skips) {
 		comm->skips--;
 		return;
@@ -173,7 +177,7 @@ void comm_set_up(struct comm *comm, enum call call, bool waits)
 		 *name ? "'" : "");
 	zcoll_set_activity(activity);
 	if (all_arrive(comm, waits))
-		call_with_stack(join_team, comm);
+		call_with_stack(attach, comm);
 	zcoll_set_activity(NULL);
 }
 
@@ -190,18 +194,18 @@ void comm_note_name(handle key)
 		zcoll_set_name(zcoll, name);
 }
 
-void comm_begin_free(struct farewell *farewell, handle key)
+void comm_begin_free(struct free_guard *guard, handle key)
 {
-	*farewell = (struct farewell){ key, farewells };
-	farewells = farewell;
+	*guard = (struct free_guard){ key, guards };
+	guards = guard;
 	/* Freeing these is an error, which a program may survive. */
 	if (host_usable() && key != host.world && key != host.self)
 		forget(key, true);
 }
 
-void comm_end_free(const struct farewell *farewell)
+void comm_end_free(const struct free_guard *guard)
 {
-	farewells = farewell->outer;
+	guards = guard->outer;
 }
 
 void comm_begin_session(void)
@@ -231,7 +235,7 @@ void comm_note_finalize(bool session)
 	for (size_t i = 0; i < ARRAY_SIZE(comm_chains); i++)
 		while (comm_chains[i])
 			forget(comm_chains[i]->handle, false);
-	team_drop_all();
+	comm_cache_clear();
 	zcoll_set_identity(0, 0, 0);
 	report_print();
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What we know of each of the program's communicators. */
+/* The adapter's state for each of the program's communicators. */
 #ifndef ZCOLL_MPI_COMM_H
 #define ZCOLL_MPI_COMM_H
 
@@ -13,17 +13,18 @@
  * @handle: the host's; 0 while this structure is spare
  * @whole: @zcoll, if that has all ranks; else NULL
  * @local: @whole, if they are on one node. Only then can a call return early.
- * @rank: ours
- * @size: ranks
- * @verdict: why the calls that are not taken pass through; PASS_LATE until it
+ * @rank: this process's rank
+ * @size: number of ranks
+ * @decision: why the calls that are not taken pass through; PASS_LATE until it
  *           has been set up
  * @zcoll: its own, or NULL. With no @whole, it does the part within our node.
- * @leaders: the host's for the part between nodes, on each node's first rank; or 0
- * @tries: to set it up, in calls that may return early
+ * @leaders: the host's communicator for the part between nodes, on each node's
+ *           first rank; or 0
+ * @tries: attempts to set it up, in calls that may return early
  * @skips: such calls that pass through before the next try
  * @restarts: times that it has lost @zcoll to a disagreement on lengths
  * @probe_tag: see drive_host()
- * @host_error: what the host has reported to that, or 0
+ * @host_error: what the host has reported to drive_host(), or 0
  * @next: in its chain, or among the spares
  */
 struct comm {
@@ -32,7 +33,7 @@ struct comm {
 	struct zcoll_comm *local;
 	int rank;
 	int size;
-	enum verdict verdict;
+	enum decision decision;
 	struct zcoll_comm *zcoll;
 	handle leaders;
 	unsigned int tries;
@@ -94,36 +95,37 @@ void comm_note_name(handle key);
 
 /* error.c */
 
-int comm_fail(struct comm *comm, enum call call, uint64_t essence, int err);
+int comm_fail(struct comm *comm, enum call call, uint64_t args_hash, int err);
 
 /* Reports that the root's own block did not fit. The communicator goes on. */
 int comm_truncate(const struct comm *comm);
 
 /*
- * The result of a call that zcoll has run. @err is zcoll's, or the host's. If the
- * ranks disagreed, but all have the same @essence, the result is PASS. That is a hash
- * of the arguments that hosts need to be equal, or 0 if the call cannot be run again.
+ * Returns the result of a call that zcoll has run. @err is zcoll's, or the
+ * host's. @args_hash is a hash of the arguments that hosts need to be equal, or
+ * 0 if the call cannot be run again. If the ranks disagreed but all have the
+ * same hash, the result is PASS.
  */
 static inline int comm_finish(struct comm *comm, enum call call,
-			      uint64_t essence, int err)
+			      uint64_t args_hash, int err)
 {
 	return likely(!err) ? report(call, TAKEN) :
-			      comm_fail(comm, call, essence, err);
+			      comm_fail(comm, call, args_hash, err);
 }
 
 /* comm.c */
 
 /*
- * These surround the host's freeing of a communicator. Its attributes' callbacks
- * may still run collectives on it, which must not make us remember it again.
+ * These bracket the host's freeing of a communicator. Its attribute callbacks
+ * may still run collectives on it, which must not add it to the table again.
  */
-struct farewell {
+struct free_guard {
 	handle handle;
-	struct farewell *outer;
+	struct free_guard *outer;
 };
 
-void comm_begin_free(struct farewell *farewell, handle key);
-void comm_end_free(const struct farewell *farewell);
+void comm_begin_free(struct free_guard *guard, handle key);
+void comm_end_free(const struct free_guard *guard);
 
 /* These surround MPI_Session_init; the second follows only a success. */
 void comm_begin_session(void);

@@ -154,12 +154,12 @@ int MPI_Comm_set_name(any_handle comm, const char *name)
 
 static int free_comm(int (*next)(handle *), handle *comm)
 {
-	struct farewell farewell;
+	struct free_guard guard;
 	int err;
 
-	comm_begin_free(&farewell, host_usable() && comm ? *comm : 0);
+	comm_begin_free(&guard, host_usable() && comm ? *comm : 0);
 	err = next(comm);
-	comm_end_free(&farewell);
+	comm_end_free(&guard);
 	return err;
 }
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* What becomes of a call that zcoll has failed: the host does it, or reports it. */
+/*
+ * Handling a call that has failed in zcoll: the host repeats it, or reports it.
+ */
 #include <errno.h>
 #include <stdio.h>
 
@@ -44,28 +46,29 @@ int comm_truncate(const struct comm *comm)
 }
 
 /*
- * All ranks meet -EPROTO in the same call, before their inputs are overwritten, so
- * they can go on together. If they differ only in what hosts let by, the host does
- * the call, and the next one starts zcoll again.
+ * All ranks get -EPROTO in the same call, before their inputs are overwritten,
+ * so they can go on together. If they differ only in ways that hosts tolerate,
+ * the host does the call, and the next call starts zcoll again.
  */
-static bool leave_to_host(struct comm *comm, uint64_t essence)
+static bool leave_to_host(struct comm *comm, uint64_t args_hash)
 {
-	bool same = all_agree(comm, essence);
+	bool same = all_agree(comm, args_hash);
 
-	team_leave(comm, true);
-	comm->verdict = same && comm->restarts++ < MAX_RESTARTS ? PASS_LATE :
-								  PASS_FAILED;
+	comm_cache_detach(comm, true);
+	comm->decision = same && comm->restarts++ < MAX_RESTARTS ? PASS_LATE :
+								   PASS_FAILED;
 	return same;
 }
 
-int comm_fail(struct comm *comm, enum call call, uint64_t essence, int err)
+int comm_fail(struct comm *comm, enum call call, uint64_t args_hash, int err)
 {
 	char message[ABI_MAX_ERROR_STRING];
 
 	snprintf(message, sizeof(message), "%s",
 		 err == -ENOMEM ? "out of memory" : zcoll_last_error());
 	if (err == -EPROTO && comm->whole) {
-		if (leave_to_host(comm, essence ? hash_mix(call, essence) : 0))
+		if (leave_to_host(comm,
+				  args_hash ? hash_mix(call, args_hash) : 0))
 			return report(call, PASS_LENGTH);
 	} else if (err != -EMSGSIZE) {
 		/* The error may be ours alone, and the others must not wait for us. */

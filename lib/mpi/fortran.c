@@ -95,11 +95,11 @@ handle type_from_fortran(int type)
 	EXPORT void name(int *comm, int *error); \
 	void name(int *comm, int *error) \
 	{ \
-		struct farewell farewell; \
+		struct free_guard guard; \
  \
-		comm_begin_free(&farewell, usable() ? TO_C(comm, *comm) : 0); \
+		comm_begin_free(&guard, usable() ? TO_C(comm, *comm) : 0); \
 		NEXT(name)(comm, error); \
-		comm_end_free(&farewell); \
+		comm_end_free(&guard); \
 	}
 
 /* Here each parameter and argument brings its own comma. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finding the host MPI library at run time, and making error codes for it. */
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
@@ -88,7 +89,7 @@ static void bind_host(void)
 	/* Serial stand-ins for MPI have no profiling names. */
 	if (!host_symbol("PMPI_Barrier", "PMPI_Barrier"))
 		return;
-	if (!host_symbol("PMPI_Barrier", ABI_LANDMARK)) {
+	if (!host_symbol("PMPI_Barrier", ABI_SYMBOL)) {
 		notice("this program's MPI is not " ABI_FAMILY
 		       ", so all calls pass through: try libzcoll-" PICK(
 			       "mpich", "openmpi") ".so");

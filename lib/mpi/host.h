@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The MPI library of this process, which is looked for at the first call. */
+/*
+ * The host: the MPI library that the program uses, and that the adapter is
+ * loaded in front of. It is looked up at the first call.
+ */
 #ifndef ZCOLL_MPI_HOST_H
 #define ZCOLL_MPI_HOST_H
 
@@ -87,7 +90,7 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 #define DECLARE_OBJECT(name, word, constant, field) handle field;
 
 /*
- * Its PMPI_ functions and its handles, once host_usable() has said yes.
+ * The host's PMPI_ functions and handles, valid once host_usable() is true.
  * @tolerates_faults is the switch of an Open MPI that has ULFM, or else NULL.
  */
 extern HIDDEN struct host {
@@ -97,7 +100,7 @@ extern HIDDEN struct host {
 	const bool *tolerates_faults;
 } host;
 
-/* Whether it is one that this build knows. Needs no MPI_Init. */
+/* Whether this build supports the host. Needs no MPI_Init. */
 bool host_usable(void);
 
 /* @name as the library that defines @neighbour sees it, or NULL. */
@@ -125,7 +128,7 @@ bool host_has_world(void);
 /* An error code of @class for @comm's handler. Its text, or a notice, is @message. */
 int host_error_code(handle comm, int class, const char *message);
 
-/* Zeroed memory that we cannot tell the other ranks we lack: ends the job. */
+/* Allocates zeroed memory, or aborts the job: other ranks cannot be told. */
 void *host_must_alloc(handle comm, size_t bytes);
 
 #endif /* ZCOLL_MPI_HOST_H */

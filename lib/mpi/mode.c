@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
+ * Deciding from the settings and the host whether calls are taken at all.
+ *
  * A host that tolerates faults defines what each call does after a death or a
  * revocation, down to which ranks get which error. Only it can do all of that.
  */
@@ -8,8 +10,8 @@
 #include "base/parse.h"
 #include "mpi/mode.h"
 
-static enum verdict verdict;
-static bool insists;
+static enum decision decision;
+static bool forced;
 
 static bool is_on(const char *name)
 {
@@ -20,29 +22,29 @@ static bool is_on(const char *name)
 
 static void read_settings(void)
 {
-	const char *wish = setting("ZCOLL_MPI");
+	const char *value = setting("ZCOLL_MPI");
 
-	if (!zcoll_is_automatic(wish)) {
-		if (!zcoll_parse_bool(wish, &insists))
+	if (!zcoll_is_automatic(value)) {
+		if (!zcoll_parse_bool(value, &forced))
 			notice("ZCOLL_MPI=%s: expected 0 or 1; all MPI calls pass through",
-			       wish);
-		verdict = insists ? TAKEN : PASS_OFF;
+			       value);
+		decision = forced ? TAKEN : PASS_OFF;
 	}
-	if (PICK(false, true) && !verdict &&
+	if (PICK(false, true) && !decision &&
 	    (is_on("MPIR_CVAR_ENABLE_FT") || is_on("MPICH_ENABLE_FT") ||
 	     is_on("MPIR_PARAM_ENABLE_FT")))
-		verdict = PASS_ULFM;
+		decision = PASS_ULFM;
 }
 
-enum verdict mode_of_process(void)
+enum decision mode_of_process(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, read_settings);
-	return verdict;
+	return decision;
 }
 
-enum verdict mode_of_job(void)
+enum decision mode_of_job(void)
 {
 	return mode_of_process() ?:
 		       host.tolerates_faults && *host.tolerates_faults ?
@@ -65,7 +67,7 @@ static bool has_gpu_driver(void)
 	return false;
 }
 
-enum verdict mode_of_memory(void)
+enum decision mode_of_memory(void)
 {
-	return mode_of_job() ?: !insists && has_gpu_driver() ? PASS_GPU : TAKEN;
+	return mode_of_job() ?: !forced && has_gpu_driver() ? PASS_GPU : TAKEN;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Printing notices and the ZCOLL_STATS counts, and reading settings. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -10,7 +11,7 @@
 #include "base/parse.h"
 #include "mpi/report.h"
 
-/* What a pipe takes in one piece, so that the ranks' lines do not mix. */
+/* The most that a pipe writes atomically, so that ranks' lines do not mix. */
 #define LINE_SIZE 4096
 
 static const char *const call_names[NR_CALLS] = {
@@ -34,7 +35,7 @@ static const char *const call_names[NR_CALLS] = {
 	[CALL_ALLOC_MEM] = "alloc_mem",
 };
 
-static const char *const suffixes[NR_VERDICTS] = {
+static const char *const suffixes[NR_DECISIONS] = {
 	[TAKEN] = "",
 	[PASS_OP] = ".op",
 	[PASS_TYPE] = ".type",
@@ -52,7 +53,7 @@ static const char *const suffixes[NR_VERDICTS] = {
 };
 
 bool report_wanted;
-uint64_t report_counts[NR_CALLS][NR_VERDICTS];
+uint64_t report_counts[NR_CALLS][NR_DECISIONS];
 static pid_t reporter;
 static int own_rank;
 
@@ -109,17 +110,17 @@ __attribute__((destructor)) void report_print(void)
 	if (!report_wanted || reporter != getpid())
 		return;
 	for (int call = 0; call < NR_CALLS; call++) {
-		for (int verdict = 0; verdict < NR_VERDICTS; verdict++) {
+		for (int decision = 0; decision < NR_DECISIONS; decision++) {
 			uint64_t nr = __atomic_exchange_n(
-				&report_counts[call][verdict], 0,
+				&report_counts[call][decision], 0,
 				__ATOMIC_RELAXED);
 			size_t len = strlen(text);
 
-			*(verdict == TAKEN ? &taken : &passed) += nr;
+			*(decision == TAKEN ? &taken : &passed) += nr;
 			if (nr)
 				snprintf(text + len, sizeof(text) - len,
 					 " %s%s=%" PRIu64, call_names[call],
-					 suffixes[verdict], nr);
+					 suffixes[decision], nr);
 		}
 	}
 	if (taken || passed)

@@ -30,8 +30,11 @@ enum call {
 	NR_CALLS,
 };
 
-/* Documentation/user/mpi.md explains them. */
-enum verdict {
+/*
+ * Whether a call is taken, or why it passes through to the host.
+ * Documentation/user/mpi.md explains the reasons.
+ */
+enum decision {
 	TAKEN,
 	PASS_OP,
 	PASS_TYPE,
@@ -46,19 +49,19 @@ enum verdict {
 	PASS_ULFM,
 	PASS_LATE,
 	PASS_LENGTH,
-	NR_VERDICTS,
+	NR_DECISIONS,
 };
 
 extern HIDDEN bool report_wanted;
-extern HIDDEN uint64_t report_counts[NR_CALLS][NR_VERDICTS];
+extern HIDDEN uint64_t report_counts[NR_CALLS][NR_DECISIONS];
 
-/* Returns the result that goes with @verdict: 0 or PASS. */
-static inline int report(enum call call, enum verdict verdict)
+/* Returns the result that goes with @decision: 0 or PASS. */
+static inline int report(enum call call, enum decision decision)
 {
 	if (unlikely(load_relaxed(&report_wanted)))
-		__atomic_fetch_add(&report_counts[call][verdict], 1,
+		__atomic_fetch_add(&report_counts[call][decision], 1,
 				   __ATOMIC_RELAXED);
-	return verdict == TAKEN ? 0 : PASS;
+	return decision == TAKEN ? 0 : PASS;
 }
 
 /* As in the statistics: "bcast" and so on. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The table of predefined MPI datatypes and operations. */
 #include <pthread.h>
 
 #include "mpi/types.h"

@@ -22,7 +22,8 @@
  * @parts: 2 if it is complex, else 1
  *
  * A host may lack a datatype, and asking about it would be an error. So @size
- * and @ops are 0 until a program uses it; each is stored after all it vouches for.
+ * and @ops are 0 until a program uses it; each is stored, with release, after
+ * the fields that it guards.
  */
 struct predefined {
 	handle handle;

@@ -29,7 +29,7 @@ void case_abi(void)
 	CHECK(sizeof(MPI_Count) == sizeof(int64_t));
 	CHECK(sizeof(MPI_Aint) == sizeof(int64_t));
 	CHECK(sizeof(MPI_Fint) == sizeof(int));
-	CHECK(dlsym(RTLD_DEFAULT, ABI_LANDMARK));
+	CHECK(dlsym(RTLD_DEFAULT, ABI_SYMBOL));
 	CHECK(!MPI_BOTTOM && !MPI_SUCCESS);
 	CHECK(ABI_MAX_ERROR_STRING <= MPI_MAX_ERROR_STRING);
 	CHECK_CONSTANT(IN_PLACE);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Packing and unpacking MPI datatypes through the host. */
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -18,7 +19,7 @@ static int combiner_of(handle type)
 	return combiner;
 }
 
-/* Of a type that has one count at most, and one inner type. */
+/* Gets the inner type of a type that has one, and at most one count. */
 static int get_inner(handle type, handle *inner)
 {
 	intptr_t address;
@@ -31,8 +32,8 @@ static int get_inner(handle type, handle *inner)
 }
 
 /*
- * A type without gaps may still reorder its bytes, so only repeats of a named
- * one count. @ours: get_inner() made the handle.
+ * A type without gaps may still reorder its bytes, so only repetitions of a
+ * named type qualify. @ours says that get_inner() made the handle.
  */
 static bool is_in_order(handle type, bool ours)
 {
@@ -67,7 +68,7 @@ bool layout_ask_host(handle type, struct layout *layout)
 }
 
 /* MPI_Pack counts bytes in an int, but a collective of one rank can copy more. */
-static int convert_huge(char *home, handle type, char *packed, int64_t size,
+static int convert_huge(char *user, handle type, char *packed, int64_t size,
 			bool pack)
 {
 	const int counts[] = { size / SLAB, size % SLAB };
@@ -83,23 +84,23 @@ static int convert_huge(char *home, handle type, char *packed, int64_t size,
 		return err;
 	err = host.Type_commit(&bytes);
 	if (!err && pack)
-		err = host.Allgather(home, 1, type, packed, 1, bytes,
+		err = host.Allgather(user, 1, type, packed, 1, bytes,
 				     host.self);
 	else if (!err)
-		err = host.Allgather(packed, 1, bytes, home, 1, type,
+		err = host.Allgather(packed, 1, bytes, user, 1, type,
 				     host.self);
 	host.Type_free(&bytes);
 	return err;
 }
 
-static int convert_some(char *home, int count, handle type, char *packed,
+static int convert_some(char *user, int count, handle type, char *packed,
 			int bytes, bool pack, handle comm)
 {
 	int position = 0;
 
-	return pack ? host.Pack(home, count, type, packed, bytes, &position,
+	return pack ? host.Pack(user, count, type, packed, bytes, &position,
 				comm) :
-		      host.Unpack(packed, bytes, &position, home, count, type,
+		      host.Unpack(packed, bytes, &position, user, count, type,
 				  comm);
 }
 
@@ -127,25 +128,25 @@ static int convert(const struct data *data, bool pack, handle comm)
 	int err = 0;
 
 	if (layout->dense) {
-		memcpy(pack ? data->ptr : data->home,
-		       pack ? data->home : data->ptr, data->bytes);
+		memcpy(pack ? data->ptr : data->user,
+		       pack ? data->user : data->ptr, data->bytes);
 		return 0;
 	}
 	for (int64_t done = 0; !err && done < data->count; done += step) {
-		char *home =
-			(char *)((uintptr_t)data->home + done * layout->extent);
+		char *user =
+			(char *)((uintptr_t)data->user + done * layout->extent);
 		char *packed = (char *)data->ptr + done * layout->size;
 		int64_t count = min_size(step, data->count - done);
 		int64_t bytes = count * layout->size;
 
 		if (bytes > INT_MAX)
-			err = convert_huge(home, layout->type, packed, bytes,
+			err = convert_huge(user, layout->type, packed, bytes,
 					   pack);
-		else if (!home)
+		else if (!user)
 			err = convert_absolute(count, layout->type, packed,
 					       bytes, pack, comm);
 		else
-			err = convert_some(home, count, layout->type, packed,
+			err = convert_some(user, count, layout->type, packed,
 					   bytes, pack, comm);
 	}
 	return err;

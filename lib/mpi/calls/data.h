@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Typed buffers as runs of bytes: where they lie if they can be, else packed. */
+/*
+ * MPI's typed buffers as contiguous bytes: in place if possible, else packed.
+ */
 #ifndef ZCOLL_MPI_CALLS_DATA_H
 #define ZCOLL_MPI_CALLS_DATA_H
 
@@ -15,12 +17,12 @@ struct layout {
 	int64_t extent;
 };
 
-/* @bytes at @ptr stand for @count elements at @home; @ptr is ours if @staged. */
+/* @bytes at @ptr stand for @count elements at @user. We own @ptr if @staged. */
 struct data {
 	void *ptr;
 	size_t bytes;
 	bool staged;
-	char *home;
+	char *user;
 	int64_t count;
 	struct layout layout;
 };
@@ -43,13 +45,13 @@ static inline bool data_describe(struct data *data, const void *buffer,
 				 int64_t offset, int64_t count,
 				 const struct layout *layout)
 {
-	data->home = data->ptr = (char *)((uintptr_t)buffer + offset);
+	data->user = data->ptr = (char *)((uintptr_t)buffer + offset);
 	data->count = count;
 	data->layout = *layout;
 	data->staged = false;
 	return count >= 0 && buffer != ABI_IN_PLACE &&
 	       !__builtin_mul_overflow(count, layout->size, &data->bytes) &&
-	       (data->home || !data->bytes || !layout->dense);
+	       (data->user || !data->bytes || !layout->dense);
 }
 
 static inline void data_none(struct data *data)
@@ -57,17 +59,18 @@ static inline void data_none(struct data *data)
 	data_describe(data, NULL, 0, 0, &(struct layout){ .dense = true });
 }
 
-/* For &zcoll_opts.taken: from malloc(), and each says "all". */
+/* Allocates counts for &zcoll_opts.taken with malloc(), each set to "all". */
 size_t *data_new_counts(int nr);
 
 /* These return 0, -ENOMEM, or the host's error code. */
 
-/* Moves @data into memory of ours, which is filled only for an @input. */
+/* Moves @data into a buffer of ours, which is filled only for an @input. */
 int data_stage(struct data *data, bool input, handle comm);
 
 /*
- * For a staged output of @nr equal blocks, of which only the first @taken bytes have
- * come. The rest is filled with what the caller's buffer holds, and so stays as it is.
+ * For a staged output of @nr equal blocks, of which only the first @taken bytes
+ * were received. Fills the rest from the caller's buffer, so that unpacking
+ * leaves it unchanged.
  */
 int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm);
 

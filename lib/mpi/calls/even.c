@@ -28,7 +28,7 @@ int take_barrier(handle key)
 	if (comm->zcoll)
 		return comm_finish(comm, CALL_BARRIER, 0,
 				   barrier_by_nodes(comm));
-	return report(CALL_BARRIER, comm->verdict);
+	return report(CALL_BARRIER, comm->decision);
 }
 
 static ALWAYS_INLINE bool describe(struct data *data, const void *buffer,
@@ -45,7 +45,7 @@ static ALWAYS_INLINE bool describe_own_block(struct data *block,
 					     const struct data *all,
 					     int64_t count, int rank)
 {
-	return data_describe(block, all->home,
+	return data_describe(block, all->user,
 			     rank * count * all->layout.extent, count,
 			     &all->layout);
 }
@@ -103,7 +103,7 @@ int take_bcast(void *buffer, int64_t count, handle type, int root, handle key)
 	int err;
 
 	if (unlikely(!comm_takes_early(comm, CALL_BCAST)))
-		return report(CALL_BCAST, comm->verdict);
+		return report(CALL_BCAST, comm->decision);
 	if (unlikely(!comm_has_rank(comm, root) ||
 		     !describe(&data, buffer, count, type, 1)))
 		return report(CALL_BCAST, PASS_ARGUMENT);
@@ -151,8 +151,9 @@ static int move_unequal_at_root(enum call call, struct comm *comm,
 }
 
 /*
- * Without a root, what becomes of such blocks depends on the host's algorithm, so the
- * host must do the call. A barrier tells ranks whose blocks are equal: they disagree.
+ * Without a root, the effect of unequal blocks depends on the host's algorithm,
+ * so the host must do the call. The barrier makes ranks whose own blocks are
+ * equal fail with a disagreement.
  */
 static int pass_unequal(enum call call, struct comm *comm)
 {
@@ -181,7 +182,7 @@ static ALWAYS_INLINE int move(enum call call, const struct side *many,
 
 	if (unlikely(rooted ? !comm_takes_early(comm, call) :
 			      !comm_takes_whole(comm, call)))
-		return report(call, comm->verdict);
+		return report(call, comm->decision);
 	if (has_many)
 		valid = describe(&all, many->buffer, many->count, many->type,
 				 comm->size);
@@ -205,7 +206,7 @@ static ALWAYS_INLINE int move(enum call call, const struct side *many,
 		return report(call, TAKEN);
 
 	err = data_open(in, true, key) ?: data_open(out, false, key);
-	/* MPI forbids this, but hosts let much of it by. */
+	/* MPI forbids overlap, but hosts often tolerate it. */
 	if (unlikely(!err && !in_place && overlap(in, out)))
 		err = data_stage(in, true, key);
 	if (likely(!err && !(rooted && out->staged)))

@@ -1,21 +1,22 @@
 // SPDX-License-Identifier: MIT
+/* MPI_Alloc_mem and MPI_Free_mem, served from zcoll's shared memory. */
 #include "mpi/mode.h"
 #include "mpi/calls/take.h"
 
 int take_alloc_mem(intptr_t bytes, handle info, void *result)
 {
-	enum verdict verdict;
+	enum decision decision;
 
 	if (!host_usable())
 		return PASS;
-	verdict = mode_of_memory();
+	decision = mode_of_memory();
 	/* Hints may ask for an alignment, or for another kind of memory. */
-	if (!verdict && (bytes <= 0 || info != host.info_null || !result))
-		verdict = PASS_ARGUMENT;
-	if (!verdict &&
+	if (!decision && (bytes <= 0 || info != host.info_null || !result))
+		decision = PASS_ARGUMENT;
+	if (!decision &&
 	    zcoll_alloc_flags(result, bytes, ZCOLL_ALLOC_COPY_ON_FORK))
-		verdict = PASS_FAILED;
-	return report(CALL_ALLOC_MEM, verdict);
+		decision = PASS_FAILED;
+	return report(CALL_ALLOC_MEM, decision);
 }
 
 int take_free_mem(void *ptr)

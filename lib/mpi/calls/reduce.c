@@ -109,27 +109,28 @@ static size_t input_count(const struct job *job)
 	return total;
 }
 
-/* Hosts need equal sizes, but let ranks differ in signedness, for one. */
-static uint64_t essence_of(const struct job *job)
+/* Hashes what hosts need to be equal. They tolerate differences of sign. */
+static uint64_t args_hash_of(const struct job *job)
 {
-	uint64_t essence = hash_mix(job->op->op, job->root);
+	uint64_t args_hash = hash_mix(job->op->op, job->root);
 
 	if (job->counts)
 		return 0;
-	essence = hash_mix(essence, job->count);
-	essence = hash_mix(essence, zcoll_type_size(job->type->type));
-	return hash_mix(essence, is_floating(job->type));
+	args_hash = hash_mix(args_hash, job->count);
+	args_hash = hash_mix(args_hash, zcoll_type_size(job->type->type));
+	return hash_mix(args_hash, is_floating(job->type));
 }
 
 static ALWAYS_INLINE int finish(struct comm *comm, const struct job *job,
 				int err)
 {
-	return likely(!err) ? report(job->call, TAKEN) :
-			      comm_fail(comm, job->call, essence_of(job), err);
+	return likely(!err) ?
+		       report(job->call, TAKEN) :
+		       comm_fail(comm, job->call, args_hash_of(job), err);
 }
 
-/* For little-endian integers of @size bytes. */
-static void keep_truth(char *data, size_t bytes, size_t size)
+/* Turns each little-endian integer of @size bytes into 0 or 1. */
+static void to_boolean(char *data, size_t bytes, size_t size)
 {
 	for (char *at = data; at < data + bytes; at += size) {
 		char any = 0;
@@ -160,7 +161,7 @@ static int run_on_copy(struct comm *comm, struct job job, const void *in,
 	if (in_bytes)
 		memcpy(copy, in, in_bytes);
 	if (job.type->truth_ops & job.op->op)
-		keep_truth(copy, in_bytes, size);
+		to_boolean(copy, in_bytes, size);
 	err = run(&job, copy, copy + in_bytes);
 	if (!err && out_bytes)
 		memcpy(out, copy + in_bytes, out_bytes);
@@ -168,8 +169,8 @@ static int run_on_copy(struct comm *comm, struct job job, const void *in,
 	return finish(comm, &job, err);
 }
 
-static enum verdict judge(enum call call, struct predefined *type,
-			  const struct predefined *op)
+static enum decision check_op(enum call call, struct predefined *type,
+			      const struct predefined *op)
 {
 	if (!op->op)
 		return PASS_OP;
@@ -239,7 +240,7 @@ static int reduce_by_gather(const struct job *job, const void *in, void *out)
 }
 
 /* For a call that the communicator is not known to take. @bytes are in its count. */
-static enum verdict set_up_for(enum call call, struct comm *comm, size_t bytes)
+static enum decision set_up_for(enum call call, struct comm *comm, size_t bytes)
 {
 	bool early = call == CALL_REDUCE || call == CALL_SCAN ||
 		     call == CALL_EXSCAN;
@@ -249,7 +250,7 @@ static enum verdict set_up_for(enum call call, struct comm *comm, size_t bytes)
 		return TAKEN;
 	if (call == CALL_ALLREDUCE && comm->zcoll && bytes <= MAX_PARTIAL_BYTES)
 		return TAKEN;
-	return comm->verdict;
+	return comm->decision;
 }
 
 /* @counts, if any, are in elements, and are changed. */
@@ -259,25 +260,25 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 				int root)
 {
 	struct predefined *type, *op;
-	enum verdict verdict = TAKEN;
+	enum decision decision = TAKEN;
 	int size = comm->size, err;
 	struct job job;
 
-	if (unlikely(!comm->zcoll) && comm->verdict != PASS_LATE)
-		return report(call, comm->verdict);
+	if (unlikely(!comm->zcoll) && comm->decision != PASS_LATE)
+		return report(call, comm->decision);
 	type = predefined_find(type_key);
 	op = predefined_find(op_key);
 	if (unlikely(!(load_acquire(&type->ops) & op->op))) {
-		verdict = judge(call, type, op);
-		if (verdict)
-			return report(call, verdict);
+		decision = check_op(call, type, op);
+		if (decision)
+			return report(call, decision);
 	}
 	if (unlikely(!comm->local)) {
 		predefined_learn(type);
-		verdict = set_up_for(call, comm, (size_t)count * type->size);
-		if (verdict && !(verdict == PASS_LATE && is_floating(type) &&
-				 presence_is_local(comm->handle, comm->size)))
-			return report(call, verdict);
+		decision = set_up_for(call, comm, (size_t)count * type->size);
+		if (decision && !(decision == PASS_LATE && is_floating(type) &&
+				  presence_is_local(comm->handle, comm->size)))
+			return report(call, decision);
 	}
 	job = (struct job){ call,   comm, type, op, count * type->parts,
 			    counts, root };
@@ -290,7 +291,7 @@ static ALWAYS_INLINE int reduce(enum call call, struct comm *comm,
 		     (recv == ABI_IN_PLACE && has_output(&job)) ||
 		     (call == CALL_REDUCE && !comm_has_rank(comm, root))))
 		return report(call, PASS_ARGUMENT);
-	if (unlikely(verdict))
+	if (unlikely(decision))
 		return reduce_by_gather(&job, send, recv);
 	if (likely(!(type->truth_ops & op->op))) {
 		err = run(&job, send, recv);
@@ -347,7 +348,7 @@ int take_reduce_scatter(const void *send, void *recv, const void *counts,
 	int result;
 
 	if (!comm_takes_whole(comm, CALL_REDUCE_SCATTER))
-		return report(CALL_REDUCE_SCATTER, comm->verdict);
+		return report(CALL_REDUCE_SCATTER, comm->decision);
 	if (comm->size > RANKS_ON_STACK)
 		ours = malloc(comm->size * sizeof(*ours));
 	if (!ours)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The calls, for any language. Each returns an MPI result, or PASS. */
+/*
+ * The intercepted calls, for any language binding. Each returns an MPI result,
+ * or PASS if the host must do the call.
+ */
 #ifndef ZCOLL_MPI_CALLS_TAKE_H
 #define ZCOLL_MPI_CALLS_TAKE_H
 

@@ -178,7 +178,7 @@ static int move(enum call call, enum binding binding, const struct side *send,
 		    !describe(call, binding, comm, root, recv, &out, send, &in))
 		return report(call, PASS_ARGUMENT);
 	err = run(call, comm, &in, &out, root, false);
-	/* Blocks overlap, which hosts let by. Nothing has been sent yet. */
+	/* Blocks overlap, which hosts tolerate. Nothing has been sent yet. */
 	if (err == -EINVAL)
 		err = run(call, comm, &in, &out, root, true);
 	err = close_blocks(&in, false, comm->handle, err);
@@ -195,21 +195,21 @@ int take_uneven(enum call call, enum binding binding, const struct side *send,
 		const struct side *recv, int root, handle key)
 {
 	struct zcoll_span spans[2 * RANKS_ON_STACK];
-	struct data data[2 * RANKS_ON_STACK], *room;
+	struct data data[2 * RANKS_ON_STACK], *heap;
 	struct comm *comm = comm_find(key);
 	size_t nr = 2 * (size_t)comm->size;
 	int result;
 
 	if (is_rooted(call) ? !comm_takes_early(comm, call) :
 			      !comm_takes_whole(comm, call))
-		return report(call, comm->verdict);
+		return report(call, comm->decision);
 	if (comm->size <= RANKS_ON_STACK)
 		return move(call, binding, send, recv, root, comm, data, spans);
-	room = malloc(nr * (sizeof(*data) + sizeof(*spans)));
-	if (!room)
+	heap = malloc(nr * (sizeof(*data) + sizeof(*spans)));
+	if (!heap)
 		return comm_finish(comm, call, 0, -ENOMEM);
-	result = move(call, binding, send, recv, root, comm, room,
-		      (struct zcoll_span *)(room + nr));
-	free(room);
+	result = move(call, binding, send, recv, root, comm, heap,
+		      (struct zcoll_span *)(heap + nr));
+	free(heap);
 	return result;
 }

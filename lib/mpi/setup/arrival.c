@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * Each rank starts a barrier, waits a while for it, and then tells the others whether
- * it saw the end. One that did not goes on at once, since its own answer settles the
- * matter. One that did knows that all have come, so their answers are on the way.
+ * Finding out whether all ranks have arrived. Each starts a barrier, waits a
+ * while for it, and then tells the others whether it saw it complete. A rank
+ * that did not goes on at once, since its own answer decides the result. One
+ * that did knows that all have arrived, so their answers are on the way.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -11,8 +12,8 @@
 
 #include "mpi/setup/arrival.h"
 
-#define FIRST_PATIENCE_NS NSEC_PER_SEC
-#define LEAST_PATIENCE_NS NSEC_PER_MSEC
+#define FIRST_TIMEOUT_NS NSEC_PER_SEC
+#define LEAST_TIMEOUT_NS NSEC_PER_MSEC
 
 /* The host may write to @answers until both requests are complete. */
 struct attempt {
@@ -22,8 +23,10 @@ struct attempt {
 	char answers[];
 };
 
-/* It shrinks with each wait in vain, so that they cost a process little in all. */
-static uint64_t patience_ns = FIRST_PATIENCE_NS;
+/*
+ * It shrinks after each timeout, so that timeouts cost a process little in all.
+ */
+static uint64_t timeout_ns = FIRST_TIMEOUT_NS;
 
 /* Guards @unfinished. Not held across calls to the host. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -63,16 +66,16 @@ static void finish_attempts(bool wait)
 
 static bool completes_soon(handle *request)
 {
-	uint64_t patience = load_relaxed(&patience_ns);
-	uint64_t deadline = now_ns() + patience;
+	uint64_t timeout = load_relaxed(&timeout_ns);
+	uint64_t deadline = now_ns() + timeout;
 	int done = 0;
 
 	while (!host.Testall(1, request, &done, ABI_STATUS_IGNORE) && !done &&
 	       now_ns() < deadline)
 		sched_yield();
 	if (!done)
-		store_relaxed(&patience_ns,
-			      max_size(patience / 4, LEAST_PATIENCE_NS));
+		store_relaxed(&timeout_ns,
+			      max_size(timeout / 4, LEAST_TIMEOUT_NS));
 	return done;
 }
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Starting zcoll costs a meeting at a socket, and a duplicate does not. So the last few
- * sets of ranks keep a communicator that serves only to be duplicated.
+ * The cache of zcoll communicators. Starting zcoll needs a bootstrap, and
+ * making a duplicate does not. So each of the last few sets of ranks keeps a
+ * communicator that serves only to be duplicated.
  */
 #include <ctype.h>
 #include <pthread.h>
@@ -16,7 +17,7 @@
 #include "mpi/setup/start.h"
 #include "mpi/setup/comm_cache.h"
 
-#define MAX_TEAMS 16
+#define MAX_ENTRIES 16
 /* Each of these uses up one of the host's communicators; MPICH has 2,048. */
 #define MAX_PARTIAL 64
 
@@ -27,15 +28,15 @@ enum reach {
 };
 
 /**
- * struct team - the same processes in one order
- * @zcoll: what their MPI communicators get a duplicate of
- * @reach: of that
- * @digest: of the processes
- * @generation: the same on all of them, and higher for their later teams
- * @link: among the teams, with the longest unused first. A thread that uses a
- *        team takes it out, so no two make duplicates of it at once.
+ * struct cache_entry - a communicator of given processes in a given order
+ * @zcoll: their MPI communicators each get a duplicate of it
+ * @reach: which ranks @zcoll spans
+ * @digest: a hash of the processes
+ * @generation: the same on all of them, and higher for their later entries
+ * @link: in the cache, least recently used first. A thread that uses an entry
+ *        takes it out, so no two threads duplicate it at once.
  */
-struct team {
+struct cache_entry {
 	struct zcoll_comm *zcoll;
 	enum reach reach;
 	uint64_t digest;
@@ -45,13 +46,13 @@ struct team {
 
 /* Guards the list. Not held across calls to the host. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list teams = LIST_INIT(teams);
-static unsigned int nr_teams;
+static struct list entries = LIST_INIT(entries);
+static unsigned int nr_entries;
 static unsigned int nr_partial;
 
-static struct introduction self;
+static struct rank_info self;
 
-static void introduce_self(void)
+static void init_self_info(void)
 {
 	const char *algorithm = setting("ZCOLL_ALGORITHM");
 	struct stat network = { 0 };
@@ -70,23 +71,23 @@ static void introduce_self(void)
 					 tolower((unsigned char)*algorithm));
 }
 
-static enum verdict introduce(const struct comm *comm,
-			      struct introduction *ranks)
+static enum decision exchange_info(const struct comm *comm,
+				   struct rank_info *ranks)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	static uint64_t meetings;
-	struct introduction mine;
+	static uint64_t nr_exchanges;
+	struct rank_info mine;
 
-	pthread_once(&once, introduce_self);
+	pthread_once(&once, init_self_info);
 	mine = self;
-	mine.verdict = mode_of_memory();
-	mine.nonce = __atomic_add_fetch(&meetings, 1, __ATOMIC_RELAXED);
+	mine.decision = mode_of_memory();
+	mine.nonce = __atomic_add_fetch(&nr_exchanges, 1, __ATOMIC_RELAXED);
 	if (host.Allgather(&mine, sizeof(mine), host.byte, ranks, sizeof(mine),
 			   host.byte, comm->handle))
 		return PASS_FAILED;
 	for (int rank = 0; rank < comm->size; rank++)
-		if (ranks[rank].verdict)
-			return ranks[rank].verdict;
+		if (ranks[rank].decision)
+			return ranks[rank].decision;
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (ranks[rank].algorithm == ranks[0].algorithm)
 			continue;
@@ -98,54 +99,54 @@ static enum verdict introduce(const struct comm *comm,
 	return TAKEN;
 }
 
-static void destroy(struct team *team)
+static void destroy(struct cache_entry *entry)
 {
-	if (team)
-		zcoll_destroy(team->zcoll);
-	free(team);
+	if (entry)
+		zcoll_destroy(entry->zcoll);
+	free(entry);
 }
 
-static void put_team(struct team *team)
+static void put_entry(struct cache_entry *entry)
 {
-	struct team *oldest = NULL;
+	struct cache_entry *oldest = NULL;
 
 	pthread_mutex_lock(&lock);
-	list_add_tail(&teams, &team->link);
-	if (nr_teams == MAX_TEAMS) {
-		oldest = list_first(&teams, struct team, link);
+	list_add_tail(&entries, &entry->link);
+	if (nr_entries == MAX_ENTRIES) {
+		oldest = list_first(&entries, struct cache_entry, link);
 		list_del(&oldest->link);
 	} else {
-		nr_teams++;
+		nr_entries++;
 	}
 	pthread_mutex_unlock(&lock);
 	destroy(oldest);
 }
 
-/* Ranks drop and use teams at different times, so they must ask each other. */
-static struct team *take_team(const struct comm *comm, uint64_t digest)
+/* Ranks evict and use entries at different times, so they must agree first. */
+static struct cache_entry *take_entry(const struct comm *comm, uint64_t digest)
 {
-	struct team *team, *found = NULL;
+	struct cache_entry *entry, *found = NULL;
 
 	pthread_mutex_lock(&lock);
-	list_for_each(team, &teams, link)
-		if (team->digest == digest &&
-		    (!found || team->generation > found->generation))
-			found = team;
+	list_for_each(entry, &entries, link)
+		if (entry->digest == digest &&
+		    (!found || entry->generation > found->generation))
+			found = entry;
 	if (found) {
 		list_del(&found->link);
-		nr_teams--;
+		nr_entries--;
 	}
 	pthread_mutex_unlock(&lock);
 	if (all_agree(comm, found ? found->generation : 0))
 		return found;
 	if (found)
-		put_team(found);
+		put_entry(found);
 	return NULL;
 }
 
 /* The lowest rank on our node, apart from ours; or -1. */
 static int first_neighbour(const struct comm *comm,
-			   const struct introduction *ranks)
+			   const struct rank_info *ranks)
 {
 	for (int rank = 0; rank < comm->size; rank++)
 		if (rank != comm->rank &&
@@ -154,28 +155,28 @@ static int first_neighbour(const struct comm *comm,
 	return -1;
 }
 
-static enum verdict start(struct team *team, struct comm *comm,
-			  const struct introduction *ranks)
+static enum decision start(struct cache_entry *entry, struct comm *comm,
+			   const struct rank_info *ranks)
 {
-	team->reach = REACH_NODE;
+	entry->reach = REACH_NODE;
 	for (int rank = 0; rank < comm->size; rank++)
 		if (ranks[rank].node != ranks[0].node)
-			team->reach = REACH_RDMA;
-	if (team->reach == REACH_NODE) {
-		team->zcoll = start_zcoll(comm, NULL);
-		return team->zcoll ? TAKEN : PASS_FAILED;
+			entry->reach = REACH_RDMA;
+	if (entry->reach == REACH_NODE) {
+		entry->zcoll = start_zcoll(comm, NULL);
+		return entry->zcoll ? TAKEN : PASS_FAILED;
 	}
-	team->zcoll = start_zcoll_on_rdma(comm);
-	if (team->zcoll)
+	entry->zcoll = start_zcoll_on_rdma(comm);
+	if (entry->zcoll)
 		return TAKEN;
 	if (all_agree(comm, first_neighbour(comm, ranks) < 0))
 		return PASS_NETWORK;
-	team->reach = REACH_PARTIAL;
-	team->zcoll = start_zcoll(comm, ranks);
-	return team->zcoll ? TAKEN : PASS_FAILED;
+	entry->reach = REACH_PARTIAL;
+	entry->zcoll = start_zcoll(comm, ranks);
+	return entry->zcoll ? TAKEN : PASS_FAILED;
 }
 
-static bool split_leaders(struct comm *comm, const struct introduction *ranks)
+static bool split_leaders(struct comm *comm, const struct rank_info *ranks)
 {
 	int neighbour = first_neighbour(comm, ranks);
 	bool leads = neighbour < 0 || neighbour > comm->rank;
@@ -193,61 +194,65 @@ static bool split_leaders(struct comm *comm, const struct introduction *ranks)
 	return true;
 }
 
-/* Returns why the calls that @comm does not take pass through. Gives @team back. */
-static enum verdict equip(struct comm *comm, struct team *team,
-			  const struct introduction *ranks, const char *name)
+/*
+ * Returns why the calls that @comm does not take pass through. Releases @entry.
+ */
+static enum decision attach_entry(struct comm *comm, struct cache_entry *entry,
+				  const struct rank_info *ranks,
+				  const char *name)
 {
-	enum reach reach = team->reach;
+	enum reach reach = entry->reach;
 
 	if (reach == REACH_PARTIAL && !split_leaders(comm, ranks)) {
-		put_team(team);
+		put_entry(entry);
 		return PASS_NETWORK;
 	}
-	comm->zcoll = duplicate_zcoll(comm, team->zcoll, name);
+	comm->zcoll = duplicate_zcoll(comm, entry->zcoll, name);
 	if (!comm->zcoll) {
-		destroy(team);
+		destroy(entry);
 		return PASS_FAILED;
 	}
-	put_team(team);
+	put_entry(entry);
 	comm->whole = reach == REACH_PARTIAL ? NULL : comm->zcoll;
 	comm->local = reach == REACH_NODE ? comm->zcoll : NULL;
 	return PASS_NETWORK;
 }
 
-static enum verdict
-find_team(struct comm *comm, const struct introduction *ranks, const char *name)
+static enum decision find_entry(struct comm *comm,
+				const struct rank_info *ranks, const char *name)
 {
 	uint64_t digest = 0;
-	struct team *team;
+	struct cache_entry *entry;
 
 	for (int rank = 0; rank < comm->size; rank++)
 		digest = hash_mix(digest, ranks[rank].process);
-	team = take_team(comm, digest);
-	if (!team) {
-		enum verdict verdict;
+	entry = take_entry(comm, digest);
+	if (!entry) {
+		enum decision decision;
 
-		team = host_must_alloc(comm->handle, sizeof(*team));
-		team->digest = digest;
-		team->generation = ranks[0].nonce;
-		verdict = start(team, comm, ranks);
-		if (verdict) {
-			free(team);
-			return verdict;
+		entry = host_must_alloc(comm->handle, sizeof(*entry));
+		entry->digest = digest;
+		entry->generation = ranks[0].nonce;
+		decision = start(entry, comm, ranks);
+		if (decision) {
+			free(entry);
+			return decision;
 		}
 	}
-	return equip(comm, team, ranks, name);
+	return attach_entry(comm, entry, ranks, name);
 }
 
-void team_join(struct comm *comm, const char *name)
+void comm_cache_attach(struct comm *comm, const char *name)
 {
-	struct introduction *ranks =
+	struct rank_info *ranks =
 		host_must_alloc(comm->handle, comm->size * sizeof(*ranks));
 
-	comm->verdict = introduce(comm, ranks) ?: find_team(comm, ranks, name);
+	comm->decision = exchange_info(comm, ranks) ?:
+				 find_entry(comm, ranks, name);
 	free(ranks);
 }
 
-void team_leave(struct comm *comm, bool host_alive)
+void comm_cache_detach(struct comm *comm, bool host_alive)
 {
 	if (comm->leaders) {
 		if (host_alive)
@@ -261,12 +266,12 @@ void team_leave(struct comm *comm, bool host_alive)
 	comm->local = NULL;
 }
 
-void team_drop_all(void)
+void comm_cache_clear(void)
 {
-	struct team *team, *after;
+	struct cache_entry *entry, *after;
 
-	list_for_each_safe(team, after, &teams, link)
-		destroy(team);
-	list_init(&teams);
-	nr_teams = 0;
+	list_for_each_safe(entry, after, &entries, link)
+		destroy(entry);
+	list_init(&entries);
+	nr_entries = 0;
 }

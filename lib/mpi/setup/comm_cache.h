@@ -1,17 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* The zcoll communicators behind those of MPI: one for each, shared with no other. */
+/* Giving each MPI communicator a zcoll communicator that no other shares. */
 #ifndef ZCOLL_MPI_SETUP_COMM_CACHE_H
 #define ZCOLL_MPI_SETUP_COMM_CACHE_H
 
 #include "mpi/comm.h"
 
-/* Collective. Gives @comm a zcoll communicator or a verdict, alike on all its ranks. */
-void team_join(struct comm *comm, const char *name);
+/*
+ * Collective. Gives @comm a zcoll communicator or a reason to pass calls
+ * through, alike on all its ranks.
+ */
+void comm_cache_attach(struct comm *comm, const char *name);
 
-/* Takes that away again. */
-void team_leave(struct comm *comm, bool host_alive);
+/* Undoes comm_cache_attach(). */
+void comm_cache_detach(struct comm *comm, bool host_alive);
 
-/* The host has been finalized. */
-void team_drop_all(void);
+/* Empties the cache, after the host has been finalized. */
+void comm_cache_clear(void);
 
 #endif /* ZCOLL_MPI_SETUP_COMM_CACHE_H */

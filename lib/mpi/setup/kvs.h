@@ -11,8 +11,9 @@
 #define KVS_KEY "zcoll.mpi.1"
 
 /**
- * struct kvs - one way to the store
- * @announce: before MPI_Init, puts our key if it can; NULL in a build that cannot
+ * struct kvs - one protocol for the store
+ * @announce: before MPI_Init, puts our key if it can; NULL in a build that
+ *            cannot
  * @announced: after MPI_Init, whether it has been put
  * @has: then, whether that rank of the world has put its key
  */

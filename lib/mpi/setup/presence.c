@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Detecting which ranks have the adapter, by sockets and the launcher's store.
+ */
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -102,7 +105,7 @@ void presence_announce(void)
 /* The program may start MPI by a name that we do not see. */
 static __attribute__((constructor)) void announce_if_linked(void)
 {
-	if (dlsym(RTLD_DEFAULT, ABI_LANDMARK))
+	if (dlsym(RTLD_DEFAULT, ABI_SYMBOL))
 		presence_announce();
 }
 
@@ -243,31 +246,34 @@ static bool has_socket(int fd, int rank, const char *state)
 }
 
 /* A rank of another world, such as a spawned one, cannot be asked. */
-static enum verdict check_ranks(handle comm, int size, bool on_node)
+static enum decision check_ranks(handle comm, int size, bool on_node)
 {
 	int fd = on_node ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
 	int *ranks = find_world_ranks(comm, size);
-	enum verdict verdict = TAKEN;
+	enum decision decision = TAKEN;
 
-	for (int i = 0; !verdict && i < size; i++) {
+	for (int i = 0; !decision && i < size; i++) {
 		if (ranks[i] == ABI_UNDEFINED)
-			verdict = PASS_ABSENT;
-		/* Without a descriptor to ask with, expect what is usual. */
+			decision = PASS_ABSENT;
+		/*
+		 * If no socket could be made for the test, assume that the rank
+		 * has it.
+		 */
 		else if (fd >= 0 && !has_socket(fd, ranks[i], ON))
-			verdict = has_socket(fd, ranks[i], OFF) ? PASS_OFF :
-								  PASS_ABSENT;
+			decision = has_socket(fd, ranks[i], OFF) ? PASS_OFF :
+								   PASS_ABSENT;
 	}
 	free(ranks);
 	if (fd >= 0)
 		close(fd);
-	return verdict;
+	return decision;
 }
 
-enum verdict presence_of(handle comm, int size)
+enum decision presence_of(handle comm, int size)
 {
-	enum verdict verdict = check_ranks(comm, size, !everyone);
+	enum decision decision = check_ranks(comm, size, !everyone);
 
-	return mode_of_job() ?: verdict;
+	return mode_of_job() ?: decision;
 }
 
 bool presence_is_local(handle comm, int size)

@@ -21,7 +21,7 @@ void presence_begin_init(void);
 void presence_end_init(bool succeeded);
 
 /* TAKEN if we may start collectives of our own on the intra-communicator @comm. */
-enum verdict presence_of(handle comm, int size);
+enum decision presence_of(handle comm, int size);
 
 /* Whether all ranks of @comm have the adapter, and are on our node. */
 bool presence_is_local(handle comm, int size);

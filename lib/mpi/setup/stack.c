@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Running a function on a larger stack; see stack.h. */
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -21,7 +22,7 @@ static void call_pending(void)
 	pending.function(pending.arg);
 }
 
-/* The main thread's grows, and to ask about it would read /proc. */
+/* The main thread's stack grows, and asking for its size would read /proc. */
 static bool has_small_stack(void)
 {
 	size_t size = STACK_BYTES;

@@ -1,20 +1,25 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Starting and duplicating zcoll communicators, with the host as the bootstrap.
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parse.h"
 #include "mpi/setup/start.h"
 
-/* All ranks are there by then: this ends only the wait for one that failed. */
+/*
+ * All ranks have arrived by then, so this ends only the wait for a failed one.
+ */
 #define INIT_TIMEOUT_MS 20000
 /* The largest that every MPI allows. */
 #define MAX_TAG 32767
 
-struct meeting {
+struct init_state {
 	const struct comm *comm;
-	const struct introduction *ranks;
-	bool voted;
-	bool outvoted;
+	const struct rank_info *ranks;
+	bool exchanged;
+	bool peer_failed;
 };
 
 /*
@@ -35,7 +40,10 @@ static int drive_host(void *arg)
 	return comm->host_error;
 }
 
-/* Not by a reduction, since failed calls come here too: see stack.h. */
+/*
+ * Uses no reduction, which may need too much stack; see stack.h. Failed calls
+ * come here too.
+ */
 bool all_agree(const struct comm *comm, uint64_t value)
 {
 	uint64_t *all =
@@ -49,35 +57,34 @@ bool all_agree(const struct comm *comm, uint64_t value)
 	return same && value;
 }
 
-static bool attends(const struct meeting *meeting, int rank)
+static bool takes_part(const struct init_state *init, int rank)
 {
-	return !meeting->ranks ||
-	       meeting->ranks[rank].node ==
-		       meeting->ranks[meeting->comm->rank].node;
+	return !init->ranks ||
+	       init->ranks[rank].node == init->ranks[init->comm->rank].node;
 }
 
 static int exchange(const void *mine, void *theirs, size_t bytes, void *arg)
 {
-	struct meeting *meeting = arg;
-	const struct comm *comm = meeting->comm;
+	struct init_state *init = arg;
+	const struct comm *comm = init->comm;
 	char *all, *next = theirs;
 	int err;
 
-	meeting->voted = true;
-	meeting->outvoted = !all_agree(comm, bytes);
-	if (meeting->outvoted)
+	init->exchanged = true;
+	init->peer_failed = !all_agree(comm, bytes);
+	if (init->peer_failed)
 		return 1;
 	all = host_must_alloc(comm->handle, comm->size * bytes);
 	err = host.Allgather(mine, bytes, host.byte, all, bytes, host.byte,
 			     comm->handle);
 	for (int rank = 0; rank < comm->size; rank++)
-		if (attends(meeting, rank))
+		if (takes_part(init, rank))
 			next = mempcpy(next, all + rank * bytes, bytes);
 	free(all);
 	return err;
 }
 
-static void complain(void)
+static void report_failure(void)
 {
 	static bool done;
 
@@ -95,14 +102,15 @@ static struct zcoll_comm *keep_if(bool good, const struct comm *comm,
 	return NULL;
 }
 
-static struct zcoll_comm *meet(struct meeting *meeting, uint64_t timeout_ms)
+static struct zcoll_comm *init_zcoll(struct init_state *init,
+				     uint64_t timeout_ms)
 {
-	const struct comm *comm = meeting->comm;
+	const struct comm *comm = init->comm;
 	struct zcoll_init_opts opts = {
 		.size = sizeof(opts),
 		.timeout_ms = timeout_ms,
 		.allgather = exchange,
-		.allgather_arg = meeting,
+		.allgather_arg = init,
 		.name = "MPI set-up",
 		.flags = ZCOLL_RETURN_EARLY | ZCOLL_ANY_LENGTH |
 			 ZCOLL_NEVER_SLEEP,
@@ -112,15 +120,15 @@ static struct zcoll_comm *meet(struct meeting *meeting, uint64_t timeout_ms)
 	int err;
 
 	for (int rank = 0; rank < comm->size; rank++) {
-		opts.nr_ranks += attends(meeting, rank);
-		opts.rank += attends(meeting, rank) && rank < comm->rank;
+		opts.nr_ranks += takes_part(init, rank);
+		opts.rank += takes_part(init, rank) && rank < comm->rank;
 	}
 	/* A rank without shared memory says so now, and nobody waits for it. */
 	err = zcoll_alloc(&trial, 1) ?: zcoll_init(&zcoll, &opts);
-	if (err && !meeting->outvoted)
-		complain();
+	if (err && !init->peer_failed)
+		report_failure();
 	zcoll_free(trial);
-	if (!meeting->voted)
+	if (!init->exchanged)
 		all_agree(comm, 0);
 	return keep_if(!err, comm, zcoll);
 }
@@ -130,12 +138,11 @@ static bool has_timeout(void)
 	return !zcoll_is_automatic(setting("ZCOLL_TIMEOUT"));
 }
 
-struct zcoll_comm *start_zcoll(struct comm *comm,
-			       const struct introduction *ranks)
+struct zcoll_comm *start_zcoll(struct comm *comm, const struct rank_info *ranks)
 {
-	struct meeting meeting = { .comm = comm, .ranks = ranks };
+	struct init_state init = { .comm = comm, .ranks = ranks };
 	struct zcoll_comm *zcoll =
-		meet(&meeting, has_timeout() ? 0 : INIT_TIMEOUT_MS);
+		init_zcoll(&init, has_timeout() ? 0 : INIT_TIMEOUT_MS);
 
 	if (zcoll)
 		zcoll_set_idle(zcoll, drive_host, comm);
@@ -157,7 +164,7 @@ struct zcoll_comm *duplicate_zcoll(struct comm *comm,
 							      0 :
 							      ZCOLL_FOREVER));
 	if (err)
-		complain();
+		report_failure();
 	return keep_if(!err, comm, copy);
 }
 

@@ -6,12 +6,12 @@
 #include "mpi/comm.h"
 
 /* What each rank tells the others about itself. */
-struct introduction {
+struct rank_info {
 	uint64_t process;
 	uint64_t node;
 	uint64_t algorithm;
 	uint64_t nonce;
-	uint64_t verdict;
+	uint64_t decision;
 };
 
 /* Collective: whether all ranks gave the same @value, and it is not 0. */
@@ -21,7 +21,7 @@ bool all_agree(const struct comm *comm, uint64_t value);
 
 /* Among the ranks of each node, if @ranks is given; else among all. */
 struct zcoll_comm *start_zcoll(struct comm *comm,
-			       const struct introduction *ranks);
+			       const struct rank_info *ranks);
 
 /* Among all ranks, if RDMA joins their nodes. */
 struct zcoll_comm *start_zcoll_on_rdma(struct comm *comm);
