@@ -36,7 +36,7 @@ ZCOLL_API int zcoll_channel_open(struct zcoll_channel **channel,
  * zcoll_channel_send() - send the bytes of @blobs, in order, as one transfer
  * @channel: a sender
  * @blobs: their counts are in bytes, and may be 0; the array is copied
- * @nr: how many
+ * @nr: the number of @blobs
  * @opts: options, or NULL
  *
  * Transfers match in the order in which they start. A send may wait for its
@@ -50,7 +50,7 @@ ZCOLL_API int zcoll_channel_send(struct zcoll_channel *channel,
  * zcoll_channel_recv() - fill @blobs, in order, with the next transfer
  * @channel: a receiver
  * @blobs: cut in any way, but not overlapping
- * @nr: how many
+ * @nr: the number of @blobs
  * @opts: options, or NULL
  *
  * The totals must be equal. A longer transfer fails the channel with -EMSGSIZE,

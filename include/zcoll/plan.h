@@ -38,7 +38,7 @@ typedef int (*zcoll_partition_fn)(int part, size_t index,
  * @count: elements in the buffer
  * @nr_parts: 1 or more
  * @fn: gives each part's intervals, which may overlap and leave gaps
- * @arg: for it; neither is used once this returns
+ * @arg: passed to @fn; neither is used once this returns
  * @partition: receives it
  */
 ZCOLL_API int zcoll_partition_create(size_t count, int nr_parts,
@@ -126,14 +126,14 @@ enum zcoll_plan_action {
 #define ZCOLL_PLAN_PARTIAL (1U << 1)
 
 /**
- * struct zcoll_plan_step
+ * struct zcoll_plan_step - one step of a plan
  * @size: sizeof(struct zcoll_plan_step)
  * @action: what it does
  * @flags: ZCOLL_PLAN_FENCE and ZCOLL_PLAN_PARTIAL
  * @lane: steps of one lane start in order; lanes are independent
  * @peer: the other rank of a send or a receive
- * @tag: the nth send to a rank with one tag meets its nth receive with that tag;
- *       those sends must share a lane, and so must those receives
+ * @tag: the nth send to a rank with one tag matches its nth receive with that
+ *       tag; those sends must share a lane, and so must those receives
  * @rail: which rail a transfer between nodes takes
  * @count: elements, in each place and in the message
  * @to: what is written; it is exactly an operand, or overlaps none
@@ -239,7 +239,7 @@ ZCOLL_API int zcoll_plan_commit(struct zcoll_plan *plan);
  *             "allgather", "gather", "scatter", "alltoall", "scan" or "exscan"
  * @algorithm: as in &struct zcoll_opts; NULL: the cheapest by the cost model
  * @count: as in the operation's own call
- * @root: likewise, or 0
+ * @root: as in the operation's own call, or 0
  * @plan: receives it
  *
  * -EOPNOTSUPP if the algorithm cannot do this.
@@ -275,11 +275,11 @@ ZCOLL_API int zcoll_plan_rewrite(const struct zcoll_plan *plan,
 				 struct zcoll_plan **result);
 
 /**
- * struct zcoll_plan_info
+ * struct zcoll_plan_info - a summary of a committed plan
  * @size: sizeof(struct zcoll_plan_info), set by the caller
  * @nr_steps: in the plan
  * @in_count: elements of the input that they reach
- * @out_count: and of the output
+ * @out_count: elements of the output that they reach
  * @scratch_bytes: that a run needs, unless it is in place
  * @algorithm: that made exactly these steps, or empty
  * @meta: the plan's own, valid for as long as it is
@@ -300,7 +300,7 @@ struct zcoll_plan_info {
 ZCOLL_API int zcoll_plan_get_info(const struct zcoll_plan *plan,
 				  struct zcoll_plan_info *info);
 
-/** zcoll_plan_get_step() - fill @step, whose size the caller has set, likewise */
+/** zcoll_plan_get_step() - fill @step, whose size is set, for a committed plan */
 ZCOLL_API int zcoll_plan_get_step(const struct zcoll_plan *plan, size_t index,
 				  struct zcoll_plan_step *step);
 

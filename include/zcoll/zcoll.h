@@ -139,9 +139,10 @@ typedef int (*zcoll_idle_fn)(void *arg);
  */
 #define ZCOLL_RETURN_EARLY (UINT64_C(1) << 0)
 /*
- * With that, the count of a taker in a broadcast, scatter or gather within a node is
- * its room. A shorter block leaves the rest as it was. A longer one is cut, and that
- * taker alone gets -EMSGSIZE, which does not fail the communicator.
+ * With ZCOLL_RETURN_EARLY, the count of a taker in a broadcast, scatter or
+ * gather within a node is its capacity. A shorter block leaves the rest as it
+ * was. A longer one is cut, and that taker alone gets -EMSGSIZE, which does not
+ * fail the communicator.
  */
 #define ZCOLL_ANY_LENGTH (UINT64_C(1) << 1)
 /* A blocking call keeps polling, and so keeps running its idle callback. */
@@ -153,16 +154,16 @@ typedef int (*zcoll_idle_fn)(void *arg);
  * @timeout_ms: deadline for init and default for each call; 0: ZCOLL_TIMEOUT
  * @paths: the data paths to use, spelt like ZCOLL_PATHS; NULL: that variable
  * @name: names the communicator in messages; copied, up to 63 bytes
- * @id: meet the other holders of this id, and ask no launcher
+ * @id: join the other holders of this id, and ask no launcher
  * @allgather: or find the other ranks through this, called once
- * @allgather_arg: for it
+ * @allgather_arg: passed to @allgather
  * @rank: the caller's, with @id or @allgather
- * @nr_ranks: the communicator's size, likewise
- * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH and ZCOLL_NEVER_SLEEP; the
- *         same on all ranks
+ * @nr_ranks: the communicator's size, with @id or @allgather
+ * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH and ZCOLL_NEVER_SLEEP;
+ *         the same on all ranks
  *
- * Calls that make one communicator from another take only @timeout_ms, @name and
- * further @flags, and inherit the rest.
+ * Calls that make one communicator from another take only @timeout_ms, @name
+ * and further @flags, and inherit the rest.
  */
 struct zcoll_init_opts {
 	size_t size;
@@ -192,9 +193,9 @@ struct zcoll_init_opts {
  * @stream: start after all that is on this stream, and hold up what follows
  * @event: record this event at the operation's end
  * @done: call this at the operation's end
- * @done_arg: for it
+ * @done_arg: passed to @done
  * @combine: the function of ZCOLL_USER
- * @combine_arg: for it
+ * @combine_arg: passed to @combine
  * @algorithm: run by this plan; NULL: ZCOLL_ALGORITHM, or the library's choice
  * @meta: for observers
  * @nr_meta: its length
@@ -246,7 +247,7 @@ ZCOLL_API int zcoll_init(struct zcoll_comm **comm,
 			 const struct zcoll_init_opts *opts);
 
 /**
- * zcoll_id_create() - make a root id, for one of the future ranks to hand round
+ * zcoll_id_create() - make a root id, for one of the future ranks to distribute
  * @id: receives it; it is a secret, and makes one communicator
  */
 ZCOLL_API int zcoll_id_create(struct zcoll_id *id);
@@ -282,7 +283,7 @@ ZCOLL_API int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
 /**
  * zcoll_round_robin() - a communicator that takes several others in turn
  * @members: with the same rank and size, and in the same order on every rank
- * @nr: how many
+ * @nr: the number of @members
  * @result: receives the group
  *
  * Local. Each collective goes to the next member. Sends and receives all go to
@@ -302,10 +303,10 @@ ZCOLL_API int zcoll_warm_up(struct zcoll_comm *comm,
 ZCOLL_API int zcoll_async_error(struct zcoll_comm *comm);
 
 /**
- * zcoll_set_idle() - run a host's own progress while we wait
+ * zcoll_set_idle() - run a runtime's own progress function during waits
  * @comm: whose waits call it; one with no operation under way
  * @idle: or NULL; a non-zero result aborts @comm. It must not use @comm.
- * @arg: for it
+ * @arg: passed to @idle
  *
  * It runs on the waiting caller's thread, at least once a millisecond.
  */
@@ -327,9 +328,10 @@ ZCOLL_API int zcoll_set_name(struct zcoll_comm *comm, const char *name);
  * @rank: in the job, from 0
  * @size: its ranks
  *
- * For a host, such as an MPI, that has ranks of its own. The tools see the process
- * at once, and its later communicators as parts of @job, whatever their ranks. It
- * has no effect on zcoll_init(). All three 0 undo it, and a child does not inherit it.
+ * For a runtime, such as an MPI, that has ranks of its own. The tools see the
+ * process at once, and its later communicators as parts of @job, whatever their
+ * ranks. It has no effect on zcoll_init(). All three 0 undo it, and a child
+ * does not inherit it.
  */
 ZCOLL_API int zcoll_set_identity(uint64_t job, int rank, int size);
 
@@ -465,15 +467,16 @@ ZCOLL_API int zcoll_exscan(struct zcoll_comm *comm, const void *in, void *out,
 			   const struct zcoll_opts *opts);
 
 /**
- * zcoll_reduce_local() - combine @nr arrays of the caller's, as a reduction would
+ * zcoll_reduce_local() - combine @nr local arrays, as a reduction would
  * @ins: in the order of ranks; up to 1,024
- * @nr: how many
+ * @nr: the number of @ins
  * @out: one of them, or apart from all
  * @count: elements in each
  * @type: of the elements
  * @reduction: any but ZCOLL_PREMUL_SUM and ZCOLL_USER
  *
- * The result has the bits that zcoll_allreduce() gives on @nr ranks of one node.
+ * The result has the bits that zcoll_allreduce() gives on @nr ranks of one
+ * node.
  */
 ZCOLL_API int zcoll_reduce_local(const void *const *ins, size_t nr, void *out,
 				 size_t count, enum zcoll_type type,
@@ -608,7 +611,7 @@ enum zcoll_direction {
 
 /**
  * struct zcoll_message - one send or receive of a batch
- * @direction: which
+ * @direction: whether it is a send or a receive
  * @peer: the other rank, or the caller's own; ZCOLL_ANY_SOURCE to receive
  * @tag: ZCOLL_ANY_TAG to receive
  * @type: of the elements
@@ -616,7 +619,7 @@ enum zcoll_direction {
  * @count: its elements
  * @spans: or, if @nr_spans is not 0, the buffer in pieces; the other side may
  *         cut it differently
- * @nr_spans: how many
+ * @nr_spans: the number of @spans
  * @envelope: filled in when a receive has finished; may be NULL
  */
 struct zcoll_message {
@@ -682,8 +685,8 @@ ZCOLL_API int zcoll_request_set_timeout(struct zcoll_request *request,
  * @request: of one receive; anything else is -EINVAL
  *
  * It does not wait. The request ends with -ECANCELED, which leaves its buffer
- * untouched and does not fail the communicator; or as usual, if it has met its
- * message by then.
+ * untouched and does not fail the communicator; or as usual, if it has matched
+ * a message by then.
  */
 ZCOLL_API int zcoll_request_cancel(struct zcoll_request *request);
 
@@ -745,11 +748,11 @@ ZCOLL_API int zcoll_alloc(void **ptr, size_t bytes);
  * @bytes: its size
  * @flags: 0 or ZCOLL_ALLOC_COPY_ON_FORK; any other bit is -EINVAL
  *
- * With ZCOLL_ALLOC_COPY_ON_FORK, fork() copies the pages that have been touched,
- * and neither process sees what the other writes or frees afterwards. If there
- * is no room for the copy, the child says so on stderr and faults if it touches
- * the memory. A child of _Fork() or clone(), which run no fork handlers, faults
- * likewise.
+ * With ZCOLL_ALLOC_COPY_ON_FORK, fork() copies the pages that have been
+ * touched, and neither process sees what the other writes or frees afterwards.
+ * If there is no room for the copy, the child says so on stderr and faults if
+ * it touches the memory. A child of _Fork() or clone(), which run no fork
+ * handlers, faults too.
  */
 ZCOLL_API int zcoll_alloc_flags(void **ptr, size_t bytes, unsigned int flags);
 
@@ -836,7 +839,7 @@ typedef void (*zcoll_observer_fn)(const struct zcoll_observation *observation,
  * zcoll_set_observer() - let a profiler see the operations of a communicator
  * @comm: one with no operation under way
  * @observer: or NULL
- * @arg: for it
+ * @arg: passed to @observer
  */
 ZCOLL_API int zcoll_set_observer(struct zcoll_comm *comm,
 				 zcoll_observer_fn observer, void *arg);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * struct zcoll_stages in vectors, compiled once for each instruction set.
- * Including this defines what STAGES_TABLE names.
+ * Vector versions of the steps in struct zcoll_stages, compiled once for each
+ * instruction set. Including this defines what STAGES_TABLE names.
  */
 #ifndef ZCOLL_REDUCE_APART_H
 #define ZCOLL_REDUCE_APART_H
@@ -16,8 +16,8 @@ typedef uint16_t half_u16 __attribute__((vector_size(VEC_BYTES / 2)));
 #define STRIDE (VEC_BYTES / 2)
 
 /*
- * widen() parts even elements from odd ones. Spreading the input over the even
- * places keeps its order.
+ * widen() separates even elements from odd ones. Putting the input in the even
+ * positions keeps its order.
  */
 INLINE void widen_stride(enum zcoll_type type, char *out, const char *in)
 {

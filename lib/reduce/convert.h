@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Between a vector of elements and its accumulators. */
+/* Converting between a vector of elements and its accumulators. */
 #ifndef ZCOLL_REDUCE_CONVERT_H
 #define ZCOLL_REDUCE_CONVERT_H
 

@@ -53,7 +53,7 @@ static inline bool fp_mode_is_default(void)
 	return (fp_mode_get() & ~FP_MODE_STATUS) == FP_MODE_DEFAULT;
 }
 
-/* A kernel that finds another mode has itself called again through this. */
+/* A kernel that finds another mode calls itself again through this. */
 __attribute__((cold)) void
 zcoll_reduce_in_default_mode(void *out, const struct zcoll_inputs *in,
 			     size_t count, zcoll_reduce_fn kernel);

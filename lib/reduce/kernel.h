@@ -155,7 +155,10 @@ INLINE void short_pair(enum zcoll_type type, enum zcoll_reduction op, char *out,
 				load_part(b, bytes), in->scales));
 }
 
-/* What programs reduce a few of at a time, and so is worth more code. */
+/*
+ * Whether programs often reduce only a few such elements, which earns more
+ * code.
+ */
 INLINE bool is_common(enum zcoll_type type, enum zcoll_reduction op)
 {
 	if (IS_FLOAT(type))

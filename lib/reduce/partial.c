@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The partial type's one-pass kernel does the combining. Conversions and the
- * division go before and after it, a tile at a time, in the level 1 cache.
+ * Reducing one node of the tree at a time. The partial type's one-pass kernel
+ * does the combining. Conversions and the division go before and after it, a
+ * tile at a time, in the level 1 cache.
  */
 #include "reduce/partial.h"
 #include "reduce/fpmode.h"

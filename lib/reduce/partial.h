@@ -18,10 +18,10 @@ static inline enum zcoll_type zcoll_partial_type(enum zcoll_type type)
 }
 
 /**
- * struct zcoll_stages - what the one-pass kernels cannot do apart
- * @widen: an 8- or 16-bit float to f32
- * @narrow: and back, rounded
- * @divide: a type that is its own partial type, by @nr; @out may be @in
+ * struct zcoll_stages - steps that the one-pass kernels do not offer separately
+ * @widen: converts an 8- or 16-bit float to f32
+ * @narrow: converts back, with rounding
+ * @divide: divides a type that is its own partial type by @nr; @out may be @in
  *
  * They need the default floating-point mode.
  */
@@ -41,7 +41,7 @@ extern const struct zcoll_stages zcoll_stages_avx512;
 extern const struct zcoll_stages zcoll_stages_neon;
 #pragma GCC visibility pop
 
-/* Those of the same instruction set as @kernels. */
+/* Returns the stages of the same instruction set as @kernels. */
 const struct zcoll_stages *zcoll_stages_of(const struct zcoll_kernels *kernels);
 
 /* A built-in @reduction that suits @type, over a tree of @leaves inputs. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Arithmetic. Every instruction set gives the same bits. */
+/* The reduction kernels. Every instruction set gives the same bits. */
 #ifndef ZCOLL_REDUCE_REDUCE_H
 #define ZCOLL_REDUCE_REDUCE_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The choice of an instruction set. */
+/* Choosing the instruction set of the kernels. */
 #include <string.h>
 
 #include "reduce/partial.h"

@@ -91,7 +91,10 @@ INLINE void store_ends(char *p, size_t n, vec128 v)
 	}
 }
 
-/* 1 to VEC_BYTES bytes and no others, in lanes that only these two agree on. */
+/*
+ * Access exactly 1 to VEC_BYTES bytes. Which lanes hold them is private to
+ * these two functions.
+ */
 INLINE vec load_part(const char *p, size_t n);
 INLINE void store_part(char *p, size_t n, vec v);
 
@@ -104,7 +107,7 @@ INLINE vec f16_low(vec v);
 INLINE vec f16_high(vec v);
 INLINE vec f16_pack(vec low, vec high);
 
-/* Some NaN if either is one; -0 is below +0. */
+/* The result is a NaN if either operand is one, and -0 is below +0. */
 INLINE vec min_f32(vec a, vec b);
 INLINE vec min_f64(vec a, vec b);
 

@@ -18,7 +18,7 @@
 #define LINE_BYTES 64
 /* Fits a level 1 cache, and holds a line of any type for any number of groups. */
 #define STACK_BYTES 16384
-/* From here on, aligning the output repays the extra pass. */
+/* From this size, aligning the output is worth the extra pass. */
 #define ALIGN_BYTES 4096
 /* Hardware prefetch stops at each page boundary; this runs across them. */
 #define PREFETCH_BYTES 1024

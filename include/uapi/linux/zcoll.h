@@ -197,7 +197,7 @@ struct zcoll_populate {
 
 #define ZCOLL_IOC_POPULATE _IO(ZCOLL_IOC_TYPE, 0x06)
 
-/* The owner's page tables changed: CHECK the region before offering it again. */
+/* The owner's page tables changed: CHECK the region before sharing it again. */
 #define ZCOLL_REGION_STALE (1ULL << 0)
 /* The bits of &zcoll_region_status.state that are not the id. */
 #define ZCOLL_REGION_FLAGS 0xfffULL
@@ -335,7 +335,7 @@ struct zcoll_ring_cancel {
 #define ZCOLL_MAX_MESSAGE_BYTES 16384U
 
 /**
- * enum zcoll_sqe_op - what an entry does. Fields that it does not name must be 0.
+ * enum zcoll_sqe_op - what an entry does; fields that it does not name must be 0
  * @ZCOLL_SQE_NOP: Nothing
  * @ZCOLL_SQE_SIGNAL: Stores value in the aligned 8 bytes at local, with release
  *                    order. Members see it through their mappings.
@@ -350,9 +350,9 @@ struct zcoll_ring_cancel {
  * @ZCOLL_SQE_ESTABLISH: Waits until connection is established, or has failed
  * @ZCOLL_SQE_SEND: Sends length bytes at local on connection, as one message.
  *                  The result is length.
- * @ZCOLL_SQE_RECV: Offers length bytes at local for a message on connection;
+ * @ZCOLL_SQE_RECV: Posts length bytes at local for a message on connection;
  *                  messages fill such entries in order. The result is the
- *                  message's length. ENOSPC if ZCOLL_MAX_RECEIVES are offered.
+ *                  message's length. ENOSPC if ZCOLL_MAX_RECEIVES are posted.
  * @ZCOLL_SQE_EXPORT: Lets the other end of connection read, of the length bytes
  *                    at local, as many as the result says: at least one. The
  *                    completion's key and value are what it needs as key and
@@ -416,7 +416,7 @@ struct zcoll_sqe {
  * @user_data: The entry's
  * @result: A negative errno, as for an ioctl; else 0, or see &enum zcoll_sqe_op
  * @key: See &enum zcoll_sqe_op
- * @value: Likewise
+ * @value: See &enum zcoll_sqe_op
  * @__reserved: Ignore it
  */
 struct zcoll_cqe {
@@ -449,15 +449,15 @@ enum zcoll_tracepoint {
  * @waited_ns: At an end: how much of that it had nothing to do
  * @rank: The caller's; less than @size
  * @size: Ranks in the communicator
- * @peer: The root or the partner, or -1
+ * @peer: The root or the other rank, or -1
  * @__reserved: Must be 0
  * @operation: Its name
  * @path: At an end: the name of the data path
  * @algorithm: Its name
  * @label: The application's
  *
- * A text ends at its first NUL, or before its last byte. A space, an equals sign
- * and any byte that is not printable ASCII each become an underscore.
+ * A text ends at its first NUL, or before its last byte. A space, an equals
+ * sign and any byte that is not printable ASCII each become an underscore.
  */
 struct zcoll_trace_record {
 	__u32 tracepoint;

@@ -40,10 +40,10 @@
  *     CONTEXT, CONNECTION, STATE, ERROR, SENT_BYTES and READ_BYTES; and DEVICE,
  *     addresses and ports as they become known
  * @ZCOLL_NL_CMD_JOIN: Event, with CONTEXT and DOMAIN
- * @ZCOLL_NL_CMD_LEAVE: Likewise; the context's last event
+ * @ZCOLL_NL_CMD_LEAVE: Event, with CONTEXT and DOMAIN; the context's last event
  * @ZCOLL_NL_CMD_CONNECTION_UP: Event, with CONTEXT and CONNECTION
- * @ZCOLL_NL_CMD_CONNECTION_DOWN: Likewise, and with ERROR; it may never have
- *     been up
+ * @ZCOLL_NL_CMD_CONNECTION_DOWN: Event, with CONTEXT, CONNECTION and ERROR; it
+ *     may never have been up
  *
  * A request may carry CONTEXT, which narrows the dump to that one. The dump is
  * empty if there is none such that the reader may see.
