@@ -32,7 +32,7 @@ static int speak(const struct zcoll_net_context *net_context,
 	return sock;
 }
 
-static void exchange(struct zcoll_p2p *p2p, struct zcoll_remote *remote)
+static void exchange(struct zcoll_p2p *p2p, struct zcoll_net_conn *conn)
 {
 	static const enum zcoll_direction directions[] = { ZCOLL_SEND,
 							   ZCOLL_RECV,
@@ -54,7 +54,7 @@ static void exchange(struct zcoll_p2p *p2p, struct zcoll_remote *remote)
 		pthread_mutex_lock(&zcoll_net.lock);
 		/* Only once, or it would find the end of the input. */
 		if (!pass)
-			zcoll_remote_serve(remote);
+			zcoll_net_conn_progress(conn);
 		pthread_mutex_unlock(&zcoll_net.lock);
 	}
 	zcoll_p2p_cancel(p2p, -ECANCELED);
@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.tuning.stream_min = SIZE_MAX,
 	};
 	struct zcoll_p2p *p2p;
-	struct zcoll_remote *remote;
+	struct zcoll_net_conn *conn;
 	const char *message;
 
 	require(!zcoll_net_context_open(&setup.net_context));
@@ -90,13 +90,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		(struct zcoll_net_addr){ .id = PEER_ID, .nr_rails = 1 };
 	require(!zcoll_net_context_bind(setup.net_context, 0, 2, records));
 	pthread_mutex_lock(&zcoll_net.lock);
-	remote = zcoll_remote_get(PEER_ID, 0);
-	remote->sock = speak(setup.net_context, data, size);
-	remote->state = ZCOLL_REMOTE_OPEN;
+	conn = zcoll_net_conn_get(PEER_ID, 0);
+	conn->sock = speak(setup.net_context, data, size);
+	conn->state = ZCOLL_NET_CONN_OPEN;
 	pthread_mutex_unlock(&zcoll_net.lock);
 
 	require(!zcoll_p2p_create(&setup, &p2p));
-	exchange(p2p, remote);
+	exchange(p2p, conn);
 	if (zcoll_net_context_heard(setup.net_context, &message))
 		require(strlen(message) < 1024);
 	zcoll_p2p_close(p2p);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of this folder, and its carrier. All here needs zcoll_net.lock. */
+/*
+ * The TCP connections and the process's network state, for this folder and for
+ * RDMA. Everything here needs zcoll_net.lock.
+ */
 #ifndef ZCOLL_TRANSPORT_NET_CONNECTION_H
 #define ZCOLL_TRANSPORT_NET_CONNECTION_H
 
@@ -10,75 +13,78 @@
 #include "transport/net/net.h"
 #include "transport/net/wire.h"
 
-#define ZCOLL_MAX_CALLERS 64
+#define ZCOLL_MAX_PENDING 64
 #define ZCOLL_MAX_SPARES 8
 #define ZCOLL_SCRATCH_BYTES (64 * KIB)
-/* How far apart the rails may bring the news that a process has gone. */
+/* The longest time between two rails showing that a process has gone. */
 #define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
 
 struct zcoll_net_context;
-struct zcoll_pair;
+struct zcoll_rdma_peer;
 
-/* What the watcher's events point to. */
+/* The network thread's epoll events point to these. */
 struct zcoll_handler {
 	void (*ready)(struct zcoll_handler *handler);
 };
 
-enum zcoll_remote_state {
-	ZCOLL_REMOTE_IDLE,
-	ZCOLL_REMOTE_DIALLING,
-	ZCOLL_REMOTE_GREETED,
-	ZCOLL_REMOTE_OPEN,
-	ZCOLL_REMOTE_GONE,
+enum zcoll_net_conn_state {
+	ZCOLL_NET_CONN_IDLE,
+	ZCOLL_NET_CONN_CONNECTING,
+	ZCOLL_NET_CONN_GREETED,
+	ZCOLL_NET_CONN_OPEN,
+	ZCOLL_NET_CONN_CLOSED,
 };
 
 /**
- * struct zcoll_remote - a process on one rail; kept while we are on the network
- * @handler: for @sock, until it is open
- * @net_addr: only the id, if it has called us before we heard of it
- * @rail: which of @net_addr's addresses; a dock may number its rails otherwise
- * @source: ours on that rail
- * @link: in the list of all
- * @state: of the connection
- * @nearby: it is on our node, so we dial it by loopback
- * @nr_lines: of docks, that lead to it
- * @wanted: we have dialled, and do so again whenever it is idle
- * @wanted_at: when we first did
- * @dialled_at: and last
- * @dial_error: the errno of the last call that failed, until one gets through
- * @sock: -1 while idle, and once gone
- * @losses: how often it has gone. Whatever was on its way then may be lost.
- * @cause: why it last did: an errno
- * @gone_at: and when
+ * struct zcoll_net_conn - the TCP connection to a process on one rail
+ * @handler: for the events of @sock, until it is open
+ * @net_addr: the process's; only the id, if it connected before we knew of it
+ * @rail: index into @net_addr's addresses; a context may number its rails
+ *        otherwise
+ * @source: our address on that rail
+ * @link: in zcoll_net.conns
+ * @state: how far it has got
+ * @same_node: the process is on our node, so we connect by loopback
+ * @nr_peers: how many peers of net contexts use it
+ * @wanted: we have tried to connect, and try again whenever it is idle
+ * @wanted_at: the time of the first attempt
+ * @attempt_at: the time of the last
+ * @connect_error: the errno of the last attempt that failed, until one succeeds
+ * @sock: -1 while it is idle or closed
+ * @losses: how often it has closed. Frames that were in flight may be lost.
+ * @cause: the errno with which it last closed
+ * @closed_at: when it last closed
  * @final: the process has left the network, or cannot be talked to
- * @backlog: bytes that the socket has yet to take, from @sent up to @queued
- * @sent: see @backlog
- * @queued: see @backlog
- * @room: of @backlog
- * @blocked: the socket is watched for room
- * @head: the frame that is coming
- * @got: its bytes so far; then those of the payload
- * @incoming: set once @head is complete
- * @pair: the carrier's
- * @carried: the carrier is connected to it too
- * @carrier_refused: the carrier has given up connecting
+ * @backlog: bytes that the socket has not yet taken
+ * @sent: offset of the first of them
+ * @queued: offset of their end
+ * @room: the allocated size of @backlog
+ * @blocked: epoll watches the socket for room to write
+ * @head: the header of the frame that is arriving
+ * @got: the bytes of @head so far, and then those of the payload
+ * @incoming: the buffer for the payload, once @head is complete
+ * @rdma_peer: RDMA's state for the same process and rail
+ * @rdma_open: RDMA is connected to the process too
+ * @rdma_refused: RDMA has given up connecting
+ *
+ * The structure outlives its sockets. It is freed when networking stops.
  */
-struct zcoll_remote {
+struct zcoll_net_conn {
 	struct zcoll_handler handler;
 	struct zcoll_net_addr net_addr;
 	int rail;
 	struct zcoll_address source;
 	struct list link;
-	enum zcoll_remote_state state;
-	bool nearby;
-	size_t nr_lines;
+	enum zcoll_net_conn_state state;
+	bool same_node;
+	size_t nr_peers;
 	bool wanted;
-	uint64_t wanted_at, dialled_at;
-	int dial_error;
+	uint64_t wanted_at, attempt_at;
+	int connect_error;
 	int sock;
 	unsigned int losses;
 	int cause;
-	uint64_t gone_at;
+	uint64_t closed_at;
 	bool final;
 
 	char *backlog;
@@ -89,32 +95,33 @@ struct zcoll_remote {
 	size_t got;
 	struct zcoll_rx_buffer *incoming;
 
-	struct zcoll_pair *pair;
-	bool carried;
-	bool carrier_refused;
+	struct zcoll_rdma_peer *rdma_peer;
+	bool rdma_open;
+	bool rdma_refused;
 };
 
 /**
- * struct zcoll_carrier - another way for packets to travel, beside the sockets
+ * struct zcoll_net_hooks - progress for a transport that does not use the
+ * sockets
  * @poll: as zcoll_net_poll(), with no system call unless there is work
- * @watch: as zcoll_net_watch(); returns whether there is news already
- * @tick: comes every so often, before a poll; @now is by awake_ns()
- * @hear: takes a ZCOLL_FRAME_ADVICE; a poll follows
- * @has_unsent: whether leaving now could lose a packet
- * @leave: we are going off the network, or are a forked child
+ * @arm: as zcoll_net_arm(); returns whether something has arrived already
+ * @tick: is called periodically, before a poll; @now is by awake_ns()
+ * @on_control: takes a ZCOLL_FRAME_RDMA_CONTROL; a poll follows
+ * @has_unsent: returns whether stopping now could lose a packet
+ * @close: networking is stopping, or this is a forked child
  */
-struct zcoll_carrier {
+struct zcoll_net_hooks {
 	bool (*poll)(bool by_caller);
-	bool (*watch)(void);
+	bool (*arm)(void);
 	void (*tick)(uint64_t now);
-	void (*hear)(struct zcoll_remote *remote,
-		     const struct zcoll_frame *frame);
+	void (*on_control)(struct zcoll_net_conn *conn,
+			   const struct zcoll_frame *frame);
 	bool (*has_unsent)(void);
-	void (*leave)(bool in_child);
+	void (*close)(bool in_child);
 };
 
-/* A connection that has not yet said who it is. */
-struct zcoll_caller {
+/* An accepted socket whose greeting has not yet arrived. */
+struct zcoll_pending_conn {
 	struct zcoll_handler handler;
 	int sock;
 	size_t got;
@@ -122,26 +129,27 @@ struct zcoll_caller {
 };
 
 /**
- * struct zcoll_net
+ * struct zcoll_net - the process's network state
  * @lock: taken after a communicator's, and before the one for sockets
- * @users: docks; changes under an outer lock too
- * @self: without an IP address, which depends on who asks
- * @arena: whose bell tells of news
- * @listener: for callers
- * @calls: the watcher's epoll set: all that is not yet open, and @open
- * @open: the epoll set of open connections
- * @remotes: all
+ * @users: the number of net contexts; it changes under an outer lock too
+ * @self: our address, without an IP address, which depends on who asks
+ * @arena: holds the wakeup on which this process's threads sleep
+ * @listener: the listening socket
+ * @control_epoll: the network thread's set: all that is not an open connection,
+ *                 and @data_epoll
+ * @data_epoll: the set of open connections
+ * @conns: all connections
  * @nr_blocked: how many of them wait for room; also read without the lock
- * @polled: a caller has polled them since the watcher last did
- * @armed: their next event wakes the watcher
- * @carrier: or NULL
- * @nr_tcp_docks: those whose packets may come by TCP
- * @accept_failed: a caller may be waiting with no event to show it
- * @callers: the oldest makes way
- * @next_caller: that one
- * @docks: all, most recently used first
- * @spares: deliveries of the largest size
- * @nr_spares: how many
+ * @polled: a caller has polled them since the network thread last did
+ * @armed: their next event wakes the network thread
+ * @hooks: RDMA's, or NULL
+ * @nr_tcp_contexts: how many contexts may receive packets by TCP
+ * @accept_failed: a connection may be waiting with no event to show it
+ * @pending: accepted sockets; a new one replaces the oldest
+ * @next_pending: the index of the oldest
+ * @contexts: all net contexts, most recently used first
+ * @spares: free receive buffers of the largest size
+ * @nr_spares: how many there are
  * @scratch: for reading several frames at once
  */
 struct zcoll_net {
@@ -149,16 +157,16 @@ struct zcoll_net {
 	size_t users;
 	struct zcoll_net_addr self;
 	struct zcoll_arena *arena;
-	int listener, calls, open;
-	struct list remotes;
+	int listener, control_epoll, data_epoll;
+	struct list conns;
 	size_t nr_blocked;
 	bool polled, armed;
-	const struct zcoll_carrier *carrier;
-	size_t nr_tcp_docks;
+	const struct zcoll_net_hooks *hooks;
+	size_t nr_tcp_contexts;
 	bool accept_failed;
-	struct zcoll_caller callers[ZCOLL_MAX_CALLERS];
-	size_t next_caller;
-	struct list docks;
+	struct zcoll_pending_conn pending[ZCOLL_MAX_PENDING];
+	size_t next_pending;
+	struct list contexts;
 	struct zcoll_rx_buffer *spares[ZCOLL_MAX_SPARES];
 	size_t nr_spares;
 	char *scratch;
@@ -166,88 +174,94 @@ struct zcoll_net {
 
 extern struct zcoll_net zcoll_net;
 
-static inline void zcoll_remote_block(struct zcoll_remote *remote, bool blocked)
+static inline void zcoll_net_conn_block(struct zcoll_net_conn *conn,
+					bool blocked)
 {
 	store_relaxed(&zcoll_net.nr_blocked,
-		      zcoll_net.nr_blocked + blocked - remote->blocked);
-	remote->blocked = blocked;
+		      zcoll_net.nr_blocked + blocked - conn->blocked);
+	conn->blocked = blocked;
 }
 
-/* net.c; these two need the lock not to be held. */
+/* net.c. These two must be called without the lock. */
 int zcoll_net_get(void);
 void zcoll_net_put(void);
 
-/* Wakes this process's sleepers, with or without the lock. */
-void zcoll_net_announce(void);
+/* Wakes this process's sleeping threads. The lock may be held or not. */
+void zcoll_net_wake(void);
 
-/* Sets the epoll @events of @fd for which the watcher calls @handler, and polls. */
-int zcoll_net_heed(int fd, uint32_t events, struct zcoll_handler *handler);
-void zcoll_net_unheed(int fd);
+/* Sets the @events of @fd at which the network thread calls @handler and polls. */
+int zcoll_net_add_fd(int fd, uint32_t events, struct zcoll_handler *handler);
+void zcoll_net_del_fd(int fd);
 void zcoll_handle_nothing(struct zcoll_handler *handler);
 
-/* dial.c */
+/* connect.c */
 
-/* Finds or adds it. NULL if there is no memory. */
-struct zcoll_remote *zcoll_remote_get(uint64_t id, int rail);
+/* Finds or adds the connection to process @id. Returns NULL without memory. */
+struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, int rail);
 
 /* Begins to connect, if that has not been done. */
-void zcoll_remote_dial(struct zcoll_remote *remote);
+void zcoll_net_conn_start(struct zcoll_net_conn *conn);
 
-/* For each tick of the watcher: repeats a call that has failed or is stuck. */
-void zcoll_remote_redial(struct zcoll_remote *remote, uint64_t now);
+/* Repeats an attempt to connect that has failed or is stuck. For each tick. */
+void zcoll_net_conn_retry(struct zcoll_net_conn *conn, uint64_t now);
 
-/* Gives the process up for good. */
-void zcoll_remote_lose(struct zcoll_remote *remote, int cause);
+/* Closes the connection, and allows no new one to that process. */
+void zcoll_net_conn_abort(struct zcoll_net_conn *conn, int cause);
 
-/* The connection has ended, but the process may live. */
-void zcoll_remote_disconnect(struct zcoll_remote *remote, int cause);
+/* Closes the connection. The process may be alive, and connect again. */
+void zcoll_net_conn_close(struct zcoll_net_conn *conn, int cause);
 
-/* Allows a new connection in place of one that has ended, if there can be any. */
-void zcoll_remote_revive(struct zcoll_remote *remote);
+/* Makes a closed connection idle again, unless it is final. */
+void zcoll_net_conn_reset(struct zcoll_net_conn *conn);
 
-void zcoll_accept_callers(struct zcoll_handler *unused);
-void zcoll_caller_drop(struct zcoll_caller *caller);
+void zcoll_net_accept(struct zcoll_handler *unused);
+void zcoll_pending_conn_close(struct zcoll_pending_conn *pending);
 
 /* stream.c */
 
 /* Always takes the frame: what the socket does not is copied to the backlog. */
-void zcoll_remote_send(struct zcoll_remote *remote,
-		       const struct zcoll_frame *frame,
-		       const struct zcoll_buf *buf, size_t offset);
+void zcoll_net_conn_send(struct zcoll_net_conn *conn,
+			 const struct zcoll_frame *frame,
+			 const struct zcoll_buf *buf, size_t offset);
 
-/* Works off the backlog, and reads. Returns whether anything moved. */
-bool zcoll_remote_serve(struct zcoll_remote *remote);
+/* Sends the backlog, and reads. Returns whether anything moved. */
+bool zcoll_net_conn_progress(struct zcoll_net_conn *conn);
 
-/* Whether it is open, and has bytes that we have yet to read. */
-bool zcoll_remote_has_input(const struct zcoll_remote *remote);
+/* Returns whether it is open, and has bytes that we have not read. */
+bool zcoll_net_conn_has_input(const struct zcoll_net_conn *conn);
 
-/* Whether it is open, and has bytes that the other end has yet to acknowledge. */
-bool zcoll_remote_has_unsent(const struct zcoll_remote *remote);
+/* Returns whether it is open, and has bytes that are not yet acknowledged. */
+bool zcoll_net_conn_has_unsent(const struct zcoll_net_conn *conn);
 
-/* For @bytes of payload. NULL if there is no memory. */
+/* Allocates a buffer for @bytes of payload. Returns NULL without memory. */
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes);
-void zcoll_rx_buffer_free(struct zcoll_rx_buffer *delivery);
+void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx);
 
-/* dock.c */
+/* context.c */
 
-/* Takes over a complete delivery. */
-void zcoll_net_context_dispatch(struct zcoll_rx_buffer *delivery);
+/* Acts on a complete frame, and takes ownership of its buffer. */
+void zcoll_net_context_dispatch(struct zcoll_rx_buffer *rx);
 
-struct zcoll_remote *
-zcoll_net_context_remote(const struct zcoll_net_context *net_context, int rank,
-			 int rail);
+struct zcoll_net_conn *
+zcoll_net_context_conn(const struct zcoll_net_context *net_context, int rank,
+		       int rail);
 
-/* The connection for all but a link's frames. */
-struct zcoll_remote *
+/* Returns the connection for all frames but packets and credits. */
+struct zcoll_net_conn *
 zcoll_net_context_control(const struct zcoll_net_context *net_context,
 			  int rank);
 
 /* Addresses a frame that is about to be sent, and counts it if it is a packet. */
-void zcoll_net_context_consign(struct zcoll_net_context *net_context, int rank,
+void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 			       struct zcoll_frame *frame);
 
-/* The carrier cannot reach @rank at @remote. A second call may explain a reset. */
-void zcoll_net_context_sever(struct zcoll_net_context *net_context, int rank,
-			     const struct zcoll_remote *remote, int cause);
+/*
+ * Records that RDMA cannot reach @rank on the rail of @conn. A second call may
+ * replace ECONNRESET with a better cause.
+ */
+void zcoll_net_context_set_rdma_error(struct zcoll_net_context *net_context,
+				      int rank,
+				      const struct zcoll_net_conn *conn,
+				      int cause);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONNECTION_H */

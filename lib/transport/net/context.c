@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Net contexts: their life cycle, the frames that they exchange, and peer
+ * status.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,69 +11,69 @@
 #include "base/lock.h"
 #include "transport/net/context_internal.h"
 
-static struct list *inbox(struct line *line, int rail, uint32_t kind)
+static struct list *rx_queue(struct net_peer *peer, int rail, uint32_t kind)
 {
-	return kind == ZCOLL_FRAME_NOTE ? &line->notes :
-					  &line->strands[rail].packets;
+	return kind == ZCOLL_FRAME_NOTE ? &peer->shrink_msgs :
+					  &peer->rails[rail].packets;
 }
 
-struct zcoll_remote *
-zcoll_net_context_remote(const struct zcoll_net_context *net_context, int rank,
-			 int rail)
+struct zcoll_net_conn *
+zcoll_net_context_conn(const struct zcoll_net_context *net_context, int rank,
+		       int rail)
 {
-	return net_context->lines[rank].strands[rail].remote;
+	return net_context->peers[rank].rails[rail].conn;
 }
 
-void zcoll_net_context_consign(struct zcoll_net_context *net_context, int rank,
+void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 			       struct zcoll_frame *frame)
 {
-	struct line *line = &net_context->lines[rank];
+	struct net_peer *peer = &net_context->peers[rank];
 
-	frame->net_context = line->net_context;
+	frame->net_context = peer->net_context;
 	frame->from = net_context->rank;
 	frame->to = rank;
-	line->sent += frame->kind == ZCOLL_FRAME_PACKET;
+	peer->sent += frame->kind == ZCOLL_FRAME_PACKET;
 }
 
-struct zcoll_remote *
+struct zcoll_net_conn *
 zcoll_net_context_control(const struct zcoll_net_context *net_context, int rank)
 {
-	return zcoll_net_context_remote(net_context, rank,
-					net_context->control);
+	return zcoll_net_context_conn(net_context, rank, net_context->control);
 }
 
-void zcoll_line_send(struct zcoll_net_context *net_context, int rank,
-		     unsigned int rails, struct zcoll_frame *frame,
-		     const struct zcoll_buf *buf, size_t offset)
+void zcoll_net_peer_send(struct zcoll_net_context *net_context, int rank,
+			 unsigned int rails, struct zcoll_frame *frame,
+			 const struct zcoll_buf *buf, size_t offset)
 {
-	zcoll_net_context_consign(net_context, rank, frame);
+	zcoll_net_context_address(net_context, rank, frame);
 	for (int rail = -1; next_rail(rails, &rail);)
-		zcoll_remote_send(zcoll_net_context_remote(net_context, rank,
+		zcoll_net_conn_send(zcoll_net_context_conn(net_context, rank,
 							   rail),
-				  frame, buf, offset);
+				    frame, buf, offset);
 }
 
 /*
- * Where to tell @rank that we fail or leave. One that has asked has an open
- * connection. Using every open one costs little, and gets round a lost rail.
+ * Returns the rails on which to tell @rank that we fail or leave. A subscriber
+ * has an open connection. Using every open one costs little, and gets round a
+ * lost rail.
  */
-static unsigned int news_rails(const struct zcoll_net_context *net_context,
-			       int rank)
+static unsigned int
+subscriber_rails(const struct zcoll_net_context *net_context, int rank)
 {
-	const struct line *line = &net_context->lines[rank];
+	const struct net_peer *peer = &net_context->peers[rank];
 	unsigned int rails =
-		line->attending ? control_rails(net_context, rank) : 0;
+		peer->subscribed ? control_rails(net_context, rank) : 0;
 
-	if (rank == net_context->rank || line->left)
+	if (rank == net_context->rank || peer->left)
 		return 0;
 	for (int rail = -1; next_rail(net_context->rails, &rail);)
-		if (line->strands[rail].remote->state == ZCOLL_REMOTE_OPEN)
+		if (peer->rails[rail].conn->state == ZCOLL_NET_CONN_OPEN)
 			rails |= BIT(rail);
 	return rails;
 }
 
-void zcoll_line_tell_failure(struct zcoll_net_context *net_context, int rank,
-			     unsigned int rails)
+void zcoll_net_peer_send_failure(struct zcoll_net_context *net_context,
+				 int rank, unsigned int rails)
 {
 	const struct zcoll_buf text = zcoll_flat(
 		net_context->ours.message, strlen(net_context->ours.message));
@@ -80,7 +84,7 @@ void zcoll_line_tell_failure(struct zcoll_net_context *net_context, int rank,
 	};
 
 	if (net_context->ours.error)
-		zcoll_line_send(net_context, rank, rails, &frame, &text, 0);
+		zcoll_net_peer_send(net_context, rank, rails, &frame, &text, 0);
 }
 
 static void record(struct failure *failure, int err, const char *text,
@@ -93,132 +97,132 @@ static void record(struct failure *failure, int err, const char *text,
 	store_release(&failure->error, err);
 }
 
-static struct zcoll_net_context *find_dock(uint64_t id)
+static struct zcoll_net_context *find_context(uint64_t id)
 {
 	struct zcoll_net_context *net_context;
 
-	list_for_each(net_context, &zcoll_net.docks, link) {
+	list_for_each(net_context, &zcoll_net.contexts, link) {
 		if (net_context->id == id) {
 			list_del(&net_context->link);
-			list_add(&zcoll_net.docks, &net_context->link);
+			list_add(&zcoll_net.contexts, &net_context->link);
 			break;
 		}
 	}
 	return net_context;
 }
 
-static void answer_for_closed_dock(const struct zcoll_rx_buffer *delivery)
+static void answer_for_closed_context(const struct zcoll_rx_buffer *rx)
 {
 	const struct zcoll_frame left = {
-		.net_context = delivery->frame.word,
+		.net_context = rx->frame.word,
 		.kind = ZCOLL_FRAME_LEFT,
-		.from = delivery->frame.to,
-		.to = delivery->frame.from,
+		.from = rx->frame.to,
+		.to = rx->frame.from,
 	};
 
-	if (delivery->frame.kind == ZCOLL_FRAME_ATTEND)
-		zcoll_remote_send(delivery->remote, &left, NULL, 0);
+	if (rx->frame.kind == ZCOLL_FRAME_SUBSCRIBE)
+		zcoll_net_conn_send(rx->conn, &left, NULL, 0);
 }
 
-/* A credit by TCP may overtake a packet that the carrier brings. */
-static void take_credit(struct strand *strand, uint64_t credit)
+/* A credit that comes by TCP may overtake a packet that comes by RDMA. */
+static void take_credit(struct peer_rail *peer_rail, uint64_t credit)
 {
-	if (credit > strand->credit)
-		strand->credit = credit;
+	if (credit > peer_rail->credit)
+		peer_rail->credit = credit;
 }
 
-/* The line's rail that @remote serves, or -1. */
-static int rail_of(const struct line *line, const struct zcoll_remote *remote)
+/* Returns the rail on which @peer uses @conn, or -1. */
+static int rail_of(const struct net_peer *peer,
+		   const struct zcoll_net_conn *conn)
 {
 	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
-		if (line->strands[rail].remote == remote)
+		if (peer->rails[rail].conn == conn)
 			return rail;
 	return -1;
 }
 
-/* Returns whether the delivery has been kept. */
+/* Returns whether the buffer has been queued. */
 static bool deliver(struct zcoll_net_context *net_context,
-		    struct zcoll_rx_buffer *delivery)
+		    struct zcoll_rx_buffer *rx)
 {
-	const struct zcoll_frame *frame = &delivery->frame;
-	struct line *line = NULL;
+	const struct zcoll_frame *frame = &rx->frame;
+	struct net_peer *peer = NULL;
 	int rail = -1;
 
 	if (frame->from < (uint32_t)net_context->size) {
-		line = &net_context->lines[frame->from];
-		rail = rail_of(line, delivery->remote);
+		peer = &net_context->peers[frame->from];
+		rail = rail_of(peer, rx->conn);
 	}
 	if (rail < 0 || (frame->kind == ZCOLL_FRAME_FAILED &&
 			 frame->word - 1 >= ZCOLL_MAX_ERRNO)) {
-		zcoll_remote_lose(delivery->remote, EPROTO);
+		zcoll_net_conn_abort(rx->conn, EPROTO);
 		return false;
 	}
 	switch (frame->kind) {
-	case ZCOLL_FRAME_ATTEND:
-		zcoll_line_tell_failure(net_context, (int)frame->from,
-					BIT(rail));
+	case ZCOLL_FRAME_SUBSCRIBE:
+		zcoll_net_peer_send_failure(net_context, (int)frame->from,
+					    BIT(rail));
 		return false;
 	case ZCOLL_FRAME_PROBE:
-		line->news.probed |= BIT(rail);
-		zcoll_line_tell_failure(net_context, (int)frame->from,
-					BIT(rail));
+		peer->status.probed |= BIT(rail);
+		zcoll_net_peer_send_failure(net_context, (int)frame->from,
+					    BIT(rail));
 		return false;
 	case ZCOLL_FRAME_REPORT:
-		line->news.reported = true;
-		line->news.report = (uint32_t)frame->word;
+		peer->status.reported = true;
+		peer->status.report = (uint32_t)frame->word;
 		return false;
 	case ZCOLL_FRAME_NOTE:
-		if (frame->word <= line->notes_heard)
+		if (frame->word <= peer->shrink_received)
 			return false;
-		line->notes_heard = frame->word;
+		peer->shrink_received = frame->word;
 		break;
 	case ZCOLL_FRAME_FAILED:
-		record(&net_context->heard, -(int)frame->word,
-		       delivery->payload, frame->bytes);
+		record(&net_context->theirs, -(int)frame->word, rx->payload,
+		       frame->bytes);
 		return false;
 	case ZCOLL_FRAME_LEFT:
-		/* A closed dock answers too, and no longer knows the count. */
-		if (!line->left)
-			line->due = frame->word;
-		line->left = true;
+		/* A closed context answers too, and no longer knows the count. */
+		if (!peer->left)
+			peer->due = frame->word;
+		peer->left = true;
 		return false;
 	case ZCOLL_FRAME_CREDIT:
-		take_credit(&line->strands[rail], frame->word);
+		take_credit(&peer->rails[rail], frame->word);
 		return false;
 	case ZCOLL_FRAME_PACKET:
-		take_credit(&line->strands[rail], frame->word);
-		line->received++;
+		take_credit(&peer->rails[rail], frame->word);
+		peer->received++;
 		break;
 	}
-	list_add_tail(inbox(line, rail, frame->kind), &delivery->link);
+	list_add_tail(rx_queue(peer, rail, frame->kind), &rx->link);
 	return true;
 }
 
-void zcoll_net_context_dispatch(struct zcoll_rx_buffer *delivery)
+void zcoll_net_context_dispatch(struct zcoll_rx_buffer *rx)
 {
 	struct zcoll_net_context *net_context =
-		find_dock(delivery->frame.net_context);
+		find_context(rx->frame.net_context);
 
-	if (delivery->frame.kind == ZCOLL_FRAME_ADVICE) {
-		if (zcoll_net.carrier)
-			zcoll_net.carrier->hear(delivery->remote,
-						&delivery->frame);
-		zcoll_rx_buffer_free(delivery);
-	} else if (net_context && !net_context->lines) {
-		list_add_tail(&net_context->early, &delivery->link);
-	} else if (!net_context || !deliver(net_context, delivery)) {
+	if (rx->frame.kind == ZCOLL_FRAME_RDMA_CONTROL) {
+		if (zcoll_net.hooks)
+			zcoll_net.hooks->on_control(rx->conn, &rx->frame);
+		zcoll_rx_buffer_free(rx);
+	} else if (net_context && !net_context->peers) {
+		list_add_tail(&net_context->early, &rx->link);
+	} else if (!net_context || !deliver(net_context, rx)) {
 		if (!net_context)
-			answer_for_closed_dock(delivery);
-		zcoll_rx_buffer_free(delivery);
+			answer_for_closed_context(rx);
+		zcoll_rx_buffer_free(rx);
 	}
 }
 
 static void dispatch_early(struct zcoll_net_context *net_context)
 {
-	struct zcoll_rx_buffer *delivery, *next;
+	struct zcoll_rx_buffer *rx, *next;
 
-	list_for_each_safe(delivery, next, &net_context->early, link)
-		zcoll_net_context_dispatch(delivery);
+	list_for_each_safe(rx, next, &net_context->early, link)
+		zcoll_net_context_dispatch(rx);
 	list_init(&net_context->early);
 }
 
@@ -234,53 +238,54 @@ int zcoll_net_context_open(struct zcoll_net_context **result)
 	net_context->id = zcoll_random();
 	list_init(&net_context->early);
 	zcoll_lock(&zcoll_net.lock);
-	list_add(&zcoll_net.docks, &net_context->link);
+	list_add(&zcoll_net.contexts, &net_context->link);
 	zcoll_unlock(&zcoll_net.lock);
 	*result = net_context;
 	return 0;
 }
 
-static void empty(struct list *deliveries)
+static void empty(struct list *buffers)
 {
-	struct zcoll_rx_buffer *delivery, *next;
+	struct zcoll_rx_buffer *rx, *next;
 
-	list_for_each_safe(delivery, next, deliveries, link)
-		zcoll_rx_buffer_free(delivery);
+	list_for_each_safe(rx, next, buffers, link)
+		zcoll_rx_buffer_free(rx);
 }
 
-void zcoll_line_tie(struct line *line, unsigned int rails)
+void zcoll_net_peer_ref_rails(struct net_peer *peer, unsigned int rails)
 {
 	for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
-		struct zcoll_remote *remote = line->strands[rail].remote;
+		struct zcoll_net_conn *conn = peer->rails[rail].conn;
 
-		if (!remote)
+		if (!conn)
 			continue;
-		remote->nr_lines += rails >> rail & 1;
-		remote->nr_lines -= line->tied >> rail & 1;
+		conn->nr_peers += rails >> rail & 1;
+		conn->nr_peers -= peer->ref_rails >> rail & 1;
 	}
-	line->tied = rails;
+	peer->ref_rails = rails;
 }
 
 void zcoll_net_context_close(struct zcoll_net_context *net_context)
 {
 	zcoll_lock(&zcoll_net.lock);
 	list_del(&net_context->link);
-	zcoll_net.nr_tcp_docks -= net_context->by_tcp;
+	zcoll_net.nr_tcp_contexts -= net_context->by_tcp;
 	dispatch_early(net_context);
 	for (int rank = 0; rank < net_context->size; rank++) {
-		struct line *line = &net_context->lines[rank];
+		struct net_peer *peer = &net_context->peers[rank];
 		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
-					    .word = line->sent };
+					    .word = peer->sent };
 
-		zcoll_line_send(net_context, rank,
-				news_rails(net_context, rank), &left, NULL, 0);
+		zcoll_net_peer_send(net_context, rank,
+				    subscriber_rails(net_context, rank), &left,
+				    NULL, 0);
 		for (int rail = 0; rail < net_context->nr_rails; rail++)
-			empty(&line->strands[rail].packets);
-		empty(&line->notes);
-		zcoll_line_tie(line, 0);
+			empty(&peer->rails[rail].packets);
+		empty(&peer->shrink_msgs);
+		zcoll_net_peer_ref_rails(peer, 0);
 	}
 	zcoll_unlock(&zcoll_net.lock);
-	free(net_context->lines);
+	free(net_context->peers);
 	free(net_context);
 	zcoll_net_put();
 }
@@ -297,13 +302,13 @@ void zcoll_net_context_describe(const struct zcoll_net_context *net_context,
 	record->net_context = net_context->id;
 }
 
-static bool joins(const struct zcoll_remote *remote,
-		  const struct zcoll_address *ours,
-		  const struct zcoll_address *theirs)
+static bool has_addresses(const struct zcoll_net_conn *conn,
+			  const struct zcoll_address *ours,
+			  const struct zcoll_address *theirs)
 {
-	return remote->net_addr.nr_rails &&
-	       IN6_ARE_ADDR_EQUAL(&remote->source.ip, &ours->ip) &&
-	       IN6_ARE_ADDR_EQUAL(&remote->net_addr.addresses[remote->rail].ip,
+	return conn->net_addr.nr_rails &&
+	       IN6_ARE_ADDR_EQUAL(&conn->source.ip, &ours->ip) &&
+	       IN6_ARE_ADDR_EQUAL(&conn->net_addr.addresses[conn->rail].ip,
 				  &theirs->ip);
 }
 
@@ -312,69 +317,69 @@ static bool joins(const struct zcoll_remote *remote,
  * lost. So a connection is known by its addresses, and a new one takes the first
  * number that is free. Both processes have seen the same ones, and choose alike.
  */
-static struct zcoll_remote *find_remote(const struct line *line,
+static struct zcoll_net_conn *find_conn(const struct net_peer *peer,
 					const struct zcoll_record *ours,
 					const struct zcoll_record *theirs,
 					int rail)
 {
 	const struct zcoll_address *source = &ours->net_addr.addresses[rail];
 	const struct zcoll_address *address = &theirs->net_addr.addresses[rail];
-	bool nearby = ours->node == theirs->node;
-	struct zcoll_remote *unused = NULL;
+	bool same_node = ours->node == theirs->node;
+	struct zcoll_net_conn *unused = NULL;
 
 	for (int number = 0; number < ZCOLL_MAX_RAILS; number++) {
-		struct zcoll_remote *remote =
-			zcoll_remote_get(theirs->net_addr.id, number);
+		struct zcoll_net_conn *conn =
+			zcoll_net_conn_get(theirs->net_addr.id, number);
 
-		if (!remote)
+		if (!conn)
 			return NULL;
-		if (rail_of(line, remote) >= 0)
+		if (rail_of(peer, conn) >= 0)
 			continue;
-		if (!remote->net_addr.nr_rails) {
-			remote->net_addr = theirs->net_addr;
-			remote->net_addr.addresses[number] = *address;
-			remote->source = *source;
-			remote->nearby = nearby;
+		if (!conn->net_addr.nr_rails) {
+			conn->net_addr = theirs->net_addr;
+			conn->net_addr.addresses[number] = *address;
+			conn->source = *source;
+			conn->same_node = same_node;
 		}
-		if (nearby || joins(remote, source, address))
-			return remote;
-		unused = unused ?: remote;
+		if (same_node || has_addresses(conn, source, address))
+			return conn;
+		unused = unused ?: conn;
 	}
-	/* With no number free, the rail goes over another network. */
+	/* With no number free, the rail shares another network's connection. */
 	return unused;
 }
 
-static int tie(struct line *line, const struct zcoll_record *ours,
-	       const struct zcoll_record *theirs)
+static int bind_peer(struct net_peer *peer, const struct zcoll_record *ours,
+		     const struct zcoll_record *theirs)
 {
 	for (int rail = 0; rail < ours->net_addr.nr_rails; rail++) {
-		struct zcoll_remote *remote =
-			find_remote(line, ours, theirs, rail);
+		struct zcoll_net_conn *conn =
+			find_conn(peer, ours, theirs, rail);
 
-		if (!remote)
+		if (!conn)
 			return zcoll_no_memory();
-		zcoll_remote_revive(remote);
-		line->strands[rail].remote = remote;
-		line->strands[rail].losses = remote->losses;
+		zcoll_net_conn_reset(conn);
+		peer->rails[rail].conn = conn;
+		peer->rails[rail].losses = conn->losses;
 	}
-	zcoll_line_tie(line, BIT(ours->net_addr.nr_rails) - 1);
+	zcoll_net_peer_ref_rails(peer, BIT(ours->net_addr.nr_rails) - 1);
 	return 0;
 }
 
 int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
 			   int size, const struct zcoll_record *records)
 {
-	struct line *lines = calloc(size, sizeof(*lines));
-	int err = lines ? 0 : zcoll_no_memory();
+	struct net_peer *peers = calloc(size, sizeof(*peers));
+	int err = peers ? 0 : zcoll_no_memory();
 
 	zcoll_lock(&zcoll_net.lock);
 	for (int i = 0; !err && i < size; i++) {
 		const struct zcoll_net_addr *net_addr = &records[i].net_addr;
 
-		lines[i].net_context = records[i].net_context;
+		peers[i].net_context = records[i].net_context;
 		for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
-			list_init(&lines[i].strands[rail].packets);
-		list_init(&lines[i].notes);
+			list_init(&peers[i].rails[rail].packets);
+		list_init(&peers[i].shrink_msgs);
 		if (i == rank)
 			continue;
 		if (net_addr->id == zcoll_net.self.id)
@@ -383,18 +388,18 @@ int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
 				"rank %d and rank %d are one process, which a job across nodes cannot have",
 				rank, i);
 		else
-			err = tie(&lines[i], &records[rank], &records[i]);
+			err = bind_peer(&peers[i], &records[rank], &records[i]);
 	}
 	if (err) {
-		for (int i = 0; lines && i < size; i++)
-			zcoll_line_tie(&lines[i], 0);
-		free(lines);
+		for (int i = 0; peers && i < size; i++)
+			zcoll_net_peer_ref_rails(&peers[i], 0);
+		free(peers);
 	} else {
 		net_context->rank = rank;
 		net_context->size = size;
 		net_context->nr_rails = records[rank].net_addr.nr_rails;
 		net_context->rails = BIT(net_context->nr_rails) - 1;
-		net_context->lines = lines;
+		net_context->peers = peers;
 		dispatch_early(net_context);
 	}
 	zcoll_unlock(&zcoll_net.lock);
@@ -408,8 +413,9 @@ void zcoll_net_context_fail(struct zcoll_net_context *net_context, int err,
 	if (!net_context->ours.error) {
 		record(&net_context->ours, err, message, strlen(message));
 		for (int rank = 0; rank < net_context->size; rank++)
-			zcoll_line_tell_failure(net_context, rank,
-						news_rails(net_context, rank));
+			zcoll_net_peer_send_failure(
+				net_context, rank,
+				subscriber_rails(net_context, rank));
 	}
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -417,79 +423,79 @@ void zcoll_net_context_fail(struct zcoll_net_context *net_context, int err,
 int zcoll_net_context_heard(struct zcoll_net_context *net_context,
 			    const char **message)
 {
-	*message = net_context->heard.message;
-	return load_acquire(&net_context->heard.error);
+	*message = net_context->theirs.message;
+	return load_acquire(&net_context->theirs.error);
 }
 
-/* The lowest rail in use whose connection has been lost, or -1. */
+/* Returns the lowest rail in use whose connection has been lost, or -1. */
 static int find_lost_rail(const struct zcoll_net_context *net_context,
-			  const struct line *line)
+			  const struct net_peer *peer)
 {
 	for (int rail = -1; next_rail(net_context->rails, &rail);)
-		if (line->strands[rail].remote && is_lost(&line->strands[rail]))
+		if (peer->rails[rail].conn && is_lost(&peer->rails[rail]))
 			return rail;
 	return -1;
 }
 
 static bool has_open_rail(const struct zcoll_net_context *net_context,
-			  const struct line *line)
+			  const struct net_peer *peer)
 {
 	for (int rail = -1; next_rail(net_context->rails, &rail);) {
-		const struct strand *strand = &line->strands[rail];
+		const struct peer_rail *peer_rail = &peer->rails[rail];
 
-		if (!is_lost(strand) &&
-		    strand->remote->state == ZCOLL_REMOTE_OPEN)
+		if (!is_lost(peer_rail) &&
+		    peer_rail->conn->state == ZCOLL_NET_CONN_OPEN)
 			return true;
 	}
 	return false;
 }
 
-/* Whether other rails may yet bring what was sent before @lost ended. */
+/* Returns whether other rails may still bring what was sent before @lost closed. */
 static bool is_draining(const struct zcoll_net_context *net_context,
-			const struct line *line,
-			const struct zcoll_remote *lost)
+			const struct net_peer *peer,
+			const struct zcoll_net_conn *lost)
 {
 	bool open = false;
 
 	for (int rail = -1; next_rail(net_context->rails, &rail);) {
-		const struct zcoll_remote *remote = line->strands[rail].remote;
+		const struct zcoll_net_conn *conn = peer->rails[rail].conn;
 
-		open |= remote->carried;
-		if (is_lost(&line->strands[rail]))
+		open |= conn->rdma_open;
+		if (is_lost(&peer->rails[rail]))
 			continue;
-		if (zcoll_remote_has_input(remote))
+		if (zcoll_net_conn_has_input(conn))
 			return true;
-		open |= remote->state == ZCOLL_REMOTE_OPEN;
+		open |= conn->state == ZCOLL_NET_CONN_OPEN;
 	}
-	return open && awake_ns() - lost->gone_at < ZCOLL_SKEW_NS;
+	return open && awake_ns() - lost->closed_at < ZCOLL_SKEW_NS;
 }
 
 int zcoll_net_context_peer_status(struct zcoll_net_context *net_context,
 				  int rank)
 {
-	const struct line *line = &net_context->lines[rank];
-	const struct zcoll_remote *lost;
-	int fate = 0, rail;
+	const struct net_peer *peer = &net_context->peers[rank];
+	const struct zcoll_net_conn *lost;
+	int status = 0, rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	rail = find_lost_rail(net_context, line);
-	lost = rail < 0 ? NULL : line->strands[rail].remote;
-	if (line->left && line->received >= line->due)
-		fate = -ESHUTDOWN;
-	else if (lost && !is_draining(net_context, line, lost))
-		fate = -lost->cause;
+	rail = find_lost_rail(net_context, peer);
+	lost = rail < 0 ? NULL : peer->rails[rail].conn;
+	if (peer->left && peer->received >= peer->due)
+		status = -ESHUTDOWN;
+	else if (lost && !is_draining(net_context, peer, lost))
+		status = -lost->cause;
 	zcoll_unlock(&zcoll_net.lock);
-	return fate;
+	return status;
 }
 
 int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context, int rank)
 {
-	const struct line *line = &net_context->lines[rank];
+	const struct net_peer *peer = &net_context->peers[rank];
 	int rail;
 
 	zcoll_lock(&zcoll_net.lock);
-	rail = find_lost_rail(net_context, line);
-	if (rail >= 0 && !has_open_rail(net_context, line))
+	rail = find_lost_rail(net_context, peer);
+	if (rail >= 0 && !has_open_rail(net_context, peer))
 		rail = -1;
 	zcoll_unlock(&zcoll_net.lock);
 	return rail;
@@ -498,65 +504,67 @@ int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context, int rank)
 int zcoll_net_context_dial_error(struct zcoll_net_context *net_context,
 				 int rank)
 {
-	const struct strand *strands = net_context->lines[rank].strands;
+	const struct peer_rail *rails = net_context->peers[rank].rails;
 	int cause = 0;
 
 	zcoll_lock(&zcoll_net.lock);
 	for (int rail = -1; next_rail(net_context->rails, &rail);)
-		if (!cause && strands[rail].remote &&
-		    strands[rail].remote->wanted)
-			cause = strands[rail].remote->dial_error;
+		if (!cause && rails[rail].conn && rails[rail].conn->wanted)
+			cause = rails[rail].conn->connect_error;
 	zcoll_unlock(&zcoll_net.lock);
 	return cause;
 }
 
-void zcoll_net_context_sever(struct zcoll_net_context *net_context, int rank,
-			     const struct zcoll_remote *remote, int cause)
+void zcoll_net_context_set_rdma_error(struct zcoll_net_context *net_context,
+				      int rank,
+				      const struct zcoll_net_conn *conn,
+				      int cause)
 {
-	struct line *line = &net_context->lines[rank];
-	int rail = rail_of(line, remote);
+	struct net_peer *peer = &net_context->peers[rank];
+	int rail = rail_of(peer, conn);
 
-	if (line->severed && (!line->doubt_until || rail != line->severed_rail))
+	if (peer->rdma_error &&
+	    (!peer->rdma_error_at || rail != peer->rdma_error_rail))
 		return;
-	line->doubt_until = !line->severed && cause == ECONNRESET ?
-				    awake_ns() + DOUBT_NS :
-				    0;
-	line->severed_rail = rail;
-	line->severed = cause;
+	peer->rdma_error_at = !peer->rdma_error && cause == ECONNRESET ?
+				      awake_ns() + GRACE_NS :
+				      0;
+	peer->rdma_error_rail = rail;
+	peer->rdma_error = cause;
 }
 
 int zcoll_net_context_severed(const struct zcoll_net_context *net_context,
 			      int rank, int *rail)
 {
-	const struct line *line = &net_context->lines[rank];
+	const struct net_peer *peer = &net_context->peers[rank];
 	int cause;
 
 	zcoll_lock(&zcoll_net.lock);
-	cause = line->severed && awake_ns() >= line->doubt_until ?
-			line->severed :
+	cause = peer->rdma_error && awake_ns() >= peer->rdma_error_at ?
+			peer->rdma_error :
 			0;
 	if (cause && rail)
-		*rail = line->severed_rail;
+		*rail = peer->rdma_error_rail;
 	zcoll_unlock(&zcoll_net.lock);
 	return cause;
 }
 
-void zcoll_line_attend(struct zcoll_net_context *net_context, int rank)
+void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank)
 {
-	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_ATTEND,
+	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_SUBSCRIBE,
 				     .word = net_context->id };
 
-	if (net_context->lines[rank].attending)
+	if (net_context->peers[rank].subscribed)
 		return;
-	net_context->lines[rank].attending = true;
-	zcoll_line_send(net_context, rank, control_rails(net_context, rank),
-			&frame, NULL, 0);
+	net_context->peers[rank].subscribed = true;
+	zcoll_net_peer_send(net_context, rank, control_rails(net_context, rank),
+			    &frame, NULL, 0);
 }
 
 void zcoll_net_context_attend(struct zcoll_net_context *net_context, int rank)
 {
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_attend(net_context, rank);
+	zcoll_net_peer_subscribe(net_context, rank);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
@@ -564,10 +572,10 @@ void zcoll_net_context_connect(struct zcoll_net_context *net_context, int rank,
 			       int rail)
 {
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_net.nr_tcp_docks += !net_context->by_tcp;
+	zcoll_net.nr_tcp_contexts += !net_context->by_tcp;
 	net_context->by_tcp = true;
-	zcoll_line_attend(net_context, rank);
-	zcoll_remote_dial(net_context->lines[rank].strands[rail].remote);
+	zcoll_net_peer_subscribe(net_context, rank);
+	zcoll_net_conn_start(net_context->peers[rank].rails[rail].conn);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
@@ -575,20 +583,20 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 			   int rail, struct zcoll_frame *frame,
 			   const struct zcoll_buf *buf, size_t offset)
 {
-	struct line *line = &net_context->lines[rank];
-	struct zcoll_remote *remote = line->strands[rail].remote;
+	struct net_peer *peer = &net_context->peers[rank];
+	struct zcoll_net_conn *conn = peer->rails[rail].conn;
 	bool packet = frame->kind == ZCOLL_FRAME_PACKET;
 	int err = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_attend(net_context, rank);
-	if (packet && (remote->state != ZCOLL_REMOTE_OPEN || remote->queued ||
-		       is_lost(&line->strands[rail]))) {
-		zcoll_remote_dial(remote);
+	zcoll_net_peer_subscribe(net_context, rank);
+	if (packet && (conn->state != ZCOLL_NET_CONN_OPEN || conn->queued ||
+		       is_lost(&peer->rails[rail]))) {
+		zcoll_net_conn_start(conn);
 		err = -EAGAIN;
 	} else {
-		zcoll_net_context_consign(net_context, rank, frame);
-		zcoll_remote_send(remote, frame, buf, offset);
+		zcoll_net_context_address(net_context, rank, frame);
+		zcoll_net_conn_send(conn, frame, buf, offset);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return err;
@@ -598,13 +606,13 @@ const struct zcoll_rx_buffer *
 zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
 		       int rail, enum zcoll_frame_kind kind)
 {
-	const struct zcoll_rx_buffer *delivery;
+	const struct zcoll_rx_buffer *rx;
 
 	zcoll_lock(&zcoll_net.lock);
-	delivery = list_first(inbox(&net_context->lines[rank], rail, kind),
-			      struct zcoll_rx_buffer, link);
+	rx = list_first(rx_queue(&net_context->peers[rank], rail, kind),
+			struct zcoll_rx_buffer, link);
 	zcoll_unlock(&zcoll_net.lock);
-	return delivery;
+	return rx;
 }
 
 void zcoll_net_context_drop(struct zcoll_net_context *net_context, int rank,
@@ -613,7 +621,7 @@ void zcoll_net_context_drop(struct zcoll_net_context *net_context, int rank,
 	struct list *oldest;
 
 	zcoll_lock(&zcoll_net.lock);
-	oldest = inbox(&net_context->lines[rank], rail, kind)->next;
+	oldest = rx_queue(&net_context->peers[rank], rail, kind)->next;
 	list_del(oldest);
 	zcoll_rx_buffer_free(
 		container_of(oldest, struct zcoll_rx_buffer, link));
@@ -626,7 +634,7 @@ uint64_t zcoll_net_context_credit(struct zcoll_net_context *net_context,
 	uint64_t credit;
 
 	zcoll_lock(&zcoll_net.lock);
-	credit = net_context->lines[rank].strands[rail].credit;
+	credit = net_context->peers[rank].rails[rail].credit;
 	zcoll_unlock(&zcoll_net.lock);
 	return credit;
 }

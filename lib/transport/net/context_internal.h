@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of a dock, for dock.c and failover.c. All needs zcoll_net.lock. */
+/*
+ * The state of a net context, for context.c and failover.c. Everything here
+ * needs zcoll_net.lock.
+ */
 #ifndef ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H
 #define ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H
 
@@ -8,68 +11,76 @@
 #include "transport/net/connection.h"
 
 /*
- * How long a bare reset of the carrier waits for TCP to bring its reason, and how
- * long a process whose end of a connection was closed has to take a new call.
+ * The delay before an RDMA reset is reported, since its cause may still arrive
+ * by TCP. Also the time that a process has to accept a new connection after its
+ * end of the old one was closed.
  */
-#define DOUBT_NS NSEC_PER_SEC
+#define GRACE_NS NSEC_PER_SEC
 
 /**
- * struct strand - a line's share of one rail
- * @remote: the rank's process; NULL for our own rank
- * @losses: its count when we were moored. Once that has grown, packets may be
- *          missing, so no later connection may carry more of them.
- * @credit: see zcoll_net_context_credit()
- * @packets: deliveries
+ * struct peer_rail - the state of a peer on one rail
+ * @conn: the connection to the peer's process; NULL for our own rank
+ * @losses: the value of @conn->losses when the context was bound. Once that has
+ *          grown, packets may be missing, so no later connection may carry more
+ *          of them.
+ * @credit: the greatest that the peer has sent
+ * @packets: receive buffers, oldest first
  */
-struct strand {
-	struct zcoll_remote *remote;
+struct peer_rail {
+	struct zcoll_net_conn *conn;
 	unsigned int losses;
 	uint64_t credit;
 	struct list packets;
 };
 
 /**
- * struct line
- * @strands: by rail
- * @net_context: the rank's
- * @tied: the rails whose connections count this line
- * @detours: further rails for control frames, once those have been stuck
- * @attending: we have asked it for news
- * @left: it has closed its dock
- * @sent: packets, on all rails
- * @received: likewise
- * @due: how many it had sent when it left; that news may overtake them
- * @notes: deliveries
- * @notes_sent: the number of our last one
- * @notes_heard: and of its last; detours bring copies, and older ones
- * @note_due: when to see whether a note has been acknowledged, or 0
- * @news: of its rails
- * @severed: why the carrier cannot reach it, or 0
- * @severed_rail: where
- * @doubt_until: a better reason may come till then
+ * struct net_peer - a rank of the communicator
+ * @rails: indexed by rail
+ * @net_context: the id of the rank's own context
+ * @ref_rails: mask of the rails whose connections count this peer in nr_peers
+ * @extra_rails: mask of further rails for control frames, once those have been
+ *               stuck
+ * @subscribed: we have asked it to tell us if it fails or leaves
+ * @left: it has closed its context
+ * @sent: packets sent to it, on all rails
+ * @received: packets received from it, on all rails
+ * @due: how many packets it had sent when it left; ZCOLL_FRAME_LEFT may overtake
+ *       them
+ * @shrink_msgs: receive buffers, oldest first
+ * @shrink_sent: the number of our last shrink message
+ * @shrink_received: the number of its last; @extra_rails bring copies, and older
+ *                   ones
+ * @shrink_check_at: when to check that a shrink message has been acknowledged,
+ *                   or 0
+ * @status: what it has sent during the rail check
+ * @rdma_error: the errno with which RDMA to it has failed, or 0
+ * @rdma_error_rail: the rail on which that happened
+ * @rdma_error_at: when @rdma_error is reported; a better cause may arrive until
+ *                 then
  */
-struct line {
-	struct strand strands[ZCOLL_MAX_RAILS];
+struct net_peer {
+	struct peer_rail rails[ZCOLL_MAX_RAILS];
 	uint64_t net_context;
-	unsigned int tied, detours;
-	bool attending, left;
+	unsigned int ref_rails, extra_rails;
+	bool subscribed, left;
 	uint64_t sent, received, due;
-	struct list notes;
-	uint64_t notes_sent, notes_heard, note_due;
-	struct zcoll_rail_news news;
-	int severed, severed_rail;
-	uint64_t doubt_until;
+	struct list shrink_msgs;
+	uint64_t shrink_sent, shrink_received, shrink_check_at;
+	struct zcoll_rail_news status;
+	int rdma_error, rdma_error_rail;
+	uint64_t rdma_error_at;
 };
 
-/* Set once; @message comes first. */
+/* It is set once. The store to @error releases @message. */
 struct failure {
 	int error;
 	char message[ZCOLL_MESSAGE_SIZE];
 };
 
 /*
- * @early holds deliveries until there are @lines. Of the job's @nr_rails, the dock
- * uses the bits of @rails. The lowest is @control.
+ * @early holds receive buffers until the context is bound and has @peers. Of the
+ * job's @nr_rails, it uses those in the mask @rails. The lowest of them,
+ * @control, carries control frames.
  */
 struct zcoll_net_context {
 	uint64_t id;
@@ -78,18 +89,18 @@ struct zcoll_net_context {
 	unsigned int rails;
 	int control;
 	bool by_tcp;
-	struct line *lines;
+	struct net_peer *peers;
 	struct list early;
-	struct failure ours, heard;
+	struct failure ours, theirs;
 };
 
-static inline bool is_lost(const struct strand *strand)
+static inline bool is_lost(const struct peer_rail *peer_rail)
 {
-	return strand->remote->state == ZCOLL_REMOTE_GONE ||
-	       strand->remote->losses != strand->losses;
+	return peer_rail->conn->state == ZCOLL_NET_CONN_CLOSED ||
+	       peer_rail->conn->losses != peer_rail->losses;
 }
 
-/* Moves @rail on to the next bit of @rails. False if there is none. */
+/* Advances @rail to the next bit of @rails. Returns false if there is none. */
 static inline bool next_rail(unsigned int rails, int *rail)
 {
 	while (++*rail < ZCOLL_MAX_RAILS)
@@ -98,25 +109,25 @@ static inline bool next_rail(unsigned int rails, int *rail)
 	return false;
 }
 
-/* Those that carry all frames but a link's. */
+/* Returns the mask of the rails that carry all frames but packets and credits. */
 static inline unsigned int
 control_rails(const struct zcoll_net_context *net_context, int rank)
 {
-	return BIT(net_context->control) | net_context->lines[rank].detours;
+	return BIT(net_context->control) | net_context->peers[rank].extra_rails;
 }
 
 /* Sends a copy of @frame on each of @rails. */
-void zcoll_line_send(struct zcoll_net_context *net_context, int rank,
-		     unsigned int rails, struct zcoll_frame *frame,
-		     const struct zcoll_buf *buf, size_t offset);
+void zcoll_net_peer_send(struct zcoll_net_context *net_context, int rank,
+			 unsigned int rails, struct zcoll_frame *frame,
+			 const struct zcoll_buf *buf, size_t offset);
 
 /* Does nothing unless we have failed. */
-void zcoll_line_tell_failure(struct zcoll_net_context *net_context, int rank,
-			     unsigned int rails);
+void zcoll_net_peer_send_failure(struct zcoll_net_context *net_context,
+				 int rank, unsigned int rails);
 
-void zcoll_line_attend(struct zcoll_net_context *net_context, int rank);
+void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank);
 
-/* Only the connections of @rails are dialled again after a failed call. */
-void zcoll_line_tie(struct line *line, unsigned int rails);
+/* Sets @peer->ref_rails. Only those rails retry after a failure to connect. */
+void zcoll_net_peer_ref_rails(struct net_peer *peer, unsigned int rails);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H */

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* A dock's part in finding which rails work, and in talking round a lost one. */
+/* Finding which rails work, and sending control frames round a lost one. */
 #include "base/clock.h"
 #include "base/lock.h"
 #include "transport/net/context_internal.h"
 
-/* A rank of our node is dialled by loopback, so one rail is as good as all. */
+/* A rank of our node is reached by loopback, so one rail is as good as all. */
 static unsigned int rails_to(const struct zcoll_net_context *net_context,
 			     int rank)
 {
-	return net_context->lines[rank].strands[0].remote->nearby ?
+	return net_context->peers[rank].rails[0].conn->same_node ?
 		       BIT(net_context->control) :
 		       net_context->rails;
 }
@@ -19,8 +19,8 @@ static void send_everywhere(struct zcoll_net_context *net_context, int rank,
 	struct zcoll_frame frame = { .kind = kind, .word = word };
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_send(net_context, rank, rails_to(net_context, rank), &frame,
-			NULL, 0);
+	zcoll_net_peer_send(net_context, rank, rails_to(net_context, rank),
+			    &frame, NULL, 0);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
@@ -35,20 +35,20 @@ void zcoll_net_context_report(struct zcoll_net_context *net_context, int rank,
 	send_everywhere(net_context, rank, ZCOLL_FRAME_REPORT, report);
 }
 
-/* A rail may refuse calls while the process lives and answers on another. */
-static bool is_unreachable(const struct line *line, unsigned int rails)
+/* One rail may refuse connections while the process answers on another. */
+static bool is_unreachable(const struct net_peer *peer, unsigned int rails)
 {
 	bool all_lost = true, refused = false;
 
 	for (int rail = -1; next_rail(rails, &rail);) {
-		const struct strand *strand = &line->strands[rail];
-		const struct zcoll_remote *remote = strand->remote;
+		const struct peer_rail *peer_rail = &peer->rails[rail];
+		const struct zcoll_net_conn *conn = peer_rail->conn;
 
-		if (remote->state == ZCOLL_REMOTE_OPEN && !is_lost(strand))
+		if (conn->state == ZCOLL_NET_CONN_OPEN && !is_lost(peer_rail))
 			return false;
-		all_lost &= is_lost(strand);
-		refused |= remote->final &&
-			   awake_ns() > remote->gone_at + DOUBT_NS;
+		all_lost &= is_lost(peer_rail);
+		refused |= conn->final &&
+			   awake_ns() > conn->closed_at + GRACE_NS;
 	}
 	return all_lost || refused;
 }
@@ -56,15 +56,15 @@ static bool is_unreachable(const struct line *line, unsigned int rails)
 struct zcoll_rail_news
 zcoll_net_context_rail_news(struct zcoll_net_context *net_context, int rank)
 {
-	const struct line *line = &net_context->lines[rank];
-	struct zcoll_rail_news news;
+	const struct net_peer *peer = &net_context->peers[rank];
+	struct zcoll_rail_news status;
 
 	zcoll_lock(&zcoll_net.lock);
-	news = line->news;
-	news.gone = line->left ||
-		    is_unreachable(line, rails_to(net_context, rank));
+	status = peer->status;
+	status.gone = peer->left ||
+		      is_unreachable(peer, rails_to(net_context, rank));
 	zcoll_unlock(&zcoll_net.lock);
-	return news;
+	return status;
 }
 
 unsigned int
@@ -74,12 +74,12 @@ zcoll_net_context_refused_rails(struct zcoll_net_context *net_context)
 
 	zcoll_lock(&zcoll_net.lock);
 	for (int rank = 0; rank < net_context->size; rank++) {
-		const struct strand *strands = net_context->lines[rank].strands;
+		const struct peer_rail *rails = net_context->peers[rank].rails;
 
 		if (rank == net_context->rank)
 			continue;
 		for (int rail = -1; next_rail(net_context->rails, &rail);)
-			if (strands[rail].remote->carrier_refused)
+			if (rails[rail].conn->rdma_refused)
 				refused |= BIT(rail);
 	}
 	zcoll_unlock(&zcoll_net.lock);
@@ -93,92 +93,93 @@ void zcoll_net_context_use_rails(struct zcoll_net_context *net_context,
 
 	zcoll_lock(&zcoll_net.lock);
 	for (int rank = 0; rank < net_context->size; rank++) {
-		struct line *line = &net_context->lines[rank];
+		struct net_peer *peer = &net_context->peers[rank];
 
-		line->attending &= control == net_context->control;
-		zcoll_line_tie(line, rails);
+		peer->subscribed &= control == net_context->control;
+		zcoll_net_peer_ref_rails(peer, rails);
 	}
 	net_context->rails = rails;
 	net_context->control = control;
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-/* Sends a line's control frames over all rails, once they are stuck on one. */
-static void consider_detours(struct zcoll_net_context *net_context, int rank)
+/* Sends a peer's control frames over all rails, once they are stuck on one. */
+static void consider_extra_rails(struct zcoll_net_context *net_context,
+				 int rank)
 {
-	struct line *line = &net_context->lines[rank];
-	const struct zcoll_remote *control =
-		line->strands[net_context->control].remote;
+	struct net_peer *peer = &net_context->peers[rank];
+	const struct zcoll_net_conn *control =
+		peer->rails[net_context->control].conn;
 
-	if (!line->note_due || awake_ns() < line->note_due)
+	if (!peer->shrink_check_at || awake_ns() < peer->shrink_check_at)
 		return;
-	line->note_due = 0;
-	if (line->detours || control->nearby ||
-	    (control->state == ZCOLL_REMOTE_OPEN &&
-	     !zcoll_remote_has_unsent(control)))
+	peer->shrink_check_at = 0;
+	if (peer->extra_rails || control->same_node ||
+	    (control->state == ZCOLL_NET_CONN_OPEN &&
+	     !zcoll_net_conn_has_unsent(control)))
 		return;
 	for (int rail = 0; rail < net_context->nr_rails; rail++) {
-		struct zcoll_remote *remote = line->strands[rail].remote;
+		struct zcoll_net_conn *conn = peer->rails[rail].conn;
 
-		if (rail != net_context->control && !remote->final)
-			line->detours |= BIT(rail);
+		if (rail != net_context->control && !conn->final)
+			peer->extra_rails |= BIT(rail);
 	}
-	zcoll_line_tie(line, net_context->rails | line->detours);
+	zcoll_net_peer_ref_rails(peer, net_context->rails | peer->extra_rails);
 }
 
 /*
  * A reset comes from a process that has died, or from one whose kernel gave the
- * connection up while a link was down. The first refuses our next call, unless
- * its address has gone with it, as a container's does.
+ * connection up while a link was down. The first refuses our next attempt,
+ * unless its address has gone with it, as a container's does.
  */
-static bool has_vanished(const struct zcoll_remote *remote)
+static bool has_vanished(const struct zcoll_net_conn *conn)
 {
-	return remote->cause == ECONNRESET && remote->wanted &&
-	       remote->state < ZCOLL_REMOTE_GREETED &&
-	       awake_ns() > remote->wanted_at + DOUBT_NS;
+	return conn->cause == ECONNRESET && conn->wanted &&
+	       conn->state < ZCOLL_NET_CONN_GREETED &&
+	       awake_ns() > conn->wanted_at + GRACE_NS;
 }
 
-static bool has_gone(const struct line *line, unsigned int rails)
+static bool has_gone(const struct net_peer *peer, unsigned int rails)
 {
 	bool vanished = false, open = false;
 
 	for (int rail = -1; next_rail(rails, &rail);) {
-		const struct zcoll_remote *remote = line->strands[rail].remote;
+		const struct zcoll_net_conn *conn = peer->rails[rail].conn;
 
-		if (remote->final)
+		if (conn->final)
 			return true;
-		vanished |= has_vanished(remote);
-		open |= remote->state == ZCOLL_REMOTE_OPEN;
+		vanished |= has_vanished(conn);
+		open |= conn->state == ZCOLL_NET_CONN_OPEN;
 	}
-	return line->left || (vanished && !open);
+	return peer->left || (vanished && !open);
 }
 
 bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
 				 int rank, unsigned int *losses)
 {
-	struct line *line = &net_context->lines[rank];
+	struct net_peer *peer = &net_context->peers[rank];
 	unsigned int count;
 	bool gone;
 
 	zcoll_lock(&zcoll_net.lock);
-	consider_detours(net_context, rank);
-	count = !!line->detours;
+	consider_extra_rails(net_context, rank);
+	count = !!peer->extra_rails;
 	for (int rail = -1;
 	     next_rail(control_rails(net_context, rank), &rail);) {
-		if (!line->left)
-			zcoll_remote_revive(line->strands[rail].remote);
-		count += line->strands[rail].remote->losses;
+		if (!peer->left)
+			zcoll_net_conn_reset(peer->rails[rail].conn);
+		count += peer->rails[rail].conn->losses;
 	}
 	/* The rank may still be waiting in a call, and have missed our failure. */
-	if (!line->left && count != *losses) {
-		line->attending = false;
-		zcoll_line_tell_failure(net_context, rank,
-					control_rails(net_context, rank));
+	if (!peer->left && count != *losses) {
+		peer->subscribed = false;
+		zcoll_net_peer_send_failure(net_context, rank,
+					    control_rails(net_context, rank));
 	}
-	if (!line->left)
-		zcoll_line_attend(net_context, rank);
+	if (!peer->left)
+		zcoll_net_peer_subscribe(net_context, rank);
 	*losses = count;
-	gone = has_gone(line, control_rails(net_context, rank));
+	gone = has_gone(peer, control_rails(net_context, rank));
 	zcoll_unlock(&zcoll_net.lock);
 	return !gone;
 }
@@ -188,14 +189,14 @@ void zcoll_net_context_send_note(struct zcoll_net_context *net_context,
 {
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
 				     .bytes = buf->len };
-	struct line *line = &net_context->lines[rank];
+	struct net_peer *peer = &net_context->peers[rank];
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_line_attend(net_context, rank);
-	frame.word = ++line->notes_sent;
-	zcoll_line_send(net_context, rank, control_rails(net_context, rank),
-			&frame, buf, 0);
-	if (!line->note_due)
-		line->note_due = awake_ns() + ZCOLL_SKEW_NS;
+	zcoll_net_peer_subscribe(net_context, rank);
+	frame.word = ++peer->shrink_sent;
+	zcoll_net_peer_send(net_context, rank, control_rails(net_context, rank),
+			    &frame, buf, 0);
+	if (!peer->shrink_check_at)
+		peer->shrink_check_at = awake_ns() + ZCOLL_SKEW_NS;
 	zcoll_unlock(&zcoll_net.lock);
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Going on and off the network, polling, and the watcher. */
+/*
+ * Starting and stopping the process's networking, polling, and the network
+ * thread.
+ */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -19,9 +22,12 @@
 
 struct zcoll_net zcoll_net = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-/* Guards going on and off, and what follows. Taken before zcoll_net.lock. */
-static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_t watcher;
+/*
+ * Guards starting, stopping and the two variables below. Taken before
+ * zcoll_net.lock.
+ */
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t thread;
 static int stop_fd;
 
 void zcoll_handle_nothing(struct zcoll_handler *handler)
@@ -35,43 +41,43 @@ static void disarm(struct zcoll_handler *handler)
 	zcoll_net.armed = false;
 }
 
-static struct zcoll_handler on_call = { zcoll_accept_callers };
-static struct zcoll_handler on_news = { disarm };
+static struct zcoll_handler on_accept = { zcoll_net_accept };
+static struct zcoll_handler on_data = { disarm };
 static struct zcoll_handler on_stop = { zcoll_handle_nothing };
 
 static bool poll_open(void)
 {
 	struct epoll_event events[MAX_EVENTS];
-	struct zcoll_remote *remote;
+	struct zcoll_net_conn *conn;
 	bool moved = false;
 	int nr;
 
-	/* With a lone peer, asking first would only add a system call. */
-	if (zcoll_net.remotes.next == zcoll_net.remotes.prev) {
-		remote = list_first(&zcoll_net.remotes, struct zcoll_remote,
-				    link);
-		return remote && zcoll_remote_serve(remote);
+	/* With one connection, epoll would only add a system call. */
+	if (zcoll_net.conns.next == zcoll_net.conns.prev) {
+		conn = list_first(&zcoll_net.conns, struct zcoll_net_conn,
+				  link);
+		return conn && zcoll_net_conn_progress(conn);
 	}
-	nr = epoll_wait(zcoll_net.open, events, MAX_EVENTS, 0);
+	nr = epoll_wait(zcoll_net.data_epoll, events, MAX_EVENTS, 0);
 	for (int i = 0; i < nr; i++)
-		moved |= zcoll_remote_serve(events[i].data.ptr);
+		moved |= zcoll_net_conn_progress(events[i].data.ptr);
 	return moved;
 }
 
-void zcoll_net_announce(void)
+void zcoll_net_wake(void)
 {
 	fence_full();
 	zcoll_wakeup_ring(&zcoll_net.arena->head->wakeup);
 }
 
-static bool poll_carrier(bool by_caller)
+static bool poll_hooks(bool by_caller)
 {
-	return zcoll_net.carrier && zcoll_net.carrier->poll(by_caller);
+	return zcoll_net.hooks && zcoll_net.hooks->poll(by_caller);
 }
 
 static bool callers_poll_sockets(void)
 {
-	return !zcoll_net.carrier || zcoll_net.nr_tcp_docks;
+	return !zcoll_net.hooks || zcoll_net.nr_tcp_contexts;
 }
 
 bool zcoll_net_poll(void)
@@ -83,34 +89,34 @@ bool zcoll_net_poll(void)
 		moved = poll_open();
 		zcoll_net.polled = true;
 	}
-	moved |= poll_carrier(true);
+	moved |= poll_hooks(true);
 	zcoll_unlock(&zcoll_net.lock);
-	/* It may have been for another thread. */
+	/* What arrived may be for a thread that sleeps. */
 	if (moved)
-		zcoll_net_announce();
+		zcoll_net_wake();
 	return moved;
 }
 
-int zcoll_net_heed(int fd, uint32_t events, struct zcoll_handler *handler)
+int zcoll_net_add_fd(int fd, uint32_t events, struct zcoll_handler *handler)
 {
 	struct epoll_event event = { .events = events, .data.ptr = handler };
 
-	if (!epoll_ctl(zcoll_net.calls, EPOLL_CTL_MOD, fd, &event))
+	if (!epoll_ctl(zcoll_net.control_epoll, EPOLL_CTL_MOD, fd, &event))
 		return 0;
-	return epoll_ctl(zcoll_net.calls, EPOLL_CTL_ADD, fd, &event);
+	return epoll_ctl(zcoll_net.control_epoll, EPOLL_CTL_ADD, fd, &event);
 }
 
-void zcoll_net_unheed(int fd)
+void zcoll_net_del_fd(int fd)
 {
-	epoll_ctl(zcoll_net.calls, EPOLL_CTL_DEL, fd, NULL);
+	epoll_ctl(zcoll_net.control_epoll, EPOLL_CTL_DEL, fd, NULL);
 }
 
-/* Once only, or the watcher would wake for all that the pollers read. */
+/* One-shot, or the network thread would wake for all that the pollers read. */
 static bool arm(void)
 {
 	if (!zcoll_net.armed)
-		zcoll_net.armed = !zcoll_net_heed(
-			zcoll_net.open, EPOLLIN | EPOLLONESHOT, &on_news);
+		zcoll_net.armed = !zcoll_net_add_fd(
+			zcoll_net.data_epoll, EPOLLIN | EPOLLONESHOT, &on_data);
 	return zcoll_net.armed;
 }
 
@@ -121,8 +127,8 @@ void zcoll_net_watch(void)
 	zcoll_lock(&zcoll_net.lock);
 	if (zcoll_net.users) {
 		arm();
-		if (zcoll_net.carrier && zcoll_net.carrier->watch())
-			zcoll_net_announce();
+		if (zcoll_net.hooks && zcoll_net.hooks->arm())
+			zcoll_net_wake();
 	}
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -139,17 +145,17 @@ void zcoll_net_hand_over(void)
 
 static void tick(uint64_t now)
 {
-	struct zcoll_remote *remote;
+	struct zcoll_net_conn *conn;
 
-	list_for_each(remote, &zcoll_net.remotes, link)
-		zcoll_remote_redial(remote, now);
+	list_for_each(conn, &zcoll_net.conns, link)
+		zcoll_net_conn_retry(conn, now);
 	if (zcoll_net.accept_failed)
-		zcoll_accept_callers(&on_call);
-	if (zcoll_net.carrier)
-		zcoll_net.carrier->tick(now);
+		zcoll_net_accept(&on_accept);
+	if (zcoll_net.hooks)
+		zcoll_net.hooks->tick(now);
 }
 
-static void *watch(void *unused)
+static void *net_thread(void *unused)
 {
 	uint64_t next_tick = 0;
 	bool stopping = false;
@@ -157,7 +163,7 @@ static void *watch(void *unused)
 	(void)unused;
 	while (!stopping) {
 		struct epoll_event events[MAX_EVENTS];
-		int nr = epoll_wait(zcoll_net.calls, events, MAX_EVENTS,
+		int nr = epoll_wait(zcoll_net.control_epoll, events, MAX_EVENTS,
 				    TICK_MS);
 		bool moved = nr > 0;
 
@@ -174,7 +180,7 @@ static void *watch(void *unused)
 			next_tick = awake_ns() + TICK_MS * NSEC_PER_MSEC;
 			tick(awake_ns());
 		}
-		moved |= poll_carrier(false);
+		moved |= poll_hooks(false);
 		/* With no poller at work, keep a backlog or a burst moving. */
 		if (((moved || zcoll_net.nr_blocked) && !zcoll_net.polled) ||
 		    !callers_poll_sockets())
@@ -182,36 +188,36 @@ static void *watch(void *unused)
 		zcoll_net.polled = false;
 		zcoll_unlock(&zcoll_net.lock);
 		if (moved)
-			zcoll_net_announce();
+			zcoll_net_wake();
 	}
 	return NULL;
 }
 
-static void leave_carrier(bool in_child)
+static void close_hooks(bool in_child)
 {
-	if (zcoll_net.carrier)
-		zcoll_net.carrier->leave(in_child);
-	zcoll_net.carrier = NULL;
+	if (zcoll_net.hooks)
+		zcoll_net.hooks->close(in_child);
+	zcoll_net.hooks = NULL;
 }
 
 static void close_descriptors(void)
 {
 	close(stop_fd);
-	close(zcoll_net.open);
-	close(zcoll_net.calls);
+	close(zcoll_net.data_epoll);
+	close(zcoll_net.control_epoll);
 }
 
 static void release(void)
 {
-	struct zcoll_remote *remote, *next;
+	struct zcoll_net_conn *conn, *next;
 
-	leave_carrier(false);
-	list_for_each_safe(remote, next, &zcoll_net.remotes, link) {
-		zcoll_remote_lose(remote, 0);
-		free(remote);
+	close_hooks(false);
+	list_for_each_safe(conn, next, &zcoll_net.conns, link) {
+		zcoll_net_conn_abort(conn, 0);
+		free(conn);
 	}
-	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
-		zcoll_caller_drop(&zcoll_net.callers[i]);
+	for (size_t i = 0; i < ZCOLL_MAX_PENDING; i++)
+		zcoll_pending_conn_close(&zcoll_net.pending[i]);
 	while (zcoll_net.nr_spares)
 		free(zcoll_net.spares[--zcoll_net.nr_spares]);
 	free(zcoll_net.scratch);
@@ -224,35 +230,37 @@ static void release(void)
 static int open_descriptors(void)
 {
 	zcoll_net.listener = zcoll_inet_listen(0);
-	zcoll_net.calls = epoll_create1(EPOLL_CLOEXEC);
-	zcoll_net.open = epoll_create1(EPOLL_CLOEXEC);
+	zcoll_net.control_epoll = epoll_create1(EPOLL_CLOEXEC);
+	zcoll_net.data_epoll = epoll_create1(EPOLL_CLOEXEC);
 	stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (zcoll_net.listener < 0)
 		return zcoll_error(zcoll_net.listener,
 				   "cannot listen for other nodes: %s",
 				   strerror(-zcoll_net.listener));
 	/* Edge-triggered, so that running out of descriptors is no busy loop. */
-	if (zcoll_net.calls < 0 || zcoll_net.open < 0 || stop_fd < 0 ||
-	    zcoll_net_heed(zcoll_net.listener, EPOLLIN | EPOLLET, &on_call) ||
-	    zcoll_net_heed(stop_fd, EPOLLIN, &on_stop) || !arm())
+	if (zcoll_net.control_epoll < 0 || zcoll_net.data_epoll < 0 ||
+	    stop_fd < 0 ||
+	    zcoll_net_add_fd(zcoll_net.listener, EPOLLIN | EPOLLET,
+			     &on_accept) ||
+	    zcoll_net_add_fd(stop_fd, EPOLLIN, &on_stop) || !arm())
 		return zcoll_errno("cannot watch the network (see ulimit -n)");
 	return 0;
 }
 
-static int go_on(void)
+static int start(void)
 {
 	struct zcoll_net_addr *self = &zcoll_net.self;
 	int err = zcoll_arena_get(&zcoll_net.arena);
 
 	if (err)
 		return err;
-	list_init(&zcoll_net.remotes);
-	list_init(&zcoll_net.docks);
+	list_init(&zcoll_net.conns);
+	list_init(&zcoll_net.contexts);
 	zcoll_net.nr_blocked = 0;
-	zcoll_net.nr_tcp_docks = 0;
+	zcoll_net.nr_tcp_contexts = 0;
 	zcoll_net.armed = false;
-	for (size_t i = 0; i < ZCOLL_MAX_CALLERS; i++)
-		zcoll_net.callers[i].sock = -1;
+	for (size_t i = 0; i < ZCOLL_MAX_PENDING; i++)
+		zcoll_net.pending[i].sock = -1;
 	zcoll_net.scratch = malloc(ZCOLL_SCRATCH_BYTES);
 	err = open_descriptors();
 	if (!err && !zcoll_net.scratch)
@@ -267,7 +275,7 @@ static int go_on(void)
 	self->numa_node = (int16_t)zcoll_numa_node();
 	gethostname(self->host, sizeof(self->host) - 1);
 	if (!err)
-		err = zcoll_thread_start(&watcher, watch, "zcoll-net");
+		err = zcoll_thread_start(&thread, net_thread, "zcoll-net");
 	if (err)
 		release();
 	return err;
@@ -275,12 +283,12 @@ static int go_on(void)
 
 static bool has_unsent(void)
 {
-	struct zcoll_remote *remote;
+	struct zcoll_net_conn *conn;
 
-	list_for_each(remote, &zcoll_net.remotes, link)
-		if (zcoll_remote_has_unsent(remote))
+	list_for_each(conn, &zcoll_net.conns, link)
+		if (zcoll_net_conn_has_unsent(conn))
 			return true;
-	return zcoll_net.carrier && zcoll_net.carrier->has_unsent();
+	return zcoll_net.hooks && zcoll_net.hooks->has_unsent();
 }
 
 /* Closing a socket with unread input resets it, and drops what it has not sent. */
@@ -292,14 +300,15 @@ static void linger(void)
 	while (has_unsent() && awake_ns() < deadline) {
 		bool moved = poll_open();
 
-		if (!poll_carrier(true) && !moved)
+		if (!poll_hooks(true) && !moved)
 			nanosleep(&nap, NULL);
 	}
 }
 
 /*
- * The reading and writing are left to the watcher, since they allocate: exit() may
- * come from a signal handler that has interrupted the program's malloc().
+ * Reading and writing are left to the network thread, since they allocate:
+ * exit() may come from a signal handler that has interrupted the program's
+ * malloc().
  */
 void zcoll_net_linger(void)
 {
@@ -334,29 +343,29 @@ int zcoll_net_get(void)
 {
 	int err;
 
-	zcoll_lock(&life_lock);
-	err = zcoll_net.users ? 0 : go_on();
+	zcoll_lock(&start_lock);
+	err = zcoll_net.users ? 0 : start();
 	if (!err)
 		count_user(1);
-	zcoll_unlock(&life_lock);
+	zcoll_unlock(&start_lock);
 	return err;
 }
 
 void zcoll_net_put(void)
 {
-	zcoll_lock(&life_lock);
+	zcoll_lock(&start_lock);
 	count_user(-1);
 	if (!zcoll_net.users) {
 		eventfd_write(stop_fd, 1);
-		pthread_join(watcher, NULL);
+		pthread_join(thread, NULL);
 		release();
 	}
-	zcoll_unlock(&life_lock);
+	zcoll_unlock(&start_lock);
 }
 
 void zcoll_net_before_fork(void)
 {
-	zcoll_lock(&life_lock);
+	zcoll_lock(&start_lock);
 	zcoll_lock(&zcoll_net.lock);
 }
 
@@ -364,10 +373,10 @@ void zcoll_net_before_fork(void)
 void zcoll_net_after_fork(bool in_child)
 {
 	if (in_child && zcoll_net.users) {
-		leave_carrier(true);
+		close_hooks(true);
 		close_descriptors();
 		zcoll_net.users = 0;
 	}
 	zcoll_unlock(&zcoll_net.lock);
-	zcoll_unlock(&life_lock);
+	zcoll_unlock(&start_lock);
 }

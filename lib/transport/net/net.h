@@ -1,29 +1,30 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * This process on the network. It listens while any communicator spans nodes,
- * and has at most one TCP connection to each other process on each rail, made
- * on first use and shared by all communicators. Whoever waits polls the
- * connections; a watcher thread answers calls, and stands in while nobody polls.
- * While all packets go by RDMA, the sockets are left to the watcher.
+ * The process's networking. It listens while any communicator spans nodes, and
+ * has at most one TCP connection to each other process on each rail, made on
+ * first use and shared by all communicators. Threads that wait poll the
+ * connections. The network thread accepts connections, and polls while no other
+ * thread does. While all packets go by RDMA, it alone reads the sockets.
  */
 #ifndef ZCOLL_TRANSPORT_NET_NET_H
 #define ZCOLL_TRANSPORT_NET_NET_H
 
 #include "boot/tcp_bootstrap.h"
 
-/* Reads and writes what it can without waiting. Returns whether there was any. */
+/* Reads and writes what it can without waiting. Returns whether anything moved. */
 bool zcoll_net_poll(void);
 
 /*
- * For a thread that has armed this process's bell and looked: makes the watcher
- * ring it when there is news. Does nothing unless we are on the network.
+ * Makes the network thread wake this process when something arrives. Call it
+ * after arming the wakeup and checking for work, before sleeping. Does nothing
+ * unless networking is running.
  */
 void zcoll_net_watch(void);
 
-/* For a thread that stops polling: leaves any backlog to the watcher. */
+/* Leaves any backlog to the network thread. For a thread that stops polling. */
 void zcoll_net_hand_over(void);
 
-/* Waits a short while for what was sent to leave. For the end of the process. */
+/* Waits a short while for sent bytes to leave. For the exit of the process. */
 void zcoll_net_linger(void);
 
 void zcoll_net_before_fork(void);

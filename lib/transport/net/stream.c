@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Frames to and from a connection's bytes. */
+/* Writes frames to a connection's byte stream, and parses them out of it. */
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -12,66 +12,66 @@
 #include "transport/net/connection.h"
 
 #define MAX_IOVECS 64
-/* From here up a payload has a spare delivery, and is read straight into it. */
+/* A payload of at least this size is read straight into a spare buffer. */
 #define LARGE_BYTES (32 * KIB)
 
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes)
 {
-	struct zcoll_rx_buffer *delivery;
+	struct zcoll_rx_buffer *rx;
 	size_t room = bytes < LARGE_BYTES ? round_up(bytes, CACHE_LINE) :
 					    ZCOLL_MAX_FRAME_BYTES;
 
 	if (bytes >= LARGE_BYTES && zcoll_net.nr_spares)
 		return zcoll_net.spares[--zcoll_net.nr_spares];
-	delivery = aligned_alloc(CACHE_LINE, sizeof(*delivery) + room);
-	if (delivery)
-		delivery->room = room;
-	return delivery;
+	rx = aligned_alloc(CACHE_LINE, sizeof(*rx) + room);
+	if (rx)
+		rx->room = room;
+	return rx;
 }
 
-void zcoll_rx_buffer_free(struct zcoll_rx_buffer *delivery)
+void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx)
 {
-	if (delivery && delivery->room == ZCOLL_MAX_FRAME_BYTES &&
+	if (rx && rx->room == ZCOLL_MAX_FRAME_BYTES &&
 	    zcoll_net.nr_spares < ZCOLL_MAX_SPARES)
-		zcoll_net.spares[zcoll_net.nr_spares++] = delivery;
+		zcoll_net.spares[zcoll_net.nr_spares++] = rx;
 	else
-		free(delivery);
+		free(rx);
 }
 
-static void watch_for_room(struct zcoll_remote *remote)
+static void watch_for_room(struct zcoll_net_conn *conn)
 {
-	bool blocked = remote->state == ZCOLL_REMOTE_OPEN && remote->queued;
+	bool blocked = conn->state == ZCOLL_NET_CONN_OPEN && conn->queued;
 	struct epoll_event event = {
 		.events = EPOLLIN | (blocked ? EPOLLOUT : 0),
-		.data.ptr = remote,
+		.data.ptr = conn,
 	};
 
-	if (blocked == remote->blocked)
+	if (blocked == conn->blocked)
 		return;
-	zcoll_remote_block(remote, blocked);
-	epoll_ctl(zcoll_net.open, EPOLL_CTL_MOD, remote->sock, &event);
+	zcoll_net_conn_block(conn, blocked);
+	epoll_ctl(zcoll_net.data_epoll, EPOLL_CTL_MOD, conn->sock, &event);
 }
 
-/* Room for @len more bytes of backlog; NULL, and the remote lost, if none. */
-static char *extend_backlog(struct zcoll_remote *remote, size_t len)
+/* Returns room for @len more bytes of backlog. Without memory it aborts @conn. */
+static char *extend_backlog(struct zcoll_net_conn *conn, size_t len)
 {
-	if (remote->queued + len > remote->room) {
-		size_t room = max_size(remote->queued + len, 2 * remote->room);
-		char *backlog = realloc(remote->backlog, room);
+	if (conn->queued + len > conn->room) {
+		size_t room = max_size(conn->queued + len, 2 * conn->room);
+		char *backlog = realloc(conn->backlog, room);
 
 		if (!backlog) {
-			zcoll_remote_lose(remote, ENOMEM);
+			zcoll_net_conn_abort(conn, ENOMEM);
 			return NULL;
 		}
-		remote->backlog = backlog;
-		remote->room = room;
+		conn->backlog = backlog;
+		conn->room = room;
 	}
-	remote->queued += len;
-	return remote->backlog + remote->queued - len;
+	conn->queued += len;
+	return conn->backlog + conn->queued - len;
 }
 
 /* Returns the bytes taken. A broken connection is left for reading to find. */
-static size_t send_direct(const struct zcoll_remote *remote,
+static size_t send_direct(const struct zcoll_net_conn *conn,
 			  const struct zcoll_frame *frame,
 			  const struct zcoll_buf *buf, size_t offset)
 {
@@ -89,23 +89,23 @@ static size_t send_direct(const struct zcoll_remote *remote,
 				    &ptr);
 		iov[header.msg_iovlen++] = (struct iovec){ ptr, run };
 	}
-	sent = sendmsg(remote->sock, &header, MSG_NOSIGNAL);
+	sent = sendmsg(conn->sock, &header, MSG_NOSIGNAL);
 	return sent > 0 ? sent : 0;
 }
 
-void zcoll_remote_send(struct zcoll_remote *remote,
-		       const struct zcoll_frame *frame,
-		       const struct zcoll_buf *buf, size_t offset)
+void zcoll_net_conn_send(struct zcoll_net_conn *conn,
+			 const struct zcoll_frame *frame,
+			 const struct zcoll_buf *buf, size_t offset)
 {
 	size_t whole = sizeof(*frame) + frame->bytes, sent = 0, head;
 	char *rest;
 
-	zcoll_remote_dial(remote);
-	if (remote->state == ZCOLL_REMOTE_OPEN && !remote->queued)
-		sent = send_direct(remote, frame, buf, offset);
-	if (sent == whole || remote->state == ZCOLL_REMOTE_GONE)
+	zcoll_net_conn_start(conn);
+	if (conn->state == ZCOLL_NET_CONN_OPEN && !conn->queued)
+		sent = send_direct(conn, frame, buf, offset);
+	if (sent == whole || conn->state == ZCOLL_NET_CONN_CLOSED)
 		return;
-	rest = extend_backlog(remote, whole - sent);
+	rest = extend_backlog(conn, whole - sent);
 	if (!rest)
 		return;
 	head = min_size(sent, sizeof(*frame));
@@ -114,100 +114,100 @@ void zcoll_remote_send(struct zcoll_remote *remote,
 		zcoll_buf_read(buf, offset + sent - head,
 			       rest + sizeof(*frame) - head,
 			       frame->bytes - (sent - head));
-	watch_for_room(remote);
+	watch_for_room(conn);
 }
 
-static bool send_backlog(struct zcoll_remote *remote)
+static bool send_backlog(struct zcoll_net_conn *conn)
 {
 	ssize_t sent;
 
-	if (!remote->queued)
+	if (!conn->queued)
 		return false;
-	sent = send(remote->sock, remote->backlog + remote->sent,
-		    remote->queued - remote->sent, MSG_NOSIGNAL);
+	sent = send(conn->sock, conn->backlog + conn->sent,
+		    conn->queued - conn->sent, MSG_NOSIGNAL);
 	if (sent > 0)
-		remote->sent += sent;
-	if (remote->sent == remote->queued)
-		remote->sent = remote->queued = 0;
-	watch_for_room(remote);
+		conn->sent += sent;
+	if (conn->sent == conn->queued)
+		conn->sent = conn->queued = 0;
+	watch_for_room(conn);
 	return sent > 0;
 }
 
-/* Where the next bytes belong, and how many of them. */
-static size_t vacancy(struct zcoll_remote *remote, char **place)
+/* Sets @place to where the next bytes belong, and returns how many fit. */
+static size_t next_room(struct zcoll_net_conn *conn, char **place)
 {
-	if (!remote->incoming) {
-		*place = (char *)&remote->head + remote->got;
-		return sizeof(remote->head) - remote->got;
+	if (!conn->incoming) {
+		*place = (char *)&conn->head + conn->got;
+		return sizeof(conn->head) - conn->got;
 	}
-	*place = remote->incoming->payload + remote->got;
-	return remote->head.bytes - remote->got;
+	*place = conn->incoming->payload + conn->got;
+	return conn->head.bytes - conn->got;
 }
 
-static void begin_payload(struct zcoll_remote *remote)
+static void begin_payload(struct zcoll_net_conn *conn)
 {
-	const struct zcoll_frame *head = &remote->head;
+	const struct zcoll_frame *head = &conn->head;
 
 	if (head->kind >= ZCOLL_NR_FRAME_KINDS ||
 	    head->bytes > ZCOLL_MAX_FRAME_BYTES) {
-		zcoll_remote_lose(remote, EPROTO);
+		zcoll_net_conn_abort(conn, EPROTO);
 		return;
 	}
-	remote->got = 0;
-	remote->incoming = zcoll_rx_buffer_new(head->bytes);
-	if (!remote->incoming)
-		zcoll_remote_lose(remote, ENOMEM);
+	conn->got = 0;
+	conn->incoming = zcoll_rx_buffer_new(head->bytes);
+	if (!conn->incoming)
+		zcoll_net_conn_abort(conn, ENOMEM);
 }
 
-/* @len more bytes are in the vacancy. */
-static void advance(struct zcoll_remote *remote, size_t len)
+/* Accounts for @len bytes that have been put where next_room() said. */
+static void advance(struct zcoll_net_conn *conn, size_t len)
 {
-	struct zcoll_rx_buffer *delivery;
+	struct zcoll_rx_buffer *rx;
 
-	remote->got += len;
-	if (!remote->incoming && remote->got == sizeof(remote->head))
-		begin_payload(remote);
-	delivery = remote->incoming;
-	if (!delivery || remote->got < remote->head.bytes)
+	conn->got += len;
+	if (!conn->incoming && conn->got == sizeof(conn->head))
+		begin_payload(conn);
+	rx = conn->incoming;
+	if (!rx || conn->got < conn->head.bytes)
 		return;
-	delivery->remote = remote;
-	delivery->frame = remote->head;
-	remote->incoming = NULL;
-	remote->got = 0;
-	zcoll_net_context_dispatch(delivery);
+	rx->conn = conn;
+	rx->frame = conn->head;
+	conn->incoming = NULL;
+	conn->got = 0;
+	zcoll_net_context_dispatch(rx);
 }
 
-/* One system call, which fills the vacancy and then the scratch. */
-static bool receive(struct zcoll_remote *remote)
+/* Makes one system call, which fills next_room() and then the scratch buffer. */
+static bool receive(struct zcoll_net_conn *conn)
 {
 	char *place;
-	size_t len = vacancy(remote, &place);
-	bool bulk = remote->incoming && remote->head.bytes >= LARGE_BYTES;
+	size_t len = next_room(conn, &place);
+	bool bulk = conn->incoming && conn->head.bytes >= LARGE_BYTES;
 	struct iovec iov[] = {
 		{ place, len },
 		/* One large frame is likely followed by another. */
 		{ zcoll_net.scratch,
-		  bulk ? sizeof(remote->head) : ZCOLL_SCRATCH_BYTES },
+		  bulk ? sizeof(conn->head) : ZCOLL_SCRATCH_BYTES },
 	};
 	struct msghdr header = { .msg_iov = iov,
 				 .msg_iovlen = ARRAY_SIZE(iov) };
-	ssize_t got = recvmsg(remote->sock, &header, 0);
+	ssize_t got = recvmsg(conn->sock, &header, 0);
 	size_t spilt;
 
 	if (got < 0 && errno == EAGAIN)
 		return false;
 	if (got <= 0) {
-		zcoll_remote_disconnect(remote, got ? errno : ECONNRESET);
+		zcoll_net_conn_close(conn, got ? errno : ECONNRESET);
 		return true;
 	}
 	len = min_size(len, got);
 	spilt = got - len;
-	advance(remote, len);
+	advance(conn, len);
 	for (size_t done = 0;
-	     done < spilt && remote->state == ZCOLL_REMOTE_OPEN; done += len) {
-		len = min_size(vacancy(remote, &place), spilt - done);
+	     done < spilt && conn->state == ZCOLL_NET_CONN_OPEN; done += len) {
+		len = min_size(next_room(conn, &place), spilt - done);
 		memcpy(place, zcoll_net.scratch + done, len);
-		advance(remote, len);
+		advance(conn, len);
 	}
 	return true;
 }
@@ -215,41 +215,41 @@ static bool receive(struct zcoll_remote *remote)
 int zcoll_net_context_socket(const struct zcoll_net_context *net_context,
 			     int rank, int rail)
 {
-	const struct zcoll_remote *remote =
-		zcoll_net_context_remote(net_context, rank, rail);
+	const struct zcoll_net_conn *conn =
+		zcoll_net_context_conn(net_context, rank, rail);
 	int sock;
 
 	zcoll_lock(&zcoll_net.lock);
-	sock = remote->state == ZCOLL_REMOTE_OPEN ? remote->sock : -1;
+	sock = conn->state == ZCOLL_NET_CONN_OPEN ? conn->sock : -1;
 	zcoll_unlock(&zcoll_net.lock);
 	return sock;
 }
 
-bool zcoll_remote_has_input(const struct zcoll_remote *remote)
+bool zcoll_net_conn_has_input(const struct zcoll_net_conn *conn)
 {
 	int unread = 0;
 
-	if (remote->state == ZCOLL_REMOTE_OPEN)
-		ioctl(remote->sock, FIONREAD, &unread);
+	if (conn->state == ZCOLL_NET_CONN_OPEN)
+		ioctl(conn->sock, FIONREAD, &unread);
 	return unread;
 }
 
-bool zcoll_remote_has_unsent(const struct zcoll_remote *remote)
+bool zcoll_net_conn_has_unsent(const struct zcoll_net_conn *conn)
 {
 	int unacknowledged = 0;
 
-	if (remote->state != ZCOLL_REMOTE_OPEN)
+	if (conn->state != ZCOLL_NET_CONN_OPEN)
 		return false;
-	ioctl(remote->sock, SIOCOUTQ, &unacknowledged);
-	return remote->queued || unacknowledged;
+	ioctl(conn->sock, SIOCOUTQ, &unacknowledged);
+	return conn->queued || unacknowledged;
 }
 
-bool zcoll_remote_serve(struct zcoll_remote *remote)
+bool zcoll_net_conn_progress(struct zcoll_net_conn *conn)
 {
 	bool sent;
 
-	if (remote->state != ZCOLL_REMOTE_OPEN)
+	if (conn->state != ZCOLL_NET_CONN_OPEN)
 		return false;
-	sent = send_backlog(remote);
-	return receive(remote) || sent;
+	sent = send_backlog(conn);
+	return receive(conn) || sent;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What goes over a connection. Little-endian, like every supported machine. */
+/* The wire format over TCP. It is little-endian, like every supported machine. */
 #ifndef ZCOLL_TRANSPORT_NET_WIRE_H
 #define ZCOLL_TRANSPORT_NET_WIRE_H
 
@@ -8,7 +8,7 @@
 #define ZCOLL_WIRE_MAGIC UINT64_C(0x657269776c6f637a)
 #define ZCOLL_MAX_FRAME_BYTES (256 * KIB)
 
-/* The caller's first words. The other answers with one of the bytes below. */
+/* The connecting side sends this first. The answer is one of the bytes below. */
 struct zcoll_greeting {
 	uint64_t magic;
 	uint64_t version;
@@ -18,34 +18,36 @@ struct zcoll_greeting {
 };
 
 enum {
-	ZCOLL_WELCOME = 'W',
-	ZCOLL_CROSSED = 'C', /* both have called, and the other call stands */
-	ZCOLL_STRANGER = 'S', /* wrong key or version: not the process wanted */
+	ZCOLL_GREETING_ACCEPTED = 'W',
+	ZCOLL_GREETING_CROSSED =
+		'C', /* both sides connected; the other's socket stays */
+	ZCOLL_GREETING_REJECTED =
+		'S', /* wrong key or version: not the process wanted */
 };
 
-/* A link's two kinds go over its rail, and the rest over any that works. */
+/* Packets and credits use their endpoint's rail; the rest use any that works. */
 enum zcoll_frame_kind {
-	ZCOLL_FRAME_PACKET, /* of a link; @word is its credit */
-	ZCOLL_FRAME_CREDIT, /* that alone */
-	ZCOLL_FRAME_ATTEND, /* tell dock @word if you fail or leave */
+	ZCOLL_FRAME_PACKET, /* of an endpoint; @word is its credit */
+	ZCOLL_FRAME_CREDIT, /* only the credit */
+	ZCOLL_FRAME_SUBSCRIBE, /* tell context @word if you fail or leave */
 	ZCOLL_FRAME_FAILED, /* @word is the errno, and the payload a message */
 	ZCOLL_FRAME_LEFT, /* @word counts the packets sent, on all rails */
 	ZCOLL_FRAME_NOTE, /* between survivors; @word counts them from 1 */
-	ZCOLL_FRAME_ADVICE, /* for no dock, but for the process's carrier */
+	ZCOLL_FRAME_RDMA_CONTROL, /* for the process's hooks, not for a context */
 	ZCOLL_FRAME_PROBE, /* shows that its rail works */
 	ZCOLL_FRAME_REPORT, /* @word says which rails do not */
 	ZCOLL_NR_FRAME_KINDS,
 };
 
 /**
- * struct zcoll_frame - followed by @bytes of payload
- * @net_context: whom it is for
- * @word: see &enum zcoll_frame_kind
- * @kind: likewise
- * @bytes: at most ZCOLL_MAX_FRAME_BYTES
- * @from: the sender's rank in the dock's communicator
- * @to: the receiver's
- * @packet: the head of a link's packet
+ * struct zcoll_frame - the header that precedes each payload
+ * @net_context: the id of the receiving context
+ * @word: its meaning depends on @kind
+ * @kind: an &enum zcoll_frame_kind
+ * @bytes: the length of the payload, at most ZCOLL_MAX_FRAME_BYTES
+ * @from: the sender's rank in the communicator
+ * @to: the receiver's rank
+ * @packet: the header of an endpoint's packet
  */
 struct zcoll_frame {
 	uint64_t net_context;
@@ -57,10 +59,10 @@ struct zcoll_frame {
 	uint64_t packet[4];
 };
 
-/* A frame that has been received, from @remote. @room is that of @payload. */
+/* A frame that has been received from @conn. @room is the size of @payload. */
 struct zcoll_rx_buffer {
 	struct list link;
-	struct zcoll_remote *remote;
+	struct zcoll_net_conn *conn;
 	size_t room;
 	struct zcoll_frame frame;
 	char payload[] ALIGNED(CACHE_LINE);

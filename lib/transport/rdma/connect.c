@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Which connection two processes have. Only the one with the lower id calls, so
- * calls never cross; the other asks it to, by TCP. Whoever ends a connection says
- * so by TCP as well. That comes before any later note of a shrink, so both know
- * of the end before they make the next communicator's routes.
+ * Making and ending the RDMA connection between two processes. Only the one with
+ * the lower id connects, so attempts never cross; the other asks it to, by TCP.
+ * Whoever ends a connection says so by TCP as well. That precedes any later
+ * shrink message, so both know of the end before they open the next
+ * communicator's VCs.
  */
 #include <stdlib.h>
 
@@ -12,275 +13,282 @@
 #include "transport/rdma/internal.h"
 #include "transport/rdma/domain.h"
 
-/* Of reads from a socket, before we take a connection's end at face value. */
-#define MAX_LOOKS 16
+/* How often to read the control socket for the cause of a connection's end. */
+#define MAX_READS 16
 
-_Static_assert(sizeof(struct zcoll_advice) <=
+_Static_assert(sizeof(struct zcoll_rdma_control) <=
 		       sizeof(((struct zcoll_frame *)0)->packet),
-	       "a frame holds advice");
+	       "a frame holds a control message");
 
-static struct zcoll_pair *get_pair(uint64_t id, int rail)
+static struct zcoll_rdma_peer *get_peer(uint64_t id, int rail)
 {
-	struct zcoll_remote *remote = zcoll_remote_get(id, rail), *control;
+	struct zcoll_net_conn *net_conn = zcoll_net_conn_get(id, rail),
+			      *control;
 
-	if (!remote || remote->pair)
-		return remote ? remote->pair : NULL;
-	control = rail ? zcoll_remote_get(id, 0) : remote;
-	remote->pair = control ? calloc(1, sizeof(*remote->pair)) : NULL;
-	if (remote->pair) {
-		remote->pair->remote = remote;
-		remote->pair->control = control;
-		list_init(&remote->pair->routes);
+	if (!net_conn || net_conn->rdma_peer)
+		return net_conn ? net_conn->rdma_peer : NULL;
+	control = rail ? zcoll_net_conn_get(id, 0) : net_conn;
+	net_conn->rdma_peer =
+		control ? calloc(1, sizeof(*net_conn->rdma_peer)) : NULL;
+	if (net_conn->rdma_peer) {
+		net_conn->rdma_peer->net_conn = net_conn;
+		net_conn->rdma_peer->control = control;
+		list_init(&net_conn->rdma_peer->vcs);
 	}
-	return remote->pair;
+	return net_conn->rdma_peer;
 }
 
-static bool we_call(const struct zcoll_pair *pair)
+static bool we_connect(const struct zcoll_rdma_peer *peer)
 {
-	return zcoll_net.self.id < pair->remote->net_addr.id;
+	return zcoll_net.self.id < peer->net_conn->net_addr.id;
 }
 
-static void advise(const struct zcoll_pair *pair, enum zcoll_advice_kind kind,
-		   int cause)
+static void send_control(const struct zcoll_rdma_peer *peer,
+			 enum zcoll_rdma_control_kind kind, int cause)
 {
-	const struct zcoll_advice advice = { kind, pair->remote->rail,
-					     pair->attempt, cause };
-	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_ADVICE };
+	const struct zcoll_rdma_control message = { kind, peer->net_conn->rail,
+						    peer->attempt, cause };
+	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_RDMA_CONTROL };
 
-	memcpy(frame.packet, &advice, sizeof(advice));
-	/* Otherwise we have yet to learn its address. */
-	if (pair->control->state == ZCOLL_REMOTE_OPEN ||
-	    pair->control->net_addr.nr_rails)
-		zcoll_remote_send(pair->control, &frame, NULL, 0);
+	memcpy(frame.packet, &message, sizeof(message));
+	/* Otherwise we do not know its address yet. */
+	if (peer->control->state == ZCOLL_NET_CONN_OPEN ||
+	    peer->control->net_addr.nr_rails)
+		zcoll_net_conn_send(peer->control, &frame, NULL, 0);
 }
 
-static void sever(struct zcoll_route *route, int cause)
+static void fail_vc(struct zcoll_route *vc, int cause)
 {
-	if (route->severed || route->fell_back)
+	if (vc->failed || vc->fell_back)
 		return;
-	route->severed = true;
-	zcoll_net_context_sever(route->net_context, route->rank,
-				route->pair->remote, cause);
+	vc->failed = true;
+	zcoll_net_context_set_rdma_error(vc->net_context, vc->rank,
+					 vc->peer->net_conn, cause);
 }
 
-static void fall_back(struct zcoll_route *route)
+static void fall_back(struct zcoll_route *vc)
 {
-	const struct zcoll_pair *pair = route->pair;
+	const struct zcoll_rdma_peer *peer = vc->peer;
 
-	store_relaxed(&route->fell_back, true);
-	if (pair->control->state != ZCOLL_REMOTE_GONE)
+	store_relaxed(&vc->fell_back, true);
+	if (peer->control->state != ZCOLL_NET_CONN_CLOSED)
 		zcoll_notice(
 			"cannot connect by RDMA to a rank on %s: %s; such pairs use tcp",
-			pair->remote->net_addr.host,
-			zcoll_fabric_explain(pair->refusal));
+			peer->net_conn->net_addr.host,
+			zcoll_fabric_explain(peer->refusal));
 }
 
-static void refuse(struct zcoll_pair *pair, int cause)
+static void refuse(struct zcoll_rdma_peer *peer, int cause)
 {
-	struct zcoll_route *route;
+	struct zcoll_route *vc;
 
-	pair->refusal = cause;
-	pair->remote->carrier_refused = true;
-	list_for_each(route, &pair->routes, link) {
-		if (route->may_fall_back && !route->severed)
-			fall_back(route);
+	peer->refusal = cause;
+	peer->net_conn->rdma_refused = true;
+	list_for_each(vc, &peer->vcs, link) {
+		if (vc->may_fall_back && !vc->failed)
+			fall_back(vc);
 		else
-			sever(route, cause);
+			fail_vc(vc, cause);
 	}
 }
 
-static void call_if_wanted(struct zcoll_pair *pair)
+static void connect_if_wanted(struct zcoll_rdma_peer *peer)
 {
 	int err;
 
-	if (!pair->wanted || !pair->port || pair->conn)
+	if (!peer->wanted || !peer->port || peer->conn)
 		return;
-	pair->wanted = false;
-	pair->attempt++;
-	pair->conn = zcoll_conn_create(0);
-	if (!pair->conn) {
-		advise(pair, ZCOLL_ADVICE_REFUSED, ENOMEM);
-		refuse(pair, ENOMEM);
+	peer->wanted = false;
+	peer->attempt++;
+	peer->conn = zcoll_rdma_conn_create(0);
+	if (!peer->conn) {
+		send_control(peer, ZCOLL_RDMA_CONTROL_REFUSED, ENOMEM);
+		refuse(peer, ENOMEM);
 		return;
 	}
-	pair->conn->pair = pair;
-	err = zcoll_fabric.driver->connect(&pair->conn->endpoint, pair->remote,
-					   pair->port);
+	peer->conn->peer = peer;
+	err = zcoll_rdma_domain.provider->connect(&peer->conn->qp,
+						  peer->net_conn, peer->port);
 	if (err)
-		zcoll_conn_fail(pair->conn, -err);
+		zcoll_rdma_conn_fail(peer->conn, -err);
 }
 
-static void want(struct zcoll_pair *pair)
+static void request_conn(struct zcoll_rdma_peer *peer)
 {
-	if (pair->conn && !pair->conn->cause)
+	if (peer->conn && !peer->conn->cause)
 		return;
-	if (we_call(pair)) {
-		pair->wanted = true;
-		call_if_wanted(pair);
+	if (we_connect(peer)) {
+		peer->wanted = true;
+		connect_if_wanted(peer);
 	} else {
-		advise(pair, ZCOLL_ADVICE_CALL, 0);
+		send_control(peer, ZCOLL_RDMA_CONTROL_CONNECT, 0);
 	}
 }
 
-/* Takes the connection from its pair, once it can be in use no longer. */
-static void end(struct zcoll_conn *conn)
+/* Destroys a failed connection, and tells its peer and its VCs. */
+static void end(struct zcoll_rdma_conn *conn)
 {
-	struct zcoll_pair *pair = conn->pair;
-	struct zcoll_route *route;
-	bool was_open, hopeless;
+	struct zcoll_rdma_peer *peer = conn->peer;
+	struct zcoll_route *vc;
+	bool was_open, give_up;
 	int cause;
 
-	/* It may have said why, or that it has left; or there may be a message. */
-	for (int i = 0; i < MAX_LOOKS && zcoll_remote_serve(pair->control); i++)
+	/* The peer may have said why, or left, or sent a last message. */
+	for (int i = 0; i < MAX_READS && zcoll_net_conn_progress(peer->control);
+	     i++)
 		continue;
-	zcoll_fabric.driver->poll();
+	zcoll_rdma_domain.provider->poll();
 	cause = conn->cause;
-	was_open = zcoll_conn_is_open(conn);
-	hopeless = conn->hopeless || !was_open || cause == ENODEV;
-	advise(pair, hopeless ? ZCOLL_ADVICE_REFUSED : ZCOLL_ADVICE_ENDED,
-	       cause);
-	zcoll_conn_destroy(conn);
-	list_for_each(route, &pair->routes, link)
+	was_open = zcoll_rdma_conn_is_open(conn);
+	give_up = conn->refused || !was_open || cause == ENODEV;
+	send_control(peer,
+		     give_up ? ZCOLL_RDMA_CONTROL_REFUSED :
+			       ZCOLL_RDMA_CONTROL_ENDED,
+		     cause);
+	zcoll_rdma_conn_destroy(conn);
+	list_for_each(vc, &peer->vcs, link)
 		if (was_open)
-			sever(route, cause);
-	if (hopeless)
-		refuse(pair, cause);
-	call_if_wanted(pair);
+			fail_vc(vc, cause);
+	if (give_up)
+		refuse(peer, cause);
+	connect_if_wanted(peer);
 }
 
-bool zcoll_pairs_settle(void)
+bool zcoll_rdma_reap_failed(void)
 {
-	bool any = !list_empty(&zcoll_fabric.failed);
-	struct zcoll_conn *conn;
+	bool any = !list_empty(&zcoll_rdma_domain.failed);
+	struct zcoll_rdma_conn *conn;
 
-	while ((conn = list_first(&zcoll_fabric.failed, struct zcoll_conn,
-				  link))) {
-		if (conn->pair)
+	while ((conn = list_first(&zcoll_rdma_domain.failed,
+				  struct zcoll_rdma_conn, link))) {
+		if (conn->peer)
 			end(conn);
 		else
-			zcoll_conn_destroy(conn);
+			zcoll_rdma_conn_destroy(conn);
 	}
 	return any;
 }
 
-int zcoll_pair_adopt(struct zcoll_conn *conn,
-		     const struct zcoll_rdma_greeting *greeting)
+int zcoll_rdma_peer_attach(struct zcoll_rdma_conn *conn,
+			   const struct zcoll_rdma_greeting *greeting)
 {
-	struct zcoll_pair *pair;
+	struct zcoll_rdma_peer *peer;
 
 	if (greeting->rail >= ZCOLL_MAX_RAILS)
 		return EPROTO;
-	pair = get_pair(conn->caller, (int)greeting->rail);
-	if (!pair)
+	peer = get_peer(conn->caller, (int)greeting->rail);
+	if (!peer)
 		return ENOMEM;
-	if (greeting->attempt <= pair->attempt)
+	if (greeting->attempt <= peer->attempt)
 		return ECONNRESET;
-	/* The caller ended that before it called again, and we have yet to hear. */
-	if (pair->conn) {
-		zcoll_conn_fail(pair->conn, ECONNRESET);
+	/* The peer ended the old one before it connected again. */
+	if (peer->conn) {
+		zcoll_rdma_conn_fail(peer->conn, ECONNRESET);
 		return EAGAIN;
 	}
-	pair->attempt = greeting->attempt;
-	pair->conn = conn;
-	conn->pair = pair;
+	peer->attempt = greeting->attempt;
+	peer->conn = conn;
+	conn->peer = peer;
 	return 0;
 }
 
-static void hear_of_end(struct zcoll_pair *pair,
-			const struct zcoll_advice *advice)
+static void on_peer_end(struct zcoll_rdma_peer *peer,
+			const struct zcoll_rdma_control *message)
 {
-	bool hopeless = advice->kind == ZCOLL_ADVICE_REFUSED;
-	const struct zcoll_route *route;
+	bool give_up = message->kind == ZCOLL_RDMA_CONTROL_REFUSED;
+	const struct zcoll_route *vc;
 
-	if (advice->attempt < pair->attempt)
+	if (message->attempt < peer->attempt)
 		return;
-	pair->attempt = advice->attempt;
-	if (pair->conn) {
-		pair->conn->hopeless |= hopeless;
-		zcoll_conn_fail(pair->conn, (int)advice->cause);
+	peer->attempt = message->attempt;
+	if (peer->conn) {
+		peer->conn->refused |= give_up;
+		zcoll_rdma_conn_fail(peer->conn, (int)message->cause);
 		return;
 	}
-	list_for_each(route, &pair->routes, link)
-		if (route->severed)
-			zcoll_net_context_sever(route->net_context, route->rank,
-						pair->remote,
-						(int)advice->cause);
-	if (hopeless)
-		refuse(pair, (int)advice->cause);
+	list_for_each(vc, &peer->vcs, link)
+		if (vc->failed)
+			zcoll_net_context_set_rdma_error(vc->net_context,
+							 vc->rank,
+							 peer->net_conn,
+							 (int)message->cause);
+	if (give_up)
+		refuse(peer, (int)message->cause);
 }
 
-void zcoll_pair_hear(struct zcoll_remote *control,
-		     const struct zcoll_frame *frame)
+void zcoll_rdma_on_control(struct zcoll_net_conn *control,
+			   const struct zcoll_frame *frame)
 {
-	struct zcoll_advice advice;
-	struct zcoll_pair *pair;
+	struct zcoll_rdma_control message;
+	struct zcoll_rdma_peer *peer;
 
-	memcpy(&advice, frame->packet, sizeof(advice));
-	if (advice.rail >= ZCOLL_MAX_RAILS ||
-	    advice.kind > ZCOLL_ADVICE_REFUSED ||
-	    (advice.kind != ZCOLL_ADVICE_CALL &&
-	     advice.cause - 1 >= ZCOLL_MAX_ERRNO)) {
-		zcoll_remote_lose(control, EPROTO);
+	memcpy(&message, frame->packet, sizeof(message));
+	if (message.rail >= ZCOLL_MAX_RAILS ||
+	    message.kind > ZCOLL_RDMA_CONTROL_REFUSED ||
+	    (message.kind != ZCOLL_RDMA_CONTROL_CONNECT &&
+	     message.cause - 1 >= ZCOLL_MAX_ERRNO)) {
+		zcoll_net_conn_abort(control, EPROTO);
 		return;
 	}
-	pair = get_pair(control->net_addr.id, (int)advice.rail);
-	if (!pair)
-		zcoll_remote_lose(control, ENOMEM);
-	else if (advice.kind != ZCOLL_ADVICE_CALL)
-		hear_of_end(pair, &advice);
-	else if (we_call(pair))
-		want(pair);
+	peer = get_peer(control->net_addr.id, (int)message.rail);
+	if (!peer)
+		zcoll_net_conn_abort(control, ENOMEM);
+	else if (message.kind != ZCOLL_RDMA_CONTROL_CONNECT)
+		on_peer_end(peer, &message);
+	else if (we_connect(peer))
+		request_conn(peer);
 }
 
-/* A route that cannot fall back tries again where others have been refused. */
+/* A VC that cannot fall back tries again where others have been refused. */
 struct zcoll_route *zcoll_route_open(struct zcoll_net_context *net_context,
 				     int rank, int rail, uint16_t port,
 				     bool may_fall_back)
 {
-	struct zcoll_route *route = calloc(1, sizeof(*route));
-	struct zcoll_remote *remote;
-	struct zcoll_pair *pair;
+	struct zcoll_route *vc = calloc(1, sizeof(*vc));
+	struct zcoll_net_conn *net_conn;
+	struct zcoll_rdma_peer *peer;
 
 	zcoll_lock(&zcoll_net.lock);
-	remote = zcoll_net_context_remote(net_context, rank, rail);
-	pair = remote->pair ?: get_pair(remote->net_addr.id, remote->rail);
-	if (route && pair) {
-		pair->control = zcoll_net_context_control(net_context, rank);
-		route->pair = pair;
-		route->net_context = net_context;
-		route->rank = rank;
-		route->may_fall_back = may_fall_back;
-		list_add(&pair->routes, &route->link);
-		if (pair->refusal && may_fall_back)
-			fall_back(route);
-		pair->port = port;
-		call_if_wanted(pair);
+	net_conn = zcoll_net_context_conn(net_context, rank, rail);
+	peer = net_conn->rdma_peer ?:
+		       get_peer(net_conn->net_addr.id, net_conn->rail);
+	if (vc && peer) {
+		peer->control = zcoll_net_context_control(net_context, rank);
+		vc->peer = peer;
+		vc->net_context = net_context;
+		vc->rank = rank;
+		vc->may_fall_back = may_fall_back;
+		list_add(&peer->vcs, &vc->link);
+		if (peer->refusal && may_fall_back)
+			fall_back(vc);
+		peer->port = port;
+		connect_if_wanted(peer);
 	} else {
-		free(route);
-		route = NULL;
+		free(vc);
+		vc = NULL;
 	}
-	zcoll_fabric_unlock();
-	return route;
+	zcoll_rdma_unlock();
+	return vc;
 }
 
-void zcoll_route_close(struct zcoll_route *route)
+void zcoll_route_close(struct zcoll_route *vc)
 {
 	zcoll_lock(&zcoll_net.lock);
-	list_del(&route->link);
+	list_del(&vc->link);
 	zcoll_unlock(&zcoll_net.lock);
-	free(route);
+	free(vc);
 }
 
-void zcoll_route_connect(struct zcoll_route *route)
+void zcoll_route_connect(struct zcoll_route *vc)
 {
-	zcoll_net_context_attend(route->net_context, route->rank);
+	zcoll_net_context_attend(vc->net_context, vc->rank);
 	zcoll_lock(&zcoll_net.lock);
-	if (!route->severed && !route->fell_back)
-		want(route->pair);
-	zcoll_fabric_unlock();
+	if (!vc->failed && !vc->fell_back)
+		request_conn(vc->peer);
+	zcoll_rdma_unlock();
 }
 
-bool zcoll_route_fell_back(const struct zcoll_route *route)
+bool zcoll_route_fell_back(const struct zcoll_route *vc)
 {
-	return load_relaxed(&route->fell_back);
+	return load_relaxed(&vc->fell_back);
 }

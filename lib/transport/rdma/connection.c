@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The life of a connection, and its driver's reports. */
+/* The life cycle of an RDMA connection, and its provider's completions. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,23 +10,23 @@
 /* The connection manager's own retries would take over a minute. */
 #define OPEN_NS (10 * NSEC_PER_SEC)
 
-/* An endpoint's id is a serial number, its place in the table, and 16 zeros. */
+/* A queue pair's id is a serial number, its index in the table, and 16 zeros. */
 #define PLACE_SHIFT 16
 #define SERIAL_SHIFT 36
 #define MAX_PLACES ((size_t)1 << (SERIAL_SHIFT - PLACE_SHIFT))
 
 static struct {
-	struct zcoll_endpoint **places;
+	struct zcoll_qp **places;
 	size_t nr;
 	uint64_t serial;
 } table;
 
-static size_t place_of(uint64_t ticket)
+static size_t place_of(uint64_t wr_id)
 {
-	return (ticket >> PLACE_SHIFT) % MAX_PLACES;
+	return (wr_id >> PLACE_SHIFT) % MAX_PLACES;
 }
 
-static bool enter(struct zcoll_endpoint *endpoint)
+static bool enter(struct zcoll_qp *qp)
 {
 	size_t place = 0;
 
@@ -43,91 +43,88 @@ static bool enter(struct zcoll_endpoint *endpoint)
 		table.places = places;
 		table.nr++;
 	}
-	table.places[place] = endpoint;
-	endpoint->id = ++table.serial << SERIAL_SHIFT | place << PLACE_SHIFT;
+	table.places[place] = qp;
+	qp->id = ++table.serial << SERIAL_SHIFT | place << PLACE_SHIFT;
 	return true;
 }
 
-void zcoll_conns_reset(void)
+void zcoll_rdma_conns_reset(void)
 {
 	free(table.places);
 	memset(&table, 0, sizeof(table));
 }
 
-struct zcoll_endpoint *zcoll_endpoint_find(uint64_t ticket)
+struct zcoll_qp *zcoll_qp_find(uint64_t wr_id)
 {
-	size_t place = place_of(ticket);
-	struct zcoll_endpoint *endpoint =
-		place < table.nr ? table.places[place] : NULL;
+	size_t place = place_of(wr_id);
+	struct zcoll_qp *qp = place < table.nr ? table.places[place] : NULL;
 
-	return endpoint && !((endpoint->id ^ ticket) >> PLACE_SHIFT) ?
-		       endpoint :
-		       NULL;
+	return qp && !((qp->id ^ wr_id) >> PLACE_SHIFT) ? qp : NULL;
 }
 
-struct zcoll_conn *zcoll_conn_create(uint64_t caller)
+struct zcoll_rdma_conn *zcoll_rdma_conn_create(uint64_t caller)
 {
-	struct zcoll_conn *conn = calloc(1, sizeof(*conn));
+	struct zcoll_rdma_conn *conn = calloc(1, sizeof(*conn));
 
-	if (!conn || !enter(&conn->endpoint)) {
+	if (!conn || !enter(&conn->qp)) {
 		free(conn);
 		return NULL;
 	}
 	conn->caller = caller;
 	conn->deadline = awake_ns() + OPEN_NS;
 	conn->credits = ZCOLL_NR_SLOTS;
-	list_add_tail(&zcoll_fabric.living, &conn->link);
-	zcoll_fabric_alert();
+	list_add_tail(&zcoll_rdma_domain.active, &conn->link);
+	zcoll_rdma_notify();
 	return conn;
 }
 
-struct zcoll_endpoint *zcoll_endpoint_called(uint64_t caller)
+struct zcoll_qp *zcoll_qp_accept(uint64_t caller)
 {
-	struct zcoll_conn *conn = caller && caller < zcoll_net.self.id ?
-					  zcoll_conn_create(caller) :
-					  NULL;
+	struct zcoll_rdma_conn *conn = caller && caller < zcoll_net.self.id ?
+					       zcoll_rdma_conn_create(caller) :
+					       NULL;
 
-	return conn ? &conn->endpoint : NULL;
+	return conn ? &conn->qp : NULL;
 }
 
-/* A reset is how a flushed queue looks, whatever has flushed it. */
-void zcoll_conn_fail(struct zcoll_conn *conn, int cause)
+/* A flushed queue always shows as ECONNRESET, so a later cause says more. */
+void zcoll_rdma_conn_fail(struct zcoll_rdma_conn *conn, int cause)
 {
 	if (!conn->cause) {
 		list_del(&conn->link);
-		list_add_tail(&zcoll_fabric.failed, &conn->link);
+		list_add_tail(&zcoll_rdma_domain.failed, &conn->link);
 	}
 	if (!conn->cause || (conn->cause == ECONNRESET && cause != ECANCELED))
 		conn->cause = cause;
 }
 
-void zcoll_conn_destroy(struct zcoll_conn *conn)
+void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn)
 {
-	const struct zcoll_driver *driver = zcoll_fabric.driver;
+	const struct zcoll_provider *provider = zcoll_rdma_domain.provider;
 
-	zcoll_conn_fail(conn, ECANCELED);
-	if (conn->endpoint.state) {
-		driver->halt(&conn->endpoint);
-		driver->poll();
+	zcoll_rdma_conn_fail(conn, ECANCELED);
+	if (conn->qp.state) {
+		provider->halt(&conn->qp);
+		provider->poll();
 	}
-	zcoll_liens_end(conn);
-	zcoll_debts_end(conn);
-	if (conn->memory)
-		driver->drop(conn->memory);
-	if (conn->endpoint.state)
-		driver->destroy(&conn->endpoint);
+	zcoll_rndv_exports_end(conn);
+	zcoll_rndv_imports_end(conn);
+	if (conn->mr)
+		provider->mr_put(conn->mr);
+	if (conn->qp.state)
+		provider->destroy(&conn->qp);
 	if (conn->area)
 		munmap(conn->area, sizeof(*conn->area));
-	if (conn->pair) {
-		conn->pair->conn = NULL;
-		conn->pair->remote->carried = false;
+	if (conn->peer) {
+		conn->peer->conn = NULL;
+		conn->peer->net_conn->rdma_open = false;
 	}
-	table.places[place_of(conn->endpoint.id)] = NULL;
+	table.places[place_of(conn->qp.id)] = NULL;
 	list_del(&conn->link);
 	free(conn);
 }
 
-static void equip(struct zcoll_conn *conn)
+static void init_area(struct zcoll_rdma_conn *conn)
 {
 	void *area;
 
@@ -138,51 +135,54 @@ static void equip(struct zcoll_conn *conn)
 	if (area != MAP_FAILED) {
 		conn->area = area;
 		madvise(area, sizeof(*conn->area), MADV_DONTFORK);
-		conn->memory = zcoll_fabric.driver->grip(
-			&conn->endpoint, area, sizeof(*conn->area), true);
+		conn->mr = zcoll_rdma_domain.provider->mr_get(
+			&conn->qp, area, sizeof(*conn->area), true);
 	}
-	if (!conn->memory)
-		zcoll_conn_fail(conn, ENOMEM);
+	if (!conn->mr)
+		zcoll_rdma_conn_fail(conn, ENOMEM);
 	for (unsigned int i = 0; i < ZCOLL_NR_SLOTS; i++)
-		zcoll_conn_listen(conn, i);
-	zcoll_fabric_posted();
+		zcoll_rdma_conn_post_recv(conn, i);
+	zcoll_rdma_posted();
 }
 
-void zcoll_endpoint_report(uint64_t ticket, int result)
+void zcoll_qp_report(uint64_t wr_id, int result)
 {
-	struct zcoll_endpoint *endpoint = zcoll_endpoint_find(ticket);
-	unsigned int index = ticket & 0xff;
-	struct zcoll_conn *conn;
+	struct zcoll_qp *qp = zcoll_qp_find(wr_id);
+	unsigned int index = wr_id & 0xff;
+	struct zcoll_rdma_conn *conn;
 
-	if (!endpoint)
+	if (!qp)
 		return;
-	conn = container_of(endpoint, struct zcoll_conn, endpoint);
+	conn = container_of(qp, struct zcoll_rdma_conn, qp);
 	if (result < 0) {
-		zcoll_conn_fail(conn, -result);
+		zcoll_rdma_conn_fail(conn, -result);
 		return;
 	}
-	switch (zcoll_ticket_kind(ticket)) {
+	switch (zcoll_wr_id_kind(wr_id)) {
 	case ZCOLL_DONE_ESTABLISHED:
 		conn->established = true;
-		equip(conn);
+		init_area(conn);
 		break;
-	case ZCOLL_DONE_PAIRED:
-		equip(conn);
+	case ZCOLL_DONE_QP_READY:
+		init_area(conn);
 		break;
 	case ZCOLL_DONE_SENT:
 		conn->sending &= ~BIT(index);
 		break;
 	case ZCOLL_DONE_RECEIVED:
-		/* A message may overtake the news that it could be sent. */
+		/*
+		 * A message may overtake the event that establishes the
+		 * connection.
+		 */
 		conn->established = true;
 		conn->arrived[index] = result + 1;
-		zcoll_conn_receive(conn);
+		zcoll_rdma_conn_receive(conn);
 		break;
 	case ZCOLL_DONE_READ:
-		zcoll_batch_landed(conn, index);
+		zcoll_read_batch_done(conn, index);
 		break;
 	default:
 		break;
 	}
-	zcoll_conn_serve(conn);
+	zcoll_rdma_conn_progress(conn);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Joining and leaving the fabric, and its part in polling and watching. */
+/* Opening and closing the RDMA domain, and its hooks for polling and sleeping. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -7,141 +7,144 @@
 #include "transport/rdma/internal.h"
 #include "transport/rdma/domain.h"
 
-/* After so many completions with nobody asleep, the watcher is in the way. */
+/* After so many completions with no thread asleep, notification is turned off. */
 #define BUSY_COMPLETIONS 64
 
-struct zcoll_fabric zcoll_fabric;
+struct zcoll_rdma_domain zcoll_rdma_domain;
 
 /* In order of preference. */
-static const struct zcoll_driver *const drivers[] = { &zcoll_module_driver,
-						      &zcoll_verbs_driver };
+static const struct zcoll_provider *const providers[] = {
+	&zcoll_module_provider, &zcoll_verbs_provider
+};
 
 /**
- * struct vigil - who looks for completions
- * @alert: they wake the watcher
+ * struct poll_state - who looks for completions
+ * @notify: they wake the network thread
  * @polled: a caller has polled since the last tick
  * @busy: completions since a caller last slept, or stopped polling
  */
-static struct vigil {
-	bool alert, polled;
+static struct poll_state {
+	bool notify, polled;
 	size_t busy;
-} vigil;
+} poll_state;
 
-void zcoll_fabric_alert(void)
+void zcoll_rdma_notify(void)
 {
-	vigil.busy = 0;
-	if (!vigil.alert)
-		zcoll_fabric.driver->alert(true);
-	vigil.alert = true;
+	poll_state.busy = 0;
+	if (!poll_state.notify)
+		zcoll_rdma_domain.provider->notify(true);
+	poll_state.notify = true;
 }
 
 /* A doorbell that fails is rung again at the next poll. */
-static bool settle_and_submit(void)
+static bool reap_and_submit(void)
 {
-	bool settled = zcoll_pairs_settle();
+	bool reaped = zcoll_rdma_reap_failed();
 
-	if (zcoll_fabric.unsubmitted && !zcoll_fabric.driver->submit())
-		store_relaxed(&zcoll_fabric.unsubmitted, false);
-	return settled;
+	if (zcoll_rdma_domain.unsubmitted &&
+	    !zcoll_rdma_domain.provider->submit())
+		store_relaxed(&zcoll_rdma_domain.unsubmitted, false);
+	return reaped;
 }
 
-void zcoll_fabric_unlock(void)
+void zcoll_rdma_unlock(void)
 {
-	bool settled = settle_and_submit();
+	bool reaped = reap_and_submit();
 
 	zcoll_unlock(&zcoll_net.lock);
-	if (settled)
-		zcoll_net_announce();
+	if (reaped)
+		zcoll_net_wake();
 }
 
-static bool poll_fabric(bool by_caller)
+static bool poll_domain(bool by_caller)
 {
-	int nr = zcoll_fabric.driver->poll();
+	int nr = zcoll_rdma_domain.provider->poll();
 
-	vigil.polled |= by_caller;
-	if (vigil.polled)
-		vigil.busy += nr;
-	if (vigil.alert && vigil.busy > BUSY_COMPLETIONS &&
+	poll_state.polled |= by_caller;
+	if (poll_state.polled)
+		poll_state.busy += nr;
+	if (poll_state.notify && poll_state.busy > BUSY_COMPLETIONS &&
 	    !zcoll_wakeup_is_armed(&zcoll_net.arena->head->wakeup)) {
-		zcoll_fabric.driver->alert(false);
-		vigil.alert = false;
+		zcoll_rdma_domain.provider->notify(false);
+		poll_state.notify = false;
 	}
-	return settle_and_submit() || nr;
+	return reap_and_submit() || nr;
 }
 
-/* A completion that came before the alert wakes nobody. */
-static bool watch(void)
+/* A completion that came before notification was on wakes nobody. */
+static bool arm(void)
 {
-	bool was_alert = vigil.alert;
+	bool was_notify = poll_state.notify;
 
-	zcoll_fabric_alert();
-	return !was_alert && poll_fabric(false);
+	zcoll_rdma_notify();
+	return !was_notify && poll_domain(false);
 }
 
 static void tick(uint64_t now)
 {
-	struct zcoll_conn *conn, *next;
+	struct zcoll_rdma_conn *conn, *next;
 
-	if (!vigil.polled)
-		zcoll_fabric_alert();
-	vigil.polled = false;
-	if (zcoll_fabric.driver->expire)
-		zcoll_fabric.driver->expire(now);
-	list_for_each_safe(conn, next, &zcoll_fabric.living, link) {
-		const struct zcoll_remote *control =
-			conn->pair ? conn->pair->control : NULL;
+	if (!poll_state.polled)
+		zcoll_rdma_notify();
+	poll_state.polled = false;
+	if (zcoll_rdma_domain.provider->expire)
+		zcoll_rdma_domain.provider->expire(now);
+	list_for_each_safe(conn, next, &zcoll_rdma_domain.active, link) {
+		const struct zcoll_net_conn *control =
+			conn->peer ? conn->peer->control : NULL;
 
-		if (!zcoll_conn_is_open(conn) && now > conn->deadline)
-			zcoll_conn_fail(conn, ETIMEDOUT);
-		else if (control && control->state == ZCOLL_REMOTE_GONE &&
-			 now > control->gone_at + ZCOLL_SKEW_NS)
-			zcoll_conn_fail(conn, ECONNRESET);
+		if (!zcoll_rdma_conn_is_open(conn) && now > conn->deadline)
+			zcoll_rdma_conn_fail(conn, ETIMEDOUT);
+		else if (control && control->state == ZCOLL_NET_CONN_CLOSED &&
+			 now > control->closed_at + ZCOLL_SKEW_NS)
+			zcoll_rdma_conn_fail(conn, ECONNRESET);
 	}
 }
 
 static bool has_unsent(void)
 {
-	const struct zcoll_conn *conn;
+	const struct zcoll_rdma_conn *conn;
 
-	list_for_each(conn, &zcoll_fabric.living, link)
+	list_for_each(conn, &zcoll_rdma_domain.active, link)
 		if (conn->sending)
 			return true;
 	return false;
 }
 
-static void leave(bool in_child)
+static void close_domain(bool in_child)
 {
-	struct zcoll_remote *remote;
-	struct zcoll_conn *conn;
+	struct zcoll_net_conn *net_conn;
+	struct zcoll_rdma_conn *conn;
 
 	if (in_child) {
-		zcoll_fabric.driver->abandon();
+		zcoll_rdma_domain.provider->after_fork();
 	} else {
-		while ((conn = list_first(&zcoll_fabric.living, struct zcoll_conn, link) ?:
-				       list_first(&zcoll_fabric.failed,
-						  struct zcoll_conn, link)))
-			zcoll_conn_destroy(conn);
-		zcoll_fabric.driver->close();
-		list_for_each(remote, &zcoll_net.remotes, link)
-			free(remote->pair);
+		while ((conn = list_first(&zcoll_rdma_domain.active, struct zcoll_rdma_conn, link) ?:
+				       list_first(&zcoll_rdma_domain.failed,
+						  struct zcoll_rdma_conn,
+						  link)))
+			zcoll_rdma_conn_destroy(conn);
+		zcoll_rdma_domain.provider->close();
+		list_for_each(net_conn, &zcoll_net.conns, link)
+			free(net_conn->rdma_peer);
 	}
 	zcoll_scratch_forget(in_child);
-	zcoll_conns_reset();
-	zcoll_fabric.driver = NULL;
+	zcoll_rdma_conns_reset();
+	zcoll_rdma_domain.provider = NULL;
 }
 
-static const struct zcoll_carrier carrier = {
-	.poll = poll_fabric,
-	.watch = watch,
+static const struct zcoll_net_hooks hooks = {
+	.poll = poll_domain,
+	.arm = arm,
 	.tick = tick,
-	.hear = zcoll_pair_hear,
+	.on_control = zcoll_rdma_on_control,
 	.has_unsent = has_unsent,
-	.leave = leave,
+	.close = close_domain,
 };
 
 int zcoll_fabric_probe(enum zcoll_path path)
 {
-	return drivers[path != drivers[0]->path]->probe();
+	return providers[path != providers[0]->path]->probe();
 }
 
 static int refuse(enum zcoll_path path)
@@ -153,45 +156,46 @@ static int refuse(enum zcoll_path path)
 
 int zcoll_fabric_check(unsigned int listed)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
-		if ((listed & BIT(drivers[i]->path)) && drivers[i]->probe() < 0)
-			return refuse(drivers[i]->path);
+	for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
+		if ((listed & BIT(providers[i]->path)) &&
+		    providers[i]->probe() < 0)
+			return refuse(providers[i]->path);
 	return 0;
 }
 
-static int open_driver(const struct zcoll_driver *driver)
+static int open_provider(const struct zcoll_provider *provider)
 {
 	int port;
 
-	zcoll_fabric = (struct zcoll_fabric){ .driver = driver };
-	list_init(&zcoll_fabric.living);
-	list_init(&zcoll_fabric.failed);
-	port = driver->open(zcoll_net.self.key);
+	zcoll_rdma_domain = (struct zcoll_rdma_domain){ .provider = provider };
+	list_init(&zcoll_rdma_domain.active);
+	list_init(&zcoll_rdma_domain.failed);
+	port = provider->open(zcoll_net.self.key);
 	if (port < 0) {
-		zcoll_fabric.driver = NULL;
+		zcoll_rdma_domain.provider = NULL;
 		return port;
 	}
-	zcoll_fabric.port = port;
-	zcoll_net.carrier = &carrier;
-	vigil = (struct vigil){ 0 };
-	zcoll_fabric_alert();
+	zcoll_rdma_domain.port = port;
+	zcoll_net.hooks = &hooks;
+	poll_state = (struct poll_state){ 0 };
+	zcoll_rdma_notify();
 	return 0;
 }
 
-static int join(const struct zcoll_driver *driver)
+static int use_provider(const struct zcoll_provider *provider)
 {
-	const struct zcoll_driver *ours = zcoll_fabric.driver;
+	const struct zcoll_provider *ours = zcoll_rdma_domain.provider;
 	int err;
 
-	if (ours == driver)
+	if (ours == provider)
 		return 0;
 	if (ours)
 		return zcoll_error(
 			-EBUSY,
 			"another communicator of this process uses path %s",
 			zcoll_path_name(ours->path));
-	err = driver->probe();
-	return err < 0 ? err : open_driver(driver);
+	err = provider->probe();
+	return err < 0 ? err : open_provider(provider);
 }
 
 int zcoll_fabric_join(unsigned int listed, uint16_t *port)
@@ -202,13 +206,13 @@ int zcoll_fabric_join(unsigned int listed, uint16_t *port)
 	if (err)
 		return err;
 	zcoll_lock(&zcoll_net.lock);
-	for (size_t i = 0; !*port && i < ARRAY_SIZE(drivers); i++) {
-		if (listed && !(listed & BIT(drivers[i]->path)))
+	for (size_t i = 0; !*port && i < ARRAY_SIZE(providers); i++) {
+		if (listed && !(listed & BIT(providers[i]->path)))
 			continue;
-		if (!join(drivers[i]))
-			*port = zcoll_fabric.port;
+		if (!use_provider(providers[i]))
+			*port = zcoll_rdma_domain.port;
 		else if (listed)
-			err = refuse(drivers[i]->path);
+			err = refuse(providers[i]->path);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return *port ? 0 : err;
@@ -216,23 +220,23 @@ int zcoll_fabric_join(unsigned int listed, uint16_t *port)
 
 enum zcoll_path zcoll_fabric_path(void)
 {
-	return zcoll_fabric.driver->path;
+	return zcoll_rdma_domain.provider->path;
 }
 
-bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len)
+bool zcoll_fabric_hold(struct zcoll_hold *pin, const void *ptr, size_t len)
 {
-	if (!len || !zcoll_fabric.driver->hold)
+	if (!len || !zcoll_rdma_domain.provider->pin)
 		return false;
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_fabric.driver->hold(hold, ptr, len);
+	zcoll_rdma_domain.provider->pin(pin, ptr, len);
 	zcoll_unlock(&zcoll_net.lock);
 	return true;
 }
 
-void zcoll_fabric_unhold(struct zcoll_hold *hold)
+void zcoll_fabric_unhold(struct zcoll_hold *pin)
 {
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_fabric.driver->unhold(hold);
+	zcoll_rdma_domain.provider->unpin(pin);
 	zcoll_unlock(&zcoll_net.lock);
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * This process on an RDMA fabric. It has at most one connection to each other
- * process on each rail, made on first use and shared by all communicators. What
- * arrives goes to the docks, as if it had come by TCP, which still carries all
- * but packets. The process leaves the fabric when it leaves the network.
+ * The process's RDMA domain. It has at most one connection to each other process
+ * on each rail, made on first use and shared by all communicators. Packets that
+ * arrive go to the net contexts, as if they had come by TCP, which still carries
+ * all other frames. The domain closes when networking stops.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_DOMAIN_H
 #define ZCOLL_TRANSPORT_RDMA_DOMAIN_H
@@ -15,19 +15,20 @@
 
 #define ZCOLL_FABRIC_PATHS (BIT(ZCOLL_PATH_RDMA) | BIT(ZCOLL_PATH_VERBS))
 
-/* How many devices @path could use; if none, an error with a message. */
+/* Returns how many devices @path could use; if none, an error with a message. */
 int zcoll_fabric_probe(enum zcoll_path path);
 
-/* Fails, saying why, if ZCOLL_PATHS has @listed one that cannot be used. */
+/* Fails with a message if ZCOLL_PATHS has @listed a path that cannot be used. */
 int zcoll_fabric_check(unsigned int listed);
 
 /*
- * Needs an open dock. Joins by the best path that @listed allows, and gives the
- * @port for our contact, or 0. Only a path that was listed can make it fail.
+ * Opens the domain on the best path that @listed allows, and sets @port for our
+ * network address, or to 0. Needs an open net context. Only a path that was
+ * listed can make it fail.
  */
 int zcoll_fabric_join(unsigned int listed, uint16_t *port);
 
-/* What ranks on two nodes may use between them. */
+/* These two say what ranks on different nodes may use between them. */
 static inline bool zcoll_share_fabric(const struct zcoll_record *a,
 				      const struct zcoll_record *b)
 {
@@ -39,15 +40,15 @@ static inline bool zcoll_allows_tcp(const struct zcoll_record *record)
 	return !record->paths || (record->paths & BIT(ZCOLL_PATH_TCP));
 }
 
-/* The rest needs the process to have joined. */
+/* The rest needs an open domain. */
 
 enum zcoll_path zcoll_fabric_path(void);
 
 /* Keeps a buffer pinned, and returns whether it does. Path verbs never does. */
-bool zcoll_fabric_hold(struct zcoll_hold *hold, const void *ptr, size_t len);
-void zcoll_fabric_unhold(struct zcoll_hold *hold);
+bool zcoll_fabric_hold(struct zcoll_hold *pin, const void *ptr, size_t len);
+void zcoll_fabric_unhold(struct zcoll_hold *pin);
 
-/* Why a connection to "it" has ended with @cause, an errno. */
+/* Describes the errno @cause with which a connection ended. "It" is the peer. */
 const char *zcoll_fabric_explain(int cause);
 
 #endif /* ZCOLL_TRANSPORT_RDMA_DOMAIN_H */

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The inside of the protocol in wire.h. Everything here needs zcoll_net.lock.
+ * The state of the protocol in wire.h. Everything here needs zcoll_net.lock.
  *
- * A connection that fails is only marked. zcoll_pairs_settle() ends it before
- * the lock is released, but never from within a driver's call.
+ * A connection that fails is only marked. zcoll_rdma_reap_failed() ends it
+ * before the lock is released, but never from within a provider's call.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_INTERNAL_H
 #define ZCOLL_TRANSPORT_RDMA_INTERNAL_H
@@ -11,32 +11,38 @@
 #include "transport/rdma/provider.h"
 #include "transport/rdma/route.h"
 
-#define ZCOLL_FETCH_DEPTH 2
+#define ZCOLL_GET_DEPTH 2
 
-/* A connection's pinned memory. Batch i reads a guard word into @verdicts[i]. */
+/*
+ * A connection's pinned memory. Batch i reads a guard word into
+ * @guard_copies[i].
+ */
 struct zcoll_area {
-	uint64_t guards[ZCOLL_NR_LOANS];
-	uint64_t verdicts[ZCOLL_NR_BATCHES];
-	char inbox[ZCOLL_NR_SLOTS][ZCOLL_SLOT_BYTES] ALIGNED(CACHE_LINE);
-	char outbox[ZCOLL_NR_SLOTS][ZCOLL_SLOT_BYTES];
+	uint64_t guards[ZCOLL_NR_EXPORTS];
+	uint64_t guard_copies[ZCOLL_NR_BATCHES];
+	char recv_slots[ZCOLL_NR_SLOTS][ZCOLL_SLOT_BYTES] ALIGNED(CACHE_LINE);
+	char send_slots[ZCOLL_NR_SLOTS][ZCOLL_SLOT_BYTES];
 };
 
-/* The start of @buf, pinned: a driver's handle for each of @nr pieces. */
-struct zcoll_grip {
+/*
+ * The start of @buf, pinned: a provider's registration for each of @nr iov
+ * entries.
+ */
+struct zcoll_mr_set {
 	struct zcoll_buf buf;
-	void **memories;
+	void **handles;
 	size_t nr;
 };
 
 /**
- * struct zcoll_debt - a loan, as its reader knows it
+ * struct zcoll_rndv_import - the peer's export, as the receiver knows it
  * @serial: 0 if there is none
  * @spans: from malloc()
- * @len: their sum
- * @nr_batches: in flight
- * @recalled: we owe a RELEASE
+ * @len: the total length of @spans
+ * @nr_batches: how many are in flight
+ * @recalled: a RECALL has arrived, and we have not sent the RELEASE
  */
-struct zcoll_debt {
+struct zcoll_rndv_import {
 	uint64_t serial;
 	struct zcoll_rdma_span *spans;
 	size_t len;
@@ -45,242 +51,248 @@ struct zcoll_debt {
 };
 
 /*
- * What one batch reads. It is trusted only if it has landed @intact. It has been
- * waiting @since it was posted, or since the last batch before it landed.
+ * One batch of reads. Its bytes are trusted only if it has completed @intact. It
+ * has been waiting @since it was posted, or since an earlier batch last
+ * completed.
  */
-struct zcoll_part {
+struct zcoll_read_batch {
 	size_t len;
 	uint64_t since;
-	uint32_t loan;
-	bool flying, intact;
+	uint32_t rndv_id;
+	bool in_flight, intact;
 };
 
 /**
- * struct zcoll_conn
- * @endpoint: the driver's view
- * @link: in the fabric's list of the living, or of the failed
- * @pair: NULL until a caller has greeted us
- * @caller: the id of the process that has called us; 0 if we call
- * @deadline: for it to open
- * @established: so says the driver
- * @greeted: we have sent our greeting
- * @heard: and have had the other's
+ * struct zcoll_rdma_conn - an RDMA connection
+ * @qp: the provider's view
+ * @link: in the domain's list of active or of failed connections
+ * @peer: NULL until the greeting of an accepted connection has arrived
+ * @caller: the id of the process that connected to us; 0 if we connect
+ * @deadline: by when it must be open
+ * @established: the provider has reported that it is
+ * @greeting_sent: we have sent our greeting
+ * @greeting_received: the other side's has arrived
  * @cause: the errno of its failure, or 0
- * @hopeless: the other side has given up on this pair
+ * @refused: the other side has given up connecting on this rail
  * @area: NULL until receives are posted
- * @memory: the grip on that
- * @sending: a bit for each slot of the outbox that is in use
- * @arrived: for each slot of the inbox, its message's length plus one, or 0
- * @next_slot: of the inbox
- * @credits: that we may spend
- * @owed: credits to hand back
- * @guards: the other side's
- * @errands: a RECALL or a RELEASE may be due
- * @liens: our loans
- * @debts: the other side's
- * @batches: NULL where free
+ * @mr: the registration of @area
+ * @sending: a bit for each of the send slots that is in use
+ * @arrived: for each receive slot, its message's length plus one, or 0
+ * @next_slot: the receive slot to take next
+ * @credits: how many we may spend
+ * @owed: how many credits we have to return
+ * @guards: the other side's guard words
+ * @rndv_due: a RECALL or a RELEASE may be due
+ * @exports: ours, by id
+ * @imports: the other side's exports, by id
+ * @batches: those in flight; NULL where an index is free
  */
-struct zcoll_conn {
-	struct zcoll_endpoint endpoint;
+struct zcoll_rdma_conn {
+	struct zcoll_qp qp;
 	struct list link;
-	struct zcoll_pair *pair;
+	struct zcoll_rdma_peer *peer;
 	uint64_t caller;
 	uint64_t deadline;
-	bool established, greeted, heard;
+	bool established, greeting_sent, greeting_received;
 	int cause;
-	bool hopeless;
+	bool refused;
 
 	struct zcoll_area *area;
-	void *memory;
+	void *mr;
 	unsigned int sending;
 	unsigned int arrived[ZCOLL_NR_SLOTS];
 	unsigned int next_slot;
 	unsigned int credits, owed;
 
 	struct zcoll_rdma_span guards;
-	bool errands;
-	struct zcoll_lien *liens[ZCOLL_NR_LOANS];
-	struct zcoll_debt debts[ZCOLL_NR_LOANS];
-	struct zcoll_part *batches[ZCOLL_NR_BATCHES];
+	bool rndv_due;
+	struct zcoll_lien *exports[ZCOLL_NR_EXPORTS];
+	struct zcoll_rndv_import imports[ZCOLL_NR_EXPORTS];
+	struct zcoll_read_batch *batches[ZCOLL_NR_BATCHES];
 };
 
 /**
- * struct zcoll_pair - us and a process, on a rail
- * @remote: that process, on that rail
- * @control: the same for advice, on a rail that its latest route knew to work
- * @port: its listener's; 0 until there has been a route
- * @conn: if there is one, in any state
- * @attempt: the number of the latest
- * @wanted: we are to call as soon as we can
+ * struct zcoll_rdma_peer - another process, on one rail
+ * @net_conn: the TCP connection to that process on that rail
+ * @control: the one for control messages, on a rail that its latest VC knew to
+ *           work
+ * @port: of its listener; 0 until there has been a VC
+ * @conn: the RDMA connection, in any state, or NULL
+ * @attempt: the number of the latest connection
+ * @wanted: we are to connect as soon as we can
  * @refusal: the errno of a last attempt that is not worth repeating, or 0
- * @routes: all
+ * @vcs: all its virtual connections
  */
-struct zcoll_pair {
-	struct zcoll_remote *remote, *control;
+struct zcoll_rdma_peer {
+	struct zcoll_net_conn *net_conn, *control;
 	uint16_t port;
-	struct zcoll_conn *conn;
+	struct zcoll_rdma_conn *conn;
 	uint64_t attempt;
 	bool wanted;
 	int refusal;
-	struct list routes;
+	struct list vcs;
 };
 
 /**
- * struct zcoll_fetch - the loan that a route is reading
- * @active: there is one
- * @lost: the lender has withdrawn, so there will be no other
- * @loan: which
- * @grip: on where it goes
- * @scratch: has a chunk for each of @parts, if it goes to no buffer
- * @posted: bytes so far
- * @parts: a ring, from @taken up to @begun
- * @begun: see @parts
- * @taken: see @parts
+ * struct zcoll_get - the state of a VC's reading of an export
+ * @active: an export is being read
+ * @lost: the sender has cancelled, so no further export will be read
+ * @rndv_id: the export's id
+ * @mrs: the registrations of the destination
+ * @scratch: has a chunk for each of @batches, if there is no destination buffer
+ * @posted: the bytes for which reads have been posted
+ * @batches: a ring, from @taken up to @begun
+ * @begun: counts the batches that have been posted
+ * @taken: counts those that have been handed to the caller
  */
-struct zcoll_fetch {
+struct zcoll_get {
 	bool active, lost;
-	uint32_t loan;
-	struct zcoll_grip grip;
+	uint32_t rndv_id;
+	struct zcoll_mr_set mrs;
 	char *scratch;
 	size_t posted;
-	struct zcoll_part parts[ZCOLL_FETCH_DEPTH];
+	struct zcoll_read_batch batches[ZCOLL_GET_DEPTH];
 	size_t begun, taken;
 };
 
 /* @fell_back is also read without the lock. */
 struct zcoll_route {
 	struct list link;
-	struct zcoll_pair *pair;
+	struct zcoll_rdma_peer *peer;
 	struct zcoll_net_context *net_context;
 	int rank;
-	bool may_fall_back, fell_back, severed, withdrawn;
-	struct zcoll_fetch fetch;
+	bool may_fall_back, fell_back, failed, cancelled;
+	struct zcoll_get get;
 };
 
 /**
- * struct zcoll_fabric
- * @driver: NULL unless the process has joined
- * @port: our listener's
- * @living: connections
- * @failed: connections
- * @unsubmitted: something is posted that must not wait for the next; also read
- *               without the lock
- * @serial: of the last loan
+ * struct zcoll_rdma_domain - the process's RDMA state
+ * @provider: NULL unless the domain is open
+ * @port: of our listener
+ * @active: the connections that have not failed
+ * @failed: those that have, until they are reaped
+ * @unsubmitted: posted work must not wait for later work to be submitted; also
+ *               read without the lock
+ * @serial: of the last export
  */
-struct zcoll_fabric {
-	const struct zcoll_driver *driver;
+struct zcoll_rdma_domain {
+	const struct zcoll_provider *provider;
 	uint16_t port;
-	struct list living, failed;
+	struct list active, failed;
 	bool unsubmitted;
 	uint64_t serial;
 };
 
-extern struct zcoll_fabric zcoll_fabric;
+extern struct zcoll_rdma_domain zcoll_rdma_domain;
 
-static inline bool zcoll_conn_is_open(const struct zcoll_conn *conn)
+static inline bool zcoll_rdma_conn_is_open(const struct zcoll_rdma_conn *conn)
 {
-	return conn->greeted && conn->heard;
+	return conn->greeting_sent && conn->greeting_received;
 }
 
-/* The connection, if the route can use it now. */
-static inline struct zcoll_conn *
-zcoll_route_conn(const struct zcoll_route *route)
+/* Returns the connection if the VC can use it now, or else NULL. */
+static inline struct zcoll_rdma_conn *
+zcoll_rdma_vc_conn(const struct zcoll_route *vc)
 {
-	struct zcoll_conn *conn = route->pair->conn;
+	struct zcoll_rdma_conn *conn = vc->peer->conn;
 
-	if (route->severed || route->fell_back || !conn || conn->cause)
+	if (vc->failed || vc->fell_back || !conn || conn->cause)
 		return NULL;
-	return zcoll_conn_is_open(conn) ? conn : NULL;
+	return zcoll_rdma_conn_is_open(conn) ? conn : NULL;
 }
 
-static inline void zcoll_fabric_posted(void)
+static inline void zcoll_rdma_posted(void)
 {
-	store_relaxed(&zcoll_fabric.unsubmitted, true);
+	store_relaxed(&zcoll_rdma_domain.unsubmitted, true);
 }
 
-/* fabric.c */
+/* domain.c */
 
-/* Makes completions wake the watcher, for a while at least. */
-void zcoll_fabric_alert(void);
+/* Makes completions wake the network thread, for a while at least. */
+void zcoll_rdma_notify(void);
 
-/* Settles, submits, and releases the lock. */
-void zcoll_fabric_unlock(void);
+/* Reaps failed connections, submits posted work, and releases the lock. */
+void zcoll_rdma_unlock(void);
 
-/* conn.c */
+/* connection.c */
 
-/* NULL if there is no memory. */
-struct zcoll_conn *zcoll_conn_create(uint64_t caller);
+/* Returns NULL without memory. */
+struct zcoll_rdma_conn *zcoll_rdma_conn_create(uint64_t caller);
 
 /* Only the first @cause counts, unless a later one says more. */
-void zcoll_conn_fail(struct zcoll_conn *conn, int cause);
+void zcoll_rdma_conn_fail(struct zcoll_rdma_conn *conn, int cause);
 
 /* Stops the device, takes what had arrived, and frees it. */
-void zcoll_conn_destroy(struct zcoll_conn *conn);
+void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn);
 
-/* When there is no connection, or in a forked child. */
-void zcoll_conns_reset(void);
+/* Frees the table of connections. There must be none, except in a forked child. */
+void zcoll_rdma_conns_reset(void);
 
 /* message.c */
 
-/* Sends what is due, but for packets. */
-void zcoll_conn_serve(struct zcoll_conn *conn);
+/* Sends the messages that are due, other than packets. */
+void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn);
 
 /* Posts the receive for slot @index. */
-void zcoll_conn_listen(struct zcoll_conn *conn, unsigned int index);
+void zcoll_rdma_conn_post_recv(struct zcoll_rdma_conn *conn,
+			       unsigned int index);
 
 /* Takes the messages that have @arrived, in order. */
-void zcoll_conn_receive(struct zcoll_conn *conn);
+void zcoll_rdma_conn_receive(struct zcoll_rdma_conn *conn);
 
-/* Sends a RECALL or a RELEASE. False if there is no room now. */
-bool zcoll_conn_tell(struct zcoll_conn *conn, enum zcoll_message_kind kind,
-		     unsigned int loan);
+/* Sends a message with no body. Returns false if there is no room now. */
+bool zcoll_rdma_conn_send_short(struct zcoll_rdma_conn *conn,
+				enum zcoll_message_kind kind,
+				unsigned int rndv_id);
 
-/* pair.c */
+/* connect.c */
 
-/* Finds a caller's connection its pair. Returns 0 or an errno. */
-int zcoll_pair_adopt(struct zcoll_conn *conn,
-		     const struct zcoll_rdma_greeting *greeting);
-void zcoll_pair_hear(struct zcoll_remote *control,
-		     const struct zcoll_frame *frame);
+/* Gives an accepted connection to its peer. Returns 0 or an errno. */
+int zcoll_rdma_peer_attach(struct zcoll_rdma_conn *conn,
+			   const struct zcoll_rdma_greeting *greeting);
+void zcoll_rdma_on_control(struct zcoll_net_conn *control,
+			   const struct zcoll_frame *frame);
 
 /* Ends the failed connections. Returns whether there were any. */
-bool zcoll_pairs_settle(void);
+bool zcoll_rdma_reap_failed(void);
 
-/* lien.c */
+/* rndv_expose.c */
 
-/* Pins the first @len bytes. False if it cannot, or they are in too many pieces. */
-bool zcoll_grip_take(struct zcoll_grip *grip, struct zcoll_conn *conn,
-		     const struct zcoll_buf *buf, size_t len, bool writable);
-void zcoll_grip_drop(struct zcoll_grip *grip);
+/* Pins the first @len bytes. Fails if it cannot, or if they are too fragmented. */
+bool zcoll_mr_set_get(struct zcoll_mr_set *mrs, struct zcoll_rdma_conn *conn,
+		      const struct zcoll_buf *buf, size_t len, bool writable);
+void zcoll_mr_set_put(struct zcoll_mr_set *mrs);
 
-/* As many of @len bytes at @offset as are in one piece. */
-struct zcoll_local zcoll_grip_at(const struct zcoll_grip *grip, size_t offset,
-				 size_t len);
+/* Returns as many of @len bytes at @offset as are in one iov entry. */
+struct zcoll_local zcoll_mr_set_at(const struct zcoll_mr_set *mrs,
+				   size_t offset, size_t len);
 
-/* Writes the loan's spans to @spans, and notes in @message that it is sent. */
-void zcoll_lien_offer(struct zcoll_conn *conn, const struct zcoll_claim *claim,
-		      struct zcoll_rdma_message *message, void *spans);
-
-/* Returns 0 or an errno. */
-int zcoll_lien_released(struct zcoll_conn *conn, unsigned int loan);
-
-/* False if a RECALL is still due. */
-bool zcoll_liens_recall(struct zcoll_conn *conn);
-void zcoll_liens_end(struct zcoll_conn *conn);
-
-/* fetch.c */
+/* Arms the export's guard, writes its spans to @spans, and names it in @message. */
+void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
+			       const struct zcoll_claim *claim,
+			       struct zcoll_rdma_message *message, void *spans);
 
 /* Returns 0 or an errno. */
-int zcoll_debt_incur(struct zcoll_conn *conn,
-		     const struct zcoll_rdma_message *message,
-		     const void *spans);
+int zcoll_rndv_export_released(struct zcoll_rdma_conn *conn,
+			       unsigned int rndv_id);
 
-/* False if a RELEASE is still due. */
-bool zcoll_debts_release(struct zcoll_conn *conn);
-void zcoll_batch_landed(struct zcoll_conn *conn, unsigned int index);
+/* Sends the RECALLs that are due. Returns false if one is left. */
+bool zcoll_rndv_exports_recall(struct zcoll_rdma_conn *conn);
+void zcoll_rndv_exports_end(struct zcoll_rdma_conn *conn);
 
-/* Also loses the fetches of the connection's routes. */
-void zcoll_debts_end(struct zcoll_conn *conn);
+/* rndv_get.c */
+
+/* Returns 0 or an errno. */
+int zcoll_rndv_import_add(struct zcoll_rdma_conn *conn,
+			  const struct zcoll_rdma_message *message,
+			  const void *spans);
+
+/* Sends the RELEASEs that are due. Returns false if one is left. */
+bool zcoll_rndv_imports_release(struct zcoll_rdma_conn *conn);
+void zcoll_read_batch_done(struct zcoll_rdma_conn *conn, unsigned int index);
+
+/* Also unpins the destinations of the reads of the connection's VCs. */
+void zcoll_rndv_imports_end(struct zcoll_rdma_conn *conn);
 
 /* Frees the spare scratch; a forked child only forgets it. */
 void zcoll_scratch_forget(bool in_child);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A driver gives the protocol its queue pairs and its memory keys: the module's
- * for path rdma, or rdma-core's for path verbs. A process has one open at most.
- * All calls but the probe are made under zcoll_net.lock.
+ * A provider gives the protocol its queue pairs and its memory keys: the
+ * module's for path rdma, or rdma-core's for path verbs. A process has at most
+ * one open. All calls but the probe are made under zcoll_net.lock.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_PROVIDER_H
 #define ZCOLL_TRANSPORT_RDMA_PROVIDER_H
@@ -19,10 +19,10 @@
 /* The most that a connection has in flight beside its receives. */
 #define ZCOLL_SEND_DEPTH (ZCOLL_NR_SLOTS + ZCOLL_NR_BATCHES * ZCOLL_BATCH_READS)
 
-/* What a completion is of. The result is a negative errno, if it has failed. */
+/* The kind of a completion. Its result is a negative errno if it has failed. */
 enum zcoll_completion {
-	ZCOLL_DONE_OTHER, /* which matters only if it has */
-	ZCOLL_DONE_PAIRED, /* receives can be posted; a driver may omit this */
+	ZCOLL_DONE_OTHER, /* matters only if it has failed */
+	ZCOLL_DONE_QP_READY, /* receives can be posted; optional */
 	ZCOLL_DONE_ESTABLISHED,
 	ZCOLL_DONE_SENT,
 	ZCOLL_DONE_RECEIVED, /* the result is the length */
@@ -30,28 +30,31 @@ enum zcoll_completion {
 	ZCOLL_DONE_EXPORTED,
 };
 
-/* A connection to its driver, who owns @state. The low 16 bits of @id are 0. */
-struct zcoll_endpoint {
+/*
+ * A provider's view of a connection. It owns @state. The low 16 bits of @id are
+ * 0.
+ */
+struct zcoll_qp {
 	uint64_t id;
 	void *state;
 };
 
-/* Names a completion. It may outlive the connection. */
-static inline uint64_t zcoll_ticket(const struct zcoll_endpoint *endpoint,
-				    enum zcoll_completion kind,
-				    unsigned int index)
+/* Returns the id of a work request. The id may outlive the connection. */
+static inline uint64_t zcoll_wr_id(const struct zcoll_qp *qp,
+				   enum zcoll_completion kind,
+				   unsigned int index)
 {
-	return endpoint->id | kind << 8 | index;
+	return qp->id | kind << 8 | index;
 }
 
-static inline enum zcoll_completion zcoll_ticket_kind(uint64_t ticket)
+static inline enum zcoll_completion zcoll_wr_id_kind(uint64_t wr_id)
 {
-	return ticket >> 8 & 0xff;
+	return wr_id >> 8 & 0xff;
 }
 
-/* Some of our bytes, within what a driver's grip() gave as @memory. */
+/* Local bytes, within the registration @mr that a provider's mr_get() returned. */
 struct zcoll_local {
-	void *memory;
+	void *mr;
 	char *ptr;
 	size_t len;
 };
@@ -63,79 +66,86 @@ struct zcoll_read {
 };
 
 /**
- * struct zcoll_driver - only the first two give messages with their errors
- * @path: its name
- * @probe: how many devices it could use; an error if none
- * @open: listens for callers that know @secret, and returns the port
- * @close: when there is no connection, and no memory is gripped or held
- * @abandon: in a forked child, instead
+ * struct zcoll_provider - the operations of a provider
+ * @path: the path that it implements
+ * @probe: returns how many devices it could use; an error if none
+ * @open: listens for processes that know @secret, and returns the port
+ * @close: needs all connections and registrations to have ended
+ * @after_fork: replaces @close in a forked child
  * @poll: reports completions, with no system call; returns how many
  * @submit: starts what has been posted, which may have waited for this
- * @alert: whether completions are to wake the watcher
- * @connect: begins to call @port at @remote, from our address on its rail
+ * @notify: sets whether completions wake the network thread
+ * @connect: begins to connect to @port, between the addresses of @net_conn
  * @halt: afterwards the device touches no memory for the connection
- * @destroy: follows that, once all that was gripped for it has been dropped
- * @is_cheap: whether gripping a buffer again will cost nothing
- * @may_grip: if set, whether a caller's buffer is safe to pin
- * @grip: pins a buffer for @endpoint's device, or gives NULL
- * @drop: undoes that
- * @hold: keeps a range pinned between grips; NULL if the driver cannot learn
- *        that its pages have changed
- * @unhold: undoes that
- * @expire: if set, unpins what is freed or idle; called at each tick
+ * @destroy: follows @halt, once the connection's registrations have been put
+ * @is_cheap: returns whether registering a buffer again will cost nothing
+ * @may_register: optional; returns whether a caller's buffer is safe to pin
+ * @mr_get: pins a buffer for the device of @qp, or returns NULL
+ * @mr_put: undoes @mr_get
+ * @pin: keeps a range pinned between uses; NULL if the provider cannot learn
+ *       that its pages have changed
+ * @unpin: undoes @pin
+ * @expire: optional; unpins what is freed or idle, at each tick
  * @expose: lets the other side read the start of @local, at least one byte;
  *          after -EAGAIN, ask again when there has been a completion
- * @receive: posts slot @index
- * @send: likewise
+ * @receive: posts a receive for slot @index
+ * @send: posts a send from slot @index
  * @read: posts batch @index; its last read starts when the others have ended
+ *
+ * Only the errors of @probe and @open have messages.
  */
-struct zcoll_driver {
+struct zcoll_provider {
 	enum zcoll_path path;
 	int (*probe)(void);
 	int (*open)(const void *secret);
 	void (*close)(void);
-	void (*abandon)(void);
+	void (*after_fork)(void);
 
 	int (*poll)(void);
 	int (*submit)(void);
-	void (*alert)(bool on);
+	void (*notify)(bool on);
 
-	int (*connect)(struct zcoll_endpoint *endpoint,
-		       const struct zcoll_remote *remote, uint16_t port);
-	void (*halt)(struct zcoll_endpoint *endpoint);
-	void (*destroy)(struct zcoll_endpoint *endpoint);
+	int (*connect)(struct zcoll_qp *qp,
+		       const struct zcoll_net_conn *net_conn, uint16_t port);
+	void (*halt)(struct zcoll_qp *qp);
+	void (*destroy)(struct zcoll_qp *qp);
 
 	bool (*is_cheap)(const void *ptr, size_t len);
-	bool (*may_grip)(const void *ptr, size_t len);
-	void *(*grip)(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
-		      bool writable);
-	void (*drop)(void *memory);
-	void (*hold)(struct zcoll_hold *hold, const void *ptr, size_t len);
-	void (*unhold)(struct zcoll_hold *hold);
+	bool (*may_register)(const void *ptr, size_t len);
+	void *(*mr_get)(struct zcoll_qp *qp, void *ptr, size_t len,
+			bool writable);
+	void (*mr_put)(void *mr);
+	void (*pin)(struct zcoll_hold *pin, const void *ptr, size_t len);
+	void (*unpin)(struct zcoll_hold *pin);
 	void (*expire)(uint64_t now);
-	int (*expose)(struct zcoll_endpoint *endpoint,
-		      const struct zcoll_local *local,
+	int (*expose)(struct zcoll_qp *qp, const struct zcoll_local *local,
 		      struct zcoll_rdma_span *span);
 
-	int (*receive)(struct zcoll_endpoint *endpoint, unsigned int index,
+	int (*receive)(struct zcoll_qp *qp, unsigned int index,
 		       const struct zcoll_local *local);
-	int (*send)(struct zcoll_endpoint *endpoint, unsigned int index,
+	int (*send)(struct zcoll_qp *qp, unsigned int index,
 		    const struct zcoll_local *local);
-	int (*read)(struct zcoll_endpoint *endpoint, unsigned int index,
+	int (*read)(struct zcoll_qp *qp, unsigned int index,
 		    const struct zcoll_read *reads, size_t nr);
 };
 
-extern const struct zcoll_driver zcoll_module_driver, zcoll_verbs_driver;
+extern const struct zcoll_provider zcoll_module_provider, zcoll_verbs_provider;
 
-/* What drivers call. */
+/* Providers call the rest. */
 
-/* For a process that has shown the secret. NULL if there is no memory. */
-struct zcoll_endpoint *zcoll_endpoint_called(uint64_t caller);
+/*
+ * Makes a connection for a process that has shown the secret. Returns NULL
+ * without memory.
+ */
+struct zcoll_qp *zcoll_qp_accept(uint64_t caller);
 
-/* NULL if the connection has gone. */
-struct zcoll_endpoint *zcoll_endpoint_find(uint64_t ticket);
+/* Returns NULL if the connection has been destroyed. */
+struct zcoll_qp *zcoll_qp_find(uint64_t wr_id);
 
-/* Errors are those of "Connections" in <linux/zcoll.h>. Destroys nothing. */
-void zcoll_endpoint_report(uint64_t ticket, int result);
+/*
+ * Reports a completion. Errors are those of "Connections" in <linux/zcoll.h>. It
+ * destroys nothing.
+ */
+void zcoll_qp_report(uint64_t wr_id, int result);
 
 #endif /* ZCOLL_TRANSPORT_RDMA_PROVIDER_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The lender's half of a loan. */
+/* The sender's half of a rendezvous: exporting a buffer for the peer to read. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,36 +7,39 @@
 #include "transport/rdma/internal.h"
 
 /*
- * Less is streamed. The second is for a buffer in pieces, or one that is pinned
- * for each call. Neither has been tuned on hardware.
+ * Smaller buffers are streamed. The second limit is for a buffer that is
+ * fragmented, or pinned for each call. Neither has been tuned on hardware.
  */
-#define LEND_MIN (32 * KIB)
-#define COSTLY_LEND_MIN (128 * KIB)
-/* On average: each is a read of its own. */
+#define RNDV_MIN (32 * KIB)
+#define COSTLY_RNDV_MIN (128 * KIB)
+/* The least average size of an iov entry, since each is a read of its own. */
 #define IOV_MIN (4 * KIB)
 
-enum lien_state {
-	DRAFTED,
-	OFFERED,
-	ORPHANED, /* its sender has withdrawn, and a RECALL is due */
+enum export_state {
+	CREATED,
+	PUBLISHED,
+	ORPHANED, /* its sender has cancelled, and a RECALL is due */
 	RECALLED,
 };
 
 /**
- * struct zcoll_lien - the sender's until it reclaims it; then an orphan's @conn's
- * @conn: NULL once that has ended
- * @claim: its name there
- * @state: see &enum lien_state
- * @grip: on the buffer
+ * struct zcoll_rndv_export - a send buffer that the peer may read
+ * @conn: NULL once the connection has ended
+ * @handle: its name on that connection
+ * @state: how far the rendezvous has got
+ * @mrs: the registrations of the buffer
  * @described: how many of its bytes @spans cover
- * @nr_spans: how many those are
- * @spans: for the reader
+ * @nr_spans: how many of @spans are filled in
+ * @spans: what the receiver is sent
+ *
+ * The sender owns it until it releases it. After that, @conn owns an orphaned
+ * one.
  */
 struct zcoll_lien {
-	struct zcoll_conn *conn;
+	struct zcoll_rdma_conn *conn;
 	struct zcoll_claim claim;
-	enum lien_state state;
-	struct zcoll_grip grip;
+	enum export_state state;
+	struct zcoll_mr_set mrs;
 	size_t described;
 	size_t nr_spans;
 	struct zcoll_rdma_span spans[ZCOLL_MAX_SPANS];
@@ -62,215 +65,229 @@ static size_t iov_at(const struct zcoll_buf *buf, size_t offset)
 		       0;
 }
 
-void zcoll_grip_drop(struct zcoll_grip *grip)
+void zcoll_mr_set_put(struct zcoll_mr_set *mrs)
 {
-	while (grip->nr)
-		zcoll_fabric.driver->drop(grip->memories[--grip->nr]);
-	free(grip->memories);
-	grip->memories = NULL;
+	while (mrs->nr)
+		zcoll_rdma_domain.provider->mr_put(mrs->handles[--mrs->nr]);
+	free(mrs->handles);
+	mrs->handles = NULL;
 }
 
-static void *grip_iov(struct zcoll_conn *conn, void *ptr, size_t len,
-		      bool writable)
+static void *register_iov(struct zcoll_rdma_conn *conn, void *ptr, size_t len,
+			  bool writable)
 {
-	const struct zcoll_driver *driver = zcoll_fabric.driver;
+	const struct zcoll_provider *provider = zcoll_rdma_domain.provider;
 
-	if (driver->may_grip && !driver->may_grip(ptr, len))
+	if (provider->may_register && !provider->may_register(ptr, len))
 		return NULL;
-	return driver->grip(&conn->endpoint, ptr, len, writable);
+	return provider->mr_get(&conn->qp, ptr, len, writable);
 }
 
-bool zcoll_grip_take(struct zcoll_grip *grip, struct zcoll_conn *conn,
-		     const struct zcoll_buf *buf, size_t len, bool writable)
+bool zcoll_mr_set_get(struct zcoll_mr_set *mrs, struct zcoll_rdma_conn *conn,
+		      const struct zcoll_buf *buf, size_t len, bool writable)
 {
 	size_t nr = iov_at(buf, len - 1) + 1, done = 0;
 
-	*grip = (struct zcoll_grip){ .buf = *buf };
+	*mrs = (struct zcoll_mr_set){ .buf = *buf };
 	if (nr <= ZCOLL_MAX_SPANS && len / nr >= IOV_MIN)
-		grip->memories = calloc(nr, sizeof(void *));
-	while (grip->memories && done < len) {
+		mrs->handles = calloc(nr, sizeof(void *));
+	while (mrs->handles && done < len) {
 		char *ptr;
 		size_t run = zcoll_buf_run(buf, done, len - done, &ptr);
-		void *memory = grip_iov(conn, ptr, run, writable);
+		void *mr = register_iov(conn, ptr, run, writable);
 
-		if (memory)
-			grip->memories[grip->nr++] = memory;
+		if (mr)
+			mrs->handles[mrs->nr++] = mr;
 		else
-			zcoll_grip_drop(grip);
+			zcoll_mr_set_put(mrs);
 		done += run;
 	}
-	return grip->memories;
+	return mrs->handles;
 }
 
-struct zcoll_local zcoll_grip_at(const struct zcoll_grip *grip, size_t offset,
-				 size_t len)
+struct zcoll_local zcoll_mr_set_at(const struct zcoll_mr_set *mrs,
+				   size_t offset, size_t len)
 {
 	struct zcoll_local local;
 
-	local.memory = grip->memories[iov_at(&grip->buf, offset)];
-	local.len = zcoll_buf_run(&grip->buf, offset, len, &local.ptr);
+	local.mr = mrs->handles[iov_at(&mrs->buf, offset)];
+	local.len = zcoll_buf_run(&mrs->buf, offset, len, &local.ptr);
 	return local;
 }
 
-static void detach(struct zcoll_lien *lien)
+static void detach(struct zcoll_lien *export)
 {
-	if (!lien->conn)
+	if (!export->conn)
 		return;
-	zcoll_grip_drop(&lien->grip);
-	lien->conn->liens[lien->claim.loan] = NULL;
-	lien->conn = NULL;
+	zcoll_mr_set_put(&export->mrs);
+	export->conn->exports[export->claim.loan] = NULL;
+	export->conn = NULL;
 }
 
-static void destroy(struct zcoll_lien *lien)
+static void destroy(struct zcoll_lien *export)
 {
-	detach(lien);
-	free(lien);
+	detach(export);
+	free(export);
 }
 
-/* With all loans out it cannot wait: they may be for receives that come later. */
-static struct zcoll_lien *draft(struct zcoll_conn *conn,
-				const struct zcoll_buf *buf)
+/*
+ * It must not wait for a free id: the exports may be for receives that come
+ * later.
+ */
+static struct zcoll_lien *create(struct zcoll_rdma_conn *conn,
+				 const struct zcoll_buf *buf)
 {
-	struct zcoll_lien *lien;
-	unsigned int loan = 0;
+	struct zcoll_lien *export;
+	unsigned int rndv_id = 0;
 
-	while (loan < ZCOLL_NR_LOANS && conn->liens[loan])
-		loan++;
-	lien = loan < ZCOLL_NR_LOANS ? malloc(sizeof(*lien)) : NULL;
-	if (!lien ||
-	    !zcoll_grip_take(&lien->grip, conn, buf, buf->len, false)) {
-		free(lien);
+	while (rndv_id < ZCOLL_NR_EXPORTS && conn->exports[rndv_id])
+		rndv_id++;
+	export = rndv_id < ZCOLL_NR_EXPORTS ? malloc(sizeof(*export)) : NULL;
+	if (!export ||
+	    !zcoll_mr_set_get(&export->mrs, conn, buf, buf->len, false)) {
+		free(export);
 		return NULL;
 	}
-	lien->conn = conn;
-	lien->claim = (struct zcoll_claim){ ++zcoll_fabric.serial, loan };
-	lien->state = DRAFTED;
-	lien->described = 0;
-	lien->nr_spans = 0;
-	conn->liens[loan] = lien;
-	return lien;
+	export->conn = conn;
+	export->claim =
+		(struct zcoll_claim){ ++zcoll_rdma_domain.serial, rndv_id };
+	export->state = CREATED;
+	export->described = 0;
+	export->nr_spans = 0;
+	conn->exports[rndv_id] = export;
+	return export;
 }
 
-static int describe(struct zcoll_lien *lien)
+static int describe(struct zcoll_lien *export)
 {
-	size_t len = lien->grip.buf.len;
+	size_t len = export->mrs.buf.len;
 
-	while (lien->described < len) {
-		const struct zcoll_local local = zcoll_grip_at(
-			&lien->grip, lien->described, len - lien->described);
+	while (export->described < len) {
+		const struct zcoll_local local =
+			zcoll_mr_set_at(&export->mrs, export->described,
+					len - export->described);
 		int err;
 
-		if (lien->nr_spans == ZCOLL_MAX_SPANS)
+		if (export->nr_spans == ZCOLL_MAX_SPANS)
 			return -E2BIG;
-		err = zcoll_fabric.driver->expose(&lien->conn->endpoint, &local,
-						  &lien->spans[lien->nr_spans]);
+		err = zcoll_rdma_domain.provider->expose(
+			&export->conn->qp, &local,
+			&export->spans[export->nr_spans]);
 		if (err == -EAGAIN)
-			zcoll_fabric_posted();
+			zcoll_rdma_posted();
 		if (err)
 			return err;
-		lien->described += lien->spans[lien->nr_spans++].len;
+		export->described += export->spans[export->nr_spans++].len;
 	}
 	return 0;
 }
 
-static int lend(struct zcoll_route *route, const struct zcoll_buf *buf,
-		struct zcoll_lien **lien)
+static int expose(struct zcoll_route *vc, const struct zcoll_buf *buf,
+		  struct zcoll_lien **export)
 {
-	struct zcoll_conn *conn = zcoll_route_conn(route);
+	struct zcoll_rdma_conn *conn = zcoll_rdma_vc_conn(vc);
 
-	if (!*lien && buf->len < COSTLY_LEND_MIN &&
-	    (buf->iovs || !zcoll_fabric.driver->is_cheap(buf->ptr, buf->len)))
+	if (!*export && buf->len < COSTLY_RNDV_MIN &&
+	    (buf->iovs ||
+	     !zcoll_rdma_domain.provider->is_cheap(buf->ptr, buf->len)))
 		return -EMSGSIZE;
 	if (!conn)
 		return -EAGAIN;
-	if (!*lien)
-		*lien = draft(conn, buf);
-	return *lien ? describe(*lien) : -ENOMEM;
+	if (!*export)
+		*export = create(conn, buf);
+	return *export ? describe(*export) : -ENOMEM;
 }
 
-int zcoll_route_lend(struct zcoll_route *route, const struct zcoll_buf *buf,
-		     struct zcoll_lien **lien, struct zcoll_claim *claim)
+int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
+		     struct zcoll_lien **export, struct zcoll_claim *claim)
 {
 	int err;
 
-	if (buf->len < LEND_MIN)
+	if (buf->len < RNDV_MIN)
 		return -EMSGSIZE;
 	zcoll_lock(&zcoll_net.lock);
-	err = lend(route, buf, lien);
+	err = expose(vc, buf, export);
 	if (!err) {
-		*claim = (*lien)->claim;
-	} else if (err != -EAGAIN && *lien) {
-		destroy(*lien);
-		*lien = NULL;
+		*claim = (*export)->claim;
+	} else if (err != -EAGAIN && *export) {
+		destroy(*export);
+		*export = NULL;
 	}
-	zcoll_fabric_unlock();
+	zcoll_rdma_unlock();
 	return err;
 }
 
-void zcoll_lien_offer(struct zcoll_conn *conn, const struct zcoll_claim *claim,
-		      struct zcoll_rdma_message *message, void *spans)
+void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
+			       const struct zcoll_claim *claim,
+			       struct zcoll_rdma_message *message, void *spans)
 {
-	struct zcoll_lien *lien = conn->liens[claim->loan];
+	struct zcoll_lien *export = conn->exports[claim->loan];
 
 	store_release(&conn->area->guards[claim->loan], claim->serial);
-	lien->state = OFFERED;
-	message->loan = claim->loan;
+	export->state = PUBLISHED;
+	message->rndv_id = claim->loan;
 	message->serial = claim->serial;
-	message->nr_spans = lien->nr_spans;
-	memcpy(spans, lien->spans, lien->nr_spans * sizeof(*lien->spans));
+	message->nr_spans = export->nr_spans;
+	memcpy(spans, export->spans, export->nr_spans * sizeof(*export->spans));
 }
 
-void zcoll_route_reclaim(struct zcoll_route *route, struct zcoll_lien *lien)
+void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export)
 {
-	struct zcoll_conn *conn;
+	struct zcoll_rdma_conn *conn;
 
 	zcoll_lock(&zcoll_net.lock);
-	conn = lien->conn;
+	conn = export->conn;
 	if (conn) {
-		store_relaxed(&conn->area->guards[lien->claim.loan], 0);
-		/* Before any reuse of the buffer; pairs with a batch's order. */
+		store_relaxed(&conn->area->guards[export->claim.loan], 0);
+		/*
+		 * Precedes any reuse of the buffer. A batch reads the guard
+		 * last.
+		 */
 		fence_for_device();
 	}
-	if (conn && route->withdrawn && lien->state == OFFERED) {
-		lien->state = ORPHANED;
-		conn->errands = true;
-		zcoll_conn_serve(conn);
+	if (conn && vc->cancelled && export->state == PUBLISHED) {
+		export->state = ORPHANED;
+		conn->rndv_due = true;
+		zcoll_rdma_conn_progress(conn);
 	} else {
-		destroy(lien);
+		destroy(export);
 	}
-	zcoll_fabric_unlock();
+	zcoll_rdma_unlock();
 }
 
-bool zcoll_liens_recall(struct zcoll_conn *conn)
+bool zcoll_rndv_exports_recall(struct zcoll_rdma_conn *conn)
 {
-	for (unsigned int loan = 0; loan < ZCOLL_NR_LOANS; loan++) {
-		struct zcoll_lien *lien = conn->liens[loan];
+	for (unsigned int rndv_id = 0; rndv_id < ZCOLL_NR_EXPORTS; rndv_id++) {
+		struct zcoll_lien *export = conn->exports[rndv_id];
 
-		if (!lien || lien->state != ORPHANED)
+		if (!export || export->state != ORPHANED)
 			continue;
-		if (!zcoll_conn_tell(conn, ZCOLL_MESSAGE_RECALL, loan))
+		if (!zcoll_rdma_conn_send_short(conn, ZCOLL_MESSAGE_RECALL,
+						rndv_id))
 			return false;
-		lien->state = RECALLED;
+		export->state = RECALLED;
 	}
 	return true;
 }
 
-int zcoll_lien_released(struct zcoll_conn *conn, unsigned int loan)
+int zcoll_rndv_export_released(struct zcoll_rdma_conn *conn,
+			       unsigned int rndv_id)
 {
-	if (!conn->liens[loan] || conn->liens[loan]->state != RECALLED)
+	if (!conn->exports[rndv_id] ||
+	    conn->exports[rndv_id]->state != RECALLED)
 		return EPROTO;
-	destroy(conn->liens[loan]);
+	destroy(conn->exports[rndv_id]);
 	return 0;
 }
 
-void zcoll_liens_end(struct zcoll_conn *conn)
+void zcoll_rndv_exports_end(struct zcoll_rdma_conn *conn)
 {
-	for (unsigned int loan = 0; loan < ZCOLL_NR_LOANS; loan++) {
-		struct zcoll_lien *lien = conn->liens[loan];
+	for (unsigned int rndv_id = 0; rndv_id < ZCOLL_NR_EXPORTS; rndv_id++) {
+		struct zcoll_lien *export = conn->exports[rndv_id];
 
-		if (lien && lien->state >= ORPHANED)
-			destroy(lien);
-		else if (lien)
-			detach(lien);
+		if (export && export->state >= ORPHANED)
+			destroy(export);
+		else if (export)
+			detach(export);
 	}
 }

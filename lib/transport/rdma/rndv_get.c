@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The reader's half of a loan. */
+/* The receiver's half of a rendezvous: reading the peer's export. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,15 +7,15 @@
 #include "transport/rdma/internal.h"
 
 #define BATCH_BYTES (4 * MIB)
-/* Stays in the cache while it is reduced. */
+/* A chunk stays in the cache while it is reduced. */
 #define CHUNK_BYTES (256 * KIB)
-#define SCRATCH_BYTES (ZCOLL_FETCH_DEPTH * CHUNK_BYTES)
+#define SCRATCH_BYTES (ZCOLL_GET_DEPTH * CHUNK_BYTES)
 #define MAX_SPARES 4
 
-/* A withdrawal ends a connection on which no read has landed for this long. */
-#define PATIENCE_NS NSEC_PER_SEC
+/* Cancelling ends a connection on which no read has completed for this long. */
+#define CANCEL_TIMEOUT_NS NSEC_PER_SEC
 
-/* Scratch is library memory, which both drivers keep pinned. */
+/* Scratch is library memory, which both providers keep pinned. */
 static void *spares[MAX_SPARES];
 static size_t nr_spares;
 
@@ -35,137 +35,137 @@ void zcoll_scratch_forget(bool in_child)
 			zcoll_arena_free(spares[nr_spares - 1]);
 }
 
-static void forget(struct zcoll_debt *debt)
+static void forget(struct zcoll_rndv_import *import)
 {
-	free(debt->spans);
-	debt->spans = NULL;
-	debt->serial = 0;
+	free(import->spans);
+	import->spans = NULL;
+	import->serial = 0;
 }
 
-/* One that we never read is replaced: the lender has had our reply. */
-int zcoll_debt_incur(struct zcoll_conn *conn,
-		     const struct zcoll_rdma_message *message,
-		     const void *spans)
+/* An import that we never read is replaced, since the sender has had our reply. */
+int zcoll_rndv_import_add(struct zcoll_rdma_conn *conn,
+			  const struct zcoll_rdma_message *message,
+			  const void *spans)
 {
-	struct zcoll_debt *debt = &conn->debts[message->loan];
-	size_t bytes = message->nr_spans * sizeof(*debt->spans);
+	struct zcoll_rndv_import *import = &conn->imports[message->rndv_id];
+	size_t bytes = message->nr_spans * sizeof(*import->spans);
 
-	if (!message->serial || debt->nr_batches || debt->recalled)
+	if (!message->serial || import->nr_batches || import->recalled)
 		return EPROTO;
-	forget(debt);
-	debt->spans = malloc(bytes);
-	if (!debt->spans)
+	forget(import);
+	import->spans = malloc(bytes);
+	if (!import->spans)
 		return ENOMEM;
-	memcpy(debt->spans, spans, bytes);
-	debt->len = 0;
+	memcpy(import->spans, spans, bytes);
+	import->len = 0;
 	for (size_t i = 0; i < message->nr_spans; i++) {
-		const struct zcoll_rdma_span *span = &debt->spans[i];
+		const struct zcoll_rdma_span *span = &import->spans[i];
 
 		if (!span->len || span->address + span->len < span->address)
 			return EPROTO;
-		debt->len += span->len;
+		import->len += span->len;
 	}
-	debt->serial = message->serial;
+	import->serial = message->serial;
 	return 0;
 }
 
-bool zcoll_debts_release(struct zcoll_conn *conn)
+bool zcoll_rndv_imports_release(struct zcoll_rdma_conn *conn)
 {
-	for (unsigned int loan = 0; loan < ZCOLL_NR_LOANS; loan++) {
-		struct zcoll_debt *debt = &conn->debts[loan];
+	for (unsigned int rndv_id = 0; rndv_id < ZCOLL_NR_EXPORTS; rndv_id++) {
+		struct zcoll_rndv_import *import = &conn->imports[rndv_id];
 
-		if (!debt->recalled || debt->nr_batches)
+		if (!import->recalled || import->nr_batches)
 			continue;
-		if (!zcoll_conn_tell(conn, ZCOLL_MESSAGE_RELEASE, loan))
+		if (!zcoll_rdma_conn_send_short(conn, ZCOLL_MESSAGE_RELEASE,
+						rndv_id))
 			return false;
-		forget(debt);
-		debt->recalled = false;
+		forget(import);
+		import->recalled = false;
 	}
 	return true;
 }
 
-void zcoll_batch_landed(struct zcoll_conn *conn, unsigned int index)
+void zcoll_read_batch_done(struct zcoll_rdma_conn *conn, unsigned int index)
 {
-	struct zcoll_part *part = conn->batches[index];
-	struct zcoll_debt *debt = &conn->debts[part->loan];
+	struct zcoll_read_batch *batch = conn->batches[index];
+	struct zcoll_rndv_import *import = &conn->imports[batch->rndv_id];
 
-	part->intact = load_acquire(&conn->area->verdicts[index]) ==
-		       debt->serial;
-	part->flying = false;
+	batch->intact = load_acquire(&conn->area->guard_copies[index]) ==
+			import->serial;
+	batch->in_flight = false;
 	conn->batches[index] = NULL;
-	debt->nr_batches--;
-	conn->errands |= debt->recalled;
+	import->nr_batches--;
+	conn->rndv_due |= import->recalled;
 	for (unsigned int i = 0; i < ZCOLL_NR_BATCHES; i++)
 		if (conn->batches[i])
 			conn->batches[i]->since = now_ns();
 }
 
-void zcoll_debts_end(struct zcoll_conn *conn)
+void zcoll_rndv_imports_end(struct zcoll_rdma_conn *conn)
 {
-	struct zcoll_route *route;
+	struct zcoll_route *vc;
 
 	for (unsigned int i = 0; i < ZCOLL_NR_BATCHES; i++)
 		if (conn->batches[i])
-			conn->batches[i]->flying = false;
-	for (unsigned int loan = 0; loan < ZCOLL_NR_LOANS; loan++)
-		forget(&conn->debts[loan]);
-	if (conn->pair)
-		list_for_each(route, &conn->pair->routes, link)
-			zcoll_grip_drop(&route->fetch.grip);
+			conn->batches[i]->in_flight = false;
+	for (unsigned int rndv_id = 0; rndv_id < ZCOLL_NR_EXPORTS; rndv_id++)
+		forget(&conn->imports[rndv_id]);
+	if (conn->peer)
+		list_for_each(vc, &conn->peer->vcs, link)
+			zcoll_mr_set_put(&vc->get.mrs);
 }
 
-/* No part may be flying. */
-static void end_fetch(struct zcoll_fetch *fetch)
+/* No batch may be in flight. */
+static void end_get(struct zcoll_get *get)
 {
-	zcoll_grip_drop(&fetch->grip);
-	if (fetch->scratch && nr_spares < MAX_SPARES)
-		spares[nr_spares++] = fetch->scratch;
-	else if (fetch->scratch)
-		zcoll_arena_free(fetch->scratch);
-	*fetch = (struct zcoll_fetch){ .lost = fetch->lost };
+	zcoll_mr_set_put(&get->mrs);
+	if (get->scratch && nr_spares < MAX_SPARES)
+		spares[nr_spares++] = get->scratch;
+	else if (get->scratch)
+		zcoll_arena_free(get->scratch);
+	*get = (struct zcoll_get){ .lost = get->lost };
 }
 
-static bool begin_fetch(struct zcoll_fetch *fetch, struct zcoll_conn *conn,
-			const struct zcoll_wish *wish)
+static bool begin_get(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
+		      const struct zcoll_wish *request)
 {
 	struct zcoll_buf buf;
 
-	if (wish->buf) {
-		buf = *wish->buf;
-		buf.len = wish->len;
+	if (request->buf) {
+		buf = *request->buf;
+		buf.len = request->len;
 	} else {
-		fetch->scratch = take_scratch();
-		if (!fetch->scratch)
+		get->scratch = take_scratch();
+		if (!get->scratch)
 			return false;
-		buf = zcoll_flat(fetch->scratch, SCRATCH_BYTES);
+		buf = zcoll_flat(get->scratch, SCRATCH_BYTES);
 	}
-	fetch->loan = wish->claim.loan;
-	fetch->active =
-		zcoll_grip_take(&fetch->grip, conn, &buf, buf.len, true);
-	if (!fetch->active)
-		end_fetch(fetch);
-	return fetch->active;
+	get->rndv_id = request->claim.loan;
+	get->active = zcoll_mr_set_get(&get->mrs, conn, &buf, buf.len, true);
+	if (!get->active)
+		end_get(get);
+	return get->active;
 }
 
 /*
  * Fills in the reads for the next @len bytes, or for as many as a batch holds.
  * Returns how many reads, and leaves their sum in @len.
  */
-static size_t plan_reads(const struct zcoll_fetch *fetch,
+static size_t plan_reads(const struct zcoll_get *get,
 			 const struct zcoll_rdma_span *span, size_t *len,
 			 struct zcoll_read *reads)
 {
-	size_t to = fetch->scratch ?
-			    fetch->begun % ZCOLL_FETCH_DEPTH * CHUNK_BYTES :
-			    fetch->posted;
-	size_t from = fetch->posted, done = 0, nr = 0;
+	size_t to = get->scratch ? get->begun % ZCOLL_GET_DEPTH * CHUNK_BYTES :
+				   get->posted;
+	size_t from = get->posted, done = 0, nr = 0;
 
 	for (; done < *len && nr < ZCOLL_BATCH_READS - 1; nr++) {
 		for (; from >= span->len; span++)
 			from -= span->len;
 		reads[nr] = (struct zcoll_read){
-			zcoll_grip_at(&fetch->grip, to + done,
-				      min_size(*len - done, span->len - from)),
+			zcoll_mr_set_at(&get->mrs, to + done,
+					min_size(*len - done,
+						 span->len - from)),
 			span->address + from,
 			span->key,
 		};
@@ -176,161 +176,164 @@ static size_t plan_reads(const struct zcoll_fetch *fetch,
 	return nr;
 }
 
-static int post_batch(struct zcoll_fetch *fetch, struct zcoll_conn *conn,
-		      const struct zcoll_wish *wish, unsigned int index)
+static int post_batch(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
+		      const struct zcoll_wish *request, unsigned int index)
 {
-	struct zcoll_part *part =
-		&fetch->parts[fetch->begun % ZCOLL_FETCH_DEPTH];
-	struct zcoll_debt *debt = &conn->debts[fetch->loan];
-	uint64_t *verdict = &conn->area->verdicts[index];
-	size_t len = min_size(wish->len - fetch->posted,
-			      fetch->scratch ? CHUNK_BYTES : BATCH_BYTES);
+	struct zcoll_read_batch *batch =
+		&get->batches[get->begun % ZCOLL_GET_DEPTH];
+	struct zcoll_rndv_import *import = &conn->imports[get->rndv_id];
+	uint64_t *guard_copy = &conn->area->guard_copies[index];
+	size_t len = min_size(request->len - get->posted,
+			      get->scratch ? CHUNK_BYTES : BATCH_BYTES);
 	struct zcoll_read reads[ZCOLL_BATCH_READS];
-	size_t nr = plan_reads(fetch, debt->spans, &len, reads);
+	size_t nr = plan_reads(get, import->spans, &len, reads);
 
 	/* A key may end within an element. */
-	if (fetch->scratch && len % wish->unit) {
-		len -= len % wish->unit;
-		nr = plan_reads(fetch, debt->spans, &len, reads);
+	if (get->scratch && len % request->unit) {
+		len -= len % request->unit;
+		nr = plan_reads(get, import->spans, &len, reads);
 	}
 	if (!len)
 		return -EPROTO;
-	*verdict = 0;
+	*guard_copy = 0;
 	reads[nr++] = (struct zcoll_read){
-		{ conn->memory, (char *)verdict, sizeof(*verdict) },
-		conn->guards.address + fetch->loan * sizeof(*verdict),
+		{ conn->mr, (char *)guard_copy, sizeof(*guard_copy) },
+		conn->guards.address + get->rndv_id * sizeof(*guard_copy),
 		conn->guards.key,
 	};
-	*part = (struct zcoll_part){ len, now_ns(), fetch->loan, true, false };
-	conn->batches[index] = part;
-	debt->nr_batches++;
-	fetch->posted += len;
-	fetch->begun++;
-	zcoll_fabric_posted();
-	return zcoll_fabric.driver->read(&conn->endpoint, index, reads, nr);
+	*batch = (struct zcoll_read_batch){ len, now_ns(), get->rndv_id, true,
+					    false };
+	conn->batches[index] = batch;
+	import->nr_batches++;
+	get->posted += len;
+	get->begun++;
+	zcoll_rdma_posted();
+	return zcoll_rdma_domain.provider->read(&conn->qp, index, reads, nr);
 }
 
-static void post_batches(struct zcoll_fetch *fetch, struct zcoll_conn *conn,
-			 const struct zcoll_wish *wish)
+static void post_batches(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
+			 const struct zcoll_wish *request)
 {
 	for (unsigned int index = 0; index < ZCOLL_NR_BATCHES; index++) {
 		int err;
 
-		if (fetch->posted == wish->len ||
-		    fetch->begun - fetch->taken == ZCOLL_FETCH_DEPTH)
+		if (get->posted == request->len ||
+		    get->begun - get->taken == ZCOLL_GET_DEPTH)
 			return;
 		if (conn->batches[index])
 			continue;
-		err = post_batch(fetch, conn, wish, index);
+		err = post_batch(get, conn, request, index);
 		if (err) {
-			zcoll_conn_fail(conn, -err);
+			zcoll_rdma_conn_fail(conn, -err);
 			return;
 		}
 	}
 }
 
-static bool stands(struct zcoll_conn *conn, const struct zcoll_wish *wish)
+static bool is_readable(struct zcoll_rdma_conn *conn,
+			const struct zcoll_wish *request)
 {
-	const struct zcoll_debt *debt =
-		&conn->debts[wish->claim.loan % ZCOLL_NR_LOANS];
+	const struct zcoll_rndv_import *import =
+		&conn->imports[request->claim.loan % ZCOLL_NR_EXPORTS];
 
-	if (wish->claim.loan < ZCOLL_NR_LOANS && wish->claim.serial) {
-		if (debt->serial != wish->claim.serial || debt->recalled)
+	if (request->claim.loan < ZCOLL_NR_EXPORTS && request->claim.serial) {
+		if (import->serial != request->claim.serial || import->recalled)
 			return false;
-		if (debt->len == wish->len)
+		if (import->len == request->len)
 			return true;
 	}
-	zcoll_conn_fail(conn, EPROTO);
+	zcoll_rdma_conn_fail(conn, EPROTO);
 	return false;
 }
 
-static ssize_t advance(struct zcoll_route *route, const struct zcoll_wish *wish,
+static ssize_t advance(struct zcoll_route *vc, const struct zcoll_wish *request,
 		       const void **chunk)
 {
-	struct zcoll_conn *conn = zcoll_route_conn(route);
-	struct zcoll_fetch *fetch = &route->fetch;
-	size_t oldest = fetch->taken % ZCOLL_FETCH_DEPTH;
-	const struct zcoll_part *part = &fetch->parts[oldest];
+	struct zcoll_rdma_conn *conn = zcoll_rdma_vc_conn(vc);
+	struct zcoll_get *get = &vc->get;
+	size_t oldest = get->taken % ZCOLL_GET_DEPTH;
+	const struct zcoll_read_batch *batch = &get->batches[oldest];
 
-	if (route->fell_back)
+	if (vc->fell_back)
 		return -ENOMEM;
-	if (fetch->lost || !conn || !stands(conn, wish))
+	if (get->lost || !conn || !is_readable(conn, request))
 		return -ESTALE;
-	if (!fetch->active && !begin_fetch(fetch, conn, wish))
+	if (!get->active && !begin_get(get, conn, request))
 		return -ENOMEM;
-	post_batches(fetch, conn, wish);
-	if (fetch->taken == fetch->begun || part->flying)
+	post_batches(get, conn, request);
+	if (get->taken == get->begun || batch->in_flight)
 		return -EAGAIN;
-	if (!part->intact)
+	if (!batch->intact)
 		return -ESTALE;
-	fetch->taken++;
-	if (fetch->scratch)
-		*chunk = fetch->scratch + oldest * CHUNK_BYTES;
-	return (ssize_t)part->len;
+	get->taken++;
+	if (get->scratch)
+		*chunk = get->scratch + oldest * CHUNK_BYTES;
+	return (ssize_t)batch->len;
 }
 
-ssize_t zcoll_route_fetch(struct zcoll_route *route,
-			  const struct zcoll_wish *wish, const void **chunk)
+ssize_t zcoll_route_fetch(struct zcoll_route *vc,
+			  const struct zcoll_wish *request, const void **chunk)
 {
 	ssize_t len;
 
 	zcoll_lock(&zcoll_net.lock);
-	len = advance(route, wish, chunk);
-	route->fetch.lost |= len == -ESTALE;
-	zcoll_fabric_unlock();
+	len = advance(vc, request, chunk);
+	vc->get.lost |= len == -ESTALE;
+	zcoll_rdma_unlock();
 	return len;
 }
 
-void zcoll_route_fetched(struct zcoll_route *route)
+void zcoll_route_fetched(struct zcoll_route *vc)
 {
 	zcoll_lock(&zcoll_net.lock);
-	end_fetch(&route->fetch);
+	end_get(&vc->get);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-int zcoll_route_describe(const struct zcoll_route *route, size_t *reading)
+int zcoll_route_describe(const struct zcoll_route *vc, size_t *reading)
 {
-	const struct zcoll_fetch *fetch = &route->fetch;
-	const struct zcoll_conn *conn;
+	const struct zcoll_get *get = &vc->get;
+	const struct zcoll_rdma_conn *conn;
 	int number;
 
 	zcoll_lock(&zcoll_net.lock);
-	conn = zcoll_route_conn(route);
-	number = conn ? (int)(conn->endpoint.id >> 16 & INT32_MAX) : -1;
-	if (fetch->taken != fetch->begun)
-		*reading = fetch->parts[fetch->taken % ZCOLL_FETCH_DEPTH].len;
+	conn = zcoll_rdma_vc_conn(vc);
+	number = conn ? (int)(conn->qp.id >> 16 & INT32_MAX) : -1;
+	if (get->taken != get->begun)
+		*reading = get->batches[get->taken % ZCOLL_GET_DEPTH].len;
 	zcoll_unlock(&zcoll_net.lock);
 	return number;
 }
 
-/* The oldest part that is flying, or NULL. */
-static const struct zcoll_part *find_flying(const struct zcoll_fetch *fetch)
+/* Returns the oldest batch that is in flight, or NULL. */
+static const struct zcoll_read_batch *
+find_in_flight(const struct zcoll_get *get)
 {
-	for (size_t i = fetch->taken; i < fetch->begun; i++)
-		if (fetch->parts[i % ZCOLL_FETCH_DEPTH].flying)
-			return &fetch->parts[i % ZCOLL_FETCH_DEPTH];
+	for (size_t i = get->taken; i < get->begun; i++)
+		if (get->batches[i % ZCOLL_GET_DEPTH].in_flight)
+			return &get->batches[i % ZCOLL_GET_DEPTH];
 	return NULL;
 }
 
-bool zcoll_route_withdraw(struct zcoll_route *route)
+bool zcoll_route_withdraw(struct zcoll_route *vc)
 {
-	const struct zcoll_part *part;
+	const struct zcoll_read_batch *batch;
 	bool stopped;
 
 	zcoll_lock(&zcoll_net.lock);
-	route->withdrawn = true;
-	/* It may have landed while we were off the CPU. */
-	if (find_flying(&route->fetch) && zcoll_fabric.driver->poll())
-		zcoll_net_announce();
-	part = find_flying(&route->fetch);
-	if (part && now_ns() - part->since > PATIENCE_NS)
-		zcoll_conn_fail(route->pair->conn, ECANCELED);
-	zcoll_fabric_unlock();
+	vc->cancelled = true;
+	/* It may have completed while we were off the CPU. */
+	if (find_in_flight(&vc->get) && zcoll_rdma_domain.provider->poll())
+		zcoll_net_wake();
+	batch = find_in_flight(&vc->get);
+	if (batch && now_ns() - batch->since > CANCEL_TIMEOUT_NS)
+		zcoll_rdma_conn_fail(vc->peer->conn, ECANCELED);
+	zcoll_rdma_unlock();
 
 	zcoll_lock(&zcoll_net.lock);
-	stopped = !find_flying(&route->fetch);
+	stopped = !find_in_flight(&vc->get);
 	if (stopped)
-		end_fetch(&route->fetch);
+		end_get(&vc->get);
 	zcoll_unlock(&zcoll_net.lock);
 	return stopped;
 }

@@ -1,18 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What goes over an RDMA connection, whichever driver is at either end. Of two
- * processes, the one with the lower id calls, with a struct zcoll_hello.
+ * The wire format over RDMA, which is the same for both providers. Of two
+ * processes, the one with the lower id connects, with a struct zcoll_hello.
  *
  * Each side keeps ZCOLL_NR_SLOTS receives posted, and empties them at once,
  * whether or not a communicator wants what came. A message spends a credit, and
- * hands back those for the receives that have been posted again. The last
- * credit is kept for ZCOLL_MESSAGE_CREDIT, so that neither side can be stuck.
+ * returns those for the receives that have been posted again. The last credit is
+ * kept for ZCOLL_MESSAGE_CREDIT, so that neither side can be stuck.
  *
- * A loan lets the other side read a buffer. The lender has a guard word for
- * each, which holds the loan's serial number for as long as the buffer is
- * intact. The reader reads it after the data. A loan ends with the link's reply
- * to its offer, or with RECALL and RELEASE. Its keys stay valid until then,
- * since a refused read would end the connection for all communicators.
+ * In a rendezvous, the sender exports a buffer and the receiver reads it. The
+ * sender has a guard word for each export, which holds the export's serial
+ * number for as long as the buffer is intact. The receiver reads the guard after
+ * the data. An export ends with the endpoint's reply to its RTS, or with RECALL
+ * and RELEASE. Its keys stay valid until then, since a refused read would end
+ * the connection for all communicators.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_WIRE_H
 #define ZCOLL_TRANSPORT_RDMA_WIRE_H
@@ -23,29 +24,29 @@
 #define ZCOLL_NR_SLOTS 16
 #define ZCOLL_SLOT_PAYLOAD (8 * KIB)
 #define ZCOLL_SLOT_BYTES (ZCOLL_SLOT_PAYLOAD + 2 * CACHE_LINE)
-#define ZCOLL_NR_LOANS 128
+#define ZCOLL_NR_EXPORTS 128
 #define ZCOLL_MAX_SPANS 500
 
 enum zcoll_message_kind {
-	ZCOLL_MESSAGE_GREETING, /* the caller's first, and the answer to it */
+	ZCOLL_MESSAGE_GREETING, /* the initiator's first, and the answer to it */
 	ZCOLL_MESSAGE_CREDIT,
 	ZCOLL_MESSAGE_FRAME, /* a packet's frame, its payload, and any spans */
 	ZCOLL_MESSAGE_RECALL,
-	ZCOLL_MESSAGE_RELEASE, /* no read of the loan is in flight, or will be */
+	ZCOLL_MESSAGE_RELEASE, /* no read of the export is in flight, or will be */
 };
 
 /**
- * struct zcoll_rdma_message - the start of each
- * @kind: see &enum zcoll_message_kind
- * @credits: that it hands back
- * @loan: which of the lender's guard words
- * @nr_spans: if not 0, the frame comes with a loan of these
- * @serial: of that loan; never 0
+ * struct zcoll_rdma_message - the header of each message
+ * @kind: an &enum zcoll_message_kind
+ * @credits: how many it returns
+ * @rndv_id: the index of an export, and of its guard word
+ * @nr_spans: if not 0, the frame comes with an export of so many spans
+ * @serial: the serial number of that export; never 0
  */
 struct zcoll_rdma_message {
 	uint16_t kind;
 	uint16_t credits;
-	uint16_t loan;
+	uint16_t rndv_id;
 	uint16_t nr_spans;
 	uint64_t serial;
 };
@@ -57,7 +58,7 @@ struct zcoll_rdma_span {
 	uint32_t len;
 };
 
-/* @attempt counts the caller's calls on this @rail, from 1. */
+/* @attempt counts the initiator's connections on this @rail, from 1. */
 struct zcoll_rdma_greeting {
 	uint32_t version;
 	uint32_t rail;
@@ -65,14 +66,14 @@ struct zcoll_rdma_greeting {
 	struct zcoll_rdma_span guards;
 };
 
-enum zcoll_advice_kind {
-	ZCOLL_ADVICE_CALL, /* to the side that calls: please do */
-	ZCOLL_ADVICE_ENDED,
-	ZCOLL_ADVICE_REFUSED, /* it has ended, and another would fare no better */
+enum zcoll_rdma_control_kind {
+	ZCOLL_RDMA_CONTROL_CONNECT, /* asks the side that connects to do so */
+	ZCOLL_RDMA_CONTROL_ENDED,
+	ZCOLL_RDMA_CONTROL_REFUSED, /* it has ended, and another would fare no better */
 };
 
-/* Goes by TCP, in place of a packet's head. @cause is an errno. */
-struct zcoll_advice {
+/* A control message. It goes by TCP, in frame.packet. @cause is an errno. */
+struct zcoll_rdma_control {
 	uint32_t kind;
 	uint32_t rail;
 	uint64_t attempt;

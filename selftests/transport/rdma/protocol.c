@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The protocol on a mock driver, with the test as a peer that breaks its rules. */
+/* The protocol on a mock provider, with the test as a peer that breaks its rules. */
 #include <kselftest_harness.h>
 
 #undef ARRAY_SIZE
@@ -7,19 +7,19 @@
 #include "transport/rdma/internal.h"
 #include "transport/rdma/domain.h"
 
-/* Rank 1 calls us, and we call rank 2. */
+/* Rank 1 connects to us, and we connect to rank 2. */
 #define CALLER_ID 1
 #define CALLEE_ID UINT64_MAX
 #define SERIAL 7
-#define LOAN 3
-#define LOAN_BYTES (64 * KIB)
+#define RNDV_ID 3
+#define RNDV_BYTES (64 * KIB)
 
 struct greeting {
 	struct zcoll_rdma_message message;
 	struct zcoll_rdma_greeting greeting;
 };
 
-struct offer {
+struct rts {
 	struct zcoll_rdma_message message;
 	struct zcoll_frame frame;
 	struct zcoll_rdma_span span;
@@ -32,15 +32,15 @@ static struct mock {
 	int lengths[ZCOLL_NR_SLOTS];
 	unsigned int polled, filled;
 	struct zcoll_rdma_message sent;
-	uint64_t *verdict;
+	uint64_t *guard_copy;
 	unsigned int batch;
 	bool halted;
 } mock;
 
-static size_t nr_grips;
+static size_t nr_mrs;
 static struct zcoll_net_context *net_context;
-static struct zcoll_route *route;
-static char data[LOAN_BYTES];
+static struct zcoll_route *vc;
+static char data[RNDV_BYTES];
 
 static int succeed(void)
 {
@@ -58,90 +58,88 @@ static int mock_open(const void *secret)
 
 static int mock_poll(void)
 {
-	const struct zcoll_endpoint endpoint = { mock.id };
+	const struct zcoll_qp qp = { mock.id };
 	int nr = 0;
 
 	for (; mock.polled < mock.filled; mock.polled++, nr++)
-		zcoll_endpoint_report(zcoll_ticket(&endpoint,
-						   ZCOLL_DONE_RECEIVED,
-						   mock.polled),
-				      mock.lengths[mock.polled]);
+		zcoll_qp_report(zcoll_wr_id(&qp, ZCOLL_DONE_RECEIVED,
+					    mock.polled),
+				mock.lengths[mock.polled]);
 	return nr;
 }
 
-static int mock_connect(struct zcoll_endpoint *endpoint,
-			const struct zcoll_remote *remote, uint16_t port)
+static int mock_connect(struct zcoll_qp *qp,
+			const struct zcoll_net_conn *net_conn, uint16_t port)
 {
-	endpoint->state = &mock;
-	mock = (struct mock){ .id = endpoint->id };
+	qp->state = &mock;
+	mock = (struct mock){ .id = qp->id };
 	return 0;
 }
 
-static void mock_alert(bool on)
+static void mock_notify(bool on)
 {
 }
 
-static void mock_halt(struct zcoll_endpoint *endpoint)
+static void mock_halt(struct zcoll_qp *qp)
 {
 	mock.halted = true;
 }
 
-static void *mock_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
-		       bool writable)
+static void *mock_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
+			 bool writable)
 {
-	nr_grips++;
+	nr_mrs++;
 	return ptr;
 }
 
-static void mock_drop(void *memory)
+static void mock_mr_put(void *mr)
 {
-	nr_grips--;
+	nr_mrs--;
 }
 
-static int mock_expose(struct zcoll_endpoint *endpoint,
-		       const struct zcoll_local *local,
+static int mock_expose(struct zcoll_qp *qp, const struct zcoll_local *local,
 		       struct zcoll_rdma_span *span)
 {
 	*span = (struct zcoll_rdma_span){ .len = local->len };
 	return 0;
 }
 
-static int mock_receive(struct zcoll_endpoint *endpoint, unsigned int index,
+static int mock_receive(struct zcoll_qp *qp, unsigned int index,
 			const struct zcoll_local *local)
 {
 	mock.slots[index] = local->ptr;
 	return 0;
 }
 
-static int mock_send(struct zcoll_endpoint *endpoint, unsigned int index,
+static int mock_send(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_local *local)
 {
 	memcpy(&mock.sent, local->ptr, sizeof(mock.sent));
 	return 0;
 }
 
-static int mock_read(struct zcoll_endpoint *endpoint, unsigned int index,
+static int mock_read(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_read *reads, size_t nr)
 {
-	mock.verdict = (void *)reads[nr - 1].to.ptr;
+	mock.guard_copy = (void *)reads[nr - 1].to.ptr;
 	mock.batch = index;
 	return 0;
 }
 
 /* Takes the place of the library's. */
-const struct zcoll_driver zcoll_module_driver = {
+const struct zcoll_provider zcoll_module_provider = {
 	.path = ZCOLL_PATH_RDMA,
 	.probe = succeed,
 	.open = mock_open,
 	.close = do_nothing,
 	.poll = mock_poll,
 	.submit = succeed,
-	.alert = mock_alert,
+	.notify = mock_notify,
 	.connect = mock_connect,
 	.halt = mock_halt,
 	.destroy = mock_halt,
-	.grip = mock_grip,
-	.drop = mock_drop,
+	.mr_get = mock_mr_get,
+	.mr_put = mock_mr_put,
 	.expose = mock_expose,
 	.receive = mock_receive,
 	.send = mock_send,
@@ -149,25 +147,24 @@ const struct zcoll_driver zcoll_module_driver = {
 };
 
 /* Releases the lock, and returns why the connection has failed, or 0. */
-static int settle(void)
+static int unlock_and_reap(void)
 {
-	struct zcoll_endpoint *endpoint = zcoll_endpoint_find(mock.id);
+	struct zcoll_qp *qp = zcoll_qp_find(mock.id);
 	int cause = ENOTCONN;
 
-	if (endpoint)
-		cause = container_of(endpoint, struct zcoll_conn, endpoint)
-				->cause;
-	zcoll_fabric_unlock();
+	if (qp)
+		cause = container_of(qp, struct zcoll_rdma_conn, qp)->cause;
+	zcoll_rdma_unlock();
 	return cause;
 }
 
 static int report(enum zcoll_completion kind, unsigned int index, int result)
 {
-	const struct zcoll_endpoint endpoint = { mock.id };
+	const struct zcoll_qp qp = { mock.id };
 
 	pthread_mutex_lock(&zcoll_net.lock);
-	zcoll_endpoint_report(zcoll_ticket(&endpoint, kind, index), result);
-	return settle();
+	zcoll_qp_report(zcoll_wr_id(&qp, kind, index), result);
+	return unlock_and_reap();
 }
 
 /* Needs the lock. */
@@ -186,7 +183,7 @@ static int feed(const void *message, size_t size, size_t len)
 	arrive(message, size);
 	mock.lengths[mock.filled - 1] = (int)len;
 	mock_poll();
-	return settle();
+	return unlock_and_reap();
 }
 
 #define FEED(object) feed(&(object), sizeof(object), sizeof(object))
@@ -194,8 +191,8 @@ static int feed(const void *message, size_t size, size_t len)
 static void call(void)
 {
 	pthread_mutex_lock(&zcoll_net.lock);
-	mock_connect(zcoll_endpoint_called(CALLER_ID), NULL, 0);
-	zcoll_fabric_unlock();
+	mock_connect(zcoll_qp_accept(CALLER_ID), NULL, 0);
+	zcoll_rdma_unlock();
 	report(ZCOLL_DONE_ESTABLISHED, 0, 0);
 }
 
@@ -207,62 +204,63 @@ static struct greeting good_greeting(void)
 		.message.kind = ZCOLL_MESSAGE_GREETING,
 		.greeting = { .version = ZCOLL_RDMA_VERSION,
 			      .attempt = ++attempt,
-			      .guards.len = ZCOLL_NR_LOANS * sizeof(uint64_t) },
+			      .guards.len =
+				      ZCOLL_NR_EXPORTS * sizeof(uint64_t) },
 	};
 }
 
-static struct offer good_offer(void)
+static struct rts good_rts(void)
 {
-	return (struct offer){
-		{ ZCOLL_MESSAGE_FRAME, 0, LOAN, 1, SERIAL },
+	return (struct rts){
+		{ ZCOLL_MESSAGE_FRAME, 0, RNDV_ID, 1, SERIAL },
 		{ .net_context = zcoll_net_context_id(net_context), .from = 1 },
-		{ .address = 4096, .len = LOAN_BYTES },
+		{ .address = 4096, .len = RNDV_BYTES },
 	};
 }
 
-static struct zcoll_wish good_wish(void)
+static struct zcoll_wish good_request(void)
 {
-	static struct zcoll_buf buf = { data, LOAN_BYTES };
+	static struct zcoll_buf buf = { data, RNDV_BYTES };
 
-	return (struct zcoll_wish){ { SERIAL, LOAN }, LOAN_BYTES, &buf, 1 };
+	return (struct zcoll_wish){ { SERIAL, RNDV_ID }, RNDV_BYTES, &buf, 1 };
 }
 
-static ssize_t fetch(struct zcoll_wish wish)
+static ssize_t get(struct zcoll_wish request)
 {
 	const void *chunk;
 
-	return zcoll_route_fetch(route, &wish, &chunk);
+	return zcoll_route_fetch(vc, &request, &chunk);
 }
 
-static int land(uint64_t guard)
+static int complete_read(uint64_t guard)
 {
-	*mock.verdict = guard;
+	*mock.guard_copy = guard;
 	return report(ZCOLL_DONE_READ, mock.batch, 0);
 }
 
-static void close_route(void)
+static void close_vc(void)
 {
-	if (!route)
+	if (!vc)
 		return;
-	while (!zcoll_route_withdraw(route))
+	while (!zcoll_route_withdraw(vc))
 		report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
-	zcoll_route_close(route);
+	zcoll_route_close(vc);
 }
 
-/* A new route, on a new connection that has had a greeting. */
-static int open_route(void)
+/* A new VC, on a new connection that has had a greeting. */
+static int open_vc(void)
 {
 	const struct greeting greeting = good_greeting();
 
-	close_route();
-	route = zcoll_route_open(net_context, 1, 0, 1, false);
+	close_vc();
+	vc = zcoll_route_open(net_context, 1, 0, 1, false);
 	call();
 	return FEED(greeting);
 }
 
 static bool has_ended(void)
 {
-	return mock.halted && !nr_grips && !zcoll_endpoint_find(mock.id);
+	return mock.halted && !nr_mrs && !zcoll_qp_find(mock.id);
 }
 
 #define EXPECT_END(expected, cause)         \
@@ -271,7 +269,7 @@ static bool has_ended(void)
 		ASSERT_TRUE(has_ended());   \
 	} while (0)
 
-/* Advice goes to @listener, which never answers. */
+/* Control messages go to @listener, which never answers. */
 FIXTURE(peer)
 {
 	int listener;
@@ -303,9 +301,9 @@ FIXTURE_SETUP(peer)
 FIXTURE_TEARDOWN(peer)
 {
 	report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
-	close_route();
+	close_vc();
 	zcoll_net_context_close(net_context);
-	EXPECT_EQ(0, nr_grips);
+	EXPECT_EQ(0, nr_mrs);
 	close(self->listener);
 }
 
@@ -332,146 +330,146 @@ TEST_F(peer, a_bad_greeting_ends_the_connection)
 		call();
 		EXPECT_END(EPROTO, feed(&greeting, sizeof(greeting), len));
 	}
-	ASSERT_EQ(0, open_route());
+	ASSERT_EQ(0, open_vc());
 	EXPECT_END(EPROTO, FEED(greeting));
 }
 
-#define BAD_OFFER(field, value)                  \
-	do {                                     \
-		struct offer bad = good_offer(); \
-                                                 \
-		bad.field = (value);             \
-		ASSERT_EQ(0, open_route());      \
-		EXPECT_END(EPROTO, FEED(bad));   \
+#define BAD_RTS(field, value)                  \
+	do {                                   \
+		struct rts bad = good_rts();   \
+                                               \
+		bad.field = (value);           \
+		ASSERT_EQ(0, open_vc());       \
+		EXPECT_END(EPROTO, FEED(bad)); \
 	} while (0)
 
 TEST_F(peer, a_bad_message_ends_the_connection)
 {
-	const struct offer offer = good_offer();
+	const struct rts rts = good_rts();
 
-	BAD_OFFER(message.kind, ZCOLL_MESSAGE_RELEASE + 1);
+	BAD_RTS(message.kind, ZCOLL_MESSAGE_RELEASE + 1);
 	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
-	BAD_OFFER(message.kind, ZCOLL_MESSAGE_RELEASE);
-	BAD_OFFER(message.credits, 2);
-	BAD_OFFER(message.loan, ZCOLL_NR_LOANS);
-	BAD_OFFER(message.nr_spans, 0);
-	BAD_OFFER(message.nr_spans, UINT16_MAX);
-	BAD_OFFER(message.serial, 0);
-	BAD_OFFER(frame.kind, ZCOLL_FRAME_LEFT);
-	BAD_OFFER(frame.bytes, UINT32_MAX);
-	BAD_OFFER(span.len, 0);
-	BAD_OFFER(span.address, UINT64_MAX);
-	for (size_t len = 0; len < sizeof(offer); len++) {
-		ASSERT_EQ(0, open_route());
-		EXPECT_END(EPROTO, feed(&offer, sizeof(offer), len));
+	BAD_RTS(message.kind, ZCOLL_MESSAGE_RELEASE);
+	BAD_RTS(message.credits, 2);
+	BAD_RTS(message.rndv_id, ZCOLL_NR_EXPORTS);
+	BAD_RTS(message.nr_spans, 0);
+	BAD_RTS(message.nr_spans, UINT16_MAX);
+	BAD_RTS(message.serial, 0);
+	BAD_RTS(frame.kind, ZCOLL_FRAME_LEFT);
+	BAD_RTS(frame.bytes, UINT32_MAX);
+	BAD_RTS(span.len, 0);
+	BAD_RTS(span.address, UINT64_MAX);
+	for (size_t len = 0; len < sizeof(rts); len++) {
+		ASSERT_EQ(0, open_vc());
+		EXPECT_END(EPROTO, feed(&rts, sizeof(rts), len));
 	}
 	EXPECT_EQ(NULL, zcoll_net_context_peek(net_context, 1, 0,
 					       ZCOLL_FRAME_PACKET));
 }
 
-#define BAD_WISH(field, value)                       \
-	do {                                         \
-		struct zcoll_wish bad = good_wish(); \
-                                                     \
-		bad.field = (value);                 \
-		ASSERT_EQ(0, open_route());          \
-		ASSERT_EQ(0, FEED(offer));           \
-		EXPECT_END(-ESTALE, fetch(bad));     \
-		EXPECT_EQ(NULL, mock.verdict);       \
+#define BAD_REQUEST(field, value)                       \
+	do {                                            \
+		struct zcoll_wish bad = good_request(); \
+                                                        \
+		bad.field = (value);                    \
+		ASSERT_EQ(0, open_vc());                \
+		ASSERT_EQ(0, FEED(rts));                \
+		EXPECT_END(-ESTALE, get(bad));          \
+		EXPECT_EQ(NULL, mock.guard_copy);       \
 	} while (0)
 
-TEST_F(peer, a_tender_must_match_its_loan)
+TEST_F(peer, an_rts_must_match_its_export)
 {
-	const struct offer offer = good_offer();
+	const struct rts rts = good_rts();
 
-	BAD_WISH(len, LOAN_BYTES + 1);
+	BAD_REQUEST(len, RNDV_BYTES + 1);
 	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
-	BAD_WISH(len, 0);
-	BAD_WISH(claim.loan, LOAN + ZCOLL_NR_LOANS);
-	BAD_WISH(claim.serial, 0);
+	BAD_REQUEST(len, 0);
+	BAD_REQUEST(claim.loan, RNDV_ID + ZCOLL_NR_EXPORTS);
+	BAD_REQUEST(claim.serial, 0);
 }
 
-TEST_F(peer, a_loan_cannot_be_replaced_under_a_read)
+TEST_F(peer, an_export_cannot_be_replaced_under_a_read)
 {
-	const struct offer offer = good_offer();
+	const struct rts rts = good_rts();
 
-	ASSERT_EQ(0, open_route());
-	ASSERT_EQ(0, FEED(offer));
-	ASSERT_EQ(-EAGAIN, fetch(good_wish()));
-	EXPECT_END(EPROTO, FEED(offer));
-	EXPECT_EQ(-ESTALE, fetch(good_wish()));
+	ASSERT_EQ(0, open_vc());
+	ASSERT_EQ(0, FEED(rts));
+	ASSERT_EQ(-EAGAIN, get(good_request()));
+	EXPECT_END(EPROTO, FEED(rts));
+	EXPECT_EQ(-ESTALE, get(good_request()));
 }
 
 TEST_F(peer, a_read_counts_only_under_its_own_guard)
 {
-	struct offer offer = good_offer();
-	struct zcoll_wish wish = good_wish();
+	struct rts rts = good_rts();
+	struct zcoll_wish request = good_request();
 
-	ASSERT_EQ(0, open_route());
-	ASSERT_EQ(0, FEED(offer));
-	ASSERT_EQ(-EAGAIN, fetch(wish));
-	ASSERT_EQ(0, land(SERIAL));
-	ASSERT_EQ(LOAN_BYTES, fetch(wish));
-	zcoll_route_fetched(route);
+	ASSERT_EQ(0, open_vc());
+	ASSERT_EQ(0, FEED(rts));
+	ASSERT_EQ(-EAGAIN, get(request));
+	ASSERT_EQ(0, complete_read(SERIAL));
+	ASSERT_EQ(RNDV_BYTES, get(request));
+	zcoll_route_fetched(vc);
 
-	wish.claim.serial = ++offer.message.serial;
-	ASSERT_EQ(0, FEED(offer));
-	ASSERT_EQ(-EAGAIN, fetch(wish));
-	ASSERT_EQ(0, land(SERIAL));
-	EXPECT_EQ(-ESTALE, fetch(wish));
+	request.claim.serial = ++rts.message.serial;
+	ASSERT_EQ(0, FEED(rts));
+	ASSERT_EQ(-EAGAIN, get(request));
+	ASSERT_EQ(0, complete_read(SERIAL));
+	EXPECT_EQ(-ESTALE, get(request));
 }
 
-TEST_F(peer, a_recalled_loan_is_released_after_its_read)
+TEST_F(peer, a_recalled_export_is_released_after_its_read)
 {
 	const struct zcoll_rdma_message recall = { .kind = ZCOLL_MESSAGE_RECALL,
-						   .loan = LOAN };
-	const struct offer offer = good_offer();
+						   .rndv_id = RNDV_ID };
+	const struct rts rts = good_rts();
 
-	ASSERT_EQ(0, open_route());
-	ASSERT_EQ(0, FEED(offer));
-	ASSERT_EQ(-EAGAIN, fetch(good_wish()));
+	ASSERT_EQ(0, open_vc());
+	ASSERT_EQ(0, FEED(rts));
+	ASSERT_EQ(-EAGAIN, get(good_request()));
 	ASSERT_EQ(0, FEED(recall));
 	EXPECT_EQ(ZCOLL_MESSAGE_GREETING, mock.sent.kind);
-	ASSERT_EQ(0, land(0));
+	ASSERT_EQ(0, complete_read(0));
 	EXPECT_EQ(ZCOLL_MESSAGE_RELEASE, mock.sent.kind);
-	EXPECT_EQ(LOAN, mock.sent.loan);
-	EXPECT_EQ(-ESTALE, fetch(good_wish()));
+	EXPECT_EQ(RNDV_ID, mock.sent.rndv_id);
+	EXPECT_EQ(-ESTALE, get(good_request()));
 }
 
-TEST_F(peer, a_withdrawal_does_not_wait_for_its_read)
+TEST_F(peer, cancelling_does_not_wait_for_its_read)
 {
-	const struct offer offer = good_offer();
+	const struct rts rts = good_rts();
 
-	ASSERT_EQ(0, open_route());
-	ASSERT_EQ(0, FEED(offer));
-	ASSERT_EQ(-EAGAIN, fetch(good_wish()));
-	zcoll_route_withdraw(route);
+	ASSERT_EQ(0, open_vc());
+	ASSERT_EQ(0, FEED(rts));
+	ASSERT_EQ(-EAGAIN, get(good_request()));
+	zcoll_route_withdraw(vc);
 	ASSERT_FALSE(mock.halted);
-	ASSERT_EQ(0, land(SERIAL));
-	EXPECT_TRUE(zcoll_route_withdraw(route));
+	ASSERT_EQ(0, complete_read(SERIAL));
+	EXPECT_TRUE(zcoll_route_withdraw(vc));
 	EXPECT_FALSE(mock.halted);
 }
 
-/* A callee can greet, send and leave while we are off the CPU. */
+/* The accepting side can greet, send and leave while we are off the CPU. */
 TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 {
 	const struct greeting greeting = good_greeting();
-	struct offer offer = good_offer();
+	struct rts rts = good_rts();
 
-	offer.frame.from = 2;
-	route = zcoll_route_open(net_context, 2, 0, 1, true);
-	zcoll_route_connect(route);
+	rts.frame.from = 2;
+	vc = zcoll_route_open(net_context, 2, 0, 1, true);
+	zcoll_route_connect(vc);
 	ASSERT_EQ(0, report(ZCOLL_DONE_ESTABLISHED, 0, 0));
-	EXPECT_TRUE(route->pair->remote->carried);
+	EXPECT_TRUE(vc->peer->net_conn->rdma_open);
 
 	pthread_mutex_lock(&zcoll_net.lock);
 	arrive(&greeting, sizeof(greeting));
-	arrive(&offer, sizeof(offer));
-	zcoll_endpoint_report(mock.id, -ECONNRESET);
-	EXPECT_END(ECONNRESET, settle());
+	arrive(&rts, sizeof(rts));
+	zcoll_qp_report(mock.id, -ECONNRESET);
+	EXPECT_END(ECONNRESET, unlock_and_reap());
 	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 2, 0,
 					       ZCOLL_FRAME_PACKET));
-	EXPECT_FALSE(zcoll_route_fell_back(route));
+	EXPECT_FALSE(zcoll_route_fell_back(vc));
 }
 
 TEST_HARNESS_MAIN

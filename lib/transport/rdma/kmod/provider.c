@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Path rdma: the module's connections, in a context and domain of their own. */
+/*
+ * The provider for path rdma: the module's connections, in a context and a
+ * domain of their own.
+ */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -11,12 +14,15 @@
 #define SQ_ENTRIES 256
 #define CQ_ENTRIES 65536
 #define NR_ACCEPTS 8
-#define ACCEPT_TICKET 0
+#define ACCEPT_WR_ID 0
 #define ACCEPT_PAUSE_NS (100 * NSEC_PER_MSEC)
-/* With one to establish it, and one export. */
+/*
+ * The two further entries are for establishing the connection and for one
+ * export.
+ */
 #define ENTRIES_EACH (ZCOLL_SEND_DEPTH + ZCOLL_NR_SLOTS + 2)
 
-/* @span starts at @place, in region @region, which has @slot in our status. */
+/* @span starts at address @place of region @region, whose status is in @slot. */
 struct key {
 	struct list link;
 	uint64_t region, place;
@@ -25,16 +31,16 @@ struct key {
 };
 
 /**
- * struct connection
- * @id: the module's
- * @equipped: its own buffers are pinned; they are the first that it grips
+ * struct connection - the state of a queue pair
+ * @id: the module's id for it
+ * @has_area: its own buffers are pinned; they are the first that it registers
  * @keys: all that have been exported, the latest first
- * @exporting: the one that is on its way, if any
+ * @exporting: the key whose export is in flight, if any
  * @refused: the place whose export has just failed, or 0
  */
 struct connection {
 	uint32_t id;
-	bool equipped;
+	bool has_area;
 	struct list keys;
 	struct key *exporting;
 	uint64_t refused;
@@ -91,10 +97,10 @@ static int post(const struct zcoll_sqe *sqe)
 	return err;
 }
 
-static void await_callers(void)
+static void post_accepts(void)
 {
 	const struct zcoll_sqe sqe = { .opcode = ZCOLL_SQE_ACCEPT,
-				       .user_data = ACCEPT_TICKET };
+				       .user_data = ACCEPT_WR_ID };
 
 	while (module.nr_accepts < NR_ACCEPTS && !post(&sqe))
 		module.nr_accepts++;
@@ -103,7 +109,7 @@ static void await_callers(void)
 
 static void module_close(void)
 {
-	zcoll_net_unheed(module.domain->context_fd);
+	zcoll_net_del_fd(module.domain->context_fd);
 	zcoll_kring_close(&module.ring);
 	zcoll_domain_put(module.domain);
 }
@@ -121,26 +127,26 @@ static int module_open(const void *secret)
 	memcpy(listen.secret, secret, sizeof(listen.secret));
 	err = zcoll_kring_open(&module.ring, fd, SQ_ENTRIES, CQ_ENTRIES);
 	if (!err && (ioctl(fd, ZCOLL_IOC_RDMA_LISTEN, &listen) ||
-		     zcoll_net_heed(fd, 0, &on_completion)))
+		     zcoll_net_add_fd(fd, 0, &on_completion)))
 		err = zcoll_errno("the module cannot listen for RDMA");
 	if (err) {
 		module_close();
 		return err;
 	}
-	await_callers();
+	post_accepts();
 	return (int)listen.port;
 }
 
 /* The domain closes its own descriptors. */
-static void module_abandon(void)
+static void module_after_fork(void)
 {
 }
 
 /* Edge-triggered, so that it need not be armed again for each sleep. */
-static void module_alert(bool on)
+static void module_notify(bool on)
 {
-	zcoll_net_heed(module.ring.fd, on ? EPOLLIN | EPOLLET : 0,
-		       &on_completion);
+	zcoll_net_add_fd(module.ring.fd, on ? EPOLLIN | EPOLLET : 0,
+			 &on_completion);
 }
 
 static void destroy_id(uint32_t id)
@@ -154,11 +160,11 @@ static void destroy_id(uint32_t id)
 }
 
 /* Takes over connection @id. */
-static int adopt(struct zcoll_endpoint *endpoint, uint32_t id)
+static int adopt(struct zcoll_qp *qp, uint32_t id)
 {
 	const struct zcoll_sqe sqe = {
 		.opcode = ZCOLL_SQE_ESTABLISH,
-		.user_data = zcoll_ticket(endpoint, ZCOLL_DONE_ESTABLISHED, 0),
+		.user_data = zcoll_wr_id(qp, ZCOLL_DONE_ESTABLISHED, 0),
 		.connection = id,
 	};
 	bool full = module.nr_connections ==
@@ -173,18 +179,18 @@ static int adopt(struct zcoll_endpoint *endpoint, uint32_t id)
 	}
 	connection->id = id;
 	list_init(&connection->keys);
-	endpoint->state = connection;
+	qp->state = connection;
 	module.nr_connections++;
-	/* On iWARP the first doorbell answers the call: it must have the receives. */
+	/* On iWARP the first doorbell accepts, so it must include the receives. */
 	err = make_room(1 + ZCOLL_NR_SLOTS) ?: post(&sqe);
 	if (err)
 		return err;
-	zcoll_endpoint_report(zcoll_ticket(endpoint, ZCOLL_DONE_PAIRED, 0), 0);
+	zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_QP_READY, 0), 0);
 	return module_submit();
 }
 
-static int module_connect(struct zcoll_endpoint *endpoint,
-			  const struct zcoll_remote *remote, uint16_t port)
+static int module_connect(struct zcoll_qp *qp,
+			  const struct zcoll_net_conn *net_conn, uint16_t port)
 {
 	struct zcoll_rdma_connect connect = {
 		.size = sizeof(connect),
@@ -192,10 +198,11 @@ static int module_connect(struct zcoll_endpoint *endpoint,
 		.port = port,
 	};
 
-	memcpy(connect.source, &remote->source.ip, sizeof(connect.source));
-	memcpy(connect.address, &remote->net_addr.addresses[remote->rail].ip,
+	memcpy(connect.source, &net_conn->source.ip, sizeof(connect.source));
+	memcpy(connect.address,
+	       &net_conn->net_addr.addresses[net_conn->rail].ip,
 	       sizeof(connect.address));
-	memcpy(connect.secret, remote->net_addr.key, sizeof(connect.secret));
+	memcpy(connect.secret, net_conn->net_addr.key, sizeof(connect.secret));
 	if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect)) {
 		if (errno != ENOMEM)
 			return last_errno();
@@ -204,17 +211,17 @@ static int module_connect(struct zcoll_endpoint *endpoint,
 		if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect))
 			return last_errno();
 	}
-	return adopt(endpoint, connect.connection);
+	return adopt(qp, connect.connection);
 }
 
-static void module_halt(struct zcoll_endpoint *endpoint)
+static void module_halt(struct zcoll_qp *qp)
 {
-	destroy_id(((struct connection *)endpoint->state)->id);
+	destroy_id(((struct connection *)qp->state)->id);
 }
 
-static void module_destroy(struct zcoll_endpoint *endpoint)
+static void module_destroy(struct zcoll_qp *qp)
 {
-	struct connection *connection = endpoint->state;
+	struct connection *connection = qp->state;
 	struct key *key, *next;
 
 	list_for_each_safe(key, next, &connection->keys, link)
@@ -226,25 +233,25 @@ static void module_destroy(struct zcoll_endpoint *endpoint)
 
 static void accepted(const struct zcoll_cqe *cqe)
 {
-	struct zcoll_endpoint *endpoint;
+	struct zcoll_qp *qp;
 
 	module.nr_accepts--;
 	if (cqe->result < 0) {
 		module.accept_at = now_ns() + ACCEPT_PAUSE_NS;
 		return;
 	}
-	endpoint = zcoll_endpoint_called(cqe->value);
-	if (endpoint)
-		zcoll_endpoint_report(endpoint->id, adopt(endpoint, cqe->key));
+	qp = zcoll_qp_accept(cqe->value);
+	if (qp)
+		zcoll_qp_report(qp->id, adopt(qp, cqe->key));
 	else
 		destroy_id(cqe->key);
 }
 
-/* A failure here is the buffer's. One of the connection shows elsewhere too. */
+/* A failure here is charged to the buffer. A connection's shows elsewhere too. */
 static void exported(const struct zcoll_cqe *cqe)
 {
-	struct zcoll_endpoint *endpoint = zcoll_endpoint_find(cqe->user_data);
-	struct connection *connection = endpoint ? endpoint->state : NULL;
+	struct zcoll_qp *qp = zcoll_qp_find(cqe->user_data);
+	struct connection *connection = qp ? qp->state : NULL;
 	struct key *key;
 
 	if (!connection)
@@ -259,7 +266,7 @@ static void exported(const struct zcoll_cqe *cqe)
 		connection->refused = key->place;
 		free(key);
 	}
-	zcoll_endpoint_report(cqe->user_data, 0);
+	zcoll_qp_report(cqe->user_data, 0);
 }
 
 static int module_poll(void)
@@ -268,16 +275,15 @@ static int module_poll(void)
 	int nr = 0;
 
 	for (; zcoll_kring_reap(&module.ring, &cqe); nr++) {
-		if (cqe.user_data == ACCEPT_TICKET)
+		if (cqe.user_data == ACCEPT_WR_ID)
 			accepted(&cqe);
-		else if (zcoll_ticket_kind(cqe.user_data) ==
-			 ZCOLL_DONE_EXPORTED)
+		else if (zcoll_wr_id_kind(cqe.user_data) == ZCOLL_DONE_EXPORTED)
 			exported(&cqe);
 		else
-			zcoll_endpoint_report(cqe.user_data, cqe.result);
+			zcoll_qp_report(cqe.user_data, cqe.result);
 	}
 	if (module.nr_accepts < NR_ACCEPTS && now_ns() >= module.accept_at)
-		await_callers();
+		post_accepts();
 	return nr;
 }
 
@@ -288,41 +294,41 @@ static bool module_is_cheap(const void *ptr, size_t len)
 	return true;
 }
 
-static void *module_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
-			 bool writable)
+static void *module_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
+			   bool writable)
 {
-	struct connection *connection = endpoint->state;
+	struct connection *connection = qp->state;
 
 	(void)writable;
-	if (connection->equipped)
+	if (connection->has_area)
 		return zcoll_region_get(module.domain, ptr, len, true);
-	connection->equipped = true;
+	connection->has_area = true;
 	return zcoll_region_require(module.domain, ptr, len);
 }
 
-static void module_drop(void *region)
+static void module_mr_put(void *region)
 {
 	zcoll_region_put(module.domain, region);
 }
 
-static void module_hold(struct zcoll_hold *hold, const void *ptr, size_t len)
+static void module_pin(struct zcoll_hold *pin, const void *ptr, size_t len)
 {
-	zcoll_hold_add(module.domain, hold, ptr, len);
+	zcoll_hold_add(module.domain, pin, ptr, len);
 }
 
-static void module_unhold(struct zcoll_hold *hold)
+static void module_unpin(struct zcoll_hold *pin)
 {
-	zcoll_hold_remove(module.domain, hold);
+	zcoll_hold_remove(module.domain, pin);
 }
 
 static uint64_t place_of(const struct zcoll_local *local)
 {
-	const struct zcoll_region *region = local->memory;
+	const struct zcoll_region *region = local->mr;
 
 	return region->id + ((uintptr_t)local->ptr - region->range.start);
 }
 
-/* Forgets the keys of revoked regions on its way. */
+/* Also frees the keys of revoked regions that it passes. */
 static const struct key *find_key(struct connection *connection, uint64_t place)
 {
 	const struct zcoll_status *status = module.domain->status;
@@ -343,16 +349,15 @@ static const struct key *find_key(struct connection *connection, uint64_t place)
 }
 
 /* Asks for the rest of the region, which later buffers may lie in. */
-static int export(struct zcoll_endpoint *endpoint,
-		  const struct zcoll_local *local)
+static int export(struct zcoll_qp *qp, const struct zcoll_local *local)
 {
-	const struct zcoll_region *region = local->memory;
-	struct connection *connection = endpoint->state;
+	const struct zcoll_region *region = local->mr;
+	struct connection *connection = qp->state;
 	const struct zcoll_sqe sqe = {
 		.opcode = ZCOLL_SQE_EXPORT,
 		.length = min_size(region->range.end - (uintptr_t)local->ptr,
 				   ZCOLL_MAX_ENTRY_BYTES),
-		.user_data = zcoll_ticket(endpoint, ZCOLL_DONE_EXPORTED, 0),
+		.user_data = zcoll_wr_id(qp, ZCOLL_DONE_EXPORTED, 0),
 		.local = place_of(local),
 		.connection = connection->id,
 	};
@@ -369,11 +374,10 @@ static int export(struct zcoll_endpoint *endpoint,
 	return -EAGAIN;
 }
 
-static int module_expose(struct zcoll_endpoint *endpoint,
-			 const struct zcoll_local *local,
+static int module_expose(struct zcoll_qp *qp, const struct zcoll_local *local,
 			 struct zcoll_rdma_span *span)
 {
-	struct connection *connection = endpoint->state;
+	struct connection *connection = qp->state;
 	uint64_t place = place_of(local);
 	const struct key *key = find_key(connection, place);
 
@@ -388,56 +392,55 @@ static int module_expose(struct zcoll_endpoint *endpoint,
 		connection->refused = 0;
 		return -ENOMEM;
 	}
-	return connection->exporting ? -EAGAIN : export(endpoint, local);
+	return connection->exporting ? -EAGAIN : export(qp, local);
 }
 
-static struct zcoll_sqe entry(const struct zcoll_endpoint *endpoint,
-			      enum zcoll_sqe_op opcode, uint64_t ticket,
+static struct zcoll_sqe entry(const struct zcoll_qp *qp,
+			      enum zcoll_sqe_op opcode, uint64_t wr_id,
 			      const struct zcoll_local *local)
 {
-	const struct connection *connection = endpoint->state;
+	const struct connection *connection = qp->state;
 
 	return (struct zcoll_sqe){
 		.opcode = opcode,
 		.length = local->len,
-		.user_data = ticket,
+		.user_data = wr_id,
 		.local = place_of(local),
 		.connection = connection->id,
 	};
 }
 
-static int module_receive(struct zcoll_endpoint *endpoint, unsigned int index,
+static int module_receive(struct zcoll_qp *qp, unsigned int index,
 			  const struct zcoll_local *local)
 {
-	const struct zcoll_sqe sqe = entry(
-		endpoint, ZCOLL_SQE_RECV,
-		zcoll_ticket(endpoint, ZCOLL_DONE_RECEIVED, index), local);
+	const struct zcoll_sqe sqe =
+		entry(qp, ZCOLL_SQE_RECV,
+		      zcoll_wr_id(qp, ZCOLL_DONE_RECEIVED, index), local);
 
 	return post(&sqe);
 }
 
-static int module_send(struct zcoll_endpoint *endpoint, unsigned int index,
+static int module_send(struct zcoll_qp *qp, unsigned int index,
 		       const struct zcoll_local *local)
 {
 	const struct zcoll_sqe sqe =
-		entry(endpoint, ZCOLL_SQE_SEND,
-		      zcoll_ticket(endpoint, ZCOLL_DONE_SENT, index), local);
+		entry(qp, ZCOLL_SQE_SEND,
+		      zcoll_wr_id(qp, ZCOLL_DONE_SENT, index), local);
 
 	return post(&sqe);
 }
 
-static int module_read(struct zcoll_endpoint *endpoint, unsigned int index,
+static int module_read(struct zcoll_qp *qp, unsigned int index,
 		       const struct zcoll_read *reads, size_t nr)
 {
 	int err = make_room(nr);
 
 	for (size_t i = 0; !err && i < nr; i++) {
 		bool last = i == nr - 1;
-		uint64_t ticket = zcoll_ticket(
-			endpoint, last ? ZCOLL_DONE_READ : ZCOLL_DONE_OTHER,
-			index);
+		uint64_t wr_id = zcoll_wr_id(
+			qp, last ? ZCOLL_DONE_READ : ZCOLL_DONE_OTHER, index);
 		struct zcoll_sqe sqe =
-			entry(endpoint, ZCOLL_SQE_READ, ticket, &reads[i].to);
+			entry(qp, ZCOLL_SQE_READ, wr_id, &reads[i].to);
 
 		sqe.flags = last ? 0 : ZCOLL_SQE_LINK;
 		sqe.remote = reads[i].address;
@@ -447,23 +450,23 @@ static int module_read(struct zcoll_endpoint *endpoint, unsigned int index,
 	return err;
 }
 
-const struct zcoll_driver zcoll_module_driver = {
+const struct zcoll_provider zcoll_module_provider = {
 	.path = ZCOLL_PATH_RDMA,
 	.probe = module_probe,
 	.open = module_open,
 	.close = module_close,
-	.abandon = module_abandon,
+	.after_fork = module_after_fork,
 	.poll = module_poll,
 	.submit = module_submit,
-	.alert = module_alert,
+	.notify = module_notify,
 	.connect = module_connect,
 	.halt = module_halt,
 	.destroy = module_destroy,
 	.is_cheap = module_is_cheap,
-	.grip = module_grip,
-	.drop = module_drop,
-	.hold = module_hold,
-	.unhold = module_unhold,
+	.mr_get = module_mr_get,
+	.mr_put = module_mr_put,
+	.pin = module_pin,
+	.unpin = module_unpin,
 	.expose = module_expose,
 	.receive = module_receive,
 	.send = module_send,

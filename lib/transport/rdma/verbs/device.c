@@ -13,9 +13,9 @@
 #define POLL_BURST 32
 
 static struct list nics = LIST_INIT(nics);
-static bool alert;
+static bool notify;
 
-/* The watcher polls after this, which covers what came in between. */
+/* The network thread polls after this, which covers what came in between. */
 static void take_events(struct zcoll_handler *handler)
 {
 	struct zcoll_nic *nic;
@@ -27,22 +27,22 @@ static void take_events(struct zcoll_handler *handler)
 		if (zcoll_verbs.ibv_get_cq_event(nic->channel, &cq, &unused)) {
 			/* The device has gone, and it would be ready for good. */
 			if (errno == EIO)
-				zcoll_net_unheed(nic->channel->fd);
+				zcoll_net_del_fd(nic->channel->fd);
 			continue;
 		}
 		zcoll_verbs.ibv_ack_cq_events(cq, 1);
-		if (alert)
+		if (notify)
 			ibv_req_notify_cq(cq, 0);
 	}
 }
 
 static struct zcoll_handler on_event = { take_events };
 
-void zcoll_nics_alert(bool on)
+void zcoll_nics_notify(bool on)
 {
 	struct zcoll_nic *nic;
 
-	alert = on;
+	notify = on;
 	list_for_each(nic, &nics, link)
 		if (on)
 			ibv_req_notify_cq(nic->cq, 0);
@@ -55,7 +55,7 @@ static void close_nic(struct zcoll_nic *nic)
 	if (nic->cq)
 		zcoll_verbs.ibv_destroy_cq(nic->cq);
 	if (nic->channel) {
-		zcoll_net_unheed(nic->channel->fd);
+		zcoll_net_del_fd(nic->channel->fd);
 		zcoll_verbs.ibv_destroy_comp_channel(nic->channel);
 	}
 	if (nic->pd)
@@ -63,7 +63,7 @@ static void close_nic(struct zcoll_nic *nic)
 	free(nic);
 }
 
-static int equip_nic(struct zcoll_nic *nic)
+static int init_nic(struct zcoll_nic *nic)
 {
 	if (!zcoll_verbs_can_use(nic->context->device))
 		return -EOPNOTSUPP;
@@ -76,12 +76,12 @@ static int equip_nic(struct zcoll_nic *nic)
 	nic->cq = zcoll_verbs.ibv_create_cq(nic->context, FIRST_CQ_ENTRIES,
 					    NULL, nic->channel, 0);
 	if (!nic->cq || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK) ||
-	    zcoll_net_heed(nic->channel->fd, EPOLLIN, &on_event))
+	    zcoll_net_add_fd(nic->channel->fd, EPOLLIN, &on_event))
 		return last_errno();
-	return alert ? -ibv_req_notify_cq(nic->cq, 0) : 0;
+	return notify ? -ibv_req_notify_cq(nic->cq, 0) : 0;
 }
 
-static int make_pair(struct zcoll_nic *nic, struct rdma_cm_id *id)
+static int create_qp(struct zcoll_nic *nic, struct rdma_cm_id *id)
 {
 	struct ibv_qp_init_attr attributes = {
 		.send_cq = nic->cq,
@@ -94,7 +94,7 @@ static int make_pair(struct zcoll_nic *nic, struct rdma_cm_id *id)
 	};
 
 	/* An overrun would end every connection of the device. */
-	if ((nic->nr_pairs + 1) * ENTRIES_EACH > (size_t)nic->cq->cqe &&
+	if ((nic->nr_qps + 1) * ENTRIES_EACH > (size_t)nic->cq->cqe &&
 	    zcoll_verbs.ibv_resize_cq(nic->cq, 2 * nic->cq->cqe))
 		return -ENOSPC;
 	if (zcoll_verbs.rdma_create_qp(id, nic->pd, &attributes))
@@ -102,40 +102,40 @@ static int make_pair(struct zcoll_nic *nic, struct rdma_cm_id *id)
 	return 0;
 }
 
-int zcoll_nic_attach(struct zcoll_queue_pair *pair)
+int zcoll_nic_attach(struct zcoll_verbs_qp *vqp)
 {
 	struct zcoll_nic *nic;
 	int err = 0;
 
 	list_for_each(nic, &nics, link)
-		if (nic->context == pair->id->verbs)
+		if (nic->context == vqp->id->verbs)
 			break;
 	if (!nic) {
 		nic = calloc(1, sizeof(*nic));
 		if (!nic)
 			return -ENOMEM;
-		nic->context = pair->id->verbs;
+		nic->context = vqp->id->verbs;
 		list_add(&nics, &nic->link);
-		err = equip_nic(nic);
+		err = init_nic(nic);
 	}
 	if (!err)
-		err = make_pair(nic, pair->id);
+		err = create_qp(nic, vqp->id);
 	if (!err) {
-		nic->nr_pairs++;
-		pair->nic = nic;
-	} else if (!nic->nr_pairs) {
+		nic->nr_qps++;
+		vqp->nic = nic;
+	} else if (!nic->nr_qps) {
 		close_nic(nic);
 	}
 	return err;
 }
 
-void zcoll_nic_detach(struct zcoll_queue_pair *pair)
+void zcoll_nic_detach(struct zcoll_verbs_qp *vqp)
 {
-	if (pair->nic && !--pair->nic->nr_pairs)
-		close_nic(pair->nic);
+	if (vqp->nic && !--vqp->nic->nr_qps)
+		close_nic(vqp->nic);
 }
 
-void zcoll_nics_abandon(void)
+void zcoll_nics_after_fork(void)
 {
 	struct zcoll_nic *nic;
 
@@ -172,55 +172,55 @@ int zcoll_nics_poll(void)
 		do {
 			nr = ibv_poll_cq(nic->cq, POLL_BURST, wcs);
 			for (int i = 0; i < nr; i++, total++)
-				zcoll_endpoint_report(wcs[i].wr_id,
-						      result_of(&wcs[i]));
+				zcoll_qp_report(wcs[i].wr_id,
+						result_of(&wcs[i]));
 		} while (nr == POLL_BURST);
 	}
 	return total;
 }
 
-static struct ibv_qp *qp_of(const struct zcoll_endpoint *endpoint)
+static struct ibv_qp *qp_of(const struct zcoll_qp *qp)
 {
-	return ((const struct zcoll_queue_pair *)endpoint->state)->id->qp;
+	return ((const struct zcoll_verbs_qp *)qp->state)->id->qp;
 }
 
 static struct ibv_sge sge_of(const struct zcoll_local *local)
 {
 	return (struct ibv_sge){ (uintptr_t)local->ptr, local->len,
-				 zcoll_verbs_local_key(local->memory) };
+				 zcoll_verbs_local_key(local->mr) };
 }
 
-int zcoll_verbs_receive(struct zcoll_endpoint *endpoint, unsigned int index,
+int zcoll_verbs_receive(struct zcoll_qp *qp, unsigned int index,
 			const struct zcoll_local *local)
 {
 	struct ibv_sge sge = sge_of(local);
 	struct ibv_recv_wr *bad;
 	struct ibv_recv_wr wr = {
-		.wr_id = zcoll_ticket(endpoint, ZCOLL_DONE_RECEIVED, index),
+		.wr_id = zcoll_wr_id(qp, ZCOLL_DONE_RECEIVED, index),
 		.sg_list = &sge,
 		.num_sge = 1,
 	};
 
-	return ibv_post_recv(qp_of(endpoint), &wr, &bad) ? -EIO : 0;
+	return ibv_post_recv(qp_of(qp), &wr, &bad) ? -EIO : 0;
 }
 
-int zcoll_verbs_send(struct zcoll_endpoint *endpoint, unsigned int index,
+int zcoll_verbs_send(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_local *local)
 {
 	struct ibv_sge sge = sge_of(local);
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr = {
-		.wr_id = zcoll_ticket(endpoint, ZCOLL_DONE_SENT, index),
+		.wr_id = zcoll_wr_id(qp, ZCOLL_DONE_SENT, index),
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	return ibv_post_send(qp_of(endpoint), &wr, &bad) ? -EIO : 0;
+	return ibv_post_send(qp_of(qp), &wr, &bad) ? -EIO : 0;
 }
 
-int zcoll_verbs_read(struct zcoll_endpoint *endpoint, unsigned int index,
+int zcoll_verbs_read(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_read *reads, size_t nr)
 {
 	struct ibv_send_wr wrs[ZCOLL_BATCH_READS], *last = &wrs[nr - 1], *bad;
@@ -229,7 +229,7 @@ int zcoll_verbs_read(struct zcoll_endpoint *endpoint, unsigned int index,
 	for (size_t i = 0; i < nr; i++) {
 		sges[i] = sge_of(&reads[i].to);
 		wrs[i] = (struct ibv_send_wr){
-			.wr_id = zcoll_ticket(endpoint, ZCOLL_DONE_OTHER, 0),
+			.wr_id = zcoll_wr_id(qp, ZCOLL_DONE_OTHER, 0),
 			.next = &wrs[i + 1],
 			.sg_list = &sges[i],
 			.num_sge = 1,
@@ -237,10 +237,10 @@ int zcoll_verbs_read(struct zcoll_endpoint *endpoint, unsigned int index,
 			.wr.rdma = { reads[i].address, reads[i].key },
 		};
 	}
-	last->wr_id = zcoll_ticket(endpoint, ZCOLL_DONE_READ, index);
+	last->wr_id = zcoll_wr_id(qp, ZCOLL_DONE_READ, index);
 	last->next = NULL;
 	last->send_flags = IBV_SEND_SIGNALED | IBV_SEND_FENCE;
-	return ibv_post_send(qp_of(endpoint), wrs, &bad) ? -EIO : 0;
+	return ibv_post_send(qp_of(qp), wrs, &bad) ? -EIO : 0;
 }
 
 #endif /* ZCOLL_HAS_VERBS */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Loads rdma-core at run time, and probes for devices that path verbs can use. */
 #include <dlfcn.h>
 #include <glob.h>
 
@@ -10,16 +11,16 @@ struct zcoll_verbs_calls zcoll_verbs;
 bool zcoll_verbs_survives_fork;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static char excuse[ZCOLL_MESSAGE_SIZE];
-static pid_t claimant;
+static char load_error[ZCOLL_MESSAGE_SIZE];
+static pid_t owner_pid;
 
 static void *find(void *library, const char *name)
 {
 	void *function = dlsym(library, name);
 
-	if (!function && !*excuse)
-		zcoll_append(excuse, sizeof(excuse), "rdma-core lacks %s",
-			     name);
+	if (!function && !*load_error)
+		zcoll_append(load_error, sizeof(load_error),
+			     "rdma-core lacks %s", name);
 	return function;
 }
 
@@ -32,7 +33,7 @@ static void load(void)
 	int (*fork_status)(void);
 
 	if (!library) {
-		zcoll_append(excuse, sizeof(excuse),
+		zcoll_append(load_error, sizeof(load_error),
 			     "cannot load rdma-core: %s", dlerror());
 		return;
 	}
@@ -54,7 +55,7 @@ static bool has_device_file(void)
 
 int zcoll_verbs_probe(void)
 {
-	pid_t owner = load_relaxed(&claimant);
+	pid_t owner = load_relaxed(&owner_pid);
 	struct ibv_device **devices;
 	int nr = 0, nr_usable = 0;
 
@@ -68,8 +69,8 @@ int zcoll_verbs_probe(void)
 			-ENETDOWN,
 			"there is no RDMA device in /dev/infiniband");
 	pthread_once(&once, load);
-	if (*excuse)
-		return zcoll_error(-ELIBACC, "%s", excuse);
+	if (*load_error)
+		return zcoll_error(-ELIBACC, "%s", load_error);
 	if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
 		return zcoll_errno("cannot use /dev/infiniband/rdma_cm");
 	devices = zcoll_verbs.ibv_get_device_list(&nr);
@@ -88,9 +89,9 @@ int zcoll_verbs_probe(void)
 	return nr_usable;
 }
 
-void zcoll_verbs_claim(void)
+void zcoll_verbs_set_owner(void)
 {
-	store_relaxed(&claimant, getpid());
+	store_relaxed(&owner_pid, getpid());
 }
 
 #endif /* ZCOLL_HAS_VERBS */

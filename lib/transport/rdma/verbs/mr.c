@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * Nothing tells us when an address gets other pages. So a registration is kept
- * only for library memory, whose mappings are ours, and only until the arena
- * gives any page back. Any other lasts for one grip.
+ * Path verbs: memory registrations and their cache. Nothing tells us when an
+ * address gets other pages. So a registration is cached only for library memory,
+ * whose mappings are ours, and only until the arena gives any page back. Any
+ * other lasts for one use.
  */
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -11,20 +12,20 @@
 
 #ifdef ZCOLL_HAS_VERBS
 
-#define MAX_KEPT 256
+#define MAX_CACHED 256
 #define MAX_SPAN_BYTES (1U << 30)
 #define IDLE_NS NSEC_PER_SEC
 
 /**
- * struct memory
- * @link: among the kept, the last one used first; empty if it is not kept
- * @nic: whose @mr is
- * @mr: the registration
- * @generation: of the arena when it was registered, if it is kept
- * @idle_since: the first tick after its last grip, or 0
- * @users: grips
+ * struct cached_mr - a registration
+ * @link: in the cache, the last one used first; empty if it is not cached
+ * @nic: the device that it is for
+ * @mr: libibverbs's handle
+ * @generation: of the arena when it was registered, if it is cached
+ * @idle_since: the first tick after its last use, or 0
+ * @users: references from zcoll_verbs_mr_get()
  */
-struct memory {
+struct cached_mr {
 	struct list link;
 	const struct zcoll_nic *nic;
 	struct ibv_mr *mr;
@@ -33,31 +34,33 @@ struct memory {
 	unsigned int users;
 };
 
-static struct list kept = LIST_INIT(kept);
-static size_t nr_kept, kept_bytes;
+static struct list cache = LIST_INIT(cache);
+static size_t nr_cached, cached_bytes;
 /* What may stay pinned while idle. The program's own MPI shares the limit. */
 static size_t idle_budget;
 
-static void retire(struct memory *memory)
+static void retire(struct cached_mr *entry)
 {
-	if (!list_empty(&memory->link)) {
-		nr_kept--;
-		kept_bytes -= memory->mr->length;
+	if (!list_empty(&entry->link)) {
+		nr_cached--;
+		cached_bytes -= entry->mr->length;
 	}
-	list_del(&memory->link);
-	if (memory->users)
+	list_del(&entry->link);
+	if (entry->users)
 		return;
-	zcoll_verbs.ibv_dereg_mr(memory->mr);
-	free(memory);
+	zcoll_verbs.ibv_dereg_mr(entry->mr);
+	free(entry);
 }
 
 static bool evict_oldest(void)
 {
-	for (struct list *link = kept.prev; link != &kept; link = link->prev) {
-		struct memory *memory = container_of(link, struct memory, link);
+	for (struct list *link = cache.prev; link != &cache;
+	     link = link->prev) {
+		struct cached_mr *entry =
+			container_of(link, struct cached_mr, link);
 
-		if (!memory->users) {
-			retire(memory);
+		if (!entry->users) {
+			retire(entry);
 			return true;
 		}
 	}
@@ -70,19 +73,19 @@ static bool covers(uintptr_t start, size_t room, const void *ptr, size_t len)
 	       len <= room - ((uintptr_t)ptr - start);
 }
 
-static struct memory *lookup(const struct zcoll_nic *nic, const void *ptr,
-			     size_t len)
+static struct cached_mr *lookup(const struct zcoll_nic *nic, const void *ptr,
+				size_t len)
 {
 	uint64_t generation = zcoll_arena_generation();
-	struct memory *memory, *next;
+	struct cached_mr *entry, *next;
 
-	list_for_each_safe(memory, next, &kept, link) {
-		if (memory->generation != generation)
-			retire(memory);
-		else if (memory->nic == nic &&
-			 covers((uintptr_t)memory->mr->addr, memory->mr->length,
+	list_for_each_safe(entry, next, &cache, link) {
+		if (entry->generation != generation)
+			retire(entry);
+		else if (entry->nic == nic &&
+			 covers((uintptr_t)entry->mr->addr, entry->mr->length,
 				ptr, len))
-			return memory;
+			return entry;
 	}
 	return NULL;
 }
@@ -90,17 +93,17 @@ static struct memory *lookup(const struct zcoll_nic *nic, const void *ptr,
 void zcoll_verbs_expire(uint64_t now)
 {
 	uint64_t generation = zcoll_arena_generation();
-	struct memory *memory, *next;
+	struct cached_mr *entry, *next;
 
-	list_for_each_safe(memory, next, &kept, link) {
-		if (memory->users)
+	list_for_each_safe(entry, next, &cache, link) {
+		if (entry->users)
 			continue;
-		if (!memory->idle_since)
-			memory->idle_since = now;
-		if (memory->generation != generation ||
-		    (kept_bytes > idle_budget &&
-		     now - memory->idle_since > IDLE_NS))
-			retire(memory);
+		if (!entry->idle_since)
+			entry->idle_since = now;
+		if (entry->generation != generation ||
+		    (cached_bytes > idle_budget &&
+		     now - entry->idle_since > IDLE_NS))
+			retire(entry);
 	}
 }
 
@@ -121,7 +124,7 @@ bool zcoll_verbs_is_cheap(const void *ptr, size_t len)
  * the child, a write by the parent moves it to a new page and leaves the device
  * with the child's. Library memory is shared, so its pages never move.
  */
-bool zcoll_verbs_may_grip(const void *ptr, size_t len)
+bool zcoll_verbs_may_register(const void *ptr, size_t len)
 {
 	if (zcoll_verbs_survives_fork || is_library_memory(ptr, len))
 		return true;
@@ -150,100 +153,101 @@ static bool make_room(size_t len)
 	return false;
 }
 
-static struct memory *enrol(const struct zcoll_nic *nic, char *ptr, size_t len,
-			    bool writable)
+static struct cached_mr *register_mr(const struct zcoll_nic *nic, char *ptr,
+				     size_t len, bool writable)
 {
 	int access = IBV_ACCESS_REMOTE_READ |
 		     (writable ? IBV_ACCESS_LOCAL_WRITE : 0);
-	struct memory *memory = calloc(1, sizeof(*memory));
+	struct cached_mr *entry = calloc(1, sizeof(*entry));
 
-	if (!memory)
+	if (!entry)
 		return NULL;
-	while (!(memory->mr =
+	while (!(entry->mr =
 			 zcoll_verbs.ibv_reg_mr(nic->pd, ptr, len, access))) {
 		if (errno != ENOMEM || !make_room(len)) {
-			free(memory);
+			free(entry);
 			return NULL;
 		}
 	}
-	memory->nic = nic;
-	list_init(&memory->link);
-	return memory;
+	entry->nic = nic;
+	list_init(&entry->link);
+	return entry;
 }
 
 /* Always writable: a read-only pin may hold a page that a write then replaces. */
-static struct memory *keep(const struct zcoll_nic *nic, char *ptr, size_t len)
+static struct cached_mr *register_cached(const struct zcoll_nic *nic, char *ptr,
+					 size_t len)
 {
 	uint64_t generation = zcoll_arena_generation();
-	struct memory *memory =
-		is_library_memory(ptr, len) ? enrol(nic, ptr, len, true) : NULL;
+	struct cached_mr *entry = is_library_memory(ptr, len) ?
+					  register_mr(nic, ptr, len, true) :
+					  NULL;
 
-	if (!memory)
+	if (!entry)
 		return NULL;
-	if (nr_kept >= MAX_KEPT)
+	if (nr_cached >= MAX_CACHED)
 		evict_oldest();
-	memory->generation = generation;
-	list_add(&kept, &memory->link);
-	nr_kept++;
-	kept_bytes += len;
+	entry->generation = generation;
+	list_add(&cache, &entry->link);
+	nr_cached++;
+	cached_bytes += len;
 	idle_budget = memlock_limit() / 4;
-	return memory;
+	return entry;
 }
 
-void *zcoll_verbs_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
-		       bool writable)
+void *zcoll_verbs_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
+			 bool writable)
 {
-	const struct zcoll_queue_pair *pair = endpoint->state;
-	struct memory *memory = lookup(pair->nic, ptr, len);
+	const struct zcoll_verbs_qp *vqp = qp->state;
+	struct cached_mr *entry = lookup(vqp->nic, ptr, len);
 
-	if (memory) {
-		list_del(&memory->link);
-		list_add(&kept, &memory->link);
-		memory->idle_since = 0;
+	if (entry) {
+		list_del(&entry->link);
+		list_add(&cache, &entry->link);
+		entry->idle_since = 0;
 	} else {
-		memory = keep(pair->nic, ptr, len) ?:
-				 enrol(pair->nic, ptr, len, writable);
+		entry = register_cached(vqp->nic, ptr, len) ?:
+				register_mr(vqp->nic, ptr, len, writable);
 	}
-	if (memory)
-		memory->users++;
-	return memory;
+	if (entry)
+		entry->users++;
+	return entry;
 }
 
-void zcoll_verbs_drop(void *handle)
+void zcoll_verbs_mr_put(void *handle)
 {
-	struct memory *memory = handle;
+	struct cached_mr *entry = handle;
 
-	memory->users--;
-	if (list_empty(&memory->link))
-		retire(memory);
+	entry->users--;
+	if (list_empty(&entry->link))
+		retire(entry);
 }
 
 void zcoll_verbs_forget(const struct zcoll_nic *nic)
 {
-	struct memory *memory, *next;
+	struct cached_mr *entry, *next;
 
-	list_for_each_safe(memory, next, &kept, link)
-		if (memory->nic == nic)
-			retire(memory);
+	list_for_each_safe(entry, next, &cache, link)
+		if (entry->nic == nic)
+			retire(entry);
 }
 
-int zcoll_verbs_expose(struct zcoll_endpoint *endpoint,
-		       const struct zcoll_local *local,
+int zcoll_verbs_expose(struct zcoll_qp *qp, const struct zcoll_local *local,
 		       struct zcoll_rdma_span *span)
 {
-	const struct memory *memory = local->memory;
+	const struct cached_mr *entry = local->mr;
 
-	(void)endpoint;
+	(void)qp;
 	*span = (struct zcoll_rdma_span){
-		(uintptr_t)local->ptr, memory->mr->rkey,
+		(uintptr_t)local->ptr, entry->mr->rkey,
 		min_size(local->len, MAX_SPAN_BYTES)
 	};
 	return 0;
 }
 
-uint32_t zcoll_verbs_local_key(const void *memory)
+uint32_t zcoll_verbs_local_key(const void *entry)
 {
-	return ((const struct memory *)memory)->mr->lkey;
+	return ((const struct cached_mr *)entry)->mr->lkey;
 }
 
 #endif /* ZCOLL_HAS_VERBS */

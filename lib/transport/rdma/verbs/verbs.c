@@ -21,38 +21,37 @@ static struct {
 	uint8_t secret[sizeof(((struct zcoll_hello *)0)->secret)];
 } cm;
 
-static const struct rdma_conn_param terms = {
+static const struct rdma_conn_param conn_param = {
 	.responder_resources = RDMA_MAX_RESP_RES,
 	.initiator_depth = RDMA_MAX_INIT_DEPTH,
 	.retry_count = RETRIES,
 	.rnr_retry_count = ENDLESS_RNR_RETRIES,
 };
 
-static int pair_up(struct zcoll_endpoint *endpoint)
+static int attach_qp(struct zcoll_qp *qp)
 {
-	int err = zcoll_nic_attach(endpoint->state);
+	int err = zcoll_nic_attach(qp->state);
 
 	if (!err)
-		zcoll_endpoint_report(
-			zcoll_ticket(endpoint, ZCOLL_DONE_PAIRED, 0), 0);
+		zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_QP_READY, 0), 0);
 	return err;
 }
 
-static int call(struct zcoll_endpoint *endpoint)
+static int send_request(struct zcoll_qp *qp)
 {
-	struct zcoll_queue_pair *pair = endpoint->state;
-	struct rdma_conn_param param = terms;
-	int err = pair_up(endpoint);
+	struct zcoll_verbs_qp *vqp = qp->state;
+	struct rdma_conn_param param = conn_param;
+	int err = attach_qp(qp);
 
-	param.private_data = &pair->hello;
-	param.private_data_len = sizeof(pair->hello);
-	if (!err && zcoll_verbs.rdma_connect(pair->id, &param))
+	param.private_data = &vqp->hello;
+	param.private_data_len = sizeof(vqp->hello);
+	if (!err && zcoll_verbs.rdma_connect(vqp->id, &param))
 		err = last_errno();
 	return err;
 }
 
 /* Takes as long whichever byte of the secret is wrong. */
-static bool knows_us(const struct zcoll_hello *hello)
+static bool is_valid(const struct zcoll_hello *hello)
 {
 	uint8_t difference = 0;
 
@@ -62,46 +61,45 @@ static bool knows_us(const struct zcoll_hello *hello)
 	       le32toh(hello->version) == ZCOLL_HELLO_VERSION;
 }
 
-static void answer(struct rdma_cm_id *id, const struct zcoll_hello *hello)
+static void accept_request(struct rdma_cm_id *id,
+			   const struct zcoll_hello *hello)
 {
-	struct zcoll_queue_pair *pair =
-		knows_us(hello) ? calloc(1, sizeof(*pair)) : NULL;
-	struct zcoll_endpoint *endpoint =
-		pair ? zcoll_endpoint_called(le64toh(hello->caller)) : NULL;
-	struct rdma_conn_param param = terms;
+	struct zcoll_verbs_qp *vqp = is_valid(hello) ? calloc(1, sizeof(*vqp)) :
+						       NULL;
+	struct zcoll_qp *qp = vqp ? zcoll_qp_accept(le64toh(hello->caller)) :
+				    NULL;
+	struct rdma_conn_param param = conn_param;
 	int err;
 
-	if (!endpoint) {
-		free(pair);
+	if (!qp) {
+		free(vqp);
 		zcoll_verbs.rdma_reject(id, NULL, 0);
 		zcoll_verbs.rdma_destroy_id(id);
 		return;
 	}
-	pair->id = id;
-	id->context = endpoint;
-	endpoint->state = pair;
-	err = pair_up(endpoint);
+	vqp->id = id;
+	id->context = qp;
+	qp->state = vqp;
+	err = attach_qp(qp);
 	if (!err && zcoll_verbs.rdma_accept(id, &param))
 		err = last_errno();
-	zcoll_endpoint_report(endpoint->id, err);
+	zcoll_qp_report(qp->id, err);
 }
 
 /* Returns how the connection has failed, if it has. */
-static int advance(struct zcoll_endpoint *endpoint,
-		   enum rdma_cm_event_type event)
+static int advance(struct zcoll_qp *qp, enum rdma_cm_event_type event)
 {
-	struct zcoll_queue_pair *pair = endpoint->state;
+	struct zcoll_verbs_qp *vqp = qp->state;
 
 	switch (event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		return zcoll_verbs.rdma_resolve_route(pair->id, RESOLVE_MS) ?
+		return zcoll_verbs.rdma_resolve_route(vqp->id, RESOLVE_MS) ?
 			       -EHOSTUNREACH :
 			       0;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		return call(endpoint);
+		return send_request(qp);
 	case RDMA_CM_EVENT_ESTABLISHED:
-		zcoll_endpoint_report(
-			zcoll_ticket(endpoint, ZCOLL_DONE_ESTABLISHED, 0), 0);
+		zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_ESTABLISHED, 0), 0);
 		return 0;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -131,7 +129,7 @@ static void take_events(struct zcoll_handler *handler)
 	       !zcoll_verbs.rdma_get_cm_event(cm.channel, &event)) {
 		const struct rdma_conn_param *param = &event->param.conn;
 		enum rdma_cm_event_type type = event->event;
-		struct zcoll_endpoint *endpoint = event->id->context;
+		struct zcoll_qp *qp = event->id->context;
 		struct rdma_cm_id *id = event->id;
 		struct zcoll_hello hello = { 0 };
 
@@ -140,10 +138,9 @@ static void take_events(struct zcoll_handler *handler)
 			memcpy(&hello, param->private_data, sizeof(hello));
 		zcoll_verbs.rdma_ack_cm_event(event);
 		if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
-			answer(id, &hello);
-		else if (endpoint)
-			zcoll_endpoint_report(endpoint->id,
-					      advance(endpoint, type));
+			accept_request(id, &hello);
+		else if (qp)
+			zcoll_qp_report(qp->id, advance(qp, type));
 	}
 }
 
@@ -171,7 +168,7 @@ static void verbs_close(void)
 {
 	if (cm.listener)
 		zcoll_verbs.rdma_destroy_id(cm.listener);
-	zcoll_net_unheed(cm.channel->fd);
+	zcoll_net_del_fd(cm.channel->fd);
 	zcoll_verbs.rdma_destroy_event_channel(cm.channel);
 	memset(&cm, 0, sizeof(cm));
 }
@@ -180,14 +177,14 @@ static int verbs_open(const void *secret)
 {
 	int err;
 
-	zcoll_verbs_claim();
+	zcoll_verbs_set_owner();
 	cm.channel = zcoll_verbs.rdma_create_event_channel();
 	if (!cm.channel)
 		return zcoll_errno("librdmacm cannot start");
 	memcpy(cm.secret, secret, sizeof(cm.secret));
 	if (!fcntl(cm.channel->fd, F_SETFL, O_NONBLOCK) &&
 	    !listen_everywhere() &&
-	    !zcoll_net_heed(cm.channel->fd, EPOLLIN, &on_event))
+	    !zcoll_net_add_fd(cm.channel->fd, EPOLLIN, &on_event))
 		return be16toh(zcoll_verbs.rdma_get_src_port(cm.listener));
 	err = zcoll_errno("librdmacm cannot listen");
 	verbs_close();
@@ -195,10 +192,10 @@ static int verbs_open(const void *secret)
 }
 
 /* With the channel open, a child would keep its dead parent's connections. */
-static void verbs_abandon(void)
+static void verbs_after_fork(void)
 {
 	close(cm.channel->fd);
-	zcoll_nics_abandon();
+	zcoll_nics_after_fork();
 }
 
 static int verbs_submit(void)
@@ -206,33 +203,32 @@ static int verbs_submit(void)
 	return 0;
 }
 
-static int verbs_connect(struct zcoll_endpoint *endpoint,
-			 const struct zcoll_remote *remote, uint16_t port)
+static int verbs_connect(struct zcoll_qp *qp,
+			 const struct zcoll_net_conn *net_conn, uint16_t port)
 {
-	struct zcoll_address from = remote->source;
-	struct zcoll_address to = remote->net_addr.addresses[remote->rail];
-	struct zcoll_queue_pair *pair = calloc(1, sizeof(*pair));
+	struct zcoll_address from = net_conn->source;
+	struct zcoll_address to = net_conn->net_addr.addresses[net_conn->rail];
+	struct zcoll_verbs_qp *vqp = calloc(1, sizeof(*vqp));
 	union zcoll_sockaddr source, destination;
 
-	if (!pair)
+	if (!vqp)
 		return -ENOMEM;
-	if (zcoll_verbs.rdma_create_id(cm.channel, &pair->id, endpoint,
-				       RDMA_PS_TCP)) {
-		free(pair);
+	if (zcoll_verbs.rdma_create_id(cm.channel, &vqp->id, qp, RDMA_PS_TCP)) {
+		free(vqp);
 		return -ENOMEM;
 	}
-	endpoint->state = pair;
-	pair->hello.magic = htole32(ZCOLL_HELLO_MAGIC);
-	pair->hello.version = htole32(ZCOLL_HELLO_VERSION);
-	pair->hello.caller = htole64(zcoll_net.self.id);
-	memcpy(pair->hello.secret, remote->net_addr.key,
-	       sizeof(pair->hello.secret));
+	qp->state = vqp;
+	vqp->hello.magic = htole32(ZCOLL_HELLO_MAGIC);
+	vqp->hello.version = htole32(ZCOLL_HELLO_VERSION);
+	vqp->hello.caller = htole64(zcoll_net.self.id);
+	memcpy(vqp->hello.secret, net_conn->net_addr.key,
+	       sizeof(vqp->hello.secret));
 	from.port = 0;
 	to.port = port;
 	zcoll_address_to_socket(&from, &source);
 	zcoll_address_to_socket(&to, &destination);
 	if (zcoll_verbs.rdma_resolve_addr(
-		    pair->id,
+		    vqp->id,
 		    source.any.sa_family == destination.any.sa_family ?
 			    &source.any :
 			    NULL,
@@ -241,40 +237,40 @@ static int verbs_connect(struct zcoll_endpoint *endpoint,
 	return 0;
 }
 
-static void verbs_halt(struct zcoll_endpoint *endpoint)
+static void verbs_halt(struct zcoll_qp *qp)
 {
-	struct zcoll_queue_pair *pair = endpoint->state;
+	struct zcoll_verbs_qp *vqp = qp->state;
 
-	if (pair->nic)
-		zcoll_verbs.rdma_destroy_qp(pair->id);
+	if (vqp->nic)
+		zcoll_verbs.rdma_destroy_qp(vqp->id);
 }
 
 /* The id comes last, since it keeps the device open. Its going tells the peer. */
-static void verbs_destroy(struct zcoll_endpoint *endpoint)
+static void verbs_destroy(struct zcoll_qp *qp)
 {
-	struct zcoll_queue_pair *pair = endpoint->state;
+	struct zcoll_verbs_qp *vqp = qp->state;
 
-	zcoll_nic_detach(pair);
-	zcoll_verbs.rdma_destroy_id(pair->id);
-	free(pair);
+	zcoll_nic_detach(vqp);
+	zcoll_verbs.rdma_destroy_id(vqp->id);
+	free(vqp);
 }
 
-const struct zcoll_driver zcoll_verbs_driver = {
+const struct zcoll_provider zcoll_verbs_provider = {
 	.path = ZCOLL_PATH_VERBS,
 	.probe = zcoll_verbs_probe,
 	.open = verbs_open,
 	.close = verbs_close,
-	.abandon = verbs_abandon,
+	.after_fork = verbs_after_fork,
 	.poll = zcoll_nics_poll,
 	.submit = verbs_submit,
-	.alert = zcoll_nics_alert,
+	.notify = zcoll_nics_notify,
 	.connect = verbs_connect,
 	.halt = verbs_halt,
 	.destroy = verbs_destroy,
 	.is_cheap = zcoll_verbs_is_cheap,
-	.may_grip = zcoll_verbs_may_grip,
-	.grip = zcoll_verbs_grip,
-	.drop = zcoll_verbs_drop,
+	.may_register = zcoll_verbs_may_register,
+	.mr_get = zcoll_verbs_mr_get,
+	.mr_put = zcoll_verbs_mr_put,
 	.expire = zcoll_verbs_expire,
 	.expose = zcoll_verbs_expose,
 	.receive = zcoll_verbs_receive,
@@ -290,7 +286,7 @@ static int probe_nothing(void)
 			   "the library was built without rdma-core's headers");
 }
 
-const struct zcoll_driver zcoll_verbs_driver = { .path = ZCOLL_PATH_VERBS,
-						 .probe = probe_nothing };
+const struct zcoll_provider zcoll_verbs_provider = { .path = ZCOLL_PATH_VERBS,
+						     .probe = probe_nothing };
 
 #endif /* ZCOLL_HAS_VERBS */

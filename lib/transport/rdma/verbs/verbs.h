@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of path verbs, which loads rdma-core when it is first wanted. */
+/*
+ * The internals of the provider for path verbs, which loads rdma-core on first
+ * use.
+ */
 #ifndef ZCOLL_TRANSPORT_RDMA_VERBS_VERBS_H
 #define ZCOLL_TRANSPORT_RDMA_VERBS_VERBS_H
 
@@ -39,17 +42,20 @@ struct zcoll_verbs_calls {
 /* Filled in by a probe that succeeds. */
 extern struct zcoll_verbs_calls zcoll_verbs;
 
-/* Likewise: whether a registration of private memory stays right after fork(). */
+/*
+ * Whether a registration of private memory stays right after fork(); set
+ * likewise.
+ */
 extern bool zcoll_verbs_survives_fork;
 
 /**
  * struct zcoll_nic - a device, for as long as it has a queue pair
- * @link: in the list of all
- * @context: librdmacm's
+ * @link: in the list of all devices
+ * @context: owned by librdmacm
  * @pd: of all its queue pairs and keys
- * @channel: of @cq
+ * @channel: the completion channel of @cq
  * @cq: of all its queue pairs
- * @nr_pairs: how many
+ * @nr_qps: how many queue pairs it has
  */
 struct zcoll_nic {
 	struct list link;
@@ -57,63 +63,63 @@ struct zcoll_nic {
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
-	size_t nr_pairs;
+	size_t nr_qps;
 };
 
-/* An endpoint's state. @nic is set once @id has a queue pair. */
-struct zcoll_queue_pair {
+/* The state of a struct zcoll_qp. @nic is set once @id has a queue pair. */
+struct zcoll_verbs_qp {
 	struct rdma_cm_id *id;
 	struct zcoll_nic *nic;
 	struct zcoll_hello hello;
 };
 
 /*
- * InfiniBand and RoCE. EFA and usNIC have no reliable-connected queue pairs, and
- * iWARP would need the reader's buffers to be open to remote writes.
+ * Only InfiniBand and RoCE will do. EFA and usNIC have no reliable-connected
+ * queue pairs, and iWARP would need the reader's buffers to be open to remote
+ * writes.
  */
 static inline bool zcoll_verbs_can_use(const struct ibv_device *device)
 {
 	return device->transport_type == IBV_TRANSPORT_IB;
 }
 
-/* verbs_load.c */
+/* load.c */
 int zcoll_verbs_probe(void);
 
 /* From now on a forked child's probe fails. */
-void zcoll_verbs_claim(void);
+void zcoll_verbs_set_owner(void);
 
-/* verbs_nic.c */
+/* device.c */
 
-/* Makes the queue pair of @pair->id. */
-int zcoll_nic_attach(struct zcoll_queue_pair *pair);
+/* Creates the queue pair of @vqp->id. */
+int zcoll_nic_attach(struct zcoll_verbs_qp *vqp);
 
-/* When that has been destroyed. */
-void zcoll_nic_detach(struct zcoll_queue_pair *pair);
+/* Call it once the queue pair has been destroyed. */
+void zcoll_nic_detach(struct zcoll_verbs_qp *vqp);
 
 int zcoll_nics_poll(void);
-void zcoll_nics_alert(bool on);
-void zcoll_nics_abandon(void);
+void zcoll_nics_notify(bool on);
+void zcoll_nics_after_fork(void);
 
-int zcoll_verbs_receive(struct zcoll_endpoint *endpoint, unsigned int index,
+int zcoll_verbs_receive(struct zcoll_qp *qp, unsigned int index,
 			const struct zcoll_local *local);
-int zcoll_verbs_send(struct zcoll_endpoint *endpoint, unsigned int index,
+int zcoll_verbs_send(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_local *local);
-int zcoll_verbs_read(struct zcoll_endpoint *endpoint, unsigned int index,
+int zcoll_verbs_read(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_read *reads, size_t nr);
 
-/* verbs_memory.c */
+/* mr.c */
 bool zcoll_verbs_is_cheap(const void *ptr, size_t len);
-bool zcoll_verbs_may_grip(const void *ptr, size_t len);
-void *zcoll_verbs_grip(struct zcoll_endpoint *endpoint, void *ptr, size_t len,
-		       bool writable);
-void zcoll_verbs_drop(void *memory);
+bool zcoll_verbs_may_register(const void *ptr, size_t len);
+void *zcoll_verbs_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
+			 bool writable);
+void zcoll_verbs_mr_put(void *entry);
 void zcoll_verbs_expire(uint64_t now);
-int zcoll_verbs_expose(struct zcoll_endpoint *endpoint,
-		       const struct zcoll_local *local,
+int zcoll_verbs_expose(struct zcoll_qp *qp, const struct zcoll_local *local,
 		       struct zcoll_rdma_span *span);
-uint32_t zcoll_verbs_local_key(const void *memory);
+uint32_t zcoll_verbs_local_key(const void *entry);
 
-/* Nothing is gripped for a device that has no queue pair. */
+/* Drops the cached registrations of a device with no queue pair. None is in use. */
 void zcoll_verbs_forget(const struct zcoll_nic *nic);
 
 #endif /* ZCOLL_HAS_VERBS */

@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Making TCP connections. When two processes connect to each other at once, the
+ * socket from the one with the lower id stays.
+ *
+ * Only a refusal shows that a process has gone. After any other failure we try
+ * again for as long as a context uses the connection, and each waiter has its
+ * own deadline.
+ */
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "boot/unix_bootstrap.h"
+#include "boot/socket.h"
+#include "transport/net/connection.h"
+
+/* The kernel backs off exponentially, and would be slow to see a link return. */
+#define CONNECT_TIMEOUT_NS (2 * NSEC_PER_SEC)
+
+static int watch(int set, int op, int sock, uint32_t events, void *what)
+{
+	struct epoll_event event = { .events = events, .data.ptr = what };
+
+	return epoll_ctl(set, op, sock, &event) ? last_errno() : 0;
+}
+
+/* Closing is not enough while a forked child has yet to close its copy. */
+static void close_watched(int set, int *sock)
+{
+	if (*sock < 0)
+		return;
+	epoll_ctl(set, EPOLL_CTL_DEL, *sock, NULL);
+	zcoll_socket_close(*sock);
+	*sock = -1;
+}
+
+void zcoll_net_conn_close(struct zcoll_net_conn *conn, int cause)
+{
+	bool open = conn->state == ZCOLL_NET_CONN_OPEN;
+
+	close_watched(open ? zcoll_net.data_epoll : zcoll_net.control_epoll,
+		      &conn->sock);
+	conn->state = ZCOLL_NET_CONN_CLOSED;
+	zcoll_net_conn_block(conn, false);
+	conn->wanted = false;
+	conn->losses++;
+	conn->cause = cause;
+	conn->closed_at = awake_ns();
+	free(conn->backlog);
+	conn->backlog = NULL;
+	conn->sent = conn->queued = conn->room = 0;
+	zcoll_rx_buffer_free(conn->incoming);
+	conn->incoming = NULL;
+}
+
+void zcoll_net_conn_abort(struct zcoll_net_conn *conn, int cause)
+{
+	zcoll_net_conn_close(conn, cause);
+	conn->final = true;
+}
+
+void zcoll_net_conn_reset(struct zcoll_net_conn *conn)
+{
+	if (conn->state != ZCOLL_NET_CONN_CLOSED || conn->final)
+		return;
+	conn->state = ZCOLL_NET_CONN_IDLE;
+	conn->got = 0;
+}
+
+/* The network thread tries again if the attempt was ours. */
+static void drop_socket(struct zcoll_net_conn *conn)
+{
+	close_watched(zcoll_net.control_epoll, &conn->sock);
+	conn->state = ZCOLL_NET_CONN_IDLE;
+}
+
+static void fail_attempt(struct zcoll_net_conn *conn, int cause)
+{
+	/* If we had a connection once, its end says more than this refusal. */
+	if (cause == ECONNREFUSED) {
+		zcoll_net_conn_abort(conn, conn->cause ?: cause);
+		return;
+	}
+	if (cause == EMFILE)
+		zcoll_notice("cannot connect to a peer: raise ulimit -n");
+	conn->connect_error = cause;
+	drop_socket(conn);
+}
+
+/* @conn->sock must be in zcoll_net.control_epoll. */
+static void open_conn(struct zcoll_net_conn *conn)
+{
+	int err;
+
+	epoll_ctl(zcoll_net.control_epoll, EPOLL_CTL_DEL, conn->sock, NULL);
+	conn->state = ZCOLL_NET_CONN_OPEN;
+	conn->connect_error = 0;
+	err = watch(zcoll_net.data_epoll, EPOLL_CTL_ADD, conn->sock, EPOLLIN,
+		    conn);
+	if (err)
+		zcoll_net_conn_close(conn, -err);
+	else
+		zcoll_net_conn_progress(conn);
+}
+
+static void greet(struct zcoll_net_conn *conn)
+{
+	const struct zcoll_greeting greeting = {
+		.magic = ZCOLL_WIRE_MAGIC,
+		.version = ZCOLL_PROTOCOL_VERSION,
+		.key = { conn->net_addr.key[0], conn->net_addr.key[1] },
+		.caller = zcoll_net.self.id,
+		.rail = conn->rail,
+	};
+	int err = zcoll_inet_connected(conn->sock);
+
+	if (err == -EAGAIN)
+		return;
+	/* A reset means that a listener closed; the next attempt will tell. */
+	if (err && err != -ECONNRESET) {
+		fail_attempt(conn, -err);
+	} else if (err ||
+		   zcoll_inet_write(conn->sock, &greeting, sizeof(greeting),
+				    0) ||
+		   watch(zcoll_net.control_epoll, EPOLL_CTL_MOD, conn->sock,
+			 EPOLLIN, &conn->handler)) {
+		drop_socket(conn);
+	} else {
+		conn->state = ZCOLL_NET_CONN_GREETED;
+		conn->connect_error = 0;
+	}
+}
+
+/* A busy process may drop a socket unanswered, so that is no sign of death. */
+static void read_answer(struct zcoll_net_conn *conn)
+{
+	size_t got = 0;
+	char answer;
+	int err = zcoll_inet_fill(conn->sock, &answer, 1, &got);
+
+	if (err == -EAGAIN)
+		return;
+	if (err || answer == ZCOLL_GREETING_CROSSED)
+		drop_socket(conn);
+	else if (answer == ZCOLL_GREETING_ACCEPTED)
+		open_conn(conn);
+	else
+		fail_attempt(conn, ECONNREFUSED);
+}
+
+/* The event may be for a socket that has been closed since. */
+static void attempt_ready(struct zcoll_handler *handler)
+{
+	struct zcoll_net_conn *conn =
+		container_of(handler, struct zcoll_net_conn, handler);
+
+	if (conn->state == ZCOLL_NET_CONN_CONNECTING)
+		greet(conn);
+	else if (conn->state == ZCOLL_NET_CONN_GREETED)
+		read_answer(conn);
+}
+
+struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, int rail)
+{
+	struct zcoll_net_conn *conn;
+
+	list_for_each(conn, &zcoll_net.conns, link)
+		if (conn->net_addr.id == id && conn->rail == rail)
+			return conn;
+	conn = calloc(1, sizeof(*conn));
+	if (!conn)
+		return NULL;
+	conn->handler.ready = attempt_ready;
+	conn->net_addr.id = id;
+	conn->rail = rail;
+	conn->sock = -1;
+	list_add_tail(&zcoll_net.conns, &conn->link);
+	return conn;
+}
+
+/* The ranks of a node must reach each other whatever becomes of its links. */
+static int open_socket(const struct zcoll_net_conn *conn)
+{
+	const struct zcoll_address *theirs =
+		&conn->net_addr.addresses[conn->rail];
+	const struct in_addr localhost = { htonl(INADDR_LOOPBACK) };
+	struct zcoll_address loopback = zcoll_address_of(AF_INET, &localhost);
+
+	if (!conn->same_node)
+		return zcoll_inet_connect_from(&conn->source, theirs);
+	loopback.port = theirs->port;
+	return zcoll_inet_connect(&loopback);
+}
+
+static void attempt(struct zcoll_net_conn *conn)
+{
+	int err = open_socket(conn);
+
+	conn->attempt_at = awake_ns();
+	if (err >= 0) {
+		conn->sock = err;
+		conn->state = ZCOLL_NET_CONN_CONNECTING;
+		err = watch(zcoll_net.control_epoll, EPOLL_CTL_ADD, conn->sock,
+			    EPOLLOUT, &conn->handler);
+	}
+	if (err)
+		fail_attempt(conn, -err);
+}
+
+/* Retries are left to the network thread, or a spinning sender would make many. */
+void zcoll_net_conn_start(struct zcoll_net_conn *conn)
+{
+	if (conn->state != ZCOLL_NET_CONN_IDLE || conn->wanted)
+		return;
+	conn->wanted = true;
+	conn->wanted_at = awake_ns();
+	attempt(conn);
+}
+
+void zcoll_net_conn_retry(struct zcoll_net_conn *conn, uint64_t now)
+{
+	if (conn->state == ZCOLL_NET_CONN_CONNECTING &&
+	    now > conn->attempt_at + CONNECT_TIMEOUT_NS)
+		fail_attempt(conn, ETIMEDOUT);
+	if (conn->state != ZCOLL_NET_CONN_IDLE)
+		return;
+	if (conn->connect_error && !conn->nr_peers)
+		conn->wanted = false;
+	if (conn->wanted)
+		attempt(conn);
+}
+
+void zcoll_pending_conn_close(struct zcoll_pending_conn *pending)
+{
+	close_watched(zcoll_net.control_epoll, &pending->sock);
+}
+
+static bool is_valid(const struct zcoll_greeting *greeting)
+{
+	return greeting->version == ZCOLL_PROTOCOL_VERSION &&
+	       greeting->rail < ZCOLL_MAX_RAILS &&
+	       !((greeting->key[0] ^ zcoll_net.self.key[0]) |
+		 (greeting->key[1] ^ zcoll_net.self.key[1]));
+}
+
+static char answer_for(const struct zcoll_net_conn *conn)
+{
+	if (!conn || conn->state == ZCOLL_NET_CONN_CLOSED)
+		return ZCOLL_GREETING_REJECTED;
+	if (conn->state == ZCOLL_NET_CONN_OPEN ||
+	    (conn->state != ZCOLL_NET_CONN_IDLE &&
+	     zcoll_net.self.id < conn->net_addr.id))
+		return ZCOLL_GREETING_CROSSED;
+	return ZCOLL_GREETING_ACCEPTED;
+}
+
+static void pending_ready(struct zcoll_handler *handler)
+{
+	struct zcoll_pending_conn *pending =
+		container_of(handler, struct zcoll_pending_conn, handler);
+	const struct zcoll_greeting *greeting = &pending->greeting;
+	struct zcoll_net_conn *conn = NULL;
+	char answer;
+	int err;
+
+	if (pending->sock < 0)
+		return;
+	err = zcoll_inet_fill(pending->sock, &pending->greeting,
+			      sizeof(*greeting), &pending->got);
+	if (err == -EAGAIN)
+		return;
+	if (err || greeting->magic != ZCOLL_WIRE_MAGIC) {
+		zcoll_pending_conn_close(pending);
+		return;
+	}
+	/* With no context we are about to close, which would look like a death. */
+	if (is_valid(greeting) && !list_empty(&zcoll_net.contexts))
+		conn = zcoll_net_conn_get(greeting->caller,
+					  (int)greeting->rail);
+	if (conn)
+		zcoll_net_conn_reset(conn);
+	answer = answer_for(conn);
+	if (zcoll_inet_write(pending->sock, &answer, 1, 0) || !conn ||
+	    answer != ZCOLL_GREETING_ACCEPTED) {
+		zcoll_pending_conn_close(pending);
+		return;
+	}
+	drop_socket(conn);
+	conn->sock = pending->sock;
+	pending->sock = -1;
+	open_conn(conn);
+}
+
+void zcoll_net_accept(struct zcoll_handler *unused)
+{
+	(void)unused;
+	for (;;) {
+		struct zcoll_pending_conn *pending =
+			&zcoll_net.pending[zcoll_net.next_pending];
+		int sock = zcoll_inet_accept(zcoll_net.listener);
+
+		zcoll_net.accept_failed = sock != -EAGAIN;
+		if (sock == -EMFILE)
+			zcoll_notice(
+				"cannot accept a peer's connection: raise ulimit -n");
+		if (sock < 0)
+			return;
+		zcoll_net.next_pending =
+			(zcoll_net.next_pending + 1) % ZCOLL_MAX_PENDING;
+		zcoll_pending_conn_close(pending);
+		*pending = (struct zcoll_pending_conn){
+			.handler.ready = pending_ready, .sock = sock
+		};
+		if (watch(zcoll_net.control_epoll, EPOLL_CTL_ADD, sock, EPOLLIN,
+			  &pending->handler))
+			zcoll_pending_conn_close(pending);
+		else
+			pending_ready(&pending->handler);
+	}
+}
