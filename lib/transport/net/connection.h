@@ -101,7 +101,7 @@ struct zcoll_net_conn {
 };
 
 /**
- * struct zcoll_net_hooks - progress for a transport that does not use the
+ * struct zcoll_net_poll_hooks - progress for a transport that does not use the
  * sockets
  * @poll: as zcoll_net_poll(), with no system call unless there is work
  * @arm: as zcoll_net_arm(); returns whether something has arrived already
@@ -110,7 +110,7 @@ struct zcoll_net_conn {
  * @has_unsent: returns whether stopping now could lose a packet
  * @close: networking is stopping, or this is a forked child
  */
-struct zcoll_net_hooks {
+struct zcoll_net_poll_hooks {
 	bool (*poll)(bool by_caller);
 	bool (*arm)(void);
 	void (*tick)(uint64_t now);
@@ -161,7 +161,7 @@ struct zcoll_net {
 	struct list conns;
 	size_t nr_blocked;
 	bool polled, armed;
-	const struct zcoll_net_hooks *hooks;
+	const struct zcoll_net_poll_hooks *hooks;
 	size_t nr_tcp_contexts;
 	bool accept_failed;
 	struct zcoll_pending_conn pending[ZCOLL_MAX_PENDING];

@@ -133,7 +133,7 @@ static void close_domain(bool in_child)
 	zcoll_rdma_domain.provider = NULL;
 }
 
-static const struct zcoll_net_hooks hooks = {
+static const struct zcoll_net_poll_hooks hooks = {
 	.poll = poll_domain,
 	.arm = arm,
 	.tick = tick,
