@@ -6,8 +6,8 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -g -fsanitize=address,undefined \
 	-fno-sanitize-recover=undefined
 
 # The arithmetic is slow to compile and parses nothing.
-FUZZED_SRCS := $(filter-out $(REDUCE_SRCS),$(LIB_SRCS)) tools/zcoll/cli.c \
-	$(wildcard tools/zcoll/report*.c tools/zcoll/trace_*.c)
+FUZZED_SRCS := $(filter-out $(REDUCE_SRCS),$(LIB_SRCS)) \
+	$(filter-out %/trace/trace.c,$(wildcard $(addprefix tools/zcoll/,common/*.c report/*.c trace/*.c)))
 
 $(eval $(call variant,fuzzed,$$(FUZZ_CC) $$(ALL_CPPFLAGS) $$(LIB_CPPFLAGS) $$(FUZZ_FLAGS) \
 	-fsanitize=fuzzer-no-link))

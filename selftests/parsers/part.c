@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The parts of two ranks, as zcoll trace merges them: the halves of the input. */
-#include "../../tools/zcoll/trace.h"
+#include "../../tools/zcoll/trace/trace.h"
 #include "input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,7 +2,7 @@
 /* A trace, as zcoll report reads it. */
 #include <getopt.h>
 
-#include "../../tools/zcoll/cli.h"
+#include "../../tools/zcoll/common/cli.h"
 #include "input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -9,17 +9,17 @@ MPICC_mpich5 := $(TOOLS_CACHE)/mpich5/env/bin/mpicc
 BENCH_MPIS := $(foreach mpi,openmpi mpich openmpi5 mpich5, \
 	$(if $(shell command -v $(MPICC_$(mpi))),$(mpi)))
 BENCH_PROGRAMS := $(BENCH_MPIS:%=$(O)/bench/versus-%)
-VERSUS_SRCS := $(addprefix tools/bench/,versus.c cell.c floor.c)
+VERSUS_SRCS := $(addprefix tools/bench/versus/,versus.c workload.c baseline.c)
 
 # Shared by all benchmark programs, and free of MPI.
-BENCH_OBJS := $(O)/obj/tools/bench/pair.o $(O)/obj/tools/bench/ramp.o
+BENCH_OBJS := $(addprefix $(O)/obj/tools/bench/common/,timing.o pattern.o)
 
 # These loops are timed along with the call: they must be vectorised.
-$(O)/obj/tools/bench/ramp.o: OBJ_FLAGS += -O3 -funroll-loops
-$(O)/obj/tools/bench/halves.o: OBJ_FLAGS += -O3
+$(O)/obj/tools/bench/common/pattern.o: OBJ_FLAGS += -O3 -funroll-loops
+$(O)/obj/tools/bench/self/halves.o: OBJ_FLAGS += -O3
 
 # -O3 is for the bare loops.
-$(BENCH_PROGRAMS): $(O)/bench/versus-%: $(VERSUS_SRCS) $(wildcard tools/bench/*.h) \
+$(BENCH_PROGRAMS): $(O)/bench/versus-%: $(VERSUS_SRCS) $(wildcard tools/bench/*/*.h) \
 		include/zcoll/zcoll.h $(BENCH_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
 	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPICC_$*) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O3 \
@@ -32,8 +32,8 @@ BENCH_SELF := $(addprefix $(O)/bench/,coalesced halves idle overlap overhead)
 RUN_BENCH_SELF = for program in $(BENCH_SELF); do \
 	$(O)/bin/zcoll run -n 2 --bind -- $$program $(BENCH_SECONDS) || exit; done
 
-$(BENCH_SELF): $(O)/bench/%: $(O)/obj/tools/bench/%.o $(O)/obj/tools/bench/rig.o \
-		$(BENCH_OBJS) $(O)/lib/libzcoll.so
+$(BENCH_SELF): $(O)/bench/%: $(O)/obj/tools/bench/self/%.o \
+		$(O)/obj/tools/bench/common/harness.o $(BENCH_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
 		-L$(O)/lib -lzcoll -ldl -Wl,-rpath,'$$ORIGIN/../lib'

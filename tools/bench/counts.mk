@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: MIT
 
 # The programs of Documentation/internals/scaling.md.
-CROWD_OBJS := $(addprefix $(O)/obj/tools/bench/,crowd.o ramp.o rig.o)
+SCALING_OBJS := $(addprefix $(O)/obj/tools/bench/,scaling/job.o common/pattern.o common/harness.o)
 
-$(O)/bench/counts $(O)/bench/growth: $(O)/bench/%: $(O)/obj/tools/bench/%.o \
-		$(CROWD_OBJS) $(O)/lib/libzcoll.so
+$(O)/bench/counts $(O)/bench/growth: $(O)/bench/%: $(O)/obj/tools/bench/scaling/%.o \
+		$(SCALING_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
 		-L$(O)/lib -lzcoll -Wl,-rpath,'$$ORIGIN/../lib'
 
 # It defines memcpy(), which a fortified header would too.
-$(O)/obj/tools/bench/counts.o: OBJ_FLAGS += -U_FORTIFY_SOURCE
+$(O)/obj/tools/bench/scaling/counts.o: OBJ_FLAGS += -U_FORTIFY_SOURCE
 
 # lines has its own copy of what a blocking call runs, but for the arithmetic.
 # With these flags gcc calls a hook for each access, and needs no runtime.
@@ -22,8 +22,8 @@ $(O)/obj/hooked/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib $(HOOKED_FLAGS) -MMD -MP -c -o $@ $<
 
-$(O)/obj/tools/bench/lines.o: OBJ_FLAGS += -Ilib
-$(O)/bench/lines: $(O)/obj/tools/bench/lines.o $(CROWD_OBJS) \
+$(O)/obj/tools/bench/scaling/lines.o: OBJ_FLAGS += -Ilib
+$(O)/bench/lines: $(O)/obj/tools/bench/scaling/lines.o $(SCALING_OBJS) \
 		$(HOOKED_SRCS:%.c=$(O)/obj/hooked/%.o) \
 		$(filter-out $(HOOKED_SRCS:%.c=$(O)/obj/%.o),$(LIB_OBJS))
 	@mkdir -p $(@D)

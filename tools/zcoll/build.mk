@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
-TOOL_OBJS := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/zcoll/*.c) \
-	tools/bench/pair.c tools/bench/ramp.c)
+TOOL_OBJS := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/zcoll/*.c tools/zcoll/*/*.c) \
+	tools/bench/common/timing.c tools/bench/common/pattern.c)
 
 # The library exports neither its planners nor its tuning files, so we link a copy.
 # The copy has an error message of its own, under another name than the export.
@@ -14,12 +14,9 @@ $(O)/obj/inner/%.o: %.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib -Dzcoll_last_error=inner_error \
 		-MMD -MP -c -o $@ $<
 
-$(O)/obj/tools/zcoll/cli.o $(O)/obj/tools/zcoll/bench_options.o: OBJ_FLAGS += -Ilib
-$(O)/obj/tools/zcoll/plan% $(O)/obj/tools/zcoll/tune%: OBJ_FLAGS += -Ilib
-$(O)/obj/tools/zcoll/trace% $(O)/obj/tools/zcoll/report%: OBJ_FLAGS += -Ilib
-$(O)/obj/tools/zcoll/report_json.o: tools/zcoll/report_page.html
-$(O)/obj/tools/zcoll/board% $(O)/obj/tools/zcoll/why%: OBJ_FLAGS += -Ilib
-$(O)/obj/tools/zcoll/ps% $(O)/obj/tools/zcoll/top.o: OBJ_FLAGS += -Ilib $(LIBNL_CFLAGS)
+$(O)/obj/tools/zcoll/%: OBJ_FLAGS += -Ilib
+$(O)/obj/tools/zcoll/ps/module.o: OBJ_FLAGS += $(LIBNL_CFLAGS)
+$(O)/obj/tools/zcoll/report/json.o: tools/zcoll/report/page.html
 
 $(O)/bin/zcoll: $(TOOL_OBJS) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)

@@ -6,7 +6,7 @@
 
 #include <zcoll/zcoll.h>
 
-#include "cli.h"
+#include "common/cli.h"
 
 static const struct command {
 	const char *name;

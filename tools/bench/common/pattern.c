@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+/* The loops that stand for an application's own use of its buffers. */
+#include <sys/param.h>
+
+#include "pattern.h"
+
+/* The loader would choose a clone before ThreadSanitizer is ready for it. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define WIDE_VECTORS
+#endif
+
+WIDE_VECTORS void ramp_write(float *buf, size_t count, int offset)
+{
+	for (size_t row = 0; row < count; row += RAMP_ROW) {
+		int len = (int)MIN(count - row, RAMP_ROW);
+		int first = ramp_at(row) + offset;
+
+		for (int i = 0; i < len; i++)
+			buf[row + i] = (float)(first + i);
+	}
+}
+
+WIDE_VECTORS uint32_t ramp_sum(const float *buf, size_t count)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < count; i++)
+		sum += (int32_t)buf[i];
+	return sum;
+}
+
+WIDE_VECTORS bool ramp_equals(const float *buf, size_t count, int factor,
+			      int offset)
+{
+	int wrong = 0;
+
+	for (size_t row = 0; row < count; row += RAMP_ROW) {
+		int len = (int)MIN(count - row, RAMP_ROW);
+		int first = factor * ramp_at(row) + offset;
+
+		for (int i = 0; i < len; i++)
+			wrong |= buf[row + i] != (float)(first + factor * i);
+	}
+	return !wrong;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* The subcommands, and what they share. */
+#ifndef ZCOLL_TOOL_CLI_H
+#define ZCOLL_TOOL_CLI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../../bench/common/timing.h"
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
+
+#define EXIT_USAGE 2
+#define ROOT_NAME_SIZE 48
+
+/* argv[0] is the subcommand's name. Each returns the exit status. */
+int cmd_bench(int argc, char **argv);
+int cmd_info(int argc, char **argv);
+int cmd_plan(int argc, char **argv);
+int cmd_report(int argc, char **argv);
+int cmd_ps(int argc, char **argv);
+int cmd_run(int argc, char **argv);
+int cmd_top(int argc, char **argv);
+int cmd_trace(int argc, char **argv);
+int cmd_tune(int argc, char **argv);
+int cmd_why(int argc, char **argv);
+
+/* Starts every message: "zcoll", or "zcoll run" and so on. */
+extern char program_name[32];
+
+PRINTF_LIKE(1) void complain(const char *fmt, ...);
+PRINTF_LIKE(1) int usage_error(const char *fmt, ...);
+
+/* The latest message from our own copy of parts of the library: see build.mk. */
+const char *inner_error(void);
+
+const char *option_problem(int opt, char **argv);
+
+/* Spellings are those of lib/base/parse.h. */
+bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val);
+bool parse_real(const char *text, double min, double max, double *val);
+bool parse_seconds(const char *text, double min, double max, double *val);
+bool parse_bytes(const char *text, uint64_t *val);
+void print_json_string(const char *text);
+
+int make_root_name(char root[ROOT_NAME_SIZE]);
+int set_identity(int rank, int size, const char *root);
+
+#endif /* ZCOLL_TOOL_CLI_H */

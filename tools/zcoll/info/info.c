@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+/* zcoll info: which data paths work here, and how to mend the others. */
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <zcoll/zcoll.h>
+
+#include "../common/cli.h"
+
+#define TRIAL_RANKS 2
+#define TRIAL_BYTES 65536
+#define TRIAL_TIMEOUT_MS 5000
+
+static const char help[] =
+	"Usage: zcoll info [--json]\n"
+	"Show the library's version and arithmetic, the memlock limit, and for each data\n"
+	"path whether it is usable here; if not, why, and how to mend it.\n\n"
+	"      --json  print one JSON object\n"
+	"  -h, --help  show this help\n";
+
+struct verdict {
+	bool refused;
+	char why[200];
+};
+
+static void cma_trial_rank(int rank, const char *root, struct verdict *verdict)
+{
+	static char in[TRIAL_BYTES], out[TRIAL_RANKS * TRIAL_BYTES];
+	struct zcoll_stats stats = { .size = sizeof(stats) };
+	struct zcoll_comm *comm = NULL;
+	int err;
+
+	/* The question is about the system, not about the user's settings. */
+	if (clearenv() || setenv("ZCOLL_TUNING", "none", 1) ||
+	    set_identity(rank, TRIAL_RANKS, root))
+		return;
+	err = zcoll_init(&comm, ZCOLL_INIT_OPTS(.timeout_ms = TRIAL_TIMEOUT_MS,
+						.paths = "cma"));
+	if (!err)
+		err = zcoll_allgather(comm, in, out, TRIAL_BYTES, ZCOLL_U8,
+				      NULL);
+	if (!err)
+		err = zcoll_get_stats(comm, &stats);
+
+	/* Any other error says nothing about this path. */
+	verdict->refused = err ? err == -EOPNOTSUPP :
+				 !stats.bytes[ZCOLL_PATH_CMA];
+	snprintf(verdict->why, sizeof(verdict->why), "%s",
+		 err ? zcoll_last_error() : "the data went another way");
+	zcoll_destroy(comm);
+}
+
+/*
+ * A process may always read itself. Ranks are siblings, which a security module
+ * can keep apart: only a job of two shows that.
+ */
+static void try_cma_between_siblings(struct zcoll_path_info *info)
+{
+	const size_t bytes = TRIAL_RANKS * sizeof(struct verdict);
+	char root[ROOT_NAME_SIZE];
+	struct verdict *verdicts;
+	pid_t pids[TRIAL_RANKS];
+
+	if (make_root_name(root))
+		return;
+	verdicts = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (verdicts == MAP_FAILED)
+		return;
+	for (int rank = 0; rank < TRIAL_RANKS; rank++) {
+		pids[rank] = fork();
+		if (!pids[rank]) {
+			cma_trial_rank(rank, root, &verdicts[rank]);
+			_exit(EXIT_SUCCESS);
+		}
+	}
+	for (int rank = 0; rank < TRIAL_RANKS; rank++) {
+		if (pids[rank] > 0)
+			waitpid(pids[rank], NULL, 0);
+		if (!verdicts[rank].refused)
+			continue;
+		info->usable = 0;
+		snprintf(info->detail, sizeof(info->detail),
+			 "refused between sibling processes: %s",
+			 verdicts[rank].why);
+		snprintf(
+			info->remedy, sizeof(info->remedy),
+			"let the ranks trace each other: set kernel.yama.ptrace_scope=0, or give them CAP_SYS_PTRACE, and allow process_vm_readv in any seccomp profile");
+	}
+	munmap(verdicts, bytes);
+}
+
+static void print_text(const struct zcoll_path_info *paths, int count,
+		       rlim_t memlock)
+{
+	printf("version  %s\n", zcoll_version());
+	printf("simd     %s\n", zcoll_simd_name());
+	if (memlock == RLIM_INFINITY)
+		printf("memlock  unlimited\n");
+	else
+		printf("memlock  %llu KiB (ulimit -l): the most that is pinned at once\n",
+		       (unsigned long long)memlock / 1024);
+
+	printf("\n%-7s%-8s%s\n", "path", "usable", "detail");
+	for (int i = 0; i < count; i++) {
+		printf("%-7s%-8s%s\n", zcoll_path_name(i),
+		       paths[i].usable ? "yes" : "no", paths[i].detail);
+		if (paths[i].remedy[0])
+			printf("%15sto mend: %s\n", "", paths[i].remedy);
+	}
+}
+
+static void print_json(const struct zcoll_path_info *paths, int count,
+		       rlim_t memlock)
+{
+	printf("{\n  \"version\": \"%s\",\n", zcoll_version());
+	printf("  \"simd\": \"%s\",\n", zcoll_simd_name());
+	if (memlock == RLIM_INFINITY)
+		printf("  \"memlock_bytes\": null,\n");
+	else
+		printf("  \"memlock_bytes\": %llu,\n",
+		       (unsigned long long)memlock);
+
+	printf("  \"paths\": [");
+	for (int i = 0; i < count; i++) {
+		printf("%s\n    {\"name\": \"%s\", \"usable\": %s, \"detail\": ",
+		       i ? "," : "", zcoll_path_name(i),
+		       paths[i].usable ? "true" : "false");
+		print_json_string(paths[i].detail);
+		printf(", \"remedy\": ");
+		print_json_string(paths[i].remedy);
+		putchar('}');
+	}
+	printf("\n  ]\n}\n");
+}
+
+/* Returns the number of paths, or a negative errno. */
+static int probe_paths(struct zcoll_path_info *paths)
+{
+	int count;
+
+	for (count = 0; count < ZCOLL_MAX_PATHS && zcoll_path_name(count);
+	     count++) {
+		struct zcoll_path_info *info = &paths[count];
+		int err;
+
+		*info = (struct zcoll_path_info){ .size = sizeof(*info) };
+		err = zcoll_probe_path(count, info);
+		if (err)
+			return err;
+		if (count == ZCOLL_PATH_CMA && info->usable)
+			try_cma_between_siblings(info);
+	}
+	return count;
+}
+
+int cmd_info(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct zcoll_path_info paths[ZCOLL_MAX_PATHS];
+	struct rlimit memlock;
+	bool json = false;
+	int opt, count;
+
+	while ((opt = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
+		switch (opt) {
+		case 'j':
+			json = true;
+			break;
+		case 'h':
+			fputs(help, stdout);
+			return EXIT_SUCCESS;
+		default:
+			return usage_error("%s", option_problem(opt, argv));
+		}
+	}
+	if (optind < argc)
+		return usage_error("unexpected argument '%s'", argv[optind]);
+
+	if (getrlimit(RLIMIT_MEMLOCK, &memlock)) {
+		complain("cannot read the memlock limit: %s", strerror(errno));
+		return EXIT_FAILURE;
+	}
+	count = probe_paths(paths);
+	if (count < 0) {
+		complain("%s", zcoll_last_error());
+		return EXIT_FAILURE;
+	}
+	if (json)
+		print_json(paths, count, memlock.rlim_cur);
+	else
+		print_text(paths, count, memlock.rlim_cur);
+	return EXIT_SUCCESS;
+}
