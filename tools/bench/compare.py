@@ -24,7 +24,7 @@ from pairings import (
 )
 from peers import ACROSS_NODES, CROWDED, PEERS
 
-CROWDS = [4, 8, 16]
+CROWDED_RANKS = [4, 8, 16]
 CROWDED_SIZES = TARGET_SIZES[:-1]
 
 
@@ -48,7 +48,7 @@ def sides_for(args: argparse.Namespace, name: str) -> list[str]:
         return ["malloc", "control"]
     if args.crowded:
         return ["malloc"]
-    return [*MEMORIES, "control", *["floor"] * (name == args.peers[-1])]
+    return [*MEMORIES, "control", *["baseline"] * (name == args.peers[-1])]
 
 
 def measure(args: argparse.Namespace, name: str, ranks: int) -> list[Pairing]:
@@ -114,7 +114,7 @@ def parse_args() -> argparse.Namespace:
     if args.plot and (args.tcp or args.crowded):
         parser.error("--plot draws neither --tcp nor --crowded")
     args.op = args.op or OPERATIONS[: 1 if args.tcp or args.crowded else None]
-    args.ranks = args.ranks or (CROWDS if args.crowded else [TARGET_RANKS])
+    args.ranks = args.ranks or (CROWDED_RANKS if args.crowded else [TARGET_RANKS])
     args.sizes = args.sizes or (
         TARGET_SIZES if args.tcp else CROWDED_SIZES if args.crowded else SIZES
     )

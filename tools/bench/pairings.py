@@ -16,7 +16,7 @@ TCP_TARGET = 1.2
 
 # A peer against itself should read 1; further off than this, the run is noise.
 CONTROL_TOLERANCE = 1.1
-# On malloc memory, a cell this close below 1 is level.
+# On malloc memory, a ratio this close below 1 is level.
 NOISE = 0.95
 
 
@@ -44,7 +44,7 @@ def mean_target(op: str, memory: str) -> float:
     return heap if memory == "malloc" else library
 
 
-def floor_target(size: int) -> float:
+def baseline_target(size: int) -> float:
     return 1.25 if size == 8 else 1.1
 
 

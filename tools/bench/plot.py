@@ -32,7 +32,7 @@ def fraction(value: float, low: float, high: float) -> float:
 
 
 def panel(lines: dict[str, list[Pairing]], low: float, high: float) -> Iterator[str]:
-    sizes = sorted({p.size for cells in lines.values() for p in cells})
+    sizes = sorted({p.size for rows in lines.values() for p in rows})
 
     def x(size: int) -> float:
         return PANEL * fraction(size, sizes[0], sizes[-1])
@@ -47,8 +47,8 @@ def panel(lines: dict[str, list[Pairing]], low: float, high: float) -> Iterator[
     for size in [size for size in sizes if size in TARGET_SIZES] or sizes:
         yield f'<path d="M{x(size):.0f} 0v{HEIGHT}" stroke="#eee"/>'
         yield text(x(size), HEIGHT + 17, size_name(size))
-    for op, cells in lines.items():
-        points = " ".join(f"{x(p.size):.0f},{y(p.ratio):.0f}" for p in cells)
+    for op, rows in lines.items():
+        points = " ".join(f"{x(p.size):.0f},{y(p.ratio):.0f}" for p in rows)
         yield (
             f'<polyline points="{points}" fill="none" stroke-linejoin="round" '
             f'stroke="{COLOURS[OPERATIONS.index(op)]}" '

@@ -11,7 +11,7 @@ from pairings import (
     TCP_TARGET,
     Pairing,
     against_fastest,
-    floor_target,
+    baseline_target,
     is_behind,
     lowest_by_size,
     mean_target,
@@ -31,38 +31,38 @@ def row(pairing: Pairing, ratio: float, other: str) -> str:
     )
 
 
-def verdict(cells: list[Pairing], judged: bool) -> str:
-    counted = [p.ratio for p in cells if p.size in TARGET_SIZES]
+def verdict(rows: list[Pairing], judged: bool) -> str:
+    counted = [p.ratio for p in rows if p.size in TARGET_SIZES]
     if not judged or len(counted) < len(TARGET_SIZES):
         return "no target for these options"
-    mean, first = geometric_mean(counted), cells[0]
+    mean, first = geometric_mean(counted), rows[0]
     text = f"geometric mean of the starred sizes {mean:.2f}x"
-    if first.side == "malloc" and any("pin" in p.paths for p in cells):
+    if first.side == "malloc" and any("pin" in p.paths for p in rows):
         return f"{text}; no target with the module loaded"
     if first.ranks != TARGET_RANKS:
         return f"{text}; no target for {first.ranks} ranks"
     target = TCP_TARGET if "tcp" in first.paths else mean_target(first.op, first.side)
-    level = met(not any(map(is_behind, cells)))
+    level = met(not any(map(is_behind, rows)))
     return f"{text}; target {target}x: {met(mean >= target)}; no cell behind: {level}"
 
 
-def print_cells(cells: list[Pairing]) -> None:
-    first = cells[0]
+def print_rows(rows: list[Pairing]) -> None:
+    first = rows[0]
     print(f"\n{first.op}, {first.ranks} ranks, zcoll on {first.side} memory")
     print("     size      zcoll        MPI   ratio  (quartiles)     fastest MPI, path")
-    for p in cells:
+    for p in rows:
         spread = f"({p.ratio_low:.2f} to {p.ratio_high:.2f})"
         text = f"{spread:<16}{PEERS[p.peer].title}, {'+'.join(p.paths)}"
         print("* "[p.size not in TARGET_SIZES] + row(p, p.ratio, text)[1:])
 
 
-def print_floors(pairings: list[Pairing]) -> None:
-    cells = lowest_by_size(p for p in pairings if p.against != "MPI")
-    if cells:
+def print_baselines(pairings: list[Pairing]) -> None:
+    rows = lowest_by_size(p for p in pairings if p.against != "MPI")
+    if rows:
         print("\nallreduce on zcoll_alloc memory, over the faster bare loop")
         print("     size      zcoll       bare   ratio")
-    for p in cells:
-        target = floor_target(p.size)
+    for p in rows:
+        target = baseline_target(p.size)
         text = f"{p.against:<16}target {target}x: {met(1 / p.ratio <= target)}"
         print(row(p, 1 / p.ratio, text))
 
@@ -89,16 +89,16 @@ def print_heading(time_rewrite: bool) -> None:
 def print_versus(pairings: list[Pairing], judged: bool) -> None:
     for op in dict.fromkeys(p.op for p in pairings):
         for memory in MEMORIES:
-            if cells := against_fastest(pairings, op, memory):
-                print_cells(cells)
-                print(verdict(cells, judged))
-    print_floors(pairings)
+            if rows := against_fastest(pairings, op, memory):
+                print_rows(rows)
+                print(verdict(rows, judged))
+    print_baselines(pairings)
     print_controls(pairings)
 
 
 def print_crowded(pairings: list[Pairing]) -> None:
     for ranks, op in dict.fromkeys((p.ranks, p.op) for p in pairings):
-        cells = against_fastest([p for p in pairings if p.ranks == ranks], op, "malloc")
-        print_cells(cells)
-        ahead = met(all(p.ratio > 1 for p in cells))
+        rows = against_fastest([p for p in pairings if p.ranks == ranks], op, "malloc")
+        print_rows(rows)
+        ahead = met(all(p.ratio > 1 for p in rows))
         print(f"on two cores, ahead of Open MPI in its yielding mode: {ahead}")

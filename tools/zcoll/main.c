@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The zcoll command: picks a subcommand. */
+/* The entry point of the zcoll command, which picks a subcommand. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,7 +78,7 @@ int main(int argc, char **argv)
 	int status = dispatch(argc, argv);
 
 	if (fflush(stdout) || ferror(stdout)) {
-		complain("cannot write to standard output");
+		print_error("cannot write to standard output");
 		return status ? status : EXIT_FAILURE;
 	}
 	return status;

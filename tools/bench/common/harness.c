@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Start-up, buffers and validation for the benchmarks that need no MPI. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,27 +31,27 @@ void check(int err)
 		die(zcoll_last_error());
 }
 
-struct rig rig_start(int argc, char **argv)
+struct harness harness_start(int argc, char **argv)
 {
-	struct rig rig = { .seconds = DEFAULT_SECONDS };
+	struct harness harness = { .seconds = DEFAULT_SECONDS };
 	char *end = NULL;
 
 	if (argc > 1)
-		rig.seconds = strtod(argv[1], &end);
+		harness.seconds = strtod(argv[1], &end);
 	if (argc > 2 || (end && (end == argv[1] || *end)))
 		die("the only argument is the seconds to time in each pairing");
-	check(zcoll_init(&rig.comm, NULL));
-	rig.rank = zcoll_rank(rig.comm);
-	rig.ranks = zcoll_size(rig.comm);
-	if (rig.ranks < 2 || rig.ranks > MAX_RANKS)
+	check(zcoll_init(&harness.comm, NULL));
+	harness.rank = zcoll_rank(harness.comm);
+	harness.ranks = zcoll_size(harness.comm);
+	if (harness.ranks < 2 || harness.ranks > MAX_RANKS)
 		die("start from 2 to 1024 ranks");
-	check(zcoll_warm_up(rig.comm, NULL));
-	return rig;
+	check(zcoll_warm_up(harness.comm, NULL));
+	return harness;
 }
 
-double rig_max(const struct rig *rig, double value)
+double harness_max(const struct harness *harness, double value)
 {
-	check(zcoll_allreduce(rig->comm, &value, &value, 1, ZCOLL_F64,
+	check(zcoll_allreduce(harness->comm, &value, &value, 1, ZCOLL_F64,
 			      ZCOLL_MAX, NULL));
 	return value;
 }
@@ -85,22 +86,22 @@ void item_free(enum memory memory, const struct zcoll_item *item)
 	}
 }
 
-void items_write(struct rig *rig, const struct zcoll_item *items, size_t nr)
+void items_write(struct harness *harness, const struct zcoll_item *items, size_t nr)
 {
-	rig->stamp = (rig->stamp + 1) % STAMPS;
+	harness->stamp = (harness->stamp + 1) % STAMPS;
 	for (size_t i = 0; i < nr; i++)
-		ramp_write((float *)items[i].in, items[i].count,
-			   rig->stamp + (int)i + rig->rank);
+		pattern_write((float *)items[i].in, items[i].count,
+			   harness->stamp + (int)i + harness->rank);
 }
 
-bool items_summed(const struct rig *rig, const struct zcoll_item *items,
+bool items_summed(const struct harness *harness, const struct zcoll_item *items,
 		  size_t nr)
 {
-	int ranks = rig->ranks, rank_sum = ranks * (ranks - 1) / 2;
+	int ranks = harness->ranks, rank_sum = ranks * (ranks - 1) / 2;
 
 	for (size_t i = 0; i < nr; i++)
-		if (!ramp_equals(items[i].out, items[i].count, ranks,
-				 ranks * (rig->stamp + (int)i) + rank_sum))
+		if (!pattern_equals(items[i].out, items[i].count, ranks,
+				 ranks * (harness->stamp + (int)i) + rank_sum))
 			return false;
 	return true;
 }

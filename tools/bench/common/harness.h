@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the benchmarks of zcoll against itself share. A failure ends the rank. */
+/* The harness of the benchmarks that need no MPI. Any failure ends the rank. */
 #ifndef ZCOLL_BENCH_HARNESS_H
 #define ZCOLL_BENCH_HARNESS_H
 
@@ -16,7 +16,7 @@ enum memory {
 extern const char *const memory_names[NR_MEMORIES];
 
 /* @stamp makes each call's data differ from the last one's. */
-struct rig {
+struct harness {
 	struct zcoll_comm *comm;
 	int rank;
 	int ranks;
@@ -25,23 +25,23 @@ struct rig {
 };
 
 /* Joins the job. The only argument, if any, is @seconds. */
-struct rig rig_start(int argc, char **argv);
+struct harness harness_start(int argc, char **argv);
 
 _Noreturn void die(const char *why);
 void check(int err);
 
 /* The largest @value of all ranks. */
-double rig_max(const struct rig *rig, double value);
+double harness_max(const struct harness *harness, double value);
 
 /* Floats for an allreduce. No two buffers are adjacent. */
 struct zcoll_item item_alloc(enum memory memory, size_t count);
 void item_free(enum memory memory, const struct zcoll_item *item);
 
 /* Takes a new stamp, and writes the inputs. */
-void items_write(struct rig *rig, const struct zcoll_item *items, size_t nr);
+void items_write(struct harness *harness, const struct zcoll_item *items, size_t nr);
 
 /* Whether every output element is the sum of the latest inputs. */
-bool items_summed(const struct rig *rig, const struct zcoll_item *items,
+bool items_summed(const struct harness *harness, const struct zcoll_item *items,
 		  size_t nr);
 
 #endif /* ZCOLL_BENCH_HARNESS_H */

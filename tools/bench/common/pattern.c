@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* The loops that stand for an application's own use of its buffers. */
+/*
+ * Writes and reads the test pattern, as an application would use its buffers.
+ */
 #include <sys/param.h>
 
 #include "pattern.h"
@@ -11,18 +13,18 @@
 #define WIDE_VECTORS
 #endif
 
-WIDE_VECTORS void ramp_write(float *buf, size_t count, int offset)
+WIDE_VECTORS void pattern_write(float *buf, size_t count, int offset)
 {
-	for (size_t row = 0; row < count; row += RAMP_ROW) {
-		int len = (int)MIN(count - row, RAMP_ROW);
-		int first = ramp_at(row) + offset;
+	for (size_t row = 0; row < count; row += PATTERN_ROW) {
+		int len = (int)MIN(count - row, PATTERN_ROW);
+		int first = pattern_at(row) + offset;
 
 		for (int i = 0; i < len; i++)
 			buf[row + i] = (float)(first + i);
 	}
 }
 
-WIDE_VECTORS uint32_t ramp_sum(const float *buf, size_t count)
+WIDE_VECTORS uint32_t pattern_sum(const float *buf, size_t count)
 {
 	uint32_t sum = 0;
 
@@ -31,14 +33,14 @@ WIDE_VECTORS uint32_t ramp_sum(const float *buf, size_t count)
 	return sum;
 }
 
-WIDE_VECTORS bool ramp_equals(const float *buf, size_t count, int factor,
+WIDE_VECTORS bool pattern_equals(const float *buf, size_t count, int factor,
 			      int offset)
 {
 	int wrong = 0;
 
-	for (size_t row = 0; row < count; row += RAMP_ROW) {
-		int len = (int)MIN(count - row, RAMP_ROW);
-		int first = factor * ramp_at(row) + offset;
+	for (size_t row = 0; row < count; row += PATTERN_ROW) {
+		int len = (int)MIN(count - row, PATTERN_ROW);
+		int first = factor * pattern_at(row) + offset;
 
 		for (int i = 0; i < len; i++)
 			wrong |= buf[row + i] != (float)(first + factor * i);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Paired timing: see pair.h. */
+/* Paired timing, as timing.h describes it. */
 #include <stdlib.h>
 #include <time.h>
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * What a call on ordinary memory costs two ranks together, by each path. Needs
- * root, tracefs and the module. Bytes are counted by standing in for the two
- * functions that copy, so it takes the scalar kernels: they have no other way.
+ * Counts what a call on ordinary memory costs two ranks together, by each path.
+ * It needs root, tracefs and the module. Bytes are counted by interposing the
+ * two functions that copy, so it selects the scalar kernels, which copy in no
+ * other way.
  */
 #include <linux/perf_event.h>
 #include <stdint.h>
@@ -92,7 +93,10 @@ static int open_counter(const char *event)
 	return fd;
 }
 
-/* Leaves out those of waiting, which depend on timing, and those of counting. */
+/*
+ * Leaves out the system calls of waiting, which depend on timing, and those of
+ * counting.
+ */
 static void open_counters(void)
 {
 	char filter[128];
@@ -134,7 +138,7 @@ static void call(struct zcoll_comm *comm, char *in, char *out, long *total)
 {
 	long before[NR_COUNTS], after[NR_COUNTS];
 
-	crowd_barrier();
+	job_barrier();
 	read_counts(before);
 	check(reduces ?
 		      zcoll_allreduce(comm, in, out, bytes / 8, ZCOLL_I64,
@@ -183,8 +187,8 @@ static void print_costs(const char *path)
 	else
 		unsetenv("ZCOLL_PATHS");
 	memset(totals, 0, NR_USES * sizeof(*totals));
-	crowd_start(RANKS, count_costs, NULL);
-	crowd_wait(RANKS);
+	job_start(RANKS, count_costs, NULL);
+	job_wait(RANKS);
 	printf("%-9s%6zu KiB  %-9s", reduces ? "allreduce" : "broadcast",
 	       bytes / KIB, path ? path : "automatic");
 	for (int use = 0; use < NR_USES; use++) {
@@ -201,7 +205,7 @@ static void print_costs(const char *path)
 int main(void)
 {
 	setenv("ZCOLL_SIMD", "scalar", 1);
-	totals = crowd_share(NR_USES * sizeof(*totals));
+	totals = job_share(NR_USES * sizeof(*totals));
 	printf("A call of two ranks: bytes copied for each of the message, system calls, faults, pins\n%30s",
 	       "");
 	for (int use = 0; use < NR_USES; use++)

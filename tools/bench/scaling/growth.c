@@ -30,12 +30,15 @@ enum resource {
 	NR_RESOURCES
 };
 
-/* By rank. Times are in microseconds, and resources beyond those before init. */
+/*
+ * Indexed by rank. Times are in microseconds; resources are the growth since
+ * before init.
+ */
 static struct {
-	long began[CROWD_MAX_RANKS];
-	long ended[CROWD_MAX_RANKS];
-	long cpu[CROWD_MAX_RANKS];
-	long used[NR_STAGES][NR_RESOURCES][CROWD_MAX_RANKS];
+	long began[JOB_MAX_RANKS];
+	long ended[JOB_MAX_RANKS];
+	long cpu[JOB_MAX_RANKS];
+	long used[NR_STAGES][NR_RESOURCES][JOB_MAX_RANKS];
 } * results;
 
 static long microseconds(clockid_t clock)
@@ -51,13 +54,13 @@ static void time_init(int rank)
 	struct zcoll_comm *comm;
 	long cpu;
 
-	crowd_barrier();
+	job_barrier();
 	results->began[rank] = microseconds(CLOCK_MONOTONIC);
 	cpu = microseconds(CLOCK_PROCESS_CPUTIME_ID);
 	check(zcoll_init(&comm, NULL));
 	results->cpu[rank] = microseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu;
 	results->ended[rank] = microseconds(CLOCK_MONOTONIC);
-	crowd_barrier();
+	job_barrier();
 	check(zcoll_destroy(comm));
 }
 
@@ -66,7 +69,7 @@ static void init_under_trace(int rank)
 {
 	struct zcoll_comm *comm;
 
-	crowd_barrier();
+	job_barrier();
 	if (rank < 2 && ptrace(PTRACE_TRACEME, 0, NULL, NULL))
 		die("ptrace is not allowed here");
 	if (rank < 2)
@@ -74,18 +77,18 @@ static void init_under_trace(int rank)
 	check(zcoll_init(&comm, NULL));
 	if (rank < 2)
 		raise(SIGSTOP);
-	crowd_barrier();
+	job_barrier();
 	check(zcoll_destroy(comm));
 }
 
-/* Those of ranks 0 and 1. Each call stops its rank twice. */
+/* Counts the system calls of ranks 0 and 1. Each call stops its rank twice. */
 static void count_system_calls(int ranks, long *calls)
 {
-	pid_t pids[CROWD_MAX_RANKS];
+	pid_t pids[JOB_MAX_RANKS];
 	int marks[2] = { 0 };
 	long stops[2] = { 0 };
 
-	crowd_start(ranks, init_under_trace, pids);
+	job_start(ranks, init_under_trace, pids);
 	while (marks[0] < 2 || marks[1] < 2) {
 		int status = 0;
 		pid_t pid = wait(&status);
@@ -98,29 +101,29 @@ static void count_system_calls(int ranks, long *calls)
 		ptrace(marks[rank] < 2 ? PTRACE_SYSCALL : PTRACE_DETACH, pid,
 		       NULL, NULL);
 	}
-	crowd_wait(ranks);
+	job_wait(ranks);
 	calls[0] = stops[0] / 2;
 	calls[1] = stops[1] / 2;
 }
 
 static void print_start_up(int ranks)
 {
-	long wall[STARTS], host[STARTS], guest[STARTS], calls[2];
+	long wall[STARTS], root_cpu[STARTS], other_cpu[STARTS], calls[2];
 
 	for (int i = 0; i < STARTS; i++) {
-		crowd_start(ranks, time_init, NULL);
-		crowd_wait(ranks);
+		job_start(ranks, time_init, NULL);
+		job_wait(ranks);
 		median_of(results->began, ranks);
 		median_of(results->ended, ranks);
 		wall[i] = results->ended[ranks - 1] - results->began[0];
-		host[i] = results->cpu[0];
-		guest[i] = median_of(results->cpu + 1, ranks - 1);
+		root_cpu[i] = results->cpu[0];
+		other_cpu[i] = median_of(results->cpu + 1, ranks - 1);
 	}
 	count_system_calls(ranks, calls);
 	printf("%5d%10.1f%17.2f%8.2f%23ld%8ld\n", ranks,
 	       (double)median_of(wall, STARTS) / 1000,
-	       (double)median_of(host, STARTS) / 1000,
-	       (double)median_of(guest, STARTS) / 1000, calls[0], calls[1]);
+	       (double)median_of(root_cpu, STARTS) / 1000,
+	       (double)median_of(other_cpu, STARTS) / 1000, calls[0], calls[1]);
 }
 
 /* The sum of the numbers after @key; with no @key, the lines. */
@@ -155,15 +158,18 @@ static long count_descriptors(void)
 	return count;
 }
 
-/* All ranks stand still, since each one's PSS depends on the others' mappings. */
-static void take_stock(long *used)
+/*
+ * All ranks pause meanwhile, since each one's PSS depends on the others'
+ * mappings.
+ */
+static void measure_usage(long *used)
 {
-	crowd_barrier();
+	job_barrier();
 	used[PSS] = read_proc("/proc/self/smaps_rollup", "Pss:");
 	used[PAGE_TABLES] = read_proc("/proc/self/status", "VmPTE:");
 	used[MAPPINGS] = read_proc("/proc/self/maps", NULL);
 	used[DESCRIPTORS] = count_descriptors();
-	crowd_barrier();
+	job_barrier();
 }
 
 static void use_resources(int rank)
@@ -172,7 +178,7 @@ static void use_resources(int rank)
 	long before[NR_RESOURCES], now[NR_RESOURCES];
 	struct zcoll_comm *comm;
 
-	take_stock(before);
+	measure_usage(before);
 	check(zcoll_init(&comm, NULL));
 	for (int stage = 0; stage < NR_STAGES; stage++) {
 		size_t count = stage == AFTER_LARGE ? LARGE_COUNT : 2;
@@ -180,7 +186,7 @@ static void use_resources(int rank)
 		for (int i = 0; stage != AFTER_INIT && i < 2; i++)
 			check(zcoll_allreduce(comm, item.in, item.out, count,
 					      ZCOLL_F32, ZCOLL_SUM, NULL));
-		take_stock(now);
+		measure_usage(now);
 		for (int i = 0; i < NR_RESOURCES; i++)
 			results->used[stage][i][rank] = now[i] - before[i];
 	}
@@ -192,8 +198,8 @@ static void print_resources(int ranks)
 	static const char *const names[NR_STAGES] = { "init", "8 B calls",
 						      "1 MiB calls" };
 
-	crowd_start(ranks, use_resources, NULL);
-	crowd_wait(ranks);
+	job_start(ranks, use_resources, NULL);
+	job_wait(ranks);
 	for (int stage = 0; stage < NR_STAGES; stage++) {
 		printf("%5d  %-11s", ranks, names[stage]);
 		for (int i = 0; i < NR_RESOURCES; i++)
@@ -206,9 +212,9 @@ static void print_resources(int ranks)
 int main(int argc, char **argv)
 {
 	static const int usual[] = { 2, 16, 128, 0 };
-	const int *sizes = crowd_sizes(argc, argv, usual);
+	const int *sizes = job_sizes(argc, argv, usual);
 
-	results = crowd_share(sizeof(*results));
+	results = job_share(sizeof(*results));
 	printf("Start-up\n"
 	       "ranks  wall, ms  CPU, ms: rank 0  others   system calls: rank 0  rank 1\n");
 	for (const int *ranks = sizes; *ranks; ranks++)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Forks the ranks of a job, and lets them share results with their parent. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@
 
 static pthread_barrier_t *barrier;
 
-void *crowd_share(size_t bytes)
+void *job_share(size_t bytes)
 {
 	void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
 			   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -36,13 +37,13 @@ static void make_barrier(int ranks)
 {
 	pthread_barrierattr_t shared;
 
-	barrier = crowd_share(sizeof(*barrier));
+	barrier = job_share(sizeof(*barrier));
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_barrier_init(barrier, &shared, ranks);
 }
 
-void crowd_start(int ranks, void (*body)(int rank), pid_t *pids)
+void job_start(int ranks, void (*body)(int rank), pid_t *pids)
 {
 	struct rlimit files;
 
@@ -51,7 +52,7 @@ void crowd_start(int ranks, void (*body)(int rank), pid_t *pids)
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
 	make_barrier(ranks);
-	set_number("ZCOLL_ROOT", "@crowd-", getpid());
+	set_number("ZCOLL_ROOT", "@bench-", getpid());
 	set_number("ZCOLL_SIZE", "", ranks);
 	fflush(stdout);
 	for (int rank = 0; rank < ranks; rank++) {
@@ -70,7 +71,7 @@ void crowd_start(int ranks, void (*body)(int rank), pid_t *pids)
 	}
 }
 
-void crowd_wait(int ranks)
+void job_wait(int ranks)
 {
 	int status;
 
@@ -80,12 +81,12 @@ void crowd_wait(int ranks)
 	munmap(barrier, sizeof(*barrier));
 }
 
-void crowd_barrier(void)
+void job_barrier(void)
 {
 	pthread_barrier_wait(barrier);
 }
 
-const int *crowd_sizes(int argc, char **argv, const int *usual)
+const int *job_sizes(int argc, char **argv, const int *usual)
 {
 	static int sizes[16];
 
@@ -95,7 +96,7 @@ const int *crowd_sizes(int argc, char **argv, const int *usual)
 		char *end;
 		long size = strtol(argv[i], &end, 10);
 
-		if (*end || size < 2 || size > CROWD_MAX_RANKS)
+		if (*end || size < 2 || size > JOB_MAX_RANKS)
 			die("each argument is a number of ranks, from 2 to 1024");
 		sizes[i - 1] = (int)size;
 	}

@@ -6,24 +6,26 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#define CROWD_MAX_RANKS 1024
+#define JOB_MAX_RANKS 1024
 
-/* Zeros that the ranks of later jobs share with their parent. */
-void *crowd_share(size_t bytes);
+/*
+ * Returns zeroed memory that the ranks of later jobs share with their parent.
+ */
+void *job_share(size_t bytes);
 
 /* Runs @body in each rank, with the environment that zcoll_init() needs. */
-void crowd_start(int ranks, void (*body)(int rank), pid_t *pids);
+void job_start(int ranks, void (*body)(int rank), pid_t *pids);
 
-/* Ends the program unless all succeed. */
-void crowd_wait(int ranks);
+/* Waits for the ranks, and ends the program unless all succeed. */
+void job_wait(int ranks);
 
-/* In a rank: waits for the others, asleep and without the library. */
-void crowd_barrier(void);
+/* A barrier for the ranks that sleeps and does not use the library. */
+void job_barrier(void);
 
 /* The program's arguments as sizes of jobs, or else @usual. Both end with 0. */
-const int *crowd_sizes(int argc, char **argv, const int *usual);
+const int *job_sizes(int argc, char **argv, const int *usual);
 
-/* Sorts @values. */
+/* Sorts @values, and returns their median. */
 long median_of(long *values, size_t nr);
 
 #endif /* ZCOLL_BENCH_JOB_H */

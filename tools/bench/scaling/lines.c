@@ -21,16 +21,16 @@ enum operation {
 	NR_OPERATIONS
 };
 
-enum tally {
+enum scope {
 	SHARED,
 	ALL,
-	NR_TALLIES
+	NR_SCOPES
 };
 
 static const char *const names[NR_OPERATIONS] = { "barrier", "allreduce",
 						  "broadcast", "reduce" };
 
-static long (*results)[NR_TALLIES][CROWD_MAX_RANKS];
+static long (*results)[NR_SCOPES][JOB_MAX_RANKS];
 
 /* The lines of the present call: a hash set. */
 static uintptr_t table[TABLE_SIZE];
@@ -39,7 +39,7 @@ static bool counting;
 
 static struct {
 	uintptr_t start, end;
-} shared[4 * CROWD_MAX_RANKS];
+} shared[4 * JOB_MAX_RANKS];
 static size_t nr_shared;
 
 static void touch(const void *ptr, size_t len)
@@ -151,57 +151,57 @@ static int call(struct zcoll_comm *comm, enum operation operation)
 	return zcoll_reduce(comm, &in, &out, 1, ZCOLL_F64, ZCOLL_SUM, 0, NULL);
 }
 
-/* False if any rank was held up for so long that it asked after its peers. */
-static bool sample(const struct rig *rig, enum operation operation)
+/* Returns false if any rank waited for so long that it probed its peers. */
+static bool sample(const struct harness *harness, enum operation operation)
 {
 	uint64_t start = now_ns();
 
 	memset(table, 0, sizeof(table));
 	nr_lines = 0;
 	counting = true;
-	check(call(rig->comm, operation));
+	check(call(harness->comm, operation));
 	counting = false;
-	return rig_max(rig, (double)(now_ns() - start)) < ZCOLL_PROBE_NS;
+	return harness_max(harness, (double)(now_ns() - start)) < ZCOLL_PROBE_NS;
 }
 
 static void count_lines(int rank)
 {
-	struct rig rig = { 0 };
+	struct harness harness = { 0 };
 
-	check(zcoll_init(&rig.comm, NULL));
+	check(zcoll_init(&harness.comm, NULL));
 	find_shared_memory();
 	for (int operation = 0; operation < NR_OPERATIONS; operation++) {
-		long counts[NR_TALLIES][SAMPLES];
+		long counts[NR_SCOPES][SAMPLES];
 
 		for (int i = 0; i < SAMPLES; i++) {
-			for (int tries = 1; !sample(&rig, operation); tries++)
+			for (int tries = 1; !sample(&harness, operation); tries++)
 				if (tries == 100)
 					die("every call takes over 100 ms: the machine is too busy");
 			counts[SHARED][i] = count_shared_lines();
 			counts[ALL][i] = (long)nr_lines;
 		}
-		for (int tally = 0; tally < NR_TALLIES; tally++)
-			results[operation][tally][rank] =
-				median_of(counts[tally], SAMPLES);
+		for (int scope = 0; scope < NR_SCOPES; scope++)
+			results[operation][scope][rank] =
+				median_of(counts[scope], SAMPLES);
 	}
-	check(zcoll_destroy(rig.comm));
+	check(zcoll_destroy(harness.comm));
 }
 
 int main(int argc, char **argv)
 {
 	static const int usual[] = { 2, 16, 32, 64, 128, 0 };
-	const int *ranks = crowd_sizes(argc, argv, usual);
+	const int *ranks = job_sizes(argc, argv, usual);
 
-	results = crowd_share(NR_OPERATIONS * sizeof(*results));
+	results = job_share(NR_OPERATIONS * sizeof(*results));
 	printf("Cache lines that a rank touches in a call of 8 B\n"
 	       "ranks  operation  shared: median   worst     all: median   worst\n");
 	for (; *ranks; ranks++) {
-		crowd_start(*ranks, count_lines, NULL);
-		crowd_wait(*ranks);
+		job_start(*ranks, count_lines, NULL);
+		job_wait(*ranks);
 		for (int i = 0; i < NR_OPERATIONS; i++) {
 			printf("%5d  %-9s", *ranks, names[i]);
-			for (int tally = 0; tally < NR_TALLIES; tally++) {
-				long *counts = results[i][tally];
+			for (int scope = 0; scope < NR_SCOPES; scope++) {
+				long *counts = results[i][scope];
 				long median = median_of(counts, *ranks);
 
 				printf("%16ld%8ld", median, counts[*ranks - 1]);

@@ -14,7 +14,7 @@
 #define TARGET 1.5
 
 struct side {
-	struct rig *rig;
+	struct harness *harness;
 	size_t nr;
 	struct zcoll_item items[ITEMS];
 };
@@ -22,10 +22,10 @@ struct side {
 static double timed_call(const struct side *side)
 {
 	const struct zcoll_item *items = side->items;
-	struct zcoll_comm *comm = side->rig->comm;
+	struct zcoll_comm *comm = side->harness->comm;
 	double start, seconds;
 
-	items_write(side->rig, items, side->nr);
+	items_write(side->harness, items, side->nr);
 	check(zcoll_barrier(comm, NULL));
 	start = now_seconds();
 	if (side->nr > 1)
@@ -35,7 +35,7 @@ static double timed_call(const struct side *side)
 		check(zcoll_allreduce(comm, items->in, items->out, items->count,
 				      ZCOLL_F32, ZCOLL_SUM, NULL));
 	seconds = now_seconds() - start;
-	if (!items_summed(side->rig, items, side->nr))
+	if (!items_summed(side->harness, items, side->nr))
 		die("wrong element in the result");
 	return seconds;
 }
@@ -45,24 +45,27 @@ static double run_batch(void *arg, long calls)
 	const struct side *side = arg;
 	double seconds = 0;
 
-	/* The lead-in takes over the caches from the other side. */
+	/*
+	 * This call is not counted: it refills the caches after the other side
+	 * ran.
+	 */
 	timed_call(side);
 	for (long i = 0; i < calls; i++)
 		seconds += timed_call(side);
-	return rig_max(side->rig, seconds) / (double)calls;
+	return harness_max(side->harness, seconds) / (double)calls;
 }
 
-static void compare(struct rig *rig, enum memory memory)
+static void compare(struct harness *harness, enum memory memory)
 {
-	struct side one = { .rig = rig, .nr = 1 };
-	struct side many = { .rig = rig, .nr = ITEMS };
+	struct side one = { .harness = harness, .nr = 1 };
+	struct side many = { .harness = harness, .nr = ITEMS };
 	struct pairing p;
 
 	one.items[0] = item_alloc(memory, ITEMS * ITEM_COUNT);
 	for (size_t i = 0; i < ITEMS; i++)
 		many.items[i] = item_alloc(memory, ITEM_COUNT);
-	p = pair_sides(run_batch, &one, &many, rig->seconds);
-	if (!rig->rank)
+	p = pair_sides(run_batch, &one, &many, harness->seconds);
+	if (!harness->rank)
 		printf("%11s%12.1f%12.1f%7.2fx (%.2f to %.2f)  target at most %.1fx: %s\n",
 		       memory_names[memory], p.seconds[0] * 1e6,
 		       p.seconds[1] * 1e6, p.ratio, p.ratio_low, p.ratio_high,
@@ -74,14 +77,14 @@ static void compare(struct rig *rig, enum memory memory)
 
 int main(int argc, char **argv)
 {
-	struct rig rig = rig_start(argc, argv);
+	struct harness harness = harness_start(argc, argv);
 
-	if (!rig.rank)
+	if (!harness.rank)
 		printf("\ncoalesced fp32 allreduce, %d ranks, validated; median microseconds\n"
 		       "     memory   1 x 1 MiB 256 x 4 KiB   ratio (quartiles)\n",
-		       rig.ranks);
+		       harness.ranks);
 	for (int memory = 0; memory < NR_MEMORIES; memory++)
-		compare(&rig, memory);
-	check(zcoll_destroy(rig.comm));
+		compare(&harness, memory);
+	check(zcoll_destroy(harness.comm));
 	return 0;
 }

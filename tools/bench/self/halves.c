@@ -22,7 +22,7 @@ static const struct format halves[] = {
 };
 
 struct side {
-	struct rig *rig;
+	struct harness *harness;
 	const struct format *format;
 	struct zcoll_item item;
 };
@@ -30,18 +30,18 @@ struct side {
 static double timed_call(const struct side *side)
 {
 	const struct format *format = side->format;
-	struct rig *rig = side->rig;
+	struct harness *harness = side->harness;
 	uint32_t *in = (uint32_t *)side->item.in, *out = side->item.out;
-	uint32_t word = format->one + rig->stamp++ % SCALES * format->twice;
+	uint32_t word = format->one + harness->stamp++ % SCALES * format->twice;
 	size_t words = side->item.count;
 	uint32_t wrong = 0;
 	double start, seconds;
 
 	for (size_t i = 0; i < words; i++)
 		in[i] = word;
-	check(zcoll_barrier(rig->comm, NULL));
+	check(zcoll_barrier(harness->comm, NULL));
 	start = now_seconds();
-	check(zcoll_allreduce(rig->comm, in, out,
+	check(zcoll_allreduce(harness->comm, in, out,
 			      words * sizeof(*in) /
 				      zcoll_type_size(format->type),
 			      format->type, ZCOLL_SUM, NULL));
@@ -60,20 +60,20 @@ static double run_batch(void *arg, long calls)
 
 	for (long i = 0; i < calls; i++)
 		seconds += timed_call(side);
-	return rig_max(side->rig, seconds) / (double)calls;
+	return harness_max(side->harness, seconds) / (double)calls;
 }
 
-static void compare(struct rig *rig, enum memory memory, size_t mib)
+static void compare(struct harness *harness, enum memory memory, size_t mib)
 {
-	struct side wide = { rig, &single,
+	struct side wide = { harness, &single,
 			     item_alloc(memory, (mib << 20) / sizeof(float)) };
 
 	for (size_t i = 0; i < sizeof(halves) / sizeof(halves[0]); i++) {
-		struct side narrow = { rig, &halves[i], wide.item };
+		struct side narrow = { harness, &halves[i], wide.item };
 		struct pairing p =
-			pair_sides(run_batch, &narrow, &wide, rig->seconds / 4);
+			pair_sides(run_batch, &narrow, &wide, harness->seconds / 4);
 
-		if (!rig->rank)
+		if (!harness->rank)
 			printf("%11s%4zu MiB%6s%10.0f%10.0f%6.0f%%  target %d%%: %s\n",
 			       memory_names[memory], mib,
 			       zcoll_type_name(halves[i].type),
@@ -87,18 +87,18 @@ static void compare(struct rig *rig, enum memory memory, size_t mib)
 
 int main(int argc, char **argv)
 {
-	struct rig rig = rig_start(argc, argv);
+	struct harness harness = harness_start(argc, argv);
 
-	if (rig.ranks != 2)
+	if (harness.ranks != 2)
 		die("start 2 ranks");
-	if (!rig.rank)
+	if (!harness.rank)
 		printf("\n16-bit allreduce against fp32 of the same bytes, validated; median microseconds\n"
 		       "     memory    size  type    16-bit      fp32  speed\n");
 	for (int memory = 0; memory < NR_MEMORIES; memory++) {
-		compare(&rig, memory, 4);
-		if (rig.seconds)
-			compare(&rig, memory, 64);
+		compare(&harness, memory, 4);
+		if (harness.seconds)
+			compare(&harness, memory, 64);
 	}
-	check(zcoll_destroy(rig.comm));
+	check(zcoll_destroy(harness.comm));
 	return 0;
 }

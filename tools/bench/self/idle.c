@@ -16,18 +16,18 @@ static double cpu_seconds(void)
 
 int main(int argc, char **argv)
 {
-	struct rig rig = rig_start(argc, argv);
+	struct harness harness = harness_start(argc, argv);
 	double start = now_seconds(), used = cpu_seconds(), waited, percent;
 
-	if (rig.rank)
-		usleep((useconds_t)(rig.seconds * 1e6));
-	check(zcoll_barrier(rig.comm, NULL));
+	if (harness.rank)
+		usleep((useconds_t)(harness.seconds * 1e6));
+	check(zcoll_barrier(harness.comm, NULL));
 	waited = now_seconds() - start;
 	percent = 100 * (cpu_seconds() - used) / waited;
-	if (!rig.rank)
+	if (!harness.rank)
 		printf("\nA rank that waits for %.2f s uses %.2f%% of a core; target under %d%%: %s\n",
 		       waited, percent, TARGET_PERCENT,
 		       percent < TARGET_PERCENT ? "met" : "NOT MET");
-	check(zcoll_destroy(rig.comm));
+	check(zcoll_destroy(harness.comm));
 	return 0;
 }

@@ -18,7 +18,7 @@
 #define NR_COMMS 31
 
 struct side {
-	const struct rig *rig;
+	const struct harness *harness;
 	typeof(zcoll_allreduce) *allreduce;
 	typeof(zcoll_destroy) *destroy;
 	typeof(zcoll_last_error) *last_error;
@@ -64,7 +64,7 @@ static void sum(const struct side *side, struct zcoll_comm *comm, int64_t value)
 	if (side->allreduce(comm, &value, &total, 1, ZCOLL_I64, ZCOLL_SUM,
 			    NULL))
 		die(side->last_error());
-	if (total != value * side->rig->ranks)
+	if (total != value * side->harness->ranks)
 		die("wrong element");
 }
 
@@ -78,7 +78,7 @@ static double batch(void *arg, long calls)
 	start = now_seconds();
 	for (long call = 0; call < calls; call++)
 		sum(side, comm, call);
-	return rig_max(side->rig, (now_seconds() - start) / (double)calls);
+	return harness_max(side->harness, (now_seconds() - start) / (double)calls);
 }
 
 static double percent(double ratio)
@@ -88,17 +88,17 @@ static double percent(double ratio)
 
 int main(int argc, char **argv)
 {
-	struct rig rig = rig_start(argc, argv);
-	struct side bare = { .rig = &rig }, whole = { .rig = &rig };
+	struct harness harness = harness_start(argc, argv);
+	struct side bare = { .harness = &harness }, whole = { .harness = &harness };
 	struct pairing result;
 
 	load(&bare, "libzcoll-bare.so");
 	load(&whole, "libzcoll-whole.so");
-	result = pair_sides(batch, &bare, &whole, rig.seconds);
-	if (!rig.rank)
+	result = pair_sides(batch, &bare, &whole, harness.seconds);
+	if (!harness.rank)
 		printf("\nTracing and the flight recorder, with nothing listening: 8-byte allreduce, %d ranks\n"
 		       "  without %.1f ns, with %.1f ns: %+.1f%% (quartiles %+.1f%% and %+.1f%%, %d pairs); target under %d%%: %s\n",
-		       rig.ranks, result.seconds[0] * 1e9,
+		       harness.ranks, result.seconds[0] * 1e9,
 		       result.seconds[1] * 1e9, percent(result.ratio),
 		       percent(result.ratio_low), percent(result.ratio_high),
 		       result.pairs, TARGET_PERCENT,
@@ -108,6 +108,6 @@ int main(int argc, char **argv)
 		bare.destroy(bare.comms[i]);
 		whole.destroy(whole.comms[i]);
 	}
-	zcoll_destroy(rig.comm);
+	zcoll_destroy(harness.comm);
 	return 0;
 }

@@ -17,7 +17,7 @@
 #define SLEEP_FACTOR 2
 
 struct trials {
-	struct rig *rig;
+	struct harness *harness;
 	struct zcoll_item item;
 	double blocking_seconds;
 	_Atomic double ended_at; /* 0 while the operation runs */
@@ -34,17 +34,17 @@ static double start_call(struct trials *t, const struct zcoll_opts *opts)
 {
 	double start;
 
-	items_write(t->rig, &t->item, 1);
-	check(zcoll_barrier(t->rig->comm, NULL));
+	items_write(t->harness, &t->item, 1);
+	check(zcoll_barrier(t->harness->comm, NULL));
 	start = now_seconds();
-	check(zcoll_allreduce(t->rig->comm, t->item.in, t->item.out, COUNT,
+	check(zcoll_allreduce(t->harness->comm, t->item.in, t->item.out, COUNT,
 			      ZCOLL_F32, ZCOLL_SUM, opts));
 	return start;
 }
 
 static void validate(const struct trials *t)
 {
-	if (!items_summed(t->rig, &t->item, 1))
+	if (!items_summed(t->harness, &t->item, 1))
 		die("wrong element in the result");
 }
 
@@ -52,7 +52,7 @@ static double call_blocking(struct trials *t)
 {
 	double start = start_call(t, NULL);
 
-	t->blocking_seconds = rig_max(t->rig, now_seconds() - start);
+	t->blocking_seconds = harness_max(t->harness, now_seconds() - start);
 	validate(t);
 	return t->blocking_seconds;
 }
@@ -99,8 +99,8 @@ static double call_and_sleep(struct trials *t)
 		sleep_until(now_seconds() + 1e-4);
 
 	t->run++;
-	t->complete += rig_max(t->rig, late) == 0;
-	return rig_max(t->rig, t->ended_at - start);
+	t->complete += harness_max(t->harness, late) == 0;
+	return harness_max(t->harness, t->ended_at - start);
 }
 
 static double run_batch(void *arg, long calls)
@@ -113,17 +113,20 @@ static double run_batch(void *arg, long calls)
 	return seconds / (double)calls;
 }
 
-static void compare(struct rig *rig, enum memory memory)
+static void compare(struct harness *harness, enum memory memory)
 {
-	struct trials t = { .rig = rig, .item = item_alloc(memory, COUNT) };
+	struct trials t = { .harness = harness, .item = item_alloc(memory, COUNT) };
 	struct side blocking = { &t, call_blocking };
 	struct side sleeping = { &t, call_and_sleep };
 	struct pairing p;
 
-	/* The first call maps and pins, and would buy a trial a long sleep. */
+	/*
+	 * The first call maps and pins, so its time would make the first sleep
+	 * too long.
+	 */
 	call_blocking(&t);
-	p = pair_sides(run_batch, &blocking, &sleeping, rig->seconds);
-	if (!rig->rank)
+	p = pair_sides(run_batch, &blocking, &sleeping, harness->seconds);
+	if (!harness->rank)
 		printf("%11s%10.1f%14.1f%7.2fx%5d of %-3d (%3d%%)  target all: %s\n",
 		       memory_names[memory], p.seconds[0] * 1e3,
 		       p.seconds[1] * 1e3, p.ratio, t.complete, t.run,
@@ -134,14 +137,14 @@ static void compare(struct rig *rig, enum memory memory)
 
 int main(int argc, char **argv)
 {
-	struct rig rig = rig_start(argc, argv);
+	struct harness harness = harness_start(argc, argv);
 
-	if (!rig.rank)
+	if (!harness.rank)
 		printf("\nnon-blocking fp32 allreduce of 64 MiB, %d ranks, validated; median milliseconds\n"
 		       "     memory  blocking  non-blocking   ratio   complete after sleeping %dx\n",
-		       rig.ranks, SLEEP_FACTOR);
+		       harness.ranks, SLEEP_FACTOR);
 	for (int memory = 0; memory < NR_MEMORIES; memory++)
-		compare(&rig, memory);
-	check(zcoll_destroy(rig.comm));
+		compare(&harness, memory);
+	check(zcoll_destroy(harness.comm));
 	return 0;
 }

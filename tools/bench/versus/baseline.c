@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The bare loops of baseline.h, and the shared memory that they run on. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,24 +27,24 @@ struct line {
 } __attribute__((aligned(128)));
 
 /* A mapping holds lines in its first huge page, then the input and the output. */
-struct floor {
+struct baseline {
 	struct line *mine;
 	struct line *theirs;
 	size_t bytes;
 	uint32_t step;
 };
 
-static const struct line *exchange(struct floor *floor, const float *data)
+static const struct line *exchange(struct baseline *baseline, const float *data)
 {
-	uint32_t step = ++floor->step;
+	uint32_t step = ++baseline->step;
 	size_t at = step / 1024 % PLACES * 2 + step % 2;
 
-	memcpy(floor->mine[at].data, data, EXCHANGE_BYTES);
-	__atomic_store_n(&floor->mine[at].step, step, __ATOMIC_RELEASE);
-	while (__atomic_load_n(&floor->theirs[at].step, __ATOMIC_ACQUIRE) !=
+	memcpy(baseline->mine[at].data, data, EXCHANGE_BYTES);
+	__atomic_store_n(&baseline->mine[at].step, step, __ATOMIC_RELEASE);
+	while (__atomic_load_n(&baseline->theirs[at].step, __ATOMIC_ACQUIRE) !=
 	       step)
 		;
-	return &floor->theirs[at];
+	return &baseline->theirs[at];
 }
 
 static void call_exchange(struct side *side)
@@ -56,9 +57,9 @@ static void call_exchange(struct side *side)
 
 static const float *their_input(const struct side *side)
 {
-	const struct floor *floor = side->state;
+	const struct baseline *baseline = side->state;
 
-	return (const float *)((const char *)floor->theirs + HUGE_PAGE);
+	return (const float *)((const char *)baseline->theirs + HUGE_PAGE);
 }
 
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
@@ -91,7 +92,7 @@ WIDE_VECTORS static void add(float *restrict out, const float *a,
 static void call_loop(struct side *side)
 {
 	exchange(side->state, side->in);
-	add(side->out, side->in, their_input(side), side->cell->in_count);
+	add(side->out, side->in, their_input(side), side->workload->in_count);
 	exchange(side->state, side->in);
 }
 
@@ -99,7 +100,7 @@ static void call_stream(struct side *side)
 {
 	exchange(side->state, side->in);
 	add_streaming(side->out, side->in, their_input(side),
-		      side->cell->in_count);
+		      side->workload->in_count);
 	exchange(side->state, side->in);
 }
 
@@ -113,73 +114,73 @@ static struct line *map(int fd, size_t bytes)
 	if (room == MAP_FAILED ||
 	    mmap(room + skip, bytes, PROT_READ | PROT_WRITE,
 		 MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) == MAP_FAILED)
-		die("floor", "cannot map shared memory");
+		die("baseline", "cannot map shared memory");
 	munmap(room, skip);
 	munmap(room + skip + bytes, HUGE_PAGE - skip);
 	madvise(room + skip, bytes, MADV_COLLAPSE);
 	return (struct line *)(room + skip);
 }
 
-static void share(struct floor *floor, int rank)
+static void share(struct baseline *baseline, int rank)
 {
-	int fd = memfd_create("floor", MFD_CLOEXEC), other;
+	int fd = memfd_create("baseline", MFD_CLOEXEC), other;
 	char path[64] = "", paths[2][sizeof(path)];
 
-	if (fd < 0 || ftruncate(fd, (off_t)floor->bytes))
-		die("floor", "cannot make shared memory");
-	floor->mine = map(fd, floor->bytes);
+	if (fd < 0 || ftruncate(fd, (off_t)baseline->bytes))
+		die("baseline", "cannot make shared memory");
+	baseline->mine = map(fd, baseline->bytes);
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
 	PMPI_Allgather(path, sizeof(path), MPI_CHAR, paths, sizeof(path),
 		       MPI_CHAR, MPI_COMM_WORLD);
 	other = open(paths[!rank], O_RDWR | O_CLOEXEC);
 	if (other < 0)
-		die("floor", "cannot open the other rank's memory");
-	floor->theirs = map(other, floor->bytes);
+		die("baseline", "cannot open the other rank's memory");
+	baseline->theirs = map(other, baseline->bytes);
 	PMPI_Barrier(MPI_COMM_WORLD);
 	close(other);
 	close(fd);
 }
 
-static bool suits(const struct cell *c, enum floor_kind kind)
+static bool suits(const struct workload *w, enum baseline_kind kind)
 {
-	if (c->operation != ALLREDUCE || c->ranks != 2)
+	if (w->operation != ALLREDUCE || w->ranks != 2)
 		return false;
-	if (kind == FLOOR_EXCHANGE)
-		return c->bytes == EXCHANGE_BYTES;
-	return c->bytes >= STREAMED_BYTES && c->bytes % 32 == 0 &&
-	       (kind == FLOOR_LOOP || HAS_STREAM);
+	if (kind == BASELINE_EXCHANGE)
+		return w->bytes == EXCHANGE_BYTES;
+	return w->bytes >= STREAMED_BYTES && w->bytes % 32 == 0 &&
+	       (kind == BASELINE_LOOP || HAS_STREAM);
 }
 
-bool floor_open(struct side *side, enum floor_kind kind)
+bool baseline_open(struct side *side, enum baseline_kind kind)
 {
-	static const struct side kinds[NR_FLOORS] = {
-		[FLOOR_EXCHANGE] = { "exchange", .call = call_exchange },
-		[FLOOR_LOOP] = { "loop", .call = call_loop },
-		[FLOOR_STREAM] = { "streaming loop", .call = call_stream },
+	static const struct side kinds[NR_BASELINES] = {
+		[BASELINE_EXCHANGE] = { "exchange", .call = call_exchange },
+		[BASELINE_LOOP] = { "loop", .call = call_loop },
+		[BASELINE_STREAM] = { "streaming loop", .call = call_stream },
 	};
-	size_t buffer = roundup(side->cell->bytes, HUGE_PAGE);
-	struct floor *floor;
+	size_t buffer = roundup(side->workload->bytes, HUGE_PAGE);
+	struct baseline *baseline;
 
-	if (!suits(side->cell, kind))
+	if (!suits(side->workload, kind))
 		return false;
-	floor = calloc(1, sizeof(*floor));
-	if (!floor)
-		die("floor", "out of memory");
-	floor->bytes = HUGE_PAGE + 2 * buffer;
-	share(floor, side->cell->rank);
+	baseline = calloc(1, sizeof(*baseline));
+	if (!baseline)
+		die("baseline", "out of memory");
+	baseline->bytes = HUGE_PAGE + 2 * buffer;
+	share(baseline, side->workload->rank);
 	side->name = kinds[kind].name;
 	side->call = kinds[kind].call;
-	side->state = floor;
-	side->in = (float *)((char *)floor->mine + HUGE_PAGE);
+	side->state = baseline;
+	side->in = (float *)((char *)baseline->mine + HUGE_PAGE);
 	side->out = side->in + buffer / sizeof(float);
 	return true;
 }
 
-void floor_close(struct side *side)
+void baseline_close(struct side *side)
 {
-	struct floor *floor = side->state;
+	struct baseline *baseline = side->state;
 
-	munmap(floor->mine, floor->bytes);
-	munmap(floor->theirs, floor->bytes);
-	free(floor);
+	munmap(baseline->mine, baseline->bytes);
+	munmap(baseline->theirs, baseline->bytes);
+	free(baseline);
 }

@@ -10,7 +10,7 @@
  *   zcoll_alloc  zcoll on library memory, against MPI on malloc memory
  *   malloc       both on the same malloc memory
  *   control      MPI against itself
- *   floor        zcoll on library memory, against each bare loop of floor.h
+ *   baseline     zcoll on library memory, against each bare loop of baseline.h
  */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -25,12 +25,17 @@
 
 /* That of zcoll_alloc(), so that the loops cost the same on both memories. */
 #define ALIGNMENT 64
-/* From this size up, library memory must be read in place, but to broadcast. */
+/*
+ * From this size up, library memory must be read in place, except in a
+ * broadcast.
+ */
 #define ZERO_COPY_BYTES (256 << 10)
 
 static struct zcoll_comm *interposers_comm;
 
-/* Stands in front of the library's, to learn the interposer's communicator. */
+/*
+ * Interposes the library's function, to learn the MPI adapter's communicator.
+ */
 int zcoll_barrier(struct zcoll_comm *comm, const struct zcoll_opts *opts)
 {
 	typeof(zcoll_barrier) *barrier = dlsym(RTLD_NEXT, "zcoll_barrier");
@@ -47,28 +52,28 @@ static void check(int err)
 
 static void call_api(struct side *side)
 {
-	const struct cell *c = side->cell;
+	const struct workload *w = side->workload;
 	float *in = side->in, *out = result_of(side);
 
-	switch (c->operation) {
+	switch (w->operation) {
 	case ALLREDUCE:
-		check(zcoll_allreduce(c->comm, in, out, c->count, ZCOLL_F32,
+		check(zcoll_allreduce(w->comm, in, out, w->count, ZCOLL_F32,
 				      ZCOLL_SUM, NULL));
 		break;
 	case BROADCAST:
-		check(zcoll_broadcast(c->comm, out, out, c->count, ZCOLL_F32, 0,
+		check(zcoll_broadcast(w->comm, out, out, w->count, ZCOLL_F32, 0,
 				      NULL));
 		break;
 	case ALLGATHER:
-		check(zcoll_allgather(c->comm, in, out, c->count, ZCOLL_F32,
+		check(zcoll_allgather(w->comm, in, out, w->count, ZCOLL_F32,
 				      NULL));
 		break;
 	case REDUCE_SCATTER:
-		check(zcoll_reduce_scatter(c->comm, in, out, c->count,
+		check(zcoll_reduce_scatter(w->comm, in, out, w->count,
 					   ZCOLL_F32, ZCOLL_SUM, NULL));
 		break;
 	case ALLTOALL:
-		check(zcoll_alltoall(c->comm, in, out, c->count, ZCOLL_F32,
+		check(zcoll_alltoall(w->comm, in, out, w->count, ZCOLL_F32,
 				     NULL));
 		break;
 	}
@@ -78,12 +83,12 @@ static void call_api(struct side *side)
 #define DEFINE_CALL(name, mpi)                                               \
 	static void name(struct side *side)                                  \
 	{                                                                    \
-		const struct cell *c = side->cell;                           \
+		const struct workload *w = side->workload;                           \
 		float *in = side->in, *out = result_of(side);                \
 		MPI_Comm world = MPI_COMM_WORLD;                             \
-		int n = c->count;                                            \
+		int n = w->count;                                            \
                                                                              \
-		switch (c->operation) {                                      \
+		switch (w->operation) {                                      \
 		case ALLREDUCE:                                              \
 			mpi##_Allreduce(in, out, n, MPI_FLOAT, MPI_SUM,      \
 					world);                              \
@@ -120,7 +125,7 @@ static void check_paths(const struct side *side,
 	bool is_zcoll = side->call == call_zcoll;
 	uint64_t own[ZCOLL_MAX_PATHS], total = 0;
 
-	check(zcoll_get_stats(side->cell->comm, &after));
+	check(zcoll_get_stats(side->workload->comm, &after));
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		own[path] = after.bytes[path] - before->bytes[path];
 	PMPI_Allreduce(own, bytes, ZCOLL_MAX_PATHS, MPI_UINT64_T, MPI_SUM,
@@ -134,8 +139,8 @@ static void check_paths(const struct side *side,
 		die(side->name, "no path carried any data");
 	if (!library_memory && bytes[ZCOLL_PATH_MAP])
 		die(side->name, "path map ran on malloc memory");
-	if (library_memory && side->cell->operation != BROADCAST &&
-	    side->cell->bytes >= ZERO_COPY_BYTES &&
+	if (library_memory && side->workload->operation != BROADCAST &&
+	    side->workload->bytes >= ZERO_COPY_BYTES &&
 	    bytes[ZCOLL_PATH_MAP] + bytes[ZCOLL_PATH_TCP] != total)
 		die(side->name, "not all of the data took path map, or tcp");
 }
@@ -143,11 +148,11 @@ static void check_paths(const struct side *side,
 static void print_pairing(const struct side *side, const struct side *other,
 			  const struct pairing *p, const uint64_t *bytes)
 {
-	const struct cell *c = side->cell;
+	const struct workload *w = side->workload;
 	const char *comma = "";
 
 	printf("{\"op\": \"%s\", \"ranks\": %d, \"size\": %zu, \"side\": \"%s\", \"against\": \"%s\", ",
-	       operation_name(c->operation), c->ranks, c->bytes, side->name,
+	       operation_name(w->operation), w->ranks, w->bytes, side->name,
 	       other->name);
 	printf("\"seconds\": %.6g, \"peer_seconds\": %.6g, ", p->seconds[0],
 	       p->seconds[1]);
@@ -169,13 +174,13 @@ static void compare(struct side *side, struct side *other)
 	uint64_t bytes[ZCOLL_MAX_PATHS];
 	struct pairing pairing;
 
-	check(zcoll_get_stats(side->cell->comm, &before));
+	check(zcoll_get_stats(side->workload->comm, &before));
 	side->calls = 0;
-	pairing = pair_sides(run_batch, side, other, side->cell->seconds);
+	pairing = pair_sides(run_batch, side, other, side->workload->seconds);
 	check_each_element(side);
 	check_each_element(other);
 	check_paths(side, &before, bytes);
-	if (!side->cell->rank)
+	if (!side->workload->rank)
 		print_pairing(side, other, &pairing, bytes);
 }
 
@@ -209,38 +214,38 @@ static void library_free(float *buf)
 		MPI_Free_mem(buf);
 }
 
-static void compare_floors(struct side *library)
+static void compare_baselines(struct side *library)
 {
-	for (int kind = 0; kind < NR_FLOORS; kind++) {
-		struct side floor = { .cell = library->cell };
+	for (int kind = 0; kind < NR_BASELINES; kind++) {
+		struct side baseline = { .workload = library->workload };
 
-		if (!floor_open(&floor, kind))
+		if (!baseline_open(&baseline, kind))
 			continue;
-		compare(library, &floor);
-		floor_close(&floor);
+		compare(library, &baseline);
+		baseline_close(&baseline);
 	}
 }
 
-static void run_cell(struct cell *c, const char *sides)
+static void run_workload(struct workload *w, const char *sides)
 {
-	struct side peer = { "MPI", c, call_mpi, .in = heap_alloc(c->in_count),
-			     .out = heap_alloc(c->out_count) };
-	struct side library = { "zcoll_alloc", c, call_zcoll,
-				.in = library_alloc(c->in_count),
-				.out = library_alloc(c->out_count) };
-	struct side heap = { "malloc", c, call_zcoll, .in = peer.in,
+	struct side peer = { "MPI", w, call_mpi, .in = heap_alloc(w->in_count),
+			     .out = heap_alloc(w->out_count) };
+	struct side library = { "zcoll_alloc", w, call_zcoll,
+				.in = library_alloc(w->in_count),
+				.out = library_alloc(w->out_count) };
+	struct side heap = { "malloc", w, call_zcoll, .in = peer.in,
 			     .out = peer.out };
-	struct side control = { "control", c, call_mpi, .in = peer.in,
+	struct side control = { "control", w, call_mpi, .in = peer.in,
 				.out = peer.out };
 
 	if (strstr(sides, library.name))
 		compare(&library, &peer);
 	if (strstr(sides, heap.name))
 		compare(&heap, &peer);
-	if (strstr(sides, control.name) && c->operation == ALLREDUCE)
+	if (strstr(sides, control.name) && w->operation == ALLREDUCE)
 		compare(&control, &peer);
-	if (strstr(sides, "floor"))
-		compare_floors(&library);
+	if (strstr(sides, "baseline"))
+		compare_baselines(&library);
 
 	library_free(library.in);
 	library_free(library.out);
@@ -248,47 +253,47 @@ static void run_cell(struct cell *c, const char *sides)
 	free(peer.out);
 }
 
-static void join(struct cell *c, const char *route)
+static void join(struct workload *w, const char *route)
 {
 	call_zcoll = strcmp(route, "api") ? call_interposer : call_api;
 	if (call_zcoll == call_api) {
-		check(zcoll_init(&c->comm, NULL));
+		check(zcoll_init(&w->comm, NULL));
 	} else {
 		MPI_Barrier(MPI_COMM_WORLD);
-		c->comm = interposers_comm;
+		w->comm = interposers_comm;
 	}
-	if (!c->comm)
+	if (!w->comm)
 		die("MPI", "no interposer has taken the first collective");
-	if (zcoll_rank(c->comm) != c->rank || zcoll_size(c->comm) != c->ranks)
+	if (zcoll_rank(w->comm) != w->rank || zcoll_size(w->comm) != w->ranks)
 		die("zcoll", "rank or size is not MPI's");
 }
 
 int main(int argc, char **argv)
 {
-	struct cell cell = { 0 };
+	struct workload workload = { 0 };
 	const char *operation;
 
 	MPI_Init(&argc, &argv);
-	MPI_Comm_rank(MPI_COMM_WORLD, &cell.rank);
-	MPI_Comm_size(MPI_COMM_WORLD, &cell.ranks);
+	MPI_Comm_rank(MPI_COMM_WORLD, &workload.rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &workload.ranks);
 	if (argc < 7)
 		die("usage",
 		    "mpi|api call|rewrite SECONDS OPERATION,... SIDE,... BYTES...");
-	if (cell.ranks < 2 || cell.ranks > MAX_RANKS)
+	if (workload.ranks < 2 || workload.ranks > MAX_RANKS)
 		die("mpirun", "start from 2 to 1024 ranks");
-	join(&cell, argv[1]);
-	cell.time_rewrite = !strcmp(argv[2], "rewrite");
-	cell.seconds = strtod(argv[3], NULL);
+	join(&workload, argv[1]);
+	workload.time_rewrite = !strcmp(argv[2], "rewrite");
+	workload.seconds = strtod(argv[3], NULL);
 
 	for (char *rest = argv[4]; (operation = strsep(&rest, ","));) {
-		cell.operation = find_operation(operation);
+		workload.operation = find_operation(operation);
 		for (int i = 6; i < argc; i++) {
-			cell_set_size(&cell, argv[i]);
-			run_cell(&cell, argv[5]);
+			workload_set_size(&workload, argv[i]);
+			run_workload(&workload, argv[5]);
 		}
 	}
 	if (call_zcoll == call_api)
-		zcoll_destroy(cell.comm);
+		zcoll_destroy(workload.comm);
 	MPI_Finalize();
 	return EXIT_SUCCESS;
 }

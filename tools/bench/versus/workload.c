@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Runs, times and validates the calls of one workload. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,10 +13,12 @@
 #include "../common/timing.h"
 #include "workload.h"
 
-/* Ramp offsets: each rank and each call has its own. */
+/* Each rank and each call has its own offset into the pattern. */
 #define RANK_STEP 7
 #define STAMPS 1000
-/* From this size up a call outgrows the caches, so a lead-in warms nothing. */
+/*
+ * From this size up a call outgrows the caches, so a warm-up call is useless.
+ */
 #define UNCACHED_BYTES (32 << 20)
 
 static const struct shape {
@@ -48,44 +51,44 @@ _Noreturn void die(const char *who, const char *why)
 }
 
 /* How many inputs each output element is the sum of. */
-static int terms(const struct cell *c)
+static int terms(const struct workload *w)
 {
-	return shapes[c->operation].reduces ? c->ranks : 1;
+	return shapes[w->operation].reduces ? w->ranks : 1;
 }
 
-static int expected(const struct cell *c, int block, size_t index)
+static int expected(const struct workload *w, int block, size_t index)
 {
-	const struct shape *shape = &shapes[c->operation];
-	int rank_sum = shape->reduces ? c->ranks * (c->ranks - 1) / 2 : block;
+	const struct shape *shape = &shapes[w->operation];
+	int rank_sum = shape->reduces ? w->ranks * (w->ranks - 1) / 2 : block;
 
 	if (shape->wide_in)
-		index += (size_t)c->rank * c->count;
-	return terms(c) * (ramp_at(index) + c->stamp) + RANK_STEP * rank_sum;
+		index += (size_t)w->rank * w->count;
+	return terms(w) * (pattern_at(index) + w->stamp) + RANK_STEP * rank_sum;
 }
 
-static int out_blocks(const struct cell *c)
+static int out_blocks(const struct workload *w)
 {
-	return shapes[c->operation].wide_out ? c->ranks : 1;
+	return shapes[w->operation].wide_out ? w->ranks : 1;
 }
 
 static double timed_call(struct side *side)
 {
-	struct cell *c = side->cell;
+	struct workload *w = side->workload;
 	double start = 0, seconds;
 	uint32_t sum;
 
-	c->stamp = (c->stamp + 1) % STAMPS;
-	if (c->time_rewrite)
+	w->stamp = (w->stamp + 1) % STAMPS;
+	if (w->time_rewrite)
 		start = now_seconds();
-	ramp_write(side->in, c->in_count, RANK_STEP * c->rank + c->stamp);
-	if (!c->time_rewrite)
+	pattern_write(side->in, w->in_count, RANK_STEP * w->rank + w->stamp);
+	if (!w->time_rewrite)
 		start = now_seconds();
 	side->call(side);
-	sum = ramp_sum(result_of(side), c->out_count);
+	sum = pattern_sum(result_of(side), w->out_count);
 	seconds = now_seconds() - start;
 
 	side->calls++;
-	if (sum != c->base_sum + (uint32_t)(c->out_count * terms(c) * c->stamp))
+	if (sum != w->base_sum + (uint32_t)(w->out_count * terms(w) * w->stamp))
 		die(side->name, "wrong sum of the result");
 	return seconds;
 }
@@ -95,8 +98,8 @@ double run_batch(void *arg, long calls)
 	struct side *side = arg;
 	double seconds = 0, slowest;
 
-	/* The lead-in takes over the caches from the other side. */
-	if (side->cell->bytes < UNCACHED_BYTES)
+	/* An uncounted call refills the caches after the other side ran. */
+	if (side->workload->bytes < UNCACHED_BYTES)
 		timed_call(side);
 	else
 		PMPI_Barrier(MPI_COMM_WORLD);
@@ -109,33 +112,33 @@ double run_batch(void *arg, long calls)
 
 void check_each_element(struct side *side)
 {
-	const struct cell *c = side->cell;
+	const struct workload *w = side->workload;
 	const float *out = result_of(side);
 
 	timed_call(side);
-	for (int block = 0; block < out_blocks(c); block++)
-		for (int i = 0; i < c->count; i++)
-			if (*out++ != (float)expected(c, block, i))
+	for (int block = 0; block < out_blocks(w); block++)
+		for (int i = 0; i < w->count; i++)
+			if (*out++ != (float)expected(w, block, i))
 				die(side->name, "wrong element in the result");
 }
 
-void cell_set_size(struct cell *c, const char *text)
+void workload_set_size(struct workload *w, const char *text)
 {
-	const struct shape *shape = &shapes[c->operation];
-	size_t blocks = shape->wide_in || shape->wide_out ? c->ranks : 1;
+	const struct shape *shape = &shapes[w->operation];
+	size_t blocks = shape->wide_in || shape->wide_out ? w->ranks : 1;
 	size_t count = strtoull(text, NULL, 10) / sizeof(float) / blocks;
 
 	if (!count || count > INT_MAX)
 		die(text, "a block must hold from 1 to INT_MAX elements");
-	c->count = (int)count;
-	c->bytes = count * blocks * sizeof(float);
-	c->in_count = count * (shape->wide_in ? c->ranks : 1);
-	c->out_count = count * out_blocks(c);
-	c->stamp = 0;
-	c->base_sum = 0;
-	for (int block = 0; block < out_blocks(c); block++)
+	w->count = (int)count;
+	w->bytes = count * blocks * sizeof(float);
+	w->in_count = count * (shape->wide_in ? w->ranks : 1);
+	w->out_count = count * out_blocks(w);
+	w->stamp = 0;
+	w->base_sum = 0;
+	for (int block = 0; block < out_blocks(w); block++)
 		for (size_t i = 0; i < count; i++)
-			c->base_sum += expected(c, block, i);
+			w->base_sum += expected(w, block, i);
 }
 
 enum operation find_operation(const char *name)

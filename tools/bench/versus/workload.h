@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One operation at one size, on fp32 data. Every side runs the same loop: rewrite
- * the input, call, read the whole output. The last two steps are timed.
+ * A workload is one operation at one size, on fp32 data. Every side runs the
+ * same loop: rewrite the input, call, read the whole output. The last two steps
+ * are timed.
  */
 #ifndef ZCOLL_BENCH_WORKLOAD_H
 #define ZCOLL_BENCH_WORKLOAD_H
@@ -22,7 +23,7 @@ enum operation {
 	ALLTOALL
 };
 
-struct cell {
+struct workload {
 	struct zcoll_comm *comm;
 	int rank;
 	int ranks;
@@ -39,7 +40,7 @@ struct cell {
 
 struct side {
 	const char *name;
-	struct cell *cell;
+	struct workload *workload;
 	void (*call)(struct side *side);
 	float *in;
 	float *out;
@@ -51,14 +52,14 @@ _Noreturn void die(const char *who, const char *why);
 
 enum operation find_operation(const char *name);
 const char *operation_name(enum operation operation);
-void cell_set_size(struct cell *cell, const char *text);
+void workload_set_size(struct workload *workload, const char *text);
 
 /* MPI broadcasts in place, so all sides do: the root's result is its input. */
 static inline float *result_of(const struct side *side)
 {
-	const struct cell *c = side->cell;
+	const struct workload *w = side->workload;
 
-	return c->operation == BROADCAST && !c->rank ? side->in : side->out;
+	return w->operation == BROADCAST && !w->rank ? side->in : side->out;
 }
 
 /* A batch_fn of a side. Each call's output is checked by its sum. */

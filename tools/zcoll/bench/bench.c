@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll bench: the sweep and its timing. */
+/* zcoll bench: sweeps over operations and sizes, and times each. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,7 +20,10 @@ struct bench {
 	struct report report;
 	struct call call;
 	char *buffers[2];
-	/* Counted here as well, since the totals travel through the suspect. */
+	/*
+	 * Counted locally too, because the totals pass through the library
+	 * under test.
+	 */
 	uint64_t own_wrong;
 };
 
@@ -86,7 +89,10 @@ static int sum_over_ranks(const struct call *call, uint64_t *vals, size_t count)
 			       ZCOLL_SUM, NULL);
 }
 
-/* Checks the first call, and one on new data once the buffers are well known. */
+/*
+ * Validates the first call, and a last one on new data, by which time the
+ * library has cached its mappings of the buffers.
+ */
 static int measure(struct bench *bench, bool in_place, struct result *result)
 {
 	struct call *call = &bench->call;
@@ -227,7 +233,7 @@ static int sweep(struct bench *bench)
 	int err;
 
 	if (!allocate_buffers(bench)) {
-		complain("rank %d: cannot allocate two buffers of %" PRIu64
+		print_error("rank %d: cannot allocate two buffers of %" PRIu64
 			 " bytes; lower --max-bytes",
 			 call->rank, bench->options.max_bytes);
 		return EXIT_FAILURE;
@@ -242,9 +248,9 @@ static int sweep(struct bench *bench)
 	if (!err)
 		err = zcoll_barrier(call->comm, NULL);
 	if (err)
-		complain("rank %d: %s", call->rank, zcoll_last_error());
+		print_error("rank %d: %s", call->rank, zcoll_last_error());
 	else if (bench->own_wrong)
-		complain("rank %d: %" PRIu64 " elements were wrong", call->rank,
+		print_error("rank %d: %" PRIu64 " elements were wrong", call->rank,
 			 bench->own_wrong);
 	return err || bench->own_wrong || bench->report.wrong ? EXIT_FAILURE :
 								EXIT_SUCCESS;
@@ -275,7 +281,10 @@ static void print_usage(const struct bench_options *options)
 	fflush(stdout);
 }
 
-/* Rank 0 speaks for all, unless there is no job or the others disagree. */
+/*
+ * Only rank 0 prints, unless there is no job or the ranks were given different
+ * options.
+ */
 static int explain_usage(const struct bench_options *options,
 			 struct zcoll_comm *comm)
 {
@@ -301,7 +310,7 @@ int cmd_bench(int argc, char **argv)
 	if (zcoll_init(&call->comm, &init)) {
 		if (options->help || options->problem[0])
 			return explain_usage(options, NULL);
-		complain("%s", zcoll_last_error());
+		print_error("%s", zcoll_last_error());
 		return EXIT_FAILURE;
 	}
 	call->rank = zcoll_rank(call->comm);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* zcoll bench: what its files share. */
+/* The options, calls and results that the files of zcoll bench share. */
 #ifndef ZCOLL_TOOL_BENCH_H
 #define ZCOLL_TOOL_BENCH_H
 
@@ -73,15 +73,17 @@ struct call {
 	uint64_t iteration; /* changes the data */
 };
 
-/* The same on every rank. */
+/* The result of one measurement, the same on every rank. */
 struct result {
-	double seconds; /* a call, on the slowest rank */
+	double seconds; /* for one call, on the slowest rank */
 	uint64_t iters;
 	uint64_t wrong;
 	uint64_t path_bytes[ZCOLL_MAX_PATHS];
 };
 
-/* Only rank 0's is @active. */
+/*
+ * The state of the output. Only rank 0 prints, and only there is @active set.
+ */
 struct report {
 	const struct bench_options *options;
 	bool active;

@@ -20,10 +20,11 @@
 #define PERIOD 1021
 
 /*
- * In a reduction only this many ranks, different ones at each index, have a say.
- * So results neither overflow nor settle on a constant, however large the job.
+ * In a reduction, only this many ranks contribute to an element, different ones
+ * at each index. So results neither overflow nor become constant, however large
+ * the job.
  */
-#define VOTERS 8
+#define CONTRIBUTORS 8
 #define MAX_SCALE 3
 
 /* Stands for the reduction of all ranks where a source rank is wanted. */
@@ -110,21 +111,25 @@ static int scale_of(const struct call *call, int rank)
 	return 1 + (rank + 1) % MAX_SCALE;
 }
 
-/* The voters at an index are consecutive ranks, from this one round. */
-static int first_voter(const struct call *call, size_t index)
+/*
+ * The contributors at an index are consecutive ranks from this one, wrapping
+ * round.
+ */
+static int first_contributor(const struct call *call, size_t index)
 {
 	return (int)(hash(call, ALL_RANKS, index) % call->ranks);
 }
 
 /*
- * Whose value @rank gives: its own if it votes, else a voter's where repeating
- * one changes nothing, else -1 for the reduction's identity.
+ * Returns the rank whose value @rank supplies. That is its own if it
+ * contributes, else a contributor's where a repeated value changes nothing,
+ * else -1 for the identity of the reduction.
  */
-static int speaks_for(const struct call *call, int rank, size_t index)
+static int source_rank(const struct call *call, int rank, size_t index)
 {
-	int first = first_voter(call, index);
+	int first = first_contributor(call, index);
 
-	if ((rank - first + call->ranks) % call->ranks < VOTERS)
+	if ((rank - first + call->ranks) % call->ranks < CONTRIBUTORS)
 		return rank;
 	switch (call->reduction) {
 	case ZCOLL_MIN:
@@ -137,7 +142,7 @@ static int speaks_for(const struct call *call, int rank, size_t index)
 	}
 }
 
-static double float_vote(const struct call *call, int rank, size_t index)
+static double float_input(const struct call *call, int rank, size_t index)
 {
 	static const double factors[] = { 0.5, -0.5, 1, -1, 2, -2 };
 	uint64_t bits = hash(call, rank, index);
@@ -149,13 +154,13 @@ static double float_vote(const struct call *call, int rank, size_t index)
 }
 
 /* Sign- or zero-extended from the type's width. */
-static uint64_t integer_vote(const struct call *call, int rank, size_t index)
+static uint64_t integer_input(const struct call *call, int rank, size_t index)
 {
 	size_t spare = 64 - 8 * zcoll_type_size(call->type);
 	uint64_t bits = hash(call, rank, index);
 
 	if (call->reduction == ZCOLL_AVG)
-		spare += __builtin_ctz(VOTERS); /* the sum must not wrap */
+		spare += __builtin_ctz(CONTRIBUTORS); /* the sum must not wrap */
 	if (formats[call->type].is_signed)
 		bits = (int64_t)bits >> spare;
 	else
@@ -170,22 +175,22 @@ static uint64_t input_bits(const struct call *call, int rank, size_t index)
 
 	if (!shapes[call->operation].reduces)
 		return hash(call, rank, index);
-	rank = speaks_for(call, rank, index);
+	rank = source_rank(call, rank, index);
 	if (!type_is_float(call->type))
 		return rank < 0 ? (uint64_t)identity :
-				  integer_vote(call, rank, index);
+				  integer_input(call, rank, index);
 	return float_bits(call->type,
-			  rank < 0 ? identity : float_vote(call, rank, index));
+			  rank < 0 ? identity : float_input(call, rank, index));
 }
 
 static uint64_t float_result(const struct call *call, size_t index)
 {
-	int first = first_voter(call, index);
+	int first = first_contributor(call, index);
 	double acc = 0;
 
-	for (int i = 0; i < MIN(call->ranks, VOTERS); i++) {
+	for (int i = 0; i < MIN(call->ranks, CONTRIBUTORS); i++) {
 		int rank = (first + i) % call->ranks;
-		double x = float_vote(call, rank, index) * scale_of(call, rank);
+		double x = float_input(call, rank, index) * scale_of(call, rank);
 
 		if (!i)
 			acc = x;
@@ -230,12 +235,12 @@ static uint64_t combine(const struct call *call, uint64_t a, uint64_t b)
 
 static uint64_t integer_result(const struct call *call, size_t index)
 {
-	int first = first_voter(call, index);
+	int first = first_contributor(call, index);
 	uint64_t acc = 0;
 
-	for (int i = 0; i < MIN(call->ranks, VOTERS); i++) {
+	for (int i = 0; i < MIN(call->ranks, CONTRIBUTORS); i++) {
 		int rank = (first + i) % call->ranks;
-		uint64_t x = integer_vote(call, rank, index);
+		uint64_t x = integer_input(call, rank, index);
 
 		x *= scale_of(call, rank);
 		acc = i ? combine(call, acc, x) : x;
@@ -350,7 +355,7 @@ void prepare_data(struct call *call)
 			pattern.bytes[i] = (char)~pattern.bytes[i];
 		fill(call->out + block * block_bytes, block_bytes, &pattern);
 	}
-	/* Last, because in place it lies in the output. */
+	/* Write the input last, because in place it overlaps the output. */
 	if (call->in) {
 		make_pattern(&pattern, call, call->rank, 0,
 			     blocks * call->count);

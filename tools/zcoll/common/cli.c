@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Messages, option values and job identity, for all subcommands. */
+/* Error messages, option parsing and job identity, for all subcommands. */
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
@@ -15,7 +15,7 @@
 char program_name[32] = "zcoll";
 
 /* Each message is one write, so that those of several ranks do not mix. */
-void complain(const char *fmt, ...)
+void print_error(const char *fmt, ...)
 {
 	char text[1024];
 	va_list args;
@@ -34,7 +34,7 @@ int usage_error(const char *fmt, ...)
 	va_start(args, fmt);
 	vsnprintf(text, sizeof(text), fmt, args);
 	va_end(args);
-	complain("%s\nTry '%s --help'.", text, program_name);
+	print_error("%s\nTry '%s --help'.", text, program_name);
 	return EXIT_USAGE;
 }
 
@@ -99,7 +99,7 @@ void print_json_string(const char *text)
 	putchar('"');
 }
 
-/* A ZCOLL_ROOT that no other job has, or can guess. */
+/* Makes a value for ZCOLL_ROOT that no other job has or can guess. */
 int make_root_name(char root[ROOT_NAME_SIZE])
 {
 	uint64_t bits[2];

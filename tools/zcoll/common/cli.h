@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The subcommands, and what they share. */
+/* The entry points of the subcommands, and the helpers that all of them use. */
 #ifndef ZCOLL_TOOL_CLI_H
 #define ZCOLL_TOOL_CLI_H
 
@@ -27,18 +27,21 @@ int cmd_trace(int argc, char **argv);
 int cmd_tune(int argc, char **argv);
 int cmd_why(int argc, char **argv);
 
-/* Starts every message: "zcoll", or "zcoll run" and so on. */
+/* The prefix of every message: "zcoll", or "zcoll run" and so on. */
 extern char program_name[32];
 
-PRINTF_LIKE(1) void complain(const char *fmt, ...);
+PRINTF_LIKE(1) void print_error(const char *fmt, ...);
 PRINTF_LIKE(1) int usage_error(const char *fmt, ...);
 
-/* The latest message from our own copy of parts of the library: see build.mk. */
+/*
+ * The last error of the library code that the tool links privately; see
+ * build.mk.
+ */
 const char *inner_error(void);
 
 const char *option_problem(int opt, char **argv);
 
-/* Spellings are those of lib/base/parse.h. */
+/* These accept the same syntax as the parsers of lib/base/parse.h. */
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val);
 bool parse_real(const char *text, double min, double max, double *val);
 bool parse_seconds(const char *text, double min, double max, double *val);

@@ -79,7 +79,7 @@ void write_plain_text(FILE *to, const char *text, int width)
 static void *or_exit(void *memory)
 {
 	if (!memory) {
-		complain("out of memory");
+		print_error("out of memory");
 		exit(EXIT_FAILURE);
 	}
 	return memory;

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * Reads one board, by pread(): a mapping could fault, or fill the file's holes.
- * Each sheet is copied three times. An entry of the middle copy is whole if the
- * other two have the same stamp for it.
+ * Reads one process's flight recorder, while the process may be writing it. It
+ * uses pread(), because a mapping could fault or allocate the file's holes.
+ *
+ * Each communicator record is copied three times, with an acquire fence before
+ * each copy that pairs with the writer's fences in lib/core/recorder.c. An
+ * entry of the middle copy is consistent if the other two have the same stamp
+ * for it.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +18,7 @@
 #include "snapshot.h"
 
 #define MAX_COMMS 16384
-#define MAX_ROSTER_BYTES (64 * MIB)
+#define MAX_NODE_MAP_BYTES (64 * MIB)
 #define MAX_TRIES 8
 
 struct copies {
@@ -26,7 +30,9 @@ struct copies {
 		 (copies)->before.field :                  \
 		 0)
 
-/* The bytes of the character at @text, if it is valid and safe to print; or 0. */
+/*
+ * Returns the length of the character at @text, or 0 if it is unsafe to print.
+ */
 static size_t printable(const unsigned char *text)
 {
 	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
@@ -43,14 +49,14 @@ static size_t printable(const unsigned char *text)
 	if (code < least[len] || code > 0x10ffff ||
 	    (code >= 0xd800 && code <= 0xdfff))
 		return 0;
-	/* These break a line, or turn its direction. */
+	/* These characters break a line or change the direction of text. */
 	if ((code >= 0x2028 && code <= 0x202e) ||
 	    (code >= 0x2066 && code <= 0x2069))
 		return 0;
 	return len;
 }
 
-void board_clean(char *text, size_t size)
+void sanitize_text(char *text, size_t size)
 {
 	text[size - 1] = '\0';
 	while (*text) {
@@ -63,7 +69,7 @@ void board_clean(char *text, size_t size)
 }
 
 #define take_text(to, from) \
-	board_clean(memcpy(to, from, sizeof(to)), sizeof(to))
+	sanitize_text(memcpy(to, from, sizeof(to)), sizeof(to))
 
 static bool fetch(int fd, void *to, size_t len, uint64_t offset)
 {
@@ -72,20 +78,23 @@ static bool fetch(int fd, void *to, size_t len, uint64_t offset)
 	       pread(fd, to, len, (off_t)offset) == (ssize_t)len;
 }
 
-static bool is_peer(const struct board_comm *comm, int rank)
+static bool is_peer(const struct snapshot_comm *comm, int rank)
 {
 	return rank >= -1 && rank < comm->size;
 }
 
-static void take_call(struct board_comm *comm, const struct copies *copies,
+static void take_call(struct snapshot_comm *comm, const struct copies *copies,
 		      uint64_t sequence)
 {
 	uint64_t word = copies->comm_record.calls[sequence % ZCOLL_CALL_RING];
 	unsigned int opcode = word & (BIT(ZCOLL_OPCODE_BITS) - 1);
 	size_t at = sequence % ZCOLL_HISTORY;
-	struct board_operation *operation;
+	struct snapshot_op *operation;
 
-	/* The call after the last one begun may have written its word too. */
+	/*
+	 * Skip an entry that the ring may have overwritten. The call after the
+	 * last one begun may have written its word too.
+	 */
 	if (copies->after.begun - sequence >= ZCOLL_CALL_RING - 1 ||
 	    opcode >= ZCOLL_NR_OPCODES)
 		return;
@@ -111,10 +120,10 @@ static const struct zcoll_batch_entry *batch_at(const struct copies *copies,
 	return &copies->comm_record.batches[at];
 }
 
-static void take_batch(struct board_comm *comm,
+static void take_batch(struct snapshot_comm *comm,
 		       const struct zcoll_batch_entry *entry)
 {
-	struct board_operation *operation = &comm->history[comm->nr_history++];
+	struct snapshot_op *operation = &comm->history[comm->nr_history++];
 
 	take_text(operation->name, entry->operation);
 	take_text(operation->label, entry->label);
@@ -123,8 +132,11 @@ static void take_batch(struct board_comm *comm,
 	operation->finished = entry->finished == entry->serial;
 }
 
-/* Merges the two rings. @calls of the collectives are still to be taken. */
-static void take_history(struct board_comm *comm, const struct copies *copies)
+/*
+ * Merges the rings of collectives and of message batches, oldest first. @calls
+ * counts the collectives that have yet to be copied.
+ */
+static void take_history(struct snapshot_comm *comm, const struct copies *copies)
 {
 	uint64_t calls = min_size(comm->begun, ZCOLL_HISTORY);
 
@@ -142,23 +154,25 @@ static void take_history(struct board_comm *comm, const struct copies *copies)
 		take_call(comm, copies, comm->begun - --calls);
 }
 
-static bool take_wait(struct board_comm *comm,
-		      const struct zcoll_wait_record *notice)
+static bool take_wait(struct snapshot_comm *comm,
+		      const struct zcoll_wait_record *record)
 {
 	struct zcoll_wait_record *wait = &comm->waits[comm->nr_waits++];
 
-	*wait = *notice;
-	board_clean(wait->operation, sizeof(wait->operation));
-	board_clean(wait->label, sizeof(wait->label));
-	for (size_t i = 0; i < board_nr_awaited(wait); i++)
+	*wait = *record;
+	sanitize_text(wait->operation, sizeof(wait->operation));
+	sanitize_text(wait->label, sizeof(wait->label));
+	for (size_t i = 0; i < wait_nr_awaited(wait); i++)
 		if (!is_peer(comm, wait->awaited[i].rank) ||
 		    wait->awaited[i].need >= ZCOLL_NR_NEEDS)
 			return false;
 	return true;
 }
 
-/* @room is what the process's rosters may still take. */
-static int take_roster(int fd, struct board_comm *comm, uint64_t offset,
+/*
+ * @room is the memory that this process's node maps may still take, in bytes.
+ */
+static int take_node_map(int fd, struct snapshot_comm *comm, uint64_t offset,
 		       size_t *room)
 {
 	size_t ranks = comm->size * sizeof(*comm->nodes);
@@ -177,11 +191,11 @@ static int take_roster(int fd, struct board_comm *comm, uint64_t offset,
 		if (comm->nodes[rank] >= (uint32_t)comm->nr_nodes)
 			return -EBADMSG;
 	for (int node = 0; node < comm->nr_nodes; node++)
-		board_clean(comm->hosts[node], sizeof(*comm->hosts));
+		sanitize_text(comm->hosts[node], sizeof(*comm->hosts));
 	return 0;
 }
 
-static bool take_sheet(struct board_comm *comm, const struct copies *copies)
+static bool take_comm_record(struct snapshot_comm *comm, const struct copies *copies)
 {
 	const struct zcoll_comm_record *comm_record = &copies->comm_record;
 
@@ -216,7 +230,7 @@ static bool take_sheet(struct board_comm *comm, const struct copies *copies)
 	return true;
 }
 
-static int read_sheet(int fd, struct board_comm *comm, uint64_t offset,
+static int read_comm_record(int fd, struct snapshot_comm *comm, uint64_t offset,
 		      size_t *room)
 {
 	struct copies copies;
@@ -225,16 +239,19 @@ static int read_sheet(int fd, struct board_comm *comm, uint64_t offset,
 	    !fetch(fd, &copies.comm_record, sizeof(copies.comm_record),
 		   offset) ||
 	    !fetch(fd, &copies.after, sizeof(copies.after), offset) ||
-	    !take_sheet(comm, &copies))
+	    !take_comm_record(comm, &copies))
 		return -EBADMSG;
-	return take_roster(fd, comm, copies.comm_record.roster, room);
+	return take_node_map(fd, comm, copies.comm_record.roster, room);
 }
 
-/* Follows the list first, so that a loop in it costs no memory. */
-static int read_sheets(int fd, struct board_process *process, uint64_t next)
+/*
+ * Walks the list before allocating, so that a corrupt, circular list costs no
+ * memory.
+ */
+static int read_comm_records(int fd, struct snapshot_process *process, uint64_t next)
 {
 	static uint64_t offsets[MAX_COMMS];
-	size_t nr = 0, room = MAX_ROSTER_BYTES;
+	size_t nr = 0, room = MAX_NODE_MAP_BYTES;
 	int err = 0;
 
 	while (next) {
@@ -249,12 +266,12 @@ static int read_sheets(int fd, struct board_process *process, uint64_t next)
 	if (!process->comms)
 		return -ENOMEM;
 	while (nr && !err)
-		err = read_sheet(fd, &process->comms[process->nr_comms++],
+		err = read_comm_record(fd, &process->comms[process->nr_comms++],
 				 offsets[--nr], &room);
 	return err;
 }
 
-void board_forget(struct board_process *process)
+void process_clear(struct snapshot_process *process)
 {
 	for (size_t i = 0; i < process->nr_comms; i++)
 		free(process->comms[i].nodes);
@@ -263,11 +280,11 @@ void board_forget(struct board_process *process)
 	process->nr_comms = 0;
 }
 
-static void add_up(struct board_process *process,
-		   const struct zcoll_recorder *board)
+static void add_up(struct snapshot_process *process,
+		   const struct zcoll_recorder *recorder)
 {
-	process->calls = board->calls;
-	memcpy(process->bytes, board->bytes, sizeof(process->bytes));
+	process->calls = recorder->calls;
+	memcpy(process->bytes, recorder->bytes, sizeof(process->bytes));
 	for (size_t i = 0; i < process->nr_comms; i++) {
 		process->calls += process->comms[i].calls;
 		for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
@@ -275,71 +292,74 @@ static void add_up(struct board_process *process,
 	}
 }
 
-/* The board has not changed while it was read, so a stamp vouches for its entry. */
-static void take_place_and_activities(struct board_process *process,
-				      const struct zcoll_recorder *board)
+/*
+ * The caller has seen that the header did not change while it was read, so
+ * every entry with a stamp is complete.
+ */
+static void take_place_and_activities(struct snapshot_process *process,
+				      const struct zcoll_recorder *recorder)
 {
-	const struct zcoll_job_place *place = &board->place;
+	const struct zcoll_job_place *place = &recorder->place;
 
-	if (board->place_stamp && place->rank >= 0 && place->rank < place->size)
-		process->place = (struct board_comm){ .id = place->job,
+	if (recorder->place_stamp && place->rank >= 0 && place->rank < place->size)
+		process->place = (struct snapshot_comm){ .id = place->job,
 						      .job = place->job,
 						      .rank = place->rank,
 						      .size = place->size };
 	for (int i = 0; i < ZCOLL_MAX_ACTIVITIES; i++) {
 		struct zcoll_activity *activity;
 
-		if (!board->activities[i].stamp)
+		if (!recorder->activities[i].stamp)
 			continue;
 		activity = &process->activities[process->nr_activities++];
-		*activity = board->activities[i];
-		board_clean(activity->text, sizeof(activity->text));
+		*activity = recorder->activities[i];
+		sanitize_text(activity->text, sizeof(activity->text));
 	}
 }
 
-static int try_board(int fd, struct board_process *process,
-		     struct zcoll_recorder *board)
+static int try_read(int fd, struct snapshot_process *process,
+		     struct zcoll_recorder *recorder)
 {
 	struct zcoll_recorder after;
 	int err;
 
-	if (!fetch(fd, board, sizeof(*board), 0) ||
-	    board->magic != ZCOLL_RECORDER_MAGIC)
+	if (!fetch(fd, recorder, sizeof(*recorder), 0) ||
+	    recorder->magic != ZCOLL_RECORDER_MAGIC)
 		return -ENOENT;
-	if (board->version != ZCOLL_RECORDER_VERSION)
+	if (recorder->version != ZCOLL_RECORDER_VERSION)
 		return -EPROTO;
-	err = read_sheets(fd, process, board->first);
+	err = read_comm_records(fd, process, recorder->first);
 	if (!fetch(fd, &after, sizeof(after), 0) ||
-	    memcmp(board, &after, sizeof(after)) != 0)
+	    memcmp(recorder, &after, sizeof(after)) != 0)
 		return -EAGAIN;
 	return err;
 }
 
-int board_read(int fd, struct board_process *process)
+int process_read(int fd, struct snapshot_process *process)
 {
 	const size_t size = sizeof(process->problem);
-	struct zcoll_recorder board = { 0 };
+	struct zcoll_recorder recorder = { 0 };
 	char *problem = process->problem;
 	int err = -EAGAIN;
 
 	for (int try = 0; try < MAX_TRIES && err == -EAGAIN; try++) {
-		err = try_board(fd, process, &board);
+		err = try_read(fd, process, &recorder);
 		if (err)
-			board_forget(process);
+			process_clear(process);
 	}
-	if (!err && process->state == BOARD_DEAD)
-		process->pid = board.pid > 0 ? board.pid : 0;
+	if (!err && process->state == PROCESS_DEAD)
+		process->pid = recorder.pid > 0 ? recorder.pid : 0;
 	if (!err)
-		take_place_and_activities(process, &board);
+		take_place_and_activities(process, &recorder);
 	if (!err)
-		add_up(process, &board);
+		add_up(process, &recorder);
 	else if (err == -ENOENT)
 		snprintf(problem, size, "its shared memory has no board");
 	else if (err == -EPROTO)
 		snprintf(
 			problem, size,
 			"its board is of version %u, and this tool reads version %d",
-			board.version, ZCOLL_RECORDER_VERSION);
+			recorder.version, ZCOLL_RECORDER_VERSION);
 	else if (err == -EAGAIN)
 		snprintf(problem, size, "its communicators keep changing");
 	else if (err == -E2BIG)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Snapshots of the boards (lib/base/recorder_layout.h) of the processes that this user may
- * look into. A board is untrusted. In a snapshot, every string is terminated,
- * valid UTF-8 and free of control characters, and every rank is in range.
- * Includers need -Ilib.
+ * Snapshots of the flight recorders (lib/base/recorder_layout.h) of the
+ * processes that this user may inspect. A recorder is untrusted input. In a
+ * snapshot, every string is terminated, valid UTF-8 and free of control
+ * characters, and every rank is in range.
  */
 #ifndef ZCOLL_TOOL_SNAPSHOT_H
 #define ZCOLL_TOOL_SNAPSHOT_H
@@ -13,7 +13,7 @@
 #include "base/recorder_layout.h"
 
 /* @sequence is 0 for messages, and @peer -1 for a collective or any rank. */
-struct board_operation {
+struct snapshot_op {
 	char name[ZCOLL_RECORDER_TEXT / 2];
 	char label[ZCOLL_RECORDER_TEXT];
 	uint64_t sequence;
@@ -23,31 +23,31 @@ struct board_operation {
 };
 
 /**
- * struct board_comm - one rank of a communicator
- * @process: that it is in
- * @id: the same on all its ranks
- * @job: see &struct zcoll_trace_comm
- * @name: may be empty
- * @rank: in it
- * @size: ranks
- * @nr_nodes: that they are on
- * @nodes: by rank; NULL on one node, or if they are not known
- * @hosts: by node; NULL with @nodes
- * @calls: collectives and point-to-point operations begun
+ * struct snapshot_comm - one rank of a communicator
+ * @process: the process that holds this rank
+ * @id: the communicator's id, the same on all of its ranks
+ * @job: the job's id; see &struct zcoll_trace_comm
+ * @name: the name that the user gave it; may be empty
+ * @rank: this rank's number in the communicator
+ * @size: the number of ranks
+ * @nr_nodes: the number of nodes that the ranks are on
+ * @nodes: each rank's node; NULL on one node, or if they are not known
+ * @hosts: each node's host name; NULL if @nodes is
+ * @calls: the number of collectives and point-to-point operations begun
  * @bytes: payload taken from other ranks, by path
- * @begun: collectives
- * @finished: the last of them that succeeded
- * @queued: non-blocking operations that have not begun
- * @error: a negative errno if it has failed, else 0
- * @message: why
- * @history: its last operations, oldest first
- * @nr_history: how many
- * @waits: those that have lasted 0.1 s, with what they await
- * @nr_waits: how many
- * @unlisted: further such waits
+ * @begun: the number of collectives begun
+ * @finished: the sequence number of the last collective that succeeded
+ * @queued: the number of non-blocking operations that have not begun
+ * @error: a negative errno if the communicator has failed, else 0
+ * @message: the reason for @error
+ * @history: the last operations, oldest first
+ * @nr_history: entries in @history
+ * @waits: the waits that have lasted 0.1 s, with the ranks that they await
+ * @nr_waits: entries in @waits
+ * @unlisted: the number of such waits that did not fit in @waits
  */
-struct board_comm {
-	const struct board_process *process;
+struct snapshot_comm {
+	const struct snapshot_process *process;
 	uint64_t id;
 	uint64_t job;
 	char name[ZCOLL_RECORDER_TEXT];
@@ -63,110 +63,116 @@ struct board_comm {
 	unsigned int queued;
 	int error;
 	char message[ZCOLL_MESSAGE_SIZE];
-	struct board_operation history[2 * ZCOLL_HISTORY];
+	struct snapshot_op history[2 * ZCOLL_HISTORY];
 	size_t nr_history;
 	struct zcoll_wait_record waits[ZCOLL_MAX_WAIT_RECORDS];
 	size_t nr_waits;
 	unsigned int unlisted;
 };
 
-enum board_state {
-	BOARD_RUNNING,
-	BOARD_STOPPED,
-	BOARD_DEAD /* but a peer still holds its memory */
+enum process_state {
+	PROCESS_RUNNING,
+	PROCESS_STOPPED,
+	PROCESS_DEAD /* a peer still holds its arena */
 };
 
 /**
- * struct board_process
- * @pid: in our namespace, or 0 if it has none; of a dead one, in its own
- * @uid: that made the board
- * @inode: of the board's file; tells processes apart between snapshots
- * @state: see &enum board_state
+ * struct snapshot_process - one process that uses the library
+ * @pid: its pid in the tool's namespace, or 0 if it has none there; for a dead
+ *       process, the pid that it had in its own namespace
+ * @uid: the user who created the recorder
+ * @inode: the inode of its arena, which identifies it between snapshots
+ * @state: whether it is running, stopped or dead
  * @command: as in /proc/PID/comm, or empty
- * @problem: why its board cannot be read, so that the rest is 0; else empty
- * @calls: of all its communicators, past ones too
- * @bytes: likewise
- * @comms: oldest first; none while it is in its first zcoll_init()
- * @nr_comms: how many
- * @place: its job, rank and size by zcoll_set_identity(), in the form of a
+ * @problem: why its recorder cannot be read, in which case the members below
+ *           are 0; else empty
+ * @calls: operations begun on all of its communicators, destroyed ones too
+ * @bytes: payload taken by those operations, by path
+ * @comms: its communicators, oldest first; none during its first zcoll_init()
+ * @nr_comms: entries in @comms
+ * @place: the job, rank and size given to zcoll_set_identity(), in the form of a
  *         communicator of the whole job that has made no call; else of size 0
- * @activities: its threads' waits that are in no communicator
- * @nr_activities: how many
+ * @activities: its threads' waits outside any communicator
+ * @nr_activities: entries in @activities
  */
-struct board_process {
+struct snapshot_process {
 	pid_t pid;
 	uid_t uid;
 	ino_t inode;
-	enum board_state state;
+	enum process_state state;
 	char command[32];
 	char problem[96];
 	uint64_t calls;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
-	struct board_comm *comms;
+	struct snapshot_comm *comms;
 	size_t nr_comms;
-	struct board_comm place;
+	struct snapshot_comm place;
 	struct zcoll_activity activities[ZCOLL_MAX_ACTIVITIES];
 	size_t nr_activities;
 };
 
-/* @processes are in order of pid. @now_ns is by the clock of their waits. */
-struct board_snapshot {
-	struct board_process *processes;
+/*
+ * @processes is sorted by pid. @now_ns is on the clock that times their waits.
+ */
+struct snapshot {
+	struct snapshot_process *processes;
 	size_t nr;
 	uint64_t now_ns;
 };
 
 /*
- * snapshot_find.c. Returns 0 or a negative errno. The caller must have no
- * communicator: closing its own arena would tell its peers that it has died.
+ * Returns 0 or a negative errno. The caller must have no communicator: closing
+ * its own arena would drop its lock, and its peers would take it for dead.
  */
-int board_snapshot(struct board_snapshot *snapshot);
-void board_snapshot_free(struct board_snapshot *snapshot);
+int snapshot_take(struct snapshot *snapshot);
+void snapshot_free(struct snapshot *snapshot);
 
 /* snapshot.c */
 
-/* Fills in @process from @problem on. Fails only for lack of memory. */
-int board_read(int fd, struct board_process *process);
-void board_forget(struct board_process *process);
+/* Fills in the members from @problem on. Fails only for lack of memory. */
+int process_read(int fd, struct snapshot_process *process);
+void process_clear(struct snapshot_process *process);
 
 /* Terminates @text, and puts '?' for whatever is not printable UTF-8. */
-void board_clean(char *text, size_t size);
+void sanitize_text(char *text, size_t size);
 
-/* What names the job of @process, and its rank there; or NULL. */
-static inline const struct board_comm *
-board_identity(const struct board_process *process)
+/* Returns the entry that gives @process's job and its rank there, or NULL. */
+static inline const struct snapshot_comm *
+process_identity(const struct snapshot_process *process)
 {
 	if (process->place.size)
 		return &process->place;
 	return process->nr_comms ? process->comms : NULL;
 }
 
-static inline bool board_is_place(const struct board_comm *comm)
+static inline bool comm_is_place(const struct snapshot_comm *comm)
 {
 	return comm == &comm->process->place;
 }
 
-/* Whether its process has said which rank it is in @comm's job. */
-static inline bool board_has_job_rank(const struct board_comm *comm)
+/* Whether the process has declared its rank in @comm's job. */
+static inline bool comm_has_job_rank(const struct snapshot_comm *comm)
 {
 	return comm->process->place.size &&
 	       comm->process->place.job == comm->job;
 }
 
-/* That rank; else the one in @comm. */
-static inline int board_job_rank(const struct board_comm *comm)
+/*
+ * Returns the declared rank in the job if there is one, else the rank in @comm.
+ */
+static inline int comm_job_rank(const struct snapshot_comm *comm)
 {
-	return board_has_job_rank(comm) ? comm->process->place.rank :
+	return comm_has_job_rank(comm) ? comm->process->place.rank :
 					  comm->rank;
 }
 
 /* The host of @rank; NULL on one node, or if it is not known. */
-static inline const char *board_host(const struct board_comm *comm, int rank)
+static inline const char *comm_host(const struct snapshot_comm *comm, int rank)
 {
 	return comm->nodes ? comm->hosts[comm->nodes[rank]] : NULL;
 }
 
-static inline size_t board_nr_awaited(const struct zcoll_wait_record *wait)
+static inline size_t wait_nr_awaited(const struct zcoll_wait_record *wait)
 {
 	return min_size(wait->nr_awaited, ZCOLL_MAX_AWAITED);
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * Finds boards among the descriptors in /proc. A process holds its peers' arenas
- * as well as its own, so it is the lock on the file that names the owner. A lock
- * belongs to a process: our opening and closing the file leave it alone.
+ * Finds flight recorders among the file descriptors in /proc. A process holds
+ * its peers' arenas as well as its own, so the owner is identified by its POSIX
+ * lock on the file. That lock belongs to the owner, so opening and closing the
+ * file here does not release it.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -17,7 +18,7 @@
 
 #define ARENA_LINK "/memfd:" ZCOLL_ARENA_NAME " (deleted)"
 
-static bool is_known(const struct board_snapshot *snapshot, ino_t inode)
+static bool is_known(const struct snapshot *snapshot, ino_t inode)
 {
 	for (size_t i = 0; i < snapshot->nr; i++)
 		if (snapshot->processes[i].inode == inode)
@@ -25,8 +26,11 @@ static bool is_known(const struct board_snapshot *snapshot, ino_t inode)
 	return false;
 }
 
-/* The descriptor may have become a device or a pipe: look before opening. */
-static int open_new_arena(const struct board_snapshot *snapshot, int dir,
+/*
+ * The descriptor may be reused for a device or a pipe at any time, so check it
+ * through O_PATH before opening it.
+ */
+static int open_new_arena(const struct snapshot *snapshot, int dir,
 			  const char *name, struct stat *file)
 {
 	char link[sizeof(ARENA_LINK)], path[32];
@@ -48,7 +52,7 @@ static int open_new_arena(const struct board_snapshot *snapshot, int dir,
 	return fd;
 }
 
-static void find_owner(int fd, struct board_process *process)
+static void find_owner(int fd, struct snapshot_process *process)
 {
 	struct flock lock = { .l_type = F_RDLCK, .l_len = 1 };
 	char path[32];
@@ -56,24 +60,24 @@ static void find_owner(int fd, struct board_process *process)
 	if (fcntl(fd, F_GETLK, &lock))
 		return;
 	if (lock.l_type == F_UNLCK) {
-		process->state = BOARD_DEAD;
+		process->state = PROCESS_DEAD;
 		return;
 	}
 	if (lock.l_pid <= 0)
 		return;
 	process->pid = lock.l_pid;
 	if (zcoll_process_stopped(process->pid))
-		process->state = BOARD_STOPPED;
+		process->state = PROCESS_STOPPED;
 	snprintf(path, sizeof(path), "/proc/%d/comm", process->pid);
 	if (zcoll_read_file(path, process->command, sizeof(process->command)))
 		process->command[strcspn(process->command, "\n")] = '\0';
-	board_clean(process->command, sizeof(process->command));
+	sanitize_text(process->command, sizeof(process->command));
 }
 
-static int add_process(struct board_snapshot *snapshot, int fd,
+static int add_process(struct snapshot *snapshot, int fd,
 		       const struct stat *file)
 {
-	struct board_process *process = reallocarray(
+	struct snapshot_process *process = reallocarray(
 		snapshot->processes, snapshot->nr + 1, sizeof(*process));
 	int err;
 
@@ -81,18 +85,20 @@ static int add_process(struct board_snapshot *snapshot, int fd,
 		return -ENOMEM;
 	snapshot->processes = process;
 	process += snapshot->nr;
-	*process = (struct board_process){ .uid = file->st_uid,
+	*process = (struct snapshot_process){ .uid = file->st_uid,
 					   .inode = file->st_ino };
 	find_owner(fd, process);
-	err = board_read(fd, process);
-	/* An arena that is being made has no owner yet, and no board. */
-	if (process->state != BOARD_DEAD || !*process->problem)
+	err = process_read(fd, process);
+	/*
+	 * Skip an arena that is being created: it has no owner or recorder yet.
+	 */
+	if (process->state != PROCESS_DEAD || !*process->problem)
 		snapshot->nr++;
 	return err;
 }
 
-/* A process that is not ours to look into, or has gone, is passed over. */
-static int search_process(struct board_snapshot *snapshot, const char *pid)
+/* Skips a process that this user may not inspect, or that has exited. */
+static int search_process(struct snapshot *snapshot, const char *pid)
 {
 	const struct dirent *entry;
 	char path[32];
@@ -119,18 +125,18 @@ static int search_process(struct board_snapshot *snapshot, const char *pid)
 
 static int by_pid(const void *a, const void *b)
 {
-	const struct board_process *one = a, *other = b;
+	const struct snapshot_process *one = a, *other = b;
 
 	return (one->pid > other->pid) - (one->pid < other->pid);
 }
 
-int board_snapshot(struct board_snapshot *snapshot)
+int snapshot_take(struct snapshot *snapshot)
 {
 	DIR *proc = opendir("/proc");
 	const struct dirent *entry;
 	int err = 0;
 
-	*snapshot = (struct board_snapshot){ 0 };
+	*snapshot = (struct snapshot){ 0 };
 	if (!proc)
 		return last_errno();
 	while (!err && (entry = readdir(proc)))
@@ -138,7 +144,7 @@ int board_snapshot(struct board_snapshot *snapshot)
 			err = search_process(snapshot, entry->d_name);
 	closedir(proc);
 	if (err) {
-		board_snapshot_free(snapshot);
+		snapshot_free(snapshot);
 		return err;
 	}
 	snapshot->now_ns = now_ns();
@@ -146,7 +152,7 @@ int board_snapshot(struct board_snapshot *snapshot)
 		qsort(snapshot->processes, snapshot->nr,
 		      sizeof(*snapshot->processes), by_pid);
 	for (size_t i = 0; i < snapshot->nr; i++) {
-		struct board_process *process = &snapshot->processes[i];
+		struct snapshot_process *process = &snapshot->processes[i];
 
 		process->place.process = process;
 		for (size_t j = 0; j < process->nr_comms; j++)
@@ -155,10 +161,10 @@ int board_snapshot(struct board_snapshot *snapshot)
 	return 0;
 }
 
-void board_snapshot_free(struct board_snapshot *snapshot)
+void snapshot_free(struct snapshot *snapshot)
 {
 	for (size_t i = 0; i < snapshot->nr; i++)
-		board_forget(&snapshot->processes[i]);
+		process_clear(&snapshot->processes[i]);
 	free(snapshot->processes);
-	*snapshot = (struct board_snapshot){ 0 };
+	*snapshot = (struct snapshot){ 0 };
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* zcoll info: which data paths work here, and how to mend the others. */
+/*
+ * zcoll info: reports which data paths work here, and how to enable the others.
+ */
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
@@ -38,7 +40,7 @@ static void cma_trial_rank(int rank, const char *root, struct verdict *verdict)
 	struct zcoll_comm *comm = NULL;
 	int err;
 
-	/* The question is about the system, not about the user's settings. */
+	/* Test the system, not the user's settings. */
 	if (clearenv() || setenv("ZCOLL_TUNING", "none", 1) ||
 	    set_identity(rank, TRIAL_RANKS, root))
 		return;
@@ -59,8 +61,8 @@ static void cma_trial_rank(int rank, const char *root, struct verdict *verdict)
 }
 
 /*
- * A process may always read itself. Ranks are siblings, which a security module
- * can keep apart: only a job of two shows that.
+ * A process may always read its own memory. Ranks are siblings, which a
+ * security module can keep apart, so only a real job of two ranks tests CMA.
  */
 static void try_cma_between_siblings(struct zcoll_path_info *info)
 {
@@ -190,12 +192,12 @@ int cmd_info(int argc, char **argv)
 		return usage_error("unexpected argument '%s'", argv[optind]);
 
 	if (getrlimit(RLIMIT_MEMLOCK, &memlock)) {
-		complain("cannot read the memlock limit: %s", strerror(errno));
+		print_error("cannot read the memlock limit: %s", strerror(errno));
 		return EXIT_FAILURE;
 	}
 	count = probe_paths(paths);
 	if (count < 0) {
-		complain("%s", zcoll_last_error());
+		print_error("%s", zcoll_last_error());
 		return EXIT_FAILURE;
 	}
 	if (json)

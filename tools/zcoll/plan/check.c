@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll plan check: makes up calls, and has every algorithm's plans proved. */
+/* zcoll plan check: generates calls, and verifies every algorithm's plans. */
 #include <errno.h>
 #include <limits.h>
 #include <malloc.h>
@@ -9,9 +9,9 @@
 #include "plan.h"
 
 /*
- * Plans grow with the square of the ranks. Up to FEW_RANKS every algorithm meets
- * every layout; see suits() for the rest. Past MANY_RANKS the counts are small,
- * and blocks are even or uneven, not both.
+ * Plans grow with the square of the ranks. Up to FEW_RANKS every algorithm is
+ * tried on every layout; see suits() for larger jobs. Past MANY_RANKS the
+ * counts are small, and blocks are even or uneven, not both.
  */
 #define FEW_RANKS 16
 #define MANY_RANKS 64
@@ -152,7 +152,10 @@ static void prove(struct trial *trial)
 	       inner_error());
 }
 
-/* Enough for an element in every piece, and then some; or too few for that. */
+/*
+ * Chooses a count that gives every piece an element, with some left over; or
+ * with @few, one too small for that.
+ */
 static void choose_counts(struct trial *trial, bool few)
 {
 	struct zcoll_problem *call = &trial->call;
@@ -167,14 +170,17 @@ static void choose_counts(struct trial *trial, bool few)
 	call->count = call->slice;
 	if (!(trial->algorithm & ZCOLL_PIPELINED))
 		return;
-	/* One slice more than the lanes has scratch used again. */
+	/* With one slice more than there are lanes, scratch space is reused. */
 	if (few && !many)
 		call->count += ZCOLL_PIPELINE_LANES * call->slice;
 	else
 		call->count++;
 }
 
-/* The variants take turns, by @turn, so that a range of ranks has them all. */
+/*
+ * The hash @turn picks the variant, so that a range of job sizes covers all of
+ * them.
+ */
 static void try_algorithm(struct trial *trial, enum zcoll_pattern pattern)
 {
 	const struct zcoll_traits *traits = &zcoll_patterns[pattern];
@@ -207,7 +213,10 @@ static void try_algorithm(struct trial *trial, enum zcoll_pattern pattern)
 		prove(trial);
 }
 
-/* Each planner alone, by nodes, and with all transforms, on one layout each. */
+/*
+ * Above FEW_RANKS, tries each planner alone, by nodes, and with all transforms,
+ * on one layout each.
+ */
 static bool suits(int algorithm, enum layout layout, int ranks)
 {
 	int transforms = algorithm & ~ZCOLL_PLANNER_MASK;
@@ -280,7 +289,7 @@ int plan_check(const struct plan_options *options)
 	free(trial.plans);
 	free(trial.bounds);
 	if (err) {
-		complain("out of memory");
+		print_error("out of memory");
 		return EXIT_FAILURE;
 	}
 	if (!trial.proved && !trial.failed)

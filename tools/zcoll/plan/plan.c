@@ -93,7 +93,7 @@ static const char *option_name(int opt)
 	return option->name;
 }
 
-/* These two return what was wanted, or NULL if @text is that. */
+/* The take_*() parsers return NULL, or a description of the value expected. */
 static const char *take_int(const char *text, int min, int max, int *result)
 {
 	static char wanted[64];
@@ -301,7 +301,7 @@ static int on_cluster(struct plan_options *options, bool show)
 		labels[i] = options->interleave ? i % options->nodes :
 						  i * options->nodes / ranks;
 	if (zcoll_topology_init(&topology, ranks, labels, options->rails)) {
-		complain("%s", inner_error());
+		print_error("%s", inner_error());
 		return EXIT_FAILURE;
 	}
 	topology.costs = options->costs;

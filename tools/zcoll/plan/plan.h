@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* zcoll plan: what its files share. */
+/* The options and the actions of zcoll plan. */
 #ifndef ZCOLL_TOOL_PLAN_H
 #define ZCOLL_TOOL_PLAN_H
 

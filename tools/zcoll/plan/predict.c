@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* zcoll plan predict: what the cost model says. */
+/* zcoll plan predict: prints the cost model's estimates. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "plan.h"
 
-struct quote {
+struct estimate {
 	int algorithm;
 	double seconds;
 };
@@ -28,9 +28,9 @@ static void print_row(int algorithm, const struct zcoll_problem *problem,
 	       zcoll_algorithm_name(algorithm, name), remark);
 }
 
-static int compare_quotes(const void *a, const void *b)
+static int compare_estimates(const void *a, const void *b)
 {
-	const struct quote *x = a, *y = b;
+	const struct estimate *x = a, *y = b;
 
 	if (x->seconds != y->seconds)
 		return x->seconds < y->seconds ? -1 : 1;
@@ -55,19 +55,19 @@ static bool has_idle_transform(int algorithm,
 
 static void compare_algorithms(const struct zcoll_problem *problem)
 {
-	struct quote quotes[ZCOLL_ALGORITHM_LIMIT];
+	struct estimate estimates[ZCOLL_ALGORITHM_LIMIT];
 	int chosen = zcoll_algorithm_choose(problem);
 	size_t nr = 0;
 
 	for (int i = 1; i < ZCOLL_ALGORITHM_LIMIT; i++)
 		if (i == chosen || (!zcoll_algorithm_refusal(i, problem) &&
 				    !has_idle_transform(i, problem)))
-			quotes[nr++] = (struct quote){ i, zcoll_algorithm_cost(
+			estimates[nr++] = (struct estimate){ i, zcoll_algorithm_cost(
 								  i, problem) };
-	qsort(quotes, nr, sizeof(*quotes), compare_quotes);
+	qsort(estimates, nr, sizeof(*estimates), compare_estimates);
 	for (size_t i = 0; i < nr; i++)
-		print_row(quotes[i].algorithm, problem,
-			  quotes[i].algorithm == chosen ? "  (chosen)" : "");
+		print_row(estimates[i].algorithm, problem,
+			  estimates[i].algorithm == chosen ? "  (chosen)" : "");
 }
 
 static void sweep_sizes(int algorithm, struct zcoll_problem *problem)

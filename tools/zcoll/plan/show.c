@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll plan show: plans as text, or for Graphviz. */
+/* zcoll plan show: prints plans as text, or as a graph for Graphviz. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -189,6 +189,6 @@ int plan_show(const struct plan_options *options, struct zcoll_problem *problem)
 	if (!(options->dot ? draw_plans : print_plans)(algorithm, problem,
 						       first, end))
 		return EXIT_SUCCESS;
-	complain("%s", inner_error());
+	print_error("%s", inner_error());
 	return EXIT_FAILURE;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * zcoll ps --follow. An administrator hears the module's events as they happen.
- * All others are differences between one sample and the next.
+ * zcoll ps --follow. An administrator receives the module's events by netlink
+ * as they happen. All other events are derived from the differences between one
+ * sample and the next.
  */
 #include <poll.h>
 #include <stdlib.h>
@@ -33,21 +34,21 @@ static void report(struct follower *self, struct event event)
 		print_event_text(&event);
 }
 
-static const struct board_comm *find_comm(const struct sample *sample,
-					  const struct board_comm *like)
+static const struct snapshot_comm *find_comm(const struct sample *sample,
+					  const struct snapshot_comm *like)
 {
-	const struct board_process *board =
-		sample_board(sample, like->process->inode);
+	const struct snapshot_process *process =
+		sample_process(sample, like->process->inode);
 
-	for (size_t i = 0; board && i < board->nr_comms; i++)
-		if (board->comms[i].id == like->id &&
-		    board->comms[i].rank == like->rank)
-			return &board->comms[i];
+	for (size_t i = 0; process && i < process->nr_comms; i++)
+		if (process->comms[i].id == like->id &&
+		    process->comms[i].rank == like->rank)
+			return &process->comms[i];
 	return NULL;
 }
 
 static void report_comm(struct follower *self, const char *name,
-			const struct board_comm *comm, const char *error)
+			const struct snapshot_comm *comm, const char *error)
 {
 	report(self, (struct event){ .name = name,
 				     .pid = comm->process->pid,
@@ -55,9 +56,9 @@ static void report_comm(struct follower *self, const char *name,
 				     .error = error });
 }
 
-static void note_changes(struct follower *self, const struct board_comm *comm)
+static void note_changes(struct follower *self, const struct snapshot_comm *comm)
 {
-	const struct board_comm *old = find_comm(&self->before, comm);
+	const struct snapshot_comm *old = find_comm(&self->before, comm);
 
 	if (!old)
 		report_comm(self, "open", comm, NULL);
@@ -65,7 +66,7 @@ static void note_changes(struct follower *self, const struct board_comm *comm)
 		report_comm(self, "fail", comm, comm->message);
 }
 
-static void note_end(struct follower *self, const struct board_comm *comm)
+static void note_end(struct follower *self, const struct snapshot_comm *comm)
 {
 	if (!find_comm(&self->now, comm))
 		report_comm(self, "close", comm, NULL);
@@ -73,13 +74,13 @@ static void note_end(struct follower *self, const struct board_comm *comm)
 
 static void visit_comms(struct follower *self, const struct sample *sample,
 			void (*visit)(struct follower *self,
-				      const struct board_comm *comm))
+				      const struct snapshot_comm *comm))
 {
 	for (size_t i = 0; i < sample->nr_rows; i++) {
-		const struct board_process *board = sample->rows[i].board;
+		const struct snapshot_process *process = sample->rows[i].process;
 
-		for (size_t j = 0; board && j < board->nr_comms; j++)
-			visit(self, &board->comms[j]);
+		for (size_t j = 0; process && j < process->nr_comms; j++)
+			visit(self, &process->comms[j]);
 	}
 }
 
@@ -101,7 +102,10 @@ static const struct record *find_connection(const struct sample *sample,
 	return bsearch(like, all->at, all->nr, sizeof(*like), by_connection);
 }
 
-/* An event has only ids. The samples on either side of it may know more. */
+/*
+ * A netlink event carries only ids, so look for details in the samples before
+ * and after it.
+ */
 static void report_record(struct follower *self, enum zcoll_nl_cmd cmd,
 			  const struct record *record)
 {
@@ -158,24 +162,27 @@ static bool resample(struct follower *self)
 	return sample_check(&self->now, sample_take(&self->now, &self->before));
 }
 
-static bool look(struct follower *self)
+static bool poll_once(struct follower *self)
 {
-	struct records heard = { 0 };
-	bool complete = module_hear(self->listener, &heard);
+	struct records received = { 0 };
+	bool complete = module_receive(self->listener, &received);
 	bool ok;
 
 	sample_free(&self->before);
 	self->before = self->now;
 	ok = resample(self);
-	for_each_record(event, &heard)
+	for_each_record(event, &received)
 		report_record(self, event->cmd, event);
-	free(heard.at);
+	free(received.at);
 	if (!complete)
 		report(self, (struct event){ .name = "lost" });
 
-	/* On a new module, listen first and then list, so as to miss nothing. */
+	/*
+	 * The module was loaded anew. Subscribe before listing, so that no
+	 * event is missed.
+	 */
 	if (ok && self->now.module.family != self->before.module.family) {
-		module_hang_up(self->listener);
+		module_unlisten(self->listener);
 		self->listener = module_listen();
 		sample_free(&self->now);
 		ok = resample(self);
@@ -196,14 +203,14 @@ int ps_follow(const struct ps_options *options)
 	struct follower self = { .options = options };
 	bool ok;
 
-	while ((ok = look(&self)) && !fflush(stdout) && !has_enough(&self)) {
+	while ((ok = poll_once(&self)) && !fflush(stdout) && !has_enough(&self)) {
 		struct pollfd events = { .fd = module_listener_fd(
 						 self.listener),
 					 .events = POLLIN };
 
 		poll(&events, 1, (int)(options->interval * 1000));
 	}
-	module_hang_up(self.listener);
+	module_unlisten(self.listener);
 	sample_free(&self.before);
 	sample_free(&self.now);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;

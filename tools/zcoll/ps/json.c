@@ -97,7 +97,7 @@ static void print_rates(const struct row *row)
 	end('}');
 }
 
-static void print_operation(const struct board_operation *op)
+static void print_operation(const struct snapshot_op *op)
 {
 	if (!op) {
 		word("operation", "null");
@@ -111,7 +111,7 @@ static void print_operation(const struct board_operation *op)
 	end('}');
 }
 
-static void print_comm(const struct board_comm *comm)
+static void print_comm(const struct snapshot_comm *comm)
 {
 	begin(NULL, '{');
 	id("id", comm->id);
@@ -150,7 +150,7 @@ static void print_connection(const struct record *conn)
 	end('}');
 }
 
-static void print_context(const struct module_view *module,
+static void print_context(const struct module_state *module,
 			  const struct record *context)
 {
 	begin(NULL, '{');
@@ -174,33 +174,33 @@ static void print_context(const struct module_view *module,
 	end('}');
 }
 
-static void print_process(const struct module_view *module,
+static void print_process(const struct module_state *module,
 			  const struct row *row)
 {
-	const struct board_process *board = row->board;
+	const struct snapshot_process *process = row->process;
 
 	begin(NULL, '{');
 	number_if(row->pid, "pid", row->pid);
 	number("uid", row->uid);
-	string("command", board ? board->command : NULL);
+	string("command", process ? process->command : NULL);
 	if (row->comm)
 		id("job", row->comm->job);
 	else
 		word("job", "null");
 	number_if(row->comm, "rank", row->comm ? row->comm->rank : 0);
-	string("activity", board ? board->activities[0].text : NULL);
+	string("activity", process ? process->activities[0].text : NULL);
 	string("state", row_state(row));
-	string("problem", board ? board->problem : NULL);
-	if (board) {
-		print_counts(board->calls, board->bytes);
+	string("problem", process ? process->problem : NULL);
+	if (process) {
+		print_counts(process->calls, process->bytes);
 	} else {
 		word("calls", "null");
 		word("bytes", "null");
 	}
 	print_rates(row);
 	begin("communicators", '[');
-	for (size_t i = 0; board && i < board->nr_comms; i++)
-		print_comm(&board->comms[i]);
+	for (size_t i = 0; process && i < process->nr_comms; i++)
+		print_comm(&process->comms[i]);
 	end(']');
 	begin("contexts", '[');
 	for_each_record(context, &module->contexts)

@@ -1,22 +1,23 @@
 // SPDX-License-Identifier: MIT
+/* Queries the module's generic netlink family, and subscribes to its events. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "module.h"
 
-/* Asking for a family that is not there would run modprobe, every time. */
+/* Checks sysfs first, because each query for an absent family runs modprobe. */
 static bool is_absent(void)
 {
 	return !access("/sys/module", F_OK) &&
 	       access("/sys/module/zcoll", F_OK);
 }
 
-void module_forget(struct module_view *view)
+void module_clear(struct module_state *state)
 {
-	free(view->contexts.at);
-	free(view->channels.at);
-	free(view->connections.at);
-	*view = (struct module_view){ 0 };
+	free(state->contexts.at);
+	free(state->channels.at);
+	free(state->connections.at);
+	*state = (struct module_state){ 0 };
 }
 
 #if __has_include(<netlink/genl/genl.h>)
@@ -190,43 +191,46 @@ static int dump(struct nl_sock *sock, int family, int cmd,
 	return ret < 0 ? ret : receive(sock, records);
 }
 
-static int dump_all(struct nl_sock *sock, struct module_view *view)
+static int dump_all(struct nl_sock *sock, struct module_state *state)
 {
 	int family = nl.genl_connect(sock) ?:
 			     nl.genl_ctrl_resolve(sock, ZCOLL_NL_FAMILY);
 
 	if (family < 0)
 		return family;
-	view->family = family;
-	return dump(sock, family, ZCOLL_NL_CMD_GET_CONTEXT, &view->contexts) ?:
-		       dump(sock, family, ZCOLL_NL_CMD_GET_CHANNEL, &view->channels) ?:
+	state->family = family;
+	return dump(sock, family, ZCOLL_NL_CMD_GET_CONTEXT, &state->contexts) ?:
+		       dump(sock, family, ZCOLL_NL_CMD_GET_CHANNEL, &state->channels) ?:
 		       dump(sock, family, ZCOLL_NL_CMD_GET_CONNECTION,
-			    &view->connections);
+			    &state->connections);
 }
 
-void module_read(struct module_view *view)
+void module_read(struct module_state *state)
 {
 	struct nl_sock *sock;
 	int err = -NLE_NOMEM;
 
-	*view = (struct module_view){ 0 };
+	*state = (struct module_state){ 0 };
 	if (is_absent())
 		return;
 	if (!load()) {
-		view->problem = "libnl-genl-3 is not installed";
+		state->problem = "libnl-genl-3 is not installed";
 		return;
 	}
 	sock = nl.nl_socket_alloc();
 	if (sock)
-		err = dump_all(sock, view);
+		err = dump_all(sock, state);
 	nl.nl_socket_free(sock);
 	if (err)
-		module_forget(view);
+		module_clear(state);
 	if (err && err != -NLE_OBJ_NOTFOUND)
-		view->problem = nl.nl_geterror(err);
+		state->problem = nl.nl_geterror(err);
 }
 
-/* Elsewhere joining may succeed, but nothing comes. Only it has this file. */
+/*
+ * Events go only to the initial network namespace, although a subscription may
+ * succeed elsewhere. Only that namespace has this sysctl.
+ */
 static bool in_initial_network(void)
 {
 	return !access("/proc/sys/net/core/netdev_max_backlog", F_OK);
@@ -260,7 +264,7 @@ int module_listener_fd(const struct nl_sock *sock)
 	return sock ? nl.nl_socket_get_fd(sock) : -1;
 }
 
-bool module_hear(struct nl_sock *sock, struct records *events)
+bool module_receive(struct nl_sock *sock, struct records *events)
 {
 	int err = 0;
 
@@ -269,7 +273,7 @@ bool module_hear(struct nl_sock *sock, struct records *events)
 	return !err || err == -NLE_AGAIN;
 }
 
-void module_hang_up(struct nl_sock *sock)
+void module_unlisten(struct nl_sock *sock)
 {
 	if (sock)
 		nl.nl_socket_free(sock);
@@ -277,11 +281,11 @@ void module_hang_up(struct nl_sock *sock)
 
 #else
 
-void module_read(struct module_view *view)
+void module_read(struct module_state *state)
 {
-	*view = (struct module_view){ 0 };
+	*state = (struct module_state){ 0 };
 	if (!is_absent())
-		view->problem =
+		state->problem =
 			"zcoll was built without libnl-genl-3's headers";
 }
 
@@ -296,14 +300,14 @@ int module_listener_fd(const struct nl_sock *sock)
 	return -1;
 }
 
-bool module_hear(struct nl_sock *sock, struct records *events)
+bool module_receive(struct nl_sock *sock, struct records *events)
 {
 	(void)sock;
 	(void)events;
 	return true;
 }
 
-void module_hang_up(struct nl_sock *sock)
+void module_unlisten(struct nl_sock *sock)
 {
 	(void)sock;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The module's netlink family, through libnl, which is loaded on first use. */
+/* The client of the module's netlink family. It loads libnl on first use. */
 #ifndef ZCOLL_TOOL_PS_MODULE_H
 #define ZCOLL_TOOL_PS_MODULE_H
 
@@ -12,7 +12,10 @@
 
 #define ENDPOINT_SIZE (INET6_ADDRSTRLEN + 8)
 
-/* Any message. What it lacks is 0 or empty, but @numa_node is then -1. */
+/*
+ * One netlink message of any type. An absent attribute is 0 or empty, except
+ * that @numa_node is then -1.
+ */
 struct record {
 	enum zcoll_nl_cmd cmd;
 	uint64_t context;
@@ -42,14 +45,15 @@ struct records {
 };
 
 /**
- * struct module_view - each list is in order of context, then of connection
- * @family: differs with each load; 0 if the module is absent or unreadable
- * @problem: why it is unreadable, or NULL
- * @contexts: those that this user may see
- * @channels: theirs
- * @connections: likewise
+ * struct module_state - what the module reports, sorted by context, then connection
+ * @family: the netlink family's id, which differs with each load; 0 if the module
+ *          is absent or cannot be queried
+ * @problem: why it cannot be queried, or NULL
+ * @contexts: the contexts that this user may see
+ * @channels: the DMA channels of those contexts
+ * @connections: the RDMA connections of those contexts
  */
-struct module_view {
+struct module_state {
 	int family;
 	const char *problem;
 	struct records contexts;
@@ -59,14 +63,17 @@ struct module_view {
 
 struct nl_sock;
 
-void module_read(struct module_view *view);
-void module_forget(struct module_view *view);
+void module_read(struct module_state *state);
+void module_clear(struct module_state *state);
 
-/* NULL unless there is a module, and this process can hear its events. */
+/*
+ * Returns NULL unless the module is loaded and this process may receive its
+ * events.
+ */
 struct nl_sock *module_listen(void);
 int module_listener_fd(const struct nl_sock *sock);
-/* Appends the events that have come. False if some were lost. */
-bool module_hear(struct nl_sock *sock, struct records *events);
-void module_hang_up(struct nl_sock *sock);
+/* Appends the pending events. Returns false if some were lost. */
+bool module_receive(struct nl_sock *sock, struct records *events);
+void module_unlisten(struct nl_sock *sock);
 
 #endif /* ZCOLL_TOOL_PS_MODULE_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A sample in Prometheus's text format, where a metric's lines stay together. */
+/* Prints a sample in Prometheus's text format, which groups lines by metric. */
 #include "ps.h"
 
 #define FIELD(name) offsetof(struct record, name)
@@ -40,15 +40,15 @@ static void end(uint64_t value)
 	printf("} %" PRIu64 "\n", value);
 }
 
-/* A pid is not enough: it may be 0, or a dead process's. */
+/* Adds the inode, because the pid may be 0 or belong to a dead process. */
 static void begin_process(const struct row *row)
 {
 	begin(row->pid);
-	label_number("process", row->board->inode);
+	label_number("process", row->process->inode);
 }
 
-/* "job" is a label of Prometheus's own. */
-static void label_rank(const struct board_comm *comm)
+/* The label is "job_id" because Prometheus reserves "job". */
+static void label_rank(const struct snapshot_comm *comm)
 {
 	printf(",job_id=\"%" PRI_ID "\"", comm->job);
 	label_number("rank", comm->rank);
@@ -58,7 +58,7 @@ static void process_info(const struct row *row)
 {
 	begin_process(row);
 	label_number("uid", row->uid);
-	label("command", row->board->command);
+	label("command", row->process->command);
 	label("state", row_state(row));
 	if (row->comm)
 		label_rank(row->comm);
@@ -68,7 +68,7 @@ static void process_info(const struct row *row)
 static void process_calls(const struct row *row)
 {
 	begin_process(row);
-	end(row->board->calls);
+	end(row->process->calls);
 }
 
 static void process_bytes(const struct row *row)
@@ -76,14 +76,14 @@ static void process_bytes(const struct row *row)
 	for (int path = 0; zcoll_path_name(path); path++) {
 		begin_process(row);
 		label("path", zcoll_path_name(path));
-		end(row->board->bytes[path]);
+		end(row->process->bytes[path]);
 	}
 }
 
 static void comm_calls(const struct row *row)
 {
-	for (size_t i = 0; i < row->board->nr_comms; i++) {
-		const struct board_comm *comm = &row->board->comms[i];
+	for (size_t i = 0; i < row->process->nr_comms; i++) {
+		const struct snapshot_comm *comm = &row->process->comms[i];
 
 		begin_process(row);
 		label_rank(comm);
@@ -176,7 +176,7 @@ void print_metrics(const struct sample *sample)
 
 		declare(what->name, what->type, what->help);
 		for (size_t j = 0; j < sample->nr_rows; j++)
-			if (sample->rows[j].board)
+			if (sample->rows[j].process)
 				what->print(&sample->rows[j]);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(context_metrics); i++)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll ps, and the options that it shares with zcoll top. */
+/* zcoll ps: the options and the sampling loop, which zcoll top also uses. */
 #include <getopt.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -112,7 +112,7 @@ int ps_repeat(const struct ps_options *options, double first_interval)
 	int err = sample_renew(&sample);
 
 	/* Prometheus works out rates for itself. */
-	if (!err && sample.boards.nr && options->format != FORMAT_PROMETHEUS)
+	if (!err && sample.snapshot.nr && options->format != FORMAT_PROMETHEUS)
 		err = renew_after(&sample, first_interval);
 	for (uint64_t shown = 0; sample_check(&sample, err);) {
 		print_sample(options, &sample, !shown);
@@ -135,7 +135,7 @@ int cmd_ps(int argc, char **argv)
 		options.interval = options.interval ?: FOLLOW_INTERVAL;
 		return ps_follow(&options);
 	}
-	options.interval = options.interval ?: GLANCE;
+	options.interval = options.interval ?: FIRST_INTERVAL;
 	options.count = options.count ?: 1;
 	return ps_repeat(&options, options.interval);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What zcoll ps and zcoll top share. */
+/* Samples of the jobs on this node, as zcoll ps and zcoll top show them. */
 #ifndef ZCOLL_TOOL_PS_H
 #define ZCOLL_TOOL_PS_H
 
@@ -13,29 +13,29 @@
 #define PRI_ID "016" PRIx64
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 /* Seconds over which the first rates are measured. */
-#define GLANCE 0.1
+#define FIRST_INTERVAL 0.1
 
 #define for_each_record(item, records)                    \
 	for (const struct record *(item) = (records)->at; \
 	     (item) && (item) != (records)->at + (records)->nr; (item)++)
 
 /**
- * struct row - a process, by what its board and the module say
- * @pid: 0 if it has none in our namespace
+ * struct row - one process, as its flight recorder and the module describe it
+ * @pid: its pid, or 0 if it has none in the tool's namespace
  * @uid: its user
- * @board: NULL if only the module knows of it
- * @comm: what names its job and rank; or NULL
- * @context: the first of its contexts; or NULL
- * @held: their sums
- * @timed: an earlier sample had its board too, so the rates are set
- * @call_rate: a second
- * @byte_rate: likewise, by path
+ * @process: its recorder's snapshot; NULL if only the module knows of it
+ * @comm: the entry that gives its job and rank, or NULL
+ * @context: the first of its contexts in the module, or NULL
+ * @held: the resources of all of its contexts, summed
+ * @timed: the previous sample had this recorder too, so the rates are valid
+ * @call_rate: calls a second
+ * @byte_rate: bytes a second, by path
  */
 struct row {
 	pid_t pid;
 	uid_t uid;
-	const struct board_process *board;
-	const struct board_comm *comm;
+	const struct snapshot_process *process;
+	const struct snapshot_comm *comm;
 	const struct record *context;
 	struct record held;
 	bool timed;
@@ -43,20 +43,23 @@ struct row {
 	double byte_rate[ZCOLL_MAX_PATHS];
 };
 
-/* @rows are by job, then rank. All zeros is an empty sample. */
+/* @rows is sorted by job, then rank. A zeroed struct is an empty sample. */
 struct sample {
-	struct board_snapshot boards;
-	struct module_view module;
+	struct snapshot snapshot;
+	struct module_state module;
 	struct row *rows;
 	size_t nr_rows;
 	double seconds;
 };
 
-/* About @comm, or the context or connection in @record. Any may be NULL or 0. */
+/*
+ * An event of zcoll ps --follow. It concerns @comm, or the context or
+ * connection in @record. Any member but @name may be NULL or 0.
+ */
 struct event {
 	const char *name;
 	pid_t pid;
-	const struct board_comm *comm;
+	const struct snapshot_comm *comm;
 	const struct record *record;
 	const char *peer;
 	const char *error;
@@ -68,7 +71,7 @@ enum format {
 	FORMAT_PROMETHEUS
 };
 
-/* @count is 0 for no end, and @interval for the command's default. */
+/* @count is 0 for no limit, and @interval is 0 for the command's default. */
 struct ps_options {
 	enum format format;
 	bool details;
@@ -79,10 +82,10 @@ struct ps_options {
 
 /* ps.c */
 
-/* False if the command is to end now, with *@status. */
+/* Returns false if the command must exit now, with *@status. */
 bool ps_parse(int argc, char **argv, const char *help,
 	      struct ps_options *options, int *status);
-/* Samples and prints, with no regard to terminals. Returns the exit status. */
+/* Prints samples without terminal control. Returns the exit status. */
 int ps_repeat(const struct ps_options *options, double first_interval);
 
 /* sample.c */
@@ -92,15 +95,18 @@ int sample_take(struct sample *sample, const struct sample *before);
 /* Replaces @sample by a later one. */
 int sample_renew(struct sample *sample);
 void sample_free(struct sample *sample);
-/* Says on stderr what failed, or once what is missing. False if @err. */
+/*
+ * Reports @err on stderr, or once that the module cannot be queried. Returns
+ * false if @err is set.
+ */
 bool sample_check(const struct sample *sample, int err);
 const struct record *sample_context(const struct sample *sample, uint64_t id);
-const struct board_process *sample_board(const struct sample *sample,
+const struct snapshot_process *sample_process(const struct sample *sample,
 					 ino_t inode);
 bool row_owns(const struct row *row, const struct record *context);
 const char *row_state(const struct row *row);
-/* What it is in the middle of, or NULL. */
-const struct board_operation *current_operation(const struct board_comm *comm);
+/* Returns the operation that @comm has in progress, or NULL. */
+const struct snapshot_op *current_operation(const struct snapshot_comm *comm);
 const char *connection_state(const struct record *connection);
 
 /* text.c, json.c, prometheus.c */

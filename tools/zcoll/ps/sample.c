@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Joins the boards and the module's contexts by pid, and works out rates. */
+/*
+ * Takes a sample: joins the flight recorders with the module's contexts by pid,
+ * and computes rates.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,20 +24,20 @@ const struct record *sample_context(const struct sample *sample, uint64_t id)
 	return bsearch(&id, all->at, all->nr, sizeof(*all->at), by_context);
 }
 
-const struct board_process *sample_board(const struct sample *sample,
+const struct snapshot_process *sample_process(const struct sample *sample,
 					 ino_t inode)
 {
-	for (size_t i = 0; i < sample->boards.nr; i++)
-		if (sample->boards.processes[i].inode == inode)
-			return &sample->boards.processes[i];
+	for (size_t i = 0; i < sample->snapshot.nr; i++)
+		if (sample->snapshot.processes[i].inode == inode)
+			return &sample->snapshot.processes[i];
 	return NULL;
 }
 
-/* A dead process's pid may be another's by now. */
+/* A dead process matches nothing, because its pid may have been reused. */
 static bool has_pid(const struct row *row, uint64_t pid)
 {
 	return pid && (uint64_t)row->pid == pid &&
-	       !(row->board && row->board->state == BOARD_DEAD);
+	       !(row->process && row->process->state == PROCESS_DEAD);
 }
 
 bool row_owns(const struct row *row, const struct record *context)
@@ -45,17 +48,17 @@ bool row_owns(const struct row *row, const struct record *context)
 
 const char *row_state(const struct row *row)
 {
-	if (!row->board || *row->board->problem)
+	if (!row->process || *row->process->problem)
 		return "unknown";
-	if (row->board->state != BOARD_RUNNING)
-		return row->board->state == BOARD_DEAD ? "dead" : "stopped";
-	for (size_t i = 0; i < row->board->nr_comms; i++)
-		if (row->board->comms[i].error)
+	if (row->process->state != PROCESS_RUNNING)
+		return row->process->state == PROCESS_DEAD ? "dead" : "stopped";
+	for (size_t i = 0; i < row->process->nr_comms; i++)
+		if (row->process->comms[i].error)
 			return "failed";
 	return "running";
 }
 
-const struct board_operation *current_operation(const struct board_comm *comm)
+const struct snapshot_op *current_operation(const struct snapshot_comm *comm)
 {
 	for (size_t i = comm->nr_history; i-- && !comm->error;)
 		if (!comm->history[i].finished)
@@ -76,7 +79,10 @@ const char *connection_state(const struct record *connection)
 		       "unknown";
 }
 
-/* A count that is read while a communicator ends may seem to go back. */
+/*
+ * A counter that is read while a communicator is destroyed may seem to
+ * decrease.
+ */
 static double rate(uint64_t now, uint64_t then, double seconds)
 {
 	return now > then ? (double)(now - then) / seconds : 0;
@@ -85,8 +91,8 @@ static double rate(uint64_t now, uint64_t then, double seconds)
 static void set_rates(struct row *row, const struct sample *before,
 		      double seconds)
 {
-	const struct board_process *now = row->board;
-	const struct board_process *then = sample_board(before, now->inode);
+	const struct snapshot_process *now = row->process;
+	const struct snapshot_process *then = sample_process(before, now->inode);
 
 	row->timed = then && !*then->problem && !*now->problem && seconds > 0;
 	if (!row->timed)
@@ -128,7 +134,7 @@ static int by_job(const void *a, const void *b)
 static void clean_devices(struct records *records)
 {
 	for (size_t i = 0; i < records->nr; i++)
-		board_clean(records->at[i].device, sizeof(records->at->device));
+		sanitize_text(records->at[i].device, sizeof(records->at->device));
 }
 
 int sample_take(struct sample *sample, const struct sample *before)
@@ -136,7 +142,7 @@ int sample_take(struct sample *sample, const struct sample *before)
 	int err;
 
 	*sample = (struct sample){ 0 };
-	err = board_snapshot(&sample->boards);
+	err = snapshot_take(&sample->snapshot);
 	if (err)
 		return err;
 	sample->seconds = now_seconds();
@@ -144,21 +150,21 @@ int sample_take(struct sample *sample, const struct sample *before)
 	clean_devices(&sample->module.channels);
 	clean_devices(&sample->module.connections);
 	sample->rows =
-		calloc(sample->boards.nr + sample->module.contexts.nr + 1,
+		calloc(sample->snapshot.nr + sample->module.contexts.nr + 1,
 		       sizeof(*sample->rows));
 	if (!sample->rows) {
 		sample_free(sample);
 		return -ENOMEM;
 	}
-	for (size_t i = 0; i < sample->boards.nr; i++) {
-		const struct board_process *board =
-			&sample->boards.processes[i];
+	for (size_t i = 0; i < sample->snapshot.nr; i++) {
+		const struct snapshot_process *process =
+			&sample->snapshot.processes[i];
 		struct row *row = &sample->rows[sample->nr_rows++];
 
-		row->pid = board->pid;
-		row->uid = board->uid;
-		row->board = board;
-		row->comm = board_identity(board);
+		row->pid = process->pid;
+		row->uid = process->uid;
+		row->process = process;
+		row->comm = process_identity(process);
 		set_rates(row, before, sample->seconds - before->seconds);
 	}
 	for_each_record(context, &sample->module.contexts)
@@ -178,8 +184,8 @@ int sample_renew(struct sample *sample)
 
 void sample_free(struct sample *sample)
 {
-	board_snapshot_free(&sample->boards);
-	module_forget(&sample->module);
+	snapshot_free(&sample->snapshot);
+	module_clear(&sample->module);
 	free(sample->rows);
 	*sample = (struct sample){ 0 };
 }
@@ -189,9 +195,9 @@ bool sample_check(const struct sample *sample, int err)
 	static bool said;
 
 	if (err) {
-		complain("cannot look through /proc: %s", strerror(-err));
+		print_error("cannot look through /proc: %s", strerror(-err));
 	} else if (sample->module.problem && !said) {
-		complain("cannot ask the module: %s", sample->module.problem);
+		print_error("cannot ask the module: %s", sample->module.problem);
 		said = true;
 	}
 	return !err;

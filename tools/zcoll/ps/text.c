@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Samples as tables, and events as lines. Text that a job chose comes last in its line. */
+/*
+ * Prints samples as tables and events as lines. Text that a job chose comes
+ * last in its line.
+ */
 #include <pwd.h>
 #include <string.h>
 #include <time.h>
@@ -51,7 +54,7 @@ static struct cell user(uid_t uid)
 	return cell;
 }
 
-static struct cell place(const struct board_comm *comm)
+static struct cell place(const struct snapshot_comm *comm)
 {
 	struct cell cell = { "-" };
 
@@ -80,9 +83,9 @@ static void describe_rates(const struct row *row, char *text, size_t size)
 		snprintf(text, size, "%s", row->timed ? "0" : "-");
 }
 
-static void print_activity(FILE *to, const struct board_comm *comm)
+static void print_activity(FILE *to, const struct snapshot_comm *comm)
 {
-	const struct board_operation *op = current_operation(comm);
+	const struct snapshot_op *op = current_operation(comm);
 
 	if (comm->error)
 		fprintf(to, " failed: %s", comm->message);
@@ -92,17 +95,19 @@ static void print_activity(FILE *to, const struct board_comm *comm)
 		fprintf(to, " in %s", op->name);
 }
 
-/* Names the communicator that it is in a call of, else its oldest. */
-static void print_doing(FILE *to, const struct board_process *board)
+/*
+ * Prints the communicator that has failed or is in a call, or else the oldest.
+ */
+static void print_doing(FILE *to, const struct snapshot_process *process)
 {
-	const struct board_comm *comm = board->nr_comms ? board->comms : NULL;
+	const struct snapshot_comm *comm = process->nr_comms ? process->comms : NULL;
 
-	for (size_t i = board->nr_comms; i--;)
-		if (board->comms[i].error ||
-		    current_operation(&board->comms[i]))
-			comm = &board->comms[i];
-	if (board->nr_activities) {
-		fprintf(to, " in %s", board->activities[0].text);
+	for (size_t i = process->nr_comms; i--;)
+		if (process->comms[i].error ||
+		    current_operation(&process->comms[i]))
+			comm = &process->comms[i];
+	if (process->nr_activities) {
+		fprintf(to, " in %s", process->activities[0].text);
 	} else if (comm) {
 		if (*comm->name)
 			fprintf(to, " '%s'", comm->name);
@@ -112,13 +117,13 @@ static void print_doing(FILE *to, const struct board_process *board)
 
 static void print_command(FILE *to, const struct row *row)
 {
-	const struct board_process *board = row->board;
+	const struct snapshot_process *process = row->process;
 
-	fputs(board && *board->command ? board->command : "-", to);
-	if (board && *board->problem)
-		fprintf(to, " (%s)", board->problem);
-	if (board)
-		print_doing(to, board);
+	fputs(process && *process->command ? process->command : "-", to);
+	if (process && *process->problem)
+		fprintf(to, " (%s)", process->problem);
+	if (process)
+		print_doing(to, process);
 	fputc('\n', to);
 }
 
@@ -137,7 +142,7 @@ static void print_row(FILE *to, const struct row *row)
 		row->context ? bytes(row->held.pinned_bytes).text : "-",
 		whole(row->context, row->held.channels).text,
 		whole(row->context, row->held.connections).text,
-		row->board ? scaled((double)row->board->calls, 1000).text : "-",
+		row->process ? scaled((double)row->process->calls, 1000).text : "-",
 		row->timed ? scaled(row->call_rate, 1000).text : "-", rates);
 	print_command(to, row);
 }
@@ -149,9 +154,9 @@ static void print_comms(FILE *to, const struct sample *sample)
 	for (size_t i = 0; i < sample->nr_rows; i++) {
 		const struct row *row = &sample->rows[i];
 
-		for (size_t j = 0; row->board && j < row->board->nr_comms;
+		for (size_t j = 0; row->process && j < row->process->nr_comms;
 		     j++) {
-			const struct board_comm *comm = &row->board->comms[j];
+			const struct snapshot_comm *comm = &row->process->comms[j];
 
 			fprintf(to, "%" PRI_ID " %9s %7s %12" PRIu64 " '%s'",
 				comm->id, place(comm).text,
@@ -205,7 +210,7 @@ void print_tables(FILE *to, const struct sample *sample, bool details)
 		"BYTES/s");
 	for (size_t i = 0; i < sample->nr_rows; i++)
 		print_row(to, &sample->rows[i]);
-	if (details && sample->boards.nr)
+	if (details && sample->snapshot.nr)
 		print_comms(to, sample);
 	if (details && sample->module.channels.nr)
 		print_channels(to, sample);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* zcoll report: opens a trace. zlib is loaded at run time, so builds need none. */
+/*
+ * zcoll report: opens a trace, which may be gzipped. zlib is loaded at run
+ * time, so it is not needed to build.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -32,7 +35,7 @@ static bool load_zlib(void)
 	       FIND(library, gzclose);
 }
 
-/* A file that is cut short just ends. */
+/* A truncated file gives end of file, not an error. */
 static ssize_t read_unpacked(void *packed, char *buf, size_t size)
 {
 	int len;

@@ -58,7 +58,9 @@ static const struct field argument_fields[] = {
 	{ 0 },
 };
 
-/* Functions that take one return false if the input is wrong, or ends. */
+/*
+ * Functions that take a reader return false if the input is malformed or ends.
+ */
 struct reader {
 	FILE *from;
 	int next; /* the first character that has not been taken */
@@ -102,7 +104,7 @@ static long read_hex(struct reader *r)
 	return strtol(digits, NULL, 16);
 }
 
-/* The code of what follows a backslash, or -1. */
+/* Returns the code point of the escape after a backslash, or -1. */
 static long read_escape(struct reader *r)
 {
 	static const char names[] = "\"\\/bfnrt", codes[] = "\"\\/\b\f\n\r\t";
@@ -154,7 +156,7 @@ static bool read_string(struct reader *r, char *text, size_t size)
 	return true;
 }
 
-/* A number, or true as 1, or false as 0, or null as NAN. */
+/* Reads a number. true reads as 1, false as 0, and null as NAN. */
 static bool read_number(struct reader *r, double *value)
 {
 	char word[64], *end;
@@ -187,7 +189,9 @@ static bool read_quoted_number(struct reader *r, double *value)
 	return true;
 }
 
-/* An array or an object. @each reads a value, whose key is in @r. */
+/*
+ * Reads an array or an object. @each reads one value, whose key is in @r->key.
+ */
 static bool read_list(struct reader *r, int open, bool (*each)(struct reader *))
 {
 	int close = open == '[' ? ']' : '}';

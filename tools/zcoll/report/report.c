@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* zcoll report: options, and what to say of a file that is no good. */
+/*
+ * zcoll report: the options, and the messages for a trace that cannot be read.
+ */
 #include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
@@ -18,7 +20,7 @@ static const char help[] =
 	"                   and print nothing\n"
 	"  -h, --help       show this help\n";
 
-/* Why nothing can be reported, or NULL. */
+/* Returns the reason that nothing can be reported, or NULL. */
 static const char *read_profile(struct profile *profile, FILE *file)
 {
 	int first = ungetc(getc(file), file);
@@ -46,17 +48,17 @@ static bool load(struct profile *profile, const char *path)
 		fclose(file);
 	}
 	if (why) {
-		complain("cannot read %s: %s", path, why);
+		print_error("cannot read %s: %s", path, why);
 		return false;
 	}
 	if (profile->major > TRACE_MAJOR) {
-		complain(
+		print_error(
 			"%s has format version %.0f.%.0f, and this zcoll reads up to %d.x: use a newer one",
 			path, profile->major, profile->minor, TRACE_MAJOR);
 		return false;
 	}
 	if (profile->reading != READ_ALL)
-		complain("%s is %s; reporting what comes before", path,
+		print_error("%s is %s; reporting what comes before", path,
 			 profile->reading == READ_DAMAGED ? "damaged" :
 							    "cut short");
 	profile_finish(profile);
@@ -75,7 +77,7 @@ static bool save_page(const struct profile *profile, const char *path,
 		if (!fclose(file) && !failed)
 			return true;
 	}
-	complain("cannot write %s: %s", path, strerror(errno));
+	print_error("cannot write %s: %s", path, strerror(errno));
 	return false;
 }
 

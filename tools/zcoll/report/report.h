@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * zcoll report: what its files share. It reads a trace once, and keeps nothing that
- * grows with the number of events. Times are in microseconds.
+ * The profile that zcoll report builds. It reads a trace once, and keeps
+ * nothing that grows with the number of events. Times are in microseconds.
  */
 #ifndef ZCOLL_TOOL_REPORT_H
 #define ZCOLL_TOOL_REPORT_H
@@ -13,7 +13,7 @@
 #define MAX_TRACE_RANKS 65536
 #define MAX_UNFINISHED 32
 #define MAX_SLICES 50000
-#define NR_MEETINGS 65536
+#define NR_PENDING 65536
 
 enum event_text {
 	TEXT_PHASE,
@@ -29,8 +29,9 @@ enum event_text {
 };
 
 /*
- * What is absent, null or of another type is 0, or empty; but @ts, @dur, @bytes,
- * @wait and @duration are then NAN. Other numbers are below 2^63.
+ * One event of a trace. A field that is absent, null or of the wrong type is 0
+ * or empty, except that @ts, @dur, @bytes, @wait and @duration are then NAN.
+ * All other numbers are below 2^63.
  */
 struct event {
 	double pid, tid, ts, dur;
@@ -60,9 +61,9 @@ enum reading read_events(FILE *from, bool (*take)(void *, const struct event *),
 enum table {
 	BY_OPERATION,
 	BY_PATH,
-	BY_SIZE, /* and operation, and path */
+	BY_SIZE, /* also keyed by operation and path */
 	BY_COMM,
-	BY_LABEL, /* and communicator's name */
+	BY_LABEL, /* also keyed by the communicator's name */
 	NR_TABLES
 };
 
@@ -70,13 +71,15 @@ enum table {
 struct row {
 	enum table table;
 	const char *operation, *path, *comm, *label;
-	uint64_t comm_id; /* in BY_COMM, where @comm is its last name */
-	double comm_size, lowest_rank; /* likewise; the latter is in the job */
+	uint64_t comm_id; /* BY_COMM only; @comm is then its latest name */
+	double comm_size, lowest_rank; /* BY_COMM only; the rank is in the job */
 	double size; /* the power of two at or above its calls' bytes */
 	double calls, time, wait, bytes;
 };
 
-/* Time in operations, and of that in waiting, within a stretch of the trace. */
+/*
+ * The time spent in operations in one interval, and how much of it was waiting.
+ */
 struct bin {
 	float time, wait;
 };
@@ -102,7 +105,7 @@ struct slice {
 };
 
 /* A collective that some ranks have yet to enter. */
-struct meeting {
+struct pending_coll {
 	uint64_t comm;
 	double seq, arrived, sum, latest;
 	size_t latest_rank;
@@ -115,21 +118,27 @@ struct profile {
 	double unreadable, damaged, missing, dropped, failed, unfinished;
 	double calls, time, wait, collectives, unmeasured;
 
-	struct rank *ranks; /* by pid - 1; a gap has no host */
+	struct rank *ranks; /* indexed by pid - 1; an unused entry has no host */
 	size_t nr_ranks;
 	const struct rank *straggler;
 
-	/* Hash tables, half empty. profile_finish() packs and sorts the rows. */
+	/*
+	 * Hash tables, at most half full. profile_finish() packs and sorts the
+	 * rows.
+	 */
 	char *names[2 * MAX_NAMES];
 	size_t nr_names;
 	struct row rows[2 * MAX_ROWS + NR_TABLES];
 	size_t nr_rows, nr_rows_in[NR_TABLES];
-	struct meeting meetings[NR_MEETINGS];
+	struct pending_coll pending[NR_PENDING];
 
 	struct slice open[MAX_UNFINISHED];
 	size_t nr_open;
 
-	/* For the timeline, unless NULL: a heap of the longest calls. */
+	/*
+	 * A heap of the longest calls, for the timeline; NULL if there is no
+	 * page.
+	 */
 	struct slice *slices;
 	size_t nr_slices;
 	size_t nr_bins;

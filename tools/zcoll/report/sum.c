@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* zcoll report: adds events up, and finds the rank that others waited for. */
+/*
+ * zcoll report: sums up events, and finds the rank that the others waited for.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +10,13 @@
 #include "report.h"
 
 #define MAX_BINS 2048
-#define MAX_CELLS (128 * 1024)
+#define MAX_TOTAL_BINS (128 * 1024)
 #define OTHER "(other)"
 
-/* A straggler caused this many times the usual wait, and this share of its time. */
+/*
+ * A straggler is a rank that caused more than this many times the median wait,
+ * and more than this share of its own running time.
+ */
 #define STRAGGLER_FACTOR 2
 #define STRAGGLER_SHARE 0.05
 
@@ -43,7 +48,10 @@ static bool has_key(const struct row *row, const struct row *key)
 	       row->label == key->label;
 }
 
-/* The tables that users can fill leave room for the others. */
+/*
+ * Each table has a quota, so that one with user-chosen keys cannot starve the
+ * others.
+ */
 static struct row *find_row(struct profile *p, struct row key)
 {
 	size_t room = key.table < BY_SIZE ? MAX_ROWS / 8 : MAX_ROWS / 4;
@@ -110,16 +118,16 @@ static void add_to_rows(struct profile *p, const struct slice *s,
 }
 
 /* The last to enter a collective is charged with the mean wait of the others. */
-static void meet(struct profile *p, const struct event *event, size_t rank)
+static void record_arrival(struct profile *p, const struct event *event, size_t rank)
 {
 	uint64_t comm = strtoull(event->text[TEXT_COMM], NULL, 16);
-	struct meeting *m;
+	struct pending_coll *m;
 
 	if (event->seq < 1 || event->size < 2)
 		return;
-	m = &p->meetings[(comm + (uint64_t)event->seq) % NR_MEETINGS];
+	m = &p->pending[(comm + (uint64_t)event->seq) % NR_PENDING];
 	if (m->comm != comm || m->seq != event->seq)
-		*m = (struct meeting){ .comm = comm, .seq = event->seq };
+		*m = (struct pending_coll){ .comm = comm, .seq = event->seq };
 	m->sum += event->ts;
 	if (!m->arrived++ || event->ts > m->latest) {
 		m->latest = event->ts;
@@ -141,7 +149,7 @@ static void add_to_bins(struct profile *p, const struct slice *s)
 	double width, end = s->ts + s->dur;
 
 	if (!p->nr_bins)
-		p->nr_bins = min_size(MAX_BINS, MAX_CELLS / p->nr_ranks);
+		p->nr_bins = min_size(MAX_BINS, MAX_TOTAL_BINS / p->nr_ranks);
 	if (!rank->bins)
 		rank->bins = zeroed(p->nr_bins, sizeof(*rank->bins));
 	if (s->ts >= p->duration)
@@ -226,7 +234,7 @@ static bool take_operation(struct profile *p, const struct event *event)
 	if (!rank->calls && !rank->unfinished)
 		rank->first = s.ts;
 	rank->last = fmax(rank->last, s.ts + s.dur);
-	meet(p, event, s.rank);
+	record_arrival(p, event, s.rank);
 	if (p->slices) {
 		add_to_bins(p, &s);
 		keep_if_long(p, &s);
@@ -316,7 +324,10 @@ static void find_straggler(struct profile *p)
 	free(order);
 }
 
-/* Empty rows go last; sizes by operation and size; the others by time. */
+/*
+ * Empty rows sort last. BY_SIZE sorts by operation and size, the others by
+ * time.
+ */
 static int compare_rows(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;

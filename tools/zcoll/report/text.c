@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* zcoll report: tables for a terminal, and the sentences that all forms share. */
+/*
+ * zcoll report: prints tables for a terminal, and the verdict and notes that
+ * every output format includes.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "report.h"
 
-/* Of the tables by communicator and by label. */
+/* The limit for the tables by communicator and by label. */
 #define MAX_SHOWN_ROWS 20
 
 /* Returned by value, so that one printf() can take several. */
@@ -112,7 +115,7 @@ static void write_unfinished(FILE *to, const struct profile *p,
 	fprintf(to, ", begun at %s.\n", as_time(s->ts).text);
 }
 
-/* A line for each thing that the reader should know before trusting the sums. */
+/* Writes a line for each caveat that affects the sums. */
 void write_notes(FILE *to, const struct profile *p)
 {
 	const struct {

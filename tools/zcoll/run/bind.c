@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll run --bind: a CPU for each rank. */
+/* zcoll run --bind: chooses a CPU for each rank. */
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
@@ -31,8 +31,8 @@ static int core_of(int cpu)
 }
 
 /*
- * Deals out the CPUs that we may use: each pass takes one more thread of every
- * core, and when none is left it all starts again.
+ * Assigns the allowed CPUs to ranks. Each pass takes one more hardware thread
+ * of every core, and when all are taken they are reused in the same order.
  */
 int choose_cpus(int *cpus, int ranks)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll run: the keeper starts the ranks and sees them all end. See run.h. */
+/* zcoll run: the reaper starts the ranks and waits until all end. See run.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -18,11 +18,11 @@
 /* From SIGTERM to SIGKILL. */
 #define TERM_SECONDS 2.0
 
-struct keeper {
+struct reaper {
 	const struct job *job;
 	pid_t pids[MAX_RANKS]; /* by rank; 0 once reaped */
 	int running;
-	pid_t group; /* the front's, in which the ranks start */
+	pid_t group; /* the launcher's, in which the ranks start */
 	int signal_fd;
 	int exec_errors[2]; /* a pipe: an errno from each rank that cannot run */
 	sigset_t passed; /* signals that the user has sent */
@@ -46,13 +46,13 @@ static int set_up_rank(const struct job *job, int rank)
 }
 
 /* Returns only if the command cannot run, with an errno. */
-static int exec_rank(const struct job *job, int rank, pid_t keeper, int gate)
+static int exec_rank(const struct job *job, int rank, pid_t reaper, int gate)
 {
 	char byte;
 	int err;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (read(gate, &byte, 1) || getppid() != keeper)
+	if (read(gate, &byte, 1) || getppid() != reaper)
 		return ESRCH;
 	err = set_up_rank(job, rank);
 	if (err)
@@ -63,18 +63,18 @@ static int exec_rank(const struct job *job, int rank, pid_t keeper, int gate)
 }
 
 /*
- * No rank runs the command until all exist and the keeper has left their
- * group: the gate opens when its last writer closes it. On an error it stays
- * shut.
+ * No rank runs the command until all exist and the reaper has left their group.
+ * Each blocks reading the pipe @gate until its last writer closes it. On an
+ * error the reaper keeps it open, so no rank proceeds.
  */
-static int start_ranks(struct keeper *k)
+static int start_ranks(struct reaper *r)
 {
 	pid_t self = getpid();
 	int gate[2];
 
 	if (pipe2(gate, O_CLOEXEC))
 		return -errno;
-	for (int rank = 0; rank < k->job->size; rank++) {
+	for (int rank = 0; rank < r->job->size; rank++) {
 		pid_t pid = fork();
 
 		if (pid < 0)
@@ -83,13 +83,13 @@ static int start_ranks(struct keeper *k)
 			int err;
 
 			close(gate[1]);
-			err = exec_rank(k->job, rank, self, gate[0]);
-			if (write(k->exec_errors[1], &err, sizeof(err)) < 0)
+			err = exec_rank(r->job, rank, self, gate[0]);
+			if (write(r->exec_errors[1], &err, sizeof(err)) < 0)
 				_exit(EXIT_LAUNCHER);
 			_exit(err == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 		}
-		k->pids[rank] = pid;
-		k->running++;
+		r->pids[rank] = pid;
+		r->running++;
 	}
 	setsid();
 	close(gate[0]);
@@ -97,68 +97,68 @@ static int start_ranks(struct keeper *k)
 	return 0;
 }
 
-static void signal_ranks(struct keeper *k, int sig, bool group_has_it)
+static void signal_ranks(struct reaper *r, int sig, bool group_has_it)
 {
-	sigaddset(&k->passed, sig);
-	for (int rank = 0; rank < k->job->size; rank++) {
-		pid_t pid = k->pids[rank];
+	sigaddset(&r->passed, sig);
+	for (int rank = 0; rank < r->job->size; rank++) {
+		pid_t pid = r->pids[rank];
 
-		if (pid && !(group_has_it && getpgid(pid) == k->group))
+		if (pid && !(group_has_it && getpgid(pid) == r->group))
 			kill(pid, sig);
 	}
 }
 
-static void end_within(struct keeper *k, double seconds)
+static void end_within(struct reaper *r, double seconds)
 {
-	if (!k->terminated)
-		k->deadline = fmin(k->deadline, now_seconds() + seconds);
+	if (!r->terminated)
+		r->deadline = fmin(r->deadline, now_seconds() + seconds);
 }
 
-static void first_failure(struct keeper *k, int rank, int status)
+static void first_failure(struct reaper *r, int rank, int status)
 {
 	int sig = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 	int err;
 
-	k->status = sig ? EXIT_SIGNAL_BASE + sig : WEXITSTATUS(status);
-	end_within(k, k->job->grace);
+	r->status = sig ? EXIT_SIGNAL_BASE + sig : WEXITSTATUS(status);
+	end_within(r, r->job->grace);
 
-	if (read(k->exec_errors[0], &err, sizeof(err)) == sizeof(err))
-		complain("cannot run '%s': %s", k->job->argv[0], strerror(err));
+	if (read(r->exec_errors[0], &err, sizeof(err)) == sizeof(err))
+		print_error("cannot run '%s': %s", r->job->argv[0], strerror(err));
 	else if (!sig)
-		complain("rank %d exited with status %d", rank, k->status);
-	else if (!sigismember(&k->passed, sig))
-		complain("rank %d was killed by signal %d (%s)", rank, sig,
+		print_error("rank %d exited with status %d", rank, r->status);
+	else if (!sigismember(&r->passed, sig))
+		print_error("rank %d was killed by signal %d (%s)", rank, sig,
 			 strsignal(sig));
 }
 
 /* Returns what waitpid() does. */
-static pid_t reap(struct keeper *k, pid_t which)
+static pid_t reap(struct reaper *r, pid_t which)
 {
 	int status;
 	pid_t pid = waitpid(which, &status, WNOHANG);
 
-	for (int rank = 0; pid > 0 && rank < k->job->size; rank++) {
-		if (k->pids[rank] != pid)
+	for (int rank = 0; pid > 0 && rank < r->job->size; rank++) {
+		if (r->pids[rank] != pid)
 			continue;
-		k->pids[rank] = 0;
-		if (status && !k->status)
-			first_failure(k, rank, status);
-		if (!--k->running)
-			end_within(k, LINGER_SECONDS);
+		r->pids[rank] = 0;
+		if (status && !r->status)
+			first_failure(r, rank, status);
+		if (!--r->running)
+			end_within(r, LINGER_SECONDS);
 	}
 	return pid;
 }
 
-/* Returns false once the keeper has no child left. */
-static bool handle_signal(struct keeper *k)
+/* Returns false once the reaper has no child left. */
+static bool handle_signal(struct reaper *r)
 {
 	struct signalfd_siginfo info;
 	pid_t pid;
 
-	if (read(k->signal_fd, &info, sizeof(info)) != sizeof(info))
+	if (read(r->signal_fd, &info, sizeof(info)) != sizeof(info))
 		return true;
 	if (info.ssi_signo != SIGCHLD) {
-		signal_ranks(k, (int)info.ssi_signo, false);
+		signal_ranks(r, (int)info.ssi_signo, false);
 		return true;
 	}
 	/*
@@ -166,65 +166,65 @@ static bool handle_signal(struct keeper *k)
 	 * age, and could blame a rank that only noticed the other's death.
 	 */
 	if (info.ssi_pid)
-		reap(k, (pid_t)info.ssi_pid);
+		reap(r, (pid_t)info.ssi_pid);
 	do {
-		pid = reap(k, -1);
+		pid = reap(r, -1);
 	} while (pid > 0);
 	return !pid;
 }
 
-/* Returns false if the front is dead. */
-static bool handle_front(struct keeper *k, int fd)
+/* Returns false if the launcher is dead. */
+static bool handle_launcher(struct reaper *r, int fd)
 {
-	struct relay relay;
+	struct signal_msg msg;
 
-	if (read(fd, &relay, sizeof(relay)) != sizeof(relay))
+	if (read(fd, &msg, sizeof(msg)) != sizeof(msg))
 		return false;
-	signal_ranks(k, relay.signal, relay.group_has_it);
+	signal_ranks(r, msg.signal, msg.group_has_it);
 	return true;
 }
 
 /* Returns false when it is time for SIGKILL. */
-static bool handle_deadline(struct keeper *k)
+static bool handle_deadline(struct reaper *r)
 {
-	if (k->terminated)
+	if (r->terminated)
 		return false;
-	if (k->running)
-		complain("terminating %d rank%s still running", k->running,
-			 k->running == 1 ? "" : "s");
+	if (r->running)
+		print_error("terminating %d rank%s still running", r->running,
+			 r->running == 1 ? "" : "s");
 	signal_descendants(SIGTERM);
 	signal_descendants(SIGCONT);
-	k->terminated = true;
-	k->deadline = now_seconds() + TERM_SECONDS;
+	r->terminated = true;
+	r->deadline = now_seconds() + TERM_SECONDS;
 	return true;
 }
 
-static void supervise(struct keeper *k, int front_fd)
+static void supervise(struct reaper *r, int launcher_fd)
 {
 	struct pollfd fds[] = {
-		{ .fd = front_fd, .events = POLLIN },
-		{ .fd = k->signal_fd, .events = POLLIN },
+		{ .fd = launcher_fd, .events = POLLIN },
+		{ .fd = r->signal_fd, .events = POLLIN },
 	};
 	bool more = true;
 
 	while (more) {
-		double ms = ceil((k->deadline - now_seconds()) * 1e3);
+		double ms = ceil((r->deadline - now_seconds()) * 1e3);
 
 		if (ms <= 0)
-			more = handle_deadline(k);
+			more = handle_deadline(r);
 		else if (poll(fds, ARRAY_SIZE(fds), isinf(ms) ? -1 : (int)ms) <=
 			 0)
 			continue;
 		else if (fds[0].revents)
-			more = handle_front(k, front_fd);
+			more = handle_launcher(r, launcher_fd);
 		else
-			more = handle_signal(k);
+			more = handle_signal(r);
 	}
 }
 
-int keep_job(const struct job *job, int front_fd)
+int reaper_main(const struct job *job, int launcher_fd)
 {
-	struct keeper k = { .job = job,
+	struct reaper r = { .job = job,
 			    .group = getpgrp(),
 			    .deadline = INFINITY };
 	sigset_t all;
@@ -233,23 +233,23 @@ int keep_job(const struct job *job, int front_fd)
 	/* Neither a closed stderr nor a Ctrl-Z during start-up may stop us. */
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
-	sigemptyset(&k.passed);
+	sigemptyset(&r.passed);
 
-	k.signal_fd = signalfd(-1, &job->heard, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (k.signal_fd < 0 || pipe2(k.exec_errors, O_CLOEXEC | O_NONBLOCK) ||
+	r.signal_fd = signalfd(-1, &job->handled, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (r.signal_fd < 0 || pipe2(r.exec_errors, O_CLOEXEC | O_NONBLOCK) ||
 	    prctl(PR_SET_CHILD_SUBREAPER, 1))
 		err = -errno;
 	else
-		err = start_ranks(&k);
+		err = start_ranks(&r);
 
 	if (err) {
-		complain("cannot start rank %d: %s", k.running, strerror(-err));
-		k.status = EXIT_LAUNCHER;
+		print_error("cannot start rank %d: %s", r.running, strerror(-err));
+		r.status = EXIT_LAUNCHER;
 	} else {
-		supervise(&k, front_fd);
+		supervise(&r, launcher_fd);
 	}
-	/* The ranks by pid first: that works even with no /proc. */
-	signal_ranks(&k, SIGKILL, false);
+	/* Kill the ranks by pid first, which works even without /proc. */
+	signal_ranks(&r, SIGKILL, false);
 	kill_descendants();
-	return k.status;
+	return r.status;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll run: options, the front and the witness. See run.h. */
+/* zcoll run: the options, the launcher and the group monitor. See run.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -33,7 +33,7 @@ static const char help[] =
 static const int passed_on[] = { SIGHUP,  SIGINT,  SIGQUIT,
 				 SIGTERM, SIGUSR1, SIGUSR2 };
 
-/* A child of the front, and the socket to it. */
+/* A child of the launcher, and the socket to it. */
 struct child {
 	pid_t pid;
 	int fd;
@@ -53,11 +53,12 @@ static pid_t fork_child(struct child *child)
 }
 
 /*
- * The witness shares the front's group and blocks the same signals, so one that
- * is pending there too went to the whole group. The kernel signals a group's
- * newest members first: the witness has it before the front can ask.
+ * The monitor is in the launcher's process group and blocks the same signals,
+ * so a signal that is pending there too was sent to the whole group. The kernel
+ * signals a group's newest members first, so the monitor has it before the
+ * launcher can ask.
  */
-static void answer_front(int fd)
+static void monitor_group(int fd)
 {
 	static const struct timespec at_once;
 	int sig;
@@ -73,29 +74,29 @@ static void answer_front(int fd)
 	}
 }
 
-static bool group_has(int sig, int witness_fd)
+static bool group_has(int sig, int monitor_fd)
 {
 	int pending = 0;
 
-	/* With no witness, twice is better than never. */
-	if (send(witness_fd, &sig, sizeof(sig), MSG_NOSIGNAL) > 0)
-		recv(witness_fd, &pending, sizeof(pending), 0);
+	/* Without a monitor, deliver the signal twice rather than lose it. */
+	if (send(monitor_fd, &sig, sizeof(sig), MSG_NOSIGNAL) > 0)
+		recv(monitor_fd, &pending, sizeof(pending), 0);
 	return pending;
 }
 
-static void dismiss(const struct child *witness)
+static void stop_monitor(const struct child *monitor)
 {
-	if (witness->pid > 0) {
-		kill(witness->pid, SIGKILL);
-		waitpid(witness->pid, NULL, 0);
+	if (monitor->pid > 0) {
+		kill(monitor->pid, SIGKILL);
+		waitpid(monitor->pid, NULL, 0);
 	}
 }
 
-static void relay_signal(int sig, int keeper_fd, int witness_fd)
+static void forward_signal(int sig, int reaper_fd, int monitor_fd)
 {
-	struct relay relay = { sig, group_has(sig, witness_fd) };
+	struct signal_msg msg = { sig, group_has(sig, monitor_fd) };
 
-	send(keeper_fd, &relay, sizeof(relay), MSG_NOSIGNAL);
+	send(reaper_fd, &msg, sizeof(msg), MSG_NOSIGNAL);
 }
 
 static bool has_children(void)
@@ -107,38 +108,41 @@ static bool has_children(void)
 
 static int launch(const struct job *job)
 {
-	struct child keeper, witness = { .pid = -1, .fd = -1 };
+	struct child reaper, monitor = { .pid = -1, .fd = -1 };
 	bool adopts;
 	int status;
 
-	/* Children from before our exec are not ours to kill. */
+	/*
+	 * Do not adopt orphans if children predate our exec: those must not be
+	 * killed.
+	 */
 	adopts = !has_children() && !prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-	if (fork_child(&keeper) < 0) {
-		complain("cannot start the job: %s", strerror(errno));
+	if (fork_child(&reaper) < 0) {
+		print_error("cannot start the job: %s", strerror(errno));
 		return EXIT_LAUNCHER;
 	}
-	if (!keeper.pid)
-		_exit(keep_job(job, keeper.fd));
-	if (!fork_child(&witness)) {
-		close(keeper.fd);
-		answer_front(witness.fd);
+	if (!reaper.pid)
+		_exit(reaper_main(job, reaper.fd));
+	if (!fork_child(&monitor)) {
+		close(reaper.fd);
+		monitor_group(monitor.fd);
 		_exit(EXIT_SUCCESS);
 	}
 
-	while (waitpid(keeper.pid, &status, WNOHANG) != keeper.pid) {
-		int sig = sigwaitinfo(&job->heard, NULL);
+	while (waitpid(reaper.pid, &status, WNOHANG) != reaper.pid) {
+		int sig = sigwaitinfo(&job->handled, NULL);
 
 		if (sig > 0 && sig != SIGCHLD)
-			relay_signal(sig, keeper.fd, witness.fd);
+			forward_signal(sig, reaper.fd, monitor.fd);
 	}
-	dismiss(&witness);
+	stop_monitor(&monitor);
 	if (WIFEXITED(status))
 		return WEXITSTATUS(status);
 
 	if (adopts)
 		kill_descendants();
-	complain("the ranks' parent process was killed by signal %d",
+	print_error("the ranks' parent process was killed by signal %d",
 		 WTERMSIG(status));
 	return EXIT_SIGNAL_BASE + WTERMSIG(status);
 }
@@ -152,15 +156,15 @@ static int fill_standard_fds(void)
 	return 0;
 }
 
-static void hear_signals(sigset_t *heard, sigset_t *user_mask)
+static void block_signals(sigset_t *handled, sigset_t *user_mask)
 {
 	/* An inherited SIG_IGN would throw exit statuses away. */
 	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(heard);
-	sigaddset(heard, SIGCHLD);
+	sigemptyset(handled);
+	sigaddset(handled, SIGCHLD);
 	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
-		sigaddset(heard, passed_on[i]);
-	sigprocmask(SIG_BLOCK, heard, user_mask);
+		sigaddset(handled, passed_on[i]);
+	sigprocmask(SIG_BLOCK, handled, user_mask);
 }
 
 static int prepare(struct job *job)
@@ -174,7 +178,7 @@ static int prepare(struct job *job)
 	if (err)
 		return err;
 
-	hear_signals(&job->heard, &job->user_mask);
+	block_signals(&job->handled, &job->user_mask);
 	return 0;
 }
 
@@ -185,43 +189,46 @@ static int exec_command(char **argv, const sigset_t *mask)
 	sigprocmask(SIG_SETMASK, mask, NULL);
 	execvp(argv[0], argv);
 	err = errno;
-	complain("cannot run %s: %s", argv[0], strerror(err));
+	print_error("cannot run %s: %s", argv[0], strerror(err));
 	return err == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-int run_plainly(char **argv)
+int run_one_command(char **argv)
 {
 	static const struct timespec at_once;
-	struct child witness = { .pid = -1, .fd = -1 };
-	sigset_t heard, user_mask;
+	struct child monitor = { .pid = -1, .fd = -1 };
+	sigset_t handled, user_mask;
 	int status;
 	pid_t pid;
 
-	hear_signals(&heard, &user_mask);
+	block_signals(&handled, &user_mask);
 	pid = fill_standard_fds() ? -1 : fork();
 	if (pid < 0) {
-		complain("cannot start the job: %s", strerror(errno));
+		print_error("cannot start the job: %s", strerror(errno));
 		return EXIT_LAUNCHER;
 	}
 	if (!pid)
 		_exit(exec_command(argv, &user_mask));
-	if (!fork_child(&witness)) {
-		answer_front(witness.fd);
+	if (!fork_child(&monitor)) {
+		monitor_group(monitor.fd);
 		_exit(EXIT_SUCCESS);
 	}
 
 	while (waitpid(pid, &status, WNOHANG) != pid) {
-		int sig = sigwaitinfo(&heard, NULL);
+		int sig = sigwaitinfo(&handled, NULL);
 
 		if (sig > 0 && sig != SIGCHLD &&
-		    !(group_has(sig, witness.fd) && getpgid(pid) == getpgrp()))
+		    !(group_has(sig, monitor.fd) && getpgid(pid) == getpgrp()))
 			kill(pid, sig);
 	}
-	dismiss(&witness);
-	close(witness.fd);
+	stop_monitor(&monitor);
+	close(monitor.fd);
 
-	/* What ended the command must not end us too. */
-	while (sigtimedwait(&heard, NULL, &at_once) > 0)
+	/*
+	 * Discard pending signals: one that ended the command must not end the
+	 * tool.
+	 */
+	while (sigtimedwait(&handled, NULL, &at_once) > 0)
 		;
 	sigprocmask(SIG_SETMASK, &user_mask, NULL);
 	return WIFEXITED(status) ? WEXITSTATUS(status) :
@@ -274,7 +281,7 @@ int cmd_run(int argc, char **argv)
 
 	err = prepare(&job);
 	if (err) {
-		complain("cannot start the job: %s", strerror(-err));
+		print_error("cannot start the job: %s", strerror(-err));
 		return EXIT_LAUNCHER;
 	}
 	return launch(&job);

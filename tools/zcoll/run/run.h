@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * zcoll run is three processes besides the ranks:
+ * zcoll run has three processes besides the ranks:
  *
- *   front      what the user started; hears signals and gives the exit status
- *     witness  tells a signal sent to the process group from one to the front
- *     keeper   parent of the ranks, and subreaper of all that they start
+ *   launcher   what the user started; receives signals and gives the exit status
+ *     monitor  tells a signal to the process group from one to the launcher
+ *     reaper   parent of the ranks, and subreaper of all that they start
  *
- * The ranks stay in the front's process group, so the terminal and job control
- * treat them as they would a plain command. The keeper has a session of its
- * own, so it survives a SIGKILL to the front or to that group, and clears up.
+ * The ranks stay in the launcher's process group, so the terminal and job
+ * control treat them as they would a plain command. The reaper has a session of
+ * its own, so it survives a SIGKILL to the launcher or to that group, and
+ * cleans up.
  */
 #ifndef ZCOLL_TOOL_RUN_H
 #define ZCOLL_TOOL_RUN_H
@@ -33,24 +34,27 @@ struct job {
 	bool bind;
 	int cpus[MAX_RANKS]; /* by rank, if @bind */
 	char root[ROOT_NAME_SIZE];
-	sigset_t heard; /* SIGCHLD and the signals that are passed on */
+	sigset_t handled; /* SIGCHLD and the signals that are passed on */
 	sigset_t user_mask; /* the mask that the ranks start with */
 };
 
-/* From the front to the keeper. End of file means that the front is dead. */
-struct relay {
+/*
+ * A signal that the launcher forwards to the reaper. End of file on their
+ * socket means that the launcher is dead.
+ */
+struct signal_msg {
 	int signal;
 	int group_has_it;
 };
 
-/* Runs the job and returns its exit status. @job->heard must be blocked. */
-int keep_job(const struct job *job, int front_fd);
+/* Runs the job and returns its exit status. @job->handled must be blocked. */
+int reaper_main(const struct job *job, int launcher_fd);
 
 /*
  * Runs one command, with signals passed on as they are to ranks, and returns its
  * exit status. The command outlives us if we are killed.
  */
-int run_plainly(char **argv);
+int run_one_command(char **argv);
 
 int choose_cpus(int *cpus, int ranks);
 int bind_to_cpu(int cpu);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Signals all descendants of a subreaper. Process groups and sessions can be
- * left; a subreaper's tree cannot.
+ * Signals all descendants of a subreaper. A process can leave its group or its
+ * session, but not a subreaper's tree.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -123,5 +123,5 @@ void kill_descendants(void)
 		signal_descendants(SIGKILL);
 		usleep(KILL_POLL_US);
 	}
-	complain("some of the job's processes could not be killed");
+	print_error("some of the job's processes could not be killed");
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * zcoll top. Signals are read from a descriptor, so that the terminal is put back
- * as it was before any of them stops or ends the process.
+ * zcoll top: shows samples on a full screen. Signals are read from a signalfd,
+ * so that the terminal is restored before any of them stops or ends the
+ * process.
  */
 #include <errno.h>
 #include <poll.h>
@@ -17,7 +18,7 @@
 
 #define TOP_INTERVAL 1.0
 
-/* The other screen, with no cursor and no wrapping of long lines; and back. */
+/* Enter and leave the alternate screen, with no cursor and no line wrapping. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[?7h\033[?25h\033[?1049l"
 #define GO_TO_LINE "\033[%u;1H"
@@ -35,7 +36,10 @@ static const char help[] =
 	"  -n, --count N       stop after N samples\n"
 	"  -h, --help          show this\n";
 
-/* @keys is -1 unless there is a keyboard, whose settings are then in @saved. */
+/*
+ * @keys is -1 unless standard input is a terminal; @saved then has its
+ * settings.
+ */
 struct screen {
 	struct ps_options options;
 	struct sample sample;
@@ -69,11 +73,11 @@ static void leave(const struct screen *screen)
 
 static void print_summary(FILE *to, const struct sample *sample)
 {
-	const struct board_comm *last = NULL;
+	const struct snapshot_comm *last = NULL;
 	size_t nr_jobs = 0;
 
 	for (size_t i = 0; i < sample->nr_rows; i++) {
-		const struct board_comm *comm = sample->rows[i].comm;
+		const struct snapshot_comm *comm = sample->rows[i].comm;
 
 		nr_jobs += comm && (!last || last->job != comm->job);
 		last = comm;
@@ -121,7 +125,10 @@ static void draw(const struct screen *screen)
 	fflush(stdout);
 }
 
-/* Lets the signal do what it would have done. Returns if the process goes on. */
+/*
+ * Restores the terminal and delivers the signal. Returns if the process
+ * survives.
+ */
 static void take_signal(struct screen *screen)
 {
 	struct signalfd_siginfo info;
@@ -139,7 +146,7 @@ static void take_signal(struct screen *screen)
 	enter(screen);
 }
 
-/* False to quit. */
+/* Returns false if the user quits. */
 static bool take_key(struct screen *screen)
 {
 	char key;
@@ -150,8 +157,8 @@ static bool take_key(struct screen *screen)
 	return true;
 }
 
-/* Keeps the sample on view for @seconds. False to quit. */
-static bool attend(struct screen *screen, double seconds)
+/* Shows the sample for @seconds. Returns false if the user quits. */
+static bool show_for(struct screen *screen, double seconds)
 {
 	double deadline = now_seconds() + seconds;
 
@@ -188,22 +195,22 @@ static int catch_signals(void)
 	return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
-/* The last sample of a --count is printed where it stays. */
+/* With --count, the last sample is printed again on the normal screen. */
 static int run_on_terminal(const struct ps_options *options)
 {
 	struct screen screen = { .options = *options };
-	double wait = GLANCE;
+	double wait = FIRST_INTERVAL;
 	uint64_t taken = 0;
 	int err;
 
 	screen.signals = catch_signals();
 	if (screen.signals < 0) {
-		complain("cannot watch for signals: %s", strerror(errno));
+		print_error("cannot watch for signals: %s", strerror(errno));
 		return EXIT_FAILURE;
 	}
 	enter(&screen);
 	err = sample_renew(&screen.sample);
-	while (!err && attend(&screen, wait)) {
+	while (!err && show_for(&screen, wait)) {
 		err = sample_renew(&screen.sample);
 		wait = options->interval;
 		if (++taken == options->count)
@@ -231,5 +238,5 @@ int cmd_top(int argc, char **argv)
 	if (options.format == FORMAT_TEXT && isatty(STDOUT_FILENO) && term &&
 	    strcmp(term, "dumb") != 0)
 		return run_on_terminal(&options);
-	return ps_repeat(&options, GLANCE);
+	return ps_repeat(&options, FIRST_INTERVAL);
 }

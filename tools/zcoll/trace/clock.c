@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * zcoll trace: aligns clocks. No rank leaves a collective before all have entered,
- * so each that two ranks share bounds the offset between their clocks from both
- * sides. We draw a line between the bounds; where drift changes so that none fits,
- * a line for each half.
+ * zcoll trace: aligns the ranks' clocks. No rank leaves a collective before all
+ * have entered it, so each collective that two ranks share bounds the offset
+ * between their clocks from both sides. A line is fitted between the bounds.
+ * Where the drift changes so that no line fits, each half gets its own.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -16,14 +16,16 @@
 /* Two clocks that NTP slews as fast as it can, in opposite directions. */
 #define MAX_DRIFT 1e-3
 
-/* The tightest bounds in a stretch of time, and a guess from the quickest call. */
+/*
+ * The tightest bounds in one interval, and an estimate from its shortest call.
+ */
 struct window {
-	struct knot low, high, guess;
+	struct clock_sample low, high, guess;
 	int64_t quickest;
 	bool used;
 };
 
-/* One rank's view of a collective, kept until the other's is read. */
+/* One rank's record of a collective, kept until the other rank's is read. */
 struct slot {
 	uint64_t comm, sequence;
 	int64_t begin, end;
@@ -39,10 +41,10 @@ struct fit {
 
 int64_t aligned(const struct clock *clock, int64_t ns)
 {
-	const struct knot *a = clock->knots, *b = a + clock->nr_knots - 1;
+	const struct clock_sample *a = clock->samples, *b = a + clock->nr_samples - 1;
 
 	while (b - a > 1) {
-		const struct knot *middle = a + (b - a) / 2;
+		const struct clock_sample *middle = a + (b - a) / 2;
 
 		*(middle->at <= ns ? &a : &b) = middle;
 	}
@@ -149,11 +151,11 @@ static void gather_bounds(struct fit *fit, struct parts *parts,
 	}
 }
 
-/* How far @knot is above the line of slope @drift through @origin. */
-static double above(struct knot knot, struct knot origin, double drift)
+/* How far @sample is above the line of slope @drift through @origin. */
+static double above(struct clock_sample sample, struct clock_sample origin, double drift)
 {
-	return (double)(knot.offset - origin.offset) -
-	       drift * (double)(knot.at - origin.at);
+	return (double)(sample.offset - origin.offset) -
+	       drift * (double)(sample.at - origin.at);
 }
 
 /* The lines of one slope that keep all bounds, as heights above the first guess. */
@@ -182,7 +184,10 @@ static double width_of(const struct window *windows, size_t nr, double drift)
 	return band.high - band.low;
 }
 
-/* None if the bounds allow that; else the widest band's. Width is concave. */
+/*
+ * Returns 0 if the bounds allow that, else the slope of the widest band. The
+ * width is concave in the slope, so a ternary search finds it.
+ */
 static double find_drift(const struct window *windows, size_t nr)
 {
 	double least = -MAX_DRIFT, most = MAX_DRIFT;
@@ -209,8 +214,9 @@ static int compare_doubles(const void *left, const void *right)
 }
 
 /*
- * A rank that is always late makes the band lopsided, so its middle would hide half
- * of the delay. Ranks leave together, early or late: we go by that.
+ * A rank that is always late makes the band lopsided, so its middle would hide
+ * half of the delay. Ranks leave a collective together however they entered, so
+ * the estimate uses the end times.
  */
 static double median_guess(const struct window *windows, size_t nr,
 			   double drift)
@@ -223,20 +229,20 @@ static double median_guess(const struct window *windows, size_t nr,
 	return heights[nr / 2];
 }
 
-static void add_knot(struct clock *clock, int64_t at, int64_t offset)
+static void add_sample(struct clock *clock, int64_t at, int64_t offset)
 {
-	clock->knots =
-		resize(clock->knots, clock->nr_knots + 1, sizeof(struct knot));
-	clock->knots[clock->nr_knots++] = (struct knot){ at, offset };
+	clock->samples =
+		resize(clock->samples, clock->nr_samples + 1, sizeof(struct clock_sample));
+	clock->samples[clock->nr_samples++] = (struct clock_sample){ at, offset };
 }
 
-/* Adds knots at @from and @to, and between them if one line will not do. */
+/* Adds samples at @from and @to, and between them if one line does not fit. */
 static void fit_lines(struct clock *clock, const struct window *windows,
 		      size_t nr, int64_t from, int64_t to)
 {
 	double drift = find_drift(windows, nr), height, error;
 	struct band band = band_of(windows, nr, drift);
-	struct knot origin = windows->guess;
+	struct clock_sample origin = windows->guess;
 	size_t half = nr / 2;
 
 	if (band.low > band.high && half) {
@@ -251,10 +257,10 @@ static void fit_lines(struct clock *clock, const struct window *windows,
 	error = fmax(fabs(height - band.low), band.high - height);
 	if (error > (double)clock->error_ns)
 		clock->error_ns = llround(error);
-	add_knot(clock, from,
+	add_sample(clock, from,
 		 origin.offset +
 			 llround(height + drift * (double)(from - origin.at)));
-	add_knot(clock, to,
+	add_sample(clock, to,
 		 origin.offset +
 			 llround(height + drift * (double)(to - origin.at)));
 }
@@ -300,7 +306,7 @@ static int64_t wall_offset(const struct part *part)
 
 static void align_by_wall(const struct part *part, const struct part *first)
 {
-	add_knot(part->clock, 0, wall_offset(part) - wall_offset(first));
+	add_sample(part->clock, 0, wall_offset(part) - wall_offset(first));
 	part->clock->method = part == first ? "reference" : "wall";
 	part->clock->error_ns = part == first ? 0 : -1;
 }
@@ -317,20 +323,23 @@ void align_clocks(struct parts *parts)
 		parts->part[i].clock = &parts->clocks[same];
 	}
 
-	/* Each seed's time spreads to all that collectives tie to it. */
+	/*
+	 * Align one clock by wall time, then all that collectives link to it;
+	 * repeat.
+	 */
 	for (size_t seed = 0; seed < parts->nr; seed++) {
-		bool spread = !parts->part[seed].clock->method;
+		bool progress = !parts->part[seed].clock->method;
 
-		if (spread)
+		if (progress)
 			align_by_wall(&parts->part[seed], parts->part);
-		while (spread) {
-			spread = false;
+		while (progress) {
+			progress = false;
 			for (size_t i = seed; i < parts->nr; i++) {
 				struct clock *clock = &parts->clocks[i];
 
 				if (parts->part[i].clock == clock &&
 				    !clock->method)
-					spread |= align_by_collectives(parts,
+					progress |= align_by_collectives(parts,
 								       clock);
 			}
 		}

@@ -76,7 +76,7 @@ bool part_next(struct part *part)
 	return part->position++ < part->nr_records && read_operation(part);
 }
 
-static void survey(struct part *part)
+static void scan_part(struct part *part)
 {
 	part->first_ns = part->last_ns = part->header.start_ns;
 	for (part_rewind(part); read_operation(part); part->nr_records++) {
@@ -105,19 +105,19 @@ static bool add_file(struct parts *parts, const char *path)
 	bool known;
 
 	if (!part.file) {
-		complain("cannot read %s: %s", path, strerror(errno));
+		print_error("cannot read %s: %s", path, strerror(errno));
 		return false;
 	}
 	known = is_part(part.file, header);
 	if (known && header->major > ZCOLL_PART_MAJOR) {
-		complain("%s is a part of version %u: it needs a newer zcoll",
+		print_error("%s is a part of version %u: it needs a newer zcoll",
 			 path, header->major);
 		fclose(part.file);
 		return false;
 	}
 	if (!known || header->size < sizeof(*header) ||
 	    header->start_ns > MAX_NS || header->wall_ns > 2 * MAX_NS) {
-		complain("skipping %s: it is empty, or no part of a trace",
+		print_error("skipping %s: it is empty, or no part of a trace",
 			 path);
 		parts->nr_unreadable++;
 		fclose(part.file);
@@ -125,9 +125,9 @@ static bool add_file(struct parts *parts, const char *path)
 	}
 	header->host[sizeof(header->host) - 1] = '\0';
 	part.path = strcpy(zeroed(strlen(path) + 1, 1), path);
-	survey(&part);
+	scan_part(&part);
 	if (part.damaged)
-		complain("%s is damaged or cut short; taking its start", path);
+		print_error("%s is damaged or cut short; taking its start", path);
 	parts->part = resize(parts->part, parts->nr + 1, sizeof(part));
 	parts->part[parts->nr++] = part;
 	return true;
@@ -179,9 +179,9 @@ void parts_free(struct parts *parts)
 		fclose(parts->part[i].file);
 		free(parts->part[i].path);
 		free(parts->part[i].buffer);
-		free(parts->part[i].lanes);
+		free(parts->part[i].tracks);
 		if (parts->clocks)
-			free(parts->clocks[i].knots);
+			free(parts->clocks[i].samples);
 	}
 	free(parts->part);
 	free(parts->clocks);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* zcoll trace: runs a command with the file sink on, and merges its parts. */
+/*
+ * zcoll trace: runs a command so that each rank records a part file, and merges
+ * the parts into one trace.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -43,12 +46,12 @@ static void summarise(const struct parts *parts, uint64_t nr, const char *path)
 
 	for (size_t i = 0; i < parts->nr; i++)
 		dropped += parts->part[i].header.dropped;
-	complain("wrote %s: %zu rank%s, %" PRIu64 " operations, %" PRIu64
+	print_error("wrote %s: %zu rank%s, %" PRIu64 " operations, %" PRIu64
 		 " dropped%s",
 		 path, parts->nr, parts->nr == 1 ? "" : "s", nr, dropped,
 		 dropped ? " (see --max-size, and the free space)" : "");
 	if (!parts->nr)
-		complain("no rank wrote a part: does the command use zcoll?");
+		print_error("no rank wrote a part: does the command use zcoll?");
 }
 
 static bool save(struct parts *parts, const char *path)
@@ -67,11 +70,14 @@ static bool save(struct parts *parts, const char *path)
 			return true;
 		}
 	}
-	complain("cannot write %s: %s", path, strerror(errno));
+	print_error("cannot write %s: %s", path, strerror(errno));
 	return false;
 }
 
-/* All parts are open at once, and a file that is too large is only an error. */
+/*
+ * Raises the descriptor limit, because all parts are open at once, and makes a
+ * file that is too large an error, not a signal.
+ */
 static void prepare_to_merge(void)
 {
 	struct rlimit files;
@@ -92,13 +98,13 @@ static int merge(const char *output, char **paths)
 	for (; ok && *paths; paths++)
 		ok = parts_add(&parts, *paths);
 	if (ok && !parts.nr)
-		complain("there are no parts to merge");
+		print_error("there are no parts to merge");
 	ok = ok && parts.nr && save(&parts, output);
 	parts_free(&parts);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* Finds out before the job, not after it, and leaves things as they are. */
+/* Checks the output before the job runs, without changing or leaving a file. */
 static bool can_write(const char *path)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -123,7 +129,7 @@ static bool make_folder(const struct trace_options *options, char dir[PATH_MAX])
 		 options->parts ? "" : ".parts-XXXXXX");
 	if ((options->parts ? mkdir(name, 0777) : !mkdtemp(name)) ||
 	    !realpath(name, dir) || setenv("ZCOLL_TRACE_DIR", dir, 1)) {
-		complain("cannot make the folder %s: %s", name,
+		print_error("cannot make the folder %s: %s", name,
 			 strerror(errno));
 		return false;
 	}
@@ -138,28 +144,30 @@ static int record(const struct trace_options *options, char **argv)
 	int status;
 
 	if (!can_write(options->output)) {
-		complain("cannot write %s: %s", options->output,
+		print_error("cannot write %s: %s", options->output,
 			 strerror(errno));
 		return EXIT_LAUNCHER;
 	}
 	if (!make_folder(options, dir))
 		return EXIT_LAUNCHER;
-	status = run_plainly(argv);
-	/* A command that never ran must not cost an earlier trace. */
+	status = run_one_command(argv);
+	/* Do not overwrite an earlier trace if the command never ran. */
 	if ((status == EXIT_NOT_FOUND || status == EXIT_CANNOT_RUN) &&
 	    !rmdir(dir))
 		return status;
 
 	prepare_to_merge();
 	if (!parts_add(&parts, dir) || !save(&parts, options->output)) {
-		complain("the parts are kept: try 'zcoll trace --merge %s'",
+		print_error("the parts are kept: try 'zcoll trace --merge %s'",
 			 dir);
 		status = status ?: EXIT_LAUNCHER;
 	} else if (!options->parts) {
 		for (size_t i = 0; i < parts.nr; i++)
 			unlink(parts.part[i].path);
 	}
-	/* NFS keeps a file that is open, so close them first. */
+	/*
+	 * Close the parts first: NFS keeps an unlinked file while it is open.
+	 */
 	parts_free(&parts);
 	if (!options->parts)
 		rmdir(dir);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* zcoll trace: what its files share. Memory grows with parts, not with events. */
+/*
+ * The part files that zcoll trace merges, and their clocks. Memory grows with
+ * the number of parts, not of events.
+ */
 #ifndef ZCOLL_TOOL_TRACE_H
 #define ZCOLL_TOOL_TRACE_H
 
@@ -9,7 +12,7 @@
 #define COMM_WORDS 512
 
 /* At time @at on a clock, adding @offset gives the time on the first rank's. */
-struct knot {
+struct clock_sample {
 	int64_t at;
 	int64_t offset;
 };
@@ -17,12 +20,12 @@ struct knot {
 struct clock {
 	const char *method; /* NULL until it is aligned */
 	int64_t error_ns; /* -1 if unknown */
-	struct knot *knots;
-	size_t nr_knots;
+	struct clock_sample *samples;
+	size_t nr_samples;
 };
 
-/* A track of a rank: its operations never overlap. */
-struct lane {
+/* One row of a rank in the viewer. Its operations never overlap. */
+struct track {
 	int64_t busy_until;
 	size_t tid;
 };
@@ -33,7 +36,7 @@ struct part {
 	struct zcoll_part_header header;
 	struct clock *clock; /* shared by the parts that read it */
 
-	/* From a first reading. */
+	/* Set by a first pass over the file. */
 	uint64_t nr_records;
 	int64_t first_ns, last_ns;
 	uint64_t comms[COMM_WORDS]; /* a bit for each, by comm_bit() */
@@ -46,16 +49,16 @@ struct part {
 	char *buffer;
 	size_t buffer_size;
 
-	struct lane *lanes;
-	size_t nr_lanes;
+	struct track *tracks;
+	size_t nr_tracks;
 };
 
-/* In order of rank. */
+/* All parts; parts_sort() orders them by rank. */
 struct parts {
 	struct part *part;
 	size_t nr;
 	size_t nr_unreadable;
-	struct clock *clocks; /* room for one a part */
+	struct clock *clocks; /* one entry for each part */
 };
 
 static inline unsigned int comm_bit(uint64_t comm)
@@ -68,7 +71,9 @@ static inline bool part_has_comm(const struct part *part, uint64_t comm)
 	return part->comms[comm_bit(comm) / 64] >> comm_bit(comm) % 64 & 1;
 }
 
-/* parts.c. @path is a part, or a folder of them. False after a complaint. */
+/*
+ * @path is a part or a folder of parts. Returns false after printing an error.
+ */
 bool parts_add(struct parts *parts, const char *path);
 void parts_sort(struct parts *parts);
 void parts_free(struct parts *parts);
@@ -79,7 +84,7 @@ bool part_next(struct part *part);
 void align_clocks(struct parts *parts);
 int64_t aligned(const struct clock *clock, int64_t ns);
 
-/* write.c. Returns the number of operations. */
+/* Writes the merged trace, and returns the number of operations. */
 uint64_t write_trace(FILE *to, struct parts *parts);
 
 #endif /* ZCOLL_TOOL_TRACE_H */

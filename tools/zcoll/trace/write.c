@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* zcoll trace: merges parts into Chrome's JSON, in order of beginning. */
+/*
+ * zcoll trace: merges parts into Chrome's JSON format, in order of start time.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -106,22 +108,25 @@ static void write_rank(const struct writer *writer, const struct part *part)
 	fputs("}}", to);
 }
 
-/* The first lane that is free at @begin. Thread ids are unique in the trace. */
-static struct lane *find_lane(struct writer *writer, struct part *part,
+/*
+ * Returns the first track that is free at @begin. Thread ids are unique in the
+ * trace.
+ */
+static struct track *find_track(struct writer *writer, struct part *part,
 			      int64_t begin)
 {
-	size_t pid = pid_of(writer, part), nr = part->nr_lanes;
+	size_t pid = pid_of(writer, part), nr = part->nr_tracks;
 
 	for (size_t i = 0; i < nr; i++)
-		if (part->lanes[i].busy_until < begin)
-			return &part->lanes[i];
-	part->lanes =
-		resize(part->lanes, ++part->nr_lanes, sizeof(struct lane));
-	part->lanes[nr].tid = nr ? ++writer->last_tid : pid;
-	start_metadata(writer->to, "thread_name", pid, part->lanes[nr].tid);
+		if (part->tracks[i].busy_until < begin)
+			return &part->tracks[i];
+	part->tracks =
+		resize(part->tracks, ++part->nr_tracks, sizeof(struct track));
+	part->tracks[nr].tid = nr ? ++writer->last_tid : pid;
+	start_metadata(writer->to, "thread_name", pid, part->tracks[nr].tid);
 	fprintf(writer->to, "\"name\":\"%s\"}}",
 		nr ? "overlapping" : "operations");
-	return &part->lanes[nr];
+	return &part->tracks[nr];
 }
 
 static void write_arguments(FILE *to, const struct part *part)
@@ -157,18 +162,18 @@ static void write_arguments(FILE *to, const struct part *part)
 static void write_operation(struct writer *writer, const struct head *head)
 {
 	struct part *part = head->part;
-	struct lane *lane = find_lane(writer, part, head->begin);
+	struct track *track = find_track(writer, part, head->begin);
 	uint64_t end_ns = part->record.outcome.end_ns;
 	int64_t end = end_ns ? time_of(writer, part, end_ns) : INT64_MAX;
 
-	lane->busy_until = end > head->begin ? end : head->begin;
+	track->busy_until = end > head->begin ? end : head->begin;
 	fprintf(writer->to,
 		",\n{\"ph\":\"%c\",\"cat\":\"zcoll\",\"pid\":%zu,\"tid\":%zu",
-		end_ns ? 'X' : 'B', pid_of(writer, part), lane->tid);
+		end_ns ? 'X' : 'B', pid_of(writer, part), track->tid);
 	write_text(writer->to, "name", part->texts[ZCOLL_PART_NAME]);
 	write_micros(writer->to, "ts", head->begin);
 	if (end_ns)
-		write_micros(writer->to, "dur", lane->busy_until - head->begin);
+		write_micros(writer->to, "dur", track->busy_until - head->begin);
 	write_arguments(writer->to, part);
 	fputc('}', writer->to);
 }

@@ -74,12 +74,12 @@ bool check_destination(const char *path, bool make_folders)
 	if (!strcmp(path, "-"))
 		return true;
 	if (!*path || strlen(path) + sizeof(".XXXXXX") > sizeof(copy)) {
-		complain("the output's name is %s",
+		print_error("the output's name is %s",
 			 *path ? "too long" : "empty");
 		return false;
 	}
 	if (!lstat(path, &status) && !S_ISREG(status.st_mode)) {
-		complain(
+		print_error(
 			"%s is not a regular file; give -o - for standard output",
 			path);
 		return false;
@@ -89,7 +89,7 @@ bool check_destination(const char *path, bool make_folders)
 		make_parents(copy);
 	if (!access(dirname(copy), W_OK | X_OK))
 		return true;
-	complain("cannot write %s: %s", path, strerror(errno));
+	print_error("cannot write %s: %s", path, strerror(errno));
 	return false;
 }
 
@@ -129,7 +129,7 @@ bool save_tuning(const char *path, const struct tuner *tuner)
 
 	if (to_file ? !replace(path, tuner) :
 		      !print_file(STDOUT_FILENO, tuner)) {
-		complain("cannot write %s: %s",
+		print_error("cannot write %s: %s",
 			 to_file ? path : "to standard output",
 			 strerror(errno));
 		return false;

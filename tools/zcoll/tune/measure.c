@@ -19,7 +19,7 @@ struct side {
 
 static _Noreturn void fail(const char *what, const char *why)
 {
-	complain("%s: %s", what, why);
+	print_error("%s: %s", what, why);
 	_exit(EXIT_FAILURE);
 }
 
@@ -29,7 +29,7 @@ static void check(int err)
 		fail("a trial failed", zcoll_last_error());
 }
 
-struct zcoll_comm *duel_join(const struct zcoll_tuning *tuning)
+struct zcoll_comm *side_open(const struct zcoll_tuning *tuning)
 {
 	int fd = memfd_create("tuning", MFD_CLOEXEC);
 	struct zcoll_comm *comm;
@@ -46,7 +46,7 @@ struct zcoll_comm *duel_join(const struct zcoll_tuning *tuning)
 	return comm;
 }
 
-void duel_leave(struct zcoll_comm *sides[2])
+void sides_close(struct zcoll_comm *sides[2])
 {
 	check(zcoll_destroy(sides[0]));
 	check(zcoll_destroy(sides[1]));
@@ -84,11 +84,11 @@ static double timed_call(struct side *side, int stamp)
 		madvise(call->in, side->in_count * sizeof(float),
 			MADV_DONTNEED);
 	if (call->in)
-		ramp_write((float *)call->in, side->in_count, stamp);
+		pattern_write((float *)call->in, side->in_count, stamp);
 	start = now_seconds();
 	check(call->operation == OP_SEND ? send_and_receive(call) :
 					   repeat_call(call, 1));
-	ramp_sum((const float *)call->out, side->out_count);
+	pattern_sum((const float *)call->out, side->out_count);
 	return now_seconds() - start;
 }
 
@@ -97,10 +97,13 @@ static double run_batch(void *arg, long calls)
 	struct side *side = arg;
 	double seconds = 0;
 
-	/* This one takes over the caches from the other side. */
+	/*
+	 * This call is not counted: it refills the caches after the other side
+	 * ran.
+	 */
 	timed_call(side, 0);
 	for (long i = 1; i <= calls; i++)
-		seconds += timed_call(side, (int)(i % RAMP_ROW));
+		seconds += timed_call(side, (int)(i % PATTERN_ROW));
 	check(zcoll_allreduce(side->call.comm, &seconds, &seconds, 1, ZCOLL_F64,
 			      ZCOLL_MAX, NULL));
 	return seconds / (double)calls;
@@ -114,10 +117,10 @@ static unsigned int inspect(struct call *call)
 
 	check(zcoll_get_stats(call->comm, &before));
 	if (call->operation == OP_SEND) {
-		ramp_write((float *)call->in, call->count, call->rank);
+		pattern_write((float *)call->in, call->count, call->rank);
 		check(send_and_receive(call));
 		if ((call->rank ^ 1) < call->ranks &&
-		    !ramp_equals((float *)call->out, call->count, 1,
+		    !pattern_equals((float *)call->out, call->count, 1,
 				 call->rank ^ 1))
 			fail("a trial failed", "a message was wrong");
 	} else {
@@ -186,7 +189,7 @@ static struct side side_for(const struct tuner *tuner, const struct load *load,
 	return side;
 }
 
-struct outcome duel(const struct tuner *tuner, struct zcoll_comm *comms[2],
+struct outcome measure_pair(const struct tuner *tuner, struct zcoll_comm *comms[2],
 		    const struct load *load)
 {
 	size_t bytes = load_bytes(tuner, load);
@@ -194,7 +197,10 @@ struct outcome duel(const struct tuner *tuner, struct zcoll_comm *comms[2],
 	struct outcome outcome;
 	struct side sides[2];
 
-	/* Not shared, since a buffer that one side has pinned is so for both. */
+	/*
+	 * Each side has its own buffers: one that a side has pinned is pinned
+	 * for both.
+	 */
 	for (int i = 0; i < 2; i++) {
 		buffers[i][0] = get_buffer(load->memory, bytes);
 		buffers[i][1] = get_buffer(load->memory, bytes);

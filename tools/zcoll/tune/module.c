@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll tune --module: what the module gains on ordinary memory. */
+/* zcoll tune --module: measures what the module gains on ordinary memory. */
 #include <stdio.h>
 
 #include "tune.h"
@@ -28,7 +28,7 @@ static void compare_sizes(const struct tuner *tuner,
 		struct outcome outcome;
 
 		load.block = bytes / load_bytes(tuner, &load);
-		outcome = duel(tuner, sides, &load);
+		outcome = measure_pair(tuner, sides, &load);
 		if (tuner->rank)
 			continue;
 		printf("%-15s%-8s%5s", shapes[operation].name,
@@ -53,8 +53,8 @@ void compare_module(struct tuner *tuner)
 
 	/* Path dma needs pinned memory too. */
 	without.pin_min = ZCOLL_NEVER;
-	sides[0] = duel_join(&tuner->tuning);
-	sides[1] = duel_join(&without);
+	sides[0] = side_open(&tuner->tuning);
+	sides[1] = side_open(&without);
 	if (!tuner->rank)
 		printf("%d ranks, ordinary memory. Microseconds for a call and a read of its output.\n"
 		       "%-15s%-8s%5s%12s  %-8s%12s  %-8s%7s\n",
@@ -63,5 +63,5 @@ void compare_module(struct tuner *tuner)
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
 		compare_sizes(tuner, sides, operations[i], MEMORY_REUSED);
 	compare_sizes(tuner, sides, OP_ALLREDUCE, MEMORY_RENEWED);
-	duel_leave(sides);
+	sides_close(sides);
 }

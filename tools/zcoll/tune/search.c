@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* zcoll tune: the trial for each threshold, and what follows from its times. */
+/*
+ * zcoll tune: runs a trial for each threshold, and picks a value from the
+ * times.
+ */
 #include <math.h>
 #include <stdio.h>
 
@@ -7,22 +10,22 @@
 
 /* A default stands unless another value gains this much. */
 #define MARGIN 1.05
-#define MAX_RUNGS 32
+#define MAX_POINTS 32
 #define ANY_SIZE ZCOLL_NEVER
 #define CHOICE_BYTES (4 * MIB)
 
 #define KEY(name) #name, offsetof(struct zcoll_tuning, name)
 
 /**
- * struct trial
- * @key: as in a file
- * @offset: of the threshold
- * @operation: what is timed
- * @memory: and on what
+ * struct trial - how one threshold is measured
+ * @key: its name in a tuning file
+ * @offset: its offset in &struct zcoll_tuning
+ * @operation: the operation that is timed
+ * @memory: the kind of memory that the buffers are in
  * @least: the first size or value to try; each next one is double
- * @most: the last
- * @path: must carry the data from the threshold up, or nothing is learnt
- * @choice: it is an amount, and no size at which one way gives way to another
+ * @most: the last one to try
+ * @path: the path that must carry the data above the threshold for a valid result
+ * @choice: the value is an amount to choose, not a crossover size
  * @sliced: it matters only on more than two ranks
  */
 static const struct trial {
@@ -55,23 +58,26 @@ static size_t *value_in(struct zcoll_tuning *tuning, const struct trial *trial)
 	return (size_t *)((char *)tuning + trial->offset);
 }
 
-static struct zcoll_comm *join_with(const struct tuner *tuner,
+static struct zcoll_comm *open_with(const struct tuner *tuner,
 				    const struct trial *trial, size_t value)
 {
 	struct zcoll_tuning tuning = tuner->tuning;
 
-	/* No path may stand in front of the one on trial. */
+	/* Keep other paths from being preferred to the one on trial. */
 	if (trial->path != ZCOLL_PATH_SHM)
 		tuning.map_min = 0;
 	tuning.pin_min = trial->path == ZCOLL_PATH_PIN ? 0 : ZCOLL_NEVER;
 	*value_in(&tuning, trial) = value;
-	return duel_join(&tuning);
+	return side_open(&tuning);
 }
 
 static struct load load_at(const struct tuner *tuner, const struct trial *trial,
 			   size_t size)
 {
-	/* That threshold is a sum over the ranks, and the last that is not sliced. */
+	/*
+	 * reduce_all is a total over the ranks, and the largest size that is
+	 * not sliced.
+	 */
 	if (trial->sliced && !trial->choice)
 		size = size / tuner->ranks + sizeof(float);
 	return (struct load){ trial->operation, trial->memory, size };
@@ -92,10 +98,10 @@ static size_t choose(const struct tuner *tuner, const struct trial *trial,
 
 		if (value == present)
 			continue;
-		sides[0] = join_with(tuner, trial, value);
-		sides[1] = join_with(tuner, trial, present);
-		outcome = duel(tuner, sides, &load);
-		duel_leave(sides);
+		sides[0] = open_with(tuner, trial, value);
+		sides[1] = open_with(tuner, trial, present);
+		outcome = measure_pair(tuner, sides, &load);
+		sides_close(sides);
 		if (!(outcome.paths[0] & BIT(trial->path)))
 			return 0;
 		if (outcome.pairing.ratio > best_gain) {
@@ -107,41 +113,44 @@ static size_t choose(const struct tuner *tuner, const struct trial *trial,
 }
 
 /* Fills @gains with the logarithm of what being above the threshold gains. */
-static int climb(const struct tuner *tuner, const struct trial *trial,
+static int measure_gains(const struct tuner *tuner, const struct trial *trial,
 		 double *gains)
 {
 	struct zcoll_comm *sides[2];
-	int rungs = 0;
+	int points = 0;
 
-	sides[0] = join_with(tuner, trial, 0);
-	sides[1] = join_with(tuner, trial, ZCOLL_NEVER);
+	sides[0] = open_with(tuner, trial, 0);
+	sides[1] = open_with(tuner, trial, ZCOLL_NEVER);
 	for (size_t size = trial->least; size <= trial->most; size *= 2) {
 		const struct load load = load_at(tuner, trial, size);
 		struct outcome outcome;
 
 		if (load_bytes(tuner, &load) > tuner->max_bytes)
 			break;
-		outcome = duel(tuner, sides, &load);
+		outcome = measure_pair(tuner, sides, &load);
 		if (!(outcome.paths[0] & BIT(trial->path)))
 			break;
-		gains[rungs++] = log(outcome.pairing.ratio);
+		gains[points++] = log(outcome.pairing.ratio);
 	}
-	duel_leave(sides);
-	return rungs;
+	sides_close(sides);
+	return points;
 }
 
-/* The cut that gains most over all sizes: one odd reading does not move it far. */
+/*
+ * Returns the threshold with the highest total gain over all sizes, so that one
+ * noisy reading does not move it far.
+ */
 static size_t find_crossing(const struct tuner *tuner,
 			    const struct trial *trial, size_t present)
 {
-	double gains[MAX_RUNGS], above = 0, best_gain = 0, present_gain = 0;
-	int rungs = climb(tuner, trial, gains);
-	size_t best = trial->least << rungs;
+	double gains[MAX_POINTS], above = 0, best_gain = 0, present_gain = 0;
+	int points = measure_gains(tuner, trial, gains);
+	size_t best = trial->least << points;
 
-	for (int rung = rungs - 1; rung >= 0; rung--) {
-		size_t size = trial->least << rung;
+	for (int point = points - 1; point >= 0; point--) {
+		size_t size = trial->least << point;
 
-		above += gains[rung];
+		above += gains[point];
 		if (size >= present)
 			present_gain = above;
 		if (above > best_gain) {
@@ -149,7 +158,7 @@ static size_t find_crossing(const struct tuner *tuner,
 			best = size;
 		}
 	}
-	if (!rungs)
+	if (!points)
 		return 0;
 	return best_gain - present_gain > log(MARGIN) ? best : present;
 }

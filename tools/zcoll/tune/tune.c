@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll tune: its options, and the job that measures. */
+/* zcoll tune: parses the options, and starts the job that measures. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -107,7 +107,7 @@ static _Noreturn void run_rank(struct options *options, const char *root,
 			  set_identity(tuner->rank, tuner->ranks, root);
 
 	if (err) {
-		complain("cannot start rank %d: %s", tuner->rank,
+		print_error("cannot start rank %d: %s", tuner->rank,
 			 strerror(-err));
 		_exit(EXIT_FAILURE);
 	}
@@ -124,7 +124,9 @@ static _Noreturn void run_rank(struct options *options, const char *root,
 	_exit(ferror(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-/* If we return early, the ranks die with us. */
+/*
+ * If this returns early, PR_SET_PDEATHSIG kills the ranks when the tool exits.
+ */
 static int run_job(struct options *options)
 {
 	int ranks = options->tuner.ranks, cpus[MAX_RANKS], status;
@@ -145,12 +147,12 @@ static int run_job(struct options *options)
 		run_rank(options, root, cpus[rank]);
 	}
 	if (err) {
-		complain("cannot start the ranks: %s", strerror(-err));
+		print_error("cannot start the ranks: %s", strerror(-err));
 		return EXIT_FAILURE;
 	}
 	while (wait(&status) > 0) {
 		if (WIFSIGNALED(status))
-			complain("a rank was killed: %s",
+			print_error("a rank was killed: %s",
 				 strsignal(WTERMSIG(status)));
 		if (status)
 			return EXIT_FAILURE;
@@ -162,7 +164,7 @@ static bool load_present(struct zcoll_tuning_source *source,
 			 struct zcoll_tuning *tuning)
 {
 	if (zcoll_tuning_find(source)) {
-		complain("%s", inner_error());
+		print_error("%s", inner_error());
 		return false;
 	}
 	zcoll_tuning_apply(&source->file, tuning);
@@ -189,7 +191,7 @@ static bool prepare_comparison(struct tuner *tuner)
 
 	if (!zcoll_probe_path(ZCOLL_PATH_PIN, &info) && info.usable)
 		return load_present(&source, &tuner->tuning);
-	complain("the module is not usable: %s\nto mend: %s", info.detail,
+	print_error("the module is not usable: %s\nto mend: %s", info.detail,
 		 info.remedy);
 	return false;
 }
@@ -203,7 +205,7 @@ static bool prepare_output(struct options *options)
 					 !strcmp(options->output,
 						 ZCOLL_SYSTEM_TUNING));
 	if (!zcoll_tuning_user_path(usual)) {
-		complain("HOME is not set: give --output");
+		print_error("HOME is not set: give --output");
 		return false;
 	}
 	options->output = usual;
@@ -224,7 +226,7 @@ static int start(struct options *options)
 				prepare_output(options)))
 		return EXIT_FAILURE;
 	if (tuner->ranks > cpus)
-		complain(
+		print_error(
 			"%d ranks on %d CPUs: the result suits only jobs as crowded",
 			tuner->ranks, cpus);
 	return run_job(options);

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* zcoll tune: what its files share. */
+/* The state and the measurements that the files of zcoll tune share. */
 #ifndef ZCOLL_TOOL_TUNE_H
 #define ZCOLL_TOOL_TUNE_H
 
 #include "../bench/bench.h"
 #include "topo/tuning_load.h"
 
-/* Sends within pairs of ranks, there and back. */
+/* A ping-pong within each pair of ranks. */
 #define OP_SEND NR_OPERATIONS
 
 /**
- * struct tuner - a rank of the job that measures
- * @rank: ours; rank 0 prints
- * @ranks: in the job
- * @seconds: timed in each duel
- * @max_bytes: the largest buffer
- * @tuning: the best so far; the same on all ranks
+ * struct tuner - one rank of the job that measures
+ * @rank: this rank's number; rank 0 prints
+ * @ranks: the size of the job
+ * @seconds: the time to measure in each comparison
+ * @max_bytes: the size of the largest buffer
+ * @tuning: the best thresholds so far, the same on all ranks
  */
 struct tuner {
 	int rank;
@@ -38,17 +38,17 @@ struct load {
 	size_t block;
 };
 
-/* @paths are those that carried each side's data, as bits. */
+/* @paths has, for each side, a bit for each path that carried its data. */
 struct outcome {
 	struct pairing pairing;
 	unsigned int paths[2];
 };
 
 /* measure.c: these are collective, and end the process if anything fails. */
-struct zcoll_comm *duel_join(const struct zcoll_tuning *tuning);
-void duel_leave(struct zcoll_comm *sides[2]);
+struct zcoll_comm *side_open(const struct zcoll_tuning *tuning);
+void sides_close(struct zcoll_comm *sides[2]);
 size_t load_bytes(const struct tuner *tuner, const struct load *load);
-struct outcome duel(const struct tuner *tuner, struct zcoll_comm *sides[2],
+struct outcome measure_pair(const struct tuner *tuner, struct zcoll_comm *sides[2],
 		    const struct load *load);
 
 /* search.c */
@@ -57,7 +57,7 @@ void search_thresholds(struct tuner *tuner);
 /* module.c */
 void compare_module(struct tuner *tuner);
 
-/* file.c: these say what is wrong when they return false. */
+/* file.c: check_destination() and save_tuning() print why they return false. */
 bool print_thresholds(int fd, const struct zcoll_tuning *tuning);
 struct zcoll_tuning default_tuning(int ranks);
 bool check_destination(const char *path, bool make_folders);

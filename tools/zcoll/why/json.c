@@ -7,9 +7,9 @@
 #include "why.h"
 
 static const char *const state_names[] = {
-	[BOARD_RUNNING] = "running",
-	[BOARD_STOPPED] = "stopped",
-	[BOARD_DEAD] = "dead",
+	[PROCESS_RUNNING] = "running",
+	[PROCESS_STOPPED] = "stopped",
+	[PROCESS_DEAD] = "dead",
 };
 
 static const char *comma(size_t index)
@@ -32,13 +32,13 @@ static void put_text(const char *name, const char *text)
 }
 
 /* These two open an object. */
-static void put_comm(const struct board_comm *comm)
+static void put_comm(const struct snapshot_comm *comm)
 {
 	printf("{\"communicator\": \"%016" PRIx64 "\"", comm->id);
 	put_text("name", comm->name);
 }
 
-static void put_wait(const struct board_comm *comm,
+static void put_wait(const struct snapshot_comm *comm,
 		     const struct zcoll_wait_record *wait)
 {
 	put_comm(comm);
@@ -48,27 +48,27 @@ static void put_wait(const struct board_comm *comm,
 	       wait->sequence, boolean(wait->background));
 }
 
-static void put_progress(const struct board_comm *comm)
+static void put_progress(const struct snapshot_comm *comm)
 {
 	printf(", \"pid\": %d, \"entered\": %" PRIu64 ", \"finished\": %" PRIu64
 	       ", \"queued\": %u",
 	       comm->process->pid, comm->begun, comm->finished, comm->queued);
 	put_text("state", state_names[comm->process->state]);
-	if (board_has_job_rank(comm))
-		printf(", \"job_rank\": %d", board_job_rank(comm));
+	if (comm_has_job_rank(comm))
+		printf(", \"job_rank\": %d", comm_job_rank(comm));
 }
 
-static void put_suspect(const struct stall *stall,
-			const struct suspect *suspect)
+static void put_blocker(const struct stall *stall,
+			const struct blocker *blocker)
 {
-	const struct zcoll_awaited *message = suspect->message;
+	const struct zcoll_awaited *message = blocker->message;
 
-	printf("{\"rank\": %d", suspect->rank);
-	put_text("host", suspect->rank < 0 ?
+	printf("{\"rank\": %d", blocker->rank);
+	put_text("host", blocker->rank < 0 ?
 				 NULL :
-				 board_host(stall->comm, suspect->rank));
-	if (suspect->comm)
-		put_progress(suspect->comm);
+				 comm_host(stall->comm, blocker->rank));
+	if (blocker->comm)
+		put_progress(blocker->comm);
 	else
 		put_text("state", "unseen");
 	if (message) {
@@ -88,30 +88,30 @@ static void put_stall(const struct stall *stall)
 	for (size_t i = 0; i < stall->nr_waiters; i++)
 		printf("%s%d", comma(i), stall->waiters[i]);
 	fputs("], \"awaited\": [", stdout);
-	for (size_t i = 0; i < stall->nr_suspects; i++) {
+	for (size_t i = 0; i < stall->nr_blockers; i++) {
 		fputs(comma(i), stdout);
-		put_suspect(stall, &stall->suspects[i]);
+		put_blocker(stall, &stall->blockers[i]);
 	}
 	fputs("]}", stdout);
 }
 
-static void put_cycle(const struct inquiry *inquiry, const struct step *first)
+static void put_cycle(const struct wait_graph *graph, const struct edge *first)
 {
-	const struct step *step = first;
+	const struct edge *edge = first;
 
 	putchar('[');
 	do {
-		fputs(comma(step != first), stdout);
-		put_wait(step->comm, step->wait);
+		fputs(comma(edge != first), stdout);
+		put_wait(edge->comm, edge->wait);
 		printf(", \"rank\": %d, \"pid\": %d, \"awaits\": %d}",
-		       step->comm->rank, step->comm->process->pid,
-		       step->suspect->rank);
-		step = why_next_step(inquiry, step);
-	} while (step != first);
+		       edge->comm->rank, edge->comm->process->pid,
+		       edge->blocker->rank);
+		edge = why_next_edge(graph, edge);
+	} while (edge != first);
 	putchar(']');
 }
 
-static void put_rank(const struct board_comm *comm)
+static void put_rank(const struct snapshot_comm *comm)
 {
 	put_comm(comm);
 	printf(", \"rank\": %d, \"size\": %d, \"calls\": %" PRIu64, comm->rank,
@@ -120,7 +120,7 @@ static void put_rank(const struct board_comm *comm)
 	put_text("failure", comm->error ? comm->message : NULL);
 	fputs(", \"history\": [", stdout);
 	for (size_t i = 0; i < comm->nr_history; i++) {
-		const struct board_operation *operation = &comm->history[i];
+		const struct snapshot_op *operation = &comm->history[i];
 
 		printf("%s{\"sequence\": %" PRIu64, comma(i),
 		       operation->sequence);
@@ -134,23 +134,23 @@ static void put_rank(const struct board_comm *comm)
 	fputs("]}", stdout);
 }
 
-static void put_process(const struct inquiry *inquiry,
-			const struct board_comm *identity)
+static void put_process(const struct wait_graph *graph,
+			const struct snapshot_comm *identity)
 {
-	const struct board_process *process = identity->process;
+	const struct snapshot_process *process = identity->process;
 
 	printf("{\"rank\": %d, \"size\": %d, \"pid\": %d", identity->rank,
 	       identity->size, process->pid);
 	put_text("state", state_names[process->state]);
-	if (actor_of(inquiry, identity)->outside)
+	if (vertex_of(graph, identity)->outside)
 		printf(", \"outside_seconds\": %.3f",
-		       (double)inquiry->watched_ns / NSEC_PER_SEC);
+		       (double)graph->watched_ns / NSEC_PER_SEC);
 	fputs(", \"activities\": [", stdout);
 	for (size_t i = 0; i < process->nr_activities; i++) {
 		const struct zcoll_activity *activity = &process->activities[i];
 
 		printf("%s{\"seconds\": %.3f", comma(i),
-		       (double)why_waited_ns(inquiry, activity->since_ns) /
+		       (double)why_waited_ns(graph, activity->since_ns) /
 			       NSEC_PER_SEC);
 		put_text("activity", activity->text);
 		putchar('}');
@@ -158,35 +158,35 @@ static void put_process(const struct inquiry *inquiry,
 	fputs("]}", stdout);
 }
 
-void why_print_json(const struct inquiry *inquiry, const struct job *job)
+void why_print_json(const struct wait_graph *graph, const struct job *job)
 {
-	const struct board_comm *first = job->comms[0];
+	const struct snapshot_comm *first = job->comms[0];
 	size_t nr = 0;
 
 	printf("{\"job\": \"%016" PRIx64 "\"", first->job);
-	put_text("verdict", verdict_names[why_verdict(inquiry, job)]);
+	put_text("verdict", verdict_names[why_verdict(graph, job)]);
 	fputs(", \"stalls\": [", stdout);
-	for (size_t i = 0; i < inquiry->nr_stalls; i++) {
-		if (!same_job(inquiry->stalls[i].comm, first))
+	for (size_t i = 0; i < graph->nr_stalls; i++) {
+		if (!same_job(graph->stalls[i].comm, first))
 			continue;
 		fputs(comma(nr++), stdout);
-		put_stall(&inquiry->stalls[i]);
+		put_stall(&graph->stalls[i]);
 	}
 	fputs("], \"deadlocks\": [", stdout);
 	nr = 0;
-	for (size_t i = 0; i < inquiry->snapshot.nr; i++) {
-		const struct actor *actor = &inquiry->actors[i];
+	for (size_t i = 0; i < graph->snapshot.nr; i++) {
+		const struct vertex *vertex = &graph->vertices[i];
 
-		if (!actor->heads_cycle ||
-		    !same_job(actor->deadlock->comm, first))
+		if (!vertex->heads_cycle ||
+		    !same_job(vertex->deadlock->comm, first))
 			continue;
 		fputs(comma(nr++), stdout);
-		put_cycle(inquiry, actor->deadlock);
+		put_cycle(graph, vertex->deadlock);
 	}
 	fputs("], \"ranks\": [", stdout);
 	nr = 0;
 	for (size_t i = 0; i < job->nr_comms; i++) {
-		if (board_is_place(job->comms[i]))
+		if (comm_is_place(job->comms[i]))
 			continue;
 		fputs(comma(nr++), stdout);
 		put_rank(job->comms[i]);
@@ -194,10 +194,10 @@ void why_print_json(const struct inquiry *inquiry, const struct job *job)
 	fputs("], \"processes\": [", stdout);
 	nr = 0;
 	for (size_t i = 0; i < job->nr_comms; i++) {
-		if (job->comms[i] != board_identity(job->comms[i]->process))
+		if (job->comms[i] != process_identity(job->comms[i]->process))
 			continue;
 		fputs(comma(nr++), stdout);
-		put_process(inquiry, job->comms[i]);
+		put_process(graph, job->comms[i]);
 	}
 	fputs("]}", stdout);
 }

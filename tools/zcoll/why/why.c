@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* zcoll why: says what a job is waiting for. */
+/*
+ * zcoll why: takes snapshots, selects the jobs asked for, and reports on them.
+ */
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +13,7 @@
 
 #define EXIT_NO_ANSWER 3
 #define JOB_DIGITS 16
-/* Longer than any pid. */
+/* This is longer than any pid, so an argument is never ambiguous. */
 #define MIN_JOB_DIGITS 8
 #define MAX_ANCESTORS 64
 #define SECOND_LOOK_NS (200 * NSEC_PER_MSEC)
@@ -97,7 +99,7 @@ static bool descends(pid_t pid, pid_t ancestor)
 	return pid == ancestor;
 }
 
-static bool has_job(const struct board_comm *comm, const char *digits)
+static bool has_job(const struct snapshot_comm *comm, const char *digits)
 {
 	char id[JOB_DIGITS + 1];
 
@@ -106,9 +108,9 @@ static bool has_job(const struct board_comm *comm, const char *digits)
 }
 
 static bool is_asked_for(const struct query *query,
-			 const struct board_process *process)
+			 const struct snapshot_process *process)
 {
-	if (query->pid && process->state == BOARD_DEAD)
+	if (query->pid && process->state == PROCESS_DEAD)
 		return process->pid == (pid_t)query->pid;
 	if (query->pid)
 		return descends(process->pid, (pid_t)query->pid);
@@ -118,115 +120,126 @@ static bool is_asked_for(const struct query *query,
 	return !query->job || has_job(&process->place, query->job);
 }
 
-static size_t count_selected(const struct inquiry *inquiry,
+static size_t count_selected(const struct wait_graph *graph,
 			     const struct job *job)
 {
 	size_t nr = 0;
 
 	for (size_t i = 0; i < job->nr_comms; i++)
-		nr += actor_of(inquiry, job->comms[i])->selected;
+		nr += vertex_of(graph, job->comms[i])->selected;
 	return nr;
 }
 
-/* Jobs that share a process can hold each other up, so they go together. */
-static void select_jobs(struct inquiry *inquiry, const struct query *query)
+/*
+ * Jobs that share a process can block each other, so they are selected
+ * together.
+ */
+static void select_jobs(struct wait_graph *graph, const struct query *query)
 {
 	bool grown = true;
 
-	for (size_t i = 0; i < inquiry->snapshot.nr; i++)
-		inquiry->actors[i].selected =
-			is_asked_for(query, &inquiry->snapshot.processes[i]);
+	for (size_t i = 0; i < graph->snapshot.nr; i++)
+		graph->vertices[i].selected =
+			is_asked_for(query, &graph->snapshot.processes[i]);
 	while (grown) {
 		grown = false;
-		for (struct job job = { 0 }; why_next_job(inquiry, &job);) {
-			size_t nr = count_selected(inquiry, &job);
+		for (struct job job = { 0 }; why_next_job(graph, &job);) {
+			size_t nr = count_selected(graph, &job);
 
 			if (!nr || nr == job.nr_comms)
 				continue;
 			for (size_t i = 0; i < job.nr_comms; i++)
-				actor_of(inquiry, job.comms[i])->selected =
+				vertex_of(graph, job.comms[i])->selected =
 					true;
 			grown = true;
 		}
 	}
 }
 
-static void compare(struct actor *actor, const struct board_process *then,
-		    const struct board_process *now)
+static void compare(struct vertex *vertex, const struct snapshot_process *then,
+		    const struct snapshot_process *now)
 {
-	actor->busy = then->calls != now->calls;
-	actor->outside = now->place.size && now->state == BOARD_RUNNING &&
-			 !actor->busy && !why_is_in_call(then) &&
+	vertex->busy = then->calls != now->calls;
+	vertex->outside = now->place.size && now->state == PROCESS_RUNNING &&
+			 !vertex->busy && !why_is_in_call(then) &&
 			 !why_is_in_call(now);
 }
 
-/* Two snapshots tell a process that is held up from one that goes on calling. */
-static int look_again(struct inquiry *inquiry, const struct query *query,
-		      const struct board_snapshot *earlier)
+/*
+ * Takes a new snapshot. Comparing it with @earlier tells a blocked process from
+ * one that keeps making calls.
+ */
+static int resample(struct wait_graph *graph, const struct query *query,
+		      const struct snapshot *earlier)
 {
-	const struct board_snapshot *now = &inquiry->snapshot;
+	const struct snapshot *now = &graph->snapshot;
 	int err;
 
-	why_free(inquiry);
-	err = board_snapshot(&inquiry->snapshot) ?: why_index(inquiry);
+	why_free(graph);
+	err = snapshot_take(&graph->snapshot) ?: why_index(graph);
 	if (err)
 		return err;
-	inquiry->watched_ns = now->now_ns - earlier->now_ns;
+	graph->watched_ns = now->now_ns - earlier->now_ns;
 	for (size_t i = 0; i < now->nr; i++)
 		for (size_t j = 0; j < earlier->nr; j++)
 			if (earlier->processes[j].inode ==
 			    now->processes[i].inode)
-				compare(&inquiry->actors[i],
+				compare(&graph->vertices[i],
 					&earlier->processes[j],
 					&now->processes[i]);
-	select_jobs(inquiry, query);
-	return why_find(inquiry);
+	select_jobs(graph, query);
+	return why_find(graph);
 }
 
-static bool is_in_doubt(const struct inquiry *inquiry)
+static bool is_in_doubt(const struct wait_graph *graph)
 {
-	for (struct job job = { 0 }; why_next_job(inquiry, &job);)
-		if (count_selected(inquiry, &job) &&
-		    why_verdict(inquiry, &job) == OUTSIDE)
+	for (struct job job = { 0 }; why_next_job(graph, &job);)
+		if (count_selected(graph, &job) &&
+		    why_verdict(graph, &job) == OUTSIDE)
 			return true;
 	return false;
 }
 
-/* Calls read no clock, so only watching tells how long a rank stays outside. */
-static int inquire(struct inquiry *inquiry, const struct query *query)
+/*
+ * Calls do not record their time, so only repeated snapshots show how long a
+ * rank stays outside the library.
+ */
+static int analyse(struct wait_graph *graph, const struct query *query)
 {
-	uint64_t longest = min_size(inquiry->after_ns, MAX_WATCH_NS);
-	struct board_snapshot earlier;
-	int err = board_snapshot(&earlier);
+	uint64_t longest = min_size(graph->after_ns, MAX_WATCH_NS);
+	struct snapshot earlier;
+	int err = snapshot_take(&earlier);
 	uint64_t pause = earlier.nr ? SECOND_LOOK_NS : 0;
 
 	while (!err) {
 		const struct timespec nap = to_timespec(pause);
 
 		nanosleep(&nap, NULL);
-		err = look_again(inquiry, query, &earlier);
-		if (err || inquiry->watched_ns >= longest ||
-		    !is_in_doubt(inquiry))
+		err = resample(graph, query, &earlier);
+		if (err || graph->watched_ns >= longest ||
+		    !is_in_doubt(graph))
 			break;
-		pause = min_size(inquiry->watched_ns,
-				 longest - inquiry->watched_ns);
+		pause = min_size(graph->watched_ns,
+				 longest - graph->watched_ns);
 	}
-	board_snapshot_free(&earlier);
+	snapshot_free(&earlier);
 	return err;
 }
 
-/* The processes that are in no job that we can see. */
-static size_t print_strays(const struct inquiry *inquiry, bool json)
+/*
+ * Reports the selected processes that are in no visible job, and counts them.
+ */
+static size_t print_jobless_processes(const struct wait_graph *graph, bool json)
 {
 	size_t nr = 0;
 
-	for (size_t i = 0; i < inquiry->snapshot.nr; i++) {
-		const struct board_process *process =
-			&inquiry->snapshot.processes[i];
+	for (size_t i = 0; i < graph->snapshot.nr; i++) {
+		const struct snapshot_process *process =
+			&graph->snapshot.processes[i];
 		const char *problem = process->problem;
 
-		if (!inquiry->actors[i].selected || board_identity(process) ||
-		    process->state == BOARD_DEAD)
+		if (!graph->vertices[i].selected || process_identity(process) ||
+		    process->state == PROCESS_DEAD)
 			continue;
 		if (!*problem)
 			problem =
@@ -239,7 +252,7 @@ static size_t print_strays(const struct inquiry *inquiry, bool json)
 		} else {
 			printf("pid %d (%s%s): %s\n", process->pid,
 			       process->command,
-			       process->state == BOARD_STOPPED ? ", stopped" :
+			       process->state == PROCESS_STOPPED ? ", stopped" :
 								 "",
 			       problem);
 		}
@@ -261,51 +274,51 @@ static void print_no_job(const struct query *query)
 		puts("no zcoll job is running on this node, of those that you may look into");
 }
 
-static int answer(const struct inquiry *inquiry, const struct query *query)
+static int answer(const struct wait_graph *graph, const struct query *query)
 {
-	bool trouble = false;
-	size_t nr = 0, nr_strays;
+	bool unhealthy = false;
+	size_t nr = 0, nr_jobless_processes;
 
 	if (query->json)
 		fputs("{\"jobs\": [", stdout);
-	for (struct job job = { 0 }; why_next_job(inquiry, &job);) {
-		if (!count_selected(inquiry, &job))
+	for (struct job job = { 0 }; why_next_job(graph, &job);) {
+		if (!count_selected(graph, &job))
 			continue;
-		trouble |= why_verdict(inquiry, &job) > OUTSIDE;
+		unhealthy |= why_verdict(graph, &job) > OUTSIDE;
 		if (query->json) {
 			fputs(nr ? ",\n" : "", stdout);
-			why_print_json(inquiry, &job);
+			why_print_json(graph, &job);
 		} else {
-			why_print(inquiry, &job, query->history);
+			why_print(graph, &job, query->history);
 		}
 		nr++;
 	}
 	if (query->json)
 		fputs("], \"others\": [", stdout);
-	nr_strays = print_strays(inquiry, query->json);
+	nr_jobless_processes = print_jobless_processes(graph, query->json);
 	if (query->json)
 		puts("]}");
-	else if (!nr && !nr_strays)
+	else if (!nr && !nr_jobless_processes)
 		print_no_job(query);
 	if (!nr)
 		return EXIT_NO_ANSWER;
-	return trouble ? EXIT_FAILURE : EXIT_SUCCESS;
+	return unhealthy ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int cmd_why(int argc, char **argv)
 {
 	struct query query = { .after = 1 };
-	struct inquiry inquiry = { 0 };
+	struct wait_graph graph = { 0 };
 	int status = parse(argc, argv, &query), err;
 
 	if (status >= 0)
 		return status;
-	inquiry.after_ns = (uint64_t)(query.after * NSEC_PER_SEC);
-	err = inquire(&inquiry, &query);
+	graph.after_ns = (uint64_t)(query.after * NSEC_PER_SEC);
+	err = analyse(&graph, &query);
 	if (err)
-		complain("cannot look at the processes in /proc: %s",
+		print_error("cannot look at the processes in /proc: %s",
 			 strerror(-err));
-	status = err ? EXIT_NO_ANSWER : answer(&inquiry, &query);
-	why_free(&inquiry);
+	status = err ? EXIT_NO_ANSWER : answer(&graph, &query);
+	why_free(&graph);
 	return status;
 }
