@@ -42,10 +42,8 @@ $(BENCH_SELF): $(O)/bench/%: $(O)/obj/tools/bench/self/%.o \
 # out of the folders that a collective on one node goes through.
 BARE_OBJS := $(filter $(addprefix $(O)/obj/lib/,api/% async/% coll/% comm/% core/%),$(LIB_OBJS))
 
-$(O)/obj/bare/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib -fPIC -fvisibility=hidden \
-		-DZCOLL_TRACING=0 -MMD -MP -c -o $@ $<
+$(eval $(call variant,bare,$$(COMPILE) $$(LIB_CPPFLAGS) -fPIC -fvisibility=hidden \
+	-DZCOLL_TRACING=0))
 
 $(O)/bench/libzcoll-whole.so: $(LIB_OBJS)
 $(O)/bench/libzcoll-bare.so: $(foreach obj,$(LIB_OBJS), \

@@ -18,9 +18,7 @@ HOOKED_SRCS := $(filter lib/core/% lib/coll/node/% lib/%/collective.c,$(LIB_SRCS
 HOOKED_FLAGS := -U_FORTIFY_SOURCE -fsanitize=kernel-address --param asan-stack=0 \
 	--param asan-globals=0 --param asan-instrumentation-with-call-threshold=0
 
-$(O)/obj/hooked/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Ilib $(HOOKED_FLAGS) -MMD -MP -c -o $@ $<
+$(eval $(call variant,hooked,$$(COMPILE) $$(LIB_CPPFLAGS) $$(HOOKED_FLAGS)))
 
 $(O)/obj/tools/bench/scaling/lines.o: OBJ_FLAGS += -Ilib
 $(O)/bench/lines: $(O)/obj/tools/bench/scaling/lines.o $(SCALING_OBJS) \

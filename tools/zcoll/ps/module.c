@@ -20,7 +20,7 @@ void module_clear(struct module_state *state)
 	*state = (struct module_state){ 0 };
 }
 
-#if __has_include(<netlink/genl/genl.h>)
+#ifndef ZCOLL_NO_LIBNL_GENL
 
 #include <arpa/inet.h>
 #include <dlfcn.h>
