@@ -86,12 +86,13 @@ void item_free(enum memory memory, const struct zcoll_item *item)
 	}
 }
 
-void items_write(struct harness *harness, const struct zcoll_item *items, size_t nr)
+void items_write(struct harness *harness, const struct zcoll_item *items,
+		 size_t nr)
 {
 	harness->stamp = (harness->stamp + 1) % STAMPS;
 	for (size_t i = 0; i < nr; i++)
 		pattern_write((float *)items[i].in, items[i].count,
-			   harness->stamp + (int)i + harness->rank);
+			      harness->stamp + (int)i + harness->rank);
 }
 
 bool items_summed(const struct harness *harness, const struct zcoll_item *items,
@@ -101,7 +102,8 @@ bool items_summed(const struct harness *harness, const struct zcoll_item *items,
 
 	for (size_t i = 0; i < nr; i++)
 		if (!pattern_equals(items[i].out, items[i].count, ranks,
-				 ranks * (harness->stamp + (int)i) + rank_sum))
+				    ranks * (harness->stamp + (int)i) +
+					    rank_sum))
 			return false;
 	return true;
 }

@@ -38,7 +38,8 @@ struct zcoll_item item_alloc(enum memory memory, size_t count);
 void item_free(enum memory memory, const struct zcoll_item *item);
 
 /* Takes a new stamp, and writes the inputs. */
-void items_write(struct harness *harness, const struct zcoll_item *items, size_t nr);
+void items_write(struct harness *harness, const struct zcoll_item *items,
+		 size_t nr);
 
 /* Whether every output element is the sum of the latest inputs. */
 bool items_summed(const struct harness *harness, const struct zcoll_item *items,

@@ -34,7 +34,7 @@ WIDE_VECTORS uint32_t pattern_sum(const float *buf, size_t count)
 }
 
 WIDE_VECTORS bool pattern_equals(const float *buf, size_t count, int factor,
-			      int offset)
+				 int offset)
 {
 	int wrong = 0;
 

@@ -161,7 +161,8 @@ static bool sample(const struct harness *harness, enum operation operation)
 	counting = true;
 	check(call(harness->comm, operation));
 	counting = false;
-	return harness_max(harness, (double)(now_ns() - start)) < ZCOLL_PROBE_NS;
+	return harness_max(harness, (double)(now_ns() - start)) <
+	       ZCOLL_PROBE_NS;
 }
 
 static void count_lines(int rank)
@@ -174,7 +175,8 @@ static void count_lines(int rank)
 		long counts[NR_SCOPES][SAMPLES];
 
 		for (int i = 0; i < SAMPLES; i++) {
-			for (int tries = 1; !sample(&harness, operation); tries++)
+			for (int tries = 1; !sample(&harness, operation);
+			     tries++)
 				if (tries == 100)
 					die("every call takes over 100 ms: the machine is too busy");
 			counts[SHARED][i] = count_shared_lines();

@@ -70,8 +70,8 @@ static void compare(struct harness *harness, enum memory memory, size_t mib)
 
 	for (size_t i = 0; i < sizeof(halves) / sizeof(halves[0]); i++) {
 		struct side narrow = { harness, &halves[i], wide.item };
-		struct pairing p =
-			pair_sides(run_batch, &narrow, &wide, harness->seconds / 4);
+		struct pairing p = pair_sides(run_batch, &narrow, &wide,
+					      harness->seconds / 4);
 
 		if (!harness->rank)
 			printf("%11s%4zu MiB%6s%10.0f%10.0f%6.0f%%  target %d%%: %s\n",

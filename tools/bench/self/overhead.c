@@ -78,7 +78,8 @@ static double batch(void *arg, long calls)
 	start = now_seconds();
 	for (long call = 0; call < calls; call++)
 		sum(side, comm, call);
-	return harness_max(side->harness, (now_seconds() - start) / (double)calls);
+	return harness_max(side->harness,
+			   (now_seconds() - start) / (double)calls);
 }
 
 static double percent(double ratio)
@@ -89,7 +90,8 @@ static double percent(double ratio)
 int main(int argc, char **argv)
 {
 	struct harness harness = harness_start(argc, argv);
-	struct side bare = { .harness = &harness }, whole = { .harness = &harness };
+	struct side bare = { .harness = &harness },
+		    whole = { .harness = &harness };
 	struct pairing result;
 
 	load(&bare, "libzcoll-bare.so");

@@ -115,7 +115,8 @@ static double run_batch(void *arg, long calls)
 
 static void compare(struct harness *harness, enum memory memory)
 {
-	struct trials t = { .harness = harness, .item = item_alloc(memory, COUNT) };
+	struct trials t = { .harness = harness,
+			    .item = item_alloc(memory, COUNT) };
 	struct side blocking = { &t, call_blocking };
 	struct side sleeping = { &t, call_and_sleep };
 	struct pairing p;

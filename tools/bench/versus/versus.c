@@ -83,7 +83,7 @@ static void call_api(struct side *side)
 #define DEFINE_CALL(name, mpi)                                               \
 	static void name(struct side *side)                                  \
 	{                                                                    \
-		const struct workload *w = side->workload;                           \
+		const struct workload *w = side->workload;                   \
 		float *in = side->in, *out = result_of(side);                \
 		MPI_Comm world = MPI_COMM_WORLD;                             \
 		int n = w->count;                                            \

@@ -234,8 +234,8 @@ static int sweep(struct bench *bench)
 
 	if (!allocate_buffers(bench)) {
 		print_error("rank %d: cannot allocate two buffers of %" PRIu64
-			 " bytes; lower --max-bytes",
-			 call->rank, bench->options.max_bytes);
+			    " bytes; lower --max-bytes",
+			    call->rank, bench->options.max_bytes);
 		return EXIT_FAILURE;
 	}
 	bench->report.options = &bench->options;
@@ -250,8 +250,8 @@ static int sweep(struct bench *bench)
 	if (err)
 		print_error("rank %d: %s", call->rank, zcoll_last_error());
 	else if (bench->own_wrong)
-		print_error("rank %d: %" PRIu64 " elements were wrong", call->rank,
-			 bench->own_wrong);
+		print_error("rank %d: %" PRIu64 " elements were wrong",
+			    call->rank, bench->own_wrong);
 	return err || bench->own_wrong || bench->report.wrong ? EXIT_FAILURE :
 								EXIT_SUCCESS;
 }

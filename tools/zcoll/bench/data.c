@@ -160,7 +160,8 @@ static uint64_t integer_input(const struct call *call, int rank, size_t index)
 	uint64_t bits = hash(call, rank, index);
 
 	if (call->reduction == ZCOLL_AVG)
-		spare += __builtin_ctz(CONTRIBUTORS); /* the sum must not wrap */
+		spare +=
+			__builtin_ctz(CONTRIBUTORS); /* the sum must not wrap */
 	if (formats[call->type].is_signed)
 		bits = (int64_t)bits >> spare;
 	else
@@ -190,7 +191,8 @@ static uint64_t float_result(const struct call *call, size_t index)
 
 	for (int i = 0; i < MIN(call->ranks, CONTRIBUTORS); i++) {
 		int rank = (first + i) % call->ranks;
-		double x = float_input(call, rank, index) * scale_of(call, rank);
+		double x =
+			float_input(call, rank, index) * scale_of(call, rank);
 
 		if (!i)
 			acc = x;

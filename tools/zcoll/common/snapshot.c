@@ -136,7 +136,8 @@ static void take_batch(struct snapshot_comm *comm,
  * Merges the rings of collectives and of message batches, oldest first. @calls
  * counts the collectives that have yet to be copied.
  */
-static void take_history(struct snapshot_comm *comm, const struct copies *copies)
+static void take_history(struct snapshot_comm *comm,
+			 const struct copies *copies)
 {
 	uint64_t calls = min_size(comm->begun, ZCOLL_HISTORY);
 
@@ -173,7 +174,7 @@ static bool take_wait(struct snapshot_comm *comm,
  * @room is the memory that this process's node maps may still take, in bytes.
  */
 static int take_node_map(int fd, struct snapshot_comm *comm, uint64_t offset,
-		       size_t *room)
+			 size_t *room)
 {
 	size_t ranks = comm->size * sizeof(*comm->nodes);
 	size_t len = ranks + comm->nr_nodes * sizeof(*comm->hosts);
@@ -195,7 +196,8 @@ static int take_node_map(int fd, struct snapshot_comm *comm, uint64_t offset,
 	return 0;
 }
 
-static bool take_comm_record(struct snapshot_comm *comm, const struct copies *copies)
+static bool take_comm_record(struct snapshot_comm *comm,
+			     const struct copies *copies)
 {
 	const struct zcoll_comm_record *comm_record = &copies->comm_record;
 
@@ -231,7 +233,7 @@ static bool take_comm_record(struct snapshot_comm *comm, const struct copies *co
 }
 
 static int read_comm_record(int fd, struct snapshot_comm *comm, uint64_t offset,
-		      size_t *room)
+			    size_t *room)
 {
 	struct copies copies;
 
@@ -248,7 +250,8 @@ static int read_comm_record(int fd, struct snapshot_comm *comm, uint64_t offset,
  * Walks the list before allocating, so that a corrupt, circular list costs no
  * memory.
  */
-static int read_comm_records(int fd, struct snapshot_process *process, uint64_t next)
+static int read_comm_records(int fd, struct snapshot_process *process,
+			     uint64_t next)
 {
 	static uint64_t offsets[MAX_COMMS];
 	size_t nr = 0, room = MAX_NODE_MAP_BYTES;
@@ -267,7 +270,7 @@ static int read_comm_records(int fd, struct snapshot_process *process, uint64_t 
 		return -ENOMEM;
 	while (nr && !err)
 		err = read_comm_record(fd, &process->comms[process->nr_comms++],
-				 offsets[--nr], &room);
+				       offsets[--nr], &room);
 	return err;
 }
 
@@ -301,11 +304,12 @@ static void take_place_and_activities(struct snapshot_process *process,
 {
 	const struct zcoll_job_place *place = &recorder->place;
 
-	if (recorder->place_stamp && place->rank >= 0 && place->rank < place->size)
+	if (recorder->place_stamp && place->rank >= 0 &&
+	    place->rank < place->size)
 		process->place = (struct snapshot_comm){ .id = place->job,
-						      .job = place->job,
-						      .rank = place->rank,
-						      .size = place->size };
+							 .job = place->job,
+							 .rank = place->rank,
+							 .size = place->size };
 	for (int i = 0; i < ZCOLL_MAX_ACTIVITIES; i++) {
 		struct zcoll_activity *activity;
 
@@ -318,7 +322,7 @@ static void take_place_and_activities(struct snapshot_process *process,
 }
 
 static int try_read(int fd, struct snapshot_process *process,
-		     struct zcoll_recorder *recorder)
+		    struct zcoll_recorder *recorder)
 {
 	struct zcoll_recorder after;
 	int err;

@@ -162,8 +162,7 @@ static inline bool comm_has_job_rank(const struct snapshot_comm *comm)
  */
 static inline int comm_job_rank(const struct snapshot_comm *comm)
 {
-	return comm_has_job_rank(comm) ? comm->process->place.rank :
-					  comm->rank;
+	return comm_has_job_rank(comm) ? comm->process->place.rank : comm->rank;
 }
 
 /* The host of @rank; NULL on one node, or if it is not known. */

@@ -86,7 +86,7 @@ static int add_process(struct snapshot *snapshot, int fd,
 	snapshot->processes = process;
 	process += snapshot->nr;
 	*process = (struct snapshot_process){ .uid = file->st_uid,
-					   .inode = file->st_ino };
+					      .inode = file->st_ino };
 	find_owner(fd, process);
 	err = process_read(fd, process);
 	/*

@@ -192,7 +192,8 @@ int cmd_info(int argc, char **argv)
 		return usage_error("unexpected argument '%s'", argv[optind]);
 
 	if (getrlimit(RLIMIT_MEMLOCK, &memlock)) {
-		print_error("cannot read the memlock limit: %s", strerror(errno));
+		print_error("cannot read the memlock limit: %s",
+			    strerror(errno));
 		return EXIT_FAILURE;
 	}
 	count = probe_paths(paths);

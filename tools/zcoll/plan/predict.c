@@ -62,8 +62,9 @@ static void compare_algorithms(const struct zcoll_problem *problem)
 	for (int i = 1; i < ZCOLL_ALGORITHM_LIMIT; i++)
 		if (i == chosen || (!zcoll_algorithm_refusal(i, problem) &&
 				    !has_idle_transform(i, problem)))
-			estimates[nr++] = (struct estimate){ i, zcoll_algorithm_cost(
-								  i, problem) };
+			estimates[nr++] = (struct estimate){
+				i, zcoll_algorithm_cost(i, problem)
+			};
 	qsort(estimates, nr, sizeof(*estimates), compare_estimates);
 	for (size_t i = 0; i < nr; i++)
 		print_row(estimates[i].algorithm, problem,

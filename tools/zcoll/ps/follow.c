@@ -35,7 +35,7 @@ static void report(struct follower *self, struct event event)
 }
 
 static const struct snapshot_comm *find_comm(const struct sample *sample,
-					  const struct snapshot_comm *like)
+					     const struct snapshot_comm *like)
 {
 	const struct snapshot_process *process =
 		sample_process(sample, like->process->inode);
@@ -56,7 +56,8 @@ static void report_comm(struct follower *self, const char *name,
 				     .error = error });
 }
 
-static void note_changes(struct follower *self, const struct snapshot_comm *comm)
+static void note_changes(struct follower *self,
+			 const struct snapshot_comm *comm)
 {
 	const struct snapshot_comm *old = find_comm(&self->before, comm);
 
@@ -77,7 +78,8 @@ static void visit_comms(struct follower *self, const struct sample *sample,
 				      const struct snapshot_comm *comm))
 {
 	for (size_t i = 0; i < sample->nr_rows; i++) {
-		const struct snapshot_process *process = sample->rows[i].process;
+		const struct snapshot_process *process =
+			sample->rows[i].process;
 
 		for (size_t j = 0; process && j < process->nr_comms; j++)
 			visit(self, &process->comms[j]);
@@ -203,7 +205,8 @@ int ps_follow(const struct ps_options *options)
 	struct follower self = { .options = options };
 	bool ok;
 
-	while ((ok = poll_once(&self)) && !fflush(stdout) && !has_enough(&self)) {
+	while ((ok = poll_once(&self)) && !fflush(stdout) &&
+	       !has_enough(&self)) {
 		struct pollfd events = { .fd = module_listener_fd(
 						 self.listener),
 					 .events = POLLIN };

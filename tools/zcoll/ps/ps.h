@@ -102,7 +102,7 @@ void sample_free(struct sample *sample);
 bool sample_check(const struct sample *sample, int err);
 const struct record *sample_context(const struct sample *sample, uint64_t id);
 const struct snapshot_process *sample_process(const struct sample *sample,
-					 ino_t inode);
+					      ino_t inode);
 bool row_owns(const struct row *row, const struct record *context);
 const char *row_state(const struct row *row);
 /* Returns the operation that @comm has in progress, or NULL. */

@@ -25,7 +25,7 @@ const struct record *sample_context(const struct sample *sample, uint64_t id)
 }
 
 const struct snapshot_process *sample_process(const struct sample *sample,
-					 ino_t inode)
+					      ino_t inode)
 {
 	for (size_t i = 0; i < sample->snapshot.nr; i++)
 		if (sample->snapshot.processes[i].inode == inode)
@@ -92,7 +92,8 @@ static void set_rates(struct row *row, const struct sample *before,
 		      double seconds)
 {
 	const struct snapshot_process *now = row->process;
-	const struct snapshot_process *then = sample_process(before, now->inode);
+	const struct snapshot_process *then =
+		sample_process(before, now->inode);
 
 	row->timed = then && !*then->problem && !*now->problem && seconds > 0;
 	if (!row->timed)
@@ -134,7 +135,8 @@ static int by_job(const void *a, const void *b)
 static void clean_devices(struct records *records)
 {
 	for (size_t i = 0; i < records->nr; i++)
-		sanitize_text(records->at[i].device, sizeof(records->at->device));
+		sanitize_text(records->at[i].device,
+			      sizeof(records->at->device));
 }
 
 int sample_take(struct sample *sample, const struct sample *before)
@@ -197,7 +199,8 @@ bool sample_check(const struct sample *sample, int err)
 	if (err) {
 		print_error("cannot look through /proc: %s", strerror(-err));
 	} else if (sample->module.problem && !said) {
-		print_error("cannot ask the module: %s", sample->module.problem);
+		print_error("cannot ask the module: %s",
+			    sample->module.problem);
 		said = true;
 	}
 	return !err;

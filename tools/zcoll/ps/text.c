@@ -100,7 +100,8 @@ static void print_activity(FILE *to, const struct snapshot_comm *comm)
  */
 static void print_doing(FILE *to, const struct snapshot_process *process)
 {
-	const struct snapshot_comm *comm = process->nr_comms ? process->comms : NULL;
+	const struct snapshot_comm *comm = process->nr_comms ? process->comms :
+							       NULL;
 
 	for (size_t i = process->nr_comms; i--;)
 		if (process->comms[i].error ||
@@ -142,7 +143,8 @@ static void print_row(FILE *to, const struct row *row)
 		row->context ? bytes(row->held.pinned_bytes).text : "-",
 		whole(row->context, row->held.channels).text,
 		whole(row->context, row->held.connections).text,
-		row->process ? scaled((double)row->process->calls, 1000).text : "-",
+		row->process ? scaled((double)row->process->calls, 1000).text :
+			       "-",
 		row->timed ? scaled(row->call_rate, 1000).text : "-", rates);
 	print_command(to, row);
 }
@@ -156,7 +158,8 @@ static void print_comms(FILE *to, const struct sample *sample)
 
 		for (size_t j = 0; row->process && j < row->process->nr_comms;
 		     j++) {
-			const struct snapshot_comm *comm = &row->process->comms[j];
+			const struct snapshot_comm *comm =
+				&row->process->comms[j];
 
 			fprintf(to, "%" PRI_ID " %9s %7s %12" PRIu64 " '%s'",
 				comm->id, place(comm).text,

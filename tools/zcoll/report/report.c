@@ -59,8 +59,8 @@ static bool load(struct profile *profile, const char *path)
 	}
 	if (profile->reading != READ_ALL)
 		print_error("%s is %s; reporting what comes before", path,
-			 profile->reading == READ_DAMAGED ? "damaged" :
-							    "cut short");
+			    profile->reading == READ_DAMAGED ? "damaged" :
+							       "cut short");
 	profile_finish(profile);
 	return true;
 }

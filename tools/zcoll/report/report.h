@@ -72,7 +72,8 @@ struct row {
 	enum table table;
 	const char *operation, *path, *comm, *label;
 	uint64_t comm_id; /* BY_COMM only; @comm is then its latest name */
-	double comm_size, lowest_rank; /* BY_COMM only; the rank is in the job */
+	double comm_size,
+		lowest_rank; /* BY_COMM only; the rank is in the job */
 	double size; /* the power of two at or above its calls' bytes */
 	double calls, time, wait, bytes;
 };

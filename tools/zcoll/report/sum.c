@@ -118,7 +118,8 @@ static void add_to_rows(struct profile *p, const struct slice *s,
 }
 
 /* The last to enter a collective is charged with the mean wait of the others. */
-static void record_arrival(struct profile *p, const struct event *event, size_t rank)
+static void record_arrival(struct profile *p, const struct event *event,
+			   size_t rank)
 {
 	uint64_t comm = strtoull(event->text[TEXT_COMM], NULL, 16);
 	struct pending_coll *m;

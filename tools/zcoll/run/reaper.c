@@ -123,12 +123,13 @@ static void first_failure(struct reaper *r, int rank, int status)
 	end_within(r, r->job->grace);
 
 	if (read(r->exec_errors[0], &err, sizeof(err)) == sizeof(err))
-		print_error("cannot run '%s': %s", r->job->argv[0], strerror(err));
+		print_error("cannot run '%s': %s", r->job->argv[0],
+			    strerror(err));
 	else if (!sig)
 		print_error("rank %d exited with status %d", rank, r->status);
 	else if (!sigismember(&r->passed, sig))
 		print_error("rank %d was killed by signal %d (%s)", rank, sig,
-			 strsignal(sig));
+			    strsignal(sig));
 }
 
 /* Returns what waitpid() does. */
@@ -191,7 +192,7 @@ static bool handle_deadline(struct reaper *r)
 		return false;
 	if (r->running)
 		print_error("terminating %d rank%s still running", r->running,
-			 r->running == 1 ? "" : "s");
+			    r->running == 1 ? "" : "s");
 	signal_descendants(SIGTERM);
 	signal_descendants(SIGCONT);
 	r->terminated = true;
@@ -243,7 +244,8 @@ int reaper_main(const struct job *job, int launcher_fd)
 		err = start_ranks(&r);
 
 	if (err) {
-		print_error("cannot start rank %d: %s", r.running, strerror(-err));
+		print_error("cannot start rank %d: %s", r.running,
+			    strerror(-err));
 		r.status = EXIT_LAUNCHER;
 	} else {
 		supervise(&r, launcher_fd);

@@ -143,7 +143,7 @@ static int launch(const struct job *job)
 	if (adopts)
 		kill_descendants();
 	print_error("the ranks' parent process was killed by signal %d",
-		 WTERMSIG(status));
+		    WTERMSIG(status));
 	return EXIT_SIGNAL_BASE + WTERMSIG(status);
 }
 

@@ -41,7 +41,8 @@ struct fit {
 
 int64_t aligned(const struct clock *clock, int64_t ns)
 {
-	const struct clock_sample *a = clock->samples, *b = a + clock->nr_samples - 1;
+	const struct clock_sample *a = clock->samples,
+				  *b = a + clock->nr_samples - 1;
 
 	while (b - a > 1) {
 		const struct clock_sample *middle = a + (b - a) / 2;
@@ -152,7 +153,8 @@ static void gather_bounds(struct fit *fit, struct parts *parts,
 }
 
 /* How far @sample is above the line of slope @drift through @origin. */
-static double above(struct clock_sample sample, struct clock_sample origin, double drift)
+static double above(struct clock_sample sample, struct clock_sample origin,
+		    double drift)
 {
 	return (double)(sample.offset - origin.offset) -
 	       drift * (double)(sample.at - origin.at);
@@ -231,9 +233,10 @@ static double median_guess(const struct window *windows, size_t nr,
 
 static void add_sample(struct clock *clock, int64_t at, int64_t offset)
 {
-	clock->samples =
-		resize(clock->samples, clock->nr_samples + 1, sizeof(struct clock_sample));
-	clock->samples[clock->nr_samples++] = (struct clock_sample){ at, offset };
+	clock->samples = resize(clock->samples, clock->nr_samples + 1,
+				sizeof(struct clock_sample));
+	clock->samples[clock->nr_samples++] =
+		(struct clock_sample){ at, offset };
 }
 
 /* Adds samples at @from and @to, and between them if one line does not fit. */
@@ -258,11 +261,11 @@ static void fit_lines(struct clock *clock, const struct window *windows,
 	if (error > (double)clock->error_ns)
 		clock->error_ns = llround(error);
 	add_sample(clock, from,
-		 origin.offset +
-			 llround(height + drift * (double)(from - origin.at)));
+		   origin.offset + llround(height +
+					   drift * (double)(from - origin.at)));
 	add_sample(clock, to,
-		 origin.offset +
-			 llround(height + drift * (double)(to - origin.at)));
+		   origin.offset +
+			   llround(height + drift * (double)(to - origin.at)));
 }
 
 static bool align_by_collectives(struct parts *parts, struct clock *clock)
@@ -340,7 +343,7 @@ void align_clocks(struct parts *parts)
 				if (parts->part[i].clock == clock &&
 				    !clock->method)
 					progress |= align_by_collectives(parts,
-								       clock);
+									 clock);
 			}
 		}
 	}

@@ -110,15 +110,16 @@ static bool add_file(struct parts *parts, const char *path)
 	}
 	known = is_part(part.file, header);
 	if (known && header->major > ZCOLL_PART_MAJOR) {
-		print_error("%s is a part of version %u: it needs a newer zcoll",
-			 path, header->major);
+		print_error(
+			"%s is a part of version %u: it needs a newer zcoll",
+			path, header->major);
 		fclose(part.file);
 		return false;
 	}
 	if (!known || header->size < sizeof(*header) ||
 	    header->start_ns > MAX_NS || header->wall_ns > 2 * MAX_NS) {
 		print_error("skipping %s: it is empty, or no part of a trace",
-			 path);
+			    path);
 		parts->nr_unreadable++;
 		fclose(part.file);
 		return true;
@@ -127,7 +128,8 @@ static bool add_file(struct parts *parts, const char *path)
 	part.path = strcpy(zeroed(strlen(path) + 1, 1), path);
 	scan_part(&part);
 	if (part.damaged)
-		print_error("%s is damaged or cut short; taking its start", path);
+		print_error("%s is damaged or cut short; taking its start",
+			    path);
 	parts->part = resize(parts->part, parts->nr + 1, sizeof(part));
 	parts->part[parts->nr++] = part;
 	return true;

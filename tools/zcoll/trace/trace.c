@@ -47,11 +47,12 @@ static void summarise(const struct parts *parts, uint64_t nr, const char *path)
 	for (size_t i = 0; i < parts->nr; i++)
 		dropped += parts->part[i].header.dropped;
 	print_error("wrote %s: %zu rank%s, %" PRIu64 " operations, %" PRIu64
-		 " dropped%s",
-		 path, parts->nr, parts->nr == 1 ? "" : "s", nr, dropped,
-		 dropped ? " (see --max-size, and the free space)" : "");
+		    " dropped%s",
+		    path, parts->nr, parts->nr == 1 ? "" : "s", nr, dropped,
+		    dropped ? " (see --max-size, and the free space)" : "");
 	if (!parts->nr)
-		print_error("no rank wrote a part: does the command use zcoll?");
+		print_error(
+			"no rank wrote a part: does the command use zcoll?");
 }
 
 static bool save(struct parts *parts, const char *path)
@@ -130,7 +131,7 @@ static bool make_folder(const struct trace_options *options, char dir[PATH_MAX])
 	if ((options->parts ? mkdir(name, 0777) : !mkdtemp(name)) ||
 	    !realpath(name, dir) || setenv("ZCOLL_TRACE_DIR", dir, 1)) {
 		print_error("cannot make the folder %s: %s", name,
-			 strerror(errno));
+			    strerror(errno));
 		return false;
 	}
 	snprintf(kib, sizeof(kib), "%" PRIu64, options->max_bytes / 1024);
@@ -145,7 +146,7 @@ static int record(const struct trace_options *options, char **argv)
 
 	if (!can_write(options->output)) {
 		print_error("cannot write %s: %s", options->output,
-			 strerror(errno));
+			    strerror(errno));
 		return EXIT_LAUNCHER;
 	}
 	if (!make_folder(options, dir))
@@ -159,7 +160,7 @@ static int record(const struct trace_options *options, char **argv)
 	prepare_to_merge();
 	if (!parts_add(&parts, dir) || !save(&parts, options->output)) {
 		print_error("the parts are kept: try 'zcoll trace --merge %s'",
-			 dir);
+			    dir);
 		status = status ?: EXIT_LAUNCHER;
 	} else if (!options->parts) {
 		for (size_t i = 0; i < parts.nr; i++)

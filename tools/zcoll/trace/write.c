@@ -113,7 +113,7 @@ static void write_rank(const struct writer *writer, const struct part *part)
  * trace.
  */
 static struct track *find_track(struct writer *writer, struct part *part,
-			      int64_t begin)
+				int64_t begin)
 {
 	size_t pid = pid_of(writer, part), nr = part->nr_tracks;
 
@@ -173,7 +173,8 @@ static void write_operation(struct writer *writer, const struct head *head)
 	write_text(writer->to, "name", part->texts[ZCOLL_PART_NAME]);
 	write_micros(writer->to, "ts", head->begin);
 	if (end_ns)
-		write_micros(writer->to, "dur", track->busy_until - head->begin);
+		write_micros(writer->to, "dur",
+			     track->busy_until - head->begin);
 	write_arguments(writer->to, part);
 	fputc('}', writer->to);
 }

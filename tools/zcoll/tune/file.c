@@ -75,7 +75,7 @@ bool check_destination(const char *path, bool make_folders)
 		return true;
 	if (!*path || strlen(path) + sizeof(".XXXXXX") > sizeof(copy)) {
 		print_error("the output's name is %s",
-			 *path ? "too long" : "empty");
+			    *path ? "too long" : "empty");
 		return false;
 	}
 	if (!lstat(path, &status) && !S_ISREG(status.st_mode)) {
@@ -130,8 +130,8 @@ bool save_tuning(const char *path, const struct tuner *tuner)
 	if (to_file ? !replace(path, tuner) :
 		      !print_file(STDOUT_FILENO, tuner)) {
 		print_error("cannot write %s: %s",
-			 to_file ? path : "to standard output",
-			 strerror(errno));
+			    to_file ? path : "to standard output",
+			    strerror(errno));
 		return false;
 	}
 	if (to_file)

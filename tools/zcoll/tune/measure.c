@@ -121,7 +121,7 @@ static unsigned int inspect(struct call *call)
 		check(send_and_receive(call));
 		if ((call->rank ^ 1) < call->ranks &&
 		    !pattern_equals((float *)call->out, call->count, 1,
-				 call->rank ^ 1))
+				    call->rank ^ 1))
 			fail("a trial failed", "a message was wrong");
 	} else {
 		prepare_data(call);
@@ -189,8 +189,9 @@ static struct side side_for(const struct tuner *tuner, const struct load *load,
 	return side;
 }
 
-struct outcome measure_pair(const struct tuner *tuner, struct zcoll_comm *comms[2],
-		    const struct load *load)
+struct outcome measure_pair(const struct tuner *tuner,
+			    struct zcoll_comm *comms[2],
+			    const struct load *load)
 {
 	size_t bytes = load_bytes(tuner, load);
 	char *buffers[2][2];

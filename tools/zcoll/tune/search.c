@@ -114,7 +114,7 @@ static size_t choose(const struct tuner *tuner, const struct trial *trial,
 
 /* Fills @gains with the logarithm of what being above the threshold gains. */
 static int measure_gains(const struct tuner *tuner, const struct trial *trial,
-		 double *gains)
+			 double *gains)
 {
 	struct zcoll_comm *sides[2];
 	int points = 0;

@@ -108,7 +108,7 @@ static _Noreturn void run_rank(struct options *options, const char *root,
 
 	if (err) {
 		print_error("cannot start rank %d: %s", tuner->rank,
-			 strerror(-err));
+			    strerror(-err));
 		_exit(EXIT_FAILURE);
 	}
 	/* These would override the thresholds. */
@@ -153,7 +153,7 @@ static int run_job(struct options *options)
 	while (wait(&status) > 0) {
 		if (WIFSIGNALED(status))
 			print_error("a rank was killed: %s",
-				 strsignal(WTERMSIG(status)));
+				    strsignal(WTERMSIG(status)));
 		if (status)
 			return EXIT_FAILURE;
 	}
@@ -192,7 +192,7 @@ static bool prepare_comparison(struct tuner *tuner)
 	if (!zcoll_probe_path(ZCOLL_PATH_PIN, &info) && info.usable)
 		return load_present(&source, &tuner->tuning);
 	print_error("the module is not usable: %s\nto mend: %s", info.detail,
-		 info.remedy);
+		    info.remedy);
 	return false;
 }
 

@@ -48,8 +48,9 @@ struct outcome {
 struct zcoll_comm *side_open(const struct zcoll_tuning *tuning);
 void sides_close(struct zcoll_comm *sides[2]);
 size_t load_bytes(const struct tuner *tuner, const struct load *load);
-struct outcome measure_pair(const struct tuner *tuner, struct zcoll_comm *sides[2],
-		    const struct load *load);
+struct outcome measure_pair(const struct tuner *tuner,
+			    struct zcoll_comm *sides[2],
+			    const struct load *load);
 
 /* search.c */
 void search_thresholds(struct tuner *tuner);

@@ -32,8 +32,10 @@ enum {
 
 static int by_id(const void *one, const void *other)
 {
-	const struct snapshot_comm *a = *(const struct snapshot_comm *const *)one;
-	const struct snapshot_comm *b = *(const struct snapshot_comm *const *)other;
+	const struct snapshot_comm *a =
+		*(const struct snapshot_comm *const *)one;
+	const struct snapshot_comm *b =
+		*(const struct snapshot_comm *const *)other;
 	int order = ORDER(a->process->uid, b->process->uid) ?:
 							      ORDER(a->id, b->id);
 
@@ -42,8 +44,10 @@ static int by_id(const void *one, const void *other)
 
 static int by_place(const void *one, const void *other)
 {
-	const struct snapshot_comm *a = *(const struct snapshot_comm *const *)one;
-	const struct snapshot_comm *b = *(const struct snapshot_comm *const *)other;
+	const struct snapshot_comm *a =
+		*(const struct snapshot_comm *const *)one;
+	const struct snapshot_comm *b =
+		*(const struct snapshot_comm *const *)other;
 	int order = ORDER(a->process->uid, b->process->uid) ?:
 			    ORDER(a->job, b->job);
 
@@ -79,7 +83,8 @@ int why_index(struct wait_graph *graph)
 		return -ENOMEM;
 	nr = 0;
 	for (size_t i = 0; i < snapshot->nr; i++) {
-		const struct snapshot_process *process = &snapshot->processes[i];
+		const struct snapshot_process *process =
+			&snapshot->processes[i];
 
 		if (process->place.size)
 			graph->comms[nr++] = &process->place;
@@ -94,7 +99,8 @@ int why_index(struct wait_graph *graph)
 }
 
 const struct snapshot_comm *why_find_rank(const struct wait_graph *graph,
-				       const struct snapshot_comm *comm, int rank)
+					  const struct snapshot_comm *comm,
+					  int rank)
 {
 	static struct snapshot_comm wanted;
 	const struct snapshot_comm *key = &wanted, **found;
@@ -116,8 +122,8 @@ uint64_t why_waited_ns(const struct wait_graph *graph, uint64_t since_ns)
 }
 
 bool why_is_stuck(const struct wait_graph *graph,
-		 const struct snapshot_process *process,
-		 const struct zcoll_activity *activity)
+		  const struct snapshot_process *process,
+		  const struct zcoll_activity *activity)
 {
 	return process->state != PROCESS_DEAD &&
 	       why_waited_ns(graph, activity->since_ns) >= graph->after_ns;
@@ -166,8 +172,8 @@ static bool awaits(const struct zcoll_wait_record *wait, int rank)
 	return false;
 }
 
-static bool is_awaited(const struct wait_graph *graph, const struct stall *stall,
-		       int rank)
+static bool is_awaited(const struct wait_graph *graph,
+		       const struct stall *stall, int rank)
 {
 	for (size_t i = 0; i < stall->nr_waiters; i++)
 		if (awaits(wait_in(why_find_rank(graph, stall->comm,
@@ -179,8 +185,9 @@ static bool is_awaited(const struct wait_graph *graph, const struct stall *stall
 }
 
 /* With @anyone, a rank that itself waits in the collective may count too. */
-static bool is_blocker(const struct wait_graph *graph, const struct stall *stall,
-		     const struct blocker *blocker, bool anyone)
+static bool is_blocker(const struct wait_graph *graph,
+		       const struct stall *stall, const struct blocker *blocker,
+		       bool anyone)
 {
 	const struct snapshot_comm *comm = blocker->comm;
 	uint64_t sequence = stall->wait->sequence;
@@ -220,9 +227,8 @@ static bool add_collective(const struct wait_graph *graph, struct stall *stall)
 			continue;
 		if (!push(stall->waiters, stall->nr_waiters, rank))
 			return false;
-		stall->waited_ns =
-			max_size(stall->waited_ns,
-				 why_waited_ns(graph, wait->since_ns));
+		stall->waited_ns = max_size(
+			stall->waited_ns, why_waited_ns(graph, wait->since_ns));
 	}
 	return add_late_ranks(graph, stall, false) &&
 	       (stall->nr_blockers || add_late_ranks(graph, stall, true));
@@ -267,7 +273,8 @@ static bool has_stall(const struct wait_graph *graph,
 	return false;
 }
 
-static bool add_stalls(struct wait_graph *graph, const struct snapshot_comm *comm)
+static bool add_stalls(struct wait_graph *graph,
+		       const struct snapshot_comm *comm)
 {
 	for (size_t i = 0; i < comm->nr_waits; i++) {
 		const struct zcoll_wait_record *wait = &comm->waits[i];
@@ -279,8 +286,7 @@ static bool add_stalls(struct wait_graph *graph, const struct snapshot_comm *com
 		struct stall *stall;
 
 		if (!is_stalled(graph, comm, wait) ||
-		    (wait->sequence &&
-		     has_stall(graph, comm, wait->sequence)))
+		    (wait->sequence && has_stall(graph, comm, wait->sequence)))
 			continue;
 		if (!push(graph->stalls, graph->nr_stalls, fresh))
 			return false;
@@ -354,10 +360,10 @@ static const struct edge **taken_by(const struct search *search,
 }
 
 static struct vertex *next_on_path(const struct search *search,
-				  const struct vertex *vertex)
+				   const struct vertex *vertex)
 {
 	return vertex_of(search->graph,
-			(*taken_by(search, vertex))->blocker->comm);
+			 (*taken_by(search, vertex))->blocker->comm);
 }
 
 /* A process is reported in one cycle at most. */
@@ -405,8 +411,7 @@ static void visit(const struct search *search, struct vertex *vertex)
 static int follow_chains(const struct wait_graph *graph)
 {
 	size_t nr = graph->snapshot.nr;
-	struct search search = { graph, calloc(nr + 1, sizeof(void *)),
-				 false };
+	struct search search = { graph, calloc(nr + 1, sizeof(void *)), false };
 
 	if (!search.taken)
 		return -ENOMEM;
@@ -465,7 +470,8 @@ bool why_next_job(const struct wait_graph *graph, struct job *job)
 }
 
 /* A job that has shrunk a failed communicator may keep it, and go on. */
-static bool is_superseded(const struct job *job, const struct snapshot_comm *comm)
+static bool is_superseded(const struct job *job,
+			  const struct snapshot_comm *comm)
 {
 	const struct snapshot_process *process = comm->process;
 
@@ -478,13 +484,13 @@ static bool is_superseded(const struct job *job, const struct snapshot_comm *com
 
 /* Judges a process by its activities, without regard to its communicators. */
 static enum verdict process_verdict(const struct wait_graph *graph,
-				  const struct snapshot_process *process)
+				    const struct snapshot_process *process)
 {
 	for (size_t i = 0; i < process->nr_activities; i++)
 		if (why_is_stuck(graph, process, &process->activities[i]))
 			return STUCK;
 	return vertex_of(graph, process_identity(process))->outside ? OUTSIDE :
-								     HEALTHY;
+								      HEALTHY;
 }
 
 enum verdict why_verdict(const struct wait_graph *graph, const struct job *job)

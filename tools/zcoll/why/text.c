@@ -244,7 +244,8 @@ static void print_stall(const struct wait_graph *graph,
 	print_chain_end(graph, stall);
 }
 
-static void print_cycle(const struct wait_graph *graph, const struct edge *first)
+static void print_cycle(const struct wait_graph *graph,
+			const struct edge *first)
 {
 	const struct edge *edge = first;
 	bool background = false;
@@ -264,7 +265,8 @@ static void print_cycle(const struct wait_graph *graph, const struct edge *first
 
 /* Returns how long @process has been stuck in an activity named @text, or 0. */
 static uint64_t stuck_ns(const struct wait_graph *graph,
-			const struct snapshot_process *process, const char *text)
+			 const struct snapshot_process *process,
+			 const char *text)
 {
 	for (size_t i = 0; i < process->nr_activities; i++) {
 		const struct zcoll_activity *activity = &process->activities[i];
@@ -280,9 +282,10 @@ static uint64_t stuck_ns(const struct wait_graph *graph,
  * Prints one line for all the ranks of @job that are stuck in the activity
  * @text, if @first is the first of them. @ranks has room for every process.
  */
-static void print_activity(const struct wait_graph *graph, const struct job *job,
-			   const struct snapshot_process *first, const char *text,
-			   int *ranks)
+static void print_activity(const struct wait_graph *graph,
+			   const struct job *job,
+			   const struct snapshot_process *first,
+			   const char *text, int *ranks)
 {
 	uint64_t longest = 0;
 	size_t nr = 0;
@@ -318,7 +321,8 @@ static void print_processes(const struct wait_graph *graph,
 	size_t nr = 0;
 
 	for (size_t i = 0; i < snapshot->nr; i++) {
-		const struct snapshot_process *process = &snapshot->processes[i];
+		const struct snapshot_process *process =
+			&snapshot->processes[i];
 
 		for (size_t j = 0; j < process->nr_activities; j++)
 			print_activity(graph, job, process,
@@ -373,7 +377,7 @@ static void print_faults(const struct job *job, const struct job *ranks)
 		fputs("  ", stdout);
 		print_rank(comm);
 		puts(comm->process->state == PROCESS_DEAD ? " is dead" :
-							  " is stopped");
+							    " is stopped");
 	}
 }
 

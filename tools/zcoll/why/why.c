@@ -149,8 +149,7 @@ static void select_jobs(struct wait_graph *graph, const struct query *query)
 			if (!nr || nr == job.nr_comms)
 				continue;
 			for (size_t i = 0; i < job.nr_comms; i++)
-				vertex_of(graph, job.comms[i])->selected =
-					true;
+				vertex_of(graph, job.comms[i])->selected = true;
 			grown = true;
 		}
 	}
@@ -161,8 +160,8 @@ static void compare(struct vertex *vertex, const struct snapshot_process *then,
 {
 	vertex->busy = then->calls != now->calls;
 	vertex->outside = now->place.size && now->state == PROCESS_RUNNING &&
-			 !vertex->busy && !why_is_in_call(then) &&
-			 !why_is_in_call(now);
+			  !vertex->busy && !why_is_in_call(then) &&
+			  !why_is_in_call(now);
 }
 
 /*
@@ -170,7 +169,7 @@ static void compare(struct vertex *vertex, const struct snapshot_process *then,
  * one that keeps making calls.
  */
 static int resample(struct wait_graph *graph, const struct query *query,
-		      const struct snapshot *earlier)
+		    const struct snapshot *earlier)
 {
 	const struct snapshot *now = &graph->snapshot;
 	int err;
@@ -216,8 +215,7 @@ static int analyse(struct wait_graph *graph, const struct query *query)
 
 		nanosleep(&nap, NULL);
 		err = resample(graph, query, &earlier);
-		if (err || graph->watched_ns >= longest ||
-		    !is_in_doubt(graph))
+		if (err || graph->watched_ns >= longest || !is_in_doubt(graph))
 			break;
 		pause = min_size(graph->watched_ns,
 				 longest - graph->watched_ns);
@@ -253,7 +251,7 @@ static size_t print_jobless_processes(const struct wait_graph *graph, bool json)
 			printf("pid %d (%s%s): %s\n", process->pid,
 			       process->command,
 			       process->state == PROCESS_STOPPED ? ", stopped" :
-								 "",
+								   "",
 			       problem);
 		}
 		nr++;
@@ -317,7 +315,7 @@ int cmd_why(int argc, char **argv)
 	err = analyse(&graph, &query);
 	if (err)
 		print_error("cannot look at the processes in /proc: %s",
-			 strerror(-err));
+			    strerror(-err));
 	status = err ? EXIT_NO_ANSWER : answer(&graph, &query);
 	why_free(&graph);
 	return status;

@@ -113,7 +113,7 @@ enum verdict {
 };
 
 static inline struct vertex *vertex_of(const struct wait_graph *graph,
-				     const struct snapshot_comm *comm)
+				       const struct snapshot_comm *comm)
 {
 	return &graph->vertices[comm->process - graph->snapshot.processes];
 }
@@ -149,7 +149,8 @@ void why_free(struct wait_graph *graph);
 
 /* Rank @rank of @comm's communicator, or NULL if it cannot be seen. */
 const struct snapshot_comm *why_find_rank(const struct wait_graph *graph,
-				       const struct snapshot_comm *comm, int rank);
+					  const struct snapshot_comm *comm,
+					  int rank);
 bool why_is_in_call(const struct snapshot_process *process);
 void why_sort_ranks(int *ranks, size_t nr);
 
@@ -167,8 +168,8 @@ uint64_t why_waited_ns(const struct wait_graph *graph, uint64_t since_ns);
 
 /* Whether @process has waited in its @activity for long enough to be stuck. */
 bool why_is_stuck(const struct wait_graph *graph,
-		 const struct snapshot_process *process,
-		 const struct zcoll_activity *activity);
+		  const struct snapshot_process *process,
+		  const struct zcoll_activity *activity);
 
 /* text.c */
 
