@@ -190,7 +190,8 @@ ARM64_TESTS := $(call locate,$(GUEST_TESTS_arm64),$(O)/arm64)
 # ones fill the end.
 GUEST_PLAN = --brief debug $(foreach k,$(GUEST_KERNELS),$(call plan,$(k))) \
 	$(call on,drivers,$(GUEST_DRIVERS)) --on arm64 $(ARM64_TESTS)
-RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)')
+RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)') \
+	$(ALLOWED_SKIPS:%=--allowed-skips %)
 
 .PHONY: test-programs arm64-programs test test-host test-guest test-apps test-torch \
 	test-packages test-upgrades test-dkms

@@ -3,6 +3,7 @@
 """selftests/run must count what happened, and call nothing doubtful a pass."""
 
 import re
+import tempfile
 from pathlib import Path
 import sys
 
@@ -34,6 +35,25 @@ def test_broken_plans():
 
 def test_whole_program_skipped():
     expect((0, 0, 1), "echo '1..0 # SKIP why'; exit 4")
+
+
+def test_only_listed_skips_are_allowed() -> None:
+    def skip(why: str) -> str:
+        return f"echo 1..1; echo 'ok 1 a # SKIP {why}'"
+
+    with tempfile.NamedTemporaryFile("w") as listed:
+        options = ["--allowed-skips", listed.name]
+        expect((1, 1, 0), skip("no fast CPU"), PASS, options=options)
+        print("# A comment.\n\nhost: */0 | no * CPU", file=listed, flush=True)
+        expect((1, 0, 1), skip("no fast CPU"), PASS, options=options)
+        expect((1, 1, 0), skip("no compiler"), PASS, options=options)
+        expect((1, 1, 0), PASS, skip("no fast CPU"), options=options)
+        expect((0, 0, 1), "echo '1..0 # SKIP no big CPU'; exit 4", options=options)
+        expect((0, 1, 0), "echo '1..0 # SKIP why'; exit 4", options=options)
+
+
+def test_the_committed_list_of_skips_is_read() -> None:
+    expect((1, 0, 0), PASS, options=["--allowed-skips", "selftests/allowed-skips"])
 
 
 def test_timeout():
