@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Runs a file's test_ functions as TAP, and starts the commands that they test."""
+"""Starts the commands that a test runs, in a clean environment, and ends them."""
 
 import contextlib
 import json
@@ -11,8 +11,11 @@ import signal
 import subprocess
 import sys
 import time
-import traceback
+from collections.abc import Iterator
 from pathlib import Path
+
+import tap
+from tap import Skip
 
 BUILD = Path(os.environ.get("BUILD_DIR", "build")).resolve()
 ZCOLL = str(BUILD / "bin/zcoll")
@@ -45,10 +48,6 @@ if "TSAN_OPTIONS" in os.environ:
     os.environ.update(
         UCX_MEM_EVENTS="no", OMPI_MCA_memory="^patcher", PMIX_MCA_gds="hash"
     )
-
-
-class Skip(Exception):
-    pass
 
 
 def need(program):
@@ -144,18 +143,12 @@ def bark(*_):
     raise TimeoutError(f"the test ran for {WATCHDOG} s")
 
 
-def run_test(test):
-    """Return the two ends of its TAP line."""
+@contextlib.contextmanager
+def watchdog() -> Iterator[None]:
+    """Limit a test's time, and kill what it started and left running."""
     signal.alarm(WATCHDOG)
     try:
-        test()
-        return "ok", ""
-    except Skip as why:
-        return "ok", f" # SKIP {why}"
-    except Exception:
-        for line in traceback.format_exc().splitlines():
-            print(f"# {line}")
-        return "not ok", ""
+        yield
     finally:
         signal.alarm(0)
         while started:
@@ -168,16 +161,8 @@ def run_test(test):
 
 def main(names):
     """Run the tests among a module's globals: all, or those on the command line."""
-    tests = [name for name in names if name.startswith("test_")]
-    tests = [name for name in tests if name[5:] in sys.argv[1:] or not sys.argv[1:]]
     signal.signal(signal.SIGALRM, bark)
     # A shell ignores these in its background jobs, and children inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
-    print(f"TAP version 13\n1..{len(tests)}", flush=True)
-    failed = False
-    for number, name in enumerate(tests, 1):
-        verdict, note = run_test(names[name])
-        failed |= verdict != "ok"
-        print(f"{verdict} {number} {name[5:]}{note}", flush=True)
-    sys.exit(int(failed))
+    tap.main(names, only=sys.argv[1:], guard=watchdog)

@@ -1,21 +1,45 @@
 # SPDX-License-Identifier: MIT
 """Run a script's test_* functions and print TAP."""
 
+import contextlib
 import sys
 import traceback
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn
+
+Guard = Callable[[], contextlib.AbstractContextManager[None]]
 
 
-def main(names):
-    tests = [(name, test) for name, test in names.items() if name.startswith("test_")]
-    failed = False
-    print(f"TAP version 13\n1..{len(tests)}")
-    for number, (name, test) in enumerate(tests, 1):
-        try:
+class Skip(Exception):
+    """Raised by a test that cannot run here, with the reason."""
+
+
+def run_test(test: Callable[[], None], guard: Guard) -> tuple[str, str]:
+    """Return the two ends of its TAP line."""
+    try:
+        with guard():
             test()
-        except Exception:
-            failed = True
-            for line in traceback.format_exc().splitlines():
-                print(f"# {line}")
-            print("not ", end="")
-        print(f"ok {number} {name.removeprefix('test_')}", flush=True)
-    sys.exit(failed)
+    except Skip as why:
+        return "ok", f" # SKIP {why}"
+    except Exception:
+        for line in traceback.format_exc().splitlines():
+            print(f"# {line}")
+        return "not ok", ""
+    return "ok", ""
+
+
+def main(
+    names: dict[str, Any],
+    only: Collection[str] = (),
+    guard: Guard = contextlib.nullcontext,
+) -> NoReturn:
+    """Run the tests among a module's globals, or only some, each inside guard()."""
+    tests = [name[5:] for name in names if name.startswith("test_")]
+    tests = [name for name in tests if name in only or not only]
+    print(f"TAP version 13\n1..{len(tests)}", flush=True)
+    failed = False
+    for number, name in enumerate(tests, 1):
+        verdict, note = run_test(names[f"test_{name}"], guard)
+        failed |= verdict != "ok"
+        print(f"{verdict} {number} {name}{note}", flush=True)
+    sys.exit(int(failed))
