@@ -14,12 +14,14 @@ UDEVDIR ?= /usr/lib/udev/rules.d
 RPATH ?= yes
 # zcoll(1) is made from this program's help. A cross build needs a native one.
 NATIVE_ZCOLL ?= $(O)/bin/zcoll
+# Without it, the man pages are left out.
+PANDOC ?= pandoc
 
 INSTALL_GOALS := install uninstall install-dkms uninstall-dkms
 
 # Folders travel in the environment, where their names need no quoting.
 $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR ZSHDIR \
-	DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL SONAME MPI_FAMILIES, \
+	DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL PANDOC SONAME MPI_FAMILIES, \
 	$(eval $(INSTALL_GOALS): export $(name) := $$($(name))))
 
 .PHONY: $(INSTALL_GOALS) deb

@@ -110,6 +110,30 @@ def test_bad_settings_are_refused():
         assert not (TMP / "refused").exists()
 
 
+def test_install_without_pandoc() -> None:
+    bare = TMP / "no pages"
+    output = run(*MAKE, "install", f"PREFIX={bare}", "PANDOC=no-such-pandoc")
+    assert "leaving out the man pages" in output, output
+    assert not (bare / "share/man").exists()
+    kept = {path.relative_to(bare) for path in files_under(bare)}
+    every = {path.relative_to(prefix()) for path in files_under(prefix())}
+    assert kept == {path for path in every if path.parts[:2] != ("share", "man")}
+
+
+def test_optional_libraries_can_be_required_or_left_out() -> None:
+    make = ["make", f"O={TMP}/options", f"{TMP}/options/obj/lib/boot/launcher/pmix.o"]
+    for setting, complaint in (
+        ("WITH_PMIX=yes", "cannot include pmix.h"),
+        ("WITH_PMIX=maybe", "must be yes, no or auto"),
+    ):
+        done = attempt(*make, setting, "CPPFLAGS=-nostdinc")
+        assert done.returncode and complaint in done.stdout, done
+    for choice, built_in in (("yes", True), ("no", False), ("auto", True)):
+        run(*make, f"WITH_PMIX={choice}")
+        assert (b"PMIx_Init" in Path(make[-1]).read_bytes()) == built_in, choice
+    assert "WITH_PMIX=yes" in run(*MAKE)
+
+
 def test_tool_page_has_all_the_help():
     page = man(1, "zcoll")
     for command in commands():
