@@ -17,7 +17,7 @@
 #include "base/settings.h"
 #include "boot/launcher/pmi_client.h"
 
-#if __has_include(<pmix.h>)
+#ifndef ZCOLL_NO_PMIX
 #include <pmix.h>
 
 #define LIBRARY "libpmix.so.2"

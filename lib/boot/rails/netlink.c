@@ -5,7 +5,7 @@
  */
 #include "boot/rails/netlink.h"
 
-#if __has_include(<netlink/route/addr.h>)
+#ifndef ZCOLL_NO_LIBNL
 
 #include <dlfcn.h>
 #include <linux/ethtool.h>
