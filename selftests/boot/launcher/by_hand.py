@@ -6,9 +6,9 @@ import contextlib
 import shutil
 import signal
 import socket
+import sys
 from pathlib import Path
 from subprocess import Popen
-import sys
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
 

@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: MIT
 """Jobs across nodes under the mpirun of Open MPI and of MPICH, with no settings."""
 
-from pathlib import Path
 import sys
+from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
 

@@ -4,9 +4,9 @@
 
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
-import sys
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
 

@@ -5,8 +5,8 @@
 import functools
 import os
 import subprocess
-from pathlib import Path
 import sys
+from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
 

@@ -3,9 +3,9 @@
 """selftests/run must count what happened, and call nothing doubtful a pass."""
 
 import re
+import sys
 import tempfile
 from pathlib import Path
-import sys
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
 

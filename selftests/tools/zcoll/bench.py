@@ -3,8 +3,8 @@
 """zcoll bench."""
 
 import json
-from math import isclose
 import sys
+from math import isclose
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
