@@ -9,6 +9,9 @@
 --
 -- It also turns tables into lists, which fit a terminal of any width.
 
+-- pandoc's own line break would end the indentation of a list's item.
+local BREAK = pandoc.RawInline("man", "\n.br\n")
+
 local function slurp(path)
   return assert(io.open(path)):read("a")
 end
@@ -21,6 +24,34 @@ local function include(path)
   })
 end
 
+-- A command's --help: paragraphs, of which some are lists of options.
+local function help_text(help)
+  local blocks = pandoc.List()
+
+  for part in (help .. "\n"):gmatch("(.-)\n\n") do
+    if part:find("^ +%-") then
+      local items = {}
+
+      for item in ("\n" .. part):gsub("\n  ? ? ? ? ? ?%-", "\0-"):gmatch("[^\0]+") do
+        local option, text = (item:gsub("\n", "  ") .. "  "):match("(.-)  +(.*)")
+
+        items[#items + 1] = { pandoc.Strong(option), { { pandoc.Plain(text) } } }
+      end
+      blocks:insert(pandoc.DefinitionList(items))
+    elseif part:find("^Usage: ") then
+      local usage, text = part:match("^Usage: (.-)\n(%S.*)")
+
+      for line in (usage or part:sub(8)):gmatch("%S[^\n]*") do
+        blocks:insert(pandoc.Para(pandoc.Strong(line)))
+      end
+      blocks:insert(pandoc.Para(text or ""))
+    else
+      blocks:insert(("\n" .. part):find("\n ") and pandoc.CodeBlock(part) or pandoc.Para(part))
+    end
+  end
+  return blocks
+end
+
 local function commands()
   local tool = os.getenv("NATIVE_ZCOLL")
   local ran, help = pcall(pandoc.pipe, tool, { "--help" }, "")
@@ -29,7 +60,7 @@ local function commands()
   assert(ran, "cannot run " .. tool .. " for its help: set NATIVE_ZCOLL to one that runs here")
   for name in help:match("Commands:(.-)\n\n"):gmatch("\n  (%S+)") do
     blocks:insert(pandoc.Header(2, "zcoll " .. name))
-    blocks:insert(pandoc.CodeBlock(pandoc.pipe(tool, { "help", name }, "")))
+    blocks:extend(help_text(pandoc.pipe(tool, { "help", name }, "")))
   end
   return blocks
 end
@@ -40,7 +71,7 @@ local function prose(text)
   text = text:gsub("\n(@[%w_]+):", "\n\n%1\n: "):gsub("@([%l_]+)", "*%1*")
   text = text:gsub("zcoll_[%w_]+%(%)", "**%0**")
   -- A paragraph that is indented is a table: keep its lines.
-  text = text:gsub("\n\n( .-)\n\n", "\n\n~~~\n%1\n~~~\n\n")
+  text = text:gsub("\n\n( .-)\n\n", "\n\n```\n%1\n```\n\n")
   return pandoc.read(text, "commonmark+definition_lists").blocks
 end
 
@@ -105,7 +136,7 @@ local function as_list(tbl)
 
     for i = 2, #row do
       if #inlines(row[i]) > 0 then
-        text:extend(#text > 0 and { pandoc.LineBreak() } or {})
+        text:extend(#text > 0 and { BREAK } or {})
         if #row > 2 and #inlines(simple.headers[i]) > 0 then
           text:extend({ pandoc.Emph(inlines(simple.headers[i])), pandoc.Str(": ") })
         end
