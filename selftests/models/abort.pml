@@ -45,17 +45,17 @@ active proctype owner()
 /* The poll acquires, and the closing round is posted with a release. */
 active proctype reader()
 {
-	bool late, seen, good, trouble;
+	bool late, seen, good, saw_failure;
 	byte done;
 
 	late = returned;
 	do
 	ACCESS(1, 0, true, seen = posted)
 	ACCESS(2, 1, true, good = !reused)
-	ACCESS(4, READERS_FENCE, true, trouble = failed)
-	ACCESS(8, 7, true, closed = seen && !trouble)
+	ACCESS(4, READERS_FENCE, true, saw_failure = failed)
+	ACCESS(8, 7, true, closed = seen && !saw_failure)
 	UNTIL(15)
 	od;
 	assert(!(late && seen));
-	assert(!seen || trouble || good)
+	assert(!seen || saw_failure || good)
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * kmod/region.c against zcoll_mapping_put(). A reader that finds the region still
- * there has read its pages, and not the zeros of a revoked mapping. And while the
- * stale flag is down, the pinned page is the one at the owner's address.
+ * kmod/region.c against zcoll_mapping_put(). A reader that finds the region
+ * still there has read its pages, and not the zeros of a revoked mapping. And
+ * while the stale flag is clear, the pinned page is the one at the owner's
+ * address.
  */
 #include "order.pml"
 
@@ -33,15 +34,15 @@ active proctype revoker()
 
 active proctype reader()
 {
-	bool good, stands;
+	bool good, valid;
 	byte done;
 
 	do
 	ACCESS(1, 0, true, good = mapped)
-	ACCESS(2, READ_BARRIER, true, stands = listed)
+	ACCESS(2, READ_BARRIER, true, valid = listed)
 	UNTIL(3)
 	od;
-	assert(good || !stands)
+	assert(good || !valid)
 }
 
 /* An atomic step here holds the region's lock. */
@@ -79,7 +80,7 @@ active proctype check()
 	}
 }
 
-active proctype offer()
+active proctype exporter()
 {
 	assert(stale || same_page)
 }

@@ -7,7 +7,7 @@
 #define RANKS 3
 #define ROUNDS 2
 
-byte step[RANKS], bell[RANKS];
+byte step[RANKS], wakeup[RANKS];
 bool sleepers[RANKS], asleep[RANKS];
 byte post[RANKS];
 bool listen[RANKS];
@@ -20,9 +20,9 @@ inline wake(rank)
 {
 	if
 	:: sleepers[rank] && step[rank] <= round ->
-		word = bell[rank];
+		word = wakeup[rank];
 		if
-		:: atomic { (word & 1) && bell[rank] == word -> bell[rank]++ };
+		:: atomic { (word & 1) && wakeup[rank] == word -> wakeup[rank]++ };
 			asleep[rank] = false
 		:: else
 		fi;
@@ -41,7 +41,7 @@ active [RANKS] proctype rank()
 		:: OVER
 		:: listen[me] = true;
 			do
-			:: atomic { bell[me] = bell[me] | 1; word = bell[me] };
+			:: atomic { wakeup[me] = wakeup[me] | 1; word = wakeup[me] };
 #ifndef WITHOUT_SLEEPERS_FENCE
 				FENCE;
 #endif
@@ -52,7 +52,7 @@ active [RANKS] proctype rank()
 #ifdef WITHOUT_TICKET
 				asleep[me] = true;
 #else
-				asleep[me] = bell[me] == word;
+				asleep[me] = wakeup[me] == word;
 #endif
 				!asleep[me]
 			od;
