@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
 
+TORCH_CXX_SOURCES := $(wildcard lib/torch/src/*.?pp lib/torch/src/*/*.?pp)
+
 # setup.py makes $(TORCH_OUT)/_C.so, with the flags of the torch that it found.
 ifdef TORCH_OUT
 
 # One translation unit: torch's headers cost more than all of our code.
 TORCH_MAIN := lib/torch/src/module.cpp
-TORCH_PARTS := $(filter-out $(TORCH_MAIN),$(wildcard lib/torch/src/*.cpp))
+TORCH_PARTS := $(filter-out $(TORCH_MAIN),$(filter %.cpp,$(TORCH_CXX_SOURCES)))
 
-$(TORCH_OUT)/_C.o: $(wildcard lib/torch/src/*)
+$(TORCH_OUT)/_C.o: $(TORCH_CXX_SOURCES)
 	$(CXX) -std=c++20 -O1 -DNDEBUG -pthread -fPIC -fvisibility=hidden \
 		$(filter-out -Wmissing-prototypes,$(WARNINGS)) -Iinclude \
 		$(TORCH_CXXFLAGS) $(CPPFLAGS) $(CXXFLAGS) \
@@ -24,7 +26,8 @@ endif
 # other results, and so does not touch it.
 TORCH_DEFAULT := 2.13
 torch_python = $(TOOLS_CACHE)/torch$(1)/env/bin/python
-TORCH_SOURCES := $(wildcard $(addprefix lib/torch/,*.py *.toml *.mk src/* zcoll/*.*))
+TORCH_SOURCES := $(wildcard $(addprefix lib/torch/,*.py *.toml *.mk zcoll/*.*)) \
+	$(TORCH_CXX_SOURCES)
 
 $(O)/torch/%/installed: $(TORCH_SOURCES) $(O)/lib/libzcoll.a
 	@test -e $(TOOLS_CACHE)/torch$*/ready || \

@@ -128,9 +128,9 @@ def sweep(
     return ratios
 
 
-def judge(name: str, ratio: float, target: int) -> None:
-    verdict = "met" if ratio >= target else "MISSED"
-    say(f"{name}: {ratio:.1f}x; the target of {target}x is {verdict}")
+def report_target(name: str, ratio: float, target: int) -> None:
+    result = "met" if ratio >= target else "MISSED"
+    say(f"{name}: {ratio:.1f}x; the target of {target}x is {result}")
 
 
 def main() -> None:
@@ -151,8 +151,8 @@ def main() -> None:
     say(f"PyTorch {torch.__version__}, {dist.get_world_size()} ranks, one thread each")
 
     ratios = sweep(gloo, torch.float32, FP32_SIZES, "reused tensors", seconds)
-    judge("geometric mean", statistics.geometric_mean(ratios), MEAN_TARGET)
-    judge("worst size", min(ratios), FLOOR_TARGET)
+    report_target("geometric mean", statistics.geometric_mean(ratios), MEAN_TARGET)
+    report_target("worst size", min(ratios), FLOOR_TARGET)
     for memory in "reused tensors", "fresh tensors", "zcoll.empty":
         sweep(gloo, torch.bfloat16, BF16_SIZES, memory, seconds)
 

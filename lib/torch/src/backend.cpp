@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
+/* The backend's life cycle, options, tensor allocation and coalescing. */
 #include "backend.hpp"
 #include "memory.hpp"
 
 namespace zcoll
 {
 
-Backend::Backend(const Meeting &meeting)
-    : c10d::Backend(meeting.rank, meeting.size), group_(Group::join(meeting)),
-      options_(c10::make_intrusive<Options>("zcoll", meeting.timeout))
+Backend::Backend(const InitArgs &args)
+    : c10d::Backend(args.rank, args.size), group_(Group::join(args)),
+      options_(c10::make_intrusive<Options>("zcoll", args.timeout))
 {
 	init();
 }
@@ -63,7 +64,7 @@ c10d::ErrorType Backend::getError()
 	}
 }
 
-/* DDP asks, for its buckets. The CPU has no index. */
+/* DDP calls this for its buckets. The CPU has no device index. */
 bool Backend::supportsTensorAlloc(c10::DeviceIndex device)
 {
 	return device < 0;

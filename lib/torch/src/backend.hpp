@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The c10d backend. backend.cpp has its life, and operations.cpp its calls. */
+/*
+ * The c10d backend. Its life cycle is in backend.cpp, and its collectives are
+ * in operations.cpp.
+ */
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -17,7 +20,7 @@ public:
 	using Lists = std::vector<Tensors>;
 	using Splits = std::vector<int64_t>;
 
-	explicit Backend(const Meeting &meeting);
+	explicit Backend(const InitArgs &args);
 
 	zcoll_stats stats() const;
 
@@ -100,7 +103,7 @@ private:
 	const std::shared_ptr<Group> group_;
 	const c10::intrusive_ptr<Options> options_;
 
-	/* Under the lock: the works since startCoalescing(). */
+	/* Guarded by lock(): the works since startCoalescing(). */
 	std::optional<Works> coalesced_;
 };
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Checking tensors, finding their overlaps, and staging them through copies. */
 #include <algorithm>
 
 #include <ATen/MemoryOverlap.h>
@@ -50,21 +51,21 @@ Footprint::Extent Footprint::measure(const at::Tensor &tensor, bool reduced)
 			 uintptr_t(begin) % zcoll_type_size(format.type) };
 }
 
-bool Footprint::meet(const Extent &a, const Extent &b)
+bool Footprint::overlap(const Extent &a, const Extent &b)
 {
 	return a.begin < b.end && b.begin < a.end;
 }
 
-bool Footprint::meet(const Extents &some, const Extents &others)
+bool Footprint::overlap(const Extents &some, const Extents &others)
 {
 	for (const Extent &one : some)
 		for (const Extent &other : others)
-			if (meet(one, other))
+			if (overlap(one, other))
 				return true;
 	return false;
 }
 
-/* They are then delivered in the order of their list, so the last one stays. */
+/* Staged outputs are copied back in list order, so the last one wins. */
 void Footprint::stage_overlapping_outputs()
 {
 	c10::SmallVector<Extent *, 16> sorted;
@@ -74,7 +75,7 @@ void Footprint::stage_overlapping_outputs()
 		sorted.push_back(&output);
 	std::ranges::sort(sorted, {}, &Extent::begin);
 	for (Extent *output : sorted) {
-		if (farthest && meet(*farthest, *output))
+		if (farthest && overlap(*farthest, *output))
 			stages_ = farthest->staged = output->staged = true;
 		if (!farthest || output->end > farthest->end)
 			farthest = output;
@@ -106,7 +107,7 @@ Footprint::Footprint(const Operands &operands)
 		for (size_t j = 0; j < outputs_.size() && !input.staged; j++) {
 			const Extent &output = outputs_[j];
 
-			if (output.staged || !meet(input, output))
+			if (output.staged || !overlap(input, output))
 				continue;
 			input.staged =
 				i != j || !operands.own_block ||
@@ -129,8 +130,9 @@ Footprint::Footprint(const Operands &operands)
 
 bool Footprint::conflicts(const Footprint &other) const
 {
-	return meet(outputs_, other.outputs_) ||
-	       meet(outputs_, other.inputs_) || meet(inputs_, other.outputs_);
+	return overlap(outputs_, other.outputs_) ||
+	       overlap(outputs_, other.inputs_) ||
+	       overlap(inputs_, other.outputs_);
 }
 
 /* Like the library's own writes, these copies are hidden from autograd. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Tensors as the library's buffers. Elements travel in row-major order, since
- * ranks may differ in their strides. A tensor that does not lie so is staged
- * through a copy.
+ * ranks may differ in their strides. A tensor that is laid out otherwise is
+ * staged through a copy.
  */
 #pragma once
 
@@ -59,8 +59,8 @@ private:
 	using Extents = c10::SmallVector<Extent, 2>;
 
 	static Extent measure(const at::Tensor &tensor, bool reduced);
-	static bool meet(const Extent &a, const Extent &b);
-	static bool meet(const Extents &some, const Extents &others);
+	static bool overlap(const Extent &a, const Extent &b);
+	static bool overlap(const Extents &some, const Extents &others);
 	void stage_overlapping_outputs();
 
 	Extents inputs_, outputs_;

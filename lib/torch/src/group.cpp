@@ -1,43 +1,44 @@
 // SPDX-License-Identifier: MIT
+/* Making, ordering work on, and closing a process group's communicator. */
 #include <thread>
 
-#include "finisher.hpp"
-#include "interrupt.hpp"
+#include "runtime/finisher.hpp"
+#include "runtime/interrupt.hpp"
 #include "work.hpp"
 
 namespace zcoll
 {
 
-/* What work that may never end is given, when the process wants to go on. */
+/* How long to wait for work that may never end, before going on without it. */
 static constexpr milliseconds CLOSING_GRACE(2000);
 static constexpr milliseconds CTRL_C_GRACE(400);
 static constexpr milliseconds CALLBACK_GRACE(10000);
 
-/* Under the lock. Never freed, since threads outlive static destructors. */
+/* Guarded by lock(). Never freed, since threads outlive static destructors. */
 static auto &groups = *new std::vector<std::weak_ptr<Group>>;
 
 static Comm own(zcoll_comm *comm)
 {
-	return Comm(comm, [born = generation()](zcoll_comm *unused) {
-		if (born == generation())
+	return Comm(comm, [generation_made = generation()](zcoll_comm *unused) {
+		if (generation_made == generation())
 			zcoll_destroy(unused);
 	});
 }
 
-static Comm connect(const Meeting &meeting)
+static Comm connect(const InitArgs &args)
 {
 	zcoll_init_opts opts = {};
 	zcoll_comm *made;
 	zcoll_id id = {};
 
-	meeting.id.copy(id.text, sizeof(id.text) - 1);
+	args.id.copy(id.text, sizeof(id.text) - 1);
 	opts.size = sizeof(opts);
-	opts.timeout_ms = meeting.timeout.count();
-	opts.paths = meeting.paths.empty() ? nullptr : meeting.paths.c_str();
-	opts.name = meeting.name.c_str();
+	opts.timeout_ms = args.timeout.count();
+	opts.paths = args.paths.empty() ? nullptr : args.paths.c_str();
+	opts.name = args.name.c_str();
 	opts.id = &id;
-	opts.rank = meeting.rank;
-	opts.nr_ranks = meeting.size;
+	opts.rank = args.rank;
+	opts.nr_ranks = args.size;
 	check(zcoll_init(&made, &opts));
 	Comm comm = own(made);
 
@@ -45,7 +46,7 @@ static Comm connect(const Meeting &meeting)
 	return comm;
 }
 
-static Comm take_turns(const Comm &first, const Meeting &meeting)
+static Comm make_round_robin(const Comm &first, const InitArgs &args)
 {
 	std::vector<zcoll_comm *> members = { first.get() };
 	std::vector<Comm> owned;
@@ -53,8 +54,8 @@ static Comm take_turns(const Comm &first, const Meeting &meeting)
 	zcoll_comm *made;
 
 	opts.size = sizeof(opts);
-	for (int i = 1; i < meeting.channels; i++) {
-		std::string name = c10::str(meeting.name, ", channel ", i);
+	for (int i = 1; i < args.channels; i++) {
+		std::string name = c10::str(args.name, ", channel ", i);
 
 		opts.name = name.c_str();
 		check(zcoll_dup(first.get(), &made, &opts));
@@ -65,16 +66,16 @@ static Comm take_turns(const Comm &first, const Meeting &meeting)
 	return own(made);
 }
 
-std::shared_ptr<Group> Group::join(const Meeting &meeting)
+std::shared_ptr<Group> Group::join(const InitArgs &args)
 {
 	auto group = std::make_shared<Group>();
 
 	finisher::start();
-	group->timeout = meeting.timeout;
-	group->has_channels_ = meeting.channels > 1;
-	group->comm_ = connect(meeting);
+	group->timeout = args.timeout;
+	group->has_channels_ = args.channels > 1;
+	group->comm_ = connect(args);
 	if (group->has_channels_)
-		group->comm_ = take_turns(group->comm_, meeting);
+		group->comm_ = make_round_robin(group->comm_, args);
 	Guard held = lock();
 
 	std::erase_if(groups, [](auto &other) { return other.expired(); });
@@ -84,7 +85,7 @@ std::shared_ptr<Group> Group::join(const Meeting &meeting)
 
 void Group::check_process() const
 {
-	if (born_ != generation())
+	if (generation_ != generation())
 		raise(-ECHILD,
 		      "the process group belongs to the process that this one was forked from");
 }
@@ -113,16 +114,16 @@ Group::Works Group::select(const List &list,
 	return works;
 }
 
-void Group::make_way(const Footprint &footprint, bool blocks)
+void Group::await_conflicts(const Footprint &footprint, bool blocks)
 {
-	auto is_in_the_way = [&](const Work &work) {
+	auto must_finish = [&](const Work &work) {
 		return blocks || ((has_channels_ || footprint.stages() ||
 				   work.footprint.stages()) &&
 				  footprint.conflicts(work.footprint));
 	};
 
 	for (const auto &work :
-	     select(pending_collectives_, std::ref(is_in_the_way)))
+	     select(pending_collectives_, std::ref(must_finish)))
 		work->settle_by(Clock::time_point::max());
 }
 
@@ -132,7 +133,7 @@ void Group::abort()
 	Comm comm = comm_;
 
 	held.unlock();
-	if (comm && born_ == generation())
+	if (comm && generation_ == generation())
 		zcoll_abort(comm.get());
 }
 
@@ -142,8 +143,8 @@ void Group::abort()
  */
 static void refuse_messages(zcoll_comm *comm)
 {
-	constexpr uint64_t PATIENCE_MS = 10;
-	std::vector<char> room(2048);
+	constexpr uint64_t WAIT_MS = 10;
+	std::vector<char> buffer(2048);
 	int err = 0;
 
 	while (!err) {
@@ -152,10 +153,10 @@ static void refuse_messages(zcoll_comm *comm)
 
 		opts.size = sizeof(opts);
 		opts.request = &request;
-		if (zcoll_recv(comm, room.data(), room.size(), ZCOLL_U8,
+		if (zcoll_recv(comm, buffer.data(), buffer.size(), ZCOLL_U8,
 			       ZCOLL_ANY_SOURCE, ZCOLL_ANY_TAG, nullptr, &opts))
 			return;
-		zcoll_wait(request, PATIENCE_MS);
+		zcoll_wait(request, WAIT_MS);
 		zcoll_request_cancel(request);
 		err = zcoll_wait(request, ZCOLL_FOREVER);
 		zcoll_request_free(request);
@@ -179,7 +180,7 @@ void Group::await_sends(const Works &sends, Clock::time_point deadline)
 
 void Group::close(Clock::time_point deadline)
 {
-	if (born_ != generation())
+	if (generation_ != generation())
 		return;
 	auto any = [](const Work &) { return true; };
 	auto is_send = [](const Work &work) {
@@ -204,7 +205,7 @@ void Group::close(Clock::time_point deadline)
 	for (const auto &work : receives)
 		if (!work->settle_by(given_up))
 			work->cancel();
-	/* One that has met its message meanwhile is not cancelled. */
+	/* A receive that has matched a message meanwhile is not cancelled. */
 	settle(receives, Clock::now() + CLOSING_GRACE);
 	Guard held = lock();
 	Comm last = std::move(comm_);

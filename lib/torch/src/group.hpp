@@ -7,17 +7,17 @@
 #include <memory>
 
 #include "buffers.hpp"
-#include "sequencer.hpp"
+#include "runtime/sequencer.hpp"
 
 namespace zcoll
 {
 
 class Work;
 
-/* Whoever is in a call holds one, and the last to let go destroys it. */
+/* Each call in progress holds a reference, and the last one destroys it. */
 using Comm = std::shared_ptr<zcoll_comm>;
 
-struct Meeting {
+struct InitArgs {
 	std::string id, name, paths;
 	int rank, size, channels;
 	milliseconds timeout;
@@ -27,7 +27,7 @@ class Group
 {
 public:
 	/* Collective. */
-	static std::shared_ptr<Group> join(const Meeting &meeting);
+	static std::shared_ptr<Group> join(const InitArgs &args);
 
 	/* Throws after close(), and in a forked child. */
 	Comm comm() const;
@@ -38,7 +38,7 @@ public:
 	 * all if it @blocks, else for those that conflict with @footprint where
 	 * a staging copy or another channel could overtake them.
 	 */
-	void make_way(const Footprint &footprint, bool blocks);
+	void await_conflicts(const Footprint &footprint, bool blocks);
 
 	void abort();
 
@@ -67,11 +67,11 @@ private:
 			    const std::function<bool(const Work &)> &wanted);
 	void await_sends(const Works &sends, Clock::time_point deadline);
 
-	const unsigned int born_ = generation();
+	const unsigned int generation_ = generation();
 	bool has_channels_ = false;
 	Sequencer sequencer_;
 
-	/* Under the lock. */
+	/* Guarded by lock(). */
 	Comm comm_;
 	List pending_collectives_, pending_messages_;
 };

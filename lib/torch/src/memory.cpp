@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* A torch allocator on zcoll_alloc() memory. */
 #include <ATen/EmptyTensor.h>
 
 #include "memory.hpp"

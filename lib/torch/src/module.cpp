@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* zcoll._C: all that touches Python. */
+/* The module zcoll._C, which holds all code that calls Python. */
 #include <torch/csrc/utils/pybind.h>
 
 #include <zcoll/loader.h>
 
 #include "backend.hpp"
-#include "interrupt.hpp"
 #include "memory.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace zcoll
 {
@@ -34,8 +34,8 @@ static c10::intrusive_ptr<Backend> join(std::string id, std::string name,
 	py::gil_scoped_release no_gil;
 
 	return c10::make_intrusive<Backend>(
-		Meeting{ std::move(id), std::move(name), std::move(paths), rank,
-			 size, channels, milliseconds(timeout_ms) });
+		InitArgs{ std::move(id), std::move(name), std::move(paths),
+			  rank, size, channels, milliseconds(timeout_ms) });
 }
 
 static py::dict stats_of(const Backend &backend)

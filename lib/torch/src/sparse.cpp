@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * The ranks gather how many entries each has, and then the entries. Every rank
- * adds up the same list, so all get the same bits.
+ * The sparse allreduce. The ranks gather how many entries each has, and then
+ * the entries. Every rank adds up the same list, so all get the same bits.
  */
 #include <ATen/OpMathType.h>
 #include <ATen/core/LegacyTypeDispatch.h>

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Mapping torch's dtypes and reductions to the library's, and errors to
+ * exceptions.
+ */
 #include <cerrno>
 #include <cmath>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* torch's dtypes, reductions and exceptions, for the library's. */
+/* Translating dtypes, reductions and errors between torch and the library. */
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Types.hpp>
@@ -42,7 +42,9 @@ struct Reduction {
 	} scale = {};
 };
 
-/* ValueError for what did not happen, DistBackendError for the rest. */
+/*
+ * Throws ValueError if the call had no effect, and DistBackendError otherwise.
+ */
 [[noreturn]] void raise(int err, const std::string &message);
 
 /* Passes a result on, or throws the thread's last error. */

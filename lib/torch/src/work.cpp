@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
+/* Starting a work's parts, waiting for them, and completing its future. */
 #include <ATen/record_function.h>
 
-#include "finisher.hpp"
-#include "interrupt.hpp"
+#include "runtime/finisher.hpp"
+#include "runtime/interrupt.hpp"
 #include "work.hpp"
 
 namespace zcoll
@@ -39,7 +40,7 @@ Work::Work(std::shared_ptr<Group> group, const Comm &comm, const Call &call,
 
 Work::~Work()
 {
-	if (group_->born_ == generation())
+	if (group_->generation_ == generation())
 		zcoll_request_free(message_);
 }
 
@@ -61,7 +62,7 @@ c10::intrusive_ptr<Work> Work::run(const std::shared_ptr<Group> &group,
 		raise(-EDEADLK,
 		      "a signal handler cannot use the process group whose call it has interrupted");
 	if (ordered)
-		group->make_way(touched, call.blocks);
+		group->await_conflicts(touched, call.blocks);
 	auto work = c10::make_intrusive<Work>(group, comm, call,
 					      std::move(touched), operands,
 					      std::move(results));
@@ -315,7 +316,9 @@ void Work::settle()
 	changed_.notify_all();
 }
 
-/* Only a finisher may come @with_future: that keeps callbacks in order. */
+/*
+ * Only a finisher thread may pass @with_future, which keeps callbacks in order.
+ */
 void Work::conclude(bool with_future)
 {
 	settle();
@@ -417,7 +420,7 @@ bool Work::wait(milliseconds timeout)
 /* torch does the waiting for a future, so its time runs from now. */
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
 {
-	if (!is_collective(call_.type) && group_->born_ == generation())
+	if (!is_collective(call_.type) && group_->generation_ == generation())
 		start_timeout();
 	return future();
 }

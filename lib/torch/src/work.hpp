@@ -97,7 +97,7 @@ public:
 private:
 	enum Stage {
 		RUNNING,
-		ENDED, /* the library has let go of the buffers */
+		ENDED, /* the library has released the buffers */
 		SETTLING,
 		SETTLED, /* outputs are delivered, and @failure_ is final */
 		COMPLETE, /* the future, if there is one, has its value */

@@ -10,7 +10,7 @@ from typing import Any
 import torch.distributed as dist
 
 from . import _C, _groups, _loader, _views
-from ._meeting import Meeting
+from ._bootstrap import Bootstrap
 
 MAX_CHANNELS = 64
 
@@ -43,7 +43,7 @@ def create(group: Any, options: object) -> _C.Backend:
     if seconds <= 0:
         raise ValueError(f"zcoll: the timeout is {seconds:g} s, but must be positive")
     backend = _C.join(
-        Meeting(group.store, size, seconds).root_id(rank, options.channels),
+        Bootstrap(group.store, size, seconds).root_id(rank, options.channels),
         f"group {group.group_id}",
         options.paths or "",
         rank,

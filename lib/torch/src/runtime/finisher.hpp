@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Threads that complete futures, which the progress thread must not do: their
- * callbacks are anybody's code.
+ * callbacks are arbitrary user code.
  *
- * Jobs run one at a time and in order, so that callbacks which start collectives
- * do so in the same order on all ranks. But a callback may wait for a later
- * future. So a job that takes long loses its turn to another thread, and work
- * that a callback has started needs no turn.
+ * Jobs run one at a time and in order, so that callbacks which start
+ * collectives do so in the same order on all ranks. But a callback may wait for
+ * a later future. So a job that takes long loses its turn to another thread,
+ * and work that a callback has started needs no turn.
  */
 #pragma once
 

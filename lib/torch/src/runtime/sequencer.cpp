@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Starting collectives in the order of their reservations. */
 #include <utility>
 
 #include "sequencer.hpp"

@@ -28,7 +28,7 @@ bool on_main_thread();
 /* Call it once, before all else. */
 void init_process(unsigned long main_thread);
 
-/* Detached, and deaf to signals. */
+/* The thread is detached, and blocks all signals but those of faults. */
 void start_thread(const char *name, std::function<void()> main);
 
 } // namespace zcoll

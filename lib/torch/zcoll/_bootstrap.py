@@ -25,7 +25,7 @@ LONGEST_PAUSE = 0.1
 MOST_NAMED = 8
 
 
-class Meeting:
+class Bootstrap:
     def __init__(self, store: dist.Store, size: int, seconds: float) -> None:
         self.store = store
         self.size = size
@@ -56,7 +56,7 @@ class Meeting:
             names += f" and {len(missing) - MOST_NAMED} more"
         return f"init: timed out after {self.seconds:g} s waiting for rank {names}"
 
-    def host(self, channels: int) -> str:
+    def serve(self, channels: int) -> str:
         answers: dict[int, list[str]] = {}
         missing = list(range(1, self.size))
         self.write("call", self.word)
@@ -80,7 +80,7 @@ class Meeting:
             self.write(f"reply/{word}", reply)
         return reply
 
-    def attend(self, rank: int, channels: int) -> str:
+    def join(self, rank: int, channels: int) -> str:
         answered = ""
         for _ in self.attempts():
             if reply := self.read(f"reply/{self.word}"):
@@ -96,7 +96,7 @@ class Meeting:
         return "!" + self.timeout(missing or [0])
 
     def root_id(self, rank: int, channels: int) -> str:
-        reply = self.attend(rank, channels) if rank else self.host(channels)
+        reply = self.join(rank, channels) if rank else self.serve(channels)
         if reply.startswith("!"):
             raise dist.DistBackendError(f"zcoll: {reply[1:]}")
         return reply

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The pool of threads that complete futures; see finisher.hpp. */
 #include <condition_variable>
 #include <deque>
 #include <system_error>
@@ -11,10 +12,10 @@ namespace zcoll::finisher
 static constexpr milliseconds LONGEST_TURN(100);
 static constexpr int MAX_IDLE = 3;
 
-/* All under the lock. @turn is the number of the job that has it, or 0. */
+/* Guarded by lock(). @turn is the number of the job that has the turn, or 0. */
 struct Pool {
-	unsigned int born = generation();
-	std::condition_variable news, quiet;
+	unsigned int generation_made = generation();
+	std::condition_variable has_work, drained;
 	std::deque<std::function<void()>> in_turn, at_once;
 	uint64_t jobs = 0, turn = 0;
 	Clock::time_point turn_ends;
@@ -34,9 +35,9 @@ static std::function<void()> take(Guard &held)
 {
 	while (pool->at_once.empty()) {
 		if (pool->in_turn.empty())
-			pool->news.wait(held);
+			pool->has_work.wait(held);
 		else if (pool->turn && Clock::now() < pool->turn_ends)
-			pool->news.wait_until(held, pool->turn_ends);
+			pool->has_work.wait_until(held, pool->turn_ends);
 		else
 			break;
 	}
@@ -79,7 +80,7 @@ static void serve()
 			/* The next job tries again. */
 		}
 		if (has_jobs())
-			pool->news.notify_one();
+			pool->has_work.notify_one();
 		held.unlock();
 		job();
 		job = nullptr;
@@ -88,7 +89,7 @@ static void serve()
 			pool->turn = 0;
 		pool->idle++;
 		if (!--pool->busy)
-			pool->quiet.notify_all();
+			pool->drained.notify_all();
 	}
 	pool->idle--;
 }
@@ -97,7 +98,7 @@ void start()
 {
 	Guard held = lock();
 
-	if (!pool || pool->born != generation())
+	if (!pool || pool->generation_made != generation())
 		pool = new Pool;
 	keep_one_idle();
 }
@@ -105,7 +106,7 @@ void start()
 void post(const Guard &, std::function<void()> job, bool needs_turn)
 {
 	(needs_turn ? pool->in_turn : pool->at_once).push_back(std::move(job));
-	pool->news.notify_one();
+	pool->has_work.notify_one();
 }
 
 bool is_caller()
@@ -117,8 +118,8 @@ void drain(Clock::time_point deadline)
 {
 	Guard held = lock();
 
-	if (pool && pool->born == generation())
-		pool->quiet.wait_until(held, deadline, [] {
+	if (pool && pool->generation_made == generation())
+		pool->drained.wait_until(held, deadline, [] {
 			return !pool->busy && !has_jobs();
 		});
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The process-wide lock, fork handling, and starting threads. */
 #include <csignal>
 #include <pthread.h>
 #include <thread>

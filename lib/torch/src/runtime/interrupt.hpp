@@ -44,8 +44,8 @@ private:
 };
 
 /*
- * A wait for a future is torch's, and deaf to signals. This puts a handler in
- * front of Python's for SIGINT, which has a thread of ours call @react.
+ * A wait for a future is torch's own, and ignores signals. This puts a handler
+ * in front of Python's for SIGINT, which makes a thread of ours call @react.
  */
 void watch_for_ctrl_c(void (*react)());
 

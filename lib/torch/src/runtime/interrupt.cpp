@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Running Python's signal handlers while the main thread waits. */
 #include <cerrno>
 #include <csignal>
 #include <optional>
