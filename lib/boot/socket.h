@@ -34,6 +34,15 @@ int zcoll_socket_open(int family, int type);
 int zcoll_socket_accept(int listener);
 void zcoll_socket_close(int sock);
 
+/* Closes the socket of @entry, if it has one, and leaves the entry vacant. */
+static inline void zcoll_poll_close(struct pollfd *entry)
+{
+	if (entry->fd >= 0)
+		zcoll_socket_close(entry->fd);
+	entry->fd = -1;
+	entry->revents = 0;
+}
+
 /*
  * A forked child closes all our sockets. Otherwise it would keep a name bound,
  * and hide our death from peers.

@@ -62,7 +62,7 @@ int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
 void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *bootstrap)
 {
 	for (size_t i = 0; i < bootstrap->nr_polls; i++)
-		close_entry(&bootstrap->polls[i]);
+		zcoll_poll_close(&bootstrap->polls[i]);
 	free(bootstrap->inputs);
 	free(bootstrap->polls);
 	free(bootstrap);
@@ -102,7 +102,7 @@ int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *bootstrap,
 	 * descriptors.
 	 */
 	for (size_t i = 0; i < bootstrap->nr_polls; i++)
-		close_entry(&bootstrap->polls[i]);
+		zcoll_poll_close(&bootstrap->polls[i]);
 	for (int rank = 0; !err && rank < bootstrap->identity->size; rank++)
 		records[rank].net_addr.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
 	return err ?: zcoll_rails_agree(records, bootstrap->identity->size);

@@ -83,7 +83,7 @@ void zcoll_tcp_client_connect(struct zcoll_tcp_bootstrap *bootstrap)
 			return;
 		}
 		if (err != -EAGAIN)
-			close_entry(conn);
+			zcoll_poll_close(conn);
 		zcoll_append(bootstrap->reason, sizeof(bootstrap->reason),
 			     " %s (%s)",
 			     zcoll_address_format(&bootstrap->addresses[i],
@@ -174,7 +174,7 @@ int zcoll_tcp_client_run(struct zcoll_tcp_bootstrap *bootstrap,
 		if (awake_ns() >= bootstrap->deadline)
 			return -ETIMEDOUT;
 		for (size_t i = 0; i < bootstrap->nr_polls; i++)
-			close_entry(&bootstrap->polls[i]);
+			zcoll_poll_close(&bootstrap->polls[i]);
 		bootstrap->sock = -1;
 	}
 	return err;

@@ -36,7 +36,7 @@ static int check_hello(const struct zcoll_tcp_bootstrap *bootstrap,
 {
 	int size = bootstrap->identity->size;
 
-	return zcoll_unix_bootstrap_check(
+	return zcoll_bootstrap_check(
 		bootstrap->identity, hello->version, hello->size, hello->rank,
 		hello->fingerprint,
 		hello->rank < 0 || hello->rank >= size ||
@@ -75,7 +75,7 @@ static void recv_hello(struct zcoll_tcp_bootstrap *bootstrap, size_t index)
 		bootstrap->nr_joined++;
 		entry->fd = -1;
 	} else if (err != -EAGAIN) {
-		close_entry(entry);
+		zcoll_poll_close(entry);
 	}
 }
 
@@ -105,7 +105,7 @@ static void accept_pending(struct zcoll_tcp_bootstrap *bootstrap)
 		if (bootstrap->polls[index].fd >= 0)
 			send_reply(bootstrap->polls[index].fd, -EAGAIN,
 				   "the root has too many callers", 0);
-		close_entry(&bootstrap->polls[index]);
+		zcoll_poll_close(&bootstrap->polls[index]);
 		bootstrap->polls[index].fd = sock;
 		bootstrap->inputs[index].got = 0;
 		bootstrap->next_pending = (bootstrap->next_pending + 1) %
@@ -245,15 +245,15 @@ int zcoll_tcp_server_run(struct zcoll_tcp_bootstrap *bootstrap,
 	if (bootstrap->error)
 		err = zcoll_error(bootstrap->error, "%s", bootstrap->reason);
 	else if (bootstrap->nr_joined < identity->size)
-		err = zcoll_unix_bootstrap_name_missing(identity, has_joined,
-							bootstrap, "");
+		err = zcoll_bootstrap_name_missing(identity, has_joined,
+						   bootstrap, "");
 	else
 		complete_records(bootstrap, records);
 
 	/*
 	 * Before any reply, so that a rank's next init finds the next server.
 	 */
-	close_entry(&bootstrap->polls[0]);
+	zcoll_poll_close(&bootstrap->polls[0]);
 	deadline = time_add(max_size(bootstrap->deadline, awake_ns()),
 			    ZCOLL_GRACE_NS);
 	for (int rank = 0; rank < identity->size; rank++) {

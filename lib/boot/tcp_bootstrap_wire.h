@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "boot/unix_bootstrap.h"
+#include "boot/bootstrap.h"
 #include "boot/tcp_bootstrap.h"
 #include "boot/socket.h"
 
@@ -63,7 +63,7 @@ struct input {
 
 /**
  * struct zcoll_tcp_bootstrap - the state of a server or a client
- * @identity: ours
+ * @identity: this process's identity
  * @deadline: for the whole bootstrap
  * @next_try: do not listen or connect before this time
  * @committed: the job is known to need this bootstrap
@@ -102,14 +102,6 @@ struct zcoll_tcp_bootstrap {
 
 #define set_reason(bootstrap, ...) \
 	snprintf((bootstrap)->reason, sizeof((bootstrap)->reason), __VA_ARGS__)
-
-static inline void close_entry(struct pollfd *entry)
-{
-	if (entry->fd >= 0)
-		zcoll_socket_close(entry->fd);
-	entry->fd = -1;
-	entry->revents = 0;
-}
 
 static inline uint32_t job_of(const struct zcoll_tcp_bootstrap *bootstrap)
 {

@@ -32,7 +32,6 @@
  * RLIMIT_NOFILE too, and in a large job there are half as many as ranks.
  */
 #define WINDOW (NR_BATCHES / 2)
-#define MAX_NAMED 8
 
 /* The first four fields are the same in every version. */
 struct hello {
@@ -92,25 +91,6 @@ static void send_error(int sock, int err)
 			  NULL);
 }
 
-int zcoll_unix_bootstrap_name_missing(const struct zcoll_identity *identity,
-				      bool (*joined)(const void *arg, int rank),
-				      const void *arg, const char *where)
-{
-	char text[ZCOLL_MESSAGE_SIZE / 2] = "";
-	int missing = 0;
-
-	for (int rank = 0; rank < identity->size; rank++)
-		if (!joined(arg, rank) && missing++ < MAX_NAMED)
-			zcoll_append(text, sizeof(text), "%srank %d",
-				     *text ? ", " : "", rank);
-	if (missing > MAX_NAMED)
-		zcoll_append(text, sizeof(text), " and %d more",
-			     missing - MAX_NAMED);
-	return zcoll_error(-ETIMEDOUT,
-			   "timed out waiting for %s to join \"%s\"%s", text,
-			   identity->job, where);
-}
-
 static bool has_joined(const void *bootstrap, int rank)
 {
 	return !rank ||
@@ -120,35 +100,8 @@ static bool has_joined(const void *bootstrap, int rank)
 
 static int name_missing(const struct zcoll_unix_bootstrap *bootstrap)
 {
-	return zcoll_unix_bootstrap_name_missing(
-		bootstrap->identity, has_joined, bootstrap, " on this node");
-}
-
-int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
-			       uint32_t version, int size, int rank,
-			       uint32_t fingerprint, bool taken)
-{
-	if (version != ZCOLL_PROTOCOL_VERSION)
-		return zcoll_error(
-			-EPROTO,
-			"ranks disagree on the library's protocol version: rank %d has %u, rank %d has %u",
-			identity->rank, ZCOLL_PROTOCOL_VERSION, rank, version);
-	if (size != identity->size)
-		return zcoll_error(
-			-EPROTO,
-			"ranks disagree on size: rank %d has %d, rank %d has %d",
-			identity->rank, identity->size, rank, size);
-	if (fingerprint != identity->fingerprint)
-		return zcoll_error(
-			-EPROTO,
-			"ranks %d and %d differ in program, user, Slurm job or ZCOLL_JOB: give each job its own ZCOLL_ROOT, or if they are one job, the same ZCOLL_JOB",
-			identity->rank, rank);
-	if (taken)
-		return zcoll_error(
-			-EPROTO,
-			"two processes claim to be rank %d of \"%s\": give each job its own ZCOLL_ROOT",
-			rank, identity->job);
-	return 0;
+	return zcoll_bootstrap_name_missing(bootstrap->identity, has_joined,
+					    bootstrap, " on this node");
 }
 
 static int check_hello(const struct zcoll_unix_bootstrap *bootstrap,
@@ -157,7 +110,7 @@ static int check_hello(const struct zcoll_unix_bootstrap *bootstrap,
 	if (hello->version == ZCOLL_PROTOCOL_VERSION && len != sizeof(*hello))
 		return zcoll_error(-EPROTO, "rank %d sent a malformed hello",
 				   hello->rank);
-	return zcoll_unix_bootstrap_check(
+	return zcoll_bootstrap_check(
 		bootstrap->identity, hello->version, hello->size, hello->rank,
 		hello->fingerprint,
 		hello->rank < 0 || hello->rank >= bootstrap->identity->size ||
@@ -170,13 +123,6 @@ static uint64_t next_check(const struct zcoll_unix_bootstrap *bootstrap)
 	if (!bootstrap->identity->elsewhere)
 		return bootstrap->deadline;
 	return min_size(bootstrap->deadline, awake_ns() + TCP_CHECK_NS);
-}
-
-static void close_entry(struct pollfd *conn)
-{
-	if (conn->fd >= 0)
-		zcoll_socket_close(conn->fd);
-	conn->fd = -1;
 }
 
 /* Admits a pending connection as a rank, or closes one that is not zcoll's. */
@@ -212,7 +158,7 @@ static int recv_hello(struct server *server, struct pollfd *conn)
 	return 0;
 
 refuse:
-	close_entry(conn);
+	zcoll_poll_close(conn);
 	return err;
 }
 
@@ -232,7 +178,7 @@ static int accept_pending(struct server *server)
 		zcoll_socket_close(sock);
 		return 0;
 	}
-	close_entry(conn);
+	zcoll_poll_close(conn);
 	conn->fd = sock;
 	server->next_pending = (server->next_pending + 1) % server->max_pending;
 	return recv_hello(server, conn);
@@ -356,7 +302,7 @@ static int run_server(struct zcoll_unix_bootstrap *bootstrap)
 	for (int i = 0; i < server.max_pending; i++) {
 		if (err && server.pending[i].fd >= 0)
 			send_error(server.pending[i].fd, err);
-		close_entry(&server.pending[i]);
+		zcoll_poll_close(&server.pending[i]);
 	}
 	free(server.polls);
 	return err;

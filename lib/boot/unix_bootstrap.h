@@ -12,18 +12,7 @@
 #ifndef ZCOLL_BOOT_UNIX_BOOTSTRAP_H
 #define ZCOLL_BOOT_UNIX_BOOTSTRAP_H
 
-#include "base/util.h"
-#include "boot/launcher/launcher.h"
-
-/* Covers the bootstraps, the wire and all that ranks share in memory. */
-#define ZCOLL_PROTOCOL_VERSION 2
-
-/* How many pending connections a server keeps, beyond one for each rank. */
-#define ZCOLL_SPARE_PENDING 16
-/*
- * How long a rank that has timed out waits to be told which ranks are missing.
- */
-#define ZCOLL_GRACE_NS (500 * NSEC_PER_MSEC)
+#include "boot/bootstrap.h"
 
 /**
  * struct zcoll_shm_addr - where to find a rank
@@ -80,21 +69,5 @@ int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *bootstrap,
 /* Rank 0 passes on @err, with this thread's message, to those who wait. */
 void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *bootstrap,
 				int err);
-
-/*
- * For the server of either bootstrap. @taken: @rank is out of range, or has
- * joined.
- */
-int zcoll_unix_bootstrap_check(const struct zcoll_identity *identity,
-			       uint32_t version, int size, int rank,
-			       uint32_t fingerprint, bool taken);
-
-/*
- * Returns -ETIMEDOUT, with a message that names the ranks that have not
- * @joined.
- */
-int zcoll_unix_bootstrap_name_missing(const struct zcoll_identity *identity,
-				      bool (*joined)(const void *arg, int rank),
-				      const void *arg, const char *where);
 
 #endif /* ZCOLL_BOOT_UNIX_BOOTSTRAP_H */

@@ -78,7 +78,7 @@ struct history {
  * @plan: the plan
  * @base: where each buffer starts
  * @edges: where partitions start and end, sorted; NULL: at every element
- * @nr_edges: how many
+ * @nr_edges: length of @edges
  * @history: from each edge to the next
  * @lane_start: the first step of this lane
  * @fence: the latest step with one
