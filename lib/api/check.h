@@ -3,7 +3,7 @@
 #ifndef ZCOLL_API_CHECK_H
 #define ZCOLL_API_CHECK_H
 
-#include "comm/comm.h"
+#include "comm/lifecycle.h"
 
 /* More than any address space, and little enough that no size overflows. */
 #define ZCOLL_MAX_BUFFER_BYTES (SIZE_MAX >> 8)

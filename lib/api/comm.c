@@ -103,7 +103,7 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 	err = start(&identity, &settings, opts.name, comm);
 	if (err)
 		return err;
-	zcoll_instrument_open(*comm, NULL);
+	zcoll_comm_publish(*comm, NULL);
 	zcoll_set_error("%s", earlier);
 	return 0;
 }

@@ -2,7 +2,6 @@
 /* Entry points: what a program says of itself to messages and tools. */
 #include "api/check.h"
 #include "comm/activity.h"
-#include "coll/instrument.h"
 
 int zcoll_set_name(struct zcoll_comm *comm, const char *name)
 {
@@ -11,7 +10,7 @@ int zcoll_set_name(struct zcoll_comm *comm, const char *name)
 	if (err)
 		return err;
 	for_each_member(member, comm)
-		zcoll_instrument_rename(member, name ?: "");
+		zcoll_comm_rename(member, name ?: "");
 	return 0;
 }
 

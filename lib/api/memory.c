@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: library memory and registration. */
 #include "api/check.h"
+#include "coll/register.h"
 
 int zcoll_alloc_flags(void **ptr, size_t bytes, unsigned int flags)
 {

@@ -2,7 +2,7 @@
 /* Entry points: point-to-point. */
 #include "api/message.h"
 #include "api/check.h"
-#include "p2p/batch.h"
+#include "comm/submit.h"
 
 #define MAX_MESSAGES (1 << 20)
 #define MAX_SPANS (1 << 24)

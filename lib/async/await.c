@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A caller's wait for a run. */
 #include "base/clock.h"
-#include "comm/collective.h"
 #include "async/progress.h"
 #include "async/scheduler.h"
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "async/progress.h"
 #include "async/scheduler.h"
 
 /* As many as the board has notices for, so that those stay up to date. */
@@ -24,7 +25,7 @@ void zcoll_backlog_add(struct zcoll_op *run)
 		return;
 	}
 	/* Its first look sees what has ended before this. */
-	zcoll_transfer_set_notify(traffic_of(run), run);
+	zcoll_transfer_set_notify(traffic_of(run), zcoll_progress_notify, run);
 	list_add_tail(&backlog->unpolled, &run->backlog_link);
 	run->state = ZCOLL_BACKLOG_WOKEN;
 }

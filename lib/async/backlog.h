@@ -23,18 +23,6 @@ enum zcoll_backlog_state {
 	ZCOLL_BACKLOG_DORMANT,
 };
 
-/**
- * struct zcoll_backlog - a communicator's batches; zeroes if it has had none
- * @nr_polled: if 0, there are no others either
- * @unpolled: the runs that are dormant or woken, oldest first
- * @next_probe: when to ask whether their partners are still there
- */
-struct zcoll_backlog {
-	size_t nr_polled;
-	struct list unpolled;
-	uint64_t next_probe;
-};
-
 /* For a batch that has just become a task. */
 void zcoll_backlog_add(struct zcoll_op *run);
 

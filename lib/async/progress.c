@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/thread.h"
-#include "comm/collective.h"
+#include "coll/execute.h"
 #include "async/fiber.h"
 #include "coll/profiler.h"
 #include "async/progress.h"

@@ -5,6 +5,7 @@
 #include "async/pool.h"
 #include "async/request.h"
 #include "async/scheduler.h"
+#include "coll/register.h"
 
 /* Copies go to @base, one after another; with no @base they are only measured. */
 struct store {

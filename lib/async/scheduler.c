@@ -3,7 +3,6 @@
 #include <sys/eventfd.h>
 
 #include "base/lock.h"
-#include "comm/collective.h"
 #include "coll/profiler.h"
 #include "async/pool.h"
 #include "async/progress.h"

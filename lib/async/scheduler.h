@@ -9,6 +9,7 @@
 #define ZCOLL_ASYNC_SCHEDULER_H
 
 #include "base/ds/pqueue.h"
+#include "async/backlog.h"
 #include "async/request.h"
 
 struct zcoll_fiber;
@@ -95,6 +96,9 @@ struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream);
 void zcoll_stream_put(struct zcoll_stream *stream);
 struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
 void zcoll_event_put(struct zcoll_event *event);
+
+/* Gives the turn to the first run in the queue. */
+void zcoll_scheduler_next_turn(struct zcoll_comm *comm);
 
 int zcoll_scheduler_start(struct zcoll_request *request);
 

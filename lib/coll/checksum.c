@@ -5,6 +5,7 @@
 #include "coll/checksum.h"
 #include "coll/multinode/agreement.h"
 #include "coll/node/round.h"
+#include "coll/node/small.h"
 
 /* A sum, since lanes put messages with different tags in no order. */
 static void enter(struct zcoll_account *account, uint64_t kind, size_t count)

@@ -1,162 +1,90 @@
 // SPDX-License-Identifier: MIT
-#include "comm/multinode.h"
+/* Operation counts, and the events that the observer and trace sinks receive. */
+#include "base/lock.h"
 #include "coll/instrument.h"
-#include "core/recorder.h"
-#include "coll/node/small.h"
+#include "p2p/p2p.h"
 
-static uint64_t id_of(const struct zcoll_comm *comm)
+void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
+			       struct zcoll_stats *stats)
 {
-	uint64_t id = 0;
+	const struct zcoll_p2p *p2p = load_acquire(&comm->p2p);
 
-	for (int rank = 0; rank < comm->size; rank++)
-		id = hash_mix(
-			id, comm->multinode ?
-				    comm->multinode->records[rank].net_context :
-				    comm->node->members[rank].tag);
-	return id;
+	stats->calls += load_relaxed(&comm->node->calls) +
+			load_relaxed(&comm->messages);
+	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
+		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
+	if (p2p)
+		zcoll_p2p_count(p2p, stats);
 }
 
-void zcoll_instrument_open(struct zcoll_comm *comm,
-			   const struct zcoll_comm *parent)
+void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats)
 {
-	uint64_t id = id_of(comm);
-
-	comm->trace = (struct zcoll_trace_comm){
-		.id = id,
-		.job = parent ? parent->members[0]->trace.job : id,
-		.job_rank = comm->rank,
-		.job_size = comm->size,
-		.name = comm->node->name,
-		.rank = comm->rank,
-		.size = comm->size,
-		.nr_nodes = comm->multinode ?
-				    comm->multinode->topology.nr_nodes :
-				    1,
-	};
-	zcoll_process_list(comm);
-	zcoll_trace_open(&comm->trace);
-	zcoll_comm_review(comm);
+	zcoll_lock(&comm->lock);
+	zcoll_comm_count_unlocked(comm, stats);
+	zcoll_unlock(&comm->lock);
 }
 
-void zcoll_instrument_close(struct zcoll_comm *comm)
+/*
+ * At the start of an event @moved is zero, and becomes the communicator's totals.
+ * At the end it becomes the difference, which is what the operation moved.
+ */
+static void count_since(struct zcoll_op_event *event)
 {
-	if (comm->trace.size)
-		zcoll_trace_close(&comm->trace);
-}
-
-void zcoll_instrument_rename(struct zcoll_comm *comm, const char *name)
-{
-	char kept[ZCOLL_NAME_SIZE];
-
-	zcoll_record_text(kept, sizeof(kept), name);
-	zcoll_record_name(comm->node, kept);
-	zcoll_trace_rename(&comm->trace, kept);
-}
-
-/* Turns the totals from before an event into what it moved, and 0 into those. */
-static void count_since(struct zcoll_trace_event *event)
-{
+	uint64_t *moved = event->trace.moved;
 	struct zcoll_stats now = { 0 };
 
-	zcoll_comm_count(container_of(event->comm, struct zcoll_comm, trace),
-			 &now);
+	zcoll_comm_count(event->comm, &now);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
-		event->moved[path] = now.bytes[path] - event->moved[path];
+		moved[path] = now.bytes[path] - moved[path];
 }
 
-/* A communicator that is still being made has no events. */
-static unsigned int sinks_of(const struct zcoll_comm *comm)
-{
-	return comm->trace.size ? zcoll_trace_sinks(&comm->trace) : 0;
-}
-
-const char *zcoll_instrument_algorithm(const struct zcoll_comm *comm,
-				       const struct zcoll_call *call,
-				       struct zcoll_schedule *schedule)
-{
-	if (schedule)
-		return zcoll_schedule_name(schedule);
-	if (!(call->shape & ZCOLL_UNEVEN) &&
-	    zcoll_input_bytes(comm->node, call) <= ZCOLL_SMALL_BYTES)
-		return "inline";
-	return "pull";
-}
-
-void zcoll_instrument_collective(struct zcoll_trace_event *event,
-				 struct zcoll_comm *comm,
-				 const struct zcoll_call *call,
-				 struct zcoll_schedule *schedule,
-				 struct zcoll_task *task)
-{
-	bool rooted = call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES);
-	unsigned int sinks = sinks_of(comm);
-
-	event->sinks = 0;
-	if (likely(!sinks))
-		return;
-	*event = (struct zcoll_trace_event){
-		.kind = ZCOLL_TRACE_COLLECTIVE,
-		.comm = &comm->trace,
-		.operation = zcoll_operations[call->signature.opcode].name,
-		.algorithm = zcoll_instrument_algorithm(comm, call, schedule),
-		.label = call->options.label,
-		.sequence = comm->node->calls + 1,
-		.bytes = max_size(call->in.len, call->out.len),
-		.count = call->plan ? 0 : call->signature.count,
-		.type = call->signature.type,
-		.peer = rooted ? call->signature.root : -1,
-		.in = call->in.iovs ? NULL : call->in.ptr,
-		.out = call->out.iovs ? NULL : call->out.ptr,
-		.sinks = sinks,
-		.task = task,
-	};
-	count_since(event);
-	zcoll_trace_begin(event);
-}
-
-static void describe_message(struct zcoll_trace_event *event,
-			     const struct zcoll_transfer *transfer)
-{
-	void *ptr = transfer->buf.iovs ? NULL : transfer->buf.ptr;
-
-	event->count = transfer->buf.len >> zcoll_type_shift(transfer->type);
-	event->type = transfer->type;
-	event->peer = transfer->peer;
-	if (transfer->direction == ZCOLL_SEND)
-		event->in = ptr;
-	else
-		event->out = ptr;
-}
-
-void zcoll_instrument_batch(struct zcoll_trace_event *event,
+void zcoll_instrument_begin(struct zcoll_op_event *event,
 			    struct zcoll_comm *comm,
-			    const struct zcoll_batch *batch)
+			    const struct zcoll_op_name *op_name,
+			    const struct zcoll_op_options *options,
+			    size_t bytes,
+			    void (*describe)(struct zcoll_op_event *event))
 {
-	unsigned int sinks = sinks_of(comm);
+	unsigned int sinks;
 
-	event->sinks = 0;
+	event->comm = comm;
+	event->observation = (struct zcoll_observation){
+		.moment = ZCOLL_BEGIN,
+		.operation = op_name->operation,
+		.label = op_name->label,
+		.sequence = op_name->sequence,
+		.bytes = bytes,
+		.meta = options->meta,
+		.nr_meta = options->nr_meta,
+	};
+	zcoll_comm_observe(comm, &event->observation);
+
+	/* A communicator that has not been published yet has no trace events. */
+	sinks = comm->trace.size ? zcoll_trace_sinks(&comm->trace) : 0;
+	event->trace.sinks = 0;
 	if (likely(!sinks))
 		return;
-	*event = (struct zcoll_trace_event){
-		.kind = ZCOLL_TRACE_MESSAGES,
+	event->trace = (struct zcoll_trace_event){
 		.comm = &comm->trace,
-		.operation = batch->operation,
-		.algorithm = "message",
-		.label = batch->options.label,
-		.bytes = zcoll_batch_bytes(batch),
+		.operation = op_name->operation,
+		.label = op_name->label,
+		.sequence = op_name->sequence,
+		.bytes = bytes,
 		.peer = -1,
 		.sinks = sinks,
 	};
-	if (batch->nr == 1)
-		describe_message(event, &batch->items[0].entry.transfer);
+	describe(event);
 	count_since(event);
-	zcoll_trace_begin(event);
+	zcoll_trace_begin(&event->trace);
 }
 
-void zcoll_instrument_end(struct zcoll_trace_event *event, int err)
+void zcoll_instrument_end(struct zcoll_op_event *event, int err)
 {
-	if (likely(!event->sinks))
-		return;
-	count_since(event);
-	zcoll_trace_end(event, err);
+	if (unlikely(event->trace.sinks)) {
+		count_since(event);
+		zcoll_trace_end(&event->trace, err);
+	}
+	event->observation.moment = ZCOLL_END;
+	event->observation.error = err;
+	zcoll_comm_observe(event->comm, &event->observation);
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/profiler.h"
-#include "coll/instrument.h"
+#include "coll/execute.h"
 
 /* NCCL's names, and others in their manner for what it lacks. */
 static const char *const funcs[ZCOLL_NR_OPCODES] = {
@@ -191,7 +191,7 @@ struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
 			  .nr_channels = 1,
 			  .nr_warps = 1,
 			  .algorithm = zcoll_plugin_intern(
-				  zcoll_instrument_algorithm(comm, call,
+				  zcoll_execute_algorithm(comm, call,
 							     schedule)),
 			  .protocol = "SIMPLE",
 			  .group = herald.group },

@@ -5,7 +5,6 @@
 #include "coll/checksum.h"
 #include "coll/schedule.h"
 #include "coll/multinode/agreement.h"
-#include "comm/multinode.h"
 #include "coll/node/round.h"
 
 /* From here on a buffer is worth a pipeline, which bounds the scratch. */

@@ -3,7 +3,7 @@
 #ifndef ZCOLL_COLL_SCHEDULE_H
 #define ZCOLL_COLL_SCHEDULE_H
 
-#include "comm/comm.h"
+#include "core/comm.h"
 
 struct zcoll_problem;
 struct zcoll_schedule;

@@ -2,9 +2,8 @@
 /* Communicators that are made from others, with no socket and no descriptor. */
 #include <stdlib.h>
 
-#include "comm/collective.h"
+#include "comm/submit.h"
 #include "comm/multinode.h"
-#include "coll/instrument.h"
 
 /* Shrinks in a row that keep every rank and yet fail, before one gives up. */
 #define MAX_FRUITLESS 3
@@ -132,7 +131,7 @@ static void introduce(struct zcoll_comm *made, const struct zcoll_comm *parent)
 {
 	made->node->idle = parent->node->idle;
 	made->node->idle_arg = parent->node->idle_arg;
-	zcoll_instrument_open(made, parent);
+	zcoll_comm_publish(made, parent);
 }
 
 /* With ZCOLL_NO_COLOR, @result is left alone. */

@@ -1,10 +1,215 @@
 // SPDX-License-Identifier: MIT
-/* Warm-up and shutdown: local work on either side of a barrier. */
-#include "comm/collective.h"
+/* The life of a communicator: creation, warm-up, shutdown and destruction. */
+#include <stdlib.h>
+
+#include "base/lock.h"
 #include "async/pool.h"
 #include "async/progress.h"
 #include "async/scheduler.h"
-#include "p2p/transfer_set.h"
+#include "coll/register.h"
+#include "comm/submit.h"
+#include "comm/multinode.h"
+#include "p2p/peer_status.h"
+
+static const struct zcoll_net_hooks net_hooks = {
+	.fail = zcoll_net_context_fail,
+	.watch = zcoll_net_watch,
+};
+
+static struct zcoll_comm *new_comm(struct zcoll_node *node,
+				   struct zcoll_multinode *multinode)
+{
+	struct zcoll_comm *comm = calloc(1, sizeof(*comm));
+
+	if (!comm)
+		return NULL;
+	comm->node = node;
+	comm->multinode = multinode;
+	comm->rank = node->outer_rank;
+	comm->size = multinode ? multinode->topology.size : node->size;
+	comm->self = comm;
+	comm->members = &comm->self;
+	comm->nr_members = 1;
+	comm->handles = 1;
+	comm->refs = 1;
+	list_init(&comm->listing);
+	list_init(&comm->queue);
+	pthread_mutex_init(&comm->lock, NULL);
+	return comm;
+}
+
+int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_multinode *multinode,
+		     struct zcoll_comm **result)
+{
+	struct zcoll_comm *comm = new_comm(node, multinode);
+
+	if (!comm) {
+		if (multinode)
+			zcoll_multinode_destroy(multinode);
+		zcoll_node_destroy(node);
+		return zcoll_no_memory();
+	}
+	node->net_context = multinode ? multinode->net_context : NULL;
+	node->net_hooks = &net_hooks;
+	zcoll_comm_review(comm);
+	zcoll_process_add(comm);
+	*result = comm;
+	return 0;
+}
+
+int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
+		     struct zcoll_comm **result)
+{
+	struct zcoll_comm **copy = calloc(nr, sizeof(void *));
+	struct zcoll_comm *group =
+		copy ? new_comm(members[0]->node, members[0]->multinode) : NULL;
+
+	if (!group) {
+		free(copy);
+		return zcoll_no_memory();
+	}
+	group->members = memcpy(copy, members, nr * sizeof(void *));
+	group->nr_members = nr;
+	for_each_member(member, group)
+		__atomic_add_fetch(&zcoll_comm_get(member)->handles, 1,
+				   __ATOMIC_RELAXED);
+	zcoll_process_add(group);
+	*result = group;
+	return 0;
+}
+
+static uint64_t id_of(const struct zcoll_comm *comm)
+{
+	uint64_t id = 0;
+
+	for (int rank = 0; rank < comm->size; rank++)
+		id = hash_mix(
+			id, comm->multinode ?
+				    comm->multinode->records[rank].net_context :
+				    comm->node->members[rank].tag);
+	return id;
+}
+
+void zcoll_comm_publish(struct zcoll_comm *comm,
+			   const struct zcoll_comm *parent)
+{
+	uint64_t id = id_of(comm);
+
+	comm->trace = (struct zcoll_trace_comm){
+		.id = id,
+		.job = parent ? parent->members[0]->trace.job : id,
+		.job_rank = comm->rank,
+		.job_size = comm->size,
+		.name = comm->node->name,
+		.domain = comm->node->domain,
+		.rank = comm->rank,
+		.size = comm->size,
+		.nr_nodes = comm->multinode ?
+				    comm->multinode->topology.nr_nodes :
+				    1,
+	};
+	zcoll_process_list(comm);
+	zcoll_trace_open(&comm->trace);
+	zcoll_comm_review(comm);
+}
+
+void zcoll_comm_rename(struct zcoll_comm *comm, const char *name)
+{
+	char kept[ZCOLL_NAME_SIZE];
+
+	zcoll_record_text(kept, sizeof(kept), name);
+	zcoll_record_name(comm->node, kept);
+	zcoll_trace_rename(&comm->trace, kept);
+}
+
+static void abandon(struct zcoll_comm *comm)
+{
+	zcoll_node_fail(
+		comm->node, -ECANCELED,
+		"rank %d destroyed the communicator with operations unfinished",
+		comm->rank);
+}
+
+/* Returns when no run of @comm, a group or not, will touch anything again. */
+static void quiesce(struct zcoll_comm *comm)
+{
+	bool busy = zcoll_scheduler_close(comm);
+
+	for_each_member(member, comm)
+		if (busy)
+			abandon(member);
+	zcoll_scheduler_evict(comm);
+}
+
+static void tear_down(struct zcoll_comm *comm)
+{
+	struct zcoll_node *node = comm->node;
+
+	quiesce(comm);
+	if (comm->trace.size)
+		zcoll_trace_close(&comm->trace);
+	zcoll_comm_deregister_all(comm);
+	zcoll_process_remove(comm);
+	if (comm->p2p)
+		zcoll_p2p_close(comm->p2p);
+	if (comm->multinode)
+		zcoll_multinode_destroy(comm->multinode);
+	store_relaxed(&comm->node, NULL);
+	zcoll_scratch_free(&comm->scratch);
+	zcoll_node_destroy(node);
+}
+
+static void drop_handle(struct zcoll_comm *comm)
+{
+	if (__atomic_sub_fetch(&comm->handles, 1, __ATOMIC_ACQ_REL))
+		return;
+	/* A successor has no handle but this one. */
+	while (comm) {
+		struct zcoll_comm *successor = comm->successor;
+
+		if (comm->node)
+			tear_down(comm);
+		zcoll_comm_put(comm);
+		comm = successor;
+	}
+}
+
+void zcoll_comm_destroy(struct zcoll_comm *comm)
+{
+	if (!zcoll_is_group(comm)) {
+		drop_handle(comm);
+		return;
+	}
+	if (comm->node) {
+		quiesce(comm);
+		zcoll_process_remove(comm);
+	}
+	for_each_member(member, comm)
+		drop_handle(member);
+	comm->node = NULL;
+	zcoll_comm_put(comm);
+}
+
+int zcoll_comm_async_error(struct zcoll_comm *comm)
+{
+	const struct zcoll_op_name op_name = { .operation = "async_error" };
+
+	for_each_member(member, comm) {
+		int err, dead;
+
+		if (member->shut)
+			continue;
+		if (member->multinode)
+			zcoll_net_poll();
+		err = zcoll_adopt_failure(member);
+		if (err)
+			return err;
+		dead = zcoll_find_dead(member, NULL);
+		if (dead >= 0)
+			return zcoll_fail_for_peer(member, &op_name, dead);
+	}
+	return 0;
+}
 
 static int barrier(struct zcoll_comm *comm, enum zcoll_opcode opcode,
 		   const struct zcoll_op_options *options)

@@ -6,7 +6,7 @@
 #ifndef ZCOLL_COMM_LISTING_H
 #define ZCOLL_COMM_LISTING_H
 
-#include "comm/comm.h"
+#include "comm/lifecycle.h"
 
 /* While @place is not all zeroes, the board is kept in being. */
 int zcoll_listing_set_place(const struct zcoll_job_place *place);

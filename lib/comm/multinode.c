@@ -103,18 +103,6 @@ static void use_rails(struct zcoll_multinode *multinode, int rank,
 	}
 }
 
-/* The rail that planners give a pair's whole messages stands for its first track. */
-int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail)
-{
-	int nr = zcoll_nr_rails(comm);
-
-	if (nr == 1 || zcoll_local_rank(comm, peer) >= 0)
-		return 0;
-	return (rail + nr -
-		rail_between(&comm->multinode->topology, comm->rank, peer)) %
-	       nr;
-}
-
 static int make_multinode(struct zcoll_parts *parts,
 			  struct zcoll_multinode **result)
 {

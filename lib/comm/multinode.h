@@ -7,53 +7,9 @@
 #ifndef ZCOLL_COMM_MULTINODE_H
 #define ZCOLL_COMM_MULTINODE_H
 
-#include "comm/comm.h"
+#include "coll/node/setup.h"
+#include "comm/lifecycle.h"
 #include "transport/net/context.h"
-#include "plan/plan.h"
-
-/**
- * struct zcoll_multinode
- * @net_context: our end on the network; the node's too, for it to report a failure
- * @records: by rank
- * @topology: of the ranks
- * @home: how far it moves each pair of ranks on from the rail that they prefer
- * @nr_copies: communicators of all its ranks that have been made from it
- * @rails_in_use: a bit for each of the job's rails; @topology counts only these
- * @rails: for each rank, the rail of each track to it; see p2p/p2p.h
- * @flat_tree: the reduction tree is that of one node with the ranks in its order
- * @shrunk: it has had its census
- * @roll: scratch of the roll call, made when it is first needed
- */
-struct zcoll_multinode {
-	struct zcoll_net_context *net_context;
-	struct zcoll_record *records;
-	struct zcoll_topology topology;
-	unsigned int home;
-	unsigned int nr_copies;
-	unsigned int rails_in_use;
-	uint8_t *rails;
-	bool flat_tree;
-	bool shrunk;
-	char *roll;
-};
-
-/* The number of @rank in our node, or -1 if it is on another. */
-static inline int zcoll_local_rank(const struct zcoll_comm *comm, int rank)
-{
-	const struct zcoll_topology *topology;
-
-	if (!comm->multinode)
-		return rank;
-	topology = &comm->multinode->topology;
-	if (topology->node[rank] != topology->node[comm->rank])
-		return -1;
-	return topology->position[rank] - topology->first[topology->node[rank]];
-}
-
-static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
-{
-	return comm->multinode ? comm->multinode->topology.nr_rails : 1;
-}
 
 /* start.c: zcoll_init(), on one node or several. */
 int zcoll_comm_start(const struct zcoll_identity *identity,
@@ -98,9 +54,6 @@ int zcoll_multinode_derive(struct zcoll_parts *parts,
 			   const struct zcoll_comm *old,
 			   const struct zcoll_rank_addr *rank_addrs, int size,
 			   struct zcoll_comm **comm);
-
-/* The track to @peer for a step on @rail, of a plan for any number of rails. */
-int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail);
 
 void zcoll_multinode_destroy(struct zcoll_multinode *multinode);
 

@@ -5,6 +5,7 @@
 #include "base/lock.h"
 #include "base/malloc.h"
 #include "boot/socket.h"
+#include "coll/instrument.h"
 #include "comm/activity.h"
 #include "comm/listing.h"
 #include "async/pool.h"

@@ -3,7 +3,7 @@
 #ifndef ZCOLL_COMM_RAIL_CHECK_H
 #define ZCOLL_COMM_RAIL_CHECK_H
 
-#include "comm/comm.h"
+#include "comm/lifecycle.h"
 
 /*
  * Collective, before any other traffic. Narrows the bits of @rails, which all

@@ -8,8 +8,7 @@
 #include <stdio.h>
 
 #include "base/lock.h"
-#include "transport/net/context.h"
-#include "coll/node/round.h"
+#include "core/node.h"
 
 int zcoll_node_error(const struct zcoll_node *node)
 {
@@ -67,7 +66,7 @@ static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
 		store_release(&mine->comm_record.error, err);
 		/* First, since the caller may exit as soon as it sees the error. */
 		if (node->net_context)
-			zcoll_net_context_fail(node->net_context, err,
+			node->net_hooks->fail(node->net_context, err,
 					       mine->message);
 		store_release(&mine->state.error, err);
 	}

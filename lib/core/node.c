@@ -7,7 +7,6 @@
 #include "base/lock.h"
 #include "base/thread.h"
 #include "core/node.h"
-#include "coll/node/round.h"
 
 /* Lanes shrink as ranks grow, so that a stage stays about this long. */
 #define STAGE_BYTES (256 * KIB)
@@ -57,7 +56,8 @@ static void free_block(struct zcoll_node *node)
 	if (node->p2p_state)
 		node->release(node->p2p_state, false);
 	zcoll_staging_free(node);
-	zcoll_ring_free(&node->ring, false);
+	if (node->ring.release)
+		node->ring.release(&node->ring, false);
 	zcoll_arena_free(node->mine);
 }
 
@@ -159,7 +159,8 @@ static void abandon_lingering(void)
 			free(node->exports[side].regions);
 		if (node->p2p_state)
 			node->release(node->p2p_state, true);
-		zcoll_ring_free(&node->ring, true);
+		if (node->ring.release)
+			node->ring.release(&node->ring, true);
 		free_node(node);
 		zcoll_arena_put();
 	}

@@ -9,11 +9,21 @@
 #include "boot/unix_bootstrap.h"
 #include "zerocopy/dma_batch.h"
 #include "core/block.h"
-#include "coll/node/early/slot_ring.h"
-#include "coll/node/staging/pool.h"
-#include "coll/node/staging/copy_mode.h"
+#include "core/staging.h"
+#include "core/copy_mode.h"
 
 struct zcoll_net_context;
+
+/**
+ * struct zcoll_net_hooks - what a node needs of the network, which lies above it
+ * @fail: reports the node's failure to the ranks on other nodes
+ * @watch: has network events wake this process; called just before a sleep
+ */
+struct zcoll_net_hooks {
+	void (*fail)(struct zcoll_net_context *net_context, int err,
+		     const char *message);
+	void (*watch)(void);
+};
 
 #define ZCOLL_NAME_SIZE 64
 /* Shared out among the ranks; small enough to stay in the cache. */
@@ -33,6 +43,34 @@ struct zcoll_member {
 	uint64_t tag;
 	const char *staging;
 	struct zcoll_import imports[ZCOLL_NR_SIDES];
+};
+
+/**
+ * struct zcoll_slot_ring - the giver's private side
+ * @done: every peer has finished this call, as far as we have looked
+ * @occupants: by slot, the last call that had it
+ * @chunks: of payloads, the oldest first
+ * @nr_chunks: how many
+ * @chunk_bytes: in them
+ * @overflow: the overflow ring, or NULL
+ * @overflow_first: the call for which it was made
+ * @overflow_until: the last call that needed it, or the extra chunks
+ * @awaited: the call that a wait for room needs the peers to finish
+ * @patience: when that wait gives way to the overflow ring
+ * @release: frees the chunks and the overflow ring; NULL until there are any
+ */
+struct zcoll_slot_ring {
+	uint64_t done;
+	uint64_t occupants[ZCOLL_RING_SLOTS];
+	struct list chunks;
+	size_t nr_chunks;
+	size_t chunk_bytes;
+	struct zcoll_ring_slot *overflow;
+	uint64_t overflow_first;
+	uint64_t overflow_until;
+	uint64_t awaited;
+	uint64_t patience;
+	void (*release)(struct zcoll_slot_ring *ring, bool with_arena);
 };
 
 /**
@@ -69,6 +107,7 @@ struct zcoll_member {
  * @domain: NULL unless the module is usable
  * @outer_rank: ours in the communicator, if that spans nodes; else @rank
  * @net_context: where a failure is reported too, or NULL
+ * @net_hooks: valid if @net_context is set
  * @idle: the caller's callback, or NULL
  * @idle_arg: for it
  * @notices: the places for them on our sheet that are taken, as bits; atomic
@@ -114,6 +153,7 @@ struct zcoll_node {
 	struct zcoll_domain *domain;
 	int outer_rank;
 	struct zcoll_net_context *net_context;
+	const struct zcoll_net_hooks *net_hooks;
 	zcoll_idle_fn idle;
 	void *idle_arg;
 	unsigned int notices;
@@ -170,49 +210,14 @@ void zcoll_node_destroy(struct zcoll_node *node);
 void zcoll_node_before_fork(void);
 void zcoll_node_after_fork(bool in_child);
 
-/* start.c */
+/* waiter.c */
 
-/* Meets the other ranks, and agrees with them on the usable paths. */
-int zcoll_node_start(const struct zcoll_identity *identity,
-		     const struct zcoll_settings *settings, const char *name,
-		     struct zcoll_node **node);
+/* Wakes @rank if it sleeps, after a store that it may be waiting for. */
+void zcoll_node_wake(const struct zcoll_node *node, int rank);
+void zcoll_node_wake_all(const struct zcoll_node *node);
 
-/* A rank of a node that is made from another, where it is @old_rank. */
-struct zcoll_member_addr {
-	int old_rank;
-	struct zcoll_shm_addr shm_addr;
-};
-
-/* Collective among @member_addrs, which include ours: starts @node with no meeting. */
-int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
-		      const struct zcoll_member_addr *member_addrs, int size);
-
-/* warm.c */
-
-/* Touches and allocates what our side of a first call would. */
-int zcoll_node_prepare(struct zcoll_node *node);
-
-/* Once all ranks have prepared, the same for reading theirs. */
-void zcoll_node_connect(struct zcoll_node *node);
-
-/* shrink.c */
-
-/* Whether @err comes of a rank that has died or gone silent. */
-static inline bool zcoll_is_absence(int err)
-{
-	return err == -ECONNRESET || err == -ETIMEDOUT;
-}
-
-/* The error of @rank, which is ours, when the survivors have left it out. */
-int zcoll_too_late(int rank);
-
-/*
- * If a survivor dies or stops meanwhile, that is an error, but there is a failed
- * @node too, which can be shrunk in turn.
- */
-int zcoll_node_shrink(struct zcoll_node *old,
-		      const struct zcoll_settings *settings, const char *name,
-		      struct zcoll_node **node);
+/* zcoll_node_wake() after a full fence of the caller's. */
+void zcoll_node_ring(const struct zcoll_node *node, int rank);
 
 /* failure.c */
 
@@ -272,10 +277,5 @@ static inline bool zcoll_node_gone(const struct zcoll_node *node, int rank,
 	return zcoll_node_left(node, rank) ||
 	       (probe && !zcoll_peer_alive(node->members[rank].peer));
 }
-
-/* small.c */
-
-/* Runs any collective. quick.h has the common case inline. */
-int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
 
 #endif /* ZCOLL_CORE_NODE_H */

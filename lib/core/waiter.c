@@ -1,9 +1,29 @@
 // SPDX-License-Identifier: MIT
-#include "transport/net/net.h"
 #include "core/backoff.h"
 #include "core/waiter.h"
 
 __thread int (*zcoll_park)(struct zcoll_waiter *waiter);
+
+void zcoll_node_ring(const struct zcoll_node *node, int rank)
+{
+	const struct zcoll_block *block = node->blocks[rank];
+
+	if (block && load_relaxed(&block->state.sleepers))
+		zcoll_wakeup_ring(zcoll_node_wakeup(node, rank));
+}
+
+void zcoll_node_wake(const struct zcoll_node *node, int rank)
+{
+	fence_full();
+	zcoll_node_ring(node, rank);
+}
+
+void zcoll_node_wake_all(const struct zcoll_node *node)
+{
+	fence_full();
+	for (int rank = 0; rank < node->size; rank++)
+		zcoll_node_ring(node, rank);
+}
 
 bool zcoll_node_idle(struct zcoll_node *node)
 {
@@ -102,7 +122,7 @@ static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 		if (status != ZCOLL_WAITING)
 			break;
 		if (node->net_context)
-			zcoll_net_watch();
+			node->net_hooks->watch();
 		zcoll_wakeup_sleep(
 			wakeup, ticket,
 			min_size(most, zcoll_waiter_due(waiter) - waiter->now));

@@ -20,7 +20,7 @@ struct zcoll_batch {
 	uint64_t serial;
 	struct zcoll_task *tasks;
 	struct zcoll_transfer_set transfers;
-	struct zcoll_trace_event event;
+	struct zcoll_op_event event;
 };
 
 /* Bytes of storage that zcoll_batch_build() needs for these checked messages. */
@@ -32,16 +32,14 @@ void zcoll_batch_build(struct zcoll_batch *batch,
 
 size_t zcoll_batch_bytes(const struct zcoll_batch *batch);
 
-/* Posts the messages and readies the traffic's waiter. @comm is no group. */
-int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm);
+/*
+ * Posts the transfers and prepares the set's waiter. @comm is not a group, and
+ * @bytes is zcoll_batch_bytes(). An error has failed the communicator.
+ */
+int zcoll_batch_post(struct zcoll_batch *batch, struct zcoll_comm *comm,
+		     const struct zcoll_op_name *op_name, size_t bytes);
 
-/* Follows the wait, or a beginning that failed. Returns @err. */
-int zcoll_batch_end(struct zcoll_batch *batch, int err);
-
-/* Runs checked messages as @opts say: our own checked copy, or NULL. */
-int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
-		     const struct zcoll_message *messages, size_t nr,
-		     const struct zcoll_op_options *options,
-		     const struct zcoll_opts *opts);
+/* Fills in the caller's envelopes, after a wait that has succeeded. */
+void zcoll_batch_complete(struct zcoll_batch *batch);
 
 #endif /* ZCOLL_P2P_BATCH_H */

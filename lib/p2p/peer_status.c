@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
 
-#include "comm/multinode.h"
 #include "p2p/peer_status.h"
 #include "core/recorder.h"
+#include "transport/net/context.h"
 #include "transport/rdma/domain.h"
 
 /* With @rail -1, of the rank as a whole. */

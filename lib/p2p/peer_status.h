@@ -3,7 +3,7 @@
 #ifndef ZCOLL_P2P_PEER_STATUS_H
 #define ZCOLL_P2P_PEER_STATUS_H
 
-#include "comm/comm.h"
+#include "core/comm.h"
 
 #define ZCOLL_RANK_TEXT 144
 

@@ -4,12 +4,10 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "async/progress.h"
-#include "comm/multinode.h"
 #include "p2p/transfer_set.h"
 #include "p2p/peer_status.h"
 #include "p2p/profile.h"
-#include "coll/node/round.h"
+#include "transport/net/net.h"
 
 /* With more parcels than this, a probe does not visit each. */
 #define FEW_PARCELS 64
@@ -84,8 +82,8 @@ static void parcel_done(struct zcoll_transfer *transfer, int err)
 	zcoll_flow(end, transfer);
 	if (err)
 		store_relaxed(&transfers->cancelled, true);
-	if (unlikely(transfers->run) && transfers->pending == 1)
-		zcoll_progress_notify(transfers->run);
+	if (unlikely(transfers->notify) && transfers->pending == 1)
+		transfers->notify(transfers->op);
 	list_del(&entry->link);
 	store_release(&entry->done, true);
 	store_release(&transfers->pending, transfers->pending - 1);
@@ -348,10 +346,11 @@ int zcoll_transfer_set_wait(struct zcoll_transfer_set *transfers, size_t target)
 }
 
 void zcoll_transfer_set_notify(struct zcoll_transfer_set *transfers,
-			       struct zcoll_op *run)
+			       void (*notify)(struct zcoll_op *op), struct zcoll_op *op)
 {
 	zcoll_lock(&transfers->comm->lock);
-	transfers->run = run;
+	transfers->notify = notify;
+	transfers->op = op;
 	zcoll_unlock(&transfers->comm->lock);
 }
 

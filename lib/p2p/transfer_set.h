@@ -6,8 +6,9 @@
 #ifndef ZCOLL_P2P_TRANSFER_SET_H
 #define ZCOLL_P2P_TRANSFER_SET_H
 
-#include "comm/comm.h"
+#include "core/comm.h"
 #include "core/waiter.h"
+#include "p2p/p2p.h"
 
 struct zcoll_op;
 
@@ -23,7 +24,8 @@ struct zcoll_op;
  * @target: see @waiter
  * @moved: what had moved when the deadline was last set
  * @next_count: with many parcels, when to add up what they have moved
- * @run: NULL, or what is notified as the last parcel ends; under that lock
+ * @notify: if set, called with @op when the last entry ends, under that lock
+ * @op: see @notify
  * @shares_polls: only the progress thread looks at it
  * @cancelled: a parcel ended without its data
  */
@@ -38,7 +40,8 @@ struct zcoll_transfer_set {
 	size_t target;
 	size_t moved;
 	uint64_t next_count;
-	struct zcoll_op *run;
+	void (*notify)(struct zcoll_op *op);
+	struct zcoll_op *op;
 	bool shares_polls;
 	bool cancelled;
 };
@@ -78,7 +81,7 @@ int zcoll_transfer_set_wait(struct zcoll_transfer_set *transfers,
 
 /* For a caller that looks only now and then: has the end notify @run. */
 void zcoll_transfer_set_notify(struct zcoll_transfer_set *transfers,
-			       struct zcoll_op *run);
+			       void (*notify)(struct zcoll_op *op), struct zcoll_op *op);
 
 /* When such a caller must look again, for the sake of the deadline. */
 uint64_t

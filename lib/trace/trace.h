@@ -11,6 +11,7 @@
 
 #include "base/util.h"
 
+struct zcoll_domain;
 struct zcoll_task;
 
 enum zcoll_sink_id {
@@ -32,6 +33,7 @@ enum zcoll_sink_id {
  * @rank: this process's rank
  * @size: number of ranks
  * @nr_nodes: number of nodes
+ * @domain: its domain of the kernel module, or NULL
  * @subscribed: the sinks that want all its events, as BIT(sink)
  * @state: private to each sink
  */
@@ -44,6 +46,7 @@ struct zcoll_trace_comm {
 	int rank;
 	int size;
 	int nr_nodes;
+	struct zcoll_domain *domain;
 	unsigned int heard;
 	void *state[ZCOLL_NR_SINKS];
 };

@@ -6,9 +6,10 @@
  * The ring is in a context of its own. On the dispatcher's, every completion would
  * wake the watcher, and so add to the very schedule that is being traced.
  */
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
-#include "comm/comm.h"
+#include "kdev/domain.h"
 #include "kdev/kring.h"
 #include "trace/record.h"
 #include "trace/sinks.h"
@@ -55,8 +56,7 @@ static struct zcoll_domain *own_domain(void)
 /* Every status area has the switches. An older module leaves them at 0. */
 static bool tracepoints_open(struct zcoll_trace_comm *comm)
 {
-	struct zcoll_domain *domain =
-		container_of(comm, struct zcoll_comm, trace)->node->domain;
+	struct zcoll_domain *domain = comm->domain;
 
 	zcoll_lock(&tree_slot.lock);
 	tree_slot.nr_comms++;

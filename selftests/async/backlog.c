@@ -29,13 +29,13 @@ static struct {
 	const struct zcoll_waiter *waiter;
 	atomic_uint looks;
 } waiters[4 * MANY];
-static atomic_uint fates;
+static atomic_uint status_checks;
 static atomic_bool deny_mprotect;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 bool zcoll_progress_is_caller(void);
 int __real_zcoll_waiter_look(struct zcoll_waiter *waiter);
-int __real_zcoll_fate(const struct zcoll_comm *comm, int rank);
+int __real_zcoll_peer_status(const struct zcoll_comm *comm, int rank);
 int __real_mprotect(void *ptr, size_t len, int protection);
 
 int __wrap_zcoll_waiter_look(struct zcoll_waiter *waiter)
@@ -51,10 +51,10 @@ int __wrap_zcoll_waiter_look(struct zcoll_waiter *waiter)
 	return __real_zcoll_waiter_look(waiter);
 }
 
-int __wrap_zcoll_fate(const struct zcoll_comm *comm, int rank)
+int __wrap_zcoll_peer_status(const struct zcoll_comm *comm, int rank)
 {
-	fates++;
-	return __real_zcoll_fate(comm, rank);
+	status_checks++;
+	return __real_zcoll_peer_status(comm, rank);
 }
 
 int __wrap_mprotect(void *ptr, size_t len, int protection)
@@ -100,7 +100,7 @@ static void idle_then_served(struct rank *r)
 		requests[tag] = post(r, &words[tag], 0, tag, ZCOLL_FOREVER);
 	if (r->rank) {
 		sleep_ms(500);
-		CHECK_LE(fates, MANY + 500 * test_slowdown());
+		CHECK_LE(status_checks, MANY + 500 * test_slowdown());
 		job_post(r->job, GO);
 	}
 	for (int tag = MANY - 1; tag >= 0; tag--) {

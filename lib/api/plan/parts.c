@@ -2,7 +2,7 @@
 /* Entry points: partitions, and scattering and gathering by them. */
 #include <stdlib.h>
 
-#include "api/call.h"
+#include "api/coll/call.h"
 #include "api/plan/plan.h"
 
 int zcoll_check_part(const char *op, const struct zcoll_partition *partition,

@@ -2,9 +2,9 @@
 /* Entry point: running a user's plan. */
 #include <stdlib.h>
 
-#include "api/call.h"
+#include "api/coll/call.h"
 #include "api/plan/plan.h"
-#include "comm/collective.h"
+#include "comm/submit.h"
 
 #define OP "plan"
 

@@ -3,7 +3,6 @@
 
 #include "base/lock.h"
 #include "coll/exec/executor.h"
-#include "comm/multinode.h"
 #include "p2p/transfer_set.h"
 #include "p2p/profile.h"
 #include "reduce/partial.h"

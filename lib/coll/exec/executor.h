@@ -3,7 +3,7 @@
 #ifndef ZCOLL_COLL_EXEC_EXECUTOR_H
 #define ZCOLL_COLL_EXEC_EXECUTOR_H
 
-#include "comm/comm.h"
+#include "core/comm.h"
 #include "plan/plan.h"
 
 struct zcoll_executor;

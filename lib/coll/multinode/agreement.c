@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "coll/multinode/agreement.h"
-#include "comm/multinode.h"
 #include "p2p/transfer_set.h"
 #include "p2p/peer_status.h"
 #include "coll/node/round.h"

@@ -8,7 +8,7 @@
 #ifndef ZCOLL_COLL_MULTINODE_AGREEMENT_H
 #define ZCOLL_COLL_MULTINODE_AGREEMENT_H
 
-#include "comm/comm.h"
+#include "core/comm.h"
 
 /* Whether the roll call does all of @call. Alike on all ranks that agree. */
 bool zcoll_agreement_suffices(const struct zcoll_comm *comm,

@@ -21,13 +21,6 @@ int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready);
 int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
 			zcoll_ready_fn late);
 
-/* Wakes @rank if it sleeps, after a store that it may be waiting for. */
-void zcoll_node_wake(const struct zcoll_node *node, int rank);
-void zcoll_node_wake_all(const struct zcoll_node *node);
-
-/* zcoll_node_wake() after a full fence of the caller's. */
-void zcoll_node_ring(const struct zcoll_node *node, int rank);
-
 /* Waits for a round, once zcoll_round_poll() has given up. */
 int zcoll_round_wait(struct zcoll_node *node);
 

@@ -11,7 +11,7 @@
  * scanning. Only if it stops there for a whole timeout can its answer differ, and
  * the new node's first round compares the answers.
  */
-#include "coll/node/round.h"
+#include "coll/node/setup.h"
 #include "core/waiter.h"
 
 struct census {

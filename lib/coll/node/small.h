@@ -19,4 +19,7 @@ static inline size_t zcoll_small_offset(size_t input_bytes)
 		       offsetof(struct zcoll_slot, small);
 }
 
+/* Runs any collective. quick.h has the common case inline. */
+int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
+
 #endif /* ZCOLL_COLL_NODE_SMALL_H */

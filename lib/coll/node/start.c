@@ -6,7 +6,7 @@
 #include "topo/caches.h"
 #include "topo/cpus.h"
 #include "topo/tuning_load.h"
-#include "core/node.h"
+#include "coll/node/setup.h"
 #include "coll/node/round.h"
 
 #define FAST_SPINS 1024

@@ -19,27 +19,6 @@ struct wait {
 	int end;
 };
 
-void zcoll_node_ring(const struct zcoll_node *node, int rank)
-{
-	const struct zcoll_block *block = node->blocks[rank];
-
-	if (block && load_relaxed(&block->state.sleepers))
-		zcoll_wakeup_ring(zcoll_node_wakeup(node, rank));
-}
-
-void zcoll_node_wake(const struct zcoll_node *node, int rank)
-{
-	fence_full();
-	zcoll_node_ring(node, rank);
-}
-
-void zcoll_node_wake_all(const struct zcoll_node *node)
-{
-	fence_full();
-	for (int rank = 0; rank < node->size; rank++)
-		zcoll_node_ring(node, rank);
-}
-
 static bool all_ready(struct wait *wait)
 {
 	const struct zcoll_node *node = wait->waiter.node;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/node.h"
+#include "coll/node/setup.h"
 
 static void touch_stages(const struct zcoll_node *node, const char *staging)
 {

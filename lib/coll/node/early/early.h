@@ -13,7 +13,7 @@
 #ifndef ZCOLL_COLL_NODE_EARLY_EARLY_H
 #define ZCOLL_COLL_NODE_EARLY_EARLY_H
 
-#include "core/node.h"
+#include "coll/node/early/slot_ring.h"
 
 /* A block of up to this length is small. MPI libraries queue no more on a node. */
 #define ZCOLL_EARLY_BLOCK_BYTES (16 * KIB)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "coll/node/early/slot_ring.h"
 #include "coll/node/round.h"
 
 #define OVERFLOW_SLOTS ((size_t)1 << 18)
@@ -21,6 +22,31 @@ struct chunk {
 	size_t used;
 	uint64_t last;
 };
+
+static void free_chunk(struct zcoll_slot_ring *ring, struct chunk *chunk,
+		       bool with_arena)
+{
+	list_del(&chunk->link);
+	ring->nr_chunks--;
+	ring->chunk_bytes -= chunk->len;
+	if (!with_arena)
+		zcoll_arena_free(chunk->memory);
+	free(chunk);
+}
+
+static struct chunk *oldest_chunk(const struct zcoll_slot_ring *ring)
+{
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): free_chunk() has unlinked it
+	return list_first(&ring->chunks, struct chunk, link);
+}
+
+static void release(struct zcoll_slot_ring *ring, bool with_arena)
+{
+	while (ring->nr_chunks)
+		free_chunk(ring, oldest_chunk(ring), with_arena);
+	if (ring->overflow && !with_arena)
+		zcoll_arena_free(ring->overflow);
+}
 
 static void look_at_takers(struct zcoll_node *node)
 {
@@ -70,27 +96,11 @@ static int make_room(struct zcoll_node *node, uint64_t call)
 	if (err)
 		return fail_for_memory(node, err);
 	zcoll_arena_find(memory, 0, &node->mine->progress.overflow);
+	ring->release = release;
 	ring->overflow = memory;
 	ring->overflow_first = node->calls;
 	ring->overflow_until = node->calls;
 	return 0;
-}
-
-static void free_chunk(struct zcoll_slot_ring *ring, struct chunk *chunk,
-		       bool with_arena)
-{
-	list_del(&chunk->link);
-	ring->nr_chunks--;
-	ring->chunk_bytes -= chunk->len;
-	if (!with_arena)
-		zcoll_arena_free(chunk->memory);
-	free(chunk);
-}
-
-static struct chunk *oldest_chunk(const struct zcoll_slot_ring *ring)
-{
-	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): free_chunk() has unlinked it
-	return list_first(&ring->chunks, struct chunk, link);
 }
 
 static void end_overflow(struct zcoll_node *node)
@@ -143,6 +153,7 @@ static int add_chunk(struct zcoll_node *node, size_t len)
 		free(chunk);
 		return fail_for_memory(node, err);
 	}
+	ring->release = release;
 	chunk->memory = memory;
 	chunk->len = len;
 	zcoll_arena_find(memory, 0, &chunk->address);
@@ -272,12 +283,4 @@ const char *zcoll_ring_payload(const struct zcoll_node *node, int rank,
 	return slot->in_chunk ?
 		       zcoll_peer_at(node->members[rank].peer, slot->address) :
 		       slot->payload;
-}
-
-void zcoll_ring_free(struct zcoll_slot_ring *ring, bool with_arena)
-{
-	while (ring->nr_chunks)
-		free_chunk(ring, oldest_chunk(ring), with_arena);
-	if (ring->overflow && !with_arena)
-		zcoll_arena_free(ring->overflow);
 }

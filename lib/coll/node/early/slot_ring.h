@@ -20,36 +20,7 @@
 #ifndef ZCOLL_COLL_NODE_EARLY_SLOT_RING_H
 #define ZCOLL_COLL_NODE_EARLY_SLOT_RING_H
 
-#include "base/ds/list.h"
-#include "core/block.h"
-
-struct zcoll_node;
-
-/**
- * struct zcoll_slot_ring - the giver's private side
- * @done: every peer has finished this call, as far as we have looked
- * @occupants: by slot, the last call that had it
- * @chunks: of payloads, the oldest first
- * @nr_chunks: how many
- * @chunk_bytes: in them
- * @overflow: the overflow ring, or NULL
- * @overflow_first: the call for which it was made
- * @overflow_until: the last call that needed it, or the extra chunks
- * @awaited: the call that a wait for room needs the peers to finish
- * @patience: when that wait gives way to the overflow ring
- */
-struct zcoll_slot_ring {
-	uint64_t done;
-	uint64_t occupants[ZCOLL_RING_SLOTS];
-	struct list chunks;
-	size_t nr_chunks;
-	size_t chunk_bytes;
-	struct zcoll_ring_slot *overflow;
-	uint64_t overflow_first;
-	uint64_t overflow_until;
-	uint64_t awaited;
-	uint64_t patience;
-};
+#include "core/node.h"
 
 /*
  * Finds room for the running call, and may wait for it. The caller fills in
@@ -66,8 +37,5 @@ const struct zcoll_ring_slot *zcoll_ring_find(const struct zcoll_node *node,
 /* NULL, with errno set, if it cannot be mapped. */
 const char *zcoll_ring_payload(const struct zcoll_node *node, int rank,
 			       const struct zcoll_ring_slot *slot);
-
-/* When no peer can be reading. @with_arena: that goes too, and must stay as it is. */
-void zcoll_ring_free(struct zcoll_slot_ring *ring, bool with_arena);
 
 #endif /* ZCOLL_COLL_NODE_EARLY_SLOT_RING_H */

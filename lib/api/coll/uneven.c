@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: collectives with uneven blocks, as v-forms and as lists. */
-#include "api/call.h"
-#include "api/overlap.h"
+#include "api/coll/call.h"
+#include "api/coll/overlap.h"
 
 /**
  * struct side - the input or the output, as the caller gave it

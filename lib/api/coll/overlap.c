@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
 
-#include "api/overlap.h"
+#include "api/coll/overlap.h"
 #include "base/error.h"
 
 #define DIGIT_BITS 8

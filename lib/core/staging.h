@@ -4,8 +4,8 @@
  * megabyte of address space, so a node gets it only when a call needs it. Once
  * several nodes of the process have theirs, the next takes over that of an idle one.
  */
-#ifndef ZCOLL_COLL_NODE_STAGING_POOL_H
-#define ZCOLL_COLL_NODE_STAGING_POOL_H
+#ifndef ZCOLL_CORE_STAGING_H
+#define ZCOLL_CORE_STAGING_H
 
 #include "base/ds/list.h"
 #include "base/util.h"
@@ -54,4 +54,4 @@ void zcoll_staging_free(struct zcoll_node *node);
 void zcoll_staging_before_fork(void);
 void zcoll_staging_after_fork(bool in_child);
 
-#endif /* ZCOLL_COLL_NODE_STAGING_POOL_H */
+#endif /* ZCOLL_CORE_STAGING_H */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Entry point: an even allgather whose output is in pieces. */
-#include "api/call.h"
-#include "api/overlap.h"
+#include "api/coll/call.h"
+#include "api/coll/overlap.h"
 
 /* @room holds a piece for each rank, and then the footprint. */
 static int take_outputs(const struct zcoll_comm *comm, struct zcoll_call *call,

@@ -1,41 +1,13 @@
 // SPDX-License-Identifier: MIT
+/* Runs an operation on the calling thread, or turns it into a request. */
 #include <stdlib.h>
 
-#include "comm/collective.h"
+#include "comm/submit.h"
 #include "coll/profiler.h"
 #include "async/request.h"
-#include "coll/instrument.h"
 
-int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_schedule *schedule, struct zcoll_task *task)
-{
-	struct zcoll_observation observation = {
-		.moment = ZCOLL_BEGIN,
-		.operation = zcoll_operations[call->signature.opcode].name,
-		.label = call->options.label,
-		.sequence = comm->node->calls + 1,
-		.bytes = max_size(call->in.len, call->out.len),
-		.meta = call->options.meta,
-		.nr_meta = call->options.nr_meta,
-	};
-	struct zcoll_trace_event event, *outer = zcoll_trace_current;
-	int err;
-
-	zcoll_record_label(comm->node, call->options.label);
-	zcoll_record_begin(comm->node, call);
-	zcoll_comm_observe(comm, &observation);
-	zcoll_instrument_collective(&event, comm, call, schedule, task);
-	zcoll_trace_current = event.sinks ? &event : NULL;
-	err = schedule ? zcoll_schedule_run(schedule, comm) :
-			 zcoll_node_run(comm->node, call);
-	observation.moment = ZCOLL_END;
-	observation.error = err;
-	zcoll_record_end(comm->node, err);
-	zcoll_trace_current = outer;
-	zcoll_instrument_end(&event, err);
-	zcoll_comm_observe(comm, &observation);
-	return err;
-}
+/* A blocking batch that needs no more than this allocates nothing. */
+#define STACK_STORAGE (4 * KIB)
 
 static int run_here(struct zcoll_comm *comm, struct zcoll_comm *member,
 		    const struct zcoll_call *given, const char *algorithm)
@@ -72,5 +44,39 @@ int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
 		return zcoll_request_collective(comm, call, opts);
 	err = run_here(comm, member, call, opts ? opts->algorithm : NULL);
 	zcoll_turn_end(member);
+	return zcoll_comm_share_failure(comm, err);
+}
+
+int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
+		     const struct zcoll_message *messages, size_t nr,
+		     const struct zcoll_op_options *options,
+		     const struct zcoll_opts *opts)
+{
+	size_t size = zcoll_batch_size(messages, nr);
+	char stack[STACK_STORAGE] ALIGNED(16);
+	struct zcoll_batch batch;
+	void *storage;
+	int err = zcoll_comm_refusal(comm, operation);
+
+	if (err)
+		return err;
+	batch.operation = operation;
+	batch.options = *options;
+	if (!zcoll_opts_block(opts))
+		return zcoll_request_batch(comm, &batch, messages, nr, opts);
+
+	storage = size > sizeof(stack) ? malloc(size) : stack;
+	if (!storage)
+		return zcoll_no_memory();
+	zcoll_batch_build(&batch, messages, nr, storage);
+	if (zcoll_has_plugin(comm->members[0]))
+		batch.tasks = zcoll_profiler_batch(comm->members[0], &batch);
+	err = zcoll_batch_begin(&batch, comm->members[0]) ?:
+		      zcoll_waiter_run(&batch.transfers.waiter);
+	zcoll_batch_end(&batch, err);
+	if (batch.tasks)
+		free(batch.tasks);
+	if (storage != stack)
+		free(storage);
 	return zcoll_comm_share_failure(comm, err);
 }

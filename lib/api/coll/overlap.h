@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The test that the many buffers of one call keep clear of each other. */
-#ifndef ZCOLL_API_OVERLAP_H
-#define ZCOLL_API_OVERLAP_H
+#ifndef ZCOLL_API_COLL_OVERLAP_H
+#define ZCOLL_API_COLL_OVERLAP_H
 
 #include "base/util.h"
 
@@ -55,4 +55,4 @@ static inline void zcoll_intervals_add(struct zcoll_intervals *ranges,
  */
 int zcoll_footprint_check(const char *op, struct zcoll_footprint *footprint);
 
-#endif /* ZCOLL_API_OVERLAP_H */
+#endif /* ZCOLL_API_COLL_OVERLAP_H */

@@ -3,10 +3,10 @@
  * Which calls may take coll/node/fast_path.h. Nothing here reports an error: whatever is
  * unusual or wrong goes the general way, which checks it again and says why.
  */
-#ifndef ZCOLL_API_FAST_PATH_H
-#define ZCOLL_API_FAST_PATH_H
+#ifndef ZCOLL_API_COLL_FAST_PATH_H
+#define ZCOLL_API_COLL_FAST_PATH_H
 
-#include "comm/collective.h"
+#include "comm/submit.h"
 #include "coll/node/early/early.h"
 #include "coll/node/fast_path.h"
 
@@ -73,4 +73,4 @@ static ALWAYS_INLINE bool zcoll_fast_admit(struct zcoll_comm *comm,
 	       zcoll_plain_turn_take(comm);
 }
 
-#endif /* ZCOLL_API_FAST_PATH_H */
+#endif /* ZCOLL_API_COLL_FAST_PATH_H */

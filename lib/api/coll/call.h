@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the entry points of all collectives do to make a call, and to run it. */
-#ifndef ZCOLL_API_CALL_H
-#define ZCOLL_API_CALL_H
+#ifndef ZCOLL_API_COLL_CALL_H
+#define ZCOLL_API_COLL_CALL_H
 
 #include <stdlib.h>
 
@@ -92,4 +92,4 @@ int zcoll_call_take_operands(struct zcoll_call *call,
 int zcoll_call_submit(struct zcoll_comm *comm, struct zcoll_call *call,
 		      const struct zcoll_opts *user);
 
-#endif /* ZCOLL_API_CALL_H */
+#endif /* ZCOLL_API_COLL_CALL_H */

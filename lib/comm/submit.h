@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* The way in for every collective. */
-#ifndef ZCOLL_COMM_COLLECTIVE_H
-#define ZCOLL_COMM_COLLECTIVE_H
+#ifndef ZCOLL_COMM_SUBMIT_H
+#define ZCOLL_COMM_SUBMIT_H
 
-#include "coll/schedule.h"
+#include "async/scheduler.h"
+#include "coll/execute.h"
+#include "comm/lifecycle.h"
 #include "core/recorder.h"
 #include "trace/switch.h"
-
-/* schedule.c: gives the turn to the first run in the queue. */
-void zcoll_scheduler_next_turn(struct zcoll_comm *comm);
 
 /* Takes the turn for a call on this thread, if no other has or awaits it. */
 static inline bool zcoll_turn_take(struct zcoll_comm *comm)
@@ -25,17 +24,18 @@ static inline void zcoll_turn_end(struct zcoll_comm *comm)
 		zcoll_scheduler_next_turn(comm);
 }
 
-/* Runs a call whose turn it is. @schedule and @task may be NULL. */
-int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_schedule *schedule,
-		       struct zcoll_task *task);
-
 /*
  * Runs @call as @opts say: our own checked copy of them, or NULL. Nothing that
  * @call points to is needed afterwards, but for the buffers themselves.
  */
 int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
 		      const struct zcoll_opts *opts);
+
+/* Runs checked messages as @opts say: our own checked copy, or NULL. */
+int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
+		     const struct zcoll_message *messages, size_t nr,
+		     const struct zcoll_op_options *options,
+		     const struct zcoll_opts *opts);
 
 /* Takes the turn if a call with no options needs nothing but the node. */
 static ALWAYS_INLINE bool zcoll_plain_turn_take(struct zcoll_comm *comm)
@@ -52,4 +52,4 @@ static ALWAYS_INLINE int zcoll_plain_turn_end(struct zcoll_comm *comm, int err)
 	return err;
 }
 
-#endif /* ZCOLL_COMM_COLLECTIVE_H */
+#endif /* ZCOLL_COMM_SUBMIT_H */

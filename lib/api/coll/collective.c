@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Entry points: the collectives of flat buffers and even blocks. */
-#include "api/call.h"
-#include "api/fast_path.h"
+#include "api/coll/call.h"
+#include "api/coll/fast_path.h"
 
 struct args {
 	enum zcoll_opcode opcode;

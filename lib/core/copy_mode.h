@@ -6,8 +6,8 @@
  * memory. A virtual CPU's neighbours change from second to second, so a rank times
  * both ways now and then.
  */
-#ifndef ZCOLL_COLL_NODE_STAGING_COPY_MODE_H
-#define ZCOLL_COLL_NODE_STAGING_COPY_MODE_H
+#ifndef ZCOLL_CORE_COPY_MODE_H
+#define ZCOLL_CORE_COPY_MODE_H
 
 #include "mem/buf.h"
 
@@ -48,4 +48,4 @@ static inline size_t zcoll_copy_mode_place(struct zcoll_copy_mode *copy_mode,
 	return place;
 }
 
-#endif /* ZCOLL_COLL_NODE_STAGING_COPY_MODE_H */
+#endif /* ZCOLL_CORE_COPY_MODE_H */

@@ -1,15 +1,54 @@
 /* SPDX-License-Identifier: MIT */
-/* Communicators, and what this process keeps about all of them. */
-#ifndef ZCOLL_COMM_COMM_H
-#define ZCOLL_COMM_COMM_H
+/* The state of a communicator. lib/comm creates and destroys it. */
+#ifndef ZCOLL__COMM_H
+#define ZCOLL__COMM_H
 
-#include "async/backlog.h"
-#include "coll/exec/scratch.h"
-#include "p2p/p2p.h"
+#include "base/ds/interval.h"
+#include "boot/tcp_bootstrap.h"
 #include "core/node.h"
+#include "core/scratch.h"
+#include "plan/plan.h"
 #include "trace/trace.h"
 
-struct zcoll_multinode;
+struct zcoll_p2p;
+
+/**
+ * struct zcoll_multinode
+ * @net_context: our end on the network; the node's too, for it to report a failure
+ * @records: by rank
+ * @topology: of the ranks
+ * @home: how far it moves each pair of ranks on from the rail that they prefer
+ * @nr_copies: communicators of all its ranks that have been made from it
+ * @rails_in_use: a bit for each of the job's rails; @topology counts only these
+ * @rails: for each rank, the rail of each track to it; see p2p/p2p.h
+ * @flat_tree: the reduction tree is that of one node with the ranks in its order
+ * @shrunk: it has had its census
+ * @roll: scratch of the roll call, made when it is first needed
+ */
+struct zcoll_multinode {
+	struct zcoll_net_context *net_context;
+	struct zcoll_record *records;
+	struct zcoll_topology topology;
+	unsigned int home;
+	unsigned int nr_copies;
+	unsigned int rails_in_use;
+	uint8_t *rails;
+	bool flat_tree;
+	bool shrunk;
+	char *roll;
+};
+
+/**
+ * struct zcoll_backlog - a communicator's batches; zeroes if it has had none
+ * @nr_polled: if 0, there are no others either
+ * @unpolled: the runs that are dormant or woken, oldest first
+ * @next_probe: when to ask whether their partners are still there
+ */
+struct zcoll_backlog {
+	size_t nr_polled;
+	struct list unpolled;
+	uint64_t next_probe;
+};
 
 /**
  * struct zcoll_comm - a communicator, or a round-robin group of them
@@ -94,14 +133,27 @@ static inline bool zcoll_is_group(const struct zcoll_comm *comm)
 	     at_ < (comm)->members + (comm)->nr_members && (member = *at_); \
 	     at_++)
 
-/* comm.c */
+/* The number of @rank in our node, or -1 if it is on another. */
+static inline int zcoll_local_rank(const struct zcoll_comm *comm, int rank)
+{
+	const struct zcoll_topology *topology;
 
-/* Takes over @node and @multinode, which may be NULL, even on failure. */
-int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_multinode *multinode,
-		     struct zcoll_comm **comm);
-int zcoll_comm_group(struct zcoll_comm *const *members, size_t nr,
-		     struct zcoll_comm **comm);
-void zcoll_comm_destroy(struct zcoll_comm *comm);
+	if (!comm->multinode)
+		return rank;
+	topology = &comm->multinode->topology;
+	if (topology->node[rank] != topology->node[comm->rank])
+		return -1;
+	return topology->position[rank] - topology->first[topology->node[rank]];
+}
+
+static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
+{
+	return comm->multinode ? comm->multinode->topology.nr_rails : 1;
+}
+
+/* The track to @peer for a step on @rail, of a plan for any number of rails. */
+int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail);
+
 struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm);
 void zcoll_comm_put(struct zcoll_comm *comm);
 
@@ -114,60 +166,15 @@ int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err);
 /* Why no operation can start, with the message set; or 0. */
 int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation);
 
-/* Also looks for trouble on other ranks, which no call has met yet. */
-int zcoll_comm_async_error(struct zcoll_comm *comm);
-
-/* Adds to @stats; not for a group. */
-void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats);
-
-/* The same for exit(), which may come from a handler that interrupted the holder. */
-void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
-			       struct zcoll_stats *stats);
-
 /* @observation needs no size. */
 void zcoll_comm_observe(const struct zcoll_comm *comm,
 			struct zcoll_observation *observation);
 
-/* register.c: @owner tells whose registration it is; NULL is the caller's. */
-
-int zcoll_comm_register(struct zcoll_comm *comm, const void *owner,
-			const void *ptr, size_t len);
-int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr);
-void zcoll_comm_deregister_owner(struct zcoll_comm *comm, const void *owner);
-void zcoll_comm_deregister_all(struct zcoll_comm *comm);
-
-/* derive.c: @settings and @name are for the new communicator. */
-
-struct zcoll_derive_args {
-	bool shrink;
-	int color;
-	int key;
-	struct zcoll_settings settings;
-	const char *name;
+/* One operation between zcoll_instrument_begin() and zcoll_instrument_end(). */
+struct zcoll_op_event {
+	struct zcoll_comm *comm;
+	struct zcoll_observation observation;
+	struct zcoll_trace_event trace;
 };
 
-int zcoll_comm_derive(struct zcoll_comm *comm,
-		      const struct zcoll_derive_args *args,
-		      struct zcoll_comm **result);
-
-/* ceremony.c */
-
-int zcoll_comm_warm_up(struct zcoll_comm *comm,
-		       const struct zcoll_op_options *options);
-int zcoll_comm_shutdown(struct zcoll_comm *comm,
-			const struct zcoll_op_options *options);
-
-/* process.c */
-
-/* Must precede anything that a forked child would have to let go of. */
-void zcoll_process_init(void);
-void zcoll_process_add(struct zcoll_comm *comm);
-
-/* See zcoll_set_identity(). */
-int zcoll_process_identify(const struct zcoll_job_place *place);
-
-/* Shows tools a communicator that has been added, once its @trace is set. */
-void zcoll_process_list(struct zcoll_comm *comm);
-void zcoll_process_remove(struct zcoll_comm *comm);
-
-#endif /* ZCOLL_COMM_COMM_H */
+#endif /* ZCOLL__COMM_H */

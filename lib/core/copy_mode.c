@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "coll/node/staging/copy_mode.h"
+#include "core/copy_mode.h"
 
 /* Less is not worth a fence, nor long enough to time. */
 #define MIN_BYTES (2 * KIB)

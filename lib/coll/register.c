@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/lock.h"
-#include "comm/multinode.h"
+#include "coll/register.h"
 #include "transport/rdma/domain.h"
 
 /*

@@ -3,8 +3,8 @@
  * Entry points: many buffers in one collective. Block r of the call is block r
  * of each item in turn, so below this file the call is an ordinary one.
  */
-#include "api/call.h"
-#include "api/overlap.h"
+#include "api/coll/call.h"
+#include "api/coll/overlap.h"
 
 /* Far more than fit in memory, and few enough that no size overflows. */
 #define MAX_ITEMS (SIZE_MAX >> 20)

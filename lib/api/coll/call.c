@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "api/call.h"
-#include "comm/collective.h"
+#include "api/coll/call.h"
+#include "comm/submit.h"
 
 int zcoll_call_take_operands(struct zcoll_call *call,
 			     const struct zcoll_opts *opts)

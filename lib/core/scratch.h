@@ -3,8 +3,8 @@
  * Room for the plan whose turn it is. It is library memory, so that peers read
  * it in place, and is kept between calls, so that its pages stay mapped.
  */
-#ifndef ZCOLL_COLL_EXEC_SCRATCH_H
-#define ZCOLL_COLL_EXEC_SCRATCH_H
+#ifndef ZCOLL_CORE_SCRATCH_H
+#define ZCOLL_CORE_SCRATCH_H
 
 #include "base/error.h"
 #include "mem/arena.h"
@@ -39,4 +39,4 @@ static inline int zcoll_scratch_reserve(struct zcoll_scratch *scratch,
 	return err;
 }
 
-#endif /* ZCOLL_COLL_EXEC_SCRATCH_H */
+#endif /* ZCOLL_CORE_SCRATCH_H */
