@@ -22,8 +22,8 @@ static const char *const role_names[] = {
  * The first to come on the id's node is rank 0, whatever its role. If roles were ranks here, two
  * receivers would never meet, and could only time out.
  */
-static int meet(const struct zcoll_id *id, struct zcoll_init_opts opts,
-		struct zcoll_comm **meeting)
+static int run_bootstrap(const struct zcoll_id *id, struct zcoll_init_opts opts,
+		struct zcoll_comm **bootstrap)
 {
 	int err;
 
@@ -31,25 +31,25 @@ static int meet(const struct zcoll_id *id, struct zcoll_init_opts opts,
 	opts.id = id;
 	opts.nr_ranks = 2;
 	opts.rank = !zcoll_id_is_local(id);
-	err = zcoll_init(meeting, &opts);
+	err = zcoll_init(bootstrap, &opts);
 	if (err != -EADDRINUSE)
 		return err;
 	opts.rank = 1;
-	return zcoll_init(meeting, &opts);
+	return zcoll_init(bootstrap, &opts);
 }
 
-static int take_roles(struct zcoll_comm *meeting, enum zcoll_role role,
+static int take_roles(struct zcoll_comm *bootstrap, enum zcoll_role role,
 		      const char *name, struct zcoll_comm **comm)
 {
 	int32_t own = role, roles[2];
-	int err = zcoll_allgather(meeting, &own, roles, 1, ZCOLL_I32, NULL);
+	int err = zcoll_allgather(bootstrap, &own, roles, 1, ZCOLL_I32, NULL);
 
 	if (err)
 		return err;
 	if (roles[0] == roles[1])
 		return zcoll_error(-EPROTO, "both ends are %ss",
 				   role_names[role]);
-	return zcoll_split(meeting, 0, own, comm,
+	return zcoll_split(bootstrap, 0, own, comm,
 			   ZCOLL_INIT_OPTS(.name = name));
 }
 
@@ -57,16 +57,16 @@ static int connect_ends(const struct zcoll_id *id, enum zcoll_role role,
 			const struct zcoll_init_opts *opts,
 			struct zcoll_comm **comm)
 {
-	struct zcoll_comm *meeting;
-	int err = meet(id, *opts, &meeting) ?:
-			  take_roles(meeting, role, opts->name, comm);
+	struct zcoll_comm *bootstrap;
+	int err = run_bootstrap(id, *opts, &bootstrap) ?:
+			  take_roles(bootstrap, role, opts->name, comm);
 
 	if (err == -ETIMEDOUT)
 		zcoll_set_error("no %s came: %s", role_names[!role],
 				zcoll_last_error());
 	if (err)
 		zcoll_set_error("channel_open: %s", zcoll_last_error());
-	zcoll_destroy(meeting);
+	zcoll_destroy(bootstrap);
 	return err;
 }
 

@@ -294,7 +294,7 @@ int zcoll_set_observer(struct zcoll_comm *comm, zcoll_observer_fn observer,
 	for_each_member(member, comm) {
 		member->observer = observer;
 		member->observer_arg = arg;
-		zcoll_comm_review(member);
+		zcoll_comm_update_plain(member);
 	}
 	return 0;
 }

@@ -9,13 +9,13 @@
 #include "boot/inet.h"
 #include "transport/rdma/domain.h"
 
-#define SPELL_NUMBER(x) #x
-#define SPELL(x) SPELL_NUMBER(x)
+#define STRINGIFY_TOKEN(x) #x
+#define STRINGIFY(x) STRINGIFY_TOKEN(x)
 
 const char *zcoll_version(void)
 {
-	return SPELL(ZCOLL_VERSION_MAJOR) "." SPELL(
-		ZCOLL_VERSION_MINOR) "." SPELL(ZCOLL_VERSION_PATCH);
+	return STRINGIFY(ZCOLL_VERSION_MAJOR) "." STRINGIFY(
+		ZCOLL_VERSION_MINOR) "." STRINGIFY(ZCOLL_VERSION_PATCH);
 }
 
 const char *zcoll_simd_name(void)

@@ -36,7 +36,7 @@ static const struct names worker_names = { "ZCOLL_WORKER_RANK",
 					   "ZCOLL_WORKER_ORIGIN" };
 
 /* Returns the length of the part before the digest. */
-static size_t spell_origin(const struct names *names, char text[ORIGIN_SIZE])
+static size_t format_origin(const struct names *names, char text[ORIGIN_SIZE])
 {
 	size_t len;
 
@@ -55,7 +55,7 @@ static bool is_inherited(const struct names *names)
 	const char *origin = zcoll_getenv(names->origin);
 	char ours[ORIGIN_SIZE];
 
-	return origin && !strncmp(origin, ours, spell_origin(names, ours)) &&
+	return origin && !strncmp(origin, ours, format_origin(names, ours)) &&
 	       strcmp(origin, ours) != 0;
 }
 
@@ -173,7 +173,7 @@ static int write_place(const struct names *names, int rank, int size)
 		unsetenv(names->rank);
 		return err;
 	}
-	spell_origin(names, origin);
+	format_origin(names, origin);
 	return setenv(names->origin, origin, 1) ? zcoll_no_memory() : 0;
 }
 

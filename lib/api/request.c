@@ -96,7 +96,7 @@ int zcoll_stream_destroy(struct zcoll_stream *stream)
 int zcoll_stream_wait(struct zcoll_stream *stream, uint64_t timeout_ms)
 {
 	return zcoll_check_pointer("stream_wait", "the stream", stream) ?:
-		       zcoll_op_wait(&stream->last.run, ms_to_ns(timeout_ms));
+		       zcoll_op_wait(&stream->last.op, ms_to_ns(timeout_ms));
 }
 
 static int check_both(const char *op, const struct zcoll_stream *stream,
@@ -141,11 +141,11 @@ int zcoll_event_record(struct zcoll_event *event, struct zcoll_stream *stream)
 int zcoll_event_query(struct zcoll_event *event)
 {
 	return zcoll_check_pointer("event_query", "the event", event) ?:
-		       zcoll_op_wait(&event->latest.run, 0);
+		       zcoll_op_wait(&event->latest.op, 0);
 }
 
 int zcoll_event_wait(struct zcoll_event *event, uint64_t timeout_ms)
 {
 	return zcoll_check_pointer("event_wait", "the event", event) ?:
-		       zcoll_op_wait(&event->latest.run, ms_to_ns(timeout_ms));
+		       zcoll_op_wait(&event->latest.op, ms_to_ns(timeout_ms));
 }

@@ -13,67 +13,67 @@ int zcoll_scheduler_may_wait(const char *what)
 	return 0;
 }
 
-static bool is_pending(const struct zcoll_op *run)
+static bool is_pending(const struct zcoll_op *op)
 {
-	return load_acquire(&run->result) == -EINPROGRESS;
+	return load_acquire(&op->result) == -EINPROGRESS;
 }
 
 /* It sleeps at once, since the progress thread may need this CPU. */
-static void sleep_on(struct zcoll_op *run, uint64_t deadline)
+static void sleep_on(struct zcoll_op *op, uint64_t deadline)
 {
 	for (uint64_t now = awake_ns(); now < deadline; now = awake_ns()) {
-		uint64_t most = zcoll_scheduler_idle(run) ? ZCOLL_IDLE_NS :
+		uint64_t most = zcoll_scheduler_idle(op) ? ZCOLL_IDLE_NS :
 							    UINT64_MAX;
-		uint32_t ticket = zcoll_wakeup_arm(&run->wakeup);
+		uint32_t seq = zcoll_wakeup_arm(&op->wakeup);
 
-		if (!is_pending(run))
+		if (!is_pending(op))
 			break;
-		zcoll_wakeup_sleep(&run->wakeup, ticket,
+		zcoll_wakeup_sleep(&op->wakeup, seq,
 				   min_size(most, zcoll_nap_ns(now, deadline)));
 	}
 }
 
 int zcoll_op_wait(struct zcoll_op *const *place, uint64_t timeout_ns)
 {
-	struct zcoll_op *run = zcoll_scheduler_peek(place);
+	struct zcoll_op *op = zcoll_scheduler_peek(place);
 	int err = 0;
 
-	if (!run)
+	if (!op)
 		return 0;
-	if (timeout_ns && is_pending(run)) {
+	if (timeout_ns && is_pending(op)) {
 		err = zcoll_scheduler_may_wait("a call");
 		if (!err)
-			sleep_on(run, time_add(awake_ns(), timeout_ns));
+			sleep_on(op, time_add(awake_ns(), timeout_ns));
 	}
 	if (!err) {
-		err = load_acquire(&run->result);
+		err = load_acquire(&op->result);
 		if (err == -EINPROGRESS)
 			zcoll_set_error("the operation has not finished");
 		else if (err)
-			zcoll_set_error("%s", run->message ?: "out of memory");
+			zcoll_set_error("%s", op->message ?: "out of memory");
 	}
-	zcoll_op_put(run);
+	zcoll_op_put(op);
 	return err;
 }
 
 int zcoll_request_wait(struct zcoll_request *request, uint64_t timeout_ns)
 {
-	return zcoll_op_wait(&request->run, timeout_ns);
+	return zcoll_op_wait(&request->op, timeout_ns);
 }
 
 int zcoll_scheduler_drain(struct zcoll_comm *comm, uint64_t timeout_ns)
 {
 	int err = zcoll_scheduler_may_wait("shutdown");
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 
-	while (!err && (run = zcoll_scheduler_any(comm))) {
-		sleep_on(run, time_add(awake_ns(), timeout_ns));
-		if (is_pending(run))
+	while (!err && (op = zcoll_scheduler_any(comm))) {
+		sleep_on(op, time_add(awake_ns(), timeout_ns));
+		if (is_pending(op))
 			err = zcoll_node_fail(
 				comm->node, -ETIMEDOUT,
 				"shutdown: rank %d timed out waiting for its own operations to finish",
 				comm->rank);
-		zcoll_op_put(run);
+		zcoll_op_put(op);
 	}
 	return err;
 }

@@ -8,46 +8,46 @@
 /* The dormant runs, by when each is due. */
 static struct pqueue timers;
 
-static struct zcoll_transfer_set *traffic_of(const struct zcoll_op *run)
+static struct zcoll_transfer_set *transfers_of(const struct zcoll_op *op)
 {
-	return &run->request->batch.transfers;
+	return &op->request->batch.transfers;
 }
 
-void zcoll_backlog_add(struct zcoll_op *run)
+void zcoll_backlog_add(struct zcoll_op *op)
 {
-	struct zcoll_backlog *backlog = &run->comm->backlog;
+	struct zcoll_backlog *backlog = &op->comm->backlog;
 
 	if (!backlog->nr_polled)
 		list_init(&backlog->unpolled);
 	if (backlog->nr_polled < MAX_POLLED) {
 		backlog->nr_polled++;
-		run->state = ZCOLL_BACKLOG_POLLED;
+		op->state = ZCOLL_BACKLOG_POLLED;
 		return;
 	}
 	/* Its first look sees what has ended before this. */
-	zcoll_transfer_set_notify(traffic_of(run), zcoll_progress_notify, run);
-	list_add_tail(&backlog->unpolled, &run->backlog_link);
-	run->state = ZCOLL_BACKLOG_WOKEN;
+	zcoll_transfer_set_notify(transfers_of(op), zcoll_progress_notify, op);
+	list_add_tail(&backlog->unpolled, &op->backlog_link);
+	op->state = ZCOLL_BACKLOG_WOKEN;
 }
 
-void zcoll_backlog_wake(struct zcoll_op *run, struct list *tasks)
+void zcoll_backlog_wake(struct zcoll_op *op, struct list *tasks)
 {
-	if (run->state != ZCOLL_BACKLOG_DORMANT)
+	if (op->state != ZCOLL_BACKLOG_DORMANT)
 		return;
-	zcoll_pqueue_remove(&timers, &run->timer);
-	list_add_tail(tasks, &run->task_link);
-	run->state = ZCOLL_BACKLOG_WOKEN;
+	zcoll_pqueue_remove(&timers, &op->timer);
+	list_add_tail(tasks, &op->task_link);
+	op->state = ZCOLL_BACKLOG_WOKEN;
 }
 
-void zcoll_backlog_remove(struct zcoll_op *run, struct list *tasks)
+void zcoll_backlog_remove(struct zcoll_op *op, struct list *tasks)
 {
-	struct zcoll_backlog *backlog = &run->comm->backlog;
-	bool was_polled = run->state == ZCOLL_BACKLOG_POLLED;
+	struct zcoll_backlog *backlog = &op->comm->backlog;
+	bool was_polled = op->state == ZCOLL_BACKLOG_POLLED;
 	struct zcoll_op *next;
 
-	run->state = ZCOLL_BACKLOG_NONE;
+	op->state = ZCOLL_BACKLOG_NONE;
 	if (!was_polled) {
-		list_del(&run->backlog_link);
+		list_del(&op->backlog_link);
 		return;
 	}
 	next = list_first(&backlog->unpolled, struct zcoll_op, backlog_link);
@@ -61,35 +61,35 @@ void zcoll_backlog_remove(struct zcoll_op *run, struct list *tasks)
 }
 
 /* Each run then probes for itself, so that the error names the right one. */
-static bool wake_if_partner_lost(struct zcoll_comm *comm, uint64_t now,
+static bool wake_if_peer_lost(struct zcoll_comm *comm, uint64_t now,
 				 struct list *tasks)
 {
 	struct zcoll_backlog *backlog = &comm->backlog;
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 
 	if (list_empty(&backlog->unpolled) || now < backlog->next_probe)
 		return false;
 	backlog->next_probe = now + ZCOLL_PROBE_NS;
-	if (!zcoll_transfer_set_any_partner_lost(comm))
+	if (!zcoll_transfer_set_any_peer_lost(comm))
 		return false;
-	list_for_each(run, &backlog->unpolled, backlog_link) {
-		run->waiter->next_probe = 0;
-		zcoll_backlog_wake(run, tasks);
+	list_for_each(op, &backlog->unpolled, backlog_link) {
+		op->waiter->next_probe = 0;
+		zcoll_backlog_wake(op, tasks);
 	}
 	return true;
 }
 
-bool zcoll_backlog_review(struct zcoll_op *run, struct list *tasks)
+bool zcoll_backlog_review(struct zcoll_op *op, struct list *tasks)
 {
-	if (run->state == ZCOLL_BACKLOG_POLLED)
-		return wake_if_partner_lost(run->comm, run->waiter->now, tasks);
+	if (op->state == ZCOLL_BACKLOG_POLLED)
+		return wake_if_peer_lost(op->comm, op->waiter->now, tasks);
 	/* After an error it waits for a DMA engine, which notifies nobody. */
-	if (run->state == ZCOLL_BACKLOG_WOKEN && !run->waiter->error) {
-		list_del(&run->task_link);
+	if (op->state == ZCOLL_BACKLOG_WOKEN && !op->waiter->error) {
+		list_del(&op->task_link);
 		zcoll_pqueue_add(
-			&timers, &run->timer,
-			zcoll_transfer_set_next_check(traffic_of(run)));
-		run->state = ZCOLL_BACKLOG_DORMANT;
+			&timers, &op->timer,
+			zcoll_transfer_set_next_check(transfers_of(op)));
+		op->state = ZCOLL_BACKLOG_DORMANT;
 	}
 	return false;
 }

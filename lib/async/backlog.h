@@ -24,16 +24,16 @@ enum zcoll_backlog_state {
 };
 
 /* For a batch that has just become a task. */
-void zcoll_backlog_add(struct zcoll_op *run);
+void zcoll_backlog_add(struct zcoll_op *op);
 
 /* For one whose wait is over, and that is no task any more. */
-void zcoll_backlog_remove(struct zcoll_op *run, struct list *tasks);
+void zcoll_backlog_remove(struct zcoll_op *op, struct list *tasks);
 
 /* Follows a look that has not ended the wait. Returns whether it woke any run. */
-bool zcoll_backlog_review(struct zcoll_op *run, struct list *tasks);
+bool zcoll_backlog_review(struct zcoll_op *op, struct list *tasks);
 
-/* Does nothing unless @run is dormant. */
-void zcoll_backlog_wake(struct zcoll_op *run, struct list *tasks);
+/* Does nothing unless @op is dormant. */
+void zcoll_backlog_wake(struct zcoll_op *op, struct list *tasks);
 
 /* Wakes the runs of all communicators that are due by @now. */
 void zcoll_backlog_wake_due(uint64_t now, struct list *tasks);

@@ -12,7 +12,7 @@
 
 #define MAX_SPARE_FIBERS 8
 /* In one pass: a callback may add an arrival for each that it ends. */
-#define MAX_ARRIVALS 64
+#define MAX_INCOMING 64
 #define LONGEST_SLEEP_NS (3600 * NSEC_PER_SEC)
 
 /**
@@ -22,12 +22,12 @@
  * @stopping: and is to end
  * @thread: it
  * @arena: whose bell it sleeps on while any run waits for a peer
- * @arrivals: runs that it has yet to see
+ * @incoming: runs that it has yet to see
  * @notified: runs that it has been told to look at; it holds each
  * @spares: fibers with no job
  * @nr_spares: how many
  * @news: either list has a run, or it is to stop; also read without the lock
- * @rest: where it sleeps when it has no run, out of earshot of peers
+ * @idle_wakeup: where it sleeps when it has no run, out of earshot of peers
  * @tasks: runs that wait and are not dormant; the thread's own, like what follows
  * @current: the run whose fiber is running
  * @status: what that fiber is told, or tells
@@ -38,13 +38,13 @@ static struct progress {
 	bool stopping;
 	pthread_t thread;
 	struct zcoll_arena *arena;
-	struct list arrivals;
+	struct list incoming;
 	struct list notified;
 	struct zcoll_fiber *spares[MAX_SPARE_FIBERS];
 	size_t nr_spares;
 
 	bool news;
-	struct zcoll_wakeup rest;
+	struct zcoll_wakeup idle_wakeup;
 
 	struct list tasks;
 	struct zcoll_op *current;
@@ -81,179 +81,179 @@ static void put_fiber(struct zcoll_fiber *fiber)
 
 static int park(struct zcoll_waiter *waiter)
 {
-	struct zcoll_op *run = progress.current;
+	struct zcoll_op *op = progress.current;
 	struct zcoll_trace_event *event = zcoll_trace_current;
 	int status = zcoll_waiter_look(waiter);
 
 	if (status <= 0)
 		return status;
-	run->waiter = waiter;
+	op->waiter = waiter;
 	zcoll_trace_current = NULL;
-	zcoll_fiber_pause(run->fiber);
+	zcoll_fiber_pause(op->fiber);
 	zcoll_trace_current = event;
 	return progress.status;
 }
 
 static void run_collective(void *arg)
 {
-	const struct zcoll_op *run = arg;
+	const struct zcoll_op *op = arg;
 
-	progress.status = zcoll_comm_execute(run->comm, &run->request->call,
-					     run->request->schedule,
-					     run->tasks);
+	progress.status = zcoll_comm_execute(op->comm, &op->request->call,
+					     op->request->schedule,
+					     op->tasks);
 }
 
-static void add_task(struct zcoll_op *run)
+static void add_task(struct zcoll_op *op)
 {
-	zcoll_waiter_listen(run->waiter, 1);
-	list_add_tail(&progress.tasks, &run->task_link);
+	zcoll_waiter_listen(op->waiter, 1);
+	list_add_tail(&progress.tasks, &op->task_link);
 }
 
 /* Goes on with a run whose wait has ended with @status, or that is new. */
-static void resume(struct zcoll_op *run, int status)
+static void resume(struct zcoll_op *op, int status)
 {
 	bool waits;
 
-	if (run->request->is_batch) {
+	if (op->request->is_batch) {
 		zcoll_scheduler_finish(
-			run, zcoll_batch_end(&run->request->batch, status));
+			op, zcoll_batch_end(&op->request->batch, status));
 		return;
 	}
-	progress.current = run;
+	progress.current = op;
 	progress.status = status;
 	zcoll_park = park;
-	waits = zcoll_fiber_resume(run->fiber);
+	waits = zcoll_fiber_resume(op->fiber);
 	zcoll_park = NULL;
 	if (waits) {
-		add_task(run);
+		add_task(op);
 		return;
 	}
-	put_fiber(run->fiber);
-	zcoll_scheduler_finish(run, progress.status);
+	put_fiber(op->fiber);
+	zcoll_scheduler_finish(op, progress.status);
 }
 
 /* Leaves no waiter if that fails the communicator. */
-static void post_batch(struct zcoll_op *run)
+static void post_batch(struct zcoll_op *op)
 {
-	struct zcoll_batch *batch = &run->request->batch;
+	struct zcoll_batch *batch = &op->request->batch;
 	int err;
 
-	batch->tasks = run->tasks;
-	err = zcoll_batch_begin(batch, run->comm);
+	batch->tasks = op->tasks;
+	err = zcoll_batch_begin(batch, op->comm);
 	if (err) {
-		run->upstream = zcoll_batch_end(batch, err);
+		op->upstream = zcoll_batch_end(batch, err);
 		return;
 	}
 	batch->transfers.shares_polls = true;
-	run->waiter = &batch->transfers.waiter;
+	op->waiter = &batch->transfers.waiter;
 }
 
 /* Peers may be waiting for this operation, so its communicator fails too. */
-static void skip(struct zcoll_op *run)
+static void skip(struct zcoll_op *op)
 {
 	const struct zcoll_op_name op_name = {
-		.operation = zcoll_request_name(run->request),
+		.operation = zcoll_request_name(op->request),
 	};
 
 	zcoll_scheduler_finish(
-		run, zcoll_node_fail_in(
-			     run->comm->node, &op_name, run->upstream,
-			     "rank %d could not run it: %s", run->comm->rank,
-			     run->message ?: "out of memory"));
+		op, zcoll_node_fail_in(
+			     op->comm->node, &op_name, op->upstream,
+			     "rank %d could not run it: %s", op->comm->rank,
+			     op->message ?: "out of memory"));
 }
 
-static void apply_changes(struct zcoll_op *run)
+static void apply_changes(struct zcoll_op *op)
 {
-	struct zcoll_transfer_set *transfers = &run->request->batch.transfers;
+	struct zcoll_transfer_set *transfers = &op->request->batch.transfers;
 
-	if (load_relaxed(&run->new_timeout_ns))
+	if (load_relaxed(&op->new_timeout_ns))
 		zcoll_transfer_set_set_timeout(
-			transfers, __atomic_exchange_n(&run->new_timeout_ns, 0,
+			transfers, __atomic_exchange_n(&op->new_timeout_ns, 0,
 						       __ATOMIC_RELAXED));
-	if (load_relaxed(&run->cancel))
+	if (load_relaxed(&op->cancel))
 		zcoll_transfer_set_cancel_receive(transfers);
 }
 
-static void begin_batch(struct zcoll_op *run)
+static void begin_batch(struct zcoll_op *op)
 {
-	if (!run->waiter)
-		post_batch(run);
-	if (!run->waiter) {
-		skip(run);
+	if (!op->waiter)
+		post_batch(op);
+	if (!op->waiter) {
+		skip(op);
 		return;
 	}
-	add_task(run);
-	zcoll_backlog_add(run);
-	apply_changes(run);
+	add_task(op);
+	zcoll_backlog_add(op);
+	apply_changes(op);
 }
 
-static void begin_collective(struct zcoll_op *run)
+static void begin_collective(struct zcoll_op *op)
 {
-	run->fiber = get_fiber();
-	if (!run->fiber) {
-		run->upstream = -ENOMEM;
-		skip(run);
+	op->fiber = get_fiber();
+	if (!op->fiber) {
+		op->upstream = -ENOMEM;
+		skip(op);
 		return;
 	}
-	zcoll_fiber_assign(run->fiber, run_collective, run);
-	resume(run, 0);
+	zcoll_fiber_assign(op->fiber, run_collective, op);
+	resume(op, 0);
 }
 
-static void begin(struct zcoll_op *run)
+static void begin(struct zcoll_op *op)
 {
-	zcoll_record_queued(run->comm->node, -1);
-	if (zcoll_has_plugin(run->comm))
-		zcoll_plugin_append(zcoll_plugin_of(&run->comm->trace));
-	zcoll_in_background = !run->request->blocks;
-	if (run->upstream)
-		skip(run);
-	else if (run->request->is_batch)
-		begin_batch(run);
+	zcoll_record_queued(op->comm->node, -1);
+	if (zcoll_has_plugin(op->comm))
+		zcoll_plugin_append(zcoll_plugin_of(&op->comm->trace));
+	zcoll_in_background = !op->request->blocks;
+	if (op->upstream)
+		skip(op);
+	else if (op->request->is_batch)
+		begin_batch(op);
 	else
-		begin_collective(run);
+		begin_collective(op);
 }
 
-static struct zcoll_op *next_arrival(bool *stopping)
+static struct zcoll_op *next_incoming(bool *stopping)
 {
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 
 	zcoll_lock(&progress.lock);
-	run = list_first(&progress.arrivals, struct zcoll_op, task_link);
-	if (run)
-		list_del(&run->task_link);
-	store_relaxed(&progress.news, !list_empty(&progress.arrivals) ||
+	op = list_first(&progress.incoming, struct zcoll_op, task_link);
+	if (op)
+		list_del(&op->task_link);
+	store_relaxed(&progress.news, !list_empty(&progress.incoming) ||
 					      !list_empty(&progress.notified));
 	*stopping = progress.stopping;
 	zcoll_unlock(&progress.lock);
-	return run;
+	return op;
 }
 
 static struct zcoll_op *next_notified(void)
 {
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 
 	zcoll_lock(&progress.lock);
-	run = list_first(&progress.notified, struct zcoll_op, notified_link);
-	if (run)
-		list_del(&run->notified_link);
+	op = list_first(&progress.notified, struct zcoll_op, notified_link);
+	if (op)
+		list_del(&op->notified_link);
 	zcoll_unlock(&progress.lock);
-	return run;
+	return op;
 }
 
 /* A batch that has yet to begin gets its changes then. */
 static void wake_notified(void)
 {
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 
-	while ((run = next_notified())) {
-		if (run->state != ZCOLL_BACKLOG_NONE) {
+	while ((op = next_notified())) {
+		if (op->state != ZCOLL_BACKLOG_NONE) {
 			/* Whoever ends a message notifies first, under this lock. */
-			zcoll_lock(&run->comm->lock);
-			zcoll_unlock(&run->comm->lock);
-			apply_changes(run);
-			zcoll_backlog_wake(run, &progress.tasks);
+			zcoll_lock(&op->comm->lock);
+			zcoll_unlock(&op->comm->lock);
+			apply_changes(op);
+			zcoll_backlog_wake(op, &progress.tasks);
 		}
-		zcoll_op_put(run);
+		zcoll_op_put(op);
 	}
 }
 
@@ -261,28 +261,28 @@ static void wake_notified(void)
 static bool look_at_tasks(uint64_t now, uint64_t *due)
 {
 	struct list *end = progress.tasks.prev;
-	struct zcoll_op *run, *next;
+	struct zcoll_op *op, *next;
 	bool moved = false;
 
 	*due = now + LONGEST_SLEEP_NS;
-	list_for_each_safe(run, next, &progress.tasks, task_link) {
-		struct zcoll_waiter *waiter = run->waiter;
-		bool last = &run->task_link == end;
+	list_for_each_safe(op, next, &progress.tasks, task_link) {
+		struct zcoll_waiter *waiter = op->waiter;
+		bool last = &op->task_link == end;
 		int status;
 
-		zcoll_in_background = !run->request->blocks;
+		zcoll_in_background = !op->request->blocks;
 		waiter->now = max_size(waiter->now, now);
 		status = zcoll_waiter_look(waiter);
 		moved |= status != ZCOLL_WAITING;
 		*due = min_size(*due, zcoll_waiter_due(waiter));
 		if (status <= 0) {
 			zcoll_waiter_listen(waiter, -1);
-			list_del(&run->task_link);
-			if (run->request->is_batch)
-				zcoll_backlog_remove(run, &progress.tasks);
-			resume(run, status);
-		} else if (run->request->is_batch) {
-			moved |= zcoll_backlog_review(run, &progress.tasks);
+			list_del(&op->task_link);
+			if (op->request->is_batch)
+				zcoll_backlog_remove(op, &progress.tasks);
+			resume(op, status);
+		} else if (op->request->is_batch) {
+			moved |= zcoll_backlog_review(op, &progress.tasks);
 		}
 		/* A run that waits again is at the back, for the next pass. */
 		if (last)
@@ -295,11 +295,11 @@ static bool look_at_tasks(uint64_t now, uint64_t *due)
 /* It never spins, since it shares its CPUs with the caller's threads. */
 static void restart_backoff(struct zcoll_backoff *backoff)
 {
-	const struct zcoll_op *run =
+	const struct zcoll_op *op =
 		list_first(&progress.tasks, struct zcoll_op, task_link);
 
 	zcoll_backoff_begin(backoff, awake_ns(), true,
-			    !run || run->comm->node->rationed);
+			    !op || op->comm->node->throttled);
 }
 
 static void *progress_main(void *unused)
@@ -307,21 +307,21 @@ static void *progress_main(void *unused)
 	struct zcoll_wakeup *wakeup = NULL;
 	struct zcoll_backoff backoff;
 	bool stopping = false;
-	uint32_t ticket = 0;
+	uint32_t seq = 0;
 
 	(void)unused;
 	is_progress_thread = true;
 	restart_backoff(&backoff);
 	while (!stopping) {
 		bool moved = false;
-		struct zcoll_op *run;
+		struct zcoll_op *op;
 		uint64_t now, due;
 
 		for (int i = 0;
-		     i < MAX_ARRIVALS && load_relaxed(&progress.news) &&
-		     (run = next_arrival(&stopping));
+		     i < MAX_INCOMING && load_relaxed(&progress.news) &&
+		     (op = next_incoming(&stopping));
 		     i++) {
-			begin(run);
+			begin(op);
 			moved = true;
 		}
 		if (load_relaxed(&progress.news))
@@ -335,19 +335,19 @@ static void *progress_main(void *unused)
 			restart_backoff(&backoff);
 			wakeup = NULL;
 		} else if (wakeup) {
-			if (wakeup != &progress.rest)
+			if (wakeup != &progress.idle_wakeup)
 				zcoll_net_watch();
 			zcoll_plugin_progress(NCCL_CTRL_SLEEP);
-			zcoll_wakeup_sleep(wakeup, ticket,
+			zcoll_wakeup_sleep(wakeup, seq,
 					   due > now ? due - now : 0);
 			zcoll_plugin_progress(NCCL_CTRL_WAKEUP);
 			wakeup = NULL;
 		} else if (!zcoll_backoff_step(&backoff)) {
 			/* The next pass is the look that follows arming. */
 			wakeup = list_empty(&progress.tasks) ?
-					 &progress.rest :
+					 &progress.idle_wakeup :
 					 &progress.arena->head->wakeup;
-			ticket = zcoll_wakeup_arm(wakeup);
+			seq = zcoll_wakeup_arm(wakeup);
 		}
 	}
 	wake_notified();
@@ -359,36 +359,36 @@ static void announce(void)
 {
 	store_relaxed(&progress.news, true);
 	fence_full();
-	zcoll_wakeup_ring(&progress.rest);
+	zcoll_wakeup_ring(&progress.idle_wakeup);
 	zcoll_wakeup_ring(&progress.arena->head->wakeup);
 }
 
-void zcoll_progress_add(struct zcoll_op *run)
+void zcoll_progress_add(struct zcoll_op *op)
 {
 	zcoll_lock(&progress.lock);
-	list_add_tail(&progress.arrivals, &run->task_link);
+	list_add_tail(&progress.incoming, &op->task_link);
 	announce();
 	zcoll_unlock(&progress.lock);
 }
 
-void zcoll_progress_notify(struct zcoll_op *run)
+void zcoll_progress_notify(struct zcoll_op *op)
 {
 	zcoll_lock(&progress.lock);
-	if (list_empty(&run->notified_link))
+	if (list_empty(&op->notified_link))
 		list_add_tail(&progress.notified,
-			      &zcoll_op_get(run)->notified_link);
+			      &zcoll_op_get(op)->notified_link);
 	announce();
 	zcoll_unlock(&progress.lock);
 }
 
-void zcoll_progress_begin_batch(struct zcoll_op *run)
+void zcoll_progress_begin_batch(struct zcoll_op *op)
 {
 	bool before = zcoll_in_background;
 
 	zcoll_in_background = true;
-	post_batch(run);
+	post_batch(op);
 	zcoll_in_background = before;
-	zcoll_progress_add(run);
+	zcoll_progress_add(op);
 }
 
 static int create_thread(void)
@@ -397,7 +397,7 @@ static int create_thread(void)
 
 	if (err)
 		return err;
-	list_init(&progress.arrivals);
+	list_init(&progress.incoming);
 	list_init(&progress.notified);
 	list_init(&progress.tasks);
 	zcoll_backlog_reset();

@@ -17,16 +17,16 @@ int zcoll_progress_prepare(void);
 void zcoll_progress_stop(void);
 
 /* Hands over a run that can start. */
-void zcoll_progress_add(struct zcoll_op *run);
+void zcoll_progress_add(struct zcoll_op *op);
 
 /* The same for a batch, whose messages this thread posts first. */
-void zcoll_progress_begin_batch(struct zcoll_op *run);
+void zcoll_progress_begin_batch(struct zcoll_op *op);
 
 /*
  * Has the thread look at an unfinished batch, and apply its @new_timeout_ns and
  * @cancel. The caller may hold the schedule's lock, or a communicator's.
  */
-void zcoll_progress_notify(struct zcoll_op *run);
+void zcoll_progress_notify(struct zcoll_op *op);
 
 bool zcoll_progress_is_caller(void);
 

@@ -29,7 +29,7 @@ static const char *keep_text(struct store *store, const char *text)
 	return keep(store, text, text ? strlen(text) + 1 : 0);
 }
 
-static void keep_terms(struct store *store, struct zcoll_op_options *options)
+static void keep_options(struct store *store, struct zcoll_op_options *options)
 {
 	struct zcoll_meta *meta =
 		keep(store, options->meta, options->nr_meta * sizeof(*meta));
@@ -58,7 +58,7 @@ static void keep_call(struct store *store, struct zcoll_call *call, int ranks)
 			     bufs[i]->nr_iovs * sizeof(struct zcoll_iov));
 	call->in_bounds = keep(store, call->in_bounds, bounds);
 	call->out_bounds = keep(store, call->out_bounds, bounds);
-	keep_terms(store, &call->options);
+	keep_options(store, &call->options);
 }
 
 static struct zcoll_request *new_request(struct zcoll_comm *comm,
@@ -101,7 +101,7 @@ void zcoll_request_put(struct zcoll_request *request)
 		close(request->fd);
 	if (request->storage != request->room)
 		free(request->storage);
-	zcoll_op_put(request->run);
+	zcoll_op_put(request->op);
 	zcoll_event_put(request->event);
 	zcoll_stream_put(request->stream);
 	zcoll_comm_put(request->comm);
@@ -116,11 +116,11 @@ static int register_buf(struct zcoll_request *request,
 
 	if (!request->persistent || buf->len <= ZCOLL_SMALL_BYTES)
 		return 0;
-	for (size_t done = 0, run; !err && done < buf->len; done += run) {
+	for (size_t done = 0, len; !err && done < buf->len; done += len) {
 		char *ptr;
 
-		run = zcoll_buf_run(buf, done, buf->len - done, &ptr);
-		err = zcoll_comm_register(request->comm, request, ptr, run);
+		len = zcoll_buf_run(buf, done, buf->len - done, &ptr);
+		err = zcoll_comm_register(request->comm, request, ptr, len);
 	}
 	return err;
 }
@@ -174,24 +174,24 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 }
 
 int zcoll_request_batch(struct zcoll_comm *comm,
-			const struct zcoll_batch *heading,
+			const struct zcoll_batch *template,
 			const struct zcoll_message *messages, size_t nr,
 			const struct zcoll_opts *opts)
 {
 	size_t items = zcoll_batch_size(messages, nr);
-	struct zcoll_op_options options = heading->options;
+	struct zcoll_op_options options = template->options;
 	struct store store = { NULL, items };
 	struct zcoll_request *request;
 	int err = 0;
 
-	keep_terms(&store, &options);
+	keep_options(&store, &options);
 	request = new_request(comm, store.used, opts);
 	if (!request)
 		return zcoll_no_memory();
 	store = (struct store){ request->storage, items };
-	keep_terms(&store, &options);
+	keep_options(&store, &options);
 	request->is_batch = true;
-	request->batch.operation = heading->operation;
+	request->batch.operation = template->operation;
 	request->batch.options = options;
 	zcoll_batch_build(&request->batch, messages, nr, request->storage);
 

@@ -22,7 +22,7 @@
  * @event: NULL, or what each run records; likewise
  * @done: NULL, or the callback
  * @done_arg: for it
- * @run: the latest, or NULL; we hold a reference. Under the schedule's lock.
+ * @op: the latest, or NULL; we hold a reference. Under the schedule's lock.
  * @fd: an eventfd, or -1. Likewise.
  * @storage: for copies of what the call points to; @room, if that is enough
  * @room: see @storage
@@ -42,7 +42,7 @@ struct zcoll_request {
 	struct zcoll_event *event;
 	zcoll_done_fn done;
 	void *done_arg;
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 	int fd;
 	char *storage;
 	char room[ZCOLL_REQUEST_STORAGE] ALIGNED(16);
@@ -67,7 +67,7 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 			     const struct zcoll_call *call,
 			     const struct zcoll_opts *opts);
 int zcoll_request_batch(struct zcoll_comm *comm,
-			const struct zcoll_batch *heading,
+			const struct zcoll_batch *template,
 			const struct zcoll_message *messages, size_t nr,
 			const struct zcoll_opts *opts);
 

@@ -16,7 +16,7 @@ struct zcoll_fiber;
 
 /* In the list of followers of @before, which is NULL once that has finished. */
 struct zcoll_edge {
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 	struct zcoll_op *before;
 	struct list link;
 };
@@ -75,23 +75,23 @@ struct zcoll_op {
 	struct zcoll_task *tasks;
 };
 
-/* @run, which it holds, is NULL until there is one. */
-struct zcoll_marker {
+/* @op, which it holds, is NULL until there is one. */
+struct zcoll_op_ref {
 	size_t refs;
-	struct zcoll_op *run;
+	struct zcoll_op *op;
 };
 
 struct zcoll_stream {
-	struct zcoll_marker last;
+	struct zcoll_op_ref last;
 };
 
 struct zcoll_event {
-	struct zcoll_marker latest;
+	struct zcoll_op_ref latest;
 };
 
 /* The gets and puts accept NULL. */
-struct zcoll_op *zcoll_op_get(struct zcoll_op *run);
-void zcoll_op_put(struct zcoll_op *run);
+struct zcoll_op *zcoll_op_get(struct zcoll_op *op);
+void zcoll_op_put(struct zcoll_op *op);
 struct zcoll_stream *zcoll_stream_get(struct zcoll_stream *stream);
 void zcoll_stream_put(struct zcoll_stream *stream);
 struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
@@ -114,7 +114,7 @@ void zcoll_scheduler_record(struct zcoll_event *event,
 			    const struct zcoll_stream *stream);
 
 /* Ends a run with @err and this thread's message, and starts its followers. */
-void zcoll_scheduler_finish(struct zcoll_op *run, int err);
+void zcoll_scheduler_finish(struct zcoll_op *op, int err);
 
 /* The run at @place, with a reference; or NULL. */
 struct zcoll_op *zcoll_scheduler_peek(struct zcoll_op *const *place);
@@ -131,7 +131,7 @@ struct zcoll_op *zcoll_scheduler_any(struct zcoll_comm *comm);
 void zcoll_scheduler_evict(struct zcoll_comm *comm);
 
 /* Calls the idle callback of a run's communicator. False if there is none. */
-bool zcoll_scheduler_idle(struct zcoll_op *run);
+bool zcoll_scheduler_idle(struct zcoll_op *op);
 
 void zcoll_scheduler_before_fork(void);
 void zcoll_scheduler_after_fork(bool in_child);

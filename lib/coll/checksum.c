@@ -8,14 +8,14 @@
 #include "coll/node/small.h"
 
 /* A sum, since lanes put messages with different tags in no order. */
-static void enter(struct zcoll_account *account, uint64_t kind, size_t count)
+static void add(struct zcoll_pair_sum *sum, uint64_t kind, size_t count)
 {
-	account->digest += hash_mix(hash_mix(0, kind), count);
-	account->messages++;
-	account->elements += count;
+	sum->digest += hash_mix(hash_mix(0, kind), count);
+	sum->messages++;
+	sum->elements += count;
 }
 
-static void enter_blocks(struct zcoll_checksum *checksum,
+static void add_blocks(struct zcoll_checksum *checksum,
 			 const struct zcoll_comm *comm,
 			 const struct zcoll_call *call)
 {
@@ -23,35 +23,35 @@ static void enter_blocks(struct zcoll_checksum *checksum,
 
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (zcoll_gives(call, comm->rank) && zcoll_takes(call, rank))
-			enter(&checksum->sent[rank], 0,
+			add(&checksum->sent[rank], 0,
 			      zcoll_in_length(call, rank) >> shift);
 		if (zcoll_gives(call, rank) && zcoll_takes(call, comm->rank))
-			enter(&checksum->expected[rank], 0,
+			add(&checksum->expected[rank], 0,
 			      zcoll_out_length(call, rank) >> shift);
 	}
 }
 
-static void enter_steps(struct zcoll_checksum *checksum,
+static void add_steps(struct zcoll_checksum *checksum,
 			const struct zcoll_steps *steps)
 {
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
-		struct zcoll_account *accounts = step->kind == ZCOLL_STEP_SEND ?
+		struct zcoll_pair_sum *sums = step->kind == ZCOLL_STEP_SEND ?
 							 checksum->sent :
 							 checksum->expected;
 
 		if (zcoll_step_is_transfer(step))
-			enter(&accounts[step->peer],
+			add(&sums[step->peer],
 			      (uint64_t)step->tag << 1 | step->partial,
 			      step->count);
 	}
 }
 
-static uint64_t worth(const struct zcoll_account *account, int from, int to)
+static uint64_t hash_pair(const struct zcoll_pair_sum *sum, int from, int to)
 {
-	if (!account->messages)
+	if (!sum->messages)
 		return 0;
-	return hash_mix(hash_mix(account->digest, from), to);
+	return hash_mix(hash_mix(sum->digest, from), to);
 }
 
 int zcoll_checksum_init(struct zcoll_checksum *checksum,
@@ -66,22 +66,22 @@ int zcoll_checksum_init(struct zcoll_checksum *checksum,
 	checksum->expected = checksum->sent + comm->size;
 	checksum->claimed = checksum->expected + comm->size;
 	if (call->shape & ZCOLL_UNEVEN)
-		enter_blocks(checksum, comm, call);
+		add_blocks(checksum, comm, call);
 	else
-		enter_steps(checksum, steps);
+		add_steps(checksum, steps);
 	for (int rank = 0; rank < comm->size; rank++)
-		checksum->balance +=
-			worth(&checksum->sent[rank], comm->rank, rank) -
-			worth(&checksum->expected[rank], rank, comm->rank);
+		checksum->value +=
+			hash_pair(&checksum->sent[rank], comm->rank, rank) -
+			hash_pair(&checksum->expected[rank], rank, comm->rank);
 	return 0;
 }
 
-static int dispute(const struct zcoll_checksum *checksum,
+static int fail_for_mismatch(const struct zcoll_checksum *checksum,
 		   struct zcoll_node *node, const struct zcoll_call *call,
 		   int giver)
 {
-	const struct zcoll_account *theirs = &checksum->claimed[giver];
-	const struct zcoll_account *ours = &checksum->expected[giver];
+	const struct zcoll_pair_sum *theirs = &checksum->claimed[giver];
+	const struct zcoll_pair_sum *ours = &checksum->expected[giver];
 
 	if (call->shape & ZCOLL_UNEVEN)
 		return zcoll_node_fail_call(
@@ -114,7 +114,7 @@ static int dispute(const struct zcoll_checksum *checksum,
 static int swap_on_node(const struct zcoll_checksum *checksum,
 			struct zcoll_node *node, const struct zcoll_call *call)
 {
-	size_t block = sizeof(struct zcoll_account);
+	size_t block = sizeof(struct zcoll_pair_sum);
 	const struct zcoll_call exchange = {
 		.signature = { .count = block, .opcode = ZCOLL_OP_ALLTOALL },
 		.shape = zcoll_operations[ZCOLL_OP_ALLTOALL].shape,
@@ -130,10 +130,10 @@ static int swap_on_node(const struct zcoll_checksum *checksum,
 	return err;
 }
 
-int zcoll_checksum_audit(const struct zcoll_checksum *checksum,
+int zcoll_checksum_diagnose(const struct zcoll_checksum *checksum,
 			 struct zcoll_comm *comm, const struct zcoll_call *call)
 {
-	size_t block = sizeof(struct zcoll_account);
+	size_t block = sizeof(struct zcoll_pair_sum);
 	struct zcoll_node *node = comm->node;
 	int err = comm->multinode ?
 			  zcoll_agreement_swap(comm, call, checksum->sent,
@@ -146,7 +146,7 @@ int zcoll_checksum_audit(const struct zcoll_checksum *checksum,
 	for (int rank = 0; rank < comm->size; rank++)
 		if (memcmp(&checksum->claimed[rank], &checksum->expected[rank],
 			   block) != 0)
-			return dispute(checksum, node, call, rank);
+			return fail_for_mismatch(checksum, node, call, rank);
 	/* The rank that has found the difference never joins this round. */
 	err = comm->multinode ? zcoll_agreement_run(comm, call, NULL) :
 				zcoll_round(node);

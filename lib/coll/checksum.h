@@ -10,7 +10,7 @@
 #include "coll/exec/executor.h"
 
 /* The messages from one rank to another. */
-struct zcoll_account {
+struct zcoll_pair_sum {
 	uint64_t digest;
 	uint64_t messages;
 	uint64_t elements;
@@ -18,8 +18,8 @@ struct zcoll_account {
 
 /* All zeroes is one with no entries. @claimed is room for the audit. */
 struct zcoll_checksum {
-	uint64_t balance;
-	struct zcoll_account *sent, *expected, *claimed;
+	uint64_t value;
+	struct zcoll_pair_sum *sent, *expected, *claimed;
 };
 
 /* Enters the blocks of an uneven call, or else the transfers of @steps. */
@@ -32,7 +32,7 @@ int zcoll_checksum_init(struct zcoll_checksum *checksum,
  * Collective, once all ranks have seen that the balances do not add up: fails
  * the node with a pair of ranks that disagree.
  */
-int zcoll_checksum_audit(const struct zcoll_checksum *checksum,
+int zcoll_checksum_diagnose(const struct zcoll_checksum *checksum,
 			 struct zcoll_comm *comm,
 			 const struct zcoll_call *call);
 

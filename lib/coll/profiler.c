@@ -60,7 +60,7 @@ static void set_elements(struct nccl_call *call, size_t count,
 }
 
 /* One call. It has @nr @tasks, and the handles of its GroupApi and Group. */
-struct herald {
+struct report {
 	struct zcoll_plugin_comm *comm;
 	unsigned int mask;
 	struct zcoll_task *tasks;
@@ -68,69 +68,69 @@ struct herald {
 	void *api, *group;
 };
 
-static void *start(const struct herald *herald, struct nccl_event *event)
+static void *start(const struct report *report, struct nccl_event *event)
 {
-	return zcoll_plugin_start(herald->comm, herald->mask, event);
+	return zcoll_plugin_start(report->comm, report->mask, event);
 }
 
 /* Starts and stops an event. Its handle lives on, as a parent. */
-static void *mark(const struct herald *herald, struct nccl_event *event)
+static void *mark(const struct report *report, struct nccl_event *event)
 {
-	void *handle = start(herald, event), *stopped = handle;
+	void *handle = start(report, event), *stopped = handle;
 
 	zcoll_plugin_stop(&stopped);
 	return handle;
 }
 
 /* False if there is nothing to tell. Several tasks are a group of the caller's. */
-static bool open_call(struct herald *herald, const struct zcoll_comm *comm,
+static bool open_call(struct report *report, const struct zcoll_comm *comm,
 		      size_t nr)
 {
 	struct nccl_event event = { .type = NCCL_GROUP_API,
 				    .group_api.depth = nr > 1 ? 2 : 1 };
 
-	*herald = (struct herald){
+	*report = (struct report){
 		.comm = zcoll_plugin_of(&comm->trace),
 		.mask = zcoll_plugin_mask() & ~NCCL_PROXY_CTRL,
 		.nr = nr,
 	};
-	if (herald->mask && nr)
-		herald->tasks = calloc(nr, sizeof(*herald->tasks));
-	if (!herald->tasks)
+	if (report->mask && nr)
+		report->tasks = calloc(nr, sizeof(*report->tasks));
+	if (!report->tasks)
 		return false;
 	for (size_t i = 0; i < nr; i++) {
-		herald->tasks[i].comm = herald->comm;
-		herald->tasks[i].mask = herald->mask;
+		report->tasks[i].comm = report->comm;
+		report->tasks[i].mask = report->mask;
 	}
-	herald->api = start(herald, &event);
+	report->api = start(report, &event);
 	if (nr > 1)
-		zcoll_plugin_record(herald->api, NCCL_GROUP_START_API_STOP, 0);
+		zcoll_plugin_record(report->api, NCCL_GROUP_START_API_STOP, 0);
 	return true;
 }
 
-static void open_group(struct herald *herald)
+static void open_group(struct report *report)
 {
 	struct nccl_event event = { .type = NCCL_GROUP };
 
-	if (herald->nr > 1)
-		zcoll_plugin_record(herald->api, NCCL_GROUP_END_API_START, 0);
-	herald->group = start(herald, &event);
+	if (report->nr > 1)
+		zcoll_plugin_record(report->api, NCCL_GROUP_END_API_START, 0);
+	report->group = start(report, &event);
 }
 
-static struct zcoll_task *launch(struct herald *herald)
+static struct zcoll_task *launch(struct report *report)
 {
 	struct nccl_event event = { .type = NCCL_KERNEL_LAUNCH,
-				    .parent = herald->api };
+				    .parent = report->api };
 
-	mark(herald, &event);
-	for (size_t i = 0; i < herald->nr; i++) {
-		void *handle = herald->tasks[i].handle;
+	mark(report, &event);
+	for (size_t i = 0; i < report->nr; i++) {
+		void *handle = report->tasks[i].handle;
 
 		zcoll_plugin_stop(&handle);
 	}
-	zcoll_plugin_stop(&herald->group);
-	zcoll_plugin_stop(&herald->api);
-	return herald->tasks;
+	zcoll_plugin_stop(&report->group);
+	zcoll_plugin_stop(&report->api);
+	return report->tasks;
 }
 
 static void *address_of(const struct zcoll_buf *buf)
@@ -168,22 +168,22 @@ struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
 					       1, __ATOMIC_RELAXED);
 	struct nccl_event event;
 	struct zcoll_task *task;
-	struct herald herald;
+	struct report report;
 
-	if (!open_call(&herald, comm, 1))
+	if (!open_call(&report, comm, 1))
 		return NULL;
-	task = herald.tasks;
+	task = report.tasks;
 	task->call = describe(call, sequence);
 	event = (struct nccl_event){
 		.type = NCCL_COLL_API,
-		.parent = herald.api,
+		.parent = report.api,
 		.coll_api = { .func = task->call.func,
 			      .count = task->call.count,
 			      .datatype = task->call.datatype,
 			      .root = task->call.root },
 	};
-	task->api = mark(&herald, &event);
-	open_group(&herald);
+	task->api = mark(&report, &event);
+	open_group(&report);
 	event = (struct nccl_event){
 		.type = NCCL_COLL,
 		.parent = task->api,
@@ -194,17 +194,17 @@ struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
 				  zcoll_execute_algorithm(comm, call,
 							     schedule)),
 			  .protocol = "SIMPLE",
-			  .group = herald.group },
+			  .group = report.group },
 	};
-	task->handle = start(&herald, &event);
-	return launch(&herald);
+	task->handle = start(&report, &event);
+	return launch(&report);
 }
 
-static void call_message(const struct herald *herald, struct zcoll_task *task,
+static void call_message(const struct report *report, struct zcoll_task *task,
 			 const struct zcoll_transfer *transfer)
 {
 	struct nccl_event event = { .type = NCCL_P2P_API,
-				    .parent = herald->api };
+				    .parent = report->api };
 
 	task->is_message = true;
 	task->call = (struct nccl_call){
@@ -216,10 +216,10 @@ static void call_message(const struct herald *herald, struct zcoll_task *task,
 	event.p2p_api.func = task->call.func;
 	event.p2p_api.count = task->call.count;
 	event.p2p_api.datatype = task->call.datatype;
-	task->api = mark(herald, &event);
+	task->api = mark(report, &event);
 }
 
-static void enqueue_message(const struct herald *herald,
+static void enqueue_message(const struct report *report,
 			    struct zcoll_task *task,
 			    const struct zcoll_transfer *transfer)
 {
@@ -232,25 +232,25 @@ static void enqueue_message(const struct herald *herald,
 			 .count = task->call.count,
 			 .peer = transfer->peer,
 			 .nr_channels = 1,
-			 .group = herald->group },
+			 .group = report->group },
 	};
 
-	task->handle = start(herald, &event);
+	task->handle = start(report, &event);
 }
 
 struct zcoll_task *zcoll_profiler_batch(const struct zcoll_comm *comm,
 					const struct zcoll_batch *batch)
 {
-	struct herald herald;
+	struct report report;
 
-	if (!open_call(&herald, comm, batch->nr))
+	if (!open_call(&report, comm, batch->nr))
 		return NULL;
 	for (size_t i = 0; i < batch->nr; i++)
-		call_message(&herald, &herald.tasks[i],
+		call_message(&report, &report.tasks[i],
 			     &batch->items[i].entry.transfer);
-	open_group(&herald);
+	open_group(&report);
 	for (size_t i = 0; i < batch->nr; i++)
-		enqueue_message(&herald, &herald.tasks[i],
+		enqueue_message(&report, &report.tasks[i],
 				&batch->items[i].entry.transfer);
-	return launch(&herald);
+	return launch(&report);
 }

@@ -164,7 +164,7 @@ static int assemble(const struct zcoll_comm *comm,
 		    struct zcoll_schedule **result)
 {
 	struct zcoll_schedule *schedule = calloc(1, sizeof(*schedule));
-	struct zcoll_executor_args script = { .call = call,
+	struct zcoll_executor_args args = { .call = call,
 					      .aside = reads_aside(call) };
 	int err = 0;
 
@@ -174,17 +174,17 @@ static int assemble(const struct zcoll_comm *comm,
 	}
 	schedule->call = call;
 	schedule->steps = *steps;
-	script.steps = &schedule->steps;
+	args.steps = &schedule->steps;
 	if (call->plan) {
 		schedule->plan = zcoll_plan_get(call->plan);
-		script.steps = &call->plan->steps;
-		script.notes = call->plan->notes;
+		args.steps = &call->plan->steps;
+		args.annotations = call->plan->annotations;
 	}
 	if (call->plan || (call->shape & ZCOLL_UNEVEN))
 		err = zcoll_checksum_init(&schedule->checksum, comm, call,
-					  script.steps);
+					  args.steps);
 	if (!err)
-		err = zcoll_executor_create(&script, &schedule->executor);
+		err = zcoll_executor_create(&args, &schedule->executor);
 	if (err)
 		zcoll_schedule_destroy(schedule);
 	else
@@ -268,11 +268,11 @@ static int agree_on_node(struct zcoll_node *node, const struct zcoll_call *call,
 	if (err)
 		return err;
 	for_each_peer(rank, node) {
-		uint64_t balance;
+		uint64_t value;
 
-		memcpy(&balance, zcoll_slot_of(node, rank)->tiny,
-		       sizeof(balance));
-		*total += balance;
+		memcpy(&value, zcoll_slot_of(node, rank)->tiny,
+		       sizeof(value));
+		*total += value;
 	}
 	zcoll_round_wake(node);
 	return 0;
@@ -281,7 +281,7 @@ static int agree_on_node(struct zcoll_node *node, const struct zcoll_call *call,
 int zcoll_schedule_run(struct zcoll_schedule *schedule, struct zcoll_comm *comm)
 {
 	const struct zcoll_call *call = schedule->call;
-	uint64_t total = schedule->checksum.balance;
+	uint64_t total = schedule->checksum.value;
 	int err = zcoll_node_error(comm->node);
 
 	if (err)
@@ -290,7 +290,7 @@ int zcoll_schedule_run(struct zcoll_schedule *schedule, struct zcoll_comm *comm)
 	err = comm->multinode ? zcoll_agreement_run(comm, call, &total) :
 				agree_on_node(comm->node, call, &total);
 	if (!err && total)
-		return zcoll_checksum_audit(&schedule->checksum, comm, call);
+		return zcoll_checksum_diagnose(&schedule->checksum, comm, call);
 	if (err || !schedule->executor)
 		return err;
 	return zcoll_executor_run(schedule->executor, comm);

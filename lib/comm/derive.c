@@ -6,26 +6,26 @@
 #include "comm/multinode.h"
 
 /* Shrinks in a row that keep every rank and yet fail, before one gives up. */
-#define MAX_FRUITLESS 3
+#define MAX_RETRIES 3
 
-struct ballot {
+struct split_entry {
 	int color;
 	int key;
 	struct zcoll_rank_addr rank_addr;
 };
 
-static int compare_ballots(const void *a, const void *b)
+static int compare_entries(const void *a, const void *b)
 {
-	const struct ballot *left = a, *right = b;
+	const struct split_entry *left = a, *right = b;
 
 	if (left->key != right->key)
 		return left->key < right->key ? -1 : 1;
-	return left->rank_addr.member_addr.old_rank -
-	       right->rank_addr.member_addr.old_rank;
+	return left->rank_addr.old_rank -
+	       right->rank_addr.old_rank;
 }
 
-static int vote(struct zcoll_comm *comm, const struct ballot *mine,
-		struct ballot *all, const struct zcoll_settings *settings)
+static int gather_entries(struct zcoll_comm *comm, const struct split_entry *mine,
+		struct split_entry *all, const struct zcoll_settings *settings)
 {
 	const char *made_by = settings->made_by;
 	const struct zcoll_call call = {
@@ -54,9 +54,9 @@ static int make_parts(const struct zcoll_comm *comm,
 		       zcoll_net_context_open(&parts->net_context);
 }
 
-static int recruit_color(struct zcoll_parts *parts,
+static int derive_color(struct zcoll_parts *parts,
 			 const struct zcoll_comm *comm,
-			 const struct ballot *mine, struct ballot *all,
+			 const struct split_entry *mine, struct split_entry *all,
 			 struct zcoll_comm **result)
 {
 	/* Each is smaller than the ballot that it comes from. */
@@ -66,8 +66,8 @@ static int recruit_color(struct zcoll_parts *parts,
 	/* Ballots may have come over the network, so their places say whose. */
 	all[comm->rank] = *mine;
 	for (int i = 0; i < comm->size; i++)
-		all[i].rank_addr.member_addr.old_rank = i;
-	qsort(all, comm->size, sizeof(*all), compare_ballots);
+		all[i].rank_addr.old_rank = i;
+	qsort(all, comm->size, sizeof(*all), compare_entries);
 	for (int i = 0; i < comm->size; i++)
 		if (all[i].color == mine->color)
 			memmove(&rank_addrs[size++], &all[i].rank_addr,
@@ -78,19 +78,19 @@ static int recruit_color(struct zcoll_parts *parts,
 static int split(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		 struct zcoll_comm **result)
 {
-	struct ballot *all = calloc(comm->size, sizeof(*all));
+	struct split_entry *all = calloc(comm->size, sizeof(*all));
 	int err = all ? 0 : zcoll_no_memory();
 	struct zcoll_parts parts = { 0 };
-	struct ballot mine;
+	struct split_entry mine;
 
 	if (!err && args->color != ZCOLL_NO_COLOR)
 		err = make_parts(comm, args, &parts);
 	memset(&mine, 0, sizeof(mine));
 	mine.color = args->color;
 	mine.key = args->key;
-	mine.rank_addr.member_addr.old_rank = comm->rank;
+	mine.rank_addr.old_rank = comm->rank;
 	if (parts.node)
-		mine.rank_addr.member_addr.shm_addr = parts.node->shm_addr;
+		mine.rank_addr.shm_addr = parts.node->shm_addr;
 	if (parts.net_context)
 		mine.rank_addr.net_context =
 			zcoll_net_context_id(parts.net_context);
@@ -100,34 +100,60 @@ static int split(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 				args->settings.made_by, comm->rank,
 				zcoll_last_error());
 	else
-		err = vote(comm, &mine, all, &args->settings);
+		err = gather_entries(comm, &mine, all, &args->settings);
 	if (!err && parts.node)
-		err = recruit_color(&parts, comm, &mine, all, result);
+		err = derive_color(&parts, comm, &mine, all, result);
 	zcoll_parts_free(&parts);
 	free(all);
 	return err;
 }
 
+/* Returns their number, which is never 0, or an error. */
+static int find_survivors(struct zcoll_comm *comm,
+			  const struct zcoll_parts *parts,
+			  struct zcoll_rank_addr *survivors)
+{
+	const struct zcoll_node *next = parts->node;
+	int size;
+
+	if (comm->multinode)
+		size = zcoll_multinode_survivors(comm, parts, survivors);
+	else
+		size = zcoll_node_survivors(comm->node, &next->shm_addr,
+					    next->settings.timeout_ns,
+					    survivors);
+	if (size)
+		return size;
+	return zcoll_error(
+		-ETIMEDOUT,
+		"shrink: rank %d came too late, and the others went on without it",
+		comm->rank);
+}
+
+/* If a survivor dies or stops meanwhile, there is both an error and a @result. */
 static int shrink_once(struct zcoll_comm *comm,
 		       const struct zcoll_derive_args *args,
 		       struct zcoll_comm **result)
 {
+	struct zcoll_rank_addr *survivors =
+		calloc(comm->size, sizeof(*survivors));
 	struct zcoll_parts parts = { 0 };
-	struct zcoll_node *node;
-	int err;
+	int ret;
 
-	if (!comm->multinode) {
-		err = zcoll_node_shrink(comm->node, &args->settings, args->name,
-					&node);
-		return node ? zcoll_comm_adopt(node, NULL, result) ?: err : err;
-	}
-	err = make_parts(comm, args, &parts) ?:
-		      zcoll_multinode_shrink(&parts, comm, result);
+	if (!survivors)
+		return zcoll_no_memory();
+	ret = make_parts(comm, args, &parts) ?:
+		      find_survivors(comm, &parts, survivors);
+	if (ret > 0)
+		ret = zcoll_multinode_derive(&parts, comm, survivors, ret,
+					     result);
 	zcoll_parts_free(&parts);
-	return err;
+	free(survivors);
+	/* A rank that has the result already has aborted it, or is shrinking it. */
+	return ret == -ECANCELED && *result ? 0 : ret;
 }
 
-static void introduce(struct zcoll_comm *made, const struct zcoll_comm *parent)
+static void finish_derived(struct zcoll_comm *made, const struct zcoll_comm *parent)
 {
 	made->node->idle = parent->node->idle;
 	made->node->idle_arg = parent->node->idle_arg;
@@ -145,7 +171,7 @@ static int split_one(struct zcoll_comm *comm,
 	if (made && err) {
 		zcoll_comm_destroy(made);
 	} else if (made) {
-		introduce(made, comm);
+		finish_derived(made, comm);
 		*result = made;
 	}
 	return err;
@@ -197,7 +223,7 @@ static int shrink(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		  struct zcoll_comm **result)
 {
 	struct zcoll_comm *first = comm->members[0], *made;
-	int fruitless = 0, err;
+	int retries = 0, err;
 
 	do {
 		struct zcoll_comm *from = first->successor ?: first;
@@ -206,15 +232,15 @@ static int shrink(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		err = shrink_once(from, args, &made);
 		if (!made)
 			return err;
-		fruitless = made->size == from->size ? fruitless + 1 : 0;
+		retries = made->size == from->size ? retries + 1 : 0;
 		if (first->successor)
 			zcoll_comm_destroy(first->successor);
 		first->successor = made;
 		if (!err)
-			introduce(made, first);
+			finish_derived(made, first);
 		if (!err && zcoll_is_group(comm))
 			err = make_group(comm, made, args, result);
-	} while (zcoll_is_absence(err) && fruitless < MAX_FRUITLESS);
+	} while (zcoll_is_absence(err) && retries < MAX_RETRIES);
 	if (err)
 		return err;
 	first->successor = NULL;

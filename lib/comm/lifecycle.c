@@ -51,7 +51,7 @@ int zcoll_comm_adopt(struct zcoll_node *node, struct zcoll_multinode *multinode,
 	}
 	node->net_context = multinode ? multinode->net_context : NULL;
 	node->net_hooks = &net_hooks;
-	zcoll_comm_review(comm);
+	zcoll_comm_update_plain(comm);
 	zcoll_process_add(comm);
 	*result = comm;
 	return 0;
@@ -110,7 +110,7 @@ void zcoll_comm_publish(struct zcoll_comm *comm,
 	};
 	zcoll_process_list(comm);
 	zcoll_trace_open(&comm->trace);
-	zcoll_comm_review(comm);
+	zcoll_comm_update_plain(comm);
 }
 
 void zcoll_comm_rename(struct zcoll_comm *comm, const char *name)
@@ -269,7 +269,7 @@ int zcoll_comm_shutdown(struct zcoll_comm *comm,
 		err = zcoll_scheduler_drain(member, options->timeout_ns) ?:
 			      barrier(member, ZCOLL_OP_SHUTDOWN, options);
 		member->shut = !err;
-		zcoll_comm_review(member);
+		zcoll_comm_update_plain(member);
 	}
 	return err;
 }

@@ -15,7 +15,7 @@ static struct zcoll_job_place own_place;
 
 int zcoll_listing_set_place(const struct zcoll_job_place *place)
 {
-	struct zcoll_recorder *board;
+	struct zcoll_recorder *recorder;
 	struct zcoll_arena *arena;
 	uint64_t stamp;
 	int err;
@@ -25,11 +25,11 @@ int zcoll_listing_set_place(const struct zcoll_job_place *place)
 	err = zcoll_arena_get(&arena);
 	if (err)
 		return err;
-	board = &arena->head->board;
-	stamp = board->place_stamp + 1;
-	zcoll_record_unstamp(&board->place_stamp);
-	board->place = *place;
-	store_release(&board->place_stamp, stamp);
+	recorder = &arena->head->board;
+	stamp = recorder->place_stamp + 1;
+	zcoll_record_unstamp(&recorder->place_stamp);
+	recorder->place = *place;
+	store_release(&recorder->place_stamp, stamp);
 	if (own_place.size)
 		zcoll_arena_put();
 	if (!place->size)
@@ -43,7 +43,7 @@ const struct zcoll_job_place *zcoll_listing_place(void)
 	return &own_place;
 }
 
-static struct zcoll_recorder *board_of(const struct zcoll_comm *comm)
+static struct zcoll_recorder *recorder_of(const struct zcoll_comm *comm)
 {
 	const struct zcoll_node *node = comm->node;
 
@@ -51,7 +51,7 @@ static struct zcoll_recorder *board_of(const struct zcoll_comm *comm)
 }
 
 /* Without memory for it, tools only lack the hosts. */
-static uint64_t write_roster(struct zcoll_comm *comm)
+static uint64_t write_host_table(struct zcoll_comm *comm)
 {
 	const struct zcoll_multinode *multinode = comm->multinode;
 	size_t ranks = comm->size * sizeof(uint32_t);
@@ -59,11 +59,11 @@ static uint64_t write_roster(struct zcoll_comm *comm)
 		(size_t)multinode->topology.nr_nodes * ZCOLL_RECORDER_TEXT;
 	uint32_t *nodes;
 
-	if (zcoll_arena_alloc(ranks + hosts, &comm->roster)) {
-		comm->roster = NULL;
+	if (zcoll_arena_alloc(ranks + hosts, &comm->host_table)) {
+		comm->host_table = NULL;
 		return 0;
 	}
-	nodes = comm->roster;
+	nodes = comm->host_table;
 	for (int rank = 0; rank < comm->size; rank++) {
 		nodes[rank] = multinode->topology.node[rank];
 		memcpy((char *)nodes + ranks +
@@ -75,18 +75,18 @@ static uint64_t write_roster(struct zcoll_comm *comm)
 }
 
 /* One store makes each change, so the list is whole wherever we are stopped. */
-static void relink(struct zcoll_recorder *board, uint64_t *link,
+static void relink(struct zcoll_recorder *recorder, uint64_t *link,
 		   uint64_t offset)
 {
 	store_release(link, offset);
-	store_release(&board->generation, board->generation + 1);
+	store_release(&recorder->generation, recorder->generation + 1);
 	fence_full();
 }
 
 void zcoll_listing_add(struct zcoll_comm *comm)
 {
 	struct zcoll_comm_record *comm_record = &comm->node->mine->comm_record;
-	struct zcoll_recorder *board = board_of(comm);
+	struct zcoll_recorder *recorder = recorder_of(comm);
 
 	if (own_place.size) {
 		comm->trace.job = own_place.job;
@@ -95,23 +95,23 @@ void zcoll_listing_add(struct zcoll_comm *comm)
 	}
 	comm_record->id = comm->trace.id;
 	comm_record->job = comm->trace.job;
-	comm_record->roster = comm->multinode ? write_roster(comm) : 0;
+	comm_record->roster = comm->multinode ? write_host_table(comm) : 0;
 	comm_record->rank = comm->rank;
 	comm_record->size = comm->size;
 	comm_record->nr_nodes = comm->trace.nr_nodes;
 	memcpy(comm_record->name, comm->node->name, sizeof(comm_record->name));
 	comm_record->name_stamp = 1;
-	comm_record->next = board->first;
+	comm_record->next = recorder->first;
 	list_add(&listed, &comm->listing);
-	relink(board, &board->first, zcoll_arena_offset(comm_record));
+	relink(recorder, &recorder->first, zcoll_arena_offset(comm_record));
 }
 
 void zcoll_listing_remove(struct zcoll_comm *comm)
 {
 	const struct zcoll_comm_record *comm_record =
 		&comm->node->mine->comm_record;
-	struct zcoll_recorder *board = board_of(comm);
-	uint64_t *link = &board->first;
+	struct zcoll_recorder *recorder = recorder_of(comm);
+	uint64_t *link = &recorder->first;
 
 	if (list_empty(&comm->listing))
 		return;
@@ -120,15 +120,15 @@ void zcoll_listing_remove(struct zcoll_comm *comm)
 				     listing)
 				->node->mine->comm_record.next;
 	list_del(&comm->listing);
-	zcoll_counter_add(&board->calls,
+	zcoll_counter_add(&recorder->calls,
 			  comm_record->begun + comm_record->nr_batches);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
-		zcoll_counter_add(&board->bytes[path],
+		zcoll_counter_add(&recorder->bytes[path],
 				  comm_record->bytes[path] +
 					  comm_record->link_bytes[path]);
-	relink(board, link, comm_record->next);
-	if (comm->roster)
-		zcoll_arena_free(comm->roster);
+	relink(recorder, link, comm_record->next);
+	if (comm->host_table)
+		zcoll_arena_free(comm->host_table);
 }
 
 void zcoll_listing_forget(void)

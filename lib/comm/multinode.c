@@ -13,7 +13,7 @@ void zcoll_multinode_destroy(struct zcoll_multinode *multinode)
 	zcoll_topology_free(&multinode->topology);
 	free(multinode->records);
 	free(multinode->rails);
-	free(multinode->roll);
+	free(multinode->agreement_buf);
 	free(multinode);
 }
 
@@ -91,15 +91,15 @@ static void use_rails(struct zcoll_multinode *multinode, int rank,
 	zcoll_net_context_use_rails(multinode->net_context, rails);
 	narrow(&ours, &multinode->records[rank].net_addr, numbers, nr);
 	for (int peer = 0; peer < topology->size; peer++) {
-		uint8_t *tracks = &multinode->rails[(size_t)peer * nr];
+		uint8_t *order = &multinode->rails[(size_t)peer * nr];
 
 		narrow(&theirs, &multinode->records[peer].net_addr, numbers,
 		       nr);
 		zcoll_rails_order(&ours, &theirs,
 				  rail_between(topology, rank, peer),
-				  multinode->home, tracks);
-		for (int track = 0; track < nr; track++)
-			tracks[track] = numbers[tracks[track]];
+				  multinode->rail_offset, order);
+		for (int index = 0; index < nr; index++)
+			order[index] = numbers[order[index]];
 	}
 }
 
@@ -117,7 +117,7 @@ static int make_multinode(struct zcoll_parts *parts,
 	multinode->net_context = parts->net_context;
 	multinode->records = parts->records;
 	multinode->flat_tree = has_flat_tree(&multinode->topology);
-	multinode->home = parts->home;
+	multinode->rail_offset = parts->rail_offset;
 	parts->net_context = NULL;
 	parts->records = NULL;
 	multinode->rails = calloc(parts->size, multinode->topology.nr_rails);
@@ -195,7 +195,7 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
 	for (int rank = 0; rank < parts->size; rank++) {
 		parts->records[rank] =
 			old->multinode
-				->records[rank_addrs[rank].member_addr.old_rank];
+				->records[rank_addrs[rank].old_rank];
 		parts->records[rank].net_context = rank_addrs[rank].net_context;
 	}
 	return 0;
@@ -205,15 +205,15 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
  * Copies take the rails in turn. All ranks count them alike until a failure, so
  * a shrink does not go by the count.
  */
-static unsigned int next_home(const struct zcoll_comm *old, int size)
+static unsigned int next_rail_offset(const struct zcoll_comm *old, int size)
 {
 	struct zcoll_multinode *multinode = old->multinode;
 
 	if (!multinode)
 		return 0;
 	if (size < old->size || multinode->shrunk)
-		return multinode->home;
-	return multinode->home + ++multinode->nr_copies;
+		return multinode->rail_offset;
+	return multinode->rail_offset + ++multinode->nr_copies;
 }
 
 int zcoll_multinode_derive(struct zcoll_parts *parts,
@@ -221,32 +221,32 @@ int zcoll_multinode_derive(struct zcoll_parts *parts,
 			   const struct zcoll_rank_addr *rank_addrs, int size,
 			   struct zcoll_comm **comm)
 {
-	struct zcoll_member_addr *member_addrs =
-		calloc(old->node->size, sizeof(*member_addrs));
-	int nr_seats = 0, err;
+	struct zcoll_rank_addr *locals =
+		calloc(old->node->size, sizeof(*locals));
+	int nr_local = 0, err;
 
 	parts->size = size;
-	parts->home = next_home(old, size);
+	parts->rail_offset = next_rail_offset(old, size);
 	/* Only a shrink tries again the rails that have been lost. */
 	if (old->multinode && !old->multinode->shrunk)
 		parts->rails = old->multinode->rails_in_use;
-	err = member_addrs ? take_records(parts, old, rank_addrs) :
+	err = locals ? take_records(parts, old, rank_addrs) :
 			     zcoll_no_memory();
 	for (int rank = 0; !err && rank < size; rank++) {
-		struct zcoll_member_addr member_addr =
-			rank_addrs[rank].member_addr;
+		struct zcoll_rank_addr local =
+			rank_addrs[rank];
 
-		if (member_addr.old_rank == old->rank)
+		if (local.old_rank == old->rank)
 			parts->rank = rank;
-		member_addr.old_rank =
-			zcoll_local_rank(old, member_addr.old_rank);
-		if (member_addr.old_rank >= 0)
-			member_addrs[nr_seats++] = member_addr;
+		local.old_rank =
+			zcoll_local_rank(old, local.old_rank);
+		if (local.old_rank >= 0)
+			locals[nr_local++] = local;
 	}
 	if (!err)
-		err = zcoll_node_derive(parts->node, old->node, member_addrs,
-					nr_seats);
-	free(member_addrs);
+		err = zcoll_node_derive(parts->node, old->node, locals,
+					nr_local);
+	free(locals);
 	/* An absence leaves a whole communicator, which can be shrunk in turn. */
 	if (!err || zcoll_is_absence(err))
 		return zcoll_multinode_adopt(parts, comm);

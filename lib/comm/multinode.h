@@ -27,7 +27,7 @@ struct zcoll_parts {
 	struct zcoll_net_context *net_context;
 	struct zcoll_record *records;
 	int rank, size;
-	unsigned int home;
+	unsigned int rail_offset;
 	unsigned int rails;
 };
 
@@ -40,12 +40,6 @@ int zcoll_multinode_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm);
 /* Frees those that there are. */
 void zcoll_parts_free(struct zcoll_parts *parts);
 
-/* A rank of a communicator that is made from another. */
-struct zcoll_rank_addr {
-	struct zcoll_member_addr member_addr;
-	uint64_t net_context;
-};
-
 /*
  * Collective among @rank_addrs, which include ours. @parts has a new node, and if
  * @old is spread a dock. Otherwise as zcoll_multinode_adopt().
@@ -57,8 +51,14 @@ int zcoll_multinode_derive(struct zcoll_parts *parts,
 
 void zcoll_multinode_destroy(struct zcoll_multinode *multinode);
 
-/* census.c: as zcoll_multinode_derive(), of the survivors. */
-int zcoll_multinode_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
-			   struct zcoll_comm **comm);
+/* multinode_shrink.c */
+
+/*
+ * As zcoll_node_survivors(), for a communicator that spans nodes. @parts holds our
+ * next node and net context. May also return -ENOMEM.
+ */
+int zcoll_multinode_survivors(struct zcoll_comm *old,
+			      const struct zcoll_parts *parts,
+			      struct zcoll_rank_addr *survivors);
 
 #endif /* ZCOLL_COMM_MULTINODE_H */

@@ -46,7 +46,7 @@ enum stage {
  * @net_context: of the sender's next communicator
  * @shm_addr: likewise
  */
-struct note {
+struct msg {
 	uint16_t stage;
 	uint16_t too_late;
 	uint32_t epoch;
@@ -56,20 +56,20 @@ struct note {
 
 /**
  * struct voter - what we know of a rank
- * @note: its latest
+ * @msg: its latest
  * @proposal: a digest of that note's list and @too_late
  * @losses: see zcoll_net_context_reconnect()
  * @gone: likewise
  * @dropped: it is left out for good
- * @told: it has been sent our latest note
+ * @up_to_date: it has been sent our latest note
  */
-struct voter {
-	struct note note;
+struct peer {
+	struct msg msg;
 	uint64_t proposal;
 	unsigned int losses;
 	bool gone;
 	bool dropped;
-	bool told;
+	bool up_to_date;
 };
 
 /**
@@ -77,142 +77,142 @@ struct voter {
  * @waiter: its deadline ends the epoch
  * @timeout_ns: the length of an epoch
  * @comm: the old one
- * @note: our state, which may be ahead of what we have sent
- * @voters: by rank; our own holds what we last sent
+ * @msg: our state, which may be ahead of what we have sent
+ * @peers: by rank; our own holds what we last sent
  * @list: ours
- * @rivals: the most ranks that have decided to go on without us
+ * @nr_without_us: the most ranks that have decided to go on without us
  */
-struct census {
+struct shrink {
 	struct zcoll_waiter waiter;
 	uint64_t timeout_ns;
 	struct zcoll_comm *comm;
-	struct note note;
-	struct voter *voters;
+	struct msg msg;
+	struct peer *peers;
 	char *list;
-	int rivals;
+	int nr_without_us;
 };
 
-static uint64_t digest(const struct census *census, const struct note *note,
+static uint64_t digest(const struct shrink *shrink, const struct msg *msg,
 		       const char *list)
 {
-	return hash_mix(hash_text(list, census->comm->size), note->too_late);
+	return hash_mix(hash_text(list, shrink->comm->size), msg->too_late);
 }
 
-static void enter_epoch(struct census *census, uint32_t epoch)
+static void enter_epoch(struct shrink *shrink, uint32_t epoch)
 {
-	census->note.epoch = epoch;
-	census->waiter.deadline =
-		time_add(census->waiter.now, census->timeout_ns);
+	shrink->msg.epoch = epoch;
+	shrink->waiter.deadline =
+		time_add(shrink->waiter.now, shrink->timeout_ns);
 }
 
 /* We have the cards of all ranks on a list that we have proposed. */
-static bool can_adopt(const struct census *census, int rank, const char *list)
+static bool can_adopt(const struct shrink *shrink, int rank, const char *list)
 {
-	if (!census->list[rank] || !list[census->comm->rank])
+	if (!shrink->list[rank] || !list[shrink->comm->rank])
 		return false;
-	for (int i = 0; i < census->comm->size; i++)
-		if (list[i] && i != census->comm->rank &&
-		    census->voters[i].note.stage == ABSENT)
+	for (int i = 0; i < shrink->comm->size; i++)
+		if (list[i] && i != shrink->comm->rank &&
+		    shrink->peers[i].msg.stage == ABSENT)
 			return false;
 	return true;
 }
 
-static void take_decision(struct census *census, int rank,
-			  const struct note *note, const char *list)
+static void take_decision(struct shrink *shrink, int rank,
+			  const struct msg *msg, const char *list)
 {
 	int size = 0;
 
-	if (can_adopt(census, rank, list)) {
-		memcpy(census->list, list, census->comm->size);
-		census->note.too_late = note->too_late;
-		census->note.stage = DECIDED;
+	if (can_adopt(shrink, rank, list)) {
+		memcpy(shrink->list, list, shrink->comm->size);
+		shrink->msg.too_late = msg->too_late;
+		shrink->msg.stage = DECIDED;
 		return;
 	}
-	census->voters[rank].dropped = true;
-	if (list[census->comm->rank])
+	shrink->peers[rank].dropped = true;
+	if (list[shrink->comm->rank])
 		return;
-	for (int i = 0; i < census->comm->size; i++) {
-		census->voters[i].dropped |= list[i];
+	for (int i = 0; i < shrink->comm->size; i++) {
+		shrink->peers[i].dropped |= list[i];
 		size += !!list[i];
 	}
-	if (size > census->rivals)
-		census->rivals = size;
+	if (size > shrink->nr_without_us)
+		shrink->nr_without_us = size;
 }
 
-static void drop_missing(struct census *census, int rank, const char *list)
+static void drop_missing(struct shrink *shrink, int rank, const char *list)
 {
-	if (!list[census->comm->rank]) {
-		census->voters[rank].dropped = true;
+	if (!list[shrink->comm->rank]) {
+		shrink->peers[rank].dropped = true;
 		return;
 	}
-	for (int i = 0; i < census->comm->size; i++)
-		census->voters[i].dropped |= !list[i];
+	for (int i = 0; i < shrink->comm->size; i++)
+		shrink->peers[i].dropped |= !list[i];
 }
 
-static void take_note(struct census *census, int rank, const struct note *note)
+static void take_msg(struct shrink *shrink, int rank, const struct msg *msg)
 {
-	const char *list = (const char *)(note + 1);
-	struct voter *voter = &census->voters[rank];
+	const char *list = (const char *)(msg + 1);
+	struct peer *peer = &shrink->peers[rank];
 
-	voter->note = *note;
-	voter->proposal = digest(census, note, list);
-	if (note->stage == DECIDED)
-		take_decision(census, rank, note, list);
-	if (note->stage == DECIDED || voter->dropped)
+	peer->msg = *msg;
+	peer->proposal = digest(shrink, msg, list);
+	if (msg->stage == DECIDED)
+		take_decision(shrink, rank, msg, list);
+	if (msg->stage == DECIDED || peer->dropped)
 		return;
-	census->note.too_late |= note->too_late;
-	if (note->epoch > census->note.epoch)
-		enter_epoch(census, note->epoch);
-	if (note->epoch >= STRICT_EPOCH)
-		drop_missing(census, rank, list);
+	shrink->msg.too_late |= msg->too_late;
+	if (msg->epoch > shrink->msg.epoch)
+		enter_epoch(shrink, msg->epoch);
+	if (msg->epoch >= STRICT_EPOCH)
+		drop_missing(shrink, rank, list);
 }
 
-static bool hear(struct census *census, int rank)
+static bool receive_msgs(struct shrink *shrink, int rank)
 {
 	struct zcoll_net_context *net_context =
-		census->comm->multinode->net_context;
-	size_t bytes = sizeof(struct note) + census->comm->size;
-	struct voter *voter = &census->voters[rank];
-	const struct zcoll_rx_buffer *delivery;
-	unsigned int losses = voter->losses;
+		shrink->comm->multinode->net_context;
+	size_t bytes = sizeof(struct msg) + shrink->comm->size;
+	struct peer *peer = &shrink->peers[rank];
+	const struct zcoll_rx_buffer *rx;
+	unsigned int losses = peer->losses;
 	bool any = false;
 
 	/* First, since a rank may leave straight after its notes. */
-	voter->gone =
-		!zcoll_net_context_reconnect(net_context, rank, &voter->losses);
-	voter->told &= voter->losses == losses;
-	while (census->note.stage != DECIDED &&
-	       (delivery = zcoll_net_context_peek(net_context, rank, 0,
+	peer->gone =
+		!zcoll_net_context_reconnect(net_context, rank, &peer->losses);
+	peer->up_to_date &= peer->losses == losses;
+	while (shrink->msg.stage != DECIDED &&
+	       (rx = zcoll_net_context_peek(net_context, rank, 0,
 						  ZCOLL_FRAME_NOTE))) {
-		if (delivery->frame.bytes == bytes)
-			take_note(census, rank,
-				  (const void *)delivery->payload);
+		if (rx->frame.bytes == bytes)
+			take_msg(shrink, rank,
+				  (const void *)rx->payload);
 		zcoll_net_context_drop(net_context, rank, 0, ZCOLL_FRAME_NOTE);
 		any = true;
 	}
 	return any;
 }
 
-static void make_list(struct census *census)
+static void make_list(struct shrink *shrink)
 {
-	const struct zcoll_comm *comm = census->comm;
-	struct note *ours = &census->note;
+	const struct zcoll_comm *comm = shrink->comm;
+	struct msg *ours = &shrink->msg;
 	bool complete = true;
 	int size = 0;
 
 	for (int rank = 0; rank < comm->size; rank++) {
-		const struct voter *voter = &census->voters[rank];
-		bool out = voter->gone || voter->dropped;
+		const struct peer *peer = &shrink->peers[rank];
+		bool out = peer->gone || peer->dropped;
 
-		census->list[rank] =
+		shrink->list[rank] =
 			(char)(rank == comm->rank ||
-			       (!out && voter->note.stage != ABSENT &&
-				voter->note.epoch + 1 >= ours->epoch));
-		complete &= census->list[rank] || out;
-		size += census->list[rank];
+			       (!out && peer->msg.stage != ABSENT &&
+				peer->msg.epoch + 1 >= ours->epoch));
+		complete &= shrink->list[rank] || out;
+		size += shrink->list[rank];
 	}
 	/* A few that were cut off while we waited must not end the job. */
-	if (census->rivals >= (ours->stage == ABSENT ? 1 : size))
+	if (shrink->nr_without_us >= (ours->stage == ABSENT ? 1 : size))
 		ours->too_late = true;
 	if (complete || ours->epoch || ours->too_late)
 		ours->stage = PROPOSED;
@@ -220,121 +220,112 @@ static void make_list(struct census *census)
 		ours->stage = PRESENT;
 }
 
-static bool is_agreed(const struct census *census)
+static bool is_agreed(const struct shrink *shrink)
 {
-	uint64_t ours = digest(census, &census->note, census->list);
+	uint64_t ours = digest(shrink, &shrink->msg, shrink->list);
 
-	for (int rank = 0; rank < census->comm->size; rank++)
-		if (census->list[rank] && rank != census->comm->rank &&
-		    (census->voters[rank].note.stage != PROPOSED ||
-		     census->voters[rank].proposal != ours))
+	for (int rank = 0; rank < shrink->comm->size; rank++)
+		if (shrink->list[rank] && rank != shrink->comm->rank &&
+		    (shrink->peers[rank].msg.stage != PROPOSED ||
+		     shrink->peers[rank].proposal != ours))
 			return false;
 	return true;
 }
 
 /* Ranks that are not on the list are told too: they may yet come. */
-static void tell(struct census *census)
+static void send_msgs(struct shrink *shrink)
 {
-	const struct zcoll_comm *comm = census->comm;
-	struct voter *self = &census->voters[comm->rank];
+	const struct zcoll_comm *comm = shrink->comm;
+	struct peer *self = &shrink->peers[comm->rank];
 	uint64_t proposal = 0;
 	struct zcoll_iov iovs[2];
 	struct zcoll_buf buf = { 0 };
 	bool changed;
 
-	if (census->note.stage != PRESENT)
-		proposal = digest(census, &census->note, census->list);
+	if (shrink->msg.stage != PRESENT)
+		proposal = digest(shrink, &shrink->msg, shrink->list);
 	changed = proposal != self->proposal ||
-		  memcmp(&self->note, &census->note, sizeof(self->note)) != 0;
-	self->note = census->note;
+		  memcmp(&self->msg, &shrink->msg, sizeof(self->msg)) != 0;
+	self->msg = shrink->msg;
 	self->proposal = proposal;
-	zcoll_buf_append(&buf, iovs, &census->note, sizeof(census->note));
-	zcoll_buf_append(&buf, iovs, census->list, comm->size);
+	zcoll_buf_append(&buf, iovs, &shrink->msg, sizeof(shrink->msg));
+	zcoll_buf_append(&buf, iovs, shrink->list, comm->size);
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (rank != comm->rank &&
-		    (changed || !census->voters[rank].told))
+		    (changed || !shrink->peers[rank].up_to_date))
 			zcoll_net_context_send_note(
 				comm->multinode->net_context, rank, &buf);
-		census->voters[rank].told = true;
+		shrink->peers[rank].up_to_date = true;
 	}
 }
 
-static int count_heads(struct zcoll_waiter *waiter)
+static int look(struct zcoll_waiter *waiter)
 {
-	struct census *census = container_of(waiter, struct census, waiter);
-	struct note *ours = &census->note;
+	struct shrink *shrink = container_of(waiter, struct shrink, waiter);
+	struct msg *ours = &shrink->msg;
 	bool moved = zcoll_net_poll();
 
 	zcoll_waiter_probes(waiter);
-	for (int rank = 0; rank < census->comm->size; rank++)
-		if (rank != census->comm->rank)
-			moved |= hear(census, rank);
+	for (int rank = 0; rank < shrink->comm->size; rank++)
+		if (rank != shrink->comm->rank)
+			moved |= receive_msgs(shrink, rank);
 	if (ours->stage != DECIDED) {
 		if (waiter->now >= waiter->deadline)
-			enter_epoch(census, ours->epoch + 1);
-		make_list(census);
+			enter_epoch(shrink, ours->epoch + 1);
+		make_list(shrink);
 	}
 	/* Even the last to propose does so first: others decide on proposals. */
-	tell(census);
-	if (ours->stage == PROPOSED && is_agreed(census)) {
+	send_msgs(shrink);
+	if (ours->stage == PROPOSED && is_agreed(shrink)) {
 		ours->stage = DECIDED;
-		tell(census);
+		send_msgs(shrink);
 	}
 	if (ours->stage == DECIDED)
 		return 0;
 	return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
 }
 
-static int take_census(struct census *census,
-		       struct zcoll_rank_addr *rank_addrs,
-		       struct zcoll_parts *parts, struct zcoll_comm **result)
+static int agree(struct shrink *shrink, struct zcoll_rank_addr *survivors)
 {
-	struct zcoll_comm *old = census->comm;
-	int size = 0, err;
+	struct zcoll_comm *old = shrink->comm;
+	int size = 0;
 
-	census->note.net_context = zcoll_net_context_id(parts->net_context);
-	census->note.shm_addr = parts->node->shm_addr;
-	zcoll_waiter_init(&census->waiter, old->node, count_heads,
-			  census->timeout_ns);
-	zcoll_waiter_run(&census->waiter);
-	if (census->note.too_late)
-		return zcoll_too_late(old->rank);
+	old->multinode->shrunk = true;
+	zcoll_waiter_init(&shrink->waiter, old->node, look,
+			  shrink->timeout_ns);
+	zcoll_waiter_run(&shrink->waiter);
+	if (shrink->msg.too_late)
+		return 0;
 	for (int rank = 0; rank < old->size; rank++) {
-		const struct note *note = &census->voters[rank].note;
+		const struct msg *msg = &shrink->peers[rank].msg;
 
-		if (census->list[rank])
-			rank_addrs[size++] = (struct zcoll_rank_addr){
-				{ rank, note->shm_addr }, note->net_context
+		if (shrink->list[rank])
+			survivors[size++] = (struct zcoll_rank_addr){
+				rank, msg->shm_addr, msg->net_context
 			};
 	}
-	err = zcoll_multinode_derive(parts, old, rank_addrs, size, result);
-	/* A rank that has the result already has aborted it, or is shrinking it. */
-	return err == -ECANCELED && *result ? 0 : err;
+	return size;
 }
 
-int zcoll_multinode_shrink(struct zcoll_parts *parts, struct zcoll_comm *old,
-			   struct zcoll_comm **comm)
+int zcoll_multinode_survivors(struct zcoll_comm *old,
+			      const struct zcoll_parts *parts,
+			      struct zcoll_rank_addr *survivors)
 {
-	struct zcoll_rank_addr *rank_addrs =
-		calloc(old->size, sizeof(*rank_addrs));
-	struct census census = {
+	struct shrink shrink = {
 		.timeout_ns = parts->node->settings.timeout_ns,
 		.comm = old,
-		.voters = calloc(old->size, sizeof(*census.voters)),
-		.list = calloc(old->size, 1),
+		.msg.net_context = zcoll_net_context_id(parts->net_context),
+		.msg.shm_addr = parts->node->shm_addr,
 	};
-	int err;
+	int size;
 
-	if (old->multinode->shrunk) {
-		err = zcoll_too_late(old->rank);
-	} else if (!rank_addrs || !census.voters || !census.list) {
-		err = zcoll_no_memory();
-	} else {
-		old->multinode->shrunk = true;
-		err = take_census(&census, rank_addrs, parts, comm);
-	}
-	free(census.list);
-	free(census.voters);
-	free(rank_addrs);
-	return err;
+	if (old->multinode->shrunk)
+		return 0;
+	shrink.peers = calloc(old->size, sizeof(*shrink.peers));
+	shrink.list = calloc(old->size, 1);
+	size = shrink.peers && shrink.list ? agree(&shrink, survivors) :
+					      zcoll_no_memory();
+	free(shrink.list);
+	free(shrink.peers);
+	return size;
 }

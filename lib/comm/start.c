@@ -9,21 +9,21 @@
 #include "comm/multinode.h"
 #include "transport/rdma/domain.h"
 
-static bool found_elsewhere(void *rendezvous)
+static bool found_elsewhere(void *bootstrap)
 {
-	return zcoll_tcp_bootstrap_found(rendezvous);
+	return zcoll_tcp_bootstrap_found(bootstrap);
 }
 
 static int start_here(struct zcoll_identity identity,
-		      struct zcoll_tcp_bootstrap *rendezvous,
+		      struct zcoll_tcp_bootstrap *bootstrap,
 		      const struct zcoll_settings *settings, const char *name,
 		      struct zcoll_comm **comm)
 {
 	struct zcoll_node *node;
 	int err;
 
-	identity.elsewhere = rendezvous ? found_elsewhere : NULL;
-	identity.elsewhere_arg = rendezvous;
+	identity.elsewhere = bootstrap ? found_elsewhere : NULL;
+	identity.elsewhere_arg = bootstrap;
 	err = zcoll_node_start(&identity, settings, name, &node);
 	if (err)
 		return err;
@@ -60,7 +60,7 @@ static int find_neighbours(const struct zcoll_parts *parts,
 }
 
 /* A rank on another node than @rank that is on no fabric with it, or -1. */
-static int find_tcp_partner(const struct zcoll_parts *parts, int rank)
+static int find_tcp_peer(const struct zcoll_parts *parts, int rank)
 {
 	const struct zcoll_record *records = parts->records;
 
@@ -71,14 +71,14 @@ static int find_tcp_partner(const struct zcoll_parts *parts, int rank)
 	return -1;
 }
 
-/* Every rank finds the same fault. Only the rank itself has an @excuse. */
-static int check_far_paths(const struct zcoll_parts *parts, const char *excuse)
+/* Every rank finds the same fault. Only the rank itself has an @reason. */
+static int check_remote_paths(const struct zcoll_parts *parts, const char *reason)
 {
 	const struct zcoll_record *records = parts->records;
 	bool all_joined = true;
 
-	if (*excuse)
-		return zcoll_error(-EOPNOTSUPP, "init: %s", excuse);
+	if (*reason)
+		return zcoll_error(-EOPNOTSUPP, "init: %s", reason);
 	for (int rank = 0; rank < parts->size; rank++) {
 		if (records[rank].net_addr.rdma_port)
 			continue;
@@ -92,7 +92,7 @@ static int check_far_paths(const struct zcoll_parts *parts, const char *excuse)
 	for (int rank = 0; !all_joined && rank < parts->size; rank++) {
 		int other = zcoll_allows_tcp(&records[rank]) ?
 				    -1 :
-				    find_tcp_partner(parts, rank);
+				    find_tcp_peer(parts, rank);
 
 		if (other >= 0)
 			return zcoll_error(
@@ -105,10 +105,10 @@ static int check_far_paths(const struct zcoll_parts *parts, const char *excuse)
 }
 
 static int exchange_records(struct zcoll_parts *parts,
-			    struct zcoll_tcp_bootstrap *rendezvous,
+			    struct zcoll_tcp_bootstrap *bootstrap,
 			    const struct zcoll_settings *settings)
 {
-	char excuse[ZCOLL_MESSAGE_SIZE] = "";
+	char reason[ZCOLL_MESSAGE_SIZE] = "";
 	struct zcoll_record *ours;
 	int err;
 
@@ -122,12 +122,12 @@ static int exchange_records(struct zcoll_parts *parts,
 		ours->paths = settings->paths;
 		if (zcoll_fabric_join(settings->paths,
 				      &ours->net_addr.rdma_port))
-			snprintf(excuse, sizeof(excuse), "%s",
+			snprintf(reason, sizeof(reason), "%s",
 				 zcoll_last_error());
-		err = zcoll_tcp_bootstrap_exchange(rendezvous, parts->records);
+		err = zcoll_tcp_bootstrap_exchange(bootstrap, parts->records);
 	}
 	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) :
-		     check_far_paths(parts, excuse);
+		     check_remote_paths(parts, reason);
 }
 
 /* The other nodes must hear why this one cannot start. */
@@ -135,7 +135,7 @@ static void report(struct zcoll_parts *parts, int err)
 {
 	const struct timespec nap = to_timespec(NSEC_PER_MSEC);
 	uint64_t deadline = awake_ns() + ZCOLL_GRACE_NS;
-	int stranger = 0;
+	int remote = 0;
 
 	zcoll_set_error("%s (ranks counted within %s, the node of rank %d)",
 			zcoll_last_error(),
@@ -144,27 +144,27 @@ static void report(struct zcoll_parts *parts, int err)
 				   parts->records))
 		return;
 	zcoll_net_context_fail(parts->net_context, err, zcoll_last_error());
-	while (stranger < parts->size &&
-	       parts->records[stranger].node ==
+	while (remote < parts->size &&
+	       parts->records[remote].node ==
 		       parts->records[parts->rank].node)
-		stranger++;
+		remote++;
 	/* They ask in their first roll call, and one who knows tells the rest. */
-	while (stranger < parts->size && awake_ns() < deadline &&
-	       !zcoll_net_context_peer_status(parts->net_context, stranger)) {
-		zcoll_net_context_attend(parts->net_context, stranger);
+	while (remote < parts->size && awake_ns() < deadline &&
+	       !zcoll_net_context_peer_status(parts->net_context, remote)) {
+		zcoll_net_context_attend(parts->net_context, remote);
 		nanosleep(&nap, NULL);
 	}
 }
 
 static int start_across(const struct zcoll_identity *identity,
-			struct zcoll_tcp_bootstrap *rendezvous,
+			struct zcoll_tcp_bootstrap *bootstrap,
 			const struct zcoll_settings *settings, const char *name,
 			struct zcoll_comm **comm)
 {
 	struct zcoll_parts parts = { .rank = identity->rank,
 				     .size = identity->size };
 	struct zcoll_identity local;
-	int err = exchange_records(&parts, rendezvous, settings) ?:
+	int err = exchange_records(&parts, bootstrap, settings) ?:
 			  find_neighbours(&parts, &local);
 
 	if (!err) {
@@ -189,19 +189,19 @@ static int start_anywhere(const struct zcoll_identity *identity,
 			  uint64_t deadline, const char *name,
 			  struct zcoll_comm **comm)
 {
-	struct zcoll_tcp_bootstrap *rendezvous;
-	int err = zcoll_tcp_bootstrap_create(identity, deadline, &rendezvous);
+	struct zcoll_tcp_bootstrap *bootstrap;
+	int err = zcoll_tcp_bootstrap_create(identity, deadline, &bootstrap);
 
 	if (err)
 		return err;
 	err = -EREMOTE;
 	if (identity->extent == ZCOLL_ANY_NODES)
-		err = start_here(*identity, rendezvous, settings, name, comm);
+		err = start_here(*identity, bootstrap, settings, name, comm);
 	if (err == -ETIMEDOUT)
-		zcoll_tcp_bootstrap_explain(rendezvous);
+		zcoll_tcp_bootstrap_explain(bootstrap);
 	if (err == -EREMOTE)
-		err = start_across(identity, rendezvous, settings, name, comm);
-	zcoll_tcp_bootstrap_destroy(rendezvous);
+		err = start_across(identity, bootstrap, settings, name, comm);
+	zcoll_tcp_bootstrap_destroy(bootstrap);
 	return err;
 }
 

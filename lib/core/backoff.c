@@ -9,7 +9,7 @@
 /* Waking a sleeper takes tens of microseconds: a few percent of this. */
 #define YIELD_NS NSEC_PER_MSEC
 /* Under a quota, an idle CPU makes every yield a spin that the job pays for. */
-#define RATIONED_YIELD_NS (10 * NSEC_PER_USEC)
+#define THROTTLED_YIELD_NS (10 * NSEC_PER_USEC)
 
 /*
  * A yield hands a whole time slice to a thread that never blocks, whereas a
@@ -17,19 +17,19 @@
  * multiple of the time that it lost.
  */
 #define SLOW_YIELD_NS NSEC_PER_MSEC
-#define SHUN_FACTOR 16
-#define MAX_SHUN_NS (200 * NSEC_PER_MSEC)
+#define NO_YIELD_FACTOR 16
+#define MAX_NO_YIELD_NS (200 * NSEC_PER_MSEC)
 
-static __thread uint64_t shun_yield_until;
+static __thread uint64_t no_yield_until;
 
 void zcoll_backoff_begin(struct zcoll_backoff *backoff, uint64_t now,
-			 bool crowded, bool rationed)
+			 bool oversubscribed, bool throttled)
 {
 	zcoll_awaits_dma = false;
 	backoff->now = now;
-	backoff->spin_until = backoff->now + (crowded ? 0 : SPIN_NS);
+	backoff->spin_until = backoff->now + (oversubscribed ? 0 : SPIN_NS);
 	backoff->yield_until =
-		backoff->now + (rationed ? RATIONED_YIELD_NS : YIELD_NS);
+		backoff->now + (throttled ? THROTTLED_YIELD_NS : YIELD_NS);
 }
 
 bool zcoll_backoff_step(struct zcoll_backoff *backoff)
@@ -41,7 +41,7 @@ bool zcoll_backoff_step(struct zcoll_backoff *backoff)
 		backoff->now = awake_ns();
 		return true;
 	}
-	if (before >= backoff->yield_until || before < shun_yield_until ||
+	if (before >= backoff->yield_until || before < no_yield_until ||
 	    zcoll_awaits_dma) {
 		backoff->now = awake_ns();
 		return false;
@@ -49,9 +49,9 @@ bool zcoll_backoff_step(struct zcoll_backoff *backoff)
 	sched_yield();
 	backoff->now = awake_ns();
 	if (backoff->now - before > SLOW_YIELD_NS)
-		shun_yield_until =
+		no_yield_until =
 			backoff->now +
-			min_size((backoff->now - before) * SHUN_FACTOR,
-				 MAX_SHUN_NS);
+			min_size((backoff->now - before) * NO_YIELD_FACTOR,
+				 MAX_NO_YIELD_NS);
 	return true;
 }

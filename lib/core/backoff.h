@@ -12,9 +12,9 @@ struct zcoll_backoff {
 	uint64_t yield_until;
 };
 
-/* @crowded and @rationed are as in &struct zcoll_node. */
+/* @oversubscribed and @throttled are as in &struct zcoll_node. */
 void zcoll_backoff_begin(struct zcoll_backoff *backoff, uint64_t now,
-			 bool crowded, bool rationed);
+			 bool oversubscribed, bool throttled);
 
 /* Passes a moment. Returns false instead once it is time to sleep. */
 bool zcoll_backoff_step(struct zcoll_backoff *backoff);

@@ -162,7 +162,7 @@ struct zcoll_state {
  * @tuning: what it would use
  * @probe: the virtual address of its tag, to try path cma on
  * @status_offset: of its context in the domain
- * @excuses: why each direct path is among those it has refused
+ * @reasons: why each direct path is among those it has refused
  */
 struct zcoll_profile {
 	cpu_set_t cpus;
@@ -172,7 +172,7 @@ struct zcoll_profile {
 	struct zcoll_tuning tuning;
 	uint64_t probe;
 	uint64_t status_offset;
-	char excuses[ZCOLL_PATH_DMA + 1][160];
+	char reasons[ZCOLL_PATH_DMA + 1][160];
 };
 
 struct zcoll_rank_set {

@@ -29,7 +29,7 @@ void zcoll_comm_put(struct zcoll_comm *comm)
 	free(comm);
 }
 
-void zcoll_comm_review(struct zcoll_comm *comm)
+void zcoll_comm_update_plain(struct zcoll_comm *comm)
 {
 	comm->plain = !zcoll_is_group(comm) && !comm->multinode &&
 		      !comm->shut && !comm->observer && !comm->trace.heard &&
@@ -69,7 +69,7 @@ int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 }
 
 /* The rail that planners give a pair's whole messages stands for its first track. */
-int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail)
+int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer, int rail)
 {
 	int nr = zcoll_nr_rails(comm);
 

@@ -17,25 +17,25 @@ struct zcoll_p2p;
  * @net_context: our end on the network; the node's too, for it to report a failure
  * @records: by rank
  * @topology: of the ranks
- * @home: how far it moves each pair of ranks on from the rail that they prefer
+ * @rail_offset: how far it moves each pair of ranks on from the rail that they prefer
  * @nr_copies: communicators of all its ranks that have been made from it
  * @rails_in_use: a bit for each of the job's rails; @topology counts only these
  * @rails: for each rank, the rail of each track to it; see p2p/p2p.h
  * @flat_tree: the reduction tree is that of one node with the ranks in its order
  * @shrunk: it has had its census
- * @roll: scratch of the roll call, made when it is first needed
+ * @agreement_buf: scratch of the roll call, made when it is first needed
  */
 struct zcoll_multinode {
 	struct zcoll_net_context *net_context;
 	struct zcoll_record *records;
 	struct zcoll_topology topology;
-	unsigned int home;
+	unsigned int rail_offset;
 	unsigned int nr_copies;
 	unsigned int rails_in_use;
 	uint8_t *rails;
 	bool flat_tree;
 	bool shrunk;
-	char *roll;
+	char *agreement_buf;
 };
 
 /**
@@ -71,7 +71,7 @@ struct zcoll_backlog {
  *        one for each group
  * @link: in the process's list
  * @listing: among those on the board, or empty; under the process's lock
- * @roster: what its sheet points to, or NULL
+ * @host_table: what its sheet points to, or NULL
  * @trace: how sinks see it; all zeroes in a group, and while it is being made
  * @observer: the caller's, or NULL
  * @observer_arg: for it
@@ -105,7 +105,7 @@ struct zcoll_comm {
 	size_t refs;
 	struct list link;
 	struct list listing;
-	void *roster;
+	void *host_table;
 	struct zcoll_trace_comm trace;
 	zcoll_observer_fn observer;
 	void *observer_arg;
@@ -152,13 +152,13 @@ static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
 }
 
 /* The track to @peer for a step on @rail, of a plan for any number of rails. */
-int zcoll_multinode_track(const struct zcoll_comm *comm, int peer, int rail);
+int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer, int rail);
 
 struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm);
 void zcoll_comm_put(struct zcoll_comm *comm);
 
 /* After a change to anything that @plain depends on. */
-void zcoll_comm_review(struct zcoll_comm *comm);
+void zcoll_comm_update_plain(struct zcoll_comm *comm);
 
 /* Returns @err. If it is one that has failed a group's member, fails the rest. */
 int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err);

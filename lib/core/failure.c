@@ -17,7 +17,7 @@ int zcoll_node_error(const struct zcoll_node *node)
 	return err ? zcoll_error(err, "%s", node->mine->message) : 0;
 }
 
-static void spell_op_name(const struct zcoll_node *node,
+static void format_op_name(const struct zcoll_node *node,
 			  const struct zcoll_op_name *op_name, char *text,
 			  size_t size)
 {
@@ -56,7 +56,7 @@ static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
 		size_t len;
 
 		if (op_name)
-			spell_op_name(node, op_name, mine->message,
+			format_op_name(node, op_name, mine->message,
 				      sizeof(mine->message));
 		len = strlen(mine->message);
 		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,

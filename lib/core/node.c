@@ -110,10 +110,10 @@ static void *reap_in_background(void *unused)
 	(void)unused;
 	zcoll_lock(&nodes_lock);
 	while (is_reaper() && !list_empty(&lingering)) {
-		uint32_t ticket = zcoll_wakeup_arm(&reaper.wakeup);
+		uint32_t seq = zcoll_wakeup_arm(&reaper.wakeup);
 
 		zcoll_unlock(&nodes_lock);
-		zcoll_wakeup_sleep(&reaper.wakeup, ticket, REAP_INTERVAL_NS);
+		zcoll_wakeup_sleep(&reaper.wakeup, seq, REAP_INTERVAL_NS);
 		zcoll_lock(&nodes_lock);
 		list_for_each_safe(node, next, &lingering, link)
 			if (!has_readers(node, true))
@@ -277,8 +277,8 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	store_release(&node->mine->state.tag, ~node->mine->state.tag);
 	zcoll_node_wake_all(node);
 	for (int rank = 0; rank < node->size; rank++)
-		if (node->members[rank].view)
-			zcoll_peer_context_put(node->members[rank].view);
+		if (node->members[rank].peer_context)
+			zcoll_peer_context_put(node->members[rank].peer_context);
 	if (node->domain)
 		zcoll_domain_put(node->domain);
 	zcoll_dma_batch_destroy(&node->dma_batch);

@@ -32,14 +32,14 @@ struct zcoll_net_hooks {
 /**
  * struct zcoll_member - another rank, or this one
  * @peer: its process
- * @view: its context in the domain, if path pin is usable
+ * @peer_context: its context in the domain, if path pin is usable
  * @tag: from its card
  * @staging: its staging memory; see zcoll_staging_find()
  * @imports: its buffers in the present call
  */
 struct zcoll_member {
 	struct zcoll_peer *peer;
-	struct zcoll_peer_context *view;
+	struct zcoll_peer_context *peer_context;
 	uint64_t tag;
 	const char *staging;
 	struct zcoll_import imports[ZCOLL_NR_SIDES];
@@ -56,7 +56,7 @@ struct zcoll_member {
  * @overflow_first: the call for which it was made
  * @overflow_until: the last call that needed it, or the extra chunks
  * @awaited: the call that a wait for room needs the peers to finish
- * @patience: when that wait gives way to the overflow ring
+ * @overflow_at: when that wait gives way to the overflow ring
  * @release: frees the chunks and the overflow ring; NULL until there are any
  */
 struct zcoll_slot_ring {
@@ -69,7 +69,7 @@ struct zcoll_slot_ring {
 	uint64_t overflow_first;
 	uint64_t overflow_until;
 	uint64_t awaited;
-	uint64_t patience;
+	uint64_t overflow_at;
 	void (*release)(struct zcoll_slot_ring *ring, bool with_arena);
 };
 
@@ -99,8 +99,8 @@ struct zcoll_slot_ring {
  * @stage_bytes: a lane for each rank, and one for a reduced slice; for
  *               two ranks, all the room that zcoll_copy_mode_place() can have
  * @tuning: the same on all ranks
- * @crowded: the ranks outnumber the CPUs that they may use
- * @rationed: and a cgroup quota is why
+ * @oversubscribed: the ranks outnumber the CPUs that they may use
+ * @throttled: and a cgroup quota is why
  * @paths: the direct paths that we may offer
  * @settings: ours
  * @kernels: arithmetic
@@ -110,7 +110,7 @@ struct zcoll_slot_ring {
  * @net_hooks: valid if @net_context is set
  * @idle: the caller's callback, or NULL
  * @idle_arg: for it
- * @notices: the places for them on our sheet that are taken, as bits; atomic
+ * @wait_records_used: the places for them on our sheet that are taken, as bits; atomic
  * @stamps: notices written; atomic
  * @ring: our side of the slot ring
  * @shm_addr: leads to @mine
@@ -145,8 +145,8 @@ struct zcoll_node {
 	size_t lane;
 	size_t stage_bytes;
 	struct zcoll_tuning tuning;
-	bool crowded;
-	bool rationed;
+	bool oversubscribed;
+	bool throttled;
 	unsigned int paths;
 	struct zcoll_settings settings;
 	const struct zcoll_kernels *kernels;
@@ -156,7 +156,7 @@ struct zcoll_node {
 	const struct zcoll_net_hooks *net_hooks;
 	zcoll_idle_fn idle;
 	void *idle_arg;
-	unsigned int notices;
+	unsigned int wait_records_used;
 	uint64_t stamps;
 	struct zcoll_slot_ring ring;
 
@@ -217,7 +217,7 @@ void zcoll_node_wake(const struct zcoll_node *node, int rank);
 void zcoll_node_wake_all(const struct zcoll_node *node);
 
 /* zcoll_node_wake() after a full fence of the caller's. */
-void zcoll_node_ring(const struct zcoll_node *node, int rank);
+void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank);
 
 /* failure.c */
 

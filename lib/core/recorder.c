@@ -6,7 +6,7 @@
 #include "core/recorder.h"
 
 /* Receives that are posted ahead must leave room for the waits that block. */
-#define RESERVED_NOTICES 4
+#define RESERVED_WAIT_RECORDS 4
 
 /* The fence pairs with those between a reader's copies; see tools/zcoll/board.c. */
 void zcoll_record_unstamp(uint64_t *stamp)
@@ -74,32 +74,32 @@ void zcoll_record_batch(struct zcoll_node *node, uint64_t serial,
 	store_relaxed(&comm_record->nr_batches, serial);
 }
 
-void zcoll_wait_record_name(struct zcoll_wait_record *notice,
+void zcoll_wait_record_name(struct zcoll_wait_record *record,
 			    const struct zcoll_op_name *op_name)
 {
-	notice->sequence = op_name->sequence;
-	zcoll_record_text(notice->operation, sizeof(notice->operation),
+	record->sequence = op_name->sequence;
+	zcoll_record_text(record->operation, sizeof(record->operation),
 			  op_name->operation);
-	zcoll_record_text(notice->label, sizeof(notice->label), op_name->label);
+	zcoll_record_text(record->label, sizeof(record->label), op_name->label);
 }
 
-void zcoll_wait_record_add(struct zcoll_wait_record *notice,
+void zcoll_wait_record_add(struct zcoll_wait_record *record,
 			   struct zcoll_awaited awaited)
 {
-	if (notice->nr_awaited < ZCOLL_MAX_AWAITED)
-		notice->awaited[notice->nr_awaited] = awaited;
-	notice->nr_awaited++;
+	if (record->nr_awaited < ZCOLL_MAX_AWAITED)
+		record->awaited[record->nr_awaited] = awaited;
+	record->nr_awaited++;
 }
 
 static int claim_place(struct zcoll_node *node,
-		       const struct zcoll_wait_record *notice)
+		       const struct zcoll_wait_record *record)
 {
-	bool ahead = notice->background && !notice->sequence;
+	bool ahead = record->background && !record->sequence;
 
-	for (int i = ahead ? RESERVED_NOTICES : 0; i < ZCOLL_MAX_WAIT_RECORDS;
+	for (int i = ahead ? RESERVED_WAIT_RECORDS : 0; i < ZCOLL_MAX_WAIT_RECORDS;
 	     i++)
-		if (!(load_relaxed(&node->notices) & BIT(i)) &&
-		    !(__atomic_fetch_or(&node->notices, BIT(i),
+		if (!(load_relaxed(&node->wait_records_used) & BIT(i)) &&
+		    !(__atomic_fetch_or(&node->wait_records_used, BIT(i),
 					__ATOMIC_ACQUIRE) &
 		      BIT(i)))
 			return i;
@@ -109,15 +109,15 @@ static int claim_place(struct zcoll_node *node,
 }
 
 void zcoll_wait_record_post(struct zcoll_node *node, int *place,
-			    const struct zcoll_wait_record *notice)
+			    const struct zcoll_wait_record *record)
 {
-	const size_t skip = sizeof(notice->stamp), len = sizeof(*notice) - skip;
-	const char *news = (const char *)notice + skip;
+	const size_t skip = sizeof(record->stamp), len = sizeof(*record) - skip;
+	const char *news = (const char *)record + skip;
 	struct zcoll_wait_record *posted;
 
 	if (*place < 0) {
 		zcoll_wait_record_remove(node, place);
-		*place = claim_place(node, notice);
+		*place = claim_place(node, record);
 	}
 	if (*place < 0)
 		return;
@@ -138,7 +138,7 @@ void zcoll_wait_record_remove(struct zcoll_node *node, int *place)
 		__atomic_sub_fetch(&comm_record->unlisted, 1, __ATOMIC_RELAXED);
 	} else if (*place >= 0) {
 		store_relaxed(&comm_record->notices[*place].stamp, 0);
-		__atomic_fetch_and(&node->notices, ~BIT(*place),
+		__atomic_fetch_and(&node->wait_records_used, ~BIT(*place),
 				   __ATOMIC_RELEASE);
 	}
 	*place = ZCOLL_NO_WAIT_RECORD;

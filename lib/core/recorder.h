@@ -81,14 +81,14 @@ enum {
 	ZCOLL_UNLISTED = -2
 };
 
-void zcoll_wait_record_name(struct zcoll_wait_record *notice,
+void zcoll_wait_record_name(struct zcoll_wait_record *record,
 			    const struct zcoll_op_name *op_name);
-void zcoll_wait_record_add(struct zcoll_wait_record *notice,
+void zcoll_wait_record_add(struct zcoll_wait_record *record,
 			   struct zcoll_awaited awaited);
 
 /* Puts up or renews a notice, but for its stamp. @place is the wait's own. */
 void zcoll_wait_record_post(struct zcoll_node *node, int *place,
-			    const struct zcoll_wait_record *notice);
+			    const struct zcoll_wait_record *record);
 void zcoll_wait_record_remove(struct zcoll_node *node, int *place);
 
 /*

@@ -4,7 +4,7 @@
 
 __thread int (*zcoll_park)(struct zcoll_waiter *waiter);
 
-void zcoll_node_ring(const struct zcoll_node *node, int rank)
+void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank)
 {
 	const struct zcoll_block *block = node->blocks[rank];
 
@@ -15,14 +15,14 @@ void zcoll_node_ring(const struct zcoll_node *node, int rank)
 void zcoll_node_wake(const struct zcoll_node *node, int rank)
 {
 	fence_full();
-	zcoll_node_ring(node, rank);
+	zcoll_node_wake_fenced(node, rank);
 }
 
 void zcoll_node_wake_all(const struct zcoll_node *node)
 {
 	fence_full();
 	for (int rank = 0; rank < node->size; rank++)
-		zcoll_node_ring(node, rank);
+		zcoll_node_wake_fenced(node, rank);
 }
 
 bool zcoll_node_idle(struct zcoll_node *node)
@@ -77,16 +77,16 @@ static int look_and_settle(struct zcoll_waiter *waiter)
 	return ZCOLL_WAITING;
 }
 
-static void post_notice(struct zcoll_waiter *waiter)
+static void post_wait_record(struct zcoll_waiter *waiter)
 {
-	struct zcoll_wait_record notice = {
+	struct zcoll_wait_record record = {
 		.since_ns = zcoll_awake_to_monotonic(waiter->since),
 		.background = zcoll_in_background,
 	};
 
 	if (waiter->describe)
-		waiter->describe(waiter, &notice);
-	zcoll_wait_record_post(waiter->node, &waiter->notice, &notice);
+		waiter->describe(waiter, &record);
+	zcoll_wait_record_post(waiter->node, &waiter->record_index, &record);
 }
 
 /* A wait counts as slow from its first probe, so a quick one writes nothing. */
@@ -98,10 +98,10 @@ int zcoll_waiter_look(struct zcoll_waiter *waiter)
 	if (!ZCOLL_TRACING)
 		return status;
 	if (status > 0 && unlikely(waiter->next_probe != next_probe))
-		post_notice(waiter);
+		post_wait_record(waiter);
 	else if (status <= 0 &&
-		 unlikely(waiter->notice != ZCOLL_NO_WAIT_RECORD))
-		zcoll_wait_record_remove(waiter->node, &waiter->notice);
+		 unlikely(waiter->record_index != ZCOLL_NO_WAIT_RECORD))
+		zcoll_wait_record_remove(waiter->node, &waiter->record_index);
 	return status;
 }
 
@@ -115,7 +115,7 @@ static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 	for (;;) {
 		uint64_t most = zcoll_node_idle(node) ? ZCOLL_IDLE_NS :
 							UINT64_MAX;
-		uint32_t ticket = zcoll_wakeup_arm(wakeup);
+		uint32_t seq = zcoll_wakeup_arm(wakeup);
 
 		waiter->now = awake_ns();
 		status = zcoll_waiter_look(waiter);
@@ -124,7 +124,7 @@ static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 		if (node->net_context)
 			node->net_hooks->watch();
 		zcoll_wakeup_sleep(
-			wakeup, ticket,
+			wakeup, seq,
 			min_size(most, zcoll_waiter_due(waiter) - waiter->now));
 		if (once)
 			break;
@@ -144,18 +144,18 @@ static int wait_for_news(struct zcoll_waiter *waiter)
 	struct zcoll_backoff backoff;
 	int status;
 
-	zcoll_backoff_begin(&backoff, waiter->now, node->crowded,
-			    node->rationed);
+	zcoll_backoff_begin(&backoff, waiter->now, node->oversubscribed,
+			    node->throttled);
 	if (polls)
 		backoff.yield_until = UINT64_MAX;
 	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
-		bool tired = !zcoll_backoff_step(&backoff);
+		bool should_sleep = !zcoll_backoff_step(&backoff);
 
-		if (tired && (!polls || node->crowded)) {
+		if (should_sleep && (!polls || node->oversubscribed)) {
 			status = sleep_until_news(waiter, polls);
 			if (status != ZCOLL_WAITING)
 				break;
-		} else if (tired) {
+		} else if (should_sleep) {
 			sched_yield();
 		}
 		zcoll_node_idle(node);

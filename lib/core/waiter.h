@@ -27,7 +27,7 @@ enum {
  * @node: whose ranks ring our bell when there may be news
  * @look: never blocks; 0 or a negative errno ends the wait
  * @describe: if set after init, fills in what a slow wait's notice says of it
- * @notice: where that is; see zcoll_wait_record_post()
+ * @record_index: where that is; see zcoll_wait_record_post()
  * @since: when it began, or last got anywhere
  * @error: what @look has ended the wait with, while an engine prolongs it
  * @now: set before each look
@@ -40,8 +40,8 @@ struct zcoll_waiter {
 	struct zcoll_node *node;
 	int (*look)(struct zcoll_waiter *waiter);
 	void (*describe)(struct zcoll_waiter *waiter,
-			 struct zcoll_wait_record *notice);
-	int notice;
+			 struct zcoll_wait_record *record);
+	int record_index;
 	uint64_t since;
 	int error;
 	uint64_t now;
@@ -62,7 +62,7 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 	waiter->node = node;
 	waiter->look = look;
 	waiter->describe = NULL;
-	waiter->notice = ZCOLL_NO_WAIT_RECORD;
+	waiter->record_index = ZCOLL_NO_WAIT_RECORD;
 	waiter->error = 0;
 	waiter->event = ZCOLL_TRACING ? zcoll_trace_current : NULL;
 	waiter->idle_since = 0;

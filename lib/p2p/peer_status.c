@@ -7,7 +7,7 @@
 #include "transport/rdma/domain.h"
 
 /* With @rail -1, of the rank as a whole. */
-static const char *spell(const struct zcoll_comm *comm, int rank, int rail,
+static const char *format(const struct zcoll_comm *comm, int rank, int rail,
 			 char text[ZCOLL_RANK_TEXT])
 {
 	const struct zcoll_net_addr *net_addr;
@@ -29,17 +29,17 @@ static const char *spell(const struct zcoll_comm *comm, int rank, int rail,
 const char *zcoll_format_rank(const struct zcoll_comm *comm, int rank,
 			      char text[ZCOLL_RANK_TEXT])
 {
-	return spell(comm, rank, -1, text);
+	return format(comm, rank, -1, text);
 }
 
-const char *zcoll_format_partner(const struct zcoll_comm *comm, int rank,
-				 int track, char text[ZCOLL_RANK_TEXT])
+const char *zcoll_format_rank_rail(const struct zcoll_comm *comm, int rank,
+				 int rail_index, char text[ZCOLL_RANK_TEXT])
 {
 	int nr = zcoll_nr_rails(comm);
 
 	if (nr == 1 || zcoll_local_rank(comm, rank) >= 0)
 		return zcoll_format_rank(comm, rank, text);
-	return spell(comm, rank, comm->multinode->rails[rank * nr + track],
+	return format(comm, rank, comm->multinode->rails[rank * nr + rail_index],
 		     text);
 }
 
@@ -71,7 +71,7 @@ void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
 		     comm->multinode->records[rank].net_addr.host);
 }
 
-static int far_fate(struct zcoll_net_context *net_context, int rank)
+static int remote_status(struct zcoll_net_context *net_context, int rank)
 {
 	/* First, since the news of why may have come with it. */
 	bool severed = zcoll_net_context_severed(net_context, rank, NULL);
@@ -87,7 +87,7 @@ int zcoll_peer_status(const struct zcoll_comm *comm, int rank)
 	bool alive;
 
 	if (local < 0)
-		return far_fate(comm->multinode->net_context, rank);
+		return remote_status(comm->multinode->net_context, rank);
 	/* In this order, since a rank may leave and then exit. */
 	alive = zcoll_peer_alive(comm->node->members[local].peer);
 	if (zcoll_node_left(comm->node, local))
@@ -98,18 +98,18 @@ int zcoll_peer_status(const struct zcoll_comm *comm, int rank)
 int zcoll_find_dead(const struct zcoll_comm *comm, int *nr_left)
 {
 	for (int rank = 0; rank < comm->size; rank++) {
-		int fate = zcoll_peer_status(comm, rank);
+		int status = zcoll_peer_status(comm, rank);
 
 		/* One that went before we ever called it may have left. */
-		if (fate && fate != -ESHUTDOWN && fate != -ECONNREFUSED)
+		if (status && status != -ESHUTDOWN && status != -ECONNREFUSED)
 			return rank;
-		if (fate && nr_left)
+		if (status && nr_left)
 			++*nr_left;
 	}
 	return -1;
 }
 
-static int heard(const struct zcoll_comm *comm, const char **message)
+static int remote_failure(const struct zcoll_comm *comm, const char **message)
 {
 	return comm->multinode ?
 		       zcoll_net_context_heard(comm->multinode->net_context,
@@ -122,7 +122,7 @@ bool zcoll_any_failure(const struct zcoll_comm *comm)
 	const char *message;
 
 	return zcoll_node_find_failure(comm->node) >= 0 ||
-	       heard(comm, &message);
+	       remote_failure(comm, &message);
 }
 
 int zcoll_adopt_failure(struct zcoll_comm *comm)
@@ -134,11 +134,11 @@ int zcoll_adopt_failure(struct zcoll_comm *comm)
 
 	if (local >= 0)
 		return zcoll_node_fail_for_peer_in(comm->node, &unused, local);
-	err = heard(comm, &message);
+	err = remote_failure(comm, &message);
 	return err ? zcoll_node_fail(comm->node, err, "%s", message) : 0;
 }
 
-static int blame_fabric(struct zcoll_comm *comm,
+static int fail_for_rdma(struct zcoll_comm *comm,
 			const struct zcoll_op_name *op_name, int rank)
 {
 	char name[ZCOLL_RANK_TEXT];
@@ -150,7 +150,7 @@ static int blame_fabric(struct zcoll_comm *comm,
 		comm->node, op_name, -ECONNRESET,
 		"the RDMA connection of rank %d to %s has failed: %s",
 		comm->rank,
-		spell(comm, rank, zcoll_nr_rails(comm) > 1 ? rail : -1, name),
+		format(comm, rank, zcoll_nr_rails(comm) > 1 ? rail : -1, name),
 		zcoll_fabric_explain(cause));
 }
 
@@ -158,17 +158,17 @@ int zcoll_fail_for_peer(struct zcoll_comm *comm,
 			const struct zcoll_op_name *op_name, int rank)
 {
 	char name[ZCOLL_RANK_TEXT];
-	int err = zcoll_adopt_failure(comm), fate, rail;
+	int err = zcoll_adopt_failure(comm), status, rail;
 
 	if (err)
 		return err;
 	if (!comm->multinode)
 		return zcoll_node_fail_for_peer_in(comm->node, op_name, rank);
-	fate = zcoll_peer_status(comm, rank);
-	if (fate == -ENOLINK)
-		return blame_fabric(comm, op_name, rank);
+	status = zcoll_peer_status(comm, rank);
+	if (status == -ENOLINK)
+		return fail_for_rdma(comm, op_name, rank);
 	zcoll_format_rank(comm, rank, name);
-	if (fate == -ESHUTDOWN)
+	if (status == -ESHUTDOWN)
 		return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,
 					  "%s has destroyed its communicator",
 					  name);
@@ -177,12 +177,12 @@ int zcoll_fail_for_peer(struct zcoll_comm *comm,
 		return zcoll_node_fail_in(
 			comm->node, op_name, -ECONNRESET,
 			"rank %d has lost a rail to %s: %s; ZCOLL_INTERFACES chooses the rails",
-			comm->rank, spell(comm, rank, rail, name),
-			strerror(-fate));
-	if (fate == -ECONNRESET)
+			comm->rank, format(comm, rank, rail, name),
+			strerror(-status));
+	if (status == -ECONNRESET)
 		return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,
 					  "%s died or exited", name);
 	return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,
 				  "%s has gone, or rank %d cannot reach it: %s",
-				  name, comm->rank, strerror(-fate));
+				  name, comm->rank, strerror(-status));
 }

@@ -11,9 +11,9 @@
 const char *zcoll_format_rank(const struct zcoll_comm *comm, int rank,
 			      char text[ZCOLL_RANK_TEXT]);
 
-/* The same with the rail of @track, if there are several. */
-const char *zcoll_format_partner(const struct zcoll_comm *comm, int rank,
-				 int track, char text[ZCOLL_RANK_TEXT]);
+/* The same with the rail of @rail_index, if there are several. */
+const char *zcoll_format_rank_rail(const struct zcoll_comm *comm, int rank,
+				 int rail_index, char text[ZCOLL_RANK_TEXT]);
 
 /* The end of a timeout's message: how far @rank has got, if that can be known. */
 void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,

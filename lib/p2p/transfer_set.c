@@ -10,7 +10,7 @@
 #include "transport/net/net.h"
 
 /* With more parcels than this, a probe does not visit each. */
-#define FEW_PARCELS 64
+#define FEW_ENTRIES 64
 
 /* What is seldom checked is checked this many times within its timeout. */
 #define CHECKS_PER_TIMEOUT 8
@@ -56,7 +56,7 @@ static int open_p2p(struct zcoll_comm *comm)
 
 		neighbours[rank] = (struct zcoll_neighbour){
 			.peer = node->members[rank].peer,
-			.view = node->members[rank].view,
+			.view = node->members[rank].peer_context,
 			.iface_addr = (uint64_t *)&block->iface_addr,
 			.sleepers = &block->state.sleepers,
 		};
@@ -73,7 +73,7 @@ static int open_p2p(struct zcoll_comm *comm)
 }
 
 /* The waiter may return as soon as @pending drops: that comes last. */
-static void parcel_done(struct zcoll_transfer *transfer, int err)
+static void entry_done(struct zcoll_transfer *transfer, int err)
 {
 	struct zcoll_transfer_entry *entry =
 		container_of(transfer, struct zcoll_transfer_entry, transfer);
@@ -98,7 +98,7 @@ static int lost_to_anyone(const struct zcoll_comm *comm)
 								  dead;
 }
 
-static bool any_partner_lost(const struct zcoll_comm *comm)
+static bool any_peer_lost(const struct zcoll_comm *comm)
 {
 	for (int rank = 0; rank < comm->size; rank++)
 		if (zcoll_p2p_awaits(comm->p2p, rank) &&
@@ -109,14 +109,14 @@ static bool any_partner_lost(const struct zcoll_comm *comm)
 }
 
 /* A rank that is not a partner may come and go. */
-static int find_lost_partner(const struct zcoll_transfer_set *transfers)
+static int find_lost_peer(const struct zcoll_transfer_set *transfers)
 {
 	uint64_t asked[ZCOLL_MAX_RANKS / 64] = { 0 };
 	const struct zcoll_transfer_entry *entry;
 	bool anyone = false;
 
-	if (transfers->pending > FEW_PARCELS &&
-	    !any_partner_lost(transfers->comm))
+	if (transfers->pending > FEW_ENTRIES &&
+	    !any_peer_lost(transfers->comm))
 		return -1;
 	list_for_each(entry, &transfers->entries, link) {
 		int rank = entry->transfer.peer;
@@ -132,7 +132,7 @@ static int find_lost_partner(const struct zcoll_transfer_set *transfers)
 	return anyone ? lost_to_anyone(transfers->comm) : -1;
 }
 
-static uint64_t patience(const struct zcoll_transfer_set *transfers)
+static uint64_t total_timeout(const struct zcoll_transfer_set *transfers)
 {
 	return time_add(transfers->timeout_ns, transfers->slack_ns);
 }
@@ -150,7 +150,7 @@ static void check_deadline(struct zcoll_transfer_set *transfers)
 	char whom[ZCOLL_RANK_TEXT] = "any rank";
 	char facts[ZCOLL_MESSAGE_SIZE / 2] = "";
 
-	if (transfers->pending > FEW_PARCELS &&
+	if (transfers->pending > FEW_ENTRIES &&
 	    waiter->now < min_size(transfers->next_count, waiter->deadline))
 		return;
 	transfers->next_count =
@@ -159,7 +159,7 @@ static void check_deadline(struct zcoll_transfer_set *transfers)
 		moved += entry->transfer.moved << 1;
 	if (moved != transfers->moved) {
 		waiter->since = waiter->now;
-		waiter->deadline = time_add(waiter->now, patience(transfers));
+		waiter->deadline = time_add(waiter->now, total_timeout(transfers));
 	}
 	transfers->moved = moved;
 	entry = list_first(&transfers->entries, struct zcoll_transfer_entry,
@@ -167,7 +167,7 @@ static void check_deadline(struct zcoll_transfer_set *transfers)
 	if (!entry || waiter->now < waiter->deadline)
 		return;
 	if (entry->transfer.peer != ZCOLL_ANY_SOURCE) {
-		zcoll_format_partner(transfers->comm, entry->transfer.peer,
+		zcoll_format_rank_rail(transfers->comm, entry->transfer.peer,
 				     entry->transfer.track, whom);
 		zcoll_format_lateness(transfers->comm, entry->transfer.peer,
 				      transfers->op_name.sequence, facts,
@@ -190,7 +190,7 @@ static bool poll_p2p(struct zcoll_transfer_set *transfers)
 	bool probe = zcoll_waiter_probes(&transfers->waiter);
 	bool arrived = comm->multinode && zcoll_net_poll();
 	bool failed = zcoll_any_failure(comm);
-	int lost = !failed && probe ? find_lost_partner(transfers) : -1;
+	int lost = !failed && probe ? find_lost_peer(transfers) : -1;
 	int moved = 0, err;
 
 	/* After the search: what a rank sent before it went must be taken. */
@@ -255,13 +255,13 @@ static int look(struct zcoll_waiter *waiter)
 }
 
 static void describe(struct zcoll_waiter *waiter,
-		     struct zcoll_wait_record *notice)
+		     struct zcoll_wait_record *record)
 {
 	struct zcoll_transfer_set *transfers =
 		container_of(waiter, struct zcoll_transfer_set, waiter);
 	const struct zcoll_transfer_entry *entry;
 
-	zcoll_wait_record_name(notice, &transfers->op_name);
+	zcoll_wait_record_name(record, &transfers->op_name);
 	zcoll_lock(&transfers->comm->lock);
 	list_for_each(entry, &transfers->entries, link) {
 		const struct zcoll_transfer *transfer = &entry->transfer;
@@ -274,11 +274,11 @@ static void describe(struct zcoll_waiter *waiter,
 			.bytes = transfer->buf.len,
 		};
 
-		if (notice->nr_awaited == ZCOLL_MAX_AWAITED)
+		if (record->nr_awaited == ZCOLL_MAX_AWAITED)
 			break;
-		zcoll_wait_record_add(notice, awaited);
+		zcoll_wait_record_add(record, awaited);
 	}
-	notice->nr_awaited = transfers->pending;
+	record->nr_awaited = transfers->pending;
 	zcoll_unlock(&transfers->comm->lock);
 }
 
@@ -313,7 +313,7 @@ void zcoll_transfer_set_post(struct zcoll_transfer_set *transfers,
 
 	entry->transfers = transfers;
 	entry->done = false;
-	entry->transfer.done = parcel_done;
+	entry->transfer.done = entry_done;
 	entry->transfer.moved = 0;
 	entry->transfer.flow =
 		unlikely(task) ? zcoll_flow_create(task, &entry->transfer) :
@@ -335,7 +335,7 @@ void zcoll_transfer_set_expect(struct zcoll_transfer_set *transfers,
 	transfers->target = target;
 	transfers->moved = load_relaxed(&transfers->pending);
 	zcoll_waiter_init(&transfers->waiter, transfers->comm->node, look,
-			  patience(transfers));
+			  total_timeout(transfers));
 	transfers->waiter.describe = describe;
 }
 
@@ -366,12 +366,12 @@ zcoll_transfer_set_next_check(const struct zcoll_transfer_set *transfers)
 				 idle ? check_interval(transfers) : 0));
 }
 
-bool zcoll_transfer_set_any_partner_lost(struct zcoll_comm *comm)
+bool zcoll_transfer_set_any_peer_lost(struct zcoll_comm *comm)
 {
 	bool lost;
 
 	zcoll_lock(&comm->lock);
-	lost = any_partner_lost(comm);
+	lost = any_peer_lost(comm);
 	zcoll_unlock(&comm->lock);
 	return lost;
 }
@@ -383,7 +383,7 @@ void zcoll_transfer_set_set_timeout(struct zcoll_transfer_set *transfers,
 		return;
 	transfers->timeout_ns = timeout_ns;
 	transfers->next_count = 0;
-	transfers->waiter.deadline = time_add(awake_ns(), patience(transfers));
+	transfers->waiter.deadline = time_add(awake_ns(), total_timeout(transfers));
 }
 
 void zcoll_transfer_set_cancel_receive(struct zcoll_transfer_set *transfers)

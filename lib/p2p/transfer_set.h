@@ -88,7 +88,7 @@ uint64_t
 zcoll_transfer_set_next_check(const struct zcoll_transfer_set *transfers);
 
 /* Whether a rank has gone that any pending parcel of @comm is waiting for. */
-bool zcoll_transfer_set_any_partner_lost(struct zcoll_comm *comm);
+bool zcoll_transfer_set_any_peer_lost(struct zcoll_comm *comm);
 
 /* For whoever looks at the traffic. The new timeout runs from now. */
 void zcoll_transfer_set_set_timeout(struct zcoll_transfer_set *transfers,

@@ -25,32 +25,32 @@
  * @ring: made for the first event, and empty whenever @lock is free
  * @retry_at: after a failure to make those; read without the lock
  */
-static struct tree_slot {
+static struct tracer {
 	pthread_mutex_t lock;
 	size_t nr_comms;
 	struct zcoll_domain *domain;
 	struct zcoll_kring ring;
 	uint64_t retry_at;
-} tree_slot = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} tracer = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* The caller's communicator keeps it. NULL, with a message, on failure. */
 static struct zcoll_domain *own_domain(void)
 {
 	struct zcoll_domain *made;
 
-	if (load_acquire(&tree_slot.domain))
-		return tree_slot.domain;
+	if (load_acquire(&tracer.domain))
+		return tracer.domain;
 	if (zcoll_domain_create(zcoll_random(), &made))
 		return NULL;
-	zcoll_lock(&tree_slot.lock);
-	if (!tree_slot.domain) {
-		store_release(&tree_slot.domain, made);
+	zcoll_lock(&tracer.lock);
+	if (!tracer.domain) {
+		store_release(&tracer.domain, made);
 		made = NULL;
 	}
-	zcoll_unlock(&tree_slot.lock);
+	zcoll_unlock(&tracer.lock);
 	if (made)
 		zcoll_domain_put(made);
-	return tree_slot.domain;
+	return tracer.domain;
 }
 
 /* Every status area has the switches. An older module leaves them at 0. */
@@ -58,9 +58,9 @@ static bool tracepoints_open(struct zcoll_trace_comm *comm)
 {
 	struct zcoll_domain *domain = comm->domain;
 
-	zcoll_lock(&tree_slot.lock);
-	tree_slot.nr_comms++;
-	zcoll_unlock(&tree_slot.lock);
+	zcoll_lock(&tracer.lock);
+	tracer.nr_comms++;
+	zcoll_unlock(&tracer.lock);
 	domain = domain ?: own_domain();
 	if (domain)
 		comm->state[ZCOLL_SINK_KERNEL] =
@@ -73,13 +73,13 @@ static void tracepoints_close(struct zcoll_trace_comm *comm)
 	struct zcoll_domain *domain = NULL;
 
 	comm->state[ZCOLL_SINK_KERNEL] = NULL;
-	zcoll_lock(&tree_slot.lock);
-	if (!--tree_slot.nr_comms) {
-		zcoll_kring_close(&tree_slot.ring);
-		domain = tree_slot.domain;
-		tree_slot.domain = NULL;
+	zcoll_lock(&tracer.lock);
+	if (!--tracer.nr_comms) {
+		zcoll_kring_close(&tracer.ring);
+		domain = tracer.domain;
+		tracer.domain = NULL;
 	}
-	zcoll_unlock(&tree_slot.lock);
+	zcoll_unlock(&tracer.lock);
 	if (domain)
 		zcoll_domain_put(domain);
 }
@@ -96,10 +96,10 @@ static bool open_ring(void)
 
 	if (!domain)
 		return false;
-	zcoll_lock(&tree_slot.lock);
-	open = tree_slot.ring.indices ||
-	       !zcoll_kring_open(&tree_slot.ring, domain->context_fd, 1, 1);
-	zcoll_unlock(&tree_slot.lock);
+	zcoll_lock(&tracer.lock);
+	open = tracer.ring.indices ||
+	       !zcoll_kring_open(&tracer.ring, domain->context_fd, 1, 1);
+	zcoll_unlock(&tracer.lock);
 	return open;
 }
 
@@ -113,14 +113,14 @@ static void submit(const struct zcoll_trace_record *record)
 	};
 	struct zcoll_cqe cqe;
 
-	zcoll_lock(&tree_slot.lock);
-	if (tree_slot.ring.indices) {
-		zcoll_kring_add(&tree_slot.ring, &sqe);
-		zcoll_kring_submit(&tree_slot.ring);
-		zcoll_kring_retract(&tree_slot.ring);
-		zcoll_kring_reap(&tree_slot.ring, &cqe);
+	zcoll_lock(&tracer.lock);
+	if (tracer.ring.indices) {
+		zcoll_kring_add(&tracer.ring, &sqe);
+		zcoll_kring_submit(&tracer.ring);
+		zcoll_kring_retract(&tracer.ring);
+		zcoll_kring_reap(&tracer.ring, &cqe);
 	}
-	zcoll_unlock(&tree_slot.lock);
+	zcoll_unlock(&tracer.lock);
 }
 
 static void hand_over(const struct zcoll_trace_event *event, bool ended)
@@ -135,7 +135,7 @@ static void hand_over(const struct zcoll_trace_event *event, bool ended)
 /* The ring is made only here: at the end, a failure would replace the call's message. */
 static void tracepoints_begin(struct zcoll_trace_event *event)
 {
-	if (event->begin_ns < load_relaxed(&tree_slot.retry_at))
+	if (event->begin_ns < load_relaxed(&tracer.retry_at))
 		return;
 	if (open_ring()) {
 		hand_over(event, false);
@@ -143,7 +143,7 @@ static void tracepoints_begin(struct zcoll_trace_event *event)
 	}
 	zcoll_notice("this process is missing from the trace: %s",
 		     zcoll_last_error());
-	store_relaxed(&tree_slot.retry_at, event->begin_ns + RETRY_NS);
+	store_relaxed(&tracer.retry_at, event->begin_ns + RETRY_NS);
 }
 
 static void tracepoints_end(struct zcoll_trace_event *event)
@@ -153,18 +153,18 @@ static void tracepoints_end(struct zcoll_trace_event *event)
 
 static void tracepoints_before_fork(void)
 {
-	zcoll_lock(&tree_slot.lock);
+	zcoll_lock(&tracer.lock);
 }
 
 /* The child has none of the mappings, and the domain closes its own descriptors. */
 static void tracepoints_after_fork(bool in_child)
 {
 	if (in_child) {
-		tree_slot.nr_comms = 0;
-		tree_slot.domain = NULL;
-		tree_slot.ring.indices = NULL;
+		tracer.nr_comms = 0;
+		tracer.domain = NULL;
+		tracer.ring.indices = NULL;
 	}
-	zcoll_unlock(&tree_slot.lock);
+	zcoll_unlock(&tracer.lock);
 }
 
 const struct zcoll_sink zcoll_tracepoints_sink = {

@@ -102,7 +102,7 @@ int zcoll_plan_open(const char *op, const struct zcoll_plan_spec *user,
 	plan->problem.slice = min_size(spec.slice, ZCOLL_MAX_ELEMENTS);
 	zcoll_problem_set_arithmetic(&plan->problem, spec.type, spec.reduction);
 	err = take_ranks(op, &spec, plan) ?:
-		      zcoll_note_init(&plan->note, spec.meta, spec.nr_meta);
+		      zcoll_annotation_init(&plan->annotation, spec.meta, spec.nr_meta);
 	if (err)
 		zcoll_plan_put(plan);
 	else
@@ -122,22 +122,22 @@ int zcoll_plan_destroy(struct zcoll_plan *plan)
 	return 0;
 }
 
-int zcoll_plan_add_note(struct zcoll_plan *plan, const struct zcoll_meta *meta,
+int zcoll_plan_add_annotation(struct zcoll_plan *plan, const struct zcoll_meta *meta,
 			size_t nr, uint32_t *index)
 {
-	struct zcoll_note *notes;
+	struct zcoll_annotation *annotations;
 	int err;
 
 	*index = 0;
 	if (!nr)
 		return 0;
-	notes = zcoll_array_grow(plan->notes, plan->nr_notes, sizeof(*notes));
-	if (!notes)
+	annotations = zcoll_array_grow(plan->annotations, plan->nr_annotations, sizeof(*annotations));
+	if (!annotations)
 		return zcoll_no_memory();
-	plan->notes = notes;
-	err = zcoll_note_init(&notes[plan->nr_notes], meta, nr);
+	plan->annotations = annotations;
+	err = zcoll_annotation_init(&annotations[plan->nr_annotations], meta, nr);
 	if (!err)
-		*index = ++plan->nr_notes;
+		*index = ++plan->nr_annotations;
 	return err;
 }
 
@@ -190,19 +190,19 @@ static int add_steps(struct zcoll_plan *plan,
 		     const struct zcoll_plan_step *step,
 		     const struct zcoll_interval *intervals, size_t nr)
 {
-	struct zcoll_draft *draft = &plan->draft;
+	struct zcoll_plan_builder *builder = &plan->builder;
 	size_t packed = 0;
 	uint32_t meta;
-	int err = zcoll_plan_add_note(plan, step->meta, step->nr_meta, &meta);
+	int err = zcoll_plan_add_annotation(plan, step->meta, step->nr_meta, &meta);
 
 	for (size_t i = 0; !err && i < nr; packed += intervals[i++].count) {
 		struct zcoll_step *steps = zcoll_array_grow(
-			draft->step, draft->nr, sizeof(*steps));
+			builder->step, builder->nr, sizeof(*steps));
 
 		if (!steps)
 			return zcoll_no_memory();
-		draft->step = steps;
-		steps[draft->nr++] = (struct zcoll_step){
+		builder->step = steps;
+		steps[builder->nr++] = (struct zcoll_step){
 			.kind = step->action,
 			.fence = !i && (step->flags & ZCOLL_PLAN_FENCE),
 			.partial = step->flags & ZCOLL_PLAN_PARTIAL,
@@ -227,9 +227,9 @@ static int check_open(const char *op, const struct zcoll_plan *plan)
 	if (!plan || plan->committed)
 		return zcoll_error(-EINVAL, "%s: the plan is %s", op,
 				   plan ? "committed already" : "NULL");
-	if (plan->draft.err)
-		return zcoll_error(plan->draft.err, "%s",
-				   plan->draft.message ?: "out of memory");
+	if (plan->builder.err)
+		return zcoll_error(plan->builder.err, "%s",
+				   plan->builder.message ?: "out of memory");
 	return 0;
 }
 
@@ -237,8 +237,8 @@ static int check_open(const char *op, const struct zcoll_plan *plan)
 static int spoil(struct zcoll_plan *plan, int err)
 {
 	if (err) {
-		plan->draft.err = err;
-		plan->draft.message = strdup(zcoll_last_error());
+		plan->builder.err = err;
+		plan->builder.message = strdup(zcoll_last_error());
 	}
 	return err;
 }
@@ -376,21 +376,21 @@ static int by_lane(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-static int sort_draft(struct zcoll_plan *plan)
+static int sort_added_steps(struct zcoll_plan *plan)
 {
-	struct zcoll_draft *draft = &plan->draft;
-	const void **order = calloc(draft->nr + 1, sizeof(*order));
+	struct zcoll_plan_builder *builder = &plan->builder;
+	const void **order = calloc(builder->nr + 1, sizeof(*order));
 
 	if (!order)
 		return zcoll_no_memory();
-	for (size_t i = 0; i < draft->nr; i++)
-		order[i] = &draft->step[i];
-	qsort(order, draft->nr, sizeof(*order), by_lane);
-	for (size_t i = 0; i < draft->nr; i++)
+	for (size_t i = 0; i < builder->nr; i++)
+		order[i] = &builder->step[i];
+	qsort(order, builder->nr, sizeof(*order), by_lane);
+	for (size_t i = 0; i < builder->nr; i++)
 		zcoll_steps_add(&plan->steps, order[i]);
 	free(order);
-	free(draft->step);
-	draft->step = NULL;
+	free(builder->step);
+	builder->step = NULL;
 	return plan->steps.err;
 }
 
@@ -400,6 +400,6 @@ int zcoll_plan_commit(struct zcoll_plan *plan)
 
 	if (err)
 		return err;
-	err = sort_draft(plan) ?: zcoll_plan_seal("plan_commit", plan);
+	err = sort_added_steps(plan) ?: zcoll_plan_seal("plan_commit", plan);
 	return spoil(plan, err);
 }

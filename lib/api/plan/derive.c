@@ -94,8 +94,8 @@ static int open_like(const char *op, const struct zcoll_plan *plan,
 		.type = plan->type,
 		.reduction = plan->reduction,
 		.divisor = plan->steps.divisor,
-		.meta = plan->note.meta,
-		.nr_meta = plan->note.nr_meta,
+		.meta = plan->annotation.meta,
+		.nr_meta = plan->annotation.nr_meta,
 	};
 	int err = zcoll_plan_open(op, &spec, result);
 
@@ -113,9 +113,9 @@ static int stripe(const char *op, const struct zcoll_plan *plan,
 	uint32_t index;
 	int err = 0;
 
-	for (size_t i = 0; !err && i < plan->nr_notes; i++)
-		err = zcoll_plan_add_note(made, plan->notes[i].meta,
-					  plan->notes[i].nr_meta, &index);
+	for (size_t i = 0; !err && i < plan->nr_annotations; i++)
+		err = zcoll_plan_add_annotation(made, plan->annotations[i].meta,
+					  plan->annotations[i].nr_meta, &index);
 	for (size_t i = 0; !err && i < plan->steps.nr; i++)
 		err = zcoll_steps_add(&made->steps, &plan->steps.step[i]);
 	if (!err)
@@ -183,14 +183,14 @@ int zcoll_plan_rewrite(const struct zcoll_plan *plan, zcoll_rewrite_fn fn,
 
 		err = zcoll_plan_get_step(plan, i, &step) ?:
 			      fn(made, &step, i, arg);
-		if (err && !made->draft.err)
+		if (err && !made->builder.err)
 			err = zcoll_error(
 				err < 0 ? err : -EINVAL,
 				"%s: the function returned %d for step %zu", op,
 				err, i);
 	}
 	/* A step that was refused has the better message. */
-	if (!err || made->draft.err)
+	if (!err || made->builder.err)
 		err = zcoll_plan_commit(made);
 	return deliver(made, err, result);
 }

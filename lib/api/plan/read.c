@@ -17,8 +17,8 @@ int zcoll_plan_get_info(const struct zcoll_plan *plan,
 	ours.out_count = extent[ZCOLL_OUT];
 	ours.scratch_bytes = extent[ZCOLL_TMP] * plan->problem.size +
 			     extent[ZCOLL_ACC] * plan->problem.acc_size;
-	ours.meta = plan->note.meta;
-	ours.nr_meta = plan->note.nr_meta;
+	ours.meta = plan->annotation.meta;
+	ours.nr_meta = plan->annotation.nr_meta;
 	if (plan->algorithm)
 		zcoll_algorithm_name(plan->algorithm, ours.algorithm);
 	return zcoll_copy_out("plan_get_info", info, &ours, sizeof(ours));
@@ -60,8 +60,8 @@ int zcoll_plan_get_step(const struct zcoll_plan *plan, size_t index,
 		.right = place_out(own->right),
 	};
 	if (own->meta) {
-		ours.meta = plan->notes[own->meta - 1].meta;
-		ours.nr_meta = plan->notes[own->meta - 1].nr_meta;
+		ours.meta = plan->annotations[own->meta - 1].meta;
+		ours.nr_meta = plan->annotations[own->meta - 1].nr_meta;
 	}
 	return zcoll_copy_out("plan_get_step", step, &ours, sizeof(ours));
 }

@@ -39,20 +39,20 @@ static int check_plan(const struct zcoll_comm *comm,
 static int submit(struct zcoll_comm *comm, struct zcoll_call *call,
 		  const struct zcoll_opts *opts)
 {
-	const struct zcoll_note *note = &call->plan->note;
+	const struct zcoll_annotation *annotation = &call->plan->annotation;
 	struct zcoll_meta *meta;
 	int err;
 
-	if (!note->nr_meta)
+	if (!annotation->nr_meta)
 		return zcoll_comm_submit(comm, call, opts);
-	meta = calloc(note->nr_meta + opts->nr_meta, sizeof(*meta));
+	meta = calloc(annotation->nr_meta + opts->nr_meta, sizeof(*meta));
 	if (!meta)
 		return zcoll_no_memory();
-	memcpy(meta, note->meta, note->nr_meta * sizeof(*meta));
+	memcpy(meta, annotation->meta, annotation->nr_meta * sizeof(*meta));
 	for (size_t i = 0; i < opts->nr_meta; i++)
-		meta[note->nr_meta + i] = opts->meta[i];
+		meta[annotation->nr_meta + i] = opts->meta[i];
 	call->options.meta = meta;
-	call->options.nr_meta += note->nr_meta;
+	call->options.nr_meta += annotation->nr_meta;
 	err = zcoll_comm_submit(comm, call, opts);
 	free(meta);
 	return err;

@@ -8,7 +8,7 @@
 #include "reduce/partial.h"
 
 /* A transfer that has been posted. */
-struct flight {
+struct step_transfer {
 	struct zcoll_transfer_entry entry;
 	const struct zcoll_executor *executor;
 	const struct zcoll_step *step;
@@ -19,23 +19,23 @@ struct flight {
  * @first: its steps, by index
  * @end: see @first
  * @next: the first that has not started
- * @flights: room for the most transfers between two of its fences
+ * @xfers: room for the most transfers between two of its fences
  * @posted: of those, since the last fence
- * @landed: how many, from the first on, are known to have finished
+ * @completed: how many, from the first on, are known to have finished
  */
 struct lane {
 	size_t first, end, next;
-	struct flight *flights;
-	size_t posted, landed;
+	struct step_transfer *xfers;
+	size_t posted, completed;
 };
 
 /**
  * struct zcoll_executor
- * @script: what to run
+ * @args: what to run
  * @types: of each buffer's elements
  * @lanes: those that have steps
  * @nr_lanes: how many
- * @flights: for all lanes
+ * @xfers: for all lanes
  * @slices: by step, the part of a buffer in pieces that it transfers; or NULL
  * @iovs: for those
  * @bufs: like all that follows, set for each run
@@ -43,11 +43,11 @@ struct lane {
  * @transfers: the flights
  */
 struct zcoll_executor {
-	struct zcoll_executor_args script;
+	struct zcoll_executor_args args;
 	enum zcoll_type types[ZCOLL_NR_BUFFERS];
 	struct lane *lanes;
 	size_t nr_lanes;
-	struct flight *flights;
+	struct step_transfer *xfers;
 	struct zcoll_buf *slices;
 	struct zcoll_iov *iovs;
 
@@ -99,7 +99,7 @@ static char *locate(const struct zcoll_executor *x,
 static void join(const struct zcoll_executor *x, void *out, bool final,
 		 const struct zcoll_term *terms, unsigned int nr, size_t count)
 {
-	const struct zcoll_call *call = x->script.call;
+	const struct zcoll_call *call = x->args.call;
 
 	if (call->signature.reduction != ZCOLL_USER)
 		zcoll_join(&x->arithmetic, out, final, terms, nr, count);
@@ -132,7 +132,7 @@ static void reduce(const struct zcoll_executor *x,
 				buffer ? locate(x, places[i], at, &count) :
 					 message,
 				buffer ? buffer == ZCOLL_ACC : step->partial,
-				x->script.call->scale,
+				x->args.call->scale,
 			};
 		}
 		join(x, out, step->to.buffer != ZCOLL_ACC, terms, nr, count);
@@ -141,14 +141,14 @@ static void reduce(const struct zcoll_executor *x,
 	}
 }
 
-static void reduce_arrival(struct zcoll_transfer *transfer, size_t offset,
+static void reduce_received(struct zcoll_transfer *transfer, size_t offset,
 			   const void *data, size_t len)
 {
-	const struct flight *flight =
-		container_of(transfer, struct flight, entry.transfer);
+	const struct step_transfer *xfer =
+		container_of(transfer, struct step_transfer, entry.transfer);
 	unsigned int shift = zcoll_type_shift(transfer->type);
 
-	reduce(flight->executor, flight->step, offset >> shift,
+	reduce(xfer->executor, xfer->step, offset >> shift,
 	       (offset + len) >> shift, data);
 }
 
@@ -168,8 +168,8 @@ static void observe(const struct zcoll_executor *x,
 		.bytes = bytes_of(x, step),
 	};
 	if (step->meta) {
-		observation.meta = x->script.notes[step->meta - 1].meta;
-		observation.nr_meta = x->script.notes[step->meta - 1].nr_meta;
+		observation.meta = x->args.annotations[step->meta - 1].meta;
+		observation.nr_meta = x->args.annotations[step->meta - 1].nr_meta;
 	}
 	zcoll_comm_observe(x->transfers.comm, &observation);
 }
@@ -201,33 +201,33 @@ static const struct zcoll_place *moved_place(const struct zcoll_step *step)
 }
 
 static void post(struct zcoll_executor *x, const struct zcoll_step *step,
-		 struct flight *flight)
+		 struct step_transfer *xfer)
 {
-	struct zcoll_transfer *transfer = &flight->entry.transfer;
+	struct zcoll_transfer *transfer = &xfer->entry.transfer;
 	const struct zcoll_place *place = moved_place(step);
 	uint64_t sequence = x->transfers.op_name.sequence & INT32_MAX;
 	size_t count = step->count;
 
-	flight->executor = x;
-	flight->step = step;
+	xfer->executor = x;
+	xfer->step = step;
 	*transfer = (struct zcoll_transfer){
 		.direction = step->kind == ZCOLL_STEP_SEND ? ZCOLL_SEND :
 							     ZCOLL_RECV_EXACT,
 		.context = ZCOLL_CONTEXT_PLAN,
 		.type = x->types[measure_of(step)],
 		.peer = step->peer,
-		.track = zcoll_multinode_track(x->transfers.comm, step->peer,
+		.track = zcoll_multinode_rail_index(x->transfers.comm, step->peer,
 					       step->rail),
 		.tag = (int64_t)(sequence << 32 | step->tag),
 		.buf.len = bytes_of(x, step),
 	};
 	if (step->kind == ZCOLL_STEP_RECV_REDUCE)
-		transfer->sink = reduce_arrival;
+		transfer->sink = reduce_received;
 	else if (place && x->bufs[place->buffer].iovs)
-		transfer->buf = x->slices[step - x->script.steps->step];
+		transfer->buf = x->slices[step - x->args.steps->step];
 	else if (place)
 		transfer->buf.ptr = locate(x, place, 0, &count);
-	zcoll_transfer_set_post(&x->transfers, &flight->entry,
+	zcoll_transfer_set_post(&x->transfers, &xfer->entry,
 				zcoll_current_task());
 }
 
@@ -236,24 +236,24 @@ static bool advance(struct zcoll_executor *x, struct lane *lane)
 {
 	size_t before = lane->next;
 
-	for (; lane->landed < lane->posted; lane->landed++) {
-		const struct flight *flight = &lane->flights[lane->landed];
+	for (; lane->completed < lane->posted; lane->completed++) {
+		const struct step_transfer *xfer = &lane->xfers[lane->completed];
 
-		if (!load_acquire(&flight->entry.done) ||
+		if (!load_acquire(&xfer->entry.done) ||
 		    load_relaxed(&x->transfers.cancelled))
 			break;
-		observe(x, flight->step);
+		observe(x, xfer->step);
 	}
 	for (; lane->next < lane->end; lane->next++) {
 		const struct zcoll_step *step =
-			&x->script.steps->step[lane->next];
+			&x->args.steps->step[lane->next];
 
-		if (step->fence && lane->landed < lane->posted)
+		if (step->fence && lane->completed < lane->posted)
 			break;
 		if (step->fence)
-			lane->landed = lane->posted = 0;
+			lane->completed = lane->posted = 0;
 		if (zcoll_step_is_transfer(step))
-			post(x, step, &lane->flights[lane->posted++]);
+			post(x, step, &lane->xfers[lane->posted++]);
 		else
 			run_local(x, step);
 	}
@@ -268,7 +268,7 @@ static int run_lanes(struct zcoll_executor *x)
 {
 	for (size_t i = 0; i < x->nr_lanes; i++) {
 		x->lanes[i].next = x->lanes[i].first;
-		x->lanes[i].landed = x->lanes[i].posted = 0;
+		x->lanes[i].completed = x->lanes[i].posted = 0;
 	}
 	for (;;) {
 		size_t pending = load_acquire(&x->transfers.pending);
@@ -292,13 +292,13 @@ static int run_lanes(struct zcoll_executor *x)
 /* Sets the buffers that live in scratch. */
 static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 {
-	const size_t *extent = x->script.steps->extent;
-	const struct zcoll_buf *in = &x->script.call->in;
+	const size_t *extent = x->args.steps->extent;
+	const struct zcoll_buf *in = &x->args.call->in;
 	size_t tmp = extent[ZCOLL_TMP] << shift_of(x, ZCOLL_TMP);
 	size_t acc = extent[ZCOLL_ACC] << shift_of(x, ZCOLL_ACC);
 	size_t acc_at = round_up(tmp, CACHE_LINE);
 	size_t in_at = acc_at + round_up(acc, CACHE_LINE);
-	size_t len = in_at + (x->script.aside ? in->len : 0);
+	size_t len = in_at + (x->args.aside ? in->len : 0);
 	int err = zcoll_scratch_reserve(scratch, len);
 	char *base = scratch->ptr;
 
@@ -306,7 +306,7 @@ static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 		return err;
 	x->bufs[ZCOLL_TMP] = zcoll_flat(base, tmp);
 	x->bufs[ZCOLL_ACC] = zcoll_flat(base + acc_at, acc);
-	if (x->script.aside) {
+	if (x->args.aside) {
 		zcoll_buf_read(in, 0, base + in_at, in->len);
 		x->bufs[ZCOLL_IN] = zcoll_flat(base + in_at, in->len);
 	}
@@ -314,9 +314,9 @@ static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 }
 
 /* Tells a plugin's @task of the transfers to come. */
-static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
+static void announce_transfers(const struct zcoll_executor *x, struct zcoll_task *task)
 {
-	const struct zcoll_steps *steps = x->script.steps;
+	const struct zcoll_steps *steps = x->args.steps;
 	struct zcoll_comm *comm = x->transfers.comm;
 
 	zcoll_lock(&comm->lock);
@@ -325,7 +325,7 @@ static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
 
 		if (zcoll_step_is_transfer(step))
 			zcoll_flow_expect(task, comm->p2p, step->peer,
-					  zcoll_multinode_track(
+					  zcoll_multinode_rail_index(
 						  comm, step->peer, step->rail),
 					  step->kind == ZCOLL_STEP_SEND,
 					  bytes_of(x, step));
@@ -335,7 +335,7 @@ static void forecast(const struct zcoll_executor *x, struct zcoll_task *task)
 
 int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
 {
-	const struct zcoll_call *call = executor->script.call;
+	const struct zcoll_call *call = executor->args.call;
 	struct zcoll_node *node = comm->node;
 	const struct zcoll_op_name op_name = {
 		zcoll_operations[call->signature.opcode].name,
@@ -357,10 +357,10 @@ int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
 		.stages = zcoll_stages_of(node->kernels),
 		.type = call->signature.type,
 		.reduction = call->signature.reduction,
-		.leaves = executor->script.steps->divisor,
+		.leaves = executor->args.steps->divisor,
 	};
 	if (zcoll_current_task())
-		forecast(executor, zcoll_current_task());
+		announce_transfers(executor, zcoll_current_task());
 	err = run_lanes(executor);
 	if (comm->scratch.len > ZCOLL_SCRATCH_KEPT)
 		zcoll_scratch_free(&comm->scratch);
@@ -383,8 +383,8 @@ static size_t width_of(const struct zcoll_steps *steps, const struct lane *lane)
 
 static int make_lanes(struct zcoll_executor *x)
 {
-	const struct zcoll_steps *steps = x->script.steps;
-	size_t flights = 0;
+	const struct zcoll_steps *steps = x->args.steps;
+	size_t xfers = 0;
 
 	x->lanes = calloc(min_size(steps->nr_lanes, steps->nr) + 1,
 			  sizeof(*x->lanes));
@@ -396,14 +396,14 @@ static int make_lanes(struct zcoll_executor *x)
 		x->lanes[x->nr_lanes - 1].end = i + 1;
 	}
 	for (size_t i = 0; i < x->nr_lanes; i++)
-		flights += width_of(steps, &x->lanes[i]);
-	x->flights = calloc(flights + 1, sizeof(*x->flights));
-	if (!x->flights)
+		xfers += width_of(steps, &x->lanes[i]);
+	x->xfers = calloc(xfers + 1, sizeof(*x->xfers));
+	if (!x->xfers)
 		return zcoll_no_memory();
-	flights = 0;
+	xfers = 0;
 	for (size_t i = 0; i < x->nr_lanes; i++) {
-		x->lanes[i].flights = x->flights + flights;
-		flights += width_of(steps, &x->lanes[i]);
+		x->lanes[i].xfers = x->xfers + xfers;
+		xfers += width_of(steps, &x->lanes[i]);
 	}
 	return 0;
 }
@@ -411,7 +411,7 @@ static int make_lanes(struct zcoll_executor *x)
 /* Returns the pieces that the slices need, and makes them if there is room. */
 static size_t cut_slices(struct zcoll_executor *x)
 {
-	const struct zcoll_steps *steps = x->script.steps;
+	const struct zcoll_steps *steps = x->args.steps;
 	size_t used = 0;
 
 	for (size_t i = 0; i < steps->nr; i++) {
@@ -442,7 +442,7 @@ static int make_slices(struct zcoll_executor *x)
 
 	if (!iovs)
 		return 0;
-	x->slices = calloc(x->script.steps->nr, sizeof(*x->slices));
+	x->slices = calloc(x->args.steps->nr, sizeof(*x->slices));
 	x->iovs = calloc(iovs, sizeof(*x->iovs));
 	if (!x->slices || !x->iovs)
 		return zcoll_no_memory();
@@ -450,23 +450,23 @@ static int make_slices(struct zcoll_executor *x)
 	return 0;
 }
 
-int zcoll_executor_create(const struct zcoll_executor_args *script,
+int zcoll_executor_create(const struct zcoll_executor_args *args,
 			  struct zcoll_executor **executor)
 {
-	const struct zcoll_signature *signature = &script->call->signature;
+	const struct zcoll_signature *signature = &args->call->signature;
 	struct zcoll_executor *x = calloc(1, sizeof(*x));
 	int err;
 
 	if (!x)
 		return zcoll_no_memory();
-	x->script = *script;
+	x->args = *args;
 	for (int buffer = 0; buffer < ZCOLL_NR_BUFFERS; buffer++)
 		x->types[buffer] = signature->type;
 	x->types[ZCOLL_ACC] =
 		zcoll_acc_type(signature->type, signature->reduction);
-	if (!script->aside)
-		x->bufs[ZCOLL_IN] = script->call->in;
-	x->bufs[ZCOLL_OUT] = script->call->out;
+	if (!args->aside)
+		x->bufs[ZCOLL_IN] = args->call->in;
+	x->bufs[ZCOLL_OUT] = args->call->out;
 	err = make_lanes(x) ?: make_slices(x);
 	if (err)
 		zcoll_executor_destroy(x);
@@ -481,7 +481,7 @@ void zcoll_executor_destroy(struct zcoll_executor *executor)
 		return;
 	free(executor->iovs);
 	free(executor->slices);
-	free(executor->flights);
+	free(executor->xfers);
 	free(executor->lanes);
 	free(executor);
 }

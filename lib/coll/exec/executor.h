@@ -9,7 +9,7 @@
 struct zcoll_executor;
 
 /* What a step tells the observer. */
-struct zcoll_note {
+struct zcoll_annotation {
 	struct zcoll_meta *meta;
 	size_t nr_meta;
 };
@@ -17,13 +17,13 @@ struct zcoll_note {
 /**
  * struct zcoll_executor_args - all of which outlives the executor
  * @steps: they stay within the buffers of @call
- * @notes: a step's &zcoll_step.meta, unless 0, is one more than its index here
+ * @annotations: a step's &zcoll_step.meta, unless 0, is one more than its index here
  * @call: has the buffers, the arithmetic and the terms
  * @aside: the steps read a copy of the input, which the output overlaps
  */
 struct zcoll_executor_args {
 	const struct zcoll_steps *steps;
-	const struct zcoll_note *notes;
+	const struct zcoll_annotation *annotations;
 	const struct zcoll_call *call;
 	bool aside;
 };
@@ -32,7 +32,7 @@ struct zcoll_executor_args {
 enum zcoll_type zcoll_acc_type(enum zcoll_type type,
 			       enum zcoll_reduction reduction);
 
-int zcoll_executor_create(const struct zcoll_executor_args *script,
+int zcoll_executor_create(const struct zcoll_executor_args *args,
 			  struct zcoll_executor **executor);
 
 /*

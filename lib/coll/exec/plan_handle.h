@@ -15,12 +15,12 @@
  * @topology: the ranks
  * @problem: has @topology and the rank; the rest matters with an @algorithm
  * @algorithm: that made exactly these steps, or 0
- * @note: the plan's own
+ * @annotation: the plan's own
  * @steps: the plan
- * @draft: the steps as they were added, in any order of lanes, until the commit;
+ * @builder: the steps as they were added, in any order of lanes, until the commit;
  *         and the first error in adding one
- * @notes: see &struct zcoll_executor_args
- * @nr_notes: how many
+ * @annotations: see &struct zcoll_executor_args
+ * @nr_annotations: how many
  */
 struct zcoll_plan {
 	size_t refs;
@@ -31,20 +31,20 @@ struct zcoll_plan {
 	struct zcoll_topology topology;
 	struct zcoll_problem problem;
 	int algorithm;
-	struct zcoll_note note;
+	struct zcoll_annotation annotation;
 	struct zcoll_steps steps;
-	struct zcoll_draft {
+	struct zcoll_plan_builder {
 		struct zcoll_step *step;
 		size_t nr;
 		int err;
 		char *message;
-	} draft;
-	struct zcoll_note *notes;
-	size_t nr_notes;
+	} builder;
+	struct zcoll_annotation *annotations;
+	size_t nr_annotations;
 };
 
-/* Copies @meta, strings and all, to one allocation at @note->meta. */
-int zcoll_note_init(struct zcoll_note *note, const struct zcoll_meta *meta,
+/* Copies @meta, strings and all, to one allocation at @annotation->meta. */
+int zcoll_annotation_init(struct zcoll_annotation *annotation, const struct zcoll_meta *meta,
 		    size_t nr);
 
 struct zcoll_plan *zcoll_plan_get(struct zcoll_plan *plan);

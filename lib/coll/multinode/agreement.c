@@ -8,12 +8,12 @@
 #include "trace/task.h"
 
 /* The most that the inputs of all ranks may add up to, if they are to ride. */
-#define CARGO_BYTES (64 * KIB)
+#define PAYLOAD_BYTES (64 * KIB)
 /* A rank further from a late one waits a little longer, so the nearest names it. */
 #define SLACK_NS (100 * NSEC_PER_MSEC)
 #define NOBODY (-1)
 
-struct voice {
+struct rank_signature {
 	struct zcoll_signature signature;
 	int64_t rank;
 };
@@ -22,13 +22,13 @@ struct voice {
  * struct tally - what is known of some ranks that are together in the topology
  * @first: the lowest of them
  * @other: the lowest that differs from it; its rank is NOBODY if none does
- * @balance: their sum
+ * @checksum: their sum
  * @start: where their part of the cargo, which follows, belongs
  * @end: and where it ends
  */
-struct tally {
-	struct voice first, other;
-	uint64_t balance;
+struct summary {
+	struct rank_signature first, other;
+	uint64_t checksum;
 	uint32_t start, end;
 };
 
@@ -37,19 +37,19 @@ struct tally {
  * @comm: ours
  * @call: likewise
  * @transfers: for the messages
- * @tally: so far
+ * @summary: so far
  * @stride: bytes of cargo for each rank, by position: its scale, then its input
- * @cargo: those
+ * @payload: those
  * @incoming: the last message
  */
-struct roll {
+struct agreement {
 	struct zcoll_comm *comm;
 	const struct zcoll_call *call;
 	struct zcoll_transfer_set transfers;
-	struct tally tally;
+	struct summary summary;
 	size_t stride;
-	char *cargo;
-	struct tally *incoming;
+	char *payload;
+	struct summary *incoming;
 };
 
 static size_t stride_of(const struct zcoll_comm *comm,
@@ -73,10 +73,10 @@ bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
 	    (!comm->multinode->flat_tree || call->combine ||
 	     (call->shape & ZCOLL_PREFIX)))
 		return false;
-	return stride_of(comm, call) <= CARGO_BYTES / comm->size;
+	return stride_of(comm, call) <= PAYLOAD_BYTES / comm->size;
 }
 
-static void post(struct roll *roll, struct zcoll_transfer_entry *entry,
+static void post(struct agreement *agreement, struct zcoll_transfer_entry *entry,
 		 enum zcoll_direction direction, int peer, struct zcoll_buf buf)
 {
 	entry->transfer = (struct zcoll_transfer){
@@ -86,57 +86,57 @@ static void post(struct roll *roll, struct zcoll_transfer_entry *entry,
 		.peer = peer,
 		.buf = buf,
 	};
-	zcoll_transfer_set_post(&roll->transfers, entry, zcoll_current_task());
+	zcoll_transfer_set_post(&agreement->transfers, entry, zcoll_current_task());
 }
 
-static bool differ(const struct voice *a, const struct voice *b)
+static bool differ(const struct rank_signature *a, const struct rank_signature *b)
 {
 	return memcmp(&a->signature, &b->signature, sizeof(a->signature)) != 0;
 }
 
-static void merge(struct tally *ours, const struct tally *theirs)
+static void merge(struct summary *ours, const struct summary *theirs)
 {
-	const struct voice voices[] = { ours->first, ours->other, theirs->first,
+	const struct rank_signature signatures[] = { ours->first, ours->other, theirs->first,
 					theirs->other };
 
 	if (theirs->first.rank < ours->first.rank)
 		ours->first = theirs->first;
 	ours->other.rank = NOBODY;
-	for (size_t i = 0; i < ARRAY_SIZE(voices); i++)
-		if (voices[i].rank != NOBODY &&
-		    differ(&voices[i], &ours->first) &&
+	for (size_t i = 0; i < ARRAY_SIZE(signatures); i++)
+		if (signatures[i].rank != NOBODY &&
+		    differ(&signatures[i], &ours->first) &&
 		    (ours->other.rank == NOBODY ||
-		     voices[i].rank < ours->other.rank))
-			ours->other = voices[i];
-	ours->balance += theirs->balance;
+		     signatures[i].rank < ours->other.rank))
+			ours->other = signatures[i];
+	ours->checksum += theirs->checksum;
 }
 
-static bool is_voice(const struct roll *roll, const struct voice *voice)
+static bool is_valid_signature(const struct agreement *agreement, const struct rank_signature *sig)
 {
-	return voice->rank >= 0 && voice->rank < roll->comm->size &&
-	       voice->signature.opcode < ZCOLL_NR_OPCODES &&
-	       zcoll_type_name(voice->signature.type) &&
-	       zcoll_reduction_name(voice->signature.reduction);
+	return sig->rank >= 0 && sig->rank < agreement->comm->size &&
+	       sig->signature.opcode < ZCOLL_NR_OPCODES &&
+	       zcoll_type_name(sig->signature.type) &&
+	       zcoll_reduction_name(sig->signature.reduction);
 }
 
-static bool is_sound(const struct roll *roll, size_t len)
+static bool is_valid_message(const struct agreement *agreement, size_t len)
 {
-	const struct tally *theirs = roll->incoming;
+	const struct summary *theirs = agreement->incoming;
 
 	return len >= sizeof(*theirs) && theirs->start <= theirs->end &&
-	       theirs->end <= CARGO_BYTES &&
+	       theirs->end <= PAYLOAD_BYTES &&
 	       len - sizeof(*theirs) == theirs->end - theirs->start &&
-	       is_voice(roll, &theirs->first) &&
-	       (theirs->other.rank == NOBODY || is_voice(roll, &theirs->other));
+	       is_valid_signature(agreement, &theirs->first) &&
+	       (theirs->other.rank == NOBODY || is_valid_signature(agreement, &theirs->other));
 }
 
 /* A verdict replaces what we know; any other message adds to it. */
-static void take_in(struct roll *roll, bool verdict)
+static void take_in(struct agreement *agreement, bool is_result)
 {
-	const struct tally *theirs = roll->incoming;
-	struct tally *ours = &roll->tally;
+	const struct summary *theirs = agreement->incoming;
+	struct summary *ours = &agreement->summary;
 
-	if (verdict)
+	if (is_result)
 		*ours = *theirs;
 	else
 		merge(ours, theirs);
@@ -144,44 +144,44 @@ static void take_in(struct roll *roll, bool verdict)
 		ours->start = ours->end = 0;
 		return;
 	}
-	memcpy(roll->cargo + theirs->start, theirs + 1,
+	memcpy(agreement->payload + theirs->start, theirs + 1,
 	       theirs->end - theirs->start);
 	ours->start = min_size(ours->start, theirs->start);
 	ours->end = max_size(ours->end, theirs->end);
 }
 
 /* Either rank may be NOBODY. */
-static int trade(struct roll *roll, int to, int from, bool verdict)
+static int exchange(struct agreement *agreement, int to, int from, bool is_result)
 {
-	const struct tally *ours = &roll->tally;
+	const struct summary *ours = &agreement->summary;
 	struct zcoll_transfer_entry send, receive;
 	struct zcoll_iov iovs[2];
 	struct zcoll_buf buf = { 0 };
 	int err;
 
 	zcoll_buf_append(&buf, iovs, ours, sizeof(*ours));
-	zcoll_buf_append(&buf, iovs, roll->cargo + ours->start,
+	zcoll_buf_append(&buf, iovs, agreement->payload + ours->start,
 			 ours->end - ours->start);
 	if (to != NOBODY)
-		post(roll, &send, ZCOLL_SEND, to, buf);
+		post(agreement, &send, ZCOLL_SEND, to, buf);
 	if (from != NOBODY)
-		post(roll, &receive, ZCOLL_RECV, from,
-		     zcoll_flat(roll->incoming, sizeof(*ours) + CARGO_BYTES));
-	err = zcoll_transfer_set_wait(&roll->transfers, 0);
+		post(agreement, &receive, ZCOLL_RECV, from,
+		     zcoll_flat(agreement->incoming, sizeof(*ours) + PAYLOAD_BYTES));
+	err = zcoll_transfer_set_wait(&agreement->transfers, 0);
 	if (err || from == NOBODY)
 		return err;
-	if (!is_sound(roll, receive.transfer.len))
-		return zcoll_node_fail_in(roll->comm->node,
-					  &roll->transfers.op_name, -EPROTO,
-					  "rank %d sent a malformed roll call",
+	if (!is_valid_message(agreement, receive.transfer.len))
+		return zcoll_node_fail_in(agreement->comm->node,
+					  &agreement->transfers.op_name, -EPROTO,
+					  "rank %d sent a malformed agreement message",
 					  from);
-	take_in(roll, verdict);
+	take_in(agreement, is_result);
 	return 0;
 }
 
-static void add_slack(struct roll *roll, uint64_t rounds)
+static void add_slack(struct agreement *agreement, uint64_t rounds)
 {
-	roll->transfers.slack_ns += rounds * SLACK_NS;
+	agreement->transfers.slack_ns += rounds * SLACK_NS;
 }
 
 static int leader_of(const struct zcoll_topology *topology, int node)
@@ -190,76 +190,76 @@ static int leader_of(const struct zcoll_topology *topology, int node)
 }
 
 /* The first nodes fold in pairs, so that a power of two are left to double. */
-static int among_leaders(struct roll *roll, int node)
+static int among_leaders(struct agreement *agreement, int node)
 {
 	const struct zcoll_topology *topology =
-		&roll->comm->multinode->topology;
+		&agreement->comm->multinode->topology;
 	int power = 1 << (31 - __builtin_clz(topology->nr_nodes));
 	int pairs = topology->nr_nodes - power;
-	int mate = node < 2 * pairs ? leader_of(topology, node ^ 1) : NOBODY;
-	int place = mate == NOBODY ? node - pairs : node / 2;
+	int pair_rank = node < 2 * pairs ? leader_of(topology, node ^ 1) : NOBODY;
+	int place = pair_rank == NOBODY ? node - pairs : node / 2;
 	int err = 0;
 
-	add_slack(roll, topology->widest > 1);
-	if (mate != NOBODY && node % 2) {
-		add_slack(roll, 1 + __builtin_ctz(power));
-		return trade(roll, mate, mate, true);
+	add_slack(agreement, topology->widest > 1);
+	if (pair_rank != NOBODY && node % 2) {
+		add_slack(agreement, 1 + __builtin_ctz(power));
+		return exchange(agreement, pair_rank, pair_rank, true);
 	}
-	if (mate != NOBODY)
-		err = trade(roll, NOBODY, mate, false);
-	add_slack(roll, pairs > 0);
+	if (pair_rank != NOBODY)
+		err = exchange(agreement, NOBODY, pair_rank, false);
+	add_slack(agreement, pairs > 0);
 	for (int bit = 1; !err && bit < power; bit *= 2) {
 		int other = place ^ bit;
-		int partner = leader_of(
+		int peer = leader_of(
 			topology, other < pairs ? 2 * other : other + pairs);
 
-		err = trade(roll, partner, partner, false);
-		add_slack(roll, 1);
+		err = exchange(agreement, peer, peer, false);
+		add_slack(agreement, 1);
 	}
-	return err || mate == NOBODY ? err : trade(roll, mate, NOBODY, false);
+	return err || pair_rank == NOBODY ? err : exchange(agreement, pair_rank, NOBODY, false);
 }
 
-static int call_the_roll(struct roll *roll)
+static int exchange_all(struct agreement *agreement)
 {
 	const struct zcoll_topology *topology =
-		&roll->comm->multinode->topology;
-	int rank = roll->comm->rank, node = topology->node[rank];
+		&agreement->comm->multinode->topology;
+	int rank = agreement->comm->rank, node = topology->node[rank];
 	int first = topology->first[node], end = topology->first[node + 1];
 	int leader = leader_of(topology, node), err = 0;
 
 	if (rank != leader) {
-		add_slack(roll, 2 + 32 - __builtin_clz(topology->nr_nodes));
-		return trade(roll, leader, leader, true);
+		add_slack(agreement, 2 + 32 - __builtin_clz(topology->nr_nodes));
+		return exchange(agreement, leader, leader, true);
 	}
 	for (int i = first + 1; !err && i < end; i++)
-		err = trade(roll, NOBODY, topology->order[i], false);
+		err = exchange(agreement, NOBODY, topology->order[i], false);
 	if (!err)
-		err = among_leaders(roll, node);
+		err = among_leaders(agreement, node);
 	for (int i = first + 1; !err && i < end; i++)
-		err = trade(roll, topology->order[i], NOBODY, false);
+		err = exchange(agreement, topology->order[i], NOBODY, false);
 	return err;
 }
 
-static const char *input_at(const struct roll *roll, int position)
+static const char *input_at(const struct agreement *agreement, int position)
 {
-	return roll->cargo + position * roll->stride +
-	       sizeof(roll->call->scale) +
-	       zcoll_in_offset(roll->call, roll->comm->rank);
+	return agreement->payload + position * agreement->stride +
+	       sizeof(agreement->call->scale) +
+	       zcoll_in_offset(agreement->call, agreement->comm->rank);
 }
 
 /* The incoming message is done with, so its room holds the kernel's arrays. */
-static void reduce_cargo(const struct roll *roll)
+static void reduce_payload(const struct agreement *agreement)
 {
-	const struct zcoll_call *call = roll->call;
-	int size = roll->comm->size;
-	union zcoll_scale *scales = (union zcoll_scale *)roll->incoming;
+	const struct zcoll_call *call = agreement->call;
+	int size = agreement->comm->size;
+	union zcoll_scale *scales = (union zcoll_scale *)agreement->incoming;
 	const void **data = (const void **)(scales + size);
 	const struct zcoll_inputs inputs = { .data = data,
 					     .scales = scales,
 					     .nr = size };
 
 	for (int i = 0; i < size; i++)
-		memcpy(&scales[i], roll->cargo + i * roll->stride,
+		memcpy(&scales[i], agreement->payload + i * agreement->stride,
 		       sizeof(*scales));
 	for (size_t done = 0, run; done < call->out.len; done += run) {
 		char *out;
@@ -267,46 +267,46 @@ static void reduce_cargo(const struct roll *roll)
 		run = zcoll_buf_run(&call->out, done, call->out.len - done,
 				    &out);
 		for (int i = 0; i < size; i++)
-			data[i] = input_at(roll, i) + done;
+			data[i] = input_at(agreement, i) + done;
 		call->reduce(out, &inputs,
 			     run >> zcoll_type_shift(call->signature.type));
 	}
 }
 
-static void unload(const struct roll *roll)
+static void unpack(const struct agreement *agreement)
 {
 	const struct zcoll_topology *topology =
-		&roll->comm->multinode->topology;
-	const struct zcoll_call *call = roll->call;
+		&agreement->comm->multinode->topology;
+	const struct zcoll_call *call = agreement->call;
 
 	if (call->shape & ZCOLL_REDUCES) {
-		reduce_cargo(roll);
+		reduce_payload(agreement);
 		return;
 	}
 	for (int rank = 0; rank < topology->size; rank++)
 		if (zcoll_gives(call, rank))
 			zcoll_buf_write(
 				&call->out, zcoll_out_offset(call, rank),
-				input_at(roll, topology->position[rank]),
+				input_at(agreement, topology->position[rank]),
 				call->block, NULL);
 }
 
-static void load(struct roll *roll)
+static void pack(struct agreement *agreement)
 {
-	const struct zcoll_call *call = roll->call;
+	const struct zcoll_call *call = agreement->call;
 	int position =
-		roll->comm->multinode->topology.position[roll->comm->rank];
-	char *ours = roll->cargo + position * roll->stride;
+		agreement->comm->multinode->topology.position[agreement->comm->rank];
+	char *ours = agreement->payload + position * agreement->stride;
 	size_t used = sizeof(call->scale) + call->in.len;
 
-	roll->tally.start = position * roll->stride;
-	roll->tally.end = roll->tally.start + roll->stride;
+	agreement->summary.start = position * agreement->stride;
+	agreement->summary.end = agreement->summary.start + agreement->stride;
 	memcpy(ours, &call->scale, sizeof(call->scale));
 	zcoll_buf_read(&call->in, 0, ours + sizeof(call->scale), call->in.len);
-	memset(ours + used, 0, roll->stride - used);
+	memset(ours + used, 0, agreement->stride - used);
 }
 
-static int begin(struct roll *roll, struct zcoll_comm *comm,
+static int begin(struct agreement *agreement, struct zcoll_comm *comm,
 		 const struct zcoll_call *call)
 {
 	const struct zcoll_op_name op_name = {
@@ -316,68 +316,68 @@ static int begin(struct roll *roll, struct zcoll_comm *comm,
 	};
 	struct zcoll_multinode *multinode = comm->multinode;
 
-	roll->comm = comm;
-	roll->call = call;
-	if (!multinode->roll)
-		multinode->roll =
-			aligned_alloc(CACHE_LINE, 2 * CARGO_BYTES + CACHE_LINE);
-	if (!multinode->roll)
+	agreement->comm = comm;
+	agreement->call = call;
+	if (!multinode->agreement_buf)
+		multinode->agreement_buf =
+			aligned_alloc(CACHE_LINE, 2 * PAYLOAD_BYTES + CACHE_LINE);
+	if (!multinode->agreement_buf)
 		return zcoll_node_fail_in(comm->node, &op_name, -ENOMEM,
 					  "rank %d is out of memory",
 					  comm->rank);
-	roll->cargo = multinode->roll;
-	roll->incoming = (struct tally *)(multinode->roll + CARGO_BYTES);
+	agreement->payload = multinode->agreement_buf;
+	agreement->incoming = (struct summary *)(multinode->agreement_buf + PAYLOAD_BYTES);
 	/* A rank that comes late must not succeed where others have given up. */
 	return zcoll_adopt_failure(comm) ?:
-		       zcoll_transfer_set_init(&roll->transfers, comm, &op_name,
+		       zcoll_transfer_set_init(&agreement->transfers, comm, &op_name,
 					       call->options.timeout_ns);
 }
 
-_Static_assert(sizeof(struct tally) <= CACHE_LINE, "see begin()");
+_Static_assert(sizeof(struct summary) <= CACHE_LINE, "see begin()");
 
-static int disagree(struct roll *roll)
+static int disagree(struct agreement *agreement)
 {
-	const struct voice *first = &roll->tally.first,
-			   *other = &roll->tally.other;
+	const struct rank_signature *first = &agreement->summary.first,
+			   *other = &agreement->summary.other;
 	char ranks[2][ZCOLL_RANK_TEXT], text[ZCOLL_MESSAGE_SIZE];
 
 	zcoll_format_difference(
 		&first->signature,
-		zcoll_format_rank(roll->comm, (int)first->rank, ranks[0]),
+		zcoll_format_rank(agreement->comm, (int)first->rank, ranks[0]),
 		&other->signature,
-		zcoll_format_rank(roll->comm, (int)other->rank, ranks[1]), text,
+		zcoll_format_rank(agreement->comm, (int)other->rank, ranks[1]), text,
 		sizeof(text));
-	return zcoll_node_fail_in(roll->comm->node, &roll->transfers.op_name,
+	return zcoll_node_fail_in(agreement->comm->node, &agreement->transfers.op_name,
 				  -EPROTO, "%s", text);
 }
 
 int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
-			uint64_t *balance)
+			uint64_t *checksum)
 {
-	struct roll roll;
-	int err = begin(&roll, comm, call);
+	struct agreement agreement;
+	int err = begin(&agreement, comm, call);
 
 	if (err)
 		return err;
-	roll.tally = (struct tally){
+	agreement.summary = (struct summary){
 		.first = { call->signature, comm->rank },
 		.other.rank = NOBODY,
-		.balance = balance ? *balance : 0,
+		.checksum = checksum ? *checksum : 0,
 	};
-	roll.stride = zcoll_agreement_suffices(comm, call) ?
+	agreement.stride = zcoll_agreement_suffices(comm, call) ?
 			      stride_of(comm, call) :
 			      0;
-	if (roll.stride)
-		load(&roll);
-	err = call_the_roll(&roll);
+	if (agreement.stride)
+		pack(&agreement);
+	err = exchange_all(&agreement);
 	if (err)
 		return err;
-	if (roll.tally.other.rank != NOBODY)
-		return disagree(&roll);
-	if (roll.stride && call->out.len)
-		unload(&roll);
-	if (balance)
-		*balance = roll.tally.balance;
+	if (agreement.summary.other.rank != NOBODY)
+		return disagree(&agreement);
+	if (agreement.stride && call->out.len)
+		unpack(&agreement);
+	if (checksum)
+		*checksum = agreement.summary.checksum;
 	return 0;
 }
 
@@ -385,18 +385,18 @@ int zcoll_agreement_swap(struct zcoll_comm *comm, const struct zcoll_call *call,
 			 const void *in, void *out, size_t bytes)
 {
 	struct zcoll_transfer_entry send, receive;
-	struct roll roll;
-	int err = begin(&roll, comm, call);
+	struct agreement agreement;
+	int err = begin(&agreement, comm, call);
 
 	for (int i = 0; !err && i < comm->size; i++) {
 		int to = (comm->rank + i) % comm->size;
 		int from = (comm->rank + comm->size - i) % comm->size;
 
-		post(&roll, &send, ZCOLL_SEND, to,
+		post(&agreement, &send, ZCOLL_SEND, to,
 		     zcoll_flat((const char *)in + to * bytes, bytes));
-		post(&roll, &receive, ZCOLL_RECV_EXACT, from,
+		post(&agreement, &receive, ZCOLL_RECV_EXACT, from,
 		     zcoll_flat((char *)out + from * bytes, bytes));
-		err = zcoll_transfer_set_wait(&roll.transfers, 0);
+		err = zcoll_transfer_set_wait(&agreement.transfers, 0);
 	}
 	return err;
 }

@@ -16,10 +16,10 @@ bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
 
 /*
  * Agrees on @call, and unless it has a plan completes it if that suffices.
- * @balance, which may be NULL, is replaced by its sum over all ranks.
+ * @checksum, which may be NULL, is replaced by its sum over all ranks.
  */
 int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
-			uint64_t *balance);
+			uint64_t *checksum);
 
 /* Sends @bytes from block r of @in to rank r, and takes block r of @out from it. */
 int zcoll_agreement_swap(struct zcoll_comm *comm, const struct zcoll_call *call,

@@ -44,7 +44,7 @@ struct zcoll_fast_call {
 };
 
 /* small.c: the rest of a round in which a peer is late, or disagrees. */
-__attribute__((cold)) int zcoll_fast_verdict(struct zcoll_node *node);
+__attribute__((cold)) int zcoll_fast_finish_round(struct zcoll_node *node);
 
 /* Two overlapping moves cover any length, without a call to memcpy(). */
 static ALWAYS_INLINE void zcoll_fast_copy(char *to, const char *from,
@@ -74,7 +74,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ &&
 		       offsetof(struct zcoll_signature, type) == 13 &&
 		       offsetof(struct zcoll_signature, reduction) == 14 &&
 		       sizeof(struct zcoll_signature) == 16,
-	       "zcoll_quick_kind() is what follows the count in a signature");
+	       "zcoll_fast_kind() is what follows the count in a signature");
 
 /* In a register: to store the fields and then load them together would stall. */
 static ALWAYS_INLINE uint64_t zcoll_fast_kind(const struct zcoll_fast_call *call)
@@ -216,7 +216,7 @@ static ALWAYS_INLINE int zcoll_fast_run(struct zcoll_node *node,
 	zcoll_counter_add(&node->calls, 1);
 	if (unlikely(!zcoll_fast_poll(node, call, offset + own) ||
 		     !zcoll_fast_agreed(node, call))) {
-		int err = zcoll_fast_verdict(node);
+		int err = zcoll_fast_finish_round(node);
 
 		if (err)
 			return err;

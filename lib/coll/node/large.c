@@ -70,7 +70,7 @@ static size_t window_for(const struct zcoll_node *node,
 {
 	size_t widest = widest_window(node, call);
 
-	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block || node->crowded)
+	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block || node->oversubscribed)
 		return widest;
 	return min_size(widest, round_up(max_size(call->block / OVERLAP,
 						  MIN_OVERLAP_WINDOW),
@@ -121,7 +121,7 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 	 * A root that lent its cache lines has to take them back when it next writes
 	 * them, while all wait. Staged, that overlaps with the readers' copies.
 	 */
-	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !node->crowded &&
+	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !node->oversubscribed &&
 	    longest < node->tuning.broadcast_min &&
 	    !(policy.paths & BIT(ZCOLL_PATH_DMA)))
 		policy.paths = 0;
@@ -134,7 +134,7 @@ static struct zcoll_policy policy_for(const struct zcoll_node *node,
 				      const struct zcoll_call *call)
 {
 	return zcoll_large_policy(
-		node, call, longest_of(node, call, node->rank), node->crowded);
+		node, call, longest_of(node, call, node->rank), node->oversubscribed);
 }
 
 static char *next_stage(const struct zcoll_node *node)
@@ -255,7 +255,7 @@ static void export_slices(const struct large *large)
 }
 
 /* Takes from this round's slots, which are ours to read only until the next. */
-static int open_sources(struct large *large, enum zcoll_side side)
+static int open_imports(struct large *large, enum zcoll_side side)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
@@ -288,7 +288,7 @@ static int agree(struct large *large)
 	if (err)
 		return err;
 	zcoll_round_wake(node);
-	err = open_sources(large, ZCOLL_SIDE_IN);
+	err = open_imports(large, ZCOLL_SIDE_IN);
 	if (err)
 		return err;
 	for (int rank = 0; rank < node->size; rank++) {
@@ -497,7 +497,7 @@ static int run_slices(struct large *large)
 		stage(large, start + len);
 		err = zcoll_round(node);
 		if (!err && !start)
-			err = open_sources(large, ZCOLL_SIDE_OUT);
+			err = open_imports(large, ZCOLL_SIDE_OUT);
 		if (!err && call->out.len)
 			err = gather_slices(large, start, len);
 		if (!large->longest_staged)

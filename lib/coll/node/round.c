@@ -28,7 +28,7 @@ int zcoll_round_wait(struct zcoll_node *node)
 	return err;
 }
 
-void zcoll_round_rouse(const struct zcoll_node *node, int rank)
+void zcoll_round_wake_rank(const struct zcoll_node *node, int rank)
 {
 	uint32_t next = node->step + 1;
 
@@ -36,7 +36,7 @@ void zcoll_round_rouse(const struct zcoll_node *node, int rank)
 		zcoll_node_wake(node, rank);
 }
 
-static void spell(const struct zcoll_signature *signature, enum field field,
+static void format(const struct zcoll_signature *signature, enum field field,
 		  char *text, size_t size)
 {
 	bool coalesced = zcoll_operations[signature->opcode].shape &
@@ -74,8 +74,8 @@ bool zcoll_format_difference(const struct zcoll_signature *first,
 	char one[ZCOLL_ALGORITHM_NAME_SIZE], two[sizeof(one)];
 
 	for (int field = 0; field < NR_FIELDS; field++) {
-		spell(first, field, one, sizeof(one));
-		spell(other, field, two, sizeof(two));
+		format(first, field, one, sizeof(one));
+		format(other, field, two, sizeof(two));
 		if (strcmp(one, two) != 0) {
 			snprintf(text, size,
 				 "ranks disagree on %s: %s has %s, %s has %s",

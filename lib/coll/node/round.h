@@ -25,7 +25,7 @@ int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
 int zcoll_round_wait(struct zcoll_node *node);
 
 /* Wakes @rank, unless it has gone on to the next round. */
-void zcoll_round_rouse(const struct zcoll_node *node, int rank);
+void zcoll_round_wake_rank(const struct zcoll_node *node, int rank);
 
 /* False if there is none. @text is a sentence that names both holders. */
 bool zcoll_format_difference(const struct zcoll_signature *first,
@@ -94,7 +94,7 @@ static ALWAYS_INLINE void zcoll_round_wake(const struct zcoll_node *node)
 	fence_full();
 	for_each_peer(rank, node) {
 		if (unlikely(load_relaxed(&node->blocks[rank]->state.sleepers)))
-			zcoll_round_rouse(node, rank);
+			zcoll_round_wake_rank(node, rank);
 	}
 }
 

@@ -12,15 +12,21 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_node **node);
 
-/* A rank of a node that is made from another, where it is @old_rank. */
-struct zcoll_member_addr {
+/**
+ * struct zcoll_rank_addr - a rank of a communicator that is derived from another
+ * @old_rank: its rank in the old communicator, or in the old node
+ * @shm_addr: leads to its new control block
+ * @net_context: the id of its new net context, or 0 on a single node
+ */
+struct zcoll_rank_addr {
 	int old_rank;
 	struct zcoll_shm_addr shm_addr;
+	uint64_t net_context;
 };
 
-/* Collective among @member_addrs, which include ours: starts @node with no meeting. */
+/* Collective among @rank_addrs, which include ours: starts @node with no meeting. */
 int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
-		      const struct zcoll_member_addr *member_addrs, int size);
+		      const struct zcoll_rank_addr *rank_addrs, int size);
 
 /* warm.c */
 
@@ -38,15 +44,13 @@ static inline bool zcoll_is_absence(int err)
 	return err == -ECONNRESET || err == -ETIMEDOUT;
 }
 
-/* The error of @rank, which is ours, when the survivors have left it out. */
-int zcoll_too_late(int rank);
-
 /*
- * If a survivor dies or stops meanwhile, that is an error, but there is a failed
- * @node too, which can be shrunk in turn.
+ * Agrees with the other ranks of the failed node @old on which of them survive.
+ * @shm_addr is that of our next node. Fills in @survivors, which has room for all
+ * ranks, and returns their number; or 0 if they have gone on without us.
  */
-int zcoll_node_shrink(struct zcoll_node *old,
-		      const struct zcoll_settings *settings, const char *name,
-		      struct zcoll_node **node);
+int zcoll_node_survivors(struct zcoll_node *old,
+			 const struct zcoll_shm_addr *shm_addr,
+			 uint64_t timeout_ns, struct zcoll_rank_addr *survivors);
 
 #endif /* ZCOLL__NODE_SETUP_H */

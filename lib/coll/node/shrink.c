@@ -14,7 +14,7 @@
 #include "coll/node/setup.h"
 #include "core/waiter.h"
 
-struct census {
+struct shrink {
 	struct zcoll_waiter waiter;
 	struct zcoll_rank_set gone;
 	struct zcoll_rank_set survivors;
@@ -33,55 +33,55 @@ static void enter_stage(struct zcoll_node *node, unsigned int stage)
 }
 
 /* Whether any rank that has not gone is in @stage, and we may wait for it. */
-static bool awaits(struct census *census, unsigned int stage)
+static bool awaits(struct shrink *shrink, unsigned int stage)
 {
-	const struct zcoll_node *node = census->waiter.node;
-	bool probe = zcoll_waiter_probes(&census->waiter), any = false;
+	const struct zcoll_node *node = shrink->waiter.node;
+	bool probe = zcoll_waiter_probes(&shrink->waiter), any = false;
 
 	for_each_peer(rank, node) {
 		if (zcoll_node_left(node, rank) ||
 		    (probe && !zcoll_peer_alive(node->members[rank].peer)))
-			zcoll_rank_set_add(&census->gone, rank);
+			zcoll_rank_set_add(&shrink->gone, rank);
 		any |= stage_of(node, rank) == stage &&
-		       !zcoll_rank_set_has(&census->gone, rank);
+		       !zcoll_rank_set_has(&shrink->gone, rank);
 	}
-	return any && census->waiter.now < census->waiter.deadline;
+	return any && shrink->waiter.now < shrink->waiter.deadline;
 }
 
 static int await_ranks(struct zcoll_waiter *waiter)
 {
-	struct census *census = container_of(waiter, struct census, waiter);
+	struct shrink *shrink = container_of(waiter, struct shrink, waiter);
 
 	for_each_peer(rank, waiter->node) {
 		if (stage_of(waiter->node, rank) >= ZCOLL_SCANNING)
 			return 0;
 	}
-	return awaits(census, ZCOLL_ABSENT) ? ZCOLL_WAITING : 0;
+	return awaits(shrink, ZCOLL_ABSENT) ? ZCOLL_WAITING : 0;
 }
 
 static int await_proposals(struct zcoll_waiter *waiter)
 {
-	struct census *census = container_of(waiter, struct census, waiter);
+	struct shrink *shrink = container_of(waiter, struct shrink, waiter);
 
-	return awaits(census, ZCOLL_SCANNING) ? ZCOLL_WAITING : 0;
+	return awaits(shrink, ZCOLL_SCANNING) ? ZCOLL_WAITING : 0;
 }
 
-static void run_wait(struct census *census, struct zcoll_node *node,
+static void run_wait(struct shrink *shrink, struct zcoll_node *node,
 		     int (*look)(struct zcoll_waiter *waiter),
 		     uint64_t timeout_ns)
 {
-	zcoll_waiter_init(&census->waiter, node, look, timeout_ns);
-	census->waiter.next_probe = 0;
-	zcoll_waiter_run(&census->waiter);
+	zcoll_waiter_init(&shrink->waiter, node, look, timeout_ns);
+	shrink->waiter.next_probe = 0;
+	zcoll_waiter_run(&shrink->waiter);
 }
 
-static void take_census(struct census *census, struct zcoll_node *node,
+static void agree(struct shrink *shrink, struct zcoll_node *node,
 			uint64_t timeout_ns)
 {
-	struct zcoll_rank_set *survivors = &census->survivors;
+	struct zcoll_rank_set *survivors = &shrink->survivors;
 
 	enter_stage(node, ZCOLL_PRESENT);
-	run_wait(census, node, await_ranks, timeout_ns);
+	run_wait(shrink, node, await_ranks, timeout_ns);
 
 	enter_stage(node, ZCOLL_SCANNING);
 	for (int rank = 0; rank < node->size; rank++)
@@ -89,7 +89,7 @@ static void take_census(struct census *census, struct zcoll_node *node,
 			zcoll_rank_set_add(survivors, rank);
 	node->mine->shrink_slot.survivors = *survivors;
 	enter_stage(node, ZCOLL_PROPOSED);
-	run_wait(census, node, await_proposals, timeout_ns);
+	run_wait(shrink, node, await_proposals, timeout_ns);
 
 	for_each_peer(rank, node) {
 		const struct zcoll_rank_set *theirs =
@@ -102,52 +102,23 @@ static void take_census(struct census *census, struct zcoll_node *node,
 	}
 }
 
-int zcoll_too_late(int rank)
+int zcoll_node_survivors(struct zcoll_node *old,
+			 const struct zcoll_shm_addr *shm_addr,
+			 uint64_t timeout_ns, struct zcoll_rank_addr *survivors)
 {
-	return zcoll_error(
-		-ETIMEDOUT,
-		"shrink: rank %d came too late, and the others went on without it",
-		rank);
-}
-
-static int seat_survivors(struct zcoll_node *old, struct zcoll_node *node,
-			  const struct zcoll_rank_set *survivors)
-{
-	struct zcoll_member_addr member_addrs[ZCOLL_MAX_LOCAL_RANKS];
+	struct shrink shrink = { 0 };
 	int size = 0;
 
-	for (int rank = 0; rank < old->size; rank++)
-		if (zcoll_rank_set_has(survivors, rank))
-			member_addrs[size++] = (struct zcoll_member_addr){
-				rank, old->blocks[rank]->shrink_slot.shm_addr
-			};
-	return zcoll_node_derive(node, old, member_addrs, size);
-}
-
-int zcoll_node_shrink(struct zcoll_node *old,
-		      const struct zcoll_settings *settings, const char *name,
-		      struct zcoll_node **result)
-{
-	struct census census = { 0 };
-	struct zcoll_node *node;
-	int err;
-
-	*result = NULL;
 	if (old->mine->shrink_slot.stage != ZCOLL_ABSENT)
-		return zcoll_too_late(old->rank);
-	err = zcoll_node_create(settings, name, &node);
-	if (err)
-		return err;
-	old->mine->shrink_slot.shm_addr = node->shm_addr;
-	take_census(&census, old, settings->timeout_ns);
-	if (!zcoll_rank_set_has(&census.survivors, old->rank)) {
-		zcoll_node_destroy(node);
-		return zcoll_too_late(old->rank);
-	}
-	err = seat_survivors(old, node, &census.survivors);
-	if (err && !zcoll_is_absence(err))
-		zcoll_node_destroy(node);
-	else
-		*result = node;
-	return err;
+		return 0;
+	old->mine->shrink_slot.shm_addr = *shm_addr;
+	agree(&shrink, old, timeout_ns);
+	if (!zcoll_rank_set_has(&shrink.survivors, old->rank))
+		return 0;
+	for (int rank = 0; rank < old->size; rank++)
+		if (zcoll_rank_set_has(&shrink.survivors, rank))
+			survivors[size++] = (struct zcoll_rank_addr){
+				rank, old->blocks[rank]->shrink_slot.shm_addr, 0
+			};
+	return size;
 }

@@ -95,7 +95,7 @@ static int run_slots(struct zcoll_node *node, const struct zcoll_call *call)
 	return 0;
 }
 
-int zcoll_fast_verdict(struct zcoll_node *node)
+int zcoll_fast_finish_round(struct zcoll_node *node)
 {
 	const struct zcoll_call call = {
 		.signature = zcoll_slot_of(node, node->rank)->signature,

@@ -30,7 +30,7 @@ static void refuse(struct zcoll_node *node, enum zcoll_path path)
 {
 	struct zcoll_block *mine = node->mine;
 
-	snprintf(mine->profile.excuses[path], sizeof(mine->profile.excuses[0]),
+	snprintf(mine->profile.reasons[path], sizeof(mine->profile.reasons[0]),
 		 "%s", zcoll_last_error());
 	store_release(&mine->state.refused, mine->state.refused | BIT(path));
 }
@@ -86,22 +86,22 @@ static void try_dma(struct zcoll_node *node)
 }
 
 static void enter_domain(struct zcoll_node *node,
-			 const struct zcoll_unix_bootstrap *meeting)
+			 const struct zcoll_unix_bootstrap *bootstrap)
 {
 	uint64_t members = 0;
 	int err;
 
 	/* Rank 0 has yet to see the others' profiles. */
 	if (node->rank ? !anyone_allows(node, ZCOLL_MODULE_PATHS) :
-			 !(meeting->paths & ZCOLL_MODULE_PATHS))
+			 !(bootstrap->paths & ZCOLL_MODULE_PATHS))
 		return;
 	for (int rank = 0; rank < node->size; rank++)
-		members += hash_mix(0, meeting->shm_addrs[rank].process);
+		members += hash_mix(0, bootstrap->shm_addrs[rank].process);
 	if (node->rank == 0)
 		err = zcoll_domain_create(members, &node->domain);
-	else if (meeting->domain_fd >= 0)
-		err = zcoll_domain_join(meeting->domain_id, members,
-					meeting->domain_fd, &node->domain);
+	else if (bootstrap->domain_fd >= 0)
+		err = zcoll_domain_join(bootstrap->domain_id, members,
+					bootstrap->domain_fd, &node->domain);
 	else
 		return; /* rank 0 has refused, and says why */
 	/* Someone has loaded it in order to have it used. */
@@ -123,23 +123,23 @@ static int find_refuser(const struct zcoll_node *node, enum zcoll_path path)
 	return -1;
 }
 
-static int open_view(struct zcoll_node *node, int rank, uint64_t status_offset)
+static int open_peer_context(struct zcoll_node *node, int rank, uint64_t status_offset)
 {
 	struct zcoll_member *member = &node->members[rank];
 	int err = zcoll_peer_context_get(node->domain, status_offset,
-					 &member->view);
+					 &member->peer_context);
 
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-		member->imports[side].view = member->view;
+		member->imports[side].view = member->peer_context;
 	return err;
 }
 
-static void open_views(struct zcoll_node *node)
+static void open_peer_contexts(struct zcoll_node *node)
 {
 	if (!node->domain || find_refuser(node, ZCOLL_PATH_PIN) >= 0)
 		return;
 	for_each_peer(rank, node) {
-		if (open_view(node, rank,
+		if (open_peer_context(node, rank,
 			      node->blocks[rank]->profile.status_offset)) {
 			refuse_module(node);
 			return;
@@ -162,7 +162,7 @@ static int check_listed_paths(const struct zcoll_node *node)
 				-EOPNOTSUPP,
 				"ZCOLL_PATHS lists %s, which rank %d cannot use: %s",
 				zcoll_path_name(path), refuser,
-				node->blocks[refuser]->profile.excuses[path]);
+				node->blocks[refuser]->profile.reasons[path]);
 	}
 	return 0;
 }
@@ -178,9 +178,9 @@ static void count_cpus(struct zcoll_node *node)
 			&node->blocks[rank]->profile;
 
 		CPU_OR(&cpus, &cpus, &profile->cpus);
-		node->rationed |= profile->quota < (unsigned int)node->size;
+		node->throttled |= profile->quota < (unsigned int)node->size;
 	}
-	node->crowded = node->rationed || CPU_COUNT(&cpus) < node->size;
+	node->oversubscribed = node->throttled || CPU_COUNT(&cpus) < node->size;
 }
 
 /* Makes the node ready for its first round. */
@@ -188,10 +188,10 @@ static void settle(struct zcoll_node *node)
 {
 	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
 	node->step = (node->members[0].tag >> 34) + 1;
-	node->spins = node->crowded ? 0 : FAST_SPINS;
+	node->spins = node->oversubscribed ? 0 : FAST_SPINS;
 	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
 	/* Where a round costs a context switch, fewer rounds are worth more. */
-	if (!node->crowded)
+	if (!node->oversubscribed)
 		node->lane = min_size(node->lane, node->tuning.lane);
 	node->stage_bytes = node->size == 2 ? ZCOLL_MAX_STAGE_BYTES :
 					      node->lane * (node->size + 1);
@@ -243,7 +243,7 @@ static int negotiate(struct zcoll_node *node)
 	err = synchronize(node);
 	if (err)
 		return err;
-	open_views(node);
+	open_peer_contexts(node);
 	err = synchronize(node);
 	if (err)
 		return err;
@@ -262,13 +262,13 @@ static int add_peer(void *node, int rank, const struct zcoll_shm_addr *shm_addr,
 	return zcoll_node_add_member(node, rank, shm_addr, fd);
 }
 
-static int meet(struct zcoll_node *node, struct zcoll_unix_bootstrap *meeting,
+static int run_bootstrap(struct zcoll_node *node, struct zcoll_unix_bootstrap *bootstrap,
 		const struct zcoll_identity *identity)
 {
 	const struct zcoll_domain *domain;
 	int err;
 
-	*meeting = (struct zcoll_unix_bootstrap){
+	*bootstrap = (struct zcoll_unix_bootstrap){
 		.identity = identity,
 		.deadline = time_add(awake_ns(), node->settings.timeout_ns),
 		.arena_fd = node->members[node->rank].peer->arena->fd,
@@ -276,14 +276,14 @@ static int meet(struct zcoll_node *node, struct zcoll_unix_bootstrap *meeting,
 		.arg = node,
 		.paths = allowed_paths(node->settings.paths),
 	};
-	err = zcoll_unix_bootstrap_gather(meeting, &node->shm_addr);
+	err = zcoll_unix_bootstrap_gather(bootstrap, &node->shm_addr);
 	if (err)
 		return err;
-	enter_domain(node, meeting);
+	enter_domain(node, bootstrap);
 	if (node->rank)
 		return 0;
 	domain = node->domain;
-	return zcoll_unix_bootstrap_share(meeting, domain ? domain->id : 0,
+	return zcoll_unix_bootstrap_share(bootstrap, domain ? domain->id : 0,
 					  domain ? domain->fd : -1);
 }
 
@@ -294,7 +294,7 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	const struct zcoll_caches caches = zcoll_caches();
 	struct zcoll_tuning tuning =
 		zcoll_caches_tuning(&caches, identity->size);
-	struct zcoll_unix_bootstrap meeting;
+	struct zcoll_unix_bootstrap bootstrap;
 	struct zcoll_node *node;
 	int err = zcoll_tuning_load(identity->rank, &tuning) ?:
 			  zcoll_node_create(settings, name, &node);
@@ -306,8 +306,8 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	node->mine->profile.tuning = tuning;
 	err = zcoll_node_set_size(node, identity->rank, identity->size);
 	if (!err) {
-		err = meet(node, &meeting, identity);
-		zcoll_unix_bootstrap_close(&meeting, err);
+		err = run_bootstrap(node, &bootstrap, identity);
+		zcoll_unix_bootstrap_close(&bootstrap, err);
 	}
 	if (err)
 		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
@@ -322,23 +322,23 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 }
 
 static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
-		   const struct zcoll_member_addr *member_addrs)
+		   const struct zcoll_rank_addr *rank_addrs)
 {
 	node->paths = old->paths;
 	node->tuning = old->tuning;
-	node->crowded = old->crowded;
-	node->rationed = old->rationed;
+	node->oversubscribed = old->oversubscribed;
+	node->throttled = old->throttled;
 	node->mine->state.refused = load_relaxed(&old->mine->state.refused);
 	if (old->domain)
 		node->domain = zcoll_domain_get(old->domain);
 	for_each_peer(rank, node) {
-		const struct zcoll_peer_context *view =
-			old->members[member_addrs[rank].old_rank].view;
+		const struct zcoll_peer_context *peer_context =
+			old->members[rank_addrs[rank].old_rank].peer_context;
 		int err = zcoll_node_add_member(
-			node, rank, &member_addrs[rank].shm_addr, -1);
+			node, rank, &rank_addrs[rank].shm_addr, -1);
 
-		if (!err && view)
-			err = open_view(node, rank, view->status_offset);
+		if (!err && peer_context)
+			err = open_peer_context(node, rank, peer_context->status_offset);
 		if (err)
 			return err;
 	}
@@ -346,14 +346,14 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 }
 
 int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
-		      const struct zcoll_member_addr *member_addrs, int size)
+		      const struct zcoll_rank_addr *rank_addrs, int size)
 {
 	int rank = 0, err;
 
-	while (member_addrs[rank].old_rank != old->rank)
+	while (rank_addrs[rank].old_rank != old->rank)
 		rank++;
 	err = zcoll_node_set_size(node, rank, size) ?:
-		      inherit(node, old, member_addrs);
+		      inherit(node, old, rank_addrs);
 	if (err)
 		return zcoll_node_fail(node, err, "%s: rank %d: %s",
 				       node->settings.made_by, rank,

@@ -176,7 +176,7 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 {
 	struct zcoll_tree_slot *tree_slot =
 		&node->mine->tree_slots[node->step & 1];
-	bool discord = false;
+	bool mismatch = false;
 
 	for_each_child(child, node)
 	{
@@ -184,15 +184,15 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 
 		if (err)
 			return err;
-		discord |= first && differs(node, child);
-		if (!discord && needs_stage(fold) && leads(child))
+		mismatch |= first && differs(node, child);
+		if (!mismatch && needs_stage(fold) && leads(child))
 			err = zcoll_staging_find(node, child);
 		if (err)
 			return err;
 	}
-	if (fold && !discord)
+	if (fold && !mismatch)
 		sum_up(fold, tree_slot);
-	tree_slot->differs = discord;
+	tree_slot->differs = mismatch;
 	tree_slot->signature = node->call->signature;
 	tree_slot->history = node->history;
 	store_release(&tree_slot->step, node->step);
@@ -217,7 +217,7 @@ static int run(struct zcoll_node *node, bool first, const struct fold *fold)
 	if (tree_slot_of(node, 0)->differs)
 		return zcoll_round_disagree(node);
 	fence_full();
-	for_each_child(child, node) zcoll_node_ring(node, child);
+	for_each_child(child, node) zcoll_node_wake_fenced(node, child);
 	return 0;
 }
 

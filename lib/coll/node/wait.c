@@ -41,16 +41,16 @@ static bool is_late(const struct wait *wait, int rank)
 }
 
 static void describe(struct zcoll_waiter *waiter,
-		     struct zcoll_wait_record *notice)
+		     struct zcoll_wait_record *record)
 {
 	const struct wait *wait = container_of(waiter, struct wait, waiter);
 	const struct zcoll_op_name op_name = zcoll_node_op_name(waiter->node);
 
-	zcoll_wait_record_name(notice, &op_name);
+	zcoll_wait_record_name(record, &op_name);
 	for_each_peer(rank, waiter->node) {
 		if (is_late(wait, rank))
 			zcoll_wait_record_add(
-				notice, (struct zcoll_awaited){ .rank = rank });
+				record, (struct zcoll_awaited){ .rank = rank });
 	}
 }
 
@@ -95,7 +95,7 @@ static int find_missing(const struct zcoll_node *node, bool probe)
 	return failed;
 }
 
-static int find_trouble(struct wait *wait, bool probe)
+static int find_lost(struct wait *wait, bool probe)
 {
 	const struct zcoll_waiter *waiter = &wait->waiter;
 	const struct zcoll_node *node = waiter->node;
@@ -112,25 +112,25 @@ static int look(struct zcoll_waiter *waiter)
 {
 	struct wait *wait = container_of(waiter, struct wait, waiter);
 	struct zcoll_node *node = waiter->node;
-	int culprit, err;
+	int lost, err;
 	bool probe;
 
 	if (all_ready(wait))
 		return 0;
 	zcoll_fallback_serve(node);
 	probe = zcoll_waiter_probes(waiter);
-	culprit = find_trouble(wait, probe);
+	lost = find_lost(wait, probe);
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
-	if ((probe || culprit >= 0) &&
+	if ((probe || lost >= 0) &&
 	    (node->settings.flags & ZCOLL_RETURN_EARLY)) {
 		err = zcoll_early_check_wait(node, wait->next, wait->ready);
 		if (err)
 			return err;
 	}
-	if (culprit >= 0)
-		return zcoll_node_fail_for_peer(node, culprit);
+	if (lost >= 0)
+		return zcoll_node_fail_for_peer(node, lost);
 	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
 }
 

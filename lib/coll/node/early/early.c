@@ -32,7 +32,7 @@ static void wake_ranks(const struct zcoll_node *node, int first, int end)
 	fence_full();
 	for (int rank = first; rank < end; rank++)
 		if (rank != node->rank)
-			zcoll_node_ring(node, rank);
+			zcoll_node_wake_fenced(node, rank);
 }
 
 /* @count replaces that of our signature, which an uneven call lacks. */
@@ -288,7 +288,7 @@ static int export_to_root(const struct early *early, bool *in_rounds)
 	struct zcoll_export *export = &node->exports[ZCOLL_SIDE_IN];
 	const struct zcoll_policy policy = zcoll_large_policy(
 		node, call, call->in.len,
-		node->crowded || (call->shape & ZCOLL_UNEVEN));
+		node->oversubscribed || (call->shape & ZCOLL_UNEVEN));
 	const struct zcoll_ring_slot *answer;
 	int root = call->signature.root;
 	struct zcoll_ring_slot *slot;

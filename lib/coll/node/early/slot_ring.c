@@ -6,7 +6,7 @@
 
 #define OVERFLOW_SLOTS ((size_t)1 << 18)
 #define OVERFLOW_CHUNK_BYTES (256 * MIB)
-#define PATIENCE_NS (100 * NSEC_PER_MSEC)
+#define OVERFLOW_AFTER_NS (100 * NSEC_PER_MSEC)
 
 /* Without the overflow ring, chunks hold about as many payloads as there are slots. */
 #define MAX_CHUNKS 4
@@ -70,7 +70,7 @@ static bool ends_wait(const struct zcoll_node *node, int rank)
 {
 	return load_acquire(&node->blocks[rank]->progress.done) >=
 		       node->ring.awaited ||
-	       now_ns() >= node->ring.patience;
+	       now_ns() >= node->ring.overflow_at;
 }
 
 static int fail_for_memory(struct zcoll_node *node, int err)
@@ -87,7 +87,7 @@ static int make_room(struct zcoll_node *node, uint64_t call)
 	int err;
 
 	ring->awaited = call;
-	ring->patience = ring->overflow ? UINT64_MAX : now_ns() + PATIENCE_NS;
+	ring->overflow_at = ring->overflow ? UINT64_MAX : now_ns() + OVERFLOW_AFTER_NS;
 	err = zcoll_node_wait(node, ends_wait);
 	if (err || is_done(node, call))
 		return err;

@@ -68,14 +68,14 @@ static int watch(struct zcoll_waiter *waiter)
 {
 	struct zcoll_node *node = waiter->node;
 	bool probe = zcoll_waiter_probes(waiter);
-	int culprit;
+	int lost;
 
 	if (zcoll_dma_batch_poll(&node->dma_batch))
 		return 0;
 	zcoll_fallback_serve(node);
-	culprit = zcoll_node_find_lost_rank(node, probe);
-	if (culprit >= 0)
-		return zcoll_node_fail_for_peer(node, culprit);
+	lost = zcoll_node_find_lost_rank(node, probe);
+	if (lost >= 0)
+		return zcoll_node_fail_for_peer(node, lost);
 	if (waiter->now < waiter->deadline)
 		return ZCOLL_WAITING;
 	return zcoll_node_fail_call(

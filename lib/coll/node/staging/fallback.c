@@ -27,7 +27,7 @@ int zcoll_fallback_read(struct zcoll_node *node, int owner,
 	for (size_t done = 0; done < len; done += fallback->len) {
 		int err;
 
-		/* A release store, for the second look in is_pleading(). */
+		/* A release store, for the second look in has_request(). */
 		store_release(&fallback->owner, owner);
 		fallback->side = side;
 		fallback->offset = offset + done;
@@ -50,7 +50,7 @@ int zcoll_fallback_read(struct zcoll_node *node, int owner,
 }
 
 /* A plea to us cannot change until we answer; one to another rank can. */
-static bool is_pleading(const struct zcoll_node *node,
+static bool has_request(const struct zcoll_node *node,
 			const struct zcoll_fallback_request *fallback,
 			uint32_t *serial)
 {
@@ -76,7 +76,7 @@ void zcoll_fallback_serve(struct zcoll_node *node)
 		const struct zcoll_fallback_request *fallback =
 			&node->blocks[rank]->state.fallback;
 
-		if (!is_pleading(node, fallback, &serial))
+		if (!has_request(node, fallback, &serial))
 			continue;
 		zcoll_buf_read(node->exports[fallback->side].buf,
 			       fallback->offset, node->staging.memory,

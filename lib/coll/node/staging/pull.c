@@ -200,7 +200,7 @@ int zcoll_pull_alone(struct zcoll_node *node, int rank,
  */
 int zcoll_pull_finish(struct zcoll_node *node, int err)
 {
-	int gone = -1, culprit;
+	int gone = -1, lost;
 
 	for_each_peer(rank, node) {
 		for (int side = 0; side < ZCOLL_NR_SIDES; side++)
@@ -212,8 +212,8 @@ int zcoll_pull_finish(struct zcoll_node *node, int err)
 		return err;
 	/* Pairs with the fence that follows an owner's error. */
 	fence_acquire();
-	culprit = zcoll_node_find_lost_rank(node, false);
-	if (culprit < 0)
-		culprit = gone;
-	return culprit < 0 ? 0 : zcoll_node_fail_for_peer(node, culprit);
+	lost = zcoll_node_find_lost_rank(node, false);
+	if (lost < 0)
+		lost = gone;
+	return lost < 0 ? 0 : zcoll_node_fail_for_peer(node, lost);
 }
