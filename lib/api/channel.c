@@ -19,8 +19,9 @@ static const char *const role_names[] = {
 };
 
 /*
- * The first to come on the id's node is rank 0, whatever its role. If roles were ranks here, two
- * receivers would never meet, and could only time out.
+ * The first end to arrive on the id's node is rank 0, whatever its role. If the
+ * role were the rank, two receivers would never connect, and could only time
+ * out.
  */
 static int run_bootstrap(const struct zcoll_id *id, struct zcoll_init_opts opts,
 		struct zcoll_comm **bootstrap)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Copies size-prefixed structures in and out, and checks common options. */
 #include <inttypes.h>
 
 #include "api/check.h"

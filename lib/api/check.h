@@ -72,7 +72,10 @@ int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
  */
 int zcoll_copy_in(const char *op, void *ours, size_t size, const void *theirs);
 
-/* The other way. What we lack is zero, and the caller's size is kept. */
+/*
+ * Copies our structure to the caller's. Fields that we lack become zero, and
+ * the caller's size is kept.
+ */
 int zcoll_copy_out(const char *op, void *theirs, const void *ours, size_t size);
 
 #endif /* ZCOLL_API_CHECK_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Entry points: making, asking and ending communicators. */
+/* Entry points: creating, querying and destroying communicators. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -64,7 +64,9 @@ static int find_identity(const struct zcoll_init_opts *opts,
 	return zcoll_identity_from_launcher(identity);
 }
 
-/* Until the communicator is made, no sheet shows tools this wait. */
+/*
+ * There is no communicator record yet, so tools see this wait as an activity.
+ */
 static int start(const struct zcoll_identity *identity,
 		 const struct zcoll_settings *settings, const char *name,
 		 struct zcoll_comm **comm)
@@ -98,7 +100,7 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 		err = find_identity(&opts, &identity);
 	if (err)
 		return err;
-	/* Trying paths leaves messages, which are no failure of this call. */
+	/* Probing paths sets error messages even when this call succeeds. */
 	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
 	err = start(&identity, &settings, opts.name, comm);
 	if (err)

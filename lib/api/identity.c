@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Entry points: what a program says of itself to messages and tools. */
+/* Entry points: the names by which a program appears in messages and tools. */
 #include "api/check.h"
 #include "comm/activity.h"
 

@@ -49,7 +49,7 @@ static size_t format_origin(const struct names *names, char text[ORIGIN_SIZE])
 	return len;
 }
 
-/* Whether the place is that of a process which has since launched our job. */
+/* Whether the place was set by a process that has since launched our job. */
 static bool is_inherited(const struct names *names)
 {
 	const char *origin = zcoll_getenv(names->origin);
@@ -59,7 +59,7 @@ static bool is_inherited(const struct names *names)
 	       strcmp(origin, ours) != 0;
 }
 
-/* Half of a pair is a mistake to report, not to pass over. */
+/* One variable without the other counts as set, so that it is reported. */
 static bool is_set(const struct names *names)
 {
 	return (zcoll_getenv(names->rank) || zcoll_getenv(names->size)) &&

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* For entry points that are made of messages. */
+/* Lets other entry points send and receive under their own name. */
 #ifndef ZCOLL_API_MESSAGE_H
 #define ZCOLL_API_MESSAGE_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A caller's wait for a run. */
+/* Waits for an op, on a caller's thread. */
 #include "base/clock.h"
 #include "async/progress.h"
 #include "async/scheduler.h"

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
+/* Moves batches between the polled and the dormant state; see backlog.h. */
 #include "async/progress.h"
 #include "async/scheduler.h"
 
-/* As many as the board has notices for, so that those stay up to date. */
+/* One for each wait record, so that the records stay up to date. */
 #define MAX_POLLED ZCOLL_MAX_WAIT_RECORDS
 
-/* The dormant runs, by when each is due. */
+/* The dormant ops, ordered by when each must be checked. */
 static struct pqueue timers;
 
 static struct zcoll_transfer_set *transfers_of(const struct zcoll_op *op)
@@ -24,7 +25,7 @@ void zcoll_backlog_add(struct zcoll_op *op)
 		op->state = ZCOLL_BACKLOG_POLLED;
 		return;
 	}
-	/* Its first look sees what has ended before this. */
+	/* Its first poll sees any transfer that ended before this call. */
 	zcoll_transfer_set_notify(transfers_of(op), zcoll_progress_notify, op);
 	list_add_tail(&backlog->unpolled, &op->backlog_link);
 	op->state = ZCOLL_BACKLOG_WOKEN;
@@ -60,7 +61,9 @@ void zcoll_backlog_remove(struct zcoll_op *op, struct list *tasks)
 	next->state = ZCOLL_BACKLOG_POLLED;
 }
 
-/* Each run then probes for itself, so that the error names the right one. */
+/*
+ * Wakes all ops to probe for themselves, so that the error names the right one.
+ */
 static bool wake_if_peer_lost(struct zcoll_comm *comm, uint64_t now,
 				 struct list *tasks)
 {
@@ -83,7 +86,9 @@ bool zcoll_backlog_review(struct zcoll_op *op, struct list *tasks)
 {
 	if (op->state == ZCOLL_BACKLOG_POLLED)
 		return wake_if_peer_lost(op->comm, op->waiter->now, tasks);
-	/* After an error it waits for a DMA engine, which notifies nobody. */
+	/*
+	 * After an error it waits for a DMA engine, which would not notify it.
+	 */
 	if (op->state == ZCOLL_BACKLOG_WOKEN && !op->waiter->error) {
 		list_del(&op->task_link);
 		zcoll_pqueue_add(

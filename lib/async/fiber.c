@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Fibers on top of ucontext, with the annotations that sanitizers need. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -6,7 +7,7 @@
 
 #include "async/fiber.h"
 
-/* Callers' reduction functions run on it too. */
+/* A user's reduction function also runs on this stack. */
 #define STACK_BYTES (512 * KIB)
 #define GUARD_BYTES (64 * KIB)
 
@@ -43,7 +44,7 @@ struct zcoll_fiber {
 	void *arg;
 };
 
-/* makecontext() passes only ints. */
+/* Tells a new fiber which it is, since makecontext() passes only ints. */
 static __thread struct zcoll_fiber *resumed;
 
 /*
@@ -108,7 +109,7 @@ struct zcoll_fiber *zcoll_fiber_create(void)
 		free(fiber);
 		return NULL;
 	}
-	/* It splits the mapping, so it fails at the limit on their number. */
+	/* This splits the mapping, so it can fail at the limit on mappings. */
 	if (mprotect(fiber->memory, GUARD_BYTES, PROT_NONE)) {
 		munmap(fiber->memory, GUARD_BYTES + STACK_BYTES);
 		free(fiber);

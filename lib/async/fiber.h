@@ -10,17 +10,19 @@ struct zcoll_fiber;
 /* NULL if there is no memory. */
 struct zcoll_fiber *zcoll_fiber_create(void);
 
-/* Only when its job has returned. */
+/* Its job must have returned. */
 void zcoll_fiber_destroy(struct zcoll_fiber *fiber);
 
-/* Gives it a job, for the next resume to begin. */
+/* Sets the job that the next zcoll_fiber_resume() begins. */
 void zcoll_fiber_assign(struct zcoll_fiber *fiber, void (*job)(void *arg),
 			void *arg);
 
-/* Runs it until it pauses, or its job returns: which is what false means. */
+/*
+ * Runs the fiber. Returns true if it has paused, and false if its job is over.
+ */
 bool zcoll_fiber_resume(struct zcoll_fiber *fiber);
 
-/* From within its job. */
+/* Called by the job, to return from zcoll_fiber_resume(). */
 void zcoll_fiber_pause(struct zcoll_fiber *fiber);
 
 #endif /* ZCOLL_ASYNC_FIBER_H */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Bounded free lists of requests and ops. */
 #include <stdlib.h>
 
 #include "base/lock.h"

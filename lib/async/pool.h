@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Spare requests and runs, so that a warm non-blocking call allocates nothing. */
+/*
+ * Spare requests and ops, so that after warm-up a non-blocking call allocates
+ * nothing.
+ */
 #ifndef ZCOLL_ASYNC_POOL_H
 #define ZCOLL_ASYNC_POOL_H
 

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * The progress thread. It runs each collective on a fiber, and polls the
+ * waiters of parked fibers and of batches.
+ */
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/thread.h"
@@ -11,26 +15,26 @@
 #include "core/backoff.h"
 
 #define MAX_SPARE_FIBERS 8
-/* In one pass: a callback may add an arrival for each that it ends. */
+/* A limit for one pass, since each op that ends may add another by callback. */
 #define MAX_INCOMING 64
 #define LONGEST_SLEEP_NS (3600 * NSEC_PER_SEC)
 
 /**
  * struct progress
- * @lock: guards down to @nr_spares
- * @started: @thread runs
- * @stopping: and is to end
- * @thread: it
- * @arena: whose bell it sleeps on while any run waits for a peer
- * @incoming: runs that it has yet to see
- * @notified: runs that it has been told to look at; it holds each
+ * @lock: guards the fields down to @nr_spares
+ * @started: @thread is running
+ * @stopping: @thread has been told to end
+ * @arena: has the wakeup that the thread sleeps on while an op waits for a peer
+ * @incoming: ops that the thread has not seen yet
+ * @notified: ops that it has been told to poll, each with a reference
  * @spares: fibers with no job
- * @nr_spares: how many
- * @news: either list has a run, or it is to stop; also read without the lock
- * @idle_wakeup: where it sleeps when it has no run, out of earshot of peers
- * @tasks: runs that wait and are not dormant; the thread's own, like what follows
- * @current: the run whose fiber is running
- * @status: what that fiber is told, or tells
+ * @has_work: either list has an op, or the thread is to stop; also read without the
+ *        lock
+ * @idle_wakeup: what it sleeps on when it has no op; peers cannot wake this one
+ * @tasks: ops that wait and are not dormant. Only the thread uses this and the
+ *         following fields.
+ * @current: the op whose fiber is running
+ * @status: passes a wait's result to that fiber, and the op's result back
  */
 static struct progress {
 	pthread_mutex_t lock;
@@ -43,7 +47,7 @@ static struct progress {
 	struct zcoll_fiber *spares[MAX_SPARE_FIBERS];
 	size_t nr_spares;
 
-	bool news;
+	bool has_work;
 	struct zcoll_wakeup idle_wakeup;
 
 	struct list tasks;
@@ -109,7 +113,7 @@ static void add_task(struct zcoll_op *op)
 	list_add_tail(&progress.tasks, &op->task_link);
 }
 
-/* Goes on with a run whose wait has ended with @status, or that is new. */
+/* Continues an op whose wait has ended with @status, or starts a new one. */
 static void resume(struct zcoll_op *op, int status)
 {
 	bool waits;
@@ -132,7 +136,7 @@ static void resume(struct zcoll_op *op, int status)
 	zcoll_scheduler_finish(op, progress.status);
 }
 
-/* Leaves no waiter if that fails the communicator. */
+/* If posting fails, which fails the communicator, @op->waiter stays NULL. */
 static void post_batch(struct zcoll_op *op)
 {
 	struct zcoll_batch *batch = &op->request->batch;
@@ -221,7 +225,7 @@ static struct zcoll_op *next_incoming(bool *stopping)
 	op = list_first(&progress.incoming, struct zcoll_op, task_link);
 	if (op)
 		list_del(&op->task_link);
-	store_relaxed(&progress.news, !list_empty(&progress.incoming) ||
+	store_relaxed(&progress.has_work, !list_empty(&progress.incoming) ||
 					      !list_empty(&progress.notified));
 	*stopping = progress.stopping;
 	zcoll_unlock(&progress.lock);
@@ -240,14 +244,18 @@ static struct zcoll_op *next_notified(void)
 	return op;
 }
 
-/* A batch that has yet to begin gets its changes then. */
+/* A batch that has not begun yet gets its changes applied when it begins. */
 static void wake_notified(void)
 {
 	struct zcoll_op *op;
 
 	while ((op = next_notified())) {
 		if (op->state != ZCOLL_BACKLOG_NONE) {
-			/* Whoever ends a message notifies first, under this lock. */
+			/*
+			 * A thread that ends a transfer notifies us before it
+			 * lowers the pending count, all under this lock. Wait
+			 * until it has finished.
+			 */
 			zcoll_lock(&op->comm->lock);
 			zcoll_unlock(&op->comm->lock);
 			apply_changes(op);
@@ -257,7 +265,7 @@ static void wake_notified(void)
 	}
 }
 
-/* Returns whether anything happened. Else @due is when to look again. */
+/* Returns whether anything happened. If not, @due is when to poll again. */
 static bool look_at_tasks(uint64_t now, uint64_t *due)
 {
 	struct list *end = progress.tasks.prev;
@@ -284,7 +292,10 @@ static bool look_at_tasks(uint64_t now, uint64_t *due)
 		} else if (op->request->is_batch) {
 			moved |= zcoll_backlog_review(op, &progress.tasks);
 		}
-		/* A run that waits again is at the back, for the next pass. */
+		/*
+		 * An op that waits again has gone to the back, for the next
+		 * pass.
+		 */
 		if (last)
 			break;
 	}
@@ -292,7 +303,9 @@ static bool look_at_tasks(uint64_t now, uint64_t *due)
 	return moved;
 }
 
-/* It never spins, since it shares its CPUs with the caller's threads. */
+/*
+ * The thread never spins, since it shares its CPUs with the caller's threads.
+ */
 static void restart_backoff(struct zcoll_backoff *backoff)
 {
 	const struct zcoll_op *op =
@@ -318,13 +331,13 @@ static void *progress_main(void *unused)
 		uint64_t now, due;
 
 		for (int i = 0;
-		     i < MAX_INCOMING && load_relaxed(&progress.news) &&
+		     i < MAX_INCOMING && load_relaxed(&progress.has_work) &&
 		     (op = next_incoming(&stopping));
 		     i++) {
 			begin(op);
 			moved = true;
 		}
-		if (load_relaxed(&progress.news))
+		if (load_relaxed(&progress.has_work))
 			wake_notified();
 		now = awake_ns();
 		zcoll_backlog_wake_due(now, &progress.tasks);
@@ -343,7 +356,10 @@ static void *progress_main(void *unused)
 			zcoll_plugin_progress(NCCL_CTRL_WAKEUP);
 			wakeup = NULL;
 		} else if (!zcoll_backoff_step(&backoff)) {
-			/* The next pass is the look that follows arming. */
+			/*
+			 * One more pass must follow the arming before we may
+			 * sleep.
+			 */
 			wakeup = list_empty(&progress.tasks) ?
 					 &progress.idle_wakeup :
 					 &progress.arena->head->wakeup;
@@ -354,10 +370,10 @@ static void *progress_main(void *unused)
 	return NULL;
 }
 
-/* The lock keeps the arena from going. */
+/* The caller holds progress.lock, which keeps the arena alive. */
 static void announce(void)
 {
-	store_relaxed(&progress.news, true);
+	store_relaxed(&progress.has_work, true);
 	fence_full();
 	zcoll_wakeup_ring(&progress.idle_wakeup);
 	zcoll_wakeup_ring(&progress.arena->head->wakeup);

@@ -10,21 +10,23 @@ struct zcoll_op;
 /* Starts the thread, unless it runs. The caller has a communicator. */
 int zcoll_progress_start(void);
 
-/* Also allocates what its first collective would. */
+/* Starts the thread, and allocates what its first collective would. */
 int zcoll_progress_prepare(void);
 
-/* Ends the thread, if there is one. It has nothing to do, nor will have. */
+/*
+ * Ends the thread, if there is one. No op may be left, and none may be added.
+ */
 void zcoll_progress_stop(void);
 
-/* Hands over a run that can start. */
+/* Gives the thread an op that is ready to start. */
 void zcoll_progress_add(struct zcoll_op *op);
 
-/* The same for a batch, whose messages this thread posts first. */
+/* Posts a batch's messages on the calling thread, and then hands it over. */
 void zcoll_progress_begin_batch(struct zcoll_op *op);
 
 /*
- * Has the thread look at an unfinished batch, and apply its @new_timeout_ns and
- * @cancel. The caller may hold the schedule's lock, or a communicator's.
+ * Makes the thread poll an unfinished batch, and apply its @new_timeout_ns and
+ * @cancel. The caller may hold the scheduler's lock, or a communicator's.
  */
 void zcoll_progress_notify(struct zcoll_op *op);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Creates requests, which keep their own copy of a call's arguments. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -131,7 +132,7 @@ static int launch(struct zcoll_request *request, const struct zcoll_opts *opts,
 {
 	bool wanted = !err && opts && opts->request;
 
-	/* Before the start, since the callback may look for it. */
+	/* Set it before the start, since the callback may read it. */
 	if (wanted)
 		*opts->request = request;
 	if (!err && !request->persistent)
@@ -174,12 +175,12 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 }
 
 int zcoll_request_batch(struct zcoll_comm *comm,
-			const struct zcoll_batch *template,
+			const struct zcoll_batch *model,
 			const struct zcoll_message *messages, size_t nr,
 			const struct zcoll_opts *opts)
 {
 	size_t items = zcoll_batch_size(messages, nr);
-	struct zcoll_op_options options = template->options;
+	struct zcoll_op_options options = model->options;
 	struct store store = { NULL, items };
 	struct zcoll_request *request;
 	int err = 0;
@@ -191,7 +192,7 @@ int zcoll_request_batch(struct zcoll_comm *comm,
 	store = (struct store){ request->storage, items };
 	keep_options(&store, &options);
 	request->is_batch = true;
-	request->batch.operation = template->operation;
+	request->batch.operation = model->operation;
 	request->batch.options = options;
 	zcoll_batch_build(&request->batch, messages, nr, request->storage);
 

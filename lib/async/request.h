@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* An operation that outlives its call: what it is, apart from when it runs. */
+/*
+ * A request describes an operation that outlives its call. Each execution of it
+ * is an op; see scheduler.h.
+ */
 #ifndef ZCOLL_ASYNC_REQUEST_H
 #define ZCOLL_ASYNC_REQUEST_H
 
@@ -10,22 +13,19 @@
 
 /**
  * struct zcoll_request
- * @refs: the caller's handle, and each run that has not ended
+ * @refs: one for the caller's handle, and one for each op that has not ended
  * @comm: as the caller gave it; we hold a reference
- * @is_batch: which of @call and @batch it is
+ * @is_batch: @batch is valid, and not @call
  * @persistent: it may be started again, and has registered its buffers
  * @blocks: its caller waits for it
- * @call: a collective
- * @batch: or messages
  * @schedule: the collective's, or NULL
- * @stream: NULL, or where each run goes; we hold a reference
- * @event: NULL, or what each run records; likewise
- * @done: NULL, or the callback
- * @done_arg: for it
- * @op: the latest, or NULL; we hold a reference. Under the schedule's lock.
- * @fd: an eventfd, or -1. Likewise.
- * @storage: for copies of what the call points to; @room, if that is enough
- * @room: see @storage
+ * @stream: the stream that each op is added to, with a reference; or NULL
+ * @event: the event that each op records, with a reference; or NULL
+ * @done: the completion callback, or NULL
+ * @op: the latest op, with a reference; or NULL. Under the scheduler's lock.
+ * @fd: an eventfd, or -1. Under the scheduler's lock.
+ * @storage: holds copies of what the call points to; it is @room if they fit
+ *           there
  */
 struct zcoll_request {
 	size_t refs;
@@ -62,12 +62,15 @@ zcoll_request_name(const struct zcoll_request *request)
 		       zcoll_operations[request->call.signature.opcode].name;
 }
 
-/* These make a request and do with it as @opts say: waiting, if they block. */
+/*
+ * These create a request, start it unless it is persistent, and wait for it if
+ * @opts block. Only the operation and options of @model are used.
+ */
 int zcoll_request_collective(struct zcoll_comm *comm,
 			     const struct zcoll_call *call,
 			     const struct zcoll_opts *opts);
 int zcoll_request_batch(struct zcoll_comm *comm,
-			const struct zcoll_batch *template,
+			const struct zcoll_batch *model,
 			const struct zcoll_message *messages, size_t nr,
 			const struct zcoll_opts *opts);
 

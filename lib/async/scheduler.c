@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Orders ops by their streams, events and turns, and completes them. */
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -115,7 +116,7 @@ static void follow(struct zcoll_op *op, struct zcoll_op *before)
 	op->blockers++;
 }
 
-/* A run with nothing to do goes on @finishing instead of to the thread. */
+/* An op with nothing to do goes on @finishing instead of to the thread. */
 static void start_if_ready(struct zcoll_op *op, struct list *finishing)
 {
 	if (op->blockers || !op->has_turn)
@@ -137,8 +138,9 @@ static void give_turn(struct zcoll_comm *comm)
 }
 
 /*
- * comm->turns counts the queue, and one more for a call that runs on its own
- * thread. That call changes it without the lock; all else holds the lock.
+ * comm->turns counts the queued ops, plus one for a blocking call that runs on
+ * its caller's thread. That call changes it without the lock; all other changes
+ * are made under the lock.
  */
 static void queue_for_turn(struct zcoll_op *op)
 {
@@ -174,7 +176,9 @@ static void leave_comm(struct zcoll_op *op)
 	pthread_cond_broadcast(&op_ended);
 }
 
-/* Under the lock, so that a plugin hears of runs in the order of their turns. */
+/*
+ * Called under the lock, so that a plugin sees ops in the order of their turns.
+ */
 static struct zcoll_task *report_to_profiler(const struct zcoll_op *op)
 {
 	const struct zcoll_request *request = op->request;
@@ -185,7 +189,7 @@ static struct zcoll_task *report_to_profiler(const struct zcoll_op *op)
 					 request->schedule);
 }
 
-/* Returns whether the caller is to begin the run's messages itself. */
+/* Returns whether the calling thread must post the op's messages itself. */
 static bool enter(struct zcoll_op *op, struct zcoll_request *request)
 {
 	struct zcoll_comm *comm = request->comm;
@@ -250,7 +254,7 @@ int zcoll_scheduler_start(struct zcoll_request *request)
 	return err;
 }
 
-/* Under the lock, an unfinished run on a communicator keeps the thread running. */
+/* While the lock is held, the op that this returns keeps the thread running. */
 static struct zcoll_op *running(const struct zcoll_request *request)
 {
 	struct zcoll_op *op = request->op;
@@ -321,7 +325,9 @@ static void finish_one(struct zcoll_op *op, int err, struct list *finishing)
 	}
 	zcoll_lock(&scheduler_lock);
 	publish(op, err, finishing);
-	/* Under the lock, which holds off the destruction of its communicator. */
+	/*
+	 * Done under the lock, which holds off the communicator's destruction.
+	 */
 	if (request)
 		zcoll_request_put(request);
 	zcoll_unlock(&scheduler_lock);
@@ -402,7 +408,7 @@ int zcoll_scheduler_fd(struct zcoll_request *request)
 	return fd;
 }
 
-/* On a member, or made on a group. */
+/* Whether @op runs on @comm, or was requested on it as a group. */
 static bool belongs(const struct zcoll_op *op, const struct zcoll_comm *comm)
 {
 	return op->comm && (op->comm == comm || op->request->comm == comm);
@@ -436,8 +442,8 @@ struct zcoll_op *zcoll_scheduler_any(struct zcoll_comm *comm)
 }
 
 /*
- * @op may wait long for another communicator. Its request ends now, through a
- * run of its own, and @op stays in its stream as a join.
+ * @op may have to wait long for another communicator. So its request ends now,
+ * through a new op, and @op stays in its stream as a join.
  */
 static void detach(struct zcoll_op *op, struct list *finishing)
 {
@@ -485,7 +491,10 @@ void zcoll_scheduler_evict(struct zcoll_comm *comm)
 	finish_all(&finishing);
 }
 
-/* The communicator of @op, or of what it waits for, that has an idle callback. */
+/*
+ * Returns the communicator of @op, or of an op that it waits for, that has an
+ * idle callback; or NULL.
+ */
 static struct zcoll_comm *find_idle_comm(const struct zcoll_op *op)
 {
 	while (op && !(op->comm && op->comm->node->idle))
@@ -517,7 +526,7 @@ void zcoll_scheduler_before_fork(void)
 	zcoll_lock(&scheduler_lock);
 }
 
-/* Nothing will ever finish the parent's runs here. */
+/* In the child, nothing will ever finish the parent's ops, so they fail. */
 void zcoll_scheduler_after_fork(bool in_child)
 {
 	struct zcoll_op *op;

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * When non-blocking operations run. Each execution is a run, which starts once
- * the runs that it follows have finished and, if it is a collective, once it has
- * its communicator's turn. Runs only follow earlier ones, so there is no cycle.
- * A stream or an event is just the run that it stands for.
+ * Decides when non-blocking operations run. Each execution of a request is an
+ * op. An op starts once the ops that it follows have finished and, if it is a
+ * collective, once it has its communicator's turn. Ops only follow earlier
+ * ones, so there is no cycle. A stream or an event is just a reference to its
+ * latest op.
  */
 #ifndef ZCOLL_ASYNC_SCHEDULER_H
 #define ZCOLL_ASYNC_SCHEDULER_H
@@ -14,7 +15,10 @@
 
 struct zcoll_fiber;
 
-/* In the list of followers of @before, which is NULL once that has finished. */
+/*
+ * Says that @op follows @before, and is in that op's list of followers. @before
+ * becomes NULL once it has finished.
+ */
 struct zcoll_edge {
 	struct zcoll_op *op;
 	struct zcoll_op *before;
@@ -22,31 +26,35 @@ struct zcoll_edge {
 };
 
 /**
- * struct zcoll_op - under the schedule's lock, unless said otherwise
+ * struct zcoll_op - one execution; under the scheduler's lock, unless stated
+ * otherwise
  * @refs: atomic; one until it has finished, and one for each holder
  * @result: -EINPROGRESS, until a release store after the callback
- * @message: goes with an error; may be NULL
- * @wakeup: rung when @result is set
+ * @message: the text for an error; may be NULL
+ * @wakeup: woken when @result is set
  * @request: NULL for a join, which only waits for two others
  * @comm: the member that it runs on; NULL if it has nothing to do
- * @upstream: the error of a run that it follows, so that it must not run
- * @blockers: unfinished runs that it follows
- * @has_turn: or needs none
+ * @upstream: the error of an op that it follows; if set, this op must not run
+ * @blockers: the number of unfinished ops that it follows
+ * @has_turn: it has its communicator's turn, or needs none
  * @ended: it is done with its request, which may be started again
- * @edges: from those it follows
- * @followers: edges to those that follow it
+ * @edges: its dependencies on the ops that it follows
+ * @followers: the edges of the ops that follow it
  * @turn_link: in its communicator's queue
- * @link: in the list of all unfinished runs
- * @task_link: in a list of the progress thread, or of runs about to finish
- * @notified_link: among the runs with news for that thread; under its lock
- * @new_timeout_ns: atomic; if not 0, for that thread to give to the batch
+ * @link: in the list of all unfinished ops
+ * @task_link: in a list of the progress thread, or of ops about to finish
+ * @notified_link: in that thread's list of notified ops; under that thread's
+ *             lock
+ * @new_timeout_ns: atomic; if not 0, a timeout for that thread to apply to the
+ *             batch
  * @cancel: atomic; that thread is to cancel the receive
- * @waiter: what it waits for; the progress thread's, like what follows
+ * @waiter: its current wait. Only the progress thread uses the fields from here
+ *          to @timer.
  * @fiber: where a collective runs
- * @state: of a batch in its communicator's backlog
- * @backlog_link: in that, unless it is polled
- * @timer: while it is dormant
- * @tasks: what a plugin has been told of it, or NULL; set as it is entered
+ * @state: a batch's state in its communicator's backlog
+ * @backlog_link: in that backlog, unless it is polled
+ * @timer: queued while it is dormant
+ * @tasks: its profiler tasks, or NULL; set when it is submitted
  */
 struct zcoll_op {
 	size_t refs;
@@ -75,7 +83,7 @@ struct zcoll_op {
 	struct zcoll_task *tasks;
 };
 
-/* @op, which it holds, is NULL until there is one. */
+/* Holds a reference to @op, which is NULL until there is one. */
 struct zcoll_op_ref {
 	size_t refs;
 	struct zcoll_op *op;
@@ -97,7 +105,7 @@ void zcoll_stream_put(struct zcoll_stream *stream);
 struct zcoll_event *zcoll_event_get(struct zcoll_event *event);
 void zcoll_event_put(struct zcoll_event *event);
 
-/* Gives the turn to the first run in the queue. */
+/* Gives the turn to the first op in the queue. */
 void zcoll_scheduler_next_turn(struct zcoll_comm *comm);
 
 int zcoll_scheduler_start(struct zcoll_request *request);
@@ -107,30 +115,33 @@ void zcoll_scheduler_set_timeout(struct zcoll_request *request,
 				 uint64_t timeout_ns);
 void zcoll_scheduler_cancel(struct zcoll_request *request);
 
-/* Makes @stream follow the event too. */
+/* Makes all later ops of @stream wait for @event. */
 int zcoll_scheduler_join(struct zcoll_stream *stream,
 			 const struct zcoll_event *event);
 void zcoll_scheduler_record(struct zcoll_event *event,
 			    const struct zcoll_stream *stream);
 
-/* Ends a run with @err and this thread's message, and starts its followers. */
+/* Ends an op with @err and this thread's message, and starts its followers. */
 void zcoll_scheduler_finish(struct zcoll_op *op, int err);
 
-/* The run at @place, with a reference; or NULL. */
+/* Returns the op at @place with a new reference, or NULL. */
 struct zcoll_op *zcoll_scheduler_peek(struct zcoll_op *const *place);
 
 int zcoll_scheduler_fd(struct zcoll_request *request);
 
-/* Lets no more runs of @comm start. Returns whether any has not ended. */
+/* Lets no more ops of @comm start. Returns whether any has not ended. */
 bool zcoll_scheduler_close(struct zcoll_comm *comm);
 
-/* An unfinished run on @comm, with a reference; or NULL. */
+/* Returns an unfinished op on @comm with a new reference, or NULL. */
 struct zcoll_op *zcoll_scheduler_any(struct zcoll_comm *comm);
 
-/* Returns when the runs of a closed @comm have finished. If busy, it has failed. */
+/*
+ * Waits until the ops of a closed @comm have finished. If any was unfinished,
+ * the caller must have failed the communicator.
+ */
 void zcoll_scheduler_evict(struct zcoll_comm *comm);
 
-/* Calls the idle callback of a run's communicator. False if there is none. */
+/* Calls the idle callback of an op's communicator. False if there is none. */
 bool zcoll_scheduler_idle(struct zcoll_op *op);
 
 void zcoll_scheduler_before_fork(void);
@@ -138,12 +149,12 @@ void zcoll_scheduler_after_fork(bool in_child);
 
 /* await.c. A wait whose time runs out returns -EINPROGRESS. */
 
-/* -EDEADLK, with a message that names @what, on the progress thread. */
+/* On the progress thread, returns -EDEADLK with a message that names @what. */
 int zcoll_scheduler_may_wait(const char *what);
 int zcoll_op_wait(struct zcoll_op *const *place, uint64_t timeout_ns);
 int zcoll_request_wait(struct zcoll_request *request, uint64_t timeout_ns);
 
-/* Waits for all runs of @comm, and fails it if they take too long. */
+/* Waits for all ops of @comm, and fails it if they take too long. */
 int zcoll_scheduler_drain(struct zcoll_comm *comm, uint64_t timeout_ns);
 
 #endif /* ZCOLL_ASYNC_SCHEDULER_H */

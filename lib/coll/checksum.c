@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Computes a rank's checksum, and finds the ranks to blame for a mismatch. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,7 +8,10 @@
 #include "coll/node/round.h"
 #include "coll/node/small.h"
 
-/* A sum, since lanes put messages with different tags in no order. */
+/*
+ * The digest is a sum, since lanes leave messages with different tags
+ * unordered.
+ */
 static void add(struct zcoll_pair_sum *sum, uint64_t kind, size_t count)
 {
 	sum->digest += hash_mix(hash_mix(0, kind), count);

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
+/* Translates calls into the event hierarchy of NCCL's profiler interface. */
 #include <stdlib.h>
 
 #include "coll/profiler.h"
 #include "coll/execute.h"
 
-/* NCCL's names, and others in their manner for what it lacks. */
+/* NCCL's names, and names in the same style for operations that it lacks. */
 static const char *const funcs[ZCOLL_NR_OPCODES] = {
 	[ZCOLL_OP_INIT] = "Init",
 	[ZCOLL_OP_BARRIER] = "Barrier",
@@ -35,8 +36,8 @@ static const char *const funcs[ZCOLL_NR_OPCODES] = {
 _Static_assert(ZCOLL_NR_OPCODES <= ZCOLL_PLUGIN_FUNCS, "each has a counter");
 
 /*
- * NCCL spells only these, and its plugins take the size of any other type for -1.
- * The integers that it lacks are told of as bytes.
+ * NCCL names only these types, and its plugins give any other a size of -1. So
+ * the integer types that it lacks are reported as bytes.
  */
 static const char *const datatypes[ZCOLL_NR_TYPES] = {
 	[ZCOLL_I8] = "ncclInt8",
@@ -59,7 +60,9 @@ static void set_elements(struct nccl_call *call, size_t count,
 	call->count = datatypes[type] ? count : count << zcoll_type_shift(type);
 }
 
-/* One call. It has @nr @tasks, and the handles of its GroupApi and Group. */
+/*
+ * The report of one call. @api and @group are its GroupApi and Group handles.
+ */
 struct report {
 	struct zcoll_plugin_comm *comm;
 	unsigned int mask;
@@ -73,7 +76,7 @@ static void *start(const struct report *report, struct nccl_event *event)
 	return zcoll_plugin_start(report->comm, report->mask, event);
 }
 
-/* Starts and stops an event. Its handle lives on, as a parent. */
+/* Starts and stops an event. Its handle stays valid as a parent of others. */
 static void *mark(const struct report *report, struct nccl_event *event)
 {
 	void *handle = start(report, event), *stopped = handle;
@@ -82,7 +85,10 @@ static void *mark(const struct report *report, struct nccl_event *event)
 	return handle;
 }
 
-/* False if there is nothing to tell. Several tasks are a group of the caller's. */
+/*
+ * Returns false if there is nothing to report. Several tasks are reported as a
+ * group that the caller has made.
+ */
 static bool open_call(struct report *report, const struct zcoll_comm *comm,
 		      size_t nr)
 {

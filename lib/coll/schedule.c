@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Chooses the algorithm of a collective, and binds its plan to the call. */
 #include <stdlib.h>
 
 #include "coll/exec/plan_handle.h"
@@ -7,17 +8,16 @@
 #include "coll/multinode/agreement.h"
 #include "coll/node/round.h"
 
-/* From here on a buffer is worth a pipeline, which bounds the scratch. */
+/* From this size on a call is pipelined, which bounds its scratch memory. */
 #define PIPELINE_BYTES (512 * KIB)
 
 /**
  * struct zcoll_schedule
- * @call: what it does
- * @plan: the user's, with a reference; or NULL
- * @steps: else a planner's
+ * @plan: the user's plan, with a reference; or NULL
+ * @steps: a planner's steps, if there is no @plan
  * @checksum: empty if equal signatures mean that the steps pair up
- * @executor: of the steps; NULL if the roll call does it all
- * @name: room to spell the planner of @steps
+ * @executor: runs the steps; NULL if the agreement completes the call
+ * @name: a buffer for the name of the algorithm
  */
 struct zcoll_schedule {
 	const struct zcoll_call *call;
@@ -109,7 +109,10 @@ static struct zcoll_problem problem_of(const struct zcoll_call *call, int rank,
 	return problem;
 }
 
-/* Alike on all ranks that agree. Most uneven calls have no size that all know. */
+/*
+ * The answer must be the same on all ranks that agree on the call, and most
+ * uneven calls have no size that all ranks know.
+ */
 static bool is_large(const struct zcoll_call *call, int ranks)
 {
 	if (call->signature.opcode == ZCOLL_OP_ALLGATHERV)
@@ -140,7 +143,9 @@ static int plan_call(const struct zcoll_comm *comm,
 	if (is_large(call, comm->size) &&
 	    !zcoll_algorithm_refusal(algorithm | ZCOLL_PIPELINED, &problem))
 		algorithm |= ZCOLL_PIPELINED;
-	/* Only a planner that can never follow the tree switches it off. */
+	/*
+	 * Keep the order of the reduction tree, unless the planner never can.
+	 */
 	if (!zcoll_algorithm_follows_tree(algorithm, &problem) &&
 	    !zcoll_algorithm_refusal(algorithm | ZCOLL_BY_NODES, &problem))
 		algorithm |= comm->multinode ? ZCOLL_BY_NODES : 0;
@@ -151,7 +156,10 @@ static int plan_call(const struct zcoll_comm *comm,
 	return err;
 }
 
-/* Planners allow for the in-place forms of the other calls. */
+/*
+ * Whether the steps must read a copy of the input. For other calls, planners
+ * allow for the in-place form themselves.
+ */
 static bool reads_aside(const struct zcoll_call *call)
 {
 	return call->overwrites &&
@@ -192,7 +200,7 @@ static int assemble(const struct zcoll_comm *comm,
 	return err;
 }
 
-/* When the caller has named no algorithm that can do the call. */
+/* Used when the caller has named no algorithm that can do the call. */
 static int choose(const struct zcoll_comm *comm, const struct zcoll_call *call,
 		  struct zcoll_schedule **schedule)
 {
@@ -257,7 +265,7 @@ int zcoll_schedule_create(struct zcoll_comm *comm, struct zcoll_call *call,
 	return assemble(comm, call, &steps, schedule);
 }
 
-/* The call's first round: the signatures, with the balances riding along. */
+/* The call's first round compares the signatures and sums the checksums. */
 static int agree_on_node(struct zcoll_node *node, const struct zcoll_call *call,
 			 uint64_t *total)
 {

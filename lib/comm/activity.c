@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
+/* Claims and writes a thread's activity entry in the flight recorder. */
 #include "comm/activity.h"
 #include "core/recorder.h"
 
-/* The entries of the board that are taken, as bits; atomic. */
+/* A bit for each activity entry that is taken; atomic. */
 static unsigned int taken;
 static uint64_t stamps;
 

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: MIT
-/* Communicators that are made from others, with no socket and no descriptor. */
+/*
+ * Dup, split and shrink: communicators that are derived from another, with no
+ * new bootstrap and no passing of descriptors.
+ */
 #include <stdlib.h>
 
 #include "comm/submit.h"
 #include "comm/multinode.h"
 
-/* Shrinks in a row that keep every rank and yet fail, before one gives up. */
+/*
+ * A shrink gives up after this many failed attempts in a row that lost no rank.
+ */
 #define MAX_RETRIES 3
 
 struct split_entry {
@@ -59,11 +64,16 @@ static int derive_color(struct zcoll_parts *parts,
 			 const struct split_entry *mine, struct split_entry *all,
 			 struct zcoll_comm **result)
 {
-	/* Each is smaller than the ballot that it comes from. */
+	/*
+	 * Compacted in place: an address is smaller than the entry that holds
+	 * it.
+	 */
 	struct zcoll_rank_addr *rank_addrs = (struct zcoll_rank_addr *)all;
 	int size = 0;
 
-	/* Ballots may have come over the network, so their places say whose. */
+	/*
+	 * Entries may come from the network, so take each rank from its index.
+	 */
 	all[comm->rank] = *mine;
 	for (int i = 0; i < comm->size; i++)
 		all[i].rank_addr.old_rank = i;
@@ -177,7 +187,10 @@ static int split_one(struct zcoll_comm *comm,
 	return err;
 }
 
-/* A group like @model, of @first and copies of it. @first stays the caller's. */
+/*
+ * Makes a group of the same size as @model, from @first and copies of it. The
+ * caller keeps its handle to @first.
+ */
 static int make_group(const struct zcoll_comm *model, struct zcoll_comm *first,
 		      const struct zcoll_derive_args *args,
 		      struct zcoll_comm **result)
@@ -215,9 +228,10 @@ static int split_group(struct zcoll_comm *group,
 }
 
 /*
- * A rank that dies or stops on the way is only a reason for another shrink. That
- * must be of the communicator which has just failed, since other ranks may have
- * been given it. For the same reason it is kept if we fail, for the next call.
+ * If a rank dies or stops during a shrink, we shrink again. That must start
+ * from the new communicator which has just failed, since other ranks may
+ * already have been given it. For the same reason, if we give up, it is kept as
+ * the successor for the next call.
  */
 static int shrink(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		  struct zcoll_comm **result)
@@ -263,7 +277,7 @@ int zcoll_comm_derive(struct zcoll_comm *comm,
 		return zcoll_error(
 			-EINVAL,
 			"shrink: the communicator has been shrunk already");
-	/* A cause that is known makes a better message than ours. */
+	/* Adopt a known cause first: it makes a better message than ours. */
 	zcoll_comm_async_error(comm);
 	for_each_member(member, comm)
 		zcoll_node_fail(member->node, -ECANCELED,

@@ -130,7 +130,9 @@ static void abandon(struct zcoll_comm *comm)
 		comm->rank);
 }
 
-/* Returns when no run of @comm, a group or not, will touch anything again. */
+/*
+ * On return, no op of @comm, which may be a group, will touch anything again.
+ */
 static void quiesce(struct zcoll_comm *comm)
 {
 	bool busy = zcoll_scheduler_close(comm);

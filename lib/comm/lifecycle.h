@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Communicators, and what this process keeps about all of them. */
+/* The life of communicators, and what this process keeps about all of them. */
 #ifndef ZCOLL_COMM_LIFECYCLE_H
 #define ZCOLL_COMM_LIFECYCLE_H
 
@@ -21,7 +21,10 @@ void zcoll_comm_publish(struct zcoll_comm *comm,
 			const struct zcoll_comm *parent);
 void zcoll_comm_rename(struct zcoll_comm *comm, const char *name);
 
-/* Also looks for trouble on other ranks, which no call has met yet. */
+/*
+ * Returns the communicator's error. Also checks other ranks for a failure or a
+ * death that no call has noticed yet.
+ */
 int zcoll_comm_async_error(struct zcoll_comm *comm);
 
 int zcoll_comm_warm_up(struct zcoll_comm *comm,
@@ -45,14 +48,20 @@ int zcoll_comm_derive(struct zcoll_comm *comm,
 
 /* process.c */
 
-/* Must precede anything that a forked child would have to let go of. */
+/*
+ * Installs the fork handlers. Must precede the creation of anything that a
+ * forked child would have to release.
+ */
 void zcoll_process_init(void);
 void zcoll_process_add(struct zcoll_comm *comm);
 
 /* See zcoll_set_identity(). */
 int zcoll_process_identify(const struct zcoll_job_place *place);
 
-/* Shows tools a communicator that has been added, once its @trace is set. */
+/*
+ * Adds a communicator to the flight recorder. It has been added to the process,
+ * and its @trace is set.
+ */
 void zcoll_process_list(struct zcoll_comm *comm);
 void zcoll_process_remove(struct zcoll_comm *comm);
 

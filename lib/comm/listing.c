@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Links communicator records into the flight recorder, where tools find them.
+ */
 #include "comm/listing.h"
 #include "comm/multinode.h"
 #include "core/recorder.h"
@@ -7,10 +10,10 @@ _Static_assert(ZCOLL_NAME_SIZE == ZCOLL_RECORDER_TEXT &&
 		       ZCOLL_HOST_NAME_SIZE == ZCOLL_RECORDER_TEXT,
 	       "names are copied whole");
 
-/* In the order of their sheets. */
+/* The listed communicators, in the same order as their records. */
 static struct list listed = LIST_INIT(listed);
 
-/* While it has a size, it holds a reference to the arena. */
+/* While its size is not 0, it holds a reference to the arena. */
 static struct zcoll_job_place own_place;
 
 int zcoll_listing_set_place(const struct zcoll_job_place *place)
@@ -50,7 +53,7 @@ static struct zcoll_recorder *recorder_of(const struct zcoll_comm *comm)
 	return &node->members[node->rank].peer->arena->head->board;
 }
 
-/* Without memory for it, tools only lack the hosts. */
+/* If there is no memory for the table, tools only lack the host names. */
 static uint64_t write_host_table(struct zcoll_comm *comm)
 {
 	const struct zcoll_multinode *multinode = comm->multinode;
@@ -74,7 +77,10 @@ static uint64_t write_host_table(struct zcoll_comm *comm)
 	return zcoll_arena_offset(nodes);
 }
 
-/* One store makes each change, so the list is whole wherever we are stopped. */
+/*
+ * Each change is one store, so a tool sees a valid list even if this process is
+ * stopped in the middle.
+ */
 static void relink(struct zcoll_recorder *recorder, uint64_t *link,
 		   uint64_t offset)
 {

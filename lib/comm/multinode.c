@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Assembles a communicator from its parts: its topology, its rails, and the
+ * first agreement.
+ */
 #include <stdlib.h>
 
 #include "boot/rails/rails.h"
@@ -55,7 +59,7 @@ static int make_topology(const struct zcoll_parts *parts,
 	return err;
 }
 
-/* So it is if all nodes but the last are full, and hold a power of two. */
+/* The tree is flat if all nodes but the last hold the same power of two. */
 static bool has_flat_tree(const struct zcoll_topology *topology)
 {
 	int last = topology->nr_nodes - 1;
@@ -64,7 +68,7 @@ static bool has_flat_tree(const struct zcoll_topology *topology)
 	       topology->first[last] == last * topology->widest;
 }
 
-/* As much of @net_addr as orders the @nr rails with these @numbers. */
+/* Copies what zcoll_rails_order() needs, for the @nr rails in @numbers only. */
 static void narrow(struct zcoll_net_addr *narrowed,
 		   const struct zcoll_net_addr *net_addr,
 		   const uint8_t *numbers, int nr)
@@ -74,7 +78,7 @@ static void narrow(struct zcoll_net_addr *narrowed,
 		narrowed->distances[i] = net_addr->distances[numbers[i]];
 }
 
-/* The mailbox copies the tracks, so this must come before any traffic. */
+/* The p2p context copies the rail order, so this must precede any transfer. */
 static void use_rails(struct zcoll_multinode *multinode, int rank,
 		      unsigned int rails)
 {
@@ -202,8 +206,8 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
 }
 
 /*
- * Copies take the rails in turn. All ranks count them alike until a failure, so
- * a shrink does not go by the count.
+ * Successive copies of a communicator start on successive rails. All ranks have
+ * the same count of copies only until a failure, so a shrink does not use it.
  */
 static unsigned int next_rail_offset(const struct zcoll_comm *old, int size)
 {
@@ -247,7 +251,10 @@ int zcoll_multinode_derive(struct zcoll_parts *parts,
 		err = zcoll_node_derive(parts->node, old->node, locals,
 					nr_local);
 	free(locals);
-	/* An absence leaves a whole communicator, which can be shrunk in turn. */
+	/*
+	 * After a death or a timeout the communicator is still made, though
+	 * failed, so that it can be shrunk.
+	 */
 	if (!err || zcoll_is_absence(err))
 		return zcoll_multinode_adopt(parts, comm);
 	zcoll_parts_free(parts);

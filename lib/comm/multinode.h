@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A communicator whose ranks are on several nodes. Its node holds only the ranks
- * that share memory, numbered in the same order, and runs no collective: those
- * are a roll call and then a plan, over the mailbox.
+ * Creation of a communicator whose ranks may be on several nodes. Its node then
+ * holds only the ranks that share memory, in the same order, and runs no
+ * collective. Each collective is an agreement followed by a plan, both over the
+ * p2p context.
  */
 #ifndef ZCOLL_COMM_MULTINODE_H
 #define ZCOLL_COMM_MULTINODE_H
@@ -16,7 +17,7 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_comm **comm);
 
-/* spread.c */
+/* multinode.c */
 
 /*
  * The parts of a communicator that is being made. @records is from malloc().
@@ -33,16 +34,16 @@ struct zcoll_parts {
 
 /*
  * Takes over @parts, whose node has its members, and waits for all ranks. If
- * that fails there may be a failed @comm all the same.
+ * the wait fails, @comm may still be set, to a failed communicator.
  */
 int zcoll_multinode_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm);
 
-/* Frees those that there are. */
+/* Frees the parts that exist, and clears @parts. */
 void zcoll_parts_free(struct zcoll_parts *parts);
 
 /*
- * Collective among @rank_addrs, which include ours. @parts has a new node, and if
- * @old is spread a dock. Otherwise as zcoll_multinode_adopt().
+ * Collective among @rank_addrs, which include ours. @parts has a new node and,
+ * if @old spans nodes, a new net context. Otherwise as zcoll_multinode_adopt().
  */
 int zcoll_multinode_derive(struct zcoll_parts *parts,
 			   const struct zcoll_comm *old,

@@ -1,24 +1,25 @@
 // SPDX-License-Identifier: MIT
 /*
- * Who survives a communicator that spans nodes.
+ * Agreement on the survivors of a communicator that spans nodes.
  *
  * Each rank tells all others how to reach its next communicator. Once it has
- * heard from all that have not gone, or its time is up, it proposes a list: those
- * that it has heard from. It proposes again whenever that list changes. It
- * decides when everyone on its list has proposed the same, or when one of them
- * has decided, and says so. A note holds all of a rank's state, so it can be
- * repeated after a connection has been lost.
+ * heard from all that have not gone, or its time is up, it proposes a list: the
+ * ranks that it has heard from. It proposes again whenever that list changes.
+ * It decides when everyone on its list has proposed the same, or when one of
+ * them has decided, and announces that. Each message holds all of a rank's
+ * state, so it can be repeated after a connection has been lost.
  *
  * Deaths only shorten lists, and a rank that has decided proposes nothing more.
- * So ranks that live cannot decide differently, wherever another dies. The list
- * may hold a rank that has died or stopped since: the new communicator then fails,
- * and is shrunk in turn.
+ * So ranks that live cannot decide differently, whenever another dies. The list
+ * may hold a rank that has died or stopped since. The new communicator then
+ * fails, and is shrunk in turn.
  *
- * Time is counted in epochs. A rank whose timeout passes starts the next one, and
- * all that hear of it follow at once. A rank that is two epochs behind is left off
- * the list until it is heard again. So silence alone expels nobody before the rest
- * have agreed, and a link that comes back in time costs no rank. Only epochs can
- * make decisions differ, and the new communicator's first round compares them.
+ * Time is counted in epochs. A rank whose timeout passes starts the next epoch,
+ * and all that hear of it follow at once. A rank that is two epochs behind is
+ * left off the list until it is heard again. So silence alone expels nobody
+ * before the rest have agreed, and a network outage that ends in time costs no
+ * rank. Only epochs can make decisions differ, and the new communicator's first
+ * round compares them.
  */
 #include <stdlib.h>
 
@@ -39,12 +40,11 @@ enum stage {
 };
 
 /**
- * struct note - followed by the list: a byte for each rank, 1 if it is on it
- * @stage: the sender's
- * @epoch: likewise
+ * struct msg - a rank's state. Its list follows: a byte for each rank, 1 if
+ * that rank is on the list.
  * @too_late: others have gone on, so the ranks on the list will all fail
- * @net_context: of the sender's next communicator
- * @shm_addr: likewise
+ * @net_context: the net context id of the sender's next communicator
+ * @shm_addr: the shm address of that communicator
  */
 struct msg {
 	uint16_t stage;
@@ -55,13 +55,14 @@ struct msg {
 };
 
 /**
- * struct voter - what we know of a rank
- * @msg: its latest
- * @proposal: a digest of that note's list and @too_late
- * @losses: see zcoll_net_context_reconnect()
- * @gone: likewise
- * @dropped: it is left out for good
- * @up_to_date: it has been sent our latest note
+ * struct peer - what we know of a rank
+ * @msg: its latest message
+ * @proposal: a digest of that message's list and @too_late
+ * @losses: grows when a message may have been lost; see
+ *          zcoll_net_context_reconnect()
+ * @gone: that function has returned false
+ * @dropped: it is left off our list permanently
+ * @up_to_date: it has been sent our latest message
  */
 struct peer {
 	struct msg msg;
@@ -73,14 +74,14 @@ struct peer {
 };
 
 /**
- * struct census
+ * struct shrink - our state in the protocol
  * @waiter: its deadline ends the epoch
  * @timeout_ns: the length of an epoch
- * @comm: the old one
+ * @comm: the old communicator
  * @msg: our state, which may be ahead of what we have sent
  * @peers: by rank; our own holds what we last sent
- * @list: ours
- * @nr_without_us: the most ranks that have decided to go on without us
+ * @list: the ranks that we propose
+ * @nr_without_us: the size of the largest list that was decided without us
  */
 struct shrink {
 	struct zcoll_waiter waiter;
@@ -105,7 +106,10 @@ static void enter_epoch(struct shrink *shrink, uint32_t epoch)
 		time_add(shrink->waiter.now, shrink->timeout_ns);
 }
 
-/* We have the cards of all ranks on a list that we have proposed. */
+/*
+ * We can adopt a decided list only if we have the addresses of all its ranks.
+ * That always holds for a list that we have proposed.
+ */
 static bool can_adopt(const struct shrink *shrink, int rank, const char *list)
 {
 	if (!shrink->list[rank] || !list[shrink->comm->rank])
@@ -177,7 +181,7 @@ static bool receive_msgs(struct shrink *shrink, int rank)
 	unsigned int losses = peer->losses;
 	bool any = false;
 
-	/* First, since a rank may leave straight after its notes. */
+	/* Check this first, since a rank may leave right after its messages. */
 	peer->gone =
 		!zcoll_net_context_reconnect(net_context, rank, &peer->losses);
 	peer->up_to_date &= peer->losses == losses;
@@ -211,7 +215,9 @@ static void make_list(struct shrink *shrink)
 		complete &= shrink->list[rank] || out;
 		size += shrink->list[rank];
 	}
-	/* A few that were cut off while we waited must not end the job. */
+	/*
+	 * A few ranks that were cut off while we waited must not end the job.
+	 */
 	if (shrink->nr_without_us >= (ours->stage == ABSENT ? 1 : size))
 		ours->too_late = true;
 	if (complete || ours->epoch || ours->too_late)
@@ -232,7 +238,9 @@ static bool is_agreed(const struct shrink *shrink)
 	return true;
 }
 
-/* Ranks that are not on the list are told too: they may yet come. */
+/*
+ * Ranks that are not on the list get the message too, as they may still come.
+ */
 static void send_msgs(struct shrink *shrink)
 {
 	const struct zcoll_comm *comm = shrink->comm;
@@ -274,7 +282,7 @@ static int look(struct zcoll_waiter *waiter)
 			enter_epoch(shrink, ours->epoch + 1);
 		make_list(shrink);
 	}
-	/* Even the last to propose does so first: others decide on proposals. */
+	/* Send our proposal even if we can decide: others need it to decide. */
 	send_msgs(shrink);
 	if (ours->stage == PROPOSED && is_agreed(shrink)) {
 		ours->stage = DECIDED;

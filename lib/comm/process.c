@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* What spans all communicators of a process: fork, its thread, the summary. */
+/*
+ * State that spans all communicators of a process: their list, the fork and
+ * exit handlers, and the summary for ZCOLL_STATS.
+ */
 #include <inttypes.h>
 
 #include "base/lock.h"
@@ -13,7 +16,10 @@
 #include "async/scheduler.h"
 #include "transport/net/net.h"
 
-/* @rank is that in the job, if it is known; else in the first communicator. */
+/*
+ * @rank is our rank in the job if that is known, else in the first
+ * communicator.
+ */
 struct summary {
 	bool wanted;
 	int rank;
@@ -25,9 +31,11 @@ static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list comms = LIST_INIT(comms);
 static struct summary summary;
 
-/* This thread's fork() comes from a signal handler that interrupted a holder. */
+/*
+ * This thread's fork() is from a signal handler that interrupted a lock holder.
+ */
 static __thread bool fork_interrupts;
-/* We are the child of such a fork, so what other locks guard may be half changed. */
+/* We are the child of such a fork, so locked state may be inconsistent. */
 static bool state_is_torn;
 
 static void count(struct zcoll_comm *comm)
@@ -118,9 +126,10 @@ static __attribute__((destructor)) void at_exit(void)
 }
 
 /*
- * In lock order. A handler that has interrupted a holder can take only the locks
- * that keep signals out. Those are enough for the child to let go of the sockets,
- * which would hide its parent's death, and of the peers, and to get its memory.
+ * Takes the locks in their order. A handler that has interrupted a lock holder
+ * can take only the locks that are held with signals blocked. Those are enough
+ * for the child to close the sockets, which would hide its parent's death, to
+ * release the peers, and to get its memory.
  */
 static void before_fork(void)
 {

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 /*
- * The first ranks of the nodes form a ring, and each probes the next on every
- * rail. That finds a node that has lost a rail, and a rail that has split in two.
- * Every rank also knows where its own RDMA connections have been refused.
+ * Finds out which rails work for a new communicator.
  *
- * The findings are combined by dissemination: in round k, a rank reports all that
- * it knows to the rank 2^k after it. Reports go over every rail, so any one that
- * works will do.
+ * The first ranks of the nodes form a ring, and each probes the next on every
+ * rail. That finds a node that has lost a rail, and a rail that has split in
+ * two. Every rank also knows where its own RDMA connections have been refused.
+ *
+ * The findings are combined by dissemination: in round k, a rank reports all
+ * that it knows to the rank 2^k after it. Reports go over every rail, so any
+ * one that works will do.
  */
 #include "comm/rail_check.h"
 #include "comm/multinode.h"
@@ -16,17 +18,18 @@
 /* How far a probe may lag behind another rail's. It covers a lost SYN. */
 #define PROBE_LAG_NS (3 * NSEC_PER_SEC)
 
-/* A report has a bit for each lost rail, and above those for each without RDMA. */
+/*
+ * A report has a bit for each lost rail, and from this bit on, one for each
+ * rail that refuses RDMA.
+ */
 #define REFUSED_SHIFT ZCOLL_MAX_RAILS
 
 /**
- * struct check
- * @waiter: for @from
- * @comm: the new one
+ * struct check - a wait for one rank's probes or report
  * @from: the rank that we wait for
  * @probes: the rails on which we want its probe; 0 if we want its report
  * @lag_until: once a probe has come, when the rest count as lost
- * @news: from it
+ * @status: what has arrived from that rank
  */
 struct check {
 	struct zcoll_waiter waiter;
@@ -34,7 +37,7 @@ struct check {
 	int from;
 	unsigned int probes;
 	uint64_t lag_until;
-	struct zcoll_rail_news news;
+	struct zcoll_rail_news status;
 };
 
 static const struct zcoll_op_name op_name = { .operation = "init" };
@@ -44,13 +47,13 @@ static bool is_complete(struct check *check)
 	uint64_t timeout_ns = check->comm->node->settings.timeout_ns;
 
 	if (!check->probes)
-		return check->news.reported;
-	if (!check->news.probed)
+		return check->status.reported;
+	if (!check->status.probed)
 		return false;
 	if (!check->lag_until)
 		check->lag_until = check->waiter.now +
 				   min_size(PROBE_LAG_NS, timeout_ns / 2);
-	return !(check->probes & ~check->news.probed) ||
+	return !(check->probes & ~check->status.probed) ||
 	       check->waiter.now >= check->lag_until;
 }
 
@@ -62,12 +65,12 @@ static int look(struct zcoll_waiter *waiter)
 	char whom[ZCOLL_RANK_TEXT];
 
 	zcoll_waiter_probes(waiter);
-	check->news = zcoll_net_context_rail_news(comm->multinode->net_context,
+	check->status = zcoll_net_context_rail_news(comm->multinode->net_context,
 						  check->from);
 	if (is_complete(check))
 		return 0;
 	if (zcoll_any_failure(comm) ||
-	    (check->news.gone && zcoll_peer_status(comm, check->from)))
+	    (check->status.gone && zcoll_peer_status(comm, check->from)))
 		return zcoll_fail_for_peer(comm, &op_name, check->from);
 	if (waiter->now < waiter->deadline)
 		return moved ? ZCOLL_MOVING : ZCOLL_WAITING;
@@ -80,7 +83,7 @@ static int look(struct zcoll_waiter *waiter)
 		(double)comm->node->settings.timeout_ns / NSEC_PER_SEC);
 }
 
-/* Our own probe makes the connections that would show the rank's death. */
+/* We probe @from too, since only a connection to it would show its death. */
 static int await_rank(struct check *check, int from, unsigned int probes)
 {
 	struct zcoll_comm *comm = check->comm;
@@ -118,7 +121,7 @@ static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
 	zcoll_net_context_probe(comm->multinode->net_context,
 				ring_leader(comm, 1));
 	err = await_rank(check, from, rails);
-	*lost = rails & ~check->news.probed;
+	*lost = rails & ~check->status.probed;
 	if (!err && *lost)
 		zcoll_notice(
 			"rail %d does not reach %s (%s); new communicators go on without it",
@@ -149,7 +152,7 @@ int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails)
 		err = await_rank(&check,
 				 (comm->rank + comm->size - step) % comm->size,
 				 0);
-		report |= check.news.report;
+		report |= check.status.report;
 	}
 	if (err)
 		return err;

@@ -6,8 +6,9 @@
 #include "comm/lifecycle.h"
 
 /*
- * Collective, before any other traffic. Narrows the bits of @rails, which all
- * ranks start with alike, to those that work. An error fails the communicator.
+ * Collective, and must precede any transfer. All ranks pass the same bits in
+ * @rails, which are narrowed to the rails that work. An error fails the
+ * communicator.
  */
 int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Starting a job's first communicator, wherever its ranks turn out to be. */
+/* Starts a job's first communicator, on one node or on several. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static int start_here(struct zcoll_identity identity,
 	return zcoll_error(err, "init: %s", zcoll_last_error());
 }
 
-/* Who we are among the ranks of our node, and where those meet. */
+/* Finds our rank among those of our node, and names their Unix bootstrap. */
 static int find_neighbours(const struct zcoll_parts *parts,
 			   struct zcoll_identity *local)
 {
@@ -59,7 +59,7 @@ static int find_neighbours(const struct zcoll_parts *parts,
 	return 0;
 }
 
-/* A rank on another node than @rank that is on no fabric with it, or -1. */
+/* Returns a rank on another node that has no RDMA path to @rank, or -1. */
 static int find_tcp_peer(const struct zcoll_parts *parts, int rank)
 {
 	const struct zcoll_record *records = parts->records;
@@ -71,7 +71,9 @@ static int find_tcp_peer(const struct zcoll_parts *parts, int rank)
 	return -1;
 }
 
-/* Every rank finds the same fault. Only the rank itself has an @reason. */
+/*
+ * Every rank finds the same fault, but only the rank at fault has its @reason.
+ */
 static int check_remote_paths(const struct zcoll_parts *parts, const char *reason)
 {
 	const struct zcoll_record *records = parts->records;
@@ -130,7 +132,7 @@ static int exchange_records(struct zcoll_parts *parts,
 		     check_remote_paths(parts, reason);
 }
 
-/* The other nodes must hear why this one cannot start. */
+/* Tells the other nodes why this one cannot start. */
 static void report(struct zcoll_parts *parts, int err)
 {
 	const struct timespec nap = to_timespec(NSEC_PER_MSEC);
@@ -148,7 +150,9 @@ static void report(struct zcoll_parts *parts, int err)
 	       parts->records[remote].node ==
 		       parts->records[parts->rank].node)
 		remote++;
-	/* They ask in their first roll call, and one who knows tells the rest. */
+	/*
+	 * They ask in their first agreement, and one that knows tells the rest.
+	 */
 	while (remote < parts->size && awake_ns() < deadline &&
 	       !zcoll_net_context_peer_status(parts->net_context, remote)) {
 		zcoll_net_context_attend(parts->net_context, remote);

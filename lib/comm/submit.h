@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The way in for every collective. */
+/* Submission of collectives and batches, and the turn of a blocking call. */
 #ifndef ZCOLL_COMM_SUBMIT_H
 #define ZCOLL_COMM_SUBMIT_H
 
@@ -25,19 +25,19 @@ static inline void zcoll_turn_end(struct zcoll_comm *comm)
 }
 
 /*
- * Runs @call as @opts say: our own checked copy of them, or NULL. Nothing that
- * @call points to is needed afterwards, but for the buffers themselves.
+ * Runs @call as @opts say. @opts is the library's checked copy, or NULL. After
+ * the return, only the data buffers that @call points to are still needed.
  */
 int zcoll_comm_submit(struct zcoll_comm *comm, const struct zcoll_call *call,
 		      const struct zcoll_opts *opts);
 
-/* Runs checked messages as @opts say: our own checked copy, or NULL. */
+/* Does the same for messages that have been checked. */
 int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 		     const struct zcoll_message *messages, size_t nr,
 		     const struct zcoll_op_options *options,
 		     const struct zcoll_opts *opts);
 
-/* Takes the turn if a call with no options needs nothing but the node. */
+/* Takes the turn if a call without options can run directly on the node. */
 static ALWAYS_INLINE bool zcoll_plain_turn_take(struct zcoll_comm *comm)
 {
 	return comm->plain &&

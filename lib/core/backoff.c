@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The time limits of a wait's backoff, and its steps. */
 #include <sched.h>
 
 #include "base/clock.h"
@@ -6,9 +7,11 @@
 #include "core/backoff.h"
 
 #define SPIN_NS (10 * NSEC_PER_USEC)
-/* Waking a sleeper takes tens of microseconds: a few percent of this. */
+/* Waking a sleeper takes tens of microseconds, a few percent of this time. */
 #define YIELD_NS NSEC_PER_MSEC
-/* Under a quota, an idle CPU makes every yield a spin that the job pays for. */
+/*
+ * Under a CPU quota, a yield on an idle CPU is a spin that uses up the quota.
+ */
 #define THROTTLED_YIELD_NS (10 * NSEC_PER_USEC)
 
 /*

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How a waiting thread passes the time: spinning, then yielding, then asleep. */
+/* Backoff for a waiting thread: it spins, then yields, and then sleeps. */
 #ifndef ZCOLL_CORE_BACKOFF_H
 #define ZCOLL_CORE_BACKOFF_H
 
@@ -16,7 +16,7 @@ struct zcoll_backoff {
 void zcoll_backoff_begin(struct zcoll_backoff *backoff, uint64_t now,
 			 bool oversubscribed, bool throttled);
 
-/* Passes a moment. Returns false instead once it is time to sleep. */
+/* Spins or yields once. Returns false instead when it is time to sleep. */
 bool zcoll_backoff_step(struct zcoll_backoff *backoff);
 
 #endif /* ZCOLL_CORE_BACKOFF_H */

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A rank's control block: all that it shares for one communicator. It lies in
- * the rank's arena. Only the owner writes to it, and peers map it read-only.
+ * A rank's control block holds all that the rank shares for one communicator.
+ * It lies in the rank's arena. Only the owner writes to it, and peers map it
+ * read-only.
  *
- * Everything happens in rounds, numbered by a step that is the same on all
+ * Collectives proceed in rounds, numbered by a step that is the same on all
  * ranks. In a round each rank fills its slot and stage of that step's parity,
- * posts the step with a release store, and waits for every other rank's. It may
- * then read their slots and stages until it posts the next step. So when a rank
- * has finished round s + 1, nobody reads what it wrote for round s, and two of
- * each are enough without any closing barrier.
+ * posts the step with a release store, and waits for every other rank's step.
+ * It may then read their slots and stages until it posts the next step. So when
+ * a rank has finished round s + 1, nobody reads what it wrote for round s. Two
+ * slots and two stages are therefore enough, with no closing barrier.
  */
 #ifndef ZCOLL_CORE_BLOCK_H
 #define ZCOLL_CORE_BLOCK_H
@@ -34,7 +35,9 @@
 /* Flipped in a posted step when its owner fails before the round is over. */
 #define ZCOLL_WITHDRAWN 0x80000000U
 
-/* In &zcoll_slot.history, whose lowest bit is free: see &zcoll_call.overwrites. */
+/*
+ * Set in the free lowest bit of &zcoll_slot.history if &zcoll_call.overwrites.
+ */
 #define ZCOLL_OVERWRITES 1U
 
 #define ZCOLL_RING_SLOTS 64
@@ -46,14 +49,13 @@ enum zcoll_side {
 };
 
 /**
- * struct zcoll_slot - a rank's part in one round
- * @step: the last round of this parity that it posted
- * @history: &zcoll_node.history, with ZCOLL_OVERWRITES. Like all that follows, it
- *           is set in the first round of a call only.
- * @signature: of the call
- * @scale: for ZCOLL_PREMUL_SUM
+ * struct zcoll_slot - what a rank contributes to one round
+ * @step: the last round of this parity that the rank has posted
+ * @history: &zcoll_node.history, with ZCOLL_OVERWRITES. This and the following
+ *           fields are set only in the first round of a call.
+ * @scale: the factor for ZCOLL_PREMUL_SUM
  * @tiny: an input that fits in the same cache line as @step
- * @refs: or where the buffers of a large call are
+ * @refs: for a large call, where its buffers are
  * @small: an input of up to ZCOLL_SMALL_BYTES
  */
 struct zcoll_slot {
@@ -72,12 +74,13 @@ _Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
 	       "the head of a slot is one cache line");
 
 /**
- * struct zcoll_tree_slot - a leader's word for the ranks below it; see tree.h
- * @step: the last round of this parity in which they have all posted
- * @differs: their signatures or histories are not all the same
- * @signature: else that is this one
- * @tiny: what they fold to, if it fits
- * @history: theirs, unless @differs
+ * struct zcoll_tree_slot - a leader's summary of its subtree; see
+ * coll/node/tree.h
+ * @step: the last round of this parity that the whole subtree has posted
+ * @differs: the subtree's signatures or histories are not all the same
+ * @signature: the common signature, unless @differs
+ * @tiny: the subtree's partial result, if it fits
+ * @history: the common history, unless @differs
  */
 struct zcoll_tree_slot {
 	uint32_t step;
@@ -88,14 +91,14 @@ struct zcoll_tree_slot {
 } ZCOLL_APART;
 
 /**
- * struct zcoll_ring_slot - a giver's part in a call that may return early
- * @stamp: says which call; stored last. See slot_ring.h.
- * @signature: with the giver's own count
+ * struct zcoll_ring_slot - what a giver contributes to a call that may return
+ * early
+ * @stamp: identifies the call, and is stored last; see slot_ring.h
+ * @signature: the call's, with the giver's own count
  * @history: &zcoll_node.history, this call included
- * @large: the input is not here; see early.c
- * @in_chunk: the payload is at @address in the giver's arena, and not in @payload
- * @address: see @in_chunk
- * @payload: likewise
+ * @large: the input is too large to be posted here; see early.c
+ * @in_chunk: the payload is at @address in the giver's arena, and not in
+ *            @payload
  */
 struct zcoll_ring_slot {
 	uint64_t stamp;
@@ -110,11 +113,13 @@ struct zcoll_ring_slot {
 } ZCOLL_APART;
 
 /**
- * struct zcoll_progress - how far a rank is with calls that may return early
- * @done: the last of them that it has finished; it reads no slot up to that one
- * @overflowed: the last that it posted in its overflow ring
+ * struct zcoll_progress - a rank's progress through the calls that may return
+ * early
+ * @done: the last such call that it has finished; it no longer reads the slots
+ *        of that call or of earlier ones
+ * @overflowed: the last call that it posted in its overflow ring
  * @overflow: the arena address of that ring
- * @waiting: the call of its last slow wait; see early_check.c
+ * @waiting: identifies the call of its last slow wait; see early/check.c
  */
 struct zcoll_progress {
 	uint64_t done;
@@ -133,15 +138,17 @@ struct zcoll_fallback_request {
 };
 
 /**
- * struct zcoll_state - the line that peers check; it seldom changes
- * @tag: the card's while the owner uses the block, its complement once it has
- *       left, and anything else once the memory is used for something new
- * @error: a negative errno once the owner has failed; set after the message
- * @sleepers: its threads that want the bell rung when this communicator moves
- * @refused: the direct paths by which it cannot read
+ * struct zcoll_state - the cache line that peers check, which seldom changes
+ * @tag: &zcoll_shm_addr.tag while the owner uses the block, its complement once
+ *       the owner has left, and anything else once the memory has been reused
+ * @error: a negative errno once the owner has failed; stored after the message
+ * @sleepers: how many of the owner's threads must be woken when this
+ *            communicator makes progress
+ * @refused: the direct paths by which the owner cannot read
  * @staging: the arena address of its staging memory, during a call that uses it
- * @answered: the rank and serial of the plea that the answer buffer holds
- * @fallback: its own
+ * @answered: the rank and serial of the fallback request whose data is in the
+ *            answer buffer
+ * @fallback: the owner's own request to another rank
  */
 struct zcoll_state {
 	uint64_t tag;
@@ -154,15 +161,16 @@ struct zcoll_state {
 } ZCOLL_APART;
 
 /**
- * struct zcoll_profile - what a rank says of itself before the first round
- * @cpus: its affinity
+ * struct zcoll_profile - what a rank publishes about itself before the first
+ * round
+ * @cpus: its CPU affinity
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS
  * @flags: its &zcoll_settings.flags
- * @tuning: what it would use
- * @probe: the virtual address of its tag, to try path cma on
- * @status_offset: of its context in the domain
- * @reasons: why each direct path is among those it has refused
+ * @tuning: the thresholds that it would use
+ * @probe: the virtual address of its tag, which peers read to test path cma
+ * @status_offset: where the status area of its context is in the domain
+ * @reasons: for each direct path that it has refused, why
  */
 struct zcoll_profile {
 	cpu_set_t cpus;
@@ -197,7 +205,10 @@ enum {
 	ZCOLL_PROPOSED
 };
 
-/* For shrink.c. A release store to @stage publishes @shm_addr, then @survivors. */
+/*
+ * A rank's state in coll/node/shrink.c. One release store to @stage publishes
+ * @shm_addr, and a later one @survivors.
+ */
 struct zcoll_shrink_slot {
 	uint32_t stage;
 	struct zcoll_shm_addr shm_addr;
@@ -205,13 +216,14 @@ struct zcoll_shrink_slot {
 };
 
 /**
- * struct zcoll_table - a rank's input in an uneven call
- * @total: its bytes
- * @longest: of its blocks for other ranks
+ * struct zcoll_table - the layout of a rank's input in an uneven call
+ * @total: the length of the input
+ * @longest: the length of its longest block for another rank
  * @bounds: as &zcoll_call.in_bounds, if it has a block for each rank
  *
- * Written before the first round. Such a call always has a closing round, so one
- * table is enough, and peers may read it until they post that.
+ * The table is written before the first round. An uneven call always has a
+ * closing round, so one table is enough: peers may read it until they post that
+ * round.
  */
 struct zcoll_table {
 	size_t total;
@@ -220,8 +232,8 @@ struct zcoll_table {
 } ZCOLL_APART;
 
 /*
- * @iface_addr is the mailbox's; see &struct zcoll_neighbour. Neither @table nor @ring is
- * cleared, so they cost no page until they are used.
+ * @iface_addr belongs to the p2p context; see &struct zcoll_neighbour. Neither
+ * @table nor @ring is cleared, so they cost no page until they are used.
  */
 struct zcoll_block {
 	struct zcoll_state state;

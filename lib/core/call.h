@@ -43,7 +43,7 @@ enum {
 	ZCOLL_OUT_BLOCKS = BIT(4), /* the output has a block from each giver */
 	ZCOLL_UNEVEN = BIT(5), /* the signature's count, and @block, are 0 */
 	ZCOLL_PREFIX = BIT(6), /* a taker reduces the ranks up to itself */
-	ZCOLL_EXCLUSIVE = BIT(7), /* but for itself; rank 0 takes nothing */
+	ZCOLL_EXCLUSIVE = BIT(7), /* the prefix omits the taker; rank 0 takes nothing */
 	ZCOLL_COALESCED = BIT(8), /* the signature has a digest, and no root */
 };
 
@@ -104,7 +104,7 @@ struct zcoll_signature {
 	uint8_t algorithm;
 };
 
-/* What the caller says about any operation, beyond its data. */
+/* The caller's options that apply to any operation. */
 struct zcoll_op_options {
 	uint64_t timeout_ns;
 	const char *label;
@@ -117,21 +117,23 @@ struct zcoll_plan;
 
 /**
  * struct zcoll_call
- * @signature: also the only copy of those arguments
- * @shape: of the operation
+ * @signature: the arguments that all ranks must agree on; there is no other
+ *             copy
+ * @shape: that of the operation in zcoll_operations[]
  * @block: bytes in @signature.count elements
  * @in: empty on a rank that gives nothing
  * @out: empty on a rank that takes nothing
- * @in_bounds: if the input has uneven blocks, where each starts, and the end
- * @out_bounds: likewise
+ * @in_bounds: if the input has uneven blocks, the offset of each, and then the
+ *             end
+ * @out_bounds: the same for the output
  * @overwrites: @out covers input that other ranks need
- * @lengths_checked: takers know what they are given, and @out has been cut to fit
+ * @lengths_checked: takers already know the givers' lengths, and @out has been
+ *             cut to fit
  * @reduce: the kernel, if the operation reduces; NULL for ZCOLL_USER
- * @scale: for ZCOLL_PREMUL_SUM
- * @combine: for ZCOLL_USER
- * @combine_arg: for it
- * @plan: for ZCOLL_OP_PLAN
- * @options: the timeout is for each wait
+ * @scale: the factor for ZCOLL_PREMUL_SUM
+ * @combine: the function for ZCOLL_USER
+ * @plan: the user's plan, for ZCOLL_OP_PLAN
+ * @options: the timeout in it applies to each wait separately
  */
 struct zcoll_call {
 	struct zcoll_signature signature;
@@ -165,7 +167,7 @@ static inline bool zcoll_takes(const struct zcoll_call *call, int rank)
 	       rank == call->signature.root;
 }
 
-/* How many inputs, from rank 0's on, the result of @taker is reduced from. */
+/* The result of @taker is the reduction of this many inputs, from rank 0 on. */
 static inline int zcoll_nr_inputs(const struct zcoll_call *call, int taker,
 				  int size)
 {
@@ -176,7 +178,7 @@ static inline int zcoll_nr_inputs(const struct zcoll_call *call, int taker,
 
 /*
  * Where the block for @taker starts in our input. Unless the call is uneven,
- * that holds for every giver's.
+ * the offset is the same in every giver's input.
  */
 static inline size_t zcoll_in_offset(const struct zcoll_call *call, int taker)
 {

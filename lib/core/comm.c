@@ -68,7 +68,7 @@ int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 	return 0;
 }
 
-/* The rail that planners give a pair's whole messages stands for its first track. */
+/* Index 0 is the rail that planners choose for the pair's unsplit messages. */
 int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer, int rail)
 {
 	int nr = zcoll_nr_rails(comm);

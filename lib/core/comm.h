@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The state of a communicator. lib/comm creates and destroys it. */
+/*
+ * The state of a communicator, which lib/comm creates and destroys.
+ *
+ * Its collectives run one at a time, in the order of their calls. The one that
+ * may run is said to have the turn.
+ */
 #ifndef ZCOLL__COMM_H
 #define ZCOLL__COMM_H
 
@@ -13,17 +18,22 @@
 struct zcoll_p2p;
 
 /**
- * struct zcoll_multinode
- * @net_context: our end on the network; the node's too, for it to report a failure
- * @records: by rank
- * @topology: of the ranks
- * @rail_offset: how far it moves each pair of ranks on from the rail that they prefer
- * @nr_copies: communicators of all its ranks that have been made from it
- * @rails_in_use: a bit for each of the job's rails; @topology counts only these
- * @rails: for each rank, the rail of each track to it; see p2p/p2p.h
- * @flat_tree: the reduction tree is that of one node with the ranks in its order
- * @shrunk: it has had its census
- * @agreement_buf: scratch of the roll call, made when it is first needed
+ * struct zcoll_multinode - the extra state of a communicator that spans nodes
+ * @net_context: our end on the network; the node points to it too, to report a
+ *             failure
+ * @records: how to reach each rank
+ * @topology: which ranks are on which node
+ * @rail_offset: rotates the rail order, so that copies of a communicator start
+ *             on different rails
+ * @nr_copies: how many communicators with all its ranks have been derived from
+ *             it
+ * @rails_in_use: a bit for each of the job's rails that it uses; @topology
+ *             counts only these
+ * @rails: for each rank, the rails to it in order of preference; see p2p/p2p.h
+ * @flat_tree: its reduction tree is the one that a single node would have, with
+ *             the ranks in topology order
+ * @shrunk: the shrink protocol has run on it, and cannot run again
+ * @agreement_buf: scratch memory of the agreement, allocated on first use
  */
 struct zcoll_multinode {
 	struct zcoll_net_context *net_context;
@@ -39,10 +49,12 @@ struct zcoll_multinode {
 };
 
 /**
- * struct zcoll_backlog - a communicator's batches; zeroes if it has had none
- * @nr_polled: if 0, there are no others either
- * @unpolled: the runs that are dormant or woken, oldest first
- * @next_probe: when to ask whether their partners are still there
+ * struct zcoll_backlog - a communicator's unfinished batches; see
+ * async/backlog.h
+ * @nr_polled: how many are polled in each pass. If 0, there are no others
+ *             either, and @unpolled need not be initialised.
+ * @unpolled: the ops that are dormant or woken, oldest first
+ * @next_probe: when to check again that their peers are alive
  */
 struct zcoll_backlog {
 	size_t nr_polled;
@@ -52,39 +64,45 @@ struct zcoll_backlog {
 
 /**
  * struct zcoll_comm - a communicator, or a round-robin group of them
- * @node: its ranks, or those of a group's first member; NULL once destroyed,
- *        and in a forked child
+ * @node: its ranks on this node, or those of a group's first member; NULL once
+ *        it is destroyed, and in a forked child
  * @multinode: NULL unless its ranks are on several nodes
- * @rank: ours
- * @size: ranks
- * @turns: collectives that run or are queued; see schedule.c
- * @plain: a blocking collective needs nothing but the node
+ * @turns: the number of collectives that are running or queued; see
+ *         async/scheduler.c
+ * @plain: a blocking collective can run directly on the node, with no schedule,
+ *         observer or trace event
  * @shut: zcoll_shutdown() has been called
  * @shrunk: zcoll_shrink() has succeeded
- * @successor: what a failed shrink has made so far, or NULL; see derive.c
- * @members: of a group; any other communicator is its own only member
- * @nr_members: how many
- * @rotation: collectives that a group has handed out
- * @self: stands in for the array of one member
- * @handles: the caller's and those of groups; the last one destroys
- * @refs: keep this structure: one for all @handles, one for each request, and
- *        one for each group
- * @link: in the process's list
- * @listing: among those on the board, or empty; under the process's lock
- * @host_table: what its sheet points to, or NULL
- * @trace: how sinks see it; all zeroes in a group, and while it is being made
- * @observer: the caller's, or NULL
- * @observer_arg: for it
- * @messages: point-to-point operations begun
- * @polled_at: the pass of the progress thread that last polled @p2p
- * @backlog: the batches that wait on that thread
+ * @successor: the communicator that a failed shrink has made so far, or NULL;
+ *             see comm/derive.c
+ * @members: those of a group; any other communicator is its own only member
+ * @rotation: counts collectives, so that a group can pick its members in order
+ * @self: serves as @members when there is no group
+ * @handles: one for the caller and one for each group; dropping the last
+ *           destroys the communicator
+ * @refs: references to this structure: one for all @handles together, one for
+ *        each request, and one for each group
+ * @link: in the process's list of communicators
+ * @listing: in the list of those that the flight recorder shows, or empty;
+ *           under the process's lock
+ * @host_table: the ranks' hosts, which its communicator record points to; or
+ *             NULL
+ * @trace: what trace sinks see; all zeroes in a group, and until
+ *         zcoll_comm_publish()
+ * @observer: the caller's callback, or NULL
+ * @messages: the number of point-to-point operations begun
+ * @polled_at: the time of the progress thread's last pass that polled @p2p
+ * @backlog: belongs to the progress thread
  * @scratch: belongs to the collective whose turn it is
- * @queue: runs that have a turn or wait for one; under the schedule's lock
- * @active: runs that have not ended; likewise
- * @closing: it is being destroyed, so no run may start; likewise
- * @lock: guards what follows, and calls on the mailbox; never held in a wait
- * @p2p: made when it is first needed
- * @registrations: explicit ones, and those of persistent requests
+ * @queue: the ops that have the turn or wait for it; under the scheduler's lock
+ * @active: the number of ops that have not ended; under the scheduler's lock
+ * @closing: it is being destroyed, so no op may start; under the scheduler's
+ *           lock
+ * @lock: guards the fields below and all calls on @p2p; never held during a
+ *        wait
+ * @p2p: the p2p context, created on first use
+ * @registrations: the buffers that the caller or a persistent request has
+ *             registered
  */
 struct zcoll_comm {
 	struct zcoll_node *node;
@@ -151,22 +169,28 @@ static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
 	return comm->multinode ? comm->multinode->topology.nr_rails : 1;
 }
 
-/* The track to @peer for a step on @rail, of a plan for any number of rails. */
+/*
+ * Turns the @rail of a plan's step into an index into our rails to @peer. The
+ * plan may have been made for any number of rails.
+ */
 int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer, int rail);
 
 struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm);
 void zcoll_comm_put(struct zcoll_comm *comm);
 
-/* After a change to anything that @plain depends on. */
+/* Must follow any change to what &zcoll_comm.plain depends on. */
 void zcoll_comm_update_plain(struct zcoll_comm *comm);
 
-/* Returns @err. If it is one that has failed a group's member, fails the rest. */
+/*
+ * If @err has failed one member of a group, fails the others too. Returns the
+ * error to report.
+ */
 int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err);
 
-/* Why no operation can start, with the message set; or 0. */
+/* Returns 0 if an operation may start; else the error, with the message set. */
 int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation);
 
-/* @observation needs no size. */
+/* Calls the observer, if there is one. Sets @observation->size. */
 void zcoll_comm_observe(const struct zcoll_comm *comm,
 			struct zcoll_observation *observation);
 

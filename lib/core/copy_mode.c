@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Times ordinary against non-temporal stores to a stage, and picks the faster.
+ */
 #include "core/copy_mode.h"
 
-/* Less is not worth a fence, nor long enough to time. */
+/* A shorter write is not worth a fence, and is too short to time. */
 #define MIN_BYTES (2 * KIB)
 #define PERIOD 256
-/* Readers then fetch from memory, which is not timed: streaming must gain this much. */
+/*
+ * After non-temporal stores the readers fetch from memory, and that is not
+ * timed. So these stores must be faster by this factor.
+ */
 #define READERS_LOSS 2
-/* A trial: each way has two windows to bring both stages into its state, then two. */
+/*
+ * In a trial each mode gets four windows. The first two bring both stages into
+ * that mode's cache state, and the last two are timed.
+ */
 #define WARM_UP 2
 #define TURNS_A_WAY 4
 
@@ -34,7 +43,10 @@ void zcoll_copy_mode_end(struct zcoll_copy_mode *copy_mode, size_t bytes)
 	if (copy_mode->since) {
 		uint64_t *least = &best[tries_other(copy_mode)], cost;
 
-		/* Or the stores that are still queued would be free. */
+		/*
+		 * Without the fence, stores that are still queued would not
+		 * count.
+		 */
 		fence_full();
 		cost = (now_ns() - copy_mode->since) * 1000 / bytes + 1;
 		*least = *least ? min_size(*least, cost) : cost;

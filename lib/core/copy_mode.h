@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How to write a stage. Ordinary stores take each line back from its last reader.
- * That is quick under a shared cache, or where memcpy() writes whole lines unread.
- * Otherwise, between chiplets or sockets, it takes twice as long as going through
- * memory. A virtual CPU's neighbours change from second to second, so a rank times
- * both ways now and then.
+ * Chooses the kind of store with which a stage is written.
+ *
+ * An ordinary store takes each cache line back from its last reader. That is
+ * fast under a shared cache, or where memcpy() writes whole lines without
+ * reading them. Otherwise, between chiplets or sockets, it takes twice as long
+ * as non-temporal stores through memory. A virtual CPU's neighbours change from
+ * second to second, so a rank times both modes periodically.
  */
 #ifndef ZCOLL_CORE_COPY_MODE_H
 #define ZCOLL_CORE_COPY_MODE_H
@@ -13,10 +15,10 @@
 
 /**
  * struct zcoll_copy_mode - starts zeroed
- * @streams: non-temporal stores are the present way
- * @turn: windows since the last choice
- * @best: the least picoseconds a byte in this trial, for the present way and
- *        the other; 0 if there is no sample yet
+ * @streams: the current mode is non-temporal stores
+ * @turn: the number of windows since the last trial began
+ * @best: the least picoseconds per byte in this trial, for the current mode and
+ *        for the other; 0 if there is no sample yet
  * @since: when the window that is being timed began, or 0
  * @next: for each stage, where its last short input ended
  */
@@ -28,14 +30,17 @@ struct zcoll_copy_mode {
 	size_t next[2];
 };
 
-/* Around the writes of one round. True if they should be non-temporal. */
+/*
+ * Call these before and after the writes of one round. The first returns true
+ * if the writes should be non-temporal.
+ */
 bool zcoll_copy_mode_begin(struct zcoll_copy_mode *copy_mode, size_t bytes);
 void zcoll_copy_mode_end(struct zcoll_copy_mode *copy_mode, size_t bytes);
 
 /*
- * Where to start @bytes in the stage of @step: at most @room into it. Successive
- * calls take successive places, so that a line has left its reader's own cache by
- * the time it is written again.
+ * Returns the offset, at most @room, at which to put @bytes in the stage of
+ * @step. Successive calls get successive offsets, so that a line has left its
+ * reader's private cache by the time it is written again.
  */
 static inline size_t zcoll_copy_mode_place(struct zcoll_copy_mode *copy_mode,
 					   uint32_t step, size_t bytes,

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * A node fails once and for good. The first cause is kept in the control block,
- * worded so that peers can report it as their own.
+ * Failure of a node. It is permanent, and only the first cause is kept. That is
+ * in the control block, worded so that peers can report it as their own.
  */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -23,7 +23,7 @@ static void format_op_name(const struct zcoll_node *node,
 {
 	const char *operation = op_name->operation;
 
-	/* Every communicator starts by that operation, whichever call makes it. */
+	/* Every new communicator runs "init"; name the call that made it. */
 	if (!strcmp(operation, zcoll_operations[ZCOLL_OP_INIT].name))
 		operation = node->settings.made_by;
 	zcoll_append(text, size, "%s", operation);
@@ -64,7 +64,10 @@ static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
 		memcpy(mine->comm_record.message, mine->message,
 		       sizeof(mine->message));
 		store_release(&mine->comm_record.error, err);
-		/* First, since the caller may exit as soon as it sees the error. */
+		/*
+		 * Tell other nodes first: the caller may exit once it sees the
+		 * error.
+		 */
 		if (node->net_context)
 			node->net_hooks->fail(node->net_context, err,
 					       mine->message);
@@ -72,8 +75,9 @@ static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
 	}
 	zcoll_unlock(&node->fail_lock);
 	/*
-	 * Its fence also orders the error before the caller's reuse of its
-	 * buffers, for readers that check after reading.
+	 * The fence in here also orders the error before the caller's reuse of
+	 * its buffers. It pairs with the fence of readers that check for an
+	 * error after they have read.
 	 */
 	zcoll_node_wake_all(node);
 	return zcoll_node_error(node);
@@ -120,7 +124,7 @@ int zcoll_node_fail_to_map(struct zcoll_node *node, int rank)
 		node->rank, rank, strerror(errno));
 }
 
-/* The error of a block that is still @rank's, whether it has left or not. */
+/* The error of @rank, even if it has left; 0 once its block has been reused. */
 static int error_of(const struct zcoll_node *node, int rank)
 {
 	const struct zcoll_state *state = &node->blocks[rank]->state;
@@ -140,7 +144,7 @@ int zcoll_node_find_failure(const struct zcoll_node *node)
 	return -1;
 }
 
-/* A recorded cause beats a departure, which may be its effect. */
+/* A recorded failure comes first, since a departure may only be its effect. */
 int zcoll_node_find_lost_rank(const struct zcoll_node *node, bool probe)
 {
 	int failed = zcoll_node_find_failure(node);

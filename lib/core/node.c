@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The life of a node and its control block. */
+/* Creates and destroys a node and its control block. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 
 /* Lanes shrink as ranks grow, so that a stage stays about this long. */
 #define STAGE_BYTES (256 * KIB)
-/* Nodes that still have readers, after which a reaping gives up. */
+/* reap() stops after finding this many nodes that still have readers. */
 #define MAX_PASSED_OVER 8
 #define REAP_INTERVAL_NS (250 * NSEC_PER_MSEC)
 
@@ -18,17 +18,18 @@ _Static_assert(ZCOLL_MAX_STAGE_BYTES >= 2 * STAGE_BYTES,
 	       "room for a lone rank");
 
 /*
- * Destroyed nodes whose block a peer may still read. The lock is taken before
- * those of lib/mem.
+ * @lingering holds the destroyed nodes whose block a peer may still read.
+ * nodes_lock is taken before the locks of lib/mem.
  */
 static pthread_mutex_t nodes_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list lingering = LIST_INIT(lingering);
 static size_t nr_alive;
 
 /*
- * The thread that frees them when their readers have left or died, since they
- * hold the whole arena of every peer. It ends once none lingers, and detaches
- * itself unless another has cleared @running and will join it. Under nodes_lock.
+ * A lingering node keeps the whole arena of every peer mapped, so this thread
+ * frees it once its readers have left or died. The thread ends when the list is
+ * empty. It then detaches itself, unless another thread has cleared @running
+ * and will join it. Guarded by nodes_lock.
  */
 static struct {
 	bool running;
@@ -79,7 +80,10 @@ static void free_lingering(struct zcoll_node *node)
 	zcoll_arena_put();
 }
 
-/* Only the oldest costs system calls, and it goes to the back if it stays. */
+/*
+ * Only the oldest node's readers are probed, which takes system calls. If that
+ * node stays, it goes to the back of the list.
+ */
 static void reap(void)
 {
 	struct zcoll_node *node, *next;
@@ -127,7 +131,7 @@ static void *reap_in_background(void *unused)
 	return NULL;
 }
 
-/* If it cannot start, the next create or destroy does its work. */
+/* If the thread cannot start, the next create or destroy does its work. */
 static void start_reaper(void)
 {
 	char message[ZCOLL_MESSAGE_SIZE];
@@ -141,7 +145,7 @@ static void start_reaper(void)
 }
 
 /*
- * When lingering nodes are all that holds the arena, it can go with their blocks
+ * If only lingering nodes hold the arena, it can be released with their blocks
  * untouched, since readers keep their own mapping of it.
  */
 static void abandon_lingering(void)
@@ -273,7 +277,7 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	bool join;
 
 	zcoll_staging_leave_pool(node);
-	/* After this we read no peer's block, but for its tag. */
+	/* From here on we read nothing of a peer's block but its tag. */
 	store_release(&node->mine->state.tag, ~node->mine->state.tag);
 	zcoll_node_wake_all(node);
 	for (int rank = 0; rank < node->size; rank++)

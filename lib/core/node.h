@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The ranks of a communicator that share memory, and their collectives. */
+/*
+ * A node is the set of a communicator's ranks that share memory. This is its
+ * state and its failure handling; lib/coll/node runs collectives on it.
+ */
 #ifndef ZCOLL_CORE_NODE_H
 #define ZCOLL_CORE_NODE_H
 
@@ -26,16 +29,16 @@ struct zcoll_net_hooks {
 };
 
 #define ZCOLL_NAME_SIZE 64
-/* Shared out among the ranks; small enough to stay in the cache. */
+/* The bounce buffer is divided among the ranks, and fits in the cache. */
 #define ZCOLL_BOUNCE_BYTES (512 * KIB)
 
 /**
- * struct zcoll_member - another rank, or this one
+ * struct zcoll_member - a rank of the node, which may be this one
  * @peer: its process
  * @peer_context: its context in the domain, if path pin is usable
- * @tag: from its card
+ * @tag: from its shm address
  * @staging: its staging memory; see zcoll_staging_find()
- * @imports: its buffers in the present call
+ * @imports: its buffers in the running call
  */
 struct zcoll_member {
 	struct zcoll_peer *peer;
@@ -46,17 +49,17 @@ struct zcoll_member {
 };
 
 /**
- * struct zcoll_slot_ring - the giver's private side
- * @done: every peer has finished this call, as far as we have looked
- * @occupants: by slot, the last call that had it
- * @chunks: of payloads, the oldest first
- * @nr_chunks: how many
- * @chunk_bytes: in them
+ * struct zcoll_slot_ring - a giver's private state; see
+ * coll/node/early/slot_ring.h
+ * @done: the last call that every peer was seen to have finished
+ * @occupants: for each slot, the last call that used it
+ * @chunks: the memory for payloads, oldest first
+ * @chunk_bytes: the total length of @chunks
  * @overflow: the overflow ring, or NULL
- * @overflow_first: the call for which it was made
+ * @overflow_first: the call for which the overflow ring was made
  * @overflow_until: the last call that needed it, or the extra chunks
  * @awaited: the call that a wait for room needs the peers to finish
- * @overflow_at: when that wait gives way to the overflow ring
+ * @overflow_at: when that wait ends and the overflow ring is made instead
  * @release: frees the chunks and the overflow ring; NULL until there are any
  */
 struct zcoll_slot_ring {
@@ -75,49 +78,49 @@ struct zcoll_slot_ring {
 
 /**
  * struct zcoll_node
- * @rank: ours
- * @size: ranks
+ * @rank: our rank within the node
  * @step: the last round that we posted
  * @history: a hash of our calls that may have returned early; see early.h
- * @spins: polls of a slot before the slow wait takes over
- * @tree_mode: rounds go by a tree
+ * @spins: how often a slot is polled before the slow wait takes over
+ * @tree_mode: rounds use a tree; see coll/node/tree.h
  * @mine: our control block
- * @blocks: everyone's, by rank
- * @data: scratch, by rank: the inputs of a kernel
- * @scales: scratch, by rank: their factors
- * @calls: collectives begun
- * @bytes: payload taken from other ranks, by path; on our sheet
- * @call: the one that is running
+ * @blocks: the control blocks, by rank
+ * @data: scratch, by rank, for the inputs of a reduction kernel
+ * @scales: scratch, by rank, for the factors of those inputs
+ * @calls: the number of collectives begun
+ * @bytes: the payload taken from other ranks, by path; points into our
+ *         communicator record
+ * @call: the running collective
  * @early_call: the last of @calls that began in the slot ring
- * @members: by rank
- * @exports: our buffers in the present call
- * @dma_batch: its copies by path dma
+ * @members: the ranks, in order
+ * @exports: our buffers in the running call
+ * @dma_batch: the running call's copies by path dma
  * @staging: our answer buffer and stages
  * @copy_mode: how we write our stages
- * @bounce: private room for inputs that cannot be read in place
+ * @bounce: private memory for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
- * @stage_bytes: a lane for each rank, and one for a reduced slice; for
- *               two ranks, all the room that zcoll_copy_mode_place() can have
- * @tuning: the same on all ranks
+ * @stage_bytes: the length of a stage: a lane for each rank, and one for a
+ *             reduced slice. Two ranks get the maximum, for
+ *             zcoll_copy_mode_place().
+ * @tuning: thresholds; the same on all ranks
  * @oversubscribed: the ranks outnumber the CPUs that they may use
- * @throttled: and a cgroup quota is why
- * @paths: the direct paths that we may offer
- * @settings: ours
- * @kernels: arithmetic
+ * @throttled: a cgroup quota is what makes it oversubscribed
+ * @paths: the direct paths by which we may export
+ * @kernels: the reduction kernels for this CPU
  * @domain: NULL unless the module is usable
- * @outer_rank: ours in the communicator, if that spans nodes; else @rank
- * @net_context: where a failure is reported too, or NULL
+ * @outer_rank: our rank in the communicator, if that spans nodes; else @rank
+ * @net_context: where a failure is also reported, or NULL
  * @net_hooks: valid if @net_context is set
  * @idle: the caller's callback, or NULL
- * @idle_arg: for it
- * @wait_records_used: the places for them on our sheet that are taken, as bits; atomic
- * @stamps: notices written; atomic
+ * @wait_records_used: a bit for each wait record that is taken; atomic
+ * @stamps: counts the writes of wait records; atomic
  * @ring: our side of the slot ring
- * @shm_addr: leads to @mine
- * @p2p_state: what else of ours peers may read, or NULL
- * @release: frees that along with the block, or lets it go with the arena
- * @fail_lock: makes one failure the first
- * @link: in the list of nodes whose block outlives them
+ * @shm_addr: tells peers where @mine is
+ * @p2p_state: the p2p context, which peers may also read; or NULL
+ * @release: frees @p2p_state when the block is freed. With @with_arena the
+ *           whole arena is going, and its contents must be left untouched.
+ * @fail_lock: serialises failures, so that only the first is recorded
+ * @link: in the list of destroyed nodes whose block may still be read
  * @name: for messages; may be empty
  */
 struct zcoll_node {
@@ -172,14 +175,17 @@ struct zcoll_node {
 	for (int peer = 0; (peer) < (node)->size; (peer)++) \
 		if ((peer) != (node)->rank)
 
-/* Where in staging memory the stage of round @step is. */
+/* The offset in staging memory of the stage for round @step. */
 static inline size_t zcoll_stage_offset(const struct zcoll_node *node,
 					uint32_t step)
 {
 	return ZCOLL_ANSWER_BYTES + (step & 1) * node->stage_bytes;
 }
 
-/* Of the running call. The tag makes it unlike whatever the memory held before. */
+/*
+ * The stamp of @rank's ring slot in the running call. The tag makes it differ
+ * from whatever the memory held before.
+ */
 static inline uint64_t zcoll_ring_stamp(const struct zcoll_node *node, int rank)
 {
 	return node->members[rank].tag + node->calls;
@@ -193,14 +199,14 @@ zcoll_node_wakeup(const struct zcoll_node *node, int rank)
 
 /* node.c */
 
-/* Makes our control block and its card, for a node of any size. */
+/* Creates our control block and its shm address. The size is set later. */
 int zcoll_node_create(const struct zcoll_settings *settings, const char *name,
 		      struct zcoll_node **node);
 
-/* Gives it its size, and adds ourselves as @rank. */
+/* Sets the number of ranks, and adds this process as @rank. */
 int zcoll_node_set_size(struct zcoll_node *node, int rank, int size);
 
-/* Finds a rank's block. @fd is as for zcoll_peer_get(). */
+/* Maps the control block of @rank. @fd is as for zcoll_peer_get(). */
 int zcoll_node_add_member(struct zcoll_node *node, int rank,
 			  const struct zcoll_shm_addr *shm_addr, int fd);
 
@@ -216,7 +222,7 @@ void zcoll_node_after_fork(bool in_child);
 void zcoll_node_wake(const struct zcoll_node *node, int rank);
 void zcoll_node_wake_all(const struct zcoll_node *node);
 
-/* zcoll_node_wake() after a full fence of the caller's. */
+/* As zcoll_node_wake(), for a caller that has already made a full fence. */
 void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank);
 
 /* failure.c */
@@ -228,39 +234,44 @@ struct zcoll_op_name {
 	const char *label;
 };
 
-/* That of the running collective. */
+/* The name of the running collective. */
 struct zcoll_op_name zcoll_node_op_name(const struct zcoll_node *node);
 
 /* Fails the node unless it has failed already. Returns zcoll_node_error(). */
 int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)
 	PRINTF(3, 4);
 
-/* The same, with an operation named at the start of the message. */
+/*
+ * As zcoll_node_fail(), with the operation named at the start of the message.
+ */
 int zcoll_node_fail_in(struct zcoll_node *node,
 		       const struct zcoll_op_name *op_name, int err,
 		       const char *fmt, ...) PRINTF(4, 5);
 
-/* The same, for the running collective. */
+/* As zcoll_node_fail_in(), naming the running collective. */
 int zcoll_node_fail_call(struct zcoll_node *node, int err, const char *fmt, ...)
 	PRINTF(3, 4);
 
-/* The same, after zcoll_peer_at() has failed for @rank. */
+/* Fails the running collective after zcoll_peer_at() has failed for @rank. */
 int zcoll_node_fail_to_map(struct zcoll_node *node, int rank);
 
-/* How the node failed, with this thread's message set; or 0. */
+/* Returns the node's error and sets this thread's message; 0 if it has none. */
 int zcoll_node_error(const struct zcoll_node *node);
 
-/* A rank that has failed, perhaps this one; else -1. */
+/* Returns a rank that has failed, which may be this one; or -1. */
 int zcoll_node_find_failure(const struct zcoll_node *node);
 
-/* A rank that has failed or left, or if @probe died; else -1. */
+/*
+ * Returns a rank that has failed or left, or with @probe one that died; or -1.
+ */
 int zcoll_node_find_lost_rank(const struct zcoll_node *node, bool probe);
 
-/* Fails the node because of what has happened to @rank. */
+/*
+ * Fails the node because @rank has failed, left or died. The second form names
+ * the running collective.
+ */
 int zcoll_node_fail_for_peer_in(struct zcoll_node *node,
 				const struct zcoll_op_name *op_name, int rank);
-
-/* The same, for the running collective. */
 int zcoll_node_fail_for_peer(struct zcoll_node *node, int rank);
 
 /* Whether @rank has destroyed its communicator. */
@@ -270,7 +281,7 @@ static inline bool zcoll_node_left(const struct zcoll_node *node, int rank)
 	       node->members[rank].tag;
 }
 
-/* The same; or, if we @probe, whether it has died. */
+/* Whether @rank has left or, if @probe is set, has died. */
 static inline bool zcoll_node_gone(const struct zcoll_node *node, int rank,
 				   bool probe)
 {

@@ -1,14 +1,20 @@
 // SPDX-License-Identifier: MIT
+/* Writes the flight recorder's entries, and reads a peer's for a timeout. */
 #include <inttypes.h>
 
 #include "base/lock.h"
 #include "base/proc.h"
 #include "core/recorder.h"
 
-/* Receives that are posted ahead must leave room for the waits that block. */
+/*
+ * Receives that are posted ahead may not use these first wait records, so that
+ * some are left for waits that block.
+ */
 #define RESERVED_WAIT_RECORDS 4
 
-/* The fence pairs with those between a reader's copies; see tools/zcoll/board.c. */
+/*
+ * The fence pairs with those between the copies that the tool's reader makes.
+ */
 void zcoll_record_unstamp(uint64_t *stamp)
 {
 	store_relaxed(stamp, 0);

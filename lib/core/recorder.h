@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The flight recorder, which is always on: it writes a node's sheet of the board. */
+/*
+ * The flight recorder, which is always on. Each node writes its communicator
+ * record, which tools and peers read.
+ */
 #ifndef ZCOLL_CORE_RECORDER_H
 #define ZCOLL_CORE_RECORDER_H
 
@@ -10,7 +13,7 @@
 #define ZCOLL_TRACING 1
 #endif
 
-/* The caller has the turn, and has yet to count the call. */
+/* The caller has the turn, and has not yet added this call to node->calls. */
 static ALWAYS_INLINE void zcoll_record_call(struct zcoll_node *node,
 					    enum zcoll_opcode opcode,
 					    size_t bytes)
@@ -38,16 +41,16 @@ static ALWAYS_INLINE void zcoll_record_end(struct zcoll_node *node, int err)
 		store_release(&node->mine->comm_record.finished, node->calls);
 }
 
-/* Clears the stamp of an entry of the board, before the entry is written. */
+/* Clears the stamp of a recorder entry, before the entry is rewritten. */
 void zcoll_record_unstamp(uint64_t *stamp);
 
 /* Copies as much of @text, which may be NULL, as fits. */
 void zcoll_record_text(char *to, size_t size, const char *text);
 
-/* Sets the name in messages and on the sheet, under the node's @fail_lock. */
+/* Sets the name for messages and for tools. Takes the node's @fail_lock. */
 void zcoll_record_name(struct zcoll_node *node, const char *name);
 
-/* Before zcoll_record_begin(). @label may be NULL. */
+/* Must precede zcoll_record_begin(). @label may be NULL. */
 void zcoll_record_label(struct zcoll_node *node, const char *label);
 
 /*
@@ -75,7 +78,7 @@ static inline void zcoll_record_queued(struct zcoll_node *node, int change)
 				   __ATOMIC_RELAXED);
 }
 
-/* Where a wait's notice is, if not at an index of the sheet's. */
+/* Values of a wait's record index when it has no entry in the array. */
 enum {
 	ZCOLL_NO_WAIT_RECORD = -1,
 	ZCOLL_UNLISTED = -2
@@ -86,14 +89,18 @@ void zcoll_wait_record_name(struct zcoll_wait_record *record,
 void zcoll_wait_record_add(struct zcoll_wait_record *record,
 			   struct zcoll_awaited awaited);
 
-/* Puts up or renews a notice, but for its stamp. @place is the wait's own. */
+/*
+ * Publishes or updates a wait's record; @record->stamp is ignored. @place is
+ * the wait's record index, which starts as ZCOLL_NO_WAIT_RECORD.
+ */
 void zcoll_wait_record_post(struct zcoll_node *node, int *place,
 			    const struct zcoll_wait_record *record);
 void zcoll_wait_record_remove(struct zcoll_node *node, int *place);
 
 /*
- * Appends to a timeout's message what the recorder of member @local, which is
- * @rank in the communicator, says. @sequence is of our collective, or 0.
+ * Appends to a timeout's message how far member @local has got, according to
+ * its record. @rank is that member's rank in the communicator. @sequence is the
+ * number of our collective, or 0 if we are in none.
  */
 void zcoll_format_progress(const struct zcoll_node *node, int local, int rank,
 			   uint64_t sequence, char *text, size_t size);

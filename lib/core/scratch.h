@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Room for the plan whose turn it is. It is library memory, so that peers read
- * it in place, and is kept between calls, so that its pages stay mapped.
+ * Scratch memory for the running plan. It is in the arena, so that peers can
+ * read it in place, and is kept between calls, so that its pages stay mapped.
  */
 #ifndef ZCOLL_CORE_SCRATCH_H
 #define ZCOLL_CORE_SCRATCH_H
@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "mem/arena.h"
 
-/* More than pipelined plans need. What is larger goes when its call ends. */
+/* Pipelined plans need less than this. More is freed when its call ends. */
 #define ZCOLL_SCRATCH_KEPT (32 * MIB)
 
 struct zcoll_scratch {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The pool from which the nodes of a process get their staging memory. */
 #include "base/lock.h"
 #include "core/node.h"
 
@@ -6,7 +7,9 @@
 /* Up to this many nodes keep their memory, and so never take the lock again. */
 #define POOL_SIZE 16
 
-/* Taken after the lock of node.c, and before the arena's. */
+/*
+ * pool_lock is taken after nodes_lock of node.c, and before the arena's lock.
+ */
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list pool = LIST_INIT(pool);
 static size_t nr_pooled;
@@ -32,7 +35,10 @@ static bool has_readers(const struct zcoll_node *node)
 	return false;
 }
 
-/* Those that cannot give theirs up go to the back, so the search is bounded. */
+/*
+ * A node that cannot give up its memory goes to the back of the pool, so that
+ * the next search, which is bounded, starts elsewhere.
+ */
 static char *take_from_another(void)
 {
 	for (int tries = 0; tries < POOL_SIZE; tries++) {
@@ -81,7 +87,9 @@ static int acquire(struct zcoll_node *node)
 
 	if (staging->reserved || take_if_idle(staging, ZCOLL_STAGING_BUSY))
 		return 0;
-	/* Another node may only have been looking at it. */
+	/*
+	 * Another node may have taken it only to check for readers: try again.
+	 */
 	zcoll_lock(&pool_lock);
 	if (!take_if_idle(staging, ZCOLL_STAGING_BUSY))
 		err = get_memory(node);

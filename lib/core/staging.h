@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Staging memory: the answer buffer for pleas, and then the two stages. It is a
- * megabyte of address space, so a node gets it only when a call needs it. Once
- * several nodes of the process have theirs, the next takes over that of an idle one.
+ * Staging memory holds the answer buffer for fallback requests, and then the
+ * two stages. It takes a megabyte of address space, so a node gets it only when
+ * a call needs it. Once several nodes of the process have theirs, the next one
+ * takes over the memory of an idle node.
  */
 #ifndef ZCOLL_CORE_STAGING_H
 #define ZCOLL_CORE_STAGING_H
@@ -20,9 +21,11 @@ enum zcoll_staging_state {
 
 /**
  * struct zcoll_staging - a node's staging memory; starts zeroed
- * @state: atomic; leaves or enters ZCOLL_STAGING_NONE only under the pool's lock
- * @reserved: it stays busy for good
- * @last_call: the last that used it; peers read it until they have finished that
+ * @state: atomic; leaves or enters ZCOLL_STAGING_NONE only under the pool's
+ *         lock
+ * @reserved: it stays busy until the node is destroyed
+ * @last_call: the last call that used it; peers may read it until they have
+ *             finished that call
  * @memory: NULL if there is none
  * @link: in the pool, while there is @memory and the node is not destroyed
  */
@@ -34,7 +37,10 @@ struct zcoll_staging {
 	struct list link;
 };
 
-/* Around a call's use of it, and before the first round. Fails the node if none. */
+/*
+ * A call uses the memory between these two, and begins before its first round.
+ * If there is no memory, the node fails.
+ */
 int zcoll_staging_begin(struct zcoll_node *node);
 void zcoll_staging_end(struct zcoll_node *node);
 
@@ -47,7 +53,10 @@ int zcoll_staging_reserve(struct zcoll_node *node);
  */
 int zcoll_staging_find(struct zcoll_node *node, int rank);
 
-/* When the node is destroyed; and then when no peer can be reading its memory. */
+/*
+ * The first is called when the node is destroyed, and the second once no peer
+ * can be reading its memory.
+ */
 void zcoll_staging_leave_pool(struct zcoll_node *node);
 void zcoll_staging_free(struct zcoll_node *node);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The polling, backoff and sleeping of a wait, and the waking of peers. */
 #include "core/backoff.h"
 #include "core/waiter.h"
 
@@ -89,7 +90,7 @@ static void post_wait_record(struct zcoll_waiter *waiter)
 	zcoll_wait_record_post(waiter->node, &waiter->record_index, &record);
 }
 
-/* A wait counts as slow from its first probe, so a quick one writes nothing. */
+/* A wait gets a wait record at its first probe, so a short one writes none. */
 int zcoll_waiter_look(struct zcoll_waiter *waiter)
 {
 	uint64_t next_probe = waiter->next_probe;
@@ -105,7 +106,7 @@ int zcoll_waiter_look(struct zcoll_waiter *waiter)
 	return status;
 }
 
-static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
+static int sleep_until_progress(struct zcoll_waiter *waiter, bool once)
 {
 	struct zcoll_node *node = waiter->node;
 	struct zcoll_wakeup *wakeup = zcoll_node_wakeup(node, node->rank);
@@ -134,10 +135,10 @@ static int sleep_until_news(struct zcoll_waiter *waiter, bool once)
 }
 
 /*
- * Under ZCOLL_NEVER_SLEEP we yield for as long as it takes. Only crowded ranks still
- * take a short sleep where a yield would lose the CPU for longer.
+ * Under ZCOLL_NEVER_SLEEP we yield for as long as it takes. Only oversubscribed
+ * ranks still take a short sleep, where a yield would lose the CPU for longer.
  */
-static int wait_for_news(struct zcoll_waiter *waiter)
+static int wait_for_progress(struct zcoll_waiter *waiter)
 {
 	struct zcoll_node *node = waiter->node;
 	bool polls = node->settings.flags & ZCOLL_NEVER_SLEEP;
@@ -152,7 +153,7 @@ static int wait_for_news(struct zcoll_waiter *waiter)
 		bool should_sleep = !zcoll_backoff_step(&backoff);
 
 		if (should_sleep && (!polls || node->oversubscribed)) {
-			status = sleep_until_news(waiter, polls);
+			status = sleep_until_progress(waiter, polls);
 			if (status != ZCOLL_WAITING)
 				break;
 		} else if (should_sleep) {
@@ -170,7 +171,7 @@ int zcoll_waiter_run(struct zcoll_waiter *waiter)
 
 	if (zcoll_park)
 		return zcoll_park(waiter);
-	while ((status = wait_for_news(waiter)) == ZCOLL_MOVING)
+	while ((status = wait_for_progress(waiter)) == ZCOLL_MOVING)
 		waiter->now = awake_ns();
 	return status;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Whatever waits for other ranks does so through a waiter. On a caller's thread
- * that spins, yields and then sleeps. On the progress thread it parks instead,
- * so the same straight-line code serves blocking and non-blocking calls.
+ * All waits for other ranks go through a waiter. On a caller's thread the
+ * waiter spins, yields and then sleeps. On the progress thread it parks its
+ * fiber instead, so the same straight-line code serves blocking and
+ * non-blocking calls.
  */
 #ifndef ZCOLL_CORE_WAITER_H
 #define ZCOLL_CORE_WAITER_H
@@ -16,25 +17,26 @@
 /* The longest sleep between calls of an idle callback. */
 #define ZCOLL_IDLE_NS (500 * NSEC_PER_USEC)
 
-/* What a look returns if the wait is not over. */
+/* What @look returns while the wait goes on: without progress, or with some. */
 enum {
 	ZCOLL_WAITING = 1,
 	ZCOLL_MOVING
 };
 
 /**
- * struct zcoll_waiter - its times are by awake_ns()
- * @node: whose ranks ring our bell when there may be news
- * @look: never blocks; 0 or a negative errno ends the wait
- * @describe: if set after init, fills in what a slow wait's notice says of it
- * @record_index: where that is; see zcoll_wait_record_post()
- * @since: when it began, or last got anywhere
- * @error: what @look has ended the wait with, while an engine prolongs it
- * @now: set before each look
- * @deadline: when to give up
- * @next_probe: when to look again, news or not
- * @event: of the operation that waits, or NULL
- * @idle_since: with an @event, when the looks that found nothing began; or 0
+ * struct zcoll_waiter - one wait; all its times are from awake_ns()
+ * @node: its ranks wake this process when the condition may have changed
+ * @look: polls the condition, and never blocks; 0 or a negative errno ends the
+ *        wait
+ * @describe: fills in the wait record of a slow wait; may be set after init
+ * @record_index: see zcoll_wait_record_post()
+ * @since: when the wait began, or last made progress
+ * @error: the error from @look, held back while a DMA engine may still write
+ * @now: set before each call of @look
+ * @deadline: when the wait times out
+ * @next_probe: when to poll again even without a wakeup
+ * @event: the trace event of the waiting operation, or NULL
+ * @idle_since: with an @event, since when the polls have found nothing; or 0
  */
 struct zcoll_waiter {
 	struct zcoll_node *node;
@@ -77,7 +79,7 @@ static inline uint64_t zcoll_waiter_due(const struct zcoll_waiter *waiter)
 	return min_size(waiter->deadline, waiter->next_probe);
 }
 
-/* Whether it is time to ask after the peers again. */
+/* Whether it is time to check that the peers are alive. Restarts the timer. */
 static inline bool zcoll_waiter_probes(struct zcoll_waiter *waiter)
 {
 	if (waiter->now < zcoll_waiter_due(waiter))
@@ -86,7 +88,10 @@ static inline bool zcoll_waiter_probes(struct zcoll_waiter *waiter)
 	return true;
 }
 
-/* While the count is up, peers ring our bell; arming it is the barrier. */
+/*
+ * Adds @change to our count of sleepers. While that is not 0, peers wake this
+ * process. zcoll_wakeup_arm() provides the barrier.
+ */
 static inline void zcoll_waiter_listen(const struct zcoll_waiter *waiter,
 				       int change)
 {
@@ -94,16 +99,21 @@ static inline void zcoll_waiter_listen(const struct zcoll_waiter *waiter,
 			   __ATOMIC_RELAXED);
 }
 
-/* The owner of the hauls that a node or its mailbox abandons: both know our door. */
+/*
+ * The key for cancelled DMA batches. Collectives and messages use the same
+ * address, so one wait drains both.
+ */
 static inline const void *zcoll_dma_batch_owner(const struct zcoll_node *node)
 {
 	return &node->blocks[node->rank]->iface_addr;
 }
 
-/* Looks, but holds an error back until no engine writes for the node any more. */
+/*
+ * Polls once, but holds back an error until no DMA engine writes for the node.
+ */
 int zcoll_waiter_look(struct zcoll_waiter *waiter);
 
-/* Returns what the last look did. */
+/* Waits until @look returns 0 or an error, and returns that. */
 int zcoll_waiter_run(struct zcoll_waiter *waiter);
 
 /* Calls the node's idle callback. False if it has none. */

@@ -5,13 +5,16 @@
 
 #include "p2p/transfer_set.h"
 
-/* @peer and the rest of the parcel's transfer are as the caller gave them. */
+/* One message. The fields of @entry.transfer are as the caller gave them. */
 struct zcoll_batch_item {
 	struct zcoll_transfer_entry entry;
 	struct zcoll_envelope *envelope;
 };
 
-/* @tasks is NULL, or has one for each letter; it is set before each run. */
+/*
+ * @tasks is NULL, or has a profiler task for each item. It is set before each
+ * execution.
+ */
 struct zcoll_batch {
 	const char *operation;
 	struct zcoll_op_options options;

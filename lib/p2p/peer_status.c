@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finds out what has happened to a rank, and words the error for it. */
 #include <inttypes.h>
 
 #include "p2p/peer_status.h"
@@ -6,7 +7,7 @@
 #include "transport/net/context.h"
 #include "transport/rdma/domain.h"
 
-/* With @rail -1, of the rank as a whole. */
+/* If @rail is -1, the text names no rail. */
 static const char *format(const struct zcoll_comm *comm, int rank, int rail,
 			 char text[ZCOLL_RANK_TEXT])
 {
@@ -73,7 +74,7 @@ void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
 
 static int remote_status(struct zcoll_net_context *net_context, int rank)
 {
-	/* First, since the news of why may have come with it. */
+	/* Read this first, since the cause may have arrived along with it. */
 	bool severed = zcoll_net_context_severed(net_context, rank, NULL);
 
 	return zcoll_net_context_peer_status(net_context, rank) ?:
@@ -88,7 +89,7 @@ int zcoll_peer_status(const struct zcoll_comm *comm, int rank)
 
 	if (local < 0)
 		return remote_status(comm->multinode->net_context, rank);
-	/* In this order, since a rank may leave and then exit. */
+	/* Check in this order, since a rank may leave and then exit. */
 	alive = zcoll_peer_alive(comm->node->members[local].peer);
 	if (zcoll_node_left(comm->node, local))
 		return -ESHUTDOWN;
@@ -100,7 +101,10 @@ int zcoll_find_dead(const struct zcoll_comm *comm, int *nr_left)
 	for (int rank = 0; rank < comm->size; rank++) {
 		int status = zcoll_peer_status(comm, rank);
 
-		/* One that went before we ever called it may have left. */
+		/*
+		 * A rank that refuses our first connection may have left
+		 * normally.
+		 */
 		if (status && status != -ESHUTDOWN && status != -ECONNREFUSED)
 			return rank;
 		if (status && nr_left)

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Static functions here expect the communicator's lock, but for a waiter's. */
+/*
+ * Posts an operation's transfers, and waits for them, a failure or a timeout.
+ * Static functions expect the communicator's lock to be held, except for the
+ * waiter's callbacks and what only they use.
+ */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -9,10 +13,10 @@
 #include "p2p/profile.h"
 #include "transport/net/net.h"
 
-/* With more parcels than this, a probe does not visit each. */
+/* With more pending entries than this, a probe does not walk the list. */
 #define FEW_ENTRIES 64
 
-/* What is seldom checked is checked this many times within its timeout. */
+/* A set that is checked only now and then is checked this often per timeout. */
 #define CHECKS_PER_TIMEOUT 8
 
 static void release_p2p(void *p2p, bool with_arena)
@@ -72,7 +76,7 @@ static int open_p2p(struct zcoll_comm *comm)
 	return err;
 }
 
-/* The waiter may return as soon as @pending drops: that comes last. */
+/* The waiter may return as soon as @pending drops, so that store comes last. */
 static void entry_done(struct zcoll_transfer *transfer, int err)
 {
 	struct zcoll_transfer_entry *entry =
@@ -89,7 +93,7 @@ static void entry_done(struct zcoll_transfer *transfer, int err)
 	store_release(&transfers->pending, transfers->pending - 1);
 }
 
-/* The rank whose going leaves a receive from any source without hope, or -1. */
+/* Returns a lost rank that makes a receive from any source fail, or -1. */
 static int lost_to_anyone(const struct zcoll_comm *comm)
 {
 	int nr_left = 0, dead = zcoll_find_dead(comm, &nr_left);
@@ -108,7 +112,9 @@ static bool any_peer_lost(const struct zcoll_comm *comm)
 	       lost_to_anyone(comm) >= 0;
 }
 
-/* A rank that is not a partner may come and go. */
+/*
+ * Only the ranks that this set waits for count: others may leave at any time.
+ */
 static int find_lost_peer(const struct zcoll_transfer_set *transfers)
 {
 	uint64_t asked[ZCOLL_MAX_RANKS / 64] = { 0 };
@@ -193,7 +199,10 @@ static bool poll_p2p(struct zcoll_transfer_set *transfers)
 	int lost = !failed && probe ? find_lost_peer(transfers) : -1;
 	int moved = 0, err;
 
-	/* After the search: what a rank sent before it went must be taken. */
+	/*
+	 * This follows the search for a lost rank, so that whatever the rank
+	 * sent before it went is received first.
+	 */
 	if (!load_acquire(&node->mine->state.error))
 		moved = zcoll_p2p_progress(comm->p2p);
 	if (moved < 0)
@@ -213,7 +222,9 @@ static bool poll_p2p(struct zcoll_transfer_set *transfers)
 	return moved || arrived;
 }
 
-/* Once any parcel is cancelled, the wait is for all: the caller frees them. */
+/*
+ * Once any entry is cancelled, the wait is for all: the caller will free them.
+ */
 static int outcome(const struct zcoll_transfer_set *transfers)
 {
 	size_t pending = load_acquire(&transfers->pending);
@@ -235,7 +246,7 @@ static int look(struct zcoll_waiter *waiter)
 	bool moved = false;
 	int status;
 
-	/* In one pass of the progress thread, one poll serves all traffic. */
+	/* In one pass of the progress thread, one poll serves all sets. */
 	if (outcome(transfers) == ZCOLL_WAITING &&
 	    (!transfers->shares_polls || comm->polled_at != waiter->now ||
 	     waiter->now >= zcoll_waiter_due(waiter))) {
@@ -245,7 +256,7 @@ static int look(struct zcoll_waiter *waiter)
 		if (transfers->shares_polls)
 			comm->polled_at = waiter->now;
 	}
-	/* Another thread may be asleep over what we have just moved. */
+	/* Another thread may be asleep, waiting for what we have just moved. */
 	if (moved)
 		zcoll_node_wake(comm->node, comm->node->rank);
 	status = outcome(transfers);
@@ -323,7 +334,7 @@ void zcoll_transfer_set_post(struct zcoll_transfer_set *transfers,
 	store_relaxed(&transfers->pending, transfers->pending + 1);
 	zcoll_p2p_post(comm->p2p, &entry->transfer);
 	zcoll_unlock(&comm->lock);
-	/* It may have been the other half of a sleeping thread's transfer. */
+	/* This may have matched a transfer that a sleeping thread waits for. */
 	if (entry->transfer.peer == comm->rank ||
 	    entry->transfer.peer == ZCOLL_ANY_SOURCE)
 		zcoll_node_wake(comm->node, comm->node->rank);
@@ -354,7 +365,7 @@ void zcoll_transfer_set_notify(struct zcoll_transfer_set *transfers,
 	zcoll_unlock(&transfers->comm->lock);
 }
 
-/* Probes go on as usual until one has found that nothing moves. */
+/* Checks are as frequent as probes until one has found that nothing moves. */
 uint64_t
 zcoll_transfer_set_next_check(const struct zcoll_transfer_set *transfers)
 {

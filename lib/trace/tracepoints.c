@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * The sink for the module's tracepoints. Each event is one entry and one doorbell,
- * on the thread that runs the operation, so the kernel has its task and its time.
+ * The sink for the module's tracepoints. Each event is one ring entry and one
+ * doorbell call, made on the thread that runs the operation, so the kernel
+ * records the right task and time.
  *
- * The ring is in a context of its own. On the dispatcher's, every completion would
- * wake the watcher, and so add to the very schedule that is being traced.
+ * The ring is in a context of its own. In the context of the completion queue,
+ * every completion would wake that queue's thread, and so disturb the
+ * scheduling that is being traced.
  */
 #include "base/clock.h"
 #include "base/error.h"
@@ -18,12 +20,15 @@
 #define RETRY_NS NSEC_PER_SEC
 
 /**
- * struct relay - it lasts until the last communicator is closed
- * @lock: guards what follows; innermost, so never held to make or put a domain
- * @nr_comms: that are open
- * @domain: made for the first event, or for a communicator that has no other
- * @ring: made for the first event, and empty whenever @lock is free
- * @retry_at: after a failure to make those; read without the lock
+ * struct tracer - lasts until the last communicator is closed
+ * @lock: guards the fields below. It is innermost, so it is never held while a
+ *        domain is created or put.
+ * @nr_comms: the number of open communicators
+ * @domain: created for the first event, or for a communicator that has no
+ *          domain
+ * @ring: created for the first event, and empty whenever @lock is free
+ * @retry_at: after a failure to create those, when to try again; read without
+ *            the lock
  */
 static struct tracer {
 	pthread_mutex_t lock;
@@ -33,7 +38,10 @@ static struct tracer {
 	uint64_t retry_at;
 } tracer = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-/* The caller's communicator keeps it. NULL, with a message, on failure. */
+/*
+ * The domain lasts while the caller's communicator is open. Returns NULL, with
+ * the message set, on failure.
+ */
 static struct zcoll_domain *own_domain(void)
 {
 	struct zcoll_domain *made;
@@ -53,7 +61,9 @@ static struct zcoll_domain *own_domain(void)
 	return tracer.domain;
 }
 
-/* Every status area has the switches. An older module leaves them at 0. */
+/*
+ * Every status area shows which tracepoints are on. An older module shows none.
+ */
 static bool tracepoints_open(struct zcoll_trace_comm *comm)
 {
 	struct zcoll_domain *domain = comm->domain;
@@ -103,7 +113,7 @@ static bool open_ring(void)
 	return open;
 }
 
-/* The entry completes within the doorbell. If that fails, the event is lost. */
+/* The entry completes within the doorbell call. If that fails, it is lost. */
 static void submit(const struct zcoll_trace_record *record)
 {
 	const struct zcoll_sqe sqe = {
@@ -132,7 +142,10 @@ static void hand_over(const struct zcoll_trace_event *event, bool ended)
 		submit(&record);
 }
 
-/* The ring is made only here: at the end, a failure would replace the call's message. */
+/*
+ * The ring is created only here. At the end of an operation, a failure to
+ * create it would overwrite the operation's error message.
+ */
 static void tracepoints_begin(struct zcoll_trace_event *event)
 {
 	if (event->begin_ns < load_relaxed(&tracer.retry_at))

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Entry point: an even allgather whose output is in pieces. */
+/*
+ * Entry point: an even allgather with a separate output buffer for each rank.
+ */
 #include "api/coll/call.h"
 #include "api/coll/overlap.h"
 
-/* @room holds a piece for each rank, and then the footprint. */
+/* @room holds an iov entry for each rank, and then the footprint. */
 static int take_outputs(const struct zcoll_comm *comm, struct zcoll_call *call,
 			void *const *outs, void *room)
 {

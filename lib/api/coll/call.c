@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Completes a collective call from its options, and submits it. */
 #include "api/coll/call.h"
 #include "comm/submit.h"
 

@@ -11,7 +11,9 @@
 /* Enough for 256 coalesced items on 8 ranks. */
 #define ZCOLL_ROOM_BYTES (40 * KIB)
 
-/* Memory for the pieces and bounds of one call; on the stack if they fit. */
+/*
+ * Memory for the iov entries and bounds of one call; on the stack if they fit.
+ */
 struct zcoll_room {
 	void *start;
 	char stack[ZCOLL_ROOM_BYTES] ALIGNED(16);
@@ -35,7 +37,10 @@ static inline const char *zcoll_call_name(const struct zcoll_call *call)
 	return zcoll_operations[call->signature.opcode].name;
 }
 
-/* In steps, or the compiler uses a string instruction that is slow to start. */
+/*
+ * Clears in short steps, or the compiler would use a string instruction that is
+ * slow to start.
+ */
 static ALWAYS_INLINE void zcoll_call_clear(struct zcoll_call *call)
 {
 #pragma GCC unroll 16

@@ -13,10 +13,9 @@
  * struct items - the arguments, and what follows from them
  * @at: the caller's array
  * @nr: its length
- * @shift: of the type
- * @rank: ours
- * @in_blocks: in each item's input
- * @out_blocks: in its output
+ * @shift: log2 of the element size
+ * @in_blocks: the number of blocks in each item's input
+ * @out_blocks: the number of blocks in each item's output
  */
 struct items {
 	const struct zcoll_item *at;
@@ -154,7 +153,7 @@ static int coalesced(struct zcoll_comm *comm, enum zcoll_opcode opcode,
 		.in_blocks = call.shape & ZCOLL_IN_BLOCKS ? comm->size : 1,
 		.out_blocks = call.shape & ZCOLL_OUT_BLOCKS ? comm->size : 1,
 	};
-	/* The room holds the footprint first, and then the pieces. */
+	/* The room holds the footprint first, and then the iov entries. */
 	iovs = nr * (items.in_blocks + items.out_blocks);
 	err = zcoll_room_get(&room, max_size(zcoll_footprint_bytes(nr),
 					     iovs * sizeof(struct zcoll_iov)));

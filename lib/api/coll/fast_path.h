@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which calls may take coll/node/fast_path.h. Nothing here reports an error: whatever is
- * unusual or wrong goes the general way, which checks it again and says why.
+ * Decides which calls may take coll/node/fast_path.h. Nothing here reports an
+ * error: an unusual or invalid call takes the general path, which checks it
+ * again.
  */
 #ifndef ZCOLL_API_COLL_FAST_PATH_H
 #define ZCOLL_API_COLL_FAST_PATH_H
@@ -54,7 +55,10 @@ static ALWAYS_INLINE bool zcoll_fast_fit_buffers(const struct zcoll_node *node,
 	return blocks != ZCOLL_IN_BLOCKS && in == out;
 }
 
-/* Completes @call, which holds the arguments. With true, we have the turn. */
+/*
+ * Completes @call, which holds the arguments. If this returns true, the caller
+ * has the turn.
+ */
 static ALWAYS_INLINE bool zcoll_fast_admit(struct zcoll_comm *comm,
 					   struct zcoll_fast_call *call)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Sorts the address ranges of a call's buffers, and finds any that overlap. */
 #include <inttypes.h>
 
 #include "api/coll/overlap.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The test that the many buffers of one call keep clear of each other. */
+/* Checks that the many buffers of one call do not overlap. */
 #ifndef ZCOLL_API_COLL_OVERLAP_H
 #define ZCOLL_API_COLL_OVERLAP_H
 

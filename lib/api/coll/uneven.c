@@ -6,11 +6,11 @@
 /**
  * struct side - the input or the output, as the caller gave it
  * @ptr: the buffer, unless it is a list
- * @count: if the side is a single block
- * @counts: else, for a v-form
- * @offsets: likewise; may be NULL
- * @spans: or for a list
- * @list: which of those
+ * @count: its length, if the side is a single block
+ * @counts: the lengths of the blocks, for a v-form
+ * @offsets: their offsets, for a v-form; may be NULL
+ * @spans: the blocks, for a list
+ * @list: @spans is valid, and not @counts
  */
 struct side {
 	const void *ptr;
@@ -169,7 +169,9 @@ static const size_t *string_together(const struct blocks *blocks,
 	return blocks->nr && blocks->per_rank ? bounds : NULL;
 }
 
-/* For each side its blocks, pieces and bounds; then the footprint. */
+/*
+ * The room holds each side's blocks, iov entries and bounds, and the footprint.
+ */
 static size_t room_for(size_t size)
 {
 	return 2 * size * (sizeof(struct block) + sizeof(struct zcoll_iov)) +

@@ -141,7 +141,9 @@ int zcoll_plan_add_annotation(struct zcoll_plan *plan, const struct zcoll_meta *
 	return err;
 }
 
-/* That the step fits our own structure. The commit checks what it means. */
+/*
+ * Checks only that the step fits our structure. The commit checks its meaning.
+ */
 static int check_step(const char *op, const struct zcoll_plan *plan,
 		      const struct zcoll_plan_step *step)
 {
@@ -233,7 +235,7 @@ static int check_open(const char *op, const struct zcoll_plan *plan)
 	return 0;
 }
 
-/* Keeps the first error, for all later calls on the draft to give. */
+/* Keeps the first error, which all later calls on the builder return. */
 static int spoil(struct zcoll_plan *plan, int err)
 {
 	if (err) {
@@ -286,7 +288,7 @@ int zcoll_plan_add_part(struct zcoll_plan *plan,
 		return spoil(plan, err);
 	first = partition->first[part];
 	nr = partition->first[part + 1] - first;
-	/* An empty part still has its fence, and its partner. */
+	/* An empty part still needs its fence, and its peer's matching step. */
 	if (!nr)
 		return spoil(plan, add_steps(plan, &copy, &nothing, 1));
 	return spoil(plan,
@@ -307,7 +309,10 @@ static int check_scaling(const struct zcoll_plan *plan)
 	return 0;
 }
 
-/* Of transfers: equal if their messages are matched in one order. */
+/*
+ * Compares transfers. They are equal if their messages are matched in one
+ * order.
+ */
 static int by_channel(const void *a, const void *b)
 {
 	const struct zcoll_step *x = *(const struct zcoll_step *const *)a;
@@ -320,7 +325,10 @@ static int by_channel(const void *a, const void *b)
 	return (x->kind == ZCOLL_STEP_SEND) - (y->kind == ZCOLL_STEP_SEND);
 }
 
-/* Lanes race, so which message met which receive would be left to chance. */
+/*
+ * Lanes run concurrently, so two of them must not match in the same order:
+ * which message met which receive would be left to chance.
+ */
 static int check_channels(const struct zcoll_steps *steps)
 {
 	const void **order = calloc(steps->nr + 1, sizeof(*order));
@@ -365,7 +373,7 @@ int zcoll_plan_seal(const char *op, struct zcoll_plan *plan)
 	return 0;
 }
 
-/* Of pointers into one array, so that the sort is stable. */
+/* Compares pointers into one array, so that the sort is stable. */
 static int by_lane(const void *a, const void *b)
 {
 	const struct zcoll_step *x = *(const struct zcoll_step *const *)a;

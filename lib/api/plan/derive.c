@@ -3,7 +3,7 @@
 #include "api/plan/plan.h"
 #include "coll/schedule.h"
 
-/* Hands @plan over, or frees it. */
+/* Gives @plan to the caller, or on error frees it. */
 static int deliver(struct zcoll_plan *plan, int err, struct zcoll_plan **result)
 {
 	if (err)

@@ -24,7 +24,10 @@ int zcoll_partition_destroy(struct zcoll_partition *partition)
 	return 0;
 }
 
-/* Intervals that touch stay apart: their peers may have cut the same way. */
+/*
+ * Adjacent intervals are not merged, since a peer may have cut at the same
+ * place.
+ */
 static int collect(const char *op, struct zcoll_partition *p, int part,
 		   zcoll_partition_fn fn, void *arg, size_t *total)
 {
@@ -148,7 +151,10 @@ int zcoll_partition_create(size_t count, int nr_parts, zcoll_partition_fn fn,
 	return err;
 }
 
-/* Any array is @outer x @length x @inner. The part in hand begins at @start. */
+/*
+ * The array is seen as @outer x @length x @inner. The current part begins at
+ * @start.
+ */
 struct slab {
 	size_t outer, length, inner;
 	const size_t *lengths;
@@ -266,7 +272,7 @@ static int check_whole(const struct zcoll_comm *comm, const struct deal *deal)
 				  deal->whole, p->count, deal->type);
 }
 
-/* The parts, one after another, are a buffer in pieces with uneven blocks. */
+/* The parts, in order, form one scattered buffer with uneven blocks. */
 static int submit_whole(struct zcoll_comm *comm, const struct deal *deal,
 			struct zcoll_call *call, const struct zcoll_opts *opts)
 {

@@ -8,7 +8,7 @@
 #include "api/check.h"
 #include "coll/exec/plan_handle.h"
 
-/* So that a count of any type is within ZCOLL_MAX_BUFFER_BYTES. */
+/* This keeps a count of any type within ZCOLL_MAX_BUFFER_BYTES. */
 #define ZCOLL_MAX_ELEMENTS (ZCOLL_MAX_BUFFER_BYTES / sizeof(uint64_t))
 
 /**
@@ -16,8 +16,7 @@
  * @count: elements in the buffer
  * @nr_parts: 1 or more
  * @overlaps: some element is in two intervals
- * @intervals: of all parts, in order; none is empty
- * @nr_intervals: how many
+ * @intervals: those of all parts, in order; none is empty
  * @first: by part, its first interval; then @nr_intervals
  */
 struct zcoll_partition {
@@ -29,7 +28,7 @@ struct zcoll_partition {
 	size_t first[];
 };
 
-/* Room for element @nr of an array that has only ever grown through this. */
+/* Makes room for element @nr of an array that only this function has grown. */
 void *zcoll_array_grow(void *array, size_t nr, size_t size);
 
 int zcoll_check_part(const char *op, const struct zcoll_partition *partition,
@@ -61,7 +60,7 @@ static inline int zcoll_check_committed(const char *op,
 int zcoll_plan_open(const char *op, const struct zcoll_plan_spec *user,
 		    struct zcoll_plan **result);
 
-/* Checks the steps of a plan that has no draft, and commits it. */
+/* Checks and commits a plan whose steps are no longer in its builder. */
 int zcoll_plan_seal(const char *op, struct zcoll_plan *plan);
 
 /* Keeps a copy of @meta, and sets @index to the &zcoll_step.meta for it. */

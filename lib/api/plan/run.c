@@ -35,7 +35,7 @@ static int check_plan(const struct zcoll_comm *comm,
 	return 0;
 }
 
-/* With the plan's metadata before the caller's. */
+/* Submits the call with the plan's metadata in front of the caller's. */
 static int submit(struct zcoll_comm *comm, struct zcoll_call *call,
 		  const struct zcoll_opts *opts)
 {

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Runs a plan's lanes side by side: posts their transfers, and does their local
+ * copies and reductions.
+ */
 #include <stdlib.h>
 
 #include "base/lock.h"
@@ -15,12 +19,10 @@ struct step_transfer {
 };
 
 /**
- * struct lane
- * @first: its steps, by index
- * @end: see @first
- * @next: the first that has not started
- * @xfers: room for the most transfers between two of its fences
- * @posted: of those, since the last fence
+ * struct lane - the steps from index @first to before @end, which run in order
+ * @next: the first step that has not started
+ * @xfers: room for the most transfers that it has between two fences
+ * @posted: how many of @xfers have been posted since the last fence
  * @completed: how many, from the first on, are known to have finished
  */
 struct lane {
@@ -32,15 +34,14 @@ struct lane {
 /**
  * struct zcoll_executor
  * @args: what to run
- * @types: of each buffer's elements
+ * @types: the element type of each buffer
  * @lanes: those that have steps
- * @nr_lanes: how many
- * @xfers: for all lanes
- * @slices: by step, the part of a buffer in pieces that it transfers; or NULL
- * @iovs: for those
- * @bufs: like all that follows, set for each run
- * @arithmetic: unless the reduction is the user's
- * @transfers: the flights
+ * @xfers: the memory for those of all lanes
+ * @slices: by step, the part of a scattered buffer that it transfers; or NULL
+ * @iovs: the iov entries of @slices
+ * @bufs: this and the following fields are set for each execution
+ * @arithmetic: unused if the reduction is the user's
+ * @transfers: the set that @xfers are posted to
  */
 struct zcoll_executor {
 	struct zcoll_executor_args args;
@@ -68,7 +69,7 @@ static unsigned int shift_of(const struct zcoll_executor *x,
 	return zcoll_type_shift(x->types[buffer]);
 }
 
-/* The buffer whose type the step's message has, or else its result. */
+/* The buffer that gives the element type of the step's message or result. */
 static enum zcoll_buffer measure_of(const struct zcoll_step *step)
 {
 	if (!zcoll_step_is_transfer(step))
@@ -82,7 +83,10 @@ static size_t bytes_of(const struct zcoll_executor *x,
 	return step->count << shift_of(x, measure_of(step));
 }
 
-/* Element @at of @place. Cuts @count down to what follows it in one piece. */
+/*
+ * Returns the address of element @at of @place, and reduces @count to the
+ * elements that are contiguous from there.
+ */
 static char *locate(const struct zcoll_executor *x,
 		    const struct zcoll_place *place, size_t at, size_t *count)
 {
@@ -111,7 +115,10 @@ static void join(const struct zcoll_executor *x, void *out, bool final,
 		memcpy(out, terms->data, count << shift_of(x, ZCOLL_ACC));
 }
 
-/* Elements @at to @end of a step that reduces. @message, if any, starts at @at. */
+/*
+ * Does elements @at to @end of a step that reduces. If there is a @message, it
+ * starts at element @at.
+ */
 static void reduce(const struct zcoll_executor *x,
 		   const struct zcoll_step *step, size_t at, size_t end,
 		   const char *message)
@@ -190,7 +197,7 @@ static void run_local(const struct zcoll_executor *x,
 	observe(x, step);
 }
 
-/* The place that the link itself reads or writes, or NULL. */
+/* The place that the transport itself reads or writes, or NULL. */
 static const struct zcoll_place *moved_place(const struct zcoll_step *step)
 {
 	if (!step->count)
@@ -231,7 +238,7 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 				zcoll_current_task());
 }
 
-/* Starts what the lane can. Returns whether there was anything. */
+/* Starts all of the lane's steps that can start. Returns whether any did. */
 static bool advance(struct zcoll_executor *x, struct lane *lane)
 {
 	size_t before = lane->next;
@@ -261,8 +268,9 @@ static bool advance(struct zcoll_executor *x, struct lane *lane)
 }
 
 /*
- * Any thread may finish a flight. One that does so during a pass over the lanes
- * takes the count below what it was before the pass, which ends the wait.
+ * Any thread may complete a transfer. If one does so during a pass over the
+ * lanes, the pending count falls below its value before the pass, which ends
+ * the wait.
  */
 static int run_lanes(struct zcoll_executor *x)
 {
@@ -313,7 +321,7 @@ static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 	return 0;
 }
 
-/* Tells a plugin's @task of the transfers to come. */
+/* Tells the profiler's @task which transfers are to come. */
 static void announce_transfers(const struct zcoll_executor *x, struct zcoll_task *task)
 {
 	const struct zcoll_steps *steps = x->args.steps;
@@ -408,7 +416,10 @@ static int make_lanes(struct zcoll_executor *x)
 	return 0;
 }
 
-/* Returns the pieces that the slices need, and makes them if there is room. */
+/*
+ * Returns how many iov entries the slices need, and fills them in if @x->iovs
+ * has been allocated.
+ */
 static size_t cut_slices(struct zcoll_executor *x)
 {
 	const struct zcoll_steps *steps = x->args.steps;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs the steps of any valid plan over a communicator's links. */
+/* Runs the steps of any valid plan over a communicator's p2p context. */
 #ifndef ZCOLL_COLL_EXEC_EXECUTOR_H
 #define ZCOLL_COLL_EXEC_EXECUTOR_H
 
@@ -8,17 +8,19 @@
 
 struct zcoll_executor;
 
-/* What a step tells the observer. */
+/* The user's metadata, which the observer receives. */
 struct zcoll_annotation {
 	struct zcoll_meta *meta;
 	size_t nr_meta;
 };
 
 /**
- * struct zcoll_executor_args - all of which outlives the executor
+ * struct zcoll_executor_args - what to run; all that it points to outlives the
+ * executor
  * @steps: they stay within the buffers of @call
- * @annotations: a step's &zcoll_step.meta, unless 0, is one more than its index here
- * @call: has the buffers, the arithmetic and the terms
+ * @annotations: a step's &zcoll_step.meta, unless 0, is one more than its index
+ *             here
+ * @call: has the buffers, the arithmetic and the options
  * @aside: the steps read a copy of the input, which the output overlaps
  */
 struct zcoll_executor_args {
@@ -36,7 +38,7 @@ int zcoll_executor_create(const struct zcoll_executor_args *args,
 			  struct zcoll_executor **executor);
 
 /*
- * In the call's turn, once the ranks have agreed on it. May be repeated. An
+ * The call has the turn, and the ranks have agreed on it. May be repeated. An
  * error has failed the communicator.
  */
 int zcoll_executor_run(struct zcoll_executor *executor,

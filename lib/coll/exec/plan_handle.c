@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reference counting of a user's plan, and copies of its metadata. */
 #include <stdlib.h>
 
 #include "coll/exec/plan_handle.h"

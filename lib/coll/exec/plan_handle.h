@@ -7,20 +7,15 @@
 
 /**
  * struct zcoll_plan - nothing but @refs changes once it is @committed
- * @refs: the caller's, and one for each program
+ * @refs: the caller's, and one for each schedule
  * @committed: @steps are sorted and valid
- * @type: of the elements
- * @reduction: of the steps that reduce
  * @divisor: the user's, or 0
- * @topology: the ranks
  * @problem: has @topology and the rank; the rest matters with an @algorithm
- * @algorithm: that made exactly these steps, or 0
- * @annotation: the plan's own
- * @steps: the plan
- * @builder: the steps as they were added, in any order of lanes, until the commit;
- *         and the first error in adding one
- * @annotations: see &struct zcoll_executor_args
- * @nr_annotations: how many
+ * @algorithm: the planner that made exactly these steps, or 0
+ * @annotation: the metadata of the plan as a whole
+ * @builder: until the commit, the steps as they were added, in any order of
+ *           lanes; and the first error in adding one
+ * @annotations: the metadata of steps; see &struct zcoll_executor_args
  */
 struct zcoll_plan {
 	size_t refs;

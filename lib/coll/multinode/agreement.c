@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * The exchange by which ranks on several nodes agree on a call; see
+ * agreement.h.
+ */
 #include <stdlib.h>
 
 #include "coll/multinode/agreement.h"
@@ -7,9 +11,14 @@
 #include "coll/node/round.h"
 #include "trace/task.h"
 
-/* The most that the inputs of all ranks may add up to, if they are to ride. */
+/*
+ * Inputs travel in the agreement if those of all ranks add up to at most this.
+ */
 #define PAYLOAD_BYTES (64 * KIB)
-/* A rank further from a late one waits a little longer, so the nearest names it. */
+/*
+ * A rank's timeout grows by this much for each hop from a possible late rank,
+ * so that the nearest rank times out first and names it.
+ */
 #define SLACK_NS (100 * NSEC_PER_MSEC)
 #define NOBODY (-1)
 
@@ -19,12 +28,13 @@ struct rank_signature {
 };
 
 /**
- * struct tally - what is known of some ranks that are together in the topology
- * @first: the lowest of them
- * @other: the lowest that differs from it; its rank is NOBODY if none does
- * @checksum: their sum
- * @start: where their part of the cargo, which follows, belongs
- * @end: and where it ends
+ * struct summary - what is known of a range of ranks, in topology order
+ * @first: the lowest of these ranks
+ * @other: the lowest whose signature differs from @first; its rank is NOBODY if
+ *         none does
+ * @checksum: the sum of their checksum values
+ * @start: the offset of their part of the payload, which follows in a message
+ * @end: the end of that part
  */
 struct summary {
 	struct rank_signature first, other;
@@ -33,14 +43,11 @@ struct summary {
 };
 
 /**
- * struct roll
- * @comm: ours
- * @call: likewise
- * @transfers: for the messages
- * @summary: so far
- * @stride: bytes of cargo for each rank, by position: its scale, then its input
- * @payload: those
- * @incoming: the last message
+ * struct agreement - one rank's state during the exchange
+ * @summary: what we know so far
+ * @stride: the bytes of payload for each rank: its scale, then its input
+ * @payload: that of all ranks, by position in the topology
+ * @incoming: the last message received
  */
 struct agreement {
 	struct zcoll_comm *comm;
@@ -130,7 +137,7 @@ static bool is_valid_message(const struct agreement *agreement, size_t len)
 	       (theirs->other.rank == NOBODY || is_valid_signature(agreement, &theirs->other));
 }
 
-/* A verdict replaces what we know; any other message adds to it. */
+/* The final result replaces what we know; any other message adds to it. */
 static void take_in(struct agreement *agreement, bool is_result)
 {
 	const struct summary *theirs = agreement->incoming;
@@ -189,7 +196,10 @@ static int leader_of(const struct zcoll_topology *topology, int node)
 	return topology->order[topology->first[node]];
 }
 
-/* The first nodes fold in pairs, so that a power of two are left to double. */
+/*
+ * The first nodes combine in pairs, so that a power of two remain for recursive
+ * doubling.
+ */
 static int among_leaders(struct agreement *agreement, int node)
 {
 	const struct zcoll_topology *topology =
@@ -247,7 +257,7 @@ static const char *input_at(const struct agreement *agreement, int position)
 	       zcoll_in_offset(agreement->call, agreement->comm->rank);
 }
 
-/* The incoming message is done with, so its room holds the kernel's arrays. */
+/* The incoming message is no longer needed, so the kernel's arrays go there. */
 static void reduce_payload(const struct agreement *agreement)
 {
 	const struct zcoll_call *call = agreement->call;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
+/* Applies a user's binary function in the order of the reduction tree. */
 #include "boot/launcher/launcher.h"
 #include "coll/node/combine.h"
 
-/* Shared out among the levels of the tree. */
+/* Stack memory for partial results, divided among the levels of the tree. */
 #define PARTIAL_BYTES (16 * KIB)
 #define MAX_LEVELS 10
 

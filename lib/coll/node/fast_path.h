@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The round of small.c for the commonest calls: flat buffers, one of our kernels,
- * no options, and a node that is not wide. Peers cannot tell the two apart. It is
- * inline and takes the address of nothing, so each entry point keeps only the code
- * for its own shape, and the arguments stay in registers.
+ * The round of small.c for the commonest calls: flat buffers, one of our
+ * kernels, no options, and a node that is not in tree mode. Peers cannot tell
+ * the two apart. The code is inline and takes the address of nothing, so each
+ * entry point keeps only the code for its own shape, and the arguments stay in
+ * registers.
  */
 #ifndef ZCOLL_COLL_NODE_FAST_PATH_H
 #define ZCOLL_COLL_NODE_FAST_PATH_H
@@ -12,20 +13,21 @@
 #include "coll/node/round.h"
 #include "coll/node/small.h"
 
-/* Beyond this, a reader that fetches early takes lines from a writer at work. */
+/*
+ * For longer blocks, a prefetch would take cache lines from a rank that is
+ * still writing them.
+ */
 #define ZCOLL_EARLY_BYTES 512
 
 /**
  * struct zcoll_fast_call - a checked call
- * @opcode: a constant
+ * @opcode: a compile-time constant
  * @count: elements in a block
- * @type: of an element
  * @reduction: 0 if the operation has none
- * @root: likewise
+ * @root: 0 if the operation has none
  * @block: bytes in @count elements
- * @in: our own block of it is that of @out, or they are apart
+ * @in: does not overlap @out, except that our own block may be in place
  * @in_len: 0 on a rank that gives nothing
- * @out: the result
  * @out_len: 0 on a rank that takes nothing
  * @reduce: the kernel, if the operation reduces
  */
@@ -43,7 +45,7 @@ struct zcoll_fast_call {
 	zcoll_reduce_fn reduce;
 };
 
-/* small.c: the rest of a round in which a peer is late, or disagrees. */
+/* In small.c: finishes a round in which a peer is late, or disagrees. */
 __attribute__((cold)) int zcoll_fast_finish_round(struct zcoll_node *node);
 
 /* Two overlapping moves cover any length, without a call to memcpy(). */
@@ -76,7 +78,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ &&
 		       sizeof(struct zcoll_signature) == 16,
 	       "zcoll_fast_kind() is what follows the count in a signature");
 
-/* In a register: to store the fields and then load them together would stall. */
+/*
+ * The second half of the signature, built in a register. Storing the fields and
+ * then loading them as one word would stall.
+ */
 static ALWAYS_INLINE uint64_t zcoll_fast_kind(const struct zcoll_fast_call *call)
 {
 	return (uint32_t)call->root | (uint64_t)call->opcode << 32 |
@@ -98,8 +103,9 @@ static ALWAYS_INLINE void zcoll_fast_propose(struct zcoll_node *node,
 }
 
 /*
- * Between two ranks, the block at @offset is fetched along with the step, and not
- * a journey later. These are only hints: it is read after the acquire.
+ * With two ranks, the peer's block at @offset is prefetched while its step is
+ * polled, which saves a round trip between the caches. Prefetches are only
+ * hints: the block is read after the acquire.
  */
 static ALWAYS_INLINE bool zcoll_fast_poll(const struct zcoll_node *node,
 					  const struct zcoll_fast_call *call,
@@ -127,7 +133,10 @@ static ALWAYS_INLINE bool zcoll_fast_poll(const struct zcoll_node *node,
 	return true;
 }
 
-/* Nobody reads our next slot any more: take its lines back before the next call. */
+/*
+ * Nobody reads our next slot any more, so prefetch its lines for writing before
+ * the next call.
+ */
 static ALWAYS_INLINE void zcoll_fast_reclaim(struct zcoll_node *node,
 					     const struct zcoll_fast_call *call)
 {
@@ -210,7 +219,7 @@ static ALWAYS_INLINE int zcoll_fast_run(struct zcoll_node *node,
 	if (unlikely(load_relaxed(&node->mine->state.error)))
 		return zcoll_node_error(node);
 	zcoll_fast_propose(node, call, offset);
-	/* Free of charge while the slots travel. */
+	/* This costs no time here, while our slot travels to the peers. */
 	zcoll_record_call(node, call->opcode,
 			  max_size(call->in_len, call->out_len));
 	zcoll_counter_add(&node->calls, 1);

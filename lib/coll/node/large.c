@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
 /*
- * Calls too large for the slots. Each rank offers its own buffers by the best
- * path that they allow, and the first round publishes that choice. If all are
- * direct, everyone pulls what it needs in one go. If any is staged, all move
- * in step, one window a round. A closing round keeps owners of direct buffers
- * until their readers are done. Uneven calls come here whatever their size, and
- * always have that round: it tells a giver that its takers agreed on the counts.
- * Blocks that come by dma start first, and travel while the CPU takes the others.
+ * Calls that are too large for the slots.
+ *
+ * Each rank exports its own buffers by the best path that they allow, and the
+ * first round publishes that choice. If all buffers are direct, everyone pulls
+ * what it needs at once. If any is staged, all ranks move in step, one window
+ * per round. A closing round keeps the owners of direct buffers waiting until
+ * their readers are done.
+ *
+ * Uneven calls come here whatever their size, and always have that round, which
+ * tells a giver that its takers agreed on the counts. Blocks that come by dma
+ * start first, and travel while the CPU copies the others.
  */
 #include "coll/node/staging/dma.h"
 #include "coll/node/large.h"
@@ -15,22 +19,23 @@
 #include "coll/node/small.h"
 #include "coll/node/table.h"
 
-/* The kernel's copy pays for each piece. */
+/* Path cma has a cost for each iov entry, so they must average this length. */
 #define CMA_MIN_IOV (64 * KIB)
-/* A lone giver's readers can start on the first of so many windows. */
+/*
+ * A single giver stages its input in this many windows, so that its readers can
+ * start on the first.
+ */
 #define OVERLAP 8
 #define MIN_OVERLAP_WINDOW (64 * KIB)
 
 /**
  * struct large - one call
- * @node: ours
- * @call: the arguments
  * @window: bytes of a block that a rank stages in one round
- * @longest_staged: of the blocks that any rank stages; 0 if none does
+ * @longest_staged: the longest block that any rank stages; 0 if none does
  * @sliced: each rank reduces one slice of a window, and the others pull it
  * @deferred: some rank's result replaces input that others read in place
  * @stream: our output bypasses the cache
- * @any_direct: some rank has offered a buffer
+ * @any_direct: some rank has exported a buffer by a direct path
  * @by_dma: the givers whose blocks come by dma, or NULL
  */
 struct large {
@@ -59,7 +64,7 @@ static size_t widest_window(const struct zcoll_node *node,
 		return node->lane;
 	if (call->shape & ZCOLL_REDUCES)
 		return node->lane * node->size;
-	/* Readers map all of each giver's window: the sum must stay small. */
+	/* Readers map every giver's whole window, so keep the total small. */
 	if (call->shape & ZCOLL_OUT_BLOCKS)
 		return node->lane * min_size(node->size, 2);
 	return node->lane * node->size;
@@ -108,9 +113,10 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 	if (longest < node->tuning.map_min)
 		policy.paths = 0;
 	/*
-	 * The kernel's copy is slower than ours. It saves no copy in a reduction,
-	 * and a lone giver stages while the others read. But staging needs both sides
-	 * to run at once, which crowded ranks cannot count on any more than a send can.
+	 * The kernel's copy is slower than ours. It saves no copy in a
+	 * reduction, and a single giver can stage while the others read. But
+	 * staging needs both sides to run at once. If we cannot count on that,
+	 * we use the threshold for sends, which have the same problem.
 	 */
 	if (longest < (apart ? node->tuning.cma_send_min :
 			       node->tuning.cma_min) ||
@@ -118,8 +124,9 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
 	/*
-	 * A root that lent its cache lines has to take them back when it next writes
-	 * them, while all wait. Staged, that overlaps with the readers' copies.
+	 * If readers take cache lines straight from the root's buffer, the root
+	 * must get them back when it next writes there, while all wait. With
+	 * staging, that cost overlaps with the readers' copies.
 	 */
 	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !node->oversubscribed &&
 	    longest < node->tuning.broadcast_min &&
@@ -173,7 +180,7 @@ static void stage(const struct large *large, size_t start)
 
 	if (!zcoll_ref_staged(&node->exports[ZCOLL_SIDE_IN].ref))
 		return;
-	/* A guess, if the blocks are uneven. */
+	/* This is only an estimate if the blocks are uneven. */
 	bytes = part_of(zcoll_in_length(large->call, !node->rank), start,
 			large->window) *
 		(blocks ? node->size - 1 : 1);
@@ -189,7 +196,10 @@ static void stage(const struct large *large, size_t start)
 	zcoll_copy_mode_end(&node->copy_mode, bytes);
 }
 
-/* For an input of one window. With more readers, each would have to map it all. */
+/*
+ * The offset in the stage for an input of one window. It varies only with two
+ * ranks: with more, each reader would have to map the whole stage.
+ */
 static size_t place_in_stage(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
@@ -239,7 +249,7 @@ static void export(const struct large *large)
 	slot->refs[ZCOLL_SIDE_IN] = exports[ZCOLL_SIDE_IN].ref;
 }
 
-/* Where we put the slices that we reduce. */
+/* Publishes where the slices that we reduce will be. */
 static void export_slices(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
@@ -254,7 +264,10 @@ static void export_slices(const struct large *large)
 	zcoll_next_slot(node)->refs[ZCOLL_SIDE_OUT] = out->ref;
 }
 
-/* Takes from this round's slots, which are ours to read only until the next. */
+/*
+ * Copies the references out of this round's slots, which we may read only until
+ * the next round.
+ */
 static int open_imports(struct large *large, enum zcoll_side side)
 {
 	struct zcoll_node *node = large->node;
@@ -366,9 +379,10 @@ static int run_windows(const struct large *large)
 }
 
 /*
- * A reduce_scatter in place. A window of our result covers only input that lies in that
- * window of its block, or in an earlier one. So it waits in our stage, which we do not
- * need otherwise, for the round after which all have read those.
+ * A reduce_scatter in place. A window of our result overwrites only input in
+ * that window of its block, or in an earlier one. So the result waits in our
+ * stage, which is otherwise unused, until the round after which all ranks have
+ * read that input.
  */
 static int run_deferred(const struct large *large)
 {
@@ -476,10 +490,10 @@ static int gather_slices(const struct large *large, size_t start, size_t len)
 }
 
 /*
- * Only rank r reads slice r of any input, and it has done so before the round
- * after which others overwrite theirs: that is what makes this safe in place.
- * The first of those rounds tells where the slices are. The first window is
- * chosen before that, so it is always one that could be staged.
+ * This is safe in place because only rank r reads slice r of any input, and it
+ * has done so before the round after which the others overwrite theirs. The
+ * first such round publishes where the slices are. The first window is chosen
+ * before that, so it is always short enough to be staged.
  */
 static int run_slices(struct large *large)
 {

@@ -6,8 +6,9 @@
 #include "core/node.h"
 
 /*
- * How we may offer a buffer whose longest block for another rank has @longest bytes.
- * @apart: we cannot count on the reader running while we do.
+ * How we may export the input of @call, whose longest block for another rank
+ * has @longest bytes. @apart says that the reader may not be running while we
+ * are.
  */
 struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 				       const struct zcoll_call *call,

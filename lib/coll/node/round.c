@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The slow parts of a round: waiting, waking, and reporting a disagreement. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -88,7 +89,7 @@ bool zcoll_format_difference(const struct zcoll_signature *first,
 	return false;
 }
 
-/* Compares with rank 0, so that every rank tells the same story. */
+/* Compares with rank 0, so that every rank reports the same difference. */
 int zcoll_round_disagree(struct zcoll_node *node)
 {
 	char text[ZCOLL_MESSAGE_SIZE] = "", holder[32];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Rounds, as block.h describes them, and waiting. */
+/* Rounds, as core/block.h describes them, and the waits of a collective. */
 #ifndef ZCOLL_COLL_NODE_ROUND_H
 #define ZCOLL_COLL_NODE_ROUND_H
 
@@ -9,14 +9,15 @@
 typedef bool (*zcoll_ready_fn)(const struct zcoll_node *node, int rank);
 
 /*
- * Waits until every peer is @ready, serving pleas meanwhile. Fails the node if
- * the running call's time is up, or if any rank has failed, left or died.
+ * Waits until every peer is @ready, and serves fallback requests meanwhile.
+ * Fails the node if the running call times out, or if any rank has failed, left
+ * or died.
  */
 int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready);
 
 /*
- * The same for one rank, while looking at few others. If the time is up, it is
- * the ranks that are @late that get the blame.
+ * Waits for one rank, and reads the state of few others. After a timeout, the
+ * message names the ranks that are @late.
  */
 int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
 			zcoll_ready_fn late);
@@ -27,7 +28,10 @@ int zcoll_round_wait(struct zcoll_node *node);
 /* Wakes @rank, unless it has gone on to the next round. */
 void zcoll_round_wake_rank(const struct zcoll_node *node, int rank);
 
-/* False if there is none. @text is a sentence that names both holders. */
+/*
+ * Writes to @text a sentence on the first difference between two signatures,
+ * naming both holders. Returns false if there is no difference.
+ */
 bool zcoll_format_difference(const struct zcoll_signature *first,
 			     const char *first_holder,
 			     const struct zcoll_signature *other,
@@ -111,7 +115,7 @@ static inline int zcoll_round(struct zcoll_node *node)
 	return err;
 }
 
-/* The first round of a call, whose slot is filled in but for the signature. */
+/* Posts the first round of a call. The caller has put its data in the slot. */
 static inline void zcoll_round_propose(struct zcoll_node *node,
 				       const struct zcoll_call *call)
 {

@@ -7,7 +7,9 @@
 
 /* start.c */
 
-/* Meets the other ranks, and agrees with them on the usable paths. */
+/*
+ * Runs the Unix bootstrap, and agrees with the other ranks on the usable paths.
+ */
 int zcoll_node_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_node **node);
@@ -24,21 +26,24 @@ struct zcoll_rank_addr {
 	uint64_t net_context;
 };
 
-/* Collective among @rank_addrs, which include ours: starts @node with no meeting. */
+/*
+ * Starts @node with no bootstrap. Collective among @rank_addrs, which include
+ * ours, and whose old ranks are those of the node @old.
+ */
 int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
 		      const struct zcoll_rank_addr *rank_addrs, int size);
 
 /* warm.c */
 
-/* Touches and allocates what our side of a first call would. */
+/* Allocates and touches the memory that our first collective would. */
 int zcoll_node_prepare(struct zcoll_node *node);
 
-/* Once all ranks have prepared, the same for reading theirs. */
+/* Once all ranks have prepared, maps and touches their memory. */
 void zcoll_node_connect(struct zcoll_node *node);
 
 /* shrink.c */
 
-/* Whether @err comes of a rank that has died or gone silent. */
+/* Whether @err means that a rank has died, left or stopped answering. */
 static inline bool zcoll_is_absence(int err)
 {
 	return err == -ECONNRESET || err == -ETIMEDOUT;

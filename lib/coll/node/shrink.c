@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: MIT
 /*
- * Who survives a failed node. Each survivor publishes the card of its next block,
- * and waits until every other rank has done so too or has gone, or until any
- * rank's time is up. It then says that it is scanning, proposes the ranks that are
- * present, and takes those that are in every proposal.
+ * Agreement on the survivors of a failed node.
  *
- * All get the same answer, with no leader. A full fence follows each change of
- * stage, so a rank that we do not see scanning will propose at least the ranks that
- * we did, and will see our proposal. We wait for that of a rank which we do see
- * scanning. Only if it stops there for a whole timeout can its answer differ, and
- * the new node's first round compares the answers.
+ * Each survivor publishes the shm address of its next block. It waits until
+ * every other rank has done so too or has gone, or until any rank's time is up.
+ * It then announces that it is scanning, proposes the ranks that are present,
+ * and takes those that are in every proposal.
+ *
+ * All ranks get the same answer, with no leader. A full fence follows each
+ * change of stage. So a rank that we do not see scanning will propose at least
+ * the ranks that we did, and will see our proposal. If we do see a rank
+ * scanning, we wait for its proposal. Its answer can differ only if it stops
+ * there for a whole timeout, and the new node's first round compares the
+ * answers.
  */
 #include "coll/node/setup.h"
 #include "core/waiter.h"
@@ -25,14 +28,16 @@ static unsigned int stage_of(const struct zcoll_node *node, int rank)
 	return load_acquire(&node->blocks[rank]->shrink_slot.stage);
 }
 
-/* Waking has the fence. */
+/* zcoll_node_wake_all() provides the full fence. */
 static void enter_stage(struct zcoll_node *node, unsigned int stage)
 {
 	store_release(&node->mine->shrink_slot.stage, stage);
 	zcoll_node_wake_all(node);
 }
 
-/* Whether any rank that has not gone is in @stage, and we may wait for it. */
+/*
+ * Whether a rank that has not gone is still in @stage, and there is time left.
+ */
 static bool awaits(struct shrink *shrink, unsigned int stage)
 {
 	const struct zcoll_node *node = shrink->waiter.node;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Even calls whose inputs travel in the slots: one round in all. Our own input is
- * read back from our slot, where it is flat.
+ * Picks a call's algorithm on a node, and runs the even calls whose inputs fit
+ * in the slots. Those take one round. Our own input is read back from our slot,
+ * where it is contiguous.
  */
 #include "coll/node/combine.h"
 #include "coll/node/early/early.h"
@@ -46,7 +47,7 @@ static void collect(struct zcoll_node *node, const struct zcoll_call *call,
 		if (!zcoll_gives(call, rank))
 			continue;
 		if (rank == node->rank) {
-			/* Leaves a block that is in place unwritten. */
+			/* This writes nothing if the block is in place. */
 			zcoll_buf_copy(&call->out, zcoll_out_offset(call, rank),
 				       &call->in, zcoll_in_offset(call, rank),
 				       call->block, NULL);

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the input of a small call lies in its slot. */
+/*
+ * The entry to a node's collectives, and where a small input lies in its slot.
+ */
 #ifndef ZCOLL_COLL_NODE_SMALL_H
 #define ZCOLL_COLL_NODE_SMALL_H
 
 #include "core/node.h"
 
-/* The same on all ranks that agree on the signature. */
+/*
+ * The length of a giver's input. All ranks that agree on the call get the same.
+ */
 static inline size_t zcoll_input_bytes(const struct zcoll_node *node,
 				       const struct zcoll_call *call)
 {
@@ -19,7 +23,7 @@ static inline size_t zcoll_small_offset(size_t input_bytes)
 		       offsetof(struct zcoll_slot, small);
 }
 
-/* Runs any collective. quick.h has the common case inline. */
+/* Runs any collective. fast_path.h has the common case inline. */
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
 
 #endif /* ZCOLL_COLL_NODE_SMALL_H */

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Bringing a node up, by a meeting or from another: its paths and its pace. */
+/*
+ * Starts a node, by bootstrap or from another node, and works out which paths
+ * it can use and how it waits.
+ */
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -16,7 +19,7 @@ static unsigned int allowed_paths(unsigned int listed)
 	return (listed ? listed : ~0U) & ZCOLL_DIRECT_PATHS;
 }
 
-/* Ranks follow their peers' choices, so any rank's wish counts. */
+/* A reader uses the path that the owner chose, so any rank's setting counts. */
 static bool anyone_allows(const struct zcoll_node *node, unsigned int paths)
 {
 	for (int rank = 0; rank < node->size; rank++)
@@ -25,7 +28,7 @@ static bool anyone_allows(const struct zcoll_node *node, unsigned int paths)
 	return false;
 }
 
-/* The excuse is this thread's last error. */
+/* The reason that peers see is this thread's last error message. */
 static void refuse(struct zcoll_node *node, enum zcoll_path path)
 {
 	struct zcoll_block *mine = node->mine;
@@ -104,7 +107,10 @@ static void enter_domain(struct zcoll_node *node,
 					bootstrap->domain_fd, &node->domain);
 	else
 		return; /* rank 0 has refused, and says why */
-	/* Someone has loaded it in order to have it used. */
+	/*
+	 * Whoever loaded the module expects it to be used, so say that it is
+	 * not.
+	 */
 	if (err == -EPROTONOSUPPORT && !node->settings.paths)
 		zcoll_notice("%s; going on without it", zcoll_last_error());
 	if (err)
@@ -167,7 +173,7 @@ static int check_listed_paths(const struct zcoll_node *node)
 	return 0;
 }
 
-/* From the profiles alone, so that all ranks get the same answer. */
+/* Uses only the profiles, so that all ranks get the same answer. */
 static void count_cpus(struct zcoll_node *node)
 {
 	cpu_set_t cpus;
@@ -186,7 +192,10 @@ static void count_cpus(struct zcoll_node *node)
 /* Makes the node ready for its first round. */
 static void settle(struct zcoll_node *node)
 {
-	/* Not 0, which is what a fresh slot holds, nor like an earlier node's. */
+	/*
+	 * The step must differ from the 0 of a fresh slot, and from any step
+	 * that an earlier node left in this memory.
+	 */
 	node->step = (node->members[0].tag >> 34) + 1;
 	node->spins = node->oversubscribed ? 0 : FAST_SPINS;
 	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;

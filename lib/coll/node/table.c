@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Publishes and checks the block lengths of an uneven call. */
 #include "coll/node/table.h"
 
 void zcoll_table_publish(struct zcoll_node *node, const struct zcoll_call *call)

@@ -5,11 +5,13 @@
 
 #include "core/node.h"
 
-/* Before the first round. */
+/* Must precede the call's first round. */
 void zcoll_table_publish(struct zcoll_node *node,
 			 const struct zcoll_call *call);
 
-/* After it: fails the node unless each giver has what we expect of it. */
+/*
+ * After that round: fails the node unless each giver has the length we expect.
+ */
 int zcoll_table_check(struct zcoll_node *node, const struct zcoll_call *call);
 
 static inline const struct zcoll_table *

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Rounds and small reductions in tree mode; see tree.h. */
 #include "coll/node/tree.h"
 #include "coll/node/round.h"
 #include "reduce/partial.h"
@@ -6,12 +7,10 @@
 #define FAN_IN 8
 
 /**
- * struct fold - a reduction on its way up
- * @node: ours
- * @arithmetic: of the call
- * @offset: of the input in a slot
- * @count: its elements
- * @partial_bytes: in a partial result
+ * struct fold - a reduction on its way up the tree
+ * @offset: where the input is in a slot
+ * @count: the number of elements in an input
+ * @partial_bytes: the length of a partial result
  */
 struct fold {
 	const struct zcoll_node *node;
@@ -21,7 +20,9 @@ struct fold {
 	size_t partial_bytes;
 };
 
-/* How many ranks from @rank on it would answer for, in an endless node. */
+/*
+ * The size of the subtree that starts at @rank, if the node had enough ranks.
+ */
 static int span_of(int rank)
 {
 	int span = 1;
@@ -56,7 +57,7 @@ static const struct zcoll_tree_slot *tree_slot_of(const struct zcoll_node *node,
 	return &node->blocks[rank]->tree_slots[node->step & 1];
 }
 
-/* Whether all the ranks that @rank answers for have posted. */
+/* Whether all ranks in the subtree of @rank have posted. */
 static bool has_reported(const struct zcoll_node *node, int rank)
 {
 	return leads(rank) ? load_acquire(&tree_slot_of(node, rank)->step) ==
@@ -64,7 +65,10 @@ static bool has_reported(const struct zcoll_node *node, int rank)
 			     zcoll_round_posted(node, rank);
 }
 
-/* Those that keep a round up: they have not posted, or not passed the word on. */
+/*
+ * Whether @rank delays the round: it has not posted, or it has not reported
+ * although all its children have.
+ */
 static bool is_late(const struct zcoll_node *node, int rank)
 {
 	if (!zcoll_round_posted(node, rank))
@@ -100,7 +104,9 @@ static bool needs_stage(const struct fold *fold)
 	return fold && fold->partial_bytes > ZCOLL_INLINE_BYTES;
 }
 
-/* A small call leaves the stage free. */
+/*
+ * The partial result of @leader. It may use the stage, as small calls do not.
+ */
 static const char *sum_of(const struct fold *fold, int leader)
 {
 	const struct zcoll_node *node = fold->node;
@@ -112,8 +118,9 @@ static const char *sum_of(const struct fold *fold, int leader)
 }
 
 /*
- * The subtree of the @span ranks at @first, which lies within ours. Our stage is
- * also the scratch: each level to the right takes the next partial result there.
+ * Reduces the @span ranks from @first on, which lie within our subtree. Our
+ * stage is also the scratch: each level to the right uses the next partial
+ * result in it.
  */
 // NOLINTNEXTLINE(misc-no-recursion): at most log2(ZCOLL_MAX_LOCAL_RANKS) deep
 static struct zcoll_term subtree(const struct fold *fold, int first, int span,
@@ -201,8 +208,8 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 
 /*
  * A rank wakes its leader on the way up, and its children on the way down. The
- * fences pair with zcoll_wakeup_arm(); the second also carries the relay of rank 0,
- * which we have seen, to a child that we find awake.
+ * fences pair with zcoll_wakeup_arm(). The second also makes the tree slot of
+ * rank 0, which we have seen, visible to a child that we find awake.
  */
 static int run(struct zcoll_node *node, bool first, const struct fold *fold)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A collective's wait for its peers, which is where it notices trouble. */
+/* A collective's wait for its peers, during which it detects failures. */
 #include "coll/node/early/early.h"
 #include "coll/node/staging/fallback.h"
 #include "coll/node/round.h"
@@ -7,10 +7,12 @@
 
 #define MAX_NAMED 8
 #define MAX_DESCRIBED 3
-/* For this long, a wait for one rank looks for trouble only there and at home. */
+/*
+ * For this long, a wait for one rank checks only that rank and us for failure.
+ */
 #define NARROW_NS (10 * NSEC_PER_MSEC)
 
-/* It is for the ranks from @next to before @end. @late is NULL, or as given. */
+/* A wait for the ranks from @next to before @end. @late may be NULL. */
 struct wait {
 	struct zcoll_waiter waiter;
 	zcoll_ready_fn ready;

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* Finding and wording a disagreement among ranks that return early. */
+/* Detects and reports a disagreement among ranks that return early. */
 #include <stdio.h>
 
 #include "coll/node/early/early.h"
 #include "coll/node/round.h"
 
-/* &zcoll_progress.waiting: the call's number, then what it is. */
+/*
+ * &zcoll_progress.waiting holds, from the top: the call's number, IN_RING, the
+ * opcode and the root.
+ */
 #define ROOT_BITS 10
 #define OPCODE_BITS 5
 #define KIND_BITS (ROOT_BITS + OPCODE_BITS + 1)
@@ -72,9 +75,10 @@ static int differ_in_wait(struct zcoll_node *node, int rank, uint64_t word)
 }
 
 /*
- * In a cycle of waits, some rank waits for one that is in the call with the same
- * number, or has finished that. Had both begun it with a round, that would have
- * compared them. So one began it in the ring, and one of these tests holds.
+ * In any cycle of waits, some rank waits for a peer that is in the call with
+ * the same number, or has finished that call. If both had begun it with a
+ * round, the round would have compared their calls. So one of them began it in
+ * the ring, and one of the tests below detects the disagreement.
  */
 int zcoll_early_check_wait(struct zcoll_node *node, int rank,
 			   zcoll_ready_fn ready)
@@ -84,7 +88,7 @@ int zcoll_early_check_wait(struct zcoll_node *node, int rank,
 	uint64_t theirs = load_relaxed(&progress->waiting);
 	const struct zcoll_ring_slot *slot;
 
-	/* The rounds that start a node are no call. */
+	/* The rounds that start a node do not count as a call. */
 	if (!node->calls)
 		return 0;
 	store_relaxed(&node->mine->progress.waiting, ours);

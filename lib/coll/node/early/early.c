@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * A giver whose input is not small posts a slot all the same, which says so. If it
- * is the root, all ranks then run the call in rounds, with the root's lengths. If
- * it gives to the root, it offers its buffer and waits for the root's slot: other
- * givers may have gone on, and only the root can tell.
+ * The collectives that may return early; see early.h.
+ *
+ * A giver whose input is not small still posts a slot, marked as large. If it
+ * is the root, all ranks then run the call in rounds, with the root's lengths.
+ * If it gives to the root, it exports its buffer and waits for the root's slot.
+ * Other givers may have gone on, so only the root can tell whether rounds are
+ * possible.
  */
 #include "coll/node/combine.h"
 #include "coll/node/early/early.h"
@@ -186,7 +189,10 @@ static bool has_large_block(const struct early *early)
 	return false;
 }
 
-/* The payload: the bounds of uneven blocks; then, if small, all blocks but ours. */
+/*
+ * The payload is the bounds, if the blocks are uneven. If they are small, all
+ * blocks but ours follow.
+ */
 static int give_as_root(struct early *early)
 {
 	const struct zcoll_call *call = early->call;
@@ -258,7 +264,7 @@ static bool is_scaled(const struct zcoll_call *call)
 	return call->signature.reduction == ZCOLL_PREMUL_SUM;
 }
 
-/* To the ranks from @first to before @end. */
+/* Posts our input, and wakes the ranks from @first to before @end. */
 static int give_small(const struct early *early, int first, int end)
 {
 	const struct zcoll_call *call = early->call;
@@ -280,7 +286,10 @@ static int give_small(const struct early *early, int first, int end)
 	return 0;
 }
 
-/* The payload says where our buffer is. The root pleads if it cannot read that. */
+/*
+ * The payload is a reference to our buffer. If the root cannot read that, it
+ * makes a fallback request.
+ */
 static int export_to_root(const struct early *early, bool *in_rounds)
 {
 	const struct zcoll_call *call = early->call;
@@ -347,8 +356,8 @@ static int take_large_blocks(struct early *early)
 }
 
 /*
- * Rounds are faster if a buffer must be staged, and only they use an engine. They
- * need every rank to be there, and all lengths to agree.
+ * Rounds are faster if a buffer must be staged, and only rounds use path dma.
+ * They need every rank to take part, and all lengths to agree.
  */
 static bool suits_rounds(const struct early *early)
 {
@@ -367,7 +376,9 @@ static bool suits_rounds(const struct early *early)
 	return gains && call->in.len == zcoll_out_length(call, node->rank);
 }
 
-/* Our slot releases the givers that wait, or calls them to rounds. */
+/*
+ * Our slot tells the waiting givers that they are done, or that rounds follow.
+ */
 static int gather_large(struct early *early)
 {
 	const struct zcoll_call *call = early->call;
@@ -482,7 +493,7 @@ static int run(struct early *early)
 	return is_root ? reduce(early) : give_to_root(early);
 }
 
-/* They may be waiting for room in their rings. */
+/* Givers may be waiting for room in their rings. */
 static void wake_givers(const struct early *early)
 {
 	const struct zcoll_call *call = early->call;
@@ -497,7 +508,7 @@ static void wake_givers(const struct early *early)
 		wake_ranks(node, 0, node->size);
 }
 
-/* It stays even: in a round's slot, the lowest bit has another use. */
+/* The history stays even, as a round's slot uses bit 0 for ZCOLL_OVERWRITES. */
 static uint32_t add_to_history(uint32_t history,
 			       const struct zcoll_signature *signature)
 {

@@ -21,8 +21,9 @@
 #define ZCOLL_ROOTED (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES)
 
 /*
- * Ranks that only copy may not know each other's lengths, so they always start in
- * the ring. Those of a reduction have the same count.
+ * Rooted calls that only copy always start in the ring, since their ranks may
+ * not know each other's lengths. The ranks of a reduction all have the same
+ * count.
  */
 static inline bool zcoll_early_applies(const struct zcoll_node *node,
 				       const struct zcoll_call *call)
@@ -49,7 +50,7 @@ static inline bool zcoll_early_finished(const struct zcoll_node *node, int rank)
 
 int zcoll_early_run(struct zcoll_node *node, const struct zcoll_call *call);
 
-/* early_check.c */
+/* check.c */
 
 /* Fails the node: @slot of @rank is not what the running call needs. */
 int zcoll_early_disagree(struct zcoll_node *node, int rank,
@@ -59,8 +60,9 @@ int zcoll_early_disagree(struct zcoll_node *node, int rank,
 int zcoll_early_disagree_before(struct zcoll_node *node, int rank);
 
 /*
- * For a slow wait for @rank to be @ready. Tells the peers which call we are in, and
- * fails the node if @rank is in, or has finished, another with the same number.
+ * Called during a slow wait for @rank to be @ready. Publishes which call we are
+ * in. Fails the node if @rank is in, or has finished, a different call with the
+ * same number.
  */
 int zcoll_early_check_wait(struct zcoll_node *node, int rank,
 			   bool (*ready)(const struct zcoll_node *, int));

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finds slots and payload memory for a giver; slot_ring.h has the protocol. */
 #include <stdlib.h>
 
 #include "coll/node/early/slot_ring.h"
@@ -8,7 +9,9 @@
 #define OVERFLOW_CHUNK_BYTES (256 * MIB)
 #define OVERFLOW_AFTER_NS (100 * NSEC_PER_MSEC)
 
-/* Without the overflow ring, chunks hold about as many payloads as there are slots. */
+/*
+ * Without overflow, the chunks hold about as many payloads as there are slots.
+ */
 #define MAX_CHUNKS 4
 #define PAYLOADS_A_CHUNK (ZCOLL_RING_SLOTS / MAX_CHUNKS)
 #define MAX_CHUNK_BYTES (64 * KIB)
@@ -79,7 +82,10 @@ static int fail_for_memory(struct zcoll_node *node, int err)
 				    zcoll_last_error());
 }
 
-/* On success @call is done, or there is an overflow ring that there was not. */
+/*
+ * On success, either all peers have finished @call, or the overflow ring has
+ * just been created.
+ */
 static int make_room(struct zcoll_node *node, uint64_t call)
 {
 	struct zcoll_slot_ring *ring = &node->ring;
@@ -255,8 +261,9 @@ static bool is_posted(const struct zcoll_node *node, int rank,
 }
 
 /*
- * An overflow ring that has a call which we have not finished cannot be freed, so
- * its address is steady once we have seen such a call in @overflowed.
+ * The giver cannot free an overflow ring that holds a call which we have not
+ * finished. So its address is stable once we have seen such a call in
+ * @overflowed.
  */
 const struct zcoll_ring_slot *zcoll_ring_find(const struct zcoll_node *node,
 					      int rank)

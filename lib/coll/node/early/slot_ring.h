@@ -34,7 +34,7 @@ void zcoll_ring_post(struct zcoll_node *node, struct zcoll_ring_slot *slot);
 const struct zcoll_ring_slot *zcoll_ring_find(const struct zcoll_node *node,
 					      int rank);
 
-/* NULL, with errno set, if it cannot be mapped. */
+/* Returns NULL, with errno set, if the payload cannot be mapped. */
 const char *zcoll_ring_payload(const struct zcoll_node *node, int rank,
 			       const struct zcoll_ring_slot *slot);
 

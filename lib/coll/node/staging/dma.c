@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Starts and waits for the DMA batch of a large call. */
 #include "coll/node/staging/dma.h"
 #include "coll/node/staging/fallback.h"
 #include "coll/node/staging/pull.h"
@@ -43,7 +44,10 @@ bool zcoll_node_dma_start(struct zcoll_node *node,
 {
 	bool any = false;
 
-	/* An input that is overwritten goes a window ahead of its output. */
+	/*
+	 * An input that is overwritten must be read one window ahead of the
+	 * output, which a batch does not do.
+	 */
 	if (node->call->overwrites)
 		return false;
 	*by_dma = (struct zcoll_rank_set){ 0 };

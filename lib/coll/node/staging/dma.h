@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The blocks of a large call that come by path dma, as one haul. */
+/* The blocks of a large call that come by path dma, as one DMA batch. */
 #ifndef ZCOLL_COLL_NODE_STAGING_DMA_H
 #define ZCOLL_COLL_NODE_STAGING_DMA_H
 
@@ -14,9 +14,9 @@ bool zcoll_node_dma_start(struct zcoll_node *node,
 			  struct zcoll_rank_set *by_dma);
 
 /*
- * Ends the haul of a call that has come to @err so far, and returns what it has
- * come to then. Either way no engine writes to our output any more. Without an
- * error, the blocks of @by_dma are there, by the CPU if need be.
+ * Ends the batch. @err is the call's result so far, and the new result is
+ * returned. Either way, no engine writes to our output any more. On success the
+ * blocks of @by_dma have arrived, copied by the CPU if the engine failed.
  */
 int zcoll_node_dma_finish(struct zcoll_node *node,
 			  const struct zcoll_rank_set *by_dma, int err);

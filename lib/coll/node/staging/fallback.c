@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Makes and serves fallback requests; see fallback.h. */
 #include "coll/node/staging/fallback.h"
 #include "coll/node/round.h"
 
@@ -27,7 +28,10 @@ int zcoll_fallback_read(struct zcoll_node *node, int owner,
 	for (size_t done = 0; done < len; done += fallback->len) {
 		int err;
 
-		/* A release store, for the second look in has_request(). */
+		/*
+		 * This release pairs with the acquire of @owner in
+		 * has_request().
+		 */
 		store_release(&fallback->owner, owner);
 		fallback->side = side;
 		fallback->offset = offset + done;
@@ -49,7 +53,10 @@ int zcoll_fallback_read(struct zcoll_node *node, int owner,
 	return 0;
 }
 
-/* A plea to us cannot change until we answer; one to another rank can. */
+/*
+ * A request to us cannot change until we answer it, but a request to another
+ * rank can. So the serial is read again after the owner.
+ */
 static bool has_request(const struct zcoll_node *node,
 			const struct zcoll_fallback_request *fallback,
 			uint32_t *serial)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The fallback in mid-call. A reader that cannot follow a reference pleads with
- * the owner to stage the range. The owner cannot finish before its readers, so
- * it will wait, and it answers while it does. No call has to start again, which
- * one that works in place could not.
+ * The fallback in the middle of a call. A reader that cannot read an exported
+ * buffer asks the owner to stage the range. The owner cannot finish before its
+ * readers, so it will wait, and it serves such requests while it waits. No call
+ * has to start again, which one that works in place could not do.
  */
 #ifndef ZCOLL_COLL_NODE_STAGING_FALLBACK_H
 #define ZCOLL_COLL_NODE_STAGING_FALLBACK_H
@@ -15,7 +15,7 @@ int zcoll_fallback_read(struct zcoll_node *node, int owner,
 			const struct zcoll_buf *to, size_t to_offset,
 			size_t len);
 
-/* Answers one plea, if there is one and the last answer has been taken. */
+/* Serves one request, if there is one and the last answer has been read. */
 void zcoll_fallback_serve(struct zcoll_node *node);
 
 #endif /* ZCOLL_COLL_NODE_STAGING_FALLBACK_H */

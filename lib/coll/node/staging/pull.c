@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Copies and reduces from the staged or exported buffers of other ranks. */
 #include <stdlib.h>
 
 #include "coll/node/combine.h"
@@ -30,7 +31,10 @@ static int read_direct(struct zcoll_node *node, int rank,
 		return 0;
 	err = zcoll_fallback_read(node, rank, pull->side, pull->offset, to,
 				  to_offset, pull->len);
-	/* With the owner alive and well, the path is at fault, or this buffer. */
+	/*
+	 * The owner has answered, so it is alive. Unless only this buffer is at
+	 * fault, stop using the path.
+	 */
 	if (!err && cause != -EFAULT) {
 		__atomic_or_fetch(refused, BIT(import->path), __ATOMIC_RELAXED);
 		zcoll_import_notice(import, node->rank, cause);
@@ -68,8 +72,9 @@ static bool covers_own_block(const struct zcoll_call *call, size_t offset)
 }
 
 /*
- * Points node->data at each of @nr inputs, and shortens @run to what lies
- * together in all. Returns whether some input cannot be read in place.
+ * Points node->data at each of @nr inputs, and shortens @run to what is
+ * contiguous in all of them. Returns whether some input cannot be read in
+ * place.
  */
 static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 {
@@ -166,7 +171,10 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 	return 0;
 }
 
-/* The owner waits for our word, so any error or departure belongs to this call. */
+/*
+ * The owner is waiting for our slot, so if it has failed or left, it did so in
+ * this call.
+ */
 int zcoll_pull_alone(struct zcoll_node *node, int rank,
 		     const struct zcoll_ref *ref, size_t len)
 {

@@ -6,11 +6,10 @@
 #include "core/node.h"
 
 /**
- * struct zcoll_pull - the same bytes in the buffers of any ranks
- * @side: of which buffers
- * @offset: where they are in a buffer
- * @staged_at: where they are in this round's stage, for a rank that stages
- * @len: how many
+ * struct zcoll_pull - a range of bytes, the same in the buffer of each rank
+ * @side: input or output
+ * @offset: where the range is in a buffer
+ * @staged_at: where it is in this round's stage, for a rank that stages
  */
 struct zcoll_pull {
 	enum zcoll_side side;
@@ -33,14 +32,14 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		      bool stream);
 
 /*
- * Ends the reading of a call that has come to @err so far. If that is 0, checks
- * that no owner took its buffer back meanwhile.
+ * Ends the reads of a call whose result so far is @err. If that is 0, checks
+ * that no owner withdrew its buffer meanwhile.
  */
 int zcoll_pull_finish(struct zcoll_node *node, int err);
 
 /*
- * Outside rounds: copies the first @len bytes at @ref of @rank to
- * that rank's block of our output, and checks that they can be trusted.
+ * For use outside rounds. Copies the first @len bytes at @ref of @rank to that
+ * rank's block of our output, and checks that the owner did not withdraw them.
  */
 int zcoll_pull_alone(struct zcoll_node *node, int rank,
 		     const struct zcoll_ref *ref, size_t len);
