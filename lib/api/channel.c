@@ -24,7 +24,7 @@ static const char *const role_names[] = {
  * out.
  */
 static int run_bootstrap(const struct zcoll_id *id, struct zcoll_init_opts opts,
-		struct zcoll_comm **bootstrap)
+			 struct zcoll_comm **bootstrap)
 {
 	int err;
 

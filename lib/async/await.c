@@ -23,7 +23,7 @@ static void sleep_on(struct zcoll_op *op, uint64_t deadline)
 {
 	for (uint64_t now = awake_ns(); now < deadline; now = awake_ns()) {
 		uint64_t most = zcoll_scheduler_idle(op) ? ZCOLL_IDLE_NS :
-							    UINT64_MAX;
+							   UINT64_MAX;
 		uint32_t seq = zcoll_wakeup_arm(&op->wakeup);
 
 		if (!is_pending(op))

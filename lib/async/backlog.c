@@ -65,7 +65,7 @@ void zcoll_backlog_remove(struct zcoll_op *op, struct list *tasks)
  * Wakes all ops to probe for themselves, so that the error names the right one.
  */
 static bool wake_if_peer_lost(struct zcoll_comm *comm, uint64_t now,
-				 struct list *tasks)
+			      struct list *tasks)
 {
 	struct zcoll_backlog *backlog = &comm->backlog;
 	struct zcoll_op *op;

@@ -103,8 +103,7 @@ static void run_collective(void *arg)
 	const struct zcoll_op *op = arg;
 
 	progress.status = zcoll_comm_execute(op->comm, &op->request->call,
-					     op->request->schedule,
-					     op->tasks);
+					     op->request->schedule, op->tasks);
 }
 
 static void add_task(struct zcoll_op *op)
@@ -119,8 +118,8 @@ static void resume(struct zcoll_op *op, int status)
 	bool waits;
 
 	if (op->request->is_batch) {
-		zcoll_scheduler_finish(
-			op, zcoll_batch_end(&op->request->batch, status));
+		zcoll_scheduler_finish(op, zcoll_batch_end(&op->request->batch,
+							   status));
 		return;
 	}
 	progress.current = op;
@@ -160,10 +159,10 @@ static void skip(struct zcoll_op *op)
 	};
 
 	zcoll_scheduler_finish(
-		op, zcoll_node_fail_in(
-			     op->comm->node, &op_name, op->upstream,
-			     "rank %d could not run it: %s", op->comm->rank,
-			     op->message ?: "out of memory"));
+		op, zcoll_node_fail_in(op->comm->node, &op_name, op->upstream,
+				       "rank %d could not run it: %s",
+				       op->comm->rank,
+				       op->message ?: "out of memory"));
 }
 
 static void apply_changes(struct zcoll_op *op)
@@ -225,8 +224,9 @@ static struct zcoll_op *next_incoming(bool *stopping)
 	op = list_first(&progress.incoming, struct zcoll_op, task_link);
 	if (op)
 		list_del(&op->task_link);
-	store_relaxed(&progress.has_work, !list_empty(&progress.incoming) ||
-					      !list_empty(&progress.notified));
+	store_relaxed(&progress.has_work,
+		      !list_empty(&progress.incoming) ||
+			      !list_empty(&progress.notified));
 	*stopping = progress.stopping;
 	zcoll_unlock(&progress.lock);
 	return op;

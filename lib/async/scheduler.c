@@ -401,7 +401,7 @@ int zcoll_scheduler_fd(struct zcoll_request *request)
 	zcoll_lock(&scheduler_lock);
 	if (request->fd < 0)
 		request->fd = eventfd(!request->op || request->op->result !=
-							       -EINPROGRESS,
+							      -EINPROGRESS,
 				      EFD_CLOEXEC | EFD_NONBLOCK);
 	fd = request->fd < 0 ? zcoll_errno("request_fd: eventfd") : request->fd;
 	zcoll_unlock(&scheduler_lock);
@@ -451,7 +451,8 @@ static void detach(struct zcoll_op *op, struct list *finishing)
 	struct zcoll_op *last = new_op();
 
 	zcoll_record_queued(op->comm->node, -1);
-	set_upstream(op, zcoll_node_error(node), node->mine->message);
+	set_upstream(op, zcoll_node_error(node),
+		     node->mine->comm_record.message);
 	leave_queue(op);
 	leave_comm(op);
 	if (!last)

@@ -20,34 +20,34 @@ static void add(struct zcoll_pair_sum *sum, uint64_t kind, size_t count)
 }
 
 static void add_blocks(struct zcoll_checksum *checksum,
-			 const struct zcoll_comm *comm,
-			 const struct zcoll_call *call)
+		       const struct zcoll_comm *comm,
+		       const struct zcoll_call *call)
 {
 	unsigned int shift = zcoll_type_shift(call->signature.type);
 
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (zcoll_gives(call, comm->rank) && zcoll_takes(call, rank))
 			add(&checksum->sent[rank], 0,
-			      zcoll_in_length(call, rank) >> shift);
+			    zcoll_in_length(call, rank) >> shift);
 		if (zcoll_gives(call, rank) && zcoll_takes(call, comm->rank))
 			add(&checksum->expected[rank], 0,
-			      zcoll_out_length(call, rank) >> shift);
+			    zcoll_out_length(call, rank) >> shift);
 	}
 }
 
 static void add_steps(struct zcoll_checksum *checksum,
-			const struct zcoll_steps *steps)
+		      const struct zcoll_steps *steps)
 {
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
 		struct zcoll_pair_sum *sums = step->kind == ZCOLL_STEP_SEND ?
-							 checksum->sent :
-							 checksum->expected;
+						      checksum->sent :
+						      checksum->expected;
 
 		if (zcoll_step_is_transfer(step))
 			add(&sums[step->peer],
-			      (uint64_t)step->tag << 1 | step->partial,
-			      step->count);
+			    (uint64_t)step->tag << 1 | step->partial,
+			    step->count);
 	}
 }
 
@@ -81,8 +81,8 @@ int zcoll_checksum_init(struct zcoll_checksum *checksum,
 }
 
 static int fail_for_mismatch(const struct zcoll_checksum *checksum,
-		   struct zcoll_node *node, const struct zcoll_call *call,
-		   int giver)
+			     struct zcoll_node *node,
+			     const struct zcoll_call *call, int giver)
 {
 	const struct zcoll_pair_sum *theirs = &checksum->claimed[giver];
 	const struct zcoll_pair_sum *ours = &checksum->expected[giver];
@@ -135,7 +135,8 @@ static int swap_on_node(const struct zcoll_checksum *checksum,
 }
 
 int zcoll_checksum_diagnose(const struct zcoll_checksum *checksum,
-			 struct zcoll_comm *comm, const struct zcoll_call *call)
+			    struct zcoll_comm *comm,
+			    const struct zcoll_call *call)
 {
 	size_t block = sizeof(struct zcoll_pair_sum);
 	struct zcoll_node *node = comm->node;

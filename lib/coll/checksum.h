@@ -37,8 +37,8 @@ int zcoll_checksum_init(struct zcoll_checksum *checksum,
  * Fails the node with a message that names two ranks that disagree.
  */
 int zcoll_checksum_diagnose(const struct zcoll_checksum *checksum,
-			 struct zcoll_comm *comm,
-			 const struct zcoll_call *call);
+			    struct zcoll_comm *comm,
+			    const struct zcoll_call *call);
 
 void zcoll_checksum_free(struct zcoll_checksum *checksum);
 

@@ -12,8 +12,8 @@ struct collective {
 };
 
 const char *zcoll_execute_algorithm(const struct zcoll_comm *comm,
-				       const struct zcoll_call *call,
-				       struct zcoll_schedule *schedule)
+				    const struct zcoll_call *call,
+				    struct zcoll_schedule *schedule)
 {
 	if (schedule)
 		return zcoll_schedule_name(schedule);

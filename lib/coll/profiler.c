@@ -197,8 +197,7 @@ struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
 			  .nr_channels = 1,
 			  .nr_warps = 1,
 			  .algorithm = zcoll_plugin_intern(
-				  zcoll_execute_algorithm(comm, call,
-							     schedule)),
+				  zcoll_execute_algorithm(comm, call, schedule)),
 			  .protocol = "SIMPLE",
 			  .group = report.group },
 	};

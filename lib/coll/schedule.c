@@ -173,7 +173,7 @@ static int assemble(const struct zcoll_comm *comm,
 {
 	struct zcoll_schedule *schedule = calloc(1, sizeof(*schedule));
 	struct zcoll_executor_args args = { .call = call,
-					      .aside = reads_aside(call) };
+					    .aside = reads_aside(call) };
 	int err = 0;
 
 	if (!schedule) {
@@ -278,8 +278,7 @@ static int agree_on_node(struct zcoll_node *node, const struct zcoll_call *call,
 	for_each_peer(rank, node) {
 		uint64_t value;
 
-		memcpy(&value, zcoll_slot_of(node, rank)->tiny,
-		       sizeof(value));
+		memcpy(&value, zcoll_slot_of(node, rank)->tiny, sizeof(value));
 		*total += value;
 	}
 	zcoll_round_wake(node);

@@ -25,12 +25,13 @@ static int compare_entries(const void *a, const void *b)
 
 	if (left->key != right->key)
 		return left->key < right->key ? -1 : 1;
-	return left->rank_addr.old_rank -
-	       right->rank_addr.old_rank;
+	return left->rank_addr.old_rank - right->rank_addr.old_rank;
 }
 
-static int gather_entries(struct zcoll_comm *comm, const struct split_entry *mine,
-		struct split_entry *all, const struct zcoll_settings *settings)
+static int gather_entries(struct zcoll_comm *comm,
+			  const struct split_entry *mine,
+			  struct split_entry *all,
+			  const struct zcoll_settings *settings)
 {
 	const char *made_by = settings->made_by;
 	const struct zcoll_call call = {
@@ -60,9 +61,9 @@ static int make_parts(const struct zcoll_comm *comm,
 }
 
 static int derive_color(struct zcoll_parts *parts,
-			 const struct zcoll_comm *comm,
-			 const struct split_entry *mine, struct split_entry *all,
-			 struct zcoll_comm **result)
+			const struct zcoll_comm *comm,
+			const struct split_entry *mine, struct split_entry *all,
+			struct zcoll_comm **result)
 {
 	/*
 	 * Compacted in place: an address is smaller than the entry that holds
@@ -163,7 +164,8 @@ static int shrink_once(struct zcoll_comm *comm,
 	return ret == -ECANCELED && *result ? 0 : ret;
 }
 
-static void finish_derived(struct zcoll_comm *made, const struct zcoll_comm *parent)
+static void finish_derived(struct zcoll_comm *made,
+			   const struct zcoll_comm *parent)
 {
 	made->node->idle = parent->node->idle;
 	made->node->idle_arg = parent->node->idle_arg;

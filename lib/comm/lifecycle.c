@@ -91,7 +91,7 @@ static uint64_t id_of(const struct zcoll_comm *comm)
 }
 
 void zcoll_comm_publish(struct zcoll_comm *comm,
-			   const struct zcoll_comm *parent)
+			const struct zcoll_comm *parent)
 {
 	uint64_t id = id_of(comm);
 

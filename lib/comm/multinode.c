@@ -198,8 +198,7 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
 		return zcoll_no_memory();
 	for (int rank = 0; rank < parts->size; rank++) {
 		parts->records[rank] =
-			old->multinode
-				->records[rank_addrs[rank].old_rank];
+			old->multinode->records[rank_addrs[rank].old_rank];
 		parts->records[rank].net_context = rank_addrs[rank].net_context;
 	}
 	return 0;
@@ -234,16 +233,13 @@ int zcoll_multinode_derive(struct zcoll_parts *parts,
 	/* Only a shrink tries again the rails that have been lost. */
 	if (old->multinode && !old->multinode->shrunk)
 		parts->rails = old->multinode->rails_in_use;
-	err = locals ? take_records(parts, old, rank_addrs) :
-			     zcoll_no_memory();
+	err = locals ? take_records(parts, old, rank_addrs) : zcoll_no_memory();
 	for (int rank = 0; !err && rank < size; rank++) {
-		struct zcoll_rank_addr local =
-			rank_addrs[rank];
+		struct zcoll_rank_addr local = rank_addrs[rank];
 
 		if (local.old_rank == old->rank)
 			parts->rank = rank;
-		local.old_rank =
-			zcoll_local_rank(old, local.old_rank);
+		local.old_rank = zcoll_local_rank(old, local.old_rank);
 		if (local.old_rank >= 0)
 			locals[nr_local++] = local;
 	}

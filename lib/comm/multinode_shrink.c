@@ -187,10 +187,9 @@ static bool receive_msgs(struct shrink *shrink, int rank)
 	peer->up_to_date &= peer->losses == losses;
 	while (shrink->msg.stage != DECIDED &&
 	       (rx = zcoll_net_context_peek(net_context, rank, 0,
-						  ZCOLL_FRAME_NOTE))) {
+					    ZCOLL_FRAME_NOTE))) {
 		if (rx->frame.bytes == bytes)
-			take_msg(shrink, rank,
-				  (const void *)rx->payload);
+			take_msg(shrink, rank, (const void *)rx->payload);
 		zcoll_net_context_drop(net_context, rank, 0, ZCOLL_FRAME_NOTE);
 		any = true;
 	}
@@ -299,8 +298,7 @@ static int agree(struct shrink *shrink, struct zcoll_rank_addr *survivors)
 	int size = 0;
 
 	old->multinode->shrunk = true;
-	zcoll_waiter_init(&shrink->waiter, old->node, look,
-			  shrink->timeout_ns);
+	zcoll_waiter_init(&shrink->waiter, old->node, look, shrink->timeout_ns);
 	zcoll_waiter_run(&shrink->waiter);
 	if (shrink->msg.too_late)
 		return 0;
@@ -308,9 +306,9 @@ static int agree(struct shrink *shrink, struct zcoll_rank_addr *survivors)
 		const struct msg *msg = &shrink->peers[rank].msg;
 
 		if (shrink->list[rank])
-			survivors[size++] = (struct zcoll_rank_addr){
-				rank, msg->shm_addr, msg->net_context
-			};
+			survivors[size++] =
+				(struct zcoll_rank_addr){ rank, msg->shm_addr,
+							  msg->net_context };
 	}
 	return size;
 }
@@ -332,7 +330,7 @@ int zcoll_multinode_survivors(struct zcoll_comm *old,
 	shrink.peers = calloc(old->size, sizeof(*shrink.peers));
 	shrink.list = calloc(old->size, 1);
 	size = shrink.peers && shrink.list ? agree(&shrink, survivors) :
-					      zcoll_no_memory();
+					     zcoll_no_memory();
 	free(shrink.list);
 	free(shrink.peers);
 	return size;

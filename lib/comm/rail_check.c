@@ -65,8 +65,8 @@ static int look(struct zcoll_waiter *waiter)
 	char whom[ZCOLL_RANK_TEXT];
 
 	zcoll_waiter_probes(waiter);
-	check->status = zcoll_net_context_rail_news(comm->multinode->net_context,
-						  check->from);
+	check->status = zcoll_net_context_rail_news(
+		comm->multinode->net_context, check->from);
 	if (is_complete(check))
 		return 0;
 	if (zcoll_any_failure(comm) ||

@@ -74,7 +74,8 @@ static int find_tcp_peer(const struct zcoll_parts *parts, int rank)
 /*
  * Every rank finds the same fault, but only the rank at fault has its @reason.
  */
-static int check_remote_paths(const struct zcoll_parts *parts, const char *reason)
+static int check_remote_paths(const struct zcoll_parts *parts,
+			      const char *reason)
 {
 	const struct zcoll_record *records = parts->records;
 	bool all_joined = true;
@@ -147,8 +148,7 @@ static void report(struct zcoll_parts *parts, int err)
 		return;
 	zcoll_net_context_fail(parts->net_context, err, zcoll_last_error());
 	while (remote < parts->size &&
-	       parts->records[remote].node ==
-		       parts->records[parts->rank].node)
+	       parts->records[remote].node == parts->records[parts->rank].node)
 		remote++;
 	/*
 	 * They ask in their first agreement, and one that knows tells the rest.

@@ -141,7 +141,8 @@ struct zcoll_fallback_request {
  * struct zcoll_state - the cache line that peers check, which seldom changes
  * @tag: &zcoll_shm_addr.tag while the owner uses the block, its complement once
  *       the owner has left, and anything else once the memory has been reused
- * @error: a negative errno once the owner has failed; stored after the message
+ * @error: a negative errno once the owner has failed; a release store after the
+ *         message in its communicator record
  * @sleepers: how many of the owner's threads must be woken when this
  *            communicator makes progress
  * @refused: the direct paths by which the owner cannot read
@@ -243,7 +244,6 @@ struct zcoll_block {
 	uint64_t iface_addr;
 	struct zcoll_profile profile;
 	struct zcoll_shrink_slot shrink_slot;
-	char message[ZCOLL_MESSAGE_SIZE];
 	struct zcoll_comm_record comm_record ZCOLL_APART;
 	struct zcoll_table table;
 	struct zcoll_ring_slot ring[ZCOLL_RING_SLOTS];

@@ -43,7 +43,8 @@ enum {
 	ZCOLL_OUT_BLOCKS = BIT(4), /* the output has a block from each giver */
 	ZCOLL_UNEVEN = BIT(5), /* the signature's count, and @block, are 0 */
 	ZCOLL_PREFIX = BIT(6), /* a taker reduces the ranks up to itself */
-	ZCOLL_EXCLUSIVE = BIT(7), /* the prefix omits the taker; rank 0 takes nothing */
+	ZCOLL_EXCLUSIVE =
+		BIT(7), /* the prefix omits the taker; rank 0 takes nothing */
 	ZCOLL_COALESCED = BIT(8), /* the signature has a digest, and no root */
 };
 

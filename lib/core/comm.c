@@ -44,8 +44,9 @@ int zcoll_comm_share_failure(const struct zcoll_comm *comm, int err)
 		int cause = load_acquire(&failed->node->mine->state.error);
 
 		for (size_t i = 0; cause && i < comm->nr_members; i++)
-			zcoll_node_fail(comm->members[i]->node, cause, "%s",
-					failed->node->mine->message);
+			zcoll_node_fail(
+				comm->members[i]->node, cause, "%s",
+				failed->node->mine->comm_record.message);
 		if (cause)
 			return zcoll_node_error(failed->node);
 	}
@@ -69,7 +70,8 @@ int zcoll_comm_refusal(const struct zcoll_comm *comm, const char *operation)
 }
 
 /* Index 0 is the rail that planners choose for the pair's unsplit messages. */
-int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer, int rail)
+int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer,
+			       int rail)
 {
 	int nr = zcoll_nr_rails(comm);
 

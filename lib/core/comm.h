@@ -173,7 +173,8 @@ static inline int zcoll_nr_rails(const struct zcoll_comm *comm)
  * Turns the @rail of a plan's step into an index into our rails to @peer. The
  * plan may have been made for any number of rails.
  */
-int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer, int rail);
+int zcoll_multinode_rail_index(const struct zcoll_comm *comm, int peer,
+			       int rail);
 
 struct zcoll_comm *zcoll_comm_get(struct zcoll_comm *comm);
 void zcoll_comm_put(struct zcoll_comm *comm);

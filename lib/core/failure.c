@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Failure of a node. It is permanent, and only the first cause is kept. That is
- * in the control block, worded so that peers can report it as their own.
+ * Failure of a node. It is permanent, and only the first cause is kept. Its
+ * message is in the communicator record, where this rank, its peers and tools
+ * all read it. It is worded so that peers can report it as their own.
  */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -14,12 +15,13 @@ int zcoll_node_error(const struct zcoll_node *node)
 {
 	int err = load_acquire(&node->mine->state.error);
 
-	return err ? zcoll_error(err, "%s", node->mine->message) : 0;
+	return err ? zcoll_error(err, "%s", node->mine->comm_record.message) :
+		     0;
 }
 
 static void format_op_name(const struct zcoll_node *node,
-			  const struct zcoll_op_name *op_name, char *text,
-			  size_t size)
+			   const struct zcoll_op_name *op_name, char *text,
+			   size_t size)
 {
 	const char *operation = op_name->operation;
 
@@ -50,27 +52,24 @@ static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
 		  int err, const char *fmt, va_list args)
 {
 	struct zcoll_block *mine = node->mine;
+	char *message = mine->comm_record.message;
+	size_t size = sizeof(mine->comm_record.message);
 
 	zcoll_lock(&node->fail_lock);
 	if (!load_relaxed(&mine->state.error)) {
 		size_t len;
 
 		if (op_name)
-			format_op_name(node, op_name, mine->message,
-				      sizeof(mine->message));
-		len = strlen(mine->message);
-		vsnprintf(mine->message + len, sizeof(mine->message) - len, fmt,
-			  args);
-		memcpy(mine->comm_record.message, mine->message,
-		       sizeof(mine->message));
+			format_op_name(node, op_name, message, size);
+		len = strlen(message);
+		vsnprintf(message + len, size - len, fmt, args);
 		store_release(&mine->comm_record.error, err);
 		/*
 		 * Tell other nodes first: the caller may exit once it sees the
 		 * error.
 		 */
 		if (node->net_context)
-			node->net_hooks->fail(node->net_context, err,
-					       mine->message);
+			node->net_hooks->fail(node->net_context, err, message);
 		store_release(&mine->state.error, err);
 	}
 	zcoll_unlock(&node->fail_lock);
@@ -165,7 +164,7 @@ int zcoll_node_fail_for_peer_in(struct zcoll_node *node,
 	if (err)
 		return zcoll_node_fail(node, err, "%.*s",
 				       ZCOLL_MESSAGE_SIZE - 1,
-				       node->blocks[rank]->message);
+				       node->blocks[rank]->comm_record.message);
 	if (left)
 		return zcoll_node_fail_in(
 			node, op_name, -ECONNRESET,

@@ -282,7 +282,8 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	zcoll_node_wake_all(node);
 	for (int rank = 0; rank < node->size; rank++)
 		if (node->members[rank].peer_context)
-			zcoll_peer_context_put(node->members[rank].peer_context);
+			zcoll_peer_context_put(
+				node->members[rank].peer_context);
 	if (node->domain)
 		zcoll_domain_put(node->domain);
 	zcoll_dma_batch_destroy(&node->dma_batch);

@@ -102,8 +102,8 @@ static int claim_place(struct zcoll_node *node,
 {
 	bool ahead = record->background && !record->sequence;
 
-	for (int i = ahead ? RESERVED_WAIT_RECORDS : 0; i < ZCOLL_MAX_WAIT_RECORDS;
-	     i++)
+	for (int i = ahead ? RESERVED_WAIT_RECORDS : 0;
+	     i < ZCOLL_MAX_WAIT_RECORDS; i++)
 		if (!(load_relaxed(&node->wait_records_used) & BIT(i)) &&
 		    !(__atomic_fetch_or(&node->wait_records_used, BIT(i),
 					__ATOMIC_ACQUIRE) &

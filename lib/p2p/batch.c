@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Builds a batch from the caller's messages, and posts its transfers. */
 #include "p2p/batch.h"
+#include "trace/task.h"
 
 size_t zcoll_batch_size(const struct zcoll_message *messages, size_t nr)
 {

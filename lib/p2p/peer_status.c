@@ -9,7 +9,7 @@
 
 /* If @rail is -1, the text names no rail. */
 static const char *format(const struct zcoll_comm *comm, int rank, int rail,
-			 char text[ZCOLL_RANK_TEXT])
+			  char text[ZCOLL_RANK_TEXT])
 {
 	const struct zcoll_net_addr *net_addr;
 	char ip[ZCOLL_ADDRESS_TEXT];
@@ -34,14 +34,14 @@ const char *zcoll_format_rank(const struct zcoll_comm *comm, int rank,
 }
 
 const char *zcoll_format_rank_rail(const struct zcoll_comm *comm, int rank,
-				 int rail_index, char text[ZCOLL_RANK_TEXT])
+				   int rail_index, char text[ZCOLL_RANK_TEXT])
 {
 	int nr = zcoll_nr_rails(comm);
 
 	if (nr == 1 || zcoll_local_rank(comm, rank) >= 0)
 		return zcoll_format_rank(comm, rank, text);
-	return format(comm, rank, comm->multinode->rails[rank * nr + rail_index],
-		     text);
+	return format(comm, rank,
+		      comm->multinode->rails[rank * nr + rail_index], text);
 }
 
 void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
@@ -143,7 +143,7 @@ int zcoll_adopt_failure(struct zcoll_comm *comm)
 }
 
 static int fail_for_rdma(struct zcoll_comm *comm,
-			const struct zcoll_op_name *op_name, int rank)
+			 const struct zcoll_op_name *op_name, int rank)
 {
 	char name[ZCOLL_RANK_TEXT];
 	int rail = 0;

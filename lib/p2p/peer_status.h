@@ -13,7 +13,7 @@ const char *zcoll_format_rank(const struct zcoll_comm *comm, int rank,
 
 /* Also names the rail at @rail_index, if there are several to @rank. */
 const char *zcoll_format_rank_rail(const struct zcoll_comm *comm, int rank,
-				 int rail_index, char text[ZCOLL_RANK_TEXT]);
+				   int rail_index, char text[ZCOLL_RANK_TEXT]);
 
 /* Appends to a timeout's message how far @rank has got, if that is known. */
 void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,

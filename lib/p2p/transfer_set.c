@@ -121,8 +121,7 @@ static int find_lost_peer(const struct zcoll_transfer_set *transfers)
 	const struct zcoll_transfer_entry *entry;
 	bool anyone = false;
 
-	if (transfers->pending > FEW_ENTRIES &&
-	    !any_peer_lost(transfers->comm))
+	if (transfers->pending > FEW_ENTRIES && !any_peer_lost(transfers->comm))
 		return -1;
 	list_for_each(entry, &transfers->entries, link) {
 		int rank = entry->transfer.peer;
@@ -165,7 +164,8 @@ static void check_deadline(struct zcoll_transfer_set *transfers)
 		moved += entry->transfer.moved << 1;
 	if (moved != transfers->moved) {
 		waiter->since = waiter->now;
-		waiter->deadline = time_add(waiter->now, total_timeout(transfers));
+		waiter->deadline =
+			time_add(waiter->now, total_timeout(transfers));
 	}
 	transfers->moved = moved;
 	entry = list_first(&transfers->entries, struct zcoll_transfer_entry,
@@ -174,7 +174,7 @@ static void check_deadline(struct zcoll_transfer_set *transfers)
 		return;
 	if (entry->transfer.peer != ZCOLL_ANY_SOURCE) {
 		zcoll_format_rank_rail(transfers->comm, entry->transfer.peer,
-				     entry->transfer.track, whom);
+				       entry->transfer.track, whom);
 		zcoll_format_lateness(transfers->comm, entry->transfer.peer,
 				      transfers->op_name.sequence, facts,
 				      sizeof(facts));
@@ -357,7 +357,8 @@ int zcoll_transfer_set_wait(struct zcoll_transfer_set *transfers, size_t target)
 }
 
 void zcoll_transfer_set_notify(struct zcoll_transfer_set *transfers,
-			       void (*notify)(struct zcoll_op *op), struct zcoll_op *op)
+			       void (*notify)(struct zcoll_op *op),
+			       struct zcoll_op *op)
 {
 	zcoll_lock(&transfers->comm->lock);
 	transfers->notify = notify;
@@ -394,7 +395,8 @@ void zcoll_transfer_set_set_timeout(struct zcoll_transfer_set *transfers,
 		return;
 	transfers->timeout_ns = timeout_ns;
 	transfers->next_count = 0;
-	transfers->waiter.deadline = time_add(awake_ns(), total_timeout(transfers));
+	transfers->waiter.deadline =
+		time_add(awake_ns(), total_timeout(transfers));
 }
 
 void zcoll_transfer_set_cancel_receive(struct zcoll_transfer_set *transfers)

@@ -87,7 +87,8 @@ int zcoll_transfer_set_wait(struct zcoll_transfer_set *transfers,
  * For a caller that seldom polls: calls @notify(@op) when the last entry ends.
  */
 void zcoll_transfer_set_notify(struct zcoll_transfer_set *transfers,
-			       void (*notify)(struct zcoll_op *op), struct zcoll_op *op);
+			       void (*notify)(struct zcoll_op *op),
+			       struct zcoll_op *op);
 
 /* The time by which such a caller must poll again, to enforce the timeout. */
 uint64_t

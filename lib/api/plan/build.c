@@ -102,7 +102,8 @@ int zcoll_plan_open(const char *op, const struct zcoll_plan_spec *user,
 	plan->problem.slice = min_size(spec.slice, ZCOLL_MAX_ELEMENTS);
 	zcoll_problem_set_arithmetic(&plan->problem, spec.type, spec.reduction);
 	err = take_ranks(op, &spec, plan) ?:
-		      zcoll_annotation_init(&plan->annotation, spec.meta, spec.nr_meta);
+		      zcoll_annotation_init(&plan->annotation, spec.meta,
+					    spec.nr_meta);
 	if (err)
 		zcoll_plan_put(plan);
 	else
@@ -122,8 +123,9 @@ int zcoll_plan_destroy(struct zcoll_plan *plan)
 	return 0;
 }
 
-int zcoll_plan_add_annotation(struct zcoll_plan *plan, const struct zcoll_meta *meta,
-			size_t nr, uint32_t *index)
+int zcoll_plan_add_annotation(struct zcoll_plan *plan,
+			      const struct zcoll_meta *meta, size_t nr,
+			      uint32_t *index)
 {
 	struct zcoll_annotation *annotations;
 	int err;
@@ -131,11 +133,13 @@ int zcoll_plan_add_annotation(struct zcoll_plan *plan, const struct zcoll_meta *
 	*index = 0;
 	if (!nr)
 		return 0;
-	annotations = zcoll_array_grow(plan->annotations, plan->nr_annotations, sizeof(*annotations));
+	annotations = zcoll_array_grow(plan->annotations, plan->nr_annotations,
+				       sizeof(*annotations));
 	if (!annotations)
 		return zcoll_no_memory();
 	plan->annotations = annotations;
-	err = zcoll_annotation_init(&annotations[plan->nr_annotations], meta, nr);
+	err = zcoll_annotation_init(&annotations[plan->nr_annotations], meta,
+				    nr);
 	if (!err)
 		*index = ++plan->nr_annotations;
 	return err;
@@ -195,7 +199,8 @@ static int add_steps(struct zcoll_plan *plan,
 	struct zcoll_plan_builder *builder = &plan->builder;
 	size_t packed = 0;
 	uint32_t meta;
-	int err = zcoll_plan_add_annotation(plan, step->meta, step->nr_meta, &meta);
+	int err = zcoll_plan_add_annotation(plan, step->meta, step->nr_meta,
+					    &meta);
 
 	for (size_t i = 0; !err && i < nr; packed += intervals[i++].count) {
 		struct zcoll_step *steps = zcoll_array_grow(

@@ -115,7 +115,8 @@ static int stripe(const char *op, const struct zcoll_plan *plan,
 
 	for (size_t i = 0; !err && i < plan->nr_annotations; i++)
 		err = zcoll_plan_add_annotation(made, plan->annotations[i].meta,
-					  plan->annotations[i].nr_meta, &index);
+						plan->annotations[i].nr_meta,
+						&index);
 	for (size_t i = 0; !err && i < plan->steps.nr; i++)
 		err = zcoll_steps_add(&made->steps, &plan->steps.step[i]);
 	if (!err)

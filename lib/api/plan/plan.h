@@ -64,7 +64,8 @@ int zcoll_plan_open(const char *op, const struct zcoll_plan_spec *user,
 int zcoll_plan_seal(const char *op, struct zcoll_plan *plan);
 
 /* Keeps a copy of @meta, and sets @index to the &zcoll_step.meta for it. */
-int zcoll_plan_add_annotation(struct zcoll_plan *plan, const struct zcoll_meta *meta,
-			size_t nr, uint32_t *index);
+int zcoll_plan_add_annotation(struct zcoll_plan *plan,
+			      const struct zcoll_meta *meta, size_t nr,
+			      uint32_t *index);
 
 #endif /* ZCOLL_API_PLAN_PLAN_H */

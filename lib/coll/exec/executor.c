@@ -149,7 +149,7 @@ static void reduce(const struct zcoll_executor *x,
 }
 
 static void reduce_received(struct zcoll_transfer *transfer, size_t offset,
-			   const void *data, size_t len)
+			    const void *data, size_t len)
 {
 	const struct step_transfer *xfer =
 		container_of(transfer, struct step_transfer, entry.transfer);
@@ -176,7 +176,8 @@ static void observe(const struct zcoll_executor *x,
 	};
 	if (step->meta) {
 		observation.meta = x->args.annotations[step->meta - 1].meta;
-		observation.nr_meta = x->args.annotations[step->meta - 1].nr_meta;
+		observation.nr_meta =
+			x->args.annotations[step->meta - 1].nr_meta;
 	}
 	zcoll_comm_observe(x->transfers.comm, &observation);
 }
@@ -223,8 +224,8 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		.context = ZCOLL_CONTEXT_PLAN,
 		.type = x->types[measure_of(step)],
 		.peer = step->peer,
-		.track = zcoll_multinode_rail_index(x->transfers.comm, step->peer,
-					       step->rail),
+		.track = zcoll_multinode_rail_index(x->transfers.comm,
+						    step->peer, step->rail),
 		.tag = (int64_t)(sequence << 32 | step->tag),
 		.buf.len = bytes_of(x, step),
 	};
@@ -244,7 +245,8 @@ static bool advance(struct zcoll_executor *x, struct lane *lane)
 	size_t before = lane->next;
 
 	for (; lane->completed < lane->posted; lane->completed++) {
-		const struct step_transfer *xfer = &lane->xfers[lane->completed];
+		const struct step_transfer *xfer =
+			&lane->xfers[lane->completed];
 
 		if (!load_acquire(&xfer->entry.done) ||
 		    load_relaxed(&x->transfers.cancelled))
@@ -322,7 +324,8 @@ static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 }
 
 /* Tells the profiler's @task which transfers are to come. */
-static void announce_transfers(const struct zcoll_executor *x, struct zcoll_task *task)
+static void announce_transfers(const struct zcoll_executor *x,
+			       struct zcoll_task *task)
 {
 	const struct zcoll_steps *steps = x->args.steps;
 	struct zcoll_comm *comm = x->transfers.comm;

@@ -4,8 +4,8 @@
 
 #include "coll/exec/plan_handle.h"
 
-int zcoll_annotation_init(struct zcoll_annotation *annotation, const struct zcoll_meta *meta,
-		    size_t nr)
+int zcoll_annotation_init(struct zcoll_annotation *annotation,
+			  const struct zcoll_meta *meta, size_t nr)
 {
 	size_t bytes = nr * sizeof(*meta);
 	char *text;

@@ -39,8 +39,8 @@ struct zcoll_plan {
 };
 
 /* Copies @meta, strings and all, to one allocation at @annotation->meta. */
-int zcoll_annotation_init(struct zcoll_annotation *annotation, const struct zcoll_meta *meta,
-		    size_t nr);
+int zcoll_annotation_init(struct zcoll_annotation *annotation,
+			  const struct zcoll_meta *meta, size_t nr);
 
 struct zcoll_plan *zcoll_plan_get(struct zcoll_plan *plan);
 void zcoll_plan_put(struct zcoll_plan *plan);

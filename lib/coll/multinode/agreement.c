@@ -83,7 +83,8 @@ bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
 	return stride_of(comm, call) <= PAYLOAD_BYTES / comm->size;
 }
 
-static void post(struct agreement *agreement, struct zcoll_transfer_entry *entry,
+static void post(struct agreement *agreement,
+		 struct zcoll_transfer_entry *entry,
 		 enum zcoll_direction direction, int peer, struct zcoll_buf buf)
 {
 	entry->transfer = (struct zcoll_transfer){
@@ -93,18 +94,21 @@ static void post(struct agreement *agreement, struct zcoll_transfer_entry *entry
 		.peer = peer,
 		.buf = buf,
 	};
-	zcoll_transfer_set_post(&agreement->transfers, entry, zcoll_current_task());
+	zcoll_transfer_set_post(&agreement->transfers, entry,
+				zcoll_current_task());
 }
 
-static bool differ(const struct rank_signature *a, const struct rank_signature *b)
+static bool differ(const struct rank_signature *a,
+		   const struct rank_signature *b)
 {
 	return memcmp(&a->signature, &b->signature, sizeof(a->signature)) != 0;
 }
 
 static void merge(struct summary *ours, const struct summary *theirs)
 {
-	const struct rank_signature signatures[] = { ours->first, ours->other, theirs->first,
-					theirs->other };
+	const struct rank_signature signatures[] = { ours->first, ours->other,
+						     theirs->first,
+						     theirs->other };
 
 	if (theirs->first.rank < ours->first.rank)
 		ours->first = theirs->first;
@@ -118,7 +122,8 @@ static void merge(struct summary *ours, const struct summary *theirs)
 	ours->checksum += theirs->checksum;
 }
 
-static bool is_valid_signature(const struct agreement *agreement, const struct rank_signature *sig)
+static bool is_valid_signature(const struct agreement *agreement,
+			       const struct rank_signature *sig)
 {
 	return sig->rank >= 0 && sig->rank < agreement->comm->size &&
 	       sig->signature.opcode < ZCOLL_NR_OPCODES &&
@@ -134,7 +139,8 @@ static bool is_valid_message(const struct agreement *agreement, size_t len)
 	       theirs->end <= PAYLOAD_BYTES &&
 	       len - sizeof(*theirs) == theirs->end - theirs->start &&
 	       is_valid_signature(agreement, &theirs->first) &&
-	       (theirs->other.rank == NOBODY || is_valid_signature(agreement, &theirs->other));
+	       (theirs->other.rank == NOBODY ||
+		is_valid_signature(agreement, &theirs->other));
 }
 
 /* The final result replaces what we know; any other message adds to it. */
@@ -158,7 +164,8 @@ static void take_in(struct agreement *agreement, bool is_result)
 }
 
 /* Either rank may be NOBODY. */
-static int exchange(struct agreement *agreement, int to, int from, bool is_result)
+static int exchange(struct agreement *agreement, int to, int from,
+		    bool is_result)
 {
 	const struct summary *ours = &agreement->summary;
 	struct zcoll_transfer_entry send, receive;
@@ -173,15 +180,16 @@ static int exchange(struct agreement *agreement, int to, int from, bool is_resul
 		post(agreement, &send, ZCOLL_SEND, to, buf);
 	if (from != NOBODY)
 		post(agreement, &receive, ZCOLL_RECV, from,
-		     zcoll_flat(agreement->incoming, sizeof(*ours) + PAYLOAD_BYTES));
+		     zcoll_flat(agreement->incoming,
+				sizeof(*ours) + PAYLOAD_BYTES));
 	err = zcoll_transfer_set_wait(&agreement->transfers, 0);
 	if (err || from == NOBODY)
 		return err;
 	if (!is_valid_message(agreement, receive.transfer.len))
-		return zcoll_node_fail_in(agreement->comm->node,
-					  &agreement->transfers.op_name, -EPROTO,
-					  "rank %d sent a malformed agreement message",
-					  from);
+		return zcoll_node_fail_in(
+			agreement->comm->node, &agreement->transfers.op_name,
+			-EPROTO, "rank %d sent a malformed agreement message",
+			from);
 	take_in(agreement, is_result);
 	return 0;
 }
@@ -206,7 +214,8 @@ static int among_leaders(struct agreement *agreement, int node)
 		&agreement->comm->multinode->topology;
 	int power = 1 << (31 - __builtin_clz(topology->nr_nodes));
 	int pairs = topology->nr_nodes - power;
-	int pair_rank = node < 2 * pairs ? leader_of(topology, node ^ 1) : NOBODY;
+	int pair_rank = node < 2 * pairs ? leader_of(topology, node ^ 1) :
+					   NOBODY;
 	int place = pair_rank == NOBODY ? node - pairs : node / 2;
 	int err = 0;
 
@@ -220,13 +229,15 @@ static int among_leaders(struct agreement *agreement, int node)
 	add_slack(agreement, pairs > 0);
 	for (int bit = 1; !err && bit < power; bit *= 2) {
 		int other = place ^ bit;
-		int peer = leader_of(
-			topology, other < pairs ? 2 * other : other + pairs);
+		int peer = leader_of(topology,
+				     other < pairs ? 2 * other : other + pairs);
 
 		err = exchange(agreement, peer, peer, false);
 		add_slack(agreement, 1);
 	}
-	return err || pair_rank == NOBODY ? err : exchange(agreement, pair_rank, NOBODY, false);
+	return err || pair_rank == NOBODY ?
+		       err :
+		       exchange(agreement, pair_rank, NOBODY, false);
 }
 
 static int exchange_all(struct agreement *agreement)
@@ -238,7 +249,8 @@ static int exchange_all(struct agreement *agreement)
 	int leader = leader_of(topology, node), err = 0;
 
 	if (rank != leader) {
-		add_slack(agreement, 2 + 32 - __builtin_clz(topology->nr_nodes));
+		add_slack(agreement,
+			  2 + 32 - __builtin_clz(topology->nr_nodes));
 		return exchange(agreement, leader, leader, true);
 	}
 	for (int i = first + 1; !err && i < end; i++)
@@ -304,8 +316,8 @@ static void unpack(const struct agreement *agreement)
 static void pack(struct agreement *agreement)
 {
 	const struct zcoll_call *call = agreement->call;
-	int position =
-		agreement->comm->multinode->topology.position[agreement->comm->rank];
+	int position = agreement->comm->multinode->topology
+			       .position[agreement->comm->rank];
 	char *ours = agreement->payload + position * agreement->stride;
 	size_t used = sizeof(call->scale) + call->in.len;
 
@@ -329,17 +341,19 @@ static int begin(struct agreement *agreement, struct zcoll_comm *comm,
 	agreement->comm = comm;
 	agreement->call = call;
 	if (!multinode->agreement_buf)
-		multinode->agreement_buf =
-			aligned_alloc(CACHE_LINE, 2 * PAYLOAD_BYTES + CACHE_LINE);
+		multinode->agreement_buf = aligned_alloc(
+			CACHE_LINE, 2 * PAYLOAD_BYTES + CACHE_LINE);
 	if (!multinode->agreement_buf)
 		return zcoll_node_fail_in(comm->node, &op_name, -ENOMEM,
 					  "rank %d is out of memory",
 					  comm->rank);
 	agreement->payload = multinode->agreement_buf;
-	agreement->incoming = (struct summary *)(multinode->agreement_buf + PAYLOAD_BYTES);
+	agreement->incoming =
+		(struct summary *)(multinode->agreement_buf + PAYLOAD_BYTES);
 	/* A rank that comes late must not succeed where others have given up. */
 	return zcoll_adopt_failure(comm) ?:
-		       zcoll_transfer_set_init(&agreement->transfers, comm, &op_name,
+		       zcoll_transfer_set_init(&agreement->transfers, comm,
+					       &op_name,
 					       call->options.timeout_ns);
 }
 
@@ -348,17 +362,18 @@ _Static_assert(sizeof(struct summary) <= CACHE_LINE, "see begin()");
 static int disagree(struct agreement *agreement)
 {
 	const struct rank_signature *first = &agreement->summary.first,
-			   *other = &agreement->summary.other;
+				    *other = &agreement->summary.other;
 	char ranks[2][ZCOLL_RANK_TEXT], text[ZCOLL_MESSAGE_SIZE];
 
 	zcoll_format_difference(
 		&first->signature,
 		zcoll_format_rank(agreement->comm, (int)first->rank, ranks[0]),
 		&other->signature,
-		zcoll_format_rank(agreement->comm, (int)other->rank, ranks[1]), text,
-		sizeof(text));
-	return zcoll_node_fail_in(agreement->comm->node, &agreement->transfers.op_name,
-				  -EPROTO, "%s", text);
+		zcoll_format_rank(agreement->comm, (int)other->rank, ranks[1]),
+		text, sizeof(text));
+	return zcoll_node_fail_in(agreement->comm->node,
+				  &agreement->transfers.op_name, -EPROTO, "%s",
+				  text);
 }
 
 int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
@@ -375,8 +390,8 @@ int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
 		.checksum = checksum ? *checksum : 0,
 	};
 	agreement.stride = zcoll_agreement_suffices(comm, call) ?
-			      stride_of(comm, call) :
-			      0;
+				   stride_of(comm, call) :
+				   0;
 	if (agreement.stride)
 		pack(&agreement);
 	err = exchange_all(&agreement);

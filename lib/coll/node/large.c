@@ -75,7 +75,8 @@ static size_t window_for(const struct zcoll_node *node,
 {
 	size_t widest = widest_window(node, call);
 
-	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block || node->oversubscribed)
+	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block ||
+	    node->oversubscribed)
 		return widest;
 	return min_size(widest, round_up(max_size(call->block / OVERLAP,
 						  MIN_OVERLAP_WINDOW),
@@ -128,8 +129,8 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 	 * must get them back when it next writes there, while all wait. With
 	 * staging, that cost overlaps with the readers' copies.
 	 */
-	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !node->oversubscribed &&
-	    longest < node->tuning.broadcast_min &&
+	if (call->signature.opcode == ZCOLL_OP_BROADCAST &&
+	    !node->oversubscribed && longest < node->tuning.broadcast_min &&
 	    !(policy.paths & BIT(ZCOLL_PATH_DMA)))
 		policy.paths = 0;
 	policy.pin_min = node->tuning.pin_min;
@@ -140,8 +141,9 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 static struct zcoll_policy policy_for(const struct zcoll_node *node,
 				      const struct zcoll_call *call)
 {
-	return zcoll_large_policy(
-		node, call, longest_of(node, call, node->rank), node->oversubscribed);
+	return zcoll_large_policy(node, call,
+				  longest_of(node, call, node->rank),
+				  node->oversubscribed);
 }
 
 static char *next_stage(const struct zcoll_node *node)

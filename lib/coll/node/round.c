@@ -38,7 +38,7 @@ void zcoll_round_wake_rank(const struct zcoll_node *node, int rank)
 }
 
 static void format(const struct zcoll_signature *signature, enum field field,
-		  char *text, size_t size)
+		   char *text, size_t size)
 {
 	bool coalesced = zcoll_operations[signature->opcode].shape &
 			 ZCOLL_COALESCED;

@@ -56,6 +56,7 @@ static inline bool zcoll_is_absence(int err)
  */
 int zcoll_node_survivors(struct zcoll_node *old,
 			 const struct zcoll_shm_addr *shm_addr,
-			 uint64_t timeout_ns, struct zcoll_rank_addr *survivors);
+			 uint64_t timeout_ns,
+			 struct zcoll_rank_addr *survivors);
 
 #endif /* ZCOLL__NODE_SETUP_H */

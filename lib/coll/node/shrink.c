@@ -81,7 +81,7 @@ static void run_wait(struct shrink *shrink, struct zcoll_node *node,
 }
 
 static void agree(struct shrink *shrink, struct zcoll_node *node,
-			uint64_t timeout_ns)
+		  uint64_t timeout_ns)
 {
 	struct zcoll_rank_set *survivors = &shrink->survivors;
 

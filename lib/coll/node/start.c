@@ -129,7 +129,8 @@ static int find_refuser(const struct zcoll_node *node, enum zcoll_path path)
 	return -1;
 }
 
-static int open_peer_context(struct zcoll_node *node, int rank, uint64_t status_offset)
+static int open_peer_context(struct zcoll_node *node, int rank,
+			     uint64_t status_offset)
 {
 	struct zcoll_member *member = &node->members[rank];
 	int err = zcoll_peer_context_get(node->domain, status_offset,
@@ -145,8 +146,9 @@ static void open_peer_contexts(struct zcoll_node *node)
 	if (!node->domain || find_refuser(node, ZCOLL_PATH_PIN) >= 0)
 		return;
 	for_each_peer(rank, node) {
-		if (open_peer_context(node, rank,
-			      node->blocks[rank]->profile.status_offset)) {
+		if (open_peer_context(
+			    node, rank,
+			    node->blocks[rank]->profile.status_offset)) {
 			refuse_module(node);
 			return;
 		}
@@ -271,8 +273,9 @@ static int add_peer(void *node, int rank, const struct zcoll_shm_addr *shm_addr,
 	return zcoll_node_add_member(node, rank, shm_addr, fd);
 }
 
-static int run_bootstrap(struct zcoll_node *node, struct zcoll_unix_bootstrap *bootstrap,
-		const struct zcoll_identity *identity)
+static int run_bootstrap(struct zcoll_node *node,
+			 struct zcoll_unix_bootstrap *bootstrap,
+			 const struct zcoll_identity *identity)
 {
 	const struct zcoll_domain *domain;
 	int err;
@@ -343,11 +346,12 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 	for_each_peer(rank, node) {
 		const struct zcoll_peer_context *peer_context =
 			old->members[rank_addrs[rank].old_rank].peer_context;
-		int err = zcoll_node_add_member(
-			node, rank, &rank_addrs[rank].shm_addr, -1);
+		int err = zcoll_node_add_member(node, rank,
+						&rank_addrs[rank].shm_addr, -1);
 
 		if (!err && peer_context)
-			err = open_peer_context(node, rank, peer_context->status_offset);
+			err = open_peer_context(node, rank,
+						peer_context->status_offset);
 		if (err)
 			return err;
 	}

@@ -93,7 +93,8 @@ static int make_room(struct zcoll_node *node, uint64_t call)
 	int err;
 
 	ring->awaited = call;
-	ring->overflow_at = ring->overflow ? UINT64_MAX : now_ns() + OVERFLOW_AFTER_NS;
+	ring->overflow_at = ring->overflow ? UINT64_MAX :
+					     now_ns() + OVERFLOW_AFTER_NS;
 	err = zcoll_node_wait(node, ends_wait);
 	if (err || is_done(node, call))
 		return err;
