@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Runs one collective or one batch, between its begin and end events. */
-#ifndef ZCOLL__EXECUTE_H
-#define ZCOLL__EXECUTE_H
+#ifndef ZCOLL_COLL_EXECUTE_H
+#define ZCOLL_COLL_EXECUTE_H
 
 #include "coll/schedule.h"
 #include "p2p/batch.h"
@@ -22,4 +22,4 @@ int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm);
 /* Must follow the wait, or a zcoll_batch_begin() that failed. Returns @err. */
 int zcoll_batch_end(struct zcoll_batch *batch, int err);
 
-#endif /* ZCOLL__EXECUTE_H */
+#endif /* ZCOLL_COLL_EXECUTE_H */

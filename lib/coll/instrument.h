@@ -4,8 +4,8 @@
  * Both go to the caller's observer and to the trace sinks. The flight recorder is
  * separate, because the plain path writes it too.
  */
-#ifndef ZCOLL__INSTRUMENT_H
-#define ZCOLL__INSTRUMENT_H
+#ifndef ZCOLL_COLL_INSTRUMENT_H
+#define ZCOLL_COLL_INSTRUMENT_H
 
 #include "core/comm.h"
 
@@ -39,4 +39,4 @@ void zcoll_comm_count(struct zcoll_comm *comm, struct zcoll_stats *stats);
 void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
 			       struct zcoll_stats *stats);
 
-#endif /* ZCOLL__INSTRUMENT_H */
+#endif /* ZCOLL_COLL_INSTRUMENT_H */

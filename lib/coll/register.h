@@ -3,8 +3,8 @@
  * Buffers that stay pinned for a communicator. @owner is the persistent request
  * that a registration belongs to, or NULL for one that the caller made.
  */
-#ifndef ZCOLL__REGISTER_H
-#define ZCOLL__REGISTER_H
+#ifndef ZCOLL_COLL_REGISTER_H
+#define ZCOLL_COLL_REGISTER_H
 
 #include "core/comm.h"
 
@@ -14,4 +14,4 @@ int zcoll_comm_deregister(struct zcoll_comm *comm, const void *ptr);
 void zcoll_comm_deregister_owner(struct zcoll_comm *comm, const void *owner);
 void zcoll_comm_deregister_all(struct zcoll_comm *comm);
 
-#endif /* ZCOLL__REGISTER_H */
+#endif /* ZCOLL_COLL_REGISTER_H */

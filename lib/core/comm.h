@@ -5,8 +5,8 @@
  * Its collectives run one at a time, in the order of their calls. The one that
  * may run is said to have the turn.
  */
-#ifndef ZCOLL__COMM_H
-#define ZCOLL__COMM_H
+#ifndef ZCOLL_CORE_COMM_H
+#define ZCOLL_CORE_COMM_H
 
 #include "base/ds/interval.h"
 #include "boot/tcp_bootstrap.h"
@@ -49,8 +49,7 @@ struct zcoll_multinode {
 };
 
 /**
- * struct zcoll_backlog - a communicator's unfinished batches; see
- * async/backlog.h
+ * struct zcoll_backlog - a communicator's batches; see async/backlog.h
  * @nr_polled: how many are polled in each pass. If 0, there are no others
  *             either, and @unpolled need not be initialised.
  * @unpolled: the ops that are dormant or woken, oldest first
@@ -202,4 +201,4 @@ struct zcoll_op_event {
 	struct zcoll_trace_event trace;
 };
 
-#endif /* ZCOLL__COMM_H */
+#endif /* ZCOLL_CORE_COMM_H */

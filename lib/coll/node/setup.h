@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Starting a node, warming it up, and shrinking it after a failure. */
-#ifndef ZCOLL__NODE_SETUP_H
-#define ZCOLL__NODE_SETUP_H
+#ifndef ZCOLL_COLL_NODE_SETUP_H
+#define ZCOLL_COLL_NODE_SETUP_H
 
 #include "core/node.h"
 
@@ -59,4 +59,4 @@ int zcoll_node_survivors(struct zcoll_node *old,
 			 uint64_t timeout_ns,
 			 struct zcoll_rank_addr *survivors);
 
-#endif /* ZCOLL__NODE_SETUP_H */
+#endif /* ZCOLL_COLL_NODE_SETUP_H */
