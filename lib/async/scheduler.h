@@ -26,8 +26,7 @@ struct zcoll_edge {
 };
 
 /**
- * struct zcoll_op - one execution; under the scheduler's lock, unless stated
- * otherwise
+ * struct zcoll_op - one execution of a request
  * @refs: atomic; one until it has finished, and one for each holder
  * @result: -EINPROGRESS, until a release store after the callback
  * @message: the text for an error; may be NULL
@@ -55,6 +54,8 @@ struct zcoll_edge {
  * @backlog_link: in that backlog, unless it is polled
  * @timer: queued while it is dormant
  * @tasks: its profiler tasks, or NULL; set when it is submitted
+ *
+ * The fields are under the scheduler's lock, unless stated otherwise.
  */
 struct zcoll_op {
 	size_t refs;

@@ -40,11 +40,12 @@ enum stage {
 };
 
 /**
- * struct msg - a rank's state. Its list follows: a byte for each rank, 1 if
- * that rank is on the list.
+ * struct msg - a rank's state
  * @too_late: others have gone on, so the ranks on the list will all fail
  * @net_context: the net context id of the sender's next communicator
  * @shm_addr: the shm address of that communicator
+ *
+ * The rank's list follows: a byte for each rank, 1 if that rank is on the list.
  */
 struct msg {
 	uint16_t stage;

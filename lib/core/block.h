@@ -74,8 +74,7 @@ _Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
 	       "the head of a slot is one cache line");
 
 /**
- * struct zcoll_tree_slot - a leader's summary of its subtree; see
- * coll/node/tree.h
+ * struct zcoll_tree_slot - a leader's summary of its subtree; see tree.h
  * @step: the last round of this parity that the whole subtree has posted
  * @differs: the subtree's signatures or histories are not all the same
  * @signature: the common signature, unless @differs
@@ -91,8 +90,7 @@ struct zcoll_tree_slot {
 } ZCOLL_APART;
 
 /**
- * struct zcoll_ring_slot - what a giver contributes to a call that may return
- * early
+ * struct zcoll_ring_slot - a giver's part in a call that may return early
  * @stamp: identifies the call, and is stored last; see slot_ring.h
  * @signature: the call's, with the giver's own count
  * @history: &zcoll_node.history, this call included
@@ -113,8 +111,7 @@ struct zcoll_ring_slot {
 } ZCOLL_APART;
 
 /**
- * struct zcoll_progress - a rank's progress through the calls that may return
- * early
+ * struct zcoll_progress - how far a rank is with calls that may return early
  * @done: the last such call that it has finished; it no longer reads the slots
  *        of that call or of earlier ones
  * @overflowed: the last call that it posted in its overflow ring
@@ -162,8 +159,7 @@ struct zcoll_state {
 } ZCOLL_APART;
 
 /**
- * struct zcoll_profile - what a rank publishes about itself before the first
- * round
+ * struct zcoll_profile - what a rank publishes before the first round
  * @cpus: its CPU affinity
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS

@@ -49,8 +49,7 @@ struct zcoll_member {
 };
 
 /**
- * struct zcoll_slot_ring - a giver's private state; see
- * coll/node/early/slot_ring.h
+ * struct zcoll_slot_ring - a giver's private state; see slot_ring.h
  * @done: the last call that every peer was seen to have finished
  * @occupants: for each slot, the last call that used it
  * @chunks: the memory for payloads, oldest first

@@ -15,8 +15,7 @@ struct zcoll_annotation {
 };
 
 /**
- * struct zcoll_executor_args - what to run; all that it points to outlives the
- * executor
+ * struct zcoll_executor_args - what to run, which outlives the executor
  * @steps: they stay within the buffers of @call
  * @annotations: a step's &zcoll_step.meta, unless 0, is one more than its index
  *             here
