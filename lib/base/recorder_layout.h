@@ -156,7 +156,7 @@ struct zcoll_wait_record {
  * @next: the offset of the next record, or 0
  * @id: this, down to @nr_nodes, is set before the record is listed
  * @job: see &struct zcoll_trace_comm
- * @node_table: 0 on a single node. Otherwise the offset of a uint32_t for each
+ * @host_table: 0 on a single node. Otherwise the offset of a uint32_t for each
  *              rank, its node, followed by ZCOLL_RECORDER_TEXT bytes for each
  *              node, its host name.
  * @rank: this process's rank
@@ -186,7 +186,7 @@ struct zcoll_comm_record {
 	uint64_t next;
 	uint64_t id;
 	uint64_t job;
-	uint64_t roster;
+	uint64_t host_table;
 	int32_t rank;
 	int32_t size;
 	int32_t nr_nodes;
@@ -197,7 +197,7 @@ struct zcoll_comm_record {
 
 	struct zcoll_label_entry labels[ZCOLL_HISTORY];
 	struct zcoll_batch_entry batches[ZCOLL_HISTORY];
-	struct zcoll_wait_record notices[ZCOLL_MAX_WAIT_RECORDS];
+	struct zcoll_wait_record wait_records[ZCOLL_MAX_WAIT_RECORDS];
 };
 
 _Static_assert(sizeof(struct zcoll_comm_record) == 9728,

@@ -21,7 +21,7 @@ static void claim_entry(void)
 		if (__atomic_fetch_or(&taken, BIT(i), __ATOMIC_ACQUIRE) &
 		    BIT(i))
 			continue;
-		entry = &arena->head->board.activities[i];
+		entry = &arena->head->recorder.activities[i];
 		entry_bit = BIT(i);
 		return;
 	}

@@ -28,7 +28,7 @@ int zcoll_listing_set_place(const struct zcoll_job_place *place)
 	err = zcoll_arena_get(&arena);
 	if (err)
 		return err;
-	recorder = &arena->head->board;
+	recorder = &arena->head->recorder;
 	stamp = recorder->place_stamp + 1;
 	zcoll_record_unstamp(&recorder->place_stamp);
 	recorder->place = *place;
@@ -50,7 +50,7 @@ static struct zcoll_recorder *recorder_of(const struct zcoll_comm *comm)
 {
 	const struct zcoll_node *node = comm->node;
 
-	return &node->members[node->rank].peer->arena->head->board;
+	return &node->members[node->rank].peer->arena->head->recorder;
 }
 
 /* If there is no memory for the table, tools only lack the host names. */
@@ -101,7 +101,7 @@ void zcoll_listing_add(struct zcoll_comm *comm)
 	}
 	comm_record->id = comm->trace.id;
 	comm_record->job = comm->trace.job;
-	comm_record->roster = comm->multinode ? write_host_table(comm) : 0;
+	comm_record->host_table = comm->multinode ? write_host_table(comm) : 0;
 	comm_record->rank = comm->rank;
 	comm_record->size = comm->size;
 	comm_record->nr_nodes = comm->trace.nr_nodes;

@@ -32,7 +32,8 @@ void zcoll_comm_put(struct zcoll_comm *comm)
 void zcoll_comm_update_plain(struct zcoll_comm *comm)
 {
 	comm->plain = !zcoll_is_group(comm) && !comm->multinode &&
-		      !comm->shut && !comm->observer && !comm->trace.heard &&
+		      !comm->shut && !comm->observer &&
+		      !comm->trace.subscribed &&
 		      !*comm->node->settings.algorithm;
 }
 

@@ -127,7 +127,7 @@ void zcoll_wait_record_post(struct zcoll_node *node, int *place,
 	}
 	if (*place < 0)
 		return;
-	posted = &node->mine->comm_record.notices[*place];
+	posted = &node->mine->comm_record.wait_records[*place];
 	if (posted->stamp && !memcmp((char *)posted + skip, news, len))
 		return;
 	zcoll_record_unstamp(&posted->stamp);
@@ -143,7 +143,7 @@ void zcoll_wait_record_remove(struct zcoll_node *node, int *place)
 	if (*place == ZCOLL_UNLISTED) {
 		__atomic_sub_fetch(&comm_record->unlisted, 1, __ATOMIC_RELAXED);
 	} else if (*place >= 0) {
-		store_relaxed(&comm_record->notices[*place].stamp, 0);
+		store_relaxed(&comm_record->wait_records[*place].stamp, 0);
 		__atomic_fetch_and(&node->wait_records_used, ~BIT(*place),
 				   __ATOMIC_RELEASE);
 	}

@@ -99,9 +99,9 @@ static int create_arena(void)
 		err = zcoll_errno("cannot map shared memory");
 		goto close_fd;
 	}
-	arena->head->board.version = ZCOLL_RECORDER_VERSION;
-	arena->head->board.pid = getpid();
-	store_release(&arena->head->board.magic, ZCOLL_RECORDER_MAGIC);
+	arena->head->recorder.version = ZCOLL_RECORDER_VERSION;
+	arena->head->recorder.pid = getpid();
+	store_release(&arena->head->recorder.magic, ZCOLL_RECORDER_MAGIC);
 	arena->id = zcoll_random();
 	own.file_len = HUGE_PAGE;
 	return 0;

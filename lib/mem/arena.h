@@ -28,7 +28,7 @@
  * @segments: place in the file; written before any address in it is published
  */
 struct zcoll_arena_head {
-	struct zcoll_recorder board;
+	struct zcoll_recorder recorder;
 	struct zcoll_wakeup wakeup ALIGNED(2 * CACHE_LINE);
 	struct {
 		uint64_t offset;

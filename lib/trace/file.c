@@ -238,7 +238,7 @@ static void file_close(struct zcoll_trace_comm *comm)
 
 static void file_rename(struct zcoll_trace_comm *comm, const char *name)
 {
-	if (!(comm->heard & BIT(ZCOLL_SINK_FILE)))
+	if (!(comm->subscribed & BIT(ZCOLL_SINK_FILE)))
 		return;
 	zcoll_lock(&lock);
 	free(comm->state[ZCOLL_SINK_FILE]);

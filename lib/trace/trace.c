@@ -13,7 +13,7 @@ void zcoll_trace_open(struct zcoll_trace_comm *comm)
 {
 	for_each_sink(id, open) {
 		if (zcoll_sinks[id]->open(comm))
-			comm->heard |= BIT(id);
+			comm->subscribed |= BIT(id);
 	}
 }
 
@@ -31,7 +31,7 @@ void zcoll_trace_rename(struct zcoll_trace_comm *comm, const char *name)
 
 unsigned int zcoll_trace_sinks(const struct zcoll_trace_comm *comm)
 {
-	unsigned int sinks = comm->heard;
+	unsigned int sinks = comm->subscribed;
 
 	if (likely(!zcoll_trace_switched_on(comm)))
 		return sinks;

@@ -47,7 +47,7 @@ struct zcoll_trace_comm {
 	int size;
 	int nr_nodes;
 	struct zcoll_domain *domain;
-	unsigned int heard;
+	unsigned int subscribed;
 	void *state[ZCOLL_NR_SINKS];
 };
 

@@ -226,8 +226,8 @@ static bool take_comm_record(struct snapshot_comm *comm,
 		take_text(comm->message, comm_record->message);
 	take_history(comm, copies);
 	for (int i = 0; i < ZCOLL_MAX_WAIT_RECORDS; i++)
-		if (stamp_of(copies, notices[i].stamp) &&
-		    !take_wait(comm, &comm_record->notices[i]))
+		if (stamp_of(copies, wait_records[i].stamp) &&
+		    !take_wait(comm, &comm_record->wait_records[i]))
 			return false;
 	return true;
 }
@@ -243,7 +243,7 @@ static int read_comm_record(int fd, struct snapshot_comm *comm, uint64_t offset,
 	    !fetch(fd, &copies.after, sizeof(copies.after), offset) ||
 	    !take_comm_record(comm, &copies))
 		return -EBADMSG;
-	return take_node_map(fd, comm, copies.comm_record.roster, room);
+	return take_node_map(fd, comm, copies.comm_record.host_table, room);
 }
 
 /*

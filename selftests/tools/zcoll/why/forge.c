@@ -10,7 +10,7 @@
 #include "base/recorder_layout.h"
 
 static struct file {
-	struct zcoll_recorder board;
+	struct zcoll_recorder recorder;
 	struct zcoll_comm_record comm_record;
 	uint32_t nodes[2];
 	char hosts[2][ZCOLL_RECORDER_TEXT];
@@ -21,14 +21,14 @@ static void draw_up(void)
 {
 	struct zcoll_comm_record *comm_record = &file.comm_record;
 
-	file.board.magic = ZCOLL_RECORDER_MAGIC;
-	file.board.version = ZCOLL_RECORDER_VERSION;
-	file.board.first = offsetof(struct file, comm_record);
+	file.recorder.magic = ZCOLL_RECORDER_MAGIC;
+	file.recorder.version = ZCOLL_RECORDER_VERSION;
+	file.recorder.first = offsetof(struct file, comm_record);
 	comm_record->id = comm_record->job = getpid();
-	comm_record->roster = offsetof(struct file, nodes);
+	comm_record->host_table = offsetof(struct file, nodes);
 	comm_record->rank = 0;
 	comm_record->size = comm_record->nr_nodes = 2;
-	comm_record->notices[0] = (struct zcoll_wait_record){
+	comm_record->wait_records[0] = (struct zcoll_wait_record){
 		.stamp = 1,
 		.sequence = 1,
 		.nr_awaited = 1,
@@ -44,21 +44,21 @@ static void spoil(const char *flaw)
 	struct zcoll_comm_record *comm_record = &file.comm_record;
 
 	if (!strcmp(flaw, "magic"))
-		file.board.magic++;
+		file.recorder.magic++;
 	else if (!strcmp(flaw, "version"))
-		file.board.version = 999;
+		file.recorder.version = 999;
 	else if (!strcmp(flaw, "offset"))
-		file.board.first = UINT64_MAX - 8;
+		file.recorder.first = UINT64_MAX - 8;
 	else if (!strcmp(flaw, "loop"))
-		comm_record->next = file.board.first;
+		comm_record->next = file.recorder.first;
 	else if (!strcmp(flaw, "rank"))
 		comm_record->rank = 2;
 	else if (!strcmp(flaw, "awaited"))
-		comm_record->notices[0].awaited[0].rank = 2;
+		comm_record->wait_records[0].awaited[0].rank = 2;
 	else if (!strcmp(flaw, "node"))
 		file.nodes[1] = 2;
 	else if (!strcmp(flaw, "roster"))
-		comm_record->roster = sizeof(file) - 1;
+		comm_record->host_table = sizeof(file) - 1;
 	else if (strcmp(flaw, "noise") != 0)
 		abort();
 }
@@ -70,16 +70,16 @@ static void add_noise(void)
 
 	memset(comm_record, 0xff, offsetof(struct zcoll_comm_record, next));
 	memset(comm_record->name, 0xff,
-	       offsetof(struct zcoll_comm_record, notices) -
+	       offsetof(struct zcoll_comm_record, wait_records) -
 		       offsetof(struct zcoll_comm_record, name));
-	memset(comm_record->notices[0].label, 033,
-	       sizeof(comm_record->notices[0].label));
-	comm_record->notices[0].nr_awaited = UINT32_MAX;
-	file.board.place_stamp = 1;
-	file.board.place = (struct zcoll_job_place){ 1, 2, 2 };
-	file.board.activities[3].stamp = 1;
-	memset(file.board.activities[3].text, 033,
-	       sizeof(file.board.activities[3].text));
+	memset(comm_record->wait_records[0].label, 033,
+	       sizeof(comm_record->wait_records[0].label));
+	comm_record->wait_records[0].nr_awaited = UINT32_MAX;
+	file.recorder.place_stamp = 1;
+	file.recorder.place = (struct zcoll_job_place){ 1, 2, 2 };
+	file.recorder.activities[3].stamp = 1;
+	memset(file.recorder.activities[3].text, 033,
+	       sizeof(file.recorder.activities[3].text));
 }
 
 int main(int argc, char **argv)
