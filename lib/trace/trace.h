@@ -33,9 +33,9 @@ enum zcoll_sink_id {
  * @rank: this process's rank
  * @size: number of ranks
  * @nr_nodes: number of nodes
- * @domain: its domain of the kernel module, or NULL
  * @subscribed: the sinks that want all its events, as BIT(sink)
  * @state: private to each sink
+ * @domain: its domain of the kernel module, or NULL
  */
 struct zcoll_trace_comm {
 	uint64_t id;
@@ -46,9 +46,9 @@ struct zcoll_trace_comm {
 	int rank;
 	int size;
 	int nr_nodes;
-	struct zcoll_domain *domain;
 	unsigned int subscribed;
 	void *state[ZCOLL_NR_SINKS];
+	struct zcoll_domain *domain;
 };
 
 enum zcoll_trace_kind {
