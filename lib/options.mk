@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
 
-# Optional libraries. Each is loaded at run time, so the build needs only its
-# headers. WITH_NAME=auto uses them if the compiler finds them, yes insists on
+# Optional libraries. The zcoll command links json-c. The others are loaded at run
+# time, so the build needs only their headers.
+# WITH_NAME=auto uses them if the compiler finds them, yes insists on
 # them, and no leaves them out. Without them, ZCOLL_NO_NAME is defined.
 WITH_PMIX ?= auto
 WITH_LIBNL ?= auto
 WITH_LIBNL_GENL ?= $(WITH_LIBNL)
 WITH_VERBS ?= auto
+WITH_JSON_C ?= auto
 
 # Where the headers are, if not on the compiler's own path. libnl's serve any CPU.
 PMIX_INCLUDE ?= $(wildcard /usr/lib/$(shell $(CC) -print-multiarch)/pmix2/include)
@@ -14,11 +16,12 @@ LIBNL_CFLAGS ?= -isystem /usr/include/libnl3
 OPTION_INCLUDES := $(PMIX_INCLUDE:%=-isystem %) $(LIBNL_CFLAGS)
 
 # For each: a header, the Debian package that has it, and what it is for.
-OPTIONS := PMIX LIBNL LIBNL_GENL VERBS
+OPTIONS := PMIX LIBNL LIBNL_GENL VERBS JSON_C
 OPTION_PMIX := pmix.h libpmix-dev start-up across nodes under Open MPI and PMIx
 OPTION_LIBNL := netlink/route/addr.h libnl-route-3-dev more than one network rail
 OPTION_LIBNL_GENL := netlink/genl/genl.h libnl-genl-3-dev the module in zcoll ps and top
 OPTION_VERBS := rdma/rdma_cma.h librdmacm-dev RDMA without the module
+OPTION_JSON_C := json-c/json.h libjson-c-dev the zcoll command
 
 option_header = $(word 1,$(OPTION_$(1)))
 option_package = $(word 2,$(OPTION_$(1)))

@@ -16,6 +16,6 @@ $(O)/obj/fuzzed/all.a: $(call objects,$(FUZZED_SRCS),fuzzed) $(call objects,$(RE
 
 $(PARSERS): $(O)/%: $(O)/obj/fuzzed/%.o $(O)/obj/fuzzed/all.a
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^
+	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -ljson-c
 
 TEST_DEPS += $(if $(SANITIZE),,$(PARSERS))

@@ -26,8 +26,7 @@ $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR ZSH
 
 .PHONY: $(INSTALL_GOALS) deb
 install: all
-	@tools/packaging/install $@ $(O) $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(TOOL_OBJS) \
-		-L$(O)/lib -lzcoll -lm -ldl
+	@tools/packaging/install $@ $(O) $(if $(TOOL),$(LINK_TOOL))
 
 uninstall install-dkms uninstall-dkms:
 	@tools/packaging/install $@ $(O)

@@ -14,9 +14,20 @@ TOOL_OBJS += $(call objects,$(filter lib/plan/%,$(LIB_SRCS)) \
 $(O)/obj/tools/zcoll/%: OBJ_FLAGS += $(LIB_CPPFLAGS)
 $(O)/obj/tools/zcoll/report/json.o: tools/zcoll/report/page.html
 
-$(O)/bin/zcoll: $(TOOL_OBJS) $(O)/lib/libzcoll.so
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(TOOL_OBJS) -L$(O)/lib -lzcoll \
-		-lm -ldl -Wl,-rpath,'$$ORIGIN/../lib'
+LINK_TOOL = $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(TOOL_OBJS) -L$(O)/lib -lzcoll -ljson-c -lm -ldl
 
-all: $(O)/bin/zcoll
+# Without json-c, "make" leaves the tool out, and only goals that need it fail.
+TOOL := $(if $(filter JSON_C,$(OPTIONS_ON)),$(O)/bin/zcoll)
+
+ifdef TOOL
+$(TOOL): $(TOOL_OBJS) $(O)/lib/libzcoll.so
+	@mkdir -p $(@D)
+	$(LINK_TOOL) -o $@ -Wl,-rpath,'$$ORIGIN/../lib'
+else
+.PHONY: $(O)/bin/zcoll
+$(O)/bin/zcoll:
+	$(error The zcoll command needs json-c$(call option_why,JSON_C))
+endif
+
+all: $(TOOL)
+demo: $(filter-out $(TOOL),$(O)/bin/zcoll)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../common/json.h"
 #include "bench.h"
 
 #define CLEAR_LINE "\r\033[K"
@@ -83,18 +84,33 @@ static void print_text_result(const struct call *call,
 	       algbw(call, result), busbw(call, result), result->wrong, paths);
 }
 
-static void print_json_result(const char *key, const struct call *call,
-			      const struct result *result)
+static void add_result(json_object *row, const char *key,
+		       const struct call *call, const struct result *result)
 {
+	json_object *to = json_add_object(row, key);
 	char paths[64];
 
 	name_paths(result, paths, sizeof(paths));
-	printf(",\n     \"%s\": {\"time_us\": %.6g, \"algbw_gbps\": %.6g, \"busbw_gbps\": %.6g, ",
-	       key, result->seconds * 1e6, algbw(call, result),
-	       busbw(call, result));
-	printf("\"wrong\": %" PRIu64 ", \"iters\": %" PRIu64
-	       ", \"path\": \"%s\"}",
-	       result->wrong, result->iters, paths);
+	json_add_number(to, "time_us", "%.6g", result->seconds * 1e6);
+	json_add_number(to, "algbw_gbps", "%.6g", algbw(call, result));
+	json_add_number(to, "busbw_gbps", "%.6g", busbw(call, result));
+	json_add_uint(to, "wrong", result->wrong);
+	json_add_uint(to, "iters", result->iters);
+	json_add_text(to, "path", paths);
+}
+
+/* The object is printed in parts, so that each row appears once it is measured. */
+static void print_json_begin(int ranks, const char *memory)
+{
+	json_object *head = json_add_object(NULL, NULL);
+
+	json_add_text(head, "version", zcoll_version());
+	json_add_text(head, "simd", zcoll_simd_name());
+	json_add_int(head, "ranks", ranks);
+	json_add_text(head, "memory", memory);
+	putchar('{');
+	json_print_members(stdout, head, JSON_SPACED);
+	fputs(", \"results\": [", stdout);
 }
 
 static void clear_progress(const struct report *report)
@@ -114,8 +130,7 @@ void report_begin(struct report *report, int ranks)
 	report->progress = isatty(STDERR_FILENO) &&
 			   !(term && !strcmp(term, "dumb"));
 	if (report->options->json)
-		printf("{\n  \"version\": \"%s\",\n  \"simd\": \"%s\",\n  \"ranks\": %d,\n  \"memory\": \"%s\",\n  \"results\": [",
-		       zcoll_version(), zcoll_simd_name(), ranks, memory);
+		print_json_begin(ranks, memory);
 	else
 		printf("# zcoll %s: %d rank%s, %s memory, %s arithmetic\n",
 		       zcoll_version(), ranks, ranks == 1 ? "" : "s", memory,
@@ -143,13 +158,18 @@ void report_row(struct report *report, const struct call *call,
 		return;
 	clear_progress(report);
 	if (report->options->json) {
-		printf("%s\n    {\"op\": \"%s\", \"size\": %zu, \"count\": %zu, \"type\": \"%s\", \"redop\": \"%s\", \"root\": %d",
-		       report->rows ? "," : "", shapes[call->operation].name,
-		       call_bytes(call), call->count, type_name(call),
-		       redop_name(call), root_or_none(call));
-		print_json_result("out_of_place", call, out_of_place);
-		print_json_result("in_place", call, in_place);
-		putchar('}');
+		json_object *row = json_add_object(NULL, NULL);
+
+		json_add_text(row, "op", shapes[call->operation].name);
+		json_add_uint(row, "size", call_bytes(call));
+		json_add_uint(row, "count", call->count);
+		json_add_text(row, "type", type_name(call));
+		json_add_text(row, "redop", redop_name(call));
+		json_add_int(row, "root", root_or_none(call));
+		add_result(row, "out_of_place", call, out_of_place);
+		add_result(row, "in_place", call, in_place);
+		fputs(report->rows ? ",\n  " : "\n  ", stdout);
+		json_print(stdout, row, JSON_SPACED);
 	} else {
 		if (!report->rows ||
 		    report->last_operation != (int)call->operation)
@@ -184,12 +204,14 @@ void report_end(const struct report *report, const char *error)
 		mean = report->busbw_sum / (double)report->busbw_count;
 
 	if (report->options->json) {
-		printf("\n  ],\n  \"avg_busbw_gbps\": %.6g,\n", mean);
-		printf("  \"wrong\": %" PRIu64 ",\n  \"error\": ",
-		       report->wrong);
-		if (error)
-			print_json_string(error);
-		printf("%s\n}\n", error ? "" : "null");
+		json_object *tail = json_add_object(NULL, NULL);
+
+		json_add_number(tail, "avg_busbw_gbps", "%.6g", mean);
+		json_add_uint(tail, "wrong", report->wrong);
+		json_add_text(tail, "error", error);
+		fputs("\n],", stdout);
+		json_print_members(stdout, tail, JSON_SPACED);
+		puts("}");
 	} else if (!error) {
 		printf("#\n# Out of bounds values : %" PRIu64 " %s\n",
 		       report->wrong, report->wrong ? "FAILED" : "OK");

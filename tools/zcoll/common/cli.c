@@ -85,20 +85,6 @@ bool parse_bytes(const char *text, uint64_t *val)
 	return zcoll_parse_size(text, 1, val) && *val != UINT64_MAX;
 }
 
-void print_json_string(const char *text)
-{
-	putchar('"');
-	for (; *text; text++) {
-		if (*text == '"' || *text == '\\')
-			printf("\\%c", *text);
-		else if ((unsigned char)*text < ' ')
-			printf("\\u%04x", *text);
-		else
-			putchar(*text);
-	}
-	putchar('"');
-}
-
 /* Makes a value for ZCOLL_ROOT that no other job has or can guess. */
 int make_root_name(char root[ROOT_NAME_SIZE])
 {

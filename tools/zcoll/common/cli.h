@@ -46,7 +46,6 @@ bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val);
 bool parse_real(const char *text, double min, double max, double *val);
 bool parse_seconds(const char *text, double min, double max, double *val);
 bool parse_bytes(const char *text, uint64_t *val);
-void print_json_string(const char *text);
 
 int make_root_name(char root[ROOT_NAME_SIZE]);
 int set_identity(int rank, int size, const char *root);

@@ -30,44 +30,6 @@ struct copies {
 		 (copies)->before.field :                  \
 		 0)
 
-/*
- * Returns the length of the character at @text, or 0 if it is unsafe to print.
- */
-static size_t printable(const unsigned char *text)
-{
-	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
-	size_t len = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
-	uint32_t code = *text & (0xff >> len);
-
-	if (*text < 0xc0)
-		return *text >= ' ' && *text < 0x7f;
-	for (size_t i = 1; i < len; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3f);
-	}
-	if (code < least[len] || code > 0x10ffff ||
-	    (code >= 0xd800 && code <= 0xdfff))
-		return 0;
-	/* These characters break a line or change the direction of text. */
-	if ((code >= 0x2028 && code <= 0x202e) ||
-	    (code >= 0x2066 && code <= 0x2069))
-		return 0;
-	return len;
-}
-
-void sanitize_text(char *text, size_t size)
-{
-	text[size - 1] = '\0';
-	while (*text) {
-		size_t len = printable((unsigned char *)text);
-
-		if (!len)
-			*text = '?';
-		text += len ?: 1;
-	}
-}
-
 #define take_text(to, from) \
 	sanitize_text(memcpy(to, from, sizeof(to)), sizeof(to))
 

@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #include "base/recorder_layout.h"
+#include "util.h"
 
 /* @sequence is 0 for messages, and @peer -1 for a collective or any rank. */
 struct snapshot_op {
@@ -132,9 +133,6 @@ void snapshot_free(struct snapshot *snapshot);
 /* Fills in the members from @problem on. Fails only for lack of memory. */
 int process_read(int fd, struct snapshot_process *process);
 void process_clear(struct snapshot_process *process);
-
-/* Terminates @text, and puts '?' for whatever is not printable UTF-8. */
-void sanitize_text(char *text, size_t size);
 
 /* Returns the entry that gives @process's job and its rank there, or NULL. */
 static inline const struct snapshot_comm *

@@ -15,7 +15,7 @@
 
 #include <zcoll/zcoll.h>
 
-#include "../common/cli.h"
+#include "../common/json.h"
 
 #define TRIAL_RANKS 2
 #define TRIAL_BYTES 65536
@@ -123,25 +123,25 @@ static void print_text(const struct zcoll_path_info *paths, int count,
 static void print_json(const struct zcoll_path_info *paths, int count,
 		       rlim_t memlock)
 {
-	printf("{\n  \"version\": \"%s\",\n", zcoll_version());
-	printf("  \"simd\": \"%s\",\n", zcoll_simd_name());
-	if (memlock == RLIM_INFINITY)
-		printf("  \"memlock_bytes\": null,\n");
-	else
-		printf("  \"memlock_bytes\": %llu,\n",
-		       (unsigned long long)memlock);
+	json_object *root = json_add_object(NULL, NULL), *list;
 
-	printf("  \"paths\": [");
+	json_add_text(root, "version", zcoll_version());
+	json_add_text(root, "simd", zcoll_simd_name());
+	if (memlock == RLIM_INFINITY)
+		json_add_null(root, "memlock_bytes");
+	else
+		json_add_uint(root, "memlock_bytes", memlock);
+	list = json_add_array(root, "paths");
 	for (int i = 0; i < count; i++) {
-		printf("%s\n    {\"name\": \"%s\", \"usable\": %s, \"detail\": ",
-		       i ? "," : "", zcoll_path_name(i),
-		       paths[i].usable ? "true" : "false");
-		print_json_string(paths[i].detail);
-		printf(", \"remedy\": ");
-		print_json_string(paths[i].remedy);
-		putchar('}');
+		json_object *path = json_add_object(list, NULL);
+
+		json_add_text(path, "name", zcoll_path_name(i));
+		json_add_bool(path, "usable", paths[i].usable);
+		json_add_text(path, "detail", paths[i].detail);
+		json_add_text(path, "remedy", paths[i].remedy);
 	}
-	printf("\n  ]\n}\n");
+	json_print(stdout, root, JSON_INDENTED);
+	putchar('\n');
 }
 
 /* Returns the number of paths, or a negative errno. */

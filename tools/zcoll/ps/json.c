@@ -1,258 +1,200 @@
 // SPDX-License-Identifier: MIT
-/* A sample, or an event, as one line of JSON. */
+/* Prints a sample or an event as one line of JSON. */
 #include <string.h>
 #include <time.h>
 
+#include "../common/json.h"
 #include "ps.h"
 
-static bool at_start;
-
-static void key(const char *name)
-{
-	if (!at_start)
-		putchar(',');
-	if (name)
-		printf("\"%s\":", name);
-	at_start = false;
-}
-
-/* @name is NULL at the top, and in an array. */
-static void begin(const char *name, char bracket)
-{
-	key(name);
-	putchar(bracket);
-	at_start = true;
-}
-
-static void end(char bracket)
-{
-	putchar(bracket);
-	at_start = false;
-}
-
-static void word(const char *name, const char *text)
-{
-	key(name);
-	fputs(text, stdout);
-}
-
-static void number(const char *name, uint64_t value)
-{
-	key(name);
-	printf("%" PRIu64, value);
-}
-
-static void number_if(bool known, const char *name, uint64_t value)
+static void add_if(json_object *to, bool known, const char *key, uint64_t value)
 {
 	if (known)
-		number(name, value);
+		json_add_uint(to, key, value);
 	else
-		word(name, "null");
+		json_add_null(to, key);
 }
 
-static void real(const char *name, double value)
+/* Adds null if @text is empty. */
+static void add_text(json_object *to, const char *key, const char *text)
 {
-	key(name);
-	printf("%.3f", value);
+	json_add_text(to, key, text && *text ? text : NULL);
 }
 
-/* Null if it is empty. */
-static void string(const char *name, const char *text)
+static void add_counts(json_object *to, uint64_t calls, const uint64_t *bytes)
 {
-	key(name);
-	if (text && *text)
-		print_json_string(text);
-	else
-		fputs("null", stdout);
-}
-
-/* As a string, since many readers keep only 53 bits of a number. */
-static void id(const char *name, uint64_t value)
-{
-	key(name);
-	printf("\"%" PRI_ID "\"", value);
-}
-
-static void print_counts(uint64_t calls, const uint64_t *bytes)
-{
-	number("calls", calls);
-	begin("bytes", '{');
+	json_add_uint(to, "calls", calls);
+	to = json_add_object(to, "bytes");
 	for (int path = 0; zcoll_path_name(path); path++)
-		number(zcoll_path_name(path), bytes[path]);
-	end('}');
+		json_add_uint(to, zcoll_path_name(path), bytes[path]);
 }
 
-static void print_rates(const struct row *row)
+static void add_rates(json_object *to, const struct row *row)
 {
 	if (!row->timed) {
-		word("rates", "null");
+		json_add_null(to, "rates");
 		return;
 	}
-	begin("rates", '{');
-	real("calls", row->call_rate);
-	begin("bytes", '{');
+	to = json_add_object(to, "rates");
+	json_add_number(to, "calls", "%.3f", row->call_rate);
+	to = json_add_object(to, "bytes");
 	for (int path = 0; zcoll_path_name(path); path++)
-		real(zcoll_path_name(path), row->byte_rate[path]);
-	end('}');
-	end('}');
+		json_add_number(to, zcoll_path_name(path), "%.3f",
+				row->byte_rate[path]);
 }
 
-static void print_operation(const struct snapshot_op *op)
+static void add_operation(json_object *to, const struct snapshot_op *op)
 {
 	if (!op) {
-		word("operation", "null");
+		json_add_null(to, "operation");
 		return;
 	}
-	begin("operation", '{');
-	string("name", op->name);
-	string("label", op->label);
-	number_if(op->sequence, "sequence", op->sequence);
-	number("bytes", op->bytes);
-	end('}');
+	to = json_add_object(to, "operation");
+	add_text(to, "name", op->name);
+	add_text(to, "label", op->label);
+	add_if(to, op->sequence, "sequence", op->sequence);
+	json_add_uint(to, "bytes", op->bytes);
 }
 
-static void print_comm(const struct snapshot_comm *comm)
+static void add_comm(json_object *list, const struct snapshot_comm *comm)
 {
-	begin(NULL, '{');
-	id("id", comm->id);
-	id("job", comm->job);
-	string("name", comm->name);
-	number("rank", comm->rank);
-	number("size", comm->size);
-	number("nodes", comm->nr_nodes);
-	print_counts(comm->calls, comm->bytes);
-	print_operation(current_operation(comm));
-	string("error", comm->error ? comm->message : NULL);
-	end('}');
+	json_object *to = json_add_object(list, NULL);
+
+	json_add_id(to, "id", comm->id);
+	json_add_id(to, "job", comm->job);
+	add_text(to, "name", comm->name);
+	json_add_int(to, "rank", comm->rank);
+	json_add_int(to, "size", comm->size);
+	json_add_int(to, "nodes", comm->nr_nodes);
+	add_counts(to, comm->calls, comm->bytes);
+	add_operation(to, current_operation(comm));
+	add_text(to, "error", comm->error ? comm->message : NULL);
 }
 
-static void print_channel(const struct record *channel)
+static void add_channel(json_object *list, const struct record *channel)
 {
-	begin(NULL, '{');
-	string("device", channel->device);
-	number_if(channel->numa_node >= 0, "numa_node", channel->numa_node);
-	word("stalled", channel->stalled ? "true" : "false");
-	number("dma_bytes", channel->dma_bytes);
-	end('}');
+	json_object *to = json_add_object(list, NULL);
+
+	add_text(to, "device", channel->device);
+	add_if(to, channel->numa_node >= 0, "numa_node", channel->numa_node);
+	json_add_bool(to, "stalled", channel->stalled);
+	json_add_uint(to, "dma_bytes", channel->dma_bytes);
 }
 
-static void print_connection(const struct record *conn)
+static void add_connection(json_object *list, const struct record *conn)
 {
-	begin(NULL, '{');
-	number("id", conn->connection);
-	string("state", connection_state(conn));
-	string("error", conn->error ? strerror((int)conn->error) : NULL);
-	string("device", conn->device);
-	string("local", conn->local);
-	string("peer", conn->peer);
-	number("sent_bytes", conn->sent_bytes);
-	number("read_bytes", conn->read_bytes);
-	end('}');
+	json_object *to = json_add_object(list, NULL);
+
+	json_add_uint(to, "id", conn->connection);
+	add_text(to, "state", connection_state(conn));
+	add_text(to, "error", conn->error ? strerror((int)conn->error) : NULL);
+	add_text(to, "device", conn->device);
+	add_text(to, "local", conn->local);
+	add_text(to, "peer", conn->peer);
+	json_add_uint(to, "sent_bytes", conn->sent_bytes);
+	json_add_uint(to, "read_bytes", conn->read_bytes);
 }
 
-static void print_context(const struct module_state *module,
-			  const struct record *context)
+static void add_context(json_object *list, const struct module_state *module,
+			const struct record *context)
 {
-	begin(NULL, '{');
-	number("id", context->context);
-	number("domain", context->domain);
-	number("regions", context->regions);
-	number("pinned_bytes", context->pinned_bytes);
-	number("dma_bytes", context->dma_bytes);
-	number("sent_bytes", context->sent_bytes);
-	number("read_bytes", context->read_bytes);
-	begin("channels", '[');
+	json_object *to = json_add_object(list, NULL);
+
+	json_add_uint(to, "id", context->context);
+	json_add_uint(to, "domain", context->domain);
+	json_add_uint(to, "regions", context->regions);
+	json_add_uint(to, "pinned_bytes", context->pinned_bytes);
+	json_add_uint(to, "dma_bytes", context->dma_bytes);
+	json_add_uint(to, "sent_bytes", context->sent_bytes);
+	json_add_uint(to, "read_bytes", context->read_bytes);
+	list = json_add_array(to, "channels");
 	for_each_record(channel, &module->channels)
 		if (channel->context == context->context)
-			print_channel(channel);
-	end(']');
-	begin("connections", '[');
+			add_channel(list, channel);
+	list = json_add_array(to, "connections");
 	for_each_record(conn, &module->connections)
 		if (conn->context == context->context)
-			print_connection(conn);
-	end(']');
-	end('}');
+			add_connection(list, conn);
 }
 
-static void print_process(const struct module_state *module,
-			  const struct row *row)
+static void add_process(json_object *list, const struct module_state *module,
+			const struct row *row)
 {
 	const struct snapshot_process *process = row->process;
+	json_object *to = json_add_object(list, NULL);
 
-	begin(NULL, '{');
-	number_if(row->pid, "pid", row->pid);
-	number("uid", row->uid);
-	string("command", process ? process->command : NULL);
+	add_if(to, row->pid, "pid", row->pid);
+	json_add_uint(to, "uid", row->uid);
+	add_text(to, "command", process ? process->command : NULL);
 	if (row->comm)
-		id("job", row->comm->job);
+		json_add_id(to, "job", row->comm->job);
 	else
-		word("job", "null");
-	number_if(row->comm, "rank", row->comm ? row->comm->rank : 0);
-	string("activity", process ? process->activities[0].text : NULL);
-	string("state", row_state(row));
-	string("problem", process ? process->problem : NULL);
+		json_add_null(to, "job");
+	add_if(to, row->comm, "rank", row->comm ? row->comm->rank : 0);
+	add_text(to, "activity", process ? process->activities[0].text : NULL);
+	add_text(to, "state", row_state(row));
+	add_text(to, "problem", process ? process->problem : NULL);
 	if (process) {
-		print_counts(process->calls, process->bytes);
+		add_counts(to, process->calls, process->bytes);
 	} else {
-		word("calls", "null");
-		word("bytes", "null");
+		json_add_null(to, "calls");
+		json_add_null(to, "bytes");
 	}
-	print_rates(row);
-	begin("communicators", '[');
+	add_rates(to, row);
+	list = json_add_array(to, "communicators");
 	for (size_t i = 0; process && i < process->nr_comms; i++)
-		print_comm(&process->comms[i]);
-	end(']');
-	begin("contexts", '[');
+		add_comm(list, &process->comms[i]);
+	list = json_add_array(to, "contexts");
 	for_each_record(context, &module->contexts)
 		if (row_owns(row, context))
-			print_context(module, context);
-	end(']');
-	end('}');
+			add_context(list, module, context);
 }
 
-static void begin_line(void)
+static json_object *new_line(void)
 {
+	json_object *line = json_add_object(NULL, NULL);
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	at_start = true;
-	begin(NULL, '{');
-	real("time", (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+	json_add_number(line, "time", "%.3f",
+			(double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+	return line;
 }
 
 void print_sample_json(const struct sample *sample)
 {
-	begin_line();
-	word("module", sample->module.family ? "true" : "false");
-	begin("processes", '[');
+	json_object *line = new_line(), *list;
+
+	json_add_bool(line, "module", sample->module.family);
+	list = json_add_array(line, "processes");
 	for (size_t i = 0; i < sample->nr_rows; i++)
-		print_process(&sample->module, &sample->rows[i]);
-	end(']');
-	puts("}");
+		add_process(list, &sample->module, &sample->rows[i]);
+	json_print(stdout, line, JSON_COMPACT);
+	putchar('\n');
 }
 
 void print_event_json(const struct event *event)
 {
 	const struct record *record = event->record;
+	json_object *line = new_line();
 
-	begin_line();
-	string("event", event->name);
-	number_if(event->pid, "pid", event->pid);
+	add_text(line, "event", event->name);
+	add_if(line, event->pid, "pid", event->pid);
 	if (event->comm) {
-		id("job", event->comm->job);
-		id("communicator", event->comm->id);
-		string("name", event->comm->name);
-		number("rank", event->comm->rank);
-		number("size", event->comm->size);
+		json_add_id(line, "job", event->comm->job);
+		json_add_id(line, "communicator", event->comm->id);
+		add_text(line, "name", event->comm->name);
+		json_add_int(line, "rank", event->comm->rank);
+		json_add_int(line, "size", event->comm->size);
 	}
 	if (record)
-		number("context", record->context);
+		json_add_uint(line, "context", record->context);
 	if (record && record->domain)
-		number("domain", record->domain);
+		json_add_uint(line, "domain", record->domain);
 	if (record && record->connection) {
-		number("connection", record->connection);
-		string("peer", event->peer);
+		json_add_uint(line, "connection", record->connection);
+		add_text(line, "peer", event->peer);
 	}
-	string("error", event->error);
-	puts("}");
+	add_text(line, "error", event->error);
+	json_print(stdout, line, JSON_COMPACT);
+	putchar('\n');
 }

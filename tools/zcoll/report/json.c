@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* zcoll report: --json, and the page, which draws the same JSON and a timeline. */
-#include <inttypes.h>
+/* zcoll report: writes --json, and the HTML page, which embeds it and a timeline. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../common/json.h"
 #include "report.h"
 
 #define PLACEHOLDER "@DATA@"
@@ -15,101 +15,122 @@ __asm__(".pushsection .rodata\n"
 	".popsection");
 extern const char report_page[] __attribute__((visibility("hidden")));
 
-static void write_key(FILE *to, const char *key, const char *text)
+static void add_if_set(json_object *to, const char *key, const char *text)
 {
-	if (!text)
-		return;
-	fprintf(to, "\"%s\":", key);
-	write_json_text(to, text);
-	fputc(',', to);
+	if (text)
+		json_add_text(to, key, text);
 }
 
-static void write_sentences(FILE *to, const char *key, const struct profile *p,
-			    void (*write)(FILE *, const struct profile *))
+/* Counts are kept as doubles. */
+static void add_count(json_object *to, const char *key, double count)
+{
+	json_add_number(to, key, "%.0f", count);
+}
+
+static void add_time(json_object *to, const char *key, double us)
+{
+	json_add_number(to, key, "%.3f", us);
+}
+
+static void add_sentences(json_object *to, const char *key,
+			  const struct profile *p,
+			  void (*write)(FILE *, const struct profile *))
 {
 	char *text = NULL;
 	size_t len;
-	FILE *memory = open_memstream(&text, &len);
+	FILE *memory = or_exit(open_memstream(&text, &len));
 
-	if (memory) {
-		write(memory, p);
-		fclose(memory);
-	}
-	write_key(to, key, text ?: "");
+	write(memory, p);
+	fclose(memory);
+	json_add_text(to, key, or_exit(text));
 	free(text);
 }
 
-static void write_table(FILE *to, const struct profile *p, enum table table)
+static void add_row(json_object *list, const struct row *row)
+{
+	json_object *to = json_add_object(list, NULL);
+
+	add_if_set(to, "operation", row->operation);
+	add_if_set(to, "path", row->path);
+	add_if_set(to, "comm_name", row->comm);
+	add_if_set(to, "label", row->label);
+	if (row->comm_id) {
+		json_add_id(to, "comm", row->comm_id);
+		add_count(to, "size", row->comm_size);
+		add_count(to, "lowest_rank", row->lowest_rank);
+	}
+	if (row->table == BY_SIZE)
+		add_count(to, "up_to", row->size);
+	add_count(to, "calls", row->calls);
+	add_time(to, "time_us", row->time);
+	add_time(to, "wait_us", row->wait);
+	add_count(to, "bytes", row->bytes);
+	json_add_number(to, "gb_per_s", "%.6g",
+			row->time >= 0.001 ? row->bytes / row->time / 1000 : 0);
+}
+
+static void add_rank(json_object *list, const struct rank *rank)
+{
+	json_object *to = json_add_object(list, NULL);
+
+	json_add_text(to, "host", rank->host ?: "");
+	json_add_text(to, "clock", rank->clock ?: "");
+	json_add_int(to, "rank", rank->rank);
+	add_count(to, "pid", rank->os_pid);
+	add_count(to, "calls", rank->calls);
+	add_time(to, "time_us", rank->time);
+	add_time(to, "wait_us", rank->wait);
+	add_count(to, "times_last", rank->times_last);
+	add_time(to, "caused_us", rank->caused);
+	add_count(to, "unfinished", rank->unfinished);
+	add_count(to, "dropped", rank->dropped);
+}
+
+static json_object *add_profile(json_object *parent, const char *key,
+				const struct profile *p)
 {
 	static const char *const names[] = {
 		[BY_OPERATION] = "operations", [BY_PATH] = "paths",
 		[BY_SIZE] = "sizes",	       [BY_COMM] = "communicators",
 		[BY_LABEL] = "labels",
 	};
-	size_t nr = 0;
+	json_object *to = json_add_object(parent, key), *tables[NR_TABLES],
+		    *ranks;
 
-	fprintf(to, ",\n\"%s\":[", names[table]);
-	for (const struct row *row = p->rows; row->calls; row++) {
-		if (row->table != table)
-			continue;
-		fputs(nr++ ? ",\n{" : "\n{", to);
-		write_key(to, "operation", row->operation);
-		write_key(to, "path", row->path);
-		write_key(to, "comm_name", row->comm);
-		write_key(to, "label", row->label);
-		if (row->comm_id)
-			fprintf(to,
-				"\"comm\":\"%016" PRIx64
-				"\",\"size\":%.0f,\"lowest_rank\":%.0f,",
-				row->comm_id, row->comm_size, row->lowest_rank);
-		if (table == BY_SIZE)
-			fprintf(to, "\"up_to\":%.0f,", row->size);
-		fprintf(to,
-			"\"calls\":%.0f,\"time_us\":%.3f,\"wait_us\":%.3f,\"bytes\":%.0f,\"gb_per_s\":%.6g}",
-			row->calls, row->time, row->wait, row->bytes,
-			row->time >= 0.001 ? row->bytes / row->time / 1000 : 0);
-	}
-	fputc(']', to);
-}
-
-static void write_rank(FILE *to, const struct rank *rank)
-{
-	write_key(to, "host", rank->host ?: "");
-	write_key(to, "clock", rank->clock ?: "");
-	fprintf(to,
-		"\"rank\":%d,\"pid\":%.0f,\"calls\":%.0f,\"time_us\":%.3f,\"wait_us\":%.3f,"
-		"\"times_last\":%.0f,\"caused_us\":%.3f,\"unfinished\":%.0f,\"dropped\":%.0f}",
-		rank->rank, rank->os_pid, rank->calls, rank->time, rank->wait,
-		rank->times_last, rank->caused, rank->unfinished,
-		rank->dropped);
+	add_sentences(to, "verdict", p, write_verdict);
+	add_sentences(to, "notes", p, write_notes);
+	if (p->straggler)
+		json_add_int(to, "straggler", p->straggler->rank);
+	else
+		json_add_null(to, "straggler");
+	json_add_bool(to, "complete", p->reading == READ_ALL && !p->unmeasured);
+	add_time(to, "duration_us", p->duration);
+	add_count(to, "calls", p->calls);
+	add_time(to, "time_us", p->time);
+	add_time(to, "wait_us", p->wait);
+	add_count(to, "failed", p->failed);
+	add_count(to, "unfinished", p->unfinished);
+	add_count(to, "dropped", p->dropped);
+	for (int table = 0; table < NR_TABLES; table++)
+		tables[table] = json_add_array(to, names[table]);
+	for (size_t i = 0; i < p->nr_rows; i++)
+		add_row(tables[p->rows[i].table], &p->rows[i]);
+	ranks = json_add_array(to, "ranks");
+	for (size_t i = 0; i < p->nr_ranks; i++)
+		add_rank(ranks, &p->ranks[i]);
+	return to;
 }
 
 void write_profile_json(FILE *to, const struct profile *p)
 {
-	fputc('{', to);
-	write_sentences(to, "verdict", p, write_verdict);
-	write_sentences(to, "notes", p, write_notes);
-	if (p->straggler)
-		fprintf(to, "\n\"straggler\":%d", p->straggler->rank);
-	else
-		fputs("\n\"straggler\":null", to);
-	fprintf(to,
-		",\"complete\":%s,\"duration_us\":%.3f,\"calls\":%.0f,\"time_us\":%.3f,"
-		"\"wait_us\":%.3f,\"failed\":%.0f,\"unfinished\":%.0f,\"dropped\":%.0f",
-		p->reading == READ_ALL && !p->unmeasured ? "true" : "false",
-		p->duration, p->calls, p->time, p->wait, p->failed,
-		p->unfinished, p->dropped);
-	for (int table = 0; table < NR_TABLES; table++)
-		write_table(to, p, table);
-	fputs(",\n\"ranks\":[", to);
-	for (size_t i = 0; i < p->nr_ranks; i++) {
-		fputs(i ? ",\n{" : "\n{", to);
-		write_rank(to, &p->ranks[i]);
-	}
-	fputs("]}\n", to);
+	json_print(to, add_profile(NULL, NULL, p), JSON_INDENTED);
+	fputc('\n', to);
 }
 
-/* For each rank and bin: the percentages in operations, and waiting. */
+/*
+ * For each rank and bin, writes the percentages spent in operations and waiting.
+ * Bins and slices are many, and only numbers, so they bypass json-c's tree.
+ */
 static void write_bins(FILE *to, const struct profile *p)
 {
 	double scale = p->duration >= 0.001 ? 100 * p->nr_bins / p->duration :
@@ -148,18 +169,19 @@ static size_t name_index(const char **names, size_t nr, const char *name)
 static void write_slices(FILE *to, const struct profile *p)
 {
 	const char **names = zeroed(p->nr_names, sizeof(*names));
+	json_object *list = json_add_array(NULL, NULL);
 	size_t nr = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(p->names); i++)
 		if (p->names[i])
 			names[nr++] = p->names[i];
 	qsort(names, nr, sizeof(*names), compare_pointers);
-	fputs(",\"names\":[", to);
-	for (size_t i = 0; i < nr; i++) {
-		write_json_text(to, names[i]);
-		fputc(',', to);
-	}
-	fputs("\"(other)\"],\"slices\":[", to);
+	for (size_t i = 0; i < nr; i++)
+		json_add_text(list, NULL, names[i]);
+	json_add_text(list, NULL, "(other)");
+	fputs(",\"names\":", to);
+	json_print(to, list, JSON_COMPACT);
+	fputs(",\"slices\":[", to);
 	for (size_t i = 0; i < p->nr_slices; i++) {
 		const struct slice *s = &p->slices[i];
 
@@ -179,12 +201,13 @@ static void write_slices(FILE *to, const struct profile *p)
 void write_profile_page(FILE *to, const struct profile *p, const char *title)
 {
 	const char *hole = strstr(report_page, PLACEHOLDER);
+	json_object *head = json_add_object(NULL, NULL);
 
+	json_add_text(head, "title", title);
+	add_profile(head, "report", p);
 	fwrite(report_page, 1, hole - report_page, to);
 	fputc('{', to);
-	write_key(to, "title", title);
-	fputs("\"report\":", to);
-	write_profile_json(to, p);
+	json_print_members(to, head, JSON_COMPACT);
 	write_bins(to, p);
 	write_slices(to, p);
 	fputc('}', to);

@@ -6,7 +6,8 @@
 #ifndef ZCOLL_TOOL_REPORT_H
 #define ZCOLL_TOOL_REPORT_H
 
-#include "../common/format.h"
+#include "../common/trace_version.h"
+#include "../common/util.h"
 
 #define MAX_NAMES 4096
 #define MAX_ROWS 8192

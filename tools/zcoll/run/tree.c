@@ -4,14 +4,12 @@
  * session, but not a subreaper's tree.
  */
 #include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "run.h"
 
 #define KILL_SECONDS 10.0
@@ -29,28 +27,6 @@ static bool proc_is_ours(void)
 
 	return readlink("/proc/self", link, sizeof(link) - 1) > 0 &&
 	       strtol(link, NULL, 10) == getpid();
-}
-
-/* Returns 0 if @pid has gone. */
-static pid_t parent_of(pid_t pid)
-{
-	char path[32], line[256] = "";
-	const char *name_end;
-	ssize_t len;
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	len = read(fd, line, sizeof(line) - 1);
-	close(fd);
-
-	/* "pid (name) S ppid ...", where the name may hold anything. */
-	name_end = len > 0 ? strrchr(line, ')') : NULL;
-	if (!name_end || strlen(name_end) <= strlen(") S "))
-		return 0;
-	return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
 }
 
 static size_t list_processes(struct process **list)
@@ -77,7 +53,7 @@ static size_t list_processes(struct process **list)
 			*list = grown;
 		}
 		(*list)[count].pid = (pid_t)pid;
-		(*list)[count++].parent = parent_of((pid_t)pid);
+		(*list)[count++].parent = zcoll_process_parent((pid_t)pid);
 	}
 	closedir(dir);
 	return count;

@@ -6,7 +6,8 @@
 #ifndef ZCOLL_TOOL_TRACE_H
 #define ZCOLL_TOOL_TRACE_H
 
-#include "../common/format.h"
+#include "../common/trace_version.h"
+#include "../common/util.h"
 #include "trace/part.h"
 
 #define COMM_WORDS 512

@@ -7,6 +7,7 @@
 
 #include <zcoll/zcoll.h>
 
+#include "../common/json.h"
 #include "trace.h"
 
 struct writer {
@@ -14,6 +15,7 @@ struct writer {
 	struct parts *parts;
 	int64_t origin;
 	size_t last_tid;
+	bool started;
 };
 
 /* A part's next operation, in a heap with the earliest on top. */
@@ -34,28 +36,47 @@ static int64_t time_of(const struct writer *writer, const struct part *part,
 	return ns < 0 ? 0 : ns;
 }
 
-static void write_text(FILE *to, const char *key, const char *text)
+static void add_micros(json_object *to, const char *key, uint64_t ns)
 {
-	fprintf(to, ",\"%s\":", key);
-	write_json_text(to, text);
+	json_add_number(to, key, "%" PRIu64 ".%03" PRIu64, ns / 1000,
+			ns % 1000);
 }
 
-static void write_micros(FILE *to, const char *key, uint64_t ns)
+/* Writes @event on a line of its own, and frees it. */
+static void write_event(struct writer *writer, json_object *event)
 {
-	fprintf(to, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, ns / 1000,
-		ns % 1000);
+	fputs(writer->started ? ",\n" : "\n", writer->to);
+	writer->started = true;
+	json_print(writer->to, event, JSON_COMPACT);
 }
 
-static void start_metadata(FILE *to, const char *name, size_t pid, size_t tid)
+/* Returns a metadata event, and its empty arguments in *@args. */
+static json_object *new_metadata(const char *name, size_t pid, size_t tid,
+				 json_object **args)
 {
-	fprintf(to,
-		",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%zu,\"tid\":%zu,\"args\":{",
-		name, pid, tid);
+	json_object *event = json_add_object(NULL, NULL);
+
+	json_add_text(event, "ph", "M");
+	json_add_text(event, "name", name);
+	json_add_uint(event, "pid", pid);
+	json_add_uint(event, "tid", tid);
+	*args = json_add_object(event, "args");
+	return event;
+}
+
+static void write_name(struct writer *writer, const char *kind, size_t pid,
+		       size_t tid, const char *name)
+{
+	json_object *args, *event = new_metadata(kind, pid, tid, &args);
+
+	json_add_text(args, "name", name);
+	write_event(writer, event);
 }
 
 static void write_version(struct writer *writer)
 {
 	const struct parts *parts = writer->parts;
+	json_object *args, *event = new_metadata("zcoll_trace", 1, 1, &args);
 	int64_t end = INT64_MIN;
 
 	writer->origin = INT64_MAX;
@@ -67,45 +88,39 @@ static void write_version(struct writer *writer)
 		if (aligned(part->clock, part->last_ns) > end)
 			end = aligned(part->clock, part->last_ns);
 	}
-	fprintf(writer->to,
-		"{\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"zcoll_trace\",\"pid\":1,\"tid\":1,"
-		"\"args\":{\"major\":%d,\"minor\":%d,\"unreadable_parts\":%zu",
-		TRACE_MAJOR, TRACE_MINOR, parts->nr_unreadable);
-	write_micros(writer->to, "duration_us",
-		     parts->nr ? end - writer->origin : 0);
-	write_text(writer->to, "writer", zcoll_version());
-	fputs("}}", writer->to);
+	json_add_int(args, "major", TRACE_MAJOR);
+	json_add_int(args, "minor", TRACE_MINOR);
+	json_add_uint(args, "unreadable_parts", parts->nr_unreadable);
+	add_micros(args, "duration_us", parts->nr ? end - writer->origin : 0);
+	json_add_text(args, "writer", zcoll_version());
+	write_event(writer, event);
 }
 
-static void write_rank(const struct writer *writer, const struct part *part)
+static void write_rank(struct writer *writer, const struct part *part)
 {
 	const struct zcoll_part_header *header = &part->header;
 	size_t pid = pid_of(writer, part);
-	FILE *to = writer->to;
+	json_object *args, *event = new_metadata("zcoll_rank", pid, pid, &args);
 	char name[192];
 	int len;
 
-	start_metadata(to, "zcoll_rank", pid, pid);
-	fprintf(to,
-		"\"rank\":%d,\"size\":%d,\"os_pid\":%" PRIu64
-		",\"dropped\":%" PRIu64 ",\"damaged\":%s",
-		header->place.rank, header->place.size, header->pid,
-		header->dropped, part->damaged ? "true" : "false");
-	write_text(to, "host", header->host);
-	write_text(to, "clock", part->clock->method);
+	json_add_int(args, "rank", header->place.rank);
+	json_add_int(args, "size", header->place.size);
+	json_add_uint(args, "os_pid", header->pid);
+	json_add_uint(args, "dropped", header->dropped);
+	json_add_bool(args, "damaged", part->damaged);
+	json_add_text(args, "host", header->host);
+	json_add_text(args, "clock", part->clock->method);
 	if (part->clock->error_ns >= 0)
-		write_micros(to, "clock_error_us", part->clock->error_ns);
-	fputs("}}", to);
+		add_micros(args, "clock_error_us", part->clock->error_ns);
+	write_event(writer, event);
 
 	len = snprintf(name, sizeof(name), "rank %d (%s, pid %" PRIu64 ")",
 		       header->place.rank, header->host, header->pid);
 	if (header->dropped)
 		snprintf(name + len, sizeof(name) - len,
 			 ", %" PRIu64 " dropped", header->dropped);
-	start_metadata(to, "process_name", pid, pid);
-	fputs("\"name\":", to);
-	write_json_text(to, name);
-	fputs("}}", to);
+	write_name(writer, "process_name", pid, pid, name);
 }
 
 /*
@@ -123,40 +138,38 @@ static struct track *find_track(struct writer *writer, struct part *part,
 	part->tracks =
 		resize(part->tracks, ++part->nr_tracks, sizeof(struct track));
 	part->tracks[nr].tid = nr ? ++writer->last_tid : pid;
-	start_metadata(writer->to, "thread_name", pid, part->tracks[nr].tid);
-	fprintf(writer->to, "\"name\":\"%s\"}}",
-		nr ? "overlapping" : "operations");
+	write_name(writer, "thread_name", pid, part->tracks[nr].tid,
+		   nr ? "overlapping" : "operations");
 	return &part->tracks[nr];
 }
 
-static void write_arguments(FILE *to, const struct part *part)
+static void add_arguments(json_object *event, const struct part *part)
 {
 	const struct zcoll_part_record *record = &part->record;
 	const struct zcoll_part_outcome *outcome = &record->outcome;
+	json_object *args = json_add_object(event, "args");
 
-	fprintf(to,
-		",\"args\":{\"comm\":\"%016" PRIx64
-		"\",\"rank\":%d,\"size\":%d,\"bytes\":%" PRIu64,
-		record->comm, record->place.rank, record->place.size,
-		record->bytes);
+	json_add_id(args, "comm", record->comm);
+	json_add_int(args, "rank", record->place.rank);
+	json_add_int(args, "size", record->place.size);
+	json_add_uint(args, "bytes", record->bytes);
 	if (record->sequence)
-		fprintf(to, ",\"seq\":%" PRIu64, record->sequence);
+		json_add_uint(args, "seq", record->sequence);
 	if (record->peer >= 0)
-		fprintf(to, ",\"peer\":%d", record->peer);
-	write_text(to, "algorithm", part->texts[ZCOLL_PART_ALGORITHM]);
+		json_add_int(args, "peer", record->peer);
+	json_add_text(args, "algorithm", part->texts[ZCOLL_PART_ALGORITHM]);
 	if (*part->texts[ZCOLL_PART_COMM])
-		write_text(to, "comm_name", part->texts[ZCOLL_PART_COMM]);
+		json_add_text(args, "comm_name", part->texts[ZCOLL_PART_COMM]);
 	if (*part->texts[ZCOLL_PART_LABEL])
-		write_text(to, "label", part->texts[ZCOLL_PART_LABEL]);
+		json_add_text(args, "label", part->texts[ZCOLL_PART_LABEL]);
 	if (!outcome->end_ns) {
-		fputs(",\"unfinished\":true}", to);
+		json_add_bool(args, "unfinished", true);
 		return;
 	}
-	write_text(to, "path", zcoll_path_name(outcome->path) ?: "none");
-	write_micros(to, "wait_us", outcome->waited_ns);
+	json_add_text(args, "path", zcoll_path_name(outcome->path) ?: "none");
+	add_micros(args, "wait_us", outcome->waited_ns);
 	if (outcome->error)
-		fprintf(to, ",\"error\":%d", outcome->error);
-	fputc('}', to);
+		json_add_int(args, "error", outcome->error);
 }
 
 static void write_operation(struct writer *writer, const struct head *head)
@@ -165,18 +178,19 @@ static void write_operation(struct writer *writer, const struct head *head)
 	struct track *track = find_track(writer, part, head->begin);
 	uint64_t end_ns = part->record.outcome.end_ns;
 	int64_t end = end_ns ? time_of(writer, part, end_ns) : INT64_MAX;
+	json_object *event = json_add_object(NULL, NULL);
 
 	track->busy_until = end > head->begin ? end : head->begin;
-	fprintf(writer->to,
-		",\n{\"ph\":\"%c\",\"cat\":\"zcoll\",\"pid\":%zu,\"tid\":%zu",
-		end_ns ? 'X' : 'B', pid_of(writer, part), track->tid);
-	write_text(writer->to, "name", part->texts[ZCOLL_PART_NAME]);
-	write_micros(writer->to, "ts", head->begin);
+	json_add_text(event, "ph", end_ns ? "X" : "B");
+	json_add_text(event, "cat", "zcoll");
+	json_add_uint(event, "pid", pid_of(writer, part));
+	json_add_uint(event, "tid", track->tid);
+	json_add_text(event, "name", part->texts[ZCOLL_PART_NAME]);
+	add_micros(event, "ts", head->begin);
 	if (end_ns)
-		write_micros(writer->to, "dur",
-			     track->busy_until - head->begin);
-	write_arguments(writer->to, part);
-	fputc('}', writer->to);
+		add_micros(event, "dur", track->busy_until - head->begin);
+	add_arguments(event, part);
+	write_event(writer, event);
 }
 
 static void advance(const struct writer *writer, struct head *head)
@@ -201,6 +215,7 @@ uint64_t write_trace(FILE *to, struct parts *parts)
 	struct head *heads = zeroed(parts->nr, sizeof(*heads));
 	uint64_t nr = 0;
 
+	fputs("{\"traceEvents\":[", to);
 	write_version(&writer);
 	for (size_t i = 0; i < parts->nr; i++) {
 		write_rank(&writer, &parts->part[i]);

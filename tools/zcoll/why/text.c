@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../common/format.h"
+#include "../common/util.h"
 #include "why.h"
 
 #define MAX_BLOCKERS 8

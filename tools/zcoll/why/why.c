@@ -225,9 +225,9 @@ static int analyse(struct wait_graph *graph, const struct query *query)
 }
 
 /*
- * Reports the selected processes that are in no visible job, and counts them.
+ * Reports the selected processes that are in no visible job, and counts them. They go into @list, unless it is NULL.
  */
-static size_t print_jobless_processes(const struct wait_graph *graph, bool json)
+static size_t report_jobless(const struct wait_graph *graph, json_object *list)
 {
 	size_t nr = 0;
 
@@ -242,11 +242,11 @@ static size_t print_jobless_processes(const struct wait_graph *graph, bool json)
 		if (!*problem)
 			problem =
 				"it has no communicator: it may be waiting for other ranks in zcoll_init";
-		if (json) {
-			printf("%s{\"pid\": %d, \"problem\": ", nr ? ", " : "",
-			       process->pid);
-			print_json_string(problem);
-			putchar('}');
+		if (list) {
+			json_object *to = json_add_object(list, NULL);
+
+			json_add_int(to, "pid", process->pid);
+			json_add_text(to, "problem", problem);
 		} else {
 			printf("pid %d (%s%s): %s\n", process->pid,
 			       process->command,
@@ -274,30 +274,32 @@ static void print_no_job(const struct query *query)
 
 static int answer(const struct wait_graph *graph, const struct query *query)
 {
+	json_object *root = NULL, *jobs = NULL, *others = NULL;
 	bool unhealthy = false;
-	size_t nr = 0, nr_jobless_processes;
+	size_t nr = 0, nr_jobless;
 
-	if (query->json)
-		fputs("{\"jobs\": [", stdout);
+	if (query->json) {
+		root = json_add_object(NULL, NULL);
+		jobs = json_add_array(root, "jobs");
+		others = json_add_array(root, "others");
+	}
 	for (struct job job = { 0 }; why_next_job(graph, &job);) {
 		if (!count_selected(graph, &job))
 			continue;
 		unhealthy |= why_verdict(graph, &job) > OUTSIDE;
-		if (query->json) {
-			fputs(nr ? ",\n" : "", stdout);
-			why_print_json(graph, &job);
-		} else {
+		if (root)
+			why_add_json(jobs, graph, &job);
+		else
 			why_print(graph, &job, query->history);
-		}
 		nr++;
 	}
-	if (query->json)
-		fputs("], \"others\": [", stdout);
-	nr_jobless_processes = print_jobless_processes(graph, query->json);
-	if (query->json)
-		puts("]}");
-	else if (!nr && !nr_jobless_processes)
+	nr_jobless = report_jobless(graph, others);
+	if (root) {
+		json_print(stdout, root, JSON_SPACED);
+		putchar('\n');
+	} else if (!nr && !nr_jobless) {
 		print_no_job(query);
+	}
 	if (!nr)
 		return EXIT_NO_ANSWER;
 	return unhealthy ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -7,6 +7,7 @@
 #ifndef ZCOLL_TOOL_WHY_H
 #define ZCOLL_TOOL_WHY_H
 
+#include "../common/json.h"
 #include "../common/snapshot.h"
 
 /*
@@ -180,6 +181,8 @@ void why_print(const struct wait_graph *graph, const struct job *job,
 
 /* json.c */
 
-void why_print_json(const struct wait_graph *graph, const struct job *job);
+/* Appends an object for @job to the array @jobs. */
+void why_add_json(json_object *jobs, const struct wait_graph *graph,
+		  const struct job *job);
 
 #endif /* ZCOLL_TOOL_WHY_H */

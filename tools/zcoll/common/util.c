@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Text made safe for JSON, a script element and a terminal; arrays and heaps. */
+/* Helpers for untrusted text, allocation and heaps. */
 #include <stdlib.h>
 
-#include "format.h"
+#include "util.h"
 
-/* The length of the character at @text, or 0 if it is not UTF-8. */
-static int decode(const char *text, uint32_t *code)
+int utf8_decode(const char *text, uint32_t *code)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const unsigned char *bytes = (const unsigned char *)text;
@@ -27,31 +26,25 @@ static int decode(const char *text, uint32_t *code)
 	return len;
 }
 
-/* C0, C1, and what breaks lines or turns their direction. */
-static bool is_control(uint32_t code)
+bool is_control(uint32_t code)
 {
 	return code < ' ' || (code >= 0x7f && code < 0xa0) ||
 	       (code >= 0x2028 && code <= 0x202e) ||
 	       (code >= 0x2066 && code <= 0x2069);
 }
 
-void write_json_text(FILE *to, const char *text)
+void sanitize_text(char *text, size_t size)
 {
-	putc_unlocked('"', to);
-	for (int len; *text; text += len ?: 1) {
+	text[size - 1] = '\0';
+	while (*text) {
 		uint32_t code;
+		int len = utf8_decode(text, &code);
 
-		len = decode(text, &code);
-		if (!len)
-			fprintf(to, "\\\\x%02x", (unsigned char)*text);
-		else if (code == '"' || code == '\\')
-			fprintf(to, "\\%c", *text);
-		else if (is_control(code) || code == '<')
-			fprintf(to, "\\u%04x", code);
+		if (len && !is_control(code))
+			text += len;
 		else
-			fwrite_unlocked(text, 1, len, to);
+			*text++ = '?';
 	}
-	putc_unlocked('"', to);
 }
 
 void write_plain_text(FILE *to, const char *text, int width)
@@ -60,7 +53,7 @@ void write_plain_text(FILE *to, const char *text, int width)
 
 	while (*text) {
 		uint32_t code;
-		int len = decode(text, &code);
+		int len = utf8_decode(text, &code);
 		bool plain = len && !is_control(code);
 
 		if (width && used + (plain ? 1 : 4) > width)
@@ -76,12 +69,16 @@ void write_plain_text(FILE *to, const char *text, int width)
 		fprintf(to, "%*s", width - used, "");
 }
 
-static void *or_exit(void *memory)
+void out_of_memory(void)
 {
-	if (!memory) {
-		print_error("out of memory");
-		exit(EXIT_FAILURE);
-	}
+	print_error("out of memory");
+	exit(EXIT_FAILURE);
+}
+
+void *or_exit(void *memory)
+{
+	if (!memory)
+		out_of_memory();
 	return memory;
 }
 
