@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
 /*
  * zcoll report: reads the events of a Chrome JSON trace as a stream, in any layout
- * and order of keys. What it does not know, it skips.
+ * and order of keys, and skips what it does not know. json-c can only build whole
+ * trees, so this file walks the containers around the events, and gives json-c one
+ * event at a time.
  */
-#include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include <json-c/json.h>
 
 #include "report.h"
 
@@ -58,140 +62,61 @@ static const struct field argument_fields[] = {
 	{ 0 },
 };
 
-/*
- * Functions that take a reader return false if the input is malformed or ends.
- */
+/* Functions that take a reader return false if the input is malformed or ends. */
 struct reader {
 	FILE *from;
-	int next; /* the first character that has not been taken */
+	int error; /* errno of a failed read */
+	char buffer[65536];
+	size_t at, len;
+	json_tokener *tokener;
+	json_object *value; /* the last that read_value() read */
 	int depth;
-	char key[32];
 	bool (*take)(void *arg, const struct event *event);
 	void *arg;
 	struct event event;
 };
 
-static int get(struct reader *r)
+/* Returns false if no byte is left. */
+static bool fill(struct reader *r)
 {
-	int c = r->next;
-
-	r->next = getc_unlocked(r->from);
-	return c;
+	if (r->at == r->len && !ferror(r->from)) {
+		r->at = 0;
+		r->len = fread(r->buffer, 1, sizeof(r->buffer), r->from);
+		r->error = errno;
+	}
+	return r->at < r->len;
 }
 
+/* Skips white space, and returns the next byte without taking it. */
 static int peek(struct reader *r)
 {
-	while (r->next == ' ' || r->next == '\n' || r->next == '\t' ||
-	       r->next == '\r')
-		get(r);
-	return r->next;
+	for (; fill(r); r->at++)
+		if (!memchr(" \n\t\r", r->buffer[r->at], 4))
+			return (unsigned char)r->buffer[r->at];
+	return EOF;
 }
 
 static bool accept(struct reader *r, int c)
 {
-	return peek(r) == c && get(r);
+	return peek(r) == c && ++r->at;
 }
 
-static long read_hex(struct reader *r)
+static bool read_value(struct reader *r)
 {
-	char digits[5] = "";
+	enum json_tokener_error err = json_tokener_continue;
 
-	for (int i = 0; i < 4; i++) {
-		if (!isxdigit(r->next))
-			return -1;
-		digits[i] = get(r);
+	json_object_put(r->value);
+	r->value = NULL;
+	while (err == json_tokener_continue && fill(r)) {
+		r->value = json_tokener_parse_ex(r->tokener, r->buffer + r->at,
+						 (int)(r->len - r->at));
+		r->at += json_tokener_get_parse_end(r->tokener);
+		err = json_tokener_get_error(r->tokener);
 	}
-	return strtol(digits, NULL, 16);
+	return err == json_tokener_success;
 }
 
-/* Returns the code point of the escape after a backslash, or -1. */
-static long read_escape(struct reader *r)
-{
-	static const char names[] = "\"\\/bfnrt", codes[] = "\"\\/\b\f\n\r\t";
-	const char *name = memchr(names, r->next, sizeof(names) - 1);
-
-	if (get(r) == 'u')
-		return read_hex(r);
-	return name ? codes[name - names] : -1;
-}
-
-static size_t encode(char *to, long code)
-{
-	size_t len = code < 0x80    ? 1 :
-		     code < 0x800   ? 2 :
-		     code < 0x10000 ? 3 :
-				      4;
-
-	for (size_t i = len - 1; i; i--, code >>= 6)
-		to[i] = 0x80 | (code & 0x3f);
-	to[0] = len == 1 ? code : (0xf00 >> len & 0xf0) | code;
-	return len;
-}
-
-/* Keeps what fits in @size bytes, which are at least 5. */
-static bool read_string(struct reader *r, char *text, size_t size)
-{
-	size_t len = 0;
-	long high = 0; /* the first half of a surrogate pair */
-
-	if (!accept(r, '"'))
-		return false;
-	for (int c; (c = get(r)) != '"';) {
-		long code = c == '\\' ? read_escape(r) : c;
-
-		if (code < 0)
-			return false;
-		if (high && code >> 10 == 0x37)
-			code = 0x10000 +
-			       ((high & 0x3ff) << 10 | (code & 0x3ff));
-		high = code >> 10 == 0x36 ? code : 0;
-		if (high || len + 5 > size)
-			continue;
-		if (c == '\\')
-			len += encode(text + len, code ?: 0xfffd);
-		else
-			text[len++] = c;
-	}
-	text[len] = '\0';
-	return true;
-}
-
-/* Reads a number. true reads as 1, false as 0, and null as NAN. */
-static bool read_number(struct reader *r, double *value)
-{
-	char word[64], *end;
-	size_t len = 0;
-
-	for (peek(r); isalnum(r->next) || r->next == '.' || r->next == '-' ||
-		      r->next == '+';) {
-		if (len == sizeof(word) - 1)
-			return false;
-		word[len++] = get(r);
-	}
-	word[len] = '\0';
-	*value = strtod(word, &end);
-	if (len && !*end)
-		return true;
-	*value = strcmp(word, "null") ? !strcmp(word, "true") : NAN;
-	return *value || !strcmp(word, "false");
-}
-
-/* Some writers put numbers in quotes. Any other string is NAN. */
-static bool read_quoted_number(struct reader *r, double *value)
-{
-	char word[64], *end;
-
-	if (!read_string(r, word, sizeof(word)))
-		return false;
-	*value = strtod(word, &end);
-	if (end == word || *end)
-		*value = NAN;
-	return true;
-}
-
-/*
- * Reads an array or an object. @each reads one value, whose key is in @r->key.
- */
+/* Reads an array or an object. @each reads one value, whose key is in @r->value. */
 static bool read_list(struct reader *r, int open, bool (*each)(struct reader *))
 {
 	int close = open == '[' ? ']' : '}';
@@ -200,9 +125,8 @@ static bool read_list(struct reader *r, int open, bool (*each)(struct reader *))
 		return false;
 	if (peek(r) != close) {
 		do {
-			if (open == '{' &&
-			    (!read_string(r, r->key, sizeof(r->key)) ||
-			     !accept(r, ':')))
+			if (open == '{' && (peek(r) != '"' || !read_value(r) ||
+					    !accept(r, ':')))
 				return false;
 			if (!each(r))
 				return false;
@@ -212,49 +136,56 @@ static bool read_list(struct reader *r, int open, bool (*each)(struct reader *))
 	return accept(r, close);
 }
 
+/* Another program's section may be large, so it is never held as a whole. */
 static bool skip_value(struct reader *r)
 {
+	int next = peek(r);
+
+	return next == '[' || next == '{' ? read_list(r, next, skip_value) :
+					    read_value(r);
+}
+
+/* Some writers put numbers in quotes. true is 1, false 0, and the rest NAN. */
+static double number_of(json_object *value)
+{
+	const char *text;
 	double number;
-	char text[5];
+	char *end;
 
-	if (peek(r) == '[' || r->next == '{')
-		return read_list(r, r->next, skip_value);
-	if (r->next == '"')
-		return read_string(r, text, sizeof(text));
-	return read_number(r, &number);
+	switch (json_object_get_type(value)) {
+	case json_type_boolean:
+	case json_type_double:
+	case json_type_int:
+		return json_object_get_double(value);
+	case json_type_string:
+		text = json_object_get_string(value);
+		number = strtod(text, &end);
+		return end == text || *end ? NAN : number;
+	default:
+		return NAN;
+	}
 }
 
-static bool read_field(struct reader *r, const struct field *field)
+/* Returns false if a number is out of range. */
+static bool take_fields(struct event *event, json_object *from,
+			const struct field *field)
 {
-	double number;
-	void *to;
+	for (; field->key; field++) {
+		json_object *value = json_object_object_get(from, field->key);
+		char *to = (char *)event + field->offset;
+		double number = field->text ? NAN : number_of(value);
 
-	while (field->key && strcmp(field->key, r->key) != 0)
-		field++;
-	if (!field->key || peek(r) == '{' || r->next == '[' ||
-	    (field->text && r->next != '"'))
-		return skip_value(r);
-	to = (char *)&r->event + field->offset;
-	if (field->text)
-		return read_string(r, to, sizeof(r->event.text[0]));
-	if (!(r->next == '"' ? read_quoted_number : read_number)(r, &number))
-		return false;
-	if (isnan(number))
-		return true;
-	*(double *)to = number;
-	return fabs(number) < 0x1p63;
-}
-
-static bool read_argument(struct reader *r)
-{
-	return read_field(r, argument_fields);
-}
-
-static bool read_member(struct reader *r)
-{
-	if (!strcmp(r->key, "args") && peek(r) == '{')
-		return read_list(r, '{', read_argument);
-	return read_field(r, event_fields);
+		if (fabs(number) >= 0x1p63)
+			return false;
+		if (!isnan(number))
+			memcpy(to, &number, sizeof(number));
+		if (field->text)
+			*to = '\0';
+		if (field->text && json_object_is_type(value, json_type_string))
+			strncat(to, json_object_get_string(value),
+				sizeof(*event->text) - 1);
+	}
+	return true;
 }
 
 static bool read_event(struct reader *r)
@@ -262,14 +193,16 @@ static bool read_event(struct reader *r)
 	memset(&r->event, 0, offsetof(struct event, text));
 	r->event.ts = r->event.dur = r->event.duration = NAN;
 	r->event.bytes = r->event.wait = NAN;
-	for (int i = 0; i < NR_TEXTS; i++)
-		r->event.text[i][0] = '\0';
-	return read_list(r, '{', read_member) && r->take(r->arg, &r->event);
+	return peek(r) == '{' && read_value(r) &&
+	       take_fields(&r->event, r->value, event_fields) &&
+	       take_fields(&r->event, json_object_object_get(r->value, "args"),
+			   argument_fields) &&
+	       r->take(r->arg, &r->event);
 }
 
 static bool read_section(struct reader *r)
 {
-	if (!strcmp(r->key, "traceEvents"))
+	if (!strcmp(json_object_get_string(r->value), "traceEvents"))
 		return read_list(r, '[', read_event);
 	return skip_value(r);
 }
@@ -277,11 +210,9 @@ static bool read_section(struct reader *r)
 /* Chrome's format also allows the list of events alone. */
 static bool read_file(struct reader *r)
 {
-	static const unsigned char byte_order_mark[] = { 0xef, 0xbb, 0xbf };
-
-	for (size_t i = 0;
-	     i < sizeof(byte_order_mark) && r->next == byte_order_mark[i]; i++)
-		get(r);
+	/* Skip a byte order mark. */
+	if (accept(r, 0xef) && accept(r, 0xbb))
+		accept(r, 0xbf);
 	if (peek(r) == '[')
 		return read_list(r, '[', read_event);
 	return read_list(r, '{', read_section);
@@ -294,13 +225,17 @@ enum reading read_events(FILE *from, bool (*take)(void *, const struct event *),
 	enum reading reading = READ_ALL;
 
 	r->from = from;
+	r->error = errno;
+	r->tokener = or_exit(json_tokener_new_ex(MAX_DEPTH));
 	r->take = take;
 	r->arg = arg;
-	get(r);
 	if (!read_file(r))
-		reading = r->next == EOF ? READ_CUT_SHORT : READ_DAMAGED;
+		reading = fill(r) ? READ_DAMAGED : READ_CUT_SHORT;
 	else if (peek(r) != EOF)
 		reading = READ_DAMAGED;
+	json_object_put(r->value);
+	json_tokener_free(r->tokener);
+	errno = r->error;
 	free(r);
 	return reading;
 }
