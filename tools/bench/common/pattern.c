@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * Writes and reads the test pattern, as an application would use its buffers.
- */
+/* Writes and reads the test pattern, as an application would use its buffers. */
 #include <sys/param.h>
 
 #include "pattern.h"

@@ -93,10 +93,7 @@ static int open_counter(const char *event)
 	return fd;
 }
 
-/*
- * Leaves out the system calls of waiting, which depend on timing, and those of
- * counting.
- */
+/* Leaves out the system calls of waiting, which depend on timing, and those of counting. */
 static void open_counters(void)
 {
 	char filter[128];

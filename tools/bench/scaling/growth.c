@@ -30,10 +30,7 @@ enum resource {
 	NR_RESOURCES
 };
 
-/*
- * Indexed by rank. Times are in microseconds; resources are the growth since
- * before init.
- */
+/* Indexed by rank. Times are in microseconds; resources are the growth since before init. */
 static struct {
 	long began[JOB_MAX_RANKS];
 	long ended[JOB_MAX_RANKS];
@@ -158,10 +155,7 @@ static long count_descriptors(void)
 	return count;
 }
 
-/*
- * All ranks pause meanwhile, since each one's PSS depends on the others'
- * mappings.
- */
+/* All ranks pause meanwhile, since each one's PSS depends on the others' mappings. */
 static void measure_usage(long *used)
 {
 	job_barrier();

@@ -8,9 +8,7 @@
 
 #define JOB_MAX_RANKS 1024
 
-/*
- * Returns zeroed memory that the ranks of later jobs share with their parent.
- */
+/* Returns zeroed memory that the ranks of later jobs share with their parent. */
 void *job_share(size_t bytes);
 
 /* Runs @body in each rank, with the environment that zcoll_init() needs. */

@@ -45,10 +45,7 @@ static double run_batch(void *arg, long calls)
 	const struct side *side = arg;
 	double seconds = 0;
 
-	/*
-	 * This call is not counted: it refills the caches after the other side
-	 * ran.
-	 */
+	/* This call is not counted: it refills the caches after the other side ran. */
 	timed_call(side);
 	for (long i = 0; i < calls; i++)
 		seconds += timed_call(side);

@@ -121,10 +121,7 @@ static void compare(struct harness *harness, enum memory memory)
 	struct side sleeping = { &t, call_and_sleep };
 	struct pairing p;
 
-	/*
-	 * The first call maps and pins, so its time would make the first sleep
-	 * too long.
-	 */
+	/* The first call maps and pins, so its time would make the first sleep too long. */
 	call_blocking(&t);
 	p = pair_sides(run_batch, &blocking, &sleeping, harness->seconds);
 	if (!harness->rank)

@@ -16,10 +16,7 @@ enum baseline_kind {
 	NR_BASELINES
 };
 
-/*
- * Collective. Fills in @side, or returns false if @kind does not suit its
- * workload.
- */
+/* Collective. Fills in @side, or returns false if @kind does not suit its workload. */
 bool baseline_open(struct side *side, enum baseline_kind kind);
 void baseline_close(struct side *side);
 

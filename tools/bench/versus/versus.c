@@ -25,17 +25,12 @@
 
 /* That of zcoll_alloc(), so that the loops cost the same on both memories. */
 #define ALIGNMENT 64
-/*
- * From this size up, library memory must be read in place, except in a
- * broadcast.
- */
+/* From this size up, library memory must be read in place, except in a broadcast. */
 #define ZERO_COPY_BYTES (256 << 10)
 
 static struct zcoll_comm *interposers_comm;
 
-/*
- * Interposes the library's function, to learn the MPI adapter's communicator.
- */
+/* Interposes the library's function, to learn the MPI adapter's communicator. */
 int zcoll_barrier(struct zcoll_comm *comm, const struct zcoll_opts *opts)
 {
 	typeof(zcoll_barrier) *barrier = dlsym(RTLD_NEXT, "zcoll_barrier");

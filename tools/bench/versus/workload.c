@@ -16,9 +16,7 @@
 /* Each rank and each call has its own offset into the pattern. */
 #define RANK_STEP 7
 #define STAMPS 1000
-/*
- * From this size up a call outgrows the caches, so a warm-up call is useless.
- */
+/* From this size up a call outgrows the caches, so a warm-up call is useless. */
 #define UNCACHED_BYTES (32 << 20)
 
 static const struct shape {

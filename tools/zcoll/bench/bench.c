@@ -20,10 +20,7 @@ struct bench {
 	struct report report;
 	struct call call;
 	char *buffers[2];
-	/*
-	 * Counted locally too, because the totals pass through the library
-	 * under test.
-	 */
+	/* Counted locally too, because the totals pass through the library under test. */
 	uint64_t own_wrong;
 };
 
@@ -281,10 +278,7 @@ static void print_usage(const struct bench_options *options)
 	fflush(stdout);
 }
 
-/*
- * Only rank 0 prints, unless there is no job or the ranks were given different
- * options.
- */
+/* Only rank 0 prints, unless there is no job or the ranks were given different options. */
 static int explain_usage(const struct bench_options *options,
 			 struct zcoll_comm *comm)
 {

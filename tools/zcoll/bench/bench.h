@@ -81,9 +81,7 @@ struct result {
 	uint64_t path_bytes[ZCOLL_MAX_PATHS];
 };
 
-/*
- * The state of the output. Only rank 0 prints, and only there is @active set.
- */
+/* The state of the output. Only rank 0 prints, and only there is @active set. */
 struct report {
 	const struct bench_options *options;
 	bool active;

@@ -111,10 +111,7 @@ static int scale_of(const struct call *call, int rank)
 	return 1 + (rank + 1) % MAX_SCALE;
 }
 
-/*
- * The contributors at an index are consecutive ranks from this one, wrapping
- * round.
- */
+/* The contributors at an index are consecutive ranks from this one, wrapping round. */
 static int first_contributor(const struct call *call, size_t index)
 {
 	return (int)(hash(call, ALL_RANKS, index) % call->ranks);

@@ -2,11 +2,11 @@
 /* zcoll bench: the command line. Prints nothing, as every rank runs it. */
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/parse.h"
+#include "base/util.h"
 #include "bench.h"
 
 #define MAX_BYTES (1ULL << 46)
@@ -77,17 +77,9 @@ static const struct vocabulary reductions = {
 	{ [ZCOLL_PREMUL_SUM] = "mulsum" },
 };
 
-static PRINTF_LIKE(2) void add_problem(struct bench_options *options,
-				       const char *fmt, ...)
-{
-	size_t used = strlen(options->problem);
-	va_list args;
-
-	va_start(args, fmt);
-	vsnprintf(options->problem + used, sizeof(options->problem) - used, fmt,
-		  args);
-	va_end(args);
-}
+#define add_problem(options, ...)                                    \
+	zcoll_append((options)->problem, sizeof((options)->problem), \
+		     __VA_ARGS__)
 
 static unsigned int look_up(const struct vocabulary *words, const char *word)
 {

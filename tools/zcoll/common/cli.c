@@ -55,6 +55,14 @@ const char *option_problem(int opt, char **argv)
 	return text;
 }
 
+int help_or_error(int opt, char **argv, const char *help)
+{
+	if (opt != 'h')
+		return usage_error("%s", option_problem(opt, argv));
+	fputs(help, stdout);
+	return EXIT_SUCCESS;
+}
+
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val)
 {
 	return zcoll_parse_number(text, val) && *val >= min && *val <= max;

@@ -10,6 +10,8 @@
 #include "../../bench/common/timing.h"
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+/* -1, 0 or 1, for qsort() and bsearch(). */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
 
 #define EXIT_USAGE 2
@@ -33,13 +35,12 @@ extern char program_name[32];
 PRINTF_LIKE(1) void print_error(const char *fmt, ...);
 PRINTF_LIKE(1) int usage_error(const char *fmt, ...);
 
-/*
- * The last error of the library code that the tool links privately; see
- * build.mk.
- */
+/* The last error of the library code that the tool links privately; see build.mk. */
 const char *inner_error(void);
 
 const char *option_problem(int opt, char **argv);
+/* Handles -h, or a bad option, and returns the exit status. */
+int help_or_error(int opt, char **argv, const char *help);
 
 /* These accept the same syntax as the parsers of lib/base/parse.h. */
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val);

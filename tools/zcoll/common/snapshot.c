@@ -132,9 +132,7 @@ static bool take_wait(struct snapshot_comm *comm,
 	return true;
 }
 
-/*
- * @room is the memory that this process's node maps may still take, in bytes.
- */
+/* @room is the memory that this process's node maps may still take, in bytes. */
 static int take_node_map(int fd, struct snapshot_comm *comm, uint64_t offset,
 			 size_t *room)
 {
@@ -208,10 +206,7 @@ static int read_comm_record(int fd, struct snapshot_comm *comm, uint64_t offset,
 	return take_node_map(fd, comm, copies.comm_record.host_table, room);
 }
 
-/*
- * Walks the list before allocating, so that a corrupt, circular list costs no
- * memory.
- */
+/* Walks the list before allocating, so that a corrupt, circular list costs no memory. */
 static int read_comm_records(int fd, struct snapshot_process *process,
 			     uint64_t next)
 {

@@ -112,9 +112,7 @@ struct snapshot_process {
 	size_t nr_activities;
 };
 
-/*
- * @processes is sorted by pid. @now_ns is on the clock that times their waits.
- */
+/* @processes is sorted by pid. @now_ns is on the clock that times their waits. */
 struct snapshot {
 	struct snapshot_process *processes;
 	size_t nr;
@@ -155,9 +153,7 @@ static inline bool comm_has_job_rank(const struct snapshot_comm *comm)
 	       comm->process->place.job == comm->job;
 }
 
-/*
- * Returns the declared rank in the job if there is one, else the rank in @comm.
- */
+/* Returns the declared rank in the job if there is one, else the rank in @comm. */
 static inline int comm_job_rank(const struct snapshot_comm *comm)
 {
 	return comm_has_job_rank(comm) ? comm->process->place.rank : comm->rank;

@@ -89,9 +89,7 @@ static int add_process(struct snapshot *snapshot, int fd,
 					      .inode = file->st_ino };
 	find_owner(fd, process);
 	err = process_read(fd, process);
-	/*
-	 * Skip an arena that is being created: it has no owner or recorder yet.
-	 */
+	/* Skip an arena that is being created: it has no owner or recorder yet. */
 	if (process->state != PROCESS_DEAD || !*process->problem)
 		snapshot->nr++;
 	return err;
@@ -127,7 +125,7 @@ static int by_pid(const void *a, const void *b)
 {
 	const struct snapshot_process *one = a, *other = b;
 
-	return (one->pid > other->pid) - (one->pid < other->pid);
+	return COMPARE(one->pid, other->pid);
 }
 
 int snapshot_take(struct snapshot *snapshot)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll info: reports which data paths work here, and how to enable the others.
- */
+/* zcoll info: reports which data paths work here, and how to enable the others. */
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
@@ -181,11 +179,8 @@ int cmd_info(int argc, char **argv)
 		case 'j':
 			json = true;
 			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_SUCCESS;
 		default:
-			return usage_error("%s", option_problem(opt, argv));
+			return help_or_error(opt, argv, help);
 		}
 	}
 	if (optind < argc)

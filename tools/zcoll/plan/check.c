@@ -177,10 +177,7 @@ static void choose_counts(struct trial *trial, bool few)
 		call->count++;
 }
 
-/*
- * The hash @turn picks the variant, so that a range of job sizes covers all of
- * them.
- */
+/* The hash @turn picks the variant, so that a range of job sizes covers all of them. */
 static void try_algorithm(struct trial *trial, enum zcoll_pattern pattern)
 {
 	const struct zcoll_traits *traits = &zcoll_patterns[pattern];

@@ -32,9 +32,7 @@ static int compare_estimates(const void *a, const void *b)
 {
 	const struct estimate *x = a, *y = b;
 
-	if (x->seconds != y->seconds)
-		return x->seconds < y->seconds ? -1 : 1;
-	return x->algorithm - y->algorithm;
+	return COMPARE(x->seconds, y->seconds) ?: x->algorithm - y->algorithm;
 }
 
 /* Whether one of its transforms changes nothing here. */

@@ -104,10 +104,7 @@ static const struct record *find_connection(const struct sample *sample,
 	return bsearch(like, all->at, all->nr, sizeof(*like), by_connection);
 }
 
-/*
- * A netlink event carries only ids, so look for details in the samples before
- * and after it.
- */
+/* A netlink event carries only ids, so look for details in the samples before and after it. */
 static void report_record(struct follower *self, enum zcoll_nl_cmd cmd,
 			  const struct record *record)
 {
@@ -179,10 +176,7 @@ static bool poll_once(struct follower *self)
 	if (!complete)
 		report(self, (struct event){ .name = "lost" });
 
-	/*
-	 * The module was loaded anew. Subscribe before listing, so that no
-	 * event is missed.
-	 */
+	/* The module was loaded anew. Subscribe before listing, so that no event is missed. */
 	if (ok && self->now.module.family != self->before.module.family) {
 		module_unlisten(self->listener);
 		self->listener = module_listen();

@@ -66,10 +66,7 @@ struct nl_sock;
 void module_read(struct module_state *state);
 void module_clear(struct module_state *state);
 
-/*
- * Returns NULL unless the module is loaded and this process may receive its
- * events.
- */
+/* Returns NULL unless the module is loaded and this process may receive its events. */
 struct nl_sock *module_listen(void);
 int module_listener_fd(const struct nl_sock *sock);
 /* Appends the pending events. Returns false if some were lost. */

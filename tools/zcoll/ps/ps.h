@@ -11,7 +11,6 @@
 #include "module.h"
 
 #define PRI_ID "016" PRIx64
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 /* Seconds over which the first rates are measured. */
 #define FIRST_INTERVAL 0.1
 

@@ -79,10 +79,7 @@ const char *connection_state(const struct record *connection)
 		       "unknown";
 }
 
-/*
- * A counter that is read while a communicator is destroyed may seem to
- * decrease.
- */
+/* A counter that is read while a communicator is destroyed may seem to decrease. */
 static double rate(uint64_t now, uint64_t then, double seconds)
 {
 	return now > then ? (double)(now - then) / seconds : 0;

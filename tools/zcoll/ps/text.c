@@ -95,9 +95,7 @@ static void print_activity(FILE *to, const struct snapshot_comm *comm)
 		fprintf(to, " in %s", op->name);
 }
 
-/*
- * Prints the communicator that has failed or is in a call, or else the oldest.
- */
+/* Prints the communicator that has failed or is in a call, or else the oldest. */
 static void print_doing(FILE *to, const struct snapshot_process *process)
 {
 	const struct snapshot_comm *comm = process->nr_comms ? process->comms :

@@ -152,9 +152,7 @@ static void write_bins(FILE *to, const struct profile *p)
 
 static int compare_pointers(const void *left, const void *right)
 {
-	uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
-
-	return (a > b) - (a < b);
+	return COMPARE(*(const uintptr_t *)left, *(const uintptr_t *)right);
 }
 
 /* One past the end for a name that found no room. */

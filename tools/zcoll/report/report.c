@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll report: the options, and the messages for a trace that cannot be read.
- */
+/* zcoll report: the options, and the messages for a trace that cannot be read. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
@@ -125,11 +123,8 @@ int cmd_report(int argc, char **argv)
 		case 'p':
 			page = optarg;
 			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_SUCCESS;
 		default:
-			return usage_error("%s", option_problem(opt, argv));
+			return help_or_error(opt, argv, help);
 		}
 	}
 	if (optind != argc - 1)

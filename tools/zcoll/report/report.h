@@ -79,9 +79,7 @@ struct row {
 	double calls, time, wait, bytes;
 };
 
-/*
- * The time spent in operations in one interval, and how much of it was waiting.
- */
+/* The time spent in operations in one interval, and how much of it was waiting. */
 struct bin {
 	float time, wait;
 };
@@ -124,10 +122,7 @@ struct profile {
 	size_t nr_ranks;
 	const struct rank *straggler;
 
-	/*
-	 * Hash tables, at most half full. profile_finish() packs and sorts the
-	 * rows.
-	 */
+	/* Hash tables, at most half full. profile_finish() packs and sorts the rows. */
 	char *names[2 * MAX_NAMES];
 	size_t nr_names;
 	struct row rows[2 * MAX_ROWS + NR_TABLES];
@@ -137,10 +132,7 @@ struct profile {
 	struct slice open[MAX_UNFINISHED];
 	size_t nr_open;
 
-	/*
-	 * A heap of the longest calls, for the timeline; NULL if there is no
-	 * page.
-	 */
+	/* A heap of the longest calls, for the timeline; NULL if there is no page. */
 	struct slice *slices;
 	size_t nr_slices;
 	size_t nr_bins;

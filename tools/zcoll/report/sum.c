@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll report: sums up events, and finds the rank that the others waited for.
- */
+/* zcoll report: sums up events, and finds the rank that the others waited for. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,10 +46,7 @@ static bool has_key(const struct row *row, const struct row *key)
 	       row->label == key->label;
 }
 
-/*
- * Each table has a quota, so that one with user-chosen keys cannot starve the
- * others.
- */
+/* Each table has a quota, so that one with user-chosen keys cannot starve the others. */
 static struct row *find_row(struct profile *p, struct row key)
 {
 	size_t room = key.table < BY_SIZE ? MAX_ROWS / 8 : MAX_ROWS / 4;
@@ -170,9 +165,7 @@ static int compare_slices(const void *left, const void *right)
 {
 	const struct slice *a = left, *b = right;
 
-	if (a->unfinished != b->unfinished)
-		return a->unfinished - b->unfinished;
-	return (a->dur > b->dur) - (a->dur < b->dur);
+	return a->unfinished - b->unfinished ?: COMPARE(a->dur, b->dur);
 }
 
 static void keep_if_long(struct profile *p, const struct slice *s)
@@ -305,7 +298,7 @@ static int compare_caused(const void *left, const void *right)
 	const struct rank *a = *(struct rank **)left;
 	const struct rank *b = *(struct rank **)right;
 
-	return (a->caused < b->caused) - (a->caused > b->caused);
+	return COMPARE(b->caused, a->caused);
 }
 
 static void find_straggler(struct profile *p)
@@ -325,10 +318,7 @@ static void find_straggler(struct profile *p)
 	free(order);
 }
 
-/*
- * Empty rows sort last. BY_SIZE sorts by operation and size, the others by
- * time.
- */
+/* Empty rows sort last. BY_SIZE sorts by operation and size, the others by time. */
 static int compare_rows(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
@@ -339,9 +329,7 @@ static int compare_rows(const void *left, const void *right)
 		return (int)a->table - (int)b->table;
 	if (a->table == BY_SIZE && a->operation != b->operation)
 		return strcmp(a->operation, b->operation);
-	if (a->size != b->size)
-		return a->size < b->size ? -1 : 1;
-	return (a->time < b->time) - (a->time > b->time);
+	return COMPARE(a->size, b->size) ?: COMPARE(b->time, a->time);
 }
 
 void profile_finish(struct profile *p)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/util.h"
 #include "run.h"
 
 /* The kernel's largest NR_CPUS; one cpu_set_t holds only 1,024. */
@@ -15,18 +16,14 @@
 static int core_of(int cpu)
 {
 	char path[96], line[32];
-	long first = cpu;
-	FILE *file;
+	long first;
 
 	snprintf(path, sizeof(path),
 		 "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
 		 cpu);
-	file = fopen(path, "re");
-	if (!file)
+	if (!zcoll_read_file(path, line, sizeof(line)) || !*line)
 		return cpu;
-	if (fgets(line, sizeof(line), file))
-		first = strtol(line, NULL, 10);
-	fclose(file);
+	first = strtol(line, NULL, 10);
 	return first >= 0 && first < MAX_CPUS ? (int)first : cpu;
 }
 

@@ -112,10 +112,7 @@ static int launch(const struct job *job)
 	bool adopts;
 	int status;
 
-	/*
-	 * Do not adopt orphans if children predate our exec: those must not be
-	 * killed.
-	 */
+	/* Do not adopt orphans if children predate our exec: those must not be killed. */
 	adopts = !has_children() && !prctl(PR_SET_CHILD_SUBREAPER, 1);
 
 	if (fork_child(&reaper) < 0) {
@@ -224,10 +221,7 @@ int run_one_command(char **argv)
 	stop_monitor(&monitor);
 	close(monitor.fd);
 
-	/*
-	 * Discard pending signals: one that ended the command must not end the
-	 * tool.
-	 */
+	/* Discard pending signals: one that ended the command must not end the tool. */
 	while (sigtimedwait(&handled, NULL, &at_once) > 0)
 		;
 	sigprocmask(SIG_SETMASK, &user_mask, NULL);
@@ -265,11 +259,8 @@ int cmd_run(int argc, char **argv)
 					"--grace takes seconds from 0 to %g, not '%s'",
 					MAX_GRACE, optarg);
 			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_SUCCESS;
 		default:
-			return usage_error("%s", option_problem(opt, argv));
+			return help_or_error(opt, argv, help);
 		}
 	}
 	if (!ranks)

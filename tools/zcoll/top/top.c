@@ -36,10 +36,7 @@ static const char help[] =
 	"  -n, --count N       stop after N samples\n"
 	"  -h, --help          show this\n";
 
-/*
- * @keys is -1 unless standard input is a terminal; @saved then has its
- * settings.
- */
+/* @keys is -1 unless standard input is a terminal; @saved then has its settings. */
 struct screen {
 	struct ps_options options;
 	struct sample sample;
@@ -125,10 +122,7 @@ static void draw(const struct screen *screen)
 	fflush(stdout);
 }
 
-/*
- * Restores the terminal and delivers the signal. Returns if the process
- * survives.
- */
+/* Restores the terminal and delivers the signal. Returns if the process survives. */
 static void take_signal(struct screen *screen)
 {
 	struct signalfd_siginfo info;

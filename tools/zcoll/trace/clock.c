@@ -16,9 +16,7 @@
 /* Two clocks that NTP slews as fast as it can, in opposite directions. */
 #define MAX_DRIFT 1e-3
 
-/*
- * The tightest bounds in one interval, and an estimate from its shortest call.
- */
+/* The tightest bounds in one interval, and an estimate from its shortest call. */
 struct window {
 	struct clock_sample low, high, guess;
 	int64_t quickest;
@@ -210,9 +208,7 @@ static double find_drift(const struct window *windows, size_t nr)
 
 static int compare_doubles(const void *left, const void *right)
 {
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
+	return COMPARE(*(const double *)left, *(const double *)right);
 }
 
 /*
@@ -326,10 +322,7 @@ void align_clocks(struct parts *parts)
 		parts->part[i].clock = &parts->clocks[same];
 	}
 
-	/*
-	 * Align one clock by wall time, then all that collectives link to it;
-	 * repeat.
-	 */
+	/* Align one clock by wall time, then all that collectives link to it; repeat. */
 	for (size_t seed = 0; seed < parts->nr; seed++) {
 		bool progress = !parts->part[seed].clock->method;
 

@@ -125,7 +125,7 @@ static bool add_file(struct parts *parts, const char *path)
 		return true;
 	}
 	header->host[sizeof(header->host) - 1] = '\0';
-	part.path = strcpy(zeroed(strlen(path) + 1, 1), path);
+	part.path = or_exit(strdup(path));
 	scan_part(&part);
 	if (part.damaged)
 		print_error("%s is damaged or cut short; taking its start",
@@ -163,9 +163,8 @@ static int compare_parts(const void *left, const void *right)
 	const struct zcoll_part_header *a = &((struct part *)left)->header;
 	const struct zcoll_part_header *b = &((struct part *)right)->header;
 
-	if (a->place.rank != b->place.rank)
-		return a->place.rank < b->place.rank ? -1 : 1;
-	return (a->wall_ns > b->wall_ns) - (a->wall_ns < b->wall_ns);
+	return COMPARE(a->place.rank, b->place.rank) ?:
+		       COMPARE(a->wall_ns, b->wall_ns);
 }
 
 void parts_sort(struct parts *parts)

@@ -166,9 +166,7 @@ static int record(const struct trace_options *options, char **argv)
 		for (size_t i = 0; i < parts.nr; i++)
 			unlink(parts.part[i].path);
 	}
-	/*
-	 * Close the parts first: NFS keeps an unlinked file while it is open.
-	 */
+	/* Close the parts first: NFS keeps an unlinked file while it is open. */
 	parts_free(&parts);
 	if (!options->parts)
 		rmdir(dir);
@@ -207,11 +205,8 @@ int cmd_trace(int argc, char **argv)
 		case 'm':
 			options.merge = true;
 			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_SUCCESS;
 		default:
-			return usage_error("%s", option_problem(opt, argv));
+			return help_or_error(opt, argv, help);
 		}
 	}
 	if (optind == argc)

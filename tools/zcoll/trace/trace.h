@@ -72,9 +72,7 @@ static inline bool part_has_comm(const struct part *part, uint64_t comm)
 	return part->comms[comm_bit(comm) / 64] >> comm_bit(comm) % 64 & 1;
 }
 
-/*
- * @path is a part or a folder of parts. Returns false after printing an error.
- */
+/* @path is a part or a folder of parts. Returns false after printing an error. */
 bool parts_add(struct parts *parts, const char *path);
 void parts_sort(struct parts *parts);
 void parts_free(struct parts *parts);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll trace: merges parts into Chrome's JSON format, in order of start time.
- */
+/* zcoll trace: merges parts into Chrome's JSON format, in order of start time. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -123,10 +121,7 @@ static void write_rank(struct writer *writer, const struct part *part)
 	write_name(writer, "process_name", pid, pid, name);
 }
 
-/*
- * Returns the first track that is free at @begin. Thread ids are unique in the
- * trace.
- */
+/* Returns the first track that is free at @begin. Thread ids are unique in the trace. */
 static struct track *find_track(struct writer *writer, struct part *part,
 				int64_t begin)
 {
@@ -206,7 +201,7 @@ static int compare_heads(const void *left, const void *right)
 {
 	const struct head *a = left, *b = right;
 
-	return (a->begin > b->begin) - (a->begin < b->begin);
+	return COMPARE(a->begin, b->begin);
 }
 
 uint64_t write_trace(FILE *to, struct parts *parts)

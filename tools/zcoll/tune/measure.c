@@ -97,10 +97,7 @@ static double run_batch(void *arg, long calls)
 	struct side *side = arg;
 	double seconds = 0;
 
-	/*
-	 * This call is not counted: it refills the caches after the other side
-	 * ran.
-	 */
+	/* This call is not counted: it refills the caches after the other side ran. */
 	timed_call(side, 0);
 	for (long i = 1; i <= calls; i++)
 		seconds += timed_call(side, (int)(i % PATTERN_ROW));
@@ -198,10 +195,7 @@ struct outcome measure_pair(const struct tuner *tuner,
 	struct outcome outcome;
 	struct side sides[2];
 
-	/*
-	 * Each side has its own buffers: one that a side has pinned is pinned
-	 * for both.
-	 */
+	/* Each side has its own buffers: one that a side has pinned is pinned for both. */
 	for (int i = 0; i < 2; i++) {
 		buffers[i][0] = get_buffer(load->memory, bytes);
 		buffers[i][1] = get_buffer(load->memory, bytes);

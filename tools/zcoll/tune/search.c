@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll tune: runs a trial for each threshold, and picks a value from the
- * times.
- */
+/* zcoll tune: runs a trial for each threshold, and picks a value from the times. */
 #include <math.h>
 #include <stdio.h>
 
@@ -74,10 +71,7 @@ static struct zcoll_comm *open_with(const struct tuner *tuner,
 static struct load load_at(const struct tuner *tuner, const struct trial *trial,
 			   size_t size)
 {
-	/*
-	 * reduce_all is a total over the ranks, and the largest size that is
-	 * not sliced.
-	 */
+	/* reduce_all is a total over the ranks, and the largest size that is not sliced. */
 	if (trial->sliced && !trial->choice)
 		size = size / tuner->ranks + sizeof(float);
 	return (struct load){ trial->operation, trial->memory, size };

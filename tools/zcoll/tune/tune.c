@@ -124,9 +124,7 @@ static _Noreturn void run_rank(struct options *options, const char *root,
 	_exit(ferror(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-/*
- * If this returns early, PR_SET_PDEATHSIG kills the ranks when the tool exits.
- */
+/* If this returns early, PR_SET_PDEATHSIG kills the ranks when the tool exits. */
 static int run_job(struct options *options)
 {
 	int ranks = options->tuner.ranks, cpus[MAX_RANKS], status;

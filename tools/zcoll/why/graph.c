@@ -14,11 +14,7 @@ enum {
 	SEARCHED
 };
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-/*
- * Appends to @array, which has @nr elements. Yields false if memory runs out.
- */
+/* Appends to @array, which has @nr elements. Yields false if memory runs out. */
 #define push(array, nr, ...)                                                   \
 	({                                                                     \
 		void *more_ = reallocarray(array, (nr) + 1, sizeof(*(array))); \
@@ -36,10 +32,10 @@ static int by_id(const void *one, const void *other)
 		*(const struct snapshot_comm *const *)one;
 	const struct snapshot_comm *b =
 		*(const struct snapshot_comm *const *)other;
-	int order = ORDER(a->process->uid, b->process->uid) ?:
-							      ORDER(a->id, b->id);
+	int order = COMPARE(a->process->uid, b->process->uid) ?:
+			    COMPARE(a->id, b->id);
 
-	return order ?: ORDER(a->size, b->size) ?: ORDER(a->rank, b->rank);
+	return order ?: COMPARE(a->size, b->size) ?: COMPARE(a->rank, b->rank);
 }
 
 static int by_place(const void *one, const void *other)
@@ -48,20 +44,17 @@ static int by_place(const void *one, const void *other)
 		*(const struct snapshot_comm *const *)one;
 	const struct snapshot_comm *b =
 		*(const struct snapshot_comm *const *)other;
-	int order = ORDER(a->process->uid, b->process->uid) ?:
-			    ORDER(a->job, b->job);
+	int order = COMPARE(a->process->uid, b->process->uid) ?:
+			    COMPARE(a->job, b->job);
 
-	/*
-	 * Sort first the entries whose id is the job's: places, or its root
-	 * communicator.
-	 */
-	order = order ?: ORDER(a->id ^ a->job, b->id ^ b->job);
+	/* Sort first the entries whose id is the job's: places, or its root communicator. */
+	order = order ?: COMPARE(a->id ^ a->job, b->id ^ b->job);
 	return order ?: by_id(one, other);
 }
 
 static int by_value(const void *one, const void *other)
 {
-	return ORDER(*(const int *)one, *(const int *)other);
+	return COMPARE(*(const int *)one, *(const int *)other);
 }
 
 void why_sort_ranks(int *ranks, size_t nr)
@@ -141,10 +134,7 @@ bool why_is_in_call(const struct snapshot_process *process)
 	return process->nr_activities;
 }
 
-/*
- * A receive that was posted early is no stall while its process keeps making
- * calls.
- */
+/* A receive that was posted early is no stall while its process keeps making calls. */
 static bool is_stalled(const struct wait_graph *graph,
 		       const struct snapshot_comm *comm,
 		       const struct zcoll_wait_record *wait)
@@ -299,9 +289,7 @@ static bool add_stalls(struct wait_graph *graph,
 	return true;
 }
 
-/*
- * Another rank of the same process runs in its own thread, so it makes no edge.
- */
+/* Another rank of the same process runs in its own thread, so it makes no edge. */
 static bool is_edge(const struct edge *edge)
 {
 	const struct snapshot_comm *other = edge->blocker->comm;
@@ -343,10 +331,7 @@ const struct edge *why_next_edge(const struct wait_graph *graph,
 	return vertex_of(graph, edge->blocker->comm)->deadlock;
 }
 
-/*
- * A depth-first search. @taken holds the edge by which each vertex on the path
- * was left.
- */
+/* A depth-first search. @taken holds the edge by which each vertex on the path was left. */
 struct search {
 	const struct wait_graph *graph;
 	const struct edge **taken;
@@ -404,10 +389,7 @@ static void visit(const struct search *search, struct vertex *vertex)
 	vertex->mark = SEARCHED;
 }
 
-/*
- * Blocking waits are stronger evidence, so the first pass leaves out background
- * waits.
- */
+/* Blocking waits are stronger evidence, so the first pass leaves out background waits. */
 static int follow_chains(const struct wait_graph *graph)
 {
 	size_t nr = graph->snapshot.nr;

@@ -54,9 +54,7 @@ static void print_rank(const struct snapshot_comm *comm)
 		printf(" (pid %d)", comm->process->pid);
 }
 
-/*
- * An unseen rank's number in the job is unknown: only its own recorder has it.
- */
+/* An unseen rank's number in the job is unknown: only its own recorder has it. */
 static void print_unseen_rank(const struct snapshot_comm *from, int rank)
 {
 	printf("%srank %d",
@@ -197,10 +195,7 @@ static void print_blocker(const struct wait_graph *graph,
 	}
 }
 
-/*
- * If a blocker is itself waiting, prints the rank at the end of its chain of
- * waits.
- */
+/* If a blocker is itself waiting, prints the rank at the end of its chain of waits. */
 static void print_chain_end(const struct wait_graph *graph,
 			    const struct stall *stall)
 {

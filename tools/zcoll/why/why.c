@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll why: takes snapshots, selects the jobs asked for, and reports on them.
- */
+/* zcoll why: takes snapshots, selects the jobs asked for, and reports on them. */
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -76,11 +74,8 @@ static int parse(int argc, char **argv, struct query *query)
 		case 'j':
 			query->json = true;
 			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_SUCCESS;
 		default:
-			return usage_error("%s", option_problem(opt, argv));
+			return help_or_error(opt, argv, help);
 		}
 	}
 	if (argc - optind > 1)
@@ -130,10 +125,7 @@ static size_t count_selected(const struct wait_graph *graph,
 	return nr;
 }
 
-/*
- * Jobs that share a process can block each other, so they are selected
- * together.
- */
+/* Jobs that share a process can block each other, so they are selected together. */
 static void select_jobs(struct wait_graph *graph, const struct query *query)
 {
 	bool grown = true;

@@ -10,9 +10,7 @@
 #include "../common/json.h"
 #include "../common/snapshot.h"
 
-/*
- * A rank that a stall waits for. @comm is NULL if it cannot be seen from here.
- */
+/* A rank that a stall waits for. @comm is NULL if it cannot be seen from here. */
 struct blocker {
 	int rank;
 	const struct snapshot_comm *comm;
@@ -155,10 +153,7 @@ const struct snapshot_comm *why_find_rank(const struct wait_graph *graph,
 bool why_is_in_call(const struct snapshot_process *process);
 void why_sort_ranks(int *ranks, size_t nr);
 
-/*
- * Advances @job, which starts zeroed, to the next. Returns false after the
- * last.
- */
+/* Advances @job, which starts zeroed, to the next. Returns false after the last. */
 bool why_next_job(const struct wait_graph *graph, struct job *job);
 enum verdict why_verdict(const struct wait_graph *graph, const struct job *job);
 
