@@ -4,18 +4,19 @@
 
 #include "base/lock.h"
 #include "coll/register.h"
-#include "transport/rdma/domain.h"
+#include "transport/transport.h"
 
 /*
  * @key, in the communicator's tree, is an empty interval at @owner; or at the
- * buffer, if it is the caller's. @hold is in use if @held, and @far_hold, the
- * fabric's, if @held_far.
+ * buffer, if it is the caller's. @hold pins it for this node, if @held.
+ * @remote_hold registers it with @transport, if that is set.
  */
 struct registration {
 	struct zcoll_interval_node key;
 	const void *owner;
-	bool held, held_far;
-	struct zcoll_hold hold, far_hold;
+	bool held;
+	const struct zcoll_transport *transport;
+	struct zcoll_hold hold, remote_hold;
 };
 
 static bool needs_pin(const struct zcoll_node *node, const void *ptr,
@@ -35,11 +36,14 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	       size_t len)
 {
 	bool held = needs_pin(comm->node, ptr, len);
-	bool far = comm->multinode &&
-		   comm->multinode->records[comm->rank].net_addr.rdma_port;
+	const struct zcoll_transport *transport =
+		comm->multinode ?
+			zcoll_transport_for_memory(
+				&comm->multinode->records[comm->rank]) :
+			NULL;
 	struct registration *registration;
 
-	if (owner && !held && !far)
+	if (owner && !held && !transport)
 		return 0;
 	registration = calloc(1, sizeof(*registration));
 	if (!registration)
@@ -51,8 +55,9 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	if (held)
 		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
 			       len);
-	registration->held_far =
-		far && zcoll_fabric_hold(&registration->far_hold, ptr, len);
+	if (transport &&
+	    transport->mem_register(&registration->remote_hold, ptr, len))
+		registration->transport = transport;
 	zcoll_lock(&comm->lock);
 	zcoll_interval_insert(&comm->registrations, &registration->key);
 	zcoll_unlock(&comm->lock);
@@ -68,8 +73,9 @@ static void drop(struct zcoll_comm *comm, struct registration *registration)
 {
 	if (registration->held)
 		zcoll_hold_remove(comm->node->domain, &registration->hold);
-	if (registration->held_far)
-		zcoll_fabric_unhold(&registration->far_hold);
+	if (registration->transport)
+		registration->transport->mem_deregister(
+			&registration->remote_hold);
 	zcoll_interval_remove(&comm->registrations, &registration->key);
 	free(registration);
 }

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "boot/launcher/pmi_client.h"
 #include "comm/multinode.h"
-#include "transport/rdma/domain.h"
+#include "transport/transport.h"
 
 static bool found_elsewhere(void *bootstrap)
 {
@@ -27,7 +27,7 @@ static int start_here(struct zcoll_identity identity,
 	err = zcoll_node_start(&identity, settings, name, &node);
 	if (err)
 		return err;
-	err = zcoll_fabric_check(settings->paths);
+	err = zcoll_transports_check(settings->paths);
 	if (!err)
 		return zcoll_comm_adopt(node, NULL, comm);
 	zcoll_node_destroy(node);
@@ -59,52 +59,18 @@ static int find_neighbours(const struct zcoll_parts *parts,
 	return 0;
 }
 
-/* Returns a rank on another node that has no RDMA path to @rank, or -1. */
-static int find_tcp_peer(const struct zcoll_parts *parts, int rank)
-{
-	const struct zcoll_record *records = parts->records;
-
-	for (int other = 0; other < parts->size; other++)
-		if (records[other].node != records[rank].node &&
-		    !zcoll_share_fabric(&records[rank], &records[other]))
-			return other;
-	return -1;
-}
-
 /*
  * Every rank finds the same fault, but only the rank at fault has its @reason.
  */
 static int check_remote_paths(const struct zcoll_parts *parts,
 			      const char *reason)
 {
-	const struct zcoll_record *records = parts->records;
-	bool all_joined = true;
+	int err;
 
 	if (*reason)
 		return zcoll_error(-EOPNOTSUPP, "init: %s", reason);
-	for (int rank = 0; rank < parts->size; rank++) {
-		if (records[rank].net_addr.rdma_port)
-			continue;
-		if (records[rank].paths & ZCOLL_FABRIC_PATHS)
-			return zcoll_error(
-				-EOPNOTSUPP,
-				"init: rank %d on %s cannot use the RDMA path that its ZCOLL_PATHS lists; its own error says why",
-				rank, records[rank].net_addr.host);
-		all_joined = false;
-	}
-	for (int rank = 0; !all_joined && rank < parts->size; rank++) {
-		int other = zcoll_allows_tcp(&records[rank]) ?
-				    -1 :
-				    find_tcp_peer(parts, rank);
-
-		if (other >= 0)
-			return zcoll_error(
-				-EOPNOTSUPP,
-				"init: the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no RDMA path to rank %d on %s",
-				rank, records[rank].net_addr.host, other,
-				records[other].net_addr.host);
-	}
-	return 0;
+	err = zcoll_transports_check_job(parts->records, parts->size);
+	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) : 0;
 }
 
 static int exchange_records(struct zcoll_parts *parts,
@@ -123,8 +89,7 @@ static int exchange_records(struct zcoll_parts *parts,
 		zcoll_net_context_describe(parts->net_context, ours);
 		ours->node = zcoll_this_node();
 		ours->paths = settings->paths;
-		if (zcoll_fabric_join(settings->paths,
-				      &ours->net_addr.rdma_port))
+		if (zcoll_transports_open(settings->paths, ours))
 			snprintf(reason, sizeof(reason), "%s",
 				 zcoll_last_error());
 		err = zcoll_tcp_bootstrap_exchange(bootstrap, parts->records);

@@ -229,7 +229,7 @@ struct zcoll_table {
 } ZCOLL_APART;
 
 /*
- * @iface_addr belongs to the p2p context; see &struct zcoll_neighbour. Neither
+ * @iface_addr belongs to the p2p context; see &struct zcoll_local_peer. Neither
  * @table nor @ring is cleared, so they cost no page until they are used.
  */
 struct zcoll_block {

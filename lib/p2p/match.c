@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Tag matching: the queues of posted receives and of unexpected messages. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -15,34 +16,35 @@ static int pattern_of(const struct zcoll_transfer *receive)
 	       (receive->tag == ZCOLL_ANY_TAG ? ANY_TAG : 0);
 }
 
-/* To the queues, each track has contexts of its own. */
-static int context_on(int track, int context)
+/* Folds the rail index into the context, so that indices never match each other. */
+static int context_on(int rail_index, int context)
 {
-	return track * ZCOLL_NR_CONTEXTS + context;
+	return rail_index * ZCOLL_NR_CONTEXTS + context;
 }
 
-static struct zcoll_key key_of(int pattern, int from, int track,
+static struct zcoll_key key_of(int pattern, int from, int rail_index,
 			       const struct zcoll_packet *packet)
 {
 	return (struct zcoll_key){
 		.tag = pattern & ANY_TAG ? ZCOLL_ANY_TAG : packet->tag,
 		.rank = pattern & ANY_SOURCE ? ZCOLL_ANY_SOURCE : from,
-		.context = context_on(track, packet->context),
+		.context = context_on(rail_index, packet->context),
 	};
 }
 
-static struct zcoll_arrival *take_arrival(struct zcoll_matcher *matcher,
-					  int pattern, struct zcoll_key key)
+static struct zcoll_unexpected *take_unexpected(struct zcoll_matcher *matcher,
+						int pattern,
+						struct zcoll_key key)
 {
 	struct zcoll_entry *entries =
-		zcoll_queues_oldest(&matcher->arrivals, key);
+		zcoll_queues_oldest(&matcher->unexpected, key);
 
 	if (!entries)
 		return NULL;
 	entries -= pattern;
 	for (int i = 0; i < ZCOLL_NR_PATTERNS; i++)
-		zcoll_queues_remove(&matcher->arrivals, &entries[i]);
-	return container_of(entries, struct zcoll_arrival, entries);
+		zcoll_queues_remove(&matcher->unexpected, &entries[i]);
+	return container_of(entries, struct zcoll_unexpected, entries);
 }
 
 void zcoll_match_reset(struct zcoll_matcher *matcher)
@@ -51,32 +53,33 @@ void zcoll_match_reset(struct zcoll_matcher *matcher)
 	     context++) {
 		const struct zcoll_key all = { ZCOLL_ANY_TAG, ZCOLL_ANY_SOURCE,
 					       context };
-		struct zcoll_arrival *arrival;
+		struct zcoll_unexpected *message;
 
-		while ((arrival = take_arrival(matcher, ANY_SOURCE | ANY_TAG,
-					       all)))
-			free(arrival);
+		while ((message = take_unexpected(matcher, ANY_SOURCE | ANY_TAG,
+						  all)))
+			free(message);
 	}
 	memset(matcher->nr_posted, 0, sizeof(matcher->nr_posted));
 	zcoll_queues_reset(&matcher->posted);
-	zcoll_queues_reset(&matcher->arrivals);
+	zcoll_queues_reset(&matcher->unexpected);
 }
 
-struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
-					  struct zcoll_transfer *receive)
+struct zcoll_unexpected *zcoll_match_receive(struct zcoll_matcher *matcher,
+					     struct zcoll_transfer *receive)
 {
 	const struct zcoll_key key = { receive->tag, receive->peer,
-				       context_on(receive->track,
+				       context_on(receive->rail_index,
 						  receive->context) };
 	int pattern = pattern_of(receive);
-	struct zcoll_arrival *arrival = take_arrival(matcher, pattern, key);
+	struct zcoll_unexpected *message =
+		take_unexpected(matcher, pattern, key);
 
-	if (!arrival) {
+	if (!message) {
 		receive->id = matcher->age++;
 		matcher->nr_posted[pattern]++;
 		zcoll_queues_add(&matcher->posted, &receive->entry, key);
 	}
-	return arrival;
+	return message;
 }
 
 void zcoll_match_remove(struct zcoll_matcher *matcher,
@@ -87,7 +90,7 @@ void zcoll_match_remove(struct zcoll_matcher *matcher,
 }
 
 struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
-					   int from, int track,
+					   int from, int rail_index,
 					   const struct zcoll_packet *packet)
 {
 	struct zcoll_transfer *oldest = NULL;
@@ -98,8 +101,9 @@ struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 
 		if (!matcher->nr_posted[pattern])
 			continue;
-		entry = zcoll_queues_oldest(
-			&matcher->posted, key_of(pattern, from, track, packet));
+		entry = zcoll_queues_oldest(&matcher->posted,
+					    key_of(pattern, from, rail_index,
+						   packet));
 		if (!entry)
 			continue;
 		receive = container_of(entry, struct zcoll_transfer, entry);
@@ -111,22 +115,25 @@ struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
 	return oldest;
 }
 
-int zcoll_match_keep(struct zcoll_matcher *matcher, int from, int track,
-		     const struct zcoll_packet *packet, const void *payload)
+int zcoll_match_add_unexpected(struct zcoll_matcher *matcher, int from,
+			       int rail_index,
+			       const struct zcoll_packet *packet,
+			       const void *payload)
 {
-	struct zcoll_arrival *arrival =
-		malloc(sizeof(*arrival) + packet->bytes);
+	struct zcoll_unexpected *message =
+		malloc(sizeof(*message) + packet->bytes);
 
-	if (!arrival)
+	if (!message)
 		return zcoll_error(-ENOMEM,
 				   "out of memory for a message from rank %d",
 				   from);
-	arrival->from = from;
-	arrival->track = track;
-	arrival->packet = *packet;
-	memcpy(arrival->payload, payload, packet->bytes);
+	message->from = from;
+	message->rail_index = rail_index;
+	message->packet = *packet;
+	memcpy(message->payload, payload, packet->bytes);
 	for (int pattern = 0; pattern < ZCOLL_NR_PATTERNS; pattern++)
-		zcoll_queues_add(&matcher->arrivals, &arrival->entries[pattern],
-				 key_of(pattern, from, track, packet));
+		zcoll_queues_add(&matcher->unexpected,
+				 &message->entries[pattern],
+				 key_of(pattern, from, rail_index, packet));
 	return 0;
 }

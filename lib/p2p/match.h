@@ -1,55 +1,63 @@
 /* SPDX-License-Identifier: MIT */
-/* Which receive a message belongs to: the oldest that fits, and the reverse. */
+/*
+ * Tag matching. A message goes to the oldest posted receive that fits it, and a
+ * receive takes the oldest unexpected message that fits.
+ */
 #ifndef ZCOLL_P2P_MATCH_H
 #define ZCOLL_P2P_MATCH_H
 
 #include "transport/endpoint.h"
 
-/* A receive names its source or not, and its tag or not. */
+/* A pattern says which of a receive's source and tag are wildcards. */
 #define ZCOLL_NR_PATTERNS 4
 
 /**
- * struct zcoll_arrival - a message that came before its receive
- * @entries: under the key of each pattern that would take it
- * @from: the sender
- * @track: that it came by
- * @packet: EAGER or OFFER
- * @payload: of that
+ * struct zcoll_unexpected - a message that came before its receive was posted
+ * @entries: queue it under the key of each pattern that would match it
+ * @from: the sender's rank
+ * @rail_index: that of the endpoint by which it came
+ * @packet: an EAGER or an RTS
+ * @payload: a copy of the packet's payload
  */
-struct zcoll_arrival {
+struct zcoll_unexpected {
 	struct zcoll_entry entries[ZCOLL_NR_PATTERNS];
 	int from;
-	int track;
+	int rail_index;
 	struct zcoll_packet packet;
 	char payload[] ALIGNED(16);
 };
 
-/* No arrival fits any of the posted receives. */
+/* No unexpected message matches any of the posted receives. */
 struct zcoll_matcher {
 	size_t nr_posted[ZCOLL_NR_PATTERNS];
 	uint64_t age;
 	struct zcoll_queues posted;
-	struct zcoll_queues arrivals;
+	struct zcoll_queues unexpected;
 };
 
-/* Takes a zeroed matcher, or empties a used one. */
+/* Initialises a zeroed matcher, or empties a used one. */
 void zcoll_match_reset(struct zcoll_matcher *matcher);
 
-/* Takes the receive's message out, for the caller to free; or posts it. */
-struct zcoll_arrival *zcoll_match_receive(struct zcoll_matcher *matcher,
-					  struct zcoll_transfer *receive);
+/*
+ * Removes and returns the unexpected message that matches @receive, for the
+ * caller to free. If there is none, posts the receive and returns NULL.
+ */
+struct zcoll_unexpected *zcoll_match_receive(struct zcoll_matcher *matcher,
+					     struct zcoll_transfer *receive);
 
-/* Takes a posted receive out. */
+/* Removes a posted receive. */
 void zcoll_match_remove(struct zcoll_matcher *matcher,
 			struct zcoll_transfer *receive);
 
-/* Takes the message's receive out, if it has been posted. */
+/* Removes and returns the posted receive that matches a message, or NULL. */
 struct zcoll_transfer *zcoll_match_message(struct zcoll_matcher *matcher,
-					   int from, int track,
+					   int from, int rail_index,
 					   const struct zcoll_packet *packet);
 
-/* Copies a message that has no receive. */
-int zcoll_match_keep(struct zcoll_matcher *matcher, int from, int track,
-		     const struct zcoll_packet *packet, const void *payload);
+/* Queues a copy of a message that no posted receive matches. */
+int zcoll_match_add_unexpected(struct zcoll_matcher *matcher, int from,
+			       int rail_index,
+			       const struct zcoll_packet *packet,
+			       const void *payload);
 
 #endif /* ZCOLL_P2P_MATCH_H */

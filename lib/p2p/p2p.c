@@ -1,151 +1,46 @@
 // SPDX-License-Identifier: MIT
-/* The life of a mailbox, and the order in which its work is done. */
+/* Creating, progressing, cancelling and closing a p2p context. */
 #include <stdlib.h>
 
-#include "transport/shm/iface.h"
 #include "p2p/peer.h"
-#include "transport/rdma/endpoint.h"
-#include "transport/tcp/endpoint.h"
-#include "transport/rdma/domain.h"
+#include "p2p/profile.h"
 
-static void forget_messages(struct zcoll_p2p *p2p)
+static void reset_queues(struct zcoll_p2p *p2p)
 {
 	zcoll_match_reset(&p2p->matcher);
-	zcoll_queues_reset(&p2p->offers);
+	zcoll_queues_reset(&p2p->awaiting_reply);
 }
 
-static int create_hub(const struct zcoll_p2p_setup *setup,
-		      struct zcoll_p2p *p2p)
-{
-	struct zcoll_p2p_setup node = *setup;
-
-	if (setup->net_context) {
-		node.rank = setup->local[setup->rank];
-		for (int rank = 0; rank < setup->size; rank++)
-			node.size -= setup->local[rank] < 0;
-	}
-	return zcoll_hub_create(&node, p2p->bytes, &p2p->hub);
-}
-
-static void free_partners(struct zcoll_p2p *p2p)
-{
-	for (int i = 0; i < p2p->nr_partners; i++) {
-		struct zcoll_link *link = p2p->partners[i].link;
-
-		if (link && link->ops->destroy)
-			link->ops->destroy(link);
-	}
-	free(p2p->partners);
-	p2p->partners = NULL;
-}
-
-/* Both ends must choose the same kind, from their two records and the rail. */
-static int create_far_link(const struct zcoll_p2p_setup *setup, int rank,
-			   int rail, struct zcoll_p2p *p2p,
-			   struct zcoll_link **link)
-{
-	if (zcoll_share_fabric(&setup->records[setup->rank],
-			       &setup->records[rank]))
-		*link = zcoll_rdma_link(setup, rank, rail, p2p->bytes,
-					&p2p->staged);
-	else
-		*link = zcoll_tcp_link(setup->net_context, rank, rail,
-				       p2p->bytes);
-	return *link ? 0 : zcoll_no_memory();
-}
-
-/* The hub comes last, since peers may read it from then on. */
-static int create_links(const struct zcoll_p2p_setup *setup,
-			struct zcoll_p2p *p2p)
-{
-	int nr = setup->size * setup->nr_rails, err;
-
-	p2p->partners = calloc(nr, sizeof(*p2p->partners));
-	if (!p2p->partners)
-		return zcoll_no_memory();
-	p2p->bytes = setup->bytes;
-	p2p->size = setup->size;
-	p2p->nr_partners = nr;
-	for (int i = 0; setup->net_context && i < nr; i++) {
-		int rank = i % setup->size, track = i / setup->size;
-
-		if (setup->local[rank] >= 0)
-			continue;
-		err = create_far_link(
-			setup, rank,
-			setup->rails[rank * setup->nr_rails + track], p2p,
-			&p2p->partners[i].link);
-		if (err)
-			return err;
-	}
-	err = create_hub(setup, p2p);
-	for (int rank = 0; !err && rank < setup->size; rank++)
-		if (!p2p->partners[rank].link)
-			p2p->partners[rank].link = zcoll_hub_link(
-				p2p->hub,
-				setup->net_context ? setup->local[rank] : rank);
-	return err;
-}
-
-int zcoll_p2p_create(const struct zcoll_p2p_setup *setup,
+int zcoll_p2p_create(const struct zcoll_transport_setup *setup,
 		     struct zcoll_p2p **result)
 {
 	struct zcoll_p2p *p2p = calloc(1, sizeof(*p2p));
+	struct zcoll_transport_setup complete = *setup;
 	int err;
 
 	if (!p2p)
 		return zcoll_no_memory();
-	err = create_links(setup, p2p);
-	if (err) {
-		free_partners(p2p);
-		free(p2p);
-		return err;
-	}
 	p2p->rank = setup->rank;
+	p2p->size = setup->size;
+	p2p->bytes = setup->bytes;
 	p2p->stream = setup->stream;
 	p2p->stream_min = setup->tuning.stream_min;
 	list_init(&p2p->transfers);
 	list_init(&p2p->draining);
-	forget_messages(p2p);
-	for (int i = 0; i < p2p->nr_partners; i++) {
-		struct zcoll_partner *partner = &p2p->partners[i];
+	reset_queues(p2p);
 
-		partner->rank = i % setup->size;
-		partner->track = i / setup->size;
-		list_init(&partner->unsent);
-		list_init(&partner->streaming);
-		list_init(&partner->fetching);
-		list_init(&partner->replying);
-		list_init(&partner->streamed);
+	complete.staged = &p2p->staged;
+	complete.dma_begin = zcoll_p2p_profile_dma_begin;
+	complete.dma_end = zcoll_p2p_profile_dma_end;
+	err = zcoll_p2p_peers_create(p2p, &complete);
+	if (err) {
+		zcoll_p2p_peers_close(p2p);
+		/* Peers may already be reading what an interface has published. */
+		zcoll_p2p_release(p2p, true);
+		return err;
 	}
 	*result = p2p;
 	return 0;
-}
-
-int zcoll_p2p_prepare(struct zcoll_p2p *p2p)
-{
-	int err = 0;
-
-	for (int i = 0; !err && i < p2p->nr_partners; i++) {
-		struct zcoll_link *link = p2p->partners[i].link;
-
-		if (link)
-			err = link->ops->prepare(link);
-	}
-	return err;
-}
-
-int zcoll_p2p_connect(struct zcoll_p2p *p2p)
-{
-	int err = 0;
-
-	for (int i = 0; !err && i < p2p->nr_partners; i++) {
-		struct zcoll_link *link = p2p->partners[i].link;
-
-		if (link)
-			err = link->ops->connect(link);
-	}
-	return err;
 }
 
 void zcoll_p2p_post(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer)
@@ -155,9 +50,9 @@ void zcoll_p2p_post(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer)
 		return;
 	}
 	transfer->moved = 0;
-	transfer->loan = NULL;
-	list_init(&transfer->turn);
-	list_add_tail(&p2p->transfers, &transfer->link);
+	transfer->rndv = NULL;
+	list_init(&transfer->queue_node);
+	list_add_tail(&p2p->transfers, &transfer->p2p_node);
 	if (transfer->direction == ZCOLL_SEND)
 		zcoll_send_post(p2p, transfer);
 	else
@@ -169,68 +64,81 @@ bool zcoll_p2p_awaits(const struct zcoll_p2p *p2p, int rank)
 	if (p2p->error)
 		return false;
 	if (rank == ZCOLL_ANY_SOURCE)
-		return p2p->unaddressed;
-	for (int i = rank; i < p2p->nr_partners; i += p2p->size)
-		if (p2p->partners[i].pending)
+		return p2p->nr_any_source;
+	for (int i = rank; i < p2p->nr_peers; i += p2p->size)
+		if (p2p->peers[i].pending)
 			return true;
 	return false;
 }
 
-/* Sends go out before a long fetch, so that the partner has work meanwhile. */
-static int attend(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
+/* Sends go out before a long get, so that the peer has work in the meantime. */
+static int progress_peer(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 {
-	int heard, sent, received;
+	int polled, sent, received;
 
-	heard = zcoll_receive_listen(p2p, partner);
-	if (heard < 0)
-		return heard;
-	sent = zcoll_send_progress(p2p, partner);
+	polled = zcoll_receive_poll(p2p, peer);
+	if (polled < 0)
+		return polled;
+	sent = zcoll_send_progress(p2p, peer);
 	if (sent < 0)
 		return sent;
-	if (heard || sent)
-		partner->link->ops->flush(partner->link);
-	received = zcoll_receive_progress(p2p, partner);
+	if (polled || sent)
+		peer->ep->transport->flush(peer->ep);
+	received = zcoll_receive_progress(p2p, peer);
 	if (received > 0)
-		partner->link->ops->flush(partner->link);
-	return received ?: heard || sent;
+		peer->ep->transport->flush(peer->ep);
+	return received ?: polled || sent;
 }
 
-/* A rank with which we have no business is not listened to: its sends can wait. */
+/* After @err from progress_peer(), tries the peer's next endpoint if that helps. */
+static int progress_fallback(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
+			     int err)
+{
+	while (err == ZCOLL_EP_UNREACHABLE && peer->ep->fallback)
+		err = zcoll_p2p_peer_fall_back(peer, err) ?:
+			      progress_peer(p2p, peer);
+	return err < 0 ? err : 1;
+}
+
+/* A peer with which nothing is pending is not polled: its sends can wait. */
 int zcoll_p2p_progress(struct zcoll_p2p *p2p)
 {
 	int at = p2p->first, moved = 0;
 
 	if (unlikely(p2p->error))
 		return 0;
-	for (int i = 0; i < p2p->nr_partners; i++, at++) {
+	for (int i = 0; i < p2p->nr_peers; i++, at++) {
 		int status;
 
-		if (at == p2p->nr_partners)
+		if (at == p2p->nr_peers)
 			at = 0;
-		if (!zcoll_has_business(p2p, &p2p->partners[at]))
+		if (!zcoll_peer_is_active(p2p, &p2p->peers[at]))
 			continue;
-		status = attend(p2p, &p2p->partners[at]);
+		status = progress_peer(p2p, &p2p->peers[at]);
+		if (unlikely(status < 0))
+			status =
+				progress_fallback(p2p, &p2p->peers[at], status);
 		if (status < 0)
 			return status;
 		moved |= status;
 	}
-	return p2p->misfit ? zcoll_receive_complain(p2p) : moved;
+	return p2p->mismatch ? zcoll_receive_mismatch_error(p2p) : moved;
 }
 
-/* Ends the receives whose reads have stopped. Returns whether there were any. */
+/* Ends the cancelled receives whose reads have stopped. Returns whether any had. */
 static bool drain(struct zcoll_p2p *p2p)
 {
 	struct zcoll_transfer *receive, *next;
 	bool any = false;
 
-	list_for_each_safe(receive, next, &p2p->draining, link) {
-		struct zcoll_link *link =
-			zcoll_partner_at(p2p, receive->from, receive->track)
-				->link;
+	list_for_each_safe(receive, next, &p2p->draining, p2p_node) {
+		struct zcoll_ep *ep = zcoll_p2p_peer_at(p2p, receive->from,
+							receive->rail_index)
+					      ->ep;
 
-		if (link->ops->withdraw(link))
+		if (ep->transport->cancel(ep))
 			continue;
-		list_del(&receive->link);
+		list_del(&receive->p2p_node);
 		receive->done(receive, p2p->error);
 		any = true;
 	}
@@ -244,25 +152,23 @@ bool zcoll_p2p_cancel(struct zcoll_p2p *p2p, int err)
 	if (p2p->error)
 		return drain(p2p);
 	p2p->error = err;
-	for (int i = 0; i < p2p->nr_partners; i++) {
-		struct zcoll_link *link = p2p->partners[i].link;
-
-		transfer = link ? link->ops->withdraw(link) : NULL;
+	for (int i = 0; i < p2p->nr_peers; i++) {
+		transfer = zcoll_p2p_peer_cancel(&p2p->peers[i]);
 		if (transfer) {
-			list_del(&transfer->link);
-			list_add(&p2p->draining, &transfer->link);
+			list_del(&transfer->p2p_node);
+			list_add(&p2p->draining, &transfer->p2p_node);
 		}
 	}
-	/* The partners' lists are left to dangle: nothing reads them again. */
-	forget_messages(p2p);
-	list_for_each_safe(transfer, next, &p2p->transfers, link) {
-		if (transfer->loan) {
-			struct zcoll_link *link =
-				zcoll_partner_at(p2p, transfer->peer,
-						 transfer->track)
-					->link;
+	/* The peers' queues are left dangling, because nothing reads them again. */
+	reset_queues(p2p);
+	list_for_each_safe(transfer, next, &p2p->transfers, p2p_node) {
+		if (transfer->rndv) {
+			struct zcoll_ep *ep =
+				zcoll_p2p_peer_at(p2p, transfer->peer,
+						  transfer->rail_index)
+					->ep;
 
-			link->ops->reclaim(link, transfer);
+			ep->transport->release(ep, transfer);
 		}
 		transfer->done(transfer, err);
 	}
@@ -280,12 +186,11 @@ void zcoll_p2p_count(const struct zcoll_p2p *p2p, struct zcoll_stats *stats)
 void zcoll_p2p_close(struct zcoll_p2p *p2p)
 {
 	zcoll_p2p_cancel(p2p, -ESHUTDOWN);
-	zcoll_hub_close(p2p->hub);
-	free_partners(p2p);
+	zcoll_p2p_peers_close(p2p);
 }
 
 void zcoll_p2p_release(struct zcoll_p2p *p2p, bool with_arena)
 {
-	zcoll_hub_release(p2p->hub, with_arena);
+	zcoll_p2p_peers_release(p2p, with_arena);
 	free(p2p);
 }

@@ -1,151 +1,175 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The inside of a mailbox, for its two halves: send.c and receive.c. Steps of
- * progress return 1 if they did something, 0 if not, or a fatal error.
+ * The internals of a p2p context, which the files of this folder share. A
+ * function that makes progress returns 1 if it did something, 0 if not, or an
+ * error.
  */
 #ifndef ZCOLL_P2P_PEER_H
 #define ZCOLL_P2P_PEER_H
 
 #include "base/error.h"
 #include "p2p/match.h"
+#include "p2p/p2p.h"
 
 /* The most packets that one step of progress handles. */
 #define ZCOLL_BURST 32
 
 /**
- * struct zcoll_partner - our business with one rank, on one track
- * @link: to it; NULL on the later tracks of a rank of our node
- * @rank: its
- * @track: which
- * @pending: transfers that name it, or have matched a message of its
- * @charged: for all the eager messages that we have sent it
+ * struct zcoll_p2p_peer - the state for one rank and one rail index
+ * @ep: the endpoint in use; NULL for a rank of this node, except at index 0
+ * @preferred: the first endpoint, from which &zcoll_ep.fallback leads to the rest
+ * @rank: the peer's rank
+ * @rail_index: see p2p.h
+ * @pending: transfers that name this peer, or have matched a message from it
+ * @credit_used: the total cost of the eager messages that we have sent it
  * @credit: how much of that it is known to have freed
- * @unsent: sends that it has yet to hear of, oldest first
- * @streaming: sends that it has asked us to stream
- * @fetching: receives that read its buffers
- * @replying: receives that owe it a packet
- * @streamed: receives that have asked it to stream
+ * @unsent: sends whose EAGER or RTS has yet to go, oldest first
+ * @streaming: sends for which it has sent a CTS
+ * @getting: receives that are reading its buffers
+ * @replying: receives whose FIN or CTS has yet to go
+ * @streamed: receives that have sent a CTS, and await DATA
  */
-struct zcoll_partner {
-	struct zcoll_link *link;
+struct zcoll_p2p_peer {
+	struct zcoll_ep *ep;
+	struct zcoll_ep *preferred;
 	int rank;
-	int track;
+	int rail_index;
 	size_t pending;
-	uint64_t charged;
+	uint64_t credit_used;
 	uint64_t credit;
 	struct list unsent;
 	struct list streaming;
-	struct list fetching;
+	struct list getting;
 	struct list replying;
 	struct list streamed;
 };
 
 /**
- * struct zcoll_p2p
- * @rank: ours
- * @size: ranks
- * @nr_partners: that many for each track
- * @error: what it was cancelled with
- * @first: the partner at which progress starts; it moves, so that none starves
- * @unaddressed: receives from any source that have no message yet
- * @transfers: all that have not ended
- * @draining: after a cancellation, the receives that a read still writes for
- * @misfit: a receive that cannot take its message, for progress to report
- * @next_id: for an offer
- * @stream: see &struct zcoll_p2p_setup
- * @stream_min: from its tuning
- * @hub: the links over shared memory
- * @partners: by track, and then by rank
- * @bytes: taken from other ranks, by path
- * @staged: see &struct zcoll_stats
- * @matcher: receives and messages that have yet to meet
- * @offers: sends that await a reply, by partner and id
+ * struct zcoll_p2p - a p2p context
+ * @rank: our rank
+ * @size: the number of ranks
+ * @nr_peers: @size for each rail index
+ * @error: what zcoll_p2p_cancel() was given, or 0
+ * @first: the peer at which progress starts; it rotates, so that none starves
+ * @nr_any_source: unmatched receives from ZCOLL_ANY_SOURCE
+ * @transfers: all transfers that have not ended
+ * @draining: after a cancellation, the receives that a read is still writing for
+ * @mismatch: a receive that cannot take its message, for progress to report
+ * @next_id: the id of the next RTS
+ * @stream: a copy that goes past the cache
+ * @stream_min: the shortest message for which @stream is used
+ * @peers: ordered by rail index, and then by rank
+ * @bytes: counters of the payload taken from other ranks, indexed by path
+ * @staged: the counter behind &zcoll_stats.staged
+ * @matcher: posted receives and unexpected messages
+ * @awaiting_reply: sends whose RTS has gone, keyed by peer and id
+ * @ifaces: each transport's interface or NULL, in the order of zcoll_transports
  */
 struct zcoll_p2p {
 	int rank;
 	int size;
-	int nr_partners;
+	int nr_peers;
 	int error;
 	int first;
-	size_t unaddressed;
+	size_t nr_any_source;
 	struct list transfers;
 	struct list draining;
-	struct zcoll_transfer *misfit;
+	struct zcoll_transfer *mismatch;
 	uint64_t next_id;
 	zcoll_copy_fn stream;
 	size_t stream_min;
-	struct zcoll_hub *hub;
-	struct zcoll_partner *partners;
+	struct zcoll_p2p_peer *peers;
 	uint64_t *bytes;
 	uint64_t staged;
 	struct zcoll_matcher matcher;
-	struct zcoll_queues offers;
+	struct zcoll_queues awaiting_reply;
+	void *ifaces[ZCOLL_MAX_TRANSPORTS];
 };
 
-static inline struct zcoll_partner *
-zcoll_partner_at(const struct zcoll_p2p *p2p, int rank, int track)
+static inline struct zcoll_p2p_peer *
+zcoll_p2p_peer_at(const struct zcoll_p2p *p2p, int rank, int rail_index)
 {
-	return &p2p->partners[track * p2p->size + rank];
+	return &p2p->peers[rail_index * p2p->size + rank];
 }
 
-/* Whether any transfer may be waiting for its packets. */
-static inline bool zcoll_has_business(const struct zcoll_p2p *p2p,
-				      const struct zcoll_partner *partner)
+/* Whether any transfer may be waiting for packets from @peer. */
+static inline bool zcoll_peer_is_active(const struct zcoll_p2p *p2p,
+					const struct zcoll_p2p_peer *peer)
 {
-	return partner->pending || (p2p->unaddressed && !partner->track);
+	return peer->pending || (p2p->nr_any_source && !peer->rail_index);
 }
 
-/* What an eager message costs of the window: all that keeping it would take. */
-static inline size_t zcoll_charge(size_t bytes)
+/* How much of the window an eager message uses: its size if it is unexpected. */
+static inline size_t zcoll_eager_cost(size_t bytes)
 {
-	return sizeof(struct zcoll_arrival) + bytes;
+	return sizeof(struct zcoll_unexpected) + bytes;
 }
 
-static inline struct zcoll_transfer *zcoll_next_in(const struct list *list)
+static inline struct zcoll_transfer *zcoll_queue_first(const struct list *list)
 {
-	return list_first(list, struct zcoll_transfer, turn);
+	return list_first(list, struct zcoll_transfer, queue_node);
 }
 
-static inline void zcoll_move_to(struct list *list,
-				 struct zcoll_transfer *transfer)
+static inline void zcoll_queue_move(struct list *list,
+				    struct zcoll_transfer *transfer)
 {
-	list_del(&transfer->turn);
-	list_add_tail(list, &transfer->turn);
+	list_del(&transfer->queue_node);
+	list_add_tail(list, &transfer->queue_node);
 }
 
-static inline void zcoll_succeed(struct zcoll_partner *partner,
-				 struct zcoll_transfer *transfer)
+static inline void zcoll_transfer_complete(struct zcoll_p2p_peer *peer,
+					   struct zcoll_transfer *transfer)
 {
-	partner->pending--;
-	list_del(&transfer->turn);
-	list_del(&transfer->link);
+	peer->pending--;
+	list_del(&transfer->queue_node);
+	list_del(&transfer->p2p_node);
 	transfer->done(transfer, 0);
 }
 
 static inline int zcoll_bad_packet(const struct zcoll_p2p *p2p,
-				   const struct zcoll_partner *partner)
+				   const struct zcoll_p2p_peer *peer)
 {
 	return zcoll_error(-EPROTO, "rank %d sent rank %d a malformed packet",
-			   partner->rank, p2p->rank);
+			   peer->rank, p2p->rank);
 }
+
+/* peer.c */
+
+/* Creates the peers, their endpoints and the interfaces. Close even on failure. */
+int zcoll_p2p_peers_create(struct zcoll_p2p *p2p,
+			   const struct zcoll_transport_setup *setup);
+void zcoll_p2p_peers_close(struct zcoll_p2p *p2p);
+void zcoll_p2p_peers_release(struct zcoll_p2p *p2p, bool with_arena);
+
+/*
+ * If @err, from the peer's endpoint, is ZCOLL_EP_UNREACHABLE, moves to the next
+ * endpoint, and returns the result of preparing that. Otherwise returns @err.
+ */
+int zcoll_p2p_peer_fall_back(struct zcoll_p2p_peer *peer, int err);
+
+/* Calls the cancel operation of all the peer's endpoints, and returns as it does. */
+struct zcoll_transfer *zcoll_p2p_peer_cancel(struct zcoll_p2p_peer *peer);
+
+/* send.c */
 
 void zcoll_send_post(struct zcoll_p2p *p2p, struct zcoll_transfer *send);
 
-/* Takes a FETCHING, FETCHED or STREAM. Returns 0 or an error. */
-int zcoll_send_hear(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
-		    const struct zcoll_packet *packet);
-int zcoll_send_progress(struct zcoll_p2p *p2p, struct zcoll_partner *partner);
+/* Handles a PROGRESS, FIN or CTS. Returns 0 or an error. */
+int zcoll_send_handle_reply(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
+			    const struct zcoll_packet *packet);
+int zcoll_send_progress(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer);
+
+/* receive.c */
 
 void zcoll_receive_post(struct zcoll_p2p *p2p, struct zcoll_transfer *receive);
 
-/* Reads the partner's packets. */
-int zcoll_receive_listen(struct zcoll_p2p *p2p, struct zcoll_partner *partner);
+/* Reads and handles the packets that have come from @peer. */
+int zcoll_receive_poll(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer);
 
-/* Fetches, and replies. */
-int zcoll_receive_progress(struct zcoll_p2p *p2p,
-			   struct zcoll_partner *partner);
+/* Gets data for the oldest receive that needs to, and sends pending replies. */
+int zcoll_receive_progress(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer);
 
-/* The error, with its message, of the mailbox's misfit. */
-int zcoll_receive_complain(const struct zcoll_p2p *p2p);
+/* Returns the error for @p2p->mismatch, and sets its message. */
+int zcoll_receive_mismatch_error(const struct zcoll_p2p *p2p);
 
 #endif /* ZCOLL_P2P_PEER_H */

@@ -5,7 +5,7 @@
 #include "p2p/peer_status.h"
 #include "core/recorder.h"
 #include "transport/net/context.h"
-#include "transport/rdma/domain.h"
+#include "transport/transport.h"
 
 /* If @rail is -1, the text names no rail. */
 static const char *format(const struct zcoll_comm *comm, int rank, int rail,
@@ -146,16 +146,19 @@ static int fail_for_rdma(struct zcoll_comm *comm,
 			 const struct zcoll_op_name *op_name, int rank)
 {
 	char name[ZCOLL_RANK_TEXT];
+	const struct zcoll_record *records = comm->multinode->records;
+	const struct zcoll_transport *transport = zcoll_transport_for_failure(
+		&records[comm->rank], &records[rank]);
 	int rail = 0;
 	int cause = zcoll_net_context_severed(comm->multinode->net_context,
 					      rank, &rail);
 
 	return zcoll_node_fail_in(
 		comm->node, op_name, -ECONNRESET,
-		"the RDMA connection of rank %d to %s has failed: %s",
-		comm->rank,
+		"the %s connection of rank %d to %s has failed: %s",
+		transport->name, comm->rank,
 		format(comm, rank, zcoll_nr_rails(comm) > 1 ? rail : -1, name),
-		zcoll_fabric_explain(cause));
+		transport->explain(cause));
 }
 
 int zcoll_fail_for_peer(struct zcoll_comm *comm,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Turns a transfer's progress into ProxyOp, ProxyStep and NetPlugin events. */
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,14 +8,14 @@
 #include "p2p/peer.h"
 
 /*
- * NCCL's example plugin has room for no more, and no check. Its steps share 16
- * records, each of which has room for 8 NetPlugins.
+ * Limits of NCCL's example plugin, which does not check them. Its steps share
+ * 16 records, each of which has room for 8 NetPlugins.
  */
 #define OPS_PER_CHANNEL 16
 #define MAX_CHANNELS 32
 #define MAX_STEP_AGE (16 * 8)
 
-/* By the numbers of rdma-core: two work requests, and a completion. */
+/* rdma-core's opcodes for two kinds of work request, and for one completion. */
 enum verb {
 	VERB_SEND = 2,
 	VERB_READ = 4,
@@ -22,24 +23,24 @@ enum verb {
 };
 
 /**
- * struct zcoll_flow
- * @task: that the transfer is part of
- * @transfer: it
- * @link: NULL unless it has a ProxyOp, which takes a partner on another node
- * @proxy: that: @own, or one of its task's
- * @own: see @proxy
- * @step: the handle of its ProxyStep
- * @request: of that step's NetPlugin
- * @batch: of its CeBatch
- * @number: of the step
- * @ready: the step has been said to wait for its receiver
+ * struct zcoll_p2p_profile - the open events of one transfer
+ * @task: the collective or message that the transfer is part of
+ * @transfer: what is being profiled
+ * @peer: NULL unless there is a ProxyOp, which needs a peer on another node
+ * @proxy: the ProxyOp: @own, or one that the task's transfers share
+ * @own: a ProxyOp for this transfer alone
+ * @step: the handle of the current ProxyStep
+ * @request: the handle of that step's NetPlugin
+ * @batch: the handle of the current CeBatch
+ * @number: the number of the current step
+ * @ready: the step has been reported as waiting for its receiver
  * @requested: the step has had its NetPlugin
- * @sent: bytes in the steps of a send so far
+ * @sent: the bytes in a send's steps so far
  */
-struct zcoll_flow {
+struct zcoll_p2p_profile {
 	struct zcoll_task *task;
 	const struct zcoll_transfer *transfer;
-	struct zcoll_link *link;
+	const struct zcoll_p2p_peer *peer;
 	struct zcoll_proxy *proxy, own;
 	void *step, *request, *batch;
 	int number;
@@ -47,130 +48,130 @@ struct zcoll_flow {
 	size_t sent;
 };
 
-struct zcoll_flow *zcoll_flow_create(struct zcoll_task *task,
-				     const struct zcoll_transfer *transfer)
+struct zcoll_p2p_profile *
+zcoll_p2p_profile_create(struct zcoll_task *task,
+			 const struct zcoll_transfer *transfer)
 {
-	struct zcoll_flow *flow = calloc(1, sizeof(*flow));
+	struct zcoll_p2p_profile *profile = calloc(1, sizeof(*profile));
 
-	if (!flow)
+	if (!profile)
 		return NULL;
-	flow->task = task;
-	flow->transfer = transfer;
+	profile->task = task;
+	profile->transfer = transfer;
 	if (task->is_message)
 		zcoll_task_begin(task);
-	return flow;
+	return profile;
 }
 
-static void end_step(struct zcoll_flow *flow)
+static void end_step(struct zcoll_p2p_profile *profile)
 {
-	zcoll_plugin_stop(&flow->request);
-	zcoll_plugin_stop(&flow->step);
+	zcoll_plugin_stop(&profile->request);
+	zcoll_plugin_stop(&profile->step);
 }
 
-void zcoll_flow_end(struct zcoll_flow *flow)
+void zcoll_p2p_profile_end(struct zcoll_p2p_profile *profile)
 {
-	end_step(flow);
-	zcoll_plugin_stop(&flow->own.handle);
-	zcoll_plugin_stop(&flow->batch);
-	if (flow->task->is_message)
-		zcoll_task_end(flow->task);
-	free(flow);
+	end_step(profile);
+	zcoll_plugin_stop(&profile->own.handle);
+	zcoll_plugin_stop(&profile->batch);
+	if (profile->task->is_message)
+		zcoll_task_end(profile->task);
+	free(profile);
 }
 
-static bool is_sending(const struct zcoll_flow *flow)
+static bool is_sending(const struct zcoll_p2p_profile *profile)
 {
-	return flow->transfer->direction == ZCOLL_SEND;
+	return profile->transfer->direction == ZCOLL_SEND;
 }
 
-static void begin_step(struct zcoll_flow *flow)
+static void begin_step(struct zcoll_p2p_profile *profile)
 {
 	struct nccl_event event = {
 		.type = NCCL_PROXY_STEP,
-		.parent = flow->proxy->handle,
-		.step.number = flow->proxy->nr_steps++,
+		.parent = profile->proxy->handle,
+		.step.number = profile->proxy->nr_steps++,
 	};
 
-	flow->number = event.step.number;
-	flow->ready = flow->requested = false;
-	flow->step = zcoll_task_start(flow->task, &event);
+	profile->number = event.step.number;
+	profile->ready = profile->requested = false;
+	profile->step = zcoll_task_start(profile->task, &event);
 	zcoll_plugin_record(
-		flow->step,
-		is_sending(flow) ? NCCL_SEND_GPU_WAIT : NCCL_RECV_WAIT, 0);
+		profile->step,
+		is_sending(profile) ? NCCL_SEND_GPU_WAIT : NCCL_RECV_WAIT, 0);
 }
 
-static void next_step(struct zcoll_flow *flow, bool more)
+static void next_step(struct zcoll_p2p_profile *profile, bool more)
 {
-	end_step(flow);
+	end_step(profile);
 	if (more)
-		begin_step(flow);
+		begin_step(profile);
 }
 
-static void note_progress(struct zcoll_flow *flow)
+static void note_progress(struct zcoll_p2p_profile *profile)
 {
-	struct zcoll_proxy *proxy = flow->proxy;
+	struct zcoll_proxy *proxy = profile->proxy;
 
 	if (!proxy->in_progress)
 		zcoll_plugin_record(proxy->handle, NCCL_OP_IN_PROGRESS, 0);
 	proxy->in_progress = true;
 }
 
-static bool has_proxy(const struct zcoll_task *task,
-		      const struct zcoll_link *link)
+static bool has_proxy(const struct zcoll_task *task, const struct zcoll_ep *ep)
 {
-	if (!(task->mask & NCCL_PROXY_OP))
-		return false;
-	return link->path == ZCOLL_PATH_TCP || link->path == ZCOLL_PATH_RDMA ||
-	       link->path == ZCOLL_PATH_VERBS;
+	return (task->mask & NCCL_PROXY_OP) && ep->transport->describe;
 }
 
-static size_t steps_for(const struct zcoll_link *link, size_t len)
+static size_t steps_for(const struct zcoll_ep *ep, size_t len)
 {
-	return len ? (len - 1) / link->max_payload + 1 : 1;
+	return len ? (len - 1) / ep->max_payload + 1 : 1;
 }
 
 static struct zcoll_proxy *find_proxy(const struct zcoll_task *task,
-				      const struct zcoll_link *link, bool sends)
+				      const struct zcoll_p2p_peer *peer,
+				      bool sends)
 {
 	struct zcoll_proxy *proxy = task->proxies;
 
-	while (proxy && (proxy->link != link || proxy->is_send != sends))
+	while (proxy && (proxy->link != peer || proxy->is_send != sends))
 		proxy = proxy->next;
 	return proxy;
 }
 
-void zcoll_flow_expect(struct zcoll_task *task, const struct zcoll_p2p *p2p,
-		       int peer, int track, bool is_send, size_t len)
+void zcoll_p2p_profile_expect(struct zcoll_task *task,
+			      const struct zcoll_p2p *p2p, int rank,
+			      int rail_index, bool is_send, size_t len)
 {
-	const struct zcoll_link *link =
-		zcoll_partner_at(p2p, peer, track)->link;
+	const struct zcoll_p2p_peer *peer =
+		zcoll_p2p_peer_at(p2p, rank, rail_index);
+	const struct zcoll_ep *ep = peer->ep;
 	struct zcoll_proxy *proxy;
 
-	if (!has_proxy(task, link))
+	if (!has_proxy(task, ep))
 		return;
-	proxy = find_proxy(task, link, is_send);
+	proxy = find_proxy(task, peer, is_send);
 	if (!proxy) {
 		proxy = malloc(sizeof(*proxy));
 		if (!proxy)
 			return;
 		*proxy = (struct zcoll_proxy){ .next = task->proxies,
-					       .link = link,
+					       .link = peer,
 					       .is_send = is_send };
 		task->proxies = proxy;
 	}
-	proxy->expected += steps_for(link, len);
+	proxy->expected += steps_for(ep, len);
 }
 
 static void start_proxy(struct zcoll_task *task, struct zcoll_proxy *proxy,
-			const struct zcoll_link *link, int peer)
+			const struct zcoll_p2p_peer *peer)
 {
 	struct nccl_event event = {
 		.type = NCCL_PROXY_OP,
 		.parent = task->handle,
 		.op = { .pid = getpid(),
 			.channel = task->nr_ops++ / OPS_PER_CHANNEL,
-			.peer = peer,
+			.peer = peer->rank,
 			.nr_steps = (int)min_size(proxy->expected, INT_MAX),
-			.chunk_bytes = (int)link->max_payload,
+			.chunk_bytes = (int)peer->ep->max_payload,
 			.is_send = proxy->is_send },
 	};
 
@@ -178,132 +179,140 @@ static void start_proxy(struct zcoll_task *task, struct zcoll_proxy *proxy,
 	proxy->handle = zcoll_task_start(task, &event);
 }
 
-void zcoll_flow_meet(struct zcoll_flow *flow, struct zcoll_link *link, int peer)
+void zcoll_p2p_profile_set_peer(struct zcoll_p2p_profile *profile,
+				const struct zcoll_p2p_peer *peer)
 {
-	struct zcoll_task *task = flow->task;
+	const struct zcoll_ep *ep = peer->ep;
+	struct zcoll_task *task = profile->task;
 
-	if (!has_proxy(task, link))
+	if (!has_proxy(task, ep))
 		return;
-	flow->own.is_send = is_sending(flow);
-	flow->own.expected = steps_for(link, flow->transfer->buf.len);
-	flow->proxy = find_proxy(task, link, is_sending(flow)) ?: &flow->own;
-	if (!flow->proxy->started) {
+	profile->own.is_send = is_sending(profile);
+	profile->own.expected = steps_for(ep, profile->transfer->buf.len);
+	profile->proxy = find_proxy(task, peer, is_sending(profile)) ?:
+				 &profile->own;
+	if (!profile->proxy->started) {
 		if (task->nr_ops == OPS_PER_CHANNEL * MAX_CHANNELS)
 			return;
-		start_proxy(task, flow->proxy, link, peer);
+		start_proxy(task, profile->proxy, peer);
 	}
-	flow->link = link;
-	begin_step(flow);
+	profile->peer = peer;
+	begin_step(profile);
 }
 
 /*
- * Starts the step's one NetPlugin, once the link has a connection. A read of 0
- * @bytes is the one that is in flight, if any.
+ * Starts the step's one NetPlugin, once the endpoint has a connection. A read
+ * of 0 @bytes stands for the read that is in flight, if any.
  */
-static void request(struct zcoll_flow *flow, enum verb verb, size_t bytes)
+static void request(struct zcoll_p2p_profile *profile, enum verb verb,
+		    size_t bytes)
 {
 	struct nccl_event event = { .type = NCCL_NET_PLUGIN,
-				    .parent = flow->step };
+				    .parent = profile->step };
 	struct nccl_socket_data socket = { .type = NCCL_NET_DATA_TYPE };
 	struct nccl_ib_data ib = { .type = NCCL_NET_DATA_TYPE };
-	struct zcoll_link *link = flow->link;
-	struct zcoll_conduit conduit;
+	struct zcoll_ep *ep = profile->peer->ep;
+	struct zcoll_ep_info info;
 
-	if (flow->requested || !(flow->task->mask & NCCL_NET_PLUGIN) ||
-	    flow->proxy->nr_steps - flow->number > MAX_STEP_AGE)
+	if (profile->requested || !(profile->task->mask & NCCL_NET_PLUGIN) ||
+	    profile->proxy->nr_steps - profile->number > MAX_STEP_AGE ||
+	    !ep->transport->describe)
 		return;
-	conduit = link->ops->conduit(link);
+	info = ep->transport->describe(ep);
 	if (verb == VERB_READ && !bytes)
-		bytes = conduit.reading;
-	if (conduit.number < 0 || (verb == VERB_READ && !bytes))
+		bytes = info.reading;
+	if (info.number < 0 || (verb == VERB_READ && !bytes))
 		return;
-	if (link->path == ZCOLL_PATH_TCP) {
-		socket.fd = conduit.number;
+	if (info.is_socket) {
+		socket.fd = info.number;
 		socket.receives = verb != VERB_SEND;
 		socket.len = bytes;
 		event.net.id = NCCL_NET_SOCKET_V1;
 		event.net.data = &socket;
 	} else {
-		ib.device = conduit.rail;
-		ib.wr_id = flow->number;
+		ib.device = info.rail;
+		ib.wr_id = profile->number;
 		ib.opcode = verb;
-		ib.qp = conduit.number;
+		ib.qp = info.number;
 		ib.len = bytes;
 		event.net.id = NCCL_NET_IB_V1;
 		event.net.data = &ib;
 	}
-	flow->requested = true;
-	flow->request = zcoll_task_start(flow->task, &event);
+	profile->requested = true;
+	profile->request = zcoll_task_start(profile->task, &event);
 }
 
-void zcoll_flow_ready(struct zcoll_flow *flow)
+void zcoll_p2p_profile_ready(struct zcoll_p2p_profile *profile)
 {
-	if (!flow->link)
+	if (!profile->peer)
 		return;
-	note_progress(flow);
-	if (!flow->ready)
-		zcoll_plugin_record(flow->step, NCCL_SEND_PEER_WAIT, 0);
-	flow->ready = true;
+	note_progress(profile);
+	if (!profile->ready)
+		zcoll_plugin_record(profile->step, NCCL_SEND_PEER_WAIT, 0);
+	profile->ready = true;
 }
 
-void zcoll_flow_put(struct zcoll_flow *flow, size_t bytes)
+void zcoll_p2p_profile_send(struct zcoll_p2p_profile *profile, size_t bytes)
 {
-	if (!flow->link)
+	if (!profile->peer)
 		return;
-	zcoll_flow_ready(flow);
-	request(flow, VERB_SEND, bytes);
+	zcoll_p2p_profile_ready(profile);
+	request(profile, VERB_SEND, bytes);
 }
 
-void zcoll_flow_sent(struct zcoll_flow *flow, size_t end)
+void zcoll_p2p_profile_sent(struct zcoll_p2p_profile *profile, size_t end)
 {
-	if (!flow->link)
+	if (!profile->peer)
 		return;
-	zcoll_flow_ready(flow);
-	zcoll_plugin_record(flow->step, NCCL_SEND_WAIT, end - flow->sent);
-	flow->sent = end;
-	next_step(flow, end < flow->transfer->buf.len);
+	zcoll_p2p_profile_ready(profile);
+	zcoll_plugin_record(profile->step, NCCL_SEND_WAIT, end - profile->sent);
+	profile->sent = end;
+	next_step(profile, end < profile->transfer->buf.len);
 }
 
-static void land(struct zcoll_flow *flow, enum verb verb, size_t bytes)
+static void note_received(struct zcoll_p2p_profile *profile, enum verb verb,
+			  size_t bytes)
 {
-	note_progress(flow);
-	request(flow, verb, bytes);
-	zcoll_plugin_stop(&flow->request);
-	zcoll_plugin_record(flow->step, NCCL_RECV_FLUSH_WAIT, bytes);
-	zcoll_plugin_record(flow->step, NCCL_RECV_GPU_WAIT, bytes);
+	note_progress(profile);
+	request(profile, verb, bytes);
+	zcoll_plugin_stop(&profile->request);
+	zcoll_plugin_record(profile->step, NCCL_RECV_FLUSH_WAIT, bytes);
+	zcoll_plugin_record(profile->step, NCCL_RECV_GPU_WAIT, bytes);
 }
 
-void zcoll_flow_arrived(struct zcoll_flow *flow, size_t bytes)
+void zcoll_p2p_profile_arrived(struct zcoll_p2p_profile *profile, size_t bytes)
 {
-	if (flow->link)
-		land(flow, VERB_RECEIVE, bytes);
+	if (profile->peer)
+		note_received(profile, VERB_RECEIVE, bytes);
 }
 
-void zcoll_flow_taken(struct zcoll_flow *flow)
+void zcoll_p2p_profile_taken(struct zcoll_p2p_profile *profile)
 {
-	if (flow->link)
-		next_step(flow, flow->transfer->moved < flow->transfer->len);
+	if (profile->peer)
+		next_step(profile,
+			  profile->transfer->moved < profile->transfer->len);
 }
 
-void zcoll_flow_fetched(struct zcoll_flow *flow, size_t bytes)
+void zcoll_p2p_profile_got(struct zcoll_p2p_profile *profile, size_t bytes)
 {
-	if (!flow->link)
+	if (!profile->peer)
 		return;
-	note_progress(flow);
+	note_progress(profile);
 	if (bytes) {
-		land(flow, VERB_READ, bytes);
-		zcoll_flow_taken(flow);
+		note_received(profile, VERB_READ, bytes);
+		zcoll_p2p_profile_taken(profile);
 	}
-	if (flow->transfer->moved < flow->transfer->len)
-		request(flow, VERB_READ, 0);
+	if (profile->transfer->moved < profile->transfer->len)
+		request(profile, VERB_READ, 0);
 }
 
-void zcoll_flow_dma_batch(struct zcoll_flow *flow, size_t nr, size_t bytes)
+void zcoll_p2p_profile_dma_begin(struct zcoll_p2p_profile *profile, size_t nr,
+				 size_t bytes)
 {
-	flow->batch = zcoll_task_dma_batch(flow->task, nr, bytes, false);
+	profile->batch = zcoll_task_dma_batch(profile->task, nr, bytes, false);
 }
 
-void zcoll_flow_by_dma(struct zcoll_flow *flow)
+void zcoll_p2p_profile_dma_end(struct zcoll_p2p_profile *profile)
 {
-	zcoll_plugin_stop(&flow->batch);
+	zcoll_plugin_stop(&profile->batch);
 }

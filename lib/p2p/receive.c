@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The receiver's half of the protocol in link.h. */
+/* The receiver's half of the protocol in transport/endpoint.h. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,10 @@
 #include "p2p/peer.h"
 #include "reduce/reduce.h"
 
-/* A sender's deadline must not pass while we read: it hears from us this often. */
+/*
+ * We send PROGRESS this often, so that the sender does not time out while we
+ * read.
+ */
 #define REPORT_BYTES (32 * MIB)
 
 static bool fits(const struct zcoll_transfer *receive)
@@ -20,9 +23,9 @@ static bool fits(const struct zcoll_transfer *receive)
 		       receive->len <= receive->buf.len;
 }
 
-int zcoll_receive_complain(const struct zcoll_p2p *p2p)
+int zcoll_receive_mismatch_error(const struct zcoll_p2p *p2p)
 {
-	const struct zcoll_transfer *receive = p2p->misfit;
+	const struct zcoll_transfer *receive = p2p->mismatch;
 	bool planned = receive->context == ZCOLL_CONTEXT_PLAN;
 	char sent[96];
 
@@ -58,75 +61,76 @@ static zcoll_copy_fn copy_for(const struct zcoll_p2p *p2p,
 static void fill(struct zcoll_transfer *receive, const void *data, size_t len,
 		 zcoll_copy_fn stream)
 {
-	zcoll_flow(arrived, receive, len);
+	zcoll_p2p_profile(arrived, receive, len);
 	zcoll_transfer_fill(receive, data, len, stream);
-	zcoll_flow(taken, receive);
+	zcoll_p2p_profile(taken, receive);
 }
 
-static void owe_reply(struct zcoll_partner *partner,
-		      struct zcoll_transfer *receive)
+static void queue_reply(struct zcoll_p2p_peer *peer,
+			struct zcoll_transfer *receive)
 {
-	receive->reply = receive->moved == receive->len ? ZCOLL_PACKET_FETCHED :
-							  ZCOLL_PACKET_STREAM;
-	zcoll_move_to(&partner->replying, receive);
+	receive->reply = receive->moved == receive->len ? ZCOLL_PACKET_FIN :
+							  ZCOLL_PACKET_CTS;
+	zcoll_queue_move(&peer->replying, receive);
 }
 
-/* @receive has met its message. */
-static void deliver(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+/* Starts a receive that has matched the EAGER or RTS in @packet. */
+static void deliver(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		    struct zcoll_transfer *receive,
 		    const struct zcoll_packet *packet, const void *payload)
 {
-	const struct zcoll_tender *tender = payload;
+	const struct zcoll_rts *rts = payload;
 	bool eager = packet->kind == ZCOLL_PACKET_EAGER;
-	struct zcoll_link *link = partner->link;
+	struct zcoll_ep *ep = peer->ep;
 
 	if (receive->peer == ZCOLL_ANY_SOURCE) {
-		zcoll_flow(meet, receive, link, partner->rank);
-		p2p->unaddressed--;
-		partner->pending++;
+		zcoll_p2p_profile(set_peer, receive, peer);
+		p2p->nr_any_source--;
+		peer->pending++;
 	}
-	receive->from = partner->rank;
+	receive->from = peer->rank;
 	receive->from_tag = packet->tag;
 	receive->from_type = packet->type;
-	receive->len = eager ? packet->bytes : tender->len;
+	receive->len = eager ? packet->bytes : rts->len;
 	if (unlikely(!fits(receive))) {
-		if (!p2p->misfit)
-			p2p->misfit = receive;
+		if (!p2p->mismatch)
+			p2p->mismatch = receive;
 	} else if (eager) {
 		fill(receive, payload, receive->len, NULL);
-		link->bytes[link->path] += receive->len;
-		link->freed += zcoll_charge(receive->len);
-		zcoll_succeed(partner, receive);
+		ep->bytes[ep->path] += receive->len;
+		ep->freed += zcoll_eager_cost(receive->len);
+		zcoll_transfer_complete(peer, receive);
 	} else {
 		receive->id = packet->id;
-		receive->ref = tender->ref;
+		receive->ref = rts->ref;
 		if (zcoll_ref_direct(&receive->ref))
-			list_add_tail(&partner->fetching, &receive->turn);
+			list_add_tail(&peer->getting, &receive->queue_node);
 		else
-			owe_reply(partner, receive);
+			queue_reply(peer, receive);
 	}
 }
 
 void zcoll_receive_post(struct zcoll_p2p *p2p, struct zcoll_transfer *receive)
 {
-	struct zcoll_partner *partner;
-	struct zcoll_arrival *arrival;
+	struct zcoll_p2p_peer *peer;
+	struct zcoll_unexpected *message;
 
 	if (receive->peer == ZCOLL_ANY_SOURCE) {
-		p2p->unaddressed++;
+		p2p->nr_any_source++;
 	} else {
-		partner = zcoll_partner_at(p2p, receive->peer, receive->track);
-		zcoll_flow(meet, receive, partner->link, partner->rank);
-		partner->pending++;
+		peer = zcoll_p2p_peer_at(p2p, receive->peer,
+					 receive->rail_index);
+		zcoll_p2p_profile(set_peer, receive, peer);
+		peer->pending++;
 	}
 	receive->from = ZCOLL_ANY_SOURCE;
-	arrival = zcoll_match_receive(&p2p->matcher, receive);
-	if (!arrival)
+	message = zcoll_match_receive(&p2p->matcher, receive);
+	if (!message)
 		return;
-	partner = zcoll_partner_at(p2p, arrival->from, arrival->track);
-	deliver(p2p, partner, receive, &arrival->packet, arrival->payload);
-	free(arrival);
-	partner->link->ops->flush(partner->link);
+	peer = zcoll_p2p_peer_at(p2p, message->from, message->rail_index);
+	deliver(p2p, peer, receive, &message->packet, message->payload);
+	free(message);
+	peer->ep->transport->flush(peer->ep);
 }
 
 void zcoll_p2p_cancel_receive(struct zcoll_p2p *p2p,
@@ -136,10 +140,11 @@ void zcoll_p2p_cancel_receive(struct zcoll_p2p *p2p,
 		return;
 	zcoll_match_remove(&p2p->matcher, receive);
 	if (receive->peer == ZCOLL_ANY_SOURCE)
-		p2p->unaddressed--;
+		p2p->nr_any_source--;
 	else
-		zcoll_partner_at(p2p, receive->peer, receive->track)->pending--;
-	list_del(&receive->link);
+		zcoll_p2p_peer_at(p2p, receive->peer, receive->rail_index)
+			->pending--;
+	list_del(&receive->p2p_node);
 	receive->done(receive, -ECANCELED);
 }
 
@@ -148,14 +153,15 @@ static bool is_message(const struct zcoll_packet *packet)
 	return packet->context < ZCOLL_NR_CONTEXTS && packet->tag >= 0 &&
 	       packet->type < ZCOLL_NR_TYPES &&
 	       (packet->kind == ZCOLL_PACKET_EAGER ||
-		packet->bytes == sizeof(struct zcoll_tender));
+		packet->bytes == sizeof(struct zcoll_rts));
 }
 
 /*
- * Once a receive has been @served, the caller may be about to post the next. So
- * a message that has none stays in the link this time, which saves a copy.
+ * Once a receive has been @served in this poll, its caller may be about to post
+ * the next. So an unexpected message is then left in the endpoint, which saves
+ * a copy.
  */
-static int take_message(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+static int take_message(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 			const struct zcoll_packet *packet, const void *payload,
 			bool *served)
 {
@@ -163,75 +169,75 @@ static int take_message(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 	struct zcoll_transfer *receive;
 
 	if (!is_message(packet))
-		return zcoll_bad_packet(p2p, partner);
-	receive = zcoll_match_message(matcher, partner->rank, partner->track,
+		return zcoll_bad_packet(p2p, peer);
+	receive = zcoll_match_message(matcher, peer->rank, peer->rail_index,
 				      packet);
 	if (!receive)
 		return *served ? -EAGAIN :
-				 zcoll_match_keep(matcher, partner->rank,
-						  partner->track, packet,
-						  payload);
+				 zcoll_match_add_unexpected(matcher, peer->rank,
+							    peer->rail_index,
+							    packet, payload);
 	*served = true;
-	p2p->first = (int)(partner - p2p->partners) + 1;
-	deliver(p2p, partner, receive, packet, payload);
+	p2p->first = (int)(peer - p2p->peers) + 1;
+	deliver(p2p, peer, receive, packet, payload);
 	return 0;
 }
 
-static int take_data(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+static int take_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		     const struct zcoll_packet *packet, const void *payload)
 {
-	struct zcoll_transfer *receive = zcoll_next_in(&partner->streamed);
+	struct zcoll_transfer *receive = zcoll_queue_first(&peer->streamed);
 
 	if (!receive || packet->id != receive->id ||
 	    packet->bytes % zcoll_type_size(receive->type) ||
 	    packet->offset != receive->moved ||
 	    packet->bytes > receive->len - receive->moved)
-		return zcoll_bad_packet(p2p, partner);
+		return zcoll_bad_packet(p2p, peer);
 	fill(receive, payload, packet->bytes, copy_for(p2p, receive));
-	partner->link->bytes[partner->link->path] += packet->bytes;
+	peer->ep->bytes[peer->ep->path] += packet->bytes;
 	if (receive->moved == receive->len)
-		zcoll_succeed(partner, receive);
+		zcoll_transfer_complete(peer, receive);
 	return 0;
 }
 
-static int take_packet(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
+static int take_packet(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		       bool *served)
 {
-	struct zcoll_link *link = partner->link;
+	struct zcoll_ep *ep = peer->ep;
 	const struct zcoll_packet *packet;
 	const void *payload;
-	int err = link->ops->peek(link, &packet, &payload);
+	int err = ep->transport->peek(ep, &packet, &payload);
 
 	if (err)
 		return err;
 	switch (packet->kind) {
 	case ZCOLL_PACKET_EAGER:
-	case ZCOLL_PACKET_OFFER:
-		err = take_message(p2p, partner, packet, payload, served);
+	case ZCOLL_PACKET_RTS:
+		err = take_message(p2p, peer, packet, payload, served);
 		break;
-	case ZCOLL_PACKET_FETCHING:
-	case ZCOLL_PACKET_FETCHED:
-	case ZCOLL_PACKET_STREAM:
-		err = zcoll_send_hear(p2p, partner, packet);
+	case ZCOLL_PACKET_PROGRESS:
+	case ZCOLL_PACKET_FIN:
+	case ZCOLL_PACKET_CTS:
+		err = zcoll_send_handle_reply(p2p, peer, packet);
 		break;
 	case ZCOLL_PACKET_DATA:
-		err = take_data(p2p, partner, packet, payload);
+		err = take_data(p2p, peer, packet, payload);
 		break;
 	default:
-		err = zcoll_bad_packet(p2p, partner);
+		err = zcoll_bad_packet(p2p, peer);
 	}
 	if (!err)
-		link->ops->pop(link);
+		ep->transport->pop(ep);
 	return err;
 }
 
-int zcoll_receive_listen(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
+int zcoll_receive_poll(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 {
 	bool served = false;
 	int taken = 0;
 
-	while (taken < ZCOLL_BURST && zcoll_has_business(p2p, partner)) {
-		int err = take_packet(p2p, partner, &served);
+	while (taken < ZCOLL_BURST && zcoll_peer_is_active(p2p, peer)) {
+		int err = take_packet(p2p, peer, &served);
 
 		if (err == -EAGAIN)
 			break;
@@ -242,9 +248,9 @@ int zcoll_receive_listen(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
 	return taken > 0;
 }
 
-static int tell(struct zcoll_partner *partner,
-		const struct zcoll_transfer *receive,
-		enum zcoll_packet_kind kind)
+static int send_reply(struct zcoll_p2p_peer *peer,
+		      const struct zcoll_transfer *receive,
+		      enum zcoll_packet_kind kind)
 {
 	const struct zcoll_packet packet = {
 		.kind = kind,
@@ -252,48 +258,52 @@ static int tell(struct zcoll_partner *partner,
 		.id = receive->id,
 	};
 
-	return partner->link->ops->put(partner->link, &packet, NULL, 0);
+	return peer->ep->transport->send(peer->ep, &packet, NULL, 0);
 }
 
 /* Returns whether anything happened. */
-static bool fetch(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
-		  struct zcoll_transfer *receive)
+static bool get_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
+		     struct zcoll_transfer *receive)
 {
-	struct zcoll_link *link = partner->link;
+	struct zcoll_ep *ep = peer->ep;
 	size_t before = receive->moved;
-	enum zcoll_fetch_result result =
-		link->ops->fetch(link, receive, copy_for(p2p, receive));
+	enum zcoll_get_result result = ZCOLL_GET_UNABLE;
 
-	zcoll_flow(fetched, receive, receive->moved - before);
-	/* A lost one stays pending, until the layer above finds out why. */
-	if (result == ZCOLL_FETCH_LOST)
-		list_del(&receive->turn);
-	else if (result == ZCOLL_FETCH_UNABLE || receive->moved == receive->len)
-		owe_reply(partner, receive);
+	/* Only a transport with zero copy follows a ref that a peer has sent. */
+	if (ep->transport->get)
+		result =
+			ep->transport->get(ep, receive, copy_for(p2p, receive));
+	zcoll_p2p_profile(got, receive, receive->moved - before);
+	/* A lost receive stays pending until the layer above finds out why. */
+	if (result == ZCOLL_GET_LOST)
+		list_del(&receive->queue_node);
+	else if (result == ZCOLL_GET_UNABLE || receive->moved == receive->len)
+		queue_reply(peer, receive);
 	else if (before / REPORT_BYTES != receive->moved / REPORT_BYTES)
-		tell(partner, receive, ZCOLL_PACKET_FETCHING);
-	return result != ZCOLL_FETCH_PENDING;
+		send_reply(peer, receive, ZCOLL_PACKET_PROGRESS);
+	return result != ZCOLL_GET_PENDING;
 }
 
 /*
- * A receive ends only once its reply is in the link, for nobody may be left to
- * send it later. Room comes: the sender listens while it has a send pending.
+ * A receive ends only once its reply is in the endpoint, because no thread may
+ * be left to send it later. A full endpoint will drain: the sender polls for as
+ * long as it has a send pending.
  */
-int zcoll_receive_progress(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
+int zcoll_receive_progress(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 {
-	struct zcoll_transfer *receive = zcoll_next_in(&partner->fetching);
-	bool moved = receive && fetch(p2p, partner, receive);
+	struct zcoll_transfer *receive = zcoll_queue_first(&peer->getting);
+	bool moved = receive && get_data(p2p, peer, receive);
 
-	while ((receive = zcoll_next_in(&partner->replying))) {
-		int err = tell(partner, receive, receive->reply);
+	while ((receive = zcoll_queue_first(&peer->replying))) {
+		int err = send_reply(peer, receive, receive->reply);
 
 		if (err)
 			return err == -EAGAIN ? moved : err;
 		moved = true;
-		if (receive->reply == ZCOLL_PACKET_FETCHED)
-			zcoll_succeed(partner, receive);
+		if (receive->reply == ZCOLL_PACKET_FIN)
+			zcoll_transfer_complete(peer, receive);
 		else
-			zcoll_move_to(&partner->streamed, receive);
+			zcoll_queue_move(&peer->streamed, receive);
 	}
 	return moved;
 }

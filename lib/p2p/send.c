@@ -1,69 +1,70 @@
 // SPDX-License-Identifier: MIT
-/* The sender's half of the protocol in link.h. */
+/* The sender's half of the protocol in transport/endpoint.h. */
 #include "p2p/profile.h"
 #include "p2p/peer.h"
 
-static struct zcoll_key offer_key(const struct zcoll_partner *partner,
-				  uint64_t id)
+static struct zcoll_key rts_key(const struct zcoll_p2p_peer *peer, uint64_t id)
 {
 	return (struct zcoll_key){ .tag = (int64_t)id,
-				   .rank = partner->rank,
-				   .context = partner->track };
+				   .rank = peer->rank,
+				   .context = peer->rail_index };
 }
 
-static bool may_be_eager(struct zcoll_partner *partner,
+static bool may_be_eager(struct zcoll_p2p_peer *peer,
 			 const struct zcoll_transfer *send)
 {
-	struct zcoll_link *link = partner->link;
-	uint64_t charged = partner->charged + zcoll_charge(send->buf.len);
+	struct zcoll_ep *ep = peer->ep;
+	uint64_t credit_used =
+		peer->credit_used + zcoll_eager_cost(send->buf.len);
 
-	if (zcoll_ref_direct(&send->ref) || send->buf.len > link->max_payload)
+	if (zcoll_ref_direct(&send->ref) || send->buf.len > ep->max_payload)
 		return false;
-	if (charged - partner->credit > link->window)
-		partner->credit = link->ops->credit(link);
-	return charged - partner->credit <= link->window;
+	if (credit_used - peer->credit > ep->window)
+		peer->credit = ep->transport->credit(ep);
+	return credit_used - peer->credit <= ep->window;
 }
 
-/* Puts a packet that has the next of a send's data. */
-static int put_data(struct zcoll_link *link, struct zcoll_transfer *send,
-		    const struct zcoll_packet *packet)
+/* Sends a packet that carries the next part of a send's data. */
+static int send_data(struct zcoll_ep *ep, struct zcoll_transfer *send,
+		     const struct zcoll_packet *packet)
 {
 	int err;
 
-	zcoll_flow(put, send, packet->bytes);
-	err = link->ops->put(link, packet, &send->buf, send->moved);
-	if (!err && unlikely(send->flow)) {
-		zcoll_flow_put(send->flow, packet->bytes);
-		zcoll_flow_sent(send->flow, send->moved + packet->bytes);
+	zcoll_p2p_profile(send, send, packet->bytes);
+	err = ep->transport->send(ep, packet, &send->buf, send->moved);
+	if (!err && unlikely(send->profile)) {
+		zcoll_p2p_profile_send(send->profile, packet->bytes);
+		zcoll_p2p_profile_sent(send->profile,
+				       send->moved + packet->bytes);
 	}
 	return err;
 }
 
-static int put_offer(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
-		     struct zcoll_transfer *send, struct zcoll_packet *packet)
+static int send_rts(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
+		    struct zcoll_transfer *send, struct zcoll_packet *packet)
 {
-	const struct zcoll_tender tender = { send->buf.len, send->ref };
-	const struct zcoll_buf payload = zcoll_flat(&tender, sizeof(tender));
+	const struct zcoll_rts rts = { send->buf.len, send->ref };
+	const struct zcoll_buf payload = zcoll_flat(&rts, sizeof(rts));
 	int err;
 
-	zcoll_flow(ready, send);
+	zcoll_p2p_profile(ready, send);
 	send->id = p2p->next_id++;
-	packet->kind = ZCOLL_PACKET_OFFER;
-	packet->bytes = sizeof(tender);
+	packet->kind = ZCOLL_PACKET_RTS;
+	packet->bytes = sizeof(rts);
 	packet->id = send->id;
-	err = partner->link->ops->put(partner->link, packet, &payload, 0);
+	err = peer->ep->transport->send(peer->ep, packet, &payload, 0);
 	if (err)
 		return err;
-	list_del(&send->turn);
-	zcoll_queues_add(&p2p->offers, &send->entry,
-			 offer_key(partner, send->id));
+	list_del(&send->queue_node);
+	zcoll_queues_add(&p2p->awaiting_reply, &send->entry,
+			 rts_key(peer, send->id));
 	return 0;
 }
 
-static int announce(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
-		    struct zcoll_transfer *send)
+static int start_send(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
+		      struct zcoll_transfer *send)
 {
-	struct zcoll_link *link = partner->link;
+	struct zcoll_ep *ep = peer->ep;
 	struct zcoll_packet packet = {
 		.kind = ZCOLL_PACKET_EAGER,
 		.context = send->context,
@@ -72,102 +73,101 @@ static int announce(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
 	};
 	int err;
 
-	/* Only once, however often the link is full. */
+	/* Expose the buffer only once, however often the endpoint is full. */
 	if (send->ref.path == ZCOLL_REF_NONE) {
 		send->ref.path = ZCOLL_PATH_SHM;
-		if (send->buf.len > ZCOLL_EAGER_BYTES)
-			link->ops->lend(link, send);
+		if (send->buf.len > ZCOLL_EAGER_BYTES && ep->transport->expose)
+			ep->transport->expose(ep, send);
 		if (send->ref.path == ZCOLL_REF_NONE)
 			return -EAGAIN;
 	}
-	if (!may_be_eager(partner, send))
-		return put_offer(p2p, partner, send, &packet);
+	if (!may_be_eager(peer, send))
+		return send_rts(p2p, peer, send, &packet);
 	packet.bytes = send->buf.len;
-	err = put_data(link, send, &packet);
+	err = send_data(ep, send, &packet);
 	if (err)
 		return err;
-	partner->charged += zcoll_charge(packet.bytes);
-	zcoll_succeed(partner, send);
+	peer->credit_used += zcoll_eager_cost(packet.bytes);
+	zcoll_transfer_complete(peer, send);
 	return 0;
 }
 
-static int stream(struct zcoll_partner *partner, struct zcoll_transfer *send)
+static int stream(struct zcoll_p2p_peer *peer, struct zcoll_transfer *send)
 {
-	struct zcoll_link *link = partner->link;
+	struct zcoll_ep *ep = peer->ep;
 	const struct zcoll_packet packet = {
 		.kind = ZCOLL_PACKET_DATA,
-		.bytes = min_size(send->buf.len - send->moved,
-				  link->max_payload),
+		.bytes = min_size(send->buf.len - send->moved, ep->max_payload),
 		.offset = send->moved,
 		.id = send->id,
 	};
-	int err = put_data(link, send, &packet);
+	int err = send_data(ep, send, &packet);
 
 	if (err)
 		return err;
 	/* The receiver should work on this part while we copy the next. */
-	link->ops->flush(link);
+	ep->transport->flush(ep);
 	send->moved += packet.bytes;
 	if (send->moved == send->buf.len)
-		zcoll_succeed(partner, send);
+		zcoll_transfer_complete(peer, send);
 	return 0;
 }
 
 void zcoll_send_post(struct zcoll_p2p *p2p, struct zcoll_transfer *send)
 {
-	struct zcoll_partner *partner =
-		zcoll_partner_at(p2p, send->peer, send->track);
-	bool first = list_empty(&partner->unsent);
+	struct zcoll_p2p_peer *peer =
+		zcoll_p2p_peer_at(p2p, send->peer, send->rail_index);
+	bool first = list_empty(&peer->unsent);
 
 	send->ref = (struct zcoll_ref){ .path = ZCOLL_REF_NONE };
-	zcoll_flow(meet, send, partner->link, partner->rank);
-	partner->pending++;
-	list_add_tail(&partner->unsent, &send->turn);
-	/* After an error it is still queued, and progress tries again. */
-	if (first && !announce(p2p, partner, send))
-		partner->link->ops->flush(partner->link);
+	zcoll_p2p_profile(set_peer, send, peer);
+	peer->pending++;
+	list_add_tail(&peer->unsent, &send->queue_node);
+	/* After an error the send stays queued, and progress tries again. */
+	if (first && !start_send(p2p, peer, send))
+		peer->ep->transport->flush(peer->ep);
 }
 
-int zcoll_send_hear(struct zcoll_p2p *p2p, struct zcoll_partner *partner,
-		    const struct zcoll_packet *packet)
+int zcoll_send_handle_reply(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
+			    const struct zcoll_packet *packet)
 {
 	struct zcoll_entry *entry = zcoll_queues_oldest(
-		&p2p->offers, offer_key(partner, packet->id));
+		&p2p->awaiting_reply, rts_key(peer, packet->id));
 	struct zcoll_transfer *send;
 
 	if (!entry)
-		return zcoll_bad_packet(p2p, partner);
+		return zcoll_bad_packet(p2p, peer);
 	send = container_of(entry, struct zcoll_transfer, entry);
 	if (packet->offset > send->buf.len)
-		return zcoll_bad_packet(p2p, partner);
+		return zcoll_bad_packet(p2p, peer);
 	if (packet->offset > send->moved)
-		zcoll_flow(sent, send, packet->offset);
+		zcoll_p2p_profile(sent, send, packet->offset);
 	send->moved = packet->offset;
-	if (packet->kind == ZCOLL_PACKET_FETCHING)
+	if (packet->kind == ZCOLL_PACKET_PROGRESS)
 		return 0;
 
-	zcoll_queues_remove(&p2p->offers, entry);
-	if (send->loan)
-		partner->link->ops->reclaim(partner->link, send);
-	if (packet->kind == ZCOLL_PACKET_FETCHED)
-		zcoll_succeed(partner, send);
+	zcoll_queues_remove(&p2p->awaiting_reply, entry);
+	if (send->rndv)
+		peer->ep->transport->release(peer->ep, send);
+	if (packet->kind == ZCOLL_PACKET_FIN)
+		zcoll_transfer_complete(peer, send);
 	else
-		list_add_tail(&partner->streaming, &send->turn);
+		list_add_tail(&peer->streaming, &send->queue_node);
 	return 0;
 }
 
-int zcoll_send_progress(struct zcoll_p2p *p2p, struct zcoll_partner *partner)
+int zcoll_send_progress(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 {
 	for (int sent = 0; sent < ZCOLL_BURST; sent++) {
-		struct zcoll_transfer *fresh = zcoll_next_in(&partner->unsent);
+		struct zcoll_transfer *fresh = zcoll_queue_first(&peer->unsent);
 		struct zcoll_transfer *asked =
-			zcoll_next_in(&partner->streaming);
+			zcoll_queue_first(&peer->streaming);
 		int err = -EAGAIN;
 
 		if (fresh)
-			err = announce(p2p, partner, fresh);
+			err = start_send(p2p, peer, fresh);
 		else if (asked)
-			err = stream(partner, asked);
+			err = stream(peer, asked);
 		if (err)
 			return err == -EAGAIN ? sent > 0 : err;
 	}

@@ -27,7 +27,7 @@ static void release_p2p(void *p2p, bool with_arena)
 static int open_p2p(struct zcoll_comm *comm)
 {
 	struct zcoll_node *node = comm->node;
-	struct zcoll_p2p_setup setup = {
+	struct zcoll_transport_setup setup = {
 		.rank = comm->rank,
 		.size = comm->size,
 		.net_context = node->net_context,
@@ -41,15 +41,15 @@ static int open_p2p(struct zcoll_comm *comm)
 		.stream = node->kernels->stream,
 		.tuning = node->tuning,
 	};
-	struct zcoll_neighbour *neighbours;
+	struct zcoll_local_peer *local_peers;
 	int *local, err;
 
 	if (comm->p2p)
 		return 0;
-	neighbours = calloc(node->size, sizeof(*neighbours));
+	local_peers = calloc(node->size, sizeof(*local_peers));
 	local = calloc(comm->size, sizeof(*local));
-	if (!neighbours || !local) {
-		free(neighbours);
+	if (!local_peers || !local) {
+		free(local_peers);
 		free(local);
 		return zcoll_no_memory();
 	}
@@ -58,7 +58,7 @@ static int open_p2p(struct zcoll_comm *comm)
 	for (int rank = 0; rank < node->size; rank++) {
 		const struct zcoll_block *block = node->blocks[rank];
 
-		neighbours[rank] = (struct zcoll_neighbour){
+		local_peers[rank] = (struct zcoll_local_peer){
 			.peer = node->members[rank].peer,
 			.view = node->members[rank].peer_context,
 			.iface_addr = (uint64_t *)&block->iface_addr,
@@ -66,10 +66,10 @@ static int open_p2p(struct zcoll_comm *comm)
 		};
 		setup.paths &= ~load_relaxed(&block->state.refused);
 	}
-	setup.neighbours = neighbours;
+	setup.local_peers = local_peers;
 	setup.local = local;
 	err = zcoll_p2p_create(&setup, &comm->p2p);
-	free(neighbours);
+	free(local_peers);
 	free(local);
 	node->p2p_state = comm->p2p;
 	node->release = release_p2p;
@@ -83,7 +83,7 @@ static void entry_done(struct zcoll_transfer *transfer, int err)
 		container_of(transfer, struct zcoll_transfer_entry, transfer);
 	struct zcoll_transfer_set *transfers = entry->transfers;
 
-	zcoll_flow(end, transfer);
+	zcoll_p2p_profile(end, transfer);
 	if (err)
 		store_relaxed(&transfers->cancelled, true);
 	if (unlikely(transfers->notify) && transfers->pending == 1)
@@ -174,7 +174,7 @@ static void check_deadline(struct zcoll_transfer_set *transfers)
 		return;
 	if (entry->transfer.peer != ZCOLL_ANY_SOURCE) {
 		zcoll_format_rank_rail(transfers->comm, entry->transfer.peer,
-				       entry->transfer.track, whom);
+				       entry->transfer.rail_index, whom);
 		zcoll_format_lateness(transfers->comm, entry->transfer.peer,
 				      transfers->op_name.sequence, facts,
 				      sizeof(facts));
@@ -326,9 +326,10 @@ void zcoll_transfer_set_post(struct zcoll_transfer_set *transfers,
 	entry->done = false;
 	entry->transfer.done = entry_done;
 	entry->transfer.moved = 0;
-	entry->transfer.flow =
-		unlikely(task) ? zcoll_flow_create(task, &entry->transfer) :
-				 NULL;
+	entry->transfer.profile =
+		unlikely(task) ?
+			zcoll_p2p_profile_create(task, &entry->transfer) :
+			NULL;
 	zcoll_lock(&comm->lock);
 	list_add_tail(&transfers->entries, &entry->link);
 	store_relaxed(&transfers->pending, transfers->pending + 1);

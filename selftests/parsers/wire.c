@@ -66,10 +66,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	uint64_t bytes[ZCOLL_MAX_PATHS] = { 0 }, iface_addr = 0;
 	struct zcoll_record records[2] = { 0 };
-	struct zcoll_p2p_setup setup = {
+	struct zcoll_transport_setup setup = {
 		.size = 2,
-		.neighbours =
-			(struct zcoll_neighbour[2]){
+		.local_peers =
+			(struct zcoll_local_peer[2]){
 				{ .iface_addr = &iface_addr } },
 		.local = (int[]){ 0, -1 },
 		.records = records,

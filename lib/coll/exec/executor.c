@@ -224,8 +224,8 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		.context = ZCOLL_CONTEXT_PLAN,
 		.type = x->types[measure_of(step)],
 		.peer = step->peer,
-		.track = zcoll_multinode_rail_index(x->transfers.comm,
-						    step->peer, step->rail),
+		.rail_index = zcoll_multinode_rail_index(
+			x->transfers.comm, step->peer, step->rail),
 		.tag = (int64_t)(sequence << 32 | step->tag),
 		.buf.len = bytes_of(x, step),
 	};
@@ -335,11 +335,12 @@ static void announce_transfers(const struct zcoll_executor *x,
 		const struct zcoll_step *step = &steps->step[i];
 
 		if (zcoll_step_is_transfer(step))
-			zcoll_flow_expect(task, comm->p2p, step->peer,
-					  zcoll_multinode_rail_index(
-						  comm, step->peer, step->rail),
-					  step->kind == ZCOLL_STEP_SEND,
-					  bytes_of(x, step));
+			zcoll_p2p_profile_expect(
+				task, comm->p2p, step->peer,
+				zcoll_multinode_rail_index(comm, step->peer,
+							   step->rail),
+				step->kind == ZCOLL_STEP_SEND,
+				bytes_of(x, step));
 	}
 	zcoll_unlock(&comm->lock);
 }

@@ -1,131 +1,130 @@
 // SPDX-License-Identifier: MIT
 /*
- * Packets arrive at the dock whichever way they came, so this is a TCP link that
- * sends by a route instead, and can lend and fetch.
+ * The RDMA transport's table and endpoints. An endpoint sends, exposes and gets
+ * through a virtual connection (VC). Its incoming packets are queued at the net
+ * context.
  */
-#include <errno.h>
 #include <stdlib.h>
 
-#include "transport/rdma/endpoint.h"
-#include "transport/tcp/endpoint.h"
+#include "base/error.h"
+#include "transport/net_endpoint.h"
 #include "transport/rdma/domain.h"
+#include "transport/rdma/probe.h"
 #include "transport/rdma/route.h"
 
-/* The one path on the wire, whichever drivers the two ends have. */
-#define REF_LOAN ZCOLL_PATH_RDMA
+/* The path in the ref of an exposed buffer, whichever providers the ends use. */
+#define REF_EXPOSED ZCOLL_PATH_RDMA
 
-/* @reader is the receive that any read in flight is for. */
-struct rdma_link {
-	struct zcoll_tcp_link tcp;
-	struct zcoll_route *route;
+/**
+ * struct rdma_ep - an endpoint of the RDMA transport
+ * @net: the receiving side
+ * @vc: this communicator's use of the connection to the peer
+ * @reader: the receive that any read in flight is for
+ * @staged: counts the payload that arrives in packets, and so is copied
+ */
+struct rdma_ep {
+	struct zcoll_net_ep net;
+	struct zcoll_route *vc;
 	struct zcoll_transfer *reader;
-	bool connecting;
 	uint64_t *staged;
 };
 
-static struct rdma_link *rdma_of(struct zcoll_link *link)
+static struct rdma_ep *rdma_of(struct zcoll_ep *ep)
 {
-	return container_of(link, struct rdma_link, tcp.link);
+	return container_of(ep, struct rdma_ep, net.ep);
 }
 
-/* Connects on first use. Returns whether packets go by the route. */
-static bool is_routed(struct rdma_link *rdma)
+/* Begins to connect on first use. Returns 0 or ZCOLL_EP_UNREACHABLE. */
+static int rdma_ep_connect(struct zcoll_ep *ep)
 {
-	if (!rdma->connecting)
-		zcoll_route_connect(rdma->route);
-	rdma->connecting = true;
-	if (likely(!zcoll_route_fell_back(rdma->route)))
-		return true;
-	if (rdma->tcp.link.path != ZCOLL_PATH_TCP) {
-		rdma->tcp.link.path = ZCOLL_PATH_TCP;
-		rdma->tcp.link.max_payload = ZCOLL_MAX_FRAME_BYTES;
-		zcoll_net_context_connect(rdma->tcp.net_context, rdma->tcp.rank,
-					  rdma->tcp.rail);
-	}
-	return false;
+	struct rdma_ep *rdma = rdma_of(ep);
+
+	if (!rdma->net.connecting)
+		zcoll_route_connect(rdma->vc);
+	rdma->net.connecting = true;
+	if (unlikely(zcoll_route_fell_back(rdma->vc)))
+		return ZCOLL_EP_UNREACHABLE;
+	return 0;
 }
 
-static struct zcoll_claim claim_of(const struct zcoll_ref *ref)
+static struct zcoll_claim handle_of(const struct zcoll_ref *ref)
 {
 	return (struct zcoll_claim){ ref->where, ref->index };
 }
 
-static int rdma_put(struct zcoll_link *link, const struct zcoll_packet *packet,
-		    const struct zcoll_buf *buf, size_t offset)
+static int rdma_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
+		     const struct zcoll_buf *buf, size_t offset)
 {
-	struct rdma_link *rdma = rdma_of(link);
-	struct zcoll_frame frame = zcoll_tcp_frame(link, packet);
-	struct zcoll_tender tender = { 0 };
-	struct zcoll_claim claim;
-	int err;
+	struct rdma_ep *rdma = rdma_of(ep);
+	struct zcoll_frame frame = zcoll_net_ep_frame(ep, packet);
+	struct zcoll_rts rts = { 0 };
+	struct zcoll_claim handle;
+	int err = rdma_ep_connect(ep);
 
-	if (!is_routed(rdma))
-		return zcoll_tcp_put(link, packet, buf, offset);
-	if (packet->kind == ZCOLL_PACKET_OFFER)
-		zcoll_buf_read(buf, offset, &tender, sizeof(tender));
-	claim = claim_of(&tender.ref);
-	err = zcoll_route_send(rdma->route, &frame, buf, offset,
-			       tender.ref.path == REF_LOAN ? &claim : NULL);
+	if (err)
+		return err;
+	if (packet->kind == ZCOLL_PACKET_RTS)
+		zcoll_buf_read(buf, offset, &rts, sizeof(rts));
+	handle = handle_of(&rts.ref);
+	err = zcoll_route_send(rdma->vc, &frame, buf, offset,
+			       rts.ref.path == REF_EXPOSED ? &handle : NULL);
 	if (!err)
-		rdma->tcp.told = link->freed;
+		rdma->net.credit_sent = ep->freed;
 	return err;
 }
 
-static int rdma_peek(struct zcoll_link *link,
-		     const struct zcoll_packet **packet, const void **payload)
+static int rdma_peek(struct zcoll_ep *ep, const struct zcoll_packet **packet,
+		     const void **payload)
 {
-	is_routed(rdma_of(link));
-	return zcoll_tcp_peek(link, packet, payload);
+	return rdma_ep_connect(ep) ?: zcoll_net_ep_peek(ep, packet, payload);
 }
 
-static void rdma_pop(struct zcoll_link *link)
+static void rdma_pop(struct zcoll_ep *ep)
 {
-	struct rdma_link *rdma = rdma_of(link);
-	const struct zcoll_packet *packet = &rdma->tcp.packet;
+	struct rdma_ep *rdma = rdma_of(ep);
+	const struct zcoll_packet *packet = &rdma->net.packet;
 
-	if (link->path != ZCOLL_PATH_TCP && packet->kind != ZCOLL_PACKET_OFFER)
+	if (packet->kind != ZCOLL_PACKET_RTS)
 		*rdma->staged += packet->bytes;
-	zcoll_tcp_pop(link);
+	zcoll_net_ep_pop(ep);
 }
 
-static void rdma_flush(struct zcoll_link *link)
+static void rdma_flush(struct zcoll_ep *ep)
 {
-	zcoll_route_flush(rdma_of(link)->route);
-	zcoll_tcp_flush(link);
+	zcoll_route_flush(rdma_of(ep)->vc);
+	zcoll_net_ep_flush(ep);
 }
 
-static void rdma_lend(struct zcoll_link *link, struct zcoll_transfer *send)
+static void rdma_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
 {
-	struct rdma_link *rdma = rdma_of(link);
-	struct zcoll_lien *lien = (struct zcoll_lien *)send->loan;
-	struct zcoll_claim claim;
+	struct zcoll_lien *rndv = send->rndv;
+	struct zcoll_claim handle;
 	int err;
 
-	if (!is_routed(rdma))
+	if (rdma_ep_connect(ep))
 		return;
-	err = zcoll_route_lend(rdma->route, &send->buf, &lien, &claim);
-	send->loan = (struct zcoll_loan *)lien;
+	err = zcoll_route_lend(rdma_of(ep)->vc, &send->buf, &rndv, &handle);
+	send->rndv = rndv;
 	if (!err)
-		send->ref = (struct zcoll_ref){ claim.serial, claim.loan,
-						REF_LOAN };
+		send->ref = (struct zcoll_ref){ handle.serial, handle.loan,
+						REF_EXPOSED };
 	else if (err == -EAGAIN)
 		send->ref.path = ZCOLL_REF_NONE;
 }
 
-static void rdma_reclaim(struct zcoll_link *link, struct zcoll_transfer *send)
+static void rdma_release(struct zcoll_ep *ep, struct zcoll_transfer *send)
 {
-	zcoll_route_reclaim(rdma_of(link)->route,
-			    (struct zcoll_lien *)send->loan);
-	send->loan = NULL;
+	zcoll_route_reclaim(rdma_of(ep)->vc, send->rndv);
+	send->rndv = NULL;
 }
 
-static enum zcoll_fetch_result rdma_fetch(struct zcoll_link *link,
-					  struct zcoll_transfer *receive,
-					  zcoll_copy_fn stream)
+static enum zcoll_get_result rdma_get(struct zcoll_ep *ep,
+				      struct zcoll_transfer *receive,
+				      zcoll_copy_fn stream)
 {
-	struct zcoll_route *route = rdma_of(link)->route;
-	const struct zcoll_wish wish = {
-		.claim = claim_of(&receive->ref),
+	struct zcoll_route *vc = rdma_of(ep)->vc;
+	const struct zcoll_wish get = {
+		.claim = handle_of(&receive->ref),
 		.len = receive->len,
 		.buf = receive->sink ? NULL : &receive->buf,
 		.unit = zcoll_type_size(receive->type),
@@ -133,93 +132,109 @@ static enum zcoll_fetch_result rdma_fetch(struct zcoll_link *link,
 	const void *chunk = NULL;
 	ssize_t len;
 
-	if (receive->ref.path != REF_LOAN)
-		return ZCOLL_FETCH_UNABLE;
-	len = zcoll_route_fetch(route, &wish, &chunk);
+	if (receive->ref.path != REF_EXPOSED)
+		return ZCOLL_GET_UNABLE;
+	len = zcoll_route_fetch(vc, &get, &chunk);
 	if (len != -ESTALE)
-		rdma_of(link)->reader = receive;
+		rdma_of(ep)->reader = receive;
 	if (len == -EAGAIN)
-		return ZCOLL_FETCH_PENDING;
+		return ZCOLL_GET_PENDING;
 	if (len < 0)
-		return len == -ENOMEM ? ZCOLL_FETCH_UNABLE : ZCOLL_FETCH_LOST;
+		return len == -ENOMEM ? ZCOLL_GET_UNABLE : ZCOLL_GET_LOST;
 	if (chunk)
 		zcoll_transfer_fill(receive, chunk, len, stream);
 	else
 		receive->moved += len;
-	link->bytes[link->path] += len;
+	ep->bytes[ep->path] += len;
 	if (receive->moved == receive->len)
-		zcoll_route_fetched(route);
-	return ZCOLL_FETCH_MOVED;
+		zcoll_route_fetched(vc);
+	return ZCOLL_GET_MOVED;
 }
 
-/* Each loan is withdrawn as it is reclaimed, which follows. */
-static struct zcoll_transfer *rdma_withdraw(struct zcoll_link *link)
+/* The peer's gets are stopped by rdma_release(), which follows for each send. */
+static struct zcoll_transfer *rdma_cancel(struct zcoll_ep *ep)
 {
-	struct rdma_link *rdma = rdma_of(link);
+	struct rdma_ep *rdma = rdma_of(ep);
 
-	return zcoll_route_withdraw(rdma->route) ? NULL : rdma->reader;
+	return zcoll_route_withdraw(rdma->vc) ? NULL : rdma->reader;
 }
 
-static int rdma_prepare(struct zcoll_link *link)
+static int rdma_ep_create(const struct zcoll_ep_params *params,
+			  struct zcoll_ep **ep)
 {
-	is_routed(rdma_of(link));
+	const struct zcoll_transport_setup *setup = params->setup;
+	struct rdma_ep *rdma = calloc(1, sizeof(*rdma));
+
+	if (!rdma)
+		return zcoll_no_memory();
+	rdma->vc = zcoll_route_open(
+		setup->net_context, params->rank, params->rail,
+		setup->records[params->rank].net_addr.rdma_port,
+		params->has_fallback);
+	if (!rdma->vc) {
+		free(rdma);
+		return zcoll_no_memory();
+	}
+	zcoll_net_ep_init(&rdma->net, params, zcoll_fabric_path(),
+			  ZCOLL_SLOT_PAYLOAD);
+	rdma->staged = setup->staged;
+	*ep = &rdma->net.ep;
 	return 0;
 }
 
-static struct zcoll_conduit rdma_conduit(struct zcoll_link *link)
+static void rdma_ep_destroy(struct zcoll_ep *ep)
 {
-	struct rdma_link *rdma = rdma_of(link);
-	struct zcoll_conduit conduit = { .rail = rdma->tcp.rail };
-
-	if (link->path == ZCOLL_PATH_TCP)
-		return zcoll_tcp_conduit(link);
-	conduit.number = zcoll_route_describe(rdma->route, &conduit.reading);
-	return conduit;
+	zcoll_route_close(rdma_of(ep)->vc);
+	free(rdma_of(ep));
 }
 
-static void rdma_destroy(struct zcoll_link *link)
+static struct zcoll_ep_info rdma_describe(struct zcoll_ep *ep)
 {
-	zcoll_route_close(rdma_of(link)->route);
-	free(rdma_of(link));
+	struct rdma_ep *rdma = rdma_of(ep);
+	struct zcoll_ep_info info = { .rail = rdma->net.rail };
+
+	info.number = zcoll_route_describe(rdma->vc, &info.reading);
+	return info;
 }
 
-static const struct zcoll_link_ops rdma_ops = {
-	.put = rdma_put,
+static int rdma_open(unsigned int listed, struct zcoll_record *record)
+{
+	return zcoll_fabric_join(listed, &record->net_addr.rdma_port);
+}
+
+static bool rdma_enabled(const struct zcoll_record *record)
+{
+	return record->net_addr.rdma_port;
+}
+
+const struct zcoll_transport zcoll_rdma_transport = {
+	.name = "RDMA",
+	.paths = BIT(ZCOLL_PATH_RDMA) | BIT(ZCOLL_PATH_VERBS),
+	.subscribes = true,
+
+	.probe = zcoll_rdma_probe_path,
+	.check = zcoll_fabric_check,
+	.open = rdma_open,
+	.enabled = rdma_enabled,
+	.explain = zcoll_fabric_explain,
+
+	.mem_register = zcoll_fabric_hold,
+	.mem_deregister = zcoll_fabric_unhold,
+
+	.ep_create = rdma_ep_create,
+	.ep_destroy = rdma_ep_destroy,
+	.prepare = rdma_ep_connect,
+	.connect = rdma_ep_connect,
+	.describe = rdma_describe,
+
+	.send = rdma_send,
 	.peek = rdma_peek,
 	.pop = rdma_pop,
 	.flush = rdma_flush,
-	.credit = zcoll_tcp_credit,
-	.lend = rdma_lend,
-	.reclaim = rdma_reclaim,
-	.fetch = rdma_fetch,
-	.withdraw = rdma_withdraw,
-	.prepare = rdma_prepare,
-	.connect = rdma_prepare,
-	.conduit = rdma_conduit,
-	.destroy = rdma_destroy,
+	.credit = zcoll_net_ep_credit,
+
+	.expose = rdma_expose,
+	.release = rdma_release,
+	.get = rdma_get,
+	.cancel = rdma_cancel,
 };
-
-struct zcoll_link *zcoll_rdma_link(const struct zcoll_p2p_setup *setup,
-				   int rank, int rail, uint64_t *bytes,
-				   uint64_t *staged)
-{
-	const struct zcoll_record *theirs = &setup->records[rank];
-	struct rdma_link *rdma = calloc(1, sizeof(*rdma));
-
-	if (!rdma)
-		return NULL;
-	rdma->route = zcoll_route_open(
-		setup->net_context, rank, rail, theirs->net_addr.rdma_port,
-		zcoll_allows_tcp(theirs) &&
-			zcoll_allows_tcp(&setup->records[setup->rank]));
-	if (!rdma->route) {
-		free(rdma);
-		return NULL;
-	}
-	zcoll_tcp_init(&rdma->tcp, setup->net_context, rank, rail, bytes);
-	rdma->tcp.link.ops = &rdma_ops;
-	rdma->tcp.link.max_payload = ZCOLL_SLOT_PAYLOAD;
-	rdma->tcp.link.path = zcoll_fabric_path();
-	rdma->staged = staged;
-	return &rdma->tcp.link;
-}

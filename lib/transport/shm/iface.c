@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* Packets over shared memory. */
+/* The shared-memory transport's table, its interface, and packets over rings. */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "transport/shm/endpoint.h"
 
-/* Rings shrink as ranks grow, so that all of a rank's take about this much. */
+/* Rings get smaller as the node gets more ranks, to total about this much. */
 #define ALL_RINGS MIB
 #define MAX_RING (256 * KIB)
 #define MIN_RING (16 * KIB)
 #define RINGS_IN_WINDOW 4
 
-_Static_assert(MIN_RING / 4 >= ZCOLL_EAGER_BYTES, "a packet holds that");
+_Static_assert(MIN_RING / 4 >= ZCOLL_EAGER_BYTES,
+	       "a packet must hold ZCOLL_EAGER_BYTES");
 
-/* Pairs with the load in follow(). 0 is an address too, hence the 1. */
+/* Pairs with the load in map_published(). Adds 1, since 0 is a valid address. */
 static void publish(uint64_t *word, const void *memory)
 {
 	uint64_t address;
@@ -22,179 +23,167 @@ static void publish(uint64_t *word, const void *memory)
 	store_release(word, address + 1);
 }
 
-static int follow(struct zcoll_spoke *spoke, const uint64_t *word,
-		  const void **memory)
+static int map_published(struct zcoll_shm_ep *shm, const uint64_t *word,
+			 const void **memory)
 {
 	uint64_t published = load_acquire(word);
 
 	if (!published)
 		return -EAGAIN;
-	*memory = zcoll_peer_at(spoke->neighbour.peer, published - 1);
+	*memory = zcoll_peer_at(shm->local_peer.peer, published - 1);
 	if (!*memory)
 		return zcoll_errno(
 			"rank %d cannot map the shared memory of rank %d",
-			spoke->hub->setup.rank, spoke->rank);
+			shm->iface->setup.rank, shm->rank);
 	return 0;
 }
 
-int zcoll_spoke_find(struct zcoll_spoke *spoke)
+int zcoll_shm_find_directory(struct zcoll_shm_ep *shm)
 {
-	const void *directory = spoke->theirs;
+	const void *directory = shm->theirs;
 	int err = directory ? 0 :
-			      follow(spoke, spoke->neighbour.iface_addr,
-				     &directory);
+			      map_published(shm, shm->local_peer.iface_addr,
+					    &directory);
 
-	spoke->theirs = directory;
+	shm->theirs = directory;
 	return err;
 }
 
-static struct zcoll_port *our_port(const struct zcoll_spoke *spoke)
+static struct zcoll_shm_port *our_port(const struct zcoll_shm_ep *shm)
 {
-	return &spoke->hub->mine->ports[spoke->rank];
+	return &shm->iface->mine->ports[shm->rank];
 }
 
-static const struct zcoll_port *their_port(const struct zcoll_spoke *spoke)
+static const struct zcoll_shm_port *their_port(const struct zcoll_shm_ep *shm)
 {
-	return &spoke->theirs->ports[spoke->hub->setup.rank];
+	return &shm->theirs->ports[shm->iface->setup.rank];
 }
 
-static int make_ring(struct zcoll_spoke *spoke)
+static int make_ring(struct zcoll_shm_ep *shm)
 {
 	void *memory;
 	int err;
 
-	if (likely(spoke->out.start))
+	if (likely(shm->out.start))
 		return 0;
-	err = zcoll_arena_alloc(zcoll_ring_bytes(spoke->out.size), &memory);
+	err = zcoll_arena_alloc(zcoll_ring_bytes(shm->out.size), &memory);
 	if (err)
 		return zcoll_error(err, "rank %d cannot send to rank %d: %s",
-				   spoke->hub->setup.rank, spoke->rank,
+				   shm->iface->setup.rank, shm->rank,
 				   zcoll_last_error());
-	zcoll_ring_format(&spoke->out, memory);
-	publish(&our_port(spoke)->ring, memory);
+	zcoll_ring_format(&shm->out, memory);
+	publish(&our_port(shm)->ring, memory);
 	return 0;
 }
 
-static int find_ring(struct zcoll_spoke *spoke)
+static int find_ring(struct zcoll_shm_ep *shm)
 {
 	const void *memory = NULL;
 	int err;
 
-	if (likely(spoke->in.start))
+	if (likely(shm->in.start))
 		return 0;
-	err = zcoll_spoke_find(spoke) ?:
-		      follow(spoke, &their_port(spoke)->ring, &memory);
-	spoke->in.start = (char *)memory;
+	err = zcoll_shm_find_directory(shm) ?:
+		      map_published(shm, &their_port(shm)->ring, &memory);
+	shm->in.start = (char *)memory;
 	return err;
 }
 
-static int find_room(struct zcoll_spoke *spoke, size_t payload)
+static int find_room(struct zcoll_shm_ep *shm, size_t payload)
 {
 	int err;
 
-	if (likely(zcoll_ring_has_room(&spoke->out, spoke->tail, payload)))
+	if (likely(zcoll_ring_has_room(&shm->out, shm->tail, payload)))
 		return 0;
-	err = zcoll_spoke_find(spoke);
+	err = zcoll_shm_find_directory(shm);
 	if (err)
 		return err;
-	/* Pairs with spoke_pop(): the peer has read what we will overwrite. */
-	spoke->tail = load_acquire(&their_port(spoke)->tail);
-	return zcoll_ring_has_room(&spoke->out, spoke->tail, payload) ? 0 :
-									-EAGAIN;
+	/* Pairs with shm_pop(): the peer has read what we will overwrite. */
+	shm->tail = load_acquire(&their_port(shm)->tail);
+	return zcoll_ring_has_room(&shm->out, shm->tail, payload) ? 0 : -EAGAIN;
 }
 
-static int spoke_put(struct zcoll_link *link, const struct zcoll_packet *packet,
-		     const struct zcoll_buf *buf, size_t offset)
+static int shm_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
+		    const struct zcoll_buf *buf, size_t offset)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
-	int err = make_ring(spoke) ?: find_room(spoke, packet->bytes);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
+	int err = make_ring(shm) ?: find_room(shm, packet->bytes);
 
 	if (err)
 		return err;
-	zcoll_ring_put(&spoke->out, packet, buf, offset);
-	spoke->news = true;
+	zcoll_ring_put(&shm->out, packet, buf, offset);
+	shm->must_wake = true;
 	return 0;
 }
 
-static int spoke_peek(struct zcoll_link *link,
-		      const struct zcoll_packet **packet, const void **payload)
+static int shm_peek(struct zcoll_ep *ep, const struct zcoll_packet **packet,
+		    const void **payload)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
-	int err = find_ring(spoke);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
+	int err = find_ring(shm);
 
 	if (err)
 		return err;
-	*packet = zcoll_ring_peek(&spoke->in, payload);
+	*packet = zcoll_ring_peek(&shm->in, payload);
 	return *packet ? 0 : -EAGAIN;
 }
 
-static void spoke_pop(struct zcoll_link *link)
+static void shm_pop(struct zcoll_ep *ep)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
 
-	zcoll_ring_pop(&spoke->in);
+	zcoll_ring_pop(&shm->in);
 	/* Pairs with the load in find_room(). */
-	store_release(&our_port(spoke)->tail, spoke->in.position);
-	spoke->news = true;
+	store_release(&our_port(shm)->tail, shm->in.position);
+	shm->must_wake = true;
 }
 
-static void spoke_flush(struct zcoll_link *link)
+static void shm_flush(struct zcoll_ep *ep)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
 
-	/* Nobody waits for this, and it guards no memory. */
-	store_relaxed(&our_port(spoke)->freed, link->freed);
-	if (!spoke->news)
+	/* Relaxed, because nobody waits for this value and it guards no memory. */
+	store_relaxed(&our_port(shm)->freed, ep->freed);
+	if (!shm->must_wake)
 		return;
-	spoke->news = false;
-	/* Pairs with zcoll_wakeup_arm(), which follows a sleeper's count. */
+	shm->must_wake = false;
+	/*
+	 * Pairs with zcoll_wakeup_arm(), which a rank calls after counting
+	 * itself as a sleeper.
+	 */
 	fence_full();
-	if (load_relaxed(spoke->neighbour.sleepers))
-		zcoll_wakeup_ring(&spoke->neighbour.peer->arena->head->wakeup);
+	if (load_relaxed(shm->local_peer.sleepers))
+		zcoll_wakeup_ring(&shm->local_peer.peer->arena->head->wakeup);
 }
 
-static uint64_t spoke_credit(struct zcoll_link *link)
+static uint64_t shm_credit(struct zcoll_ep *ep)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
 
-	if (zcoll_spoke_find(spoke))
+	if (zcoll_shm_find_directory(shm))
 		return 0;
-	return load_relaxed(&their_port(spoke)->freed);
+	return load_relaxed(&their_port(shm)->freed);
 }
 
-static int spoke_prepare(struct zcoll_link *link)
+static int shm_prepare(struct zcoll_ep *ep)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
-	int err = make_ring(spoke) ?: zcoll_loans_prepare(spoke->hub);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
+	int err = make_ring(shm) ?: zcoll_shm_rndv_prepare(shm->iface);
 
 	if (!err)
-		zcoll_ring_touch(&spoke->out, true);
+		zcoll_ring_touch(&shm->out, true);
 	return err;
 }
 
-static int spoke_connect(struct zcoll_link *link)
+static int shm_connect(struct zcoll_ep *ep)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
-	int err = find_ring(spoke);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
+	int err = find_ring(shm);
 
 	if (!err)
-		zcoll_ring_touch(&spoke->in, false);
+		zcoll_ring_touch(&shm->in, false);
 	return err == -EAGAIN ? 0 : err;
 }
-
-static const struct zcoll_link_ops spoke_ops = {
-	.put = spoke_put,
-	.peek = spoke_peek,
-	.pop = spoke_pop,
-	.flush = spoke_flush,
-	.credit = spoke_credit,
-	.lend = zcoll_loan_lend,
-	.reclaim = zcoll_loan_reclaim,
-	.fetch = zcoll_loan_fetch,
-	.withdraw = zcoll_loan_withdraw,
-	.prepare = spoke_prepare,
-	.connect = spoke_connect,
-};
 
 static size_t ring_size(int ranks)
 {
@@ -205,70 +194,124 @@ static size_t ring_size(int ranks)
 	return size;
 }
 
-int zcoll_hub_create(const struct zcoll_p2p_setup *setup, uint64_t *bytes,
-		     struct zcoll_hub **result)
+/* The index of @rank among the ranks of this node. */
+static int local_rank(const struct zcoll_transport_setup *setup, int rank)
 {
-	size_t directory_bytes = sizeof(struct zcoll_directory) +
-				 setup->size * sizeof(struct zcoll_port);
-	struct zcoll_hub *hub =
-		calloc(1, sizeof(*hub) + setup->size * sizeof(*hub->spokes));
-	size_t ring = ring_size(setup->size);
+	return setup->net_context ? setup->local[rank] : rank;
+}
+
+static int local_size(const struct zcoll_transport_setup *setup)
+{
+	int size = 0;
+
+	for (int rank = 0; rank < setup->size; rank++)
+		size += local_rank(setup, rank) >= 0;
+	return size;
+}
+
+static int shm_iface_create(const struct zcoll_transport_setup *setup,
+			    void **result)
+{
+	int self = local_rank(setup, setup->rank), size = local_size(setup);
+	size_t directory_bytes = sizeof(struct zcoll_shm_directory) +
+				 size * sizeof(struct zcoll_shm_port);
+	struct zcoll_shm_iface *iface =
+		calloc(1, sizeof(*iface) + size * sizeof(*iface->eps));
+	size_t ring = ring_size(size);
 	void *directory;
 	int err;
 
-	if (!hub)
+	if (!iface)
 		return zcoll_no_memory();
 	err = zcoll_arena_alloc(directory_bytes, &directory);
 	if (err) {
-		free(hub);
+		free(iface);
 		return err;
 	}
-	hub->setup = *setup;
-	hub->setup.neighbours = NULL;
-	hub->mine = memset(directory, 0, directory_bytes);
-	for (int rank = 0; rank < setup->size; rank++) {
-		struct zcoll_spoke *spoke = &hub->spokes[rank];
+	iface->setup = *setup;
+	iface->setup.rank = self;
+	iface->setup.size = size;
+	iface->setup.local_peers = NULL;
+	iface->setup.local = NULL;
+	iface->mine = memset(directory, 0, directory_bytes);
+	for (int rank = 0; rank < size; rank++) {
+		struct zcoll_shm_ep *shm = &iface->eps[rank];
 
-		spoke->link = (struct zcoll_link){
-			.ops = &spoke_ops,
+		shm->ep = (struct zcoll_ep){
 			.max_payload = zcoll_ring_max_payload(ring),
 			.window = RINGS_IN_WINDOW * ring,
 			.path = ZCOLL_PATH_SHM,
-			.bytes = rank == setup->rank ? hub->own_bytes : bytes,
+			.bytes = rank == self ? iface->own_bytes : setup->bytes,
 		};
-		spoke->hub = hub;
-		spoke->rank = rank;
-		spoke->neighbour = setup->neighbours[rank];
-		spoke->dma_batch.domain = setup->domain;
-		spoke->out.size = ring;
-		spoke->in.size = ring;
+		shm->iface = iface;
+		shm->rank = rank;
+		shm->local_peer = setup->local_peers[rank];
+		shm->dma_batch.domain = setup->domain;
+		shm->out.size = ring;
+		shm->in.size = ring;
 	}
-	publish(setup->neighbours[setup->rank].iface_addr, directory);
-	*result = hub;
+	publish(setup->local_peers[self].iface_addr, directory);
+	*result = iface;
 	return 0;
 }
 
-struct zcoll_link *zcoll_hub_link(struct zcoll_hub *hub, int rank)
+static void shm_iface_close(void *handle)
 {
-	return &hub->spokes[rank].link;
+	struct zcoll_shm_iface *iface = handle;
+
+	for (int rank = 0; rank < iface->setup.size; rank++)
+		zcoll_dma_batch_destroy(&iface->eps[rank].dma_batch);
+	free(iface->bounce);
+	iface->bounce = NULL;
 }
 
-void zcoll_hub_close(struct zcoll_hub *hub)
+static void shm_iface_release(void *handle, bool with_arena)
 {
-	for (int rank = 0; rank < hub->setup.size; rank++)
-		zcoll_dma_batch_destroy(&hub->spokes[rank].dma_batch);
-	free(hub->bounce);
-	hub->bounce = NULL;
-}
+	struct zcoll_shm_iface *iface = handle;
 
-void zcoll_hub_release(struct zcoll_hub *hub, bool with_arena)
-{
-	zcoll_loans_release(hub, with_arena);
+	zcoll_shm_rndv_free(iface, with_arena);
 	if (!with_arena) {
-		for (int rank = 0; rank < hub->setup.size; rank++)
-			if (hub->spokes[rank].out.start)
-				zcoll_arena_free(hub->spokes[rank].out.start);
-		zcoll_arena_free(hub->mine);
+		for (int rank = 0; rank < iface->setup.size; rank++)
+			if (iface->eps[rank].out.start)
+				zcoll_arena_free(iface->eps[rank].out.start);
+		zcoll_arena_free(iface->mine);
 	}
-	free(hub);
+	free(iface);
 }
+
+/* The endpoints are part of the interface, and are freed with it. */
+static int shm_ep_create(const struct zcoll_ep_params *params,
+			 struct zcoll_ep **ep)
+{
+	struct zcoll_shm_iface *iface = params->iface;
+
+	*ep = &iface->eps[local_rank(params->setup, params->rank)].ep;
+	return 0;
+}
+
+const struct zcoll_transport zcoll_shm_transport = {
+	.name = "shared-memory",
+	.paths = BIT(ZCOLL_PATH_SHM) | ZCOLL_DIRECT_PATHS,
+	.intra_node = true,
+
+	.probe = zcoll_shm_probe,
+
+	.iface_create = shm_iface_create,
+	.iface_close = shm_iface_close,
+	.iface_release = shm_iface_release,
+
+	.ep_create = shm_ep_create,
+	.prepare = shm_prepare,
+	.connect = shm_connect,
+
+	.send = shm_send,
+	.peek = shm_peek,
+	.pop = shm_pop,
+	.flush = shm_flush,
+	.credit = shm_credit,
+
+	.expose = zcoll_shm_expose,
+	.release = zcoll_shm_release,
+	.get = zcoll_shm_get,
+	.cancel = zcoll_shm_cancel,
+};

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
+/* A ring of packets in shared memory. ring.h describes its layout. */
 #include <unistd.h>
 
 #include "transport/shm/ring.h"
 
 #define MAX_PAYLOAD (32 * KIB)
-/* A longer payload starts a line of its own, which is faster to copy. */
+/* A longer payload starts on a cache line of its own, which is faster to copy. */
 #define MAX_PACKED (256 - sizeof(struct frame))
 
 struct frame {
@@ -75,8 +76,9 @@ void zcoll_ring_put(struct zcoll_ring *ring, const struct zcoll_packet *packet,
 	struct frame *next = frame_at(ring, end);
 
 	/*
-	 * The reader looks there next, where old payload may happen to spell the
-	 * stamp. If the ring is full, it holds a frame with an older stamp.
+	 * The reader looks at @next after this frame, and old payload there may
+	 * happen to equal the stamp that it expects. If the ring is full, @next
+	 * is an unread frame, whose stamp is older, so it is left alone.
 	 */
 	if (unlikely(next->stamp == stamp_of(end)))
 		store_relaxed(&next->stamp, 0);

@@ -1,171 +1,183 @@
 // SPDX-License-Identifier: MIT
-/* Zero copy between neighbours: lending a buffer, and fetching from one. */
+/* Zero copy within a node: exposing a send's buffer, and getting data from one. */
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "p2p/profile.h"
 #include "transport/shm/endpoint.h"
 
-/* So many pieces, of this length on average, go by cma whatever their sum. */
+/*
+ * A buffer with this many iov entries, of this average length, goes by cma
+ * whatever its total length.
+ */
 #define CMA_IOVS 8
 #define CMA_IOV_MIN KIB
 
-#define FETCH_BYTES MIB
-/* The sender hears from us after each, and its deadline starts anew. */
+#define GET_BYTES MIB
+/*
+ * The sender gets a PROGRESS packet after each batch, which restarts its
+ * deadline.
+ */
 #define DMA_BATCH_BYTES (32 * MIB)
 #define BOUNCE_BYTES (64 * KIB)
 
-/* Never freed before the hub, for a late reader may look at its extents. */
-struct zcoll_loan {
-	struct zcoll_export offer;
-	struct zcoll_loan *next;
+/*
+ * The state of one exposed buffer. It is reused, but not freed before the
+ * interface, because a late reader may still look at its remote iovs.
+ */
+struct zcoll_shm_rndv {
+	struct zcoll_export export;
+	struct zcoll_shm_rndv *next;
 };
 
-static bool is_self(const struct zcoll_spoke *spoke)
+static bool is_self(const struct zcoll_shm_ep *shm)
 {
-	return spoke->rank == spoke->hub->setup.rank;
+	return shm->rank == shm->iface->setup.rank;
 }
 
-static bool add_spare(struct zcoll_hub *hub)
+static bool add_spare(struct zcoll_shm_iface *iface)
 {
-	struct zcoll_loan *loan = calloc(1, sizeof(*loan));
+	struct zcoll_shm_rndv *rndv = calloc(1, sizeof(*rndv));
 
-	if (loan) {
-		loan->next = hub->spare;
-		hub->spare = loan;
+	if (rndv) {
+		rndv->next = iface->spare;
+		iface->spare = rndv;
 	}
-	return loan;
+	return rndv;
 }
 
-static bool have_bounce(struct zcoll_hub *hub)
+static bool have_bounce(struct zcoll_shm_iface *iface)
 {
-	if (!hub->bounce)
-		hub->bounce = aligned_alloc(CACHE_LINE, BOUNCE_BYTES);
-	return hub->bounce;
+	if (!iface->bounce)
+		iface->bounce = aligned_alloc(CACHE_LINE, BOUNCE_BYTES);
+	return iface->bounce;
 }
 
-int zcoll_loans_prepare(struct zcoll_hub *hub)
+int zcoll_shm_rndv_prepare(struct zcoll_shm_iface *iface)
 {
-	int missing = hub->setup.size;
+	int missing = iface->setup.size;
 
-	for (struct zcoll_loan *loan = hub->spare; loan && missing;
-	     loan = loan->next)
+	for (struct zcoll_shm_rndv *rndv = iface->spare; rndv && missing;
+	     rndv = rndv->next)
 		missing--;
-	while (missing && add_spare(hub))
+	while (missing && add_spare(iface))
 		missing--;
-	if (missing || (hub->setup.listed && !have_bounce(hub)))
+	if (missing || (iface->setup.listed && !have_bounce(iface)))
 		return zcoll_no_memory();
 	return 0;
 }
 
-void zcoll_loans_release(struct zcoll_hub *hub, bool with_arena)
+void zcoll_shm_rndv_free(struct zcoll_shm_iface *iface, bool with_arena)
 {
-	while (hub->spare) {
-		struct zcoll_loan *loan = hub->spare;
+	while (iface->spare) {
+		struct zcoll_shm_rndv *rndv = iface->spare;
 
-		hub->spare = loan->next;
+		iface->spare = rndv->next;
 		if (with_arena)
-			loan->offer.extents = NULL;
-		zcoll_export_destroy(&loan->offer);
-		free(loan);
+			rndv->export.extents = NULL;
+		zcoll_export_destroy(&rndv->export);
+		free(rndv);
 	}
 }
 
-static bool cma_pays(const struct zcoll_buf *buf, size_t least)
+static bool cma_is_faster(const struct zcoll_buf *buf, size_t least)
 {
 	if (buf->iovs && buf->len / buf->nr_iovs < CMA_IOV_MIN)
 		return false;
 	return buf->len >= least || buf->nr_iovs >= CMA_IOVS;
 }
 
-static struct zcoll_policy policy_for(struct zcoll_spoke *spoke,
+static struct zcoll_policy policy_for(struct zcoll_shm_ep *shm,
 				      const struct zcoll_buf *buf)
 {
-	const struct zcoll_p2p_setup *setup = &spoke->hub->setup;
+	const struct zcoll_transport_setup *setup = &shm->iface->setup;
 	struct zcoll_policy policy = {
 		.paths = setup->paths,
 		.domain = setup->domain,
 	};
 
-	if (!zcoll_spoke_find(spoke))
+	if (!zcoll_shm_find_directory(shm))
 		zcoll_policy_refuse(&policy,
-				    load_relaxed(&spoke->theirs->refused));
+				    load_relaxed(&shm->theirs->refused));
 	if (!zcoll_dma_batch_suits(policy.paths, setup->listed, buf, buf->len))
 		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
 	if (setup->listed)
 		return policy;
 	if (buf->len < setup->tuning.map_min)
 		policy.paths = 0;
-	if (!cma_pays(buf, setup->tuning.cma_send_min))
+	if (!cma_is_faster(buf, setup->tuning.cma_send_min))
 		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
 	policy.pin_min = setup->tuning.pin_min;
 	policy.pin_eager = setup->tuning.pin_eager;
 	return policy;
 }
 
-void zcoll_loan_lend(struct zcoll_link *link, struct zcoll_transfer *send)
+void zcoll_shm_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
-	struct zcoll_hub *hub = spoke->hub;
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
+	struct zcoll_shm_iface *iface = shm->iface;
 	struct zcoll_policy policy;
-	struct zcoll_loan *loan;
+	struct zcoll_shm_rndv *rndv;
 
-	if (is_self(spoke)) {
-		if (send->buf.len > link->max_payload)
+	if (is_self(shm)) {
+		if (send->buf.len > ep->max_payload)
 			send->ref = (struct zcoll_ref){
 				.where = (uintptr_t)&send->buf,
 				.path = ZCOLL_PATH_MAP,
 			};
 		return;
 	}
-	policy = policy_for(spoke, &send->buf);
-	if (!policy.paths || (!hub->spare && !add_spare(hub)))
+	policy = policy_for(shm, &send->buf);
+	if (!policy.paths || (!iface->spare && !add_spare(iface)))
 		return;
-	loan = hub->spare;
-	zcoll_export_begin(&loan->offer, &send->buf, &policy);
-	if (!zcoll_ref_direct(&loan->offer.ref))
+	rndv = iface->spare;
+	zcoll_export_begin(&rndv->export, &send->buf, &policy);
+	if (!zcoll_ref_direct(&rndv->export.ref))
 		return;
-	hub->spare = loan->next;
-	send->loan = loan;
-	send->ref = loan->offer.ref;
+	iface->spare = rndv->next;
+	send->rndv = rndv;
+	send->ref = rndv->export.ref;
 }
 
-void zcoll_loan_reclaim(struct zcoll_link *link, struct zcoll_transfer *send)
+void zcoll_shm_release(struct zcoll_ep *ep, struct zcoll_transfer *send)
 {
-	struct zcoll_hub *hub = zcoll_spoke_of(link)->hub;
+	struct zcoll_shm_iface *iface = zcoll_shm_ep_of(ep)->iface;
+	struct zcoll_shm_rndv *rndv = send->rndv;
 
-	zcoll_export_end(&send->loan->offer);
-	send->loan->next = hub->spare;
-	hub->spare = send->loan;
-	send->loan = NULL;
+	zcoll_export_end(&rndv->export);
+	rndv->next = iface->spare;
+	iface->spare = rndv;
+	send->rndv = NULL;
 }
 
-struct zcoll_transfer *zcoll_loan_withdraw(struct zcoll_link *link)
+struct zcoll_transfer *zcoll_shm_cancel(struct zcoll_ep *ep)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
-	struct zcoll_hub *hub = spoke->hub;
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
+	struct zcoll_shm_iface *iface = shm->iface;
 
-	store_relaxed(&hub->mine->withdrawn, 1);
-	/* Before any reuse of the buffers; pairs with has_withdrawn(). */
+	store_relaxed(&iface->mine->cancelled, 1);
+	/*
+	 * Orders that before any reuse of our buffers. Pairs with
+	 * has_cancelled().
+	 */
 	fence_full();
-	/* The wait for its receive goes on until this has settled. */
-	if (spoke->hauling)
+	/* Whoever waits for the receive goes on waiting until these copies end. */
+	if (shm->dma_bytes)
 		zcoll_dma_batch_abandon(
-			&spoke->dma_batch,
-			hub->spokes[hub->setup.rank].neighbour.iface_addr);
-	spoke->hauling = 0;
+			&shm->dma_batch,
+			iface->eps[iface->setup.rank].local_peer.iface_addr);
+	shm->dma_bytes = 0;
 	return NULL;
 }
 
-static bool has_withdrawn(const struct zcoll_spoke *spoke)
+static bool has_cancelled(const struct zcoll_shm_ep *shm)
 {
-	/* After our reads of the buffer; pairs with zcoll_loan_withdraw(). */
+	/* Orders our reads of the buffer first. Pairs with zcoll_shm_cancel(). */
 	fence_acquire();
-	return load_relaxed(&spoke->theirs->withdrawn);
+	return load_relaxed(&shm->theirs->cancelled);
 }
 
-static void fetch_own(struct zcoll_transfer *receive, size_t end,
-		      zcoll_copy_fn stream)
+static void get_from_self(struct zcoll_transfer *receive, size_t end,
+			  zcoll_copy_fn stream)
 {
 	const struct zcoll_buf *buf = (void *)(uintptr_t)receive->ref.where;
 
@@ -178,142 +190,155 @@ static void fetch_own(struct zcoll_transfer *receive, size_t end,
 	}
 }
 
-/* Unless the user asks for it, the kernel's copy is no better than a stream. */
-static int feed_by_copy(struct zcoll_spoke *spoke, struct zcoll_import *source,
+/*
+ * Copies through the bounce buffer. That is no faster than asking the sender to
+ * stream, so it is done only if the user has listed the path.
+ */
+static int feed_by_copy(struct zcoll_shm_ep *shm, struct zcoll_import *import,
 			struct zcoll_transfer *receive, size_t len)
 {
-	struct zcoll_hub *hub = spoke->hub;
+	struct zcoll_shm_iface *iface = shm->iface;
 	struct zcoll_buf bounce;
 	int err;
 
-	if (!hub->setup.listed || !have_bounce(hub))
+	if (!iface->setup.listed || !have_bounce(iface))
 		return -EAGAIN;
-	bounce = zcoll_flat(hub->bounce, min_size(len, BOUNCE_BYTES));
-	err = zcoll_import_read(source, receive->moved, &bounce, 0, bounce.len,
-				NULL, spoke->link.bytes);
+	bounce = zcoll_flat(iface->bounce, min_size(len, BOUNCE_BYTES));
+	err = zcoll_import_read(import, receive->moved, &bounce, 0, bounce.len,
+				NULL, shm->ep.bytes);
 	if (!err)
 		zcoll_transfer_fill(receive, bounce.ptr, bounce.len, NULL);
 	return err;
 }
 
-/* A sender cannot know that what it has pinned for an engine is to be reduced. */
-static bool lists_dma_without_pin(const struct zcoll_hub *hub)
+/*
+ * A sender pins its buffer for a copy engine without knowing that the receiver
+ * will reduce it. The CPU must not read it then, unless path pin is allowed
+ * too.
+ */
+static bool lists_dma_without_pin(const struct zcoll_shm_iface *iface)
 {
-	return (hub->setup.paths & ZCOLL_MODULE_PATHS) == BIT(ZCOLL_PATH_DMA);
+	return (iface->setup.paths & ZCOLL_MODULE_PATHS) == BIT(ZCOLL_PATH_DMA);
 }
 
-static int feed_sink(struct zcoll_spoke *spoke, struct zcoll_import *source,
+static int feed_sink(struct zcoll_shm_ep *shm, struct zcoll_import *import,
 		     struct zcoll_transfer *receive, size_t end)
 {
 	int err = 0;
 
 	while (!err && receive->moved < end) {
 		const char *ptr;
-		size_t len = zcoll_import_peek(source, receive->moved,
+		size_t len = zcoll_import_peek(import, receive->moved,
 					       end - receive->moved, &ptr);
 
-		if (source->path == ZCOLL_PATH_PIN &&
-		    lists_dma_without_pin(spoke->hub)) {
+		if (import->path == ZCOLL_PATH_PIN &&
+		    lists_dma_without_pin(shm->iface)) {
 			err = -EAGAIN;
 		} else if (ptr) {
-			spoke->link.bytes[source->path] += len;
+			shm->ep.bytes[import->path] += len;
 			zcoll_transfer_fill(receive, ptr, len, NULL);
 		} else {
-			err = feed_by_copy(spoke, source, receive, len);
+			err = feed_by_copy(shm, import, receive, len);
 		}
 	}
 	return err;
 }
 
-static void start_dma_batch(struct zcoll_spoke *spoke,
-			    struct zcoll_import *source,
+static void start_dma_batch(struct zcoll_shm_ep *shm,
+			    struct zcoll_import *import,
 			    const struct zcoll_transfer *receive)
 {
-	const struct zcoll_p2p_setup *setup = &spoke->hub->setup;
+	const struct zcoll_transport_setup *setup = &shm->iface->setup;
 	size_t len = min_size(receive->len - receive->moved, DMA_BATCH_BYTES);
 	struct zcoll_buf to = receive->buf;
 
-	/* Room beyond the message need not be pinned. */
+	/* The part of the buffer beyond the message need not be pinned. */
 	to.len = receive->len;
-	if (receive->sink || spoke->unhauled == receive->id + 1 ||
+	if (receive->sink || shm->cpu_only_id == receive->id + 1 ||
 	    !zcoll_dma_batch_suits(setup->paths, setup->listed, &to, to.len))
 		return;
-	if (zcoll_dma_batch_add(&spoke->dma_batch, source, receive->moved, &to,
+	if (zcoll_dma_batch_add(&shm->dma_batch, import, receive->moved, &to,
 				receive->moved, len)) {
-		spoke->hauling = len;
-		zcoll_flow(dma_batch, receive, spoke->dma_batch.nr, len);
+		shm->dma_bytes = len;
+		if (unlikely(receive->profile))
+			setup->dma_begin(receive->profile, shm->dma_batch.nr,
+					 len);
 	} else {
-		spoke->unhauled = receive->id + 1;
+		shm->cpu_only_id = receive->id + 1;
 	}
 }
 
-static enum zcoll_fetch_result follow_dma_batch(struct zcoll_spoke *spoke,
-						struct zcoll_transfer *receive)
+static enum zcoll_get_result poll_dma_batch(struct zcoll_shm_ep *shm,
+					    struct zcoll_transfer *receive)
 {
-	size_t len = spoke->hauling;
+	size_t len = shm->dma_bytes;
 	bool copied;
 
-	if (!zcoll_dma_batch_poll(&spoke->dma_batch))
-		return ZCOLL_FETCH_PENDING;
-	zcoll_flow(by_dma, receive);
-	copied = zcoll_dma_batch_end(&spoke->dma_batch);
-	spoke->hauling = 0;
-	if (has_withdrawn(spoke))
-		return ZCOLL_FETCH_LOST;
+	if (!zcoll_dma_batch_poll(&shm->dma_batch))
+		return ZCOLL_GET_PENDING;
+	if (unlikely(receive->profile))
+		shm->iface->setup.dma_end(receive->profile);
+	copied = zcoll_dma_batch_end(&shm->dma_batch);
+	shm->dma_bytes = 0;
+	if (has_cancelled(shm))
+		return ZCOLL_GET_LOST;
 	if (copied) {
 		receive->moved += len;
-		spoke->link.bytes[ZCOLL_PATH_DMA] += len;
+		shm->ep.bytes[ZCOLL_PATH_DMA] += len;
 	} else {
-		spoke->unhauled = receive->id + 1;
+		shm->cpu_only_id = receive->id + 1;
 	}
-	return ZCOLL_FETCH_MOVED;
+	return ZCOLL_GET_MOVED;
 }
 
-/* These come of one buffer, of our own choice, or of an owner that is dying. */
+/*
+ * The errors excluded here concern a single buffer, or come from our own choice
+ * not to read, or from an owner that is dying.
+ */
 static bool path_is_at_fault(int err)
 {
 	return err != -EFAULT && err != -EAGAIN && err != -ESRCH &&
 	       err != -ENOENT;
 }
 
-enum zcoll_fetch_result zcoll_loan_fetch(struct zcoll_link *link,
-					 struct zcoll_transfer *receive,
-					 zcoll_copy_fn stream)
+enum zcoll_get_result zcoll_shm_get(struct zcoll_ep *ep,
+				    struct zcoll_transfer *receive,
+				    zcoll_copy_fn stream)
 {
-	struct zcoll_spoke *spoke = zcoll_spoke_of(link);
+	struct zcoll_shm_ep *shm = zcoll_shm_ep_of(ep);
 	size_t start = receive->moved;
-	size_t len = min_size(receive->len - start, FETCH_BYTES);
-	struct zcoll_import source = {
-		.peer = spoke->neighbour.peer,
-		.view = spoke->neighbour.view,
+	size_t len = min_size(receive->len - start, GET_BYTES);
+	struct zcoll_import import = {
+		.peer = shm->local_peer.peer,
+		.view = shm->local_peer.view,
 	};
 	int err;
 
-	if (is_self(spoke)) {
-		fetch_own(receive, start + len, stream);
-		return ZCOLL_FETCH_MOVED;
+	if (is_self(shm)) {
+		get_from_self(receive, start + len, stream);
+		return ZCOLL_GET_MOVED;
 	}
-	if (spoke->hauling)
-		return follow_dma_batch(spoke, receive);
-	if (has_withdrawn(spoke))
-		return ZCOLL_FETCH_LOST;
-	zcoll_import_open(&source, &receive->ref);
-	start_dma_batch(spoke, &source, receive);
-	if (spoke->hauling)
-		return follow_dma_batch(spoke, receive);
+	if (shm->dma_bytes)
+		return poll_dma_batch(shm, receive);
+	if (has_cancelled(shm))
+		return ZCOLL_GET_LOST;
+	zcoll_import_open(&import, &receive->ref);
+	start_dma_batch(shm, &import, receive);
+	if (shm->dma_bytes)
+		return poll_dma_batch(shm, receive);
 	if (receive->sink) {
-		err = feed_sink(spoke, &source, receive, start + len);
+		err = feed_sink(shm, &import, receive, start + len);
 	} else {
-		err = zcoll_import_read(&source, start, &receive->buf, start,
-					len, stream, link->bytes);
+		err = zcoll_import_read(&import, start, &receive->buf, start,
+					len, stream, ep->bytes);
 		receive->moved += err ? 0 : len;
 	}
-	if (!zcoll_import_close(&source) || has_withdrawn(spoke))
-		return ZCOLL_FETCH_LOST;
+	if (!zcoll_import_close(&import) || has_cancelled(shm))
+		return ZCOLL_GET_LOST;
 	if (err && path_is_at_fault(err)) {
-		__atomic_or_fetch(&spoke->hub->mine->refused, BIT(source.path),
+		__atomic_or_fetch(&shm->iface->mine->refused, BIT(import.path),
 				  __ATOMIC_RELAXED);
-		zcoll_import_notice(&source, spoke->hub->setup.rank, err);
+		zcoll_import_notice(&import, shm->iface->setup.rank, err);
 	}
-	return err ? ZCOLL_FETCH_UNABLE : ZCOLL_FETCH_MOVED;
+	return err ? ZCOLL_GET_UNABLE : ZCOLL_GET_MOVED;
 }

@@ -1,188 +1,113 @@
 // SPDX-License-Identifier: MIT
+/*
+ * The TCP transport, between nodes. Packets share the net context's connections.
+ * The kernel copies all data, so there is no zero copy.
+ */
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "transport/tcp/endpoint.h"
+#include "transport/net_endpoint.h"
+#include "transport/probe.h"
 
-#define WINDOW (4 * ZCOLL_MAX_FRAME_BYTES)
-
-_Static_assert(sizeof(struct zcoll_packet) <=
-		       sizeof(((struct zcoll_frame *)0)->packet),
-	       "a frame holds a packet's head");
-
-static struct zcoll_tcp_link *tcp_of(struct zcoll_link *link)
+static int tcp_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
+		    const struct zcoll_buf *buf, size_t offset)
 {
-	return container_of(link, struct zcoll_tcp_link, link);
-}
+	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
+	struct zcoll_frame frame = zcoll_net_ep_frame(ep, packet);
+	int err = zcoll_net_context_send(net->net_context, net->rank, net->rail,
+					 &frame, buf, offset);
 
-struct zcoll_frame zcoll_tcp_frame(const struct zcoll_link *link,
-				   const struct zcoll_packet *packet)
-{
-	struct zcoll_frame frame = {
-		.kind = ZCOLL_FRAME_PACKET,
-		.word = link->freed,
-		.bytes = packet->bytes,
-	};
-
-	memcpy(frame.packet, packet, sizeof(*packet));
-	return frame;
-}
-
-int zcoll_tcp_put(struct zcoll_link *link, const struct zcoll_packet *packet,
-		  const struct zcoll_buf *buf, size_t offset)
-{
-	struct zcoll_tcp_link *tcp = tcp_of(link);
-	struct zcoll_frame frame = zcoll_tcp_frame(link, packet);
-	int err;
-
-	err = zcoll_net_context_send(tcp->net_context, tcp->rank, tcp->rail,
-				     &frame, buf, offset);
 	if (!err)
-		tcp->told = link->freed;
+		net->credit_sent = ep->freed;
 	return err;
 }
 
-static int tcp_prepare(struct zcoll_link *link)
+static int tcp_connect(struct zcoll_ep *ep)
 {
-	struct zcoll_tcp_link *tcp = tcp_of(link);
+	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
 
-	if (!tcp->attending)
-		zcoll_net_context_connect(tcp->net_context, tcp->rank,
-					  tcp->rail);
-	tcp->attending = true;
+	if (!net->connecting)
+		zcoll_net_context_connect(net->net_context, net->rank,
+					  net->rail);
+	net->connecting = true;
 	return 0;
 }
 
-int zcoll_tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
-		   const void **payload)
-{
-	struct zcoll_tcp_link *tcp = tcp_of(link);
-	const struct zcoll_rx_buffer *delivery = zcoll_net_context_peek(
-		tcp->net_context, tcp->rank, tcp->rail, ZCOLL_FRAME_PACKET);
-
-	if (!delivery)
-		return -EAGAIN;
-	memcpy(&tcp->packet, delivery->frame.packet, sizeof(tcp->packet));
-	tcp->packet.bytes = delivery->frame.bytes;
-	*packet = &tcp->packet;
-	*payload = delivery->payload;
-	return 0;
-}
-
-static int tcp_peek(struct zcoll_link *link, const struct zcoll_packet **packet,
+static int tcp_peek(struct zcoll_ep *ep, const struct zcoll_packet **packet,
 		    const void **payload)
 {
-	tcp_prepare(link);
-	return zcoll_tcp_peek(link, packet, payload);
+	tcp_connect(ep);
+	return zcoll_net_ep_peek(ep, packet, payload);
 }
 
-void zcoll_tcp_pop(struct zcoll_link *link)
+static int tcp_ep_create(const struct zcoll_ep_params *params,
+			 struct zcoll_ep **ep)
 {
-	struct zcoll_tcp_link *tcp = tcp_of(link);
+	struct zcoll_net_ep *net = malloc(sizeof(*net));
 
-	zcoll_net_context_drop(tcp->net_context, tcp->rank, tcp->rail,
-			       ZCOLL_FRAME_PACKET);
+	if (!net)
+		return zcoll_no_memory();
+	zcoll_net_ep_init(net, params, ZCOLL_PATH_TCP, ZCOLL_MAX_FRAME_BYTES);
+	*ep = &net->ep;
+	return 0;
 }
 
-/* Credit rides on packets, and gets a frame of its own only if they are few. */
-void zcoll_tcp_flush(struct zcoll_link *link)
+static void tcp_ep_destroy(struct zcoll_ep *ep)
 {
-	struct zcoll_tcp_link *tcp = tcp_of(link);
-	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_CREDIT,
-				     .word = link->freed };
+	free(zcoll_net_ep_of(ep));
+}
 
-	if (link->freed - tcp->told < WINDOW / 2)
+static struct zcoll_ep_info tcp_describe(struct zcoll_ep *ep)
+{
+	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
+
+	return (struct zcoll_ep_info){
+		.is_socket = true,
+		.rail = net->rail,
+		.number = zcoll_net_context_socket(net->net_context, net->rank,
+						   net->rail),
+	};
+}
+
+static void tcp_probe(enum zcoll_path path, struct zcoll_path_info *info)
+{
+	char ip[ZCOLL_ADDRESS_TEXT];
+	struct zcoll_address address;
+
+	(void)path;
+	if (!zcoll_inet_own(&address, 1)) {
+		zcoll_probe_report(info,
+				   "this node has no address but loopback",
+				   "bring up a network interface");
 		return;
-	zcoll_net_context_send(tcp->net_context, tcp->rank, tcp->rail, &frame,
-			       NULL, 0);
-	tcp->told = link->freed;
+	}
+	zcoll_probe_report(info, "between nodes", "");
+	zcoll_append(info->detail, sizeof(info->detail), "; this one is at %s",
+		     zcoll_address_format_ip(&address, ip));
 }
 
-uint64_t zcoll_tcp_credit(struct zcoll_link *link)
+static bool tcp_enabled(const struct zcoll_record *record)
 {
-	struct zcoll_tcp_link *tcp = tcp_of(link);
-
-	return zcoll_net_context_credit(tcp->net_context, tcp->rank, tcp->rail);
+	return !record->paths || (record->paths & BIT(ZCOLL_PATH_TCP));
 }
 
-static void tcp_keep(struct zcoll_link *link, struct zcoll_transfer *send)
-{
-	(void)link;
-	(void)send;
-}
+const struct zcoll_transport zcoll_tcp_transport = {
+	.name = "TCP",
+	.paths = BIT(ZCOLL_PATH_TCP),
+	.subscribes = true,
 
-/* A reference that came over the network is never followed. */
-static enum zcoll_fetch_result tcp_fetch(struct zcoll_link *link,
-					 struct zcoll_transfer *receive,
-					 zcoll_copy_fn stream)
-{
-	(void)link;
-	(void)receive;
-	(void)stream;
-	return ZCOLL_FETCH_UNABLE;
-}
+	.probe = tcp_probe,
+	.enabled = tcp_enabled,
 
-static struct zcoll_transfer *tcp_withdraw(struct zcoll_link *link)
-{
-	(void)link;
-	return NULL;
-}
+	.ep_create = tcp_ep_create,
+	.ep_destroy = tcp_ep_destroy,
+	.prepare = tcp_connect,
+	.connect = tcp_connect,
+	.describe = tcp_describe,
 
-struct zcoll_conduit zcoll_tcp_conduit(struct zcoll_link *link)
-{
-	struct zcoll_tcp_link *tcp = tcp_of(link);
-
-	return (struct zcoll_conduit){
-		.rail = tcp->rail,
-		.number = zcoll_net_context_socket(tcp->net_context, tcp->rank,
-						   tcp->rail),
-	};
-}
-
-static void tcp_destroy(struct zcoll_link *link)
-{
-	free(tcp_of(link));
-}
-
-static const struct zcoll_link_ops tcp_ops = {
-	.put = zcoll_tcp_put,
+	.send = tcp_send,
 	.peek = tcp_peek,
-	.pop = zcoll_tcp_pop,
-	.flush = zcoll_tcp_flush,
-	.credit = zcoll_tcp_credit,
-	.lend = tcp_keep,
-	.reclaim = tcp_keep,
-	.fetch = tcp_fetch,
-	.withdraw = tcp_withdraw,
-	.prepare = tcp_prepare,
-	.connect = tcp_prepare,
-	.conduit = zcoll_tcp_conduit,
-	.destroy = tcp_destroy,
+	.pop = zcoll_net_ep_pop,
+	.flush = zcoll_net_ep_flush,
+	.credit = zcoll_net_ep_credit,
 };
-
-void zcoll_tcp_init(struct zcoll_tcp_link *tcp,
-		    struct zcoll_net_context *net_context, int rank, int rail,
-		    uint64_t *bytes)
-{
-	*tcp = (struct zcoll_tcp_link){
-		.link = { .ops = &tcp_ops,
-			  .max_payload = ZCOLL_MAX_FRAME_BYTES,
-			  .window = WINDOW,
-			  .path = ZCOLL_PATH_TCP,
-			  .bytes = bytes },
-		.net_context = net_context,
-		.rank = rank,
-		.rail = rail,
-	};
-}
-
-struct zcoll_link *zcoll_tcp_link(struct zcoll_net_context *net_context,
-				  int rank, int rail, uint64_t *bytes)
-{
-	struct zcoll_tcp_link *tcp = malloc(sizeof(*tcp));
-
-	if (!tcp)
-		return NULL;
-	zcoll_tcp_init(tcp, net_context, rank, rail, bytes);
-	return &tcp->link;
-}

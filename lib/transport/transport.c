@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+/* Operations on all transports at once, and the choice among them. */
+#include "base/error.h"
+#include "transport/probe.h"
+#include "transport/transport.h"
+
+/* Whether the rank of @record uses @transport to reach other nodes. */
+static bool uses(const struct zcoll_record *record,
+		 const struct zcoll_transport *transport)
+{
+	return !transport->intra_node &&
+	       (!transport->enabled || transport->enabled(record));
+}
+
+/* The same for all transports, with a bit for each. */
+static unsigned int used_by(const struct zcoll_record *record)
+{
+	unsigned int mask = 0;
+
+	for (int i = 0; i < zcoll_nr_transports; i++)
+		if (uses(record, zcoll_transports[i]))
+			mask |= BIT(i);
+	return mask;
+}
+
+bool zcoll_transport_reaches(const struct zcoll_transport *transport,
+			     const struct zcoll_transport_setup *setup,
+			     int rank)
+{
+	if (!setup->net_context || setup->local[rank] >= 0)
+		return transport->intra_node;
+	return uses(&setup->records[setup->rank], transport) &&
+	       uses(&setup->records[rank], transport);
+}
+
+void zcoll_transports_probe(enum zcoll_path path, struct zcoll_path_info *info)
+{
+	for (int i = 0; i < zcoll_nr_transports; i++) {
+		const struct zcoll_transport *transport = zcoll_transports[i];
+
+		if (transport->probe && (transport->paths & BIT(path))) {
+			transport->probe(path, info);
+			return;
+		}
+	}
+	zcoll_probe_report(info, "no transport provides this path",
+			   "use another path");
+}
+
+int zcoll_transports_check(unsigned int listed)
+{
+	int err = 0;
+
+	for (int i = 0; !err && i < zcoll_nr_transports; i++)
+		if (zcoll_transports[i]->check)
+			err = zcoll_transports[i]->check(listed);
+	return err;
+}
+
+int zcoll_transports_open(unsigned int listed, struct zcoll_record *record)
+{
+	int err = 0;
+
+	for (int i = 0; !err && i < zcoll_nr_transports; i++)
+		if (zcoll_transports[i]->open)
+			err = zcoll_transports[i]->open(listed, record);
+	return err;
+}
+
+static int check_listed(const struct zcoll_record *record, int rank)
+{
+	for (int i = 0; i < zcoll_nr_transports; i++) {
+		const struct zcoll_transport *transport = zcoll_transports[i];
+
+		if (!transport->intra_node &&
+		    (record->paths & transport->paths) &&
+		    !uses(record, transport))
+			return zcoll_error(
+				-EOPNOTSUPP,
+				"rank %d on %s cannot use the %s path that its ZCOLL_PATHS lists; its own error says why",
+				rank, record->net_addr.host, transport->name);
+	}
+	return 0;
+}
+
+/* Fails if @rank has no transport in common with some rank on another node. */
+static int check_peers(const struct zcoll_record *records, int size, int rank)
+{
+	unsigned int ours = used_by(&records[rank]);
+
+	for (int other = 0; other < size; other++)
+		if (records[other].node != records[rank].node &&
+		    !(ours & used_by(&records[other])))
+			return zcoll_error(
+				-EOPNOTSUPP,
+				"the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no RDMA path to rank %d on %s",
+				rank, records[rank].net_addr.host, other,
+				records[other].net_addr.host);
+	return 0;
+}
+
+int zcoll_transports_check_job(const struct zcoll_record *records, int size)
+{
+	const struct zcoll_transport *last_resort =
+		zcoll_transports[zcoll_nr_transports - 1];
+	unsigned int common = ~0U;
+	int err = 0;
+
+	for (int rank = 0; !err && rank < size; rank++) {
+		err = check_listed(&records[rank], rank);
+		common &= used_by(&records[rank]);
+	}
+	/* Of two ranks with nothing in common, one has ruled out the last resort. */
+	for (int rank = 0; !err && !common && rank < size; rank++)
+		if (!uses(&records[rank], last_resort))
+			err = check_peers(records, size, rank);
+	return err;
+}
+
+const struct zcoll_transport *
+zcoll_transport_for_memory(const struct zcoll_record *record)
+{
+	for (int i = 0; i < zcoll_nr_transports; i++)
+		if (zcoll_transports[i]->mem_register &&
+		    uses(record, zcoll_transports[i]))
+			return zcoll_transports[i];
+	return NULL;
+}
+
+const struct zcoll_transport *
+zcoll_transport_for_failure(const struct zcoll_record *a,
+			    const struct zcoll_record *b)
+{
+	const struct zcoll_transport *found = NULL;
+
+	for (int i = 0; i < zcoll_nr_transports; i++) {
+		if (!zcoll_transports[i]->explain)
+			continue;
+		found = zcoll_transports[i];
+		if (uses(a, found) && uses(b, found))
+			break;
+	}
+	return found;
+}
