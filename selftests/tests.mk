@@ -44,7 +44,7 @@ HOST_TESTS := \
 	$(call in,boot/launcher,by_hand.py mpirun.py one_node.py slurm.py) \
 	$(call in,core,failure fork) \
 	$(call in,transport/net,api collectives failure outage signals suspend) \
-	transport/rdma/protocol \
+	transport/conformance transport/rdma/protocol \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic early fallback form_errors forms mismatch properties \
@@ -113,6 +113,7 @@ GUEST_TESTS_arm64 := kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 CLUSTER_TESTS_2_6.12 := kmod/rdma/link
 
 CLUSTER_TESTS_2x2_6.12 := \
+	transport/conformance-pin \
 	$(call in,transport/rdma,properties copies choice withdrawal verbs secret) \
 	mpi/rdma/guests.py \
 	trace/plugin/rdma
