@@ -132,7 +132,7 @@ static struct zcoll_proxy *find_proxy(const struct zcoll_task *task,
 {
 	struct zcoll_proxy *proxy = task->proxies;
 
-	while (proxy && (proxy->link != peer || proxy->is_send != sends))
+	while (proxy && (proxy->peer != peer || proxy->is_send != sends))
 		proxy = proxy->next;
 	return proxy;
 }
@@ -154,7 +154,7 @@ void zcoll_p2p_profile_expect(struct zcoll_task *task,
 		if (!proxy)
 			return;
 		*proxy = (struct zcoll_proxy){ .next = task->proxies,
-					       .link = peer,
+					       .peer = peer,
 					       .is_send = is_send };
 		task->proxies = proxy;
 	}

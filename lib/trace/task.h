@@ -12,7 +12,7 @@
 /**
  * struct zcoll_proxy - a ProxyOp: messages in one direction over one endpoint
  * @next: in the task's list
- * @link: the endpoint; only compared
+ * @peer: the p2p layer's state for the rank and rail; only compared
  * @is_send: the direction
  * @expected: steps expected
  * @nr_steps: steps begun
@@ -22,7 +22,7 @@
  */
 struct zcoll_proxy {
 	struct zcoll_proxy *next;
-	const void *link;
+	const void *peer;
 	bool is_send;
 	size_t expected;
 	int nr_steps;

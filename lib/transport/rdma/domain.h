@@ -13,8 +13,6 @@
 #include "boot/tcp_bootstrap.h"
 #include "kdev/region.h"
 
-#define ZCOLL_FABRIC_PATHS (BIT(ZCOLL_PATH_RDMA) | BIT(ZCOLL_PATH_VERBS))
-
 /* Returns how many devices @path could use; if none, an error with a message. */
 int zcoll_fabric_probe(enum zcoll_path path);
 
@@ -27,18 +25,6 @@ int zcoll_fabric_check(unsigned int listed);
  * listed can make it fail.
  */
 int zcoll_fabric_join(unsigned int listed, uint16_t *port);
-
-/* These two say what ranks on different nodes may use between them. */
-static inline bool zcoll_share_fabric(const struct zcoll_record *a,
-				      const struct zcoll_record *b)
-{
-	return a->net_addr.rdma_port && b->net_addr.rdma_port;
-}
-
-static inline bool zcoll_allows_tcp(const struct zcoll_record *record)
-{
-	return !record->paths || (record->paths & BIT(ZCOLL_PATH_TCP));
-}
 
 /* The rest needs an open domain. */
 

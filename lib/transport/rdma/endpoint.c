@@ -106,7 +106,7 @@ static void rdma_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
 	err = zcoll_route_lend(rdma_of(ep)->vc, &send->buf, &rndv, &handle);
 	send->rndv = rndv;
 	if (!err)
-		send->ref = (struct zcoll_ref){ handle.serial, handle.loan,
+		send->ref = (struct zcoll_ref){ handle.serial, handle.rndv_id,
 						REF_EXPOSED };
 	else if (err == -EAGAIN)
 		send->ref.path = ZCOLL_REF_NONE;
@@ -124,7 +124,7 @@ static enum zcoll_get_result rdma_get(struct zcoll_ep *ep,
 {
 	struct zcoll_route *vc = rdma_of(ep)->vc;
 	const struct zcoll_wish get = {
-		.claim = handle_of(&receive->ref),
+		.handle = handle_of(&receive->ref),
 		.len = receive->len,
 		.buf = receive->sink ? NULL : &receive->buf,
 		.unit = zcoll_type_size(receive->type),

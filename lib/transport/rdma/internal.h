@@ -269,7 +269,7 @@ struct zcoll_local zcoll_mr_set_at(const struct zcoll_mr_set *mrs,
 
 /* Arms the export's guard, writes its spans to @spans, and names it in @message. */
 void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
-			       const struct zcoll_claim *claim,
+			       const struct zcoll_claim *handle,
 			       struct zcoll_rdma_message *message, void *spans);
 
 /* Returns 0 or an errno. */

@@ -113,7 +113,7 @@ void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn)
 
 int zcoll_route_send(struct zcoll_route *vc, struct zcoll_frame *frame,
 		     const struct zcoll_buf *buf, size_t offset,
-		     const struct zcoll_claim *claim)
+		     const struct zcoll_claim *handle)
 {
 	struct zcoll_rdma_conn *conn;
 	struct head *head;
@@ -130,8 +130,8 @@ int zcoll_route_send(struct zcoll_route *vc, struct zcoll_frame *frame,
 	head->frame = *frame;
 	zcoll_buf_read(buf, offset, head + 1, frame->bytes);
 	end = (char *)(head + 1) + frame->bytes;
-	if (claim)
-		zcoll_rndv_export_publish(conn, claim, &head->message, end);
+	if (handle)
+		zcoll_rndv_export_publish(conn, handle, &head->message, end);
 	end += head->message.nr_spans * sizeof(struct zcoll_rdma_span);
 	finish(conn, &head->message, end - (char *)head);
 	if (conn->cause)

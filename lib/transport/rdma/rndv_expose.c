@@ -37,7 +37,7 @@ enum export_state {
  */
 struct zcoll_lien {
 	struct zcoll_rdma_conn *conn;
-	struct zcoll_claim claim;
+	struct zcoll_claim handle;
 	enum export_state state;
 	struct zcoll_mr_set mrs;
 	size_t described;
@@ -120,7 +120,7 @@ static void detach(struct zcoll_lien *export)
 	if (!export->conn)
 		return;
 	zcoll_mr_set_put(&export->mrs);
-	export->conn->exports[export->claim.loan] = NULL;
+	export->conn->exports[export->handle.rndv_id] = NULL;
 	export->conn = NULL;
 }
 
@@ -149,7 +149,7 @@ static struct zcoll_lien *create(struct zcoll_rdma_conn *conn,
 		return NULL;
 	}
 	export->conn = conn;
-	export->claim =
+	export->handle =
 		(struct zcoll_claim){ ++zcoll_rdma_domain.serial, rndv_id };
 	export->state = CREATED;
 	export->described = 0;
@@ -199,7 +199,7 @@ static int expose(struct zcoll_route *vc, const struct zcoll_buf *buf,
 }
 
 int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
-		     struct zcoll_lien **export, struct zcoll_claim *claim)
+		     struct zcoll_lien **export, struct zcoll_claim *handle)
 {
 	int err;
 
@@ -208,7 +208,7 @@ int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
 	zcoll_lock(&zcoll_net.lock);
 	err = expose(vc, buf, export);
 	if (!err) {
-		*claim = (*export)->claim;
+		*handle = (*export)->handle;
 	} else if (err != -EAGAIN && *export) {
 		destroy(*export);
 		*export = NULL;
@@ -218,15 +218,15 @@ int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
 }
 
 void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
-			       const struct zcoll_claim *claim,
+			       const struct zcoll_claim *handle,
 			       struct zcoll_rdma_message *message, void *spans)
 {
-	struct zcoll_lien *export = conn->exports[claim->loan];
+	struct zcoll_lien *export = conn->exports[handle->rndv_id];
 
-	store_release(&conn->area->guards[claim->loan], claim->serial);
+	store_release(&conn->area->guards[handle->rndv_id], handle->serial);
 	export->state = PUBLISHED;
-	message->rndv_id = claim->loan;
-	message->serial = claim->serial;
+	message->rndv_id = handle->rndv_id;
+	message->serial = handle->serial;
 	message->nr_spans = export->nr_spans;
 	memcpy(spans, export->spans, export->nr_spans * sizeof(*export->spans));
 }
@@ -238,7 +238,7 @@ void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export)
 	zcoll_lock(&zcoll_net.lock);
 	conn = export->conn;
 	if (conn) {
-		store_relaxed(&conn->area->guards[export->claim.loan], 0);
+		store_relaxed(&conn->area->guards[export->handle.rndv_id], 0);
 		/*
 		 * Precedes any reuse of the buffer. A batch reads the guard
 		 * last.

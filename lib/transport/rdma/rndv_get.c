@@ -140,7 +140,7 @@ static bool begin_get(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
 			return false;
 		buf = zcoll_flat(get->scratch, SCRATCH_BYTES);
 	}
-	get->rndv_id = request->claim.loan;
+	get->rndv_id = request->handle.rndv_id;
 	get->active = zcoll_mr_set_get(&get->mrs, conn, &buf, buf.len, true);
 	if (!get->active)
 		end_get(get);
@@ -234,10 +234,12 @@ static bool is_readable(struct zcoll_rdma_conn *conn,
 			const struct zcoll_wish *request)
 {
 	const struct zcoll_rndv_import *import =
-		&conn->imports[request->claim.loan % ZCOLL_NR_EXPORTS];
+		&conn->imports[request->handle.rndv_id % ZCOLL_NR_EXPORTS];
 
-	if (request->claim.loan < ZCOLL_NR_EXPORTS && request->claim.serial) {
-		if (import->serial != request->claim.serial || import->recalled)
+	if (request->handle.rndv_id < ZCOLL_NR_EXPORTS &&
+	    request->handle.serial) {
+		if (import->serial != request->handle.serial ||
+		    import->recalled)
 			return false;
 		if (import->len == request->len)
 			return true;

@@ -34,7 +34,7 @@ bool zcoll_route_fell_back(const struct zcoll_route *vc);
 /* The name by which a receiver knows an export. */
 struct zcoll_claim {
 	uint64_t serial;
-	uint32_t loan;
+	uint32_t rndv_id;
 };
 
 /*
@@ -43,7 +43,7 @@ struct zcoll_claim {
  */
 int zcoll_route_send(struct zcoll_route *vc, struct zcoll_frame *frame,
 		     const struct zcoll_buf *buf, size_t offset,
-		     const struct zcoll_claim *claim);
+		     const struct zcoll_claim *handle);
 
 /* Starts what has been sent, which may wait for this call. */
 void zcoll_route_flush(struct zcoll_route *vc);
@@ -54,7 +54,7 @@ void zcoll_route_flush(struct zcoll_route *vc);
  * should be streamed.
  */
 int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
-		     struct zcoll_lien **export, struct zcoll_claim *claim);
+		     struct zcoll_lien **export, struct zcoll_claim *handle);
 
 /*
  * Ends an export, once the receiver has replied or the VC is cancelled. The
@@ -70,7 +70,7 @@ void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export);
  * @unit: a chunk's length is a multiple of this
  */
 struct zcoll_wish {
-	struct zcoll_claim claim;
+	struct zcoll_claim handle;
 	size_t len;
 	const struct zcoll_buf *buf;
 	size_t unit;

@@ -385,8 +385,8 @@ TEST_F(peer, an_rts_must_match_its_export)
 	BAD_REQUEST(len, RNDV_BYTES + 1);
 	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
 	BAD_REQUEST(len, 0);
-	BAD_REQUEST(claim.loan, RNDV_ID + ZCOLL_NR_EXPORTS);
-	BAD_REQUEST(claim.serial, 0);
+	BAD_REQUEST(handle.rndv_id, RNDV_ID + ZCOLL_NR_EXPORTS);
+	BAD_REQUEST(handle.serial, 0);
 }
 
 TEST_F(peer, an_export_cannot_be_replaced_under_a_read)
@@ -412,7 +412,7 @@ TEST_F(peer, a_read_counts_only_under_its_own_guard)
 	ASSERT_EQ(RNDV_BYTES, get(request));
 	zcoll_route_fetched(vc);
 
-	request.claim.serial = ++rts.message.serial;
+	request.handle.serial = ++rts.message.serial;
 	ASSERT_EQ(0, FEED(rts));
 	ASSERT_EQ(-EAGAIN, get(request));
 	ASSERT_EQ(0, complete_read(SERIAL));
