@@ -6,6 +6,7 @@
 #include <linux/dmaengine.h>
 #include <linux/highmem.h>
 #include <linux/mm.h>
+#include <linux/sched.h>
 #include <net/genetlink.h>
 
 #include "probes.h"
@@ -83,6 +84,19 @@ static inline struct device *dmaengine_get_dma_device(struct dma_chan *chan)
 	return chan->device->dev;
 }
 #endif
+
+/*
+ * set_active_memcg() for task context. A module cannot call that function on
+ * 5.10, where it refers to a variable that is not exported, and a compile probe
+ * cannot detect a missing export.
+ */
+static inline struct mem_cgroup *zcoll_set_task_memcg(struct mem_cgroup *memcg)
+{
+#ifdef CONFIG_MEMCG
+	swap(current->active_memcg, memcg);
+#endif
+	return memcg;
+}
 
 /* Restricts a multicast group. Undefined where that cannot be done. */
 #if defined(GENL_MCAST_CAP_SYS_ADMIN)

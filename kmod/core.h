@@ -20,7 +20,7 @@
  *       zcoll_ring.start_lock
  *         zcoll_ring.lock
  *           zcoll_rdma.lock
- *             zcoll_charges_lock
+ *             zcoll_rdma_charges_lock
  *         zcoll_ring.cq_lock
  *         mmap_lock
  *         zcoll_charge.lock, zcoll_domain.lock

@@ -7,13 +7,15 @@
  * each region notes once where in which file its shared pages lie, and that
  * nearly always settles it.
  */
+#include <linux/sched/signal.h>
+
 #include "core.h"
 
 /* For pages of several files, or of one that has been truncated. */
 #define ZCOLL_ANY_FILE ((const struct address_space *)-1L)
 
-static void zcoll_backing_scan(struct zcoll_backing *backing,
-			       const struct zcoll_region *region)
+static int zcoll_backing_scan(struct zcoll_backing *backing,
+			      const struct zcoll_region *region)
 {
 	pgoff_t start = 0;
 	unsigned long i;
@@ -24,8 +26,11 @@ static void zcoll_backing_scan(struct zcoll_backing *backing,
 		const struct address_space *file = READ_ONCE(folio->mapping);
 		pgoff_t index;
 
-		if (!(i % ZCOLL_PIN_BATCH))
+		if (!(i % ZCOLL_PIN_BATCH)) {
+			if (fatal_signal_pending(current))
+				return -EINTR;
 			cond_resched();
+		}
 		if (folio_test_anon(folio)) {
 			backing->linear = false;
 			continue;
@@ -43,16 +48,20 @@ static void zcoll_backing_scan(struct zcoll_backing *backing,
 		if (index != start + i || folio_test_hugetlb(folio))
 			backing->linear = false;
 	}
+	return 0;
 }
 
 static const struct zcoll_backing *zcoll_backing_of(struct zcoll_region *region)
 {
 	struct zcoll_backing backing;
+	int err;
 
 	/* Pairs with the release below. */
 	if (smp_load_acquire(&region->backing_known))
 		return &region->backing;
-	zcoll_backing_scan(&backing, region);
+	err = zcoll_backing_scan(&backing, region);
+	if (err)
+		return ERR_PTR(err);
 	spin_lock(&region->lock);
 	if (!region->backing_known)
 		region->backing = backing;
@@ -81,6 +90,8 @@ static int zcoll_spans_walk(struct xarray *spans, struct zcoll_region *region,
 	for (; length && !err; page++, start = 0) {
 		void *span = xa_load(spans, page_to_pfn(*page));
 
+		if (fatal_signal_pending(current))
+			return -EINTR;
 		end = min_t(u64, PAGE_SIZE, start + length);
 		length -= end - start;
 		if (note && span) {
@@ -117,16 +128,18 @@ static bool zcoll_ranges_meet(u64 a, u64 b, u64 length)
 	return max(a, b) - min(a, b) < length;
 }
 
-/* Returns -EINVAL if the ranges at the two places overlap, or -ENOMEM. */
+/* Returns -EINVAL if the ranges at the two places overlap; -ENOMEM; or -EINTR. */
 int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
 			struct zcoll_region *b, u64 place_b, u64 length)
 {
 	const struct zcoll_backing *x = zcoll_backing_of(a);
 	const struct zcoll_backing *y = zcoll_backing_of(b);
 	u64 at_a = place_a - a->id, at_b = place_b - b->id;
-	bool unknown = x->file == ZCOLL_ANY_FILE || y->file == ZCOLL_ANY_FILE;
-	bool may = false;
+	bool unknown, may = false;
 
+	if (IS_ERR(x) || IS_ERR(y))
+		return PTR_ERR(IS_ERR(x) ? x : y);
+	unknown = x->file == ZCOLL_ANY_FILE || y->file == ZCOLL_ANY_FILE;
 	if (!unknown && x->linear && y->linear) {
 		at_a += (u64)x->first << PAGE_SHIFT;
 		at_b += (u64)y->first << PAGE_SHIFT;

@@ -32,7 +32,7 @@ struct zcoll_rdma_charge {
 };
 
 /* Guards every list of charges. Only the cgroup's own lock is taken under it. */
-static DEFINE_MUTEX(zcoll_charges_lock);
+static DEFINE_MUTEX(zcoll_rdma_charges_lock);
 
 #ifdef CONFIG_CGROUP_RDMA
 static int zcoll_cgroup_charge(struct zcoll_rdma_charge *charge)
@@ -73,16 +73,16 @@ static int zcoll_charge_add(struct list_head *owner, struct zcoll_nic *nic,
 		kfree(charge);
 		return err;
 	}
-	mutex_lock(&zcoll_charges_lock);
+	mutex_lock(&zcoll_rdma_charges_lock);
 	list_add(&charge->of_owner, owner);
 	list_add(&charge->of_nic, &nic->charges);
-	mutex_unlock(&zcoll_charges_lock);
+	mutex_unlock(&zcoll_rdma_charges_lock);
 	return 0;
 }
 
 static void zcoll_charge_free(struct zcoll_rdma_charge *charge)
 {
-	lockdep_assert_held(&zcoll_charges_lock);
+	lockdep_assert_held(&zcoll_rdma_charges_lock);
 	zcoll_cgroup_uncharge(charge);
 	list_del(&charge->of_owner);
 	list_del(&charge->of_nic);
@@ -94,7 +94,7 @@ static bool zcoll_charges_find(const struct list_head *owner,
 {
 	struct zcoll_rdma_charge *charge;
 
-	lockdep_assert_held(&zcoll_charges_lock);
+	lockdep_assert_held(&zcoll_rdma_charges_lock);
 	list_for_each_entry(charge, owner, of_owner)
 		if (!ib || charge->ib == ib)
 			return true;
@@ -107,9 +107,9 @@ bool zcoll_charges_include(const struct list_head *owner,
 {
 	bool found;
 
-	mutex_lock(&zcoll_charges_lock);
+	mutex_lock(&zcoll_rdma_charges_lock);
 	found = zcoll_charges_find(owner, ib);
-	mutex_unlock(&zcoll_charges_lock);
+	mutex_unlock(&zcoll_rdma_charges_lock);
 	return found;
 }
 
@@ -119,18 +119,18 @@ void zcoll_charges_drop_except(struct list_head *owner,
 {
 	struct zcoll_rdma_charge *charge, *next;
 
-	mutex_lock(&zcoll_charges_lock);
+	mutex_lock(&zcoll_rdma_charges_lock);
 	list_for_each_entry_safe(charge, next, owner, of_owner)
 		if (charge->ib != ib)
 			zcoll_charge_free(charge);
-	mutex_unlock(&zcoll_charges_lock);
+	mutex_unlock(&zcoll_rdma_charges_lock);
 }
 
 void zcoll_charges_move(struct list_head *to, struct list_head *from)
 {
-	mutex_lock(&zcoll_charges_lock);
+	mutex_lock(&zcoll_rdma_charges_lock);
 	list_splice_init(from, to);
-	mutex_unlock(&zcoll_charges_lock);
+	mutex_unlock(&zcoll_rdma_charges_lock);
 }
 
 /* A context's use of a device costs a handle, and its protection domain. */
@@ -141,11 +141,11 @@ int zcoll_charge_device(struct list_head *permits, struct zcoll_nic *nic)
 
 	err = zcoll_charge_add(&charges, nic, RDMACG_RESOURCE_HCA_HANDLE) ?:
 	      zcoll_charge_add(&charges, nic, RDMACG_RESOURCE_HCA_OBJECT);
-	mutex_lock(&zcoll_charges_lock);
+	mutex_lock(&zcoll_rdma_charges_lock);
 	/* Another thread may have been first. */
 	if (!err && !zcoll_charges_find(permits, nic->ib))
 		list_splice_init(&charges, permits);
-	mutex_unlock(&zcoll_charges_lock);
+	mutex_unlock(&zcoll_rdma_charges_lock);
 	zcoll_charges_drop(&charges);
 	return err;
 }
@@ -187,8 +187,8 @@ void zcoll_nic_uncharge(struct zcoll_nic *nic)
 {
 	struct zcoll_rdma_charge *charge, *next;
 
-	mutex_lock(&zcoll_charges_lock);
+	mutex_lock(&zcoll_rdma_charges_lock);
 	list_for_each_entry_safe(charge, next, &nic->charges, of_nic)
 		zcoll_charge_free(charge);
-	mutex_unlock(&zcoll_charges_lock);
+	mutex_unlock(&zcoll_rdma_charges_lock);
 }

@@ -10,6 +10,7 @@
  * A key holds its region, and so its pages, until the device has destroyed it. If
  * the device refuses that, the pages never go.
  */
+#include <linux/memcontrol.h>
 #include <linux/module.h>
 #include <linux/random.h>
 #include <linux/slab.h>
@@ -170,13 +171,29 @@ free:
 	return ERR_PTR(err);
 }
 
-/* A key that may still work must not come to show another's memory. */
-static void zcoll_key_unmap(struct zcoll_key *key)
+/* Keys are created in a worker, so name the memory cgroup that must pay. */
+static struct zcoll_key *zcoll_key_create_accounted(struct zcoll_entry *entry)
+{
+	struct mem_cgroup *memcg = get_mem_cgroup_from_mm(entry->req.ctx->mm);
+	struct mem_cgroup *old = zcoll_set_task_memcg(memcg);
+	struct zcoll_key *key = zcoll_key_create(entry);
+
+	zcoll_set_task_memcg(old);
+	mem_cgroup_put(memcg);
+	return key;
+}
+
+/*
+ * If the device refuses to destroy the MR, the key may still work, so its pages
+ * must never be reused. The exception is a device that is being removed, once
+ * the protection domain is @retired and so has no queue pair to read through.
+ */
+static void zcoll_key_unmap(struct zcoll_key *key, bool retired)
 {
 	struct zcoll_nic *nic = key->pd->nic;
 	int err = ib_dereg_mr(key->mr);
 
-	if (!err || READ_ONCE(nic->gone)) {
+	if (!err || (retired && READ_ONCE(nic->gone))) {
 		ib_dma_unmap_sg(nic->ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
 		return;
 	}
@@ -228,16 +245,24 @@ static void zcoll_key_free(struct zcoll_key *key)
 		wake_up_all(&rdma->wait);
 }
 
-/* For that worker. It drops the lock for each key, and ends with none left. */
+/*
+ * Destroys the dead keys, in the protection domain's worker. Drops the lock for
+ * each one. A device that is being removed may refuse, so its keys wait until the
+ * protection domain is retired, which queues the worker again.
+ */
 void zcoll_keys_reap(struct zcoll_pd *pd)
 {
 	struct zcoll_key *key;
+	bool retired;
 
 	lockdep_assert_held(&pd->rdma->lock);
 	while (!list_empty(&pd->dead_keys)) {
+		retired = pd->retired;
+		if (!retired && READ_ONCE(pd->nic->gone))
+			break;
 		key = list_first_entry(&pd->dead_keys, typeof(*key), dead);
 		mutex_unlock(&pd->rdma->lock);
-		zcoll_key_unmap(key);
+		zcoll_key_unmap(key, retired);
 		cond_resched();
 		mutex_lock(&pd->rdma->lock);
 		zcoll_key_free(key);
@@ -360,7 +385,7 @@ bool zcoll_export_post(struct zcoll_entry *entry)
 		zcoll_conn_kick(conn);
 		return false;
 	}
-	key = zcoll_key_create(entry);
+	key = zcoll_key_create_accounted(entry);
 	if (IS_ERR(key)) {
 		zcoll_entry_finish(entry, PTR_ERR(key));
 		return true;
