@@ -51,6 +51,7 @@
 #include <linux/mutex.h>
 #include <linux/rwsem.h>
 #include <linux/sizes.h>
+#include <linux/uaccess.h>
 #include <linux/wait.h>
 #include <linux/xarray.h>
 #include <linux/zcoll.h>
@@ -204,6 +205,7 @@ struct zcoll_account {
  * @lock: Held to leave, and across each command but the ring's doorbell and
  *        cancellation; guards the fields below
  * @watch: Reports the end of @mm; set from joining until the file is closed
+ * @mm_release: Called by @watch when @mm ends
  * @domain: NULL before joining and after leaving
  * @status: The status area, while @domain is set
  * @status_pages: Its pages
@@ -214,6 +216,8 @@ struct zcoll_account {
  * @ring: Set once
  * @dma: Its share of the copy engines, if it has used them
  * @rdma: Its connections and keys, if it has any
+ * @revoke_keys: Set with @rdma. Called for each region that is being destroyed,
+ *               after it has been marked revoked and can no longer be found.
  */
 struct zcoll_context {
 	struct kref ref;
@@ -226,6 +230,7 @@ struct zcoll_context {
 	struct list_head watched;
 	struct mutex lock; /* see above */
 	struct zcoll_watch *watch;
+	void (*mm_release)(struct zcoll_context *ctx);
 	struct zcoll_domain *domain;
 	struct zcoll_status *status;
 	struct page **status_pages;
@@ -236,6 +241,7 @@ struct zcoll_context {
 	struct zcoll_ring *ring;
 	struct zcoll_dma *dma;
 	struct zcoll_rdma *rdma;
+	void (*revoke_keys)(struct zcoll_region *region);
 };
 
 /**
@@ -272,15 +278,21 @@ static inline bool zcoll_range_valid(u64 addr, u64 length)
 	       length <= U64_MAX - addr;
 }
 
-/* device.c */
-int zcoll_cmd_reply(struct zcoll_cmd *cmd);
+/* Handlers reply before they publish, so that a failure here can be undone. */
+static inline int zcoll_cmd_reply(struct zcoll_cmd *cmd)
+{
+	if (copy_to_user(cmd->user, &cmd->arg, cmd->reply_size))
+		return -EFAULT;
+	return 0;
+}
 
 /* context.c */
 struct zcoll_context *zcoll_context_create(void);
-void zcoll_context_leave(struct zcoll_context *ctx);
-void zcoll_context_destroy(struct zcoll_context *ctx);
 struct zcoll_context *zcoll_context_get(struct zcoll_context *ctx);
 void zcoll_context_put(struct zcoll_context *ctx);
+
+/* member.c */
+void zcoll_context_close(struct zcoll_context *ctx);
 int zcoll_cmd_query(struct zcoll_cmd *cmd);
 int zcoll_cmd_join(struct zcoll_cmd *cmd);
 
@@ -300,7 +312,7 @@ void zcoll_domain_withdraw(struct zcoll_domain *domain,
 struct zcoll_region *zcoll_domain_region(struct zcoll_domain *domain,
 					 u64 place);
 
-/* mapping.c */
+/* mem/mapping.c */
 struct zcoll_window *zcoll_window_create(unsigned long nr_pages);
 void zcoll_window_put(struct zcoll_window *win);
 int zcoll_window_mmap(struct zcoll_window *win, struct vm_area_struct *vma);
@@ -313,7 +325,7 @@ static inline u64 zcoll_window_offset(const struct zcoll_window *win)
 	return (u64)win->pgoff << PAGE_SHIFT;
 }
 
-/* account.c */
+/* mem/account.c */
 
 /* Pages between two chances to reschedule, to be killed or to hit the limit. */
 #define ZCOLL_PIN_BATCH 512UL
@@ -326,7 +338,7 @@ int zcoll_account_add(struct zcoll_account *account, struct zcoll_pin *pin,
 void zcoll_account_remove(struct zcoll_account *account, struct zcoll_pin *pin,
 			  unsigned long nr_pages);
 
-/* pin.c */
+/* mem/pin.c */
 int zcoll_pin(struct zcoll_account *account, struct zcoll_pin *pin,
 	      unsigned long addr, unsigned long nr_pages, bool cached);
 void zcoll_unpin(struct zcoll_account *account, struct zcoll_pin *pin,
@@ -334,7 +346,7 @@ void zcoll_unpin(struct zcoll_account *account, struct zcoll_pin *pin,
 int zcoll_pin_compare(struct page **pages, unsigned long addr,
 		      unsigned long nr_pages);
 
-/* region.c */
+/* mem/region.c */
 int zcoll_cmd_register(struct zcoll_cmd *cmd);
 int zcoll_cmd_deregister(struct zcoll_cmd *cmd);
 int zcoll_cmd_check(struct zcoll_cmd *cmd);
@@ -358,7 +370,7 @@ static inline struct page **zcoll_region_pages(struct zcoll_region *region,
 	return region->pages + ((place - region->id) >> PAGE_SHIFT);
 }
 
-/* overlap.c */
+/* mem/overlap.c */
 int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
 			struct zcoll_region *b, u64 place_b, u64 length);
 
@@ -391,8 +403,9 @@ void zcoll_stats_init(void);
 void zcoll_stats_exit(void);
 void zcoll_stat_add(enum zcoll_stat stat, long delta);
 
-/* watch.c */
-int zcoll_watch_add(struct zcoll_context *ctx);
+/* mm_notifier.c */
+int zcoll_watch_add(struct zcoll_context *ctx,
+		    void (*release)(struct zcoll_context *ctx));
 void zcoll_watch_cancel(struct zcoll_context *ctx);
 void zcoll_watch_remove(struct zcoll_context *ctx);
 void zcoll_watch_exit(void);

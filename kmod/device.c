@@ -8,15 +8,13 @@
 #include <linux/uaccess.h>
 
 #include "core.h"
-#include "dma.h"
+#include "dma/dma.h"
 #include "netlink.h"
-#include "rdma.h"
+#include "rdma/rdma.h"
 #include "ring.h"
 
 /* A status word is written with one store, and a page offset is a long. */
 static_assert(BITS_PER_LONG == 64, "zcoll needs a 64-bit kernel");
-
-struct workqueue_struct *zcoll_wq;
 
 struct zcoll_op {
 	int (*run)(struct zcoll_cmd *cmd);
@@ -56,14 +54,6 @@ static const struct zcoll_op zcoll_ops[] = {
 	ZCOLL_OP(RDMA_DESTROY, zcoll_cmd_rdma_destroy, zcoll_rdma_destroy,
 		 __reserved),
 };
-
-/* Handlers reply before they publish, so that a failure here can be undone. */
-int zcoll_cmd_reply(struct zcoll_cmd *cmd)
-{
-	if (copy_to_user(cmd->user, &cmd->arg, cmd->reply_size))
-		return -EFAULT;
-	return 0;
-}
 
 static int zcoll_cmd_read(struct zcoll_cmd *cmd, const struct zcoll_op *op)
 {
@@ -118,7 +108,7 @@ static int zcoll_open(struct inode *inode, struct file *file)
 
 static int zcoll_release(struct inode *inode, struct file *file)
 {
-	zcoll_context_destroy(file->private_data);
+	zcoll_context_close(file->private_data);
 	return 0;
 }
 

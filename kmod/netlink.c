@@ -11,9 +11,9 @@
 #include <net/genetlink.h>
 #include <net/sock.h>
 
-#include "dma.h"
+#include "dma/dma.h"
 #include "netlink.h"
-#include "rdma.h"
+#include "rdma/rdma.h"
 #include "registry.h"
 
 #define ZCOLL_NL_EVENT_BYTES \

@@ -1,65 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The life of a request and of its chain, and the opcodes that need no device. */
-#include <linux/highmem.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "dma.h"
-#include "rdma.h"
 #include "ring.h"
 #include "trace.h"
 
-static int zcoll_nop_start(struct zcoll_request *req)
-{
-	return 0;
-}
-
-static const struct zcoll_request_ops zcoll_nop_ops = {
-	.size = sizeof(struct zcoll_request),
-	.start = zcoll_nop_start,
-};
-
-static int zcoll_signal_start(struct zcoll_request *req)
-{
-	u64 place = req->sqe.local, *word;
-	struct zcoll_region *region;
-
-	if (!IS_ALIGNED(place, sizeof(*word)))
-		return -EINVAL;
-	region = zcoll_region_find(req->ctx, place, sizeof(*word),
-				   ZCOLL_REGION_WRITE);
-	if (IS_ERR(region))
-		return PTR_ERR(region);
-	word = kmap_local_page(*zcoll_region_pages(region, place)) +
-	       offset_in_page(place);
-	/* Pairs with the acquire of whoever waits for the value. */
-	smp_store_release(word, req->sqe.value);
-	kunmap_local(word);
-	zcoll_region_put(region);
-	return 0;
-}
-
-static const struct zcoll_request_ops zcoll_signal_ops = {
-	.size = sizeof(struct zcoll_request),
-	.uses = ZCOLL_USES_LOCAL | ZCOLL_USES_VALUE,
-	.start = zcoll_signal_start,
-};
-
-static const struct zcoll_request_ops *zcoll_ops_of(u16 opcode)
-{
-	switch (opcode) {
-	case ZCOLL_SQE_NOP:
-		return &zcoll_nop_ops;
-	case ZCOLL_SQE_SIGNAL:
-		return &zcoll_signal_ops;
-	case ZCOLL_SQE_COPY:
-		return zcoll_copy_ops();
-	case ZCOLL_SQE_TRACE:
-		return zcoll_trace_ops();
-	default:
-		return zcoll_rdma_ops(opcode);
-	}
-}
+struct workqueue_struct *zcoll_wq;
 
 static int zcoll_request_check(const struct zcoll_request *req)
 {
@@ -88,9 +35,9 @@ static void zcoll_request_work(struct work_struct *work)
 }
 
 struct zcoll_request *zcoll_request_create(struct zcoll_context *ctx,
-					   const struct zcoll_sqe *sqe)
+					   const struct zcoll_sqe *sqe,
+					   const struct zcoll_request_ops *ops)
 {
-	const struct zcoll_request_ops *ops = zcoll_ops_of(sqe->opcode);
 	struct zcoll_request *req;
 
 	req = kzalloc(ops ? ops->size : sizeof(*req), GFP_KERNEL_ACCOUNT);
@@ -226,9 +173,9 @@ static void zcoll_ring_kick(struct zcoll_ring *ring)
 /* Drops the start lock, and calls back a worker that may have found it taken. */
 void zcoll_chains_unlock(struct zcoll_ring *ring)
 {
-	if (unlikely(ring->answers_due)) {
-		ring->answers_due = false;
-		zcoll_rdma_answer(ring->ctx);
+	if (unlikely(ring->before_unlock)) {
+		ring->before_unlock(ring->ctx);
+		ring->before_unlock = NULL;
 	}
 	mutex_unlock(&ring->start_lock);
 	mutex_lock(&ring->lock);

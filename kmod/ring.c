@@ -15,20 +15,11 @@
  * of cq_head, each request has a place for its completion, and their number is
  * bounded.
  */
-#include <linux/log2.h>
 #include <linux/poll.h>
-#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
 #include "ring.h"
-#include "trace.h"
-
-static struct zcoll_ring *zcoll_ring_of(struct zcoll_context *ctx)
-{
-	/* Pairs with the release in zcoll_cmd_ring_setup(). */
-	return smp_load_acquire(&ctx->ring);
-}
 
 void zcoll_ring_free(struct zcoll_ring *ring)
 {
@@ -41,8 +32,8 @@ void zcoll_ring_free(struct zcoll_ring *ring)
 	kfree(ring);
 }
 
-static struct zcoll_ring *zcoll_ring_create(struct zcoll_context *ctx,
-					    const struct zcoll_ring_setup *arg)
+struct zcoll_ring *zcoll_ring_create(struct zcoll_context *ctx,
+				     const struct zcoll_ring_setup *arg)
 {
 	struct zcoll_ring *ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);
 	void *memory;
@@ -66,50 +57,9 @@ static struct zcoll_ring *zcoll_ring_create(struct zcoll_context *ctx,
 	mutex_init(&ring->lock);
 	INIT_LIST_HEAD(&ring->chains);
 	INIT_LIST_HEAD(&ring->ready);
-	INIT_WORK(&ring->work, zcoll_chains_resume);
 	spin_lock_init(&ring->cq_lock);
 	init_waitqueue_head(&ring->wait);
 	return ring;
-}
-
-int zcoll_cmd_ring_setup(struct zcoll_cmd *cmd)
-{
-	struct zcoll_ring_setup *arg = &cmd->arg.ring_setup;
-	struct zcoll_context *ctx = cmd->ctx;
-	struct zcoll_ring *ring;
-	int err;
-
-	lockdep_assert_held(&ctx->lock);
-	if (arg->flags)
-		return -EOPNOTSUPP;
-	if (!ctx->domain)
-		return -ENOTCONN;
-	if (ctx->ring)
-		return -EBUSY;
-	if (!is_power_of_2(arg->sq_entries) ||
-	    !is_power_of_2(arg->cq_entries) ||
-	    arg->sq_entries > arg->cq_entries)
-		return -EINVAL;
-	if (arg->cq_entries > ZCOLL_MAX_RING_ENTRIES)
-		return -ENOSPC;
-
-	arg->sq_offset = sizeof(struct zcoll_ring_indices);
-	arg->cq_offset =
-		arg->sq_offset + arg->sq_entries * sizeof(struct zcoll_sqe);
-	arg->bytes = PAGE_ALIGN(arg->cq_offset +
-				arg->cq_entries * sizeof(struct zcoll_cqe));
-	ring = zcoll_ring_create(ctx, arg);
-	if (!ring)
-		return -ENOMEM;
-	err = zcoll_cmd_reply(cmd);
-	if (err) {
-		zcoll_ring_free(ring);
-		return err;
-	}
-	/* Pairs with the acquire in zcoll_ring_of(). */
-	smp_store_release(&ctx->ring, ring);
-	trace_zcoll_ring_setup(ring);
-	return 0;
 }
 
 /* By PFN, so nothing but the mapping, which holds the file, can hold a page. */
@@ -169,7 +119,7 @@ void zcoll_ring_post(struct zcoll_ring *ring, const struct zcoll_cqe *cqe)
 }
 
 /* How many more entries have a place for their completions, or -EINVAL. */
-static int zcoll_ring_room(struct zcoll_ring *ring)
+int zcoll_ring_room(struct zcoll_ring *ring)
 {
 	/* Pairs with user space's release: it has read what lies before. */
 	u32 head = smp_load_acquire(&ring->indices->cq_head);
@@ -182,113 +132,4 @@ static int zcoll_ring_room(struct zcoll_ring *ring)
 	if (unread > owed || owed > ring->cq_entries)
 		return -EINVAL;
 	return ring->cq_entries - owed;
-}
-
-/* Takes and starts a chain of at most @max entries. Returns how many it had. */
-static int zcoll_ring_take(struct zcoll_ring *ring, u32 queued, u32 max)
-{
-	struct zcoll_request *req, *first = NULL, **link = &first;
-	struct zcoll_sqe sqe;
-	u32 n = 0;
-
-	lockdep_assert_held(&ring->start_lock);
-	do {
-		u32 index = (ring->sq_head + n) & (ring->sq_entries - 1);
-
-		if (n++ == max) {
-			zcoll_chain_free(first);
-			return -EBUSY;
-		}
-		sqe = ring->sqes[index];
-		barrier(); /* or the compiler may read the ring again */
-		*link = zcoll_request_create(ring->ctx, &sqe);
-		if (!*link) {
-			zcoll_chain_free(first);
-			return -ENOMEM;
-		}
-		link = &(*link)->next;
-		cond_resched();
-	} while (sqe.flags & ZCOLL_SQE_LINK && n < queued);
-
-	ring->sq_head += n;
-	/* Pairs with user space's acquire: we have read the entries. */
-	smp_store_release(&ring->indices->sq_head, ring->sq_head);
-	zcoll_stat_add(ZCOLL_STAT_RING_ENTRIES, n);
-	if (trace_zcoll_ring_submit_enabled())
-		for (req = first; req; req = req->next)
-			trace_zcoll_ring_submit(req);
-	if (sqe.flags & ZCOLL_SQE_LINK)
-		zcoll_chain_fail(first, -EINVAL);
-	else
-		zcoll_chain_start(first);
-	return n;
-}
-
-static int zcoll_ring_submit(struct zcoll_ring *ring)
-{
-	/* Pairs with user space's release: it has filled the entries. */
-	u32 queued = smp_load_acquire(&ring->indices->sq_tail) - ring->sq_head;
-	int taken, room = zcoll_ring_room(ring);
-
-	if (queued > ring->sq_entries || room < 0)
-		return -EINVAL;
-	for (; queued; queued -= taken, room -= taken) {
-		if (fatal_signal_pending(current))
-			return -EINTR;
-		taken = zcoll_ring_take(ring, queued, room);
-		if (taken < 0)
-			return taken;
-	}
-	return 0;
-}
-
-static struct zcoll_ring *zcoll_cmd_lock_ring(struct zcoll_cmd *cmd)
-{
-	struct zcoll_ring *ring = zcoll_ring_of(cmd->ctx);
-
-	if (!ring)
-		return ERR_PTR(-ENXIO);
-	return mutex_lock_killable(&ring->start_lock) ? ERR_PTR(-EINTR) : ring;
-}
-
-int zcoll_cmd_ring_submit(struct zcoll_cmd *cmd)
-{
-	struct zcoll_ring *ring;
-	int err;
-
-	if (cmd->arg.ring_submit.flags)
-		return -EOPNOTSUPP;
-	ring = zcoll_cmd_lock_ring(cmd);
-	if (IS_ERR(ring))
-		return PTR_ERR(ring);
-	zcoll_stat_add(ZCOLL_STAT_DOORBELLS, 1);
-	err = zcoll_ring_submit(ring);
-	zcoll_chains_unlock(ring);
-	return err;
-}
-
-int zcoll_cmd_ring_cancel(struct zcoll_cmd *cmd)
-{
-	struct zcoll_ring_cancel *arg = &cmd->arg.ring_cancel;
-	bool all = arg->flags & ZCOLL_CANCEL_ALL;
-	struct zcoll_ring *ring;
-
-	if (arg->flags & ~ZCOLL_CANCEL_ALL)
-		return -EOPNOTSUPP;
-	ring = zcoll_cmd_lock_ring(cmd);
-	if (IS_ERR(ring))
-		return PTR_ERR(ring);
-	zcoll_chains_cancel(ring, all ? NULL : &arg->user_data);
-	zcoll_chains_unlock(ring);
-	return 0;
-}
-
-/* The context is leaving, and no command can run: nothing starts after this. */
-void zcoll_ring_stop(struct zcoll_ring *ring)
-{
-	if (!ring)
-		return;
-	mutex_lock(&ring->start_lock);
-	zcoll_chains_cancel(ring, NULL);
-	zcoll_chains_unlock(ring);
 }

@@ -23,7 +23,8 @@
  * @start_lock: Held to start or cancel a request, and guards @sq_head. No
  *              worker waits for it: drop it with zcoll_chains_unlock().
  * @sq_head: Our copy: entries taken
- * @answers_due: Under @start_lock: call zcoll_rdma_answer() before dropping it
+ * @before_unlock: Under @start_lock. A request may set it, to have it called once
+ *                 just before that lock is dropped.
  * @lock: Guards the two lists, and the links of the requests in them
  * @chains: The first unfinished request of each chain
  * @ready: Those of them that wait for @work to start them
@@ -43,7 +44,7 @@ struct zcoll_ring {
 
 	struct mutex start_lock; /* see above */
 	u32 sq_head;
-	bool answers_due;
+	void (*before_unlock)(struct zcoll_context *ctx);
 
 	struct mutex lock; /* see above */
 	struct list_head chains;
@@ -130,6 +131,12 @@ struct zcoll_request_ops {
 /* For work that waits for no RDMA device. Drained when the module is unloaded. */
 extern struct workqueue_struct *zcoll_wq;
 
+static inline struct zcoll_ring *zcoll_ring_of(struct zcoll_context *ctx)
+{
+	/* Pairs with the release in zcoll_cmd_ring_setup(). */
+	return smp_load_acquire(&ctx->ring);
+}
+
 /* request.c */
 
 /* Sleeps, and takes &zcoll_ring.lock, but never &zcoll_ring.start_lock. */
@@ -138,7 +145,8 @@ void zcoll_request_done(struct zcoll_request *req, int result);
 void zcoll_request_done_later(struct zcoll_request *req, int result);
 
 struct zcoll_request *zcoll_request_create(struct zcoll_context *ctx,
-					   const struct zcoll_sqe *sqe);
+					   const struct zcoll_sqe *sqe,
+					   const struct zcoll_request_ops *ops);
 void zcoll_chain_start(struct zcoll_request *first);
 void zcoll_chain_fail(struct zcoll_request *first, int err);
 void zcoll_chain_free(struct zcoll_request *first);
@@ -146,14 +154,19 @@ void zcoll_chains_unlock(struct zcoll_ring *ring);
 void zcoll_chains_resume(struct work_struct *work);
 void zcoll_chains_cancel(struct zcoll_ring *ring, const u64 *user_data);
 
-/* ring.c */
+/* submit.c */
 int zcoll_cmd_ring_setup(struct zcoll_cmd *cmd);
 int zcoll_cmd_ring_submit(struct zcoll_cmd *cmd);
 int zcoll_cmd_ring_cancel(struct zcoll_cmd *cmd);
+void zcoll_ring_stop(struct zcoll_ring *ring);
+
+/* ring.c */
+struct zcoll_ring *zcoll_ring_create(struct zcoll_context *ctx,
+				     const struct zcoll_ring_setup *arg);
+int zcoll_ring_room(struct zcoll_ring *ring);
 int zcoll_ring_mmap(struct file *file, struct vm_area_struct *vma);
 __poll_t zcoll_ring_poll(struct file *file, struct poll_table_struct *table);
 void zcoll_ring_post(struct zcoll_ring *ring, const struct zcoll_cqe *cqe);
-void zcoll_ring_stop(struct zcoll_ring *ring);
 void zcoll_ring_free(struct zcoll_ring *ring);
 
 #endif /* ZCOLL_RING_H */

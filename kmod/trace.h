@@ -11,7 +11,7 @@
 
 #include <linux/tracepoint.h>
 
-#include "channel.h"
+#include "dma/internal.h"
 
 /* trace.c */
 void zcoll_trace_join(struct zcoll_context *ctx);
@@ -129,8 +129,8 @@ DECLARE_EVENT_CLASS(zcoll_dma,
 				     __field(u32, offset)
 				     __field(u32, bytes)
 				     __field(int, error)),
-		    TP_fast_assign(__entry->context = zcoll_piece_request(piece)->ctx->id;
-				   __entry->user_data = zcoll_piece_request(piece)->sqe.user_data;
+		    TP_fast_assign(__entry->context = piece->copy->req.ctx->id;
+				   __entry->user_data = piece->copy->req.sqe.user_data;
 				   __entry->device = piece->lane->channel->dev_id;
 				   __entry->channel = piece->lane->channel->chan_id;
 				   __entry->offset = piece->offset;

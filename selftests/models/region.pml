@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * kmod/region.c against zcoll_mapping_put(). A reader that finds the region
+ * kmod/mem/region.c against zcoll_mapping_put(). A reader that finds the region
  * still there has read its pages, and not the zeros of a revoked mapping. And
  * while the stale flag is clear, the pinned page is the one at the owner's
  * address.

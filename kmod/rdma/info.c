@@ -5,8 +5,7 @@
  */
 #include <net/ipv6.h>
 
-#include "netlink.h"
-#include "rdma_core.h"
+#include "internal.h"
 
 static void zcoll_endpoint_set(struct zcoll_endpoint *end, const void *from)
 {
@@ -52,8 +51,6 @@ void zcoll_view_changed(struct zcoll_conn *conn, int err)
 	conn->view.state = err ? ZCOLL_NL_STATE_DOWN : ZCOLL_NL_STATE_UP;
 	conn->view.error = err;
 	xa_unlock(&rdma->ids);
-	if (conn->id)
-		zcoll_netlink_connection(rdma->context, conn->id, err);
 }
 
 void zcoll_view_moved(struct zcoll_conn *conn, u32 sent, u32 read)

@@ -2,80 +2,11 @@
 /* Entries that use connections: how they start, wait their turn and end. */
 #include <linux/nospec.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
 static struct zcoll_entry *to_entry(struct zcoll_request *req)
 {
 	return container_of(req, struct zcoll_entry, req);
-}
-
-/* Completing takes &zcoll_ring.lock, which comes before ours. */
-void zcoll_rdma_unlock(struct zcoll_rdma *rdma)
-{
-	struct zcoll_entry *entry, *next;
-	LIST_HEAD(finished);
-
-	list_splice_init(&rdma->finished, &finished);
-	mutex_unlock(&rdma->lock);
-	list_for_each_entry_safe(entry, next, &finished, queue) {
-		zcoll_request_done(&entry->req, entry->result);
-		cond_resched();
-	}
-}
-
-/* The device has none of it. The caller must end with zcoll_rdma_unlock(). */
-void zcoll_entry_finish(struct zcoll_entry *entry, int result)
-{
-	lockdep_assert_held(&entry->rdma->lock);
-	if (entry->req.sqe.opcode == ZCOLL_SQE_RECV)
-		entry->conn->nr_receives--;
-	entry->finished = true;
-	entry->result = result;
-	list_del(&entry->node);
-	list_move_tail(&entry->queue, &entry->rdma->finished);
-}
-
-static bool zcoll_entry_post(struct zcoll_entry *entry)
-{
-	u16 opcode = entry->req.sqe.opcode;
-
-	if (opcode == ZCOLL_SQE_READ)
-		return zcoll_read_post(entry);
-	if (opcode == ZCOLL_SQE_ESTABLISH)
-		zcoll_entry_finish(entry, 0);
-	else if (READ_ONCE(entry->region->revoked))
-		zcoll_entry_finish(entry, -ENOENT);
-	else if (opcode == ZCOLL_SQE_SEND)
-		return zcoll_send_post(entry);
-	else if (opcode == ZCOLL_SQE_RECV)
-		return zcoll_receive_post(entry);
-	else
-		return zcoll_export_post(entry);
-	return true;
-}
-
-static void zcoll_entries_post(struct zcoll_conn *conn, struct list_head *queue)
-{
-	struct zcoll_entry *entry;
-
-	while (!list_empty(queue) && !zcoll_conn_stopping(conn)) {
-		entry = list_first_entry(queue, typeof(*entry), queue);
-		if (!zcoll_entry_post(entry))
-			break;
-		cond_resched();
-	}
-}
-
-/* Gives the device all that it can take now. */
-void zcoll_entries_advance(struct zcoll_conn *conn)
-{
-	lockdep_assert_held(&conn->rdma->lock);
-	if (conn->qp)
-		zcoll_entries_post(conn, &conn->receives);
-	if (conn->established) {
-		zcoll_entries_post(conn, &conn->watchers);
-		zcoll_entries_post(conn, &conn->sends);
-	}
 }
 
 /* On a connection that is stopping it waits too, for the cause to be known. */
@@ -102,7 +33,7 @@ static int zcoll_entry_enqueue(struct zcoll_entry *entry)
 	if (unlikely(conn->answer_late)) {
 		conn->answer_late = false;
 		list_add_tail(&conn->due, &entry->rdma->answers);
-		entry->req.ctx->ring->answers_due = true;
+		entry->req.ctx->ring->before_unlock = zcoll_rdma_answer;
 	}
 	entry->conn = conn;
 	list_add_tail(&entry->node, &conn->entries);

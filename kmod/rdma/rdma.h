@@ -44,17 +44,10 @@ int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd);
 int zcoll_cmd_rdma_destroy(struct zcoll_cmd *cmd);
 /* Adds the feature bit and the limit, and counts the devices. */
 void zcoll_rdma_query(struct zcoll_query *query);
-/*
- * @region is marked revoked, and cannot be found. Its keys keep its pages until
- * they are destroyed. Only a command waits for that, and only until it is killed.
- */
-void zcoll_rdma_revoke(struct zcoll_region *region);
 /* The ring has stopped. Starts the teardown, and waits for no device. */
 void zcoll_rdma_leave(struct zcoll_context *ctx);
 /* On close, after leaving and under no lock. Waits for the teardown, if it may. */
 void zcoll_rdma_close(struct zcoll_context *ctx);
-/* Under &zcoll_ring.start_lock, if an entry has set &zcoll_ring.answers_due. */
-void zcoll_rdma_answer(struct zcoll_context *ctx);
 /* Under the registry's lock, as is the next. Counts the connections. */
 u32 zcoll_rdma_totals(struct zcoll_context *ctx, struct zcoll_traffic *traffic);
 /* Finds the first connection from *@id on, and sets that to its id. */
@@ -89,19 +82,11 @@ static inline void zcoll_rdma_query(struct zcoll_query *query)
 {
 }
 
-static inline void zcoll_rdma_revoke(struct zcoll_region *region)
-{
-}
-
 static inline void zcoll_rdma_leave(struct zcoll_context *ctx)
 {
 }
 
 static inline void zcoll_rdma_close(struct zcoll_context *ctx)
-{
-}
-
-static inline void zcoll_rdma_answer(struct zcoll_context *ctx)
 {
 }
 

@@ -12,8 +12,8 @@
 #include <linux/rcupdate.h>
 #include <linux/slab.h>
 
-#include "channel.h"
 #include "dma.h"
+#include "internal.h"
 
 static unsigned int zcoll_dma_channels = 4;
 module_param_named(dma_channels, zcoll_dma_channels, uint, 0644);

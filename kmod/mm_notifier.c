@@ -68,7 +68,7 @@ static void zcoll_watch_release(struct mmu_notifier *mn, struct mm_struct *mm)
 
 	mutex_lock(&watch->release_lock);
 	list_for_each_entry(ctx, &watch->contexts, watched)
-		zcoll_context_leave(ctx);
+		ctx->mm_release(ctx);
 	mutex_unlock(&watch->release_lock);
 }
 
@@ -79,7 +79,8 @@ static const struct mmu_notifier_ops zcoll_watch_ops = {
 };
 
 /* Only from a command, which keeps the address space alive. */
-int zcoll_watch_add(struct zcoll_context *ctx)
+int zcoll_watch_add(struct zcoll_context *ctx,
+		    void (*release)(struct zcoll_context *ctx))
 {
 	struct zcoll_watch *watch;
 	struct mmu_notifier *mn;
@@ -90,6 +91,7 @@ int zcoll_watch_add(struct zcoll_context *ctx)
 	if (IS_ERR(mn))
 		return PTR_ERR(mn) == -EINTR ? -ERESTARTNOINTR : PTR_ERR(mn);
 	watch = to_watch(mn);
+	ctx->mm_release = release;
 
 	spin_lock(&watch->lock);
 	if (watch->nr_contexts < ZCOLL_MAX_MM_CONTEXTS) {

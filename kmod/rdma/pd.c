@@ -2,7 +2,7 @@
 /* Protection domains, and the worker that destroys them and their keys. */
 #include <linux/slab.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
 struct zcoll_pd *zcoll_pd_find(struct zcoll_rdma *rdma,
 			       const struct zcoll_nic *nic)
@@ -40,15 +40,6 @@ static void zcoll_pd_work(struct work_struct *work)
 	mutex_unlock(&rdma->lock);
 	if (retired)
 		zcoll_pd_free(pd);
-}
-
-/* It has a key to destroy, or has been retired. */
-void zcoll_pd_kick(struct zcoll_pd *pd)
-{
-	lockdep_assert_held(&pd->rdma->lock);
-	if (!pd->busy)
-		queue_work(pd->nic->teardown_wq, &pd->work);
-	pd->busy = true;
 }
 
 /* Ends it if no connection uses it, and none can come to. */

@@ -11,7 +11,7 @@
 #include <linux/module.h>
 #include <linux/slab.h>
 
-#include "channel.h"
+#include "internal.h"
 #include "trace.h"
 
 static unsigned int zcoll_dma_stall_ms = 30000;

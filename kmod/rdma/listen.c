@@ -4,7 +4,7 @@
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
 /* The longest that an answer waits for entries; callers wait longer for it. */
 #define ZCOLL_ANSWER_TIME (5 * HZ)
@@ -12,15 +12,6 @@
 static bool test_iwarp_accept;
 module_param(test_iwarp_accept, bool, 0600);
 MODULE_PARM_DESC(test_iwarp_accept, "For tests: answer all calls as on iWARP");
-
-void zcoll_answer_work(struct work_struct *work)
-{
-	struct zcoll_conn *conn;
-
-	conn = container_of(to_delayed_work(work), typeof(*conn), answer);
-	if (!test_and_set_bit(ZCOLL_NOTE_ANSWERED, &conn->notes))
-		zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
-}
 
 /*
  * The caller may send as soon as it has the answer, and iWARP ends a connection

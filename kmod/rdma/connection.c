@@ -5,7 +5,8 @@
 #include <linux/slab.h>
 #include <net/ipv6.h>
 
-#include "rdma_core.h"
+#include "internal.h"
+#include "netlink.h"
 #include "trace.h"
 
 #define ZCOLL_RESOLVE_MS 10000
@@ -26,29 +27,6 @@ static void zcoll_conn_free(struct kref *ref)
 static void zcoll_conn_put(struct zcoll_conn *conn)
 {
 	kref_put(&conn->ref, zcoll_conn_free);
-}
-
-/* From any context. So are the next two. */
-void zcoll_conn_kick(struct zcoll_conn *conn)
-{
-	/* Fully ordered; pairs with both accesses in zcoll_conn_work(). */
-	if (atomic_long_inc_return(&conn->kicks) == 1) {
-		kref_get(&conn->ref);
-		queue_work(conn->wq, &conn->work);
-	}
-}
-
-void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note)
-{
-	/* Fully ordered; pairs with zcoll_conn_noted(). */
-	if (!test_and_set_bit(note, &conn->notes))
-		zcoll_conn_kick(conn);
-}
-
-void zcoll_conn_fail(struct zcoll_conn *conn, int err)
-{
-	cmpxchg(&conn->error, 0, err);
-	zcoll_conn_note(conn, ZCOLL_NOTE_STOP);
 }
 
 static bool zcoll_conn_noted(struct zcoll_conn *conn, enum zcoll_note note)
@@ -182,6 +160,37 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 	return 0;
 }
 
+/* In the connection's worker. Makes the MR that an EXPORT entry waits for. */
+static void zcoll_key_supply(struct zcoll_conn *conn)
+{
+	unsigned int pages = READ_ONCE(conn->mr_wanted);
+	struct zcoll_pd *pd = conn->pd;
+	struct ib_mr *mr;
+
+	mr = ib_alloc_mr(pd->ib, IB_MR_TYPE_MEM_REG,
+			 pages * (PAGE_SIZE / pd->mr_page_size));
+	mutex_lock(&conn->rdma->lock);
+	conn->mr = mr;
+	conn->mr_pages = pages;
+	conn->mr_wanted = 0;
+	zcoll_entries_advance(conn);
+	mr = conn->mr;
+	conn->mr = NULL;
+	zcoll_rdma_unlock(conn->rdma);
+	/* The entry has failed, or has been cancelled meanwhile. */
+	if (!IS_ERR_OR_NULL(mr))
+		ib_dereg_mr(mr);
+}
+
+/* Reports that @conn is up if @err is 0, and down otherwise. */
+static void zcoll_conn_report(struct zcoll_conn *conn, int err)
+{
+	zcoll_view_changed(conn, err);
+	/* Monitors have never seen a connection that has no id. */
+	if (conn->id)
+		zcoll_netlink_connection(conn->rdma->context, conn->id, err);
+}
+
 static void zcoll_conn_advance(struct zcoll_conn *conn)
 {
 	bool needs_mr;
@@ -191,7 +200,7 @@ static void zcoll_conn_advance(struct zcoll_conn *conn)
 		conn->established = true;
 		trace_zcoll_rdma_establish(conn->rdma->context, conn->id,
 					   conn->passive);
-		zcoll_view_changed(conn, 0);
+		zcoll_conn_report(conn, 0);
 	}
 	zcoll_entries_advance(conn);
 	needs_mr = conn->mr_wanted;
@@ -211,7 +220,7 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 		WRITE_ONCE(conn->error, -ENODEV);
 	/* Flushed with no cause given: the other end's doing. */
 	cmpxchg(&conn->error, 0, -ECONNRESET);
-	zcoll_view_changed(conn, conn->error);
+	zcoll_conn_report(conn, conn->error);
 	conn->dead = true;
 	conn->qp = NULL;
 	trace_zcoll_rdma_close(rdma->context, conn->id, conn->error);
@@ -311,6 +320,15 @@ static void zcoll_conn_work(struct work_struct *work)
 		queue_work(conn->wq, work);
 	else
 		zcoll_conn_put(conn);
+}
+
+static void zcoll_answer_work(struct work_struct *work)
+{
+	struct zcoll_conn *conn;
+
+	conn = container_of(to_delayed_work(work), typeof(*conn), answer);
+	if (!test_and_set_bit(ZCOLL_NOTE_ANSWERED, &conn->notes))
+		zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
 }
 
 /* Takes over @cm, unless it fails. The way to be rid of it is to fail it. */

@@ -19,8 +19,8 @@
  *       zcoll_channel.done_lock
  *   zcoll_claims_lock
  */
-#ifndef ZCOLL_CHANNEL_H
-#define ZCOLL_CHANNEL_H
+#ifndef ZCOLL_DMA_INTERNAL_H
+#define ZCOLL_DMA_INTERNAL_H
 
 #include <linux/completion.h>
 #include <linux/dmaengine.h>
@@ -34,7 +34,34 @@
 #define ZCOLL_CHANNEL_DEPTH 64
 #define ZCOLL_MAX_PIECE_BYTES SZ_1M
 
-struct zcoll_copy;
+/**
+ * struct zcoll_copy - a request to copy
+ * @req: Its value counts the bytes that engines have moved
+ * @to: The region of the entry's local place
+ * @from: That of its remote place
+ * @dma: Set if it was queued. Its lock then guards the fields below.
+ * @link: In &zcoll_dma.copies, or empty
+ * @next: Offset of the first byte that is in no piece yet
+ * @end: Offset of the tail, which the CPU has copied
+ * @nr_pieces: Cut and not yet ended
+ * @err: The first reason why a byte was not copied
+ * @work: Copies from @next on, if neither an engine nor the submitter can
+ *
+ * It ends when it is out of the queue and has no pieces. Until then it holds
+ * both regions, and so their pins.
+ */
+struct zcoll_copy {
+	struct zcoll_request req;
+	struct zcoll_region *to;
+	struct zcoll_region *from;
+	struct zcoll_dma *dma;
+	struct list_head link;
+	u32 next;
+	u32 end;
+	unsigned int nr_pieces;
+	int err;
+	struct work_struct work;
+};
 
 /**
  * struct zcoll_lane - one context's use of one channel
@@ -165,7 +192,7 @@ struct zcoll_channel {
 	struct zcoll_piece pieces[ZCOLL_CHANNEL_DEPTH];
 };
 
-/* dma.c */
+/* pool.c */
 struct zcoll_dma *zcoll_dma_of(struct zcoll_context *ctx);
 void zcoll_dma_put(struct zcoll_dma *dma);
 int zcoll_dma_watch_buses(void);
@@ -180,11 +207,13 @@ bool zcoll_channel_stalled(const struct zcoll_channel *channel);
 void zcoll_lane_wake(struct zcoll_lane *lane);
 void zcoll_lane_close(struct zcoll_lane *lane);
 
-/* copy.c */
+/* chunk.c */
+int zcoll_copy_result(const struct zcoll_copy *copy, int err);
+int zcoll_copy_by_cpu(const struct zcoll_copy *copy, u32 offset, u32 end);
+void zcoll_copy_settle(struct zcoll_copy *copy, int err);
 bool zcoll_piece_cut(struct zcoll_piece *piece, struct zcoll_lane *lane);
-const struct zcoll_request *zcoll_piece_request(const struct zcoll_piece *piece);
 int zcoll_piece_check(const struct zcoll_piece *piece);
 int zcoll_piece_by_cpu(const struct zcoll_piece *piece);
 void zcoll_piece_end(const struct zcoll_piece *piece, int result);
 
-#endif /* ZCOLL_CHANNEL_H */
+#endif /* ZCOLL_DMA_INTERNAL_H */

@@ -24,7 +24,7 @@ const struct zcoll_request_ops *zcoll_copy_ops(void);
 int zcoll_copy_init(void);
 void zcoll_copy_exit(void);
 
-/* dma.c */
+/* pool.c */
 
 /* Adds the feature bit, and counts the channels without taking any. */
 void zcoll_dma_query(struct zcoll_context *ctx, struct zcoll_query *query);

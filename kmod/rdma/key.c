@@ -15,10 +15,8 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
-/* Drivers allocate an MR's page list in one piece. */
-#define ZCOLL_KEY_PAGES 4096U
 /* How long a revocation lets a registration take before it stops the queue pair. */
 #define ZCOLL_REVOKE_TIME HZ
 
@@ -336,28 +334,6 @@ static bool zcoll_may_register(const struct zcoll_conn *conn)
 	       conn->send_room + conn->nr_registrations == ZCOLL_SEND_DEPTH;
 }
 
-/* In the connection's worker. Makes the MR that an EXPORT entry waits for. */
-void zcoll_key_supply(struct zcoll_conn *conn)
-{
-	unsigned int pages = READ_ONCE(conn->mr_wanted);
-	struct zcoll_pd *pd = conn->pd;
-	struct ib_mr *mr;
-
-	mr = ib_alloc_mr(pd->ib, IB_MR_TYPE_MEM_REG,
-			 pages * (PAGE_SIZE / pd->mr_page_size));
-	mutex_lock(&conn->rdma->lock);
-	conn->mr = mr;
-	conn->mr_pages = pages;
-	conn->mr_wanted = 0;
-	zcoll_entries_advance(conn);
-	mr = conn->mr;
-	conn->mr = NULL;
-	zcoll_rdma_unlock(conn->rdma);
-	/* The entry has failed, or has been cancelled meanwhile. */
-	if (!IS_ERR_OR_NULL(mr))
-		ib_dereg_mr(mr);
-}
-
 /* The caller has seen, under the lock, that the region is not revoked. */
 bool zcoll_export_post(struct zcoll_entry *entry)
 {
@@ -456,14 +432,16 @@ static void zcoll_keys_await(struct zcoll_rdma *rdma,
 	rdma->revoking = NULL;
 }
 
+/*
+ * Implements &zcoll_context.revoke_keys. The keys keep the pages pinned until they
+ * are destroyed. Only an ioctl waits for that, and the wait is killable.
+ */
 void zcoll_rdma_revoke(struct zcoll_region *region)
 {
 	struct zcoll_context *ctx = region->ctx;
 	struct zcoll_rdma *rdma = ctx->rdma;
 
 	lockdep_assert_held(&ctx->lock);
-	if (!rdma)
-		return;
 	mutex_lock(&rdma->lock);
 	/* Otherwise they go with their protection domains. */
 	if (!rdma->leaving) {
@@ -472,23 +450,6 @@ void zcoll_rdma_revoke(struct zcoll_region *region)
 			zcoll_keys_await(rdma, region);
 	}
 	mutex_unlock(&rdma->lock);
-}
-
-/* The device's largest page size that divides ours, or 0. */
-static unsigned int zcoll_mr_page_size(const struct ib_device_attr *attr)
-{
-	unsigned long sizes = attr->page_size_cap & GENMASK(PAGE_SHIFT, 0);
-
-	return sizes ? rounddown_pow_of_two(sizes) : 0;
-}
-
-/* How many of our pages one MR of the device holds; 0 if not even one. */
-unsigned int zcoll_key_max_pages(const struct ib_device_attr *attr)
-{
-	u64 bytes = (u64)min(attr->max_fast_reg_page_list_len, ZCOLL_KEY_PAGES) *
-		    zcoll_mr_page_size(attr);
-
-	return min(bytes, attr->max_mr_size) >> PAGE_SHIFT;
 }
 
 void zcoll_keys_init(struct zcoll_pd *pd)

@@ -12,8 +12,8 @@
  * meanwhile. A task that waits for them can be killed: what they have yet to
  * destroy keeps its pages, its charges and the module.
  */
-#ifndef ZCOLL_RDMA_CORE_H
-#define ZCOLL_RDMA_CORE_H
+#ifndef ZCOLL_RDMA_INTERNAL_H
+#define ZCOLL_RDMA_INTERNAL_H
 
 #include <linux/completion.h>
 #include <linux/scatterlist.h>
@@ -27,6 +27,8 @@
 #define ZCOLL_MAX_BACKLOG 1024
 /* More on a device whose keys are smaller, to cover as much memory. */
 #define ZCOLL_MAX_KEYS 16384
+/* Drivers allocate an MR's page list in one piece. */
+#define ZCOLL_KEY_PAGES 4096U
 
 /* What the rdma cgroup counts of a connection: a queue pair and its CQ. */
 #define ZCOLL_CONNECTION_OBJECTS 2
@@ -337,11 +339,42 @@ static inline bool zcoll_conn_stopping(const struct zcoll_conn *conn)
 	return test_bit(ZCOLL_NOTE_STOP, &conn->notes);
 }
 
-/* rdma_access.c */
-unsigned int zcoll_access_count(void);
-int zcoll_access_update(struct zcoll_rdma *rdma);
+static inline struct zcoll_rdma *zcoll_rdma_of(struct zcoll_context *ctx)
+{
+	/* Pairs with the release in zcoll_rdma_create(). */
+	return smp_load_acquire(&ctx->rdma);
+}
 
-/* rdma_charge.c */
+/* It has a key to destroy, or has been retired. */
+static inline void zcoll_pd_kick(struct zcoll_pd *pd)
+{
+	lockdep_assert_held(&pd->rdma->lock);
+	if (!pd->busy)
+		queue_work(pd->nic->teardown_wq, &pd->work);
+	pd->busy = true;
+}
+
+/* Each file calls only files that are listed before it. */
+
+/* nic.c */
+
+/* For dealings with rdma_cm that belong to no one device. */
+extern struct workqueue_struct *zcoll_cm_wq;
+
+int zcoll_nic_publish(struct zcoll_nic *nic);
+void zcoll_nic_unpublish(struct zcoll_nic *nic);
+struct zcoll_nic *zcoll_nic_get(const struct ib_device *ib);
+struct zcoll_nic *zcoll_nic_get_by_name(const char *name);
+struct zcoll_nic *zcoll_nic_next(struct zcoll_nic *last);
+void zcoll_nic_put(struct zcoll_nic *nic);
+bool zcoll_nic_usable(const struct zcoll_nic *nic);
+bool zcoll_is_device(const struct kobject *kobj);
+unsigned int zcoll_mr_page_size(const struct ib_device_attr *attr);
+unsigned int zcoll_key_max_pages(const struct ib_device_attr *attr);
+unsigned int zcoll_sg_fill(struct ib_device *ib, struct scatterlist *sg,
+			   struct zcoll_region *region, u64 place, u32 length);
+
+/* charge.c */
 int zcoll_charge_device(struct list_head *permits, struct zcoll_nic *nic);
 int zcoll_charge_objects(struct list_head *owner, struct zcoll_rdma *rdma,
 			 unsigned int count);
@@ -357,84 +390,84 @@ static inline void zcoll_charges_drop(struct list_head *owner)
 	zcoll_charges_drop_except(owner, NULL);
 }
 
-/* rdma_device.c */
+/* access.c */
+unsigned int zcoll_access_count(void);
+int zcoll_access_update(struct zcoll_rdma *rdma);
 
-/* For dealings with rdma_cm that belong to no one device. */
-extern struct workqueue_struct *zcoll_cm_wq;
-
-struct zcoll_nic *zcoll_nic_get(const struct ib_device *ib);
-struct zcoll_nic *zcoll_nic_get_by_name(const char *name);
-struct zcoll_nic *zcoll_nic_next(struct zcoll_nic *last);
-void zcoll_nic_put(struct zcoll_nic *nic);
-bool zcoll_nic_usable(const struct zcoll_nic *nic);
-bool zcoll_is_device(const struct kobject *kobj);
-struct zcoll_rdma *zcoll_rdma_of(struct zcoll_context *ctx);
-struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx);
-void zcoll_rdma_put(struct zcoll_rdma *rdma);
-struct zcoll_rdma *zcoll_rdma_use(struct zcoll_rdma *rdma);
-void zcoll_rdma_unuse(struct zcoll_rdma *rdma);
-unsigned int zcoll_sg_fill(struct ib_device *ib, struct scatterlist *sg,
-			   struct zcoll_region *region, u64 place, u32 length);
-
-/* rdma_pd.c */
-struct zcoll_pd *zcoll_pd_find(struct zcoll_rdma *rdma,
-			       const struct zcoll_nic *nic);
-int zcoll_pd_attach(struct zcoll_conn *conn);
-void zcoll_pd_detach(struct zcoll_conn *conn);
-void zcoll_pd_kick(struct zcoll_pd *pd);
-void zcoll_pd_retire(struct zcoll_pd *pd);
-
-/* rdma_connection.c */
-struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
-				     struct rdma_cm_id *cm);
-int zcoll_conn_admit(struct zcoll_conn *conn);
-void zcoll_conn_kick(struct zcoll_conn *conn);
-void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note);
-void zcoll_conn_fail(struct zcoll_conn *conn, int err);
-void zcoll_conn_destroy_all(struct zcoll_rdma *rdma);
-
-/* rdma_listen.c */
-bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma);
-int zcoll_accept_start(struct zcoll_entry *entry);
-void zcoll_answer_work(struct work_struct *work);
-void zcoll_listener_stop(struct zcoll_rdma *rdma);
-
-/* rdma_queue.c */
-int zcoll_queue_create(struct zcoll_conn *conn);
-bool zcoll_queue_poll(struct zcoll_conn *conn);
-void zcoll_queue_drain(struct zcoll_conn *conn);
-void zcoll_queue_destroy(struct zcoll_conn *conn);
-void zcoll_queue_send(struct zcoll_post *post, const struct ib_send_wr *wr);
-void zcoll_queue_receive(struct zcoll_post *post, const struct ib_recv_wr *wr);
-
-/* rdma_view.c */
+/* info.c */
 void zcoll_view_calling(struct zcoll_conn *conn);
 void zcoll_view_routed(struct zcoll_conn *conn);
 void zcoll_view_changed(struct zcoll_conn *conn, int err);
 void zcoll_view_moved(struct zcoll_conn *conn, u32 sent, u32 read);
 
-/* rdma_entry.c */
+/* event.c */
+void zcoll_conn_kick(struct zcoll_conn *conn);
+void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note);
+void zcoll_conn_fail(struct zcoll_conn *conn, int err);
+
+/* entry.c */
 void zcoll_rdma_unlock(struct zcoll_rdma *rdma);
 void zcoll_entry_finish(struct zcoll_entry *entry, int result);
-void zcoll_entries_advance(struct zcoll_conn *conn);
+
+/* wr.c */
+void zcoll_queue_send(struct zcoll_post *post, const struct ib_send_wr *wr);
+void zcoll_queue_receive(struct zcoll_post *post, const struct ib_recv_wr *wr);
+void zcoll_post_end(struct zcoll_post *post, const struct ib_wc *wc);
 
 /*
- * These give the first entry of a queue to the device. They take it off the
- * queue unless it has more to give, and return false if it must wait for room.
+ * The four *_post() functions post the entry at the head of one of a connection's
+ * lists. They remove it from the list unless a part remains to be posted, and
+ * return false if it must wait for room.
  */
 
-/* rdma_transfer.c */
+/* transfer.c */
 bool zcoll_send_post(struct zcoll_entry *entry);
 bool zcoll_receive_post(struct zcoll_entry *entry);
 bool zcoll_read_post(struct zcoll_entry *entry);
 
-/* rdma_key.c */
+/* key.c */
 bool zcoll_export_post(struct zcoll_entry *entry);
 bool zcoll_export_known(struct zcoll_entry *entry);
 void zcoll_keys_init(struct zcoll_pd *pd);
 void zcoll_keys_retire(struct zcoll_pd *pd);
 void zcoll_keys_reap(struct zcoll_pd *pd);
-void zcoll_key_supply(struct zcoll_conn *conn);
-unsigned int zcoll_key_max_pages(const struct ib_device_attr *attr);
+void zcoll_rdma_revoke(struct zcoll_region *region);
 
-#endif /* ZCOLL_RDMA_CORE_H */
+/* post.c */
+void zcoll_entries_advance(struct zcoll_conn *conn);
+
+/* qp.c */
+int zcoll_queue_create(struct zcoll_conn *conn);
+bool zcoll_queue_poll(struct zcoll_conn *conn);
+void zcoll_queue_drain(struct zcoll_conn *conn);
+void zcoll_queue_destroy(struct zcoll_conn *conn);
+
+/* context.c */
+extern struct mutex zcoll_nics_lock;
+extern struct list_head zcoll_rdmas;
+
+struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx);
+void zcoll_rdma_put(struct zcoll_rdma *rdma);
+struct zcoll_rdma *zcoll_rdma_use(struct zcoll_rdma *rdma);
+void zcoll_rdma_unuse(struct zcoll_rdma *rdma);
+
+/* pd.c */
+struct zcoll_pd *zcoll_pd_find(struct zcoll_rdma *rdma,
+			       const struct zcoll_nic *nic);
+int zcoll_pd_attach(struct zcoll_conn *conn);
+void zcoll_pd_detach(struct zcoll_conn *conn);
+void zcoll_pd_retire(struct zcoll_pd *pd);
+
+/* connection.c */
+struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
+				     struct rdma_cm_id *cm);
+int zcoll_conn_admit(struct zcoll_conn *conn);
+void zcoll_conn_destroy_all(struct zcoll_rdma *rdma);
+
+/* listen.c */
+bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma);
+int zcoll_accept_start(struct zcoll_entry *entry);
+void zcoll_rdma_answer(struct zcoll_context *ctx);
+void zcoll_listener_stop(struct zcoll_rdma *rdma);
+
+#endif /* ZCOLL_RDMA_INTERNAL_H */

@@ -12,7 +12,6 @@
 #include <linux/spinlock.h>
 
 #include "core.h"
-#include "rdma.h"
 #include "trace.h"
 
 /* Comparing can fault, which invalidates the range; the next try does not. */
@@ -256,7 +255,8 @@ static void zcoll_region_destroy(struct zcoll_context *ctx,
 	__clear_bit(region->slot, ctx->slots);
 	zcoll_domain_withdraw(ctx->domain, region->window);
 	region->window = NULL;
-	zcoll_rdma_revoke(region);
+	if (ctx->revoke_keys)
+		ctx->revoke_keys(region);
 	zcoll_region_put(region);
 }
 

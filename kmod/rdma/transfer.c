@@ -3,7 +3,7 @@
 #include <linux/slab.h>
 #include <rdma/rw.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
 /* What one of rdma_rw's MRs holds at most, so that a step needs only one. */
 #define ZCOLL_STEP_PAGES 256U

@@ -13,7 +13,7 @@
 #include <linux/cgroup_rdma.h>
 #include <linux/slab.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
 /**
  * struct zcoll_rdma_charge - one unit of a resource

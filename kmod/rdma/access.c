@@ -10,7 +10,7 @@
 #include <linux/file.h>
 #include <linux/nsproxy.h>
 
-#include "rdma_core.h"
+#include "internal.h"
 
 /* As many as ib_uverbs makes. */
 #define ZCOLL_UVERBS_NODES 256

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A context: one open of the device, its membership and its status area.
+ *
+ * It leaves its domain when its file is closed or when its address space ends,
+ * whichever is first. No command can run at either time, or afterwards: a
+ * command holds the file and runs in that address space.
+ */
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "core.h"
+#include "dma/dma.h"
+#include "netlink.h"
+#include "rdma/rdma.h"
+#include "registry.h"
+#include "ring.h"
+#include "trace.h"
+
+#define ZCOLL_STATUS_BYTES                       \
+	PAGE_ALIGN(sizeof(struct zcoll_status) + \
+		   ZCOLL_MAX_REGIONS * sizeof(struct zcoll_region_status))
+#define ZCOLL_STATUS_PAGES (ZCOLL_STATUS_BYTES >> PAGE_SHIFT)
+
+static int zcoll_status_create(struct zcoll_context *ctx)
+{
+	struct zcoll_window *win;
+	struct page **pages;
+	int err = -ENOMEM;
+	unsigned long i;
+	void *status;
+
+	status = __vmalloc(ZCOLL_STATUS_BYTES,
+			   GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+	if (!status)
+		return -ENOMEM;
+	pages = kcalloc(ZCOLL_STATUS_PAGES, sizeof(*pages), GFP_KERNEL_ACCOUNT);
+	if (!pages)
+		goto free_status;
+	for (i = 0; i < ZCOLL_STATUS_PAGES; i++)
+		pages[i] = vmalloc_to_page(status + i * PAGE_SIZE);
+
+	win = zcoll_domain_reserve(ctx->domain, 0, ZCOLL_STATUS_PAGES);
+	if (IS_ERR(win)) {
+		err = PTR_ERR(win);
+		goto free_pages;
+	}
+	ctx->status = status;
+	ctx->status_pages = pages;
+	ctx->status_window = win;
+	return 0;
+
+free_pages:
+	kfree(pages);
+free_status:
+	vfree(status);
+	return err;
+}
+
+/* Mappings then read as zeros, which is how a free slot looks. */
+static void zcoll_status_destroy(struct zcoll_context *ctx)
+{
+	zcoll_domain_withdraw(ctx->domain, ctx->status_window);
+	kfree(ctx->status_pages);
+	vfree(ctx->status);
+	ctx->status_window = NULL;
+	ctx->status_pages = NULL;
+	ctx->status = NULL;
+}
+
+static void zcoll_context_leave(struct zcoll_context *ctx)
+{
+	mutex_lock(&ctx->lock);
+	if (ctx->domain) {
+		zcoll_registry_remove(ctx);
+		zcoll_ring_stop(ctx->ring);
+		zcoll_rdma_leave(ctx);
+		zcoll_region_destroy_all(ctx);
+		zcoll_status_destroy(ctx);
+		zcoll_netlink_member(ctx, ZCOLL_NL_CMD_LEAVE);
+		zcoll_domain_leave(ctx->domain, ctx);
+		ctx->domain = NULL;
+	}
+	zcoll_dma_leave(ctx);
+	mutex_unlock(&ctx->lock);
+}
+
+int zcoll_cmd_join(struct zcoll_cmd *cmd)
+{
+	struct zcoll_domain_join *arg = &cmd->arg.join;
+	struct zcoll_context *ctx = cmd->ctx;
+	struct zcoll_domain *domain;
+	int err;
+
+	lockdep_assert_held(&ctx->lock);
+	if (arg->flags)
+		return -EOPNOTSUPP;
+	if (ctx->domain)
+		return -EBUSY;
+
+	domain = zcoll_domain_enter(ctx, arg->domain_fd);
+	if (IS_ERR(domain))
+		return PTR_ERR(domain);
+	ctx->domain = domain;
+	err = zcoll_watch_add(ctx, zcoll_context_leave);
+	if (err)
+		goto leave;
+	err = zcoll_status_create(ctx);
+	if (err)
+		goto unwatch;
+	err = zcoll_registry_reserve(ctx);
+	if (err)
+		goto destroy_status;
+
+	arg->status_bytes = ZCOLL_STATUS_BYTES;
+	arg->status_offset = zcoll_window_offset(ctx->status_window);
+	err = zcoll_cmd_reply(cmd);
+	if (err)
+		goto unlist;
+	zcoll_domain_publish(domain, ctx->status_window, ctx->status_pages);
+	zcoll_registry_publish(ctx);
+	zcoll_trace_join(ctx);
+	zcoll_netlink_member(ctx, ZCOLL_NL_CMD_JOIN);
+	return 0;
+
+unlist:
+	zcoll_registry_remove(ctx);
+destroy_status:
+	zcoll_status_destroy(ctx);
+unwatch:
+	zcoll_watch_cancel(ctx);
+leave:
+	zcoll_domain_leave(domain, ctx);
+	ctx->domain = NULL;
+	return err;
+}
+
+int zcoll_cmd_query(struct zcoll_cmd *cmd)
+{
+	struct zcoll_query *arg = &cmd->arg.query;
+
+	lockdep_assert_held(&cmd->ctx->lock);
+	arg->abi_version = ZCOLL_ABI_VERSION;
+	arg->features = ZCOLL_FEATURE_REGIONS | ZCOLL_FEATURE_RING |
+			ZCOLL_FEATURE_TRACE | ZCOLL_FEATURE_CACHE;
+	arg->max_contexts = ZCOLL_MAX_CONTEXTS;
+	arg->max_regions = ZCOLL_MAX_REGIONS;
+	arg->max_region_bytes = ZCOLL_MAX_REGION_BYTES;
+	arg->pinned_bytes = READ_ONCE(cmd->ctx->account.nr_pages) << PAGE_SHIFT;
+	arg->max_ring_entries = ZCOLL_MAX_RING_ENTRIES;
+	arg->dma_channels = 0;
+	arg->max_connections = 0;
+	arg->rdma_devices = 0;
+	zcoll_dma_query(cmd->ctx, arg);
+	zcoll_rdma_query(arg);
+	return zcoll_cmd_reply(cmd);
+}
+
+/* On close. What a device is still using keeps the context a while longer. */
+void zcoll_context_close(struct zcoll_context *ctx)
+{
+	zcoll_context_leave(ctx);
+	zcoll_rdma_close(ctx);
+	zcoll_watch_remove(ctx);
+	zcoll_context_put(ctx);
+}

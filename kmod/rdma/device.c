@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* RDMA devices as they come and go, and what each context holds of them. */
+#include <linux/sched.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
+
+#include "internal.h"
+
+/* How long a task that no signal can reach waits for its context's teardown. */
+#define ZCOLL_EXIT_TIME (2 * HZ)
+
+static struct ib_client zcoll_client;
+
+/*
+ * Keys go with their protection domain, and that after its last connection. So a
+ * reader is told of an end, not refused.
+ */
+void zcoll_rdma_leave(struct zcoll_context *ctx)
+{
+	struct zcoll_rdma *rdma = ctx->rdma;
+	struct zcoll_pd *pd, *next;
+
+	lockdep_assert_held(&ctx->lock);
+	if (!rdma)
+		return;
+	mutex_lock(&rdma->lock);
+	rdma->leaving = true;
+	zcoll_conn_destroy_all(rdma);
+	list_for_each_entry_safe(pd, next, &rdma->pds, node)
+		zcoll_pd_retire(pd);
+	mutex_unlock(&rdma->lock);
+	zcoll_listener_stop(rdma);
+	zcoll_rdma_unuse(rdma);
+}
+
+/*
+ * A process that goes on must find its memory its own again. One that is ending
+ * waits only so that, as a rule, its parent finds the charges given back.
+ */
+void zcoll_rdma_close(struct zcoll_context *ctx)
+{
+	struct zcoll_rdma *rdma = ctx->rdma;
+
+	if (!rdma)
+		return;
+	if (current->flags & (PF_EXITING | PF_KTHREAD))
+		wait_for_completion_timeout(&rdma->left, ZCOLL_EXIT_TIME);
+	else
+		wait_for_completion_killable(&rdma->left);
+	ctx->rdma = NULL;
+	zcoll_rdma_put(rdma);
+}
+
+void zcoll_rdma_query(struct zcoll_query *query)
+{
+	query->features |= ZCOLL_FEATURE_RDMA;
+	query->max_connections = ZCOLL_MAX_CONNECTIONS;
+	query->rdma_devices = zcoll_access_count();
+}
+
+static int zcoll_nic_add(struct ib_device *ib)
+{
+	struct zcoll_nic *nic = kzalloc(sizeof(*nic), GFP_KERNEL);
+
+	if (!nic)
+		return -ENOMEM;
+	nic->ib = ib;
+	INIT_LIST_HEAD(&nic->charges);
+	nic->wq = alloc_workqueue("zcoll-nic%u", WQ_UNBOUND, 0, ib->index);
+	if (!nic->wq)
+		goto free;
+	nic->teardown_wq =
+		alloc_workqueue("zcoll-nic%u-end", WQ_UNBOUND, 0, ib->index);
+	if (!nic->teardown_wq)
+		goto destroy_wq;
+	if (zcoll_nic_publish(nic))
+		goto destroy_teardown_wq;
+	ib_set_client_data(ib, &zcoll_client, nic);
+	return 0;
+
+destroy_teardown_wq:
+	destroy_workqueue(nic->teardown_wq);
+destroy_wq:
+	destroy_workqueue(nic->wq);
+free:
+	kfree(nic);
+	return -ENOMEM;
+}
+
+static void zcoll_nic_evict(struct zcoll_nic *nic, struct zcoll_rdma *rdma)
+{
+	struct zcoll_conn *conn;
+	struct zcoll_pd *pd;
+
+	mutex_lock(&rdma->lock);
+	list_for_each_entry(conn, &rdma->live, live)
+		if (conn->nic == nic)
+			zcoll_conn_fail(conn, -ENODEV);
+	pd = zcoll_pd_find(rdma, nic);
+	if (pd)
+		zcoll_pd_retire(pd);
+	mutex_unlock(&rdma->lock);
+}
+
+/*
+ * Waits for workers alone, never for user space. A connection that does not hold
+ * the device yet hears of the removal from rdma_cm.
+ */
+static void zcoll_nic_remove(struct ib_device *ib, void *data)
+{
+	struct zcoll_nic *nic = data;
+	struct zcoll_rdma *rdma;
+
+	zcoll_nic_unpublish(nic);
+	WRITE_ONCE(nic->gone, true);
+	mutex_lock(&zcoll_nics_lock);
+	list_for_each_entry(rdma, &zcoll_rdmas, node)
+		zcoll_nic_evict(nic, rdma);
+	mutex_unlock(&zcoll_nics_lock);
+	wait_var_event(&nic->nr_users, !atomic_read(&nic->nr_users));
+	destroy_workqueue(nic->wq);
+	destroy_workqueue(nic->teardown_wq);
+	zcoll_nic_uncharge(nic);
+	kfree(nic);
+}
+
+static struct ib_client zcoll_client = {
+	.name = "zcoll",
+	.add = zcoll_nic_add,
+	.remove = zcoll_nic_remove,
+};
+
+int zcoll_rdma_init(void)
+{
+	int err;
+
+	zcoll_cm_wq = alloc_workqueue("zcoll-cm", WQ_UNBOUND, 0);
+	if (!zcoll_cm_wq)
+		return -ENOMEM;
+	err = ib_register_client(&zcoll_client);
+	if (err)
+		destroy_workqueue(zcoll_cm_wq);
+	return err;
+}
+
+void zcoll_rdma_exit(void)
+{
+	ib_unregister_client(&zcoll_client);
+	destroy_workqueue(zcoll_cm_wq);
+}
