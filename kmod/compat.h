@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* How kernels differ. Each HAVE_ macro comes from a file in probes/. */
+/* Fallbacks for older kernels. Each HAVE_ macro comes from a file in probes/. */
 #ifndef ZCOLL_COMPAT_H
 #define ZCOLL_COMPAT_H
 
@@ -70,7 +70,7 @@ static inline void memcpy_page(struct page *to, size_t to_offset,
 }
 #endif
 
-/* What vmf_insert_pfn_pmd() takes. */
+/* The PFN argument of vmf_insert_pfn_pmd(), whose type differs between kernels. */
 #ifdef HAVE_PFN_T
 #include <linux/pfn_t.h>
 #define zcoll_huge_pfn(page) page_to_pfn_t(page)
@@ -98,7 +98,7 @@ static inline struct mem_cgroup *zcoll_set_task_memcg(struct mem_cgroup *memcg)
 	return memcg;
 }
 
-/* Restricts a multicast group. Undefined where that cannot be done. */
+/* Limits a multicast group to CAP_SYS_ADMIN. Undefined if the kernel cannot. */
 #if defined(GENL_MCAST_CAP_SYS_ADMIN)
 #define ZCOLL_GROUP_FOR_ADMINS .flags = GENL_MCAST_CAP_SYS_ADMIN
 #elif defined(HAVE_GENL_MCAST_CAP_SYS_ADMIN_FIELD)

@@ -25,7 +25,7 @@ struct zcoll_context *zcoll_context_create(void)
 	}
 
 	kref_init(&ctx->ref);
-	/* Keeps the pointer unique, and lets the address space end. */
+	/* mmgrab() keeps the pointer unique, but lets the address space exit. */
 	ctx->mm = current->mm;
 	mmgrab(ctx->mm);
 	ctx->pid = get_pid(task_tgid(current));

@@ -1,42 +1,68 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The module's objects, and the calls between their files.
+ * The module's main objects, and the calls between their files.
+ *
+ *   .       the device, contexts, domains, the ring, netlink and tracepoints
+ *   mem/    regions: pinning, accounting, and mapping them into other members
+ *   dma/    the COPY opcode, on dmaengine channels or the CPU
+ *   rdma/   connections, keys and the opcodes that use them
+ *
+ * No two files call each other, even through others. A lower file reaches a
+ * higher one only by a callback, such as those in &struct zcoll_request_ops.
+ *
+ * A "place" is a byte offset in the domain file. Each region and each status area
+ * has an extent of that file, so a place names one byte of one member's memory.
  *
  * References:
  *
- *   context file -> context -> domain, regions, watch, mm_struct (not its memory)
+ *   context file -> context -> domain, regions, mm notifier, mm_struct (not its
+ *                              memory)
  *   mapping -> domain file -> domain
- *   mapping -> window (not its pages)
+ *   mapping -> extent (not its pages)
  *   request -> context, the regions that it uses -> their contexts
+ *   chunk -> copy -> zcoll_dma -> channels -> this module and the driver's
  *   RDMA key -> its region
  *
  * A context drops its own regions when it leaves, which breaks the one cycle.
  *
- * Lock order:
+ * Lock order for the whole module. A lock may be taken inside those that it is
+ * indented under.
  *
- *   zcoll_watch.release_lock
+ *   zcoll_mm_notifier.release_lock
  *     zcoll_context.lock
- *       zcoll_watch.lock, zcoll_registry_lock
+ *       zcoll_mm_notifier.lock, zcoll_registry_lock
  *       zcoll_ring.start_lock
  *         zcoll_ring.lock
  *           zcoll_rdma.lock
  *             zcoll_rdma_charges_lock
+ *             xa_lock of zcoll_rdma.ids
  *         zcoll_ring.cq_lock
  *         mmap_lock
  *         zcoll_charge.lock, zcoll_domain.lock
  *       rdma_cm's handler mutex
  *         zcoll_ring.lock, zcoll_rdma.lock
- *       zcoll_nics_lock
+ *       zcoll_rdmas_lock
  *         zcoll_rdma.lock
  *       mmap_lock
  *         zcoll_domain.lock
- *         zcoll_window.lock
+ *         zcoll_extent.lock
  *           i_mmap_rwsem, reclaim, invalidation of a range
  *             zcoll_region.lock
  *               zcoll_context.unmapped_wait
  *
+ *   any lock of a context or a ring; the lock of a device that is being unbound
+ *     zcoll_channels_lock
+ *       zcoll_channel.lock
+ *         zcoll_dma.lock
+ *       dmaengine's list, and the locks of drivers
+ *         zcoll_channel.done_lock
+ *
  *   tracepoints_mutex
  *     zcoll_registry_lock
+ *       xa_lock of zcoll_rdma.ids
+ *
+ * Nothing is taken inside zcoll_charges_lock, zcoll_dests_lock or the xa_lock of
+ * zcoll_nics.
  */
 #ifndef ZCOLL_CORE_H
 #define ZCOLL_CORE_H
@@ -66,13 +92,13 @@
 /**
  * struct zcoll_domain - one job on one node
  * @ref: Held by the domain file and by each member
- * @id: Names it to monitors, and grants nothing; constant
- * @inode: Its address space lists all the mappings of this domain, and no other
+ * @id: Identifies the domain to monitors, and grants no access; constant
+ * @inode: Its address_space lists the mappings of this domain, and of no other
  * @lock: Guards the fields below
- * @members: Contexts, by their mm
+ * @members: Contexts, hashed by their mm
  * @nr_members: Entries in @members
- * @windows: Windows that can be mapped, by their last page offset
- * @next_pgoff: Only grows, so no offset is used twice
+ * @extents: Extents that can be mapped, indexed by their last page offset
+ * @next_pgoff: The next free page offset. It only grows, so no offset is reused.
  */
 struct zcoll_domain {
 	struct kref ref;
@@ -81,21 +107,21 @@ struct zcoll_domain {
 	struct mutex lock; /* see above */
 	DECLARE_HASHTABLE(members, 6);
 	unsigned int nr_members;
-	struct xarray windows;
+	struct xarray extents;
 	pgoff_t next_pgoff;
 };
 
 /**
- * struct zcoll_window - pages that members may map: a region or a status area
- * @ref: Held by the owner and by each mapping
- * @pgoff: Place in the domain file; constant
+ * struct zcoll_extent - a range of the domain file that members may map
+ * @ref: Held by the owner (a region or a status area) and by each mapping
+ * @pgoff: Offset in the domain file; constant
  * @nr_pages: Length; constant
  * @lock: Guards @pages. Held to add page table entries, and held for writing
  *        to revoke them.
  * @pages: The owner's array; NULL until published and once revoked
- * @region: The owner, if it is a region; valid while the domain lists the window
+ * @region: The owner, if it is a region; valid while the domain lists the extent
  */
-struct zcoll_window {
+struct zcoll_extent {
 	struct kref ref;
 	pgoff_t pgoff;
 	unsigned long nr_pages;
@@ -106,8 +132,8 @@ struct zcoll_window {
 
 /**
  * struct zcoll_pin - pages that were pinned at a range of addresses
- * @node: The range, in page numbers; listed in the charge, under its lock
- * @nr_counted: How many of @pages the charge covers; under the same lock
+ * @node: The range, in page numbers; in &zcoll_charge.pins, under that lock
+ * @nr_counted: How many of @pages have been charged; under the same lock
  * @pages: One for each page of the range
  */
 struct zcoll_pin {
@@ -117,11 +143,11 @@ struct zcoll_pin {
 };
 
 /**
- * struct zcoll_backing - where a region's pages of shared memory lie
- * @file: Theirs, only for comparing; NULL if there are none
- * @first: The least of their indices in it
- * @last: The greatest
- * @linear: They are all of the region, and in the file's order with no gap
+ * struct zcoll_backing - the file range behind a region's shared pages
+ * @file: The file of those pages, only for comparing; NULL if there are none
+ * @first: Their lowest page index in @file
+ * @last: Their highest page index
+ * @linear: Every page of the region is shared, in file order and with no gap
  */
 struct zcoll_backing {
 	const struct address_space *file;
@@ -135,22 +161,22 @@ struct zcoll_backing {
  * @ref: Held by @ctx until it is revoked, and by each request that uses it.
  *       The pages stay pinned and charged until the last is dropped.
  * @ctx: The owner; holds a reference
- * @id: Its first place
- * @nr_pages: Its length
+ * @id: The place of its first byte
+ * @nr_pages: Length of the range
  * @pages: The pinned pages
  * @revoked: Requests must stop using it; read it with READ_ONCE()
  * @written: A request may have written to @pages
  * @pin: Owns @pages
- * @notifier: Watches the range in the owner's address space
+ * @notifier: Reports changes to the range in the owner's address space
  * @addr: Start of the range
- * @window: Where members map it, until it is revoked
+ * @extent: Where members map it, until it is revoked
  * @slot: Index in the context's status area
  * @lock: Guards the notifier's sequence number and the fields below
  * @stale: @pages may no longer be the pages at @addr
  * @unmapped: It is stale by a change that may have unmapped @pages
  * @reported: It is counted in &zcoll_context.nr_unmapped
  * @backing_known: Set once, by the first copy that uses the region
- * @backing: Constant from then on
+ * @backing: Constant once @backing_known is set
  * @status: The slot, while the region is published. Never read back.
  */
 struct zcoll_region {
@@ -162,11 +188,11 @@ struct zcoll_region {
 	bool revoked;
 	bool written;
 
-	/* private: to region.c and overlap.c */
+	/* private: to mem/region.c and mem/overlap.c */
 	struct zcoll_pin pin;
 	struct mmu_interval_notifier notifier;
 	unsigned long addr;
-	struct zcoll_window *window;
+	struct zcoll_extent *extent;
 	unsigned int slot;
 	spinlock_t lock; /* see above */
 	bool stale;
@@ -179,10 +205,10 @@ struct zcoll_region {
 
 /**
  * struct zcoll_account - what one context has pinned
- * @cred: The opener's
+ * @cred: Credentials of the task that opened the device
  * @charge: Shared with the other contexts of that user and address space. Its
  *          lock guards the fields below.
- * @nr_pages: The total
+ * @nr_pages: Pages that this context holds, counting whole folios
  * @folios: For each large folio, by its PFN, the number of our pins on it
  */
 struct zcoll_account {
@@ -198,23 +224,24 @@ struct zcoll_account {
  * @mm: The opener's address space; constant
  * @pid: The opener's process; constant
  * @id: Its key in the registry; constant while it is a member
- * @nr_unmapped: Published regions whose pages may have been unmapped
+ * @nr_unmapped: Number of published regions whose pages may have been unmapped
  * @unmapped_wait: Woken when that count rises
  * @member: Entry in &zcoll_domain.members, under that domain's lock
- * @watched: Entry in the list of @watch, under its lock
- * @lock: Held to leave, and across each command but the ring's doorbell and
- *        cancellation; guards the fields below
- * @watch: Reports the end of @mm; set from joining until the file is closed
- * @mm_release: Called by @watch when @mm ends
+ * @mm_node: Entry in the list of @mm_notifier, under its lock
+ * @lock: Guards the fields below. Held while leaving, and across each ioctl
+ *        except RING_SUBMIT and RING_CANCEL.
+ * @mm_notifier: Reports the exit of @mm; set from joining until the file is
+ *               closed
+ * @mm_release: Called by @mm_notifier when @mm exits
  * @domain: NULL before joining and after leaving
  * @status: The status area, while @domain is set
- * @status_pages: Its pages
- * @status_window: Its window
+ * @status_pages: The pages of @status
+ * @status_extent: Where members map @status
  * @regions: Regions, by the page offset of their id
  * @slots: Used entries of @status->regions
  * @account: The charge for its regions
- * @ring: Set once
- * @dma: Its share of the copy engines, if it has used them
+ * @ring: The submission and completion queues; set once
+ * @dma: Its DMA channels, if it has used any
  * @rdma: Its connections and keys, if it has any
  * @revoke_keys: Set with @rdma. Called for each region that is being destroyed,
  *               after it has been marked revoked and can no longer be found.
@@ -227,14 +254,14 @@ struct zcoll_context {
 	atomic_t nr_unmapped;
 	wait_queue_head_t unmapped_wait;
 	struct hlist_node member;
-	struct list_head watched;
+	struct list_head mm_node;
 	struct mutex lock; /* see above */
-	struct zcoll_watch *watch;
+	struct zcoll_mm_notifier *mm_notifier;
 	void (*mm_release)(struct zcoll_context *ctx);
 	struct zcoll_domain *domain;
 	struct zcoll_status *status;
 	struct page **status_pages;
-	struct zcoll_window *status_window;
+	struct zcoll_extent *status_extent;
 	struct xarray regions;
 	DECLARE_BITMAP(slots, ZCOLL_MAX_REGIONS);
 	struct zcoll_account account;
@@ -246,9 +273,9 @@ struct zcoll_context {
 
 /**
  * struct zcoll_cmd - an ioctl in progress
- * @ctx: Bound to the caller's address space
+ * @ctx: The context. It belongs to the caller's address space.
  * @user: The caller's structure
- * @reply_size: How much of it to write back
+ * @reply_size: How many bytes of @arg to copy back to @user
  * @arg: The kernel's copy
  */
 struct zcoll_cmd {
@@ -271,14 +298,17 @@ struct zcoll_cmd {
 	} arg;
 };
 
-/* Whole pages, at least one, and no wrap-around. */
+/* A valid range is one or more whole pages, and does not wrap around. */
 static inline bool zcoll_range_valid(u64 addr, u64 length)
 {
 	return PAGE_ALIGNED(addr | length) && length &&
 	       length <= U64_MAX - addr;
 }
 
-/* Handlers reply before they publish, so that a failure here can be undone. */
+/*
+ * Copies the result to user space. Handlers call this before they publish an
+ * object, so that a failure here can be undone.
+ */
 static inline int zcoll_cmd_reply(struct zcoll_cmd *cmd)
 {
 	if (copy_to_user(cmd->user, &cmd->arg, cmd->reply_size))
@@ -302,32 +332,32 @@ void zcoll_domain_exit(void);
 int zcoll_cmd_domain_create(struct zcoll_cmd *cmd);
 struct zcoll_domain *zcoll_domain_enter(struct zcoll_context *ctx, int fd);
 void zcoll_domain_leave(struct zcoll_domain *domain, struct zcoll_context *ctx);
-struct zcoll_window *zcoll_domain_reserve(struct zcoll_domain *domain,
+struct zcoll_extent *zcoll_domain_reserve(struct zcoll_domain *domain,
 					  unsigned long addr,
 					  unsigned long nr_pages);
-void zcoll_domain_publish(struct zcoll_domain *domain, struct zcoll_window *win,
-			  struct page **pages);
-void zcoll_domain_withdraw(struct zcoll_domain *domain,
-			   struct zcoll_window *win);
+void zcoll_domain_publish(struct zcoll_domain *domain,
+			  struct zcoll_extent *extent, struct page **pages);
+void zcoll_domain_revoke(struct zcoll_domain *domain,
+			 struct zcoll_extent *extent);
 struct zcoll_region *zcoll_domain_region(struct zcoll_domain *domain,
 					 u64 place);
 
 /* mem/mapping.c */
-struct zcoll_window *zcoll_window_create(unsigned long nr_pages);
-void zcoll_window_put(struct zcoll_window *win);
-int zcoll_window_mmap(struct zcoll_window *win, struct vm_area_struct *vma);
-void zcoll_window_revoke(struct zcoll_window *win,
+struct zcoll_extent *zcoll_extent_create(unsigned long nr_pages);
+void zcoll_extent_put(struct zcoll_extent *extent);
+int zcoll_extent_mmap(struct zcoll_extent *extent, struct vm_area_struct *vma);
+void zcoll_extent_revoke(struct zcoll_extent *extent,
 			 struct address_space *mapping);
 int zcoll_cmd_populate(struct zcoll_cmd *cmd);
 
-static inline u64 zcoll_window_offset(const struct zcoll_window *win)
+static inline u64 zcoll_extent_offset(const struct zcoll_extent *extent)
 {
-	return (u64)win->pgoff << PAGE_SHIFT;
+	return (u64)extent->pgoff << PAGE_SHIFT;
 }
 
 /* mem/account.c */
 
-/* Pages between two chances to reschedule, to be killed or to hit the limit. */
+/* Pages to handle between checks for rescheduling, signals and the limit. */
 #define ZCOLL_PIN_BATCH 512UL
 
 int zcoll_account_init(struct zcoll_account *account, struct mm_struct *mm);
@@ -354,16 +384,16 @@ void zcoll_region_destroy_all(struct zcoll_context *ctx);
 __poll_t zcoll_region_poll(struct file *file, struct poll_table_struct *table);
 
 enum zcoll_region_use {
-	ZCOLL_REGION_READ, /* one of the context's own */
-	ZCOLL_REGION_WRITE, /* likewise */
-	ZCOLL_REGION_READ_ANY, /* any member's */
+	ZCOLL_REGION_READ, /* read a region of this context */
+	ZCOLL_REGION_WRITE, /* write a region of this context */
+	ZCOLL_REGION_READ_ANY, /* read a region of any member */
 };
 
 struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
 				       u64 length, enum zcoll_region_use use);
 void zcoll_region_put(struct zcoll_region *region);
 
-/* Its pages, from the one that holds @place on. */
+/* Returns the page array of @region, starting at the page that holds @place. */
 static inline struct page **zcoll_region_pages(struct zcoll_region *region,
 					       u64 place)
 {
@@ -404,10 +434,10 @@ void zcoll_stats_exit(void);
 void zcoll_stat_add(enum zcoll_stat stat, long delta);
 
 /* mm_notifier.c */
-int zcoll_watch_add(struct zcoll_context *ctx,
-		    void (*release)(struct zcoll_context *ctx));
-void zcoll_watch_cancel(struct zcoll_context *ctx);
-void zcoll_watch_remove(struct zcoll_context *ctx);
-void zcoll_watch_exit(void);
+int zcoll_mm_notifier_add(struct zcoll_context *ctx,
+			  void (*release)(struct zcoll_context *ctx));
+void zcoll_mm_notifier_cancel(struct zcoll_context *ctx);
+void zcoll_mm_notifier_remove(struct zcoll_context *ctx);
+void zcoll_mm_notifier_exit(void);
 
 #endif /* ZCOLL_CORE_H */

@@ -20,10 +20,10 @@ struct zcoll_op {
 	int (*run)(struct zcoll_cmd *cmd);
 	u32 min_size;
 	u32 size;
-	bool unlocked; /* need not wait for another thread's pinning */
+	bool unlocked; /* runs without &zcoll_context.lock */
 };
 
-/* @last ends the first published version of the structure: never change it. */
+/* @last is the last field of the structure's first release. Never change it. */
 #define ZCOLL_OP(name, handler, type, last, ...)            \
 	[_IOC_NR(ZCOLL_IOC_##name)] = {                     \
 		.run = handler,                             \
@@ -112,7 +112,7 @@ static int zcoll_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
-/* Whoever asks only about regions needs no ring. */
+/* A caller that polls only for EPOLLPRI (regions) does not need a ring. */
 static __poll_t zcoll_poll(struct file *file, struct poll_table_struct *table)
 {
 	__poll_t wanted = poll_requested_events(table);
@@ -182,13 +182,13 @@ destroy_wq:
 }
 module_init(zcoll_init);
 
-/* Only watches and work outlive what holds the module. */
+/* Only MMU notifiers and work items can outlive the last module reference. */
 static void __exit zcoll_exit(void)
 {
 	misc_deregister(&zcoll_device);
 	zcoll_copy_exit();
 	flush_workqueue(zcoll_wq);
-	zcoll_watch_exit();
+	zcoll_mm_notifier_exit();
 	zcoll_stats_exit();
 	zcoll_netlink_exit();
 	zcoll_rdma_exit();

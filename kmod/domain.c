@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A domain: its file, its members, and the windows that they may map. */
+/* Domains: the domain file, its members, and the extents that they may map. */
 #include <linux/anon_inodes.h>
 #include <linux/file.h>
 #include <linux/mm.h>
@@ -26,7 +26,7 @@ static int zcoll_fs_init_context(struct fs_context *fc)
 	return init_pseudo(fc, ZCOLL_FS_MAGIC) ? 0 : -ENOMEM;
 }
 
-/* No owner, or the mount would keep the module loaded. */
+/* It has no .owner, or the mount would keep the module loaded. */
 static struct file_system_type zcoll_fs = {
 	.name = "zcoll",
 	.init_fs_context = zcoll_fs_init_context,
@@ -63,7 +63,7 @@ static struct zcoll_domain *zcoll_domain_alloc(void)
 	domain->inode = inode;
 	mutex_init(&domain->lock);
 	hash_init(domain->members);
-	xa_init_flags(&domain->windows, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&domain->extents, XA_FLAGS_ACCOUNT);
 	domain->next_pgoff = 1; /* 0 is never an id */
 	zcoll_stat_add(ZCOLL_STAT_DOMAINS, 1);
 	return domain;
@@ -74,7 +74,7 @@ static void zcoll_domain_free(struct kref *ref)
 	struct zcoll_domain *domain = container_of(ref, typeof(*domain), ref);
 
 	WARN_ON_ONCE(domain->nr_members);
-	xa_destroy(&domain->windows);
+	xa_destroy(&domain->extents);
 	mutex_destroy(&domain->lock);
 	iput(domain->inode);
 	kfree(domain);
@@ -98,27 +98,27 @@ static bool zcoll_domain_has_mm(struct zcoll_domain *domain,
 	return false;
 }
 
-static struct zcoll_window *zcoll_domain_window(struct zcoll_domain *domain,
+static struct zcoll_extent *zcoll_domain_extent(struct zcoll_domain *domain,
 						pgoff_t pgoff)
 {
 	unsigned long index = pgoff;
-	struct zcoll_window *win;
+	struct zcoll_extent *extent;
 
 	lockdep_assert_held(&domain->lock);
-	/* The first window that ends at or after the offset. */
-	win = xa_find(&domain->windows, &index, ULONG_MAX, XA_PRESENT);
-	return win && win->pgoff <= pgoff ? win : NULL;
+	/* The first extent that ends at or after the offset. */
+	extent = xa_find(&domain->extents, &index, ULONG_MAX, XA_PRESENT);
+	return extent && extent->pgoff <= pgoff ? extent : NULL;
 }
 
-/* The region that holds @place, with a reference; or NULL. */
+/* Returns the region that holds @place, with a reference, or NULL. */
 struct zcoll_region *zcoll_domain_region(struct zcoll_domain *domain, u64 place)
 {
 	struct zcoll_region *region;
-	struct zcoll_window *win;
+	struct zcoll_extent *extent;
 
 	mutex_lock(&domain->lock);
-	win = zcoll_domain_window(domain, place >> PAGE_SHIFT);
-	region = win ? win->region : NULL;
+	extent = zcoll_domain_extent(domain, place >> PAGE_SHIFT);
+	region = extent ? extent->region : NULL;
 	if (region)
 		kref_get(&region->ref);
 	mutex_unlock(&domain->lock);
@@ -128,18 +128,18 @@ struct zcoll_region *zcoll_domain_region(struct zcoll_domain *domain, u64 place)
 static int zcoll_domain_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct zcoll_domain *domain = file->private_data;
-	struct zcoll_window *win;
+	struct zcoll_extent *extent;
 	int err;
 
 	if (mutex_lock_killable(&domain->lock))
 		return -EINTR;
-	win = zcoll_domain_window(domain, vma->vm_pgoff);
+	extent = zcoll_domain_extent(domain, vma->vm_pgoff);
 	if (!zcoll_domain_has_mm(domain, vma->vm_mm))
 		err = -EPERM;
-	else if (!win)
+	else if (!extent)
 		err = -ENOENT;
 	else
-		err = zcoll_window_mmap(win, vma);
+		err = zcoll_extent_mmap(extent, vma);
 	mutex_unlock(&domain->lock);
 	return err;
 }
@@ -216,7 +216,7 @@ static int zcoll_domain_add_member(struct zcoll_domain *domain,
 	return err;
 }
 
-/* Makes @ctx a member of the domain behind @fd, which lasts until it leaves. */
+/* Adds @ctx to the domain behind @fd. The domain stays valid until @ctx leaves. */
 struct zcoll_domain *zcoll_domain_enter(struct zcoll_context *ctx, int fd)
 {
 	struct zcoll_domain *domain = NULL;
@@ -242,13 +242,13 @@ void zcoll_domain_leave(struct zcoll_domain *domain, struct zcoll_context *ctx)
 	zcoll_domain_put(domain);
 }
 
-static unsigned long zcoll_window_key(const struct zcoll_window *win)
+static unsigned long zcoll_extent_key(const struct zcoll_extent *extent)
 {
-	return win->pgoff + win->nr_pages - 1;
+	return extent->pgoff + extent->nr_pages - 1;
 }
 
 static int zcoll_domain_place(struct zcoll_domain *domain,
-			      struct zcoll_window *win, unsigned long addr)
+			      struct zcoll_extent *extent, unsigned long addr)
 {
 	pgoff_t pgoff = domain->next_pgoff;
 
@@ -257,61 +257,61 @@ static int zcoll_domain_place(struct zcoll_domain *domain,
 	 * thp_get_unmapped_area() aligns a mapping like its offset. Align the
 	 * offset like the owner's address, and huge pages line up in both.
 	 */
-	if (win->nr_pages >= PTRS_PER_PTE)
+	if (extent->nr_pages >= PTRS_PER_PTE)
 		pgoff += ((addr >> PAGE_SHIFT) - pgoff) % PTRS_PER_PTE;
-	if (pgoff + win->nr_pages > ZCOLL_MAX_PGOFF)
+	if (pgoff + extent->nr_pages > ZCOLL_MAX_PGOFF)
 		return -ENOSPC;
 
-	win->pgoff = pgoff;
-	domain->next_pgoff = pgoff + win->nr_pages;
-	return xa_reserve(&domain->windows, zcoll_window_key(win),
+	extent->pgoff = pgoff;
+	domain->next_pgoff = pgoff + extent->nr_pages;
+	return xa_reserve(&domain->extents, zcoll_extent_key(extent),
 			  GFP_KERNEL_ACCOUNT);
 }
 
 /*
- * Returns a window for the pages at the owner's @addr, with an offset of its
- * own. Nobody can map it until zcoll_domain_publish(). Published or not, it
- * ends with zcoll_domain_withdraw().
+ * Returns an extent with a new offset, for the pages at the owner's @addr.
+ * Nobody can map it until zcoll_domain_publish(). Published or not, it must be
+ * released with zcoll_domain_revoke().
  */
-struct zcoll_window *zcoll_domain_reserve(struct zcoll_domain *domain,
+struct zcoll_extent *zcoll_domain_reserve(struct zcoll_domain *domain,
 					  unsigned long addr,
 					  unsigned long nr_pages)
 {
-	struct zcoll_window *win = zcoll_window_create(nr_pages);
+	struct zcoll_extent *extent = zcoll_extent_create(nr_pages);
 	int err;
 
-	if (!win)
+	if (!extent)
 		return ERR_PTR(-ENOMEM);
 	err = mutex_lock_killable(&domain->lock);
 	if (!err) {
-		err = zcoll_domain_place(domain, win, addr);
+		err = zcoll_domain_place(domain, extent, addr);
 		mutex_unlock(&domain->lock);
 	}
 	if (err) {
-		zcoll_window_put(win);
+		zcoll_extent_put(extent);
 		return ERR_PTR(err);
 	}
-	return win;
+	return extent;
 }
 
-/* The caller keeps @pages, and the pages in it, until it withdraws @win. */
-void zcoll_domain_publish(struct zcoll_domain *domain, struct zcoll_window *win,
-			  struct page **pages)
+/* The caller must keep @pages, and the pages in it, until it revokes @extent. */
+void zcoll_domain_publish(struct zcoll_domain *domain,
+			  struct zcoll_extent *extent, struct page **pages)
 {
-	win->pages = pages;
+	extent->pages = pages;
 	mutex_lock(&domain->lock);
 	/* The entry is reserved, so this cannot fail. */
-	xa_store(&domain->windows, zcoll_window_key(win), win, GFP_NOWAIT);
+	xa_store(&domain->extents, zcoll_extent_key(extent), extent, GFP_NOWAIT);
 	mutex_unlock(&domain->lock);
 }
 
-/* On return no page table refers to the pages, and @win is gone. */
-void zcoll_domain_withdraw(struct zcoll_domain *domain,
-			   struct zcoll_window *win)
+/* On return no page table refers to the pages, and @extent must not be used. */
+void zcoll_domain_revoke(struct zcoll_domain *domain,
+			 struct zcoll_extent *extent)
 {
 	mutex_lock(&domain->lock);
-	xa_erase(&domain->windows, zcoll_window_key(win));
+	xa_erase(&domain->extents, zcoll_extent_key(extent));
 	mutex_unlock(&domain->lock);
-	zcoll_window_revoke(win, domain->inode->i_mapping);
-	zcoll_window_put(win);
+	zcoll_extent_revoke(extent, domain->inode->i_mapping);
+	zcoll_extent_put(extent);
 }

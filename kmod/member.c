@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A context: one open of the device, its membership and its status area.
+ * A context's membership of a domain: joining, leaving, its status area, and
+ * the query of features and limits.
  *
- * It leaves its domain when its file is closed or when its address space ends,
- * whichever is first. No command can run at either time, or afterwards: a
- * command holds the file and runs in that address space.
+ * A context leaves its domain when its file is closed or its address space
+ * exits, whichever is first. No ioctl can run at either time, or afterwards: an
+ * ioctl holds the file and runs in that address space.
  */
 #include <linux/mm.h>
 #include <linux/slab.h>
@@ -25,7 +26,7 @@
 
 static int zcoll_status_create(struct zcoll_context *ctx)
 {
-	struct zcoll_window *win;
+	struct zcoll_extent *extent;
 	struct page **pages;
 	int err = -ENOMEM;
 	unsigned long i;
@@ -41,14 +42,14 @@ static int zcoll_status_create(struct zcoll_context *ctx)
 	for (i = 0; i < ZCOLL_STATUS_PAGES; i++)
 		pages[i] = vmalloc_to_page(status + i * PAGE_SIZE);
 
-	win = zcoll_domain_reserve(ctx->domain, 0, ZCOLL_STATUS_PAGES);
-	if (IS_ERR(win)) {
-		err = PTR_ERR(win);
+	extent = zcoll_domain_reserve(ctx->domain, 0, ZCOLL_STATUS_PAGES);
+	if (IS_ERR(extent)) {
+		err = PTR_ERR(extent);
 		goto free_pages;
 	}
 	ctx->status = status;
 	ctx->status_pages = pages;
-	ctx->status_window = win;
+	ctx->status_extent = extent;
 	return 0;
 
 free_pages:
@@ -58,13 +59,13 @@ free_status:
 	return err;
 }
 
-/* Mappings then read as zeros, which is how a free slot looks. */
+/* Mappings of the area then read as zeros, so every slot appears free. */
 static void zcoll_status_destroy(struct zcoll_context *ctx)
 {
-	zcoll_domain_withdraw(ctx->domain, ctx->status_window);
+	zcoll_domain_revoke(ctx->domain, ctx->status_extent);
 	kfree(ctx->status_pages);
 	vfree(ctx->status);
-	ctx->status_window = NULL;
+	ctx->status_extent = NULL;
 	ctx->status_pages = NULL;
 	ctx->status = NULL;
 }
@@ -103,22 +104,22 @@ int zcoll_cmd_join(struct zcoll_cmd *cmd)
 	if (IS_ERR(domain))
 		return PTR_ERR(domain);
 	ctx->domain = domain;
-	err = zcoll_watch_add(ctx, zcoll_context_leave);
+	err = zcoll_mm_notifier_add(ctx, zcoll_context_leave);
 	if (err)
 		goto leave;
 	err = zcoll_status_create(ctx);
 	if (err)
-		goto unwatch;
+		goto cancel_notifier;
 	err = zcoll_registry_reserve(ctx);
 	if (err)
 		goto destroy_status;
 
 	arg->status_bytes = ZCOLL_STATUS_BYTES;
-	arg->status_offset = zcoll_window_offset(ctx->status_window);
+	arg->status_offset = zcoll_extent_offset(ctx->status_extent);
 	err = zcoll_cmd_reply(cmd);
 	if (err)
 		goto unlist;
-	zcoll_domain_publish(domain, ctx->status_window, ctx->status_pages);
+	zcoll_domain_publish(domain, ctx->status_extent, ctx->status_pages);
 	zcoll_registry_publish(ctx);
 	zcoll_trace_join(ctx);
 	zcoll_netlink_member(ctx, ZCOLL_NL_CMD_JOIN);
@@ -128,8 +129,8 @@ unlist:
 	zcoll_registry_remove(ctx);
 destroy_status:
 	zcoll_status_destroy(ctx);
-unwatch:
-	zcoll_watch_cancel(ctx);
+cancel_notifier:
+	zcoll_mm_notifier_cancel(ctx);
 leave:
 	zcoll_domain_leave(domain, ctx);
 	ctx->domain = NULL;
@@ -157,11 +158,11 @@ int zcoll_cmd_query(struct zcoll_cmd *cmd)
 	return zcoll_cmd_reply(cmd);
 }
 
-/* On close. What a device is still using keeps the context a while longer. */
+/* Requests that a device is still working on keep the context alive after this. */
 void zcoll_context_close(struct zcoll_context *ctx)
 {
 	zcoll_context_leave(ctx);
 	zcoll_rdma_close(ctx);
-	zcoll_watch_remove(ctx);
+	zcoll_mm_notifier_remove(ctx);
 	zcoll_context_put(ctx);
 }

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The generic netlink family.
+ * The generic netlink family, through which monitors list contexts, channels
+ * and connections and receive events.
  *
- * A dump holds the registry's lock for one message at a time, and under it only
- * peeks. So it waits for no job, and no job waits for a slow reader. Between
- * messages it keeps nothing but its place.
+ * A dump holds zcoll_registry_lock for one message at a time, and takes no
+ * other sleeping lock under it. So it waits for no job, and no job waits for a
+ * slow reader. Between messages it keeps only its position.
  */
 #include <linux/cred.h>
 #include <linux/module.h>
@@ -21,11 +22,11 @@
 #define ZCOLL_NL_REGISTER_TRIES 4
 
 /**
- * struct zcoll_nl_dump - in &netlink_callback.ctx
- * @context: The next one to look at
- * @last: The last one that was asked for
- * @item: The next within @context
- * @admin: The reader sees all
+ * struct zcoll_nl_dump - the position of a dump, in &netlink_callback.ctx
+ * @context: Id of the next context to look at
+ * @last: Id of the last context that was asked for
+ * @item: Index of the next item within @context
+ * @admin: The reader may see every context
  */
 struct zcoll_nl_dump {
 	unsigned long context;
@@ -42,7 +43,7 @@ typedef int zcoll_nl_fill_t(struct sk_buff *skb, struct netlink_callback *cb,
 			    struct zcoll_context *ctx, unsigned long *item);
 
 static struct genl_family zcoll_nl_family;
-/* Whoever is in the group has been checked. Constant once loaded. */
+/* Every listener in the group has passed the capability check. Set at load. */
 static bool zcoll_nl_group_safe;
 
 static int zcoll_nl_put_u64(struct sk_buff *skb, int type, u64 value)
@@ -50,14 +51,17 @@ static int zcoll_nl_put_u64(struct sk_buff *skb, int type, u64 value)
 	return nla_put_u64_64bit(skb, type, value, ZCOLL_NL_A_PAD);
 }
 
-static int zcoll_nl_put_traffic(struct sk_buff *skb,
-				const struct zcoll_traffic *traffic)
+static int zcoll_nl_put_counts(struct sk_buff *skb,
+			       const struct zcoll_byte_counts *counts)
 {
-	return zcoll_nl_put_u64(skb, ZCOLL_NL_A_SENT_BYTES, traffic->sent) ?:
-	       zcoll_nl_put_u64(skb, ZCOLL_NL_A_READ_BYTES, traffic->read);
+	return zcoll_nl_put_u64(skb, ZCOLL_NL_A_SENT_BYTES, counts->sent) ?:
+	       zcoll_nl_put_u64(skb, ZCOLL_NL_A_READ_BYTES, counts->read);
 }
 
-/* Of whoever opened the socket. A dump runs within a call on its file. */
+/*
+ * Returns the credentials of whoever opened the socket. The file is valid,
+ * because a dump runs within a call on it.
+ */
 static const struct cred *zcoll_nl_reader(const struct netlink_callback *cb)
 {
 	return NETLINK_CB(cb->skb).sk->sk_socket->file->f_cred;
@@ -69,9 +73,9 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 {
 	struct user_namespace *user_ns = zcoll_nl_reader(cb)->user_ns;
 	u64 pinned = READ_ONCE(ctx->account.nr_pages) << PAGE_SHIFT;
-	struct zcoll_traffic traffic = {};
+	struct zcoll_byte_counts counts = {};
 	u32 regions, channels, connections;
-	struct zcoll_lane_view lane;
+	struct zcoll_vchan_info vchan;
 	pid_t pid = pid_vnr(ctx->pid);
 	u64 dma_bytes = 0;
 
@@ -79,9 +83,9 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 		return -ENOENT;
 	/* A registration may be under way, and either count will do. */
 	regions = data_race(bitmap_weight(ctx->slots, ZCOLL_MAX_REGIONS));
-	for (channels = 0; zcoll_dma_view(ctx, channels, &lane); channels++)
-		dma_bytes += lane.bytes;
-	connections = zcoll_rdma_totals(ctx, &traffic);
+	for (channels = 0; zcoll_dma_get_info(ctx, channels, &vchan); channels++)
+		dma_bytes += vchan.bytes;
+	connections = zcoll_rdma_totals(ctx, &counts);
 
 	if (zcoll_nl_put_u64(skb, ZCOLL_NL_A_DOMAIN, ctx->domain->id) ||
 	    (pid && nla_put_u32(skb, ZCOLL_NL_A_PID, pid)) ||
@@ -93,27 +97,27 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 	    zcoll_nl_put_u64(skb, ZCOLL_NL_A_DMA_BYTES, dma_bytes) ||
 	    nla_put_u32(skb, ZCOLL_NL_A_CONNECTIONS, connections))
 		return -EMSGSIZE;
-	return zcoll_nl_put_traffic(skb, &traffic);
+	return zcoll_nl_put_counts(skb, &counts);
 }
 
 static int zcoll_nl_fill_channel(struct sk_buff *skb,
 				 struct netlink_callback *cb,
 				 struct zcoll_context *ctx, unsigned long *item)
 {
-	struct zcoll_lane_view lane;
+	struct zcoll_vchan_info vchan;
 
-	if (!zcoll_dma_view(ctx, *item, &lane))
+	if (!zcoll_dma_get_info(ctx, *item, &vchan))
 		return -ENOENT;
-	if (nla_put_string(skb, ZCOLL_NL_A_DEVICE, lane.name) ||
-	    (lane.node != NUMA_NO_NODE &&
-	     nla_put_u32(skb, ZCOLL_NL_A_NUMA_NODE, lane.node)) ||
-	    (lane.stalled && nla_put_flag(skb, ZCOLL_NL_A_STALLED)))
+	if (nla_put_string(skb, ZCOLL_NL_A_DEVICE, vchan.name) ||
+	    (vchan.node != NUMA_NO_NODE &&
+	     nla_put_u32(skb, ZCOLL_NL_A_NUMA_NODE, vchan.node)) ||
+	    (vchan.stalled && nla_put_flag(skb, ZCOLL_NL_A_STALLED)))
 		return -EMSGSIZE;
-	return zcoll_nl_put_u64(skb, ZCOLL_NL_A_DMA_BYTES, lane.bytes);
+	return zcoll_nl_put_u64(skb, ZCOLL_NL_A_DMA_BYTES, vchan.bytes);
 }
 
-static int zcoll_nl_put_end(struct sk_buff *skb, int address_type,
-			    int port_type, const struct zcoll_endpoint *end)
+static int zcoll_nl_put_address(struct sk_buff *skb, int address_type,
+				int port_type, const struct zcoll_ip_port *end)
 {
 	if (!end->port)
 		return 0;
@@ -126,21 +130,21 @@ static int zcoll_nl_fill_connection(struct sk_buff *skb,
 				    struct zcoll_context *ctx,
 				    unsigned long *item)
 {
-	struct zcoll_conn_view conn;
+	struct zcoll_conn_info conn;
 
-	if (!zcoll_rdma_view(ctx, item, &conn))
+	if (!zcoll_rdma_get_info(ctx, item, &conn))
 		return -ENOENT;
 	if (nla_put_u32(skb, ZCOLL_NL_A_CONNECTION, *item) ||
 	    nla_put_u32(skb, ZCOLL_NL_A_STATE, conn.state) ||
 	    (conn.error && nla_put_u32(skb, ZCOLL_NL_A_ERROR, -conn.error)) ||
 	    (conn.device[0] &&
 	     nla_put_string(skb, ZCOLL_NL_A_DEVICE, conn.device)) ||
-	    zcoll_nl_put_end(skb, ZCOLL_NL_A_LOCAL_ADDRESS,
-			     ZCOLL_NL_A_LOCAL_PORT, &conn.local) ||
-	    zcoll_nl_put_end(skb, ZCOLL_NL_A_PEER_ADDRESS, ZCOLL_NL_A_PEER_PORT,
-			     &conn.peer))
+	    zcoll_nl_put_address(skb, ZCOLL_NL_A_LOCAL_ADDRESS,
+				 ZCOLL_NL_A_LOCAL_PORT, &conn.local) ||
+	    zcoll_nl_put_address(skb, ZCOLL_NL_A_PEER_ADDRESS, ZCOLL_NL_A_PEER_PORT,
+				 &conn.peer))
 		return -EMSGSIZE;
-	return zcoll_nl_put_traffic(skb, &conn.traffic);
+	return zcoll_nl_put_counts(skb, &conn.counts);
 }
 
 static struct zcoll_nl_dump *zcoll_nl_dump_of(struct netlink_callback *cb)
@@ -179,7 +183,10 @@ static int zcoll_nl_put_item(struct sk_buff *skb, struct netlink_callback *cb,
 	return err;
 }
 
-/* Moves on by one item or one context. False at the end of @skb or the dump. */
+/*
+ * Advances by one item or context. Returns false at the end of @skb or the
+ * dump.
+ */
 static bool zcoll_nl_step(struct sk_buff *skb, struct netlink_callback *cb,
 			  zcoll_nl_fill_t *fill)
 {
@@ -224,7 +231,10 @@ static int zcoll_nl_start(struct netlink_callback *cb)
 	struct zcoll_nl_dump *dump = zcoll_nl_dump_of(cb);
 	const struct nlattr *only;
 
-	/* The policy has been applied. Kernels differ in where they keep that. */
+	/*
+	 * The policy has been checked, but kernels keep the result in different
+	 * places.
+	 */
 	only = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, ZCOLL_NL_A_CONTEXT);
 	dump->context = only ? nla_get_u64(only) : 0;
 	dump->last = only ? dump->context : ULONG_MAX;
@@ -272,7 +282,7 @@ static void zcoll_nl_event(enum zcoll_nl_cmd cmd, unsigned long context,
 		return;
 	}
 	genlmsg_end(skb, header);
-	/* To init_net alone: anyone can be the administrator of another. */
+	/* Send only to init_net: anyone can be the administrator of another. */
 	genlmsg_multicast(&zcoll_nl_family, skb, 0, 0, GFP_KERNEL);
 }
 

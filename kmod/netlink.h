@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Events for monitors. All of these may sleep. */
+/* Events for netlink monitors. All of these functions may sleep. */
 #ifndef ZCOLL_NETLINK_H
 #define ZCOLL_NETLINK_H
 
@@ -11,7 +11,7 @@
 
 void zcoll_netlink_member(const struct zcoll_context *ctx,
 			  enum zcoll_nl_cmd cmd);
-/* It is up if @err is 0, else down. */
+/* Reports that a connection is up if @err is 0, and down otherwise. */
 void zcoll_netlink_connection(unsigned long context, u32 id, int err);
 int zcoll_netlink_init(void);
 void zcoll_netlink_exit(void);

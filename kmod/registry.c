@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Members by id. Ids only grow, so a walk can drop the lock and go on later. */
+/*
+ * The registry of all contexts that are members of a domain, indexed by id. Ids
+ * only grow, so a walk can drop the lock and continue later.
+ */
 #include "registry.h"
 
-/* Keeps the listed contexts whole: registry.h has its rules. */
+/* registry.h gives the rules for this lock. */
 DEFINE_MUTEX(zcoll_registry_lock);
 static DEFINE_XARRAY_FLAGS(zcoll_registry, XA_FLAGS_ACCOUNT);
 static atomic_long_t zcoll_last_context_id;
 
-/* Gives @ctx its id. Published or not, it ends with zcoll_registry_remove(). */
+/* Gives @ctx its id. Published or not, undo this with zcoll_registry_remove(). */
 int zcoll_registry_reserve(struct zcoll_context *ctx)
 {
 	ctx->id = atomic_long_inc_return(&zcoll_last_context_id);
@@ -30,7 +33,7 @@ void zcoll_registry_remove(struct zcoll_context *ctx)
 	mutex_unlock(&zcoll_registry_lock);
 }
 
-/* The member with the lowest id from @first_id on; or NULL. */
+/* Returns the member with the lowest id that is at least @first_id, or NULL. */
 struct zcoll_context *zcoll_registry_find(unsigned long first_id)
 {
 	lockdep_assert_held(&zcoll_registry_lock);

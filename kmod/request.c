@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a request and of its chain, and the opcodes that need no device. */
+/*
+ * The life cycle of requests, and of chains of requests linked by
+ * ZCOLL_SQE_LINK: starting, completing and cancelling them. The code of each
+ * opcode is reached through &struct zcoll_request_ops.
+ */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
@@ -62,7 +66,7 @@ static void zcoll_request_unprepare(struct zcoll_request *req)
 		req->ops->unprepare(req);
 }
 
-/* Returns the next of the chain. */
+/* Returns the next request of the chain. */
 static struct zcoll_request *zcoll_request_free(struct zcoll_request *req)
 {
 	struct zcoll_request *next = req->next;
@@ -91,7 +95,7 @@ static struct zcoll_request *zcoll_request_complete(struct zcoll_request *req,
 	return zcoll_request_free(req);
 }
 
-/* For a chain that was never taken. */
+/* Frees a chain whose entries were not consumed, and posts no completions. */
 void zcoll_chain_free(struct zcoll_request *first)
 {
 	while (first) {
@@ -101,7 +105,7 @@ void zcoll_chain_free(struct zcoll_request *first)
 	}
 }
 
-/* For a chain that is in no list. */
+/* Completes each request of a chain with @err. The chain must be in no list. */
 void zcoll_chain_fail(struct zcoll_request *first, int err)
 {
 	while (first) {
@@ -110,7 +114,10 @@ void zcoll_chain_fail(struct zcoll_request *first, int err)
 	}
 }
 
-/* Returns the next of the chain if that is to start, which the caller sees to. */
+/*
+ * Completes @req. Returns the next request of the chain if the caller must
+ * start it, or else NULL.
+ */
 static struct zcoll_request *zcoll_request_end(struct zcoll_request *req,
 					       int result)
 {
@@ -133,7 +140,7 @@ static struct zcoll_request *zcoll_request_end(struct zcoll_request *req,
 	return NULL;
 }
 
-/* As zcoll_request_end(); NULL also if the request is in flight. */
+/* Returns what zcoll_request_end() does, or NULL if the request is in flight. */
 static struct zcoll_request *zcoll_request_start(struct zcoll_request *req)
 {
 	int result = req->cancelled ? -ECANCELED : zcoll_request_check(req);
@@ -170,7 +177,10 @@ static void zcoll_ring_kick(struct zcoll_ring *ring)
 		zcoll_context_put(ring->ctx);
 }
 
-/* Drops the start lock, and calls back a worker that may have found it taken. */
+/*
+ * Drops the start lock, and requeues the worker, which may have failed to take
+ * it.
+ */
 void zcoll_chains_unlock(struct zcoll_ring *ring)
 {
 	if (unlikely(ring->before_unlock)) {
@@ -210,9 +220,9 @@ static struct zcoll_request *zcoll_ring_next_ready(struct zcoll_ring *ring)
 }
 
 /*
- * One request a turn, so that a cancellation or an exit waits for one at most.
- * A doorbell can copy for hours. Workers that waited for it would use up the
- * workqueue, which all users share.
+ * Starts one ready request in each run, so that a cancellation or an exit waits
+ * for one at most. It only tries the lock: a doorbell can copy for hours, and
+ * workers that waited for it would use up the workqueue, which all users share.
  */
 void zcoll_chains_resume(struct work_struct *work)
 {
@@ -251,7 +261,7 @@ static bool zcoll_chain_has(const struct zcoll_request *req, u64 user_data)
 	return req;
 }
 
-/* All of them if @user_data is NULL. */
+/* Cancels each chain that contains *@user_data, or every chain if that is NULL. */
 void zcoll_chains_cancel(struct zcoll_ring *ring, const u64 *user_data)
 {
 	struct zcoll_request *req;

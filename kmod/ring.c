@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A ring's shared memory: setting it up, taking entries, posting completions.
+ * A ring's shared memory: allocating and mapping it, and posting completions.
+ * submit.c takes the entries.
  *
  * User space may write anything there at any time. So we keep our own indices,
- * read each of theirs once a doorbell, and look only at our copy of an entry.
+ * read each of its indices once a doorbell, and use only our copy of an entry.
  *
  *   user space                        kernel
  *   fill entry, release sq_tail  -->  acquire sq_tail, copy entry
@@ -12,7 +13,7 @@
  *   read it, release cq_head     -->  acquire cq_head, take more entries
  *
  * One entry makes one completion. So while sq_head is at most cq_entries ahead
- * of cq_head, each request has a place for its completion, and their number is
+ * of cq_head, each request has room for its completion, and their number is
  * bounded.
  */
 #include <linux/poll.h>
@@ -62,7 +63,7 @@ struct zcoll_ring *zcoll_ring_create(struct zcoll_context *ctx,
 	return ring;
 }
 
-/* By PFN, so nothing but the mapping, which holds the file, can hold a page. */
+/* Maps by PFN, so that only the mapping, which holds the file, can hold a page. */
 int zcoll_ring_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct zcoll_context *ctx = file->private_data;
@@ -118,7 +119,7 @@ void zcoll_ring_post(struct zcoll_ring *ring, const struct zcoll_cqe *cqe)
 		wake_up_interruptible_poll(&ring->wait, EPOLLIN | EPOLLRDNORM);
 }
 
-/* How many more entries have a place for their completions, or -EINVAL. */
+/* Returns how many more entries have room for their completions, or -EINVAL. */
 int zcoll_ring_room(struct zcoll_ring *ring)
 {
 	/* Pairs with user space's release: it has read what lies before. */

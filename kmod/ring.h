@@ -12,25 +12,25 @@
 #define ZCOLL_MAX_RING_ENTRIES 65536
 
 /**
- * struct zcoll_ring - lasts as long as its context
- * @ctx: The owner
+ * struct zcoll_ring - a context's submission and completion queues
+ * @ctx: The owner. The ring lasts as long as it does.
  * @indices: The start of the shared memory. None of it is trusted.
  * @sqes: The submission queue, in that memory
  * @cqes: The completion queue
- * @bytes: Its length
+ * @bytes: The length of the shared memory
  * @sq_entries: Size of @sqes
  * @cq_entries: Size of @cqes
  * @start_lock: Held to start or cancel a request, and guards @sq_head. No
  *              worker waits for it: drop it with zcoll_chains_unlock().
- * @sq_head: Our copy: entries taken
+ * @sq_head: Our private copy of the index: the number of entries taken
  * @before_unlock: Under @start_lock. A request may set it, to have it called once
  *                 just before that lock is dropped.
  * @lock: Guards the two lists, and the links of the requests in them
  * @chains: The first unfinished request of each chain
- * @ready: Those of them that wait for @work to start them
+ * @ready: Those of @chains that wait for @work to start them
  * @work: Holds a reference on @ctx while it is pending
  * @cq_lock: Guards @cq_tail and @cqes
- * @cq_tail: Our copy: completions posted
+ * @cq_tail: Our private copy of the index: the number of completions posted
  * @wait: For poll()
  */
 struct zcoll_ring {
@@ -60,13 +60,13 @@ struct zcoll_ring {
  * struct zcoll_request - an entry that has been taken and has not completed
  * @ctx: The submitter; holds a reference
  * @sqe: Our copy of the entry
- * @key: For the completion
- * @value: Likewise
+ * @key: Returned in &zcoll_cqe.key
+ * @value: Returned in &zcoll_cqe.value
  * @cancelled: It should end soon; read it with READ_ONCE()
  * @started: Its &zcoll_request_ops.start has been called
- * @result: For @work
+ * @result: The result that @work completes it with
  * @ops: NULL if the opcode is unknown
- * @next: In its chain
+ * @next: The next request of its chain
  * @chain: In &zcoll_ring.chains
  * @ready: In &zcoll_ring.ready
  * @work: For zcoll_request_done_later()
@@ -99,18 +99,18 @@ enum {
 };
 
 /**
- * struct zcoll_request_ops - one opcode
- * @size: Of the zeroed structure that begins with the request
- * @uses: The other fields are known to be 0, and a length to be 1 to
- *        ZCOLL_MAX_ENTRY_BYTES
+ * struct zcoll_request_ops - the implementation of one opcode
+ * @size: The size of the zeroed structure that begins with the request
+ * @uses: ZCOLL_USES_* flags. Before @start the other fields are checked to be 0,
+ *        and a length to be from 1 to ZCOLL_MAX_ENTRY_BYTES.
  * @prepare: Optional. Called in the task that rings the doorbell, before the
- *           entry is checked, for what only that task can do. Returns false
- *           for want of memory, and then the entry is not taken.
+ *           entry is checked, for what only that task can do. Returns false if
+ *           memory runs out, and then the entry is not taken.
  * @unprepare: Undoes a successful @prepare, before any completion is posted
- * @start: Under &zcoll_ring.start_lock, in the caller or in a worker, while the
- *         context is in its domain. Returns the result; or -EIOCBQUEUED, and
- *         then the request ends with one of the two calls below, perhaps before
- *         this has returned.
+ * @start: Called under &zcoll_ring.start_lock, in the submitter or in a worker,
+ *         while the context is in its domain. Returns the result, or
+ *         -EIOCBQUEUED. In that case the request ends with zcoll_request_done()
+ *         or zcoll_request_done_later(), perhaps before this has returned.
  * @cancel: Optional. Called once at most, after @start has queued the request,
  *          under &zcoll_ring.start_lock and &zcoll_ring.lock. The request may
  *          be ending already. Must not wait for it, nor call
@@ -139,9 +139,9 @@ static inline struct zcoll_ring *zcoll_ring_of(struct zcoll_context *ctx)
 
 /* request.c */
 
-/* Sleeps, and takes &zcoll_ring.lock, but never &zcoll_ring.start_lock. */
+/* Completes @req. Sleeps, and takes &zcoll_ring.lock but never the start lock. */
 void zcoll_request_done(struct zcoll_request *req, int result);
-/* The same from any context, by way of a worker. */
+/* Completes @req in a worker. May be called from any context. */
 void zcoll_request_done_later(struct zcoll_request *req, int result);
 
 struct zcoll_request *zcoll_request_create(struct zcoll_context *ctx,

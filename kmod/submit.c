@@ -208,7 +208,10 @@ int zcoll_cmd_ring_cancel(struct zcoll_cmd *cmd)
 	return 0;
 }
 
-/* The context is leaving, and no command can run: nothing starts after this. */
+/*
+ * Cancels all requests. The context is leaving and no ioctl can run, so nothing
+ * starts after this.
+ */
 void zcoll_ring_stop(struct zcoll_ring *ring)
 {
 	if (!ring)

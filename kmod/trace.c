@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* User space's events: the switches that ask for them, and ZCOLL_SQE_TRACE. */
+/*
+ * Defines the tracepoints, and handles those that user space emits. The status
+ * area tells each context which of them are enabled, and the TRACE opcode fires
+ * them.
+ */
 #include <linux/ctype.h>
 #include <linux/sched.h>
 #include <linux/uaccess.h>
@@ -9,7 +13,10 @@
 #define CREATE_TRACE_POINTS
 #include "trace.h"
 
-/* Under zcoll_registry_lock, as is each write of &zcoll_status.tracing. */
+/*
+ * The enabled tracepoints. Under zcoll_registry_lock, as is each write of
+ * &zcoll_status.tracing.
+ */
 static u64 zcoll_tracing;
 
 /* @ctx is in the registry by now, so it misses no later change. */
@@ -20,8 +27,8 @@ void zcoll_trace_join(struct zcoll_context *ctx)
 	mutex_unlock(&zcoll_registry_lock);
 }
 
-/* Under tracepoints_mutex, so it must not wait for any one job. */
-static void zcoll_switch(enum zcoll_tracepoint tracepoint, bool on)
+/* Runs under tracepoints_mutex, so it must not wait for any one job. */
+static void zcoll_set_tracing(enum zcoll_tracepoint tracepoint, bool on)
 {
 	struct zcoll_context *ctx;
 
@@ -41,12 +48,12 @@ static void zcoll_switch(enum zcoll_tracepoint tracepoint, bool on)
 #define ZCOLL_DEFINE_HOOKS(name, NAME)                         \
 	int zcoll_##name##_on(void)                            \
 	{                                                      \
-		zcoll_switch(ZCOLL_TRACEPOINT_##NAME, true);   \
+		zcoll_set_tracing(ZCOLL_TRACEPOINT_##NAME, true);   \
 		return 0;                                      \
 	}                                                      \
 	void zcoll_##name##_off(void)                          \
 	{                                                      \
-		zcoll_switch(ZCOLL_TRACEPOINT_##NAME, false);  \
+		zcoll_set_tracing(ZCOLL_TRACEPOINT_##NAME, false);  \
 	}
 
 ZCOLL_DEFINE_HOOKS(collective_begin, COLLECTIVE_BEGIN)
@@ -54,7 +61,7 @@ ZCOLL_DEFINE_HOOKS(collective_end, COLLECTIVE_END)
 ZCOLL_DEFINE_HOOKS(message_begin, MESSAGE_BEGIN)
 ZCOLL_DEFINE_HOOKS(message_end, MESSAGE_END)
 
-/* One word, so that it can pass for no other field or line of a trace. */
+/* Makes @text one printable word, so that it cannot forge a field or a line. */
 static void zcoll_make_printable(char *text, size_t size)
 {
 	size_t i, len = strnlen(text, size - 1);
@@ -95,7 +102,10 @@ static int zcoll_trace_start(struct zcoll_request *req)
 	struct zcoll_trace_record record;
 	int err;
 
-	/* A worker has neither the record nor the task that the event is of. */
+	/*
+	 * A worker cannot read the record, and is not the task that the event
+	 * is about.
+	 */
 	if (current->mm != req->ctx->mm)
 		return -EINVAL;
 	err = zcoll_record_read(&record, &req->sqe);

@@ -120,8 +120,8 @@ TRACE_EVENT_CONDITION(zcoll_ring_complete,
 /* Copies */
 
 DECLARE_EVENT_CLASS(zcoll_dma,
-		    TP_PROTO(const struct zcoll_piece *piece, int error),
-		    TP_ARGS(piece, error),
+		    TP_PROTO(const struct zcoll_chunk *chunk, int error),
+		    TP_ARGS(chunk, error),
 		    TP_STRUCT__entry(__field(u64, context)
 				     __field(u64, user_data)
 				     __field(int, device)
@@ -129,12 +129,12 @@ DECLARE_EVENT_CLASS(zcoll_dma,
 				     __field(u32, offset)
 				     __field(u32, bytes)
 				     __field(int, error)),
-		    TP_fast_assign(__entry->context = piece->copy->req.ctx->id;
-				   __entry->user_data = piece->copy->req.sqe.user_data;
-				   __entry->device = piece->lane->channel->dev_id;
-				   __entry->channel = piece->lane->channel->chan_id;
-				   __entry->offset = piece->offset;
-				   __entry->bytes = piece->bytes;
+		    TP_fast_assign(__entry->context = chunk->copy->req.ctx->id;
+				   __entry->user_data = chunk->copy->req.sqe.user_data;
+				   __entry->device = chunk->vchan->channel->dev_id;
+				   __entry->channel = chunk->vchan->channel->chan_id;
+				   __entry->offset = chunk->offset;
+				   __entry->bytes = chunk->bytes;
 				   __entry->error = error;),
 		    TP_printk("context=%llu user_data=0x%llx device=%d channel=%d offset=%u bytes=%u error=%d",
 			      __entry->context, __entry->user_data, __entry->device,
@@ -142,12 +142,12 @@ DECLARE_EVENT_CLASS(zcoll_dma,
 			      __entry->error));
 
 DEFINE_EVENT(zcoll_dma, zcoll_dma_submit,
-	     TP_PROTO(const struct zcoll_piece *piece, int error),
-	     TP_ARGS(piece, error));
+	     TP_PROTO(const struct zcoll_chunk *chunk, int error),
+	     TP_ARGS(chunk, error));
 
 DEFINE_EVENT(zcoll_dma, zcoll_dma_complete,
-	     TP_PROTO(const struct zcoll_piece *piece, int error),
-	     TP_ARGS(piece, error));
+	     TP_PROTO(const struct zcoll_chunk *chunk, int error),
+	     TP_ARGS(chunk, error));
 
 TRACE_EVENT_CONDITION(zcoll_dma_fallback,
 		      TP_PROTO(const struct zcoll_request *req, u32 offset, u32 bytes),
@@ -221,7 +221,7 @@ DEFINE_EVENT(zcoll_rdma_work, zcoll_rdma_complete,
 		      int error),
 	     TP_ARGS(req, work_requests, error));
 
-/* What user space hands over. Each has a switch, which its hooks work. */
+/* Events that user space emits. The hooks tell it when each one is enabled. */
 
 int zcoll_collective_begin_on(void);
 void zcoll_collective_begin_off(void);

@@ -14,7 +14,7 @@ static bool zcoll_copy_revoked(const struct zcoll_copy *copy)
 	return READ_ONCE(copy->to->revoked) || READ_ONCE(copy->from->revoked);
 }
 
-/* Why it should go no further, or 0. */
+/* Returns the error that should stop @copy, or 0. */
 static int zcoll_copy_check(const struct zcoll_copy *copy)
 {
 	if (READ_ONCE(copy->req.cancelled))
@@ -29,9 +29,10 @@ int zcoll_copy_result(const struct zcoll_copy *copy, int err)
 	return zcoll_copy_revoked(copy) ? -ENOENT : copy->req.sqe.length;
 }
 
-static struct zcoll_spot zcoll_spot_at(struct zcoll_region *region, u64 place)
+static struct zcoll_segment zcoll_segment_at(struct zcoll_region *region,
+					     u64 place)
 {
-	return (struct zcoll_spot){
+	return (struct zcoll_segment){
 		.page = *zcoll_region_pages(region, place),
 		.offset = offset_in_page(place),
 	};
@@ -44,7 +45,7 @@ int zcoll_copy_by_cpu(const struct zcoll_copy *copy, u32 offset, u32 end)
 	if (!zcoll_copy_check(copy))
 		trace_zcoll_dma_fallback(&copy->req, offset, end - offset);
 	while (offset < end) {
-		struct zcoll_spot to, from;
+		struct zcoll_segment to, from;
 		int err = zcoll_copy_check(copy);
 		u32 bytes;
 
@@ -52,8 +53,8 @@ int zcoll_copy_by_cpu(const struct zcoll_copy *copy, u32 offset, u32 end)
 			return err;
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		to = zcoll_spot_at(copy->to, sqe->local + offset);
-		from = zcoll_spot_at(copy->from, sqe->remote + offset);
+		to = zcoll_segment_at(copy->to, sqe->local + offset);
+		from = zcoll_segment_at(copy->from, sqe->remote + offset);
 		bytes = min_t(u32, end - offset,
 			      PAGE_SIZE - max(to.offset, from.offset));
 		memcpy_page(to.page, to.offset, from.page, from.offset, bytes);
@@ -64,7 +65,7 @@ int zcoll_copy_by_cpu(const struct zcoll_copy *copy, u32 offset, u32 end)
 	return 0;
 }
 
-/* How many of the @max bytes at @place are physically contiguous. */
+/* Returns how many of the @max bytes at @place are physically contiguous. */
 static u32 zcoll_contiguous(struct zcoll_region *region, u64 place, u32 max)
 {
 	struct page **page = zcoll_region_pages(region, place);
@@ -77,21 +78,24 @@ static u32 zcoll_contiguous(struct zcoll_region *region, u64 place, u32 max)
 	return min(bytes, max);
 }
 
-/* The caller must not touch @copy afterwards. */
-void zcoll_copy_settle(struct zcoll_copy *copy, int err)
+/*
+ * Records @err, and completes @copy if nothing of it is queued or in flight.
+ * The caller must not touch @copy afterwards.
+ */
+void zcoll_copy_try_complete(struct zcoll_copy *copy, int err)
 {
 	lockdep_assert_held(&copy->dma->lock);
 	if (err) {
 		copy->err = copy->err ?: err;
 		list_del_init(&copy->link);
 	}
-	/* Later, since a channel's worker cannot be the one to destroy it. */
-	if (list_empty(&copy->link) && !copy->nr_pieces)
+	/* Deferred: completing may destroy the channel whose worker called us. */
+	if (list_empty(&copy->link) && !copy->nr_chunks)
 		zcoll_request_done_later(&copy->req,
 					 zcoll_copy_result(copy, copy->err));
 }
 
-static void zcoll_copy_cut(struct zcoll_copy *copy, struct zcoll_piece *piece,
+static void zcoll_copy_cut(struct zcoll_copy *copy, struct zcoll_chunk *chunk,
 			   u32 max_bytes)
 {
 	u64 from = copy->req.sqe.remote + copy->next;
@@ -102,59 +106,60 @@ static void zcoll_copy_cut(struct zcoll_copy *copy, struct zcoll_piece *piece,
 	lockdep_assert_held(&copy->dma->lock);
 	bytes = zcoll_contiguous(copy->to, to, bytes);
 	bytes = zcoll_contiguous(copy->from, from, bytes);
-	piece->copy = copy;
-	piece->offset = copy->next;
-	piece->scattered = bytes < line;
-	piece->bytes = piece->scattered ? line : round_down(bytes, line);
-	piece->to = zcoll_spot_at(copy->to, to);
-	piece->from = zcoll_spot_at(copy->from, from);
+	chunk->copy = copy;
+	chunk->offset = copy->next;
+	chunk->scattered = bytes < line;
+	chunk->bytes = chunk->scattered ? line : round_down(bytes, line);
+	chunk->to = zcoll_segment_at(copy->to, to);
+	chunk->from = zcoll_segment_at(copy->from, from);
 
-	copy->nr_pieces++;
-	copy->next += piece->bytes;
+	copy->nr_chunks++;
+	copy->next += chunk->bytes;
 	if (copy->next == copy->end)
 		list_del_init(&copy->link);
 }
 
-/* Fills in @piece from the context's oldest copy, if it has any. */
-bool zcoll_piece_cut(struct zcoll_piece *piece, struct zcoll_lane *lane)
+/* Fills in @chunk from the context's oldest copy. Returns false if it has none. */
+bool zcoll_chunk_cut(struct zcoll_chunk *chunk, struct zcoll_vchan *vchan)
 {
-	struct zcoll_dma *dma = lane->dma;
+	struct zcoll_dma *dma = vchan->dma;
 	struct zcoll_copy *copy;
 
 	mutex_lock(&dma->lock);
 	copy = list_first_entry_or_null(&dma->copies, typeof(*copy), link);
 	if (copy)
-		zcoll_copy_cut(copy, piece, lane->channel->max_bytes);
+		zcoll_copy_cut(copy, chunk, vchan->channel->max_bytes);
 	mutex_unlock(&dma->lock);
-	piece->lane = lane;
+	chunk->vchan = vchan;
 	return copy;
 }
 
-/* Why it should not be started, or 0. */
-int zcoll_piece_check(const struct zcoll_piece *piece)
+/* Returns the error that should keep @chunk from starting, or 0. */
+int zcoll_chunk_check(const struct zcoll_chunk *chunk)
 {
-	return zcoll_copy_check(piece->copy);
+	return zcoll_copy_check(chunk->copy);
 }
 
-int zcoll_piece_by_cpu(const struct zcoll_piece *piece)
+int zcoll_chunk_by_cpu(const struct zcoll_chunk *chunk)
 {
-	return zcoll_copy_by_cpu(piece->copy, piece->offset,
-				 piece->offset + piece->bytes);
+	return zcoll_copy_by_cpu(chunk->copy, chunk->offset,
+				 chunk->offset + chunk->bytes);
 }
 
 /*
- * @result is an error, or the bytes that an engine moved. The channel's lock
- * keeps the lane from being closed, and so freed, while we unlock.
+ * @result is an error, or the number of bytes that an engine moved. The
+ * channel's lock keeps the vchan from being closed, and so &struct zcoll_dma
+ * from being freed, while we unlock it.
  */
-void zcoll_piece_end(const struct zcoll_piece *piece, int result)
+void zcoll_chunk_end(const struct zcoll_chunk *chunk, int result)
 {
-	struct zcoll_copy *copy = piece->copy;
+	struct zcoll_copy *copy = chunk->copy;
 	struct zcoll_dma *dma = copy->dma;
 
-	lockdep_assert_held(&piece->lane->channel->lock);
+	lockdep_assert_held(&chunk->vchan->channel->lock);
 	mutex_lock(&dma->lock);
-	copy->nr_pieces--;
+	copy->nr_chunks--;
 	copy->req.value += max(result, 0);
-	zcoll_copy_settle(copy, min(result, 0));
+	zcoll_copy_try_complete(copy, min(result, 0));
 	mutex_unlock(&dma->lock);
 }

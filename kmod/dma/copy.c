@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* ZCOLL_SQE_COPY: what the CPU does of it, and how the rest is cut into pieces. */
+/*
+ * The COPY opcode: validates an entry, and chooses between DMA engines and the
+ * CPU.
+ */
 #include <linux/sched.h>
 
 #include "dma.h"
 #include "internal.h"
 
 /*
- * What a worker copies is charged to no cgroup. So all users together get one
- * worker, and their copies take turns in it.
+ * CPU time in a worker is charged to no cgroup. So all users share one worker,
+ * and their copies take turns in it.
  */
 static struct workqueue_struct *zcoll_copy_wq;
 #define ZCOLL_TURN_BYTES SZ_1M
@@ -37,8 +40,13 @@ static int zcoll_copy_find_regions(struct zcoll_copy *copy)
 				   sqe->remote, sqe->length);
 }
 
-/* Marks the whole lines of the destination, if engines can fill any. */
-static bool zcoll_copy_mark(struct zcoll_copy *copy, const struct zcoll_dma *dma)
+/*
+ * Sets the part of @copy that engines will move: the whole lines (see
+ * &zcoll_dma.line) of the destination. Returns false if engines can move
+ * nothing.
+ */
+static bool zcoll_copy_set_dma_range(struct zcoll_copy *copy,
+				     const struct zcoll_dma *dma)
 {
 	const struct zcoll_sqe *sqe = &copy->req.sqe;
 	u64 first = ALIGN(sqe->local, dma->line);
@@ -51,7 +59,7 @@ static bool zcoll_copy_mark(struct zcoll_copy *copy, const struct zcoll_dma *dma
 	return true;
 }
 
-/* The context's reference keeps @dma, though the copy may end at once. */
+/* The copy may complete at once, but the context's reference keeps @dma valid. */
 static void zcoll_copy_queue(struct zcoll_copy *copy, struct zcoll_dma *dma)
 {
 	unsigned int i;
@@ -61,8 +69,8 @@ static void zcoll_copy_queue(struct zcoll_copy *copy, struct zcoll_dma *dma)
 	mutex_lock(&dma->lock);
 	list_add_tail(&copy->link, &dma->copies);
 	mutex_unlock(&dma->lock);
-	for (i = 0; i < dma->nr_lanes; i++)
-		zcoll_lane_wake(&dma->lanes[i]);
+	for (i = 0; i < dma->nr_vchans; i++)
+		zcoll_vchan_wake(&dma->vchans[i]);
 }
 
 static void zcoll_copy_turn(struct work_struct *work)
@@ -105,7 +113,7 @@ static int zcoll_copy_start(struct zcoll_request *req)
 	dma = zcoll_dma_of(req->ctx);
 	if (IS_ERR(dma))
 		return PTR_ERR(dma);
-	if (!dma || !zcoll_copy_mark(copy, dma))
+	if (!dma || !zcoll_copy_set_dma_range(copy, dma))
 		return zcoll_copy_without_engine(copy);
 
 	err = zcoll_copy_by_cpu(copy, 0, copy->next) ?:
@@ -121,12 +129,12 @@ static void zcoll_copy_cancel(struct zcoll_request *req)
 	struct zcoll_copy *copy = zcoll_copy_of(req);
 	struct zcoll_dma *dma = copy->dma;
 
-	/* Otherwise its next turn sees that it is cancelled. */
+	/* A copy by the CPU notices the cancellation in its next turn. */
 	if (!dma)
 		return;
 	mutex_lock(&dma->lock);
 	if (!list_empty(&copy->link))
-		zcoll_copy_settle(copy, -ECANCELED);
+		zcoll_copy_try_complete(copy, -ECANCELED);
 	mutex_unlock(&dma->lock);
 }
 
@@ -162,15 +170,15 @@ int __init zcoll_copy_init(void)
 	zcoll_copy_wq = alloc_ordered_workqueue("zcoll-copy", 0);
 	if (!zcoll_copy_wq)
 		return -ENOMEM;
-	err = zcoll_dma_watch_buses();
+	err = zcoll_bus_notifiers_register();
 	if (err)
 		destroy_workqueue(zcoll_copy_wq);
 	return err;
 }
 
-/* Every ring has stopped, so what is left has been cancelled. */
+/* Every ring has stopped, so all remaining copies have been cancelled. */
 void zcoll_copy_exit(void)
 {
-	zcoll_dma_unwatch_buses();
+	zcoll_bus_notifiers_unregister();
 	destroy_workqueue(zcoll_copy_wq);
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Which dmaengine channels the module holds, and which of them a context gets.
+ * The pool of dmaengine channels that the module holds, and the choice of
+ * channels for a context.
  *
- * dma_find_channel() never offers a private channel, and those of idxd, ptdma and
- * most of ioat are private. So we request channels, and do the sharing here.
+ * dma_find_channel() never returns a private channel, and those of idxd, ptdma
+ * and most of ioat are private. So we request channels, and share them here.
  */
 #include <linux/dma-mapping.h>
 #include <linux/moduleparam.h>
@@ -39,15 +40,16 @@ static bool zcoll_dma_used;
 static unsigned int zcoll_dma_limit(void)
 {
 	return min_t(unsigned int, READ_ONCE(zcoll_dma_channels),
-		     ZCOLL_MAX_LANES);
+		     ZCOLL_MAX_VCHANS);
 }
 
-/* NUMA_NO_NODE, on either side, is near everything. */
+/* NUMA_NO_NODE, on either side, counts as near to every node. */
 static bool zcoll_chan_near(struct dma_chan *chan, int node)
 {
-	int home = dev_to_node(chan->device->dev);
+	int chan_node = dev_to_node(chan->device->dev);
 
-	return home == node || home == NUMA_NO_NODE || node == NUMA_NO_NODE;
+	return chan_node == node || chan_node == NUMA_NO_NODE ||
+	       node == NUMA_NO_NODE;
 }
 
 static bool zcoll_chan_trusted(struct dma_chan *chan)
@@ -68,15 +70,18 @@ static bool zcoll_chan_trusted(struct dma_chan *chan)
 	return found;
 }
 
-static bool zcoll_chan_suits(struct dma_chan *chan, void *node)
+static bool zcoll_chan_usable(struct dma_chan *chan, void *node)
 {
 	struct device *dev = dmaengine_get_dma_device(chan);
 
-	/* Peripherals need these, and may ask for them at any time. */
+	/* Leave these to peripherals, which may request them at any time. */
 	if (dma_has_cap(DMA_SLAVE, chan->device->cap_mask) ||
 	    dma_has_cap(DMA_CYCLIC, chan->device->cap_mask))
 		return false;
-	/* Its driver may be going, and we may have been told of that already. */
+	/*
+	 * The driver may be unbinding, and zcoll_bus_event() may have run
+	 * already.
+	 */
 	if (mutex_is_locked(&chan->device->dev->mutex))
 		return false;
 	/* Through bounce buffers, the CPU would copy twice. */
@@ -86,14 +91,14 @@ static bool zcoll_chan_suits(struct dma_chan *chan, void *node)
 	       zcoll_chan_near(chan, *(int *)node) && zcoll_chan_trusted(chan);
 }
 
-static bool zcoll_channel_suits(const struct zcoll_channel *channel, int node)
+static bool zcoll_channel_usable(const struct zcoll_channel *channel, int node)
 {
 	return zcoll_chan_near(channel->chan, node) &&
 	       zcoll_chan_trusted(channel->chan) &&
 	       !zcoll_channel_stalled(channel);
 }
 
-/* Finds none on a kernel without dmaengine. */
+/* Returns NULL on a kernel without dmaengine. */
 static struct dma_chan *zcoll_chan_request(dma_filter_fn filter, void *arg)
 {
 	dma_cap_mask_t mask;
@@ -103,49 +108,49 @@ static struct dma_chan *zcoll_chan_request(dma_filter_fn filter, void *arg)
 	return dma_request_channel(mask, filter, arg);
 }
 
-struct zcoll_census {
+struct zcoll_chan_search {
 	int node;
 	unsigned int count;
 };
 
 static bool zcoll_chan_count(struct dma_chan *chan, void *arg)
 {
-	struct zcoll_census *census = arg;
+	struct zcoll_chan_search *search = arg;
 
-	census->count += zcoll_chan_suits(chan, &census->node);
+	search->count += zcoll_chan_usable(chan, &search->node);
 	return false;
 }
 
-/* Ours, and those that are free. */
+/* Counts the usable channels near @node: those that we hold, and free ones. */
 static unsigned int zcoll_channels_count(int node)
 {
-	struct zcoll_census census = { .node = node };
+	struct zcoll_chan_search search = { .node = node };
 	struct zcoll_channel *channel;
 
 	mutex_lock(&zcoll_channels_lock);
 	list_for_each_entry(channel, &zcoll_channels, link)
-		census.count += zcoll_channel_suits(channel, node);
-	zcoll_chan_request(zcoll_chan_count, &census);
+		search.count += zcoll_channel_usable(channel, node);
+	zcoll_chan_request(zcoll_chan_count, &search);
 	mutex_unlock(&zcoll_channels_lock);
-	return min(census.count, zcoll_dma_limit());
+	return min(search.count, zcoll_dma_limit());
 }
 
-static void zcoll_dma_add_lane(struct zcoll_dma *dma,
-			       struct zcoll_channel *channel)
+static void zcoll_dma_add_vchan(struct zcoll_dma *dma,
+				struct zcoll_channel *channel)
 {
-	struct zcoll_lane *lane = &dma->lanes[dma->nr_lanes++];
+	struct zcoll_vchan *vchan = &dma->vchans[dma->nr_vchans++];
 
 	lockdep_assert_held(&zcoll_channels_lock);
 	channel->nr_users++;
-	lane->dma = dma;
-	lane->channel = channel;
-	INIT_LIST_HEAD(&lane->turn);
+	vchan->dma = dma;
+	vchan->channel = channel;
+	INIT_LIST_HEAD(&vchan->link);
 	dma->align = max(dma->align, 1U << channel->chan->device->copy_align);
 	dma->line = max(dma->line, dma->align);
 }
 
-/* Shares the channels near @node that we hold, and only then asks for more. */
-static void zcoll_dma_add_lanes(struct zcoll_dma *dma, int node)
+/* Shares the channels near @node that we hold, and only then requests more. */
+static void zcoll_dma_add_vchans(struct zcoll_dma *dma, int node)
 {
 	unsigned int limit = zcoll_dma_limit();
 	struct zcoll_channel *channel;
@@ -153,10 +158,10 @@ static void zcoll_dma_add_lanes(struct zcoll_dma *dma, int node)
 
 	lockdep_assert_held(&zcoll_channels_lock);
 	list_for_each_entry(channel, &zcoll_channels, link)
-		if (dma->nr_lanes < limit && zcoll_channel_suits(channel, node))
-			zcoll_dma_add_lane(dma, channel);
-	while (dma->nr_lanes < limit) {
-		chan = zcoll_chan_request(zcoll_chan_suits, &node);
+		if (dma->nr_vchans < limit && zcoll_channel_usable(channel, node))
+			zcoll_dma_add_vchan(dma, channel);
+	while (dma->nr_vchans < limit) {
+		chan = zcoll_chan_request(zcoll_chan_usable, &node);
 		if (!chan)
 			break;
 		channel = zcoll_channel_create(chan);
@@ -166,7 +171,7 @@ static void zcoll_dma_add_lanes(struct zcoll_dma *dma, int node)
 		}
 		zcoll_dma_used = true;
 		list_add_tail(&channel->link, &zcoll_channels);
-		zcoll_dma_add_lane(dma, channel);
+		zcoll_dma_add_vchan(dma, channel);
 	}
 }
 
@@ -185,9 +190,9 @@ static void zcoll_dma_free(struct kref *ref)
 	unsigned int i;
 
 	mutex_lock(&zcoll_channels_lock);
-	for (i = 0; i < dma->nr_lanes; i++) {
-		zcoll_lane_close(&dma->lanes[i]);
-		zcoll_channel_put(dma->lanes[i].channel);
+	for (i = 0; i < dma->nr_vchans; i++) {
+		zcoll_vchan_close(&dma->vchans[i]);
+		zcoll_channel_put(dma->vchans[i].channel);
 	}
 	mutex_unlock(&zcoll_channels_lock);
 	mutex_destroy(&dma->lock);
@@ -200,7 +205,10 @@ void zcoll_dma_put(struct zcoll_dma *dma)
 	kref_put(&dma->ref, zcoll_dma_free);
 }
 
-/* NULL if there is no channel. The next call looks again. */
+/*
+ * Returns the DMA state of @ctx, and creates it on first use. Returns NULL if
+ * there is no channel; the next call then looks again.
+ */
 struct zcoll_dma *zcoll_dma_of(struct zcoll_context *ctx)
 {
 	struct zcoll_dma *dma = ctx->dma;
@@ -218,15 +226,15 @@ struct zcoll_dma *zcoll_dma_of(struct zcoll_context *ctx)
 	dma->line = max(dma_get_cache_alignment(), L1_CACHE_BYTES);
 
 	mutex_lock(&zcoll_channels_lock);
-	zcoll_dma_add_lanes(dma, numa_node_id());
-	if (!dma->nr_lanes)
-		zcoll_dma_add_lanes(dma, NUMA_NO_NODE);
+	zcoll_dma_add_vchans(dma, numa_node_id());
+	if (!dma->nr_vchans)
+		zcoll_dma_add_vchans(dma, NUMA_NO_NODE);
 	mutex_unlock(&zcoll_channels_lock);
-	if (!dma->nr_lanes) {
+	if (!dma->nr_vchans) {
 		zcoll_dma_put(dma);
 		return NULL;
 	}
-	/* Pairs with the acquires in zcoll_dma_query() and zcoll_dma_view(). */
+	/* Pairs with the acquires in zcoll_dma_query() and zcoll_dma_get_info(). */
 	smp_store_release(&ctx->dma, dma);
 	return dma;
 }
@@ -239,26 +247,26 @@ void zcoll_dma_query(struct zcoll_context *ctx, struct zcoll_query *query)
 	lockdep_assert_held(&ctx->lock);
 	query->features |= ZCOLL_FEATURE_COPY;
 	if (dma)
-		query->dma_channels = dma->nr_lanes;
+		query->dma_channels = dma->nr_vchans;
 	else
 		query->dma_channels = zcoll_channels_count(numa_node_id()) ?:
 				      zcoll_channels_count(NUMA_NO_NODE);
 }
 
-bool zcoll_dma_view(struct zcoll_context *ctx, unsigned long index,
-		    struct zcoll_lane_view *view)
+bool zcoll_dma_get_info(struct zcoll_context *ctx, unsigned long index,
+			struct zcoll_vchan_info *info)
 {
 	/* Pairs with the release in zcoll_dma_of(). */
 	struct zcoll_dma *dma = smp_load_acquire(&ctx->dma);
 	struct zcoll_channel *channel;
 
-	if (!dma || index >= dma->nr_lanes)
+	if (!dma || index >= dma->nr_vchans)
 		return false;
-	channel = dma->lanes[index].channel;
-	view->name = channel->name;
-	view->node = channel->node;
-	view->stalled = zcoll_channel_stalled(channel);
-	view->bytes = READ_ONCE(dma->lanes[index].bytes);
+	channel = dma->vchans[index].channel;
+	info->name = channel->name;
+	info->node = channel->node;
+	info->stalled = zcoll_channel_stalled(channel);
+	info->bytes = READ_ONCE(dma->vchans[index].bytes);
 	return true;
 }
 
@@ -271,14 +279,14 @@ void zcoll_dma_leave(struct zcoll_context *ctx)
 }
 
 /*
- * dmaengine does not tell a client that a device is going, but its bus does, with
- * the device locked and before the driver hears of it.
+ * dmaengine does not tell a client that a device is being unbound. The device's
+ * bus does, with the device locked and before it calls the driver.
  */
 static int zcoll_bus_event(struct notifier_block *block, unsigned long event,
 			   void *dev)
 {
 	struct zcoll_channel *channel, *next;
-	LIST_HEAD(going);
+	LIST_HEAD(unbinding);
 
 	if (event != BUS_NOTIFY_UNBIND_DRIVER)
 		return NOTIFY_DONE;
@@ -286,12 +294,12 @@ static int zcoll_bus_event(struct notifier_block *block, unsigned long event,
 	list_for_each_entry_safe(channel, next, &zcoll_channels, link) {
 		if (channel->chan->device->dev == dev) {
 			channel->nr_users++;
-			list_move_tail(&channel->link, &going);
+			list_move_tail(&channel->link, &unbinding);
 		}
 	}
 	mutex_unlock(&zcoll_channels_lock);
 
-	list_for_each_entry_safe(channel, next, &going, link) {
+	list_for_each_entry_safe(channel, next, &unbinding, link) {
 		zcoll_channel_evict(channel);
 		mutex_lock(&zcoll_channels_lock);
 		list_del_init(&channel->link);
@@ -301,36 +309,36 @@ static int zcoll_bus_event(struct notifier_block *block, unsigned long event,
 	return NOTIFY_OK;
 }
 
-static struct notifier_block zcoll_platform_watch = {
+static struct notifier_block zcoll_platform_notifier = {
 	.notifier_call = zcoll_bus_event,
 };
 
-static struct notifier_block zcoll_pci_watch __maybe_unused = {
+static struct notifier_block zcoll_pci_notifier __maybe_unused = {
 	.notifier_call = zcoll_bus_event,
 };
 
-int zcoll_dma_watch_buses(void)
+int zcoll_bus_notifiers_register(void)
 {
 	int err = bus_register_notifier(&platform_bus_type,
-					&zcoll_platform_watch);
+					&zcoll_platform_notifier);
 
 	if (err)
 		return err;
 #ifdef CONFIG_PCI
-	err = bus_register_notifier(&pci_bus_type, &zcoll_pci_watch);
+	err = bus_register_notifier(&pci_bus_type, &zcoll_pci_notifier);
 #endif
 	if (err)
 		bus_unregister_notifier(&platform_bus_type,
-					&zcoll_platform_watch);
+					&zcoll_platform_notifier);
 	return err;
 }
 
-void zcoll_dma_unwatch_buses(void)
+void zcoll_bus_notifiers_unregister(void)
 {
 #ifdef CONFIG_PCI
-	bus_unregister_notifier(&pci_bus_type, &zcoll_pci_watch);
+	bus_unregister_notifier(&pci_bus_type, &zcoll_pci_notifier);
 #endif
-	bus_unregister_notifier(&platform_bus_type, &zcoll_platform_watch);
+	bus_unregister_notifier(&platform_bus_type, &zcoll_platform_notifier);
 }
 
 /*

@@ -20,8 +20,8 @@
 
 /**
  * struct zcoll_charge - what one user has pinned in one address space
- * @mm: Shows the total as VmPin. The accounts' contexts keep it.
- * @user: Is charged. The accounts' credentials keep it.
+ * @mm: Shows the total as VmPin. The accounts' contexts hold a reference.
+ * @user: The user who is charged. The accounts' credentials hold a reference.
  * @link: In zcoll_charges
  * @nr_accounts: Guarded, like @link, by zcoll_charges_lock
  * @lock: Guards the fields below; a region can outlast its owner's commands
@@ -38,17 +38,20 @@ struct zcoll_charge {
 	struct xarray folios;
 };
 
-/* Pages that an account, and its charge, begin or cease to hold. */
-struct zcoll_tally {
+/* The number of pages that an account, and its charge, gain or lose. */
+struct zcoll_page_totals {
 	long account;
 	long charge;
 };
 
-/* By address space. No other lock is taken inside this one. */
+/* Guards the table, which is hashed by mm. No other lock is taken inside it. */
 static DEFINE_SPINLOCK(zcoll_charges_lock);
 static DEFINE_HASHTABLE(zcoll_charges, 8);
 
-/* Returns the charge that is like @new, which it lists if there is none. */
+/*
+ * Returns the charge with the mm and user of @new. Inserts @new if there is
+ * none.
+ */
 static struct zcoll_charge *zcoll_charge_get(struct zcoll_charge *new)
 {
 	unsigned long key = (unsigned long)new->mm;
@@ -119,9 +122,10 @@ bool zcoll_may_lock(unsigned long nr_pages)
 }
 
 /*
- * The user's total never passes the limit, even for a moment, since that would
- * fail another process's pin. RDMA's verbs test the same limit against the total
- * of the address space, so a cache leaves half of that free too.
+ * The user's total never exceeds the limit, even briefly, since that could fail
+ * another process's pin. User-space verbs check the same limit against the
+ * total of the address space, so a @cached pin must leave half of the limit
+ * free by that measure too.
  */
 static bool zcoll_charge_user(struct zcoll_charge *charge, long nr_pages,
 			      bool cached)
@@ -148,8 +152,8 @@ static void zcoll_account_update(struct zcoll_account *account, long held,
 }
 
 /*
- * Adds @delta to the count at @pfn. Returns 1 if that was or has become zero,
- * and else 0; or an error, but never for a negative @delta.
+ * Adds @delta to the count at @pfn. Returns 1 if the count was or has become
+ * zero, 0 otherwise, or an error. It cannot fail for a negative @delta.
  */
 static int zcoll_count(struct xarray *counts, unsigned long pfn, long delta)
 {
@@ -161,9 +165,9 @@ static int zcoll_count(struct xarray *counts, unsigned long pfn, long delta)
 		       !old || !new;
 }
 
-/* Records @delta more pins on a large folio. Fewer cannot fail. */
+/* Records @delta more pins on a large folio. A negative @delta cannot fail. */
 static int zcoll_count_folio(struct zcoll_account *account, struct folio *folio,
-			     long delta, struct zcoll_tally *tally)
+			     long delta, struct zcoll_page_totals *totals)
 {
 	unsigned long pfn = folio_pfn(folio);
 	int ret;
@@ -176,13 +180,16 @@ static int zcoll_count_folio(struct zcoll_account *account, struct folio *folio,
 		zcoll_count(&account->folios, pfn, -delta);
 		return ret;
 	}
-	tally->account += folio_nr_pages(folio);
+	totals->account += folio_nr_pages(folio);
 	if (ret)
-		tally->charge += folio_nr_pages(folio);
+		totals->charge += folio_nr_pages(folio);
 	return 0;
 }
 
-/* Marks those of the @nr_pages after @pin's counted ones that a pin counts. */
+/*
+ * Looks at the @nr_pages that follow the counted pages of @pin, and sets a bit
+ * in @shared for each that some pin already counts at the same address.
+ */
 static void zcoll_find_shared(struct zcoll_charge *charge,
 			      const struct zcoll_pin *pin,
 			      unsigned long nr_pages, unsigned long *shared)
@@ -210,7 +217,7 @@ static void zcoll_find_shared(struct zcoll_charge *charge,
 	}
 }
 
-/* How many of @pages, from the first on, belong to the same folio. */
+/* Returns how many of @pages, from the first on, belong to the same folio. */
 static long zcoll_folio_run(struct page **pages, long nr_pages)
 {
 	struct folio *folio = page_folio(pages[0]);
@@ -222,12 +229,13 @@ static long zcoll_folio_run(struct page **pages, long nr_pages)
 }
 
 /*
- * Counts the @nr_pages after @pin's counted ones in, if @sign is 1, or out, if
- * it is -1. Returns how many it has done: fewer only if it runs out of memory.
+ * Adds (@sign is 1) or removes (@sign is -1) the @nr_pages that follow the
+ * counted pages of @pin. Returns how many it has handled, which is fewer only
+ * if it runs out of memory.
  */
 static long zcoll_count_pages(struct zcoll_account *account,
 			      const struct zcoll_pin *pin, long nr_pages,
-			      int sign, struct zcoll_tally *tally)
+			      int sign, struct zcoll_page_totals *totals)
 {
 	struct page **pages = pin->pages + pin->nr_counted;
 	DECLARE_BITMAP(shared, ZCOLL_PIN_BATCH);
@@ -240,56 +248,56 @@ static long zcoll_count_pages(struct zcoll_account *account,
 		if (folio_test_large(folio)) {
 			run = zcoll_folio_run(pages + i, nr_pages - i);
 			if (zcoll_count_folio(account, folio, sign * run,
-					      tally))
+					      totals))
 				break;
 		} else {
 			run = 1;
-			tally->account++;
-			tally->charge += !test_bit(i, shared);
+			totals->account++;
+			totals->charge += !test_bit(i, shared);
 		}
 	}
 	return i;
 }
 
-/* Charges for the next @nr_pages of @pin, at most a batch: all, or none. */
+/* Charges all or none of the next @nr_pages of @pin, at most ZCOLL_PIN_BATCH. */
 int zcoll_account_add(struct zcoll_account *account, struct zcoll_pin *pin,
 		      unsigned long nr_pages, bool cached)
 {
 	struct zcoll_charge *charge = account->charge;
-	struct zcoll_tally tally = {};
+	struct zcoll_page_totals totals = {};
 	int err = 0;
 	long done;
 
 	mutex_lock(&charge->lock);
-	done = zcoll_count_pages(account, pin, nr_pages, 1, &tally);
+	done = zcoll_count_pages(account, pin, nr_pages, 1, &totals);
 	if (done == nr_pages &&
-	    (!tally.charge || zcoll_charge_user(charge, tally.charge, cached))) {
+	    (!totals.charge || zcoll_charge_user(charge, totals.charge, cached))) {
 		if (!pin->nr_counted)
 			interval_tree_insert(&pin->node, &charge->pins);
 		pin->nr_counted += nr_pages;
-		zcoll_account_update(account, tally.account, tally.charge);
+		zcoll_account_update(account, totals.account, totals.charge);
 	} else {
 		if (done)
-			zcoll_count_pages(account, pin, done, -1, &tally);
+			zcoll_count_pages(account, pin, done, -1, &totals);
 		err = -ENOMEM;
 	}
 	mutex_unlock(&charge->lock);
 	return err;
 }
 
-/* Refunds the last @nr_pages that @pin counts, at most a batch. */
+/* Uncharges the last @nr_pages that @pin counts, at most ZCOLL_PIN_BATCH. */
 void zcoll_account_remove(struct zcoll_account *account, struct zcoll_pin *pin,
 			  unsigned long nr_pages)
 {
 	struct zcoll_charge *charge = account->charge;
-	struct zcoll_tally tally = {};
+	struct zcoll_page_totals totals = {};
 
 	mutex_lock(&charge->lock);
 	pin->nr_counted -= nr_pages;
 	if (!pin->nr_counted)
 		interval_tree_remove(&pin->node, &charge->pins);
-	zcoll_count_pages(account, pin, nr_pages, -1, &tally);
-	atomic_long_sub(tally.charge, &charge->user->locked_vm);
-	zcoll_account_update(account, -tally.account, -tally.charge);
+	zcoll_count_pages(account, pin, nr_pages, -1, &totals);
+	atomic_long_sub(totals.charge, &charge->user->locked_vm);
+	zcoll_account_update(account, -totals.account, -totals.charge);
 	mutex_unlock(&charge->lock);
 }

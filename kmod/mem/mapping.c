@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Members' read-only mappings of a window.
+ * Members' read-only mappings of an extent.
  *
- * They are PFN maps, since anonymous pages cannot be inserted otherwise, so an
- * entry holds no reference to its page. What keeps it valid is that entries are
- * added under the window's lock, and that revocation removes them all under
- * that lock before the owner lets the pages go. None is added from ->mmap,
- * where unmap_mapping_range() cannot find the area yet.
+ * They are PFN maps, since anonymous pages cannot be inserted otherwise, so a
+ * page table entry holds no reference to its page. It stays valid because
+ * entries are added under the extent's lock, and revocation removes them all
+ * under that lock before the owner releases the pages. None is added from
+ * ->mmap, where unmap_mapping_range() cannot find the VMA yet.
  */
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
@@ -14,55 +14,56 @@
 
 #include "core.h"
 
-struct zcoll_window *zcoll_window_create(unsigned long nr_pages)
+struct zcoll_extent *zcoll_extent_create(unsigned long nr_pages)
 {
-	struct zcoll_window *win = kzalloc(sizeof(*win), GFP_KERNEL_ACCOUNT);
+	struct zcoll_extent *extent;
 
-	if (!win)
+	extent = kzalloc(sizeof(*extent), GFP_KERNEL_ACCOUNT);
+	if (!extent)
 		return NULL;
-	kref_init(&win->ref);
-	init_rwsem(&win->lock);
-	win->nr_pages = nr_pages;
-	return win;
+	kref_init(&extent->ref);
+	init_rwsem(&extent->lock);
+	extent->nr_pages = nr_pages;
+	return extent;
 }
 
-static void zcoll_window_free(struct kref *ref)
+static void zcoll_extent_free(struct kref *ref)
 {
-	kfree(container_of(ref, struct zcoll_window, ref));
+	kfree(container_of(ref, struct zcoll_extent, ref));
 }
 
-void zcoll_window_put(struct zcoll_window *win)
+void zcoll_extent_put(struct zcoll_extent *extent)
 {
-	kref_put(&win->ref, zcoll_window_free);
+	kref_put(&extent->ref, zcoll_extent_free);
 }
 
-void zcoll_window_revoke(struct zcoll_window *win,
+void zcoll_extent_revoke(struct zcoll_extent *extent,
 			 struct address_space *mapping)
 {
-	down_write(&win->lock);
-	win->pages = NULL;
-	unmap_mapping_range(mapping, zcoll_window_offset(win),
-			    win->nr_pages << PAGE_SHIFT, true);
-	up_write(&win->lock);
+	down_write(&extent->lock);
+	extent->pages = NULL;
+	unmap_mapping_range(mapping, zcoll_extent_offset(extent),
+			    extent->nr_pages << PAGE_SHIFT, true);
+	up_write(&extent->lock);
 }
 
-/* The window's pages from @addr on, or NULL once it is revoked. */
+/* Returns the extent's pages from @addr on, or NULL once it is revoked. */
 static struct page **zcoll_pages_at(struct vm_area_struct *vma,
 				    unsigned long addr)
 {
-	struct zcoll_window *win = vma->vm_private_data;
+	struct zcoll_extent *extent = vma->vm_private_data;
 
-	lockdep_assert_held(&win->lock);
-	if (!win->pages)
+	lockdep_assert_held(&extent->lock);
+	if (!extent->pages)
 		return NULL;
-	return win->pages + (vma->vm_pgoff - win->pgoff) +
+	return extent->pages + (vma->vm_pgoff - extent->pgoff) +
 	       ((addr - vma->vm_start) >> PAGE_SHIFT);
 }
 
 /*
- * Whether one huge entry may map the PMD around @addr. Where this is false
- * there is no such entry: the core removes one when it splits or misaligns it.
- * Without special PMDs, fast GUP would take the entry for an ordinary THP.
+ * Returns whether one huge entry may map the PMD around @addr. If not, no such
+ * entry exists: the mm core removes one when it splits or misaligns the VMA.
+ * Without special PMDs, fast GUP would mistake the entry for an ordinary THP.
  */
 static bool zcoll_fits_pmd(struct vm_area_struct *vma, unsigned long addr)
 {
@@ -106,17 +107,17 @@ static vm_fault_t zcoll_insert_ptes(struct vm_area_struct *vma,
 static vm_fault_t zcoll_vm_fault(struct vm_fault *vmf)
 {
 	struct vm_area_struct *vma = vmf->vma;
-	struct zcoll_window *win = vma->vm_private_data;
+	struct zcoll_extent *extent = vma->vm_private_data;
 	unsigned long start = max(vmf->address & PMD_MASK, vma->vm_start);
 	unsigned long end = pmd_addr_end(start, vma->vm_end);
 	vm_fault_t ret = VM_FAULT_NOPAGE;
 
 	zcoll_stat_add(ZCOLL_STAT_FAULTS, 1);
-	down_read(&win->lock);
+	down_read(&extent->lock);
 	/* Another thread may have added a huge entry since the core looked. */
 	if (!pmd_leaf(READ_ONCE(*vmf->pmd)))
 		ret = zcoll_insert_ptes(vma, start, end);
-	up_read(&win->lock);
+	up_read(&extent->lock);
 	return ret;
 }
 
@@ -124,14 +125,14 @@ static vm_fault_t zcoll_vm_fault(struct vm_fault *vmf)
 static vm_fault_t zcoll_vm_huge_fault(struct vm_fault *vmf, unsigned int order)
 {
 	struct vm_area_struct *vma = vmf->vma;
-	struct zcoll_window *win = vma->vm_private_data;
+	struct zcoll_extent *extent = vma->vm_private_data;
 	vm_fault_t ret = VM_FAULT_FALLBACK;
 
 	if (order != PMD_ORDER)
 		return ret;
 
-	/* For writing, so that the test in zcoll_vm_fault() stays true. */
-	down_write(&win->lock);
+	/* Lock for writing, so that the test in zcoll_vm_fault() stays true. */
+	down_write(&extent->lock);
 	if (zcoll_fits_pmd(vma, vmf->address)) {
 		struct page *page =
 			*zcoll_pages_at(vma, vmf->address & PMD_MASK);
@@ -139,21 +140,21 @@ static vm_fault_t zcoll_vm_huge_fault(struct vm_fault *vmf, unsigned int order)
 		zcoll_stat_add(ZCOLL_STAT_FAULTS, 1);
 		ret = vmf_insert_pfn_pmd(vmf, zcoll_huge_pfn(page), false);
 	}
-	up_write(&win->lock);
+	up_write(&extent->lock);
 	return ret;
 }
 #endif
 
 static void zcoll_vm_open(struct vm_area_struct *vma)
 {
-	struct zcoll_window *win = vma->vm_private_data;
+	struct zcoll_extent *extent = vma->vm_private_data;
 
-	kref_get(&win->ref);
+	kref_get(&extent->ref);
 }
 
 static void zcoll_vm_close(struct vm_area_struct *vma)
 {
-	zcoll_window_put(vma->vm_private_data);
+	zcoll_extent_put(vma->vm_private_data);
 }
 
 /* No ->access, so ptrace and /proc/pid/mem can neither read nor write. */
@@ -166,11 +167,11 @@ static const struct vm_operations_struct zcoll_vm_ops = {
 #endif
 };
 
-/* @vma starts within @win. It can never grow, so this bounds every fault. */
-int zcoll_window_mmap(struct zcoll_window *win, struct vm_area_struct *vma)
+/* @vma starts within @extent. It can never grow, so this bounds every fault. */
+int zcoll_extent_mmap(struct zcoll_extent *extent, struct vm_area_struct *vma)
 {
 	if (!(vma->vm_flags & VM_MAYSHARE) ||
-	    vma_pages(vma) > win->nr_pages - (vma->vm_pgoff - win->pgoff))
+	    vma_pages(vma) > extent->nr_pages - (vma->vm_pgoff - extent->pgoff))
 		return -EINVAL;
 	if (vma->vm_flags & (VM_WRITE | VM_EXEC))
 		return -EACCES;
@@ -182,7 +183,7 @@ int zcoll_window_mmap(struct zcoll_window *win, struct vm_area_struct *vma)
 	if (IS_ENABLED(CONFIG_ARCH_SUPPORTS_PMD_PFNMAP))
 		vm_flags_set(vma, VM_HUGEPAGE);
 	vma->vm_ops = &zcoll_vm_ops;
-	vma->vm_private_data = win;
+	vma->vm_private_data = extent;
 	zcoll_vm_open(vma);
 	zcoll_stat_add(ZCOLL_STAT_MMAPS, 1);
 	return 0;
@@ -191,18 +192,18 @@ int zcoll_window_mmap(struct zcoll_window *win, struct vm_area_struct *vma)
 static int zcoll_populate_pmd(struct vm_area_struct *vma, unsigned long addr,
 			      unsigned long end)
 {
-	struct zcoll_window *win = vma->vm_private_data;
+	struct zcoll_extent *extent = vma->vm_private_data;
 	bool huge;
 	int err = 0;
 
-	if (down_read_killable(&win->lock))
+	if (down_read_killable(&extent->lock))
 		return -EINTR;
 	huge = zcoll_fits_pmd(vma, addr);
-	if (!win->pages)
+	if (!extent->pages)
 		err = -ENOENT;
 	else if (!huge)
 		err = vm_fault_to_errno(zcoll_insert_ptes(vma, addr, end), 0);
-	up_read(&win->lock);
+	up_read(&extent->lock);
 
 	/* Only a fault can add a huge entry. Either handler fills the PMD. */
 	return huge ? fixup_user_fault(vma->vm_mm, addr, 0, NULL) : err;

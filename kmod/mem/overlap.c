@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Whether two ranges of regions are partly the same memory.
+ * Detects whether two ranges of regions are partly the same memory.
  *
- * Comparing all their pages would cost much beside a copy by an engine. But a page
- * has two addresses only if it is shared memory, or if its owner has moved it. So
- * each region notes once where in which file its shared pages lie, and that
- * nearly always settles it.
+ * Comparing all their pages would be expensive relative to a copy by an engine.
+ * But a page has two addresses only if it is shared memory, or if its owner has
+ * moved it. So each region records once which range of which file its shared
+ * pages come from, and that nearly always decides the question.
  */
 #include <linux/sched/signal.h>
 
 #include "core.h"
 
-/* For pages of several files, or of one that has been truncated. */
+/* Stands for the file if the pages are from several, or from a truncated one. */
 #define ZCOLL_ANY_FILE ((const struct address_space *)-1L)
 
 static int zcoll_backing_scan(struct zcoll_backing *backing,
@@ -71,17 +71,17 @@ static const struct zcoll_backing *zcoll_backing_of(struct zcoll_region *region)
 	return &region->backing;
 }
 
-/* The bytes of a page that a range has, from @start to just before @end. */
+/* The bytes of one page that a range covers: from @start to just before @end. */
 #define ZCOLL_SPAN(start, end) xa_mk_value((unsigned long)(start) << 24 | (end))
 #define ZCOLL_SPAN_START(span) (xa_to_value(span) >> 24)
 #define ZCOLL_SPAN_END(span) (xa_to_value(span) & GENMASK(23, 0))
 
 /*
- * With @note, puts the bytes that the range has of each page in @spans, by PFN.
- * Without, returns -EINVAL if it has any of those.
+ * If @record is set, stores in @spans, by PFN, the bytes that the range covers
+ * of each page. Otherwise returns -EINVAL if the range covers any stored byte.
  */
 static int zcoll_spans_walk(struct xarray *spans, struct zcoll_region *region,
-			    u64 place, u64 length, bool note)
+			    u64 place, u64 length, bool record)
 {
 	struct page **page = zcoll_region_pages(region, place);
 	unsigned long start = offset_in_page(place), end;
@@ -94,11 +94,11 @@ static int zcoll_spans_walk(struct xarray *spans, struct zcoll_region *region,
 			return -EINTR;
 		end = min_t(u64, PAGE_SIZE, start + length);
 		length -= end - start;
-		if (note && span) {
+		if (record && span) {
 			start = min(start, ZCOLL_SPAN_START(span));
 			end = max(end, ZCOLL_SPAN_END(span));
 		}
-		if (note)
+		if (record)
 			err = xa_err(xa_store(spans, page_to_pfn(*page),
 					      ZCOLL_SPAN(start, end),
 					      GFP_KERNEL_ACCOUNT));
@@ -123,12 +123,12 @@ static int zcoll_compare_pages(struct zcoll_region *a, u64 place_a,
 	return err;
 }
 
-static bool zcoll_ranges_meet(u64 a, u64 b, u64 length)
+static bool zcoll_ranges_overlap(u64 a, u64 b, u64 length)
 {
 	return max(a, b) - min(a, b) < length;
 }
 
-/* Returns -EINVAL if the ranges at the two places overlap; -ENOMEM; or -EINTR. */
+/* Returns 0, -EINVAL if the two ranges overlap, -ENOMEM or -EINTR. */
 int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
 			struct zcoll_region *b, u64 place_b, u64 length)
 {
@@ -143,7 +143,7 @@ int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
 	if (!unknown && x->linear && y->linear) {
 		at_a += (u64)x->first << PAGE_SHIFT;
 		at_b += (u64)y->first << PAGE_SHIFT;
-		if (x->file != y->file || !zcoll_ranges_meet(at_a, at_b, length))
+		if (x->file != y->file || !zcoll_ranges_overlap(at_a, at_b, length))
 			return 0;
 		/* The file may have lost one region's pages since the scan. */
 		return zcoll_compare_pages(a, place_a, b, place_b, length);
@@ -152,8 +152,8 @@ int zcoll_check_overlap(struct zcoll_region *a, u64 place_a,
 		may = unknown || (x->file == y->file && x->first <= y->last &&
 				  y->first <= x->last);
 	if (a->ctx->mm == b->ctx->mm) {
-		may |= zcoll_ranges_meet(a->addr + at_a, b->addr + at_b, length);
-		/* Set before its pages can be registered at another address. */
+		may |= zcoll_ranges_overlap(a->addr + at_a, b->addr + at_b, length);
+		/* The flag is set before the pages can be registered elsewhere. */
 		may |= data_race(a->unmapped || b->unmapped);
 	}
 	return may ? zcoll_compare_pages(a, place_a, b, place_b, length) : 0;

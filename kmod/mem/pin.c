@@ -17,7 +17,7 @@ static bool zcoll_folio_supported(struct folio *folio)
 	       folio_test_hugetlb(folio);
 }
 
-/* Pins and charges some more of the range, at least one page. */
+/* Pins and charges the next batch of the range, at least one page. */
 static int zcoll_pin_batch(struct zcoll_account *account, struct zcoll_pin *pin,
 			   bool cached)
 {
@@ -68,9 +68,9 @@ static bool zcoll_vma_may_hold(struct vm_area_struct *vma, struct page *page)
 }
 
 /*
- * Refuses a bad range before anything is allocated or faulted in; given the
- * @pages that were pinned there, also one that now maps something else. The
- * areas can change afterwards: it is the pages that decide.
+ * Refuses a bad range before anything is allocated or faulted in. If given the
+ * @pages that were pinned there, also refuses a range that now maps something
+ * else. The VMAs can change afterwards, so callers must still check the pages.
  */
 static int zcoll_check_vmas(struct mm_struct *mm, unsigned long start,
 			    unsigned long nr_pages, struct page **pages)
@@ -148,7 +148,10 @@ int zcoll_pin_compare(struct page **pages, unsigned long addr,
 	struct page *now[ZCOLL_COMPARE_BATCH];
 	int err;
 
-	/* A write fault would dirty a file that has taken the range over. */
+	/*
+	 * Check first: a write fault would dirty a file that is now mapped
+	 * there.
+	 */
 	err = zcoll_check_vmas(current->mm, addr, nr_pages, pages);
 	if (err)
 		return err == -EINTR ? err : -ESTALE;

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A region: a pinned range of the owner's memory, and its status slot.
+ * Regions: pinned ranges of their owner's memory, each with a status slot.
  *
- * Stale is not revoked. A change to the owner's page tables only raises a flag,
- * before it takes effect; the pages, the id and peers' mappings all stay.
+ * A stale region is not revoked. A change to the owner's page tables only sets
+ * the stale flag, before the change takes effect. The pages, the id and the
+ * peers' mappings all remain.
  */
 #include <linux/bitmap.h>
 #include <linux/mm.h>
@@ -14,10 +15,10 @@
 #include "core.h"
 #include "trace.h"
 
-/* Comparing can fault, which invalidates the range; the next try does not. */
+/* Comparing can fault, which invalidates the range. The retry does not fault. */
 #define ZCOLL_CHECK_TRIES 3
 
-/* Keeps the owner's count of unmapped regions, and tells it of a new one. */
+/* Updates the owner's count of unmapped regions, and wakes poll() if it rises. */
 static void zcoll_region_report(struct zcoll_region *region)
 {
 	bool report = region->status && region->unmapped;
@@ -37,12 +38,15 @@ __poll_t zcoll_region_poll(struct file *file, struct poll_table_struct *table)
 	struct zcoll_context *ctx = file->private_data;
 
 	poll_wait(file, &ctx->unmapped_wait, table);
-	/* Either we see the count or the waker, by the queue's lock, sees us. */
+	/*
+	 * Either we see the count, or the waker sees us through the wait
+	 * queue's lock.
+	 */
 	smp_mb();
 	return atomic_read(&ctx->nr_unmapped) ? EPOLLPRI : 0;
 }
 
-static void zcoll_region_show(struct zcoll_region *region)
+static void zcoll_region_update_status(struct zcoll_region *region)
 {
 	u64 state;
 
@@ -78,7 +82,7 @@ static bool zcoll_region_invalidate(struct mmu_interval_notifier *notifier,
 		trace_zcoll_region_stale(region);
 	region->stale = true;
 	region->unmapped |= zcoll_may_unmap(range);
-	zcoll_region_show(region);
+	zcoll_region_update_status(region);
 	spin_unlock(&region->lock);
 	return true;
 }
@@ -87,8 +91,9 @@ static const struct mmu_interval_notifier_ops zcoll_region_ops = {
 	.invalidate = zcoll_region_invalidate,
 };
 
-/* Lowers the flag, unless an invalidation has begun since @seq was read. */
-static bool zcoll_region_settle(struct zcoll_region *region, unsigned long seq)
+/* Clears the stale flag, unless an invalidation has begun since @seq was read. */
+static bool zcoll_region_clear_stale(struct zcoll_region *region,
+				     unsigned long seq)
 {
 	bool settled;
 
@@ -97,15 +102,16 @@ static bool zcoll_region_settle(struct zcoll_region *region, unsigned long seq)
 	if (settled) {
 		region->stale = false;
 		region->unmapped = false;
-		zcoll_region_show(region);
+		zcoll_region_update_status(region);
 	}
 	spin_unlock(&region->lock);
 	return settled;
 }
 
 /*
- * If invalidations keep coming this succeeds with the flag up, as though the
- * last had come just after the call: any change before the call was seen.
+ * If invalidations keep coming, this succeeds with the stale flag set, as
+ * though the last had come just after the call. Every change before the call
+ * was seen.
  */
 static int zcoll_region_check(struct zcoll_region *region)
 {
@@ -116,7 +122,7 @@ static int zcoll_region_check(struct zcoll_region *region)
 		seq = mmu_interval_read_begin(&region->notifier);
 		err = zcoll_pin_compare(region->pages, region->addr,
 					region->nr_pages);
-		if (err || zcoll_region_settle(region, seq))
+		if (err || zcoll_region_clear_stale(region, seq))
 			break;
 	}
 	return err;
@@ -141,7 +147,10 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 
 	err = mmu_interval_notifier_insert(&region->notifier, ctx->mm, addr,
 					   length, &zcoll_region_ops);
-	/* Any signal interrupts the first of an address space. */
+	/*
+	 * Any signal interrupts the first insertion in an address space, so
+	 * restart.
+	 */
 	if (err == -EINTR)
 		err = -ERESTARTNOINTR;
 	if (err)
@@ -152,17 +161,23 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	if (err)
 		goto remove_notifier;
 	region->pages = region->pin.pages;
-	/* Offsets are never given back, so take none for a range that fails. */
-	region->window = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
-	if (IS_ERR(region->window)) {
-		err = PTR_ERR(region->window);
+	/*
+	 * Offsets are never reused, so reserve one only after the pin has
+	 * succeeded.
+	 */
+	region->extent = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
+	if (IS_ERR(region->extent)) {
+		err = PTR_ERR(region->extent);
 		goto unpin;
 	}
-	region->window->region = region;
-	region->id = zcoll_window_offset(region->window);
+	region->extent->region = region;
+	region->id = zcoll_extent_offset(region->extent);
 	region->ctx = zcoll_context_get(ctx);
-	/* Pinning breaks copy-on-write. A failed check leaves the flag up. */
-	if (!zcoll_region_settle(region, seq))
+	/*
+	 * Pinning may invalidate, by breaking COW. A failed check leaves it
+	 * stale.
+	 */
+	if (!zcoll_region_clear_stale(region, seq))
 		zcoll_region_check(region);
 	zcoll_stat_add(ZCOLL_STAT_REGIONS, 1);
 	trace_zcoll_region_pin(region);
@@ -184,12 +199,12 @@ static void zcoll_region_publish(struct zcoll_context *ctx,
 
 	__set_bit(region->slot, ctx->slots);
 	/* Whoever sees the id in the slot can map it. */
-	zcoll_domain_publish(ctx->domain, region->window, region->pages);
+	zcoll_domain_publish(ctx->domain, region->extent, region->pages);
 	WRITE_ONCE(status->length, region->nr_pages << PAGE_SHIFT);
 
 	spin_lock(&region->lock);
 	region->status = status;
-	zcoll_region_show(region);
+	zcoll_region_update_status(region);
 	spin_unlock(&region->lock);
 }
 
@@ -235,7 +250,7 @@ struct zcoll_region *zcoll_region_find(struct zcoll_context *ctx, u64 place,
 	return region;
 }
 
-/* Say that it is revoked, cut off the peers and the NICs, and only then unpin. */
+/* Marks it revoked, cuts off the peers and the NICs, and only then unpins it. */
 static void zcoll_region_destroy(struct zcoll_context *ctx,
 				 struct zcoll_region *region)
 {
@@ -251,10 +266,10 @@ static void zcoll_region_destroy(struct zcoll_context *ctx,
 	smp_wmb();
 
 	mmu_interval_notifier_remove(&region->notifier);
-	xa_erase(&ctx->regions, region->window->pgoff);
+	xa_erase(&ctx->regions, region->extent->pgoff);
 	__clear_bit(region->slot, ctx->slots);
-	zcoll_domain_withdraw(ctx->domain, region->window);
-	region->window = NULL;
+	zcoll_domain_revoke(ctx->domain, region->extent);
+	region->extent = NULL;
 	if (ctx->revoke_keys)
 		ctx->revoke_keys(region);
 	zcoll_region_put(region);
@@ -294,7 +309,7 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd)
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 	region->slot = slot;
-	err = xa_insert(&ctx->regions, region->window->pgoff, region,
+	err = xa_insert(&ctx->regions, region->extent->pgoff, region,
 			GFP_KERNEL_ACCOUNT);
 	if (err)
 		goto destroy;

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Who may use an RDMA device: whoever can open its node in /dev/infiniband.
+ * Access control: a task may use an RDMA device if it can open the device's
+ * node in /dev/infiniband.
  *
- * We open the node in the caller's task, so its mode, the device cgroup, security
- * modules and namespaces all decide as they do for user-space verbs. The caller
- * may have put any file at that path, so the open file says which device it is.
+ * We open the node in the caller's task, so its mode, the device cgroup,
+ * security modules and namespaces all decide as they do for user-space verbs.
+ * The caller may have put any file at that path, so we identify the device from
+ * the open file.
  */
 #include <linux/cdev.h>
 #include <linux/file.h>
@@ -12,7 +14,7 @@
 
 #include "internal.h"
 
-/* As many as ib_uverbs makes. */
+/* The most nodes that ib_uverbs creates. */
 #define ZCOLL_UVERBS_NODES 256
 
 /* The class device behind @file, or NULL if that is not a node of ib_uverbs. */
@@ -51,7 +53,10 @@ static struct zcoll_nic *zcoll_uverbs_nic(struct device *dev, char *page)
 	return NULL;
 }
 
-/* Returns the device with a reference, or NULL if the caller has none there. */
+/*
+ * Returns the device behind uverbs<@number> with a reference, NULL if the
+ * caller cannot open such a node, or -ENOMEM.
+ */
 static struct zcoll_nic *zcoll_uverbs_open(unsigned int number, char *page)
 {
 	struct zcoll_nic *nic = NULL;
@@ -69,30 +74,30 @@ static struct zcoll_nic *zcoll_uverbs_open(unsigned int number, char *page)
 	return nic;
 }
 
-static bool zcoll_nic_offered(const struct zcoll_nic *nic)
+static bool zcoll_nic_visible(const struct zcoll_nic *nic)
 {
 	return zcoll_nic_usable(nic) &&
 	       rdma_dev_access_netns(nic->ib, current->nsproxy->net_ns);
 }
 
-/* The usable devices of the caller's namespace, less those in @permits. */
-static unsigned int zcoll_nics_missing(const struct list_head *permits)
+/* Counts the usable devices in the caller's namespace that are not in @allowed. */
+static unsigned int zcoll_nics_missing(const struct list_head *allowed)
 {
 	struct zcoll_nic *nic = NULL;
 	unsigned int count = 0;
 
 	while ((nic = zcoll_nic_next(nic)))
-		count += zcoll_nic_offered(nic) &&
-			 !zcoll_charges_include(permits, nic->ib);
+		count += zcoll_nic_visible(nic) &&
+			 !zcoll_charges_include(allowed, nic->ib);
 	return count;
 }
 
 /*
  * Looks for @wanted devices that the caller can open and that are not yet in
- * @permits, and returns how many it found. With @limited it also adds them, and
- * sets that if the rdma cgroup refuses one.
+ * @allowed, and returns how many it found. If @limited is not NULL, also adds
+ * them to @allowed, and sets *@limited if the rdma cgroup refuses one.
  */
-static int zcoll_access_scan(struct list_head *permits, unsigned int wanted,
+static int zcoll_access_scan(struct list_head *allowed, unsigned int wanted,
 			     bool *limited)
 {
 	unsigned int number, found = 0;
@@ -111,11 +116,11 @@ static int zcoll_access_scan(struct list_head *permits, unsigned int wanted,
 		err = PTR_ERR_OR_ZERO(nic);
 		if (IS_ERR_OR_NULL(nic))
 			continue;
-		if (zcoll_nic_offered(nic) &&
-		    !zcoll_charges_include(permits, nic->ib)) {
+		if (zcoll_nic_visible(nic) &&
+		    !zcoll_charges_include(allowed, nic->ib)) {
 			found++;
 			if (limited)
-				err = zcoll_charge_device(permits, nic);
+				err = zcoll_charge_device(allowed, nic);
 		}
 		zcoll_nic_put(nic);
 		if (err == -EAGAIN) {
@@ -127,7 +132,7 @@ static int zcoll_access_scan(struct list_head *permits, unsigned int wanted,
 	return err ?: found;
 }
 
-/* How many devices the caller could use. */
+/* Returns how many devices the caller could use. */
 unsigned int zcoll_access_count(void)
 {
 	LIST_HEAD(none);
@@ -137,19 +142,20 @@ unsigned int zcoll_access_count(void)
 }
 
 /*
- * Lets @rdma use each device that the caller can open. Like an open descriptor,
- * that lasts whatever becomes of the node. Returns -EACCES if there are devices
- * and it has none, or -EAGAIN if that is the rdma cgroup's doing.
+ * Lets @rdma use each device that the caller can open. As with an open
+ * descriptor, later changes to the node do not withdraw that. Returns -EACCES
+ * if there are devices and it may use none, or -EAGAIN if the rdma cgroup is
+ * the reason.
  */
 int zcoll_access_update(struct zcoll_rdma *rdma)
 {
-	unsigned int wanted = zcoll_nics_missing(&rdma->permits);
+	unsigned int wanted = zcoll_nics_missing(&rdma->allowed);
 	bool limited = false;
-	int ret = zcoll_access_scan(&rdma->permits, wanted, &limited);
+	int ret = zcoll_access_scan(&rdma->allowed, wanted, &limited);
 
 	if (ret < 0)
 		return ret;
-	if (!wanted || zcoll_charges_include(&rdma->permits, NULL))
+	if (!wanted || zcoll_charges_include(&rdma->allowed, NULL))
 		return 0;
 	return limited ? -EAGAIN : -EACCES;
 }

@@ -20,8 +20,8 @@
  * @of_owner: In its owner's list
  * @of_nic: In &zcoll_nic.charges
  * @ib: The device
- * @cg: Who pays
- * @type: For what
+ * @cg: The cgroup that is charged
+ * @type: The resource
  */
 struct zcoll_rdma_charge {
 	struct list_head of_owner;
@@ -101,7 +101,7 @@ static bool zcoll_charges_find(const struct list_head *owner,
 	return false;
 }
 
-/* Whether @owner has any on @ib, or on any device if that is NULL. */
+/* Returns whether @owner has a charge on @ib, or on any device if @ib is NULL. */
 bool zcoll_charges_include(const struct list_head *owner,
 			   const struct ib_device *ib)
 {
@@ -113,7 +113,7 @@ bool zcoll_charges_include(const struct list_head *owner,
 	return found;
 }
 
-/* Gives back all but those on @ib, which may be NULL. */
+/* Releases the charges of @owner, except those on @ib, which may be NULL. */
 void zcoll_charges_drop_except(struct list_head *owner,
 			       const struct ib_device *ib)
 {
@@ -133,8 +133,8 @@ void zcoll_charges_move(struct list_head *to, struct list_head *from)
 	mutex_unlock(&zcoll_rdma_charges_lock);
 }
 
-/* A context's use of a device costs a handle, and its protection domain. */
-int zcoll_charge_device(struct list_head *permits, struct zcoll_nic *nic)
+/* Using a device costs a context one handle, and one object for its PD. */
+int zcoll_charge_device(struct list_head *allowed, struct zcoll_nic *nic)
 {
 	LIST_HEAD(charges);
 	int err;
@@ -143,16 +143,17 @@ int zcoll_charge_device(struct list_head *permits, struct zcoll_nic *nic)
 	      zcoll_charge_add(&charges, nic, RDMACG_RESOURCE_HCA_OBJECT);
 	mutex_lock(&zcoll_rdma_charges_lock);
 	/* Another thread may have been first. */
-	if (!err && !zcoll_charges_find(permits, nic->ib))
-		list_splice_init(&charges, permits);
+	if (!err && !zcoll_charges_find(allowed, nic->ib))
+		list_splice_init(&charges, allowed);
 	mutex_unlock(&zcoll_rdma_charges_lock);
 	zcoll_charges_drop(&charges);
 	return err;
 }
 
 /*
- * Charges the caller for @count objects on each device that @rdma may use. A
- * device gets all of them or none, and at its limit none is no error yet.
+ * Charges the caller for @count objects on each device that @rdma may use. Each
+ * device gets all of them or none. Reaching the cgroup's limit is not an error
+ * here: it shows later, as a missing charge.
  */
 int zcoll_charge_objects(struct list_head *owner, struct zcoll_rdma *rdma,
 			 unsigned int count)
@@ -165,7 +166,7 @@ int zcoll_charge_objects(struct list_head *owner, struct zcoll_rdma *rdma,
 		unsigned int i;
 		int err = 0;
 
-		if (!zcoll_charges_include(&rdma->permits, nic->ib))
+		if (!zcoll_charges_include(&rdma->allowed, nic->ib))
 			continue;
 		for (i = 0; i < count && !err; i++)
 			err = zcoll_charge_add(&charges, nic,

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a connection: its id, its dealings with rdma_cm, its teardown. */
+/*
+ * The life cycle of a connection: its id, its handshake through rdma_cm, its
+ * worker and its teardown.
+ */
 #include <linux/nsproxy.h>
 #include <linux/sched/user.h>
 #include <linux/slab.h>
@@ -11,7 +14,7 @@
 
 #define ZCOLL_RESOLVE_MS 10000
 #define ZCOLL_MAX_READS 16
-/* Soft-RoCE would take 7 to mean without end, and never report a lost link. */
+/* To Soft-RoCE, 7 means forever, and it would never report a lost link. */
 #define ZCOLL_RETRIES 6
 #define ZCOLL_RNR_FOREVER 7
 #define ZCOLL_CONNECTION_PAGES DIV_ROUND_UP(ZCOLL_CONNECTION_BYTES, PAGE_SIZE)
@@ -29,14 +32,15 @@ static void zcoll_conn_put(struct zcoll_conn *conn)
 	kref_put(&conn->ref, zcoll_conn_free);
 }
 
-static bool zcoll_conn_noted(struct zcoll_conn *conn, enum zcoll_note note)
+static bool zcoll_conn_consume(struct zcoll_conn *conn,
+			       enum zcoll_conn_event event)
 {
-	return test_bit(note, &conn->notes) &&
-	       test_and_clear_bit(note, &conn->notes);
+	return test_bit(event, &conn->events) &&
+	       test_and_clear_bit(event, &conn->events);
 }
 
-static int zcoll_event_error(const struct zcoll_conn *conn,
-			     const struct rdma_cm_event *event)
+static int zcoll_cm_error(const struct zcoll_conn *conn,
+			  const struct rdma_cm_event *event)
 {
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_ERROR:
@@ -57,40 +61,44 @@ static int zcoll_event_error(const struct zcoll_conn *conn,
 	}
 }
 
-/* Always returns 0: it is the worker that destroys the id. */
-static int zcoll_conn_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
+/* Always returns 0, because the worker destroys the id. */
+static int zcoll_conn_cm_handler(struct rdma_cm_id *cm,
+				 struct rdma_cm_event *event)
 {
 	struct zcoll_conn *conn = cm->context;
-	int err = zcoll_event_error(conn, event);
+	int err = zcoll_cm_error(conn, event);
 
 	if (err) {
 		zcoll_conn_fail(conn, err);
 	} else if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED) {
-		zcoll_conn_note(conn, ZCOLL_NOTE_ADDRESS);
+		zcoll_conn_raise(conn, ZCOLL_EVENT_ADDRESS);
 	} else if (event->event == RDMA_CM_EVENT_ROUTE_RESOLVED) {
-		zcoll_conn_note(conn, ZCOLL_NOTE_ROUTE);
+		zcoll_conn_raise(conn, ZCOLL_EVENT_ROUTE);
 	} else if (event->event == RDMA_CM_EVENT_ESTABLISHED) {
 		if (!conn->passive && rdma_cap_ib_cm(cm->device, cm->port_num))
 			conn->reads_out = event->param.conn.initiator_depth;
-		zcoll_conn_note(conn, ZCOLL_NOTE_ESTABLISHED);
+		zcoll_conn_raise(conn, ZCOLL_EVENT_ESTABLISHED);
 	}
 	return 0;
 }
 
-/* Whether it may have a queue pair on its device. Gives back the other charges. */
+/*
+ * Checks that @conn may have a queue pair on its device, and releases its
+ * charges on other devices.
+ */
 static int zcoll_conn_check(struct zcoll_conn *conn)
 {
 	const struct ib_device *ib = conn->cm->device;
 
 	if (!conn->nic)
 		return -ENODEV;
-	if (!zcoll_charges_include(&conn->rdma->permits, ib))
+	if (!zcoll_charges_include(&conn->rdma->allowed, ib))
 		return -EHOSTUNREACH;
 	zcoll_charges_drop_except(&conn->charges, ib);
 	return zcoll_charges_include(&conn->charges, ib) ? 0 : -ENOMEM;
 }
 
-/* Makes the queue pair, and calls or answers. */
+/* Creates the queue pair, and connects or accepts. */
 static int zcoll_conn_open(struct zcoll_conn *conn)
 {
 	const struct ib_device_attr *attr = &conn->cm->device->attrs;
@@ -101,7 +109,7 @@ static int zcoll_conn_open(struct zcoll_conn *conn)
 	int err;
 
 	err = zcoll_conn_check(conn) ?: zcoll_pd_attach(conn) ?:
-	      zcoll_queue_create(conn);
+	      zcoll_qp_create(conn);
 	if (err)
 		return err;
 	conn->reads_in = min3((int)conn->reads_in, ZCOLL_MAX_READS,
@@ -129,25 +137,25 @@ static int zcoll_resolve_error(int err)
 	return !err || err == -ENOMEM ? err : -EHOSTUNREACH;
 }
 
-/* Each step leads to the note for the next. */
+/* Runs the next step of the handshake. Each step causes the event for the next. */
 static int zcoll_conn_step(struct zcoll_conn *conn)
 {
 	struct rdma_cm_id *cm = conn->cm;
 	int err;
 
-	if (zcoll_conn_noted(conn, ZCOLL_NOTE_CALL)) {
-		zcoll_view_calling(conn);
+	if (zcoll_conn_consume(conn, ZCOLL_EVENT_CONNECT)) {
+		zcoll_info_set_peer(conn);
 		err = rdma_resolve_addr(cm, &conn->source.any,
 					&conn->address.any, ZCOLL_RESOLVE_MS);
 		return zcoll_resolve_error(err);
 	}
-	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ADDRESS)) {
+	if (zcoll_conn_consume(conn, ZCOLL_EVENT_ADDRESS)) {
 		err = rdma_resolve_route(cm, ZCOLL_RESOLVE_MS);
 		return zcoll_resolve_error(err);
 	}
-	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ROUTE) ||
-	    zcoll_conn_noted(conn, ZCOLL_NOTE_ACCEPT)) {
-		zcoll_view_routed(conn);
+	if (zcoll_conn_consume(conn, ZCOLL_EVENT_ROUTE) ||
+	    zcoll_conn_consume(conn, ZCOLL_EVENT_ACCEPT)) {
+		zcoll_info_set_route(conn);
 		err = zcoll_conn_open(conn);
 		if (err && err != -ENOMEM && err != -ENODEV &&
 		    err != -EHOSTUNREACH)
@@ -155,13 +163,16 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 		return err;
 	}
 	/* Data has overtaken the last message of the handshake. */
-	if (zcoll_conn_noted(conn, ZCOLL_NOTE_FIRST_PACKET))
+	if (zcoll_conn_consume(conn, ZCOLL_EVENT_FIRST_PACKET))
 		rdma_notify(cm, IB_EVENT_COMM_EST);
 	return 0;
 }
 
-/* In the connection's worker. Makes the MR that an EXPORT entry waits for. */
-static void zcoll_key_supply(struct zcoll_conn *conn)
+/*
+ * Allocates the MR that an EXPORT entry waits for. Runs in the connection's
+ * worker.
+ */
+static void zcoll_conn_alloc_mr(struct zcoll_conn *conn)
 {
 	unsigned int pages = READ_ONCE(conn->mr_wanted);
 	struct zcoll_pd *pd = conn->pd;
@@ -185,7 +196,7 @@ static void zcoll_key_supply(struct zcoll_conn *conn)
 /* Reports that @conn is up if @err is 0, and down otherwise. */
 static void zcoll_conn_report(struct zcoll_conn *conn, int err)
 {
-	zcoll_view_changed(conn, err);
+	zcoll_info_set_state(conn, err);
 	/* Monitors have never seen a connection that has no id. */
 	if (conn->id)
 		zcoll_netlink_connection(conn->rdma->context, conn->id, err);
@@ -196,7 +207,7 @@ static void zcoll_conn_advance(struct zcoll_conn *conn)
 	bool needs_mr;
 
 	mutex_lock(&conn->rdma->lock);
-	if (zcoll_conn_noted(conn, ZCOLL_NOTE_ESTABLISHED)) {
+	if (zcoll_conn_consume(conn, ZCOLL_EVENT_ESTABLISHED)) {
 		conn->established = true;
 		trace_zcoll_rdma_establish(conn->rdma->context, conn->id,
 					   conn->passive);
@@ -206,19 +217,19 @@ static void zcoll_conn_advance(struct zcoll_conn *conn)
 	needs_mr = conn->mr_wanted;
 	zcoll_rdma_unlock(conn->rdma);
 	if (needs_mr)
-		zcoll_key_supply(conn);
+		zcoll_conn_alloc_mr(conn);
 }
 
-static void zcoll_conn_bury(struct zcoll_conn *conn)
+static void zcoll_conn_mark_dead(struct zcoll_conn *conn)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
 	struct zcoll_entry *entry, *next;
 
 	lockdep_assert_held(&rdma->lock);
-	/* An other end on the same device may have been the first to close. */
-	if (conn->nic && READ_ONCE(conn->nic->gone))
+	/* A peer on the same device may have closed first. Report the removal. */
+	if (conn->nic && READ_ONCE(conn->nic->removing))
 		WRITE_ONCE(conn->error, -ENODEV);
-	/* Flushed with no cause given: the other end's doing. */
+	/* A flush with no known cause means that the peer ended the connection. */
 	cmpxchg(&conn->error, 0, -ECONNRESET);
 	zcoll_conn_report(conn, conn->error);
 	conn->dead = true;
@@ -238,23 +249,23 @@ static void zcoll_conn_bury(struct zcoll_conn *conn)
 }
 
 /*
- * Destroying the id disconnects or rejects, and does not wait for an answer. It
- * goes first, since until then rdma_cm may use the queue pair.
+ * Destroying the id disconnects or rejects, and does not wait for the peer. It
+ * comes first, since until then rdma_cm may use the queue pair.
  */
 static void zcoll_conn_teardown(struct zcoll_conn *conn)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
 	struct zcoll_nic *nic = conn->nic;
 
-	zcoll_queue_drain(conn);
+	zcoll_qp_drain(conn);
 	rdma_destroy_id(conn->cm);
 	conn->cm = NULL;
-	zcoll_queue_destroy(conn);
+	zcoll_qp_destroy(conn);
 
 	mutex_lock(&rdma->lock);
-	zcoll_conn_bury(conn);
+	zcoll_conn_mark_dead(conn);
 	zcoll_rdma_unlock(rdma);
-	cancel_delayed_work_sync(&conn->answer);
+	cancel_delayed_work_sync(&conn->accept_work);
 
 	mutex_lock(&rdma->lock);
 	list_del(&conn->live);
@@ -263,7 +274,7 @@ static void zcoll_conn_teardown(struct zcoll_conn *conn)
 	conn->wq = zcoll_cm_wq;
 	if (nic)
 		zcoll_nic_put(nic);
-	complete_all(&conn->gone);
+	complete_all(&conn->torn_down);
 	zcoll_rdma_unuse(rdma);
 	zcoll_conn_put(conn);
 }
@@ -271,7 +282,7 @@ static void zcoll_conn_teardown(struct zcoll_conn *conn)
 /* From here on, the removal of the device fails @conn and waits for it. */
 static void zcoll_conn_take_nic(struct zcoll_conn *conn)
 {
-	/* rdma_cm sets it when it has resolved the address. */
+	/* rdma_cm sets the device when it has resolved the address. */
 	struct zcoll_nic *nic = zcoll_nic_get(READ_ONCE(conn->cm->device));
 
 	if (!nic)
@@ -279,7 +290,7 @@ static void zcoll_conn_take_nic(struct zcoll_conn *conn)
 	mutex_lock(&conn->rdma->lock);
 	conn->nic = nic;
 	/* A removal sets this before it takes the lock to look for us. */
-	if (READ_ONCE(nic->gone))
+	if (READ_ONCE(nic->removing))
 		zcoll_conn_fail(conn, -ENODEV);
 	mutex_unlock(&conn->rdma->lock);
 }
@@ -290,7 +301,7 @@ static void zcoll_conn_run(struct zcoll_conn *conn)
 
 	if (err)
 		zcoll_conn_fail(conn, err);
-	else if (conn->qp && zcoll_queue_poll(conn))
+	else if (conn->qp && zcoll_cq_poll(conn))
 		zcoll_conn_kick(conn);
 	zcoll_conn_advance(conn);
 }
@@ -298,7 +309,7 @@ static void zcoll_conn_run(struct zcoll_conn *conn)
 static void zcoll_conn_work(struct work_struct *work)
 {
 	struct zcoll_conn *conn = container_of(work, typeof(*conn), work);
-	/* Orders the notes; pairs with zcoll_conn_kick(). */
+	/* Orders the events; pairs with zcoll_conn_kick(). */
 	long kicks = atomic_long_read_acquire(&conn->kicks);
 	struct workqueue_struct *wq = conn->wq;
 	bool stopping;
@@ -322,16 +333,19 @@ static void zcoll_conn_work(struct work_struct *work)
 		zcoll_conn_put(conn);
 }
 
-static void zcoll_answer_work(struct work_struct *work)
+static void zcoll_accept_work(struct work_struct *work)
 {
 	struct zcoll_conn *conn;
 
-	conn = container_of(to_delayed_work(work), typeof(*conn), answer);
-	if (!test_and_set_bit(ZCOLL_NOTE_ANSWERED, &conn->notes))
-		zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
+	conn = container_of(to_delayed_work(work), typeof(*conn), accept_work);
+	if (!test_and_set_bit(ZCOLL_EVENT_ACCEPT_RAISED, &conn->events))
+		zcoll_conn_raise(conn, ZCOLL_EVENT_ACCEPT);
 }
 
-/* Takes over @cm, unless it fails. The way to be rid of it is to fail it. */
+/*
+ * On success, takes ownership of @cm. To destroy the connection, call
+ * zcoll_conn_fail().
+ */
 struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
 				     struct rdma_cm_id *cm)
 {
@@ -345,10 +359,10 @@ struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
 	conn->rdma = zcoll_rdma_use(rdma);
 	INIT_WORK(&conn->work, zcoll_conn_work);
 	conn->wq = zcoll_cm_wq;
-	INIT_DELAYED_WORK(&conn->answer, zcoll_answer_work);
+	INIT_DELAYED_WORK(&conn->accept_work, zcoll_accept_work);
 	INIT_LIST_HEAD(&conn->charges);
 	INIT_LIST_HEAD(&conn->due);
-	init_completion(&conn->gone);
+	init_completion(&conn->torn_down);
 	conn->cm = cm;
 	conn->reads_in = ZCOLL_MAX_READS;
 	conn->reads_out = ZCOLL_MAX_READS;
@@ -356,15 +370,18 @@ struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
 	INIT_LIST_HEAD(&conn->entries);
 	INIT_LIST_HEAD(&conn->sends);
 	INIT_LIST_HEAD(&conn->receives);
-	INIT_LIST_HEAD(&conn->watchers);
+	INIT_LIST_HEAD(&conn->establishes);
 	INIT_LIST_HEAD(&conn->posted);
 	list_add_tail(&conn->live, &rdma->live);
 	cm->context = conn;
-	cm->event_handler = zcoll_conn_event;
+	cm->event_handler = zcoll_conn_cm_handler;
 	return conn;
 }
 
-/* Gives it an id. Drivers do not account for their queues, so we charge here. */
+/*
+ * Gives @conn an id. Drivers do not account for the memory of their queues, so
+ * we charge it to RLIMIT_MEMLOCK here.
+ */
 int zcoll_conn_admit(struct zcoll_conn *conn)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
@@ -389,13 +406,16 @@ int zcoll_conn_admit(struct zcoll_conn *conn)
 	return 0;
 }
 
-/* Waits for the teardown unless it is killed, and drops the caller's reference. */
+/*
+ * Fails @conn, waits killably for its teardown, and drops the caller's
+ * reference.
+ */
 static int zcoll_conn_end(struct zcoll_conn *conn)
 {
 	int err;
 
 	zcoll_conn_fail(conn, -ECANCELED);
-	err = wait_for_completion_killable(&conn->gone);
+	err = wait_for_completion_killable(&conn->torn_down);
 	zcoll_conn_put(conn);
 	return err ? -EINTR : 0;
 }
@@ -423,7 +443,7 @@ static int zcoll_conn_destroy(struct zcoll_rdma *rdma, u32 id)
 	return conn ? zcoll_conn_end(conn) : -ENOENT;
 }
 
-/* No more can come. Their workers tear them down side by side. */
+/* No connection can be added any more. The workers tear them down in parallel. */
 void zcoll_conn_destroy_all(struct zcoll_rdma *rdma)
 {
 	struct zcoll_conn *conn;
@@ -436,7 +456,7 @@ void zcoll_conn_destroy_all(struct zcoll_rdma *rdma)
 		zcoll_conn_put(zcoll_conn_unlist(rdma, id));
 }
 
-/* Leaves @address without a family if it is all 0. */
+/* Leaves @address without a family if @bytes is all zeros. */
 static int zcoll_address_parse(union zcoll_address *address, const u8 *bytes,
 			       u16 port)
 {
@@ -449,7 +469,7 @@ static int zcoll_address_parse(union zcoll_address *address, const u8 *bytes,
 		address->v4.sin_addr.s_addr = ip.s6_addr32[3];
 		address->v4.sin_port = htons(port);
 	} else if (ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL) {
-		return -EINVAL; /* it would need an interface to go with it */
+		return -EINVAL; /* it would need an interface too */
 	} else if (!ipv6_addr_any(&ip)) {
 		address->v6.sin6_family = AF_INET6;
 		address->v6.sin6_addr = ip;
@@ -458,14 +478,14 @@ static int zcoll_address_parse(union zcoll_address *address, const u8 *bytes,
 	return 0;
 }
 
-/* The connection has an id, and waits for ZCOLL_NOTE_CALL. */
+/* Returns a connection that has an id, and waits for ZCOLL_EVENT_CONNECT. */
 static struct zcoll_conn *zcoll_conn_create_active(struct zcoll_rdma *rdma)
 {
 	struct zcoll_conn *conn;
 	struct rdma_cm_id *cm;
 	int err;
 
-	cm = rdma_create_id(current->nsproxy->net_ns, zcoll_conn_event, NULL,
+	cm = rdma_create_id(current->nsproxy->net_ns, zcoll_conn_cm_handler, NULL,
 			    RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(cm))
 		return ERR_CAST(cm);
@@ -475,7 +495,7 @@ static struct zcoll_conn *zcoll_conn_create_active(struct zcoll_rdma *rdma)
 	if (conn && err)
 		kref_get(&conn->ref);
 	mutex_unlock(&rdma->lock);
-	/* No limit counts one that was refused, so they must not pile up. */
+	/* No limit counts a refused connection, so wait here until it is gone. */
 	if (!conn)
 		rdma_destroy_id(cm);
 	else if (err)
@@ -521,7 +541,7 @@ int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd)
 	if (err)
 		zcoll_conn_destroy(rdma, conn->id);
 	else
-		zcoll_conn_note(conn, ZCOLL_NOTE_CALL);
+		zcoll_conn_raise(conn, ZCOLL_EVENT_CONNECT);
 	return err;
 }
 

@@ -8,7 +8,7 @@
 #include "internal.h"
 
 /* Guards zcoll_rdmas, which the removal of a device walks. */
-DEFINE_MUTEX(zcoll_nics_lock);
+DEFINE_MUTEX(zcoll_rdmas_lock);
 LIST_HEAD(zcoll_rdmas);
 
 static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
@@ -22,7 +22,7 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 	refcount_set(&rdma->users, 1);
 	__module_get(THIS_MODULE);
 	init_completion(&rdma->left);
-	INIT_LIST_HEAD(&rdma->permits);
+	INIT_LIST_HEAD(&rdma->allowed);
 	rdma->context = ctx->id;
 	rdma->cred = get_cred(ctx->account.cred);
 	init_waitqueue_head(&rdma->wait);
@@ -31,21 +31,24 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 	xa_init_flags(&rdma->ids, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&rdma->live);
 	INIT_LIST_HEAD(&rdma->backlog);
-	INIT_LIST_HEAD(&rdma->answers);
+	INIT_LIST_HEAD(&rdma->accepts_due);
 	INIT_LIST_HEAD(&rdma->accepts);
-	INIT_LIST_HEAD(&rdma->doomed);
+	INIT_LIST_HEAD(&rdma->revoked_keys);
 	INIT_LIST_HEAD(&rdma->finished);
 
-	mutex_lock(&zcoll_nics_lock);
+	mutex_lock(&zcoll_rdmas_lock);
 	list_add(&rdma->node, &zcoll_rdmas);
-	mutex_unlock(&zcoll_nics_lock);
+	mutex_unlock(&zcoll_rdmas_lock);
 	ctx->revoke_keys = zcoll_rdma_revoke;
 	/* Pairs with the acquire in zcoll_rdma_of(). */
 	smp_store_release(&ctx->rdma, rdma);
 	return rdma;
 }
 
-/* For a command that leads to connections. Workers go by the caller's limit. */
+/*
+ * Returns the RDMA state of @ctx, for LISTEN or CONNECT, and creates it on
+ * first use. Records the caller's RLIMIT_MEMLOCK for the workers to apply.
+ */
 struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx)
 {
 	unsigned long memlock = rlimit(RLIMIT_MEMLOCK);
@@ -90,15 +93,18 @@ struct zcoll_rdma *zcoll_rdma_use(struct zcoll_rdma *rdma)
 	return rdma;
 }
 
-/* The caller is a worker, which unloading waits for, or it holds the module. */
+/*
+ * This may drop the last module reference. So the caller must be a worker,
+ * which unloading waits for, or must hold the module itself.
+ */
 void zcoll_rdma_unuse(struct zcoll_rdma *rdma)
 {
 	if (!refcount_dec_and_test(&rdma->users))
 		return;
-	mutex_lock(&zcoll_nics_lock);
+	mutex_lock(&zcoll_rdmas_lock);
 	list_del(&rdma->node);
-	mutex_unlock(&zcoll_nics_lock);
-	zcoll_charges_drop(&rdma->permits);
+	mutex_unlock(&zcoll_rdmas_lock);
+	zcoll_charges_drop(&rdma->allowed);
 	module_put(THIS_MODULE);
 	complete_all(&rdma->left);
 	zcoll_rdma_put(rdma);

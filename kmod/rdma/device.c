@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* RDMA devices as they come and go, and what each context holds of them. */
+/*
+ * The ib_client: adding and removing RDMA devices. Also the teardown of a
+ * context's RDMA state when it leaves.
+ */
 #include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
 #include "internal.h"
 
-/* How long a task that no signal can reach waits for its context's teardown. */
+/* How long an exiting task or a kernel thread waits for a context's teardown. */
 #define ZCOLL_EXIT_TIME (2 * HZ)
 
 static struct ib_client zcoll_client;
 
 /*
- * Keys go with their protection domain, and that after its last connection. So a
- * reader is told of an end, not refused.
+ * Keys are destroyed with their protection domain, after its last connection.
+ * So a peer that is reading sees a disconnect, not an access error.
  */
 void zcoll_rdma_leave(struct zcoll_context *ctx)
 {
@@ -34,8 +37,9 @@ void zcoll_rdma_leave(struct zcoll_context *ctx)
 }
 
 /*
- * A process that goes on must find its memory its own again. One that is ending
- * waits only so that, as a rule, its parent finds the charges given back.
+ * A process that keeps running must find its memory unpinned when close()
+ * returns. An exiting one waits only so that its parent normally finds the
+ * charges released.
  */
 void zcoll_rdma_close(struct zcoll_context *ctx)
 {
@@ -103,8 +107,8 @@ static void zcoll_nic_evict(struct zcoll_nic *nic, struct zcoll_rdma *rdma)
 }
 
 /*
- * Waits for workers alone, never for user space. A connection that does not hold
- * the device yet hears of the removal from rdma_cm.
+ * Waits only for workers, never for user space. A connection that does not hold
+ * the device yet learns of the removal from rdma_cm.
  */
 static void zcoll_nic_remove(struct ib_device *ib, void *data)
 {
@@ -112,11 +116,11 @@ static void zcoll_nic_remove(struct ib_device *ib, void *data)
 	struct zcoll_rdma *rdma;
 
 	zcoll_nic_unpublish(nic);
-	WRITE_ONCE(nic->gone, true);
-	mutex_lock(&zcoll_nics_lock);
+	WRITE_ONCE(nic->removing, true);
+	mutex_lock(&zcoll_rdmas_lock);
 	list_for_each_entry(rdma, &zcoll_rdmas, node)
 		zcoll_nic_evict(nic, rdma);
-	mutex_unlock(&zcoll_nics_lock);
+	mutex_unlock(&zcoll_rdmas_lock);
 	wait_var_event(&nic->nr_users, !atomic_read(&nic->nr_users));
 	destroy_workqueue(nic->wq);
 	destroy_workqueue(nic->teardown_wq);

@@ -5,7 +5,10 @@
  */
 #include "internal.h"
 
-/* Completing takes &zcoll_ring.lock, which comes before ours. */
+/*
+ * Drops &zcoll_rdma.lock, and then completes the finished entries. Completing
+ * takes &zcoll_ring.lock, which comes first in the lock order.
+ */
 void zcoll_rdma_unlock(struct zcoll_rdma *rdma)
 {
 	struct zcoll_entry *entry, *next;
@@ -19,7 +22,10 @@ void zcoll_rdma_unlock(struct zcoll_rdma *rdma)
 	}
 }
 
-/* The device has none of it. The caller must end with zcoll_rdma_unlock(). */
+/*
+ * The device must have no work request of @entry. The caller must drop the lock
+ * with zcoll_rdma_unlock().
+ */
 void zcoll_entry_finish(struct zcoll_entry *entry, int result)
 {
 	lockdep_assert_held(&entry->rdma->lock);

@@ -14,15 +14,15 @@ void zcoll_conn_kick(struct zcoll_conn *conn)
 	}
 }
 
-void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note)
+void zcoll_conn_raise(struct zcoll_conn *conn, enum zcoll_conn_event event)
 {
-	/* Fully ordered; pairs with zcoll_conn_noted(). */
-	if (!test_and_set_bit(note, &conn->notes))
+	/* Fully ordered; pairs with zcoll_conn_consume(). */
+	if (!test_and_set_bit(event, &conn->events))
 		zcoll_conn_kick(conn);
 }
 
 void zcoll_conn_fail(struct zcoll_conn *conn, int err)
 {
 	cmpxchg(&conn->error, 0, err);
-	zcoll_conn_note(conn, ZCOLL_NOTE_STOP);
+	zcoll_conn_raise(conn, ZCOLL_EVENT_STOP);
 }

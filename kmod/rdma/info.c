@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What monitors see of connections. It is a copy, under the spinlock of
- * &zcoll_rdma.ids, since the mutex is held across calls to the device.
+ * The state of connections, as monitors see it. It is a copy under the spinlock
+ * of &zcoll_rdma.ids, since &zcoll_rdma.lock is held across calls to the
+ * device.
  */
 #include <net/ipv6.h>
 
 #include "internal.h"
 
-static void zcoll_endpoint_set(struct zcoll_endpoint *end, const void *from)
+static void zcoll_ip_port_set(struct zcoll_ip_port *end, const void *from)
 {
 	const union zcoll_address *address = from;
 
@@ -21,65 +22,66 @@ static void zcoll_endpoint_set(struct zcoll_endpoint *end, const void *from)
 	}
 }
 
-void zcoll_view_calling(struct zcoll_conn *conn)
+void zcoll_info_set_peer(struct zcoll_conn *conn)
 {
 	xa_lock(&conn->rdma->ids);
-	zcoll_endpoint_set(&conn->view.peer, &conn->address);
+	zcoll_ip_port_set(&conn->info.peer, &conn->address);
 	xa_unlock(&conn->rdma->ids);
 }
 
-/* rdma_cm has settled the device and both ends. */
-void zcoll_view_routed(struct zcoll_conn *conn)
+/* Called when rdma_cm has chosen the device and both addresses. */
+void zcoll_info_set_route(struct zcoll_conn *conn)
 {
-	struct zcoll_conn_view *view = &conn->view;
+	struct zcoll_conn_info *info = &conn->info;
 	struct rdma_cm_id *cm = conn->cm;
 
 	xa_lock(&conn->rdma->ids);
-	zcoll_endpoint_set(&view->local, &cm->route.addr.src_addr);
-	zcoll_endpoint_set(&view->peer, &cm->route.addr.dst_addr);
-	strscpy(view->device, cm->device->name, sizeof(view->device));
+	zcoll_ip_port_set(&info->local, &cm->route.addr.src_addr);
+	zcoll_ip_port_set(&info->peer, &cm->route.addr.dst_addr);
+	strscpy(info->device, cm->device->name, sizeof(info->device));
 	xa_unlock(&conn->rdma->ids);
 }
 
-/* It is up if @err is 0, else down. One without an id was never seen. */
-void zcoll_view_changed(struct zcoll_conn *conn, int err)
+/* Records that @conn is up if @err is 0, and down otherwise. */
+void zcoll_info_set_state(struct zcoll_conn *conn, int err)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
 
 	lockdep_assert_held(&rdma->lock);
 	xa_lock(&rdma->ids);
-	conn->view.state = err ? ZCOLL_NL_STATE_DOWN : ZCOLL_NL_STATE_UP;
-	conn->view.error = err;
+	conn->info.state = err ? ZCOLL_NL_STATE_DOWN : ZCOLL_NL_STATE_UP;
+	conn->info.error = err;
 	xa_unlock(&rdma->ids);
 }
 
-void zcoll_view_moved(struct zcoll_conn *conn, u32 sent, u32 read)
+void zcoll_info_add_bytes(struct zcoll_conn *conn, u32 sent, u32 read)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
 
 	xa_lock(&rdma->ids);
-	conn->view.traffic.sent += sent;
-	conn->view.traffic.read += read;
-	rdma->traffic.sent += sent;
-	rdma->traffic.read += read;
+	conn->info.counts.sent += sent;
+	conn->info.counts.read += read;
+	rdma->counts.sent += sent;
+	rdma->counts.read += read;
 	xa_unlock(&rdma->ids);
 }
 
-u32 zcoll_rdma_totals(struct zcoll_context *ctx, struct zcoll_traffic *traffic)
+u32 zcoll_rdma_totals(struct zcoll_context *ctx,
+		      struct zcoll_byte_counts *counts)
 {
 	struct zcoll_rdma *rdma = zcoll_rdma_of(ctx);
 
 	if (!rdma)
 		return 0;
 	xa_lock(&rdma->ids);
-	*traffic = rdma->traffic;
+	*counts = rdma->counts;
 	xa_unlock(&rdma->ids);
-	/* It may be changing, and either count will do. */
+	/* The count may be changing, and either value will do. */
 	return data_race(rdma->nr_ids);
 }
 
-bool zcoll_rdma_view(struct zcoll_context *ctx, unsigned long *id,
-		     struct zcoll_conn_view *view)
+bool zcoll_rdma_get_info(struct zcoll_context *ctx, unsigned long *id,
+			 struct zcoll_conn_info *info)
 {
 	struct zcoll_rdma *rdma = zcoll_rdma_of(ctx);
 	struct zcoll_conn *conn;
@@ -89,7 +91,7 @@ bool zcoll_rdma_view(struct zcoll_context *ctx, unsigned long *id,
 	xa_lock(&rdma->ids);
 	conn = xa_find(&rdma->ids, id, ULONG_MAX, XA_PRESENT);
 	if (conn)
-		*view = conn->view;
+		*info = conn->info;
 	xa_unlock(&rdma->ids);
 	return conn;
 }

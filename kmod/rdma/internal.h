@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The objects behind connections, and the calls between the rdma_*.c files.
+ * The objects that the files of rdma/ share, and the calls between those files.
  *
  * Each connection has one worker, which sets it up, polls its completion queue
- * and tears it down. Its callbacks from rdma_cm and from the device only leave it
- * a note, and take no lock. The listener's callback does take &zcoll_rdma.lock,
- * for a caller that knows the secret, so no holder of that may wait for rdma_cm.
+ * and tears it down. The connection's callbacks from rdma_cm and from the
+ * device only raise an event for the worker, and take no lock. The listener's
+ * callback does take &zcoll_rdma.lock, for a peer that knows the secret, so no
+ * holder of that lock may wait for rdma_cm.
  *
- * A call that makes or destroys an object of a device can sleep without end. So
- * only that device's own workers make such calls, and they hold no lock of ours
- * meanwhile. A task that waits for them can be killed: what they have yet to
- * destroy keeps its pages, its charges and the module.
+ * A call that creates or destroys an object of a device can sleep indefinitely.
+ * So only that device's own workers make such calls, and they hold none of our
+ * locks meanwhile. A task that waits for them can be killed: the objects that
+ * they have yet to destroy keep their pages, their charges and the module.
  */
 #ifndef ZCOLL_RDMA_INTERNAL_H
 #define ZCOLL_RDMA_INTERNAL_H
@@ -22,18 +23,18 @@
 
 #include "rdma.h"
 
-/* Of one context. */
+/* Limits for one context. */
 #define ZCOLL_MAX_CONNECTIONS 4096
 #define ZCOLL_MAX_BACKLOG 1024
-/* More on a device whose keys are smaller, to cover as much memory. */
+/* A device whose keys are smaller allows more, to cover as much memory. */
 #define ZCOLL_MAX_KEYS 16384
-/* Drivers allocate an MR's page list in one piece. */
+/* The most pages in a key. Drivers allocate an MR's page list contiguously. */
 #define ZCOLL_KEY_PAGES 4096U
 
-/* What the rdma cgroup counts of a connection: a queue pair and its CQ. */
+/* The rdma cgroup counts two objects for a connection: its QP and its CQ. */
 #define ZCOLL_CONNECTION_OBJECTS 2
 
-/* Of one connection: work requests, and steps of reads, that the device has. */
+/* The most work requests, and steps of reads, in flight on one connection. */
 #define ZCOLL_SEND_DEPTH 128
 #define ZCOLL_READ_DEPTH 8
 
@@ -44,10 +45,10 @@
 /**
  * struct zcoll_nic - an RDMA device
  * @ib: The device
- * @wq: Sets its connections up, and polls them
+ * @wq: Runs the set-up and the polling of its connections
  * @teardown_wq: Destroys its objects. That can take long, and must not use up @wq.
- * @charges: See rdma_charge.c
- * @gone: Its removal has begun; read it with READ_ONCE()
+ * @charges: All rdma cgroup charges on this device; see charge.c
+ * @removing: Its removal has begun; read it with READ_ONCE()
  * @nr_users: References, for which its removal waits
  */
 struct zcoll_nic {
@@ -55,7 +56,7 @@ struct zcoll_nic {
 	struct workqueue_struct *wq;
 	struct workqueue_struct *teardown_wq;
 	struct list_head charges;
-	bool gone;
+	bool removing;
 	atomic_t nr_users;
 };
 
@@ -65,44 +66,48 @@ struct zcoll_nic {
  *       for all @users
  * @users: The context until it leaves, and what must be destroyed after that:
  *         the listener, connections in @live and protection domains
- * @left: No @users remain
- * @permits: Charges, on the devices that it may use
- * @node: In the list of all, for a device's removal
+ * @left: Completed when no @users remain
+ * @allowed: A cgroup charge for each device that it may use
+ * @node: In zcoll_rdmas
  * @context: The owner's id
- * @traffic: Of all its connections, past ones too; under the spinlock of @ids
+ * @counts: Totals of all its connections, past ones too; under the spinlock of
+ *          @ids
  * @cred: Its user is charged for the connections
  * @listener: Set once, under &zcoll_context.lock and @lock
  * @unlisten: Destroys @listener
- * @secret: The listener's
+ * @secret: What a peer must present to the listener
  * @wait: Woken when @nr_revoking reaches 0
- * @lock: Guards the fields below, and all that hangs from them. Never held
+ * @lock: Guards the fields below, and the objects that they lead to. Never held
  *        across a fault, nor while waiting for a peer, a device or rdma_cm.
  * @leaving: The context has left
- * @memlock: The owner's limit in pages, as of its last command
- * @pds: One for each device that it has used
+ * @memlock: The owner's RLIMIT_MEMLOCK in pages, as of its last LISTEN or
+ *           CONNECT
+ * @pds: A protection domain for each device that it has used
  * @ids: The connections that user space knows
- * @nr_ids: How many
- * @last_id: Only grows
+ * @nr_ids: Entries in @ids
+ * @last_id: The last connection id given out. Ids are not reused.
  * @live: Connections whose teardown has not finished
- * @backlog: Those of them that wait for an ACCEPT entry
- * @nr_backlog: How many
- * @nr_calls: Callers that have ever entered @backlog; others may peek
- * @answers: Accepted connections to answer at the end of this doorbell
- * @accepts: ACCEPT entries that wait for a caller
+ * @backlog: Those of @live that wait for an ACCEPT entry
+ * @nr_backlog: Entries in @backlog
+ * @last_req_seq: How many connect requests have ever entered @backlog; may be
+ *                read without the lock
+ * @accepts_due: Connections whose deferred rdma_accept() is due at the end of
+ *               this doorbell
+ * @accepts: ACCEPT entries that wait for a connect request
  * @finished: Entries to complete once @lock is dropped
  * @key_weight: The sum of &zcoll_pd.key_weight over all keys
- * @doomed: Keys that are to be destroyed, until they are
- * @revoking: The region whose keys a command is waiting for, or NULL
- * @nr_revoking: Its keys in @doomed
+ * @revoked_keys: Keys that are to be destroyed, until they are
+ * @revoking: The region whose keys an ioctl is waiting for, or NULL
+ * @nr_revoking: Keys of @revoking in @revoked_keys
  */
 struct zcoll_rdma {
 	struct kref ref;
 	refcount_t users;
 	struct completion left;
-	struct list_head permits;
+	struct list_head allowed;
 	struct list_head node;
 	unsigned long context;
-	struct zcoll_traffic traffic;
+	struct zcoll_byte_counts counts;
 	const struct cred *cred;
 	struct rdma_cm_id *listener;
 	struct work_struct unlisten;
@@ -119,29 +124,29 @@ struct zcoll_rdma {
 	struct list_head live;
 	struct list_head backlog;
 	unsigned int nr_backlog;
-	u64 nr_calls;
-	struct list_head answers;
+	u64 last_req_seq;
+	struct list_head accepts_due;
 	struct list_head accepts;
 	struct list_head finished;
 	unsigned long key_weight;
-	struct list_head doomed;
+	struct list_head revoked_keys;
 	struct zcoll_region *revoking;
 	unsigned int nr_revoking;
 };
 
 /**
- * struct zcoll_pd - lasts until its context leaves or its device is removed
- * @rdma: The owner
+ * struct zcoll_pd - a context's protection domain on one device, and its keys
+ * @rdma: The owner. The PD lasts until that leaves or the device is removed.
  * @nic: The device
  * @ib: The protection domain
  * @node: In &zcoll_rdma.pds, until it is @retired
- * @nr_users: Connections
+ * @nr_users: Connections that use it
  * @key_pages: The size of the pieces into which keys divide a region
  * @key_weight: The most pages that a key of this device could cover
  * @mr_page_size: The unit of an MR's page list
- * @keys: By the page offset of their first place
+ * @keys: Indexed by the page offset of their first place
  * @dead_keys: No longer in @keys, and waiting for @work
- * @work: Destroys those, and in the end the protection domain
+ * @work: Destroys @dead_keys, and the protection domain once it is @retired
  * @busy: @work is queued or running, and will see what is added to @dead_keys
  * @retired: It has no users, and cannot be found
  */
@@ -161,16 +166,16 @@ struct zcoll_pd {
 	bool retired;
 };
 
-/* Notes for a connection's worker. */
-enum zcoll_note {
-	ZCOLL_NOTE_CALL,
-	ZCOLL_NOTE_ADDRESS,
-	ZCOLL_NOTE_ROUTE,
-	ZCOLL_NOTE_ACCEPT,
-	ZCOLL_NOTE_FIRST_PACKET,
-	ZCOLL_NOTE_ESTABLISHED,
-	ZCOLL_NOTE_ANSWERED, /* ZCOLL_NOTE_ACCEPT has been left; never cleared */
-	ZCOLL_NOTE_STOP, /* never cleared */
+/* Events for a connection's worker. */
+enum zcoll_conn_event {
+	ZCOLL_EVENT_CONNECT,
+	ZCOLL_EVENT_ADDRESS,
+	ZCOLL_EVENT_ROUTE,
+	ZCOLL_EVENT_ACCEPT,
+	ZCOLL_EVENT_FIRST_PACKET,
+	ZCOLL_EVENT_ESTABLISHED,
+	ZCOLL_EVENT_ACCEPT_RAISED, /* ACCEPT has been raised; never cleared */
+	ZCOLL_EVENT_STOP, /* never cleared */
 };
 
 union zcoll_address {
@@ -183,50 +188,52 @@ union zcoll_address {
  * struct zcoll_conn - a connection
  * @ref: Held by &zcoll_rdma.ids, by &zcoll_rdma.live, and once for all @kicks
  * @rdma: The owner; holds a reference
- * @work: The worker
- * @wq: Where it runs. Only the worker changes it.
- * @kicks: Requests to run that it has not yet served. Whoever raises this from 0
- *         queues it, so it runs once at a time even as @wq changes.
- * @answer: Leaves ZCOLL_NOTE_ACCEPT, where that is put off
- * @charges: For its queues
- * @notes: Bits of &enum zcoll_note
+ * @work: The connection's worker
+ * @wq: Where @work runs. Only the worker changes it.
+ * @kicks: Requests to run that the worker has not yet served. Whoever raises
+ *         this from 0 queues @work, so it never runs twice at once, even as @wq
+ *         changes.
+ * @accept_work: Raises ZCOLL_EVENT_ACCEPT if @defer_accept was set
+ * @charges: The rdma cgroup's charges for @qp and @cq
+ * @events: Pending events, as bits of &enum zcoll_conn_event
  * @error: The first cause of failure that is known; final once @dead is set
- * @gone: Teardown has finished, and has completed the entries
- * @view: Under the spinlock of &zcoll_rdma.ids
- * @cm: Only the worker uses it, and destroys it
- * @cq: Likewise
- * @passive: The other end called
- * @called: The device on which it did; only for comparing
- * @call: Its number among the context's callers, from 1
- * @hello: What the caller says
- * @source: Of a call that we make
- * @address: Likewise
- * @reads_in: RDMA reads that the other end may have outstanding
- * @reads_out: And that we may
- * @max_message: The most that the port moves in one work request
- * @id: 0 while it is in the backlog. From here on, under &zcoll_rdma.lock.
+ * @torn_down: Completed when teardown has finished and has completed the entries
+ * @info: What monitors see; under the spinlock of &zcoll_rdma.ids
+ * @cm: The rdma_cm id. Only the worker uses and destroys it.
+ * @cq: The completion queue. Only the worker uses and destroys it.
+ * @passive: The peer connected to our listener
+ * @req_device: The device on which its request arrived; only for comparing
+ * @req_seq: The number of that request within the context, from 1
+ * @hello: The private data of the connect request
+ * @source: The local address of an active connection
+ * @address: The remote address of an active connection
+ * @reads_in: RDMA reads that the peer may have outstanding
+ * @reads_out: RDMA reads that we may have outstanding
+ * @max_message: The most bytes that the port moves in one work request
+ * @id: 0 while it is in the backlog. This and the fields below are under
+ *      &zcoll_rdma.lock.
  * @live: In &zcoll_rdma.live
  * @backlog: In &zcoll_rdma.backlog, or empty
- * @due: In &zcoll_rdma.answers, or empty
- * @answer_late: Once accepted, it is to wait for its first entries
+ * @due: In &zcoll_rdma.accepts_due, or empty
+ * @defer_accept: Its rdma_accept() must wait for the first entries that use it
  * @nic: Its device, once the worker knows that; holds a reference
  * @pd: Set before @qp
- * @qp: Nothing is posted to it once ZCOLL_NOTE_STOP is set
+ * @qp: Nothing is posted to it once ZCOLL_EVENT_STOP is set
  * @established: The send queue may be used
  * @dead: The device is done with it, and it takes no more entries
- * @entries: All that have not finished
- * @sends: Those that wait for the send queue, in order
- * @receives: Those that wait for @qp to exist, in order
- * @watchers: ESTABLISH entries
- * @posted: Each &struct zcoll_post that the device has
- * @nr_awaited: Completions that the device owes for them
- * @send_room: Free places in the send queue
+ * @entries: All entries that have not finished
+ * @sends: Entries that wait for the send queue, in order
+ * @receives: Entries that wait for @qp to exist, in order
+ * @establishes: ESTABLISH entries that wait for @established
+ * @posted: Each &struct zcoll_wr_chain that is posted and has not ended
+ * @nr_awaited: Completions still expected for @posted
+ * @send_room: Free slots in the send queue
  * @nr_reads: Steps of reads in @posted
  * @nr_registrations: Registrations of keys in @posted
  * @nr_receives: RECV entries in @entries
  * @mr_wanted: The pages of the MR that the first of @sends waits for, or 0
  * @mr: An MR or an error, while the worker offers it to that entry
- * @mr_pages: What it was made for
+ * @mr_pages: The pages that @mr can hold
  */
 struct zcoll_conn {
 	struct kref ref;
@@ -234,18 +241,18 @@ struct zcoll_conn {
 	struct work_struct work;
 	struct workqueue_struct *wq;
 	atomic_long_t kicks;
-	struct delayed_work answer;
+	struct delayed_work accept_work;
 	struct list_head charges;
-	unsigned long notes;
+	unsigned long events;
 	int error;
-	struct completion gone;
-	struct zcoll_conn_view view;
+	struct completion torn_down;
+	struct zcoll_conn_info info;
 
 	struct rdma_cm_id *cm;
 	struct ib_cq *cq;
 	bool passive;
-	const struct ib_device *called;
-	u64 call;
+	const struct ib_device *req_device;
+	u64 req_seq;
 	struct zcoll_hello hello;
 	union zcoll_address source;
 	union zcoll_address address;
@@ -257,7 +264,7 @@ struct zcoll_conn {
 	struct list_head live;
 	struct list_head backlog;
 	struct list_head due;
-	bool answer_late;
+	bool defer_accept;
 	struct zcoll_nic *nic;
 	struct zcoll_pd *pd;
 	struct ib_qp *qp;
@@ -266,7 +273,7 @@ struct zcoll_conn {
 	struct list_head entries;
 	struct list_head sends;
 	struct list_head receives;
-	struct list_head watchers;
+	struct list_head establishes;
 	struct list_head posted;
 	unsigned int nr_awaited;
 	unsigned int send_room;
@@ -279,39 +286,39 @@ struct zcoll_conn {
 };
 
 /**
- * struct zcoll_post - a chain of work requests, of which the last is signalled
- * @cqe: Its address is the last one's id; the others have none
+ * struct zcoll_wr_chain - a chain of work requests, of which the last is signalled
+ * @cqe: The wr_cqe of the last work request; the others have none
  * @node: In &zcoll_conn.posted
- * @entry: What it is for
- * @slots: The places that it takes in the send queue; 0 for a receive
- * @end: Releases it. With @wc, it succeeded. Without, the connection is being
- *       torn down, which will finish @entry.
+ * @entry: The entry that it belongs to
+ * @slots: The slots that it takes in the send queue; 0 for a receive
+ * @end: Releases the chain. If @wc is set, the chain succeeded. Otherwise the
+ *       connection is being torn down, which will finish @entry.
  */
-struct zcoll_post {
+struct zcoll_wr_chain {
 	struct ib_cqe cqe;
 	struct list_head node;
 	struct zcoll_entry *entry;
 	unsigned int slots;
-	void (*end)(struct zcoll_post *post, const struct ib_wc *wc);
+	void (*end)(struct zcoll_wr_chain *chain, const struct ib_wc *wc);
 };
 
 /**
- * struct zcoll_entry - a request with one of our opcodes; under &zcoll_rdma.lock
+ * struct zcoll_entry - a request with an RDMA opcode; under &zcoll_rdma.lock
  * @req: The request
- * @rdma: Its context's
+ * @rdma: The RDMA state of its context
  * @conn: Valid until it has finished; NULL for ACCEPT
  * @region: Holds the local range, if it has one
  * @node: In &zcoll_conn.entries
  * @queue: In the list in which it waits, or empty
- * @nr_posts: What the device has of it
- * @finished: It is in &zcoll_rdma.finished, or beyond
- * @result: Once it has finished, or a READ has been cut short
- * @post: For all but READ, which has one a step
- * @offset: READ: how much has been posted
- * @key: EXPORT: what it is registering
- * @charges: ACCEPT and EXPORT: for what they may make
- * @calls_seen: ACCEPT: &zcoll_rdma.nr_calls, before its submitter's access to
- *              the devices was checked
+ * @nr_chains: Its chains in &zcoll_conn.posted
+ * @finished: It is in &zcoll_rdma.finished, or has left that list to complete
+ * @result: Set once it has finished, or a READ has been cut short
+ * @chain: Its work request. A READ has a chain for each step instead.
+ * @offset: READ: the bytes that have been posted
+ * @key: EXPORT: the key that it is registering
+ * @charges: ACCEPT and EXPORT: cgroup charges for the objects that it may create
+ * @seen_req_seq: ACCEPT: &zcoll_rdma.last_req_seq, read before its submitter's
+ *                access to the devices was checked
  * @nr_sg: SEND and RECV: entries in @sg
  * @sg: The message
  */
@@ -322,21 +329,21 @@ struct zcoll_entry {
 	struct zcoll_region *region;
 	struct list_head node;
 	struct list_head queue;
-	unsigned int nr_posts;
+	unsigned int nr_chains;
 	bool finished;
 	int result;
-	struct zcoll_post post;
+	struct zcoll_wr_chain chain;
 	u32 offset;
 	struct zcoll_key *key;
 	struct list_head charges;
-	u64 calls_seen;
+	u64 seen_req_seq;
 	unsigned int nr_sg;
 	struct scatterlist sg[ZCOLL_MESSAGE_PAGES];
 };
 
 static inline bool zcoll_conn_stopping(const struct zcoll_conn *conn)
 {
-	return test_bit(ZCOLL_NOTE_STOP, &conn->notes);
+	return test_bit(ZCOLL_EVENT_STOP, &conn->events);
 }
 
 static inline struct zcoll_rdma *zcoll_rdma_of(struct zcoll_context *ctx)
@@ -345,7 +352,7 @@ static inline struct zcoll_rdma *zcoll_rdma_of(struct zcoll_context *ctx)
 	return smp_load_acquire(&ctx->rdma);
 }
 
-/* It has a key to destroy, or has been retired. */
+/* Queues the worker of @pd, which has a key to destroy or has been retired. */
 static inline void zcoll_pd_kick(struct zcoll_pd *pd)
 {
 	lockdep_assert_held(&pd->rdma->lock);
@@ -358,7 +365,7 @@ static inline void zcoll_pd_kick(struct zcoll_pd *pd)
 
 /* nic.c */
 
-/* For dealings with rdma_cm that belong to no one device. */
+/* For calls to rdma_cm that belong to no particular device. */
 extern struct workqueue_struct *zcoll_cm_wq;
 
 int zcoll_nic_publish(struct zcoll_nic *nic);
@@ -375,7 +382,7 @@ unsigned int zcoll_sg_fill(struct ib_device *ib, struct scatterlist *sg,
 			   struct zcoll_region *region, u64 place, u32 length);
 
 /* charge.c */
-int zcoll_charge_device(struct list_head *permits, struct zcoll_nic *nic);
+int zcoll_charge_device(struct list_head *allowed, struct zcoll_nic *nic);
 int zcoll_charge_objects(struct list_head *owner, struct zcoll_rdma *rdma,
 			 unsigned int count);
 bool zcoll_charges_include(const struct list_head *owner,
@@ -395,14 +402,14 @@ unsigned int zcoll_access_count(void);
 int zcoll_access_update(struct zcoll_rdma *rdma);
 
 /* info.c */
-void zcoll_view_calling(struct zcoll_conn *conn);
-void zcoll_view_routed(struct zcoll_conn *conn);
-void zcoll_view_changed(struct zcoll_conn *conn, int err);
-void zcoll_view_moved(struct zcoll_conn *conn, u32 sent, u32 read);
+void zcoll_info_set_peer(struct zcoll_conn *conn);
+void zcoll_info_set_route(struct zcoll_conn *conn);
+void zcoll_info_set_state(struct zcoll_conn *conn, int err);
+void zcoll_info_add_bytes(struct zcoll_conn *conn, u32 sent, u32 read);
 
 /* event.c */
 void zcoll_conn_kick(struct zcoll_conn *conn);
-void zcoll_conn_note(struct zcoll_conn *conn, enum zcoll_note note);
+void zcoll_conn_raise(struct zcoll_conn *conn, enum zcoll_conn_event event);
 void zcoll_conn_fail(struct zcoll_conn *conn, int err);
 
 /* entry.c */
@@ -410,9 +417,11 @@ void zcoll_rdma_unlock(struct zcoll_rdma *rdma);
 void zcoll_entry_finish(struct zcoll_entry *entry, int result);
 
 /* wr.c */
-void zcoll_queue_send(struct zcoll_post *post, const struct ib_send_wr *wr);
-void zcoll_queue_receive(struct zcoll_post *post, const struct ib_recv_wr *wr);
-void zcoll_post_end(struct zcoll_post *post, const struct ib_wc *wc);
+void zcoll_wr_chain_send(struct zcoll_wr_chain *chain,
+			 const struct ib_send_wr *wr);
+void zcoll_wr_chain_recv(struct zcoll_wr_chain *chain,
+			 const struct ib_recv_wr *wr);
+void zcoll_wr_chain_end(struct zcoll_wr_chain *chain, const struct ib_wc *wc);
 
 /*
  * The four *_post() functions post the entry at the head of one of a connection's
@@ -437,13 +446,13 @@ void zcoll_rdma_revoke(struct zcoll_region *region);
 void zcoll_entries_advance(struct zcoll_conn *conn);
 
 /* qp.c */
-int zcoll_queue_create(struct zcoll_conn *conn);
-bool zcoll_queue_poll(struct zcoll_conn *conn);
-void zcoll_queue_drain(struct zcoll_conn *conn);
-void zcoll_queue_destroy(struct zcoll_conn *conn);
+int zcoll_qp_create(struct zcoll_conn *conn);
+bool zcoll_cq_poll(struct zcoll_conn *conn);
+void zcoll_qp_drain(struct zcoll_conn *conn);
+void zcoll_qp_destroy(struct zcoll_conn *conn);
 
 /* context.c */
-extern struct mutex zcoll_nics_lock;
+extern struct mutex zcoll_rdmas_lock;
 extern struct list_head zcoll_rdmas;
 
 struct zcoll_rdma *zcoll_rdma_prepare(struct zcoll_context *ctx);
@@ -467,7 +476,7 @@ void zcoll_conn_destroy_all(struct zcoll_rdma *rdma);
 /* listen.c */
 bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma);
 int zcoll_accept_start(struct zcoll_entry *entry);
-void zcoll_rdma_answer(struct zcoll_context *ctx);
+void zcoll_accept_flush(struct zcoll_context *ctx);
 void zcoll_listener_stop(struct zcoll_rdma *rdma);
 
 #endif /* ZCOLL_RDMA_INTERNAL_H */

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Keys: fast-registered MRs through which other ends read a region.
+ * Keys: fast-registered MRs through which peers read a region.
  *
  * A region is divided into equal pieces, each of which gets a key when it is
- * first exported. The key's addresses are the piece's places. So they tell
- * nothing of the kernel's or the device's addresses, and a reader that still has
- * an old key finds its range refused if the device has reused the number.
+ * first exported. A key's I/O addresses are the places of its piece. So they
+ * reveal no kernel or device address, and if the device reuses a key's number,
+ * a peer that still has the old key finds its range refused.
  *
- * A key holds its region, and so its pages, until the device has destroyed it. If
- * the device refuses that, the pages never go.
+ * A key holds its region, and so its pages, until the device has destroyed it.
+ * If the device refuses to, the pages are never unpinned.
  */
 #include <linux/memcontrol.h>
 #include <linux/module.h>
@@ -17,7 +17,10 @@
 
 #include "internal.h"
 
-/* How long a revocation lets a registration take before it stops the queue pair. */
+/*
+ * How long a revocation waits for a registration before it stops the queue
+ * pair.
+ */
 #define ZCOLL_REVOKE_TIME HZ
 
 static unsigned int test_key_pages;
@@ -25,18 +28,18 @@ module_param(test_key_pages, uint, 0600);
 MODULE_PARM_DESC(test_key_pages, "For tests: most pages behind one RDMA key");
 
 /**
- * struct zcoll_key - under &zcoll_rdma.lock
- * @pd: Lists it
- * @region: Has the pages
+ * struct zcoll_key - the MR for one piece of a region; under &zcoll_rdma.lock
+ * @pd: The protection domain that lists it
+ * @region: The region; holds a reference
  * @mr: The registration
  * @place: Where the piece begins
- * @length: Its length
- * @registrar: The connection whose device has the registration, until that ends.
- *             Till then the MR must not be destroyed.
- * @waiters: Other EXPORT entries that wait for that
- * @doomed: In &zcoll_rdma.doomed, or empty
+ * @length: The length of the piece
+ * @reg_conn: The connection on which the registration is in flight, or NULL. The
+ *            MR must not be destroyed while this is set.
+ * @waiters: Other EXPORT entries that wait for the registration
+ * @revoked: In &zcoll_rdma.revoked_keys, or empty
  * @dead: In &zcoll_pd.dead_keys, once it is out of &zcoll_pd.keys
- * @charges: For @mr
+ * @charges: The rdma cgroup's charge for @mr
  * @nr_sg: Entries in @sg
  * @sg: The pages
  */
@@ -46,9 +49,9 @@ struct zcoll_key {
 	struct ib_mr *mr;
 	u64 place;
 	u32 length;
-	struct zcoll_conn *registrar;
+	struct zcoll_conn *reg_conn;
 	struct list_head waiters;
-	struct list_head doomed;
+	struct list_head revoked;
 	struct list_head dead;
 	struct list_head charges;
 	unsigned int nr_sg;
@@ -56,9 +59,10 @@ struct zcoll_key {
 };
 
 /*
- * The owner writes while the mapping stands, and tells us nothing. That cannot
- * work through a bounce buffer or a cache that the device does not see. Behind
- * an IOMMU, older kernels claim a need to sync whether or not there is one.
+ * The owner writes to the pages while they are mapped, without telling us. That
+ * cannot work through a bounce buffer or a cache that the device does not see.
+ * Behind an IOMMU, older kernels claim a need to sync whether or not there is
+ * one.
  */
 static bool zcoll_key_coherent(const struct zcoll_key *key, int nr_mapped)
 {
@@ -97,7 +101,7 @@ unmap:
 	return err;
 }
 
-/* Where the piece that holds the entry's first byte begins. */
+/* Returns the start of the piece that holds the entry's first byte. */
 static u64 zcoll_key_place(const struct zcoll_entry *entry)
 {
 	u64 size = (u64)entry->conn->pd->key_pages << PAGE_SHIFT;
@@ -106,7 +110,7 @@ static u64 zcoll_key_place(const struct zcoll_entry *entry)
 	return id + rounddown(entry->req.sqe.local - id, size);
 }
 
-/* How long that piece is. */
+/* Returns the length in pages of the piece that holds the entry's first byte. */
 static unsigned int zcoll_key_pages(const struct zcoll_entry *entry)
 {
 	const struct zcoll_region *region = entry->region;
@@ -115,7 +119,7 @@ static unsigned int zcoll_key_pages(const struct zcoll_entry *entry)
 	return min_t(u64, region->nr_pages - before, entry->conn->pd->key_pages);
 }
 
-/* Takes over the connection's MR and the entry's charge, unless it fails. */
+/* On success, takes ownership of the connection's MR and the entry's charge. */
 static struct zcoll_key *zcoll_key_create(struct zcoll_entry *entry)
 {
 	unsigned int pages = zcoll_key_pages(entry);
@@ -142,7 +146,7 @@ static struct zcoll_key *zcoll_key_create(struct zcoll_entry *entry)
 	key->place = place;
 	key->length = pages << PAGE_SHIFT;
 	INIT_LIST_HEAD(&key->waiters);
-	INIT_LIST_HEAD(&key->doomed);
+	INIT_LIST_HEAD(&key->revoked);
 	INIT_LIST_HEAD(&key->charges);
 	key->nr_sg =
 		zcoll_sg_fill(pd->nic->ib, key->sg, region, place, key->length);
@@ -191,7 +195,7 @@ static void zcoll_key_unmap(struct zcoll_key *key, bool retired)
 	struct zcoll_nic *nic = key->pd->nic;
 	int err = ib_dereg_mr(key->mr);
 
-	if (!err || (retired && READ_ONCE(nic->gone))) {
+	if (!err || (retired && READ_ONCE(nic->removing))) {
 		ib_dma_unmap_sg(nic->ib, key->sg, key->nr_sg, DMA_TO_DEVICE);
 		return;
 	}
@@ -199,19 +203,19 @@ static void zcoll_key_unmap(struct zcoll_key *key, bool retired)
 	kref_get(&key->region->ref);
 }
 
-static void zcoll_key_doom(struct zcoll_key *key)
+static void zcoll_key_mark_revoked(struct zcoll_key *key)
 {
-	if (list_empty(&key->doomed))
-		list_add_tail(&key->doomed, &key->pd->rdma->doomed);
+	if (list_empty(&key->revoked))
+		list_add_tail(&key->revoked, &key->pd->rdma->revoked_keys);
 }
 
-/* Hands it to the worker of its protection domain. */
+/* Passes @key to the worker of its protection domain, which destroys it. */
 static void zcoll_key_destroy(struct zcoll_key *key)
 {
 	struct zcoll_pd *pd = key->pd;
 
 	lockdep_assert_held(&pd->rdma->lock);
-	zcoll_key_doom(key);
+	zcoll_key_mark_revoked(key);
 	xa_erase(&pd->keys, key->place >> PAGE_SHIFT);
 	list_add_tail(&key->dead, &pd->dead_keys);
 	zcoll_pd_kick(pd);
@@ -225,7 +229,7 @@ static void zcoll_key_free(struct zcoll_key *key)
 
 	lockdep_assert_held(&rdma->lock);
 	rdma->key_weight -= key->pd->key_weight;
-	list_del(&key->doomed);
+	list_del(&key->revoked);
 	list_del(&key->dead);
 	zcoll_charges_drop(&key->charges);
 	kvfree(key);
@@ -236,7 +240,7 @@ static void zcoll_key_free(struct zcoll_key *key)
 		mutex_lock(&rdma->lock);
 		return;
 	}
-	/* The command holds the region too, and must be the one to unpin it. */
+	/* The ioctl holds the region too, and must be the one to unpin it. */
 	zcoll_region_put(region);
 	WRITE_ONCE(rdma->nr_revoking, rdma->nr_revoking - 1);
 	if (!rdma->nr_revoking)
@@ -256,7 +260,7 @@ void zcoll_keys_reap(struct zcoll_pd *pd)
 	lockdep_assert_held(&pd->rdma->lock);
 	while (!list_empty(&pd->dead_keys)) {
 		retired = pd->retired;
-		if (!retired && READ_ONCE(pd->nic->gone))
+		if (!retired && READ_ONCE(pd->nic->removing))
 			break;
 		key = list_first_entry(&pd->dead_keys, typeof(*key), dead);
 		mutex_unlock(&pd->rdma->lock);
@@ -278,14 +282,15 @@ static void zcoll_export_finish(struct zcoll_entry *entry,
 	zcoll_entry_finish(entry, min(sqe->length, rest));
 }
 
-/* After a failure nobody knows the MR's state, so the waiters start afresh. */
-static void zcoll_export_end(struct zcoll_post *post, const struct ib_wc *wc)
+/* After a failure the MR's state is unknown, so the waiters start again. */
+static void zcoll_export_end(struct zcoll_wr_chain *chain,
+			     const struct ib_wc *wc)
 {
-	struct zcoll_entry *entry = post->entry, *waiter, *next;
+	struct zcoll_entry *entry = chain->entry, *waiter, *next;
 	struct zcoll_key *key = entry->key;
-	bool valid = wc && list_empty(&key->doomed);
+	bool valid = wc && list_empty(&key->revoked);
 
-	key->registrar = NULL;
+	key->reg_conn = NULL;
 	entry->conn->nr_registrations--;
 	if (valid)
 		zcoll_export_finish(entry, key);
@@ -303,7 +308,10 @@ static void zcoll_export_end(struct zcoll_post *post, const struct ib_wc *wc)
 		zcoll_key_destroy(key);
 }
 
-/* If the piece has a key, takes @entry off its queue: to finish, or to wait. */
+/*
+ * If the piece has a key already, finishes @entry or makes it wait for the
+ * key's registration, and returns true.
+ */
 bool zcoll_export_known(struct zcoll_entry *entry)
 {
 	struct zcoll_conn *conn = entry->conn;
@@ -315,7 +323,7 @@ bool zcoll_export_known(struct zcoll_entry *entry)
 	key = xa_load(&conn->pd->keys, zcoll_key_place(entry) >> PAGE_SHIFT);
 	if (!key)
 		return false;
-	if (key->registrar)
+	if (key->reg_conn)
 		list_move_tail(&entry->queue, &key->waiters);
 	else
 		zcoll_export_finish(entry, key);
@@ -323,10 +331,10 @@ bool zcoll_export_known(struct zcoll_entry *entry)
 }
 
 /*
- * Only behind other registrations. Behind a message it could be stuck for as
- * long as the other end likes, and with it a revocation and other connections'
- * exports. And Soft-RoCE, when it resends a packet, repeats the registrations
- * behind it, which fails the queue pair.
+ * A registration may be queued only behind other registrations. Behind a
+ * message it could be stuck for as long as the peer likes, and would hold up a
+ * revocation and the exports of other connections. Also, when Soft-RoCE resends
+ * a packet it repeats the registrations behind it, which fails the queue pair.
  */
 static bool zcoll_may_register(const struct zcoll_conn *conn)
 {
@@ -338,7 +346,7 @@ static bool zcoll_may_register(const struct zcoll_conn *conn)
 bool zcoll_export_post(struct zcoll_entry *entry)
 {
 	struct ib_reg_wr wr = {
-		.wr.wr_cqe = &entry->post.cqe,
+		.wr.wr_cqe = &entry->chain.cqe,
 		.wr.opcode = IB_WR_REG_MR,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.access = IB_ACCESS_REMOTE_READ,
@@ -366,26 +374,26 @@ bool zcoll_export_post(struct zcoll_entry *entry)
 		zcoll_entry_finish(entry, PTR_ERR(key));
 		return true;
 	}
-	key->registrar = conn;
+	key->reg_conn = conn;
 	conn->nr_registrations++;
 	entry->key = key;
-	entry->post.slots = 1;
-	entry->post.end = zcoll_export_end;
+	entry->chain.slots = 1;
+	entry->chain.end = zcoll_export_end;
 	list_del_init(&entry->queue);
 	wr.mr = key->mr;
 	wr.key = key->mr->rkey;
-	zcoll_queue_send(&entry->post, &wr.wr);
+	zcoll_wr_chain_send(&entry->chain, &wr.wr);
 	return true;
 }
 
 static void zcoll_key_revoke(struct zcoll_key *key)
 {
-	if (!key->registrar)
+	if (!key->reg_conn)
 		zcoll_key_destroy(key);
-	else if (list_empty(&key->doomed))
-		zcoll_key_doom(key);
+	else if (list_empty(&key->revoked))
+		zcoll_key_mark_revoked(key);
 	else
-		zcoll_conn_fail(key->registrar, -ECANCELED);
+		zcoll_conn_fail(key->reg_conn, -ECANCELED);
 }
 
 static void zcoll_keys_revoke(struct zcoll_rdma *rdma,
@@ -406,8 +414,9 @@ static void zcoll_keys_revoke(struct zcoll_rdma *rdma,
 }
 
 /*
- * Drops the lock to wait. A key that is being registered is doomed already.
- * Should the device not finish with it, a second pass stops the queue pair.
+ * Waits until the keys of @region are destroyed, and drops the lock meanwhile.
+ * A key that is being registered is already marked revoked. If the device does
+ * not finish that registration in time, a second pass stops the queue pair.
  */
 static void zcoll_keys_await(struct zcoll_rdma *rdma,
 			     struct zcoll_region *region)
@@ -418,7 +427,7 @@ static void zcoll_keys_await(struct zcoll_rdma *rdma,
 	lockdep_assert_held(&rdma->lock);
 	rdma->revoking = region;
 	rdma->nr_revoking = 0;
-	list_for_each_entry(key, &rdma->doomed, doomed)
+	list_for_each_entry(key, &rdma->revoked_keys, revoked)
 		rdma->nr_revoking += key->region == region;
 	while (rdma->nr_revoking && !fatal_signal_pending(current)) {
 		mutex_unlock(&rdma->lock);
@@ -443,7 +452,7 @@ void zcoll_rdma_revoke(struct zcoll_region *region)
 
 	lockdep_assert_held(&ctx->lock);
 	mutex_lock(&rdma->lock);
-	/* Otherwise they go with their protection domains. */
+	/* A context that is leaving destroys its keys with their PDs. */
 	if (!rdma->leaving) {
 		zcoll_keys_revoke(rdma, region);
 		if (current->mm == ctx->mm)
@@ -463,7 +472,7 @@ void zcoll_keys_init(struct zcoll_pd *pd)
 	INIT_LIST_HEAD(&pd->dead_keys);
 }
 
-/* No connection is left to be registering one. */
+/* Destroys all keys. @pd has no connection, so none is being registered. */
 void zcoll_keys_retire(struct zcoll_pd *pd)
 {
 	struct zcoll_key *key;

@@ -6,57 +6,59 @@
 
 #include "internal.h"
 
-/* The longest that an answer waits for entries; callers wait longer for it. */
-#define ZCOLL_ANSWER_TIME (5 * HZ)
+/* The longest that we defer rdma_accept(). The peer waits longer than this. */
+#define ZCOLL_ACCEPT_DELAY (5 * HZ)
 
 static bool test_iwarp_accept;
 module_param(test_iwarp_accept, bool, 0600);
 MODULE_PARM_DESC(test_iwarp_accept, "For tests: answer all calls as on iWARP");
 
 /*
- * The caller may send as soon as it has the answer, and iWARP ends a connection
- * on a message that finds no receive. Receives can be offered only once the id is
- * known. So there the answer waits for the first doorbell with an entry for it.
+ * The peer may send as soon as we accept, and iWARP ends a connection on a
+ * message that finds no receive. User space can post receives only once it
+ * knows the connection's id. So on iWARP, rdma_accept() waits for the first
+ * doorbell with an entry for this connection.
  */
-static void zcoll_answer_start(struct zcoll_conn *conn)
+static void zcoll_accept_schedule(struct zcoll_conn *conn)
 {
-	if (conn->answer_late)
-		queue_delayed_work(zcoll_wq, &conn->answer, ZCOLL_ANSWER_TIME);
+	if (conn->defer_accept)
+		queue_delayed_work(zcoll_wq, &conn->accept_work, ZCOLL_ACCEPT_DELAY);
 	else
-		zcoll_conn_note(conn, ZCOLL_NOTE_ACCEPT);
+		zcoll_conn_raise(conn, ZCOLL_EVENT_ACCEPT);
 }
 
-void zcoll_rdma_answer(struct zcoll_context *ctx)
+void zcoll_accept_flush(struct zcoll_context *ctx)
 {
 	struct zcoll_rdma *rdma = zcoll_rdma_of(ctx);
 	struct zcoll_conn *conn, *next;
 
 	mutex_lock(&rdma->lock);
-	list_for_each_entry_safe(conn, next, &rdma->answers, due) {
+	list_for_each_entry_safe(conn, next, &rdma->accepts_due, due) {
 		list_del_init(&conn->due);
-		mod_delayed_work(zcoll_wq, &conn->answer, 0);
+		mod_delayed_work(zcoll_wq, &conn->accept_work, 0);
 	}
 	mutex_unlock(&rdma->lock);
 }
 
-/* False for want of memory. Having no device yet is no failure. */
+/* Returns false only if memory runs out. Having no device yet is not a failure. */
 bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma)
 {
-	entry->calls_seen = READ_ONCE(rdma->nr_calls);
+	entry->seen_req_seq = READ_ONCE(rdma->last_req_seq);
 	return zcoll_access_update(rdma) != -ENOMEM &&
 	       !zcoll_charge_objects(&entry->charges, rdma,
 				     ZCOLL_CONNECTION_OBJECTS);
 }
 
 /*
- * Whether the listener may not use the caller's device. An entry that is older
- * than the call cannot tell, since the device may be newer than it too.
+ * Returns whether the listener may not use the device of the connect request.
+ * An entry that is older than the request cannot decide that, since the device
+ * may have appeared after the entry's access check.
  */
 static bool zcoll_accept_denied(const struct zcoll_entry *entry,
 				const struct zcoll_conn *conn)
 {
-	return entry->calls_seen >= conn->call &&
-	       !zcoll_charges_include(&conn->rdma->permits, conn->called);
+	return entry->seen_req_seq >= conn->req_seq &&
+	       !zcoll_charges_include(&conn->rdma->allowed, conn->req_device);
 }
 
 static void zcoll_backlog_remove(struct zcoll_conn *conn)
@@ -65,7 +67,10 @@ static void zcoll_backlog_remove(struct zcoll_conn *conn)
 	conn->rdma->nr_backlog--;
 }
 
-/* Pairs callers with entries. A caller that cannot be admitted goes on waiting. */
+/*
+ * Matches connect requests with ACCEPT entries. If a connection cannot be
+ * admitted, the entry fails and the request stays in the backlog.
+ */
 static void zcoll_accept_match(struct zcoll_rdma *rdma)
 {
 	lockdep_assert_held(&rdma->lock);
@@ -81,14 +86,14 @@ static void zcoll_accept_match(struct zcoll_rdma *rdma)
 			zcoll_conn_fail(conn, -EACCES);
 			continue;
 		}
-		if (zcoll_charges_include(&entry->charges, conn->called))
+		if (zcoll_charges_include(&entry->charges, conn->req_device))
 			err = zcoll_conn_admit(conn);
 		if (!err) {
 			zcoll_backlog_remove(conn);
 			zcoll_charges_move(&conn->charges, &entry->charges);
 			entry->req.key = conn->id;
 			entry->req.value = le64_to_cpu(conn->hello.caller);
-			zcoll_answer_start(conn);
+			zcoll_accept_schedule(conn);
 		}
 		zcoll_entry_finish(entry, err);
 	}
@@ -119,16 +124,19 @@ static bool zcoll_hello_read(struct zcoll_hello *hello,
 	       !crypto_memneq(hello->secret, secret, sizeof(hello->secret));
 }
 
-/* On an error rdma_cm destroys the caller's id, which rejects the call. */
-static int zcoll_listener_event(struct rdma_cm_id *cm,
-				struct rdma_cm_event *event)
+/*
+ * If this returns an error, rdma_cm destroys the new id, which rejects the
+ * peer.
+ */
+static int zcoll_listener_cm_handler(struct rdma_cm_id *cm,
+				     struct rdma_cm_event *event)
 {
 	const struct rdma_conn_param *param = &event->param.conn;
 	struct zcoll_rdma *rdma = cm->context;
 	struct zcoll_conn *conn = NULL;
 	struct zcoll_hello hello;
 
-	/* The listener itself is bound to no device, so outlives any. */
+	/* The listener is bound to no device, so it outlives any removal. */
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
 	if (!zcoll_hello_read(&hello, param, rdma->secret))
@@ -139,10 +147,10 @@ static int zcoll_listener_event(struct rdma_cm_id *cm,
 		conn = zcoll_conn_create(rdma, cm);
 	if (conn) {
 		conn->passive = true;
-		conn->called = cm->device;
-		conn->call = rdma->nr_calls + 1;
-		WRITE_ONCE(rdma->nr_calls, conn->call);
-		conn->answer_late = READ_ONCE(test_iwarp_accept) ||
+		conn->req_device = cm->device;
+		conn->req_seq = rdma->last_req_seq + 1;
+		WRITE_ONCE(rdma->last_req_seq, conn->req_seq);
+		conn->defer_accept = READ_ONCE(test_iwarp_accept) ||
 				    rdma_protocol_iwarp(cm->device,
 							cm->port_num);
 		conn->hello = hello;
@@ -164,7 +172,10 @@ static void zcoll_listener_work(struct work_struct *work)
 	zcoll_rdma_unuse(rdma);
 }
 
-/* By a worker, since on iWARP it waits for every device. */
+/*
+ * Destroys the listener in a worker, since on iWARP that waits for every
+ * device.
+ */
 void zcoll_listener_stop(struct zcoll_rdma *rdma)
 {
 	if (!rdma->listener)
@@ -204,7 +215,7 @@ int zcoll_cmd_rdma_listen(struct zcoll_cmd *cmd)
 		return -EBUSY;
 
 	memcpy(rdma->secret, arg->secret, sizeof(rdma->secret));
-	cm = rdma_create_id(current->nsproxy->net_ns, zcoll_listener_event,
+	cm = rdma_create_id(current->nsproxy->net_ns, zcoll_listener_cm_handler,
 			    rdma, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(cm))
 		return PTR_ERR(cm);

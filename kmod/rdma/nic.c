@@ -23,7 +23,10 @@ void zcoll_nic_unpublish(struct zcoll_nic *nic)
 	xa_erase(&zcoll_nics, nic->ib->index);
 }
 
-/* Describes a range, in at most one entry for each page. Returns how many. */
+/*
+ * Fills @sg for a range, with at most one entry a page. Returns how many it
+ * used.
+ */
 unsigned int zcoll_sg_fill(struct ib_device *ib, struct scatterlist *sg,
 			   struct zcoll_region *region, u64 place, u32 length)
 {
@@ -57,7 +60,10 @@ void zcoll_nic_put(struct zcoll_nic *nic)
 		wake_up_var(nr_users);
 }
 
-/* Drops @last and takes the device after it, or the first if it is NULL. */
+/*
+ * Drops @last, and returns the next device with a reference. NULL means the
+ * first.
+ */
 struct zcoll_nic *zcoll_nic_next(struct zcoll_nic *last)
 {
 	unsigned long index = last ? last->ib->index + 1UL : 0;
@@ -73,7 +79,7 @@ struct zcoll_nic *zcoll_nic_next(struct zcoll_nic *last)
 	return nic;
 }
 
-/* NULL if its removal has begun. So for the next. */
+/* This and the next return NULL if the removal of the device has begun. */
 struct zcoll_nic *zcoll_nic_get(const struct ib_device *ib)
 {
 	struct zcoll_nic *nic = zcoll_nic_next(NULL);
@@ -98,7 +104,7 @@ bool zcoll_is_device(const struct kobject *kobj)
 	return kobj->ktype == READ_ONCE(zcoll_device_type);
 }
 
-/* The device's largest page size that divides ours, or 0. */
+/* Returns the device's largest page size that divides PAGE_SIZE, or 0. */
 unsigned int zcoll_mr_page_size(const struct ib_device_attr *attr)
 {
 	unsigned long sizes = attr->page_size_cap & GENMASK(PAGE_SHIFT, 0);
@@ -106,7 +112,7 @@ unsigned int zcoll_mr_page_size(const struct ib_device_attr *attr)
 	return sizes ? rounddown_pow_of_two(sizes) : 0;
 }
 
-/* How many of our pages one MR of the device holds; 0 if not even one. */
+/* Returns how many system pages one MR of the device holds, which may be 0. */
 unsigned int zcoll_key_max_pages(const struct ib_device_attr *attr)
 {
 	u64 bytes = (u64)min(attr->max_fast_reg_page_list_len, ZCOLL_KEY_PAGES) *

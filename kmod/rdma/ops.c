@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Entries that use connections: how they start, wait their turn and end. */
+/*
+ * The request operations of the RDMA opcodes: prepare, start, cancel and
+ * release.
+ */
 #include <linux/nospec.h>
 
 #include "internal.h"
@@ -9,7 +12,10 @@ static struct zcoll_entry *to_entry(struct zcoll_request *req)
 	return container_of(req, struct zcoll_entry, req);
 }
 
-/* On a connection that is stopping it waits too, for the cause to be known. */
+/*
+ * An entry is queued even on a stopping connection: teardown gives it the
+ * cause.
+ */
 static int zcoll_entry_enqueue(struct zcoll_entry *entry)
 {
 	const struct zcoll_sqe *sqe = &entry->req.sqe;
@@ -26,14 +32,14 @@ static int zcoll_entry_enqueue(struct zcoll_entry *entry)
 		conn->nr_receives++;
 		queue = &conn->receives;
 	} else if (sqe->opcode == ZCOLL_SQE_ESTABLISH) {
-		queue = &conn->watchers;
+		queue = &conn->establishes;
 	} else {
 		queue = &conn->sends;
 	}
-	if (unlikely(conn->answer_late)) {
-		conn->answer_late = false;
-		list_add_tail(&conn->due, &entry->rdma->answers);
-		entry->req.ctx->ring->before_unlock = zcoll_rdma_answer;
+	if (unlikely(conn->defer_accept)) {
+		conn->defer_accept = false;
+		list_add_tail(&conn->due, &entry->rdma->accepts_due);
+		entry->req.ctx->ring->before_unlock = zcoll_accept_flush;
 	}
 	entry->conn = conn;
 	list_add_tail(&entry->node, &conn->entries);
@@ -79,7 +85,7 @@ static int zcoll_entry_start(struct zcoll_request *req)
 	if (!rdma)
 		return accept ? -EINVAL : -ENOENT;
 	entry->rdma = rdma;
-	entry->post.entry = entry;
+	entry->chain.entry = entry;
 	INIT_LIST_HEAD(&entry->node);
 	INIT_LIST_HEAD(&entry->queue);
 
@@ -95,7 +101,7 @@ static int zcoll_entry_start(struct zcoll_request *req)
 	return ret;
 }
 
-/* The only way to take work back from a queue pair is to stop it. */
+/* The only way to cancel a posted work request is to stop the queue pair. */
 static void zcoll_entry_cancel(struct zcoll_request *req)
 {
 	struct zcoll_entry *entry = to_entry(req);
@@ -104,7 +110,7 @@ static void zcoll_entry_cancel(struct zcoll_request *req)
 	mutex_lock(&entry->rdma->lock);
 	if (entry->finished)
 		goto unlock;
-	if (entry->nr_posts || (conn && zcoll_conn_stopping(conn))) {
+	if (entry->nr_chains || (conn && zcoll_conn_stopping(conn))) {
 		zcoll_conn_fail(conn, -ECANCELED);
 		goto unlock;
 	}
@@ -126,7 +132,10 @@ static void zcoll_entry_release(struct zcoll_request *req)
 		zcoll_region_put(entry->region);
 }
 
-/* A worker may start the entry, and could not be charged in the caller's name. */
+/*
+ * Charges the rdma cgroup in the submitter's task. A worker may start the
+ * entry, and cannot charge on the submitter's behalf.
+ */
 static bool zcoll_entry_charge(struct zcoll_request *req)
 {
 	struct zcoll_rdma *rdma = zcoll_rdma_of(req->ctx);

@@ -42,11 +42,11 @@ static void zcoll_pd_work(struct work_struct *work)
 		zcoll_pd_free(pd);
 }
 
-/* Ends it if no connection uses it, and none can come to. */
+/* Retires @pd if no connection uses it, and its context or its device is going. */
 void zcoll_pd_retire(struct zcoll_pd *pd)
 {
 	lockdep_assert_held(&pd->rdma->lock);
-	if (pd->nr_users || !(pd->rdma->leaving || READ_ONCE(pd->nic->gone)))
+	if (pd->nr_users || !(pd->rdma->leaving || READ_ONCE(pd->nic->removing)))
 		return;
 	list_del(&pd->node);
 	pd->retired = true;
@@ -75,7 +75,7 @@ static struct zcoll_pd *zcoll_pd_create(struct zcoll_conn *conn)
 	return pd;
 }
 
-/* Gives @conn its context's protection domain, or else @fresh, if it is one. */
+/* Attaches @conn to the existing PD, or else to @fresh unless that is NULL. */
 static void zcoll_pd_join(struct zcoll_conn *conn, struct zcoll_pd *fresh)
 {
 	struct zcoll_rdma *rdma = conn->rdma;
@@ -89,7 +89,7 @@ static void zcoll_pd_join(struct zcoll_conn *conn, struct zcoll_pd *fresh)
 	mutex_unlock(&rdma->lock);
 }
 
-/* Two workers may each make one, since neither holds the lock meanwhile. */
+/* Two workers may each create a PD, since neither holds the lock meanwhile. */
 int zcoll_pd_attach(struct zcoll_conn *conn)
 {
 	struct zcoll_pd *pd;

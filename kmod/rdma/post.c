@@ -33,14 +33,14 @@ static void zcoll_entries_post(struct zcoll_conn *conn, struct list_head *queue)
 	}
 }
 
-/* Gives the device all that it can take now. */
+/* Posts as many waiting entries as the queue pair can take now. */
 void zcoll_entries_advance(struct zcoll_conn *conn)
 {
 	lockdep_assert_held(&conn->rdma->lock);
 	if (conn->qp)
 		zcoll_entries_post(conn, &conn->receives);
 	if (conn->established) {
-		zcoll_entries_post(conn, &conn->watchers);
+		zcoll_entries_post(conn, &conn->establishes);
 		zcoll_entries_post(conn, &conn->sends);
 	}
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the rest of the module needs of connections, and of their absence. */
+/*
+ * The interface of rdma/ to the rest of the module, with stubs for a build
+ * without RDMA.
+ */
 #ifndef ZCOLL_RDMA_H
 #define ZCOLL_RDMA_H
 
@@ -8,32 +11,32 @@
 
 #include "ring.h"
 
-struct zcoll_traffic {
+struct zcoll_byte_counts {
 	u64 sent;
 	u64 read;
 };
 
-struct zcoll_endpoint {
+struct zcoll_ip_port {
 	struct in6_addr address;
 	u16 port; /* 0 while it is unknown */
 };
 
 /**
- * struct zcoll_conn_view - a connection, for monitors
- * @state: How far it has come
- * @error: What took it down
- * @device: Empty while it is unknown
- * @local: This end
- * @peer: The other
- * @traffic: In bytes
+ * struct zcoll_conn_info - a connection, for monitors
+ * @state: Its state, as netlink reports it
+ * @error: The error that took it down
+ * @device: The name of its device; empty while that is unknown
+ * @local: The local address
+ * @peer: The remote address
+ * @counts: Bytes sent and read
  */
-struct zcoll_conn_view {
+struct zcoll_conn_info {
 	enum zcoll_nl_state state;
 	int error;
 	char device[64];
-	struct zcoll_endpoint local;
-	struct zcoll_endpoint peer;
-	struct zcoll_traffic traffic;
+	struct zcoll_ip_port local;
+	struct zcoll_ip_port peer;
+	struct zcoll_byte_counts counts;
 };
 
 #ifdef ZCOLL_RDMA
@@ -44,15 +47,25 @@ int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd);
 int zcoll_cmd_rdma_destroy(struct zcoll_cmd *cmd);
 /* Adds the feature bit and the limit, and counts the devices. */
 void zcoll_rdma_query(struct zcoll_query *query);
-/* The ring has stopped. Starts the teardown, and waits for no device. */
+/*
+ * Called after the ring has stopped. Starts the teardown, and waits for no
+ * device.
+ */
 void zcoll_rdma_leave(struct zcoll_context *ctx);
-/* On close, after leaving and under no lock. Waits for the teardown, if it may. */
+/*
+ * Called on close, after leaving and under no lock. Waits for the teardown,
+ * killably or with a timeout.
+ */
 void zcoll_rdma_close(struct zcoll_context *ctx);
-/* Under the registry's lock, as is the next. Counts the connections. */
-u32 zcoll_rdma_totals(struct zcoll_context *ctx, struct zcoll_traffic *traffic);
-/* Finds the first connection from *@id on, and sets that to its id. */
-bool zcoll_rdma_view(struct zcoll_context *ctx, unsigned long *id,
-		     struct zcoll_conn_view *view);
+/*
+ * Returns the number of connections. This and the next need
+ * zcoll_registry_lock.
+ */
+u32 zcoll_rdma_totals(struct zcoll_context *ctx,
+		      struct zcoll_byte_counts *counts);
+/* Describes the first connection whose id is at least *@id, and updates *@id. */
+bool zcoll_rdma_get_info(struct zcoll_context *ctx, unsigned long *id,
+			 struct zcoll_conn_info *info);
 int zcoll_rdma_init(void);
 void zcoll_rdma_exit(void);
 
@@ -91,13 +104,13 @@ static inline void zcoll_rdma_close(struct zcoll_context *ctx)
 }
 
 static inline u32 zcoll_rdma_totals(struct zcoll_context *ctx,
-				    struct zcoll_traffic *traffic)
+				    struct zcoll_byte_counts *counts)
 {
 	return 0;
 }
 
-static inline bool zcoll_rdma_view(struct zcoll_context *ctx, unsigned long *id,
-				   struct zcoll_conn_view *view)
+static inline bool zcoll_rdma_get_info(struct zcoll_context *ctx, unsigned long *id,
+				       struct zcoll_conn_info *info)
 {
 	return false;
 }

@@ -5,21 +5,21 @@
 
 #include "internal.h"
 
-/* What one of rdma_rw's MRs holds at most, so that a step needs only one. */
+/* The most pages in one of rdma_rw's MRs, so that a step needs only one MR. */
 #define ZCOLL_STEP_PAGES 256U
 /* The most work requests that a step may become. */
 #define ZCOLL_STEP_SLOTS 32U
 
 /**
  * struct zcoll_step - a part of a READ entry
- * @post: Its work requests
- * @rw: What rdma_rw has made of it
+ * @chain: Its work requests
+ * @rw: The rdma_rw context that built @chain
  * @length: In bytes
  * @nr_sg: Entries in @sg
  * @sg: Where the data goes
  */
 struct zcoll_step {
-	struct zcoll_post post;
+	struct zcoll_wr_chain chain;
 	struct rdma_rw_ctx rw;
 	u32 length;
 	unsigned int nr_sg;
@@ -32,9 +32,10 @@ static enum dma_data_direction zcoll_message_dir(const struct zcoll_entry *entry
 							 DMA_FROM_DEVICE;
 }
 
-static void zcoll_message_end(struct zcoll_post *post, const struct ib_wc *wc)
+static void zcoll_message_end(struct zcoll_wr_chain *chain,
+			      const struct ib_wc *wc)
 {
-	struct zcoll_entry *entry = post->entry;
+	struct zcoll_entry *entry = chain->entry;
 	const struct zcoll_sqe *sqe = &entry->req.sqe;
 
 	ib_dma_unmap_sg(entry->conn->pd->nic->ib, entry->sg, entry->nr_sg,
@@ -43,16 +44,22 @@ static void zcoll_message_end(struct zcoll_post *post, const struct ib_wc *wc)
 		return;
 	if (sqe->opcode == ZCOLL_SQE_SEND) {
 		zcoll_stat_add(ZCOLL_STAT_RDMA_SENT_BYTES, sqe->length);
-		zcoll_view_moved(entry->conn, sqe->length, 0);
+		zcoll_info_add_bytes(entry->conn, sqe->length, 0);
 		zcoll_entry_finish(entry, sqe->length);
 	} else {
-		/* A write with immediate data takes a receive, but fills none. */
+		/*
+		 * A write with immediate data consumes a receive, but fills no
+		 * bytes.
+		 */
 		zcoll_entry_finish(entry,
 				   wc->opcode == IB_WC_RECV ? wc->byte_len : 0);
 	}
 }
 
-/* Takes @entry off its queue. Returns how many @sges it has; 0 if it has failed. */
+/*
+ * Maps the message for the device, and takes @entry off its list. Returns the
+ * number of @sges, or 0 if it has failed the entry.
+ */
 static int zcoll_message_map(struct zcoll_entry *entry, struct ib_sge *sges)
 {
 	const struct zcoll_sqe *sqe = &entry->req.sqe;
@@ -73,7 +80,7 @@ static int zcoll_message_map(struct zcoll_entry *entry, struct ib_sge *sges)
 		sges[i].length = sg_dma_len(sg);
 		sges[i].lkey = pd->local_dma_lkey;
 	}
-	entry->post.end = zcoll_message_end;
+	entry->chain.end = zcoll_message_end;
 	list_del_init(&entry->queue);
 	return n;
 }
@@ -82,7 +89,7 @@ bool zcoll_send_post(struct zcoll_entry *entry)
 {
 	struct ib_sge sges[ZCOLL_MESSAGE_PAGES];
 	struct ib_send_wr wr = {
-		.wr_cqe = &entry->post.cqe,
+		.wr_cqe = &entry->chain.cqe,
 		.sg_list = sges,
 		.opcode = IB_WR_SEND,
 		.send_flags = IB_SEND_SIGNALED,
@@ -90,36 +97,36 @@ bool zcoll_send_post(struct zcoll_entry *entry)
 
 	if (!entry->conn->send_room)
 		return false;
-	entry->post.slots = 1;
+	entry->chain.slots = 1;
 	wr.num_sge = zcoll_message_map(entry, sges);
 	if (wr.num_sge)
-		zcoll_queue_send(&entry->post, &wr);
+		zcoll_wr_chain_send(&entry->chain, &wr);
 	return true;
 }
 
 bool zcoll_receive_post(struct zcoll_entry *entry)
 {
 	struct ib_sge sges[ZCOLL_MESSAGE_PAGES];
-	struct ib_recv_wr wr = { .wr_cqe = &entry->post.cqe, .sg_list = sges };
+	struct ib_recv_wr wr = { .wr_cqe = &entry->chain.cqe, .sg_list = sges };
 
 	wr.num_sge = zcoll_message_map(entry, sges);
 	if (wr.num_sge)
-		zcoll_queue_receive(&entry->post, &wr);
+		zcoll_wr_chain_recv(&entry->chain, &wr);
 	return true;
 }
 
-/* It ends when it has no more to post and its last step is back. */
-static void zcoll_read_settle(struct zcoll_entry *entry)
+/* A READ finishes when nothing is left to post and its last step has completed. */
+static void zcoll_read_try_finish(struct zcoll_entry *entry)
 {
-	if (!entry->nr_posts && list_empty(&entry->queue))
+	if (!entry->nr_chains && list_empty(&entry->queue))
 		zcoll_entry_finish(entry,
 				   entry->result ?: (int)entry->req.sqe.length);
 }
 
-static void zcoll_step_end(struct zcoll_post *post, const struct ib_wc *wc)
+static void zcoll_step_end(struct zcoll_wr_chain *chain, const struct ib_wc *wc)
 {
-	struct zcoll_step *step = container_of(post, typeof(*step), post);
-	struct zcoll_entry *entry = post->entry;
+	struct zcoll_step *step = container_of(chain, typeof(*step), chain);
+	struct zcoll_entry *entry = chain->entry;
 	struct zcoll_conn *conn = entry->conn;
 
 	rdma_rw_ctx_destroy(&step->rw, conn->qp, conn->qp->port, step->sg,
@@ -127,8 +134,8 @@ static void zcoll_step_end(struct zcoll_post *post, const struct ib_wc *wc)
 	conn->nr_reads--;
 	if (wc) {
 		zcoll_stat_add(ZCOLL_STAT_RDMA_READ_BYTES, step->length);
-		zcoll_view_moved(conn, 0, step->length);
-		zcoll_read_settle(entry);
+		zcoll_info_add_bytes(conn, 0, step->length);
+		zcoll_read_try_finish(entry);
 	}
 	kfree(step);
 }
@@ -171,13 +178,13 @@ static int zcoll_step_post(struct zcoll_entry *entry)
 		kfree(step);
 		return slots == -ENOMEM ? slots : -EIO;
 	}
-	step->post.entry = entry;
-	step->post.slots = slots;
-	step->post.end = zcoll_step_end;
+	step->chain.entry = entry;
+	step->chain.slots = slots;
+	step->chain.end = zcoll_step_end;
 	entry->offset += length;
 	conn->nr_reads++;
-	zcoll_queue_send(&step->post, rdma_rw_ctx_wrs(&step->rw, qp, qp->port,
-						      &step->post.cqe, NULL));
+	zcoll_wr_chain_send(&step->chain, rdma_rw_ctx_wrs(&step->rw, qp, qp->port,
+							  &step->chain.cqe, NULL));
 	return 0;
 }
 
@@ -196,7 +203,7 @@ bool zcoll_read_post(struct zcoll_entry *entry)
 		entry->result = zcoll_step_post(entry);
 	if (entry->result || entry->offset == entry->req.sqe.length) {
 		list_del_init(&entry->queue);
-		zcoll_read_settle(entry);
+		zcoll_read_try_finish(entry);
 	}
 	return true;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * A dmaengine memcpy provider for tests, in guests that have no IOMMU. A worker
- * plays the engine. It touches memory only as it completes a descriptor.
+ * acts as the engine. It touches memory only as it completes a descriptor.
  *
  * Parameters; all but the first can be changed in
  * /sys/module/zcoll_test_dma/parameters:
@@ -62,7 +62,7 @@ static struct mock_chan mock_chans[MOCK_MAX_CHANNELS];
 static unsigned int mock_taken, mock_pending, mock_refused;
 static atomic_t mock_violations;
 
-/* Its dev is set while it is registered, under the lock of the parameters. */
+/* Its dev is set while it is registered, under kernel_param_lock(). */
 static struct dma_device mock_engine;
 static struct platform_device *mock_device;
 static struct dentry *mock_debugfs;
@@ -84,7 +84,7 @@ static bool mock_count_down(unsigned int *nth)
 	return *nth && !--*nth;
 }
 
-/* Calls back as from a tasklet. */
+/* Runs the callback with bottom halves off, as a tasklet would. */
 static void mock_finish(struct mock_desc *desc, enum dmaengine_tx_result result)
 {
 	struct mock_chan *mc = mock_chan_of(desc->tx.chan);

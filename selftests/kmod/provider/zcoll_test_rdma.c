@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Makes Soft-RoCE act like other adapters, for tests: it stands between the
+ * Makes Soft-RoCE act like other adapters, for tests, by wrapping calls between the
  * device and its clients. It cannot be unloaded, and with all parameters at 0 it
  * changes nothing. They are in /sys/module/zcoll_test_rdma/parameters:
  *
@@ -8,14 +8,14 @@
  *                  1: that call sleeps, until this is 0 again
  *   hold_register  1: once a registration is posted, kernel clients that poll for
  *                  themselves sleep in doing so, until this is 0 again
- *   page_sizes     the page_size_cap to state
- *   list_length    the max_fast_reg_page_list_len to state
+ *   page_sizes     the page_size_cap to report
+ *   list_length    the max_fast_reg_page_list_len to report
  *
- * These count, and can be reset:
+ * These are counters; the last two can be reset:
  *
  *   held           calls that are sleeping now
- *   violations     MRs that break the stated limits
- *   late_receives  receives posted when the other end could already have sent
+ *   violations     MRs that break the reported limits
+ *   late_receives  receives posted when the peer could already have sent
  */
 #include <linux/delay.h>
 #include <linux/module.h>
@@ -28,7 +28,7 @@ static bool registering;
 
 /* Guards the counts. */
 static DEFINE_SPINLOCK(shim_lock);
-/* The first device, and what its driver gave it; under the lock of parameters. */
+/* The first device and its original settings; under kernel_param_lock(). */
 static struct ib_device *shim_device;
 static struct ib_device_attr shim_attrs;
 static typeof(shim_device->ops) shim_ops;
@@ -99,7 +99,7 @@ static int shim_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 
 static int shim_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wc)
 {
-	/* Those of ib_alloc_cq() have an array, and may be polled in a softirq. */
+	/* A CQ from ib_alloc_cq() has ->wc, and may be polled in a softirq. */
 	if (!cq->wc && READ_ONCE(registering))
 		shim_hold(&hold_register);
 	return shim_ops.poll_cq(cq, count, wc);
@@ -153,7 +153,7 @@ static int shim_add(struct ib_device *ib)
 		shim_device = ib;
 		shim_attrs = ib->attrs;
 		shim_ops = ib->ops;
-		/* Whoever calls through one of ours must find the driver's. */
+		/* Store shim_ops before any wrapper can be called. */
 		smp_mb();
 		ib->ops.alloc_mr = shim_alloc_mr;
 		ib->ops.dereg_mr = shim_dereg_mr;
