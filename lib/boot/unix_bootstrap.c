@@ -120,7 +120,7 @@ static int check_hello(const struct zcoll_unix_bootstrap *bootstrap,
 /* The deadline, or sooner if the TCP bootstrap must be polled too. */
 static uint64_t next_check(const struct zcoll_unix_bootstrap *bootstrap)
 {
-	if (!bootstrap->identity->elsewhere)
+	if (!bootstrap->identity->uses_tcp)
 		return bootstrap->deadline;
 	return min_size(bootstrap->deadline, awake_ns() + TCP_CHECK_NS);
 }

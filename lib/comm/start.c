@@ -9,7 +9,7 @@
 #include "comm/multinode.h"
 #include "transport/transport.h"
 
-static bool found_elsewhere(void *bootstrap)
+static bool found_tcp_bootstrap(void *bootstrap)
 {
 	return zcoll_tcp_bootstrap_found(bootstrap);
 }
@@ -22,8 +22,8 @@ static int start_here(struct zcoll_identity identity,
 	struct zcoll_node *node;
 	int err;
 
-	identity.elsewhere = bootstrap ? found_elsewhere : NULL;
-	identity.elsewhere_arg = bootstrap;
+	identity.uses_tcp = bootstrap ? found_tcp_bootstrap : NULL;
+	identity.uses_tcp_arg = bootstrap;
 	err = zcoll_node_start(&identity, settings, name, &node);
 	if (err)
 		return err;
@@ -182,7 +182,7 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 	struct zcoll_identity ours = *identity;
 	int err = 0;
 
-	if (ours.launched_apart)
+	if (ours.root_from_launcher)
 		err = zcoll_pmi_fetch_id(&ours, deadline);
 	if (err)
 		return zcoll_error(err, "init: %s", zcoll_last_error());

@@ -339,7 +339,7 @@ static bool find_root(const struct launcher *launcher,
 {
 	bool pmix = number_or("PMIX_RANK", -1) == identity->rank;
 
-	identity->launched_apart = true;
+	identity->root_from_launcher = true;
 	if (launcher == &launchers[HYDRA] && zcoll_getenv("PMI_FD"))
 		identity->pmi = &zcoll_pmi_client;
 	else if (launcher == &launchers[OPEN_MPI] && pmix)

@@ -45,10 +45,10 @@ struct zcoll_identity {
 	uint64_t secret;
 	bool secret_is_id;
 	uint32_t fingerprint;
-	bool launched_apart;
+	bool root_from_launcher;
 	const struct zcoll_pmi_ops *pmi;
-	bool (*elsewhere)(void *arg);
-	void *elsewhere_arg;
+	bool (*uses_tcp)(void *arg);
+	void *uses_tcp_arg;
 };
 
 /* Whether another job may have been given the same root. */
@@ -59,8 +59,7 @@ static inline bool zcoll_root_is_public(const struct zcoll_identity *identity)
 
 static inline bool zcoll_job_uses_tcp(const struct zcoll_identity *identity)
 {
-	return identity->elsewhere &&
-	       identity->elsewhere(identity->elsewhere_arg);
+	return identity->uses_tcp && identity->uses_tcp(identity->uses_tcp_arg);
 }
 
 /* Refuses a size that the extent does not allow. @what is where it came from. */
