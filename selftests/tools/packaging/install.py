@@ -120,6 +120,16 @@ def test_install_without_pandoc() -> None:
     assert kept == {path for path in every if path.parts[:2] != ("share", "man")}
 
 
+def test_install_without_the_tool() -> None:
+    # TOOL is empty without json-c. Setting it here spares a second build.
+    bare = TMP / "no tool"
+    output = run(*MAKE, "install", f"PREFIX={bare}", "TOOL=")
+    assert "leaving out the zcoll command" in output, output
+    kept = {str(path.relative_to(bare)) for path in files_under(bare)}
+    every = {str(path.relative_to(prefix())) for path in files_under(prefix())}
+    assert every - kept == {"bin/zcoll", "share/man/man1/zcoll.1"}
+
+
 def test_optional_libraries_can_be_required_or_left_out() -> None:
     make = ["make", f"O={TMP}/options", f"{TMP}/options/obj/lib/boot/launcher/pmix.o"]
     for setting, complaint in (
