@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "mem/arena.h"
+#include "zerocopy/dma_batch.h"
 #include "zerocopy/export.h"
 
 static struct zcoll_region **regions_of(struct zcoll_export *export)
@@ -104,12 +105,27 @@ static bool describe_list(struct zcoll_export *export,
 	return zcoll_arena_find(export->extents, 0, &export->ref.where);
 }
 
-void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused)
+struct zcoll_policy zcoll_policy_choose(const struct zcoll_policy_args *args,
+					const struct zcoll_buf *buf, size_t len)
 {
+	struct zcoll_policy policy = {
+		.paths = args->paths & ~args->refused,
+		.domain = args->domain,
+	};
+
 	/* A buffer exported for dma is read by pin if the engine fails. */
-	if (refused & BIT(ZCOLL_PATH_PIN))
-		refused |= BIT(ZCOLL_PATH_DMA);
-	policy->paths &= ~refused;
+	if ((args->refused & BIT(ZCOLL_PATH_PIN)) ||
+	    !zcoll_dma_batch_suits(policy.paths, args->listed, buf, len))
+		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
+	if (args->listed)
+		return policy;
+	if (len < args->tuning->map_min)
+		policy.paths = 0;
+	if (len < args->cma_min || buf->len < buf->nr_iovs * args->cma_iov_min)
+		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
+	policy.pin_min = args->tuning->pin_min;
+	policy.pin_eager = args->tuning->pin_eager;
+	return policy;
 }
 
 void zcoll_export_begin(struct zcoll_export *export,

@@ -7,6 +7,7 @@
 
 #include <zcoll/zcoll.h>
 
+#include "base/tuning.h"
 #include "mem/buf.h"
 #include "kdev/region.h"
 
@@ -54,6 +55,26 @@ struct zcoll_policy {
 };
 
 /**
+ * struct zcoll_policy_args - what a policy depends on, apart from the buffer
+ * @paths: the direct paths that the owner can use
+ * @refused: those that must not be used, as when a reader cannot
+ * @listed: the user has listed the paths, so no threshold applies
+ * @domain: for paths pin and dma
+ * @tuning: the thresholds for paths map and pin
+ * @cma_min: the least length for path cma
+ * @cma_iov_min: the least average length of an iov entry for path cma
+ */
+struct zcoll_policy_args {
+	unsigned int paths;
+	unsigned int refused;
+	bool listed;
+	struct zcoll_domain *domain;
+	const struct zcoll_tuning *tuning;
+	size_t cma_min;
+	size_t cma_iov_min;
+};
+
+/**
  * struct zcoll_export - an exported buffer; starts zeroed, and is reusable
  * @ref: what to publish
  * @buf: what it describes; NULL between exports
@@ -75,8 +96,10 @@ struct zcoll_export {
 	size_t capacity;
 };
 
-/* Removes the paths that a reader has @refused. */
-void zcoll_policy_refuse(struct zcoll_policy *policy, unsigned int refused);
+/* The policy for @buf, of which no reader takes more than @len bytes. */
+struct zcoll_policy zcoll_policy_choose(const struct zcoll_policy_args *args,
+					const struct zcoll_buf *buf,
+					size_t len);
 
 /* Cannot fail: if any iov entry has no direct path, the buffer is staged. */
 void zcoll_export_begin(struct zcoll_export *export,

@@ -96,45 +96,40 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 				       const struct zcoll_call *call,
 				       size_t longest, bool apart)
 {
-	struct zcoll_policy policy = {
+	struct zcoll_policy_args args = {
 		.paths = node->paths,
+		.refused = call->shape & ZCOLL_REDUCES ? BIT(ZCOLL_PATH_DMA) :
+							 0,
+		.listed = node->settings.paths,
 		.domain = node->domain,
+		.tuning = &node->tuning,
+		.cma_min = SIZE_MAX,
+		.cma_iov_min = CMA_MIN_IOV,
 	};
-	unsigned int refused = 0;
+	struct zcoll_policy policy;
 
 	for_each_peer(rank, node)
-		refused |= load_relaxed(&node->blocks[rank]->state.refused);
-	zcoll_policy_refuse(&policy, refused);
-	if ((call->shape & ZCOLL_REDUCES) ||
-	    !zcoll_dma_batch_suits(policy.paths, node->settings.paths,
-				   &call->in, longest))
-		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
-	if (node->settings.paths)
-		return policy;
-	if (longest < node->tuning.map_min)
-		policy.paths = 0;
+		args.refused |=
+			load_relaxed(&node->blocks[rank]->state.refused);
 	/*
 	 * The kernel's copy is slower than ours. It saves no copy in a
 	 * reduction, and a single giver can stage while the others read. But
 	 * staging needs both sides to run at once. If we cannot count on that,
 	 * we use the threshold for sends, which have the same problem.
 	 */
-	if (longest < (apart ? node->tuning.cma_send_min :
-			       node->tuning.cma_min) ||
-	    call->in.len < call->in.nr_iovs * CMA_MIN_IOV ||
-	    (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
-		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
+	if (!(call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
+		args.cma_min = apart ? node->tuning.cma_send_min :
+				       node->tuning.cma_min;
+	policy = zcoll_policy_choose(&args, &call->in, longest);
 	/*
 	 * If readers take cache lines straight from the root's buffer, the root
 	 * must get them back when it next writes there, while all wait. With
 	 * staging, that cost overlaps with the readers' copies.
 	 */
-	if (call->signature.opcode == ZCOLL_OP_BROADCAST &&
+	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !args.listed &&
 	    !node->oversubscribed && longest < node->tuning.broadcast_min &&
 	    !(policy.paths & BIT(ZCOLL_PATH_DMA)))
 		policy.paths = 0;
-	policy.pin_min = node->tuning.pin_min;
-	policy.pin_eager = node->tuning.pin_eager;
 	return policy;
 }
 

@@ -79,36 +79,24 @@ void zcoll_shm_rndv_free(struct zcoll_shm_iface *iface, bool with_arena)
 	}
 }
 
-static bool cma_is_faster(const struct zcoll_buf *buf, size_t least)
-{
-	if (buf->iovs && buf->len / buf->nr_iovs < CMA_IOV_MIN)
-		return false;
-	return buf->len >= least || buf->nr_iovs >= CMA_IOVS;
-}
-
 static struct zcoll_policy policy_for(struct zcoll_shm_ep *shm,
 				      const struct zcoll_buf *buf)
 {
 	const struct zcoll_transport_setup *setup = &shm->iface->setup;
-	struct zcoll_policy policy = {
+	struct zcoll_policy_args args = {
 		.paths = setup->paths,
+		.listed = setup->listed,
 		.domain = setup->domain,
+		.tuning = &setup->tuning,
+		.cma_min = buf->nr_iovs < CMA_IOVS ?
+				   setup->tuning.cma_send_min :
+				   0,
+		.cma_iov_min = buf->iovs ? CMA_IOV_MIN : 0,
 	};
 
 	if (!zcoll_shm_find_directory(shm))
-		zcoll_policy_refuse(&policy,
-				    load_relaxed(&shm->theirs->refused));
-	if (!zcoll_dma_batch_suits(policy.paths, setup->listed, buf, buf->len))
-		policy.paths &= ~BIT(ZCOLL_PATH_DMA);
-	if (setup->listed)
-		return policy;
-	if (buf->len < setup->tuning.map_min)
-		policy.paths = 0;
-	if (!cma_is_faster(buf, setup->tuning.cma_send_min))
-		policy.paths &= ~BIT(ZCOLL_PATH_CMA);
-	policy.pin_min = setup->tuning.pin_min;
-	policy.pin_eager = setup->tuning.pin_eager;
-	return policy;
+		args.refused = load_relaxed(&shm->theirs->refused);
+	return zcoll_policy_choose(&args, buf, buf->len);
 }
 
 void zcoll_shm_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
