@@ -43,7 +43,7 @@ HOST_TESTS := \
 	$(call in,boot,init multinode rail_order rails) \
 	$(call in,boot/launcher,by_hand.py mpirun.py one_node.py slurm.py) \
 	$(call in,core,failure fork) \
-	$(call in,transport/net,api collectives failure outage signals suspend) \
+	$(call in,transport/net,api collectives failure locking outage signals suspend) \
 	transport/conformance transport/rdma/protocol \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
@@ -130,4 +130,4 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 
 INTERNAL_TESTS := base/parse $(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,protocol secret) p2p/sink $(call in,plan,flaws properties) \
-	async/backlog
+	async/backlog transport/net/locking

@@ -91,8 +91,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	require(!zcoll_net_context_bind(setup.net_context, 0, 2, records));
 	pthread_mutex_lock(&zcoll_net.lock);
 	conn = zcoll_net_conn_get(PEER_ID, 0);
+	pthread_mutex_lock(&conn->lock);
 	conn->sock = speak(setup.net_context, data, size);
 	conn->state = ZCOLL_NET_CONN_OPEN;
+	pthread_mutex_unlock(&conn->lock);
 	pthread_mutex_unlock(&zcoll_net.lock);
 
 	require(!zcoll_p2p_create(&setup, &p2p));

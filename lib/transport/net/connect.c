@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "boot/unix_bootstrap.h"
 #include "boot/socket.h"
 #include "transport/net/connection.h"
@@ -37,23 +38,28 @@ static void close_watched(int set, int *sock)
 	*sock = -1;
 }
 
+static void set_state(struct zcoll_net_conn *conn,
+		      enum zcoll_net_conn_state state)
+{
+	zcoll_lock(&conn->lock);
+	conn->state = state;
+	zcoll_unlock(&conn->lock);
+}
+
 void zcoll_net_conn_close(struct zcoll_net_conn *conn, int cause)
 {
 	bool open = conn->state == ZCOLL_NET_CONN_OPEN;
 
+	zcoll_lock(&conn->lock);
 	close_watched(open ? zcoll_net.data_epoll : zcoll_net.control_epoll,
 		      &conn->sock);
 	conn->state = ZCOLL_NET_CONN_CLOSED;
-	zcoll_net_conn_block(conn, false);
-	conn->wanted = false;
 	conn->losses++;
+	zcoll_net_conn_discard(conn);
+	zcoll_unlock(&conn->lock);
+	conn->wanted = false;
 	conn->cause = cause;
 	conn->closed_at = awake_ns();
-	free(conn->backlog);
-	conn->backlog = NULL;
-	conn->sent = conn->queued = conn->room = 0;
-	zcoll_rx_buffer_free(conn->incoming);
-	conn->incoming = NULL;
 }
 
 void zcoll_net_conn_abort(struct zcoll_net_conn *conn, int cause)
@@ -64,17 +70,15 @@ void zcoll_net_conn_abort(struct zcoll_net_conn *conn, int cause)
 
 void zcoll_net_conn_reset(struct zcoll_net_conn *conn)
 {
-	if (conn->state != ZCOLL_NET_CONN_CLOSED || conn->final)
-		return;
-	conn->state = ZCOLL_NET_CONN_IDLE;
-	conn->got = 0;
+	if (conn->state == ZCOLL_NET_CONN_CLOSED && !conn->final)
+		set_state(conn, ZCOLL_NET_CONN_IDLE);
 }
 
 /* The network thread tries again if the attempt was ours. */
 static void drop_socket(struct zcoll_net_conn *conn)
 {
 	close_watched(zcoll_net.control_epoll, &conn->sock);
-	conn->state = ZCOLL_NET_CONN_IDLE;
+	set_state(conn, ZCOLL_NET_CONN_IDLE);
 }
 
 static void fail_attempt(struct zcoll_net_conn *conn, int cause)
@@ -96,10 +100,13 @@ static void open_conn(struct zcoll_net_conn *conn)
 	int err;
 
 	epoll_ctl(zcoll_net.control_epoll, EPOLL_CTL_DEL, conn->sock, NULL);
-	conn->state = ZCOLL_NET_CONN_OPEN;
 	conn->connect_error = 0;
+	/* A sender that finds it open may modify its entry in the epoll set. */
+	zcoll_lock(&conn->lock);
+	conn->state = ZCOLL_NET_CONN_OPEN;
 	err = watch(zcoll_net.data_epoll, EPOLL_CTL_ADD, conn->sock, EPOLLIN,
 		    conn);
+	zcoll_unlock(&conn->lock);
 	if (err)
 		zcoll_net_conn_close(conn, -err);
 	else
@@ -129,7 +136,7 @@ static void greet(struct zcoll_net_conn *conn)
 			 EPOLLIN, &conn->handler)) {
 		drop_socket(conn);
 	} else {
-		conn->state = ZCOLL_NET_CONN_GREETED;
+		set_state(conn, ZCOLL_NET_CONN_GREETED);
 		conn->connect_error = 0;
 	}
 }
@@ -177,6 +184,11 @@ struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, int rail)
 	conn->net_addr.id = id;
 	conn->rail = rail;
 	conn->sock = -1;
+	pthread_mutex_init(&conn->lock, NULL);
+	list_init(&conn->peer_rails);
+	list_init(&conn->deferred);
+	store_release(&zcoll_net.only_conn,
+		      list_empty(&zcoll_net.conns) ? conn : NULL);
 	list_add_tail(&zcoll_net.conns, &conn->link);
 	return conn;
 }
@@ -202,7 +214,7 @@ static void attempt(struct zcoll_net_conn *conn)
 	conn->attempt_at = awake_ns();
 	if (err >= 0) {
 		conn->sock = err;
-		conn->state = ZCOLL_NET_CONN_CONNECTING;
+		set_state(conn, ZCOLL_NET_CONN_CONNECTING);
 		err = watch(zcoll_net.control_epoll, EPOLL_CTL_ADD, conn->sock,
 			    EPOLLOUT, &conn->handler);
 	}

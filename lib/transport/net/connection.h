@@ -1,7 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The TCP connections and the process's network state, for this folder and for
- * RDMA. Everything here needs zcoll_net.lock.
+ * RDMA.
+ *
+ * The locks, outermost first:
+ *
+ *   a communicator's
+ *   start_lock        starting and stopping (net.c)
+ *   zcoll_net.lock    set-up, teardown, control frames, and all RDMA state
+ *   conn->lock        one connection's stream, packet queues and credits
+ *   the one for sockets (boot/socket.c)
+ *
+ * A thread holds at most one conn->lock. That lock is enough to send and receive
+ * packets and credits on an open connection. What else a reader finds there, such
+ * as a control frame or the end of the stream, it defers until it has released
+ * conn->lock and taken zcoll_net.lock.
+ *
+ * fork() does not take conn->lock, because the child never uses its parent's
+ * connections. Nor does exit(), which may interrupt the holder.
+ *
+ * A function here needs zcoll_net.lock and no conn->lock, unless it says otherwise.
  */
 #ifndef ZCOLL_TRANSPORT_NET_CONNECTION_H
 #define ZCOLL_TRANSPORT_NET_CONNECTION_H
@@ -15,7 +33,6 @@
 
 #define ZCOLL_MAX_PENDING 64
 #define ZCOLL_MAX_SPARES 8
-#define ZCOLL_SCRATCH_BYTES (64 * KIB)
 /* The longest time between two rails showing that a process has gone. */
 #define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
 
@@ -55,19 +72,30 @@ enum zcoll_net_conn_state {
  * @cause: the errno with which it last closed
  * @closed_at: when it last closed
  * @final: the process has left the network, or cannot be talked to
+ * @rdma_peer: RDMA's state for the same process and rail
+ * @rdma_open: RDMA is connected to the process too
+ * @rdma_refused: RDMA has given up connecting
+ * @lock: guards the fields below it
+ * @peer_rails: those of bound contexts that use it, most recently used first
  * @backlog: bytes that the socket has not yet taken
  * @sent: offset of the first of them
  * @queued: offset of their end
  * @room: the allocated size of @backlog
- * @blocked: epoll watches the socket for room to write
+ * @blocked: it is open and has a backlog, so epoll watches it for room to write;
+ *           also read without @lock
  * @head: the header of the frame that is arriving
  * @got: the bytes of @head so far, and then those of the payload
  * @incoming: the buffer for the payload, once @head is complete
- * @rdma_peer: RDMA's state for the same process and rail
- * @rdma_open: RDMA is connected to the process too
- * @rdma_refused: RDMA has given up connecting
+ * @deferring: something waits for zcoll_net.lock, or is being dispatched under it.
+ *             All later frames are deferred too, which keeps their order.
+ * @deferred: receive buffers to dispatch under zcoll_net.lock
+ * @error: the errno with which to close it after those, or 0. Once it is set,
+ *         nothing more is read or written.
+ * @error_is_final: abort it, rather than close it
  *
- * The structure outlives its sockets. It is freed when networking stops.
+ * zcoll_net.lock guards the fields above @lock. @state and @losses change only
+ * under both locks, as does @sock while it is open, so either is enough to read
+ * them. The structure outlives its sockets, and is freed when networking stops.
  */
 struct zcoll_net_conn {
 	struct zcoll_handler handler;
@@ -86,6 +114,12 @@ struct zcoll_net_conn {
 	int cause;
 	uint64_t closed_at;
 	bool final;
+	struct zcoll_rdma_peer *rdma_peer;
+	bool rdma_open;
+	bool rdma_refused;
+
+	pthread_mutex_t lock;
+	struct list peer_rails;
 
 	char *backlog;
 	size_t sent, queued, room;
@@ -95,9 +129,10 @@ struct zcoll_net_conn {
 	size_t got;
 	struct zcoll_rx_buffer *incoming;
 
-	struct zcoll_rdma_peer *rdma_peer;
-	bool rdma_open;
-	bool rdma_refused;
+	bool deferring;
+	struct list deferred;
+	int error;
+	bool error_is_final;
 };
 
 /**
@@ -130,7 +165,7 @@ struct zcoll_pending_conn {
 
 /**
  * struct zcoll_net - the process's network state
- * @lock: taken after a communicator's, and before the one for sockets
+ * @lock: guards the fields down to @contexts
  * @users: the number of net contexts; it changes under an outer lock too
  * @self: our address, without an IP address, which depends on who asks
  * @arena: holds the wakeup on which this process's threads sleep
@@ -139,18 +174,20 @@ struct zcoll_pending_conn {
  *                 and @data_epoll
  * @data_epoll: the set of open connections
  * @conns: all connections
- * @nr_blocked: how many of them wait for room; also read without the lock
- * @polled: a caller has polled them since the network thread last did
- * @armed: their next event wakes the network thread
- * @hooks: RDMA's, or NULL
- * @nr_tcp_contexts: how many contexts may receive packets by TCP
  * @accept_failed: a connection may be waiting with no event to show it
  * @pending: accepted sockets; a new one replaces the oldest
  * @next_pending: the index of the oldest
  * @contexts: all net contexts, most recently used first
- * @spares: free receive buffers of the largest size
- * @nr_spares: how many there are
- * @scratch: for reading several frames at once
+ * @only_conn: the connection, while there is exactly one
+ * @hooks: RDMA's, or NULL
+ * @nr_tcp_contexts: how many contexts may receive packets by TCP
+ * @nr_blocked: how many connections wait for room
+ * @polled: a caller has polled them since the network thread last did
+ * @armed: their next event wakes the network thread
+ *
+ * The fields from @self to @data_epoll are constant while there are @users.
+ * @only_conn, @hooks and @nr_tcp_contexts change under @lock, and are also read
+ * without it. The last three are atomic.
  */
 struct zcoll_net {
 	pthread_mutex_t lock;
@@ -159,27 +196,28 @@ struct zcoll_net {
 	struct zcoll_arena *arena;
 	int listener, control_epoll, data_epoll;
 	struct list conns;
-	size_t nr_blocked;
-	bool polled, armed;
-	const struct zcoll_net_poll_hooks *hooks;
-	size_t nr_tcp_contexts;
 	bool accept_failed;
 	struct zcoll_pending_conn pending[ZCOLL_MAX_PENDING];
 	size_t next_pending;
 	struct list contexts;
-	struct zcoll_rx_buffer *spares[ZCOLL_MAX_SPARES];
-	size_t nr_spares;
-	char *scratch;
+
+	struct zcoll_net_conn *only_conn;
+	const struct zcoll_net_poll_hooks *hooks;
+	size_t nr_tcp_contexts;
+
+	size_t nr_blocked;
+	bool polled, armed;
 };
 
 extern struct zcoll_net zcoll_net;
 
+/* Needs only @conn->lock. The release pairs with zcoll_net_conn_has_unsent(). */
 static inline void zcoll_net_conn_block(struct zcoll_net_conn *conn,
 					bool blocked)
 {
-	store_relaxed(&zcoll_net.nr_blocked,
-		      zcoll_net.nr_blocked + blocked - conn->blocked);
-	conn->blocked = blocked;
+	__atomic_fetch_add(&zcoll_net.nr_blocked, blocked - conn->blocked,
+			   __ATOMIC_RELAXED);
+	store_release(&conn->blocked, blocked);
 }
 
 /* net.c. These two must be called without the lock. */
@@ -224,20 +262,49 @@ void zcoll_net_conn_send(struct zcoll_net_conn *conn,
 			 const struct zcoll_frame *frame,
 			 const struct zcoll_buf *buf, size_t offset);
 
+/*
+ * The same, but it needs only @conn->lock, and does not begin to connect. If it
+ * returns false, call zcoll_net_conn_run_deferred() after releasing that lock.
+ */
+bool zcoll_net_conn_write(struct zcoll_net_conn *conn,
+			  const struct zcoll_frame *frame,
+			  const struct zcoll_buf *buf, size_t offset);
+
+/* Takes zcoll_net.lock, and does what has been deferred. Neither lock may be held. */
+void zcoll_net_conn_run_deferred(struct zcoll_net_conn *conn);
+
 /* Sends the backlog, and reads. Returns whether anything moved. */
 bool zcoll_net_conn_progress(struct zcoll_net_conn *conn);
 
-/* Returns whether it is open, and has bytes that we have not read. */
-bool zcoll_net_conn_has_input(const struct zcoll_net_conn *conn);
+/* The same with neither lock held. Only deferred work takes zcoll_net.lock. */
+bool zcoll_net_conn_poll(struct zcoll_net_conn *conn);
+
+/* Drops all that is half sent, half received or deferred. Needs both locks. */
+void zcoll_net_conn_discard(struct zcoll_net_conn *conn);
+
+/* Returns whether it is open, and has input that we have not yet acted on. */
+bool zcoll_net_conn_has_input(struct zcoll_net_conn *conn);
 
 /* Returns whether it is open, and has bytes that are not yet acknowledged. */
 bool zcoll_net_conn_has_unsent(const struct zcoll_net_conn *conn);
+
+/* The rest of stream.c needs no lock. */
 
 /* Allocates a buffer for @bytes of payload. Returns NULL without memory. */
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes);
 void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx);
 
+/* Frees the spare buffers. For when networking stops. */
+void zcoll_rx_spares_free(void);
+
 /* context.c */
+
+/*
+ * Acts on a packet or a credit for a bound context, and takes ownership of its
+ * buffer. Returns false, having done nothing, for any other frame. Needs only
+ * @rx->conn->lock.
+ */
+bool zcoll_net_context_take_data(struct zcoll_rx_buffer *rx);
 
 /* Acts on a complete frame, and takes ownership of its buffer. */
 void zcoll_net_context_dispatch(struct zcoll_rx_buffer *rx);
@@ -251,7 +318,7 @@ struct zcoll_net_conn *
 zcoll_net_context_control(const struct zcoll_net_context *net_context,
 			  int rank);
 
-/* Addresses a frame that is about to be sent, and counts it if it is a packet. */
+/* Addresses a frame about to be sent, and counts it if it is a packet. Needs no lock. */
 void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 			       struct zcoll_frame *frame);
 

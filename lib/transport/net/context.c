@@ -11,10 +11,16 @@
 #include "base/lock.h"
 #include "transport/net/context_internal.h"
 
-static struct list *rx_queue(struct net_peer *peer, int rail, uint32_t kind)
+/* Takes the lock that guards a queue of receive buffers, and returns the queue. */
+static struct list *lock_queue(struct net_peer *peer, int rail,
+			       enum zcoll_frame_kind kind,
+			       pthread_mutex_t **lock)
 {
-	return kind == ZCOLL_FRAME_NOTE ? &peer->shrink_msgs :
-					  &peer->rails[rail].packets;
+	bool packets = kind == ZCOLL_FRAME_PACKET;
+
+	*lock = packets ? &peer->rails[rail].conn->lock : &zcoll_net.lock;
+	zcoll_lock(*lock);
+	return packets ? &peer->rails[rail].packets : &peer->shrink_msgs;
 }
 
 struct zcoll_net_conn *
@@ -32,7 +38,8 @@ void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 	frame->net_context = peer->net_context;
 	frame->from = net_context->rank;
 	frame->to = rank;
-	peer->sent += frame->kind == ZCOLL_FRAME_PACKET;
+	if (frame->kind == ZCOLL_FRAME_PACKET)
+		__atomic_fetch_add(&peer->sent, 1, __ATOMIC_RELAXED);
 }
 
 struct zcoll_net_conn *
@@ -124,11 +131,61 @@ static void answer_for_closed_context(const struct zcoll_rx_buffer *rx)
 		zcoll_net_conn_send(rx->conn, &left, NULL, 0);
 }
 
-/* A credit that comes by TCP may overtake a packet that comes by RDMA. */
-static void take_credit(struct peer_rail *peer_rail, uint64_t credit)
+/* Takes ownership of a packet or a credit. Needs the connection's lock. */
+static void take_data(struct peer_rail *peer_rail, struct zcoll_rx_buffer *rx)
 {
-	if (credit > peer_rail->credit)
-		peer_rail->credit = credit;
+	struct net_peer *peer = &peer_rail->net_context->peers[peer_rail->rank];
+
+	/* A credit that comes by TCP may overtake a packet that comes by RDMA. */
+	if (rx->frame.word > peer_rail->credit)
+		peer_rail->credit = rx->frame.word;
+	if (rx->frame.kind == ZCOLL_FRAME_CREDIT) {
+		zcoll_rx_buffer_free(rx);
+		return;
+	}
+	list_add_tail(&peer_rail->packets, &rx->link);
+	__atomic_fetch_add(&peer->received, 1, __ATOMIC_RELAXED);
+}
+
+bool zcoll_net_context_take_data(struct zcoll_rx_buffer *rx)
+{
+	struct list *peer_rails = &rx->conn->peer_rails;
+	struct peer_rail *peer_rail;
+
+	if (rx->frame.kind != ZCOLL_FRAME_PACKET &&
+	    rx->frame.kind != ZCOLL_FRAME_CREDIT)
+		return false;
+	list_for_each(peer_rail, peer_rails, link) {
+		if (peer_rail->net_context->id == rx->frame.net_context &&
+		    peer_rail->rank == rx->frame.from) {
+			list_del(&peer_rail->link);
+			list_add(peer_rails, &peer_rail->link);
+			take_data(peer_rail, rx);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Sets whether the readers of its connections can find the context. */
+static void set_visible(struct zcoll_net_context *net_context, bool visible)
+{
+	for (int rank = 0; rank < net_context->size; rank++) {
+		for (int rail = 0; rail < net_context->nr_rails; rail++) {
+			struct peer_rail *peer_rail =
+				&net_context->peers[rank].rails[rail];
+			struct zcoll_net_conn *conn = peer_rail->conn;
+
+			if (!conn)
+				continue;
+			zcoll_lock(&conn->lock);
+			if (visible)
+				list_add(&conn->peer_rails, &peer_rail->link);
+			else
+				list_del(&peer_rail->link);
+			zcoll_unlock(&conn->lock);
+		}
+	}
 }
 
 /* Returns the rail on which @peer uses @conn, or -1. */
@@ -141,21 +198,22 @@ static int rail_of(const struct net_peer *peer,
 	return -1;
 }
 
-/* Returns whether the buffer has been queued. */
+/* Returns whether it has taken ownership of the buffer. */
 static bool deliver(struct zcoll_net_context *net_context,
 		    struct zcoll_rx_buffer *rx)
 {
 	const struct zcoll_frame *frame = &rx->frame;
+	struct zcoll_net_conn *conn = rx->conn;
 	struct net_peer *peer = NULL;
 	int rail = -1;
 
 	if (frame->from < (uint32_t)net_context->size) {
 		peer = &net_context->peers[frame->from];
-		rail = rail_of(peer, rx->conn);
+		rail = rail_of(peer, conn);
 	}
 	if (rail < 0 || (frame->kind == ZCOLL_FRAME_FAILED &&
 			 frame->word - 1 >= ZCOLL_MAX_ERRNO)) {
-		zcoll_net_conn_abort(rx->conn, EPROTO);
+		zcoll_net_conn_abort(conn, EPROTO);
 		return false;
 	}
 	switch (frame->kind) {
@@ -176,7 +234,8 @@ static bool deliver(struct zcoll_net_context *net_context,
 		if (frame->word <= peer->shrink_received)
 			return false;
 		peer->shrink_received = frame->word;
-		break;
+		list_add_tail(&peer->shrink_msgs, &rx->link);
+		return true;
 	case ZCOLL_FRAME_FAILED:
 		record(&net_context->theirs, -(int)frame->word, rx->payload,
 		       frame->bytes);
@@ -185,18 +244,14 @@ static bool deliver(struct zcoll_net_context *net_context,
 		/* A closed context answers too, and no longer knows the count. */
 		if (!peer->left)
 			peer->due = frame->word;
-		peer->left = true;
+		store_relaxed(&peer->left, true);
 		return false;
-	case ZCOLL_FRAME_CREDIT:
-		take_credit(&peer->rails[rail], frame->word);
-		return false;
-	case ZCOLL_FRAME_PACKET:
-		take_credit(&peer->rails[rail], frame->word);
-		peer->received++;
-		break;
+	default:
+		zcoll_lock(&conn->lock);
+		take_data(&peer->rails[rail], rx);
+		zcoll_unlock(&conn->lock);
+		return true;
 	}
-	list_add_tail(rx_queue(peer, rail, frame->kind), &rx->link);
-	return true;
 }
 
 void zcoll_net_context_dispatch(struct zcoll_rx_buffer *rx)
@@ -269,12 +324,14 @@ void zcoll_net_context_close(struct zcoll_net_context *net_context)
 {
 	zcoll_lock(&zcoll_net.lock);
 	list_del(&net_context->link);
-	zcoll_net.nr_tcp_contexts -= net_context->by_tcp;
+	set_visible(net_context, false);
+	store_relaxed(&zcoll_net.nr_tcp_contexts,
+		      zcoll_net.nr_tcp_contexts - net_context->by_tcp);
 	dispatch_early(net_context);
 	for (int rank = 0; rank < net_context->size; rank++) {
 		struct net_peer *peer = &net_context->peers[rank];
 		struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
-					    .word = peer->sent };
+					    .word = load_relaxed(&peer->sent) };
 
 		zcoll_net_peer_send(net_context, rank,
 				    subscriber_rails(net_context, rank), &left,
@@ -377,8 +434,11 @@ int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
 		const struct zcoll_net_addr *net_addr = &records[i].net_addr;
 
 		peers[i].net_context = records[i].net_context;
-		for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++)
+		for (int rail = 0; rail < ZCOLL_MAX_RAILS; rail++) {
+			peers[i].rails[rail].net_context = net_context;
+			peers[i].rails[rail].rank = i;
 			list_init(&peers[i].rails[rail].packets);
+		}
 		list_init(&peers[i].shrink_msgs);
 		if (i == rank)
 			continue;
@@ -400,7 +460,9 @@ int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
 		net_context->nr_rails = records[rank].net_addr.nr_rails;
 		net_context->rails = BIT(net_context->nr_rails) - 1;
 		net_context->peers = peers;
+		/* In this order, or a new packet could overtake an early one. */
 		dispatch_early(net_context);
+		set_visible(net_context, true);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return err;
@@ -458,7 +520,7 @@ static bool is_draining(const struct zcoll_net_context *net_context,
 	bool open = false;
 
 	for (int rail = -1; next_rail(net_context->rails, &rail);) {
-		const struct zcoll_net_conn *conn = peer->rails[rail].conn;
+		struct zcoll_net_conn *conn = peer->rails[rail].conn;
 
 		open |= conn->rdma_open;
 		if (is_lost(&peer->rails[rail]))
@@ -470,20 +532,41 @@ static bool is_draining(const struct zcoll_net_context *net_context,
 	return open && awake_ns() - lost->closed_at < ZCOLL_SKEW_NS;
 }
 
+/* Finds the usual answer without zcoll_net.lock. */
+static bool is_healthy(const struct zcoll_net_context *net_context,
+		       const struct net_peer *peer)
+{
+	unsigned int rails = load_relaxed(&net_context->rails);
+	bool healthy = !load_relaxed(&peer->left);
+
+	for (int rail = -1; healthy && next_rail(rails, &rail);) {
+		struct zcoll_net_conn *conn = peer->rails[rail].conn;
+
+		if (!conn)
+			continue;
+		zcoll_lock(&conn->lock);
+		healthy = !is_lost(&peer->rails[rail]);
+		zcoll_unlock(&conn->lock);
+	}
+	return healthy;
+}
+
 int zcoll_net_context_peer_status(struct zcoll_net_context *net_context,
 				  int rank)
 {
 	const struct net_peer *peer = &net_context->peers[rank];
-	const struct zcoll_net_conn *lost;
 	int status = 0, rail;
 
+	if (is_healthy(net_context, peer))
+		return 0;
 	zcoll_lock(&zcoll_net.lock);
 	rail = find_lost_rail(net_context, peer);
-	lost = rail < 0 ? NULL : peer->rails[rail].conn;
-	if (peer->left && peer->received >= peer->due)
+	if (rail >= 0 &&
+	    !is_draining(net_context, peer, peer->rails[rail].conn))
+		status = -peer->rails[rail].conn->cause;
+	/* Last, since another thread may have been taking the final packet. */
+	if (peer->left && load_relaxed(&peer->received) >= peer->due)
 		status = -ESHUTDOWN;
-	else if (lost && !is_draining(net_context, peer, lost))
-		status = -lost->cause;
 	zcoll_unlock(&zcoll_net.lock);
 	return status;
 }
@@ -530,7 +613,7 @@ void zcoll_net_context_set_rdma_error(struct zcoll_net_context *net_context,
 				      awake_ns() + GRACE_NS :
 				      0;
 	peer->rdma_error_rail = rail;
-	peer->rdma_error = cause;
+	store_relaxed(&peer->rdma_error, cause);
 }
 
 int zcoll_net_context_severed(const struct zcoll_net_context *net_context,
@@ -539,6 +622,8 @@ int zcoll_net_context_severed(const struct zcoll_net_context *net_context,
 	const struct net_peer *peer = &net_context->peers[rank];
 	int cause;
 
+	if (!load_relaxed(&peer->rdma_error))
+		return 0;
 	zcoll_lock(&zcoll_net.lock);
 	cause = peer->rdma_error && awake_ns() >= peer->rdma_error_at ?
 			peer->rdma_error :
@@ -556,13 +641,15 @@ void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank)
 
 	if (net_context->peers[rank].subscribed)
 		return;
-	net_context->peers[rank].subscribed = true;
+	store_relaxed(&net_context->peers[rank].subscribed, true);
 	zcoll_net_peer_send(net_context, rank, control_rails(net_context, rank),
 			    &frame, NULL, 0);
 }
 
 void zcoll_net_context_attend(struct zcoll_net_context *net_context, int rank)
 {
+	if (load_relaxed(&net_context->peers[rank].subscribed))
+		return;
 	zcoll_lock(&zcoll_net.lock);
 	zcoll_net_peer_subscribe(net_context, rank);
 	zcoll_unlock(&zcoll_net.lock);
@@ -572,7 +659,8 @@ void zcoll_net_context_connect(struct zcoll_net_context *net_context, int rank,
 			       int rail)
 {
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_net.nr_tcp_contexts += !net_context->by_tcp;
+	store_relaxed(&zcoll_net.nr_tcp_contexts,
+		      zcoll_net.nr_tcp_contexts + !net_context->by_tcp);
 	net_context->by_tcp = true;
 	zcoll_net_peer_subscribe(net_context, rank);
 	zcoll_net_conn_start(net_context->peers[rank].rails[rail].conn);
@@ -583,22 +671,29 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 			   int rail, struct zcoll_frame *frame,
 			   const struct zcoll_buf *buf, size_t offset)
 {
-	struct net_peer *peer = &net_context->peers[rank];
-	struct zcoll_net_conn *conn = peer->rails[rail].conn;
-	bool packet = frame->kind == ZCOLL_FRAME_PACKET;
+	struct peer_rail *peer_rail = &net_context->peers[rank].rails[rail];
+	struct zcoll_net_conn *conn = peer_rail->conn;
+	bool open, written = true;
 	int err = 0;
 
-	zcoll_lock(&zcoll_net.lock);
-	zcoll_net_peer_subscribe(net_context, rank);
-	if (packet && (conn->state != ZCOLL_NET_CONN_OPEN || conn->queued ||
-		       is_lost(&peer->rails[rail]))) {
-		zcoll_net_conn_start(conn);
+	zcoll_net_context_attend(net_context, rank);
+	zcoll_lock(&conn->lock);
+	open = conn->state == ZCOLL_NET_CONN_OPEN;
+	if (frame->kind == ZCOLL_FRAME_PACKET &&
+	    (!open || conn->error || conn->queued || is_lost(peer_rail))) {
 		err = -EAGAIN;
 	} else {
 		zcoll_net_context_address(net_context, rank, frame);
-		zcoll_net_conn_send(conn, frame, buf, offset);
+		written = zcoll_net_conn_write(conn, frame, buf, offset);
 	}
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&conn->lock);
+	if (!written)
+		zcoll_net_conn_run_deferred(conn);
+	if (!open) {
+		zcoll_lock(&zcoll_net.lock);
+		zcoll_net_conn_start(conn);
+		zcoll_unlock(&zcoll_net.lock);
+	}
 	return err;
 }
 
@@ -606,35 +701,38 @@ const struct zcoll_rx_buffer *
 zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
 		       int rail, enum zcoll_frame_kind kind)
 {
-	const struct zcoll_rx_buffer *rx;
+	pthread_mutex_t *lock;
+	struct list *queue =
+		lock_queue(&net_context->peers[rank], rail, kind, &lock);
+	const struct zcoll_rx_buffer *rx =
+		list_first(queue, struct zcoll_rx_buffer, link);
 
-	zcoll_lock(&zcoll_net.lock);
-	rx = list_first(rx_queue(&net_context->peers[rank], rail, kind),
-			struct zcoll_rx_buffer, link);
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(lock);
 	return rx;
 }
 
 void zcoll_net_context_drop(struct zcoll_net_context *net_context, int rank,
 			    int rail, enum zcoll_frame_kind kind)
 {
-	struct list *oldest;
+	pthread_mutex_t *lock;
+	struct list *oldest =
+		lock_queue(&net_context->peers[rank], rail, kind, &lock)->next;
 
-	zcoll_lock(&zcoll_net.lock);
-	oldest = rx_queue(&net_context->peers[rank], rail, kind)->next;
 	list_del(oldest);
+	zcoll_unlock(lock);
 	zcoll_rx_buffer_free(
 		container_of(oldest, struct zcoll_rx_buffer, link));
-	zcoll_unlock(&zcoll_net.lock);
 }
 
 uint64_t zcoll_net_context_credit(struct zcoll_net_context *net_context,
 				  int rank, int rail)
 {
+	const struct peer_rail *peer_rail =
+		&net_context->peers[rank].rails[rail];
 	uint64_t credit;
 
-	zcoll_lock(&zcoll_net.lock);
-	credit = net_context->peers[rank].rails[rail].credit;
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_lock(&peer_rail->conn->lock);
+	credit = peer_rail->credit;
+	zcoll_unlock(&peer_rail->conn->lock);
 	return credit;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The state of a net context, for context.c and failover.c. Everything here
- * needs zcoll_net.lock.
+ * The state of a net context, for context.c and failover.c. Everything here needs
+ * zcoll_net.lock, unless it says otherwise. connection.h has the lock order.
  */
 #ifndef ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H
 #define ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H
@@ -23,12 +23,20 @@
  * @losses: the value of @conn->losses when the context was bound. Once that has
  *          grown, packets may be missing, so no later connection may carry more
  *          of them.
+ * @net_context: the context that it belongs to
+ * @rank: the peer's
+ * @link: in @conn->peer_rails, while the context is bound
  * @credit: the greatest that the peer has sent
  * @packets: receive buffers, oldest first
+ *
+ * @conn->lock guards the last three. The others are constant once it is bound.
  */
 struct peer_rail {
 	struct zcoll_net_conn *conn;
 	unsigned int losses;
+	struct zcoll_net_context *net_context;
+	uint32_t rank;
+	struct list link;
 	uint64_t credit;
 	struct list packets;
 };
@@ -57,6 +65,9 @@ struct peer_rail {
  * @rdma_error_rail: the rail on which that happened
  * @rdma_error_at: when @rdma_error is reported; a better cause may arrive until
  *                 then
+ *
+ * @sent and @received are atomic. @subscribed, @left and @rdma_error are also read
+ * without the lock, to find out whether it is needed.
  */
 struct net_peer {
 	struct peer_rail rails[ZCOLL_MAX_RAILS];
@@ -80,7 +91,7 @@ struct failure {
 /*
  * @early holds receive buffers until the context is bound and has @peers. Of the
  * job's @nr_rails, it uses those in the mask @rails. The lowest of them,
- * @control, carries control frames.
+ * @control, carries control frames. @rails is also read without the lock.
  */
 struct zcoll_net_context {
 	uint64_t id;
@@ -94,6 +105,7 @@ struct zcoll_net_context {
 	struct failure ours, theirs;
 };
 
+/* Needs zcoll_net.lock or the connection's. */
 static inline bool is_lost(const struct peer_rail *peer_rail)
 {
 	return peer_rail->conn->state == ZCOLL_NET_CONN_CLOSED ||

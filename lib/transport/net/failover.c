@@ -95,10 +95,11 @@ void zcoll_net_context_use_rails(struct zcoll_net_context *net_context,
 	for (int rank = 0; rank < net_context->size; rank++) {
 		struct net_peer *peer = &net_context->peers[rank];
 
-		peer->subscribed &= control == net_context->control;
+		if (control != net_context->control)
+			store_relaxed(&peer->subscribed, false);
 		zcoll_net_peer_ref_rails(peer, rails);
 	}
-	net_context->rails = rails;
+	store_relaxed(&net_context->rails, rails);
 	net_context->control = control;
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -172,7 +173,7 @@ bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
 	}
 	/* The rank may still be waiting in a call, and have missed our failure. */
 	if (!peer->left && count != *losses) {
-		peer->subscribed = false;
+		store_relaxed(&peer->subscribed, false);
 		zcoll_net_peer_send_failure(net_context, rank,
 					    control_rails(net_context, rank));
 	}

@@ -35,32 +35,24 @@ void zcoll_handle_nothing(struct zcoll_handler *handler)
 	(void)handler;
 }
 
-static void disarm(struct zcoll_handler *handler)
-{
-	(void)handler;
-	zcoll_net.armed = false;
-}
-
 static struct zcoll_handler on_accept = { zcoll_net_accept };
-static struct zcoll_handler on_data = { disarm };
+static struct zcoll_handler on_data = { zcoll_handle_nothing };
 static struct zcoll_handler on_stop = { zcoll_handle_nothing };
 
-static bool poll_open(void)
+/* @poll is zcoll_net_conn_progress() under the lock, or else zcoll_net_conn_poll(). */
+static bool poll_open(bool (*poll)(struct zcoll_net_conn *conn))
 {
+	struct zcoll_net_conn *only = load_acquire(&zcoll_net.only_conn);
 	struct epoll_event events[MAX_EVENTS];
-	struct zcoll_net_conn *conn;
 	bool moved = false;
 	int nr;
 
 	/* With one connection, epoll would only add a system call. */
-	if (zcoll_net.conns.next == zcoll_net.conns.prev) {
-		conn = list_first(&zcoll_net.conns, struct zcoll_net_conn,
-				  link);
-		return conn && zcoll_net_conn_progress(conn);
-	}
+	if (only)
+		return poll(only);
 	nr = epoll_wait(zcoll_net.data_epoll, events, MAX_EVENTS, 0);
 	for (int i = 0; i < nr; i++)
-		moved |= zcoll_net_conn_progress(events[i].data.ptr);
+		moved |= poll(events[i].data.ptr);
 	return moved;
 }
 
@@ -77,20 +69,24 @@ static bool poll_hooks(bool by_caller)
 
 static bool callers_poll_sockets(void)
 {
-	return !zcoll_net.hooks || zcoll_net.nr_tcp_contexts;
+	return !load_relaxed(&zcoll_net.hooks) ||
+	       load_relaxed(&zcoll_net.nr_tcp_contexts);
 }
 
 bool zcoll_net_poll(void)
 {
 	bool moved = false;
 
-	zcoll_lock(&zcoll_net.lock);
 	if (callers_poll_sockets()) {
-		moved = poll_open();
-		zcoll_net.polled = true;
+		moved = poll_open(zcoll_net_conn_poll);
+		if (!load_relaxed(&zcoll_net.polled))
+			store_relaxed(&zcoll_net.polled, true);
 	}
-	moved |= poll_hooks(true);
-	zcoll_unlock(&zcoll_net.lock);
+	if (load_relaxed(&zcoll_net.hooks)) {
+		zcoll_lock(&zcoll_net.lock);
+		moved |= poll_hooks(true);
+		zcoll_unlock(&zcoll_net.lock);
+	}
 	/* What arrived may be for a thread that sleeps. */
 	if (moved)
 		zcoll_net_wake();
@@ -111,13 +107,31 @@ void zcoll_net_del_fd(int fd)
 	epoll_ctl(zcoll_net.control_epoll, EPOLL_CTL_DEL, fd, NULL);
 }
 
-/* One-shot, or the network thread would wake for all that the pollers read. */
+/*
+ * One-shot, or the network thread would wake for all that the pollers read. A
+ * caller may find @armed set although the event has fired. The network thread
+ * then has yet to clear it, after which it polls and wakes the sleepers.
+ */
 static bool arm(void)
 {
-	if (!zcoll_net.armed)
-		zcoll_net.armed = !zcoll_net_add_fd(
-			zcoll_net.data_epoll, EPOLLIN | EPOLLONESHOT, &on_data);
-	return zcoll_net.armed;
+	if (__atomic_exchange_n(&zcoll_net.armed, true, __ATOMIC_SEQ_CST) ||
+	    !zcoll_net_add_fd(zcoll_net.data_epoll, EPOLLIN | EPOLLONESHOT,
+			      &on_data))
+		return true;
+	store_relaxed(&zcoll_net.armed, false);
+	return false;
+}
+
+static void disarm(void)
+{
+	__atomic_store_n(&zcoll_net.armed, false, __ATOMIC_SEQ_CST);
+}
+
+/* Has the network thread go on polling, as if no caller had. */
+static void hand_over(void)
+{
+	__atomic_store_n(&zcoll_net.polled, false, __ATOMIC_SEQ_CST);
+	arm();
 }
 
 void zcoll_net_watch(void)
@@ -135,12 +149,8 @@ void zcoll_net_watch(void)
 
 void zcoll_net_hand_over(void)
 {
-	if (!load_relaxed(&zcoll_net.nr_blocked))
-		return;
-	zcoll_lock(&zcoll_net.lock);
-	zcoll_net.polled = false;
-	arm();
-	zcoll_unlock(&zcoll_net.lock);
+	if (load_relaxed(&zcoll_net.nr_blocked))
+		hand_over();
 }
 
 static void tick(uint64_t now)
@@ -155,6 +165,33 @@ static void tick(uint64_t now)
 		zcoll_net.hooks->tick(now);
 }
 
+/* Runs the handlers of @events, and any tick. Returns whether the hooks had work. */
+static bool run_control(const struct epoll_event *events, int nr, bool tick_due)
+{
+	bool moved;
+
+	zcoll_lock(&zcoll_net.lock);
+	for (int i = 0; i < nr; i++) {
+		struct zcoll_handler *handler = events[i].data.ptr;
+
+		handler->ready(handler);
+	}
+	if (tick_due)
+		tick(awake_ns());
+	moved = poll_hooks(false);
+	zcoll_unlock(&zcoll_net.lock);
+	return moved;
+}
+
+static bool has_event(const struct epoll_event *events, int nr,
+		      const struct zcoll_handler *handler)
+{
+	for (int i = 0; i < nr; i++)
+		if (events[i].data.ptr == handler)
+			return true;
+	return false;
+}
+
 static void *net_thread(void *unused)
 {
 	uint64_t next_tick = 0;
@@ -165,28 +202,26 @@ static void *net_thread(void *unused)
 		struct epoll_event events[MAX_EVENTS];
 		int nr = epoll_wait(zcoll_net.control_epoll, events, MAX_EVENTS,
 				    TICK_MS);
-		bool moved = nr > 0;
+		bool data = has_event(events, nr, &on_data);
+		bool moved = nr > 0, tick_due = awake_ns() >= next_tick, polled;
 
-		zcoll_lock(&zcoll_net.lock);
-		for (int i = 0; i < nr; i++) {
-			struct zcoll_handler *handler = events[i].data.ptr;
-
-			stopping |= handler == &on_stop;
-			handler->ready(handler);
-		}
-		if (!zcoll_net.armed)
-			moved |= poll_open();
-		if (awake_ns() >= next_tick) {
+		stopping = has_event(events, nr, &on_stop);
+		if (data)
+			disarm();
+		if (data || !load_relaxed(&zcoll_net.armed))
+			moved |= poll_open(zcoll_net_conn_poll);
+		if (tick_due)
 			next_tick = awake_ns() + TICK_MS * NSEC_PER_MSEC;
-			tick(awake_ns());
-		}
-		moved |= poll_hooks(false);
+		if (nr > (int)data || tick_due ||
+		    load_relaxed(&zcoll_net.hooks))
+			moved |= run_control(events, nr, tick_due);
+		polled = __atomic_exchange_n(&zcoll_net.polled, false,
+					     __ATOMIC_SEQ_CST);
 		/* With no poller at work, keep a backlog or a burst moving. */
-		if (((moved || zcoll_net.nr_blocked) && !zcoll_net.polled) ||
+		if (((moved || load_relaxed(&zcoll_net.nr_blocked)) &&
+		     !polled) ||
 		    !callers_poll_sockets())
 			arm();
-		zcoll_net.polled = false;
-		zcoll_unlock(&zcoll_net.lock);
 		if (moved)
 			zcoll_net_wake();
 	}
@@ -197,7 +232,7 @@ static void close_hooks(bool in_child)
 {
 	if (zcoll_net.hooks)
 		zcoll_net.hooks->close(in_child);
-	zcoll_net.hooks = NULL;
+	store_relaxed(&zcoll_net.hooks, NULL);
 }
 
 static void close_descriptors(void)
@@ -214,13 +249,12 @@ static void release(void)
 	close_hooks(false);
 	list_for_each_safe(conn, next, &zcoll_net.conns, link) {
 		zcoll_net_conn_abort(conn, 0);
+		pthread_mutex_destroy(&conn->lock);
 		free(conn);
 	}
 	for (size_t i = 0; i < ZCOLL_MAX_PENDING; i++)
 		zcoll_pending_conn_close(&zcoll_net.pending[i]);
-	while (zcoll_net.nr_spares)
-		free(zcoll_net.spares[--zcoll_net.nr_spares]);
-	free(zcoll_net.scratch);
+	zcoll_rx_spares_free();
 	if (zcoll_net.listener >= 0)
 		zcoll_socket_close(zcoll_net.listener);
 	close_descriptors();
@@ -256,15 +290,13 @@ static int start(void)
 		return err;
 	list_init(&zcoll_net.conns);
 	list_init(&zcoll_net.contexts);
+	zcoll_net.only_conn = NULL;
 	zcoll_net.nr_blocked = 0;
 	zcoll_net.nr_tcp_contexts = 0;
 	zcoll_net.armed = false;
 	for (size_t i = 0; i < ZCOLL_MAX_PENDING; i++)
 		zcoll_net.pending[i].sock = -1;
-	zcoll_net.scratch = malloc(ZCOLL_SCRATCH_BYTES);
 	err = open_descriptors();
-	if (!err && !zcoll_net.scratch)
-		err = zcoll_no_memory();
 
 	memset(self, 0, sizeof(*self));
 	self->id = zcoll_random();
@@ -298,7 +330,7 @@ static void linger(void)
 	uint64_t deadline = awake_ns() + LINGER_NS;
 
 	while (has_unsent() && awake_ns() < deadline) {
-		bool moved = poll_open();
+		bool moved = poll_open(zcoll_net_conn_progress);
 
 		if (!poll_hooks(true) && !moved)
 			nanosleep(&nap, NULL);
@@ -319,10 +351,8 @@ void zcoll_net_linger(void)
 	       zcoll_lock_at_exit(&zcoll_net.lock)) {
 		bool unsent = zcoll_net.users && has_unsent();
 
-		if (unsent) {
-			zcoll_net.polled = false;
-			arm();
-		}
+		if (unsent)
+			hand_over();
 		zcoll_unlock(&zcoll_net.lock);
 		if (!unsent)
 			break;

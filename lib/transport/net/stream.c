@@ -15,15 +15,57 @@
 /* A payload of at least this size is read straight into a spare buffer. */
 #define LARGE_BYTES (32 * KIB)
 
+#define SCRATCH_BYTES (64 * KIB)
+
+/*
+ * Free buffers: receive buffers of the largest size, and scratch buffers for
+ * reading several frames at once. Each entry is NULL or a buffer, and is changed
+ * atomically, so the arrays need no lock and are valid in a forked child. Taking
+ * from the top and filling from the bottom reuses the warmest buffer.
+ */
+static void *spare_rx[ZCOLL_MAX_SPARES], *spare_scratch[ZCOLL_MAX_SPARES];
+
+static void *take_spare(void **spares)
+{
+	void *buffer = NULL;
+
+	for (int i = ZCOLL_MAX_SPARES - 1; i >= 0 && !buffer; i--)
+		if (load_relaxed(&spares[i]))
+			buffer = __atomic_exchange_n(&spares[i], NULL,
+						     __ATOMIC_ACQUIRE);
+	return buffer;
+}
+
+static void put_spare(void **spares, void *buffer)
+{
+	for (int i = 0; i < ZCOLL_MAX_SPARES; i++) {
+		void *old = load_relaxed(&spares[i]);
+
+		if (!old && __atomic_compare_exchange_n(
+				    &spares[i], &old, buffer, false,
+				    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+			return;
+	}
+	free(buffer);
+}
+
+void zcoll_rx_spares_free(void)
+{
+	void *buffer;
+
+	while ((buffer = take_spare(spare_rx) ?: take_spare(spare_scratch)))
+		free(buffer);
+}
+
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes)
 {
-	struct zcoll_rx_buffer *rx;
-	size_t room = bytes < LARGE_BYTES ? round_up(bytes, CACHE_LINE) :
-					    ZCOLL_MAX_FRAME_BYTES;
+	bool large = bytes >= LARGE_BYTES;
+	size_t room = large ? ZCOLL_MAX_FRAME_BYTES :
+			      round_up(bytes, CACHE_LINE);
+	struct zcoll_rx_buffer *rx = large ? take_spare(spare_rx) : NULL;
 
-	if (bytes >= LARGE_BYTES && zcoll_net.nr_spares)
-		return zcoll_net.spares[--zcoll_net.nr_spares];
-	rx = aligned_alloc(CACHE_LINE, sizeof(*rx) + room);
+	if (!rx)
+		rx = aligned_alloc(CACHE_LINE, sizeof(*rx) + room);
 	if (rx)
 		rx->room = room;
 	return rx;
@@ -31,11 +73,36 @@ struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes)
 
 void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx)
 {
-	if (rx && rx->room == ZCOLL_MAX_FRAME_BYTES &&
-	    zcoll_net.nr_spares < ZCOLL_MAX_SPARES)
-		zcoll_net.spares[zcoll_net.nr_spares++] = rx;
+	if (rx && rx->room == ZCOLL_MAX_FRAME_BYTES)
+		put_spare(spare_rx, rx);
 	else
 		free(rx);
+}
+
+void zcoll_net_conn_discard(struct zcoll_net_conn *conn)
+{
+	struct zcoll_rx_buffer *rx, *next;
+
+	zcoll_net_conn_block(conn, false);
+	free(conn->backlog);
+	conn->backlog = NULL;
+	conn->sent = conn->queued = conn->room = 0;
+	zcoll_rx_buffer_free(conn->incoming);
+	conn->incoming = NULL;
+	conn->got = 0;
+	list_for_each_safe(rx, next, &conn->deferred, link)
+		zcoll_rx_buffer_free(rx);
+	list_init(&conn->deferred);
+	conn->deferring = false;
+	conn->error = 0;
+}
+
+/* Stops the stream. Closing it needs zcoll_net.lock, and so is deferred. */
+static void defer_error(struct zcoll_net_conn *conn, int cause, bool final)
+{
+	conn->deferring = true;
+	conn->error = cause;
+	conn->error_is_final = final;
 }
 
 static void watch_for_room(struct zcoll_net_conn *conn)
@@ -52,7 +119,7 @@ static void watch_for_room(struct zcoll_net_conn *conn)
 	epoll_ctl(zcoll_net.data_epoll, EPOLL_CTL_MOD, conn->sock, &event);
 }
 
-/* Returns room for @len more bytes of backlog. Without memory it aborts @conn. */
+/* Returns room for @len more bytes of backlog. Without memory it stops the stream. */
 static char *extend_backlog(struct zcoll_net_conn *conn, size_t len)
 {
 	if (conn->queued + len > conn->room) {
@@ -60,7 +127,7 @@ static char *extend_backlog(struct zcoll_net_conn *conn, size_t len)
 		char *backlog = realloc(conn->backlog, room);
 
 		if (!backlog) {
-			zcoll_net_conn_abort(conn, ENOMEM);
+			defer_error(conn, ENOMEM, true);
 			return NULL;
 		}
 		conn->backlog = backlog;
@@ -93,21 +160,22 @@ static size_t send_direct(const struct zcoll_net_conn *conn,
 	return sent > 0 ? sent : 0;
 }
 
-void zcoll_net_conn_send(struct zcoll_net_conn *conn,
-			 const struct zcoll_frame *frame,
-			 const struct zcoll_buf *buf, size_t offset)
+bool zcoll_net_conn_write(struct zcoll_net_conn *conn,
+			  const struct zcoll_frame *frame,
+			  const struct zcoll_buf *buf, size_t offset)
 {
 	size_t whole = sizeof(*frame) + frame->bytes, sent = 0, head;
 	char *rest;
 
-	zcoll_net_conn_start(conn);
+	if (conn->error || conn->state == ZCOLL_NET_CONN_CLOSED)
+		return true;
 	if (conn->state == ZCOLL_NET_CONN_OPEN && !conn->queued)
 		sent = send_direct(conn, frame, buf, offset);
-	if (sent == whole || conn->state == ZCOLL_NET_CONN_CLOSED)
-		return;
+	if (sent == whole)
+		return true;
 	rest = extend_backlog(conn, whole - sent);
 	if (!rest)
-		return;
+		return false;
 	head = min_size(sent, sizeof(*frame));
 	memcpy(rest, (const char *)frame + head, sizeof(*frame) - head);
 	if (frame->bytes)
@@ -115,6 +183,21 @@ void zcoll_net_conn_send(struct zcoll_net_conn *conn,
 			       rest + sizeof(*frame) - head,
 			       frame->bytes - (sent - head));
 	watch_for_room(conn);
+	return true;
+}
+
+void zcoll_net_conn_send(struct zcoll_net_conn *conn,
+			 const struct zcoll_frame *frame,
+			 const struct zcoll_buf *buf, size_t offset)
+{
+	bool written;
+
+	zcoll_net_conn_start(conn);
+	zcoll_lock(&conn->lock);
+	written = zcoll_net_conn_write(conn, frame, buf, offset);
+	zcoll_unlock(&conn->lock);
+	if (!written)
+		zcoll_net_conn_abort(conn, ENOMEM);
 }
 
 static bool send_backlog(struct zcoll_net_conn *conn)
@@ -150,13 +233,13 @@ static void begin_payload(struct zcoll_net_conn *conn)
 
 	if (head->kind >= ZCOLL_NR_FRAME_KINDS ||
 	    head->bytes > ZCOLL_MAX_FRAME_BYTES) {
-		zcoll_net_conn_abort(conn, EPROTO);
+		defer_error(conn, EPROTO, true);
 		return;
 	}
 	conn->got = 0;
 	conn->incoming = zcoll_rx_buffer_new(head->bytes);
 	if (!conn->incoming)
-		zcoll_net_conn_abort(conn, ENOMEM);
+		defer_error(conn, ENOMEM, true);
 }
 
 /* Accounts for @len bytes that have been put where next_room() said. */
@@ -174,11 +257,14 @@ static void advance(struct zcoll_net_conn *conn, size_t len)
 	rx->frame = conn->head;
 	conn->incoming = NULL;
 	conn->got = 0;
-	zcoll_net_context_dispatch(rx);
+	if (conn->deferring || !zcoll_net_context_take_data(rx)) {
+		conn->deferring = true;
+		list_add_tail(&conn->deferred, &rx->link);
+	}
 }
 
-/* Makes one system call, which fills next_room() and then the scratch buffer. */
-static bool receive(struct zcoll_net_conn *conn)
+/* Makes one system call, which fills next_room() and then any @scratch. */
+static bool receive(struct zcoll_net_conn *conn, char *scratch)
 {
 	char *place;
 	size_t len = next_room(conn, &place);
@@ -186,27 +272,26 @@ static bool receive(struct zcoll_net_conn *conn)
 	struct iovec iov[] = {
 		{ place, len },
 		/* One large frame is likely followed by another. */
-		{ zcoll_net.scratch,
-		  bulk ? sizeof(conn->head) : ZCOLL_SCRATCH_BYTES },
+		{ scratch, bulk ? sizeof(conn->head) : SCRATCH_BYTES },
 	};
 	struct msghdr header = { .msg_iov = iov,
-				 .msg_iovlen = ARRAY_SIZE(iov) };
+				 .msg_iovlen = scratch ? 2 : 1 };
 	ssize_t got = recvmsg(conn->sock, &header, 0);
 	size_t spilt;
 
 	if (got < 0 && errno == EAGAIN)
 		return false;
 	if (got <= 0) {
-		zcoll_net_conn_close(conn, got ? errno : ECONNRESET);
+		defer_error(conn, got ? errno : ECONNRESET, false);
 		return true;
 	}
 	len = min_size(len, got);
 	spilt = got - len;
 	advance(conn, len);
-	for (size_t done = 0;
-	     done < spilt && conn->state == ZCOLL_NET_CONN_OPEN; done += len) {
+	for (size_t done = 0; scratch && done < spilt && !conn->error;
+	     done += len) {
 		len = min_size(next_room(conn, &place), spilt - done);
-		memcpy(place, zcoll_net.scratch + done, len);
+		memcpy(place, scratch + done, len);
 		advance(conn, len);
 	}
 	return true;
@@ -215,41 +300,114 @@ static bool receive(struct zcoll_net_conn *conn)
 int zcoll_net_context_socket(const struct zcoll_net_context *net_context,
 			     int rank, int rail)
 {
-	const struct zcoll_net_conn *conn =
+	struct zcoll_net_conn *conn =
 		zcoll_net_context_conn(net_context, rank, rail);
 	int sock;
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&conn->lock);
 	sock = conn->state == ZCOLL_NET_CONN_OPEN ? conn->sock : -1;
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&conn->lock);
 	return sock;
 }
 
-bool zcoll_net_conn_has_input(const struct zcoll_net_conn *conn)
+bool zcoll_net_conn_has_input(struct zcoll_net_conn *conn)
 {
-	int unread = 0;
+	int unread;
 
-	if (conn->state == ZCOLL_NET_CONN_OPEN)
+	if (conn->state != ZCOLL_NET_CONN_OPEN)
+		return false;
+	zcoll_lock(&conn->lock);
+	unread = conn->deferring;
+	if (!unread)
 		ioctl(conn->sock, FIONREAD, &unread);
+	zcoll_unlock(&conn->lock);
 	return unread;
 }
 
+/* Bytes move from the backlog to the socket, so this looks at them in that order. */
 bool zcoll_net_conn_has_unsent(const struct zcoll_net_conn *conn)
 {
 	int unacknowledged = 0;
 
 	if (conn->state != ZCOLL_NET_CONN_OPEN)
 		return false;
+	if (load_acquire(&conn->blocked))
+		return true;
 	ioctl(conn->sock, SIOCOUTQ, &unacknowledged);
-	return conn->queued || unacknowledged;
+	return unacknowledged;
+}
+
+/* Returns whether anything moved, and sets @deferring from the connection. */
+static bool transfer(struct zcoll_net_conn *conn, bool *deferring)
+{
+	bool moved = false;
+
+	zcoll_lock(&conn->lock);
+	if (conn->state == ZCOLL_NET_CONN_OPEN && !conn->error) {
+		char *scratch = take_spare(spare_scratch) ?:
+							    malloc(SCRATCH_BYTES);
+
+		moved = send_backlog(conn);
+		moved |= receive(conn, scratch);
+		put_spare(spare_scratch, scratch);
+	}
+	*deferring = conn->deferring;
+	zcoll_unlock(&conn->lock);
+	return moved;
+}
+
+/*
+ * Needs zcoll_net.lock. A frame is dispatched without @conn->lock, since that may
+ * send on any connection, or close this one.
+ */
+static void dispatch_deferred(struct zcoll_net_conn *conn)
+{
+	struct zcoll_rx_buffer *rx;
+	bool final;
+	int error;
+
+	zcoll_lock(&conn->lock);
+	while ((rx = list_first(&conn->deferred, struct zcoll_rx_buffer,
+				link))) {
+		list_del(&rx->link);
+		zcoll_unlock(&conn->lock);
+		zcoll_net_context_dispatch(rx);
+		zcoll_lock(&conn->lock);
+	}
+	error = conn->error;
+	final = conn->error_is_final;
+	conn->deferring = error;
+	zcoll_unlock(&conn->lock);
+	if (error && final)
+		zcoll_net_conn_abort(conn, error);
+	else if (error)
+		zcoll_net_conn_close(conn, error);
+}
+
+void zcoll_net_conn_run_deferred(struct zcoll_net_conn *conn)
+{
+	zcoll_lock(&zcoll_net.lock);
+	dispatch_deferred(conn);
+	/* The poll that follows on_control() must come before the unlock. */
+	if (zcoll_net.hooks)
+		zcoll_net.hooks->poll(false);
+	zcoll_unlock(&zcoll_net.lock);
 }
 
 bool zcoll_net_conn_progress(struct zcoll_net_conn *conn)
 {
-	bool sent;
+	bool deferring, moved = transfer(conn, &deferring);
 
-	if (conn->state != ZCOLL_NET_CONN_OPEN)
-		return false;
-	sent = send_backlog(conn);
-	return receive(conn) || sent;
+	if (deferring)
+		dispatch_deferred(conn);
+	return moved || deferring;
+}
+
+bool zcoll_net_conn_poll(struct zcoll_net_conn *conn)
+{
+	bool deferring, moved = transfer(conn, &deferring);
+
+	if (deferring)
+		zcoll_net_conn_run_deferred(conn);
+	return moved || deferring;
 }

@@ -176,7 +176,7 @@ static int open_provider(const struct zcoll_provider *provider)
 		return port;
 	}
 	zcoll_rdma_domain.port = port;
-	zcoll_net.hooks = &hooks;
+	store_relaxed(&zcoll_net.hooks, &hooks);
 	poll_state = (struct poll_state){ 0 };
 	zcoll_rdma_notify();
 	return 0;
