@@ -10,7 +10,7 @@
 #include "transport/net_endpoint.h"
 #include "transport/rdma/domain.h"
 #include "transport/rdma/probe.h"
-#include "transport/rdma/route.h"
+#include "transport/rdma/vc.h"
 
 /* The path in the ref of an exposed buffer, whichever providers the ends use. */
 #define REF_EXPOSED ZCOLL_PATH_RDMA

@@ -9,7 +9,7 @@
 #define ZCOLL_TRANSPORT_RDMA_INTERNAL_H
 
 #include "transport/rdma/provider.h"
-#include "transport/rdma/route.h"
+#include "transport/rdma/vc.h"
 
 #define ZCOLL_GET_DEPTH 2
 
