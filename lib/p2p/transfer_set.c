@@ -60,7 +60,7 @@ static int open_p2p(struct zcoll_comm *comm)
 
 		local_peers[rank] = (struct zcoll_local_peer){
 			.peer = node->members[rank].peer,
-			.view = node->members[rank].peer_context,
+			.context = node->members[rank].peer_context,
 			.iface_addr = (uint64_t *)&block->iface_addr,
 			.sleepers = &block->state.sleepers,
 		};

@@ -55,14 +55,14 @@ struct zcoll_net_context;
 /**
  * struct zcoll_local_peer - a rank of this node, which may be this rank
  * @peer: its process
- * @view: its context in the module's domain, or NULL
+ * @context: its context in the module's domain, or NULL
  * @iface_addr: a word of its control block, 0 at first, in which it publishes the
  *              arena address of its interface; only ours is writable
  * @sleepers: if this is non-zero after a store and a full fence, wake the rank
  */
 struct zcoll_local_peer {
 	struct zcoll_peer *peer;
-	struct zcoll_peer_context *view;
+	struct zcoll_peer_context *context;
 	uint64_t *iface_addr;
 	const uint32_t *sleepers;
 };

@@ -63,15 +63,15 @@ static bool describe(struct zcoll_export *export, const char *ptr, size_t len,
 
 static bool reserve(struct zcoll_export *export, size_t nr)
 {
-	void *extents;
+	void *remote_iovs;
 
 	if (nr <= export->capacity)
 		return true;
 	zcoll_export_destroy(export);
 	if (nr > UINT32_MAX ||
-	    zcoll_arena_alloc(nr * sizeof(*export->extents), &extents))
+	    zcoll_arena_alloc(nr * sizeof(*export->remote_iovs), &remote_iovs))
 		return false;
-	export->extents = extents;
+	export->remote_iovs = remote_iovs;
 	export->regions = calloc(nr, sizeof(void *));
 	export->capacity = export->regions ? nr : 0;
 	return export->regions;
@@ -96,13 +96,14 @@ static bool describe_list(struct zcoll_export *export,
 		 * Do not rewrite an equal entry, so that it stays in the
 		 * readers' caches.
 		 */
-		if (memcmp(&export->extents[i], &remote, sizeof(remote)) != 0)
-			export->extents[i] = remote;
+		if (memcmp(&export->remote_iovs[i], &remote, sizeof(remote)) !=
+		    0)
+			export->remote_iovs[i] = remote;
 		start = iov->end;
 	}
 	export->ref.index = buf->nr_iovs;
 	export->ref.path = ZCOLL_REF_LIST;
-	return zcoll_arena_find(export->extents, 0, &export->ref.where);
+	return zcoll_arena_find(export->remote_iovs, 0, &export->ref.where);
 }
 
 struct zcoll_policy zcoll_policy_choose(const struct zcoll_policy_args *args,
@@ -160,10 +161,10 @@ void zcoll_export_end(struct zcoll_export *export)
 
 void zcoll_export_destroy(struct zcoll_export *export)
 {
-	if (export->extents)
-		zcoll_arena_free(export->extents);
+	if (export->remote_iovs)
+		zcoll_arena_free(export->remote_iovs);
 	free(export->regions);
-	export->extents = NULL;
+	export->remote_iovs = NULL;
 	export->regions = NULL;
 	export->capacity = 0;
 }

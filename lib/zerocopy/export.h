@@ -92,7 +92,7 @@ struct zcoll_export {
 	struct zcoll_region **regions;
 	struct zcoll_region *region;
 	size_t nr_regions;
-	struct zcoll_remote_iov *extents;
+	struct zcoll_remote_iov *remote_iovs;
 	size_t capacity;
 };
 

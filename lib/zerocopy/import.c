@@ -47,7 +47,7 @@ static bool find_run(struct zcoll_import *import, size_t offset, size_t len,
 static void leave_mapping(struct zcoll_import *import)
 {
 	if (import->mapping &&
-	    !zcoll_mapping_put(import->view, import->mapping))
+	    !zcoll_mapping_put(import->context, import->mapping))
 		import->revoked = true;
 	import->mapping = NULL;
 }
@@ -64,8 +64,8 @@ static const char *map_run(struct zcoll_import *import, const struct run *run)
 		return NULL;
 	if (!mapping || where - mapping->id >= mapping->len) {
 		leave_mapping(import);
-		mapping = zcoll_mapping_get(import->view, run->ref.index, where,
-					    run->len);
+		mapping = zcoll_mapping_get(import->context, run->ref.index,
+					    where, run->len);
 		import->mapping = mapping;
 	}
 	return mapping ? mapping->start + (where - mapping->id) : NULL;

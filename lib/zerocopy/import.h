@@ -23,7 +23,7 @@
  */
 struct zcoll_import {
 	struct zcoll_peer *peer;
-	struct zcoll_peer_context *view;
+	struct zcoll_peer_context *context;
 	struct zcoll_ref ref;
 	struct zcoll_mapping *mapping;
 	enum zcoll_path path;

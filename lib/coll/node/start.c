@@ -137,7 +137,7 @@ static int open_peer_context(struct zcoll_node *node, int rank,
 					 &member->peer_context);
 
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
-		member->imports[side].view = member->peer_context;
+		member->imports[side].context = member->peer_context;
 	return err;
 }
 

@@ -73,7 +73,7 @@ void zcoll_shm_rndv_free(struct zcoll_shm_iface *iface, bool with_arena)
 
 		iface->spare = rndv->next;
 		if (with_arena)
-			rndv->export.extents = NULL;
+			rndv->export.remote_iovs = NULL;
 		zcoll_export_destroy(&rndv->export);
 		free(rndv);
 	}
@@ -298,7 +298,7 @@ enum zcoll_get_result zcoll_shm_get(struct zcoll_ep *ep,
 	size_t len = min_size(receive->len - start, GET_BYTES);
 	struct zcoll_import import = {
 		.peer = shm->local_peer.peer,
-		.view = shm->local_peer.view,
+		.context = shm->local_peer.context,
 	};
 	int err;
 
