@@ -203,4 +203,36 @@ TEST(rdma_cgroup)
 	EXPECT_EQ(0, rmdir(CGROUP));
 }
 
+static void export_all(const struct end *end, size_t length)
+{
+	for (size_t at = 0; at < length;)
+		at += end_export(end, at, length - at).result;
+}
+
+/* Charges are batched per CPU, so the amount is large and not exact. */
+TEST_F(pair, keys_are_charged_to_the_memory_cgroup)
+{
+	const size_t regions = 32, length = 16 * MIB;
+	char *buf = pages_alloc(length);
+	long long growth = 0;
+	struct end wide;
+
+	ends_connect(&self->a, &self->b);
+	wide = self->a;
+	ASSERT_EQ(0,
+		  file_write(CGROUP_ROOT "/cgroup.subtree_control", "+memory"));
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	ASSERT_EQ(0, file_write(CGROUP "/cgroup.procs", "0"));
+	for (size_t i = 0; i < regions; i++) {
+		wide.place = region_register(wide.rank.fd, buf, length).id;
+		growth -= file_value(CGROUP "/memory.current", "");
+		export_all(&wide, length);
+		growth += file_value(CGROUP "/memory.current", "");
+	}
+	/* A key has a scatterlist entry of at least 24 bytes for each page. */
+	EXPECT_GT(growth, (long long)(regions * length / PAGE * 16));
+	EXPECT_EQ(0, file_write(CGROUP_ROOT "/cgroup.procs", "0"));
+	EXPECT_EQ(0, rmdir(CGROUP));
+}
+
 TEST_HARNESS_MAIN
