@@ -8,15 +8,15 @@
 
 /*
  * @key, in the communicator's tree, is an empty interval at @owner; or at the
- * buffer, if it is the caller's. @hold pins it for this node, if @held.
- * @remote_hold registers it with @transport, if that is set.
+ * buffer, if it is the caller's. @local pins it for this node, if @has_local.
+ * @remote registers it with @transport, if that is set.
  */
 struct registration {
 	struct zcoll_interval_node key;
 	const void *owner;
-	bool held;
+	bool has_local;
 	const struct zcoll_transport *transport;
-	struct zcoll_hold hold, remote_hold;
+	struct zcoll_hold local, remote;
 };
 
 static bool needs_pin(const struct zcoll_node *node, const void *ptr,
@@ -35,7 +35,7 @@ static bool needs_pin(const struct zcoll_node *node, const void *ptr,
 static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	       size_t len)
 {
-	bool held = needs_pin(comm->node, ptr, len);
+	bool has_local = needs_pin(comm->node, ptr, len);
 	const struct zcoll_transport *transport =
 		comm->multinode ?
 			zcoll_transport_for_memory(
@@ -43,7 +43,7 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 			NULL;
 	struct registration *registration;
 
-	if (owner && !held && !transport)
+	if (owner && !has_local && !transport)
 		return 0;
 	registration = calloc(1, sizeof(*registration));
 	if (!registration)
@@ -51,12 +51,12 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	registration->owner = owner;
 	registration->key.start = (uintptr_t)(owner ?: ptr);
 	registration->key.end = registration->key.start;
-	registration->held = held;
-	if (held)
-		zcoll_hold_add(comm->node->domain, &registration->hold, ptr,
+	registration->has_local = has_local;
+	if (has_local)
+		zcoll_hold_add(comm->node->domain, &registration->local, ptr,
 			       len);
 	if (transport &&
-	    transport->mem_register(&registration->remote_hold, ptr, len))
+	    transport->mem_register(&registration->remote, ptr, len))
 		registration->transport = transport;
 	zcoll_lock(&comm->lock);
 	zcoll_interval_insert(&comm->registrations, &registration->key);
@@ -71,11 +71,10 @@ static struct registration *registration_of(struct zcoll_interval_node *key)
 
 static void drop(struct zcoll_comm *comm, struct registration *registration)
 {
-	if (registration->held)
-		zcoll_hold_remove(comm->node->domain, &registration->hold);
+	if (registration->has_local)
+		zcoll_hold_remove(comm->node->domain, &registration->local);
 	if (registration->transport)
-		registration->transport->mem_deregister(
-			&registration->remote_hold);
+		registration->transport->mem_deregister(&registration->remote);
 	zcoll_interval_remove(&comm->registrations, &registration->key);
 	free(registration);
 }
