@@ -86,10 +86,7 @@ static int sum_over_ranks(const struct call *call, uint64_t *vals, size_t count)
 			       ZCOLL_SUM, NULL);
 }
 
-/*
- * Validates the first call, and a last one on new data, by which time the
- * library has cached its mappings of the buffers.
- */
+/* Validates the first call, and a last one on new data once the buffers are cached. */
 static int measure(struct bench *bench, bool in_place, struct result *result)
 {
 	struct call *call = &bench->call;

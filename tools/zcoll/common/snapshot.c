@@ -252,10 +252,7 @@ static void add_up(struct snapshot_process *process,
 	}
 }
 
-/*
- * The caller has seen that the header did not change while it was read, so
- * every entry with a stamp is complete.
- */
+/* The header did not change while it was read, so every stamped entry is complete. */
 static void take_place_and_activities(struct snapshot_process *process,
 				      const struct zcoll_recorder *recorder)
 {

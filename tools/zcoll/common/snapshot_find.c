@@ -26,10 +26,7 @@ static bool is_known(const struct snapshot *snapshot, ino_t inode)
 	return false;
 }
 
-/*
- * The descriptor may be reused for a device or a pipe at any time, so check it
- * through O_PATH before opening it.
- */
+/* The descriptor may have become a device or a pipe, so check it before opening it. */
 static int open_new_arena(const struct snapshot *snapshot, int dir,
 			  const char *name, struct stat *file)
 {

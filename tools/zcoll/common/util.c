@@ -69,10 +69,12 @@ void write_plain_text(FILE *to, const char *text, int width)
 		fprintf(to, "%*s", width - used, "");
 }
 
+int no_memory_status = EXIT_FAILURE;
+
 void out_of_memory(void)
 {
 	print_error("out of memory");
-	exit(EXIT_FAILURE);
+	exit(no_memory_status);
 }
 
 void *or_exit(void *memory)

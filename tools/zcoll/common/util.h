@@ -16,6 +16,8 @@ void sanitize_text(char *text, size_t size);
 /* Writes such bytes as \xNN. Pads or cuts to @width characters, unless it is 0. */
 void write_plain_text(FILE *to, const char *text, int width);
 
+/* out_of_memory() exits with this, which is EXIT_FAILURE unless a command sets it. */
+extern int no_memory_status;
 _Noreturn void out_of_memory(void);
 /* Returns @memory, or exits if it is NULL. */
 void *or_exit(void *memory);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* zcoll plan check: generates calls, and verifies every algorithm's plans. */
-#include <errno.h>
 #include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../common/util.h"
 #include "plan.h"
 
 /*
@@ -152,10 +152,7 @@ static void prove(struct trial *trial)
 	       inner_error());
 }
 
-/*
- * Chooses a count that gives every piece an element, with some left over; or
- * with @few, one too small for that.
- */
+/* Chooses a count that more than fills every piece; with @few, one that does not. */
 static void choose_counts(struct trial *trial, bool few)
 {
 	struct zcoll_problem *call = &trial->call;
@@ -248,8 +245,8 @@ static void try_layout(struct trial *trial, const struct plan_options *options)
 	}
 }
 
-static int try_ranks(struct trial *trial, const struct plan_options *options,
-		     int ranks)
+static void try_ranks(struct trial *trial, const struct plan_options *options,
+		      int ranks)
 {
 	int labels[MAX_PROVED_RANKS];
 
@@ -257,38 +254,30 @@ static int try_ranks(struct trial *trial, const struct plan_options *options,
 		lay_out(labels, ranks, trial->layout);
 		if (zcoll_topology_init(&trial->topology, ranks, labels,
 					2 + ranks % 2))
-			return -ENOMEM;
+			out_of_memory();
 		try_layout(trial, options);
 		zcoll_topology_free(&trial->topology);
 	}
-	return 0;
 }
 
 int plan_check(const struct plan_options *options)
 {
 	size_t most = options->max_ranks;
 	struct trial trial = {
-		.problems = calloc(most, sizeof(*trial.problems)),
-		.plans = calloc(most, sizeof(*trial.plans)),
-		.bounds = calloc(2 * most * (most + 1), sizeof(*trial.bounds)),
+		.problems = zeroed(most, sizeof(*trial.problems)),
+		.plans = zeroed(most, sizeof(*trial.plans)),
+		.bounds = zeroed(2 * most * (most + 1), sizeof(*trial.bounds)),
 	};
-	int err = 0;
 
 	/* Each proof would give its memory back, and the next fault it in. */
 	mallopt(M_TRIM_THRESHOLD, INT_MAX);
 	mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-	if (!trial.problems || !trial.plans || !trial.bounds)
-		err = -ENOMEM;
-	for (int ranks = options->min_ranks;
-	     ranks <= options->max_ranks && !err; ranks++)
-		err = try_ranks(&trial, options, ranks);
+	for (int ranks = options->min_ranks; ranks <= options->max_ranks;
+	     ranks++)
+		try_ranks(&trial, options, ranks);
 	free(trial.problems);
 	free(trial.plans);
 	free(trial.bounds);
-	if (err) {
-		print_error("out of memory");
-		return EXIT_FAILURE;
-	}
 	if (!trial.proved && !trial.failed)
 		return usage_error("that algorithm does not do that operation");
 	printf("%llu plans proved, %llu failed\n",

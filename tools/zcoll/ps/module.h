@@ -12,10 +12,7 @@
 
 #define ENDPOINT_SIZE (INET6_ADDRSTRLEN + 8)
 
-/*
- * One netlink message of any type. An absent attribute is 0 or empty, except
- * that @numa_node is then -1.
- */
+/* A netlink message. An absent attribute is 0 or empty, but @numa_node is then -1. */
 struct record {
 	enum zcoll_nl_cmd cmd;
 	uint64_t context;

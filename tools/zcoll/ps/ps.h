@@ -94,10 +94,7 @@ int sample_take(struct sample *sample, const struct sample *before);
 /* Replaces @sample by a later one. */
 int sample_renew(struct sample *sample);
 void sample_free(struct sample *sample);
-/*
- * Reports @err on stderr, or once that the module cannot be queried. Returns
- * false if @err is set.
- */
+/* Prints @err, or once that the module cannot be queried. Returns false on @err. */
 bool sample_check(const struct sample *sample, int err);
 const struct record *sample_context(const struct sample *sample, uint64_t id);
 const struct snapshot_process *sample_process(const struct sample *sample,

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * Takes a sample: joins the flight recorders with the module's contexts by pid,
- * and computes rates.
- */
+/* Joins the flight recorders with the module's contexts by pid, and computes rates. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

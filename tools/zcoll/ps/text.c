@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * Prints samples as tables and events as lines. Text that a job chose comes
- * last in its line.
- */
+/* Prints samples as tables and events as lines. Text that a job chose comes last. */
 #include <pwd.h>
 #include <string.h>
 #include <time.h>

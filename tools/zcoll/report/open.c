@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll report: opens a trace, which may be gzipped. zlib is loaded at run
- * time, so it is not needed to build.
- */
+/* zcoll report: opens a trace. zlib is loaded at run time, for gzipped ones only. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>

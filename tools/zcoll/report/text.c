@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll report: prints tables for a terminal, and the verdict and notes that
- * every output format includes.
- */
+/* zcoll report: prints tables, and the verdict and notes that all formats include. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>

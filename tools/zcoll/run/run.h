@@ -38,10 +38,7 @@ struct job {
 	sigset_t user_mask; /* the mask that the ranks start with */
 };
 
-/*
- * A signal that the launcher forwards to the reaper. End of file on their
- * socket means that the launcher is dead.
- */
+/* A signal forwarded to the reaper. End of file means that the launcher is dead. */
 struct signal_msg {
 	int signal;
 	int group_has_it;

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * zcoll trace: runs a command so that each rank records a part file, and merges
- * the parts into one trace.
- */
+/* zcoll trace: runs a command whose ranks record part files, and merges those. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>

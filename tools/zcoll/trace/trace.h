@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The part files that zcoll trace merges, and their clocks. Memory grows with
- * the number of parts, not of events.
- */
+/* Part files and their clocks. Memory grows with the number of parts, not of events. */
 #ifndef ZCOLL_TOOL_TRACE_H
 #define ZCOLL_TOOL_TRACE_H
 

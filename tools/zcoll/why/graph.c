@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * Builds the wait graph: groups waits into stalls, finds the ranks that block
- * each, and searches for chains and cycles.
- */
+/* Builds the wait graph: finds stalls, the ranks that block them, chains and cycles. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,17 +11,10 @@ enum {
 	SEARCHED
 };
 
-/* Appends to @array, which has @nr elements. Yields false if memory runs out. */
-#define push(array, nr, ...)                                                   \
-	({                                                                     \
-		void *more_ = reallocarray(array, (nr) + 1, sizeof(*(array))); \
-                                                                               \
-		if (more_) {                                                   \
-			(array) = more_;                                       \
-			(array)[(nr)++] = (__VA_ARGS__);                       \
-		}                                                              \
-		more_ != NULL;                                                 \
-	})
+/* Appends @value to @array, which has @nr elements. */
+#define push(array, nr, value)                                \
+	((array) = resize(array, (nr) + 1, sizeof(*(array))), \
+	 (array)[(nr)++] = (value))
 
 static int by_id(const void *one, const void *other)
 {
@@ -62,18 +52,16 @@ void why_sort_ranks(int *ranks, size_t nr)
 	qsort(ranks, nr, sizeof(*ranks), by_value);
 }
 
-int why_index(struct wait_graph *graph)
+void why_index(struct wait_graph *graph)
 {
 	const struct snapshot *snapshot = &graph->snapshot;
 	size_t nr = 0;
 
 	for (size_t i = 0; i < snapshot->nr; i++)
 		nr += snapshot->processes[i].nr_comms + 1;
-	graph->vertices = calloc(snapshot->nr + 1, sizeof(*graph->vertices));
-	graph->comms = calloc(nr + 1, sizeof(void *));
-	graph->by_id = calloc(nr + 1, sizeof(void *));
-	if (!graph->vertices || !graph->comms || !graph->by_id)
-		return -ENOMEM;
+	graph->vertices = zeroed(snapshot->nr, sizeof(*graph->vertices));
+	graph->comms = zeroed(nr, sizeof(void *));
+	graph->by_id = zeroed(nr, sizeof(void *));
 	nr = 0;
 	for (size_t i = 0; i < snapshot->nr; i++) {
 		const struct snapshot_process *process =
@@ -88,7 +76,6 @@ int why_index(struct wait_graph *graph)
 	memcpy(graph->by_id, graph->comms, nr * sizeof(void *));
 	qsort(graph->comms, nr, sizeof(void *), by_place);
 	qsort(graph->by_id, nr, sizeof(void *), by_id);
-	return 0;
 }
 
 const struct snapshot_comm *why_find_rank(const struct wait_graph *graph,
@@ -189,7 +176,7 @@ static bool is_blocker(const struct wait_graph *graph,
 	       is_awaited(graph, stall, blocker->rank);
 }
 
-static bool add_late_ranks(const struct wait_graph *graph, struct stall *stall,
+static void add_late_ranks(const struct wait_graph *graph, struct stall *stall,
 			   bool anyone)
 {
 	for (int rank = 0; rank < stall->comm->size; rank++) {
@@ -198,14 +185,12 @@ static bool add_late_ranks(const struct wait_graph *graph, struct stall *stall,
 			.comm = why_find_rank(graph, stall->comm, rank),
 		};
 
-		if (is_blocker(graph, stall, &blocker, anyone) &&
-		    !push(stall->blockers, stall->nr_blockers, blocker))
-			return false;
+		if (is_blocker(graph, stall, &blocker, anyone))
+			push(stall->blockers, stall->nr_blockers, blocker);
 	}
-	return true;
 }
 
-static bool add_collective(const struct wait_graph *graph, struct stall *stall)
+static void add_collective(const struct wait_graph *graph, struct stall *stall)
 {
 	for (int rank = 0; rank < stall->comm->size; rank++) {
 		const struct snapshot_comm *comm =
@@ -215,16 +200,16 @@ static bool add_collective(const struct wait_graph *graph, struct stall *stall)
 
 		if (!wait || comm->process->state == PROCESS_DEAD)
 			continue;
-		if (!push(stall->waiters, stall->nr_waiters, rank))
-			return false;
+		push(stall->waiters, stall->nr_waiters, rank);
 		stall->waited_ns = max_size(
 			stall->waited_ns, why_waited_ns(graph, wait->since_ns));
 	}
-	return add_late_ranks(graph, stall, false) &&
-	       (stall->nr_blockers || add_late_ranks(graph, stall, true));
+	add_late_ranks(graph, stall, false);
+	if (!stall->nr_blockers)
+		add_late_ranks(graph, stall, true);
 }
 
-static bool add_messages(const struct wait_graph *graph, struct stall *stall)
+static void add_messages(const struct wait_graph *graph, struct stall *stall)
 {
 	for (size_t i = 0; i < wait_nr_awaited(stall->wait); i++) {
 		const struct zcoll_awaited *message = &stall->wait->awaited[i];
@@ -235,22 +220,18 @@ static bool add_messages(const struct wait_graph *graph, struct stall *stall)
 			.message = message,
 		};
 
-		if (!push(stall->blockers, stall->nr_blockers, blocker))
-			return false;
+		push(stall->blockers, stall->nr_blockers, blocker);
 	}
-	return push(stall->waiters, stall->nr_waiters, stall->comm->rank);
+	push(stall->waiters, stall->nr_waiters, stall->comm->rank);
 }
 
-static bool add_job_ranks(const struct wait_graph *graph, struct stall *stall)
+static void add_job_ranks(const struct wait_graph *graph, struct stall *stall)
 {
-	stall->job_ranks = calloc(stall->nr_waiters + 1, sizeof(int));
-	if (!stall->job_ranks)
-		return false;
+	stall->job_ranks = zeroed(stall->nr_waiters, sizeof(int));
 	for (size_t i = 0; i < stall->nr_waiters; i++)
 		stall->job_ranks[i] = comm_job_rank(
 			why_find_rank(graph, stall->comm, stall->waiters[i]));
 	why_sort_ranks(stall->job_ranks, stall->nr_waiters);
-	return true;
 }
 
 static bool has_stall(const struct wait_graph *graph,
@@ -263,7 +244,7 @@ static bool has_stall(const struct wait_graph *graph,
 	return false;
 }
 
-static bool add_stalls(struct wait_graph *graph,
+static void add_stalls(struct wait_graph *graph,
 		       const struct snapshot_comm *comm)
 {
 	for (size_t i = 0; i < comm->nr_waits; i++) {
@@ -278,15 +259,14 @@ static bool add_stalls(struct wait_graph *graph,
 		if (!is_stalled(graph, comm, wait) ||
 		    (wait->sequence && has_stall(graph, comm, wait->sequence)))
 			continue;
-		if (!push(graph->stalls, graph->nr_stalls, fresh))
-			return false;
+		push(graph->stalls, graph->nr_stalls, fresh);
 		stall = &graph->stalls[graph->nr_stalls - 1];
-		if (!(wait->sequence ? add_collective(graph, stall) :
-				       add_messages(graph, stall)) ||
-		    !add_job_ranks(graph, stall))
-			return false;
+		if (wait->sequence)
+			add_collective(graph, stall);
+		else
+			add_messages(graph, stall);
+		add_job_ranks(graph, stall);
 	}
-	return true;
 }
 
 /* Another rank of the same process runs in its own thread, so it makes no edge. */
@@ -301,7 +281,7 @@ static bool is_edge(const struct edge *edge)
 	       awaits(edge->wait, edge->blocker->rank);
 }
 
-static bool add_edges(const struct wait_graph *graph, const struct stall *stall,
+static void add_edges(const struct wait_graph *graph, const struct stall *stall,
 		      bool background)
 {
 	for (size_t i = 0; i < stall->nr_waiters; i++) {
@@ -317,12 +297,10 @@ static bool add_edges(const struct wait_graph *graph, const struct stall *stall,
 			continue;
 		for (size_t j = 0; j < stall->nr_blockers; j++) {
 			edge.blocker = &stall->blockers[j];
-			if (is_edge(&edge) &&
-			    !push(vertex->edges, vertex->nr_edges, edge))
-				return false;
+			if (is_edge(&edge))
+				push(vertex->edges, vertex->nr_edges, edge);
 		}
 	}
-	return true;
 }
 
 const struct edge *why_next_edge(const struct wait_graph *graph,
@@ -390,13 +368,11 @@ static void visit(const struct search *search, struct vertex *vertex)
 }
 
 /* Blocking waits are stronger evidence, so the first pass leaves out background waits. */
-static int follow_chains(const struct wait_graph *graph)
+static void follow_chains(const struct wait_graph *graph)
 {
 	size_t nr = graph->snapshot.nr;
-	struct search search = { graph, calloc(nr + 1, sizeof(void *)), false };
+	struct search search = { graph, zeroed(nr, sizeof(void *)), false };
 
-	if (!search.taken)
-		return -ENOMEM;
 	for (int pass = 0; pass < 2; pass++) {
 		search.background = pass;
 		for (size_t i = 0; i < nr; i++)
@@ -406,20 +382,17 @@ static int follow_chains(const struct wait_graph *graph)
 				visit(&search, &graph->vertices[i]);
 	}
 	free(search.taken);
-	return 0;
 }
 
-int why_find(struct wait_graph *graph)
+void why_find(struct wait_graph *graph)
 {
 	for (size_t i = 0; i < graph->nr_comms; i++)
-		if (vertex_of(graph, graph->comms[i])->selected &&
-		    !add_stalls(graph, graph->comms[i]))
-			return -ENOMEM;
+		if (vertex_of(graph, graph->comms[i])->selected)
+			add_stalls(graph, graph->comms[i]);
 	for (int pass = 0; pass < 2; pass++)
 		for (size_t i = 0; i < graph->nr_stalls; i++)
-			if (!add_edges(graph, &graph->stalls[i], pass))
-				return -ENOMEM;
-	return follow_chains(graph);
+			add_edges(graph, &graph->stalls[i], pass);
+	follow_chains(graph);
 }
 
 void why_free(struct wait_graph *graph)

@@ -156,10 +156,7 @@ static void compare(struct vertex *vertex, const struct snapshot_process *then,
 			  !why_is_in_call(now);
 }
 
-/*
- * Takes a new snapshot. Comparing it with @earlier tells a blocked process from
- * one that keeps making calls.
- */
+/* A second snapshot tells a blocked process from one that keeps making calls. */
 static int resample(struct wait_graph *graph, const struct query *query,
 		    const struct snapshot *earlier)
 {
@@ -167,9 +164,10 @@ static int resample(struct wait_graph *graph, const struct query *query,
 	int err;
 
 	why_free(graph);
-	err = snapshot_take(&graph->snapshot) ?: why_index(graph);
+	err = snapshot_take(&graph->snapshot);
 	if (err)
 		return err;
+	why_index(graph);
 	graph->watched_ns = now->now_ns - earlier->now_ns;
 	for (size_t i = 0; i < now->nr; i++)
 		for (size_t j = 0; j < earlier->nr; j++)
@@ -179,7 +177,8 @@ static int resample(struct wait_graph *graph, const struct query *query,
 					&earlier->processes[j],
 					&now->processes[i]);
 	select_jobs(graph, query);
-	return why_find(graph);
+	why_find(graph);
+	return 0;
 }
 
 static bool is_in_doubt(const struct wait_graph *graph)
@@ -191,10 +190,7 @@ static bool is_in_doubt(const struct wait_graph *graph)
 	return false;
 }
 
-/*
- * Calls do not record their time, so only repeated snapshots show how long a
- * rank stays outside the library.
- */
+/* Calls read no clock, so only repeated snapshots show how long a rank stays outside. */
 static int analyse(struct wait_graph *graph, const struct query *query)
 {
 	uint64_t longest = min_size(graph->after_ns, MAX_WATCH_NS);
@@ -305,6 +301,8 @@ int cmd_why(int argc, char **argv)
 
 	if (status >= 0)
 		return status;
+	/* EXIT_FAILURE would say that a job is stuck. */
+	no_memory_status = EXIT_NO_ANSWER;
 	graph.after_ns = (uint64_t)(query.after * NSEC_PER_SEC);
 	err = analyse(&graph, &query);
 	if (err)

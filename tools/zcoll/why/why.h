@@ -137,13 +137,13 @@ static inline bool is_in_job(const struct snapshot_process *process,
 	       same_job(process_identity(process), job->comms[0]);
 }
 
-/* graph.c. Functions that return an int fail only for lack of memory. */
+/* graph.c */
 
 /* Sets up @vertices, @comms and @by_id. */
-int why_index(struct wait_graph *graph);
+void why_index(struct wait_graph *graph);
 
 /* Finds the stalls, edges and cycles. Each vertex's @busy must be set first. */
-int why_find(struct wait_graph *graph);
+void why_find(struct wait_graph *graph);
 void why_free(struct wait_graph *graph);
 
 /* Rank @rank of @comm's communicator, or NULL if it cannot be seen. */
