@@ -8,7 +8,7 @@
 
 #include "core/node.h"
 
-/* 0 only in the library that tools/bench/overhead.c compares this one with. */
+/* 0 only in the library that tools/bench/self/overhead.c compares this one with. */
 #ifndef ZCOLL_TRACING
 #define ZCOLL_TRACING 1
 #endif

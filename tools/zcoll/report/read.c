@@ -90,9 +90,12 @@ static bool fill(struct reader *r)
 /* Skips white space, and returns the next byte without taking it. */
 static int peek(struct reader *r)
 {
-	for (; fill(r); r->at++)
-		if (!memchr(" \n\t\r", r->buffer[r->at], 4))
-			return (unsigned char)r->buffer[r->at];
+	for (; fill(r); r->at++) {
+		unsigned char c = r->buffer[r->at];
+
+		if (c != ' ' && c != '\n' && c != '\t' && c != '\r')
+			return c;
+	}
 	return EOF;
 }
 
