@@ -114,7 +114,9 @@ def test_fault_tolerance_is_the_hosts():
     check_counts(3, *mpirun("openmpi5", *argv, "revoked"))
     env = {"LD_PRELOAD": adapter("openmpi5")}
     job = harness.start(*launcher("openmpi5"), *argv, "killed", env=env)
-    check_counts(2, *job.communicate())
+    out, err = job.communicate()
+    due = {"allreduce.ulfm": 2}
+    assert out.count("survived") == 2 and counted(err) == {0: due, 1: due}, out + err
 
 
 @for_each(globals(), MPIS[1:])
