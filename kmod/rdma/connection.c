@@ -193,9 +193,11 @@ static void zcoll_conn_alloc_mr(struct zcoll_conn *conn)
 		ib_dereg_mr(mr);
 }
 
-/* Reports that @conn is up if @err is 0, and down otherwise. */
+/* Reports that @conn is up if @err is 0, and otherwise that it is down for good. */
 static void zcoll_conn_report(struct zcoll_conn *conn, int err)
 {
+	if (conn->info.state == ZCOLL_NL_STATE_DOWN)
+		return;
 	zcoll_info_set_state(conn, err);
 	/* Monitors have never seen a connection that has no id. */
 	if (conn->id)
@@ -450,8 +452,11 @@ void zcoll_conn_destroy_all(struct zcoll_rdma *rdma)
 	unsigned long id;
 
 	lockdep_assert_held(&rdma->lock);
-	list_for_each_entry(conn, &rdma->live, live)
+	list_for_each_entry(conn, &rdma->live, live) {
 		zcoll_conn_fail(conn, -ECANCELED);
+		/* Monitors must hear of this before the context has left. */
+		zcoll_conn_report(conn, READ_ONCE(conn->error));
+	}
 	xa_for_each(&rdma->ids, id, conn)
 		zcoll_conn_put(zcoll_conn_unlist(rdma, id));
 }
