@@ -349,7 +349,7 @@ static void *progress_main(void *unused)
 			wakeup = NULL;
 		} else if (wakeup) {
 			if (wakeup != &progress.idle_wakeup)
-				zcoll_net_watch();
+				zcoll_net_arm();
 			zcoll_plugin_progress(NCCL_CTRL_SLEEP);
 			zcoll_wakeup_sleep(wakeup, seq,
 					   due > now ? due - now : 0);
@@ -375,8 +375,8 @@ static void announce(void)
 {
 	store_relaxed(&progress.has_work, true);
 	fence_full();
-	zcoll_wakeup_ring(&progress.idle_wakeup);
-	zcoll_wakeup_ring(&progress.arena->head->wakeup);
+	zcoll_wakeup_wake(&progress.idle_wakeup);
+	zcoll_wakeup_wake(&progress.arena->head->wakeup);
 }
 
 void zcoll_progress_add(struct zcoll_op *op)

@@ -332,7 +332,7 @@ static void finish_one(struct zcoll_op *op, int err, struct list *finishing)
 		zcoll_request_put(request);
 	zcoll_unlock(&scheduler_lock);
 	fence_full();
-	zcoll_wakeup_ring(&op->wakeup);
+	zcoll_wakeup_wake(&op->wakeup);
 	zcoll_op_put(op);
 }
 

@@ -16,7 +16,7 @@ struct registration {
 	const void *owner;
 	bool has_local;
 	const struct zcoll_transport *transport;
-	struct zcoll_hold local, remote;
+	struct zcoll_registration local, remote;
 };
 
 static bool needs_pin(const struct zcoll_node *node, const void *ptr,
@@ -53,8 +53,8 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 	registration->key.end = registration->key.start;
 	registration->has_local = has_local;
 	if (has_local)
-		zcoll_hold_add(comm->node->domain, &registration->local, ptr,
-			       len);
+		zcoll_registration_add(comm->node->domain, &registration->local,
+				       ptr, len);
 	if (transport &&
 	    transport->mem_register(&registration->remote, ptr, len))
 		registration->transport = transport;
@@ -72,7 +72,8 @@ static struct registration *registration_of(struct zcoll_interval_node *key)
 static void drop(struct zcoll_comm *comm, struct registration *registration)
 {
 	if (registration->has_local)
-		zcoll_hold_remove(comm->node->domain, &registration->local);
+		zcoll_registration_remove(comm->node->domain,
+					  &registration->local);
 	if (registration->transport)
 		registration->transport->mem_deregister(&registration->remote);
 	zcoll_interval_remove(&comm->registrations, &registration->key);

@@ -13,7 +13,7 @@
 
 static const struct zcoll_net_hooks net_hooks = {
 	.fail = zcoll_net_context_fail,
-	.watch = zcoll_net_watch,
+	.watch = zcoll_net_arm,
 };
 
 static struct zcoll_comm *new_comm(struct zcoll_node *node,

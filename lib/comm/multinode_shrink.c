@@ -188,10 +188,10 @@ static bool receive_msgs(struct shrink *shrink, int rank)
 	peer->up_to_date &= peer->losses == losses;
 	while (shrink->msg.stage != DECIDED &&
 	       (rx = zcoll_net_context_peek(net_context, rank, 0,
-					    ZCOLL_FRAME_NOTE))) {
+					    ZCOLL_FRAME_SHRINK))) {
 		if (rx->frame.bytes == bytes)
 			take_msg(shrink, rank, (const void *)rx->payload);
-		zcoll_net_context_drop(net_context, rank, 0, ZCOLL_FRAME_NOTE);
+		zcoll_net_context_pop(net_context, rank, 0, ZCOLL_FRAME_SHRINK);
 		any = true;
 	}
 	return any;
@@ -261,7 +261,7 @@ static void send_msgs(struct shrink *shrink)
 	for (int rank = 0; rank < comm->size; rank++) {
 		if (rank != comm->rank &&
 		    (changed || !shrink->peers[rank].up_to_date))
-			zcoll_net_context_send_note(
+			zcoll_net_context_send_shrink(
 				comm->multinode->net_context, rank, &buf);
 		shrink->peers[rank].up_to_date = true;
 	}

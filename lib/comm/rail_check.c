@@ -37,7 +37,7 @@ struct check {
 	int from;
 	unsigned int probes;
 	uint64_t lag_until;
-	struct zcoll_rail_news status;
+	struct zcoll_rail_status status;
 };
 
 static const struct zcoll_op_name op_name = { .operation = "init" };
@@ -65,7 +65,7 @@ static int look(struct zcoll_waiter *waiter)
 	char whom[ZCOLL_RANK_TEXT];
 
 	zcoll_waiter_probes(waiter);
-	check->status = zcoll_net_context_rail_news(
+	check->status = zcoll_net_context_rail_status(
 		comm->multinode->net_context, check->from);
 	if (is_complete(check))
 		return 0;
@@ -91,7 +91,7 @@ static int await_rank(struct check *check, int from, unsigned int probes)
 	check->from = from;
 	check->probes = probes;
 	check->lag_until = 0;
-	zcoll_net_context_attend(comm->multinode->net_context, from);
+	zcoll_net_context_subscribe(comm->multinode->net_context, from);
 	zcoll_net_context_probe(comm->multinode->net_context, from);
 	zcoll_waiter_init(&check->waiter, comm->node, look,
 			  comm->node->settings.timeout_ns);

@@ -120,7 +120,7 @@ static void report(struct zcoll_parts *parts, int err)
 	 */
 	while (remote < parts->size && awake_ns() < deadline &&
 	       !zcoll_net_context_peer_status(parts->net_context, remote)) {
-		zcoll_net_context_attend(parts->net_context, remote);
+		zcoll_net_context_subscribe(parts->net_context, remote);
 		nanosleep(&nap, NULL);
 	}
 }

@@ -301,7 +301,7 @@ void zcoll_node_destroy(struct zcoll_node *node)
 	thread = reaper.thread;
 	if (join) {
 		reaper.running = false;
-		zcoll_wakeup_ring(&reaper.wakeup);
+		zcoll_wakeup_wake(&reaper.wakeup);
 	}
 	zcoll_unlock(&nodes_lock);
 	if (join)

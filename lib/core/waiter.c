@@ -10,7 +10,7 @@ void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank)
 	const struct zcoll_block *block = node->blocks[rank];
 
 	if (block && load_relaxed(&block->state.sleepers))
-		zcoll_wakeup_ring(zcoll_node_wakeup(node, rank));
+		zcoll_wakeup_wake(zcoll_node_wakeup(node, rank));
 }
 
 void zcoll_node_wake(const struct zcoll_node *node, int rank)
@@ -41,8 +41,8 @@ bool zcoll_node_idle(struct zcoll_node *node)
 static bool has_settled(const struct zcoll_node *node)
 {
 	return !node->domain ||
-	       zcoll_dma_batches_settle(node->domain,
-					zcoll_dma_batch_owner(node));
+	       zcoll_dma_batches_drain(node->domain,
+				       zcoll_dma_batch_owner(node));
 }
 
 static int look_after_error(struct zcoll_waiter *waiter)

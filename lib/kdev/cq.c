@@ -68,7 +68,7 @@ static void serve(struct zcoll_cq *cq)
 		return;
 	/* Pairs with zcoll_wakeup_arm(). */
 	fence_full();
-	zcoll_wakeup_ring(&watcher.arena->head->wakeup);
+	zcoll_wakeup_wake(&watcher.arena->head->wakeup);
 }
 
 /* An event may be for a ring that has since been closed, so walk the list. */

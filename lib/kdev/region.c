@@ -313,9 +313,9 @@ void zcoll_region_put(struct zcoll_domain *domain, struct zcoll_region *region)
 	zcoll_unlock(&domain->lock);
 }
 
-void zcoll_hold_add(struct zcoll_domain *domain,
-		    struct zcoll_hold *registration, const void *ptr,
-		    size_t len)
+void zcoll_registration_add(struct zcoll_domain *domain,
+			    struct zcoll_registration *registration,
+			    const void *ptr, size_t len)
 {
 	uintptr_t start = round_down((uintptr_t)ptr, getpagesize());
 	uintptr_t end = round_up((uintptr_t)ptr + len, getpagesize());
@@ -334,8 +334,8 @@ void zcoll_hold_add(struct zcoll_domain *domain,
 		zcoll_sweep_add(domain);
 }
 
-void zcoll_hold_remove(struct zcoll_domain *domain,
-		       struct zcoll_hold *registration)
+void zcoll_registration_remove(struct zcoll_domain *domain,
+			       struct zcoll_registration *registration)
 {
 	zcoll_lock(&domain->lock);
 	zcoll_interval_remove(&domain->registrations, &registration->range);

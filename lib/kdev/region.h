@@ -29,7 +29,7 @@ struct zcoll_region {
 };
 
 /* An explicit registration. It is pinned as a whole, and never evicted. */
-struct zcoll_hold {
+struct zcoll_registration {
 	struct zcoll_interval_node range;
 };
 
@@ -50,11 +50,11 @@ struct zcoll_region *zcoll_region_require(struct zcoll_domain *domain,
 					  const void *ptr, size_t len);
 void zcoll_region_put(struct zcoll_domain *domain, struct zcoll_region *region);
 
-void zcoll_hold_add(struct zcoll_domain *domain,
-		    struct zcoll_hold *registration, const void *ptr,
-		    size_t len);
-void zcoll_hold_remove(struct zcoll_domain *domain,
-		       struct zcoll_hold *registration);
+void zcoll_registration_add(struct zcoll_domain *domain,
+			    struct zcoll_registration *registration,
+			    const void *ptr, size_t len);
+void zcoll_registration_remove(struct zcoll_domain *domain,
+			       struct zcoll_registration *registration);
 
 /* Says, once, that @len bytes could not be pinned. */
 void zcoll_memlock_notice(size_t len, size_t limit);

@@ -51,7 +51,7 @@ static inline void zcoll_wakeup_sleep(struct zcoll_wakeup *wakeup,
 	syscall(SYS_futex, &wakeup->word, FUTEX_WAIT, word, &timeout, NULL, 0);
 }
 
-static inline void zcoll_wakeup_ring(struct zcoll_wakeup *wakeup)
+static inline void zcoll_wakeup_wake(struct zcoll_wakeup *wakeup)
 {
 	uint32_t word = load_relaxed(&wakeup->word);
 

@@ -26,7 +26,7 @@ static int add_endpoint(struct zcoll_p2p_peer *peer,
 	if (err)
 		return err;
 	if (!transport->intra_node && !transport->subscribes)
-		zcoll_net_context_attend(setup->net_context, peer->rank);
+		zcoll_net_context_subscribe(setup->net_context, peer->rank);
 	ep->transport = transport;
 	ep->fallback = peer->preferred;
 	peer->preferred = ep;

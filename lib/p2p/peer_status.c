@@ -56,8 +56,8 @@ void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
 				      size);
 		return;
 	}
-	cause = zcoll_net_context_dial_error(comm->multinode->net_context,
-					     rank);
+	cause = zcoll_net_context_connect_error(comm->multinode->net_context,
+						rank);
 	if (cause) {
 		zcoll_append(text, size, "; rank %d cannot connect to it: %s",
 			     comm->rank, strerror(cause));
@@ -75,7 +75,7 @@ void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
 static int remote_status(struct zcoll_net_context *net_context, int rank)
 {
 	/* Read this first, since the cause may have arrived along with it. */
-	bool severed = zcoll_net_context_severed(net_context, rank, NULL);
+	bool severed = zcoll_net_context_rdma_error(net_context, rank, NULL);
 
 	return zcoll_net_context_peer_status(net_context, rank) ?:
 		       severed					? -ENOLINK :
@@ -116,8 +116,8 @@ int zcoll_find_dead(const struct zcoll_comm *comm, int *nr_left)
 static int remote_failure(const struct zcoll_comm *comm, const char **message)
 {
 	return comm->multinode ?
-		       zcoll_net_context_heard(comm->multinode->net_context,
-					       message) :
+		       zcoll_net_context_peer_failure(
+			       comm->multinode->net_context, message) :
 		       0;
 }
 
@@ -150,8 +150,8 @@ static int fail_for_rdma(struct zcoll_comm *comm,
 	const struct zcoll_transport *transport = zcoll_transport_for_failure(
 		&records[comm->rank], &records[rank]);
 	int rail = 0;
-	int cause = zcoll_net_context_severed(comm->multinode->net_context,
-					      rank, &rail);
+	int cause = zcoll_net_context_rdma_error(comm->multinode->net_context,
+						 rank, &rail);
 
 	return zcoll_node_fail_in(
 		comm->node, op_name, -ECONNRESET,

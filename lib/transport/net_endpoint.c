@@ -56,8 +56,8 @@ void zcoll_net_ep_pop(struct zcoll_ep *ep)
 {
 	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
 
-	zcoll_net_context_drop(net->net_context, net->rank, net->rail,
-			       ZCOLL_FRAME_PACKET);
+	zcoll_net_context_pop(net->net_context, net->rank, net->rail,
+			      ZCOLL_FRAME_PACKET);
 }
 
 /* Packets carry credit. It gets a frame of its own only if we send few of them. */

@@ -222,9 +222,9 @@ struct zcoll_transport {
 	void (*iface_release)(void *iface, bool with_arena);
 
 	/* Memory */
-	bool (*mem_register)(struct zcoll_hold *hold, const void *ptr,
+	bool (*mem_register)(struct zcoll_registration *hold, const void *ptr,
 			     size_t len);
-	void (*mem_deregister)(struct zcoll_hold *hold);
+	void (*mem_deregister)(struct zcoll_registration *hold);
 
 	/* Process */
 	void (*probe)(enum zcoll_path path, struct zcoll_path_info *info);

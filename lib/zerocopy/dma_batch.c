@@ -268,7 +268,7 @@ static bool drain(struct zcoll_dma_batch *dma_batch)
 	return false;
 }
 
-bool zcoll_dma_batches_settle(struct zcoll_domain *domain, const void *owner)
+bool zcoll_dma_batches_drain(struct zcoll_domain *domain, const void *owner)
 {
 	struct zcoll_dma_batch *dma_batch, *next;
 	bool drained = true;

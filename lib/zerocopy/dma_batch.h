@@ -90,7 +90,7 @@ void zcoll_dma_batch_abandon(struct zcoll_dma_batch *dma_batch,
 /*
  * Polls and ends the batches abandoned under @owner. False while any is left.
  */
-bool zcoll_dma_batches_settle(struct zcoll_domain *domain, const void *owner);
+bool zcoll_dma_batches_drain(struct zcoll_domain *domain, const void *owner);
 
 void zcoll_dma_batch_destroy(struct zcoll_dma_batch *dma_batch);
 

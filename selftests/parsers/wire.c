@@ -99,7 +99,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	require(!zcoll_p2p_create(&setup, &p2p));
 	exchange(p2p, conn);
-	if (zcoll_net_context_heard(setup.net_context, &message))
+	if (zcoll_net_context_peer_failure(setup.net_context, &message))
 		require(strlen(message) < 1024);
 	zcoll_p2p_close(p2p);
 	zcoll_p2p_release(p2p, false);

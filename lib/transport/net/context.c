@@ -230,7 +230,7 @@ static bool deliver(struct zcoll_net_context *net_context,
 		peer->status.reported = true;
 		peer->status.report = (uint32_t)frame->word;
 		return false;
-	case ZCOLL_FRAME_NOTE:
+	case ZCOLL_FRAME_SHRINK:
 		if (frame->word <= peer->shrink_received)
 			return false;
 		peer->shrink_received = frame->word;
@@ -482,8 +482,8 @@ void zcoll_net_context_fail(struct zcoll_net_context *net_context, int err,
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-int zcoll_net_context_heard(struct zcoll_net_context *net_context,
-			    const char **message)
+int zcoll_net_context_peer_failure(struct zcoll_net_context *net_context,
+				   const char **message)
 {
 	*message = net_context->theirs.message;
 	return load_acquire(&net_context->theirs.error);
@@ -584,8 +584,8 @@ int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context, int rank)
 	return rail;
 }
 
-int zcoll_net_context_dial_error(struct zcoll_net_context *net_context,
-				 int rank)
+int zcoll_net_context_connect_error(struct zcoll_net_context *net_context,
+				    int rank)
 {
 	const struct peer_rail *rails = net_context->peers[rank].rails;
 	int cause = 0;
@@ -616,8 +616,8 @@ void zcoll_net_context_set_rdma_error(struct zcoll_net_context *net_context,
 	store_relaxed(&peer->rdma_error, cause);
 }
 
-int zcoll_net_context_severed(const struct zcoll_net_context *net_context,
-			      int rank, int *rail)
+int zcoll_net_context_rdma_error(const struct zcoll_net_context *net_context,
+				 int rank, int *rail)
 {
 	const struct net_peer *peer = &net_context->peers[rank];
 	int cause;
@@ -646,7 +646,8 @@ void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank)
 			    &frame, NULL, 0);
 }
 
-void zcoll_net_context_attend(struct zcoll_net_context *net_context, int rank)
+void zcoll_net_context_subscribe(struct zcoll_net_context *net_context,
+				 int rank)
 {
 	if (load_relaxed(&net_context->peers[rank].subscribed))
 		return;
@@ -676,7 +677,7 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 	bool open, written = true;
 	int err = 0;
 
-	zcoll_net_context_attend(net_context, rank);
+	zcoll_net_context_subscribe(net_context, rank);
 	zcoll_lock(&conn->lock);
 	open = conn->state == ZCOLL_NET_CONN_OPEN;
 	if (frame->kind == ZCOLL_FRAME_PACKET &&
@@ -711,8 +712,8 @@ zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
 	return rx;
 }
 
-void zcoll_net_context_drop(struct zcoll_net_context *net_context, int rank,
-			    int rail, enum zcoll_frame_kind kind)
+void zcoll_net_context_pop(struct zcoll_net_context *net_context, int rank,
+			   int rail, enum zcoll_frame_kind kind)
 {
 	pthread_mutex_t *lock;
 	struct list *oldest =

@@ -38,16 +38,16 @@ void zcoll_net_context_fail(struct zcoll_net_context *net_context, int err,
 			    const char *message);
 
 /* Returns the error that another rank has reported, and its @message; or 0. */
-int zcoll_net_context_heard(struct zcoll_net_context *net_context,
-			    const char **message);
+int zcoll_net_context_peer_failure(struct zcoll_net_context *net_context,
+				   const char **message);
 
 /* Returns 0, -ESHUTDOWN if @rank has left, or the error that lost it. */
 int zcoll_net_context_peer_status(struct zcoll_net_context *net_context,
 				  int rank);
 
 /* Returns the errno while connecting to @rank fails on some rail, or else 0. */
-int zcoll_net_context_dial_error(struct zcoll_net_context *net_context,
-				 int rank);
+int zcoll_net_context_connect_error(struct zcoll_net_context *net_context,
+				    int rank);
 
 /* Returns a rail to @rank that has been lost while another is open, or -1. */
 int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context,
@@ -57,11 +57,12 @@ int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context,
  * Returns the errno with which the RDMA connection to @rank has failed, or 0.
  * After a failure it also sets @rail, unless that is NULL.
  */
-int zcoll_net_context_severed(const struct zcoll_net_context *net_context,
-			      int rank, int *rail);
+int zcoll_net_context_rdma_error(const struct zcoll_net_context *net_context,
+				 int rank, int *rail);
 
 /* Connects to @rank and subscribes, so that its status will be known. */
-void zcoll_net_context_attend(struct zcoll_net_context *net_context, int rank);
+void zcoll_net_context_subscribe(struct zcoll_net_context *net_context,
+				 int rank);
 
 /*
  * Subscribes, and connects on @rail for packets. From now on the threads that
@@ -86,8 +87,8 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 const struct zcoll_rx_buffer *
 zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
 		       int rail, enum zcoll_frame_kind kind);
-void zcoll_net_context_drop(struct zcoll_net_context *net_context, int rank,
-			    int rail, enum zcoll_frame_kind kind);
+void zcoll_net_context_pop(struct zcoll_net_context *net_context, int rank,
+			   int rail, enum zcoll_frame_kind kind);
 
 /* Returns the socket to @rank, for display only, or -1 unless it is open. */
 int zcoll_net_context_socket(const struct zcoll_net_context *net_context,
@@ -115,15 +116,15 @@ void zcoll_net_context_report(struct zcoll_net_context *net_context, int rank,
  * @reported: @report is valid
  * @gone: nothing more will arrive, on any rail
  */
-struct zcoll_rail_news {
+struct zcoll_rail_status {
 	unsigned int probed;
 	uint32_t report;
 	bool reported;
 	bool gone;
 };
 
-struct zcoll_rail_news
-zcoll_net_context_rail_news(struct zcoll_net_context *net_context, int rank);
+struct zcoll_rail_status
+zcoll_net_context_rail_status(struct zcoll_net_context *net_context, int rank);
 
 /* Returns a bit for each rail on which RDMA cannot connect to some rank. */
 unsigned int
@@ -139,7 +140,7 @@ bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
 				 int rank, unsigned int *losses);
 
 /* The receiver skips a shrink message if a later one arrives first. */
-void zcoll_net_context_send_note(struct zcoll_net_context *net_context,
-				 int rank, const struct zcoll_buf *buf);
+void zcoll_net_context_send_shrink(struct zcoll_net_context *net_context,
+				   int rank, const struct zcoll_buf *buf);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONTEXT_H */

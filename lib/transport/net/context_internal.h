@@ -77,7 +77,7 @@ struct net_peer {
 	uint64_t sent, received, due;
 	struct list shrink_msgs;
 	uint64_t shrink_sent, shrink_received, shrink_check_at;
-	struct zcoll_rail_news status;
+	struct zcoll_rail_status status;
 	int rdma_error, rdma_error_rail;
 	uint64_t rdma_error_at;
 };

@@ -53,11 +53,11 @@ static bool is_unreachable(const struct net_peer *peer, unsigned int rails)
 	return all_lost || refused;
 }
 
-struct zcoll_rail_news
-zcoll_net_context_rail_news(struct zcoll_net_context *net_context, int rank)
+struct zcoll_rail_status
+zcoll_net_context_rail_status(struct zcoll_net_context *net_context, int rank)
 {
 	const struct net_peer *peer = &net_context->peers[rank];
-	struct zcoll_rail_news status;
+	struct zcoll_rail_status status;
 
 	zcoll_lock(&zcoll_net.lock);
 	status = peer->status;
@@ -185,10 +185,10 @@ bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
 	return !gone;
 }
 
-void zcoll_net_context_send_note(struct zcoll_net_context *net_context,
-				 int rank, const struct zcoll_buf *buf)
+void zcoll_net_context_send_shrink(struct zcoll_net_context *net_context,
+				   int rank, const struct zcoll_buf *buf)
 {
-	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_NOTE,
+	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_SHRINK,
 				     .bytes = buf->len };
 	struct net_peer *peer = &net_context->peers[rank];
 

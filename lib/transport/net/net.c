@@ -59,7 +59,7 @@ static bool poll_open(bool (*poll)(struct zcoll_net_conn *conn))
 void zcoll_net_wake(void)
 {
 	fence_full();
-	zcoll_wakeup_ring(&zcoll_net.arena->head->wakeup);
+	zcoll_wakeup_wake(&zcoll_net.arena->head->wakeup);
 }
 
 static bool poll_hooks(bool by_caller)
@@ -134,7 +134,7 @@ static void hand_over(void)
 	arm();
 }
 
-void zcoll_net_watch(void)
+void zcoll_net_arm(void)
 {
 	if (!load_relaxed(&zcoll_net.users))
 		return;

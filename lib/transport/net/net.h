@@ -19,7 +19,7 @@ bool zcoll_net_poll(void);
  * after arming the wakeup and checking for work, before sleeping. Does nothing
  * unless networking is running.
  */
-void zcoll_net_watch(void);
+void zcoll_net_arm(void);
 
 /* Leaves any backlog to the network thread. For a thread that stops polling. */
 void zcoll_net_hand_over(void);

@@ -57,7 +57,7 @@ static void send_control(const struct zcoll_rdma_peer *peer,
 		zcoll_net_conn_send(peer->control, &frame, NULL, 0);
 }
 
-static void fail_vc(struct zcoll_route *vc, int cause)
+static void fail_vc(struct zcoll_rdma_vc *vc, int cause)
 {
 	if (vc->failed || vc->fell_back)
 		return;
@@ -66,7 +66,7 @@ static void fail_vc(struct zcoll_route *vc, int cause)
 					 vc->peer->net_conn, cause);
 }
 
-static void fall_back(struct zcoll_route *vc)
+static void fall_back(struct zcoll_rdma_vc *vc)
 {
 	const struct zcoll_rdma_peer *peer = vc->peer;
 
@@ -75,12 +75,12 @@ static void fall_back(struct zcoll_route *vc)
 		zcoll_notice(
 			"cannot connect by RDMA to a rank on %s: %s; such pairs use tcp",
 			peer->net_conn->net_addr.host,
-			zcoll_fabric_explain(peer->refusal));
+			zcoll_rdma_strerror(peer->refusal));
 }
 
 static void refuse(struct zcoll_rdma_peer *peer, int cause)
 {
-	struct zcoll_route *vc;
+	struct zcoll_rdma_vc *vc;
 
 	peer->refusal = cause;
 	peer->net_conn->rdma_refused = true;
@@ -129,7 +129,7 @@ static void request_conn(struct zcoll_rdma_peer *peer)
 static void end(struct zcoll_rdma_conn *conn)
 {
 	struct zcoll_rdma_peer *peer = conn->peer;
-	struct zcoll_route *vc;
+	struct zcoll_rdma_vc *vc;
 	bool was_open, give_up;
 	int cause;
 
@@ -196,7 +196,7 @@ static void on_peer_end(struct zcoll_rdma_peer *peer,
 			const struct zcoll_rdma_control *message)
 {
 	bool give_up = message->kind == ZCOLL_RDMA_CONTROL_REFUSED;
-	const struct zcoll_route *vc;
+	const struct zcoll_rdma_vc *vc;
 
 	if (message->attempt < peer->attempt)
 		return;
@@ -240,11 +240,11 @@ void zcoll_rdma_on_control(struct zcoll_net_conn *control,
 }
 
 /* A VC that cannot fall back tries again where others have been refused. */
-struct zcoll_route *zcoll_route_open(struct zcoll_net_context *net_context,
-				     int rank, int rail, uint16_t port,
-				     bool may_fall_back)
+struct zcoll_rdma_vc *zcoll_rdma_vc_open(struct zcoll_net_context *net_context,
+					 int rank, int rail, uint16_t port,
+					 bool may_fall_back)
 {
-	struct zcoll_route *vc = calloc(1, sizeof(*vc));
+	struct zcoll_rdma_vc *vc = calloc(1, sizeof(*vc));
 	struct zcoll_net_conn *net_conn;
 	struct zcoll_rdma_peer *peer;
 
@@ -271,7 +271,7 @@ struct zcoll_route *zcoll_route_open(struct zcoll_net_context *net_context,
 	return vc;
 }
 
-void zcoll_route_close(struct zcoll_route *vc)
+void zcoll_rdma_vc_close(struct zcoll_rdma_vc *vc)
 {
 	zcoll_lock(&zcoll_net.lock);
 	list_del(&vc->link);
@@ -279,16 +279,16 @@ void zcoll_route_close(struct zcoll_route *vc)
 	free(vc);
 }
 
-void zcoll_route_connect(struct zcoll_route *vc)
+void zcoll_rdma_vc_connect(struct zcoll_rdma_vc *vc)
 {
-	zcoll_net_context_attend(vc->net_context, vc->rank);
+	zcoll_net_context_subscribe(vc->net_context, vc->rank);
 	zcoll_lock(&zcoll_net.lock);
 	if (!vc->failed && !vc->fell_back)
 		request_conn(vc->peer);
 	zcoll_rdma_unlock();
 }
 
-bool zcoll_route_fell_back(const struct zcoll_route *vc)
+bool zcoll_rdma_vc_fell_back(const struct zcoll_rdma_vc *vc)
 {
 	return load_relaxed(&vc->fell_back);
 }

@@ -142,7 +142,7 @@ static const struct zcoll_net_poll_hooks hooks = {
 	.close = close_domain,
 };
 
-int zcoll_fabric_probe(enum zcoll_path path)
+int zcoll_rdma_domain_probe(enum zcoll_path path)
 {
 	return providers[path != providers[0]->path]->probe();
 }
@@ -154,7 +154,7 @@ static int refuse(enum zcoll_path path)
 			   zcoll_path_name(path), zcoll_last_error());
 }
 
-int zcoll_fabric_check(unsigned int listed)
+int zcoll_rdma_domain_check(unsigned int listed)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
 		if ((listed & BIT(providers[i]->path)) &&
@@ -198,9 +198,9 @@ static int use_provider(const struct zcoll_provider *provider)
 	return err < 0 ? err : open_provider(provider);
 }
 
-int zcoll_fabric_join(unsigned int listed, uint16_t *port)
+int zcoll_rdma_domain_open(unsigned int listed, uint16_t *port)
 {
-	int err = zcoll_fabric_check(listed);
+	int err = zcoll_rdma_domain_check(listed);
 
 	*port = 0;
 	if (err)
@@ -218,12 +218,13 @@ int zcoll_fabric_join(unsigned int listed, uint16_t *port)
 	return *port ? 0 : err;
 }
 
-enum zcoll_path zcoll_fabric_path(void)
+enum zcoll_path zcoll_rdma_domain_path(void)
 {
 	return zcoll_rdma_domain.provider->path;
 }
 
-bool zcoll_fabric_hold(struct zcoll_hold *pin, const void *ptr, size_t len)
+bool zcoll_rdma_domain_pin(struct zcoll_registration *pin, const void *ptr,
+			   size_t len)
 {
 	if (!len || !zcoll_rdma_domain.provider->pin)
 		return false;
@@ -233,14 +234,14 @@ bool zcoll_fabric_hold(struct zcoll_hold *pin, const void *ptr, size_t len)
 	return true;
 }
 
-void zcoll_fabric_unhold(struct zcoll_hold *pin)
+void zcoll_rdma_domain_unpin(struct zcoll_registration *pin)
 {
 	zcoll_lock(&zcoll_net.lock);
 	zcoll_rdma_domain.provider->unpin(pin);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-const char *zcoll_fabric_explain(int cause)
+const char *zcoll_rdma_strerror(int cause)
 {
 	switch (cause) {
 	case ECONNRESET:

@@ -24,7 +24,7 @@
  */
 struct rdma_ep {
 	struct zcoll_net_ep net;
-	struct zcoll_route *vc;
+	struct zcoll_rdma_vc *vc;
 	struct zcoll_transfer *reader;
 	uint64_t *staged;
 };
@@ -40,16 +40,16 @@ static int rdma_ep_connect(struct zcoll_ep *ep)
 	struct rdma_ep *rdma = rdma_of(ep);
 
 	if (!rdma->net.connecting)
-		zcoll_route_connect(rdma->vc);
+		zcoll_rdma_vc_connect(rdma->vc);
 	rdma->net.connecting = true;
-	if (unlikely(zcoll_route_fell_back(rdma->vc)))
+	if (unlikely(zcoll_rdma_vc_fell_back(rdma->vc)))
 		return ZCOLL_EP_UNREACHABLE;
 	return 0;
 }
 
-static struct zcoll_claim handle_of(const struct zcoll_ref *ref)
+static struct zcoll_rndv_handle handle_of(const struct zcoll_ref *ref)
 {
-	return (struct zcoll_claim){ ref->where, ref->index };
+	return (struct zcoll_rndv_handle){ ref->where, ref->index };
 }
 
 static int rdma_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
@@ -58,7 +58,7 @@ static int rdma_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
 	struct rdma_ep *rdma = rdma_of(ep);
 	struct zcoll_frame frame = zcoll_net_ep_frame(ep, packet);
 	struct zcoll_rts rts = { 0 };
-	struct zcoll_claim handle;
+	struct zcoll_rndv_handle handle;
 	int err = rdma_ep_connect(ep);
 
 	if (err)
@@ -66,8 +66,8 @@ static int rdma_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
 	if (packet->kind == ZCOLL_PACKET_RTS)
 		zcoll_buf_read(buf, offset, &rts, sizeof(rts));
 	handle = handle_of(&rts.ref);
-	err = zcoll_route_send(rdma->vc, &frame, buf, offset,
-			       rts.ref.path == REF_EXPOSED ? &handle : NULL);
+	err = zcoll_rdma_vc_send(rdma->vc, &frame, buf, offset,
+				 rts.ref.path == REF_EXPOSED ? &handle : NULL);
 	if (!err)
 		rdma->net.credit_sent = ep->freed;
 	return err;
@@ -91,19 +91,19 @@ static void rdma_pop(struct zcoll_ep *ep)
 
 static void rdma_flush(struct zcoll_ep *ep)
 {
-	zcoll_route_flush(rdma_of(ep)->vc);
+	zcoll_rdma_vc_flush(rdma_of(ep)->vc);
 	zcoll_net_ep_flush(ep);
 }
 
 static void rdma_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
 {
-	struct zcoll_lien *rndv = send->rndv;
-	struct zcoll_claim handle;
+	struct zcoll_rndv_export *rndv = send->rndv;
+	struct zcoll_rndv_handle handle;
 	int err;
 
 	if (rdma_ep_connect(ep))
 		return;
-	err = zcoll_route_lend(rdma_of(ep)->vc, &send->buf, &rndv, &handle);
+	err = zcoll_rdma_vc_expose(rdma_of(ep)->vc, &send->buf, &rndv, &handle);
 	send->rndv = rndv;
 	if (!err)
 		send->ref = (struct zcoll_ref){ handle.serial, handle.rndv_id,
@@ -114,7 +114,7 @@ static void rdma_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
 
 static void rdma_release(struct zcoll_ep *ep, struct zcoll_transfer *send)
 {
-	zcoll_route_reclaim(rdma_of(ep)->vc, send->rndv);
+	zcoll_rdma_vc_release(rdma_of(ep)->vc, send->rndv);
 	send->rndv = NULL;
 }
 
@@ -122,8 +122,8 @@ static enum zcoll_get_result rdma_get(struct zcoll_ep *ep,
 				      struct zcoll_transfer *receive,
 				      zcoll_copy_fn stream)
 {
-	struct zcoll_route *vc = rdma_of(ep)->vc;
-	const struct zcoll_wish get = {
+	struct zcoll_rdma_vc *vc = rdma_of(ep)->vc;
+	const struct zcoll_rndv_request get = {
 		.handle = handle_of(&receive->ref),
 		.len = receive->len,
 		.buf = receive->sink ? NULL : &receive->buf,
@@ -134,7 +134,7 @@ static enum zcoll_get_result rdma_get(struct zcoll_ep *ep,
 
 	if (receive->ref.path != REF_EXPOSED)
 		return ZCOLL_GET_UNABLE;
-	len = zcoll_route_fetch(vc, &get, &chunk);
+	len = zcoll_rdma_vc_get(vc, &get, &chunk);
 	if (len != -ESTALE)
 		rdma_of(ep)->reader = receive;
 	if (len == -EAGAIN)
@@ -147,7 +147,7 @@ static enum zcoll_get_result rdma_get(struct zcoll_ep *ep,
 		receive->moved += len;
 	ep->bytes[ep->path] += len;
 	if (receive->moved == receive->len)
-		zcoll_route_fetched(vc);
+		zcoll_rdma_vc_get_done(vc);
 	return ZCOLL_GET_MOVED;
 }
 
@@ -156,7 +156,7 @@ static struct zcoll_transfer *rdma_cancel(struct zcoll_ep *ep)
 {
 	struct rdma_ep *rdma = rdma_of(ep);
 
-	return zcoll_route_withdraw(rdma->vc) ? NULL : rdma->reader;
+	return zcoll_rdma_vc_cancel(rdma->vc) ? NULL : rdma->reader;
 }
 
 static int rdma_ep_create(const struct zcoll_ep_params *params,
@@ -167,7 +167,7 @@ static int rdma_ep_create(const struct zcoll_ep_params *params,
 
 	if (!rdma)
 		return zcoll_no_memory();
-	rdma->vc = zcoll_route_open(
+	rdma->vc = zcoll_rdma_vc_open(
 		setup->net_context, params->rank, params->rail,
 		setup->records[params->rank].net_addr.rdma_port,
 		params->has_fallback);
@@ -175,7 +175,7 @@ static int rdma_ep_create(const struct zcoll_ep_params *params,
 		free(rdma);
 		return zcoll_no_memory();
 	}
-	zcoll_net_ep_init(&rdma->net, params, zcoll_fabric_path(),
+	zcoll_net_ep_init(&rdma->net, params, zcoll_rdma_domain_path(),
 			  ZCOLL_SLOT_PAYLOAD);
 	rdma->staged = setup->staged;
 	*ep = &rdma->net.ep;
@@ -184,7 +184,7 @@ static int rdma_ep_create(const struct zcoll_ep_params *params,
 
 static void rdma_ep_destroy(struct zcoll_ep *ep)
 {
-	zcoll_route_close(rdma_of(ep)->vc);
+	zcoll_rdma_vc_close(rdma_of(ep)->vc);
 	free(rdma_of(ep));
 }
 
@@ -193,13 +193,13 @@ static struct zcoll_ep_info rdma_describe(struct zcoll_ep *ep)
 	struct rdma_ep *rdma = rdma_of(ep);
 	struct zcoll_ep_info info = { .rail = rdma->net.rail };
 
-	info.number = zcoll_route_describe(rdma->vc, &info.reading);
+	info.number = zcoll_rdma_vc_describe(rdma->vc, &info.reading);
 	return info;
 }
 
 static int rdma_open(unsigned int listed, struct zcoll_record *record)
 {
-	return zcoll_fabric_join(listed, &record->net_addr.rdma_port);
+	return zcoll_rdma_domain_open(listed, &record->net_addr.rdma_port);
 }
 
 static bool rdma_enabled(const struct zcoll_record *record)
@@ -213,13 +213,13 @@ const struct zcoll_transport zcoll_rdma_transport = {
 	.subscribes = true,
 
 	.probe = zcoll_rdma_probe_path,
-	.check = zcoll_fabric_check,
+	.check = zcoll_rdma_domain_check,
 	.open = rdma_open,
 	.enabled = rdma_enabled,
-	.explain = zcoll_fabric_explain,
+	.explain = zcoll_rdma_strerror,
 
-	.mem_register = zcoll_fabric_hold,
-	.mem_deregister = zcoll_fabric_unhold,
+	.mem_register = zcoll_rdma_domain_pin,
+	.mem_deregister = zcoll_rdma_domain_unpin,
 
 	.ep_create = rdma_ep_create,
 	.ep_destroy = rdma_ep_destroy,

@@ -106,7 +106,7 @@ struct zcoll_rdma_conn {
 
 	struct zcoll_rdma_span guards;
 	bool rndv_due;
-	struct zcoll_lien *exports[ZCOLL_NR_EXPORTS];
+	struct zcoll_rndv_export *exports[ZCOLL_NR_EXPORTS];
 	struct zcoll_rndv_import imports[ZCOLL_NR_EXPORTS];
 	struct zcoll_read_batch *batches[ZCOLL_NR_BATCHES];
 };
@@ -156,7 +156,7 @@ struct zcoll_get {
 };
 
 /* @fell_back is also read without the lock. */
-struct zcoll_route {
+struct zcoll_rdma_vc {
 	struct list link;
 	struct zcoll_rdma_peer *peer;
 	struct zcoll_net_context *net_context;
@@ -192,7 +192,7 @@ static inline bool zcoll_rdma_conn_is_open(const struct zcoll_rdma_conn *conn)
 
 /* Returns the connection if the VC can use it now, or else NULL. */
 static inline struct zcoll_rdma_conn *
-zcoll_rdma_vc_conn(const struct zcoll_route *vc)
+zcoll_rdma_vc_conn(const struct zcoll_rdma_vc *vc)
 {
 	struct zcoll_rdma_conn *conn = vc->peer->conn;
 
@@ -269,7 +269,7 @@ struct zcoll_local zcoll_mr_set_at(const struct zcoll_mr_set *mrs,
 
 /* Arms the export's guard, writes its spans to @spans, and names it in @message. */
 void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
-			       const struct zcoll_claim *handle,
+			       const struct zcoll_rndv_handle *handle,
 			       struct zcoll_rdma_message *message, void *spans);
 
 /* Returns 0 or an errno. */

@@ -111,9 +111,9 @@ void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn)
 		zcoll_rdma_conn_send_short(conn, ZCOLL_MESSAGE_CREDIT, 0);
 }
 
-int zcoll_route_send(struct zcoll_route *vc, struct zcoll_frame *frame,
-		     const struct zcoll_buf *buf, size_t offset,
-		     const struct zcoll_claim *handle)
+int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
+		       const struct zcoll_buf *buf, size_t offset,
+		       const struct zcoll_rndv_handle *handle)
 {
 	struct zcoll_rdma_conn *conn;
 	struct head *head;
@@ -141,7 +141,7 @@ int zcoll_route_send(struct zcoll_route *vc, struct zcoll_frame *frame,
 	return 0;
 }
 
-void zcoll_route_flush(struct zcoll_route *vc)
+void zcoll_rdma_vc_flush(struct zcoll_rdma_vc *vc)
 {
 	(void)vc;
 	if (!load_relaxed(&zcoll_rdma_domain.unsubmitted))

@@ -26,7 +26,7 @@ static const char *rdma_remedy(enum zcoll_path path, int err)
 
 void zcoll_rdma_probe_path(enum zcoll_path path, struct zcoll_path_info *info)
 {
-	int nr = zcoll_fabric_probe(path);
+	int nr = zcoll_rdma_domain_probe(path);
 
 	if (nr < 0) {
 		zcoll_probe_report(info, zcoll_last_error(),

@@ -115,8 +115,9 @@ struct zcoll_provider {
 	void *(*mr_get)(struct zcoll_qp *qp, void *ptr, size_t len,
 			bool writable);
 	void (*mr_put)(void *mr);
-	void (*pin)(struct zcoll_hold *pin, const void *ptr, size_t len);
-	void (*unpin)(struct zcoll_hold *pin);
+	void (*pin)(struct zcoll_registration *pin, const void *ptr,
+		    size_t len);
+	void (*unpin)(struct zcoll_registration *pin);
 	void (*expire)(uint64_t now);
 	int (*expose)(struct zcoll_qp *qp, const struct zcoll_local *local,
 		      struct zcoll_rdma_span *span);

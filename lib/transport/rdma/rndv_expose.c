@@ -35,9 +35,9 @@ enum export_state {
  * The sender owns it until it releases it. After that, @conn owns an orphaned
  * one.
  */
-struct zcoll_lien {
+struct zcoll_rndv_export {
 	struct zcoll_rdma_conn *conn;
-	struct zcoll_claim handle;
+	struct zcoll_rndv_handle handle;
 	enum export_state state;
 	struct zcoll_mr_set mrs;
 	size_t described;
@@ -115,7 +115,7 @@ struct zcoll_local zcoll_mr_set_at(const struct zcoll_mr_set *mrs,
 	return local;
 }
 
-static void detach(struct zcoll_lien *export)
+static void detach(struct zcoll_rndv_export *export)
 {
 	if (!export->conn)
 		return;
@@ -124,7 +124,7 @@ static void detach(struct zcoll_lien *export)
 	export->conn = NULL;
 }
 
-static void destroy(struct zcoll_lien *export)
+static void destroy(struct zcoll_rndv_export *export)
 {
 	detach(export);
 	free(export);
@@ -134,10 +134,10 @@ static void destroy(struct zcoll_lien *export)
  * It must not wait for a free id: the exports may be for receives that come
  * later.
  */
-static struct zcoll_lien *create(struct zcoll_rdma_conn *conn,
-				 const struct zcoll_buf *buf)
+static struct zcoll_rndv_export *create(struct zcoll_rdma_conn *conn,
+					const struct zcoll_buf *buf)
 {
-	struct zcoll_lien *export;
+	struct zcoll_rndv_export *export;
 	unsigned int rndv_id = 0;
 
 	while (rndv_id < ZCOLL_NR_EXPORTS && conn->exports[rndv_id])
@@ -149,8 +149,8 @@ static struct zcoll_lien *create(struct zcoll_rdma_conn *conn,
 		return NULL;
 	}
 	export->conn = conn;
-	export->handle =
-		(struct zcoll_claim){ ++zcoll_rdma_domain.serial, rndv_id };
+	export->handle = (struct zcoll_rndv_handle){ ++zcoll_rdma_domain.serial,
+						     rndv_id };
 	export->state = CREATED;
 	export->described = 0;
 	export->nr_spans = 0;
@@ -158,7 +158,7 @@ static struct zcoll_lien *create(struct zcoll_rdma_conn *conn,
 	return export;
 }
 
-static int describe(struct zcoll_lien *export)
+static int describe(struct zcoll_rndv_export *export)
 {
 	size_t len = export->mrs.buf.len;
 
@@ -182,8 +182,8 @@ static int describe(struct zcoll_lien *export)
 	return 0;
 }
 
-static int expose(struct zcoll_route *vc, const struct zcoll_buf *buf,
-		  struct zcoll_lien **export)
+static int expose(struct zcoll_rdma_vc *vc, const struct zcoll_buf *buf,
+		  struct zcoll_rndv_export **export)
 {
 	struct zcoll_rdma_conn *conn = zcoll_rdma_vc_conn(vc);
 
@@ -198,8 +198,9 @@ static int expose(struct zcoll_route *vc, const struct zcoll_buf *buf,
 	return *export ? describe(*export) : -ENOMEM;
 }
 
-int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
-		     struct zcoll_lien **export, struct zcoll_claim *handle)
+int zcoll_rdma_vc_expose(struct zcoll_rdma_vc *vc, const struct zcoll_buf *buf,
+			 struct zcoll_rndv_export **export,
+			 struct zcoll_rndv_handle *handle)
 {
 	int err;
 
@@ -218,10 +219,10 @@ int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
 }
 
 void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
-			       const struct zcoll_claim *handle,
+			       const struct zcoll_rndv_handle *handle,
 			       struct zcoll_rdma_message *message, void *spans)
 {
-	struct zcoll_lien *export = conn->exports[handle->rndv_id];
+	struct zcoll_rndv_export *export = conn->exports[handle->rndv_id];
 
 	store_release(&conn->area->guards[handle->rndv_id], handle->serial);
 	export->state = PUBLISHED;
@@ -231,7 +232,8 @@ void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
 	memcpy(spans, export->spans, export->nr_spans * sizeof(*export->spans));
 }
 
-void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export)
+void zcoll_rdma_vc_release(struct zcoll_rdma_vc *vc,
+			   struct zcoll_rndv_export *export)
 {
 	struct zcoll_rdma_conn *conn;
 
@@ -258,7 +260,7 @@ void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export)
 bool zcoll_rndv_exports_recall(struct zcoll_rdma_conn *conn)
 {
 	for (unsigned int rndv_id = 0; rndv_id < ZCOLL_NR_EXPORTS; rndv_id++) {
-		struct zcoll_lien *export = conn->exports[rndv_id];
+		struct zcoll_rndv_export *export = conn->exports[rndv_id];
 
 		if (!export || export->state != ORPHANED)
 			continue;
@@ -283,7 +285,7 @@ int zcoll_rndv_export_released(struct zcoll_rdma_conn *conn,
 void zcoll_rndv_exports_end(struct zcoll_rdma_conn *conn)
 {
 	for (unsigned int rndv_id = 0; rndv_id < ZCOLL_NR_EXPORTS; rndv_id++) {
-		struct zcoll_lien *export = conn->exports[rndv_id];
+		struct zcoll_rndv_export *export = conn->exports[rndv_id];
 
 		if (export && export->state >= ORPHANED)
 			destroy(export);

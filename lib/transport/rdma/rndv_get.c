@@ -103,7 +103,7 @@ void zcoll_read_batch_done(struct zcoll_rdma_conn *conn, unsigned int index)
 
 void zcoll_rndv_imports_end(struct zcoll_rdma_conn *conn)
 {
-	struct zcoll_route *vc;
+	struct zcoll_rdma_vc *vc;
 
 	for (unsigned int i = 0; i < ZCOLL_NR_BATCHES; i++)
 		if (conn->batches[i])
@@ -127,7 +127,7 @@ static void end_get(struct zcoll_get *get)
 }
 
 static bool begin_get(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
-		      const struct zcoll_wish *request)
+		      const struct zcoll_rndv_request *request)
 {
 	struct zcoll_buf buf;
 
@@ -177,7 +177,8 @@ static size_t plan_reads(const struct zcoll_get *get,
 }
 
 static int post_batch(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
-		      const struct zcoll_wish *request, unsigned int index)
+		      const struct zcoll_rndv_request *request,
+		      unsigned int index)
 {
 	struct zcoll_read_batch *batch =
 		&get->batches[get->begun % ZCOLL_GET_DEPTH];
@@ -212,7 +213,7 @@ static int post_batch(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
 }
 
 static void post_batches(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
-			 const struct zcoll_wish *request)
+			 const struct zcoll_rndv_request *request)
 {
 	for (unsigned int index = 0; index < ZCOLL_NR_BATCHES; index++) {
 		int err;
@@ -231,7 +232,7 @@ static void post_batches(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
 }
 
 static bool is_readable(struct zcoll_rdma_conn *conn,
-			const struct zcoll_wish *request)
+			const struct zcoll_rndv_request *request)
 {
 	const struct zcoll_rndv_import *import =
 		&conn->imports[request->handle.rndv_id % ZCOLL_NR_EXPORTS];
@@ -248,7 +249,8 @@ static bool is_readable(struct zcoll_rdma_conn *conn,
 	return false;
 }
 
-static ssize_t advance(struct zcoll_route *vc, const struct zcoll_wish *request,
+static ssize_t advance(struct zcoll_rdma_vc *vc,
+		       const struct zcoll_rndv_request *request,
 		       const void **chunk)
 {
 	struct zcoll_rdma_conn *conn = zcoll_rdma_vc_conn(vc);
@@ -273,8 +275,9 @@ static ssize_t advance(struct zcoll_route *vc, const struct zcoll_wish *request,
 	return (ssize_t)batch->len;
 }
 
-ssize_t zcoll_route_fetch(struct zcoll_route *vc,
-			  const struct zcoll_wish *request, const void **chunk)
+ssize_t zcoll_rdma_vc_get(struct zcoll_rdma_vc *vc,
+			  const struct zcoll_rndv_request *request,
+			  const void **chunk)
 {
 	ssize_t len;
 
@@ -285,14 +288,14 @@ ssize_t zcoll_route_fetch(struct zcoll_route *vc,
 	return len;
 }
 
-void zcoll_route_fetched(struct zcoll_route *vc)
+void zcoll_rdma_vc_get_done(struct zcoll_rdma_vc *vc)
 {
 	zcoll_lock(&zcoll_net.lock);
 	end_get(&vc->get);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
-int zcoll_route_describe(const struct zcoll_route *vc, size_t *reading)
+int zcoll_rdma_vc_describe(const struct zcoll_rdma_vc *vc, size_t *reading)
 {
 	const struct zcoll_get *get = &vc->get;
 	const struct zcoll_rdma_conn *conn;
@@ -317,7 +320,7 @@ find_in_flight(const struct zcoll_get *get)
 	return NULL;
 }
 
-bool zcoll_route_withdraw(struct zcoll_route *vc)
+bool zcoll_rdma_vc_cancel(struct zcoll_rdma_vc *vc)
 {
 	const struct zcoll_read_batch *batch;
 	bool stopped;

@@ -14,25 +14,25 @@
 #include "transport/net/context.h"
 #include "transport/rdma/wire.h"
 
-struct zcoll_route;
-struct zcoll_lien;
+struct zcoll_rdma_vc;
+struct zcoll_rndv_export;
 
 /* @port is that of the rank's listener. Returns NULL without memory. */
-struct zcoll_route *zcoll_route_open(struct zcoll_net_context *net_context,
-				     int rank, int rail, uint16_t port,
-				     bool may_fall_back);
+struct zcoll_rdma_vc *zcoll_rdma_vc_open(struct zcoll_net_context *net_context,
+					 int rank, int rail, uint16_t port,
+					 bool may_fall_back);
 
 /* The VC must have been cancelled, and its exports released. */
-void zcoll_route_close(struct zcoll_route *vc);
+void zcoll_rdma_vc_close(struct zcoll_rdma_vc *vc);
 
 /* Begins to connect, if that is needed. */
-void zcoll_route_connect(struct zcoll_route *vc);
+void zcoll_rdma_vc_connect(struct zcoll_rdma_vc *vc);
 
 /* Returns whether no connection could be made. The VC then never sends anything. */
-bool zcoll_route_fell_back(const struct zcoll_route *vc);
+bool zcoll_rdma_vc_fell_back(const struct zcoll_rdma_vc *vc);
 
 /* The name by which a receiver knows an export. */
-struct zcoll_claim {
+struct zcoll_rndv_handle {
 	uint64_t serial;
 	uint32_t rndv_id;
 };
@@ -41,26 +41,28 @@ struct zcoll_claim {
  * As zcoll_net_context_send(), for a packet. @handle is NULL, or an export to
  * send with it.
  */
-int zcoll_route_send(struct zcoll_route *vc, struct zcoll_frame *frame,
-		     const struct zcoll_buf *buf, size_t offset,
-		     const struct zcoll_claim *handle);
+int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
+		       const struct zcoll_buf *buf, size_t offset,
+		       const struct zcoll_rndv_handle *handle);
 
 /* Starts what has been sent, which may wait for this call. */
-void zcoll_route_flush(struct zcoll_route *vc);
+void zcoll_rdma_vc_flush(struct zcoll_rdma_vc *vc);
 
 /*
  * Makes @buf readable by the peer. @export is NULL at first, and is kept for the
  * next call after -EAGAIN. After another error there is no export, and @buf
  * should be streamed.
  */
-int zcoll_route_lend(struct zcoll_route *vc, const struct zcoll_buf *buf,
-		     struct zcoll_lien **export, struct zcoll_claim *handle);
+int zcoll_rdma_vc_expose(struct zcoll_rdma_vc *vc, const struct zcoll_buf *buf,
+			 struct zcoll_rndv_export **export,
+			 struct zcoll_rndv_handle *handle);
 
 /*
  * Ends an export, once the receiver has replied or the VC is cancelled. The
  * receiver trusts no later read.
  */
-void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export);
+void zcoll_rdma_vc_release(struct zcoll_rdma_vc *vc,
+			   struct zcoll_rndv_export *export);
 
 /**
  * struct zcoll_rndv_request - a request to read the peer's export
@@ -69,8 +71,8 @@ void zcoll_route_reclaim(struct zcoll_route *vc, struct zcoll_lien *export);
  * @buf: the destination; NULL to be handed the bytes in chunks
  * @unit: a chunk's length is a multiple of this
  */
-struct zcoll_wish {
-	struct zcoll_claim handle;
+struct zcoll_rndv_request {
+	struct zcoll_rndv_handle handle;
 	size_t len;
 	const struct zcoll_buf *buf;
 	size_t unit;
@@ -82,23 +84,24 @@ struct zcoll_wish {
  * with nothing read, asks for a stream instead. After -ESTALE no export can be
  * read.
  */
-ssize_t zcoll_route_fetch(struct zcoll_route *vc,
-			  const struct zcoll_wish *request, const void **chunk);
+ssize_t zcoll_rdma_vc_get(struct zcoll_rdma_vc *vc,
+			  const struct zcoll_rndv_request *request,
+			  const void **chunk);
 
 /* Must follow the call that brought an export's last bytes. */
-void zcoll_route_fetched(struct zcoll_route *vc);
+void zcoll_rdma_vc_get_done(struct zcoll_rdma_vc *vc);
 
 /*
  * Returns our number for the connection, or -1 unless it is open. Sets @reading
  * to the length of the oldest read that has not been handed over, if there is
  * one.
  */
-int zcoll_route_describe(const struct zcoll_route *vc, size_t *reading);
+int zcoll_rdma_vc_describe(const struct zcoll_rdma_vc *vc, size_t *reading);
 
 /*
  * Stops reading, and returns whether the device has stopped writing to the
  * buffer. If not, call it again after each wakeup, and periodically without one.
  */
-bool zcoll_route_withdraw(struct zcoll_route *vc);
+bool zcoll_rdma_vc_cancel(struct zcoll_rdma_vc *vc);
 
 #endif /* ZCOLL_TRANSPORT_RDMA_VC_H */

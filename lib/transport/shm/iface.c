@@ -153,7 +153,7 @@ static void shm_flush(struct zcoll_ep *ep)
 	 */
 	fence_full();
 	if (load_relaxed(shm->local_peer.sleepers))
-		zcoll_wakeup_ring(&shm->local_peer.peer->arena->head->wakeup);
+		zcoll_wakeup_wake(&shm->local_peer.peer->arena->head->wakeup);
 }
 
 static uint64_t shm_credit(struct zcoll_ep *ep)

@@ -39,7 +39,7 @@ static struct mock {
 
 static size_t nr_mrs;
 static struct zcoll_net_context *net_context;
-static struct zcoll_route *vc;
+static struct zcoll_rdma_vc *vc;
 static char data[RNDV_BYTES];
 
 static int succeed(void)
@@ -218,18 +218,20 @@ static struct rts good_rts(void)
 	};
 }
 
-static struct zcoll_wish good_request(void)
+static struct zcoll_rndv_request good_request(void)
 {
 	static struct zcoll_buf buf = { data, RNDV_BYTES };
 
-	return (struct zcoll_wish){ { SERIAL, RNDV_ID }, RNDV_BYTES, &buf, 1 };
+	return (struct zcoll_rndv_request){
+		{ SERIAL, RNDV_ID }, RNDV_BYTES, &buf, 1
+	};
 }
 
-static ssize_t get(struct zcoll_wish request)
+static ssize_t get(struct zcoll_rndv_request request)
 {
 	const void *chunk;
 
-	return zcoll_route_fetch(vc, &request, &chunk);
+	return zcoll_rdma_vc_get(vc, &request, &chunk);
 }
 
 static int complete_read(uint64_t guard)
@@ -242,9 +244,9 @@ static void close_vc(void)
 {
 	if (!vc)
 		return;
-	while (!zcoll_route_withdraw(vc))
+	while (!zcoll_rdma_vc_cancel(vc))
 		report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
-	zcoll_route_close(vc);
+	zcoll_rdma_vc_close(vc);
 }
 
 /* A new VC, on a new connection that has had a greeting. */
@@ -253,7 +255,7 @@ static int open_vc(void)
 	const struct greeting greeting = good_greeting();
 
 	close_vc();
-	vc = zcoll_route_open(net_context, 1, 0, 1, false);
+	vc = zcoll_rdma_vc_open(net_context, 1, 0, 1, false);
 	call();
 	return FEED(greeting);
 }
@@ -285,7 +287,7 @@ FIXTURE_SETUP(peer)
 	self->listener = zcoll_inet_listen(0);
 	ASSERT_LE(0, self->listener);
 	ASSERT_EQ(0, zcoll_net_context_open(&net_context));
-	ASSERT_EQ(0, zcoll_fabric_join(BIT(ZCOLL_PATH_RDMA), &port));
+	ASSERT_EQ(0, zcoll_rdma_domain_open(BIT(ZCOLL_PATH_RDMA), &port));
 	ASSERT_TRUE(zcoll_network_parse("127.0.0.1/32", &loopback, &prefix));
 	zcoll_net_context_describe(net_context, &records[0]);
 	records[0].net_addr.addresses[0] = loopback;
@@ -348,7 +350,7 @@ TEST_F(peer, a_bad_message_ends_the_connection)
 	const struct rts rts = good_rts();
 
 	BAD_RTS(message.kind, ZCOLL_MESSAGE_RELEASE + 1);
-	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
+	EXPECT_EQ(EPROTO, zcoll_net_context_rdma_error(net_context, 1, NULL));
 	BAD_RTS(message.kind, ZCOLL_MESSAGE_RELEASE);
 	BAD_RTS(message.credits, 2);
 	BAD_RTS(message.rndv_id, ZCOLL_NR_EXPORTS);
@@ -367,15 +369,15 @@ TEST_F(peer, a_bad_message_ends_the_connection)
 					       ZCOLL_FRAME_PACKET));
 }
 
-#define BAD_REQUEST(field, value)                       \
-	do {                                            \
-		struct zcoll_wish bad = good_request(); \
-                                                        \
-		bad.field = (value);                    \
-		ASSERT_EQ(0, open_vc());                \
-		ASSERT_EQ(0, FEED(rts));                \
-		EXPECT_END(-ESTALE, get(bad));          \
-		EXPECT_EQ(NULL, mock.guard_copy);       \
+#define BAD_REQUEST(field, value)                               \
+	do {                                                    \
+		struct zcoll_rndv_request bad = good_request(); \
+                                                                \
+		bad.field = (value);                            \
+		ASSERT_EQ(0, open_vc());                        \
+		ASSERT_EQ(0, FEED(rts));                        \
+		EXPECT_END(-ESTALE, get(bad));                  \
+		EXPECT_EQ(NULL, mock.guard_copy);               \
 	} while (0)
 
 TEST_F(peer, an_rts_must_match_its_export)
@@ -383,7 +385,7 @@ TEST_F(peer, an_rts_must_match_its_export)
 	const struct rts rts = good_rts();
 
 	BAD_REQUEST(len, RNDV_BYTES + 1);
-	EXPECT_EQ(EPROTO, zcoll_net_context_severed(net_context, 1, NULL));
+	EXPECT_EQ(EPROTO, zcoll_net_context_rdma_error(net_context, 1, NULL));
 	BAD_REQUEST(len, 0);
 	BAD_REQUEST(handle.rndv_id, RNDV_ID + ZCOLL_NR_EXPORTS);
 	BAD_REQUEST(handle.serial, 0);
@@ -403,14 +405,14 @@ TEST_F(peer, an_export_cannot_be_replaced_under_a_read)
 TEST_F(peer, a_read_counts_only_under_its_own_guard)
 {
 	struct rts rts = good_rts();
-	struct zcoll_wish request = good_request();
+	struct zcoll_rndv_request request = good_request();
 
 	ASSERT_EQ(0, open_vc());
 	ASSERT_EQ(0, FEED(rts));
 	ASSERT_EQ(-EAGAIN, get(request));
 	ASSERT_EQ(0, complete_read(SERIAL));
 	ASSERT_EQ(RNDV_BYTES, get(request));
-	zcoll_route_fetched(vc);
+	zcoll_rdma_vc_get_done(vc);
 
 	request.handle.serial = ++rts.message.serial;
 	ASSERT_EQ(0, FEED(rts));
@@ -443,10 +445,10 @@ TEST_F(peer, cancelling_does_not_wait_for_its_read)
 	ASSERT_EQ(0, open_vc());
 	ASSERT_EQ(0, FEED(rts));
 	ASSERT_EQ(-EAGAIN, get(good_request()));
-	zcoll_route_withdraw(vc);
+	zcoll_rdma_vc_cancel(vc);
 	ASSERT_FALSE(mock.halted);
 	ASSERT_EQ(0, complete_read(SERIAL));
-	EXPECT_TRUE(zcoll_route_withdraw(vc));
+	EXPECT_TRUE(zcoll_rdma_vc_cancel(vc));
 	EXPECT_FALSE(mock.halted);
 }
 
@@ -457,8 +459,8 @@ TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 	struct rts rts = good_rts();
 
 	rts.frame.from = 2;
-	vc = zcoll_route_open(net_context, 2, 0, 1, true);
-	zcoll_route_connect(vc);
+	vc = zcoll_rdma_vc_open(net_context, 2, 0, 1, true);
+	zcoll_rdma_vc_connect(vc);
 	ASSERT_EQ(0, report(ZCOLL_DONE_ESTABLISHED, 0, 0));
 	EXPECT_TRUE(vc->peer->net_conn->rdma_open);
 
@@ -469,7 +471,7 @@ TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 	EXPECT_END(ECONNRESET, unlock_and_reap());
 	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 2, 0,
 					       ZCOLL_FRAME_PACKET));
-	EXPECT_FALSE(zcoll_route_fell_back(vc));
+	EXPECT_FALSE(zcoll_rdma_vc_fell_back(vc));
 }
 
 TEST_HARNESS_MAIN

@@ -60,7 +60,7 @@ TEST(a_listener_takes_only_callers_with_its_secret)
 
 	ASSERT_EQ(1, zcoll_inet_own(&us, 1));
 	ASSERT_EQ(0, zcoll_net_context_open(&net_context));
-	ASSERT_EQ(0, zcoll_fabric_join(BIT(ZCOLL_PATH_VERBS), &us.port));
+	ASSERT_EQ(0, zcoll_rdma_domain_open(BIT(ZCOLL_PATH_VERBS), &us.port));
 	memcpy(good.secret, zcoll_net.self.key, sizeof(good.secret));
 
 	EXPECT_REJECTION(secret[0], 1);

@@ -311,14 +311,15 @@ static void module_mr_put(void *region)
 	zcoll_region_put(module.domain, region);
 }
 
-static void module_pin(struct zcoll_hold *pin, const void *ptr, size_t len)
+static void module_pin(struct zcoll_registration *pin, const void *ptr,
+		       size_t len)
 {
-	zcoll_hold_add(module.domain, pin, ptr, len);
+	zcoll_registration_add(module.domain, pin, ptr, len);
 }
 
-static void module_unpin(struct zcoll_hold *pin)
+static void module_unpin(struct zcoll_registration *pin)
 {
-	zcoll_hold_remove(module.domain, pin);
+	zcoll_registration_remove(module.domain, pin);
 }
 
 static uint64_t place_of(const struct zcoll_local *local)
