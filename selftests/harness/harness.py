@@ -55,6 +55,18 @@ def need(program):
         raise Skip(f"{program} is not installed")
 
 
+def mpirun_of(mpi):
+    """Debian's MPIs are installed, and those of version 5 are in the tools' cache."""
+    if not mpi.endswith("5"):
+        need(f"mpirun.{mpi}")
+        return f"mpirun.{mpi}"
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("TOOLS_CACHE") or home / "zcoll")
+    if not (cache / mpi / "ready").exists():
+        raise Skip(f"{mpi} is missing: 'make setup' needs micromamba for it")
+    return cache / mpi / "env/bin/mpirun"
+
+
 def start(*argv, env=None, **options):
     """Start a command in a process group that is killed when the test ends."""
     pipe = subprocess.PIPE

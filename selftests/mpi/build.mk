@@ -52,9 +52,10 @@ $(T)/tools/zcoll/why/job-%: selftests/tools/zcoll/why/mpi_job.c
 
 $(T)/boot/launcher/rank-%: selftests/boot/launcher/rank.c $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
-	mpicc.$* -DWITH_MPI $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
+	$(call mpi_cc,$*,-DWITH_MPI $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $<) \
+		$(TEST_LINK_ZCOLL)
 
 TEST_DEPS += $(addprefix $(MPI_TEST_DIR)/rdma/calls-, \
 		$(filter openmpi mpich5,$(MPI_DEBIAN) $(MPI_NEWER))) \
 	$(addprefix $(T)/tools/zcoll/why/job-,$(MPI_DEBIAN) $(MPI_NEWER)) \
-	$(addprefix $(T)/boot/launcher/rank-,$(MPI_DEBIAN))
+	$(addprefix $(T)/boot/launcher/rank-,$(MPI_DEBIAN) $(filter openmpi5,$(MPI_NEWER)))

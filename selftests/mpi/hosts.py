@@ -12,8 +12,6 @@ sys.path.append(str(HERE.parents[0] / "harness"))
 import harness  # noqa: E402
 
 MPIS = ["openmpi", "mpich", "openmpi5", "mpich5"]
-HOME_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-CACHE = Path(os.environ.get("TOOLS_CACHE") or HOME_CACHE / "zcoll")
 OPEN_MPI = [
     *["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
     *["--mca", "mpi_yield_when_idle", "1", "--mca", "pml", "ob1"],
@@ -31,15 +29,7 @@ def adapter(mpi):
 
 
 def launcher(mpi, btl=None):
-    if mpi.endswith("5"):
-        if not (CACHE / mpi / "ready").exists():
-            raise harness.Skip(
-                f"{mpi} is missing: 'make setup' needs micromamba for it"
-            )
-        mpirun = CACHE / mpi / "env/bin/mpirun"
-    else:
-        mpirun = f"mpirun.{mpi}"
-        harness.need(mpirun)
+    mpirun = harness.mpirun_of(mpi)
     if "openmpi" not in mpi:
         return [mpirun]
     shared = "sm" if mpi.endswith("5") else "vader"

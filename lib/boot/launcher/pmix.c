@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
  * A PMIx client, through libpmix. The library counts its users, so MPI in this
- * process may have it open. If not, it stays open until exit: Open MPI cannot
+ * process may have it open. If not, it stays open until exit: Open MPI 4 cannot
  * start in a process that has closed it, and mpirun fails a job whose ranks
- * never do.
+ * never do. Open MPI 5 cannot start in one that has it open, so under its launcher,
+ * PRRTE, we close it at once.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -36,8 +37,8 @@ static struct {
 	typeof(PMIx_Finalize) *Finalize;
 	typeof(PMIx_Error_string) *Error_string;
 	bool loaded;
-	bool shared;
 	bool after_mpi;
+	bool closes;
 	const char *local_ranks;
 	pmix_proc_t self;
 	pid_t opener;
@@ -231,8 +232,8 @@ static int init(void)
 {
 	if (!zcoll_pmix_available())
 		return zcoll_error(-EOPNOTSUPP, "cannot load " LIBRARY);
-	pmix.shared = pmix.Initialized();
 	pmix.after_mpi = zcoll_mpi_flag("PMPI_Finalized");
+	pmix.closes = pmix.Initialized() || zcoll_getenv("PRTE_LAUNCHED");
 	pmix.local_ranks = zcoll_getenv("SLURM_GTIDS");
 	return CALL(Init, &pmix.self, NULL, 0);
 }
@@ -243,7 +244,7 @@ static int broadcast(int rank, struct zcoll_id *id)
 				   broadcast_by_fence(rank, id);
 
 	pmix.opener = getpid();
-	if (pmix.shared || atexit(finalize))
+	if (pmix.closes || atexit(finalize))
 		finalize();
 	return err;
 }

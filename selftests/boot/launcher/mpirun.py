@@ -25,8 +25,8 @@ LAUNCH = {
 
 
 def mpirun(mpi: str, *argv: str, status: int = 0) -> tuple[str, str]:
-    harness.need(f"mpirun.{mpi}")
-    return harness.run(f"mpirun.{mpi}", *LAUNCH[mpi], "-n", 4, *argv, status=status)
+    command = [harness.mpirun_of(mpi), *LAUNCH[mpi.rstrip("5")]]
+    return harness.run(*command, "-n", 4, *argv, status=status)
 
 
 def steps(mpi: str, words: str) -> None:
@@ -64,6 +64,11 @@ def test_open_mpi_with_mpi_first() -> None:
 
 def test_open_mpi_with_mpi_later() -> None:
     steps("openmpi", MPI_LATER)
+
+
+def test_open_mpi_5_in_each_order() -> None:
+    for words in (NO_MPI, MPI_FIRST, MPI_LATER):
+        steps("openmpi5", words)
 
 
 def test_open_mpi_after_mpi() -> None:
