@@ -4,7 +4,9 @@
 # the path that their source has in selftests/.
 include selftests/tests.mk
 
-GUEST_KERNELS := debug 6.12 newest 6.1 5.10
+# "make test" uses 6.12, and "make test-kernels" the others.
+OTHER_KERNELS := debug newest 6.1 5.10
+GUEST_KERNELS := 6.12 $(OTHER_KERNELS)
 CLUSTER_SHAPES := 2 3 2x2
 ARM64_CC ?= aarch64-linux-gnu-gcc
 CC32 ?= i686-linux-gnu-gcc
@@ -188,13 +190,13 @@ plan = $(call on,$(1),$(call listed,GUEST_TESTS,$(1),$(2))) $(foreach s,$(CLUSTE
 ARM64_TESTS := $(call locate,$(GUEST_TESTS_arm64),$(O)/arm64)
 # A few places run at a time, in this order: the slowest first, so that short
 # ones fill the end.
-GUEST_PLAN = --brief debug $(foreach k,$(GUEST_KERNELS),$(call plan,$(k))) \
-	$(call on,drivers,$(GUEST_DRIVERS)) --on arm64 $(ARM64_TESTS)
+GUEST_PLAN = $(call plan,6.12) $(call on,drivers,$(GUEST_DRIVERS)) --on arm64 $(ARM64_TESTS)
+KERNELS_PLAN = --brief debug $(foreach k,$(OTHER_KERNELS),$(call plan,$(k)))
 RUN_TESTS = BUILD_DIR=$(abspath $(O)) selftests/run $(if $(ONLY),--only '$(ONLY)') \
 	$(ALLOWED_SKIPS:%=--allowed-skips %)
 
 .PHONY: test-programs arm64-programs test test-host test-guest test-apps test-torch \
-	test-packages test-upgrades test-dkms
+	test-kernels test-packages test-upgrades test-dkms
 test-programs: $(KSELFTEST_DIR)/kselftest.h all $(TEST_DEPS) $(call locate,$(NATIVE_NAMES))
 
 arm64-programs: $(KSELFTEST_DIR)/kselftest.h
@@ -212,6 +214,9 @@ test-host: test-programs
 
 test-guest: test-programs arm64-programs
 	@$(RUN_TESTS) $(GUEST_PLAN)
+
+test-kernels: test-programs
+	@$(RUN_TESTS) $(KERNELS_PLAN)
 
 test-apps: all $(MPI_TEST_PROGRAMS)
 	@$(RUN_TESTS) $(call on,host,mpi/apps.py)
