@@ -22,6 +22,16 @@ static inline void zcoll_lock(pthread_mutex_t *lock)
 	pthread_mutex_lock(lock);
 }
 
+static inline bool zcoll_trylock(pthread_mutex_t *lock)
+{
+	store_relaxed(&zcoll_locks_held, zcoll_locks_held + 1);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (!pthread_mutex_trylock(lock))
+		return true;
+	store_relaxed(&zcoll_locks_held, zcoll_locks_held - 1);
+	return false;
+}
+
 static inline void zcoll_unlock(pthread_mutex_t *lock)
 {
 	pthread_mutex_unlock(lock);

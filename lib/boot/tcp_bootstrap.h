@@ -15,6 +15,7 @@
 
 #define ZCOLL_HOST_NAME_SIZE 64
 #define ZCOLL_MAX_RAILS 4
+#define ZCOLL_TRANSPORT_ADDR_BYTES 64
 
 /* An RDMA port that may become a rail. @speed is in Mb/s, and 0 if it is unused. */
 struct zcoll_rdma_candidate {
@@ -37,7 +38,7 @@ struct zcoll_rdma_candidate {
  *               other works
  * @chosen: the addresses are those of ZCOLL_INTERFACES
  * @numa_node: of all the process's CPUs, or -1
- * @rdma_port: where it listens for RDMA on each rail, or 0
+ * @uses_rdma_ports: one of its transports needs those, so they make the best rails
  * @rdma_candidates: for the bootstrap, fastest first
  * @host: for messages
  */
@@ -51,7 +52,7 @@ struct zcoll_net_addr {
 	uint8_t spare_rails;
 	uint16_t chosen;
 	int16_t numa_node;
-	uint16_t rdma_port;
+	uint16_t uses_rdma_ports;
 	struct zcoll_rdma_candidate rdma_candidates[ZCOLL_MAX_RAILS];
 	char host[ZCOLL_HOST_NAME_SIZE];
 };
@@ -62,12 +63,14 @@ struct zcoll_net_addr {
  * @net_context: the id of its end of the communicator
  * @node: equal for ranks that can share a Unix socket
  * @paths: its ZCOLL_PATHS
+ * @transport_addrs: opaque; see zcoll_transport_addr()
  */
 struct zcoll_record {
 	struct zcoll_net_addr net_addr;
 	uint64_t net_context;
 	uint64_t node;
 	uint64_t paths;
+	uint8_t transport_addrs[ZCOLL_TRANSPORT_ADDR_BYTES];
 };
 
 struct zcoll_tcp_bootstrap;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The server (rank 0) and the clients of the Unix bootstrap. */
+/* The first half of the Unix bootstrap: rank 0 gathers the other ranks. */
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,57 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <zcoll/zcoll.h>
-
-#include "base/clock.h"
-#include "base/error.h"
-#include "boot/unix_bootstrap.h"
-#include "boot/socket.h"
-
-#define MAGIC 0x6c6f637aU
-#define SHM_ADDRS_PER_REPLY (ZCOLL_MAX_FDS - 1)
-/* How often a waiting rank checks whether the job needs the TCP bootstrap. */
-#define TCP_CHECK_NS (20 * NSEC_PER_MSEC)
-/*
- * A client sends one of these bytes to switch to TCP, or to acknowledge a
- * reply.
- */
-#define USE_TCP "E"
-#define ACK "A"
-/* Arenas are passed in this many batches, unless a batch would be too short. */
-#define NR_BATCHES 16
-#define SHORTEST_BATCH 4
-/*
- * A batch goes to this many ranks at once. Descriptors in flight count against
- * RLIMIT_NOFILE too, and in a large job there are half as many as ranks.
- */
-#define WINDOW (NR_BATCHES / 2)
-
-/* The first four fields are the same in every version. */
-struct hello {
-	uint32_t magic;
-	uint32_t version;
-	int32_t rank;
-	int32_t size;
-	struct zcoll_shm_addr shm_addr;
-	uint32_t fingerprint;
-	uint32_t paths;
-};
-
-/*
- * A reply's descriptors are the arenas of @shm_addrs, except the receiver's
- * own, and then the domain if @domain_id is set. @error and @text are the same
- * in every version. The receiver acknowledges each reply with ACK, and attaches
- * its arena if the reply had no addresses. Any other byte says that it has
- * timed out.
- */
-struct reply {
-	int32_t error;
-	uint32_t nr_shm_addrs;
-	char text[ZCOLL_MESSAGE_SIZE];
-	uint64_t domain_id;
-	struct zcoll_shm_addr shm_addrs[SHM_ADDRS_PER_REPLY];
-};
+#include "boot/unix_bootstrap_wire.h"
 
 /*
  * Rank 0's state. @polls has the listener, the ranks from 1, and then @pending.
@@ -70,17 +20,6 @@ struct server {
 	int next_pending;
 	int nr_joined;
 };
-
-static int lost(int err, int rank)
-{
-	if (err == -ECONNRESET)
-		return zcoll_error(err, "rank %d died during init", rank);
-	if (err == -ETIMEDOUT)
-		return zcoll_error(err, "timed out waiting for rank %d", rank);
-	return zcoll_error(err, "cannot talk to rank %d: %s%s", rank,
-			   strerror(-err),
-			   err == -EMFILE ? "; raise ulimit -n" : "");
-}
 
 static void send_error(int sock, int err)
 {
@@ -115,14 +54,6 @@ static int check_hello(const struct zcoll_unix_bootstrap *bootstrap,
 		hello->fingerprint,
 		hello->rank < 0 || hello->rank >= bootstrap->identity->size ||
 			has_joined(bootstrap, hello->rank));
-}
-
-/* The deadline, or sooner if the TCP bootstrap must be polled too. */
-static uint64_t next_check(const struct zcoll_unix_bootstrap *bootstrap)
-{
-	if (!bootstrap->identity->uses_tcp)
-		return bootstrap->deadline;
-	return min_size(bootstrap->deadline, awake_ns() + TCP_CHECK_NS);
 }
 
 /* Admits a pending connection as a rank, or closes one that is not zcoll's. */
@@ -241,21 +172,6 @@ static void reject_queued(int listener, int err)
 	}
 }
 
-static struct hello hello_of(const struct zcoll_unix_bootstrap *bootstrap)
-{
-	const struct zcoll_identity *identity = bootstrap->identity;
-
-	return (struct hello){
-		.magic = MAGIC,
-		.version = ZCOLL_PROTOCOL_VERSION,
-		.rank = identity->rank,
-		.size = identity->size,
-		.shm_addr = bootstrap->shm_addrs[identity->rank],
-		.fingerprint = identity->fingerprint,
-		.paths = bootstrap->paths,
-	};
-}
-
 /* The other rank 0 could take our ranks for its own, so it must fail too. */
 static void fail_duplicate_server(const struct zcoll_unix_bootstrap *bootstrap)
 {
@@ -308,289 +224,6 @@ static int run_server(struct zcoll_unix_bootstrap *bootstrap)
 	return err;
 }
 
-static int send_reply(const struct zcoll_unix_bootstrap *bootstrap, int rank,
-		      const struct reply *reply, const struct zcoll_fds *fds)
-{
-	int err = zcoll_socket_send(bootstrap->socks[rank], reply,
-				    sizeof(*reply), fds);
-
-	return err ? lost(err, rank) : 0;
-}
-
-/* If @arena is not NULL, it is set to the arena that comes with the byte. */
-static int await_ack(const struct zcoll_unix_bootstrap *bootstrap, int rank,
-		     int *arena)
-{
-	uint64_t deadline = time_add(max_size(bootstrap->deadline, awake_ns()),
-				     ZCOLL_GRACE_NS);
-	char byte = 0;
-
-	while (byte != *ACK && byte != *USE_TCP) {
-		struct zcoll_fds fds;
-		ssize_t len = zcoll_socket_receive(bootstrap->socks[rank],
-						   &byte, 1, &fds, deadline);
-
-		if (len < 0)
-			return lost((int)len, rank);
-		if (arena && fds.nr && byte == *ACK)
-			*arena = fds.fd[--fds.nr];
-		zcoll_fds_close(&fds);
-	}
-	return byte == *USE_TCP ? -EREMOTE : 0;
-}
-
-/**
- * struct batch - the arenas of consecutive ranks
- * @first: the first rank
- * @nr: number of ranks
- * @arenas: -1 for a rank of this process, for the reason in mem/arena.h
- */
-struct batch {
-	int first, nr;
-	int arenas[SHM_ADDRS_PER_REPLY];
-};
-
-/* close_batch() must follow, whatever the result. */
-static int fetch_batch(const struct zcoll_unix_bootstrap *bootstrap, int first,
-		       int most, struct batch *batch)
-{
-	static const struct reply no_shm_addrs;
-	int err = 0;
-
-	batch->first = first;
-	batch->nr = (int)min_size(most, bootstrap->identity->size - first);
-	memset(batch->arenas, -1, sizeof(batch->arenas));
-	for (int i = !first; !err && i < batch->nr; i++)
-		err = send_reply(bootstrap, first + i, &no_shm_addrs, NULL);
-	for (int i = !first; !err && i < batch->nr; i++)
-		err = await_ack(bootstrap, first + i, &batch->arenas[i]);
-	return err;
-}
-
-static void close_batch(const struct batch *batch)
-{
-	for (int i = 0; i < batch->nr; i++)
-		if (batch->arenas[i] >= 0)
-			close(batch->arenas[i]);
-}
-
-static int send_batch(const struct zcoll_unix_bootstrap *bootstrap, int rank,
-		      const struct batch *batch, uint64_t domain_id,
-		      int domain_fd)
-{
-	struct reply reply = { .nr_shm_addrs = batch->nr };
-	struct zcoll_fds fds = { .nr = 0 };
-
-	for (int i = 0; i < batch->nr; i++) {
-		int fd = batch->arenas[i];
-
-		reply.shm_addrs[i] = bootstrap->shm_addrs[batch->first + i];
-		if (reply.shm_addrs[i].process !=
-		    bootstrap->shm_addrs[rank].process)
-			fds.fd[fds.nr++] = fd < 0 ? bootstrap->arena_fd : fd;
-	}
-	if (domain_fd >= 0 &&
-	    batch->first + batch->nr == bootstrap->identity->size) {
-		reply.domain_id = domain_id;
-		fds.fd[fds.nr++] = domain_fd;
-	}
-	return send_reply(bootstrap, rank, &reply, &fds);
-}
-
-static int share_batch(const struct zcoll_unix_bootstrap *bootstrap,
-		       const struct batch *batch, uint64_t domain_id,
-		       int domain_fd)
-{
-	int size = bootstrap->identity->size, err = 0;
-
-	for (int rank = 1; !err && rank < size + WINDOW; rank++) {
-		if (rank > WINDOW)
-			err = await_ack(bootstrap, rank - WINDOW, NULL);
-		if (!err && rank < size)
-			err = send_batch(bootstrap, rank, batch, domain_id,
-					 domain_fd);
-	}
-	return err;
-}
-
-static int add_peer(const struct zcoll_unix_bootstrap *bootstrap, int rank,
-		    int fd)
-{
-	return bootstrap->add_peer(bootstrap->arg, rank,
-				   &bootstrap->shm_addrs[rank], fd);
-}
-
-/*
- * These ranks have all they need, and see any later failure in our control
- * block.
- */
-static int keep_batch(struct zcoll_unix_bootstrap *bootstrap,
-		      const struct batch *batch)
-{
-	int err = 0;
-
-	for (int i = !batch->first; !err && i < batch->nr; i++) {
-		int rank = batch->first + i;
-
-		zcoll_socket_close(bootstrap->socks[rank]);
-		bootstrap->socks[rank] = -1;
-		err = add_peer(bootstrap, rank, batch->arenas[i]);
-	}
-	return err;
-}
-
-int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *bootstrap,
-			       uint64_t domain_id, int domain_fd)
-{
-	int size = bootstrap->identity->size, err = 0;
-	int most = (int)min_size(max_size(size / NR_BATCHES, SHORTEST_BATCH),
-				 SHM_ADDRS_PER_REPLY);
-	struct batch batch;
-
-	for (int first = 0; !err && first < size; first += most) {
-		err = fetch_batch(bootstrap, first, most, &batch) ?:
-			      share_batch(bootstrap, &batch, domain_id,
-					  domain_fd);
-		close_batch(&batch);
-	}
-	for (int first = 0; !err && first < size; first += most) {
-		err = fetch_batch(bootstrap, first, most, &batch) ?:
-			      keep_batch(bootstrap, &batch);
-		close_batch(&batch);
-	}
-	return err;
-}
-
-/* A client's progress. @next is the first rank whose shm address it lacks. */
-struct client {
-	int next;
-	bool in_server_process;
-	bool done;
-};
-
-static bool is_valid_reply(const struct zcoll_unix_bootstrap *bootstrap,
-			   const struct reply *reply,
-			   const struct zcoll_fds *fds,
-			   const struct client *client)
-{
-	uint64_t self = bootstrap->shm_addrs[bootstrap->identity->rank].process;
-	size_t expected = !!reply->domain_id;
-
-	if (reply->nr_shm_addrs > SHM_ADDRS_PER_REPLY ||
-	    client->next + (int)reply->nr_shm_addrs >
-		    bootstrap->identity->size ||
-	    (reply->domain_id && bootstrap->domain_fd >= 0))
-		return false;
-	for (uint32_t i = 0; i < reply->nr_shm_addrs; i++)
-		expected += reply->shm_addrs[i].process != self;
-	return fds->nr == expected;
-}
-
-/* Takes the domain out of @fds, and leaves the arenas. */
-static int take_reply(struct zcoll_unix_bootstrap *bootstrap,
-		      const struct reply *reply, struct zcoll_fds *fds,
-		      struct client *client)
-{
-	int ours = bootstrap->identity->rank, err = 0;
-	uint64_t self = bootstrap->shm_addrs[ours].process;
-	const struct zcoll_fds arena = {
-		.fd = { bootstrap->arena_fd },
-		.nr = !reply->nr_shm_addrs && !client->in_server_process,
-	};
-	size_t taken = 0;
-
-	/* First, so that rank 0 can go on to the next. */
-	err = zcoll_socket_send(bootstrap->socks[0], ACK, 1, &arena);
-	/*
-	 * If rank 0 has closed the socket, its reason may be the next message.
-	 */
-	if (err && err != -ECONNRESET)
-		return lost(err, 0);
-	client->done = !err && client->next == bootstrap->identity->size;
-	if (reply->domain_id) {
-		bootstrap->domain_id = reply->domain_id;
-		bootstrap->domain_fd = fds->fd[--fds->nr];
-	}
-	err = 0;
-	for (uint32_t i = 0; !err && i < reply->nr_shm_addrs; i++) {
-		int rank = client->next++;
-		int fd = reply->shm_addrs[i].process == self ? -1 :
-							       fds->fd[taken++];
-
-		if (rank == ours)
-			continue;
-		bootstrap->shm_addrs[rank] = reply->shm_addrs[i];
-		err = add_peer(bootstrap, rank, fd);
-	}
-	return err;
-}
-
-static int recv_reply(struct zcoll_unix_bootstrap *bootstrap,
-		      struct client *client)
-{
-	int sock = bootstrap->socks[0];
-	struct reply reply = { 0 };
-	struct zcoll_fds fds;
-	ssize_t len;
-
-	/*
-	 * A rank that is the TCP bootstrap's server must poll that one from
-	 * here.
-	 */
-	while ((len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
-					   next_check(bootstrap))) ==
-		       -ETIMEDOUT &&
-	       awake_ns() < bootstrap->deadline) {
-		if (bootstrap->identity->is_server &&
-		    zcoll_job_uses_tcp(bootstrap->identity)) {
-			zcoll_socket_send(sock, USE_TCP, 1, NULL);
-			return -EREMOTE;
-		}
-	}
-	if (len == -ETIMEDOUT && !zcoll_socket_send(sock, "", 1, NULL))
-		len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
-					   awake_ns() + ZCOLL_GRACE_NS);
-	if (len < 0)
-		return lost((int)len, 0);
-	if (!reply.error && len == sizeof(reply) &&
-	    is_valid_reply(bootstrap, &reply, &fds, client)) {
-		int err = take_reply(bootstrap, &reply, &fds, client);
-
-		zcoll_fds_close(&fds);
-		return err;
-	}
-	zcoll_fds_close(&fds);
-	if (reply.error < 0)
-		return zcoll_error(reply.error, "%.*s",
-				   (int)sizeof(reply.text) - 1, reply.text);
-	return zcoll_error(-EPROTO, "what listens at \"%s\" is not zcoll",
-			   bootstrap->identity->job);
-}
-
-static int run_client(struct zcoll_unix_bootstrap *bootstrap)
-{
-	const struct zcoll_identity *identity = bootstrap->identity;
-	const struct hello hello = hello_of(bootstrap);
-	struct client client = { 0 };
-	int sock = zcoll_socket_connect(identity, bootstrap->deadline);
-	pid_t server_pid = 0;
-	int err;
-
-	if (sock < 0)
-		return sock;
-	bootstrap->socks[0] = sock;
-	zcoll_socket_trusted(sock, &server_pid);
-	client.in_server_process = server_pid == getpid();
-	err = zcoll_socket_send(sock, &hello, sizeof(hello), NULL);
-	/* Rank 0 may have sent a reason before it closed the socket. */
-	if (err && err != -ECONNRESET)
-		return lost(err, 0);
-	err = 0;
-	while (!err && !client.done)
-		err = recv_reply(bootstrap, &client);
-	return err;
-}
-
 int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *bootstrap,
 				const struct zcoll_shm_addr *shm_addr)
 {
@@ -607,7 +240,8 @@ int zcoll_unix_bootstrap_gather(struct zcoll_unix_bootstrap *bootstrap,
 	bootstrap->shm_addrs[identity->rank] = *shm_addr;
 	if (size == 1)
 		return 0;
-	return identity->rank ? run_client(bootstrap) : run_server(bootstrap);
+	return identity->rank ? zcoll_unix_client_run(bootstrap) :
+				run_server(bootstrap);
 }
 
 void zcoll_unix_bootstrap_close(struct zcoll_unix_bootstrap *bootstrap, int err)

@@ -4,7 +4,7 @@
  *
  * The first ranks of the nodes form a ring, and each probes the next on every
  * rail. That finds a node that has lost a rail, and a rail that has split in
- * two. Every rank also knows where its own RDMA connections have been refused.
+ * two. Every rank also knows where its own transports have been refused.
  *
  * The findings are combined by dissemination: in round k, a rank reports all
  * that it knows to the rank 2^k after it. Reports go over every rail, so any
@@ -20,7 +20,7 @@
 
 /*
  * A report has a bit for each lost rail, and from this bit on, one for each
- * rail that refuses RDMA.
+ * rail that refuses a transport.
  */
 #define REFUSED_SHIFT ZCOLL_MAX_RAILS
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The user-space end of a context's ring. The caller serializes calls on a
- * ring.
+ * ring, except that one thread may reap while another adds.
  */
 #ifndef ZCOLL_KDEV_KRING_H
 #define ZCOLL_KDEV_KRING_H
@@ -47,7 +47,8 @@ static inline uint32_t zcoll_kring_room(const struct zcoll_kring *ring)
 {
 	return (uint32_t)min_size(
 		ring->sq_entries - zcoll_kring_queued(ring),
-		ring->cq_entries - (ring->sq_tail - ring->indices->cq_head));
+		ring->cq_entries - (ring->sq_tail -
+				    load_relaxed(&ring->indices->cq_head)));
 }
 
 /* The caller has checked zcoll_kring_room(). */

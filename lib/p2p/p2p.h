@@ -45,7 +45,7 @@ int zcoll_p2p_progress(struct zcoll_p2p *p2p);
 /*
  * Invalidates the buffers that we have exposed, so that no reader trusts them from
  * now on, and ends every transfer with @err, those posted later too. A receive that
- * an RDMA read is still writing for ends in a later call, so repeat this while any
+ * a device is still writing for ends in a later call, so repeat this while any
  * is pending. Returns whether it has done anything.
  */
 bool zcoll_p2p_cancel(struct zcoll_p2p *p2p, int err);

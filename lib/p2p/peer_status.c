@@ -5,7 +5,6 @@
 #include "p2p/peer_status.h"
 #include "core/recorder.h"
 #include "transport/net/context.h"
-#include "transport/transport.h"
 
 /* If @rail is -1, the text names no rail. */
 static const char *format(const struct zcoll_comm *comm, int rank, int rail,
@@ -75,7 +74,8 @@ void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
 static int remote_status(struct zcoll_net_context *net_context, int rank)
 {
 	/* Read this first, since the cause may have arrived along with it. */
-	bool severed = zcoll_net_context_rdma_error(net_context, rank, NULL);
+	bool severed =
+		zcoll_net_context_transport_error(net_context, rank).cause;
 
 	return zcoll_net_context_peer_status(net_context, rank) ?:
 		       severed					? -ENOLINK :
@@ -142,23 +142,21 @@ int zcoll_adopt_failure(struct zcoll_comm *comm)
 	return err ? zcoll_node_fail(comm->node, err, "%s", message) : 0;
 }
 
-static int fail_for_rdma(struct zcoll_comm *comm,
-			 const struct zcoll_op_name *op_name, int rank)
+static int fail_for_transport(struct zcoll_comm *comm,
+			      const struct zcoll_op_name *op_name, int rank)
 {
+	const struct zcoll_transport_error error =
+		zcoll_net_context_transport_error(comm->multinode->net_context,
+						  rank);
 	char name[ZCOLL_RANK_TEXT];
-	const struct zcoll_record *records = comm->multinode->records;
-	const struct zcoll_transport *transport = zcoll_transport_for_failure(
-		&records[comm->rank], &records[rank]);
-	int rail = 0;
-	int cause = zcoll_net_context_rdma_error(comm->multinode->net_context,
-						 rank, &rail);
 
 	return zcoll_node_fail_in(
 		comm->node, op_name, -ECONNRESET,
 		"the %s connection of rank %d to %s has failed: %s",
-		transport->name, comm->rank,
-		format(comm, rank, zcoll_nr_rails(comm) > 1 ? rail : -1, name),
-		transport->explain(cause));
+		error.transport, comm->rank,
+		format(comm, rank, zcoll_nr_rails(comm) > 1 ? error.rail : -1,
+		       name),
+		error.text);
 }
 
 int zcoll_fail_for_peer(struct zcoll_comm *comm,
@@ -173,7 +171,7 @@ int zcoll_fail_for_peer(struct zcoll_comm *comm,
 		return zcoll_node_fail_for_peer_in(comm->node, op_name, rank);
 	status = zcoll_peer_status(comm, rank);
 	if (status == -ENOLINK)
-		return fail_for_rdma(comm, op_name, rank);
+		return fail_for_transport(comm, op_name, rank);
 	zcoll_format_rank(comm, rank, name);
 	if (status == -ESHUTDOWN)
 		return zcoll_node_fail_in(comm->node, op_name, -ECONNRESET,

@@ -57,13 +57,34 @@ int zcoll_transports_check(unsigned int listed)
 	return err;
 }
 
+const void *zcoll_transport_addr(const struct zcoll_transport *transport,
+				 const struct zcoll_record *record)
+{
+	const uint8_t *addr = record->transport_addrs;
+
+	for (int i = 0; zcoll_transports[i] != transport; i++)
+		addr += zcoll_transports[i]->addr_bytes;
+	return addr;
+}
+
 int zcoll_transports_open(unsigned int listed, struct zcoll_record *record)
 {
+	size_t end = 0;
 	int err = 0;
 
-	for (int i = 0; !err && i < zcoll_nr_transports; i++)
-		if (zcoll_transports[i]->open)
-			err = zcoll_transports[i]->open(listed, record);
+	for (int i = 0; !err && i < zcoll_nr_transports; i++) {
+		const struct zcoll_transport *transport = zcoll_transports[i];
+		uint8_t *addr = record->transport_addrs + end;
+
+		end += transport->addr_bytes;
+		if (end > sizeof(record->transport_addrs))
+			return zcoll_error(
+				-E2BIG,
+				"a record has no room for the address of transport %s",
+				transport->name);
+		if (transport->open)
+			err = transport->open(listed, record, addr);
+	}
 	return err;
 }
 
@@ -93,7 +114,7 @@ static int check_peers(const struct zcoll_record *records, int size, int rank)
 		    !(ours & used_by(&records[other])))
 			return zcoll_error(
 				-EOPNOTSUPP,
-				"the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no RDMA path to rank %d on %s",
+				"the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no other path to rank %d on %s",
 				rank, records[rank].net_addr.host, other,
 				records[other].net_addr.host);
 	return 0;
@@ -125,20 +146,4 @@ zcoll_transport_for_memory(const struct zcoll_record *record)
 		    uses(record, zcoll_transports[i]))
 			return zcoll_transports[i];
 	return NULL;
-}
-
-const struct zcoll_transport *
-zcoll_transport_for_failure(const struct zcoll_record *a,
-			    const struct zcoll_record *b)
-{
-	const struct zcoll_transport *found = NULL;
-
-	for (int i = 0; i < zcoll_nr_transports; i++) {
-		if (!zcoll_transports[i]->explain)
-			continue;
-		found = zcoll_transports[i];
-		if (uses(a, found) && uses(b, found))
-			break;
-	}
-	return found;
 }

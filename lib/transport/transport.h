@@ -20,15 +20,15 @@
  *
  * A rank that has nothing to do sleeps, so a transport must wake it when a packet
  * arrives or there is room to send again. Packets that are delivered to the net
- * context do that already: see net_endpoint.h. A transport with a queue of its own
- * needs a thread that watches it, and calls zcoll_wakeup_wake() on the wakeup in
- * the head of the arena that zcoll_arena_get() gives. Failure detection and shrink
- * run over lib/transport/net, whatever carries the data.
+ * context do that already: see net_endpoint.h. A transport with connections and
+ * queues of its own registers to be polled, and to wake sleepers: see
+ * net/attachment.h. Failure detection and shrink run over lib/transport/net,
+ * whatever carries the data.
  *
  * A transport may count its bytes under an existing path. To have a name in
  * ZCOLL_PATHS and "zcoll info", it also needs a value in enum zcoll_path, a string
  * in base/names.c, and @paths and @probe below. To publish an address at start-up,
- * it needs a field in &struct zcoll_record, which is a new wire version.
+ * it sets @addr_bytes and @open.
  */
 #ifndef ZCOLL_TRANSPORT_TRANSPORT_H
 #define ZCOLL_TRANSPORT_TRANSPORT_H
@@ -133,6 +133,8 @@ struct zcoll_ep_params {
  * struct zcoll_transport - one way to move packets between two ranks
  * @name: for error messages
  * @paths: a bit for each &enum zcoll_path that it provides
+ * @addr_bytes: the length of the address that it publishes, which nothing else
+ *              reads; all transports share ZCOLL_TRANSPORT_ADDR_BYTES
  * @intra_node: it joins the ranks of a node, each to itself too; otherwise it
  *              joins ranks on different nodes
  * @subscribes: its endpoints call zcoll_net_context_subscribe() when they are first
@@ -142,13 +144,11 @@ struct zcoll_ep_params {
  * @probe: reports whether one of @paths could be used here
  * @check: fails, saying why, if ZCOLL_PATHS has @listed a path that cannot be used
  * @open: called when a job turns out to span nodes, once there is a net context.
- *        Puts our address in @record. Fails only for a path that is @listed. It
- *        is called for each such job, and has no counterpart: RDMA closes through
- *        a hook that lib/transport/net calls when its last context goes.
+ *        Puts our address in @addr, which is in @record. Fails only for a path that
+ *        is @listed. It is called for each such job, and has no counterpart: see
+ *        &zcoll_net_ops.close.
  * @enabled: whether the rank that published @record uses this transport. Two nodes
  *           are joined only if both ranks do. NULL means that every rank does.
- * @explain: words the errno @cause, with which this transport has told the net
- *           context that a connection has failed; "it" is the peer
  *
  * @mem_register: keeps a buffer registered, and returns whether it does
  * @mem_deregister: undoes a @mem_register that returned true
@@ -229,12 +229,13 @@ struct zcoll_transport {
 	/* Process */
 	void (*probe)(enum zcoll_path path, struct zcoll_path_info *info);
 	int (*check)(unsigned int listed);
-	int (*open)(unsigned int listed, struct zcoll_record *record);
+	int (*open)(unsigned int listed, struct zcoll_record *record,
+		    void *addr);
 	bool (*enabled)(const struct zcoll_record *record);
-	const char *(*explain)(int cause);
 
 	const char *name;
 	unsigned int paths;
+	size_t addr_bytes;
 	bool intra_node;
 	bool subscribes;
 };
@@ -247,6 +248,10 @@ extern const int zcoll_nr_transports;
 bool zcoll_transport_reaches(const struct zcoll_transport *transport,
 			     const struct zcoll_transport_setup *setup,
 			     int rank);
+
+/* The address of @transport in @record. It is unaligned, and 0 until it is opened. */
+const void *zcoll_transport_addr(const struct zcoll_transport *transport,
+				 const struct zcoll_record *record);
 
 /* Each of these three calls the operation of that name where it applies. */
 void zcoll_transports_probe(enum zcoll_path path, struct zcoll_path_info *info);
@@ -262,13 +267,5 @@ int zcoll_transports_check_job(const struct zcoll_record *records, int size);
 /* The transport with which the rank of @record registers buffers, or NULL. */
 const struct zcoll_transport *
 zcoll_transport_for_memory(const struct zcoll_record *record);
-
-/*
- * The transport to ask when the net context says that a connection between two
- * ranks has failed. It has an explain operation.
- */
-const struct zcoll_transport *
-zcoll_transport_for_failure(const struct zcoll_record *a,
-			    const struct zcoll_record *b);
 
 #endif /* ZCOLL_TRANSPORT_TRANSPORT_H */

@@ -66,7 +66,7 @@ TEST(only_equals_are_offered)
 static struct zcoll_record node_with(int node, const uint32_t speeds[3])
 {
 	struct zcoll_record record = {
-		.net_addr = { .numa_node = -1, .rdma_port = 1 },
+		.net_addr = { .numa_node = -1, .uses_rdma_ports = 1 },
 		.node = node,
 	};
 

@@ -224,7 +224,7 @@ void zcoll_rails_find_candidates(struct zcoll_net_addr *net_addr,
 	else
 		take_alike(&sel);
 	write_candidates(&sel, net_addr);
-	if (!list && net_addr->rdma_port) {
+	if (!list && net_addr->uses_rdma_ports) {
 		zcoll_rdma_ports_find(all, nr);
 		take_rdma_ports(&sel, net_addr);
 	}

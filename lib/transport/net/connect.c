@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
-#include "boot/unix_bootstrap.h"
+#include "boot/bootstrap.h"
 #include "boot/socket.h"
 #include "transport/net/connection.h"
 
@@ -180,13 +180,15 @@ struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, int rail)
 	conn = calloc(1, sizeof(*conn));
 	if (!conn)
 		return NULL;
-	conn->handler.ready = attempt_ready;
+	conn->handler =
+		(struct zcoll_handler){ &zcoll_net.lock, attempt_ready };
 	conn->net_addr.id = id;
 	conn->rail = rail;
 	conn->sock = -1;
 	pthread_mutex_init(&conn->lock, NULL);
 	list_init(&conn->peer_rails);
 	list_init(&conn->deferred);
+	list_init(&conn->attachments);
 	store_release(&zcoll_net.only_conn,
 		      list_empty(&zcoll_net.conns) ? conn : NULL);
 	list_add_tail(&zcoll_net.conns, &conn->link);
@@ -324,7 +326,8 @@ void zcoll_net_accept(struct zcoll_handler *unused)
 			(zcoll_net.next_pending + 1) % ZCOLL_MAX_PENDING;
 		zcoll_pending_conn_close(pending);
 		*pending = (struct zcoll_pending_conn){
-			.handler.ready = pending_ready, .sock = sock
+			.handler = { &zcoll_net.lock, pending_ready },
+			.sock = sock
 		};
 		if (watch(zcoll_net.control_epoll, EPOLL_CTL_ADD, sock, EPOLLIN,
 			  &pending->handler))

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The TCP connections and the process's network state, for this folder and for
- * RDMA.
+ * the transports that attach to it.
  *
  * The locks, outermost first:
  *
  *   a communicator's
- *   start_lock        starting and stopping (net.c)
- *   zcoll_net.lock    set-up, teardown, control frames, and all RDMA state
- *   conn->lock        one connection's stream, packet queues and credits
+ *   zcoll_net.start_lock  starting and stopping
+ *   a transport's own, if it calls the functions here while it holds them
+ *   zcoll_net.lock        set-up, teardown and control frames
+ *   conn->lock            one connection's stream, packet queues and credits
  *   the one for sockets (boot/socket.c)
  *
  * A thread holds at most one conn->lock. That lock is enough to send and receive
@@ -33,14 +34,21 @@
 
 #define ZCOLL_MAX_PENDING 64
 #define ZCOLL_MAX_SPARES 8
+#define ZCOLL_MAX_NET_OPS 4
+/* A payload of at least this size is read straight into a spare buffer. */
+#define ZCOLL_LARGE_BYTES (32 * KIB)
 /* The longest time between two rails showing that a process has gone. */
 #define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
 
 struct zcoll_net_context;
-struct zcoll_rdma_peer;
+struct zcoll_net_ops;
 
-/* The network thread's epoll events point to these. */
+/*
+ * The network thread's epoll events point to these. It calls @ready, if that is
+ * set, with @lock held and no other.
+ */
 struct zcoll_handler {
+	pthread_mutex_t *lock;
 	void (*ready)(struct zcoll_handler *handler);
 };
 
@@ -72,9 +80,7 @@ enum zcoll_net_conn_state {
  * @cause: the errno with which it last closed
  * @closed_at: when it last closed
  * @final: the process has left the network, or cannot be talked to
- * @rdma_peer: RDMA's state for the same process and rail
- * @rdma_open: RDMA is connected to the process too
- * @rdma_refused: RDMA has given up connecting
+ * @attachments: what other transports have for the same process and rail
  * @lock: guards the fields below it
  * @peer_rails: those of bound contexts that use it, most recently used first
  * @backlog: bytes that the socket has not yet taken
@@ -114,9 +120,7 @@ struct zcoll_net_conn {
 	int cause;
 	uint64_t closed_at;
 	bool final;
-	struct zcoll_rdma_peer *rdma_peer;
-	bool rdma_open;
-	bool rdma_refused;
+	struct list attachments;
 
 	pthread_mutex_t lock;
 	struct list peer_rails;
@@ -135,26 +139,6 @@ struct zcoll_net_conn {
 	bool error_is_final;
 };
 
-/**
- * struct zcoll_net_poll_hooks - progress for a transport that does not use the
- * sockets
- * @poll: as zcoll_net_poll(), with no system call unless there is work
- * @arm: as zcoll_net_arm(); returns whether something has arrived already
- * @tick: is called periodically, before a poll; @now is by awake_ns()
- * @on_control: takes a ZCOLL_FRAME_RDMA_CONTROL; a poll follows
- * @has_unsent: returns whether stopping now could lose a packet
- * @close: networking is stopping, or this is a forked child
- */
-struct zcoll_net_poll_hooks {
-	bool (*poll)(bool by_caller);
-	bool (*arm)(void);
-	void (*tick)(uint64_t now);
-	void (*on_control)(struct zcoll_net_conn *conn,
-			   const struct zcoll_frame *frame);
-	bool (*has_unsent)(void);
-	void (*close)(bool in_child);
-};
-
 /* An accepted socket whose greeting has not yet arrived. */
 struct zcoll_pending_conn {
 	struct zcoll_handler handler;
@@ -165,8 +149,11 @@ struct zcoll_pending_conn {
 
 /**
  * struct zcoll_net - the process's network state
+ * @start_lock: guards starting, stopping, and the fields down to @nr_ops
+ * @users: the number of net contexts
+ * @ops: those of the transports that are open
+ * @nr_ops: how many; the store releases the new entry
  * @lock: guards the fields down to @contexts
- * @users: the number of net contexts; it changes under an outer lock too
  * @self: our address, without an IP address, which depends on who asks
  * @arena: holds the wakeup on which this process's threads sleep
  * @listener: the listening socket
@@ -179,19 +166,22 @@ struct zcoll_pending_conn {
  * @next_pending: the index of the oldest
  * @contexts: all net contexts, most recently used first
  * @only_conn: the connection, while there is exactly one
- * @hooks: RDMA's, or NULL
  * @nr_tcp_contexts: how many contexts may receive packets by TCP
  * @nr_blocked: how many connections wait for room
  * @polled: a caller has polled them since the network thread last did
  * @armed: their next event wakes the network thread
  *
  * The fields from @self to @data_epoll are constant while there are @users.
- * @only_conn, @hooks and @nr_tcp_contexts change under @lock, and are also read
- * without it. The last three are atomic.
+ * @only_conn and @nr_tcp_contexts change under @lock. They, @users and @ops are
+ * also read without a lock. The last three are atomic.
  */
 struct zcoll_net {
-	pthread_mutex_t lock;
+	pthread_mutex_t start_lock;
 	size_t users;
+	const struct zcoll_net_ops *ops[ZCOLL_MAX_NET_OPS];
+	int nr_ops;
+
+	pthread_mutex_t lock;
 	struct zcoll_net_addr self;
 	struct zcoll_arena *arena;
 	int listener, control_epoll, data_epoll;
@@ -202,7 +192,6 @@ struct zcoll_net {
 	struct list contexts;
 
 	struct zcoll_net_conn *only_conn;
-	const struct zcoll_net_poll_hooks *hooks;
 	size_t nr_tcp_contexts;
 
 	size_t nr_blocked;
@@ -227,10 +216,15 @@ void zcoll_net_put(void);
 /* Wakes this process's sleeping threads. The lock may be held or not. */
 void zcoll_net_wake(void);
 
-/* Sets the @events of @fd at which the network thread calls @handler and polls. */
+/*
+ * Sets the @events of @fd at which the network thread calls @handler and polls.
+ * These two need no lock.
+ */
 int zcoll_net_add_fd(int fd, uint32_t events, struct zcoll_handler *handler);
 void zcoll_net_del_fd(int fd);
-void zcoll_handle_nothing(struct zcoll_handler *handler);
+
+/* Gives a ZCOLL_FRAME_TRANSPORT, and its buffer, to the transport that it names. */
+void zcoll_net_on_control(struct zcoll_rx_buffer *rx);
 
 /* connect.c */
 
@@ -270,6 +264,12 @@ bool zcoll_net_conn_write(struct zcoll_net_conn *conn,
 			  const struct zcoll_frame *frame,
 			  const struct zcoll_buf *buf, size_t offset);
 
+/*
+ * Takes ownership of a frame that has come from @rx->conn's process by another
+ * transport. Takes only that connection's lock, and returns as the above does.
+ */
+bool zcoll_net_conn_deliver(struct zcoll_rx_buffer *rx);
+
 /* Takes zcoll_net.lock, and does what has been deferred. Neither lock may be held. */
 void zcoll_net_conn_run_deferred(struct zcoll_net_conn *conn);
 
@@ -288,7 +288,13 @@ bool zcoll_net_conn_has_input(struct zcoll_net_conn *conn);
 /* Returns whether it is open, and has bytes that are not yet acknowledged. */
 bool zcoll_net_conn_has_unsent(const struct zcoll_net_conn *conn);
 
-/* The rest of stream.c needs no lock. */
+/* buffer.c needs no lock. */
+
+/* Takes a buffer out of an array of ZCOLL_MAX_SPARES, or returns NULL. */
+void *zcoll_spare_take(void **spares);
+
+/* Returns false if the array is full. */
+bool zcoll_spare_put(void **spares, void *buffer);
 
 /* Allocates a buffer for @bytes of payload. Returns NULL without memory. */
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes);
@@ -297,7 +303,7 @@ void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx);
 /* Frees the spare buffers. For when networking stops. */
 void zcoll_rx_spares_free(void);
 
-/* context.c */
+/* Of net contexts */
 
 /*
  * Acts on a packet or a credit for a bound context, and takes ownership of its
@@ -321,14 +327,5 @@ zcoll_net_context_control(const struct zcoll_net_context *net_context,
 /* Addresses a frame about to be sent, and counts it if it is a packet. Needs no lock. */
 void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 			       struct zcoll_frame *frame);
-
-/*
- * Records that RDMA cannot reach @rank on the rail of @conn. A second call may
- * replace ECONNRESET with a better cause.
- */
-void zcoll_net_context_set_rdma_error(struct zcoll_net_context *net_context,
-				      int rank,
-				      const struct zcoll_net_conn *conn,
-				      int cause);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONNECTION_H */

@@ -53,12 +53,21 @@ int zcoll_net_context_connect_error(struct zcoll_net_context *net_context,
 int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context,
 				int rank);
 
-/*
- * Returns the errno with which the RDMA connection to @rank has failed, or 0.
- * After a failure it also sets @rail, unless that is NULL.
+/**
+ * struct zcoll_transport_error - how a transport's own connection has failed
+ * @cause: the errno; if it is 0, none has failed, and the rest is not set
+ * @rail: the rail of that connection
+ * @transport: the transport's name
+ * @text: @cause in words, where "it" is the peer
  */
-int zcoll_net_context_rdma_error(const struct zcoll_net_context *net_context,
-				 int rank, int *rail);
+struct zcoll_transport_error {
+	int cause, rail;
+	const char *transport, *text;
+};
+
+struct zcoll_transport_error
+zcoll_net_context_transport_error(const struct zcoll_net_context *net_context,
+				  int rank);
 
 /* Connects to @rank and subscribes, so that its status will be known. */
 void zcoll_net_context_subscribe(struct zcoll_net_context *net_context,
@@ -126,7 +135,7 @@ struct zcoll_rail_status {
 struct zcoll_rail_status
 zcoll_net_context_rail_status(struct zcoll_net_context *net_context, int rank);
 
-/* Returns a bit for each rail on which RDMA cannot connect to some rank. */
+/* Returns a bit for each rail on which a transport cannot connect to some rank. */
 unsigned int
 zcoll_net_context_refused_rails(struct zcoll_net_context *net_context);
 

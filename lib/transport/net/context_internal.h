@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The state of a net context, for context.c and failover.c. Everything here needs
+ * The state of a net context, for the files of this folder. Everything here needs
  * zcoll_net.lock, unless it says otherwise. connection.h has the lock order.
  */
 #ifndef ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H
 #define ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H
 
 #include "base/error.h"
+#include "transport/net/attachment.h"
 #include "transport/net/context.h"
-#include "transport/net/connection.h"
 
 /*
- * The delay before an RDMA reset is reported, since its cause may still arrive
+ * The delay before a transport's reset is reported, since its cause may still arrive
  * by TCP. Also the time that a process has to accept a new connection after its
  * end of the old one was closed.
  */
@@ -61,12 +61,13 @@ struct peer_rail {
  * @shrink_check_at: when to check that a shrink message has been acknowledged,
  *                   or 0
  * @status: what it has sent during the rail check
- * @rdma_error: the errno with which RDMA to it has failed, or 0
- * @rdma_error_rail: the rail on which that happened
- * @rdma_error_at: when @rdma_error is reported; a better cause may arrive until
+ * @error: the errno with which an attachment to it has failed, or 0
+ * @error_ops: those of that attachment
+ * @error_rail: the rail on which that happened
+ * @error_at: when @error is reported; a better cause may arrive until
  *                 then
  *
- * @sent and @received are atomic. @subscribed, @left and @rdma_error are also read
+ * @sent and @received are atomic. @subscribed, @left and @error are also read
  * without the lock, to find out whether it is needed.
  */
 struct net_peer {
@@ -78,8 +79,9 @@ struct net_peer {
 	struct list shrink_msgs;
 	uint64_t shrink_sent, shrink_received, shrink_check_at;
 	struct zcoll_rail_status status;
-	int rdma_error, rdma_error_rail;
-	uint64_t rdma_error_at;
+	int error, error_rail;
+	const struct zcoll_net_ops *error_ops;
+	uint64_t error_at;
 };
 
 /* It is set once. The store to @error releases @message. */
@@ -136,6 +138,16 @@ void zcoll_net_peer_send(struct zcoll_net_context *net_context, int rank,
 /* Does nothing unless we have failed. */
 void zcoll_net_peer_send_failure(struct zcoll_net_context *net_context,
 				 int rank, unsigned int rails);
+
+void zcoll_net_peer_send_left(struct zcoll_net_context *net_context, int rank);
+
+/* Returns the rail on which @peer uses @conn, or -1. */
+int zcoll_net_peer_rail_of(const struct net_peer *peer,
+			   const struct zcoll_net_conn *conn);
+
+/* Takes ownership of a packet or a credit. Needs only the connection's lock. */
+void zcoll_peer_rail_take(struct peer_rail *peer_rail,
+			  struct zcoll_rx_buffer *rx);
 
 void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank);
 

@@ -79,7 +79,8 @@ zcoll_net_context_refused_rails(struct zcoll_net_context *net_context)
 		if (rank == net_context->rank)
 			continue;
 		for (int rail = -1; next_rail(net_context->rails, &rail);)
-			if (rails[rail].conn->rdma_refused)
+			if (zcoll_net_conn_has(rails[rail].conn,
+					       ZCOLL_ATTACHMENT_REFUSED))
 				refused |= BIT(rail);
 	}
 	zcoll_unlock(&zcoll_net.lock);

@@ -13,34 +13,46 @@
 #include "base/thread.h"
 #include "topo/numa.h"
 #include "boot/socket.h"
-#include "transport/net/connection.h"
+#include "transport/net/attachment.h"
 
 #define MAX_EVENTS 32
 /* How long a process that makes no call may take to answer a peer. */
 #define TICK_MS 50
 #define LINGER_NS (2 * NSEC_PER_SEC)
 
-struct zcoll_net zcoll_net = { .lock = PTHREAD_MUTEX_INITIALIZER };
+struct zcoll_net zcoll_net = { .start_lock = PTHREAD_MUTEX_INITIALIZER,
+			       .lock = PTHREAD_MUTEX_INITIALIZER };
 
-/*
- * Guards starting, stopping and the two variables below. Taken before
- * zcoll_net.lock.
- */
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+/* zcoll_net.start_lock guards these two. */
 static pthread_t thread;
 static int stop_fd;
 
-void zcoll_handle_nothing(struct zcoll_handler *handler)
+static struct zcoll_handler on_accept = { &zcoll_net.lock, zcoll_net_accept };
+static struct zcoll_handler on_data, on_stop;
+
+static int nr_ops(void)
 {
-	(void)handler;
+	return load_acquire(&zcoll_net.nr_ops);
 }
 
-static struct zcoll_handler on_accept = { zcoll_net_accept };
-static struct zcoll_handler on_data = { zcoll_handle_nothing };
-static struct zcoll_handler on_stop = { zcoll_handle_nothing };
+void zcoll_net_register(const struct zcoll_net_ops *ops)
+{
+	zcoll_net.ops[zcoll_net.nr_ops] = ops;
+	store_release(&zcoll_net.nr_ops, zcoll_net.nr_ops + 1);
+}
 
-/* @poll is zcoll_net_conn_progress() under the lock, or else zcoll_net_conn_poll(). */
-static bool poll_open(bool (*poll)(struct zcoll_net_conn *conn))
+void zcoll_net_on_control(struct zcoll_rx_buffer *rx)
+{
+	for (int i = 0; i < nr_ops(); i++) {
+		if (zcoll_net.ops[i]->path == rx->frame.word) {
+			zcoll_net.ops[i]->on_control(rx);
+			return;
+		}
+	}
+	zcoll_rx_buffer_free(rx);
+}
+
+static bool poll_open(void)
 {
 	struct zcoll_net_conn *only = load_acquire(&zcoll_net.only_conn);
 	struct epoll_event events[MAX_EVENTS];
@@ -49,10 +61,10 @@ static bool poll_open(bool (*poll)(struct zcoll_net_conn *conn))
 
 	/* With one connection, epoll would only add a system call. */
 	if (only)
-		return poll(only);
+		return zcoll_net_conn_poll(only);
 	nr = epoll_wait(zcoll_net.data_epoll, events, MAX_EVENTS, 0);
 	for (int i = 0; i < nr; i++)
-		moved |= poll(events[i].data.ptr);
+		moved |= zcoll_net_conn_poll(events[i].data.ptr);
 	return moved;
 }
 
@@ -62,15 +74,18 @@ void zcoll_net_wake(void)
 	zcoll_wakeup_wake(&zcoll_net.arena->head->wakeup);
 }
 
-static bool poll_hooks(bool by_caller)
+static bool poll_transports(bool by_caller)
 {
-	return zcoll_net.hooks && zcoll_net.hooks->poll(by_caller);
+	bool moved = false;
+
+	for (int i = 0; i < nr_ops(); i++)
+		moved |= zcoll_net.ops[i]->poll(by_caller);
+	return moved;
 }
 
 static bool callers_poll_sockets(void)
 {
-	return !load_relaxed(&zcoll_net.hooks) ||
-	       load_relaxed(&zcoll_net.nr_tcp_contexts);
+	return !nr_ops() || load_relaxed(&zcoll_net.nr_tcp_contexts);
 }
 
 bool zcoll_net_poll(void)
@@ -78,15 +93,11 @@ bool zcoll_net_poll(void)
 	bool moved = false;
 
 	if (callers_poll_sockets()) {
-		moved = poll_open(zcoll_net_conn_poll);
+		moved = poll_open();
 		if (!load_relaxed(&zcoll_net.polled))
 			store_relaxed(&zcoll_net.polled, true);
 	}
-	if (load_relaxed(&zcoll_net.hooks)) {
-		zcoll_lock(&zcoll_net.lock);
-		moved |= poll_hooks(true);
-		zcoll_unlock(&zcoll_net.lock);
-	}
+	moved |= poll_transports(true);
 	/* What arrived may be for a thread that sleeps. */
 	if (moved)
 		zcoll_net_wake();
@@ -138,13 +149,13 @@ void zcoll_net_arm(void)
 {
 	if (!load_relaxed(&zcoll_net.users))
 		return;
-	zcoll_lock(&zcoll_net.lock);
-	if (zcoll_net.users) {
+	zcoll_lock(&zcoll_net.start_lock);
+	if (zcoll_net.users)
 		arm();
-		if (zcoll_net.hooks && zcoll_net.hooks->arm())
+	for (int i = 0; i < nr_ops(); i++)
+		if (zcoll_net.ops[i]->arm())
 			zcoll_net_wake();
-	}
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_net.start_lock);
 }
 
 void zcoll_net_hand_over(void)
@@ -157,30 +168,27 @@ static void tick(uint64_t now)
 {
 	struct zcoll_net_conn *conn;
 
+	zcoll_lock(&zcoll_net.lock);
 	list_for_each(conn, &zcoll_net.conns, link)
 		zcoll_net_conn_retry(conn, now);
 	if (zcoll_net.accept_failed)
 		zcoll_net_accept(&on_accept);
-	if (zcoll_net.hooks)
-		zcoll_net.hooks->tick(now);
+	zcoll_unlock(&zcoll_net.lock);
+	for (int i = 0; i < nr_ops(); i++)
+		zcoll_net.ops[i]->tick(now);
 }
 
-/* Runs the handlers of @events, and any tick. Returns whether the hooks had work. */
-static bool run_control(const struct epoll_event *events, int nr, bool tick_due)
+static void run_handlers(const struct epoll_event *events, int nr)
 {
-	bool moved;
-
-	zcoll_lock(&zcoll_net.lock);
 	for (int i = 0; i < nr; i++) {
 		struct zcoll_handler *handler = events[i].data.ptr;
 
+		if (!handler->ready)
+			continue;
+		zcoll_lock(handler->lock);
 		handler->ready(handler);
+		zcoll_unlock(handler->lock);
 	}
-	if (tick_due)
-		tick(awake_ns());
-	moved = poll_hooks(false);
-	zcoll_unlock(&zcoll_net.lock);
-	return moved;
 }
 
 static bool has_event(const struct epoll_event *events, int nr,
@@ -203,18 +211,19 @@ static void *net_thread(void *unused)
 		int nr = epoll_wait(zcoll_net.control_epoll, events, MAX_EVENTS,
 				    TICK_MS);
 		bool data = has_event(events, nr, &on_data);
-		bool moved = nr > 0, tick_due = awake_ns() >= next_tick, polled;
+		bool moved = nr > 0, polled;
 
 		stopping = has_event(events, nr, &on_stop);
 		if (data)
 			disarm();
 		if (data || !load_relaxed(&zcoll_net.armed))
-			moved |= poll_open(zcoll_net_conn_poll);
-		if (tick_due)
+			moved |= poll_open();
+		run_handlers(events, nr);
+		if (awake_ns() >= next_tick) {
 			next_tick = awake_ns() + TICK_MS * NSEC_PER_MSEC;
-		if (nr > (int)data || tick_due ||
-		    load_relaxed(&zcoll_net.hooks))
-			moved |= run_control(events, nr, tick_due);
+			tick(awake_ns());
+		}
+		moved |= poll_transports(false);
 		polled = __atomic_exchange_n(&zcoll_net.polled, false,
 					     __ATOMIC_SEQ_CST);
 		/* With no poller at work, keep a backlog or a burst moving. */
@@ -228,11 +237,11 @@ static void *net_thread(void *unused)
 	return NULL;
 }
 
-static void close_hooks(bool in_child)
+static void close_transports(bool in_child)
 {
-	if (zcoll_net.hooks)
-		zcoll_net.hooks->close(in_child);
-	store_relaxed(&zcoll_net.hooks, NULL);
+	for (int i = 0; i < nr_ops(); i++)
+		zcoll_net.ops[i]->close(in_child);
+	store_relaxed(&zcoll_net.nr_ops, 0);
 }
 
 static void close_descriptors(void)
@@ -246,7 +255,7 @@ static void release(void)
 {
 	struct zcoll_net_conn *conn, *next;
 
-	close_hooks(false);
+	close_transports(false);
 	list_for_each_safe(conn, next, &zcoll_net.conns, link) {
 		zcoll_net_conn_abort(conn, 0);
 		pthread_mutex_destroy(&conn->lock);
@@ -313,14 +322,21 @@ static int start(void)
 	return err;
 }
 
+/* Needs zcoll_net.start_lock. exit() calls it too. */
 static bool has_unsent(void)
 {
 	struct zcoll_net_conn *conn;
 
+	if (!zcoll_lock_at_exit(&zcoll_net.lock))
+		return false;
 	list_for_each(conn, &zcoll_net.conns, link)
 		if (zcoll_net_conn_has_unsent(conn))
+			break;
+	zcoll_unlock(&zcoll_net.lock);
+	for (int i = 0; !conn && i < nr_ops(); i++)
+		if (zcoll_net.ops[i]->has_unsent())
 			return true;
-	return zcoll_net.hooks && zcoll_net.hooks->has_unsent();
+	return conn;
 }
 
 /* Closing a socket with unread input resets it, and drops what it has not sent. */
@@ -330,9 +346,9 @@ static void linger(void)
 	uint64_t deadline = awake_ns() + LINGER_NS;
 
 	while (has_unsent() && awake_ns() < deadline) {
-		bool moved = poll_open(zcoll_net_conn_progress);
+		bool moved = poll_open();
 
-		if (!poll_hooks(true) && !moved)
+		if (!poll_transports(true) && !moved)
 			nanosleep(&nap, NULL);
 	}
 }
@@ -348,65 +364,61 @@ void zcoll_net_linger(void)
 	uint64_t deadline = awake_ns() + LINGER_NS;
 
 	while (load_relaxed(&zcoll_net.users) && awake_ns() < deadline &&
-	       zcoll_lock_at_exit(&zcoll_net.lock)) {
+	       zcoll_lock_at_exit(&zcoll_net.start_lock)) {
 		bool unsent = zcoll_net.users && has_unsent();
 
 		if (unsent)
 			hand_over();
-		zcoll_unlock(&zcoll_net.lock);
+		zcoll_unlock(&zcoll_net.start_lock);
 		if (!unsent)
 			break;
 		nanosleep(&nap, NULL);
 	}
 }
 
-static void count_user(int change)
-{
-	zcoll_lock(&zcoll_net.lock);
-	store_relaxed(&zcoll_net.users, zcoll_net.users + change);
-	if (!zcoll_net.users)
-		linger();
-	zcoll_unlock(&zcoll_net.lock);
-}
-
 int zcoll_net_get(void)
 {
 	int err;
 
-	zcoll_lock(&start_lock);
+	zcoll_lock(&zcoll_net.start_lock);
 	err = zcoll_net.users ? 0 : start();
 	if (!err)
-		count_user(1);
-	zcoll_unlock(&start_lock);
+		store_relaxed(&zcoll_net.users, zcoll_net.users + 1);
+	zcoll_unlock(&zcoll_net.start_lock);
 	return err;
 }
 
 void zcoll_net_put(void)
 {
-	zcoll_lock(&start_lock);
-	count_user(-1);
+	zcoll_lock(&zcoll_net.start_lock);
+	store_relaxed(&zcoll_net.users, zcoll_net.users - 1);
 	if (!zcoll_net.users) {
+		linger();
 		eventfd_write(stop_fd, 1);
 		pthread_join(thread, NULL);
 		release();
 	}
-	zcoll_unlock(&start_lock);
+	zcoll_unlock(&zcoll_net.start_lock);
 }
 
 void zcoll_net_before_fork(void)
 {
-	zcoll_lock(&start_lock);
+	zcoll_lock(&zcoll_net.start_lock);
+	for (int i = 0; i < nr_ops(); i++)
+		zcoll_lock(zcoll_net.ops[i]->lock);
 	zcoll_lock(&zcoll_net.lock);
 }
 
 /* The epoll sets are shared with the parent, so the child must not edit them. */
 void zcoll_net_after_fork(bool in_child)
 {
+	zcoll_unlock(&zcoll_net.lock);
+	for (int i = 0; i < nr_ops(); i++)
+		zcoll_unlock(zcoll_net.ops[i]->lock);
 	if (in_child && zcoll_net.users) {
-		close_hooks(true);
+		close_transports(true);
 		close_descriptors();
 		zcoll_net.users = 0;
 	}
-	zcoll_unlock(&zcoll_net.lock);
-	zcoll_unlock(&start_lock);
+	zcoll_unlock(&zcoll_net.start_lock);
 }

@@ -4,7 +4,7 @@
  * has at most one TCP connection to each other process on each rail, made on
  * first use and shared by all communicators. Threads that wait poll the
  * connections. The network thread accepts connections, and polls while no other
- * thread does. While all packets go by RDMA, it alone reads the sockets.
+ * thread does. While no packets go by TCP, it alone reads the sockets.
  */
 #ifndef ZCOLL_TRANSPORT_NET_NET_H
 #define ZCOLL_TRANSPORT_NET_NET_H

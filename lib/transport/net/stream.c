@@ -8,76 +8,10 @@
 
 #include "base/error.h"
 #include "base/lock.h"
-#include "transport/net/context.h"
 #include "transport/net/connection.h"
 
 #define MAX_IOVECS 64
-/* A payload of at least this size is read straight into a spare buffer. */
-#define LARGE_BYTES (32 * KIB)
-
 #define SCRATCH_BYTES (64 * KIB)
-
-/*
- * Free buffers: receive buffers of the largest size, and scratch buffers for
- * reading several frames at once. Each entry is NULL or a buffer, and is changed
- * atomically, so the arrays need no lock and are valid in a forked child. Taking
- * from the top and filling from the bottom reuses the warmest buffer.
- */
-static void *spare_rx[ZCOLL_MAX_SPARES], *spare_scratch[ZCOLL_MAX_SPARES];
-
-static void *take_spare(void **spares)
-{
-	void *buffer = NULL;
-
-	for (int i = ZCOLL_MAX_SPARES - 1; i >= 0 && !buffer; i--)
-		if (load_relaxed(&spares[i]))
-			buffer = __atomic_exchange_n(&spares[i], NULL,
-						     __ATOMIC_ACQUIRE);
-	return buffer;
-}
-
-static void put_spare(void **spares, void *buffer)
-{
-	for (int i = 0; i < ZCOLL_MAX_SPARES; i++) {
-		void *old = load_relaxed(&spares[i]);
-
-		if (!old && __atomic_compare_exchange_n(
-				    &spares[i], &old, buffer, false,
-				    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-			return;
-	}
-	free(buffer);
-}
-
-void zcoll_rx_spares_free(void)
-{
-	void *buffer;
-
-	while ((buffer = take_spare(spare_rx) ?: take_spare(spare_scratch)))
-		free(buffer);
-}
-
-struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes)
-{
-	bool large = bytes >= LARGE_BYTES;
-	size_t room = large ? ZCOLL_MAX_FRAME_BYTES :
-			      round_up(bytes, CACHE_LINE);
-	struct zcoll_rx_buffer *rx = large ? take_spare(spare_rx) : NULL;
-
-	if (!rx)
-		rx = aligned_alloc(CACHE_LINE, sizeof(*rx) + room);
-	if (rx)
-		rx->room = room;
-	return rx;
-}
-
-void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx)
-{
-	if (rx && rx->room == ZCOLL_MAX_FRAME_BYTES)
-		put_spare(spare_rx, rx);
-	else
-		free(rx);
-}
 
 void zcoll_net_conn_discard(struct zcoll_net_conn *conn)
 {
@@ -242,6 +176,28 @@ static void begin_payload(struct zcoll_net_conn *conn)
 		defer_error(conn, ENOMEM, true);
 }
 
+static void take_or_defer(struct zcoll_rx_buffer *rx)
+{
+	struct zcoll_net_conn *conn = rx->conn;
+
+	if (conn->deferring || !zcoll_net_context_take_data(rx)) {
+		conn->deferring = true;
+		list_add_tail(&conn->deferred, &rx->link);
+	}
+}
+
+bool zcoll_net_conn_deliver(struct zcoll_rx_buffer *rx)
+{
+	struct zcoll_net_conn *conn = rx->conn;
+	bool taken;
+
+	zcoll_lock(&conn->lock);
+	take_or_defer(rx);
+	taken = !conn->deferring;
+	zcoll_unlock(&conn->lock);
+	return taken;
+}
+
 /* Accounts for @len bytes that have been put where next_room() said. */
 static void advance(struct zcoll_net_conn *conn, size_t len)
 {
@@ -257,10 +213,7 @@ static void advance(struct zcoll_net_conn *conn, size_t len)
 	rx->frame = conn->head;
 	conn->incoming = NULL;
 	conn->got = 0;
-	if (conn->deferring || !zcoll_net_context_take_data(rx)) {
-		conn->deferring = true;
-		list_add_tail(&conn->deferred, &rx->link);
-	}
+	take_or_defer(rx);
 }
 
 /* Makes one system call, which fills next_room() and then any @scratch. */
@@ -268,7 +221,7 @@ static bool receive(struct zcoll_net_conn *conn, char *scratch)
 {
 	char *place;
 	size_t len = next_room(conn, &place);
-	bool bulk = conn->incoming && conn->head.bytes >= LARGE_BYTES;
+	bool bulk = conn->incoming && conn->head.bytes >= ZCOLL_LARGE_BYTES;
 	struct iovec iov[] = {
 		{ place, len },
 		/* One large frame is likely followed by another. */
@@ -295,19 +248,6 @@ static bool receive(struct zcoll_net_conn *conn, char *scratch)
 		advance(conn, len);
 	}
 	return true;
-}
-
-int zcoll_net_context_socket(const struct zcoll_net_context *net_context,
-			     int rank, int rail)
-{
-	struct zcoll_net_conn *conn =
-		zcoll_net_context_conn(net_context, rank, rail);
-	int sock;
-
-	zcoll_lock(&conn->lock);
-	sock = conn->state == ZCOLL_NET_CONN_OPEN ? conn->sock : -1;
-	zcoll_unlock(&conn->lock);
-	return sock;
 }
 
 bool zcoll_net_conn_has_input(struct zcoll_net_conn *conn)
@@ -344,12 +284,12 @@ static bool transfer(struct zcoll_net_conn *conn, bool *deferring)
 
 	zcoll_lock(&conn->lock);
 	if (conn->state == ZCOLL_NET_CONN_OPEN && !conn->error) {
-		char *scratch = take_spare(spare_scratch) ?:
-							    malloc(SCRATCH_BYTES);
+		struct zcoll_rx_buffer *scratch =
+			zcoll_rx_buffer_new(SCRATCH_BYTES);
 
 		moved = send_backlog(conn);
-		moved |= receive(conn, scratch);
-		put_spare(spare_scratch, scratch);
+		moved |= receive(conn, scratch ? scratch->payload : NULL);
+		zcoll_rx_buffer_free(scratch);
 	}
 	*deferring = conn->deferring;
 	zcoll_unlock(&conn->lock);
@@ -388,9 +328,6 @@ void zcoll_net_conn_run_deferred(struct zcoll_net_conn *conn)
 {
 	zcoll_lock(&zcoll_net.lock);
 	dispatch_deferred(conn);
-	/* The poll that follows on_control() must come before the unlock. */
-	if (zcoll_net.hooks)
-		zcoll_net.hooks->poll(false);
 	zcoll_unlock(&zcoll_net.lock);
 }
 

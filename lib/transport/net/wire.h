@@ -33,7 +33,7 @@ enum zcoll_frame_kind {
 	ZCOLL_FRAME_FAILED, /* @word is the errno, and the payload a message */
 	ZCOLL_FRAME_LEFT, /* @word counts the packets sent, on all rails */
 	ZCOLL_FRAME_SHRINK, /* between survivors; @word counts them from 1 */
-	ZCOLL_FRAME_RDMA_CONTROL, /* for the process's hooks, not for a context */
+	ZCOLL_FRAME_TRANSPORT, /* for no context, but the transport of path @word */
 	ZCOLL_FRAME_PROBE, /* shows that its rail works */
 	ZCOLL_FRAME_REPORT, /* @word says which rails do not */
 	ZCOLL_NR_FRAME_KINDS,

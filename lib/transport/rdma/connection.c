@@ -73,7 +73,7 @@ struct zcoll_rdma_conn *zcoll_rdma_conn_create(uint64_t caller)
 	conn->caller = caller;
 	conn->deadline = awake_ns() + OPEN_NS;
 	conn->credits = ZCOLL_NR_SLOTS;
-	list_add_tail(&zcoll_rdma_domain.active, &conn->link);
+	list_add_tail(&zcoll_rdma_domain.conns, &conn->link);
 	zcoll_rdma_notify();
 	return conn;
 }
@@ -90,35 +90,56 @@ struct zcoll_qp *zcoll_qp_accept(uint64_t caller)
 /* A flushed queue always shows as ECONNRESET, so a later cause says more. */
 void zcoll_rdma_conn_fail(struct zcoll_rdma_conn *conn, int cause)
 {
-	if (!conn->cause) {
-		list_del(&conn->link);
-		list_add_tail(&zcoll_rdma_domain.failed, &conn->link);
-	}
-	if (!conn->cause || (conn->cause == ECONNRESET && cause != ECANCELED))
-		conn->cause = cause;
+	int old = zcoll_rdma_conn_failed(conn);
+
+	while ((!old || (old == ECONNRESET && cause != ECANCELED)) &&
+	       !__atomic_compare_exchange_n(&conn->cause, &old, cause, false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		continue;
+	if (!old)
+		store_release(&zcoll_rdma_domain.must_reap, true);
+}
+
+/* A connection that has no peer yet is known only to the domain. */
+static void lock_conn(const struct zcoll_rdma_conn *conn)
+{
+	if (conn->peer)
+		zcoll_lock(&conn->peer->lock);
+}
+
+static void unlock_conn(const struct zcoll_rdma_conn *conn)
+{
+	if (conn->peer)
+		zcoll_unlock(&conn->peer->lock);
 }
 
 void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn)
 {
 	const struct zcoll_provider *provider = zcoll_rdma_domain.provider;
 
+	/* After this no other thread posts work. */
+	lock_conn(conn);
 	zcoll_rdma_conn_fail(conn, ECANCELED);
+	unlock_conn(conn);
 	if (conn->qp.state) {
 		provider->halt(&conn->qp);
 		provider->poll();
 	}
+	lock_conn(conn);
 	zcoll_rndv_exports_end(conn);
 	zcoll_rndv_imports_end(conn);
+	if (conn->peer) {
+		conn->peer->conn = NULL;
+		__atomic_fetch_and(&conn->peer->attachment.flags,
+				   ~ZCOLL_ATTACHMENT_OPEN, __ATOMIC_RELEASE);
+	}
+	unlock_conn(conn);
 	if (conn->mr)
 		provider->mr_put(conn->mr);
 	if (conn->qp.state)
 		provider->destroy(&conn->qp);
 	if (conn->area)
 		munmap(conn->area, sizeof(*conn->area));
-	if (conn->peer) {
-		conn->peer->conn = NULL;
-		conn->peer->net_conn->rdma_open = false;
-	}
 	table.places[place_of(conn->qp.id)] = NULL;
 	list_del(&conn->link);
 	free(conn);
@@ -128,7 +149,7 @@ static void init_area(struct zcoll_rdma_conn *conn)
 {
 	void *area;
 
-	if (conn->area || conn->cause)
+	if (conn->area || zcoll_rdma_conn_failed(conn))
 		return;
 	area = mmap(NULL, sizeof(*conn->area), PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -158,6 +179,7 @@ void zcoll_qp_report(uint64_t wr_id, int result)
 		zcoll_rdma_conn_fail(conn, -result);
 		return;
 	}
+	lock_conn(conn);
 	switch (zcoll_wr_id_kind(wr_id)) {
 	case ZCOLL_DONE_ESTABLISHED:
 		conn->established = true;
@@ -167,7 +189,7 @@ void zcoll_qp_report(uint64_t wr_id, int result)
 		init_area(conn);
 		break;
 	case ZCOLL_DONE_SENT:
-		conn->sending &= ~BIT(index);
+		store_relaxed(&conn->sending, conn->sending & ~BIT(index));
 		break;
 	case ZCOLL_DONE_RECEIVED:
 		/*
@@ -185,4 +207,11 @@ void zcoll_qp_report(uint64_t wr_id, int result)
 		break;
 	}
 	zcoll_rdma_conn_progress(conn);
+	unlock_conn(conn);
+	if (zcoll_rdma_conn_is_open(conn) && !zcoll_rdma_conn_failed(conn))
+		conn->peer->refusal = 0;
+	if (conn->deferred) {
+		conn->deferred = false;
+		zcoll_net_conn_run_deferred(conn->peer->attachment.conn);
+	}
 }

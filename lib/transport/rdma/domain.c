@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* Opening and closing the RDMA domain, and its hooks for polling and sleeping. */
+/* Opening and closing the RDMA domain, and its operations for polling and sleeping. */
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/lock.h"
 #include "transport/rdma/internal.h"
 #include "transport/rdma/domain.h"
 
 /* After so many completions with no thread asleep, notification is turned off. */
 #define BUSY_COMPLETIONS 64
 
+pthread_mutex_t zcoll_rdma_domain_lock = PTHREAD_MUTEX_INITIALIZER;
 struct zcoll_rdma_domain zcoll_rdma_domain;
 
 /* In order of preference. */
@@ -37,29 +37,55 @@ void zcoll_rdma_notify(void)
 }
 
 /* A doorbell that fails is rung again at the next poll. */
-static bool reap_and_submit(void)
+static void submit(void)
 {
-	bool reaped = zcoll_rdma_reap_failed();
-
-	if (zcoll_rdma_domain.unsubmitted &&
-	    !zcoll_rdma_domain.provider->submit())
-		store_relaxed(&zcoll_rdma_domain.unsubmitted, false);
-	return reaped;
+	if (load_relaxed(&zcoll_rdma_domain.unsubmitted) &&
+	    __atomic_exchange_n(&zcoll_rdma_domain.unsubmitted, false,
+				__ATOMIC_ACQUIRE) &&
+	    zcoll_rdma_domain.provider->submit())
+		zcoll_rdma_posted();
 }
 
 void zcoll_rdma_unlock(void)
 {
-	bool reaped = reap_and_submit();
+	bool reaped = zcoll_rdma_reap();
 
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_rdma_domain_lock);
+	submit();
 	if (reaped)
 		zcoll_net_wake();
 }
 
+void zcoll_rdma_flush(void)
+{
+	if (unlikely(load_relaxed(&zcoll_rdma_domain.must_reap))) {
+		zcoll_rdma_lock();
+		zcoll_rdma_unlock();
+	} else {
+		submit();
+	}
+}
+
+void zcoll_rdma_peer_unlock(struct zcoll_rdma_peer *peer)
+{
+	zcoll_unlock(&peer->lock);
+	zcoll_rdma_flush();
+}
+
+/*
+ * A thread that is polling wakes the sleepers if it finds anything. The network
+ * thread waits for it, since the event that woke it may be for a later completion.
+ */
 static bool poll_domain(bool by_caller)
 {
-	int nr = zcoll_rdma_domain.provider->poll();
+	bool reaped;
+	int nr;
 
+	if (!by_caller)
+		zcoll_rdma_lock();
+	else if (!zcoll_trylock(&zcoll_rdma_domain_lock))
+		return false;
+	nr = zcoll_rdma_domain.provider->poll();
 	poll_state.polled |= by_caller;
 	if (poll_state.polled)
 		poll_state.busy += nr;
@@ -68,28 +94,35 @@ static bool poll_domain(bool by_caller)
 		zcoll_rdma_domain.provider->notify(false);
 		poll_state.notify = false;
 	}
-	return reap_and_submit() || nr;
+	reaped = zcoll_rdma_reap();
+	zcoll_rdma_unlock();
+	return reaped || nr;
 }
 
 /* A completion that came before notification was on wakes nobody. */
 static bool arm(void)
 {
-	bool was_notify = poll_state.notify;
+	bool was_notify;
 
+	zcoll_rdma_lock();
+	was_notify = poll_state.notify;
 	zcoll_rdma_notify();
+	zcoll_rdma_unlock();
 	return !was_notify && poll_domain(false);
 }
 
 static void tick(uint64_t now)
 {
-	struct zcoll_rdma_conn *conn, *next;
+	struct zcoll_rdma_conn *conn;
 
+	zcoll_rdma_lock();
 	if (!poll_state.polled)
 		zcoll_rdma_notify();
 	poll_state.polled = false;
 	if (zcoll_rdma_domain.provider->expire)
 		zcoll_rdma_domain.provider->expire(now);
-	list_for_each_safe(conn, next, &zcoll_rdma_domain.active, link) {
+	zcoll_lock(&zcoll_net.lock);
+	list_for_each(conn, &zcoll_rdma_domain.conns, link) {
 		const struct zcoll_net_conn *control =
 			conn->peer ? conn->peer->control : NULL;
 
@@ -99,46 +132,53 @@ static void tick(uint64_t now)
 			 now > control->closed_at + ZCOLL_SKEW_NS)
 			zcoll_rdma_conn_fail(conn, ECONNRESET);
 	}
+	zcoll_unlock(&zcoll_net.lock);
+	zcoll_rdma_unlock();
 }
 
 static bool has_unsent(void)
 {
 	const struct zcoll_rdma_conn *conn;
 
-	list_for_each(conn, &zcoll_rdma_domain.active, link)
-		if (conn->sending)
-			return true;
-	return false;
+	if (!zcoll_lock_at_exit(&zcoll_rdma_domain_lock))
+		return false;
+	list_for_each(conn, &zcoll_rdma_domain.conns, link)
+		if (load_relaxed(&conn->sending) &&
+		    !zcoll_rdma_conn_failed(conn))
+			break;
+	zcoll_unlock(&zcoll_rdma_domain_lock);
+	return conn;
 }
 
+/* No other thread uses the domain any more. */
 static void close_domain(bool in_child)
 {
-	struct zcoll_net_conn *net_conn;
 	struct zcoll_rdma_conn *conn;
 
 	if (in_child) {
 		zcoll_rdma_domain.provider->after_fork();
 	} else {
-		while ((conn = list_first(&zcoll_rdma_domain.active, struct zcoll_rdma_conn, link) ?:
-				       list_first(&zcoll_rdma_domain.failed,
-						  struct zcoll_rdma_conn,
-						  link)))
+		while ((conn = list_first(&zcoll_rdma_domain.conns,
+					  struct zcoll_rdma_conn, link)))
 			zcoll_rdma_conn_destroy(conn);
 		zcoll_rdma_domain.provider->close();
-		list_for_each(net_conn, &zcoll_net.conns, link)
-			free(net_conn->rdma_peer);
+		zcoll_rdma_peers_free();
 	}
 	zcoll_scratch_forget(in_child);
 	zcoll_rdma_conns_reset();
 	zcoll_rdma_domain.provider = NULL;
 }
 
-static const struct zcoll_net_poll_hooks hooks = {
+const struct zcoll_net_ops zcoll_rdma_net_ops = {
+	.name = "RDMA",
+	.path = ZCOLL_PATH_RDMA,
+	.lock = &zcoll_rdma_domain_lock,
 	.poll = poll_domain,
 	.arm = arm,
 	.tick = tick,
 	.on_control = zcoll_rdma_on_control,
 	.has_unsent = has_unsent,
+	.explain = zcoll_rdma_strerror,
 	.close = close_domain,
 };
 
@@ -168,15 +208,15 @@ static int open_provider(const struct zcoll_provider *provider)
 	int port;
 
 	zcoll_rdma_domain = (struct zcoll_rdma_domain){ .provider = provider };
-	list_init(&zcoll_rdma_domain.active);
-	list_init(&zcoll_rdma_domain.failed);
+	list_init(&zcoll_rdma_domain.conns);
+	list_init(&zcoll_rdma_domain.controls);
 	port = provider->open(zcoll_net.self.key);
 	if (port < 0) {
 		zcoll_rdma_domain.provider = NULL;
 		return port;
 	}
 	zcoll_rdma_domain.port = port;
-	store_relaxed(&zcoll_net.hooks, &hooks);
+	zcoll_net_register(&zcoll_rdma_net_ops);
 	poll_state = (struct poll_state){ 0 };
 	zcoll_rdma_notify();
 	return 0;
@@ -205,7 +245,8 @@ int zcoll_rdma_domain_open(unsigned int listed, uint16_t *port)
 	*port = 0;
 	if (err)
 		return err;
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&zcoll_net.start_lock);
+	zcoll_rdma_lock();
 	for (size_t i = 0; !*port && i < ARRAY_SIZE(providers); i++) {
 		if (listed && !(listed & BIT(providers[i]->path)))
 			continue;
@@ -214,7 +255,8 @@ int zcoll_rdma_domain_open(unsigned int listed, uint16_t *port)
 		else if (listed)
 			err = refuse(providers[i]->path);
 	}
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&zcoll_rdma_domain_lock);
+	zcoll_unlock(&zcoll_net.start_lock);
 	return *port ? 0 : err;
 }
 
@@ -228,17 +270,13 @@ bool zcoll_rdma_domain_pin(struct zcoll_registration *pin, const void *ptr,
 {
 	if (!len || !zcoll_rdma_domain.provider->pin)
 		return false;
-	zcoll_lock(&zcoll_net.lock);
 	zcoll_rdma_domain.provider->pin(pin, ptr, len);
-	zcoll_unlock(&zcoll_net.lock);
 	return true;
 }
 
 void zcoll_rdma_domain_unpin(struct zcoll_registration *pin)
 {
-	zcoll_lock(&zcoll_net.lock);
 	zcoll_rdma_domain.provider->unpin(pin);
-	zcoll_unlock(&zcoll_net.lock);
 }
 
 const char *zcoll_rdma_strerror(int cause)

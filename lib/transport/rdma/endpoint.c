@@ -29,6 +29,18 @@ struct rdma_ep {
 	uint64_t *staged;
 };
 
+extern const struct zcoll_transport zcoll_rdma_transport;
+
+/* Our address is the port that we listen at on every rail. */
+static uint16_t port_of(const struct zcoll_record *record)
+{
+	uint16_t port;
+
+	memcpy(&port, zcoll_transport_addr(&zcoll_rdma_transport, record),
+	       sizeof(port));
+	return port;
+}
+
 static struct rdma_ep *rdma_of(struct zcoll_ep *ep)
 {
 	return container_of(ep, struct rdma_ep, net.ep);
@@ -91,7 +103,7 @@ static void rdma_pop(struct zcoll_ep *ep)
 
 static void rdma_flush(struct zcoll_ep *ep)
 {
-	zcoll_rdma_vc_flush(rdma_of(ep)->vc);
+	zcoll_rdma_flush();
 	zcoll_net_ep_flush(ep);
 }
 
@@ -167,10 +179,10 @@ static int rdma_ep_create(const struct zcoll_ep_params *params,
 
 	if (!rdma)
 		return zcoll_no_memory();
-	rdma->vc = zcoll_rdma_vc_open(
-		setup->net_context, params->rank, params->rail,
-		setup->records[params->rank].net_addr.rdma_port,
-		params->has_fallback);
+	rdma->vc = zcoll_rdma_vc_open(setup->net_context, params->rank,
+				      params->rail,
+				      port_of(&setup->records[params->rank]),
+				      params->has_fallback);
 	if (!rdma->vc) {
 		free(rdma);
 		return zcoll_no_memory();
@@ -197,26 +209,32 @@ static struct zcoll_ep_info rdma_describe(struct zcoll_ep *ep)
 	return info;
 }
 
-static int rdma_open(unsigned int listed, struct zcoll_record *record)
+static int rdma_open(unsigned int listed, struct zcoll_record *record,
+		     void *addr)
 {
-	return zcoll_rdma_domain_open(listed, &record->net_addr.rdma_port);
+	uint16_t port;
+	int err = zcoll_rdma_domain_open(listed, &port);
+
+	memcpy(addr, &port, sizeof(port));
+	record->net_addr.uses_rdma_ports |= !!port;
+	return err;
 }
 
 static bool rdma_enabled(const struct zcoll_record *record)
 {
-	return record->net_addr.rdma_port;
+	return port_of(record);
 }
 
 const struct zcoll_transport zcoll_rdma_transport = {
 	.name = "RDMA",
 	.paths = BIT(ZCOLL_PATH_RDMA) | BIT(ZCOLL_PATH_VERBS),
+	.addr_bytes = sizeof(uint16_t),
 	.subscribes = true,
 
 	.probe = zcoll_rdma_probe_path,
 	.check = zcoll_rdma_domain_check,
 	.open = rdma_open,
 	.enabled = rdma_enabled,
-	.explain = zcoll_rdma_strerror,
 
 	.mem_register = zcoll_rdma_domain_pin,
 	.mem_deregister = zcoll_rdma_domain_unpin,

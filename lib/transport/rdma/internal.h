@@ -1,13 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The state of the protocol in wire.h. Everything here needs zcoll_net.lock.
+ * The state of the protocol in wire.h. It has two kinds of lock:
  *
- * A connection that fails is only marked. zcoll_rdma_reap_failed() ends it
- * before the lock is released, but never from within a provider's call.
+ *   zcoll_rdma_domain_lock  the completion queue, and making and ending connections
+ *   zcoll_net.lock
+ *   peer->lock              one connection's messages and rendezvous
+ *   a TCP connection's, and the provider's
+ *
+ * Sending, exposing and getting need only the peer's. A poll holds the domain's,
+ * and takes the peer's for each completion.
+ *
+ * A connection that fails is only marked. It is ended under the domain's lock,
+ * before the call that found the failure returns, but never from within a
+ * provider's call.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_INTERNAL_H
 #define ZCOLL_TRANSPORT_RDMA_INTERNAL_H
 
+#include "base/lock.h"
+#include "transport/net/attachment.h"
 #include "transport/rdma/provider.h"
 #include "transport/rdma/vc.h"
 
@@ -65,15 +76,16 @@ struct zcoll_read_batch {
 /**
  * struct zcoll_rdma_conn - an RDMA connection
  * @qp: the provider's view
- * @link: in the domain's list of active or of failed connections
+ * @link: in the domain's list
  * @peer: NULL until the greeting of an accepted connection has arrived
  * @caller: the id of the process that connected to us; 0 if we connect
  * @deadline: by when it must be open
  * @established: the provider has reported that it is
  * @greeting_sent: we have sent our greeting
  * @greeting_received: the other side's has arrived
- * @cause: the errno of its failure, or 0
+ * @cause: the errno of its failure, or 0; atomic
  * @refused: the other side has given up connecting on this rail
+ * @deferred: a frame that it has delivered waits for zcoll_net.lock
  * @area: NULL until receives are posted
  * @mr: the registration of @area
  * @sending: a bit for each of the send slots that is in use
@@ -86,6 +98,9 @@ struct zcoll_read_batch {
  * @exports: ours, by id
  * @imports: the other side's exports, by id
  * @batches: those in flight; NULL where an index is free
+ *
+ * The domain's lock guards the fields above @area, and the peer's lock the rest.
+ * The two for the greetings change under both.
  */
 struct zcoll_rdma_conn {
 	struct zcoll_qp qp;
@@ -95,7 +110,7 @@ struct zcoll_rdma_conn {
 	uint64_t deadline;
 	bool established, greeting_sent, greeting_received;
 	int cause;
-	bool refused;
+	bool refused, deferred;
 
 	struct zcoll_area *area;
 	void *mr;
@@ -113,8 +128,9 @@ struct zcoll_rdma_conn {
 
 /**
  * struct zcoll_rdma_peer - another process, on one rail
- * @net_conn: the TCP connection to that process on that rail
- * @control: the one for control messages, on a rail that its latest VC knew to
+ * @attachment: leads to the TCP connection to that process on that rail
+ * @lock: see above
+ * @control: the TCP connection for control messages, on a rail that its latest VC knew to
  *           work
  * @port: of its listener; 0 until there has been a VC
  * @conn: the RDMA connection, in any state, or NULL
@@ -122,9 +138,13 @@ struct zcoll_rdma_conn {
  * @wanted: we are to connect as soon as we can
  * @refusal: the errno of a last attempt that is not worth repeating, or 0
  * @vcs: all its virtual connections
+ *
+ * The domain's lock guards these. @conn changes under @lock as well.
  */
 struct zcoll_rdma_peer {
-	struct zcoll_net_conn *net_conn, *control;
+	struct zcoll_attachment attachment;
+	pthread_mutex_t lock;
+	struct zcoll_net_conn *control;
 	uint16_t port;
 	struct zcoll_rdma_conn *conn;
 	uint64_t attempt;
@@ -155,7 +175,10 @@ struct zcoll_get {
 	size_t begun, taken;
 };
 
-/* @fell_back is also read without the lock. */
+/*
+ * @fell_back and @failed change under the domain's lock, and are also read without
+ * it. The peer's lock guards @cancelled and @get.
+ */
 struct zcoll_rdma_vc {
 	struct list link;
 	struct zcoll_rdma_peer *peer;
@@ -169,25 +192,33 @@ struct zcoll_rdma_vc {
  * struct zcoll_rdma_domain - the process's RDMA state
  * @provider: NULL unless the domain is open
  * @port: of our listener
- * @active: the connections that have not failed
- * @failed: those that have, until they are reaped
- * @unsubmitted: posted work must not wait for later work to be submitted; also
- *               read without the lock
+ * @conns: all connections
+ * @controls: control messages that have yet to be acted on, under zcoll_net.lock
+ * @must_reap: a connection has failed, or a control message has come
+ * @unsubmitted: posted work must not wait for later work to be submitted
  * @serial: of the last export
+ *
+ * The last three are atomic.
  */
 struct zcoll_rdma_domain {
 	const struct zcoll_provider *provider;
 	uint16_t port;
-	struct list active, failed;
-	bool unsubmitted;
+	struct list conns, controls;
+	bool must_reap, unsubmitted;
 	uint64_t serial;
 };
 
 extern struct zcoll_rdma_domain zcoll_rdma_domain;
+extern const struct zcoll_net_ops zcoll_rdma_net_ops;
 
 static inline bool zcoll_rdma_conn_is_open(const struct zcoll_rdma_conn *conn)
 {
 	return conn->greeting_sent && conn->greeting_received;
+}
+
+static inline int zcoll_rdma_conn_failed(const struct zcoll_rdma_conn *conn)
+{
+	return load_relaxed(&conn->cause);
 }
 
 /* Returns the connection if the VC can use it now, or else NULL. */
@@ -196,14 +227,15 @@ zcoll_rdma_vc_conn(const struct zcoll_rdma_vc *vc)
 {
 	struct zcoll_rdma_conn *conn = vc->peer->conn;
 
-	if (vc->failed || vc->fell_back || !conn || conn->cause)
+	if (load_relaxed(&vc->failed) || load_relaxed(&vc->fell_back) ||
+	    !conn || zcoll_rdma_conn_failed(conn))
 		return NULL;
 	return zcoll_rdma_conn_is_open(conn) ? conn : NULL;
 }
 
 static inline void zcoll_rdma_posted(void)
 {
-	store_relaxed(&zcoll_rdma_domain.unsubmitted, true);
+	store_release(&zcoll_rdma_domain.unsubmitted, true);
 }
 
 /* domain.c */
@@ -211,15 +243,21 @@ static inline void zcoll_rdma_posted(void)
 /* Makes completions wake the network thread, for a while at least. */
 void zcoll_rdma_notify(void);
 
-/* Reaps failed connections, submits posted work, and releases the lock. */
-void zcoll_rdma_unlock(void);
+static inline void zcoll_rdma_lock(void)
+{
+	zcoll_lock(&zcoll_rdma_domain_lock);
+}
 
-/* connection.c */
+/* Each ends with what zcoll_rdma_flush() does: reaping, and submitting posted work. */
+void zcoll_rdma_unlock(void);
+void zcoll_rdma_peer_unlock(struct zcoll_rdma_peer *peer);
+
+/* connection.c, under the domain's lock */
 
 /* Returns NULL without memory. */
 struct zcoll_rdma_conn *zcoll_rdma_conn_create(uint64_t caller);
 
-/* Only the first @cause counts, unless a later one says more. */
+/* Only the first @cause counts, unless a later one says more. Either lock will do. */
 void zcoll_rdma_conn_fail(struct zcoll_rdma_conn *conn, int cause);
 
 /* Stops the device, takes what had arrived, and frees it. */
@@ -228,7 +266,7 @@ void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn);
 /* Frees the table of connections. There must be none, except in a forked child. */
 void zcoll_rdma_conns_reset(void);
 
-/* message.c */
+/* message.c, under the peer's lock */
 
 /* Sends the messages that are due, other than packets. */
 void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn);
@@ -245,18 +283,28 @@ bool zcoll_rdma_conn_send_short(struct zcoll_rdma_conn *conn,
 				enum zcoll_message_kind kind,
 				unsigned int rndv_id);
 
-/* connect.c */
+/* connect.c, under the domain's lock */
 
-/* Gives an accepted connection to its peer. Returns 0 or an errno. */
+/*
+ * Gives an accepted connection to its peer, and returns 0 with the peer's lock
+ * held; or returns an errno.
+ */
 int zcoll_rdma_peer_attach(struct zcoll_rdma_conn *conn,
 			   const struct zcoll_rdma_greeting *greeting);
-void zcoll_rdma_on_control(struct zcoll_net_conn *control,
-			   const struct zcoll_frame *frame);
 
-/* Ends the failed connections. Returns whether there were any. */
-bool zcoll_rdma_reap_failed(void);
+/* Queues a control message. Needs zcoll_net.lock instead. */
+void zcoll_rdma_on_control(struct zcoll_rx_buffer *rx);
 
-/* rndv_expose.c */
+/*
+ * Acts on control messages, and ends the failed connections. Returns whether there
+ * were any.
+ */
+bool zcoll_rdma_reap(void);
+
+/* Frees all peers. There must be no connection. */
+void zcoll_rdma_peers_free(void);
+
+/* rndv_expose.c, under the peer's lock */
 
 /* Pins the first @len bytes. Fails if it cannot, or if they are too fragmented. */
 bool zcoll_mr_set_get(struct zcoll_mr_set *mrs, struct zcoll_rdma_conn *conn,
@@ -280,7 +328,7 @@ int zcoll_rndv_export_released(struct zcoll_rdma_conn *conn,
 bool zcoll_rndv_exports_recall(struct zcoll_rdma_conn *conn);
 void zcoll_rndv_exports_end(struct zcoll_rdma_conn *conn);
 
-/* rndv_get.c */
+/* rndv_get.c, under the peer's lock */
 
 /* Returns 0 or an errno. */
 int zcoll_rndv_import_add(struct zcoll_rdma_conn *conn,

@@ -2,7 +2,6 @@
 /* Sending and receiving an RDMA connection's messages, and their credits. */
 #include <errno.h>
 
-#include "base/lock.h"
 #include "transport/rdma/internal.h"
 
 #define ALL_SLOTS (BIT(ZCOLL_NR_SLOTS) - 1)
@@ -26,7 +25,7 @@ static struct zcoll_rdma_message *begin(struct zcoll_rdma_conn *conn,
 	unsigned int reserve = kind != ZCOLL_MESSAGE_CREDIT;
 	struct zcoll_rdma_message *message;
 
-	if (conn->cause || conn->credits <= reserve ||
+	if (zcoll_rdma_conn_failed(conn) || conn->credits <= reserve ||
 	    conn->sending == ALL_SLOTS)
 		return NULL;
 	message = (void *)conn->area->send_slots[__builtin_ctz(~conn->sending)];
@@ -48,7 +47,7 @@ static void finish(struct zcoll_rdma_conn *conn,
 	message->credits = conn->owed;
 	conn->owed = 0;
 	conn->credits--;
-	conn->sending |= BIT(index);
+	store_relaxed(&conn->sending, conn->sending | BIT(index));
 	err = zcoll_rdma_domain.provider->send(&conn->qp, index, &local);
 	if (err)
 		zcoll_rdma_conn_fail(conn, -err);
@@ -75,7 +74,7 @@ static void greet(struct zcoll_rdma_conn *conn)
 					    sizeof(conn->area->guards) };
 	struct zcoll_rdma_greeting greeting = {
 		.version = ZCOLL_RDMA_VERSION,
-		.rail = conn->peer->net_conn->rail,
+		.rail = conn->peer->attachment.conn->rail,
 		.attempt = conn->peer->attempt,
 	};
 	int err = zcoll_rdma_domain.provider->expose(&conn->qp, &guards,
@@ -91,19 +90,17 @@ static void greet(struct zcoll_rdma_conn *conn)
 	memcpy(message + 1, &greeting, sizeof(greeting));
 	finish(conn, message, sizeof(*message) + sizeof(greeting));
 	conn->greeting_sent = true;
-	conn->peer->net_conn->rdma_open = true;
-	conn->peer->net_conn->rdma_refused = false;
+	store_release(&conn->peer->attachment.flags, ZCOLL_ATTACHMENT_OPEN);
 }
 
 void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn)
 {
-	if (conn->cause || !conn->peer)
+	if (zcoll_rdma_conn_failed(conn) || !conn->peer)
 		return;
 	if (conn->established && !conn->greeting_sent)
 		greet(conn);
-	if (conn->cause || !zcoll_rdma_conn_is_open(conn))
+	if (zcoll_rdma_conn_failed(conn) || !zcoll_rdma_conn_is_open(conn))
 		return;
-	conn->peer->refusal = 0;
 	if (conn->rndv_due)
 		conn->rndv_due = !zcoll_rndv_imports_release(conn) ||
 				 !zcoll_rndv_exports_recall(conn);
@@ -119,11 +116,11 @@ int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
 	struct head *head;
 	char *end;
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	conn = zcoll_rdma_vc_conn(vc);
 	head = conn ? (void *)begin(conn, ZCOLL_MESSAGE_FRAME) : NULL;
 	if (!head) {
-		zcoll_unlock(&zcoll_net.lock);
+		zcoll_unlock(&vc->peer->lock);
 		return -EAGAIN;
 	}
 	zcoll_net_context_address(vc->net_context, vc->rank, frame);
@@ -134,20 +131,8 @@ int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
 		zcoll_rndv_export_publish(conn, handle, &head->message, end);
 	end += head->message.nr_spans * sizeof(struct zcoll_rdma_span);
 	finish(conn, &head->message, end - (char *)head);
-	if (conn->cause)
-		zcoll_rdma_unlock();
-	else
-		zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&vc->peer->lock);
 	return 0;
-}
-
-void zcoll_rdma_vc_flush(struct zcoll_rdma_vc *vc)
-{
-	(void)vc;
-	if (!load_relaxed(&zcoll_rdma_domain.unsubmitted))
-		return;
-	zcoll_lock(&zcoll_net.lock);
-	zcoll_rdma_unlock();
 }
 
 /* The receive needs no doorbell: its credit goes out only with a later message. */
@@ -156,7 +141,7 @@ void zcoll_rdma_conn_post_recv(struct zcoll_rdma_conn *conn, unsigned int index)
 	struct zcoll_local local = { conn->mr, NULL, ZCOLL_SLOT_BYTES };
 	int err;
 
-	if (conn->cause)
+	if (zcoll_rdma_conn_failed(conn))
 		return;
 	local.ptr = conn->area->recv_slots[index];
 	err = zcoll_rdma_domain.provider->receive(&conn->qp, index, &local);
@@ -183,7 +168,8 @@ static int take_greeting(struct zcoll_rdma_conn *conn,
 	/* The accepting side's packets may follow, even if we know of its end. */
 	if (!conn->caller)
 		return 0;
-	return conn->cause ?: zcoll_rdma_peer_attach(conn, greeting);
+	return zcoll_rdma_conn_failed(conn) ?:
+		       zcoll_rdma_peer_attach(conn, greeting);
 }
 
 static int take_frame(struct zcoll_rdma_conn *conn, const struct head *head,
@@ -207,10 +193,10 @@ static int take_frame(struct zcoll_rdma_conn *conn, const struct head *head,
 	rx = zcoll_rx_buffer_new(head->frame.bytes);
 	if (!rx)
 		return ENOMEM;
-	rx->conn = conn->peer->net_conn;
+	rx->conn = conn->peer->attachment.conn;
 	rx->frame = head->frame;
 	memcpy(rx->payload, payload, head->frame.bytes);
-	zcoll_net_context_dispatch(rx);
+	conn->deferred |= !zcoll_net_conn_deliver(rx);
 	return 0;
 }
 

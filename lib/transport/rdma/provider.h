@@ -2,7 +2,9 @@
 /*
  * A provider gives the protocol its queue pairs and its memory keys: the
  * module's for path rdma, or rdma-core's for path verbs. A process has at most
- * one open. All calls but the probe are made under zcoll_net.lock.
+ * one open. Calls that make, end or poll connections are made under the domain's
+ * lock. Those that register memory or post work are made under one connection's
+ * lock or none, so a provider guards what its connections share.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_PROVIDER_H
 #define ZCOLL_TRANSPORT_RDMA_PROVIDER_H
@@ -130,9 +132,12 @@ struct zcoll_provider {
 		    const struct zcoll_read *reads, size_t nr);
 };
 
+/* The domain's lock. A provider's handlers run under it. */
+extern pthread_mutex_t zcoll_rdma_domain_lock;
+
 extern const struct zcoll_provider zcoll_module_provider, zcoll_verbs_provider;
 
-/* Providers call the rest. */
+/* Providers call the rest, under the domain's lock and none of their own. */
 
 /*
  * Makes a connection for a process that has shown the secret. Returns NULL

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/lock.h"
 #include "transport/rdma/internal.h"
 
 /*
@@ -149,8 +148,11 @@ static struct zcoll_rndv_export *create(struct zcoll_rdma_conn *conn,
 		return NULL;
 	}
 	export->conn = conn;
-	export->handle = (struct zcoll_rndv_handle){ ++zcoll_rdma_domain.serial,
-						     rndv_id };
+	export->handle = (struct zcoll_rndv_handle){
+		__atomic_add_fetch(&zcoll_rdma_domain.serial, 1,
+				   __ATOMIC_RELAXED),
+		rndv_id
+	};
 	export->state = CREATED;
 	export->described = 0;
 	export->nr_spans = 0;
@@ -206,7 +208,7 @@ int zcoll_rdma_vc_expose(struct zcoll_rdma_vc *vc, const struct zcoll_buf *buf,
 
 	if (buf->len < RNDV_MIN)
 		return -EMSGSIZE;
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	err = expose(vc, buf, export);
 	if (!err) {
 		*handle = (*export)->handle;
@@ -214,7 +216,7 @@ int zcoll_rdma_vc_expose(struct zcoll_rdma_vc *vc, const struct zcoll_buf *buf,
 		destroy(*export);
 		*export = NULL;
 	}
-	zcoll_rdma_unlock();
+	zcoll_rdma_peer_unlock(vc->peer);
 	return err;
 }
 
@@ -237,7 +239,7 @@ void zcoll_rdma_vc_release(struct zcoll_rdma_vc *vc,
 {
 	struct zcoll_rdma_conn *conn;
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	conn = export->conn;
 	if (conn) {
 		store_relaxed(&conn->area->guards[export->handle.rndv_id], 0);
@@ -254,7 +256,7 @@ void zcoll_rdma_vc_release(struct zcoll_rdma_vc *vc,
 	} else {
 		destroy(export);
 	}
-	zcoll_rdma_unlock();
+	zcoll_rdma_peer_unlock(vc->peer);
 }
 
 bool zcoll_rndv_exports_recall(struct zcoll_rdma_conn *conn)

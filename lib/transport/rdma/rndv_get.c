@@ -3,36 +3,35 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/lock.h"
 #include "transport/rdma/internal.h"
 
 #define BATCH_BYTES (4 * MIB)
 /* A chunk stays in the cache while it is reduced. */
 #define CHUNK_BYTES (256 * KIB)
 #define SCRATCH_BYTES (ZCOLL_GET_DEPTH * CHUNK_BYTES)
-#define MAX_SPARES 4
 
 /* Cancelling ends a connection on which no read has completed for this long. */
 #define CANCEL_TIMEOUT_NS NSEC_PER_SEC
 
 /* Scratch is library memory, which both providers keep pinned. */
-static void *spares[MAX_SPARES];
-static size_t nr_spares;
+static void *spares[ZCOLL_MAX_SPARES];
 
 static char *take_scratch(void)
 {
-	void *scratch;
+	void *scratch = zcoll_spare_take(spares);
 
-	if (nr_spares)
-		return spares[--nr_spares];
-	return zcoll_arena_alloc(SCRATCH_BYTES, &scratch) ? NULL : scratch;
+	return scratch || !zcoll_arena_alloc(SCRATCH_BYTES, &scratch) ?
+		       scratch :
+		       NULL;
 }
 
 void zcoll_scratch_forget(bool in_child)
 {
-	for (; nr_spares; nr_spares--)
+	void *scratch;
+
+	while ((scratch = zcoll_spare_take(spares)))
 		if (!in_child)
-			zcoll_arena_free(spares[nr_spares - 1]);
+			zcoll_arena_free(scratch);
 }
 
 static void forget(struct zcoll_rndv_import *import)
@@ -119,9 +118,7 @@ void zcoll_rndv_imports_end(struct zcoll_rdma_conn *conn)
 static void end_get(struct zcoll_get *get)
 {
 	zcoll_mr_set_put(&get->mrs);
-	if (get->scratch && nr_spares < MAX_SPARES)
-		spares[nr_spares++] = get->scratch;
-	else if (get->scratch)
+	if (get->scratch && !zcoll_spare_put(spares, get->scratch))
 		zcoll_arena_free(get->scratch);
 	*get = (struct zcoll_get){ .lost = get->lost };
 }
@@ -281,18 +278,18 @@ ssize_t zcoll_rdma_vc_get(struct zcoll_rdma_vc *vc,
 {
 	ssize_t len;
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	len = advance(vc, request, chunk);
 	vc->get.lost |= len == -ESTALE;
-	zcoll_rdma_unlock();
+	zcoll_rdma_peer_unlock(vc->peer);
 	return len;
 }
 
 void zcoll_rdma_vc_get_done(struct zcoll_rdma_vc *vc)
 {
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	end_get(&vc->get);
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&vc->peer->lock);
 }
 
 int zcoll_rdma_vc_describe(const struct zcoll_rdma_vc *vc, size_t *reading)
@@ -301,12 +298,12 @@ int zcoll_rdma_vc_describe(const struct zcoll_rdma_vc *vc, size_t *reading)
 	const struct zcoll_rdma_conn *conn;
 	int number;
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	conn = zcoll_rdma_vc_conn(vc);
 	number = conn ? (int)(conn->qp.id >> 16 & INT32_MAX) : -1;
 	if (get->taken != get->begun)
 		*reading = get->batches[get->taken % ZCOLL_GET_DEPTH].len;
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&vc->peer->lock);
 	return number;
 }
 
@@ -325,20 +322,24 @@ bool zcoll_rdma_vc_cancel(struct zcoll_rdma_vc *vc)
 	const struct zcoll_read_batch *batch;
 	bool stopped;
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	vc->cancelled = true;
 	/* It may have completed while we were off the CPU. */
-	if (find_in_flight(&vc->get) && zcoll_rdma_domain.provider->poll())
-		zcoll_net_wake();
+	if (find_in_flight(&vc->get)) {
+		zcoll_unlock(&vc->peer->lock);
+		if (zcoll_rdma_net_ops.poll(false))
+			zcoll_net_wake();
+		zcoll_lock(&vc->peer->lock);
+	}
 	batch = find_in_flight(&vc->get);
 	if (batch && now_ns() - batch->since > CANCEL_TIMEOUT_NS)
 		zcoll_rdma_conn_fail(vc->peer->conn, ECANCELED);
-	zcoll_rdma_unlock();
+	zcoll_rdma_peer_unlock(vc->peer);
 
-	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&vc->peer->lock);
 	stopped = !find_in_flight(&vc->get);
 	if (stopped)
 		end_get(&vc->get);
-	zcoll_unlock(&zcoll_net.lock);
+	zcoll_unlock(&vc->peer->lock);
 	return stopped;
 }

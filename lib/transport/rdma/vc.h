@@ -45,8 +45,8 @@ int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
 		       const struct zcoll_buf *buf, size_t offset,
 		       const struct zcoll_rndv_handle *handle);
 
-/* Starts what has been sent, which may wait for this call. */
-void zcoll_rdma_vc_flush(struct zcoll_rdma_vc *vc);
+/* Starts what all VCs have sent, which may wait for this call. */
+void zcoll_rdma_flush(void);
 
 /*
  * Makes @buf readable by the peer. @export is NULL at first, and is kept for the

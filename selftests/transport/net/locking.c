@@ -47,7 +47,7 @@ static void talk_under_the_lock(struct rank *r)
 	pthread_t holder;
 	float word = 0;
 
-	/* Going to sleep does take the lock. */
+	/* A sleeper needs the network thread, whose tick does take the lock. */
 	CHECK_OK(zcoll_dup(r->comm, &comm,
 			   ZCOLL_INIT_OPTS(.flags = ZCOLL_NEVER_SLEEP)));
 	CHECK_OK(zcoll_destroy(r->comm));

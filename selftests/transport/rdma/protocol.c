@@ -162,7 +162,7 @@ static int report(enum zcoll_completion kind, unsigned int index, int result)
 {
 	const struct zcoll_qp qp = { mock.id };
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_rdma_lock();
 	zcoll_qp_report(zcoll_wr_id(&qp, kind, index), result);
 	return unlock_and_reap();
 }
@@ -179,7 +179,7 @@ static void arrive(const void *message, size_t len)
 /* Of an object of @size bytes, @len are said to have come. */
 static int feed(const void *message, size_t size, size_t len)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_rdma_lock();
 	arrive(message, size);
 	mock.lengths[mock.filled - 1] = (int)len;
 	mock_poll();
@@ -190,7 +190,7 @@ static int feed(const void *message, size_t size, size_t len)
 
 static void call(void)
 {
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_rdma_lock();
 	mock_connect(zcoll_qp_accept(CALLER_ID), NULL, 0);
 	zcoll_rdma_unlock();
 	report(ZCOLL_DONE_ESTABLISHED, 0, 0);
@@ -350,7 +350,8 @@ TEST_F(peer, a_bad_message_ends_the_connection)
 	const struct rts rts = good_rts();
 
 	BAD_RTS(message.kind, ZCOLL_MESSAGE_RELEASE + 1);
-	EXPECT_EQ(EPROTO, zcoll_net_context_rdma_error(net_context, 1, NULL));
+	EXPECT_EQ(EPROTO,
+		  zcoll_net_context_transport_error(net_context, 1).cause);
 	BAD_RTS(message.kind, ZCOLL_MESSAGE_RELEASE);
 	BAD_RTS(message.credits, 2);
 	BAD_RTS(message.rndv_id, ZCOLL_NR_EXPORTS);
@@ -385,7 +386,8 @@ TEST_F(peer, an_rts_must_match_its_export)
 	const struct rts rts = good_rts();
 
 	BAD_REQUEST(len, RNDV_BYTES + 1);
-	EXPECT_EQ(EPROTO, zcoll_net_context_rdma_error(net_context, 1, NULL));
+	EXPECT_EQ(EPROTO,
+		  zcoll_net_context_transport_error(net_context, 1).cause);
 	BAD_REQUEST(len, 0);
 	BAD_REQUEST(handle.rndv_id, RNDV_ID + ZCOLL_NR_EXPORTS);
 	BAD_REQUEST(handle.serial, 0);
@@ -452,6 +454,38 @@ TEST_F(peer, cancelling_does_not_wait_for_its_read)
 	EXPECT_FALSE(mock.halted);
 }
 
+/*
+ * A call that waited for one of the locks that are held would time the test out.
+ * Only reporting completions needs the domain's.
+ */
+TEST_F(peer, data_needs_no_lock_of_the_process_or_of_another_peer)
+{
+	struct zcoll_rdma_vc *other =
+		zcoll_rdma_vc_open(net_context, 2, 0, 1, false);
+	const struct zcoll_buf nothing = { 0 };
+	struct zcoll_frame frame = { 0 };
+	const struct rts rts = good_rts();
+
+	ASSERT_EQ(0, open_vc());
+	zcoll_rdma_lock();
+	zcoll_lock(&zcoll_net.lock);
+	zcoll_lock(&other->peer->lock);
+	arrive(&rts, sizeof(rts));
+	EXPECT_EQ(1, mock_poll());
+	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 1, 0,
+					       ZCOLL_FRAME_PACKET));
+	EXPECT_EQ(-EAGAIN, get(good_request()));
+	EXPECT_NE(NULL, mock.guard_copy);
+	EXPECT_EQ(0, zcoll_rdma_vc_send(vc, &frame, &nothing, 0, NULL));
+	zcoll_rdma_flush();
+	EXPECT_EQ(ZCOLL_MESSAGE_FRAME, mock.sent.kind);
+	EXPECT_FALSE(zcoll_rdma_net_ops.poll(true));
+	zcoll_unlock(&other->peer->lock);
+	zcoll_unlock(&zcoll_net.lock);
+	zcoll_rdma_unlock();
+	zcoll_rdma_vc_close(other);
+}
+
 /* The accepting side can greet, send and leave while we are off the CPU. */
 TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 {
@@ -462,9 +496,9 @@ TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 	vc = zcoll_rdma_vc_open(net_context, 2, 0, 1, true);
 	zcoll_rdma_vc_connect(vc);
 	ASSERT_EQ(0, report(ZCOLL_DONE_ESTABLISHED, 0, 0));
-	EXPECT_TRUE(vc->peer->net_conn->rdma_open);
+	EXPECT_EQ(ZCOLL_ATTACHMENT_OPEN, vc->peer->attachment.flags);
 
-	pthread_mutex_lock(&zcoll_net.lock);
+	zcoll_rdma_lock();
 	arrive(&greeting, sizeof(greeting));
 	arrive(&rts, sizeof(rts));
 	zcoll_qp_report(mock.id, -ECONNRESET);

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "kdev/kring.h"
 #include "transport/rdma/provider.h"
 
@@ -34,6 +35,9 @@ struct key {
  * struct connection - the state of a queue pair
  * @id: the module's id for it
  * @has_area: its own buffers are pinned; they are the first that it registers
+ * @first: while it is being adopted, the entries of its first doorbell
+ * @nr_first: how many
+ * @lock: guards the rest, which completions change too
  * @keys: all that have been exported, the latest first
  * @exporting: the key whose export is in flight, if any
  * @refused: the place whose export has just failed, or 0
@@ -41,21 +45,28 @@ struct key {
 struct connection {
 	uint32_t id;
 	bool has_area;
+	struct zcoll_sqe *first;
+	size_t nr_first;
+	pthread_mutex_t lock;
 	struct list keys;
 	struct key *exporting;
 	uint64_t refused;
 };
 
-/* @nr_accepts are in flight; after one has failed, more wait for @accept_at. */
+/*
+ * @sq_lock guards the submission side of @ring. @nr_accepts are in flight; after
+ * one has failed, more wait for @accept_at.
+ */
 static struct {
 	struct zcoll_domain *domain;
+	pthread_mutex_t sq_lock;
 	struct zcoll_kring ring;
 	size_t nr_connections;
 	unsigned int nr_accepts;
 	uint64_t accept_at;
 } module;
 
-static struct zcoll_handler on_completion = { zcoll_handle_nothing };
+static struct zcoll_handler on_completion;
 
 static int module_probe(void)
 {
@@ -77,24 +88,30 @@ static int module_probe(void)
 
 static int module_submit(void)
 {
-	return zcoll_kring_submit(&module.ring);
-}
+	int err;
 
-/* The limit on connections leaves room for the completions. */
-static int make_room(size_t nr)
-{
-	if (zcoll_kring_room(&module.ring) < nr)
-		module_submit();
-	return zcoll_kring_room(&module.ring) < nr ? -ENOBUFS : 0;
-}
-
-static int post(const struct zcoll_sqe *sqe)
-{
-	int err = make_room(1);
-
-	if (!err)
-		zcoll_kring_add(&module.ring, sqe);
+	zcoll_lock(&module.sq_lock);
+	err = zcoll_kring_submit(&module.ring);
+	zcoll_unlock(&module.sq_lock);
 	return err;
+}
+
+/*
+ * The @nr entries go in one doorbell. The limit on connections leaves room for the
+ * completions.
+ */
+static int post(const struct zcoll_sqe *sqes, size_t nr)
+{
+	bool fits;
+
+	zcoll_lock(&module.sq_lock);
+	if (zcoll_kring_room(&module.ring) < nr)
+		zcoll_kring_submit(&module.ring);
+	fits = zcoll_kring_room(&module.ring) >= nr;
+	for (size_t i = 0; fits && i < nr; i++)
+		zcoll_kring_add(&module.ring, &sqes[i]);
+	zcoll_unlock(&module.sq_lock);
+	return fits ? 0 : -ENOBUFS;
 }
 
 static void post_accepts(void)
@@ -102,7 +119,7 @@ static void post_accepts(void)
 	const struct zcoll_sqe sqe = { .opcode = ZCOLL_SQE_ACCEPT,
 				       .user_data = ACCEPT_WR_ID };
 
-	while (module.nr_accepts < NR_ACCEPTS && !post(&sqe))
+	while (module.nr_accepts < NR_ACCEPTS && !post(&sqe, 1))
 		module.nr_accepts++;
 	module_submit();
 }
@@ -120,6 +137,7 @@ static int module_open(const void *secret)
 	int fd, err;
 
 	memset(&module, 0, sizeof(module));
+	pthread_mutex_init(&module.sq_lock, NULL);
 	err = zcoll_domain_create(zcoll_random(), &module.domain);
 	if (err)
 		return err;
@@ -162,11 +180,11 @@ static void destroy_id(uint32_t id)
 /* Takes over connection @id. */
 static int adopt(struct zcoll_qp *qp, uint32_t id)
 {
-	const struct zcoll_sqe sqe = {
+	struct zcoll_sqe sqes[1 + ZCOLL_NR_SLOTS] = { {
 		.opcode = ZCOLL_SQE_ESTABLISH,
 		.user_data = zcoll_wr_id(qp, ZCOLL_DONE_ESTABLISHED, 0),
 		.connection = id,
-	};
+	} };
 	bool full = module.nr_connections ==
 		    (CQ_ENTRIES - NR_ACCEPTS) / ENTRIES_EACH;
 	struct connection *connection = full ? NULL :
@@ -178,14 +196,18 @@ static int adopt(struct zcoll_qp *qp, uint32_t id)
 		return full ? -ENOSPC : -ENOMEM;
 	}
 	connection->id = id;
+	pthread_mutex_init(&connection->lock, NULL);
 	list_init(&connection->keys);
 	qp->state = connection;
 	module.nr_connections++;
 	/* On iWARP the first doorbell accepts, so it must include the receives. */
-	err = make_room(1 + ZCOLL_NR_SLOTS) ?: post(&sqe);
+	connection->first = sqes;
+	connection->nr_first = 1;
+	zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_QP_READY, 0), 0);
+	connection->first = NULL;
+	err = post(sqes, connection->nr_first);
 	if (err)
 		return err;
-	zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_QP_READY, 0), 0);
 	return module_submit();
 }
 
@@ -256,6 +278,7 @@ static void exported(const struct zcoll_cqe *cqe)
 
 	if (!connection)
 		return;
+	zcoll_lock(&connection->lock);
 	key = connection->exporting;
 	connection->exporting = NULL;
 	if (cqe->result > 0) {
@@ -266,6 +289,7 @@ static void exported(const struct zcoll_cqe *cqe)
 		connection->refused = key->place;
 		free(key);
 	}
+	zcoll_unlock(&connection->lock);
 	zcoll_qp_report(cqe->user_data, 0);
 }
 
@@ -364,7 +388,7 @@ static int export(struct zcoll_qp *qp, const struct zcoll_local *local)
 	};
 	struct key *key = malloc(sizeof(*key));
 
-	if (!key || post(&sqe)) {
+	if (!key || post(&sqe, 1)) {
 		free(key);
 		return -ENOMEM;
 	}
@@ -380,20 +404,24 @@ static int module_expose(struct zcoll_qp *qp, const struct zcoll_local *local,
 {
 	struct connection *connection = qp->state;
 	uint64_t place = place_of(local);
-	const struct key *key = find_key(connection, place);
+	const struct key *key;
+	int err = 0;
 
+	zcoll_lock(&connection->lock);
+	key = find_key(connection, place);
 	if (key) {
 		*span = key->span;
 		span->address += place - key->place;
 		span->len =
 			min_size(span->len - (place - key->place), local->len);
-		return 0;
-	}
-	if (connection->refused == place) {
+	} else if (connection->refused == place) {
 		connection->refused = 0;
-		return -ENOMEM;
+		err = -ENOMEM;
+	} else {
+		err = connection->exporting ? -EAGAIN : export(qp, local);
 	}
-	return connection->exporting ? -EAGAIN : export(qp, local);
+	zcoll_unlock(&connection->lock);
+	return err;
 }
 
 static struct zcoll_sqe entry(const struct zcoll_qp *qp,
@@ -417,8 +445,12 @@ static int module_receive(struct zcoll_qp *qp, unsigned int index,
 	const struct zcoll_sqe sqe =
 		entry(qp, ZCOLL_SQE_RECV,
 		      zcoll_wr_id(qp, ZCOLL_DONE_RECEIVED, index), local);
+	struct connection *connection = qp->state;
 
-	return post(&sqe);
+	if (!connection->first)
+		return post(&sqe, 1);
+	connection->first[connection->nr_first++] = sqe;
+	return 0;
 }
 
 static int module_send(struct zcoll_qp *qp, unsigned int index,
@@ -428,27 +460,25 @@ static int module_send(struct zcoll_qp *qp, unsigned int index,
 		entry(qp, ZCOLL_SQE_SEND,
 		      zcoll_wr_id(qp, ZCOLL_DONE_SENT, index), local);
 
-	return post(&sqe);
+	return post(&sqe, 1);
 }
 
 static int module_read(struct zcoll_qp *qp, unsigned int index,
 		       const struct zcoll_read *reads, size_t nr)
 {
-	int err = make_room(nr);
+	struct zcoll_sqe sqes[ZCOLL_BATCH_READS];
 
-	for (size_t i = 0; !err && i < nr; i++) {
+	for (size_t i = 0; i < nr; i++) {
 		bool last = i == nr - 1;
 		uint64_t wr_id = zcoll_wr_id(
 			qp, last ? ZCOLL_DONE_READ : ZCOLL_DONE_OTHER, index);
-		struct zcoll_sqe sqe =
-			entry(qp, ZCOLL_SQE_READ, wr_id, &reads[i].to);
 
-		sqe.flags = last ? 0 : ZCOLL_SQE_LINK;
-		sqe.remote = reads[i].address;
-		sqe.key = reads[i].key;
-		zcoll_kring_add(&module.ring, &sqe);
+		sqes[i] = entry(qp, ZCOLL_SQE_READ, wr_id, &reads[i].to);
+		sqes[i].flags = last ? 0 : ZCOLL_SQE_LINK;
+		sqes[i].remote = reads[i].address;
+		sqes[i].key = reads[i].key;
 	}
-	return err;
+	return post(sqes, nr);
 }
 
 const struct zcoll_provider zcoll_module_provider = {

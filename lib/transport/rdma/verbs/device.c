@@ -36,7 +36,7 @@ static void take_events(struct zcoll_handler *handler)
 	}
 }
 
-static struct zcoll_handler on_event = { take_events };
+static struct zcoll_handler on_event = { &zcoll_rdma_domain_lock, take_events };
 
 void zcoll_nics_notify(bool on)
 {

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "base/lock.h"
 #include "transport/rdma/verbs/verbs.h"
 
 #ifdef ZCOLL_HAS_VERBS
@@ -34,10 +35,21 @@ struct cached_mr {
 	unsigned int users;
 };
 
+/*
+ * Guards the cache and its entries. Pinning is slow, and is done without it. A
+ * forked child never uses verbs, so fork() does not take it.
+ */
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list cache = LIST_INIT(cache);
 static size_t nr_cached, cached_bytes;
 /* What may stay pinned while idle. The program's own MPI shares the limit. */
 static size_t idle_budget;
+
+static void destroy(struct cached_mr *entry)
+{
+	zcoll_verbs.ibv_dereg_mr(entry->mr);
+	free(entry);
+}
 
 static void retire(struct cached_mr *entry)
 {
@@ -46,10 +58,8 @@ static void retire(struct cached_mr *entry)
 		cached_bytes -= entry->mr->length;
 	}
 	list_del(&entry->link);
-	if (entry->users)
-		return;
-	zcoll_verbs.ibv_dereg_mr(entry->mr);
-	free(entry);
+	if (!entry->users)
+		destroy(entry);
 }
 
 static bool evict_oldest(void)
@@ -95,6 +105,7 @@ void zcoll_verbs_expire(uint64_t now)
 	uint64_t generation = zcoll_arena_generation();
 	struct cached_mr *entry, *next;
 
+	zcoll_lock(&cache_lock);
 	list_for_each_safe(entry, next, &cache, link) {
 		if (entry->users)
 			continue;
@@ -105,6 +116,7 @@ void zcoll_verbs_expire(uint64_t now)
 		     now - entry->idle_since > IDLE_NS))
 			retire(entry);
 	}
+	zcoll_unlock(&cache_lock);
 }
 
 static bool is_library_memory(const void *ptr, size_t len)
@@ -145,12 +157,14 @@ static rlim_t memlock_limit(void)
 static bool make_room(size_t len)
 {
 	rlim_t limit = memlock_limit();
+	bool evicted;
 
-	if (len <= limit && evict_oldest())
-		return true;
-	if (limit != RLIM_INFINITY)
+	zcoll_lock(&cache_lock);
+	evicted = len <= limit && evict_oldest();
+	zcoll_unlock(&cache_lock);
+	if (!evicted && limit != RLIM_INFINITY)
 		zcoll_memlock_notice(len, limit);
-	return false;
+	return evicted;
 }
 
 static struct cached_mr *register_mr(const struct zcoll_nic *nic, char *ptr,
@@ -170,6 +184,7 @@ static struct cached_mr *register_mr(const struct zcoll_nic *nic, char *ptr,
 		}
 	}
 	entry->nic = nic;
+	entry->users = 1;
 	list_init(&entry->link);
 	return entry;
 }
@@ -185,6 +200,7 @@ static struct cached_mr *register_cached(const struct zcoll_nic *nic, char *ptr,
 
 	if (!entry)
 		return NULL;
+	zcoll_lock(&cache_lock);
 	if (nr_cached >= MAX_CACHED)
 		evict_oldest();
 	entry->generation = generation;
@@ -192,6 +208,7 @@ static struct cached_mr *register_cached(const struct zcoll_nic *nic, char *ptr,
 	nr_cached++;
 	cached_bytes += len;
 	idle_budget = memlock_limit() / 4;
+	zcoll_unlock(&cache_lock);
 	return entry;
 }
 
@@ -199,37 +216,43 @@ void *zcoll_verbs_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
 			 bool writable)
 {
 	const struct zcoll_verbs_qp *vqp = qp->state;
-	struct cached_mr *entry = lookup(vqp->nic, ptr, len);
+	struct cached_mr *entry;
 
+	zcoll_lock(&cache_lock);
+	entry = lookup(vqp->nic, ptr, len);
 	if (entry) {
 		list_del(&entry->link);
 		list_add(&cache, &entry->link);
 		entry->idle_since = 0;
-	} else {
-		entry = register_cached(vqp->nic, ptr, len) ?:
-				register_mr(vqp->nic, ptr, len, writable);
-	}
-	if (entry)
 		entry->users++;
-	return entry;
+	}
+	zcoll_unlock(&cache_lock);
+	if (!entry)
+		entry = register_cached(vqp->nic, ptr, len);
+	return entry ?: register_mr(vqp->nic, ptr, len, writable);
 }
 
 void zcoll_verbs_mr_put(void *handle)
 {
 	struct cached_mr *entry = handle;
+	bool last;
 
-	entry->users--;
-	if (list_empty(&entry->link))
-		retire(entry);
+	zcoll_lock(&cache_lock);
+	last = !--entry->users && list_empty(&entry->link);
+	zcoll_unlock(&cache_lock);
+	if (last)
+		destroy(entry);
 }
 
 void zcoll_verbs_forget(const struct zcoll_nic *nic)
 {
 	struct cached_mr *entry, *next;
 
+	zcoll_lock(&cache_lock);
 	list_for_each_safe(entry, next, &cache, link)
 		if (entry->nic == nic)
 			retire(entry);
+	zcoll_unlock(&cache_lock);
 }
 
 int zcoll_verbs_expose(struct zcoll_qp *qp, const struct zcoll_local *local,

@@ -144,7 +144,7 @@ static void take_events(struct zcoll_handler *handler)
 	}
 }
 
-static struct zcoll_handler on_event = { take_events };
+static struct zcoll_handler on_event = { &zcoll_rdma_domain_lock, take_events };
 
 /* One id takes both families, unless the kernel has no IPv6. */
 static int listen_everywhere(void)
