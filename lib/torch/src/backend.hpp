@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The c10d backend. Its life cycle is in backend.cpp, and its collectives are
- * in operations.cpp.
+ * in operations.cpp and reductions.cpp.
  */
 #pragma once
 

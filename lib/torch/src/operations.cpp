@@ -1,64 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* c10d's operations, each as one or a few calls into the library. */
-#include <cstring>
-
-#include <ATen/core/LegacyTypeDispatch.h>
-#include <ATen/ops/from_blob.h>
-
-#include "backend.hpp"
-#include "sparse.hpp"
+/* c10d's operations that only copy, each as one or a few calls into the library. */
+#include "operations.hpp"
 
 namespace zcoll
 {
-
-using c10d::OpType;
-using Handle = Backend::Handle;
-
-template <typename Options>
-static Call call(OpType type, const char *name, const Options &opts)
-{
-	return { type, name, opts.timeout, !opts.asyncOp };
-}
-
-template <typename T>
-static const T &only(const std::vector<T> &list)
-{
-	TORCH_CHECK_VALUE(
-		list.size() == 1,
-		"zcoll: expected one tensor or list for the rank, not ",
-		list.size());
-	return list[0];
-}
-
-static void check_dtypes(at::TensorList tensors, const at::Tensor &model)
-{
-	for (const at::Tensor &tensor : tensors)
-		TORCH_CHECK_VALUE(tensor.scalar_type() == model.scalar_type(),
-				  "zcoll: the tensors differ in type: ",
-				  tensor.scalar_type(), " and ",
-				  model.scalar_type());
-}
-
-/* The library would fail the whole group for it. */
-static void check_own_block(const at::Tensor &block, const at::Tensor &tensor)
-{
-	TORCH_CHECK_VALUE(block.numel() == tensor.numel(),
-			  "zcoll: this rank's entry in the list has ",
-			  block.numel(), " elements, but its tensor has ",
-			  tensor.numel());
-}
-
-static void check_pairs(const Tensors &outputs, const Tensors &inputs)
-{
-	TORCH_CHECK_VALUE(outputs.size() == inputs.size(), "zcoll: there are ",
-			  inputs.size(), " inputs but ", outputs.size(),
-			  " outputs");
-}
-
-static zcoll_type reduced_as(const at::Tensor &tensor)
-{
-	return format_of(tensor.scalar_type(), true).type;
-}
 
 int Backend::check_rank(const char *role, int64_t rank) const
 {
@@ -84,47 +29,6 @@ void Backend::check_blocks(const at::Tensor &whole,
 			  block.numel());
 }
 
-/* A coalesced call has one type, so there is one for each that occurs. */
-struct Batch {
-	const at::Tensor *first;
-	std::vector<size_t> members;
-	std::optional<Reduction> reduction;
-};
-
-static std::vector<Batch> batches_of(const Tensors &tensors,
-				     const c10d::ReduceOp *op)
-{
-	std::vector<Batch> batches;
-
-	for (size_t i = 0; i < tensors.size(); i++) {
-		at::ScalarType dtype = tensors[i].scalar_type();
-		auto batch = std::ranges::find_if(batches, [&](const Batch &b) {
-			return b.first->scalar_type() == dtype;
-		});
-
-		if (batch == batches.end()) {
-			batch = batches.insert(batch, { &tensors[i], {}, {} });
-			if (op)
-				batch->reduction.emplace(*op, dtype);
-		}
-		batch->members.push_back(i);
-	}
-	return batches;
-}
-
-/* An item's count is that of its smaller buffer. */
-static std::vector<zcoll_item> items_of(const Batch &batch,
-					c10::ArrayRef<zcoll_span> ins,
-					c10::ArrayRef<zcoll_span> outs)
-{
-	std::vector<zcoll_item> items;
-
-	for (size_t i : batch.members)
-		items.push_back({ ins[i].ptr, outs[i].ptr,
-				  std::min(ins[i].count, outs[i].count) });
-	return items;
-}
-
 Handle Backend::barrier(const c10d::BarrierOptions &opts)
 {
 	return run(call(OpType::BARRIER, "zcoll:barrier", opts), {}, {},
@@ -138,71 +42,6 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions &opts, bool)
 
 	blocking.asyncOp = false;
 	barrier(blocking);
-}
-
-/* A rank may give broadcast, allreduce and allgather several tensors. */
-static const at::Tensor &first_of_alike(const Tensors &tensors)
-{
-	TORCH_CHECK_VALUE(!tensors.empty(),
-			  "zcoll: the list of tensors is empty");
-	check_dtypes(tensors, tensors[0]);
-	for (const at::Tensor &tensor : tensors)
-		TORCH_CHECK_VALUE(tensor.numel() == tensors[0].numel(),
-				  "zcoll: the rank's tensors differ in size: ",
-				  tensor.sizes(), " and ", tensors[0].sizes());
-	return tensors[0];
-}
-
-/* In the end, all outputs get what output @source has. */
-static void replicate(Work &work, size_t source, zcoll_type type)
-{
-	if (work.outs().size() == 1 || !work.outs()[source].count)
-		return;
-	work.before_delivery([outs = work.outs().vec(), source, type] {
-		for (size_t i = 0; i < outs.size(); i++)
-			if (i != source)
-				std::memcpy(outs[i].ptr, outs[source].ptr,
-					    outs[i].count *
-						    zcoll_type_size(type));
-	});
-}
-
-/* Reduces the rank's own outputs into the first. */
-static void reduce_locally(const Work &work, const at::Tensor &model,
-			   zcoll_reduction code)
-{
-	at::AutoDispatchBelowADInplaceOrView hidden;
-	auto view = [&](size_t i) {
-		return at::from_blob(
-			work.outs()[i].ptr, { model.numel() },
-			format_of(model.scalar_type(), true).dtype);
-	};
-	at::Tensor total = view(0);
-
-	for (size_t i = 1; i < work.outs().size(); i++) {
-		switch (code) {
-		case ZCOLL_PROD:
-			total.mul_(view(i));
-			break;
-		case ZCOLL_MIN:
-			total.copy_(total.minimum(view(i)));
-			break;
-		case ZCOLL_MAX:
-			total.copy_(total.maximum(view(i)));
-			break;
-		case ZCOLL_AND:
-			total.bitwise_and_(view(i));
-			break;
-		case ZCOLL_OR:
-			total.bitwise_or_(view(i));
-			break;
-		case ZCOLL_XOR:
-			total.bitwise_xor_(view(i));
-			break;
-		default:
-			total.add_(view(i));
-		}
-	}
 }
 
 Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptions &opts)
@@ -224,104 +63,8 @@ Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptions &opts)
 
 			   if (!only_gives)
 				   replicate(work, source, ZCOLL_U8);
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_broadcast(comm, data.ptr,
-							  data.ptr, data.count,
-							  ZCOLL_U8, root, o);
-			   });
-		   });
-}
-
-Handle Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &opts)
-{
-	const at::Tensor &tensor = first_of_alike(tensors);
-
-	if (tensor.is_sparse())
-		return allreduce_sparse(tensors, opts);
-	Reduction reduction(opts.reduceOp, tensor.scalar_type());
-	Operands operands = { .outputs = tensors,
-			      .updates = true,
-			      .reduces = true };
-
-	return run(call(OpType::ALLREDUCE, "zcoll:all_reduce", opts), operands,
-		   tensors, [&](Work &work) {
-			   zcoll_span data = work.outs()[0];
-
-			   if (tensors.size() > 1) {
-				   reduce_locally(work, tensor, reduction.code);
-				   replicate(work, 0, reduced_as(tensor));
-			   }
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_allreduce(comm, data.ptr,
-							  data.ptr, data.count,
-							  reduced_as(tensor),
-							  reduction.code,
-							  reduction.scaled(o));
-			   });
-		   });
-}
-
-Handle Backend::allreduce_sparse(Tensors &tensors,
-				 const c10d::AllreduceOptions &opts)
-{
-	if (!first_of_alike(tensors).is_sparse())
-		return allreduce(tensors, opts);
-	check_sparse(tensors, opts.reduceOp);
-	return run(call(OpType::_ALLREDUCE_SPARSE, "zcoll:sparse_all_reduce",
-			opts),
-		   { .sparse = tensors }, tensors, [&](Work &work) {
-			   sum_sparse(work, tensors, rank_, size_);
-		   });
-}
-
-Handle Backend::allreduce_coalesced(Tensors &tensors,
-				    const c10d::AllreduceCoalescedOptions &opts)
-{
-	auto batches = batches_of(tensors, &opts.reduceOp);
-	Operands operands = { .outputs = tensors,
-			      .updates = true,
-			      .reduces = true };
-
-	return run(call(OpType::ALLREDUCE_COALESCED,
-			"zcoll:all_reduce_coalesced", opts),
-		   operands, tensors, [&](Work &work) {
-			   for (const Batch &batch : batches) {
-				   auto items = items_of(batch, work.outs(),
-							 work.outs());
-
-				   work.start([&](zcoll_comm *comm,
-						  zcoll_opts *o) {
-					   return zcoll_allreduce_coalesced(
-						   comm, items.data(),
-						   items.size(),
-						   reduced_as(*batch.first),
-						   batch.reduction->code,
-						   batch.reduction->scaled(o));
-				   });
-			   }
-		   });
-}
-
-Handle Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &opts)
-{
-	int root = check_rank("destination", opts.rootRank);
-	const at::Tensor &tensor = only(tensors);
-	Reduction reduction(opts.reduceOp, tensor.scalar_type());
-	Operands operands = { .updates = true, .reduces = true };
-
-	(root == rank_ ? operands.outputs : operands.inputs) = tensor;
-	return run(call(OpType::REDUCE, "zcoll:reduce", opts), operands,
-		   tensors, [&](Work &work) {
-			   zcoll_span data = root == rank_ ? work.outs()[0] :
-							     work.ins()[0];
-
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_reduce(comm, data.ptr, data.ptr,
-						       data.count,
-						       reduced_as(tensor),
-						       reduction.code, root,
-						       reduction.scaled(o));
-			   });
+			   work.start_call(zcoll_broadcast, data.ptr, data.ptr,
+					   data.count, ZCOLL_U8, root);
 		   });
 }
 
@@ -420,12 +163,9 @@ Handle Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
 		   operands, { output }, [&](Work &work) {
 			   zcoll_span in = work.ins()[0];
 
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_allgather(comm, in.ptr,
-							  work.outs()[0].ptr,
-							  in.count, ZCOLL_U8,
-							  o);
-			   });
+			   work.start_call(zcoll_allgather, in.ptr,
+					   work.outs()[0].ptr, in.count,
+					   ZCOLL_U8);
 		   });
 }
 
@@ -448,12 +188,9 @@ Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
 				   auto items = items_of(batch, work.ins(),
 							 work.outs());
 
-				   work.start([&](zcoll_comm *comm,
-						  zcoll_opts *o) {
-					   return zcoll_allgather_coalesced(
-						   comm, items.data(),
-						   items.size(), ZCOLL_U8, o);
-				   });
+				   work.start_call(zcoll_allgather_coalesced,
+						   items.data(), items.size(),
+						   ZCOLL_U8);
 			   }
 		   });
 }
@@ -474,12 +211,8 @@ Handle Backend::gather(Lists &outputs, Tensors &inputs,
 		   { input, blocks }, blocks, [&](Work &work) {
 			   zcoll_span in = work.ins()[0];
 
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_gather_list(comm, in.ptr,
-							    in.count,
-							    work.outs().data(),
-							    ZCOLL_U8, root, o);
-			   });
+			   work.start_call(zcoll_gather_list, in.ptr, in.count,
+					   work.outs().data(), ZCOLL_U8, root);
 		   });
 }
 
@@ -500,11 +233,8 @@ Handle Backend::gather_single(at::Tensor &output, at::Tensor &input,
 						       nullptr;
 			   zcoll_span in = work.ins()[0];
 
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_gather(comm, in.ptr, out,
-						       in.count, ZCOLL_U8, root,
-						       o);
-			   });
+			   work.start_call(zcoll_gather, in.ptr, out, in.count,
+					   ZCOLL_U8, root);
 		   });
 }
 #endif
@@ -526,93 +256,10 @@ Handle Backend::scatter(Tensors &outputs, Lists &inputs,
 		   outputs, [&](Work &work) {
 			   zcoll_span out = work.outs()[0];
 
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_scatter_list(comm,
-							     work.ins().data(),
-							     out.ptr, out.count,
-							     ZCOLL_U8, root, o);
-			   });
+			   work.start_call(zcoll_scatter_list,
+					   work.ins().data(), out.ptr,
+					   out.count, ZCOLL_U8, root);
 		   });
-}
-
-Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
-			       const c10d::ReduceScatterOptions &opts)
-{
-	const Tensors &blocks = per_rank(only(inputs));
-	const at::Tensor &output = only(outputs);
-	Reduction reduction(opts.reduceOp, output.scalar_type());
-	Operands operands = { .inputs = blocks,
-			      .outputs = output,
-			      .reduces = true };
-
-	check_dtypes(blocks, output);
-	check_own_block(blocks[rank_], output);
-	return run(call(OpType::REDUCE_SCATTER, "zcoll:reduce_scatter", opts),
-		   operands, outputs, [&](Work &work) {
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_reduce_scatter_list(
-					   comm, work.ins().data(),
-					   work.outs()[0].ptr,
-					   reduced_as(output), reduction.code,
-					   reduction.scaled(o));
-			   });
-		   });
-}
-
-Handle Backend::_reduce_scatter_base(at::Tensor &output, at::Tensor &input,
-				     const c10d::ReduceScatterOptions &opts)
-{
-	Reduction reduction(opts.reduceOp, input.scalar_type());
-	Operands operands = { .inputs = input,
-			      .outputs = output,
-			      .reduces = true };
-
-	check_blocks(input, output);
-	return run(call(OpType::_REDUCE_SCATTER_BASE, "zcoll:reduce_scatter",
-			opts),
-		   operands, { output }, [&](Work &work) {
-			   zcoll_span out = work.outs()[0];
-
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_reduce_scatter(
-					   comm, work.ins()[0].ptr, out.ptr,
-					   out.count, reduced_as(input),
-					   reduction.code, reduction.scaled(o));
-			   });
-		   });
-}
-
-Handle
-Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-					 const c10d::ReduceScatterOptions &opts)
-{
-	Operands operands = { .inputs = inputs,
-			      .outputs = outputs,
-			      .reduces = true };
-	auto batches = batches_of(inputs, &opts.reduceOp);
-
-	check_pairs(outputs, inputs);
-	for (size_t i = 0; i < inputs.size(); i++)
-		check_blocks(inputs[i], outputs[i]);
-	return run(
-		call(OpType::REDUCE_SCATTER_TENSOR_COALESCED,
-		     "zcoll:reduce_scatter_coalesced", opts),
-		operands, outputs, [&](Work &work) {
-			for (const Batch &batch : batches) {
-				auto items = items_of(batch, work.ins(),
-						      work.outs());
-
-				work.start([&](zcoll_comm *comm,
-					       zcoll_opts *o) {
-					return zcoll_reduce_scatter_coalesced(
-						comm, items.data(),
-						items.size(),
-						reduced_as(*batch.first),
-						batch.reduction->code,
-						batch.reduction->scaled(o));
-				});
-			}
-		});
 }
 
 Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
@@ -623,11 +270,9 @@ Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
 	check_own_block(outputs[rank_], inputs[rank_]);
 	return run(call(OpType::ALLTOALL, "zcoll:all_to_all", opts),
 		   { inputs, outputs }, outputs, [&](Work &work) {
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_alltoall_list(
-					   comm, work.ins().data(),
-					   work.outs().data(), ZCOLL_U8, o);
-			   });
+			   work.start_call(zcoll_alltoall_list,
+					   work.ins().data(),
+					   work.outs().data(), ZCOLL_U8);
 		   });
 }
 
@@ -673,14 +318,10 @@ Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input,
 	return run(call(OpType::ALLTOALL_BASE, "zcoll:all_to_all", opts),
 		   { .inputs = input, .outputs = output, .updates = true },
 		   { output }, [&](Work &work) {
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_alltoallv(comm,
-							  work.ins()[0].ptr,
-							  given.data(), nullptr,
-							  work.outs()[0].ptr,
-							  taken.data(), nullptr,
-							  ZCOLL_U8, o);
-			   });
+			   work.start_call(zcoll_alltoallv, work.ins()[0].ptr,
+					   given.data(), nullptr,
+					   work.outs()[0].ptr, taken.data(),
+					   nullptr, ZCOLL_U8);
 		   });
 }
 
@@ -692,10 +333,8 @@ Handle Backend::send(Tensors &tensors, int peer, int tag)
 		   { .inputs = tensor }, tensors, [&](Work &work) {
 			   zcoll_span in = work.ins()[0];
 
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_send(comm, in.ptr, in.count,
-						     ZCOLL_U8, peer, tag, o);
-			   });
+			   work.start_call(zcoll_send, in.ptr, in.count,
+					   ZCOLL_U8, peer, tag);
 		   });
 }
 
@@ -711,11 +350,8 @@ Handle Backend::receive(OpType type, const char *name, Tensors &tensors,
 		   [&](Work &work) {
 			   zcoll_span out = work.outs()[0];
 
-			   work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-				   return zcoll_recv(comm, out.ptr, out.count,
-						     ZCOLL_U8, peer, tag,
-						     &work.envelope, o);
-			   });
+			   work.start_call(zcoll_recv, out.ptr, out.count,
+					   ZCOLL_U8, peer, tag, &work.envelope);
 		   });
 }
 

@@ -65,11 +65,9 @@ static void gather_rows(Work &work, const std::vector<SparseHeader> &headers,
 
 	for (const SparseHeader &header : headers)
 		bytes.push_back(header.entries * row);
-	work.start([&](zcoll_comm *comm, zcoll_opts *o) {
-		return zcoll_allgatherv(comm, mine.const_data_ptr(),
-					mine.nbytes(), all.mutable_data_ptr(),
-					bytes.data(), nullptr, ZCOLL_U8, o);
-	});
+	work.start_call(zcoll_allgatherv, mine.const_data_ptr(), mine.nbytes(),
+			all.mutable_data_ptr(), bytes.data(), nullptr,
+			ZCOLL_U8);
 }
 
 static void gather_entries(Work &work, SparseSum &sum, int rank)

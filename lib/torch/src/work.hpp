@@ -41,6 +41,22 @@ public:
 	void start(Part part);
 	void follow(const c10::intrusive_ptr<Work> &other);
 
+	/* Starts fn(comm, args..., opts). */
+	void start_call(auto fn, auto... args)
+	{
+		start([&](zcoll_comm *comm, zcoll_opts *opts) {
+			return fn(comm, args..., opts);
+		});
+	}
+
+	/* The same, with the scale of @reduction among the options. */
+	void start_reduction(const Reduction &reduction, auto fn, auto... args)
+	{
+		start([&](zcoll_comm *comm, zcoll_opts *opts) {
+			return fn(comm, args..., reduction.scaled(opts));
+		});
+	}
+
 	/*
 	 * Starts @first, and once that has succeeded runs @rest, which starts
 	 * parts that depend on its result. No other collective comes between.
