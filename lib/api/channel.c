@@ -77,13 +77,11 @@ int zcoll_channel_open(struct zcoll_channel **result, const struct zcoll_id *id,
 	static const char op[] = "channel_open";
 	struct zcoll_channel *channel;
 	struct zcoll_init_opts opts;
-	int err = zcoll_check_pointer(op, "the result pointer", result);
+	int err = zcoll_check_result(op, result);
 
-	if (err)
-		return err;
-	*result = NULL;
-	err = zcoll_check_pointer(op, "the id", id) ?:
-		      zcoll_copy_in(op, &opts, sizeof(opts), user);
+	if (!err)
+		err = zcoll_check_pointer(op, "the id", id) ?:
+			      zcoll_copy_in(op, &opts, sizeof(opts), user);
 	if (err)
 		return err;
 	if ((unsigned int)role > ZCOLL_RECEIVER)

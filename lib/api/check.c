@@ -11,14 +11,11 @@
 
 static int check_size(const char *op, size_t size)
 {
-	if (size < MIN_STRUCT || size % sizeof(size_t))
+	bool malformed = size < MIN_STRUCT || size % sizeof(size_t);
+
+	if (malformed || size > MAX_STRUCT)
 		return zcoll_error(
-			-EINVAL,
-			"%s: a structure's size is %zu: set it to its sizeof",
-			op, size);
-	if (size > MAX_STRUCT)
-		return zcoll_error(
-			-E2BIG,
+			malformed ? -EINVAL : -E2BIG,
 			"%s: a structure's size is %zu: set it to its sizeof",
 			op, size);
 	return 0;
@@ -49,15 +46,12 @@ int zcoll_copy_in(const char *op, void *ours, size_t size, const void *theirs)
 int zcoll_copy_out(const char *op, void *theirs, const void *ours, size_t size)
 {
 	size_t given;
-	int err;
+	int err = zcoll_check_pointer(op, "the result pointer", theirs) ?:
+			  check_size(op, *(const size_t *)theirs);
 
-	if (!theirs)
-		return zcoll_error(-EINVAL, "%s: the result pointer is NULL",
-				   op);
-	given = *(const size_t *)theirs;
-	err = check_size(op, given);
 	if (err)
 		return err;
+	given = *(const size_t *)theirs;
 	memset(theirs, 0, given);
 	memcpy(theirs, ours, min_size(given, size));
 	*(size_t *)theirs = given;

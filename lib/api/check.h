@@ -34,6 +34,16 @@ static inline int zcoll_check_pointer(const char *op, const char *what,
 	return ptr ? 0 : zcoll_error(-EINVAL, "%s: %s is NULL", op, what);
 }
 
+/* Sets *@result to NULL, unless it is NULL itself. */
+#define zcoll_check_result(op, result)   \
+	((result) ?                      \
+		 (*(result) = NULL, 0) : \
+		 zcoll_error(-EINVAL, "%s: the result pointer is NULL", op))
+
+#define zcoll_count_too_large(op, count)                                    \
+	zcoll_error(-EINVAL, "%s: count %zu is more than any buffer holds", \
+		    op, count)
+
 /* @count elements of a valid @type at @ptr. @which is "input", say. */
 static inline int zcoll_check_buffer(const char *op, const char *which,
 				     const void *ptr, size_t count,
@@ -42,9 +52,7 @@ static inline int zcoll_check_buffer(const char *op, const char *which,
 	size_t align = (size_t)1 << zcoll_type_shift(type);
 
 	if (unlikely(count > ZCOLL_MAX_BUFFER_BYTES >> zcoll_type_shift(type)))
-		return zcoll_error(
-			-EINVAL, "%s: count %zu is more than any buffer holds",
-			op, count);
+		return zcoll_count_too_large(op, count);
 	if (unlikely(count && !ptr))
 		return zcoll_error(-EINVAL, "%s: the %s buffer is NULL", op,
 				   which);

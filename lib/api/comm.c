@@ -11,13 +11,6 @@
 #include "comm/multinode.h"
 #include "coll/instrument.h"
 
-static int clear_result(const char *op, struct zcoll_comm **result)
-{
-	if (result)
-		*result = NULL;
-	return zcoll_check_pointer(op, "the result pointer", result);
-}
-
 static int take_flags(const char *op, uint64_t flags,
 		      struct zcoll_settings *settings)
 {
@@ -91,7 +84,7 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 	int err;
 
 	zcoll_process_init();
-	err = clear_result("init", comm);
+	err = zcoll_check_result("init", comm);
 	if (!err)
 		err = zcoll_copy_in("init", &opts, sizeof(opts), user);
 	if (!err)
@@ -122,7 +115,7 @@ static int derive(const char *op, struct zcoll_comm *comm,
 		  const struct zcoll_init_opts *user)
 {
 	struct zcoll_init_opts opts;
-	int err = clear_result(op, result);
+	int err = zcoll_check_result(op, result);
 
 	if (!err)
 		err = zcoll_check_comm(op, comm);
@@ -207,7 +200,7 @@ static int check_member(const struct zcoll_comm *first,
 int zcoll_round_robin(struct zcoll_comm *const *members, size_t nr,
 		      struct zcoll_comm **result)
 {
-	int err = clear_result("round_robin", result);
+	int err = zcoll_check_result("round_robin", result);
 
 	if (!err && (!members || !nr))
 		return zcoll_error(-EINVAL,

@@ -6,12 +6,10 @@
 int zcoll_alloc_flags(void **ptr, size_t bytes, unsigned int flags)
 {
 	struct zcoll_arena *arena;
-	int err;
+	int err = zcoll_check_result("alloc", ptr);
 
-	if (!ptr)
-		return zcoll_error(-EINVAL,
-				   "alloc: the result pointer is NULL");
-	*ptr = NULL;
+	if (err)
+		return err;
 	if (flags & ~ZCOLL_ALLOC_COPY_ON_FORK)
 		return zcoll_error(-EINVAL, "alloc: unknown flags %#x",
 				   flags & ~ZCOLL_ALLOC_COPY_ON_FORK);

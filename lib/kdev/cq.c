@@ -2,11 +2,8 @@
 /* The shared completion queue of a domain, and the thread that watches it. */
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "base/error.h"
-#include "base/lock.h"
-#include "base/thread.h"
 #include "mem/arena.h"
 #include "kdev/cq.h"
 #include "kdev/kring.h"
@@ -16,39 +13,17 @@
 /**
  * struct zcoll_cq - the completion queue of one domain
  * @link: in the watcher's list
+ * @arena: holds the wakeup of this process; we have a reference
  * @lock: guards what follows; taken after the watcher's locks
  * @ring: the ring of our context
  * @starved: a client waits for space in the ring
  */
 struct zcoll_cq {
 	struct list link;
+	struct zcoll_arena *arena;
 	pthread_mutex_t lock;
 	struct zcoll_kring ring;
 	bool starved;
-};
-
-/**
- * struct watcher - the thread that reaps completions while any queue is open
- * @life_lock: guards starting and stopping; taken before @lock
- * @lock: held, along with @life_lock, to change @cqs
- * @cqs: all open queues
- * @thread: runs watch()
- * @arena: holds the wakeup of this process
- * @epoll_fd: the rings, and @stop_fd
- * @stop_fd: readable when the thread must exit
- */
-static struct watcher {
-	pthread_mutex_t life_lock;
-	pthread_mutex_t lock;
-	struct list cqs;
-	pthread_t thread;
-	struct zcoll_arena *arena;
-	int epoll_fd;
-	int stop_fd;
-} watcher = {
-	.life_lock = PTHREAD_MUTEX_INITIALIZER,
-	.lock = PTHREAD_MUTEX_INITIALIZER,
-	.cqs = LIST_INIT(watcher.cqs),
 };
 
 static void serve(struct zcoll_cq *cq)
@@ -68,70 +43,35 @@ static void serve(struct zcoll_cq *cq)
 		return;
 	/* Pairs with zcoll_wakeup_arm(). */
 	fence_full();
-	zcoll_wakeup_wake(&watcher.arena->head->wakeup);
+	zcoll_wakeup_wake(&cq->arena->head->wakeup);
 }
 
-/* An event may be for a ring that has since been closed, so walk the list. */
 static void *watch(void *unused)
 {
 	struct zcoll_cq *cq;
 	struct epoll_event event;
 
 	(void)unused;
-	while (epoll_wait(watcher.epoll_fd, &event, 1, -1) < 0 ?
+	while (epoll_wait(zcoll_cq_watcher.epoll_fd, &event, 1, -1) < 0 ?
 		       errno == EINTR :
-		       event.data.fd != watcher.stop_fd) {
-		zcoll_lock(&watcher.lock);
-		list_for_each(cq, &watcher.cqs, link)
+		       event.data.fd != zcoll_cq_watcher.stop_fd) {
+		zcoll_lock(&zcoll_cq_watcher.lock);
+		list_for_each(cq, &zcoll_cq_watcher.entries, link)
 			serve(cq);
-		zcoll_unlock(&watcher.lock);
+		zcoll_unlock(&zcoll_cq_watcher.lock);
 	}
 	return NULL;
 }
 
-static int watch_fd(int fd)
+struct zcoll_watcher zcoll_cq_watcher =
+	ZCOLL_WATCHER_INIT(zcoll_cq_watcher, "zcoll-ring", watch);
+
+static void free_cq(struct zcoll_cq *cq)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
-
-	if (fd < 0 || epoll_ctl(watcher.epoll_fd, EPOLL_CTL_ADD, fd, &event))
-		return zcoll_errno("cannot watch the module's ring");
-	return 0;
-}
-
-static void close_descriptors(void)
-{
-	close(watcher.stop_fd);
-	close(watcher.epoll_fd);
-}
-
-static int start_watcher(void)
-{
-	int err;
-
-	watcher.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (watcher.epoll_fd < 0)
-		return zcoll_errno("cannot watch the module's ring");
-	watcher.stop_fd = eventfd(0, EFD_CLOEXEC);
-	err = watch_fd(watcher.stop_fd) ?: zcoll_arena_get(&watcher.arena);
-	if (err)
-		goto close_fds;
-	err = zcoll_thread_start(&watcher.thread, watch, "zcoll-ring");
-	if (!err)
-		return 0;
+	zcoll_kring_close(&cq->ring);
+	pthread_mutex_destroy(&cq->lock);
 	zcoll_arena_put();
-close_fds:
-	close_descriptors();
-	return err;
-}
-
-static void stop_watcher_if_idle(void)
-{
-	if (!list_empty(&watcher.cqs))
-		return;
-	eventfd_write(watcher.stop_fd, 1);
-	pthread_join(watcher.thread, NULL);
-	zcoll_arena_put();
-	close_descriptors();
+	free(cq);
 }
 
 static int add_cq(struct zcoll_domain *domain)
@@ -141,35 +81,37 @@ static int add_cq(struct zcoll_domain *domain)
 
 	if (!cq)
 		return zcoll_no_memory();
-	err = zcoll_kring_open(&cq->ring, domain->context_fd, RING_ENTRIES, RING_ENTRIES) ?:
-		      watch_fd(domain->context_fd);
+	err = zcoll_arena_get(&cq->arena);
 	if (err) {
-		zcoll_kring_close(&cq->ring);
 		free(cq);
 		return err;
 	}
 	pthread_mutex_init(&cq->lock, NULL);
-	zcoll_lock(&watcher.lock);
-	list_add(&watcher.cqs, &cq->link);
-	zcoll_unlock(&watcher.lock);
-	store_release(&domain->cq, cq);
-	return 0;
+	err = zcoll_kring_open(&cq->ring, domain->context_fd, RING_ENTRIES,
+			       RING_ENTRIES);
+	if (!err)
+		err = zcoll_watcher_add(&zcoll_cq_watcher, &cq->link,
+					domain->context_fd, EPOLLIN);
+	if (err)
+		free_cq(cq);
+	else
+		store_release(&domain->cq, cq);
+	return err;
 }
 
 int zcoll_cq_open(struct zcoll_domain *domain)
 {
-	int err = 0;
+	int err;
 
 	if (load_acquire(&domain->cq))
 		return 0;
-	zcoll_lock(&watcher.life_lock);
-	if (list_empty(&watcher.cqs))
-		err = start_watcher();
+	zcoll_lock(&zcoll_cq_watcher.life_lock);
+	err = zcoll_watcher_start(&zcoll_cq_watcher);
 	if (!err && !domain->cq) {
 		err = add_cq(domain);
-		stop_watcher_if_idle();
+		zcoll_watcher_stop_if_idle(&zcoll_cq_watcher);
 	}
-	zcoll_unlock(&watcher.life_lock);
+	zcoll_unlock(&zcoll_cq_watcher.life_lock);
 	return err;
 }
 
@@ -179,16 +121,8 @@ void zcoll_cq_close(struct zcoll_domain *domain)
 
 	if (!cq)
 		return;
-	zcoll_lock(&watcher.life_lock);
-	epoll_ctl(watcher.epoll_fd, EPOLL_CTL_DEL, domain->context_fd, NULL);
-	zcoll_lock(&watcher.lock);
-	list_del(&cq->link);
-	zcoll_unlock(&watcher.lock);
-	stop_watcher_if_idle();
-	zcoll_unlock(&watcher.life_lock);
-	zcoll_kring_close(&cq->ring);
-	pthread_mutex_destroy(&cq->lock);
-	free(cq);
+	zcoll_watcher_remove(&zcoll_cq_watcher, &cq->link, domain->context_fd);
+	free_cq(cq);
 }
 
 size_t zcoll_cq_submit(struct zcoll_domain *domain, struct zcoll_client *client,
@@ -226,24 +160,4 @@ void zcoll_cq_cancel(struct zcoll_domain *domain, struct zcoll_client *client)
 	zcoll_lock(&cq->lock);
 	zcoll_kring_cancel(&cq->ring, (uintptr_t)client);
 	zcoll_unlock(&cq->lock);
-}
-
-void zcoll_cq_before_fork(void)
-{
-	zcoll_lock(&watcher.life_lock);
-	zcoll_lock(&watcher.lock);
-}
-
-/*
- * The child has neither the thread nor the rings, and must not change the epoll
- * set.
- */
-void zcoll_cq_after_fork(bool in_child)
-{
-	if (in_child && !list_empty(&watcher.cqs)) {
-		close_descriptors();
-		list_init(&watcher.cqs);
-	}
-	zcoll_unlock(&watcher.lock);
-	zcoll_unlock(&watcher.life_lock);
 }

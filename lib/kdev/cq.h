@@ -11,6 +11,7 @@
 #define ZCOLL_KDEV_CQ_H
 
 #include "kdev/domain.h"
+#include "kdev/watcher.h"
 
 /*
  * @complete is called once for each entry, on any thread and under the ring's
@@ -42,7 +43,7 @@ void zcoll_cq_cancel(struct zcoll_domain *domain, struct zcoll_client *client);
 /* For the domain's last put, when nothing is in flight. */
 void zcoll_cq_close(struct zcoll_domain *domain);
 
-void zcoll_cq_before_fork(void);
-void zcoll_cq_after_fork(bool in_child);
+/* Its entries are the open queues. */
+extern struct zcoll_watcher zcoll_cq_watcher;
 
 #endif /* ZCOLL_KDEV_CQ_H */

@@ -228,16 +228,16 @@ void zcoll_domain_before_fork(void)
 	zcoll_lock(&domains_lock);
 	/* The kernel copies a pinned page for the child, instead of sharing it. */
 	drop_idle();
-	zcoll_sweep_before_fork();
-	zcoll_cq_before_fork();
+	zcoll_watcher_before_fork(&zcoll_sweeper);
+	zcoll_watcher_before_fork(&zcoll_cq_watcher);
 }
 
 void zcoll_domain_after_fork(bool in_child)
 {
 	struct zcoll_domain *domain;
 
-	zcoll_cq_after_fork(in_child);
-	zcoll_sweep_after_fork(in_child);
+	zcoll_watcher_after_fork(&zcoll_cq_watcher, in_child);
+	zcoll_watcher_after_fork(&zcoll_sweeper, in_child);
 	if (in_child) {
 		/* A long-lived child must not keep the module in use. */
 		list_for_each(domain, &domains, link) {

@@ -7,6 +7,7 @@
 #define ZCOLL_KDEV_SWEEP_H
 
 #include "kdev/domain.h"
+#include "kdev/watcher.h"
 
 /* Call after a pin, without the domain's lock. A failure is only a notice. */
 void zcoll_sweep_add(struct zcoll_domain *domain);
@@ -14,7 +15,7 @@ void zcoll_sweep_add(struct zcoll_domain *domain);
 /* Afterwards the thread does not touch @domain. */
 void zcoll_sweep_remove(struct zcoll_domain *domain);
 
-void zcoll_sweep_before_fork(void);
-void zcoll_sweep_after_fork(bool in_child);
+/* Its entries are the domains that have pinned anything. Their locks come later. */
+extern struct zcoll_watcher zcoll_sweeper;
 
 #endif /* ZCOLL_KDEV_SWEEP_H */

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "trace/plugin_load.h"
+#include "trace/sinks.h"
 #include "trace/task.h"
 
 /**

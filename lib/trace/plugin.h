@@ -28,8 +28,6 @@ struct zcoll_plugin_comm {
 	uint32_t engine_calls;
 };
 
-extern const struct zcoll_sink zcoll_plugin_sink;
-
 /* NULL unless there is a plugin. */
 static inline struct zcoll_plugin_comm *
 zcoll_plugin_of(const struct zcoll_trace_comm *comm)

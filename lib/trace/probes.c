@@ -3,7 +3,6 @@
  * The sink for USDT probes. We write their ELF notes ourselves, so that every
  * build has them, and so that all can share one semaphore.
  */
-#include "trace/record.h"
 #include "trace/sinks.h"
 #include "trace/switch.h"
 

@@ -2,7 +2,7 @@
 /* Converting an event to the record that tracepoints and probes take. */
 #include <string.h>
 
-#include "trace/record.h"
+#include "trace/sinks.h"
 
 /* @field is all zeroes. */
 #define SET_TEXT(field, text) \

@@ -3,6 +3,13 @@
 #include "trace/sinks.h"
 #include "trace/switch.h"
 
+static const struct zcoll_sink *const zcoll_sinks[ZCOLL_NR_SINKS] = {
+	[ZCOLL_SINK_PROBES] = &zcoll_probes_sink,
+	[ZCOLL_SINK_KERNEL] = &zcoll_tracepoints_sink,
+	[ZCOLL_SINK_PLUGIN] = &zcoll_plugin_sink,
+	[ZCOLL_SINK_FILE] = &zcoll_file_sink,
+};
+
 #define for_each_sink(id, op)                           \
 	for (int id = 0; (id) < ZCOLL_NR_SINKS; (id)++) \
 		if (zcoll_sinks[id]->op)

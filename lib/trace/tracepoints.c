@@ -13,7 +13,6 @@
 #include "base/lock.h"
 #include "kdev/domain.h"
 #include "kdev/kring.h"
-#include "trace/record.h"
 #include "trace/sinks.h"
 #include "trace/switch.h"
 

@@ -39,9 +39,7 @@ static int take_input(const struct zcoll_comm *comm, struct zcoll_call *call,
 	const char *op = zcoll_call_name(call);
 
 	if (count > (ZCOLL_MAX_BUFFER_BYTES >> shift) / comm->size)
-		return zcoll_error(
-			-EINVAL, "%s: count %zu is more than any buffer holds",
-			op, count);
+		return zcoll_count_too_large(op, count);
 	call->signature.count = count;
 	call->block = count << shift;
 	call->in = zcoll_flat(in, call->block);

@@ -25,9 +25,8 @@ static int take_count(const struct zcoll_comm *comm, const struct args *args,
 	if (unlikely(__builtin_mul_overflow(args->count, blocks, &elements) ||
 		     elements > ZCOLL_MAX_BUFFER_BYTES >>
 			     zcoll_type_shift(args->type)))
-		return zcoll_error(
-			-EINVAL, "%s: count %zu is more than any buffer holds",
-			zcoll_call_name(call), args->count);
+		return zcoll_count_too_large(zcoll_call_name(call),
+					     args->count);
 	call->signature.count = args->count;
 	call->block = args->count << zcoll_type_shift(args->type);
 	return 0;
@@ -36,18 +35,10 @@ static int take_count(const struct zcoll_comm *comm, const struct args *args,
 static int check_buffer(const struct zcoll_call *call, const char *which,
 			const struct zcoll_buf *buf)
 {
-	size_t align = (size_t)1 << zcoll_type_shift(call->signature.type);
+	enum zcoll_type type = call->signature.type;
 
-	if (unlikely(buf->len && !buf->ptr))
-		return zcoll_error(-EINVAL, "%s: the %s buffer is NULL",
-				   zcoll_call_name(call), which);
-	if (unlikely(buf->len && ((uintptr_t)buf->ptr & (align - 1))))
-		return zcoll_error(
-			-EINVAL,
-			"%s: the %s buffer %p is misaligned: %s needs a multiple of %zu",
-			zcoll_call_name(call), which, buf->ptr,
-			zcoll_type_name(call->signature.type), align);
-	return 0;
+	return zcoll_check_buffer(zcoll_call_name(call), which, buf->ptr,
+				  buf->len >> zcoll_type_shift(type), type);
 }
 
 /*

@@ -46,9 +46,7 @@ static int pose(const char *op, struct zcoll_problem *problem,
 				   "%s: root %d is not a rank from 0 to %d", op,
 				   root, size - 1);
 	if (count > ZCOLL_MAX_ELEMENTS / size)
-		return zcoll_error(
-			-EINVAL, "%s: count %zu is more than any buffer holds",
-			op, count);
+		return zcoll_count_too_large(op, count);
 	problem->pattern = zcoll_pattern_of(opcode);
 	problem->count = opcode == ZCOLL_OP_BARRIER ? 0 : count;
 	problem->root = shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES) ? root :

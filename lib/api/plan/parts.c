@@ -75,9 +75,7 @@ static int cut(const char *op, size_t count, int nr_parts,
 	int err = 0;
 
 	if (count > ZCOLL_MAX_ELEMENTS)
-		return zcoll_error(
-			-EINVAL, "%s: count %zu is more than any buffer holds",
-			op, count);
+		return zcoll_count_too_large(op, count);
 	p = calloc(1, sizeof(*p) + ((size_t)nr_parts + 1) * sizeof(size_t));
 	if (!p)
 		return zcoll_no_memory();

@@ -50,12 +50,6 @@ static inline int zcoll_check_committed(const char *op,
 	return 0;
 }
 
-/* Sets *@result to NULL, unless it is NULL itself. */
-#define zcoll_check_result(op, result)   \
-	((result) ?                      \
-		 (*(result) = NULL, 0) : \
-		 zcoll_error(-EINVAL, "%s: the result pointer is NULL", op))
-
 /* zcoll_plan_create(), with @op in its messages. */
 int zcoll_plan_open(const char *op, const struct zcoll_plan_spec *user,
 		    struct zcoll_plan **result);
