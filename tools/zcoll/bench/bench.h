@@ -106,7 +106,6 @@ void place_buffers(struct call *call, char *first, char *second, bool in_place);
 int repeat_call(const struct call *call, uint64_t times);
 
 /* data.c */
-bool type_is_float(enum zcoll_type type);
 bool reduction_suits(enum zcoll_reduction reduction, enum zcoll_type type);
 void prepare_data(struct call *call);
 uint64_t count_wrong(const struct call *call);

@@ -48,7 +48,7 @@ static const struct format {
 	[ZCOLL_F8_E5M2] = { true, 2, -14, 8 },
 };
 
-bool type_is_float(enum zcoll_type type)
+static bool type_is_float(enum zcoll_type type)
 {
 	return formats[type].fraction_bits;
 }

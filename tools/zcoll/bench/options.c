@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/parse.h"
-#include "base/util.h"
 #include "bench.h"
 
 #define MAX_BYTES (1ULL << 46)

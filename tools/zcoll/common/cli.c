@@ -12,6 +12,10 @@
 #include "base/parse.h"
 #include "cli.h"
 
+#define MAX_OPTIONS 16
+/* getopt_long() returns an option's letter, or else its index plus this. */
+#define NO_LETTER 256
+
 char program_name[32] = "zcoll";
 
 /* Each message is one write, so that those of several ranks do not mix. */
@@ -61,6 +65,57 @@ int help_or_error(int opt, char **argv, const char *help)
 		return usage_error("%s", option_problem(opt, argv));
 	fputs(help, stdout);
 	return EXIT_SUCCESS;
+}
+
+static bool take_value(const struct cli_option *option)
+{
+	uint64_t *whole = option->number ?: option->bytes;
+
+	if (option->flag)
+		*option->flag = true;
+	if (option->text)
+		*option->text = optarg;
+	if (option->seconds)
+		return parse_seconds(optarg, option->min, option->max,
+				     option->seconds);
+	if (!whole)
+		return true;
+	return (option->bytes ? parse_bytes : zcoll_parse_number)(optarg,
+								  whole) &&
+	       (double)*whole >= option->min && (double)*whole <= option->max;
+}
+
+int parse_options(int argc, char **argv, const char *help,
+		  const struct cli_option *options, enum operands operands)
+{
+	struct option known[MAX_OPTIONS + 2] = { 0 };
+	char letters[2 * MAX_OPTIONS + 4] = "+:h";
+	const char *optstring = letters + (operands != COMMAND_OPERANDS);
+	int nr, opt;
+
+	for (nr = 0; nr < MAX_OPTIONS && options[nr].name; nr++) {
+		const struct cli_option *option = &options[nr];
+
+		known[nr] = (struct option){ option->name, !option->flag, NULL,
+					     option->letter ?: NO_LETTER + nr };
+		if (option->letter)
+			zcoll_append(letters, sizeof(letters), "%c%s",
+				     option->letter, option->flag ? "" : ":");
+	}
+	known[nr] = (struct option){ "help", no_argument, NULL, 'h' };
+	while ((opt = getopt_long(argc, argv, optstring, known, NULL)) != -1) {
+		int at = 0;
+
+		while (at < nr && known[at].val != opt)
+			at++;
+		if (at == nr)
+			return help_or_error(opt, argv, help);
+		if (!take_value(&options[at]))
+			return usage_error(options[at].complaint, optarg);
+	}
+	if (operands == NO_OPERANDS && optind < argc)
+		return usage_error("unexpected argument '%s'", argv[optind]);
+	return -1;
 }
 
 bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *val)

@@ -3,16 +3,11 @@
 #ifndef ZCOLL_TOOL_CLI_H
 #define ZCOLL_TOOL_CLI_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "../../bench/common/timing.h"
+#include "base/util.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 /* -1, 0 or 1, for qsort() and bsearch(). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
 
 #define EXIT_USAGE 2
 #define ROOT_NAME_SIZE 48
@@ -32,11 +27,40 @@ int cmd_why(int argc, char **argv);
 /* The prefix of every message: "zcoll", or "zcoll run" and so on. */
 extern char program_name[32];
 
-PRINTF_LIKE(1) void print_error(const char *fmt, ...);
-PRINTF_LIKE(1) int usage_error(const char *fmt, ...);
+PRINTF(1, 2) void print_error(const char *fmt, ...);
+PRINTF(1, 2) int usage_error(const char *fmt, ...);
 
 /* The last error of the library code that the tool links privately; see build.mk. */
 const char *inner_error(void);
+
+/*
+ * An option, which may have no @letter, and the one place for its value. A value
+ * that is not from @min to @max gives @complaint, with the value for its %s.
+ */
+struct cli_option {
+	const char *name;
+	char letter;
+	bool *flag;
+	const char **text;
+	uint64_t *number;
+	uint64_t *bytes;
+	double *seconds;
+	double min, max;
+	const char *complaint;
+};
+
+enum operands {
+	NO_OPERANDS,
+	ANY_OPERANDS,
+	COMMAND_OPERANDS /* the first one ends the options */
+};
+
+/*
+ * Handles --help and @options, which end with a zeroed entry. Returns an exit
+ * status, or -1 to go on with the operands at optind.
+ */
+int parse_options(int argc, char **argv, const char *help,
+		  const struct cli_option *options, enum operands operands);
 
 const char *option_problem(int opt, char **argv);
 /* Handles -h, or a bad option, and returns the exit status. */

@@ -24,7 +24,7 @@ void json_add_bool(json_object *to, const char *key, bool value);
 void json_add_int(json_object *to, const char *key, int64_t value);
 void json_add_uint(json_object *to, const char *key, uint64_t value);
 /* Adds a number that is printed exactly as @fmt gives it. */
-PRINTF_LIKE(3)
+PRINTF(3, 4)
 void json_add_number(json_object *to, const char *key, const char *fmt, ...);
 /* Adds null if @text is NULL. @text need not be valid UTF-8. */
 void json_add_text(json_object *to, const char *key, const char *text);

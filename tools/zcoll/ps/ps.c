@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* zcoll ps: the options and the sampling loop, which zcoll top also uses. */
-#include <getopt.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -20,71 +19,32 @@ static const char ps_help[] =
 	"  -n, --count N       stop after N samples (1), or N events\n"
 	"  -h, --help          show this\n";
 
-static int parse_option(int opt, char **argv, struct ps_options *options)
+int ps_parse(int argc, char **argv, const char *help,
+	     struct ps_options *options)
 {
-	enum format format = opt == 'j' ? FORMAT_JSON : FORMAT_PROMETHEUS;
-
-	switch (opt) {
-	case 'j':
-	case 'p':
-		if (options->format != FORMAT_TEXT && options->format != format)
-			return usage_error(
-				"give --json or --prometheus, not both");
-		options->format = format;
-		return 0;
-	case 'l':
-		options->details = true;
-		return 0;
-	case 'f':
-		options->follow = true;
-		return 0;
-	case 'i':
-		if (parse_seconds(optarg, 0.01, 86400, &options->interval))
-			return 0;
-		return usage_error(
-			"--interval takes 0.01 to 86400 seconds, not '%s'",
-			optarg);
-	case 'n':
-		if (parse_number(optarg, 1, UINT64_MAX, &options->count))
-			return 0;
-		return usage_error("--count takes a number from 1, not '%s'",
-				   optarg);
-	default:
-		return usage_error("%s", option_problem(opt, argv));
-	}
-}
-
-bool ps_parse(int argc, char **argv, const char *help,
-	      struct ps_options *options, int *status)
-{
-	static const struct option known[] = {
-		{ "long", no_argument, NULL, 'l' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "prometheus", no_argument, NULL, 'p' },
-		{ "follow", no_argument, NULL, 'f' },
-		{ "interval", required_argument, NULL, 'i' },
-		{ "count", required_argument, NULL, 'n' },
-		{ "help", no_argument, NULL, 'h' },
+	bool json = false, prometheus = false;
+	const struct cli_option known[] = {
+		{ "long", 'l', .flag = &options->details },
+		{ "json", .flag = &json },
+		{ "prometheus", .flag = &prometheus },
+		{ "follow", 'f', .flag = &options->follow },
+		{ "interval", 'i', .seconds = &options->interval, .min = 0.01,
+		  86400, "--interval takes 0.01 to 86400 seconds, not '%s'" },
+		{ "count", 'n', .number = &options->count, .min = 1, 0x1p64,
+		  "--count takes a number from 1, not '%s'" },
 		{ 0 },
 	};
-	int opt;
+	int status = parse_options(argc, argv, help, known, NO_OPERANDS);
 
-	*options = (struct ps_options){ 0 };
-	*status = EXIT_SUCCESS;
-	while ((opt = getopt_long(argc, argv, ":lfi:n:h", known, NULL)) != -1) {
-		if (opt == 'h') {
-			fputs(help, stdout);
-			return false;
-		}
-		*status = parse_option(opt, argv, options);
-		if (*status)
-			return false;
-	}
-	if (optind < argc)
-		*status = usage_error("unexpected argument '%s'", argv[optind]);
-	else if (options->follow && options->format == FORMAT_PROMETHEUS)
-		*status = usage_error("--prometheus has no form for events");
-	return !*status;
+	if (status >= 0)
+		return status;
+	if (json && prometheus)
+		return usage_error("give --json or --prometheus, not both");
+	if (options->follow && prometheus)
+		return usage_error("--prometheus has no form for events");
+	if (json || prometheus)
+		options->format = json ? FORMAT_JSON : FORMAT_PROMETHEUS;
+	return -1;
 }
 
 static void print_sample(const struct ps_options *options,
@@ -126,10 +86,10 @@ int ps_repeat(const struct ps_options *options, double first_interval)
 
 int cmd_ps(int argc, char **argv)
 {
-	struct ps_options options;
-	int status;
+	struct ps_options options = { 0 };
+	int status = ps_parse(argc, argv, ps_help, &options);
 
-	if (!ps_parse(argc, argv, ps_help, &options, &status))
+	if (status >= 0)
 		return status;
 	if (options.follow) {
 		options.interval = options.interval ?: FOLLOW_INTERVAL;

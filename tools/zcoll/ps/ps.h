@@ -81,9 +81,9 @@ struct ps_options {
 
 /* ps.c */
 
-/* Returns false if the command must exit now, with *@status. */
-bool ps_parse(int argc, char **argv, const char *help,
-	      struct ps_options *options, int *status);
+/* Fills in @options, which start zeroed. Returns as parse_options() does. */
+int ps_parse(int argc, char **argv, const char *help,
+	     struct ps_options *options);
 /* Prints samples without terminal control. Returns the exit status. */
 int ps_repeat(const struct ps_options *options, double first_interval);
 

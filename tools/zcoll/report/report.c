@@ -105,28 +105,17 @@ static int report(const char *path, bool json, const char *page)
 
 int cmd_report(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "html", required_argument, NULL, 'p' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	const char *page = NULL;
 	bool json = false;
-	int opt;
+	const struct cli_option options[] = {
+		{ "json", .flag = &json },
+		{ "html", .text = &page },
+		{ 0 },
+	};
+	int status = parse_options(argc, argv, help, options, ANY_OPERANDS);
 
-	while ((opt = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-		switch (opt) {
-		case 'j':
-			json = true;
-			break;
-		case 'p':
-			page = optarg;
-			break;
-		default:
-			return help_or_error(opt, argv, help);
-		}
-	}
+	if (status >= 0)
+		return status;
 	if (optind != argc - 1)
 		return usage_error(page ? "give one trace, besides the page" :
 					  "give one trace");

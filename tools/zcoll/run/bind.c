@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "run.h"
 
 /* The kernel's largest NR_CPUS; one cpu_set_t holds only 1,024. */

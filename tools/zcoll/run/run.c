@@ -14,7 +14,6 @@
 #include "run.h"
 
 #define DEFAULT_GRACE 3.0
-#define MAX_GRACE 86400.0
 
 static const char help[] =
 	"Usage: zcoll run -n N [OPTION]... [--] COMMAND [ARGUMENT]...\n"
@@ -231,38 +230,21 @@ int run_one_command(char **argv)
 
 int cmd_run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "ranks", required_argument, NULL, 'n' },
-		{ "bind", no_argument, NULL, 'b' },
-		{ "grace", required_argument, NULL, 'g' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	struct job job = { .grace = DEFAULT_GRACE };
 	uint64_t ranks = 0;
-	int opt, err;
+	const struct cli_option options[] = {
+		{ "ranks", 'n', .number = &ranks, .min = 1, MAX_RANKS,
+		  "-n takes a number from 1 to 1024, not '%s'" },
+		{ "bind", .flag = &job.bind },
+		{ "grace", .seconds = &job.grace, .max = 86400,
+		  "--grace takes seconds from 0 to 86400, not '%s'" },
+		{ 0 },
+	};
+	int status = parse_options(argc, argv, help, options, COMMAND_OPERANDS);
+	int err;
 
-	while ((opt = getopt_long(argc, argv, "+:n:h", options, NULL)) != -1) {
-		switch (opt) {
-		case 'n':
-			if (!parse_number(optarg, 1, MAX_RANKS, &ranks))
-				return usage_error(
-					"-n takes a number from 1 to %d, not '%s'",
-					MAX_RANKS, optarg);
-			break;
-		case 'b':
-			job.bind = true;
-			break;
-		case 'g':
-			if (!parse_seconds(optarg, 0, MAX_GRACE, &job.grace))
-				return usage_error(
-					"--grace takes seconds from 0 to %g, not '%s'",
-					MAX_GRACE, optarg);
-			break;
-		default:
-			return help_or_error(opt, argv, help);
-		}
-	}
+	if (status >= 0)
+		return status;
 	if (!ranks)
 		return usage_error("give the number of ranks with -n");
 	if (optind == argc)

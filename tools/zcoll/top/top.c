@@ -221,10 +221,10 @@ static int run_on_terminal(const struct ps_options *options)
 int cmd_top(int argc, char **argv)
 {
 	const char *term = getenv("TERM");
-	struct ps_options options;
-	int status;
+	struct ps_options options = { 0 };
+	int status = ps_parse(argc, argv, help, &options);
 
-	if (!ps_parse(argc, argv, help, &options, &status))
+	if (status >= 0)
 		return status;
 	if (options.follow)
 		return usage_error("for events, use 'zcoll ps --follow'");

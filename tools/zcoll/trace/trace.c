@@ -172,40 +172,20 @@ static int record(const struct trace_options *options, char **argv)
 
 int cmd_trace(int argc, char **argv)
 {
-	static const struct option known[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "max-size", required_argument, NULL, 's' },
-		{ "parts", required_argument, NULL, 'p' },
-		{ "merge", no_argument, NULL, 'm' },
-		{ "help", no_argument, NULL, 'h' },
+	struct trace_options options = { .output = "zcoll-trace.json" };
+	const struct cli_option known[] = {
+		{ "output", 'o', .text = &options.output },
+		{ "max-size", .bytes = &options.max_bytes, .min = KIB,
+		  MIB * MIB,
+		  "--max-size takes a size from 1K to 1T, not '%s'" },
+		{ "parts", .text = &options.parts },
+		{ "merge", .flag = &options.merge },
 		{ 0 },
 	};
-	struct trace_options options = { .output = "zcoll-trace.json" };
-	int opt;
+	int status = parse_options(argc, argv, help, known, COMMAND_OPERANDS);
 
-	while ((opt = getopt_long(argc, argv, "+:o:h", known, NULL)) != -1) {
-		switch (opt) {
-		case 'o':
-			options.output = optarg;
-			break;
-		case 's':
-			if (!parse_bytes(optarg, &options.max_bytes) ||
-			    options.max_bytes < 1024 ||
-			    options.max_bytes > UINT64_C(1) << 40)
-				return usage_error(
-					"--max-size takes a size from 1K to 1T, not '%s'",
-					optarg);
-			break;
-		case 'p':
-			options.parts = optarg;
-			break;
-		case 'm':
-			options.merge = true;
-			break;
-		default:
-			return help_or_error(opt, argv, help);
-		}
-	}
+	if (status >= 0)
+		return status;
 	if (optind == argc)
 		return usage_error(options.merge ? "give the parts to merge" :
 						   "give a command to run");

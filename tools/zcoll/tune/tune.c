@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* zcoll tune: parses the options, and starts the job that measures. */
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,47 +55,6 @@ static size_t fitting_bytes(int ranks)
 	       bytes * BUFFERS_A_RANK * ranks > memory / 4)
 		bytes /= 2;
 	return bytes;
-}
-
-static int take_option(struct options *options, int opt, char **argv)
-{
-	struct tuner *tuner = &options->tuner;
-	uint64_t value;
-
-	switch (opt) {
-	case 'o':
-		options->output = optarg;
-		return 0;
-	case 'm':
-		options->module = true;
-		return 0;
-	case 's':
-		options->show = true;
-		return 0;
-	case 'n':
-		if (!parse_number(optarg, 2, MAX_RANKS, &value))
-			return usage_error(
-				"--ranks: '%s' is not a number from 2 to %d",
-				optarg, MAX_RANKS);
-		tuner->ranks = (int)value;
-		return 0;
-	case 'e':
-		if (!parse_bytes(optarg, &value) || value < LEAST_MAX_BYTES ||
-		    value > MOST_MAX_BYTES)
-			return usage_error(
-				"--max-bytes: '%s' is not a size from 64K to 1G",
-				optarg);
-		tuner->max_bytes = value;
-		return 0;
-	case 't':
-		if (!parse_seconds(optarg, 0, 60, &tuner->seconds))
-			return usage_error(
-				"--seconds: '%s' is not a number from 0 to 60",
-				optarg);
-		return 0;
-	default:
-		return usage_error("%s", option_problem(opt, argv));
-	}
 }
 
 static _Noreturn void run_rank(struct options *options, const char *root,
@@ -232,29 +190,27 @@ static int start(struct options *options)
 
 int cmd_tune(int argc, char **argv)
 {
-	static const struct option known[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "module", no_argument, NULL, 'm' },
-		{ "show", no_argument, NULL, 's' },
-		{ "ranks", required_argument, NULL, 'n' },
-		{ "max-bytes", required_argument, NULL, 'e' },
-		{ "seconds", required_argument, NULL, 't' },
-		{ "help", no_argument, NULL, 'h' },
+	struct options options = { .tuner.seconds = 0.2 };
+	uint64_t ranks = 0, max_bytes = 0;
+	const struct cli_option known[] = {
+		{ "output", 'o', .text = &options.output },
+		{ "module", .flag = &options.module },
+		{ "show", .flag = &options.show },
+		{ "ranks", 'n', .number = &ranks, .min = 2, MAX_RANKS,
+		  "--ranks: '%s' is not a number from 2 to 1024" },
+		{ "max-bytes", 'e', .bytes = &max_bytes, .min = LEAST_MAX_BYTES,
+		  MOST_MAX_BYTES,
+		  "--max-bytes: '%s' is not a size from 64K to 1G" },
+		{ "seconds", .seconds = &options.tuner.seconds, .max = 60,
+		  "--seconds: '%s' is not a number from 0 to 60" },
 		{ 0 },
 	};
-	struct options options = { .tuner.seconds = 0.2 };
-	int opt;
+	int status = parse_options(argc, argv, help, known, NO_OPERANDS);
 
-	while ((opt = getopt_long(argc, argv, ":o:n:e:h", known, NULL)) != -1) {
-		if (opt == 'h') {
-			fputs(help, stdout);
-			return EXIT_SUCCESS;
-		}
-		if (take_option(&options, opt, argv))
-			return EXIT_USAGE;
-	}
-	if (optind < argc)
-		return usage_error("unexpected argument '%s'", argv[optind]);
+	if (status >= 0)
+		return status;
+	options.tuner.ranks = (int)ranks;
+	options.tuner.max_bytes = max_bytes;
 	if (!!options.output + options.module + options.show > 1)
 		return usage_error(
 			"give only one of --output, --module and --show");

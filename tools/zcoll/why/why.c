@@ -51,33 +51,17 @@ static bool parse_target(const char *text, struct query *query)
 /* Returns an exit status, or -1 to go on. */
 static int parse(int argc, char **argv, struct query *query)
 {
-	static const struct option options[] = {
-		{ "after", required_argument, NULL, 'a' },
-		{ "last", no_argument, NULL, 'l' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
+	const struct cli_option options[] = {
+		{ "after", 'a', .seconds = &query->after, .min = 0.1, 1e9,
+		  "--after %s: expected seconds, from 0.1 to 1e9" },
+		{ "last", 'l', .flag = &query->history },
+		{ "json", .flag = &query->json },
 		{ 0 },
 	};
-	int opt;
+	int status = parse_options(argc, argv, help, options, ANY_OPERANDS);
 
-	while ((opt = getopt_long(argc, argv, ":a:lh", options, NULL)) != -1) {
-		switch (opt) {
-		case 'a':
-			if (!parse_seconds(optarg, 0.1, 1e9, &query->after))
-				return usage_error(
-					"--after %s: expected seconds, from 0.1 to 1e9",
-					optarg);
-			break;
-		case 'l':
-			query->history = true;
-			break;
-		case 'j':
-			query->json = true;
-			break;
-		default:
-			return help_or_error(opt, argv, help);
-		}
-	}
+	if (status >= 0)
+		return status;
 	if (argc - optind > 1)
 		return usage_error("expected one pid or job at most");
 	if (optind < argc && !parse_target(argv[optind], query))
