@@ -91,8 +91,6 @@ struct zcoll_label_entry {
  * @after: the collectives that had begun before it
  * @bytes: in its messages
  * @peer: of its first message; -1 for any rank
- * @nr: number of messages
- * @operation: its name
  * @label: the caller's, or empty
  */
 struct zcoll_batch_entry {
@@ -129,7 +127,6 @@ struct zcoll_awaited {
  * @background: the caller did not block in the call
  * @nr_awaited: may be more than @awaited holds; 0 if it waits for no rank
  * @awaited: the first ranks that it waits for
- * @operation: its name
  * @label: the caller's, or empty
  */
 struct zcoll_wait_record {
@@ -159,9 +156,6 @@ struct zcoll_wait_record {
  * @host_table: 0 on a single node. Otherwise the offset of a uint32_t for each
  *              rank, its node, followed by ZCOLL_RECORDER_TEXT bytes for each
  *              node, its host name.
- * @rank: this process's rank
- * @size: number of ranks
- * @nr_nodes: number of nodes
  * @name: given by the caller, or empty
  * @name_stamp: guards @name
  * @error: a negative errno once it has failed; a release store after @message

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Reading the ZCOLL_* environment variables, and warning of misspelt ones. */
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>

@@ -45,7 +45,6 @@ struct zcoll_miss {
  * @helps_cache: the module has ZCOLL_FEATURE_CACHE
  * @limited: the process had a memlock limit when it joined
  * @max_mappings: of peers' regions, for the whole process
- * @status_bytes: length of each status area
  * @status_offset: the domain offset of our status area
  * @status: our status area
  * @cq: NULL until a release store on first use
@@ -61,7 +60,6 @@ struct zcoll_miss {
  * @registrations: explicit registrations
  * @peer_contexts: the other contexts of the domain
  * @mappings: those in the tables of @peer_contexts, oldest first
- * @nr_mappings: length of @mappings
  * @misses: indexed by a hash of the range
  */
 struct zcoll_domain {

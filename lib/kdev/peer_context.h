@@ -9,7 +9,6 @@
  * struct zcoll_mapping - a peer's whole region, mapped read-only
  * @start: where we map it
  * @id: the region's; the domain offset of @start
- * @len: its length
  * @state: its word in the owner's status area
  * @refs: one for the peer context's table, and one for each reader
  * @entry: in that table
@@ -29,7 +28,6 @@ struct zcoll_mapping {
  * struct zcoll_peer_context - another context of the domain
  * @domain: whose lock guards @refs, @link, @mappings and their counts
  * @status_offset: names the context
- * @status: its status area
  * @refs: communicators that use it
  * @link: in the domain
  * @mappings: by slot; kept until the owner uses the slot for another region, or

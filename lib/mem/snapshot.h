@@ -11,7 +11,6 @@
 
 /**
  * struct zcoll_snapshot
- * @mapping: the shared mapping
  * @copy: private memory of the same length, or NULL on failure
  * @err: the negative errno of that failure
  */

@@ -13,8 +13,6 @@
  * @handle: the host's; 0 while this structure is spare
  * @whole: @zcoll, if that has all ranks; else NULL
  * @local: @whole, if they are on one node. Only then can a call return early.
- * @rank: this process's rank
- * @size: number of ranks
  * @decision: why the calls that are not taken pass through; PASS_LATE until it
  *           has been set up
  * @zcoll: its own, or NULL. With no @whole, it does the part within our node.

@@ -32,7 +32,6 @@
  * @to: offset after the last
  * @end: size of the inputs, which prefetch stays within
  * @stack: tiles of accumulators, @stride vectors each
- * @stride: see @stack
  * @depth: tiles on the stack
  * @merges: how many of them to pop and combine with the group's result
  * @nr: 1 to GROUP

@@ -26,7 +26,6 @@ struct zcoll_part_place {
 
 /**
  * struct zcoll_part_header - starts the file
- * @magic: ZCOLL_PART_MAGIC
  * @major: readers refuse a later one
  * @minor: readers accept a later one
  * @size: where the records start
@@ -36,7 +35,6 @@ struct zcoll_part_place {
  * @start_ns: by that clock
  * @wall_ns: the same moment by CLOCK_REALTIME
  * @pid: in its own namespace
- * @host: a string
  */
 struct zcoll_part_header {
 	char magic[8];

@@ -15,8 +15,6 @@
 /**
  * struct zcoll_plugin_comm - a communicator that the plugin has accepted
  * @context: the plugin's; may be NULL
- * @rank: this process's rank
- * @size: number of ranks
  * @calls: collectives so far, by function; atomic
  * @engine_calls: those that have used a copy engine, among those reported
  */

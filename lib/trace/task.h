@@ -13,10 +13,7 @@
  * struct zcoll_proxy - a ProxyOp: messages in one direction over one endpoint
  * @next: in the task's list
  * @peer: the p2p layer's state for the rank and rail; only compared
- * @is_send: the direction
- * @expected: steps expected
  * @nr_steps: steps begun
- * @started: the event has been started
  * @in_progress: it has been reported as in progress
  * @handle: the plugin's handle
  */

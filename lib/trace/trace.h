@@ -30,9 +30,6 @@ enum zcoll_sink_id {
  * @job_rank: ours in the job that the process has named; else @rank
  * @job_size: that job's size; else @size
  * @name: the caller's; may be empty. It changes later: read it only in open().
- * @rank: this process's rank
- * @size: number of ranks
- * @nr_nodes: number of nodes
  * @subscribed: the sinks that want all its events, as BIT(sink)
  * @state: private to each sink
  * @domain: its domain of the kernel module, or NULL
@@ -58,7 +55,6 @@ enum zcoll_trace_kind {
 
 /**
  * struct zcoll_trace_event - its strings last until it has ended
- * @kind: see &enum zcoll_trace_kind
  * @comm: where it happens
  * @operation: "allreduce", "send" and so on; a static string
  * @algorithm: a planner's name, or one of those in
@@ -111,8 +107,6 @@ struct zcoll_trace_event {
  * @close: it is being destroyed, and has no events left
  * @rename: it has a new name; its events may be under way on other threads
  * @switched_on: for a sink that is turned on from outside: whether it is now
- * @begin: an operation begins
- * @end: an operation ends
  * @before_fork: takes the sink's locks, which are innermost
  * @after_fork: drops them; in the child, forgets the parent's communicators
  * @at_exit: the process is ending with communicators still open

@@ -8,7 +8,6 @@
  * every completion would wake that queue's thread, and so disturb the
  * scheduling that is being traced.
  */
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "kdev/domain.h"
@@ -22,7 +21,6 @@
  * struct tracer - lasts until the last communicator is closed
  * @lock: guards the fields below. It is innermost, so it is never held while a
  *        domain is created or put.
- * @nr_comms: the number of open communicators
  * @domain: created for the first event, or for a communicator that has no
  *          domain
  * @ring: created for the first event, and empty whenever @lock is free

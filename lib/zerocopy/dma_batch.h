@@ -21,11 +21,7 @@ extern __thread bool zcoll_awaits_dma;
  * @client: receives completions from the domain's queue
  * @domain: set by the caller before it adds a copy
  * @sqes: the copies
- * @nr: entries in use in @sqes
- * @capacity: of @sqes
  * @regions: our regions that the copies use
- * @nr_regions: entries in use in @regions
- * @max_regions: capacity of @regions
  * @submitted: copies submitted; @nr drops to this after an error
  * @completed: copies completed; a release store under the queue's lock
  * @error: the first error; atomic

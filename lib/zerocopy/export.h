@@ -81,7 +81,6 @@ struct zcoll_policy_args {
  * @domain: of @regions
  * @regions: the regions in use
  * @region: used instead while @regions is NULL, as for a flat buffer
- * @nr_regions: number of regions in use
  * @remote_iovs: in the arena; late readers of a failed call may still read them
  * @capacity: of @remote_iovs and @regions
  */

@@ -11,8 +11,6 @@
 
 /**
  * struct items - the arguments, and what follows from them
- * @at: the caller's array
- * @nr: its length
  * @shift: log2 of the element size
  * @in_blocks: the number of blocks in each item's input
  * @out_blocks: the number of blocks in each item's output

@@ -8,8 +8,6 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 #include "mpi/setup/kvs.h"
 #include "mpi/report.h"

@@ -39,7 +39,6 @@ enum zcoll_form {
  * @shape: fingerprints the expression, of ranks' inputs, that it stands for
  * @ranks: fingerprints those ranks, in any order
  * @column: which element of their inputs
- * @form: see &enum zcoll_form
  */
 struct zcoll_symbol {
 	uint64_t shape;

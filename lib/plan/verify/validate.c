@@ -75,10 +75,8 @@ struct history {
 
 /**
  * struct sweep - a pass over a plan, with all buffers laid end to end
- * @plan: the plan
  * @base: where each buffer starts
  * @edges: where partitions start and end, sorted; NULL: at every element
- * @nr_edges: length of @edges
  * @history: from each edge to the next
  * @lane_start: the first step of this lane
  * @fence: the latest step with one

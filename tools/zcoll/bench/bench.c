@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* zcoll bench: sweeps over operations and sizes, and times each. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

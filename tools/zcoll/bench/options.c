@@ -2,7 +2,6 @@
 /* zcoll bench: the command line. Prints nothing, as every rank runs it. */
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/parse.h"

@@ -29,8 +29,6 @@ struct snapshot_op {
  * @id: the communicator's id, the same on all of its ranks
  * @job: the job's id; see &struct zcoll_trace_comm
  * @name: the name that the user gave it; may be empty
- * @rank: this rank's number in the communicator
- * @size: the number of ranks
  * @nr_nodes: the number of nodes that the ranks are on
  * @nodes: each rank's node; NULL on one node, or if they are not known
  * @hosts: each node's host name; NULL if @nodes is
@@ -42,9 +40,7 @@ struct snapshot_op {
  * @error: a negative errno if the communicator has failed, else 0
  * @message: the reason for @error
  * @history: the last operations, oldest first
- * @nr_history: entries in @history
  * @waits: the waits that have lasted 0.1 s, with the ranks that they await
- * @nr_waits: entries in @waits
  * @unlisted: the number of such waits that did not fit in @waits
  */
 struct snapshot_comm {
@@ -83,18 +79,15 @@ enum process_state {
  *       process, the pid that it had in its own namespace
  * @uid: the user who created the recorder
  * @inode: the inode of its arena, which identifies it between snapshots
- * @state: whether it is running, stopped or dead
  * @command: as in /proc/PID/comm, or empty
  * @problem: why its recorder cannot be read, in which case the members below
  *           are 0; else empty
  * @calls: operations begun on all of its communicators, destroyed ones too
  * @bytes: payload taken by those operations, by path
  * @comms: its communicators, oldest first; none during its first zcoll_init()
- * @nr_comms: entries in @comms
  * @place: the job, rank and size given to zcoll_set_identity(), in the form of a
  *         communicator of the whole job that has made no call; else of size 0
  * @activities: its threads' waits outside any communicator
- * @nr_activities: entries in @activities
  */
 struct snapshot_process {
 	pid_t pid;

@@ -21,7 +21,6 @@
 /**
  * struct row - one process, as its flight recorder and the module describe it
  * @pid: its pid, or 0 if it has none in the tool's namespace
- * @uid: its user
  * @process: its recorder's snapshot; NULL if only the module knows of it
  * @comm: the entry that gives its job and rank, or NULL
  * @context: the first of its contexts in the module, or NULL

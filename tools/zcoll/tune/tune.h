@@ -12,7 +12,6 @@
 /**
  * struct tuner - one rank of the job that measures
  * @rank: this rank's number; rank 0 prints
- * @ranks: the size of the job
  * @seconds: the time to measure in each comparison
  * @max_bytes: the size of the largest buffer
  * @tuning: the best thresholds so far, the same on all ranks

@@ -26,7 +26,6 @@ struct blocker {
  * @nr_waiters: entries in @waiters and in @job_ranks
  * @job_ranks: the waiters' ranks in the job, ascending; see comm_job_rank()
  * @blockers: the ranks waited for; for messages, one each, with rank -1 for any
- * @nr_blockers: entries in @blockers
  */
 struct stall {
 	const struct snapshot_comm *comm;
@@ -53,7 +52,6 @@ struct edge {
  * @busy: it has begun calls since the earlier snapshot
  * @outside: it has declared its job, and has been in no call since that snapshot
  * @edges: its waits; blocking ones come before background ones
- * @nr_edges: entries in @edges
  * @end: if it waits, the last edge of a chain to a rank that does not wait
  * @deadlock: if it is in a cycle of waits, its edge in that cycle
  * @heads_cycle: the report of that cycle starts at this vertex
@@ -82,7 +80,6 @@ struct vertex {
  * @by_id: the same, sorted without the job, since a communicator may span several
  * @nr_comms: entries in @comms and in @by_id
  * @stalls: the stalls, in the order of @comms
- * @nr_stalls: entries in @stalls
  */
 struct wait_graph {
 	struct snapshot snapshot;
