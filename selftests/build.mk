@@ -49,6 +49,7 @@ HARNESS := $(filter-out harness/kmod/% $(basename $(TEST_HELPERS)), \
 HARNESS_LIB := $(O)/obj/selftests/harness.a
 PUBLIC_TESTS := $(filter-out kmod/% $(INTERNAL_TESTS),$(C_NAMES))
 
+$(call test_objects,harness/net/cluster): selftests/harness/net/add-rail
 $(HARNESS_LIB): $(call test_objects,$(HARNESS))
 
 $(PUBLIC_TESTS:%=$(T)/%): $(T)/%: $(O)/obj/selftests/%.o $(HARNESS_LIB) $(O)/lib/libzcoll.so
@@ -71,6 +72,7 @@ $(patsubst %,$(T)/%,$(filter %-pin,$(NATIVE_NAMES))): $(T)/%-pin: \
 define sanitized_tests
 $(call variant,$(1),$$(COMPILE) $$(LIB_CPPFLAGS) -O1 -fsanitize=$(1) -Wno-tsan)
 
+$(call test_objects,harness/net/cluster,$(1)): selftests/harness/net/add-rail
 $(O)/obj/$(1)/selftests/harness.a: $(call test_objects,$(HARNESS),$(1))
 
 $(patsubst %,$(T)/%,api/smoke-$(1) $(filter %-$(1),$(NATIVE_NAMES))): $(T)/%-$(1): \

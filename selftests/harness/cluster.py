@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import harness
+import tap
 
 NODES = ["node08", "node09", "node10"]
 ON_NODE = str(Path(__file__).resolve().with_name("on-node"))
+ADD_RAIL = str(Path(__file__).resolve().parent / "net/add-rail")
 RANK = str(harness.BUILD / "selftests/boot/launcher/rank")
 
 SET_UP = """
@@ -29,24 +31,16 @@ mount --bind /run/nsswitch.conf /etc/nsswitch.conf
 hostname head
 echo 10.77.0.100 head >>/run/hosts
 ip link set lo up
-ip link add eth0 address 02:00:00:00:00:01 up type bridge
-ip address add 10.77.0.100/24 dev eth0
-n=0
+n=0 nodes=
 for node; do
-    n=$((n + 1))
+    nodes="$nodes $n=/run/netns/$node" n=$((n + 1))
     echo 10.77.0.$n $node >>/run/hosts
     touch /run/uts-$node
     unshare --uts=/run/uts-$node hostname $node
     ip netns add $node
-    ip link add $node master eth0 up type veth peer name eth0 netns $node
-    ip -n $node address add 10.77.0.$n/24 dev eth0
-    ip -n $node link set lo up
-    ip -n $node link set eth0 up
 done
-for node; do
-    until ip -n $node link show eth0 | grep -q 'state UP' &&
-        ip link show $node | grep -q 'state UP'; do sleep 0.02; done
-done
+"$0" eth0 0 $nodes
+ip address add 10.77.0.100/24 dev eth0
 until ip link show eth0 | grep -q 'state UP'; do sleep 0.02; done
 """
 
@@ -72,14 +66,13 @@ def is_real_root() -> bool:
 
 def main(names: dict[str, Any]) -> None:
     if "TEST_IN_CLUSTER" in os.environ:
-        subprocess.run(["sh", "-ec", SET_UP, "sh", *NODES], check=True)
+        subprocess.run(["sh", "-ec", SET_UP, ADD_RAIL, *NODES], check=True)
         harness.main(names)
     unshare = ["unshare", "--mount", "--net", "--uts", "--ipc", "--pid"]
     unshare += ["--kill-child", "--mount-proc"]
     unshare += ["--map-root-user"] if os.geteuid() else []
     if subprocess.run([*unshare, "true"], check=False).returncode:
-        print("TAP version 13\n1..1\nok 1 cluster # SKIP namespaces are not allowed")
-        return
+        tap.skip_all("cluster", "namespaces are not allowed")
     os.environ["TEST_IN_CLUSTER"] = "1"
     os.environ["TMPDIR"] = "/run/tmp"
     os.environ["PATH"] += ":/usr/sbin:/sbin"

@@ -28,6 +28,12 @@ def run_test(test: Callable[[], None], guard: Guard) -> tuple[str, str]:
     return "ok", ""
 
 
+def skip_all(name: str, why: str) -> NoReturn:
+    """Report the whole script as one test that cannot run here."""
+    print(f"TAP version 13\n1..1\nok 1 {name} # SKIP {why}")
+    sys.exit()
+
+
 def main(
     names: dict[str, Any],
     only: Collection[str] = (),

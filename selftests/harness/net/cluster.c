@@ -11,6 +11,13 @@
 #include "../coll/reference.h"
 #include "cluster.h"
 
+/* The script is built in, so that a test can run from any folder. */
+__asm__(".pushsection .rodata\n"
+	"add_rail: .incbin \"selftests/harness/net/add-rail\"\n"
+	".byte 0\n"
+	".popsection");
+extern const char add_rail[] __attribute__((visibility("hidden")));
+
 static int namespaces[CLUSTER_NODES];
 static int node_of[JOB_MAX_RANKS];
 static void (*own_before_init)(struct rank *r);
@@ -38,45 +45,6 @@ void cluster_shell(int node, const char *command)
 		FAIL_RANK("failed: %s", command);
 }
 
-static void plug_in(int node, int rail)
-{
-	char command[512];
-
-	snprintf(
-		command, sizeof(command),
-		"ip link add port%d%.0d master switch%d up type veth peer name eth%d netns /proc/self/fd/%d",
-		node, rail, rail, rail, namespaces[node]);
-	cluster_shell(-1, command);
-	snprintf(command, sizeof(command),
-		 "ip -batch - <<END\n"
-		 "address add 10.%d.0.%d/24 dev eth%d\n"
-		 "address add fd%d::%d/64 dev eth%d nodad\n"
-		 "link set eth%d up\n"
-		 "%sEND\n",
-		 77 + rail, node + 1, rail, 77 + rail, node + 1, rail, rail,
-		 rail ? "" :
-			"link set lo up\n"
-			"link add decoy up type bridge\n"
-			"address add 172.31.0.1/24 dev decoy\n");
-	cluster_shell(node, command);
-}
-
-/* The kernel may take a second to see that the cables are in. */
-static void await_cables(int rail, const char *nodes)
-{
-	char command[128];
-
-	cluster_shell(
-		-1,
-		"while ip link show type veth | grep -q 'state [^U]'; do sleep 0.02; done");
-	snprintf(
-		command, sizeof(command),
-		"until ip link show eth%d | grep -q 'state UP'; do sleep 0.02; done",
-		rail);
-	for (const char *digit = nodes; *digit; digit++)
-		cluster_shell(*digit - '0', command);
-}
-
 bool cluster_create(void)
 {
 	char all[CLUSTER_NODES + 1] = "";
@@ -90,19 +58,35 @@ bool cluster_create(void)
 	if (new_namespace() < 0)
 		return false;
 	cluster_add_rail(0, all);
+	for (int node = 0; node < CLUSTER_NODES; node++)
+		cluster_shell(node, "ip link add decoy up type bridge\n"
+				    "ip address add 172.31.0.1/24 dev decoy");
 	return true;
 }
 
 void cluster_add_rail(int rail, const char *nodes)
 {
-	char command[512];
+	char *command;
+	size_t len;
+	FILE *text = open_memstream(&command, &len);
 
-	snprintf(command, sizeof(command),
-		 "ip link add switch%d up type bridge mcast_snooping 0", rail);
-	cluster_shell(-1, command);
+	CHECK(text);
+	fprintf(text, "set switch%d %d", rail, rail);
 	for (const char *digit = nodes; *digit; digit++)
-		plug_in(*digit - '0', rail);
-	await_cables(rail, nodes);
+		fprintf(text, " %c=/proc/self/fd/%d", *digit,
+			namespaces[*digit - '0']);
+	fprintf(text, "\n%s", add_rail);
+	CHECK_OK(fclose(text));
+	cluster_shell(-1, command);
+	free(command);
+	for (const char *digit = nodes; *digit; digit++) {
+		char line[64];
+
+		snprintf(line, sizeof(line),
+			 "ip address add fd%d::%d/64 dev eth%d nodad",
+			 77 + rail, *digit - '0' + 1, rail);
+		cluster_shell(*digit - '0', line);
+	}
 }
 
 void cluster_enter(int node)
