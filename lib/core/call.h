@@ -4,7 +4,7 @@
 #define ZCOLL_CORE_CALL_H
 
 #include "mem/buf.h"
-#include "reduce/reduce.h"
+#include "reduce/partial.h"
 
 enum zcoll_opcode {
 	ZCOLL_OP_INIT,
@@ -153,6 +153,22 @@ struct zcoll_call {
 	struct zcoll_plan *plan;
 	struct zcoll_op_options options;
 };
+
+/* How zcoll_join() reduces for @call, if its tree has @leaves inputs. */
+static inline struct zcoll_arithmetic
+zcoll_call_arithmetic(const struct zcoll_call *call,
+		      const struct zcoll_kernels *kernels, unsigned int leaves)
+{
+	return (struct zcoll_arithmetic){
+		.kernels = kernels,
+		.stages = zcoll_stages_of(kernels),
+		.type = call->signature.type,
+		.reduction = call->signature.reduction,
+		.leaves = leaves,
+		.combine = call->combine,
+		.combine_arg = call->combine_arg,
+	};
+}
 
 static inline bool zcoll_gives(const struct zcoll_call *call, int rank)
 {

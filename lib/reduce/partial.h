@@ -44,25 +44,45 @@ extern const struct zcoll_stages zcoll_stages_neon;
 /* Returns the stages of the same instruction set as @kernels. */
 const struct zcoll_stages *zcoll_stages_of(const struct zcoll_kernels *kernels);
 
-/* A built-in @reduction that suits @type, over a tree of @leaves inputs. */
+/* zcoll_join() covers a subtree of at most 2 to this power leaves. */
+#define ZCOLL_MAX_HEIGHT 10
+
+/*
+ * A @reduction that suits @type, over a tree of @leaves inputs. If @combine is
+ * set, that function does the work, and partial results have @type too.
+ */
 struct zcoll_arithmetic {
 	const struct zcoll_kernels *kernels;
 	const struct zcoll_stages *stages;
 	enum zcoll_type type;
 	enum zcoll_reduction reduction;
 	unsigned int leaves;
+	zcoll_combine_fn combine;
+	void *combine_arg;
 };
 
-/* A rank's raw input with its factor for ZCOLL_PREMUL_SUM, or a partial result. */
+/**
+ * struct zcoll_term - an operand of zcoll_join()
+ * @partial: @data is a partial result, and not a rank's raw input
+ * @scale: a raw input's factor for ZCOLL_PREMUL_SUM
+ * @height: log2 of the leaves that it stands for, rounded up. Terms that all have
+ *          0 combine in the order of a one-pass kernel.
+ */
 struct zcoll_term {
 	const void *data;
 	bool partial;
 	union zcoll_scale scale;
+	unsigned int height;
 };
 
+/* Log2 of the size of an element in a raw input, or in a @partial result. */
+unsigned int zcoll_term_shift(const struct zcoll_arithmetic *arithmetic,
+			      bool partial);
+
 /*
- * Combines @nr terms, 1 or 2, into a partial result, or the @final one. @out
- * overlaps no term, or is one whose elements are at least as wide.
+ * Combines @nr terms, which in that order make up one subtree, into a partial
+ * result or the @final one. @out overlaps no term, or is one whose elements are
+ * at least as wide.
  */
 void zcoll_join(const struct zcoll_arithmetic *arithmetic, void *out,
 		bool final, const struct zcoll_term *terms, unsigned int nr,

@@ -6,7 +6,8 @@
 #include "reduce/fpmode.h"
 #include "reduce/partial.h"
 
-#define LEAVES 7
+#define LEAVES 45
+#define FEW_LEAVES 7
 /* More than a tile of any type, and no whole number of vectors. */
 #define MOST 4133
 #define CANARY 0xa5
@@ -80,7 +81,8 @@ static void climb(const struct zcoll_arithmetic *a, void *out, bool final,
 	struct zcoll_term terms[LEAVES];
 
 	for (unsigned int i = 0; i < nr; i++) {
-		terms[i] = (struct zcoll_term){ inputs[i], false, scales[i] };
+		terms[i] = (struct zcoll_term){ .data = inputs[i],
+						.scale = scales[i] };
 		if (!stepwise)
 			continue;
 		zcoll_join(a, sums[i], false, &terms[i], 1, count);
@@ -154,10 +156,75 @@ TEST_F(isa, same_bits)
 			a.reduction = op;
 			a.leaves = 3;
 			ASSERT_TRUE(all_same(self->kernels, a, MOST));
-			for (a.leaves = 1; a.leaves <= LEAVES; a.leaves++)
+			for (a.leaves = 1; a.leaves <= FEW_LEAVES; a.leaves++)
 				for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
 					ASSERT_TRUE(all_same(self->kernels, a,
 							     counts[i]));
+		}
+	}
+}
+
+/* Cuts the tree into subtrees at random, joins each, and then joins those. */
+static void join_subtrees(const struct zcoll_arithmetic *a, size_t count,
+			  unsigned int tallest)
+{
+	struct zcoll_term leaves[LEAVES], terms[LEAVES];
+	unsigned int nr = 0;
+
+	for (unsigned int i = 0; i < a->leaves; i++)
+		leaves[i] = (struct zcoll_term){ .data = inputs[i],
+						 .scale = scales[i] };
+	for (unsigned int i = 0, span; i < a->leaves; i += span) {
+		unsigned int height = random_bits() % (tallest + 1);
+
+		while (height && (i % (1U << height) ||
+				  i + (1U << (height - 1)) >= a->leaves))
+			height--;
+		span = 1U << height;
+		if (span > a->leaves - i)
+			span = a->leaves - i;
+		terms[nr] = leaves[i];
+		if (height) {
+			zcoll_join(a, sums[i], false, &leaves[i], span, count);
+			terms[nr] = (struct zcoll_term){ .data = sums[i],
+							 .partial = true,
+							 .height = height };
+		}
+		nr++;
+	}
+	zcoll_join(a, actual, true, terms, nr, count);
+}
+
+TEST_F(isa, any_subtrees)
+{
+	struct zcoll_arithmetic a = { .kernels = self->kernels,
+				      .stages =
+					      zcoll_stages_of(self->kernels) };
+	const void *data[LEAVES];
+
+	for (int i = 0; i < LEAVES; i++)
+		data[i] = inputs[i];
+	for_each_type(type) {
+		fill(type);
+		a.type = type;
+		for_each_reduction(op, type) {
+			a.reduction = op;
+			for (a.leaves = 1; a.leaves <= LEAVES; a.leaves++) {
+				const struct zcoll_inputs in = { data, scales,
+								 a.leaves,
+								 false };
+				/* Now and then, more than a tile. */
+				size_t count = a.leaves == 11 ? 2100 : 33;
+
+				a.kernels->reduce[type][op](expected, &in,
+							    count);
+				join_subtrees(&a, count, random_bits() % 5);
+				ASSERT_EQ(0, memcmp(expected, actual,
+						    count << zcoll_type_shift(
+							    type)))
+				TH_LOG("type %d, reduction %d, %u leaves", type,
+				       op, a.leaves);
+			}
 		}
 	}
 }

@@ -40,7 +40,7 @@ struct lane {
  * @slices: by step, the part of a scattered buffer that it transfers; or NULL
  * @iovs: the iov entries of @slices
  * @bufs: this and the following fields are set for each execution
- * @arithmetic: unused if the reduction is the user's
+ * @arithmetic: that of the call
  * @transfers: the set that @xfers are posted to
  */
 struct zcoll_executor {
@@ -100,21 +100,6 @@ static char *locate(const struct zcoll_executor *x,
 	return ptr;
 }
 
-static void join(const struct zcoll_executor *x, void *out, bool final,
-		 const struct zcoll_term *terms, unsigned int nr, size_t count)
-{
-	const struct zcoll_call *call = x->args.call;
-
-	if (call->signature.reduction != ZCOLL_USER)
-		zcoll_join(&x->arithmetic, out, final, terms, nr, count);
-	else if (nr == 2)
-		call->combine(out, terms[0].data, terms[1].data, count,
-			      call->signature.type, call->combine_arg);
-	else if (out != terms->data)
-		/* NOLINTNEXTLINE(*.NonNullParamChecker): a lone term has a place */
-		memcpy(out, terms->data, count << shift_of(x, ZCOLL_ACC));
-}
-
 /*
  * Does elements @at to @end of a step that reduces. If there is a @message, it
  * starts at element @at.
@@ -136,13 +121,16 @@ static void reduce(const struct zcoll_executor *x,
 			enum zcoll_buffer buffer = places[i]->buffer;
 
 			terms[i] = (struct zcoll_term){
-				buffer ? locate(x, places[i], at, &count) :
-					 message,
-				buffer ? buffer == ZCOLL_ACC : step->partial,
-				x->args.call->scale,
+				.data = buffer ? locate(x, places[i], at,
+							&count) :
+						 message,
+				.partial = buffer ? buffer == ZCOLL_ACC :
+						    step->partial,
+				.scale = x->args.call->scale,
 			};
 		}
-		join(x, out, step->to.buffer != ZCOLL_ACC, terms, nr, count);
+		zcoll_join(&x->arithmetic, out, step->to.buffer != ZCOLL_ACC,
+			   terms, nr, count);
 		if (message)
 			message += count << shift_of(x, measure_of(step));
 	}
@@ -364,13 +352,8 @@ int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
 		return zcoll_node_fail_in(node, &op_name, err,
 					  "rank %d has no scratch: %s",
 					  comm->rank, zcoll_last_error());
-	executor->arithmetic = (struct zcoll_arithmetic){
-		.kernels = node->kernels,
-		.stages = zcoll_stages_of(node->kernels),
-		.type = call->signature.type,
-		.reduction = call->signature.reduction,
-		.leaves = executor->args.steps->divisor,
-	};
+	executor->arithmetic = zcoll_call_arithmetic(
+		call, node->kernels, executor->args.steps->divisor);
 	if (zcoll_current_task())
 		announce_transfers(executor, zcoll_current_task());
 	err = run_lanes(executor);

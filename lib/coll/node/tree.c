@@ -245,9 +245,8 @@ int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes)
 	size_t count = bytes >> zcoll_type_shift(signature->type);
 	const struct fold fold = {
 		.node = node,
-		.arithmetic = { node->kernels, zcoll_stages_of(node->kernels),
-				signature->type, signature->reduction,
-				node->size },
+		.arithmetic =
+			zcoll_call_arithmetic(call, node->kernels, node->size),
 		.offset = offset,
 		.count = count,
 		.partial_bytes = count << zcoll_type_shift(
