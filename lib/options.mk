@@ -4,6 +4,7 @@
 # time, so the build needs only their headers.
 # WITH_NAME=auto uses them if the compiler finds them, yes insists on
 # them, and no leaves them out. Without them, ZCOLL_NO_NAME is defined.
+WITH_HWLOC ?= auto
 WITH_PMIX ?= auto
 WITH_LIBNL ?= auto
 WITH_LIBNL_GENL ?= $(WITH_LIBNL)
@@ -16,7 +17,8 @@ LIBNL_CFLAGS ?= -isystem /usr/include/libnl3
 OPTION_INCLUDES := $(PMIX_INCLUDE:%=-isystem %) $(LIBNL_CFLAGS)
 
 # For each: a header, the Debian package that has it, and what it is for.
-OPTIONS := PMIX LIBNL LIBNL_GENL VERBS JSON_C
+OPTIONS := HWLOC PMIX LIBNL LIBNL_GENL VERBS JSON_C
+OPTION_HWLOC := hwloc.h libhwloc-dev caches, NUMA nodes and sockets
 OPTION_PMIX := pmix.h libpmix-dev start-up across nodes under Open MPI and PMIx
 OPTION_LIBNL := netlink/route/addr.h libnl-route-3-dev more than one network rail
 OPTION_LIBNL_GENL := netlink/genl/genl.h libnl-genl-3-dev the module in zcoll ps and top

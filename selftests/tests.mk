@@ -36,7 +36,7 @@ in = $(addprefix $(1)/,$(2))
 
 HOST_TESTS := \
 	$(call in,base,parse settings) \
-	topo/tuning_file.py \
+	$(call in,topo,places tuning_file.py) \
 	$(call in,reduce,answers compare partial answers-arm64 compare-arm64 partial-arm64) \
 	mem/alloc \
 	$(call in,trace/plugin,loading events) \
@@ -128,6 +128,6 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 	boot/launcher/rank kdev/yama kmod/netlink/pair trace/job \
 	$(call in,tools/zcoll,ps/job trace/subject why/actor why/forge)
 
-INTERNAL_TESTS := base/parse $(call in,reduce,answers compare partial) boot/rail_order \
+INTERNAL_TESTS := base/parse topo/places $(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,protocol secret) p2p/sink $(call in,plan,flaws properties) \
 	async/backlog transport/net/locking

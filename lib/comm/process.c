@@ -14,6 +14,7 @@
 #include "async/pool.h"
 #include "async/progress.h"
 #include "async/scheduler.h"
+#include "topo/hwloc_load.h"
 #include "transport/net/net.h"
 
 /*
@@ -148,10 +149,12 @@ static void before_fork(void)
 	zcoll_socket_before_fork();
 	zcoll_peer_before_fork();
 	zcoll_arena_before_fork();
+	zcoll_hwloc_lock();
 }
 
 static void after_fork(bool in_child)
 {
+	zcoll_hwloc_unlock();
 	zcoll_arena_after_fork(in_child);
 	zcoll_peer_after_fork(in_child);
 	zcoll_socket_after_fork(in_child);

@@ -18,6 +18,7 @@
 
 #include "base/error.h"
 #include "base/tuning.h"
+#include "topo/place.h"
 #include "boot/unix_bootstrap.h"
 #include "zerocopy/export.h"
 #include "core/call.h"
@@ -164,7 +165,7 @@ struct zcoll_state {
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS
  * @flags: its &zcoll_settings.flags
- * @tuning: the thresholds that it would use
+ * @tuning: the thresholds; only those of rank 0 count
  * @probe: the virtual address of its tag, which peers read to test path cma
  * @status_offset: where the status area of its context is in the domain
  * @reasons: for each direct path that it has refused, why
@@ -230,7 +231,8 @@ struct zcoll_table {
 
 /*
  * @iface_addr belongs to the p2p context; see &struct zcoll_local_peer. Neither
- * @table nor @ring is cleared, so they cost no page until they are used.
+ * @table nor @ring is cleared, so they cost no page until they are used. Rank 0
+ * publishes @place_map with its profile; peers read it before they post a round.
  */
 struct zcoll_block {
 	struct zcoll_state state;
@@ -241,7 +243,10 @@ struct zcoll_block {
 	struct zcoll_profile profile;
 	struct zcoll_shrink_slot shrink_slot;
 	struct zcoll_comm_record comm_record ZCOLL_APART;
-	struct zcoll_table table;
+	union {
+		struct zcoll_table table;
+		struct zcoll_place_map place_map;
+	};
 	struct zcoll_ring_slot ring[ZCOLL_RING_SLOTS];
 };
 

@@ -38,6 +38,8 @@ struct zcoll_net_hooks {
  * @peer_context: its context in the domain, if path pin is usable
  * @tag: from its shm address
  * @staging: its staging memory; see zcoll_staging_find()
+ * @place: where it runs; all ranks have the same record of it
+ * @remote: it is on another socket than we are
  * @imports: its buffers in the running call
  */
 struct zcoll_member {
@@ -45,6 +47,8 @@ struct zcoll_member {
 	struct zcoll_peer_context *peer_context;
 	uint64_t tag;
 	const char *staging;
+	struct zcoll_cpu_place place;
+	bool remote;
 	struct zcoll_import imports[ZCOLL_NR_SIDES];
 };
 
@@ -89,6 +93,7 @@ struct zcoll_slot_ring {
  * @calls: the number of collectives begun
  * @bytes: the payload taken from other ranks, by path; points into our
  *         communicator record
+ * @remote_bytes: the part of @bytes that came from another socket
  * @call: the running collective
  * @early_call: the last of @calls that began in the slot ring
  * @members: the ranks, in order
@@ -101,6 +106,9 @@ struct zcoll_slot_ring {
  * @stage_bytes: the length of a stage: a lane for each rank, and one for a
  *             reduced slice. Two ranks get the maximum, for
  *             zcoll_copy_mode_place().
+ * @nr_sockets: of the machine, whether or not ranks run on them; 0 if unknown
+ * @memory_node: the kernel's number for the NUMA node that we are bound to, or
+ *               -1 if there is no choice to make
  * @tuning: thresholds; the same on all ranks
  * @oversubscribed: the ranks outnumber the CPUs that they may use
  * @throttled: a cgroup quota is what makes it oversubscribed
@@ -135,6 +143,7 @@ struct zcoll_node {
 	union zcoll_scale *scales;
 	uint64_t calls;
 	uint64_t *bytes;
+	uint64_t remote_bytes;
 	const struct zcoll_call *call;
 	uint64_t early_call;
 
@@ -146,6 +155,8 @@ struct zcoll_node {
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;
+	int nr_sockets;
+	int memory_node;
 	struct zcoll_tuning tuning;
 	bool oversubscribed;
 	bool throttled;
@@ -173,6 +184,15 @@ struct zcoll_node {
 #define for_each_peer(peer, node)                           \
 	for (int peer = 0; (peer) < (node)->size; (peer)++) \
 		if ((peer) != (node)->rank)
+
+/* Counts @bytes of payload that we have read from @rank by @path. */
+static inline void zcoll_node_count(struct zcoll_node *node, int rank,
+				    enum zcoll_path path, size_t bytes)
+{
+	zcoll_counter_add(&node->bytes[path], bytes);
+	if (node->members[rank].remote)
+		zcoll_counter_add(&node->remote_bytes, bytes);
+}
 
 /* The offset in staging memory of the stage for round @step. */
 static inline size_t zcoll_stage_offset(const struct zcoll_node *node,

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/parse.h"
-#include "topo/caches.h"
+#include "topo/hardware.h"
 #include "topo/tuning_load.h"
 
 /* A setuid program must not read, and quote, a file of its caller's choice. */
@@ -34,8 +34,7 @@ static void add_field(struct zcoll_machine *machine, const char *cpuinfo,
 /* Uses CPU 0, so that the result does not depend on the caller's affinity. */
 void zcoll_machine_describe(struct zcoll_machine *machine)
 {
-	const struct zcoll_caches caches =
-		zcoll_caches_read("/sys/devices/system/cpu/cpu0");
+	const struct zcoll_caches caches = zcoll_hardware()->first_caches;
 	char cpuinfo[1024] = "";
 
 	*machine = (struct zcoll_machine){
@@ -64,7 +63,7 @@ static int check_machine(const char *path, const struct zcoll_tuning_file *file)
 			-ENODEV,
 			"%.300s:%d: measured on another kind of machine: the cpu here is %s",
 			path, file->cpu_line, here.cpu);
-	if (file->caches_line &&
+	if (file->caches_line && zcoll_hardware()->known &&
 	    memcmp(file->machine.caches, here.caches, sizeof(here.caches)) != 0)
 		return zcoll_error(
 			-ENODEV,
@@ -107,7 +106,7 @@ static void choose_path(struct zcoll_tuning_source *source)
 	zcoll_parse_text(name, source->path, sizeof(source->path));
 }
 
-int zcoll_tuning_find(struct zcoll_tuning_source *source)
+static int read_source(struct zcoll_tuning_source *source)
 {
 	int err;
 
@@ -117,7 +116,14 @@ int zcoll_tuning_find(struct zcoll_tuning_source *source)
 		return 0;
 	err = zcoll_tuning_read(source->path, &source->file);
 	source->fatal = err && source->named;
-	err = err ?: check_machine(source->path, &source->file);
+	return err;
+}
+
+int zcoll_tuning_find(struct zcoll_tuning_source *source)
+{
+	int err = read_source(source) ?:
+			  check_machine(source->path, &source->file);
+
 	if (err)
 		source->file = (struct zcoll_tuning_file){ 0 };
 	return err;
@@ -130,7 +136,7 @@ int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning)
 
 	if (rank && !trusted("ZCOLL_TUNING"))
 		return 0;
-	err = zcoll_tuning_find(&source);
+	err = rank ? read_source(&source) : zcoll_tuning_find(&source);
 	if (source.fatal)
 		return zcoll_error(err, "ZCOLL_TUNING: %s", zcoll_last_error());
 	if (err && !rank)

@@ -8,8 +8,8 @@ TOOL_OBJS := $(call objects,$(wildcard tools/zcoll/*.c tools/zcoll/*/*.c) \
 $(eval $(call variant,inner,$$(COMPILE) -Ilib -Dzcoll_last_error=inner_error))
 
 TOOL_OBJS += $(call objects,$(filter lib/plan/%,$(LIB_SRCS)) \
-	$(addprefix lib/base/,error.c parse.c settings.c util.c) \
-	$(addprefix lib/topo/,caches.c cpus.c tuning_file.c tuning_load.c),inner)
+	$(addprefix lib/base/,error.c lock.c parse.c settings.c util.c) \
+	$(filter lib/topo/%,$(LIB_SRCS)),inner)
 
 $(O)/obj/tools/zcoll/%: OBJ_FLAGS += $(LIB_CPPFLAGS)
 $(O)/obj/tools/zcoll/report/json.o: tools/zcoll/report/page.html

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "topo/caches.h"
 #include "topo/cpus.h"
+#include "topo/hardware.h"
 #include "topo/tuning_load.h"
 #include "coll/node/setup.h"
 #include "coll/node/round.h"
@@ -191,6 +191,27 @@ static void count_cpus(struct zcoll_node *node)
 	node->oversubscribed = node->throttled || CPU_COUNT(&cpus) < node->size;
 }
 
+static void find_places(struct zcoll_node *node)
+{
+	const struct zcoll_place_map *map = &node->blocks[0]->place_map;
+
+	for (int rank = 0; rank < node->size; rank++)
+		node->members[rank].place = zcoll_place_of(
+			map, rank, &node->blocks[rank]->profile.cpus);
+	node->nr_sockets = map->counts[ZCOLL_LEVEL_SOCKET];
+	node->memory_node =
+		zcoll_memory_node_of(map, &node->mine->profile.cpus);
+}
+
+static void mark_remote_members(struct zcoll_node *node)
+{
+	struct zcoll_member *members = node->members;
+
+	for_each_peer(rank, node)
+		members[rank].remote = zcoll_places_remote(
+			members[node->rank].place, members[rank].place);
+}
+
 /* Makes the node ready for its first round. */
 static void settle(struct zcoll_node *node)
 {
@@ -199,6 +220,7 @@ static void settle(struct zcoll_node *node)
 	 * that an earlier node left in this memory.
 	 */
 	node->step = (node->members[0].tag >> 34) + 1;
+	mark_remote_members(node);
 	node->spins = node->oversubscribed ? 0 : FAST_SPINS;
 	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
 	/* Where a round costs a context switch, fewer rounds are worth more. */
@@ -247,6 +269,7 @@ static int negotiate(struct zcoll_node *node)
 	int err;
 
 	count_cpus(node);
+	find_places(node);
 	node->tuning = node->blocks[0]->profile.tuning;
 	settle(node);
 	try_cma(node);
@@ -299,23 +322,38 @@ static int run_bootstrap(struct zcoll_node *node,
 					  domain ? domain->fd : -1);
 }
 
+/* Only rank 0 looks at the machine, which takes a few files for every CPU. */
+static int write_profile(struct zcoll_block *mine, int rank, int size)
+{
+	struct zcoll_profile *profile = &mine->profile;
+
+	_Static_assert(ZCOLL_MAX_LOCAL_RANKS <= CPU_SETSIZE,
+		       "see the place map");
+	zcoll_cpus_allowed(&profile->cpus);
+	profile->quota = zcoll_cpus_quota();
+	if (rank)
+		return zcoll_tuning_load(rank, &profile->tuning);
+	profile->tuning =
+		zcoll_caches_tuning(&zcoll_hardware()->our_caches, size);
+	return zcoll_tuning_load(rank, &profile->tuning) ?:
+		       zcoll_place_map_make(&mine->place_map, size);
+}
+
 int zcoll_node_start(const struct zcoll_identity *identity,
 		     const struct zcoll_settings *settings, const char *name,
 		     struct zcoll_node **result)
 {
-	const struct zcoll_caches caches = zcoll_caches();
-	struct zcoll_tuning tuning =
-		zcoll_caches_tuning(&caches, identity->size);
 	struct zcoll_unix_bootstrap bootstrap;
 	struct zcoll_node *node;
-	int err = zcoll_tuning_load(identity->rank, &tuning) ?:
-			  zcoll_node_create(settings, name, &node);
+	int err = zcoll_node_create(settings, name, &node);
 
 	if (err)
 		return err;
-	zcoll_cpus_allowed(&node->mine->profile.cpus);
-	node->mine->profile.quota = zcoll_cpus_quota();
-	node->mine->profile.tuning = tuning;
+	err = write_profile(node->mine, identity->rank, identity->size);
+	if (err) {
+		zcoll_node_destroy(node);
+		return err;
+	}
 	err = zcoll_node_set_size(node, identity->rank, identity->size);
 	if (!err) {
 		err = run_bootstrap(node, &bootstrap, identity);
@@ -340,6 +378,11 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 	node->tuning = old->tuning;
 	node->oversubscribed = old->oversubscribed;
 	node->throttled = old->throttled;
+	node->nr_sockets = old->nr_sockets;
+	node->memory_node = old->memory_node;
+	for (int rank = 0; rank < node->size; rank++)
+		node->members[rank].place =
+			old->members[rank_addrs[rank].old_rank].place;
 	node->mine->state.refused = load_relaxed(&old->mine->state.refused);
 	if (old->domain)
 		node->domain = zcoll_domain_get(old->domain);

@@ -8,14 +8,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "topo/caches.h"
+#include "topo/hardware.h"
 #include "tune.h"
 
 struct zcoll_tuning default_tuning(int ranks)
 {
-	const struct zcoll_caches caches = zcoll_caches();
-
-	return zcoll_caches_tuning(&caches, ranks);
+	return zcoll_caches_tuning(&zcoll_hardware()->our_caches, ranks);
 }
 
 bool print_thresholds(int fd, const struct zcoll_tuning *tuning)
