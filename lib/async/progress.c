@@ -103,7 +103,7 @@ static void run_collective(void *arg)
 	const struct zcoll_op *op = arg;
 
 	progress.status = zcoll_comm_execute(op->comm, &op->request->call,
-					     op->request->schedule, op->tasks);
+					     &op->request->schedule, op->tasks);
 }
 
 static void add_task(struct zcoll_op *op)

@@ -96,8 +96,7 @@ void zcoll_request_put(struct zcoll_request *request)
 		return;
 	if (request->persistent)
 		zcoll_comm_deregister_owner(request->comm, request);
-	if (request->schedule)
-		zcoll_schedule_destroy(request->schedule);
+	zcoll_schedule_free(&request->schedule);
 	if (request->fd >= 0)
 		close(request->fd);
 	if (request->storage != request->room)
@@ -166,7 +165,7 @@ int zcoll_request_collective(struct zcoll_comm *comm,
 	keep_call(&store, &call, comm->size);
 	request->call = call;
 
-	err = zcoll_schedule_create(comm->members[0], &request->call, opts ? opts->algorithm : NULL, &request->schedule) ?:
+	err = zcoll_schedule_init(&request->schedule, comm, &request->call, opts ? opts->algorithm : NULL) ?:
 		      register_buf(request, &call.in);
 	if (!err && (call.signature.opcode == ZCOLL_OP_ALLREDUCE ||
 		     call.signature.opcode == ZCOLL_OP_ALLREDUCE_COALESCED))

@@ -18,7 +18,7 @@
  * @is_batch: @batch is valid, and not @call
  * @persistent: it may be started again, and has registered its buffers
  * @blocks: its caller waits for it
- * @schedule: the collective's, or NULL
+ * @schedule: the collective's
  * @stream: the stream that each op is added to, with a reference; or NULL
  * @event: the event that each op records, with a reference; or NULL
  * @done: the completion callback, or NULL
@@ -37,7 +37,7 @@ struct zcoll_request {
 		struct zcoll_call call;
 		struct zcoll_batch batch;
 	};
-	struct zcoll_schedule *schedule;
+	struct zcoll_schedule schedule;
 	struct zcoll_stream *stream;
 	struct zcoll_event *event;
 	zcoll_done_fn done;

@@ -186,7 +186,7 @@ static struct zcoll_task *report_to_profiler(const struct zcoll_op *op)
 	if (request->is_batch)
 		return zcoll_profiler_batch(op->comm, &request->batch);
 	return zcoll_profiler_collective(op->comm, &request->call,
-					 request->schedule);
+					 &request->schedule);
 }
 
 /* Returns whether the calling thread must post the op's messages itself. */

@@ -63,6 +63,12 @@ static inline size_t round_up(size_t value, size_t align)
 	return round_down(value + align - 1, align);
 }
 
+/* @value is at most SIZE_MAX / 2. */
+static inline size_t round_up_pow2(size_t value)
+{
+	return value > 1 ? (size_t)2 << (63 - __builtin_clzll(value - 1)) : 1;
+}
+
 /*
  * Like __builtin_prefetch(ptr, 1), which on x86 needs a compiler flag to work.
  */

@@ -1,164 +1,214 @@
 // SPDX-License-Identifier: MIT
-/* Computes a rank's checksum, and finds the ranks to blame for a mismatch. */
+/*
+ * Computes a rank's checksum, and finds the ranks to blame for a mismatch. That
+ * search only repeats the agreement, on ever fewer pairs of ranks, so it needs
+ * no memory and no further connection.
+ */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "coll/checksum.h"
+#include "coll/exec/plan_handle.h"
 #include "coll/multinode/agreement.h"
 #include "coll/node/round.h"
-#include "coll/node/small.h"
 
-/*
- * The digest is a sum, since lanes leave messages with different tags
- * unordered.
- */
-static void add(struct zcoll_pair_sum *sum, uint64_t kind, size_t count)
+/* Ranks @first to @end - 1. */
+struct rank_range {
+	int first, end;
+};
+
+/* The messages from any of @givers to any of @takers. */
+struct pairs {
+	struct rank_range givers, takers;
+};
+
+/* The digest is a sum, since lanes leave messages with different tags unordered. */
+struct summary {
+	uint64_t digest;
+	uint64_t messages;
+	uint64_t elements;
+};
+
+/* One rank's view of some pairs. */
+struct tally {
+	struct pairs pairs;
+	struct summary sent, expected;
+};
+
+static bool contains(struct rank_range range, int rank)
 {
-	sum->digest += hash_mix(hash_mix(0, kind), count);
-	sum->messages++;
-	sum->elements += count;
+	return rank >= range.first && rank < range.end;
 }
 
-static void add_blocks(struct zcoll_checksum *checksum,
-		       const struct zcoll_comm *comm,
+static void add(const struct pairs *pairs, struct summary *summary, int giver,
+		int taker, uint64_t kind, size_t count)
+{
+	uint64_t pair = (uint64_t)giver << 32 | taker;
+
+	if (!contains(pairs->givers, giver) || !contains(pairs->takers, taker))
+		return;
+	summary->digest += hash_mix(hash_mix(hash_mix(0, pair), kind), count);
+	summary->messages++;
+	summary->elements += count;
+}
+
+/* An empty block adds nothing, at either end. */
+static void add_blocks(struct tally *tally, const struct zcoll_comm *comm,
 		       const struct zcoll_call *call)
 {
 	unsigned int shift = zcoll_type_shift(call->signature.type);
 
 	for (int rank = 0; rank < comm->size; rank++) {
-		if (zcoll_gives(call, comm->rank) && zcoll_takes(call, rank))
-			add(&checksum->sent[rank], 0,
-			    zcoll_in_length(call, rank) >> shift);
-		if (zcoll_gives(call, rank) && zcoll_takes(call, comm->rank))
-			add(&checksum->expected[rank], 0,
-			    zcoll_out_length(call, rank) >> shift);
+		size_t given = zcoll_in_length(call, rank) >> shift;
+		size_t taken = zcoll_out_length(call, rank) >> shift;
+
+		if (given && zcoll_takes(call, rank))
+			add(&tally->pairs, &tally->sent, comm->rank, rank, 0,
+			    given);
+		if (taken && zcoll_gives(call, rank))
+			add(&tally->pairs, &tally->expected, rank, comm->rank,
+			    0, taken);
 	}
 }
 
-static void add_steps(struct zcoll_checksum *checksum,
+static void add_steps(struct tally *tally, int rank,
 		      const struct zcoll_steps *steps)
 {
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
-		struct zcoll_pair_sum *sums = step->kind == ZCOLL_STEP_SEND ?
-						      checksum->sent :
-						      checksum->expected;
+		uint64_t kind = (uint64_t)step->tag << 1 | step->partial;
 
-		if (zcoll_step_is_transfer(step))
-			add(&sums[step->peer],
-			    (uint64_t)step->tag << 1 | step->partial,
+		if (step->kind == ZCOLL_STEP_SEND)
+			add(&tally->pairs, &tally->sent, rank, step->peer, kind,
 			    step->count);
+		else if (zcoll_step_is_transfer(step))
+			add(&tally->pairs, &tally->expected, step->peer, rank,
+			    kind, step->count);
 	}
 }
 
-static uint64_t hash_pair(const struct zcoll_pair_sum *sum, int from, int to)
+static struct tally tally_of(const struct zcoll_comm *comm,
+			     const struct zcoll_call *call, struct pairs pairs)
 {
-	if (!sum->messages)
-		return 0;
-	return hash_mix(hash_mix(sum->digest, from), to);
+	struct tally tally = { .pairs = pairs };
+
+	if (call->shape & ZCOLL_UNEVEN)
+		add_blocks(&tally, comm, call);
+	else if (call->plan)
+		add_steps(&tally, comm->rank, &call->plan->steps);
+	return tally;
 }
 
-int zcoll_checksum_init(struct zcoll_checksum *checksum,
-			const struct zcoll_comm *comm,
-			const struct zcoll_call *call,
-			const struct zcoll_steps *steps)
+static int sum_on_node(struct zcoll_node *node, const struct zcoll_call *call,
+		       uint64_t *total)
 {
-	checksum->sent =
-		calloc(3 * (size_t)comm->size, sizeof(*checksum->sent));
-	if (!checksum->sent)
-		return zcoll_no_memory();
-	checksum->expected = checksum->sent + comm->size;
-	checksum->claimed = checksum->expected + comm->size;
-	if (call->shape & ZCOLL_UNEVEN)
-		add_blocks(checksum, comm, call);
-	else
-		add_steps(checksum, steps);
-	for (int rank = 0; rank < comm->size; rank++)
-		checksum->value +=
-			hash_pair(&checksum->sent[rank], comm->rank, rank) -
-			hash_pair(&checksum->expected[rank], rank, comm->rank);
+	int err;
+
+	memcpy(zcoll_next_slot(node)->tiny, total, sizeof(*total));
+	err = zcoll_round_agree(node, call);
+	if (err)
+		return err;
+	for_each_peer(rank, node) {
+		uint64_t value;
+
+		memcpy(&value, zcoll_slot_of(node, rank)->tiny, sizeof(value));
+		*total += value;
+	}
+	zcoll_round_wake(node);
 	return 0;
 }
 
-static int fail_for_mismatch(const struct zcoll_checksum *checksum,
-			     struct zcoll_node *node,
-			     const struct zcoll_call *call, int giver)
+/* Compares the signatures, and replaces @total with its sum over all ranks. */
+static int sum(struct zcoll_comm *comm, const struct zcoll_call *call,
+	       uint64_t *total)
 {
-	const struct zcoll_pair_sum *theirs = &checksum->claimed[giver];
-	const struct zcoll_pair_sum *ours = &checksum->expected[giver];
+	return comm->multinode ? zcoll_agreement_run(comm, call, total) :
+				 sum_on_node(comm->node, call, total);
+}
 
+/* Sets @difference to 0 if the ranks agree on all of @pairs. */
+static int compare(struct zcoll_comm *comm, const struct zcoll_call *call,
+		   struct pairs pairs, uint64_t *difference)
+{
+	struct tally tally = tally_of(comm, call, pairs);
+
+	*difference = tally.sent.digest - tally.expected.digest;
+	return sum(comm, call, difference);
+}
+
+/* Narrows @range, a side of @pairs, to its first rank that has a difference. */
+static int bisect(struct zcoll_comm *comm, const struct zcoll_call *call,
+		  const struct pairs *pairs, struct rank_range *range)
+{
+	while (range->end - range->first > 1) {
+		int end = range->end;
+		uint64_t difference;
+		int err;
+
+		range->end = (range->first + end) / 2;
+		err = compare(comm, call, *pairs, &difference);
+		if (err)
+			return err;
+		if (!difference)
+			*range = (struct rank_range){ range->end, end };
+	}
+	return 0;
+}
+
+/* @tally is that of one pair, summed over all ranks. */
+static int fail_for_mismatch(struct zcoll_node *node,
+			     const struct zcoll_call *call,
+			     const struct tally *tally)
+{
+	const struct summary *sent = &tally->sent, *expected = &tally->expected;
+	int giver = tally->pairs.givers.first;
+	int taker = tally->pairs.takers.first;
+
+	node->call = call;
 	if (call->shape & ZCOLL_UNEVEN)
 		return zcoll_node_fail_call(
 			node, -EPROTO,
 			"ranks disagree on a block: rank %d gives %" PRIu64
 			" elements, rank %d expects %" PRIu64,
-			giver, theirs->elements, node->outer_rank,
-			ours->elements);
-	if (theirs->messages != ours->messages)
+			giver, sent->elements, taker, expected->elements);
+	if (sent->messages != expected->messages)
 		return zcoll_node_fail_call(
 			node, -EPROTO,
 			"steps are unpaired: rank %d has %" PRIu64
 			" sends to rank %d, which has %" PRIu64
 			" receives from it",
-			giver, theirs->messages, node->outer_rank,
-			ours->messages);
-	if (theirs->elements != ours->elements)
+			giver, sent->messages, taker, expected->messages);
+	if (sent->elements != expected->elements)
 		return zcoll_node_fail_call(
 			node, -EPROTO,
 			"steps differ in count: rank %d sends %" PRIu64
 			" elements to rank %d, which expects %" PRIu64,
-			giver, theirs->elements, node->outer_rank,
-			ours->elements);
+			giver, sent->elements, taker, expected->elements);
 	return zcoll_node_fail_call(
 		node, -EPROTO,
 		"steps differ in tag, count or partialness: the sends of rank %d and the receives of rank %d",
-		giver, node->outer_rank);
+		giver, taker);
 }
 
-static int swap_on_node(const struct zcoll_checksum *checksum,
-			struct zcoll_node *node, const struct zcoll_call *call)
+static int diagnose(struct zcoll_comm *comm, const struct zcoll_call *call,
+		    struct pairs pairs)
 {
-	size_t block = sizeof(struct zcoll_pair_sum);
-	const struct zcoll_call exchange = {
-		.signature = { .count = block, .opcode = ZCOLL_OP_ALLTOALL },
-		.shape = zcoll_operations[ZCOLL_OP_ALLTOALL].shape,
-		.block = block,
-		.in = zcoll_flat(checksum->sent, node->size * block),
-		.out = zcoll_flat(checksum->claimed, node->size * block),
-		.options = call->options,
-	};
-	uint64_t calls = node->calls;
-	int err = zcoll_node_run(node, &exchange);
+	int err = bisect(comm, call, &pairs, &pairs.givers) ?:
+			  bisect(comm, call, &pairs, &pairs.takers);
+	struct tally tally = tally_of(comm, call, pairs);
+	uint64_t *figures[] = { &tally.sent.messages, &tally.sent.elements,
+				&tally.expected.messages,
+				&tally.expected.elements };
 
-	node->calls = calls;
-	return err;
+	for (size_t i = 0; !err && i < ARRAY_SIZE(figures); i++)
+		err = sum(comm, call, figures[i]);
+	return err ?: fail_for_mismatch(comm->node, call, &tally);
 }
 
-int zcoll_checksum_diagnose(const struct zcoll_checksum *checksum,
-			    struct zcoll_comm *comm,
-			    const struct zcoll_call *call)
+int zcoll_checksum_agree(struct zcoll_comm *comm, const struct zcoll_call *call)
 {
-	size_t block = sizeof(struct zcoll_pair_sum);
-	struct zcoll_node *node = comm->node;
-	int err = comm->multinode ?
-			  zcoll_agreement_swap(comm, call, checksum->sent,
-					       checksum->claimed, block) :
-			  swap_on_node(checksum, node, call);
+	const struct pairs all = { { 0, comm->size }, { 0, comm->size } };
+	uint64_t difference;
+	int err = compare(comm, call, all, &difference);
 
-	node->call = call;
-	if (err)
-		return err;
-	for (int rank = 0; rank < comm->size; rank++)
-		if (memcmp(&checksum->claimed[rank], &checksum->expected[rank],
-			   block) != 0)
-			return fail_for_mismatch(checksum, node, call, rank);
-	/* The rank that has found the difference never joins this round. */
-	err = comm->multinode ? zcoll_agreement_run(comm, call, NULL) :
-				zcoll_round(node);
-	return err ?: zcoll_node_fail_call(node, -EPROTO, "ranks disagree");
-}
-
-void zcoll_checksum_free(struct zcoll_checksum *checksum)
-{
-	free(checksum->sent);
+	return err || !difference ? err : diagnose(comm, call, all);
 }

@@ -2,26 +2,13 @@
 /* Runs one collective or one batch, between its begin and end events. */
 #include "coll/execute.h"
 #include "coll/instrument.h"
-#include "coll/node/small.h"
 
 struct collective {
 	struct zcoll_op_event event;
 	const struct zcoll_call *call;
-	struct zcoll_schedule *schedule;
+	const struct zcoll_schedule *schedule;
 	struct zcoll_task *task;
 };
-
-const char *zcoll_execute_algorithm(const struct zcoll_comm *comm,
-				    const struct zcoll_call *call,
-				    struct zcoll_schedule *schedule)
-{
-	if (schedule)
-		return zcoll_schedule_name(schedule);
-	if (!(call->shape & ZCOLL_UNEVEN) &&
-	    zcoll_input_bytes(comm->node, call) <= ZCOLL_SMALL_BYTES)
-		return "inline";
-	return "pull";
-}
 
 static void describe_collective(struct zcoll_op_event *event)
 {
@@ -31,8 +18,7 @@ static void describe_collective(struct zcoll_op_event *event)
 	const struct zcoll_call *call = op->call;
 
 	trace->kind = ZCOLL_TRACE_COLLECTIVE;
-	trace->algorithm =
-		zcoll_execute_algorithm(event->comm, call, op->schedule);
+	trace->algorithm = zcoll_schedule_name(op->schedule, event->comm, call);
 	trace->count = call->plan ? 0 : call->signature.count;
 	trace->type = call->signature.type;
 	if (call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES))
@@ -43,7 +29,8 @@ static void describe_collective(struct zcoll_op_event *event)
 }
 
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_schedule *schedule, struct zcoll_task *task)
+		       const struct zcoll_schedule *schedule,
+		       struct zcoll_task *task)
 {
 	const struct zcoll_op_name op_name = {
 		.operation = zcoll_operations[call->signature.opcode].name,
@@ -63,8 +50,7 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 			       max_size(call->in.len, call->out.len),
 			       describe_collective);
 	zcoll_trace_current = zcoll_instrument_trace(&op.event);
-	err = schedule ? zcoll_schedule_run(schedule, comm) :
-			 zcoll_node_run(comm->node, call);
+	err = zcoll_schedule_run(schedule, comm, call);
 	zcoll_record_end(comm->node, err);
 	zcoll_trace_current = outer;
 	zcoll_instrument_end(&op.event, err);

@@ -6,15 +6,10 @@
 #include "coll/schedule.h"
 #include "p2p/batch.h"
 
-/* Runs a collective whose turn it is. @schedule and @task may be NULL. */
+/* Runs a collective whose turn it is. @task may be NULL. */
 int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
-		       struct zcoll_schedule *schedule,
+		       const struct zcoll_schedule *schedule,
 		       struct zcoll_task *task);
-
-/* The algorithm's name in traces. It lasts as long as @schedule, if there is one. */
-const char *zcoll_execute_algorithm(const struct zcoll_comm *comm,
-				    const struct zcoll_call *call,
-				    struct zcoll_schedule *schedule);
 
 /* Posts the messages and prepares the batch's waiter. @comm is not a group. */
 int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm);

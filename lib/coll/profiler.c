@@ -165,9 +165,10 @@ static struct nccl_call describe(const struct zcoll_call *call,
 	return described;
 }
 
-struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
-					     const struct zcoll_call *call,
-					     struct zcoll_schedule *schedule)
+struct zcoll_task *
+zcoll_profiler_collective(const struct zcoll_comm *comm,
+			  const struct zcoll_call *call,
+			  const struct zcoll_schedule *schedule)
 {
 	uint64_t *calls = zcoll_plugin_of(&comm->trace)->calls;
 	uint64_t sequence = __atomic_fetch_add(&calls[call->signature.opcode],
@@ -197,7 +198,7 @@ struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
 			  .nr_channels = 1,
 			  .nr_warps = 1,
 			  .algorithm = zcoll_plugin_intern(
-				  zcoll_execute_algorithm(comm, call, schedule)),
+				  zcoll_schedule_name(schedule, comm, call)),
 			  .protocol = "SIMPLE",
 			  .group = report.group },
 	};

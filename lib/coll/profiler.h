@@ -18,9 +18,10 @@ static inline bool zcoll_has_plugin(const struct zcoll_comm *comm)
 	return unlikely(zcoll_plugin_of(&comm->trace));
 }
 
-struct zcoll_task *zcoll_profiler_collective(const struct zcoll_comm *comm,
-					     const struct zcoll_call *call,
-					     struct zcoll_schedule *schedule);
+struct zcoll_task *
+zcoll_profiler_collective(const struct zcoll_comm *comm,
+			  const struct zcoll_call *call,
+			  const struct zcoll_schedule *schedule);
 
 /* Returns one task for each message. */
 struct zcoll_task *zcoll_profiler_batch(const struct zcoll_comm *comm,

@@ -1,16 +1,26 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A schedule is a plan bound to one call. It runs by point-to-point transfers,
- * in place of the node's own algorithms.
- */
+/* A schedule is the way in which one call will run, decided before its turn. */
 #ifndef ZCOLL_COLL_SCHEDULE_H
 #define ZCOLL_COLL_SCHEDULE_H
 
 #include "core/comm.h"
 
-struct zcoll_problem;
-struct zcoll_schedule;
-struct zcoll_topology;
+enum zcoll_method {
+	ZCOLL_ON_NODE, /* the same-node engine alone */
+	ZCOLL_IN_AGREEMENT, /* the agreement across nodes completes it */
+	ZCOLL_BY_PLAN,
+	ZCOLL_BY_USER_PLAN,
+};
+
+/*
+ * All zeroes is ZCOLL_ON_NODE. It has a reference to the plan that its method
+ * needs.
+ */
+struct zcoll_schedule {
+	enum zcoll_method method;
+	struct zcoll_cached_plan *plan;
+	struct zcoll_plan *user_plan;
+};
 
 /* Returns an &enum zcoll_pattern, or -1 if no planner has the operation. */
 int zcoll_pattern_of(enum zcoll_opcode opcode);
@@ -19,10 +29,6 @@ int zcoll_pattern_of(enum zcoll_opcode opcode);
 int zcoll_comm_topology(const struct zcoll_comm *comm,
 			struct zcoll_topology *topology);
 
-void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,
-				  enum zcoll_type type,
-				  enum zcoll_reduction reduction);
-
 /*
  * Returns -EINVAL, with a message that starts with @what, unless @name is an
  * algorithm.
@@ -30,25 +36,26 @@ void zcoll_problem_set_arithmetic(struct zcoll_problem *problem,
 int zcoll_schedule_check_algorithm(const char *what, const char *name);
 
 /*
- * Plans @call, which must outlive the schedule, and sets the algorithm in its
- * signature. @algorithm is the caller's choice, or NULL. @schedule is set to
- * NULL if the node should run the call. No other rank is involved, so an error
- * leaves the communicator as it was.
+ * Decides how @call runs, and sets the algorithm in its signature. @algorithm is
+ * the caller's choice, or NULL. No other rank is involved, so an error leaves the
+ * communicator as it was, and @schedule empty. @comm may be a group.
  */
-int zcoll_schedule_create(struct zcoll_comm *comm, struct zcoll_call *call,
-			  const char *algorithm,
-			  struct zcoll_schedule **schedule);
+int zcoll_schedule_init(struct zcoll_schedule *schedule,
+			struct zcoll_comm *comm, struct zcoll_call *call,
+			const char *algorithm);
 
 /*
- * Counts the call, agrees on it and runs it. @comm has the ranks that the
- * schedule was made for, and the call has the turn. May be repeated.
+ * Counts the call, agrees on it and runs it. @comm is what the schedule was made
+ * for, or a member of that, and the call has the turn. May be repeated.
  */
-int zcoll_schedule_run(struct zcoll_schedule *schedule,
-		       struct zcoll_comm *comm);
+int zcoll_schedule_run(const struct zcoll_schedule *schedule,
+		       struct zcoll_comm *comm, const struct zcoll_call *call);
 
-/* The name of its algorithm, which lasts as long as @schedule. */
-const char *zcoll_schedule_name(struct zcoll_schedule *schedule);
+/* The algorithm's name in traces. It lasts as long as @schedule. */
+const char *zcoll_schedule_name(const struct zcoll_schedule *schedule,
+				const struct zcoll_comm *comm,
+				const struct zcoll_call *call);
 
-void zcoll_schedule_destroy(struct zcoll_schedule *schedule);
+void zcoll_schedule_free(struct zcoll_schedule *schedule);
 
 #endif /* ZCOLL_COLL_SCHEDULE_H */

@@ -6,6 +6,7 @@
 #include "async/pool.h"
 #include "async/progress.h"
 #include "async/scheduler.h"
+#include "coll/exec/planning.h"
 #include "coll/register.h"
 #include "comm/submit.h"
 #include "comm/multinode.h"
@@ -34,6 +35,7 @@ static struct zcoll_comm *new_comm(struct zcoll_node *node,
 	comm->refs = 1;
 	list_init(&comm->listing);
 	list_init(&comm->queue);
+	zcoll_plan_cache_init(&comm->plans);
 	pthread_mutex_init(&comm->lock, NULL);
 	return comm;
 }
@@ -157,7 +159,7 @@ static void tear_down(struct zcoll_comm *comm)
 	if (comm->multinode)
 		zcoll_multinode_destroy(comm->multinode);
 	store_relaxed(&comm->node, NULL);
-	zcoll_scratch_free(&comm->scratch);
+	zcoll_planning_free(comm);
 	zcoll_node_destroy(node);
 }
 

@@ -14,19 +14,18 @@ static int run_here(struct zcoll_comm *comm, struct zcoll_comm *member,
 {
 	struct zcoll_call call = *given;
 	struct zcoll_task *task = NULL;
-	struct zcoll_schedule *schedule;
-	int err = zcoll_schedule_create(member, &call, algorithm, &schedule);
+	struct zcoll_schedule schedule;
+	int err = zcoll_schedule_init(&schedule, comm, &call, algorithm);
 
 	if (err)
 		return err;
 	__atomic_add_fetch(&comm->rotation, 1, __ATOMIC_RELAXED);
 	if (zcoll_has_plugin(member))
-		task = zcoll_profiler_collective(member, &call, schedule);
-	err = zcoll_comm_execute(member, &call, schedule, task);
+		task = zcoll_profiler_collective(member, &call, &schedule);
+	err = zcoll_comm_execute(member, &call, &schedule, task);
 	if (task)
 		free(task);
-	if (schedule)
-		zcoll_schedule_destroy(schedule);
+	zcoll_schedule_free(&schedule);
 	return err;
 }
 

@@ -12,7 +12,7 @@
 #include "boot/tcp_bootstrap.h"
 #include "core/node.h"
 #include "core/scratch.h"
-#include "plan/plan.h"
+#include "plan/cache.h"
 #include "trace/trace.h"
 
 struct zcoll_p2p;
@@ -93,6 +93,7 @@ struct zcoll_backlog {
  * @polled_at: the time of the progress thread's last pass that polled @p2p
  * @backlog: belongs to the progress thread
  * @scratch: belongs to the collective whose turn it is
+ * @tables: so do these
  * @queue: the ops that have the turn or wait for it; under the scheduler's lock
  * @active: the number of ops that have not ended; under the scheduler's lock
  * @closing: it is being destroyed, so no op may start; under the scheduler's
@@ -102,6 +103,9 @@ struct zcoll_backlog {
  * @p2p: the p2p context, created on first use
  * @registrations: the buffers that the caller or a persistent request has
  *             registered
+ * @plans: those of recent calls; a group uses its first member's
+ * @lazy_topology: that of its nodes, or of its ranks if they are on one node;
+ *             made on first use, and then constant
  */
 struct zcoll_comm {
 	struct zcoll_node *node;
@@ -130,6 +134,7 @@ struct zcoll_comm {
 	uint64_t polled_at;
 	struct zcoll_backlog backlog;
 	struct zcoll_scratch scratch;
+	struct zcoll_tables tables;
 
 	struct list queue;
 	size_t active;
@@ -138,6 +143,8 @@ struct zcoll_comm {
 	pthread_mutex_t lock;
 	struct zcoll_p2p *p2p;
 	struct zcoll_interval_tree registrations;
+	struct zcoll_plan_cache plans;
+	struct zcoll_topology lazy_topology;
 };
 
 static inline bool zcoll_is_group(const struct zcoll_comm *comm)

@@ -45,16 +45,13 @@ static void emit(struct builder *builder, struct zcoll_step *step)
 static int rank_of(const struct builder *builder, const struct group *group,
 		   int member)
 {
-	const struct zcoll_topology *topology = builder->topology;
-
 	if (group->gap && member >= group->gap - 1)
 		member++;
 	if (group->ranks)
 		return group->ranks[member];
 	if (!group->owners)
 		return member;
-	return topology->order[topology->first[member] +
-			       group->share % node_size(topology, member)];
+	return share_owner(builder->topology, member, group->share);
 }
 
 static void emit_transfer(struct builder *builder, const struct group *group,
@@ -143,7 +140,7 @@ void zcoll_builder_reduce(struct builder *builder, struct part to,
 void zcoll_builder_reduce_one(struct builder *builder, struct part to,
 			      struct part from)
 {
-	if (is_partial(to) && is_partial(from))
+	if (is_partial(builder, to) && is_partial(builder, from))
 		zcoll_builder_copy(builder, to, from);
 	else
 		zcoll_builder_reduce(builder, to, from, (struct part){});
@@ -153,7 +150,7 @@ struct part zcoll_builder_sendable(struct builder *builder, struct part operand)
 {
 	struct part scaled;
 
-	if (is_partial(operand) || !builder->problem->scaled)
+	if (is_partial(builder, operand) || !builder->problem->scaled)
 		return operand;
 	scaled = scratch(builder, true, operand.count);
 	zcoll_builder_reduce_one(builder, scaled, operand);
@@ -240,8 +237,10 @@ struct blocks zcoll_blocks_mirror(struct builder *builder,
 {
 	struct blocks mirror = zcoll_blocks_shape(builder, blocks);
 
-	mirror.base =
-		scratch(builder, buffer == ZCOLL_ACC, whole(&mirror).count).at;
+	mirror.base = scratch(builder,
+			      zcoll_holds_partials(builder->plan, buffer),
+			      whole(&mirror).count)
+			      .at;
 	return mirror;
 }
 

@@ -175,16 +175,16 @@ static inline void fence(struct builder *builder)
 	builder->fence = true;
 }
 
-static inline bool is_partial(struct part part)
+static inline bool is_partial(const struct builder *builder, struct part part)
 {
-	return part.at.buffer == ZCOLL_ACC;
+	return zcoll_holds_partials(builder->plan, part.at.buffer);
 }
 
 /* Whether operands like @part have the accumulator's type in messages. */
 static inline bool travels_partial(const struct builder *builder,
 				   struct part part)
 {
-	return is_partial(part) || builder->problem->scaled;
+	return is_partial(builder, part) || builder->problem->scaled;
 }
 
 static inline struct part scratch(struct builder *builder, bool partial,

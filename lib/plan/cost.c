@@ -265,6 +265,8 @@ static int flat_users(const struct estimate *estimate)
 	int planner = estimate->algorithm & ZCOLL_PLANNER_MASK;
 	const struct zcoll_traits *traits = traits_of(problem);
 
+	if (problem->sharers > 1)
+		return problem->sharers;
 	if (planner == ZCOLL_DIRECT && !traits->reduces &&
 	    (traits->root_gives || traits->root_takes))
 		return 1;
@@ -335,7 +337,7 @@ static void time_slice(struct estimate *estimate, double count)
 	}
 	/* Direct exchange sends no partials. */
 	if ((estimate->algorithm & ZCOLL_PLANNER_MASK) == ZCOLL_DIRECT &&
-	    !problem->scaled)
+	    !problem->scaled && !problem->partial_in)
 		wide = problem->size;
 	flat = planner_load(estimate, topology->size);
 	if (topology->nr_nodes == 1)

@@ -118,8 +118,9 @@ static struct recv_scratch make_recv_scratch(struct builder *builder,
 	struct recv_scratch incoming = { .partial = scratch(builder, true,
 							    in.count) };
 
-	incoming.raw = is_partial(in) ? incoming.partial :
-					scratch(builder, false, in.count);
+	incoming.raw = is_partial(builder, in) ?
+			       incoming.partial :
+			       scratch(builder, false, in.count);
 	return incoming;
 }
 

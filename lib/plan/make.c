@@ -152,6 +152,7 @@ int zcoll_steps_make(struct zcoll_steps *plan, int algorithm,
 	if (err)
 		return err;
 	plan->algorithm = algorithm;
+	plan->partial_in = problem->partial_in;
 	plan->divisor = problem->topology->size;
 	if (traits_of(problem)->scans)
 		plan->divisor = problem->rank +

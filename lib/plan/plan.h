@@ -93,6 +93,7 @@ struct zcoll_step {
  * @divisor: of ZCOLL_AVG
  * @extent: elements of each buffer that the steps reach; scratch needs so many
  * @algorithm: the one that made it, if a planner did
+ * @partial_in: ZCOLL_IN holds partial results, as ZCOLL_ACC does
  * @err: the first failure to add a step
  */
 struct zcoll_steps {
@@ -103,8 +104,15 @@ struct zcoll_steps {
 	unsigned int divisor;
 	size_t extent[ZCOLL_NR_BUFFERS];
 	int algorithm;
+	bool partial_in;
 	int err;
 };
+
+static inline bool zcoll_holds_partials(const struct zcoll_steps *plan,
+					enum zcoll_buffer buffer)
+{
+	return buffer == ZCOLL_ACC || (buffer == ZCOLL_IN && plan->partial_in);
+}
 
 static inline bool zcoll_step_is_transfer(const struct zcoll_step *step)
 {
@@ -203,6 +211,8 @@ enum zcoll_pattern {
  * @scaled: ZCOLL_PREMUL_SUM
  * @ordered: the reduction does not commute, so operands stay in rank order even
  *           where the communicator's tree has them otherwise
+ * @partial_in: the input of a reduction holds partial results, on all ranks
+ * @sharers: if over 1, so many problems like it use each node's rails at once
  * @slice: elements of each block in a slice of a pipeline; 0: the default
  *
  * In uneven allgather and reduce_scatter the ranks must first have agreed on
@@ -222,6 +232,8 @@ struct zcoll_problem {
 	size_t acc_size;
 	bool scaled;
 	bool ordered;
+	bool partial_in;
+	int sharers;
 	size_t slice;
 };
 

@@ -64,6 +64,14 @@ static inline int local_index(const struct zcoll_topology *topology, int rank)
 	return topology->position[rank] - topology->first[topology->node[rank]];
 }
 
+/* On a node of n ranks, its rank @share % n owns that share of the data. */
+static inline int share_owner(const struct zcoll_topology *topology, int node,
+			      int share)
+{
+	return topology->order[topology->first[node] +
+			       share % node_size(topology, node)];
+}
+
 /* The same from both ends; a node's ranks take the rails in turn. */
 static inline int rail_between(const struct zcoll_topology *topology, int a,
 			       int b)

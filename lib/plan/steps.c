@@ -36,7 +36,7 @@ int zcoll_steps_add(struct zcoll_steps *plan, const struct zcoll_step *step)
 		plan->capacity = capacity;
 	}
 	if (copy.kind == ZCOLL_STEP_SEND)
-		copy.partial = copy.left.buffer == ZCOLL_ACC;
+		copy.partial = zcoll_holds_partials(plan, copy.left.buffer);
 	else if (copy.kind == ZCOLL_STEP_RECV)
 		copy.partial = copy.to.buffer == ZCOLL_ACC;
 	reach(plan, copy.to, copy.count);

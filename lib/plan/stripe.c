@@ -37,7 +37,9 @@ int zcoll_steps_stripe(struct zcoll_steps *plan,
 		       const struct zcoll_problem *problem)
 {
 	const struct zcoll_topology *topology = problem->topology;
-	struct zcoll_steps striped = { .divisor = plan->divisor };
+	struct zcoll_steps striped = { .divisor = plan->divisor,
+				       .algorithm = plan->algorithm,
+				       .partial_in = plan->partial_in };
 	int err;
 
 	if (topology->nr_rails == 1 || topology->nr_nodes == 1)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/plan/plan.h"
+#include "coll/exec/planning.h"
 #include "coll/schedule.h"
 
 #define MAX_LANES 65536

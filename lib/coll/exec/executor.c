@@ -3,12 +3,11 @@
  * Runs a plan's lanes side by side: posts their transfers, and does their local
  * copies and reductions.
  */
-#include <stdlib.h>
-
 #include "base/lock.h"
 #include "coll/exec/executor.h"
 #include "p2p/transfer_set.h"
 #include "p2p/profile.h"
+#include "plan/problem.h"
 #include "reduce/partial.h"
 
 /* A transfer that has been posted. */
@@ -19,27 +18,26 @@ struct step_transfer {
 };
 
 /**
- * struct lane - the steps from index @first to before @end, which run in order
+ * struct lane - steps that run in order, up to before index @end
  * @next: the first step that has not started
  * @xfers: room for the most transfers that it has between two fences
  * @posted: how many of @xfers have been posted since the last fence
  * @completed: how many, from the first on, are known to have finished
  */
 struct lane {
-	size_t first, end, next;
+	size_t end, next;
 	struct step_transfer *xfers;
 	size_t posted, completed;
 };
 
 /**
- * struct zcoll_executor
+ * struct zcoll_executor - one run; its arrays are in the communicator's tables
  * @args: what to run
  * @types: the element type of each buffer
  * @lanes: those that have steps
  * @xfers: the memory for those of all lanes
  * @slices: by step, the part of a scattered buffer that it transfers; or NULL
  * @iovs: the iov entries of @slices
- * @bufs: this and the following fields are set for each execution
  * @arithmetic: that of the call
  * @transfers: the set that @xfers are posted to
  */
@@ -124,7 +122,9 @@ static void reduce(const struct zcoll_executor *x,
 				.data = buffer ? locate(x, places[i], at,
 							&count) :
 						 message,
-				.partial = buffer ? buffer == ZCOLL_ACC :
+				.partial = buffer ? zcoll_holds_partials(
+							    x->args.steps,
+							    buffer) :
 						    step->partial,
 				.scale = x->args.call->scale,
 			};
@@ -196,6 +196,25 @@ static const struct zcoll_place *moved_place(const struct zcoll_step *step)
 	return step->kind == ZCOLL_STEP_RECV ? &step->to : NULL;
 }
 
+static int peer_of(const struct zcoll_executor *x,
+		   const struct zcoll_step *step)
+{
+	if (!x->args.among_nodes)
+		return step->peer;
+	return share_owner(&x->transfers.comm->multinode->topology, step->peer,
+			   x->args.share);
+}
+
+/* Among nodes, a plan's rail 0 stands for the one that the two ranks prefer. */
+static int rail_index_of(const struct zcoll_executor *x,
+			 const struct zcoll_step *step)
+{
+	if (x->args.among_nodes)
+		return step->rail;
+	return zcoll_multinode_rail_index(x->transfers.comm, step->peer,
+					  step->rail);
+}
+
 static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		 struct step_transfer *xfer)
 {
@@ -211,9 +230,8 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 							     ZCOLL_RECV_EXACT,
 		.context = ZCOLL_CONTEXT_PLAN,
 		.type = x->types[measure_of(step)],
-		.peer = step->peer,
-		.rail_index = zcoll_multinode_rail_index(
-			x->transfers.comm, step->peer, step->rail),
+		.peer = peer_of(x, step),
+		.rail_index = rail_index_of(x, step),
 		.tag = (int64_t)(sequence << 32 | step->tag),
 		.buf.len = bytes_of(x, step),
 	};
@@ -264,10 +282,6 @@ static bool advance(struct zcoll_executor *x, struct lane *lane)
  */
 static int run_lanes(struct zcoll_executor *x)
 {
-	for (size_t i = 0; i < x->nr_lanes; i++) {
-		x->lanes[i].next = x->lanes[i].first;
-		x->lanes[i].completed = x->lanes[i].posted = 0;
-	}
 	for (;;) {
 		size_t pending = load_acquire(&x->transfers.pending);
 		bool started = false;
@@ -291,7 +305,7 @@ static int run_lanes(struct zcoll_executor *x)
 static int lay_out(struct zcoll_executor *x, struct zcoll_scratch *scratch)
 {
 	const size_t *extent = x->args.steps->extent;
-	const struct zcoll_buf *in = &x->args.call->in;
+	const struct zcoll_buf *in = &x->args.in;
 	size_t tmp = extent[ZCOLL_TMP] << shift_of(x, ZCOLL_TMP);
 	size_t acc = extent[ZCOLL_ACC] << shift_of(x, ZCOLL_ACC);
 	size_t acc_at = round_up(tmp, CACHE_LINE);
@@ -323,95 +337,56 @@ static void announce_transfers(const struct zcoll_executor *x,
 		const struct zcoll_step *step = &steps->step[i];
 
 		if (zcoll_step_is_transfer(step))
-			zcoll_p2p_profile_expect(
-				task, comm->p2p, step->peer,
-				zcoll_multinode_rail_index(comm, step->peer,
-							   step->rail),
-				step->kind == ZCOLL_STEP_SEND,
-				bytes_of(x, step));
+			zcoll_p2p_profile_expect(task, comm->p2p,
+						 peer_of(x, step),
+						 rail_index_of(x, step),
+						 step->kind == ZCOLL_STEP_SEND,
+						 bytes_of(x, step));
 	}
 	zcoll_unlock(&comm->lock);
 }
 
-int zcoll_executor_run(struct zcoll_executor *executor, struct zcoll_comm *comm)
-{
-	const struct zcoll_call *call = executor->args.call;
-	struct zcoll_node *node = comm->node;
-	const struct zcoll_op_name op_name = {
-		zcoll_operations[call->signature.opcode].name,
-		node->calls,
-		call->options.label,
-	};
-	int err = zcoll_transfer_set_init(&executor->transfers, comm, &op_name,
-					  call->options.timeout_ns);
-
-	if (err)
-		return err;
-	err = lay_out(executor, &comm->scratch);
-	if (err)
-		return zcoll_node_fail_in(node, &op_name, err,
-					  "rank %d has no scratch: %s",
-					  comm->rank, zcoll_last_error());
-	executor->arithmetic = zcoll_call_arithmetic(
-		call, node->kernels, executor->args.steps->divisor);
-	if (zcoll_current_task())
-		announce_transfers(executor, zcoll_current_task());
-	err = run_lanes(executor);
-	if (comm->scratch.len > ZCOLL_SCRATCH_KEPT)
-		zcoll_scratch_free(&comm->scratch);
-	return err;
-}
-
-/* The most transfers that @lane has between two fences. */
-static size_t width_of(const struct zcoll_steps *steps, const struct lane *lane)
-{
-	size_t most = 0, nr = 0;
-
-	for (size_t i = lane->first; i < lane->end; i++) {
-		if (steps->step[i].fence)
-			nr = 0;
-		nr += zcoll_step_is_transfer(&steps->step[i]);
-		most = max_size(most, nr);
-	}
-	return most;
-}
-
-static int make_lanes(struct zcoll_executor *x)
+/*
+ * Counts the lanes, and returns how many transfers they need room for: each the
+ * most that it has between two fences. Fills in @x->lanes, if that is set.
+ */
+static size_t cut_lanes(struct zcoll_executor *x)
 {
 	const struct zcoll_steps *steps = x->args.steps;
 	size_t xfers = 0;
 
-	x->lanes = calloc(min_size(steps->nr_lanes, steps->nr) + 1,
-			  sizeof(*x->lanes));
-	if (!x->lanes)
-		return zcoll_no_memory();
-	for (size_t i = 0; i < steps->nr; i++) {
-		if (!i || steps->step[i].lane != steps->step[i - 1].lane)
-			x->lanes[x->nr_lanes++].first = i;
-		x->lanes[x->nr_lanes - 1].end = i + 1;
+	x->nr_lanes = 0;
+	for (size_t first = 0, i = 0; i < steps->nr; first = i) {
+		size_t most = 0, nr = 0;
+
+		for (; i < steps->nr &&
+		       steps->step[i].lane == steps->step[first].lane;
+		     i++) {
+			if (steps->step[i].fence)
+				nr = 0;
+			nr += zcoll_step_is_transfer(&steps->step[i]);
+			most = max_size(most, nr);
+		}
+		if (x->lanes)
+			x->lanes[x->nr_lanes] = (struct lane){
+				.end = i,
+				.next = first,
+				.xfers = x->xfers + xfers,
+			};
+		x->nr_lanes++;
+		xfers += most;
 	}
-	for (size_t i = 0; i < x->nr_lanes; i++)
-		xfers += width_of(steps, &x->lanes[i]);
-	x->xfers = calloc(xfers + 1, sizeof(*x->xfers));
-	if (!x->xfers)
-		return zcoll_no_memory();
-	xfers = 0;
-	for (size_t i = 0; i < x->nr_lanes; i++) {
-		x->lanes[i].xfers = x->xfers + xfers;
-		xfers += width_of(steps, &x->lanes[i]);
-	}
-	return 0;
+	return xfers;
 }
 
-/*
- * Returns how many iov entries the slices need, and fills them in if @x->iovs
- * has been allocated.
- */
+/* Returns how many iov entries the slices need. Fills in @x->iovs, if set. */
 static size_t cut_slices(struct zcoll_executor *x)
 {
 	const struct zcoll_steps *steps = x->args.steps;
 	size_t used = 0;
 
+	if (!x->bufs[ZCOLL_IN].iovs && !x->bufs[ZCOLL_OUT].iovs)
+		return 0;
 	for (size_t i = 0; i < steps->nr; i++) {
 		const struct zcoll_step *step = &steps->step[i];
 		const struct zcoll_place *place = moved_place(step);
@@ -419,6 +394,8 @@ static size_t cut_slices(struct zcoll_executor *x)
 
 		if (!place || !x->bufs[place->buffer].iovs)
 			continue;
+		if (x->iovs)
+			x->slices[i] = (struct zcoll_buf){ 0 };
 		for (size_t at = 0, count; at < step->count; at += count) {
 			const char *ptr;
 
@@ -434,52 +411,76 @@ static size_t cut_slices(struct zcoll_executor *x)
 	return used;
 }
 
-static int make_slices(struct zcoll_executor *x)
+static int make_tables(struct zcoll_executor *x, struct zcoll_tables *tables)
 {
-	size_t iovs = cut_slices(x);
+	size_t xfers = cut_lanes(x), iovs = cut_slices(x);
+	size_t slices = iovs ? x->args.steps->nr : 0;
+	int err = zcoll_tables_reserve(
+		tables,
+		xfers * sizeof(*x->xfers) + x->nr_lanes * sizeof(*x->lanes) +
+			slices * sizeof(*x->slices) + iovs * sizeof(*x->iovs));
 
-	if (!iovs)
-		return 0;
-	x->slices = calloc(x->args.steps->nr, sizeof(*x->slices));
-	x->iovs = calloc(iovs, sizeof(*x->iovs));
-	if (!x->slices || !x->iovs)
-		return zcoll_no_memory();
+	if (err || !x->nr_lanes)
+		return err;
+	x->xfers = tables->ptr;
+	x->lanes = (struct lane *)(x->xfers + xfers);
+	x->slices = (struct zcoll_buf *)(x->lanes + x->nr_lanes);
+	x->iovs = (struct zcoll_iov *)(x->slices + slices);
+	cut_lanes(x);
 	cut_slices(x);
 	return 0;
 }
 
-int zcoll_executor_create(const struct zcoll_executor_args *args,
-			  struct zcoll_executor **executor)
+struct zcoll_op_name zcoll_running_name(const struct zcoll_comm *comm,
+					const struct zcoll_call *call)
 {
-	const struct zcoll_signature *signature = &args->call->signature;
-	struct zcoll_executor *x = calloc(1, sizeof(*x));
-	int err;
-
-	if (!x)
-		return zcoll_no_memory();
-	x->args = *args;
-	for (int buffer = 0; buffer < ZCOLL_NR_BUFFERS; buffer++)
-		x->types[buffer] = signature->type;
-	x->types[ZCOLL_ACC] =
-		zcoll_acc_type(signature->type, signature->reduction);
-	if (!args->aside)
-		x->bufs[ZCOLL_IN] = args->call->in;
-	x->bufs[ZCOLL_OUT] = args->call->out;
-	err = make_lanes(x) ?: make_slices(x);
-	if (err)
-		zcoll_executor_destroy(x);
-	else
-		*executor = x;
-	return err;
+	return (struct zcoll_op_name){
+		.operation = zcoll_operations[call->signature.opcode].name,
+		.sequence = comm->node->calls,
+		.label = call->options.label,
+	};
 }
 
-void zcoll_executor_destroy(struct zcoll_executor *executor)
+int zcoll_fail_for_memory(struct zcoll_comm *comm,
+			  const struct zcoll_call *call, int err)
 {
-	if (!executor)
-		return;
-	free(executor->iovs);
-	free(executor->slices);
-	free(executor->xfers);
-	free(executor->lanes);
-	free(executor);
+	const struct zcoll_op_name op_name = zcoll_running_name(comm, call);
+
+	return zcoll_node_fail_in(comm->node, &op_name, err,
+				  "rank %d has no scratch: %s", comm->rank,
+				  zcoll_last_error());
+}
+
+int zcoll_executor_run(struct zcoll_comm *comm,
+		       const struct zcoll_executor_args *args)
+{
+	const struct zcoll_call *call = args->call;
+	const struct zcoll_op_name op_name = zcoll_running_name(comm, call);
+	struct zcoll_executor x = {
+		.args = *args,
+		.bufs = { [ZCOLL_IN] = args->in, [ZCOLL_OUT] = args->out },
+		.arithmetic = zcoll_call_arithmetic(
+			call, comm->node->kernels,
+			args->among_nodes ? (unsigned int)comm->size :
+					    args->steps->divisor),
+	};
+	int err = zcoll_transfer_set_init(&x.transfers, comm, &op_name,
+					  call->options.timeout_ns);
+
+	if (err)
+		return err;
+	for (int buffer = 0; buffer < ZCOLL_NR_BUFFERS; buffer++)
+		x.types[buffer] =
+			zcoll_holds_partials(args->steps, buffer) ?
+				zcoll_acc_type(call->signature.type,
+					       call->signature.reduction) :
+				call->signature.type;
+	err = lay_out(&x, &comm->scratch) ?: make_tables(&x, &comm->tables);
+	if (err)
+		return zcoll_fail_for_memory(comm, call, err);
+	if (zcoll_current_task())
+		announce_transfers(&x, zcoll_current_task());
+	err = run_lanes(&x);
+	zcoll_scratch_release(&comm->scratch);
+	return err;
 }

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs a collective among one rank of each node, as a phase of a call. */
+#ifndef ZCOLL_COLL_EXEC_AMONG_NODES_H
+#define ZCOLL_COLL_EXEC_AMONG_NODES_H
+
+#include "core/comm.h"
+
+/**
+ * struct zcoll_phase - a collective whose members are the nodes
+ * @pattern: the operation
+ * @share: on a node of n ranks, the member is its rank @share % n
+ * @sharers: how many ranks of a node run such a phase at once; the same on all
+ * @root: a node
+ * @count: elements in a block; if @uneven, in a buffer that has no bounds
+ * @uneven: blocks differ in length; see &struct zcoll_problem
+ * @in_bounds: by node, in bytes of the call's type even if @partial
+ * @out_bounds: the same for the output
+ * @partial: @in holds partial results (zcoll_acc_type()), on all members
+ * @in: may be @out, or our block of it, if their elements have one size
+ * @out: a reduction leaves final results, of the call's type
+ */
+struct zcoll_phase {
+	enum zcoll_pattern pattern;
+	int share;
+	int sharers;
+	int root;
+	size_t count;
+	bool uneven;
+	const size_t *in_bounds;
+	const size_t *out_bounds;
+	bool partial;
+	struct zcoll_buf in;
+	struct zcoll_buf out;
+};
+
+/*
+ * Runs @phase by the cheapest plan that follows the tree of the nodes. @call has
+ * the turn and has been agreed on; it gives the type, the reduction and the
+ * options. Any two ranks run the phases that they share in the same order. The
+ * plan uses @comm->scratch. An error has failed the communicator.
+ */
+int zcoll_run_among_nodes(struct zcoll_comm *comm,
+			  const struct zcoll_call *call,
+			  const struct zcoll_phase *phase);
+
+#endif /* ZCOLL_COLL_EXEC_AMONG_NODES_H */
