@@ -11,6 +11,7 @@
  * @paths: the paths that were listed, as BIT(path); 0 for automatic
  * @flags: see &zcoll_init_opts.flags
  * @algorithm: the name in ZCOLL_ALGORITHM; empty for automatic
+ * @by_placement: ZCOLL_REDUCE_ORDER lets floating-point sums follow placement
  * @stats: print the summary line
  * @made_by: the call that makes it, such as "init" or "split"; for messages
  */
@@ -19,6 +20,7 @@ struct zcoll_settings {
 	unsigned int paths;
 	unsigned int flags;
 	char algorithm[32];
+	bool by_placement;
 	bool stats;
 	const char *made_by;
 };

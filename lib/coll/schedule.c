@@ -270,6 +270,8 @@ const char *zcoll_schedule_name(const struct zcoll_schedule *schedule,
 	case ZCOLL_BY_USER_PLAN:
 		return "user";
 	default:
+		if (zcoll_levels_apply(comm->node, call))
+			return "levels";
 		if (!(call->shape & ZCOLL_UNEVEN) &&
 		    zcoll_input_bytes(comm->node, call) <= ZCOLL_SMALL_BYTES)
 			return "inline";

@@ -32,6 +32,7 @@
 #define ZCOLL_INLINE_BYTES 32
 #define ZCOLL_ANSWER_BYTES (64 * KIB)
 #define ZCOLL_MAX_STAGE_BYTES ((ZCOLL_MAX_LOCAL_RANKS + 1) * ZCOLL_MIN_LANE)
+#define ZCOLL_STAGING_BYTES (ZCOLL_ANSWER_BYTES + 2 * ZCOLL_MAX_STAGE_BYTES)
 
 /* Flipped in a posted step when its owner fails before the round is over. */
 #define ZCOLL_WITHDRAWN 0x80000000U
@@ -165,6 +166,7 @@ struct zcoll_state {
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS
  * @flags: its &zcoll_settings.flags
+ * @by_placement: its &zcoll_settings.by_placement
  * @tuning: the thresholds; only those of rank 0 count
  * @probe: the virtual address of its tag, which peers read to test path cma
  * @status_offset: where the status area of its context is in the domain
@@ -175,6 +177,7 @@ struct zcoll_profile {
 	uint32_t quota;
 	uint32_t listed;
 	uint32_t flags;
+	bool by_placement;
 	struct zcoll_tuning tuning;
 	uint64_t probe;
 	uint64_t status_offset;

@@ -43,6 +43,8 @@ static void free_node(struct zcoll_node *node)
 		if (node->members[rank].peer)
 			zcoll_peer_put(node->members[rank].peer);
 	pthread_mutex_destroy(&node->fail_lock);
+	free(node->levels);
+	free(node->groups);
 	free(node->members);
 	free(node->scales);
 	free(node->data);
@@ -202,6 +204,7 @@ static int create_block(struct zcoll_node *node)
 	block = memset(memory, 0, offsetof(struct zcoll_block, table));
 	block->profile.listed = node->settings.paths;
 	block->profile.flags = node->settings.flags;
+	block->profile.by_placement = node->settings.by_placement;
 	block->profile.probe = (uintptr_t)&block->state.tag;
 	shm_addr->process = arena->id;
 	shm_addr->tag = zcoll_random();

@@ -15,6 +15,8 @@
 #include "core/staging.h"
 #include "core/copy_mode.h"
 
+struct zcoll_groups;
+struct zcoll_levels;
 struct zcoll_net_context;
 
 /**
@@ -106,6 +108,8 @@ struct zcoll_slot_ring {
  * @stage_bytes: the length of a stage: a lane for each rank, and one for a
  *             reduced slice. Two ranks get the maximum, for
  *             zcoll_copy_mode_place().
+ * @groups: the ranks that are close to each other; NULL if all are one group
+ * @levels: set if there are @groups; see coll/node/levels/layout.h
  * @nr_sockets: of the machine, whether or not ranks run on them; 0 if unknown
  * @memory_node: the kernel's number for the NUMA node that we are bound to, or
  *               -1 if there is no choice to make
@@ -155,6 +159,8 @@ struct zcoll_node {
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;
+	struct zcoll_groups *groups;
+	struct zcoll_levels *levels;
 	int nr_sockets;
 	int memory_node;
 	struct zcoll_tuning tuning;

@@ -3,7 +3,6 @@
 #include "base/lock.h"
 #include "core/node.h"
 
-#define STAGING_BYTES (ZCOLL_ANSWER_BYTES + 2 * ZCOLL_MAX_STAGE_BYTES)
 /* Up to this many nodes keep their memory, and so never take the lock again. */
 #define POOL_SIZE 16
 
@@ -66,7 +65,7 @@ static int get_memory(struct zcoll_node *node)
 {
 	struct zcoll_staging *staging = &node->staging;
 	void *memory = nr_pooled < POOL_SIZE ? NULL : take_from_another();
-	int err = memory ? 0 : zcoll_arena_alloc(STAGING_BYTES, &memory);
+	int err = memory ? 0 : zcoll_arena_alloc(ZCOLL_STAGING_BYTES, &memory);
 	uint64_t address;
 
 	if (err)

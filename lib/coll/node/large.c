@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Calls that are too large for the slots.
+ * Calls that are too large for the slots, and do not go by levels.
  *
  * Each rank exports its own buffers by the best path that they allow, and the
  * first round publishes that choice. If all buffers are direct, everyone pulls
@@ -14,6 +14,7 @@
  */
 #include "coll/node/staging/dma.h"
 #include "coll/node/large.h"
+#include "coll/node/levels/levels.h"
 #include "coll/node/staging/pull.h"
 #include "coll/node/round.h"
 #include "coll/node/small.h"
@@ -224,18 +225,26 @@ static bool has_readers(const struct large *large)
 	return node->size > 1;
 }
 
+/* Only a reduction that is not a scan lets others read what we overwrite. */
+static struct zcoll_policy input_policy(const struct zcoll_node *node,
+					const struct zcoll_call *call)
+{
+	struct zcoll_policy policy = policy_for(node, call);
+
+	if (call->overwrites &&
+	    (call->shape & (ZCOLL_REDUCES | ZCOLL_PREFIX)) != ZCOLL_REDUCES)
+		policy.paths = 0;
+	return policy;
+}
+
 static void export(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
-	struct zcoll_policy policy = policy_for(node, call);
+	const struct zcoll_policy policy = input_policy(node, call);
 	struct zcoll_export *exports = node->exports;
 	struct zcoll_slot *slot = zcoll_next_slot(node);
 
-	/* Only run_slices() and run_deferred() let others read what we overwrite. */
-	if (call->overwrites &&
-	    (call->shape & (ZCOLL_REDUCES | ZCOLL_PREFIX)) != ZCOLL_REDUCES)
-		policy.paths = 0;
 	exports[ZCOLL_SIDE_IN].ref.path = ZCOLL_REF_NONE;
 	exports[ZCOLL_SIDE_OUT].ref.path = ZCOLL_REF_NONE;
 	if (has_readers(large))
@@ -518,7 +527,7 @@ static int run_slices(struct large *large)
 	return err;
 }
 
-int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
+static int run_flat(struct zcoll_node *node, const struct zcoll_call *call)
 {
 	struct large large = {
 		.node = node,
@@ -549,4 +558,14 @@ int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 		zcoll_export_end(&node->exports[side]);
 	zcoll_staging_end(node);
 	return err;
+}
+
+int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
+{
+	struct zcoll_policy policy;
+
+	if (!zcoll_levels_apply(node, call))
+		return run_flat(node, call);
+	policy = input_policy(node, call);
+	return zcoll_levels_run(node, call, &policy);
 }

@@ -9,6 +9,7 @@
 #include "topo/cpus.h"
 #include "topo/hardware.h"
 #include "topo/tuning_load.h"
+#include "coll/node/levels/levels.h"
 #include "coll/node/setup.h"
 #include "coll/node/round.h"
 
@@ -213,7 +214,7 @@ static void mark_remote_members(struct zcoll_node *node)
 }
 
 /* Makes the node ready for its first round. */
-static void settle(struct zcoll_node *node)
+static int settle(struct zcoll_node *node)
 {
 	/*
 	 * The step must differ from the 0 of a fresh slot, and from any step
@@ -228,20 +229,36 @@ static void settle(struct zcoll_node *node)
 		node->lane = min_size(node->lane, node->tuning.lane);
 	node->stage_bytes = node->size == 2 ? ZCOLL_MAX_STAGE_BYTES :
 					      node->lane * (node->size + 1);
+	if (zcoll_levels_init(node))
+		return zcoll_node_fail(node, -ENOMEM,
+				       "%s: rank %d is out of memory",
+				       node->settings.made_by, node->rank);
+	return 0;
 }
 
-/* The flags choose the protocol of a call, so they cannot be checked within one. */
-static int compare_flags(struct zcoll_node *node)
+/* These choose the protocol of a call, so they cannot be checked within one. */
+static int compare_settings(struct zcoll_node *node)
 {
-	unsigned int first = node->blocks[0]->profile.flags;
+	const struct zcoll_profile *first = &node->blocks[0]->profile;
 
-	for (int rank = 1; rank < node->size; rank++)
-		if (node->blocks[rank]->profile.flags != first)
+	for (int rank = 1; rank < node->size; rank++) {
+		const struct zcoll_profile *other =
+			&node->blocks[rank]->profile;
+
+		if (other->flags != first->flags)
 			return zcoll_node_fail(
 				node, -EPROTO,
 				"%s: ranks disagree on flags: rank 0 has %#x, rank %d has %#x",
-				node->settings.made_by, first, rank,
-				node->blocks[rank]->profile.flags);
+				node->settings.made_by, first->flags, rank,
+				other->flags);
+		if (other->by_placement != first->by_placement)
+			return zcoll_node_fail(
+				node, -EPROTO,
+				"%s: ranks disagree on ZCOLL_REDUCE_ORDER: rank %d has placement, rank %d has rank",
+				node->settings.made_by,
+				first->by_placement ? 0 : rank,
+				first->by_placement ? rank : 0);
+	}
 	return 0;
 }
 
@@ -261,7 +278,7 @@ static int synchronize(struct zcoll_node *node)
 	if (!err)
 		zcoll_round_wake(node);
 	node->call = NULL;
-	return err ?: compare_flags(node);
+	return err ?: compare_settings(node);
 }
 
 static int negotiate(struct zcoll_node *node)
@@ -271,7 +288,9 @@ static int negotiate(struct zcoll_node *node)
 	count_cpus(node);
 	find_places(node);
 	node->tuning = node->blocks[0]->profile.tuning;
-	settle(node);
+	err = settle(node);
+	if (err)
+		return err;
 	try_cma(node);
 	try_dma(node);
 	err = synchronize(node);
@@ -414,6 +433,5 @@ int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
 		return zcoll_node_fail(node, err, "%s: rank %d: %s",
 				       node->settings.made_by, rank,
 				       zcoll_last_error());
-	settle(node);
-	return synchronize(node);
+	return settle(node) ?: synchronize(node);
 }

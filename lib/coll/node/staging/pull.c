@@ -108,15 +108,12 @@ static bool find_inputs(struct zcoll_node *node, int nr, struct zcoll_pull *run)
 	return missing;
 }
 
-static size_t bounce_lane(const struct zcoll_node *node)
+int zcoll_pull_bounce(struct zcoll_node *node, int rank, size_t offset,
+		      size_t len, const void **data)
 {
-	return round_down(ZCOLL_BOUNCE_BYTES / node->size, CACHE_LINE);
-}
-
-static int bounce_input(struct zcoll_node *node, int rank,
-			const struct zcoll_pull *run)
-{
-	struct zcoll_pull pull = *run;
+	const struct zcoll_pull pull = { .side = ZCOLL_SIDE_IN,
+					 .offset = offset,
+					 .len = len };
 	struct zcoll_buf lane;
 
 	if (!node->bounce)
@@ -124,9 +121,8 @@ static int bounce_input(struct zcoll_node *node, int rank,
 	if (!node->bounce)
 		return zcoll_node_fail_call(
 			node, -ENOMEM, "rank %d is out of memory", node->rank);
-	lane = zcoll_flat(node->bounce + rank * bounce_lane(node), run->len);
-	node->data[rank] = lane.ptr;
-	pull.offset += zcoll_given_offset(node, node->call, rank);
+	lane = zcoll_flat(node->bounce + rank * zcoll_bounce_lane(node), len);
+	*data = lane.ptr;
 	return zcoll_pull_copy(node, rank, &pull, &lane, 0, false);
 }
 
@@ -152,14 +148,18 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		run.len = zcoll_buf_run(to, to_offset + done, pull->len - done,
 					&out);
 		if (find_inputs(node, nr, &run))
-			run.len = min_size(run.len, bounce_lane(node));
+			run.len = min_size(run.len, zcoll_bounce_lane(node));
 		for (int rank = 0; rank < nr; rank++) {
 			const struct zcoll_import *import =
 				&node->members[rank].imports[ZCOLL_SIDE_IN];
 			int err = 0;
 
 			if (!node->data[rank])
-				err = bounce_input(node, rank, &run);
+				err = zcoll_pull_bounce(
+					node, rank,
+					zcoll_given_offset(node, call, rank) +
+						run.offset,
+					run.len, &node->data[rank]);
 			else if (rank != node->rank)
 				zcoll_counter_add(&node->bytes[import->path],
 						  run.len);

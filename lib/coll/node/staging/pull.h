@@ -23,6 +23,18 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
 		    size_t to_offset, bool stream);
 
+static inline size_t zcoll_bounce_lane(const struct zcoll_node *node)
+{
+	return round_down(ZCOLL_BOUNCE_BYTES / node->size, CACHE_LINE);
+}
+
+/*
+ * For an input that is not staged and cannot be read in place. Copies at most
+ * zcoll_bounce_lane() bytes of it to private memory, and points @data there.
+ */
+int zcoll_pull_bounce(struct zcoll_node *node, int rank, size_t offset,
+		      size_t len, const void **data);
+
 /*
  * Reduces the inputs of all ranks, or of our prefix, in one pass. Here the offset
  * is within each rank's block for us.
