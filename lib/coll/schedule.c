@@ -4,6 +4,7 @@
 #include "coll/exec/plan_handle.h"
 #include "coll/exec/planning.h"
 #include "coll/multinode/agreement.h"
+#include "coll/node/levels/levels.h"
 #include "coll/node/small.h"
 #include "coll/schedule.h"
 
