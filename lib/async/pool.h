@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Spare requests and ops, so that after warm-up a non-blocking call allocates
- * nothing.
+ * Spare memory for requests, ops and the arguments of calls, so that a warm call
+ * allocates nothing, however many are in flight.
  */
 #ifndef ZCOLL_ASYNC_POOL_H
 #define ZCOLL_ASYNC_POOL_H
 
 #include "base/util.h"
 
-struct zcoll_pool;
+/* Returns NULL if there is no memory. It is not cleared. */
+void *zcoll_pool_get(size_t bytes);
 
-extern struct zcoll_pool zcoll_request_pool, zcoll_op_pool;
+/* @bytes are those of the zcoll_pool_get(). */
+void zcoll_pool_put(void *block, size_t bytes);
 
-/* The memory is not cleared. */
-void *zcoll_pool_get(struct zcoll_pool *pool);
-void zcoll_pool_put(struct zcoll_pool *pool, void *object);
-
+/* Provides for the first requests. */
 int zcoll_pools_fill(void);
 void zcoll_pools_empty(void);
 

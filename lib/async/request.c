@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Creates requests, which keep their own copy of a call's arguments. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "async/pool.h"
@@ -66,7 +65,7 @@ static struct zcoll_request *new_request(struct zcoll_comm *comm,
 					 size_t storage,
 					 const struct zcoll_opts *opts)
 {
-	struct zcoll_request *request = zcoll_pool_get(&zcoll_request_pool);
+	struct zcoll_request *request = zcoll_pool_get(sizeof(*request));
 
 	if (!request)
 		return NULL;
@@ -82,8 +81,10 @@ static struct zcoll_request *new_request(struct zcoll_comm *comm,
 		request->done = opts->done;
 		request->done_arg = opts->done_arg;
 	}
-	request->storage = storage > sizeof(request->room) ? malloc(storage) :
-							     request->room;
+	request->storage_bytes = storage;
+	request->storage = storage > sizeof(request->room) ?
+				   zcoll_pool_get(storage) :
+				   request->room;
 	if (request->storage)
 		return request;
 	zcoll_request_put(request);
@@ -99,13 +100,13 @@ void zcoll_request_put(struct zcoll_request *request)
 	zcoll_schedule_free(&request->schedule);
 	if (request->fd >= 0)
 		close(request->fd);
-	if (request->storage != request->room)
-		free(request->storage);
+	if (request->storage && request->storage != request->room)
+		zcoll_pool_put(request->storage, request->storage_bytes);
 	zcoll_op_put(request->op);
 	zcoll_event_put(request->event);
 	zcoll_stream_put(request->stream);
 	zcoll_comm_put(request->comm);
-	zcoll_pool_put(&zcoll_request_pool, request);
+	zcoll_pool_put(request, sizeof(*request));
 }
 
 /* Peers never read a buffer that travels in the slots. */

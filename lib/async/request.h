@@ -45,6 +45,7 @@ struct zcoll_request {
 	struct zcoll_op *op;
 	int fd;
 	char *storage;
+	size_t storage_bytes;
 	char room[ZCOLL_REQUEST_STORAGE] ALIGNED(16);
 };
 

@@ -28,7 +28,7 @@ void zcoll_op_put(struct zcoll_op *op)
 	if (op->tasks)
 		free(op->tasks);
 	free(op->message);
-	zcoll_pool_put(&zcoll_op_pool, op);
+	zcoll_pool_put(op, sizeof(*op));
 }
 
 static void point_at(struct zcoll_op **place, struct zcoll_op *op)
@@ -76,7 +76,7 @@ void zcoll_event_put(struct zcoll_event *event)
 
 static struct zcoll_op *new_op(void)
 {
-	struct zcoll_op *op = zcoll_pool_get(&zcoll_op_pool);
+	struct zcoll_op *op = zcoll_pool_get(sizeof(*op));
 
 	if (!op)
 		return NULL;

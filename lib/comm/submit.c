@@ -4,9 +4,10 @@
 
 #include "comm/submit.h"
 #include "coll/profiler.h"
+#include "async/pool.h"
 #include "async/request.h"
 
-/* A blocking batch that needs no more than this allocates nothing. */
+/* A blocking batch that needs no more than this keeps it on the stack. */
 #define STACK_STORAGE (4 * KIB)
 
 static int run_here(struct zcoll_comm *comm, struct zcoll_comm *member,
@@ -64,7 +65,7 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 	if (!zcoll_opts_block(opts))
 		return zcoll_request_batch(comm, &batch, messages, nr, opts);
 
-	storage = size > sizeof(stack) ? malloc(size) : stack;
+	storage = size > sizeof(stack) ? zcoll_pool_get(size) : stack;
 	if (!storage)
 		return zcoll_no_memory();
 	zcoll_batch_build(&batch, messages, nr, storage);
@@ -76,6 +77,6 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 	if (batch.tasks)
 		free(batch.tasks);
 	if (storage != stack)
-		free(storage);
+		zcoll_pool_put(storage, size);
 	return zcoll_comm_share_failure(comm, err);
 }

@@ -3,9 +3,8 @@
 #ifndef ZCOLL_API_COLL_CALL_H
 #define ZCOLL_API_COLL_CALL_H
 
-#include <stdlib.h>
-
 #include "api/check.h"
+#include "async/pool.h"
 #include "core/call.h"
 
 /* Enough for 256 coalesced items on 8 ranks. */
@@ -16,20 +15,22 @@
  */
 struct zcoll_room {
 	void *start;
+	size_t bytes;
 	char stack[ZCOLL_ROOM_BYTES] ALIGNED(16);
 };
 
 static inline int zcoll_room_get(struct zcoll_room *room, size_t bytes)
 {
+	room->bytes = bytes;
 	room->start = bytes <= sizeof(room->stack) ? room->stack :
-						     malloc(bytes);
+						     zcoll_pool_get(bytes);
 	return room->start ? 0 : zcoll_no_memory();
 }
 
 static inline void zcoll_room_put(struct zcoll_room *room)
 {
 	if (room->start != room->stack)
-		free(room->start);
+		zcoll_pool_put(room->start, room->bytes);
 }
 
 static inline const char *zcoll_call_name(const struct zcoll_call *call)

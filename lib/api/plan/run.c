@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Entry point: running a user's plan. */
-#include <stdlib.h>
-
 #include "api/coll/call.h"
 #include "api/plan/plan.h"
 #include "comm/submit.h"
@@ -41,11 +39,12 @@ static int submit(struct zcoll_comm *comm, struct zcoll_call *call,
 {
 	const struct zcoll_annotation *annotation = &call->plan->annotation;
 	struct zcoll_meta *meta;
+	size_t bytes = (annotation->nr_meta + opts->nr_meta) * sizeof(*meta);
 	int err;
 
 	if (!annotation->nr_meta)
 		return zcoll_comm_submit(comm, call, opts);
-	meta = calloc(annotation->nr_meta + opts->nr_meta, sizeof(*meta));
+	meta = zcoll_pool_get(bytes);
 	if (!meta)
 		return zcoll_no_memory();
 	memcpy(meta, annotation->meta, annotation->nr_meta * sizeof(*meta));
@@ -54,7 +53,7 @@ static int submit(struct zcoll_comm *comm, struct zcoll_call *call,
 	call->options.meta = meta;
 	call->options.nr_meta += annotation->nr_meta;
 	err = zcoll_comm_submit(comm, call, opts);
-	free(meta);
+	zcoll_pool_put(meta, bytes);
 	return err;
 }
 
