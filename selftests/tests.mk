@@ -124,10 +124,10 @@ SOAK_CLUSTER_TESTS_3 := transport/rdma/loss
 
 GUEST_DRIVERS := kdev/yama-guest $(call in,tools/vm,guest.py nodes.py)
 
-TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
+TEST_HELPERS := coll/warm harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 	boot/launcher/rank kdev/yama kmod/netlink/pair trace/job \
 	$(call in,tools/zcoll,ps/job trace/subject why/actor why/forge)
 
 INTERNAL_TESTS := base/parse topo/places $(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,protocol secret) p2p/sink $(call in,plan,flaws properties) \
-	async/backlog transport/net/locking
+	async/backlog transport/net/locking coll/warm
