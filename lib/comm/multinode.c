@@ -8,6 +8,7 @@
 #include "boot/rails/rails.h"
 #include "comm/rail_check.h"
 #include "coll/multinode/agreement.h"
+#include "coll/multinode/phase.h"
 #include "comm/multinode.h"
 #include "plan/problem.h"
 
@@ -57,15 +58,6 @@ static int make_topology(const struct zcoll_parts *parts,
 				  parts->records->net_addr.nr_rails);
 	free(labels);
 	return err;
-}
-
-/* The tree is flat if all nodes but the last hold the same power of two. */
-static bool has_flat_tree(const struct zcoll_topology *topology)
-{
-	int last = topology->nr_nodes - 1;
-
-	return !(topology->widest & (topology->widest - 1)) &&
-	       topology->first[last] == last * topology->widest;
 }
 
 /* Copies what zcoll_rails_order() needs, for the @nr rails in @numbers only. */
@@ -120,7 +112,6 @@ static int make_multinode(struct zcoll_parts *parts,
 	}
 	multinode->net_context = parts->net_context;
 	multinode->records = parts->records;
-	multinode->flat_tree = has_flat_tree(&multinode->topology);
 	multinode->rail_offset = parts->rail_offset;
 	parts->net_context = NULL;
 	parts->records = NULL;
@@ -185,7 +176,10 @@ int zcoll_multinode_adopt(struct zcoll_parts *parts, struct zcoll_comm **comm)
 	zcoll_parts_free(parts);
 	if (err)
 		return err;
-	return multinode ? synchronize(*comm) : zcoll_node_error(node);
+	if (!multinode)
+		return zcoll_node_error(node);
+	zcoll_phases_init(*comm);
+	return synchronize(*comm);
 }
 
 static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Creation of a communicator whose ranks may be on several nodes. Its node then
- * holds only the ranks that share memory, in the same order, and runs no
- * collective. Each collective is an agreement followed by a plan, both over the
- * p2p context.
+ * holds only the ranks that share memory, in the same order, and runs the local
+ * phases of its collectives; see coll/multinode/phase.h.
  */
 #ifndef ZCOLL_COMM_MULTINODE_H
 #define ZCOLL_COMM_MULTINODE_H

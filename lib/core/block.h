@@ -119,12 +119,14 @@ struct zcoll_ring_slot {
  * @overflowed: the last call that it posted in its overflow ring
  * @overflow: the arena address of that ring
  * @waiting: identifies the call of its last slow wait; see early/check.c
+ * @on_network: across nodes, where no call returns early: it is in a network phase
  */
 struct zcoll_progress {
 	uint64_t done;
 	uint64_t overflowed;
 	uint64_t overflow;
 	uint64_t waiting;
+	bool on_network;
 } ZCOLL_APART;
 
 /* A reader's request that @owner stage a range. Pending while @serial is odd. */

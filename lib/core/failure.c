@@ -40,12 +40,23 @@ static void format_op_name(const struct zcoll_node *node,
 
 struct zcoll_op_name zcoll_node_op_name(const struct zcoll_node *node)
 {
+	const struct zcoll_call *call = node->outer.call ?: node->call;
+
 	return (struct zcoll_op_name){
-		.operation =
-			zcoll_operations[node->call->signature.opcode].name,
+		.operation = zcoll_operations[call->signature.opcode].name,
 		.sequence = node->calls,
-		.label = node->call->options.label,
+		.label = call->options.label,
 	};
+}
+
+const char *zcoll_node_format_rank(const struct zcoll_node *node, int rank,
+				   char text[ZCOLL_RANK_TEXT])
+{
+	if (node->outer.comm)
+		return node->outer.format_rank(node->outer.comm,
+					       node->outer.ranks[rank], text);
+	snprintf(text, ZCOLL_RANK_TEXT, "rank %d", rank);
+	return text;
 }
 
 static int record(struct zcoll_node *node, const struct zcoll_op_name *op_name,
@@ -120,7 +131,8 @@ int zcoll_node_fail_to_map(struct zcoll_node *node, int rank)
 	return zcoll_node_fail_call(
 		node, -ENOMEM,
 		"rank %d cannot map the shared memory of rank %d: %s",
-		node->rank, rank, strerror(errno));
+		node->outer_rank, zcoll_outer_rank(node, rank),
+		strerror(errno));
 }
 
 /* The error of @rank, even if it has left; 0 once its block has been reused. */
@@ -160,20 +172,22 @@ int zcoll_node_fail_for_peer_in(struct zcoll_node *node,
 	pid_t pid = node->members[rank].peer->pid;
 	bool left = zcoll_node_left(node, rank);
 	int err = error_of(node, rank);
+	char name[ZCOLL_RANK_TEXT];
 
 	if (err)
 		return zcoll_node_fail(node, err, "%.*s",
 				       ZCOLL_MESSAGE_SIZE - 1,
 				       node->blocks[rank]->comm_record.message);
+	zcoll_node_format_rank(node, rank, name);
 	if (left)
-		return zcoll_node_fail_in(
-			node, op_name, -ECONNRESET,
-			"rank %d has destroyed its communicator", rank);
-	if (pid <= 0)
 		return zcoll_node_fail_in(node, op_name, -ECONNRESET,
-					  "rank %d died or exited", rank);
+					  "%s has destroyed its communicator",
+					  name);
+	if (pid <= 0 || node->outer.comm)
+		return zcoll_node_fail_in(node, op_name, -ECONNRESET,
+					  "%s died or exited", name);
 	return zcoll_node_fail_in(node, op_name, -ECONNRESET,
-				  "rank %d (pid %d) died or exited", rank, pid);
+				  "%s (pid %d) died or exited", name, pid);
 }
 
 int zcoll_node_fail_for_peer(struct zcoll_node *node, int rank)

@@ -17,6 +17,7 @@
 
 struct zcoll_groups;
 struct zcoll_levels;
+struct zcoll_comm;
 struct zcoll_net_context;
 
 /**
@@ -28,6 +29,27 @@ struct zcoll_net_hooks {
 	void (*fail)(struct zcoll_net_context *net_context, int err,
 		     const char *message);
 	void (*watch)(void);
+};
+
+#define ZCOLL_RANK_TEXT 144
+
+/**
+ * struct zcoll_outer - the communicator that a node is a part of, if that spans
+ * nodes; else all zeroes. See coll/multinode/phase.h.
+ * @ranks: each member's rank in @comm
+ * @call: the caller's collective while one of its local phases runs, or NULL
+ * @slack_ns: how much longer we wait for a member that waits on the network
+ * @format_rank: zcoll_format_rank()
+ * @adopt_failure: zcoll_adopt_failure()
+ */
+struct zcoll_outer {
+	struct zcoll_comm *comm;
+	const int *ranks;
+	const struct zcoll_call *call;
+	uint64_t slack_ns;
+	const char *(*format_rank)(const struct zcoll_comm *comm, int rank,
+				   char text[ZCOLL_RANK_TEXT]);
+	int (*adopt_failure)(struct zcoll_comm *comm);
 };
 
 #define ZCOLL_NAME_SIZE 64
@@ -120,6 +142,7 @@ struct zcoll_slot_ring {
  * @kernels: the reduction kernels for this CPU
  * @domain: NULL unless the module is usable
  * @outer_rank: our rank in the communicator, if that spans nodes; else @rank
+ * @outer: that communicator
  * @net_context: where a failure is also reported, or NULL
  * @net_hooks: valid if @net_context is set
  * @idle: the caller's callback, or NULL
@@ -171,6 +194,7 @@ struct zcoll_node {
 	const struct zcoll_kernels *kernels;
 	struct zcoll_domain *domain;
 	int outer_rank;
+	struct zcoll_outer outer;
 	struct zcoll_net_context *net_context;
 	const struct zcoll_net_hooks *net_hooks;
 	zcoll_idle_fn idle;
@@ -198,6 +222,12 @@ static inline void zcoll_node_count(struct zcoll_node *node, int rank,
 	zcoll_counter_add(&node->bytes[path], bytes);
 	if (node->members[rank].remote)
 		zcoll_counter_add(&node->remote_bytes, bytes);
+}
+
+/* The rank of member @rank in the communicator, which is what messages name. */
+static inline int zcoll_outer_rank(const struct zcoll_node *node, int rank)
+{
+	return node->outer.ranks ? node->outer.ranks[rank] : rank;
 }
 
 /* The offset in staging memory of the stage for round @step. */
@@ -261,6 +291,10 @@ struct zcoll_op_name {
 
 /* The name of the running collective. */
 struct zcoll_op_name zcoll_node_op_name(const struct zcoll_node *node);
+
+/* Writes "rank 3" for member @rank, and across nodes its host. Returns @text. */
+const char *zcoll_node_format_rank(const struct zcoll_node *node, int rank,
+				   char text[ZCOLL_RANK_TEXT]);
 
 /* Fails the node unless it has failed already. Returns zcoll_node_error(). */
 int zcoll_node_fail(struct zcoll_node *node, int err, const char *fmt, ...)

@@ -100,7 +100,8 @@ int zcoll_staging_begin(struct zcoll_node *node)
 {
 	int err = acquire(node);
 
-	return err ? zcoll_node_fail_call(node, err, "rank %d: %s", node->rank,
+	return err ? zcoll_node_fail_call(node, err, "rank %d: %s",
+					  node->outer_rank,
 					  zcoll_last_error()) :
 		     0;
 }

@@ -122,7 +122,7 @@ static int sleep_until_progress(struct zcoll_waiter *waiter, bool once)
 		status = zcoll_waiter_look(waiter);
 		if (status != ZCOLL_WAITING)
 			break;
-		if (node->net_context)
+		if (node->net_context && !waiter->local)
 			node->net_hooks->watch();
 		zcoll_wakeup_sleep(
 			wakeup, seq,

@@ -29,6 +29,8 @@ enum {
  * @look: polls the condition, and never blocks; 0 or a negative errno ends the
  *        wait
  * @describe: fills in the wait record of a slow wait; may be set after init
+ * @local: nothing on the network can end the wait before its next probe; may be
+ *         set after init
  * @record_index: see zcoll_wait_record_post()
  * @since: when the wait began, or last made progress
  * @error: the error from @look, held back while a DMA engine may still write
@@ -43,6 +45,7 @@ struct zcoll_waiter {
 	int (*look)(struct zcoll_waiter *waiter);
 	void (*describe)(struct zcoll_waiter *waiter,
 			 struct zcoll_wait_record *record);
+	bool local;
 	int record_index;
 	uint64_t since;
 	int error;
@@ -64,6 +67,7 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 	waiter->node = node;
 	waiter->look = look;
 	waiter->describe = NULL;
+	waiter->local = false;
 	waiter->record_index = ZCOLL_NO_WAIT_RECORD;
 	waiter->error = 0;
 	waiter->event = ZCOLL_TRACING ? zcoll_trace_current : NULL;

@@ -5,8 +5,6 @@
 
 #include "core/comm.h"
 
-#define ZCOLL_RANK_TEXT 144
-
 /* Writes "rank 3", and across nodes its host and address. Returns @text. */
 const char *zcoll_format_rank(const struct zcoll_comm *comm, int rank,
 			      char text[ZCOLL_RANK_TEXT]);

@@ -110,6 +110,15 @@ int zcoll_fast_finish_round(struct zcoll_node *node)
 	return err;
 }
 
+int zcoll_node_run_rounds(struct zcoll_node *node,
+			  const struct zcoll_call *call)
+{
+	if (!(call->shape & ZCOLL_UNEVEN) &&
+	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
+		return run_slots(node, call);
+	return zcoll_node_run_large(node, call);
+}
+
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 {
 	if (unlikely(load_relaxed(&node->mine->state.error)))
@@ -117,8 +126,5 @@ int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call)
 	zcoll_counter_add(&node->calls, 1);
 	if (zcoll_early_applies(node, call))
 		return zcoll_early_run(node, call);
-	if (!(call->shape & ZCOLL_UNEVEN) &&
-	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
-		return run_slots(node, call);
-	return zcoll_node_run_large(node, call);
+	return zcoll_node_run_rounds(node, call);
 }

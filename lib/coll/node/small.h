@@ -26,4 +26,11 @@ static inline size_t zcoll_small_offset(size_t input_bytes)
 /* Runs any collective. fast_path.h has the common case inline. */
 int zcoll_node_run(struct zcoll_node *node, const struct zcoll_call *call);
 
+/*
+ * Runs @call in rounds, so that no rank returns early, and does not count it. The
+ * node has not failed.
+ */
+int zcoll_node_run_rounds(struct zcoll_node *node,
+			  const struct zcoll_call *call);
+
 #endif /* ZCOLL_COLL_NODE_SMALL_H */

@@ -37,8 +37,8 @@ int zcoll_table_check(struct zcoll_node *node, const struct zcoll_call *call)
 			return zcoll_node_fail_call(
 				node, -EPROTO,
 				"ranks disagree on a block's count: rank %d gives %zu, rank %d expects %zu",
-				giver, given >> shift, taker,
-				expected >> shift);
+				zcoll_outer_rank(node, giver), given >> shift,
+				node->outer_rank, expected >> shift);
 	}
 	return 0;
 }

@@ -11,6 +11,7 @@
  * @offset: where the input is in a slot
  * @count: the number of elements in an input
  * @partial_bytes: the length of a partial result
+ * @final: rank 0 makes the final result, and not a partial one
  */
 struct fold {
 	const struct zcoll_node *node;
@@ -18,6 +19,7 @@ struct fold {
 	size_t offset;
 	size_t count;
 	size_t partial_bytes;
+	bool final;
 };
 
 /*
@@ -146,13 +148,18 @@ static struct zcoll_term subtree(const struct fold *fold, int first, int span,
 		return terms[0];
 	terms[1] = subtree(fold, first + half, half,
 			   scratch + round_up(fold->partial_bytes, CACHE_LINE));
-	zcoll_join(&fold->arithmetic, scratch, !first && span >= node->size,
-		   terms, 2, fold->count);
+	zcoll_join(&fold->arithmetic, scratch,
+		   fold->final && !first && span >= node->size, terms, 2,
+		   fold->count);
 	return (struct zcoll_term){ .data = scratch, .partial = true };
 }
 
-/* Leaves our subtree where sum_of() finds it; on rank 0 that is the result. */
-static void sum_up(const struct fold *fold, struct zcoll_tree_slot *tree_slot)
+/*
+ * Leaves our subtree where sum_of() finds it; on rank 0 that is the result. Returns
+ * our own address of it.
+ */
+static const char *sum_up(const struct fold *fold,
+			  struct zcoll_tree_slot *tree_slot)
 {
 	const struct zcoll_node *node = fold->node;
 	char *stage =
@@ -165,6 +172,7 @@ static void sum_up(const struct fold *fold, struct zcoll_tree_slot *tree_slot)
 			   fold->count);
 	if (!needs_stage(fold))
 		memcpy(tree_slot->tiny, stage, ZCOLL_INLINE_BYTES);
+	return stage;
 }
 
 static bool differs(const struct zcoll_node *node, int child)
@@ -179,10 +187,12 @@ static bool differs(const struct zcoll_node *node, int child)
 	return zcoll_call_differs(node, &slot->signature, slot->history);
 }
 
-static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
+static int lead(struct zcoll_node *node, bool first, const struct fold *fold,
+		struct zcoll_tree_top *top)
 {
 	struct zcoll_tree_slot *tree_slot =
 		&node->mine->tree_slots[node->step & 1];
+	const char *sum = NULL;
 	bool mismatch = false;
 
 	for_each_child(child, node)
@@ -198,7 +208,13 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
 			return err;
 	}
 	if (fold && !mismatch)
-		sum_up(fold, tree_slot);
+		sum = sum_up(fold, tree_slot);
+	if (top && !node->rank) {
+		int err = top->run(top, sum, mismatch);
+
+		if (err)
+			return err;
+	}
 	tree_slot->differs = mismatch;
 	tree_slot->signature = node->call->signature;
 	tree_slot->history = node->history;
@@ -211,9 +227,10 @@ static int lead(struct zcoll_node *node, bool first, const struct fold *fold)
  * fences pair with zcoll_wakeup_arm(). The second also makes the tree slot of
  * rank 0, which we have seen, visible to a child that we find awake.
  */
-static int run(struct zcoll_node *node, bool first, const struct fold *fold)
+static int run(struct zcoll_node *node, bool first, const struct fold *fold,
+	       struct zcoll_tree_top *top)
 {
-	int err = leads(node->rank) ? lead(node, first, fold) : 0;
+	int err = leads(node->rank) ? lead(node, first, fold, top) : 0;
 
 	if (!err && node->rank) {
 		zcoll_node_wake(node, leader_of(node->rank));
@@ -230,20 +247,22 @@ static int run(struct zcoll_node *node, bool first, const struct fold *fold)
 
 int zcoll_tree_round(struct zcoll_node *node)
 {
-	return run(node, false, NULL);
+	return run(node, false, NULL, NULL);
 }
 
 int zcoll_tree_agree(struct zcoll_node *node)
 {
-	return run(node, true, NULL);
+	return run(node, true, NULL, NULL);
 }
 
-int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes)
+static struct fold make_fold(const struct zcoll_node *node, size_t offset,
+			     size_t bytes, bool final)
 {
 	const struct zcoll_call *call = node->call;
 	const struct zcoll_signature *signature = &call->signature;
 	size_t count = bytes >> zcoll_type_shift(signature->type);
-	const struct fold fold = {
+
+	return (struct fold){
 		.node = node,
 		.arithmetic =
 			zcoll_call_arithmetic(call, node->kernels, node->size),
@@ -251,12 +270,34 @@ int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes)
 		.count = count,
 		.partial_bytes = count << zcoll_type_shift(
 					 zcoll_partial_type(signature->type)),
+		.final = final,
 	};
+}
+
+int zcoll_tree_nest(struct zcoll_node *node, size_t offset, size_t bytes,
+		    struct zcoll_tree_top *top)
+{
+	const struct fold fold = make_fold(node, offset, bytes, false);
+	bool stages = bytes && leads(node->rank);
+	int err = stages ? zcoll_staging_begin(node) : 0;
+
+	if (err)
+		return err;
+	err = run(node, true, bytes ? &fold : NULL, top);
+	if (stages)
+		zcoll_staging_end(node);
+	return err;
+}
+
+int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes)
+{
+	const struct zcoll_call *call = node->call;
+	const struct fold fold = make_fold(node, offset, bytes, true);
 	int err = leads(node->rank) ? zcoll_staging_begin(node) : 0;
 
 	if (err)
 		return err;
-	err = run(node, true, &fold);
+	err = run(node, true, &fold, NULL);
 	if (!err && needs_stage(&fold))
 		err = zcoll_staging_find(node, 0);
 	if (!err && call->out.len)

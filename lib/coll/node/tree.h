@@ -32,4 +32,24 @@ int zcoll_tree_agree(struct zcoll_node *node);
  */
 int zcoll_tree_fold(struct zcoll_node *node, size_t offset, size_t bytes);
 
+/**
+ * struct zcoll_tree_top - the level above the node
+ * @run: called on rank 0 once all have posted, and before any is released. It may
+ *       read their slots and stages, and write its own. @partial is the node's
+ *       partial result or NULL, and lasts for the call. If the signatures
+ *       differ, @differs is set, and @run must fail the node.
+ */
+struct zcoll_tree_top {
+	int (*run)(struct zcoll_tree_top *top, const void *partial,
+		   bool differs);
+};
+
+/*
+ * As zcoll_tree_agree(), with @top in the middle of the round, on a node of two or
+ * more ranks in any mode. Unless @bytes is 0, reduces that many at @offset in every
+ * slot on the way up. Writes no output.
+ */
+int zcoll_tree_nest(struct zcoll_node *node, size_t offset, size_t bytes,
+		    struct zcoll_tree_top *top);
+
 #endif /* ZCOLL_COLL_NODE_TREE_H */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A collective's wait for its peers, during which it detects failures. */
+#include "base/proc.h"
 #include "coll/node/early/early.h"
 #include "coll/node/staging/fallback.h"
 #include "coll/node/round.h"
@@ -12,13 +13,17 @@
  */
 #define NARROW_NS (10 * NSEC_PER_MSEC)
 
-/* A wait for the ranks from @next to before @end. @late may be NULL. */
+/*
+ * A wait for the ranks from @next to before @end. @late may be NULL. Once
+ * @extended, the deadline includes &zcoll_outer.slack_ns.
+ */
 struct wait {
 	struct zcoll_waiter waiter;
 	zcoll_ready_fn ready;
 	zcoll_ready_fn late;
 	int next;
 	int end;
+	bool extended;
 };
 
 static bool all_ready(struct wait *wait)
@@ -52,8 +57,36 @@ static void describe(struct zcoll_waiter *waiter,
 	for_each_peer(rank, waiter->node) {
 		if (is_late(wait, rank))
 			zcoll_wait_record_add(
-				record, (struct zcoll_awaited){ .rank = rank });
+				record, (struct zcoll_awaited){
+						.rank = zcoll_outer_rank(
+							waiter->node, rank) });
 	}
+}
+
+/* Whether @rank is probably late only because a rank on another node is. */
+static bool is_excused(const struct zcoll_node *node, int rank)
+{
+	pid_t pid = node->members[rank].peer->pid;
+
+	return load_relaxed(&node->blocks[rank]->progress.on_network) &&
+	       !(pid > 0 && zcoll_process_stopped(pid));
+}
+
+/* Whether the wait gets more time, in which another rank can name the cause. */
+static bool extend(struct wait *wait)
+{
+	const struct zcoll_node *node = wait->waiter.node;
+
+	if (!node->outer.comm || wait->extended)
+		return false;
+	for_each_peer(rank, node) {
+		if (is_late(wait, rank) && !is_excused(node, rank))
+			return false;
+	}
+	wait->extended = true;
+	wait->waiter.deadline =
+		time_add(wait->waiter.now, node->outer.slack_ns);
+	return true;
 }
 
 static int time_out(const struct wait *wait)
@@ -64,24 +97,28 @@ static int time_out(const struct wait *wait)
 	int late = 0;
 
 	for_each_peer(rank, node) {
-		if (!is_late(wait, rank))
+		int outer = zcoll_outer_rank(node, rank);
+
+		if (!is_late(wait, rank) ||
+		    (!wait->extended && is_excused(node, rank)))
 			continue;
 		if (late < MAX_DESCRIBED && node->calls)
-			zcoll_format_progress(node, rank, rank, node->calls,
+			zcoll_format_progress(node, rank, outer, node->calls,
 					      facts, sizeof(facts));
-		if (late++ < MAX_NAMED)
-			zcoll_append(text, sizeof(text), "%srank %d",
-				     *text ? ", " : "", rank);
+		if (!late++)
+			zcoll_node_format_rank(node, rank, text);
+		else if (late <= MAX_NAMED)
+			zcoll_append(text, sizeof(text), ", rank %d", outer);
 	}
 	if (!late)
-		zcoll_append(text, sizeof(text), "rank %d", wait->next);
+		zcoll_node_format_rank(node, wait->next, text);
 	if (late > MAX_NAMED)
 		zcoll_append(text, sizeof(text), " and %d more",
 			     late - MAX_NAMED);
 	return zcoll_node_fail_call(
 		node, -ETIMEDOUT,
 		"timed out waiting for %s: rank %d gave up after %g s%s", text,
-		node->rank,
+		node->outer_rank,
 		(double)node->call->options.timeout_ns / NSEC_PER_SEC, facts);
 }
 
@@ -114,7 +151,7 @@ static int look(struct zcoll_waiter *waiter)
 {
 	struct wait *wait = container_of(waiter, struct wait, waiter);
 	struct zcoll_node *node = waiter->node;
-	int lost, err;
+	int lost, err = 0;
 	bool probe;
 
 	if (all_ready(wait))
@@ -125,15 +162,17 @@ static int look(struct zcoll_waiter *waiter)
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
-	if ((probe || lost >= 0) &&
-	    (node->settings.flags & ZCOLL_RETURN_EARLY)) {
+	if ((probe || lost >= 0) && node->outer.comm)
+		err = node->outer.adopt_failure(node->outer.comm);
+	else if ((probe || lost >= 0) &&
+		 (node->settings.flags & ZCOLL_RETURN_EARLY))
 		err = zcoll_early_check_wait(node, wait->next, wait->ready);
-		if (err)
-			return err;
-	}
+	if (err)
+		return err;
 	if (lost >= 0)
 		return zcoll_node_fail_for_peer(node, lost);
-	return waiter->now < waiter->deadline ? ZCOLL_WAITING : time_out(wait);
+	return waiter->now < waiter->deadline || extend(wait) ? ZCOLL_WAITING :
+								time_out(wait);
 }
 
 static int run(struct zcoll_node *node, struct wait *wait)
@@ -141,6 +180,7 @@ static int run(struct zcoll_node *node, struct wait *wait)
 	zcoll_waiter_init(&wait->waiter, node, look,
 			  node->call->options.timeout_ns);
 	wait->waiter.describe = describe;
+	wait->waiter.local = true;
 	return zcoll_waiter_run(&wait->waiter);
 }
 

@@ -85,7 +85,7 @@ static int watch(struct zcoll_waiter *waiter)
 	return zcoll_node_fail_call(
 		node, -ETIMEDOUT,
 		"timed out waiting for a DMA engine: rank %d gave up after %g s",
-		node->rank,
+		node->outer_rank,
 		(double)node->call->options.timeout_ns / NSEC_PER_SEC);
 }
 
