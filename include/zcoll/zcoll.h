@@ -789,12 +789,14 @@ ZCOLL_API int zcoll_deregister(struct zcoll_comm *comm, const void *ptr);
  * @bytes: payload bytes that this rank took from other ranks, by path
  * @staged: those of them, on paths rdma and verbs, that were copied through
  *          message buffers, and not read from the sender's own
+ * @remote: those of them that came from a rank on another socket of this node
  */
 struct zcoll_stats {
 	size_t size;
 	uint64_t calls;
 	uint64_t bytes[ZCOLL_MAX_PATHS];
 	uint64_t staged;
+	uint64_t remote;
 };
 
 /** zcoll_get_stats() - fill @stats for the caller's rank of @comm */

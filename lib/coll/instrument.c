@@ -13,6 +13,8 @@ void zcoll_comm_count_unlocked(const struct zcoll_comm *comm,
 			load_relaxed(&comm->messages);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		stats->bytes[path] += load_relaxed(&comm->node->bytes[path]);
+	stats->remote += load_relaxed(&comm->node->remote_bytes) +
+			 load_relaxed(&comm->remote_bytes);
 	if (p2p)
 		zcoll_p2p_count(p2p, stats);
 }

@@ -14,15 +14,18 @@
 #include "async/pool.h"
 #include "async/progress.h"
 #include "async/scheduler.h"
+#include "topo/groups.h"
 #include "topo/hwloc_load.h"
 #include "transport/net/net.h"
 
 /*
  * @rank is our rank in the job if that is known, else in the first
- * communicator.
+ * communicator. @cyclic is set only in a node's first rank.
  */
 struct summary {
 	bool wanted;
+	bool several_sockets;
+	bool cyclic;
 	int rank;
 	struct zcoll_stats stats;
 };
@@ -57,10 +60,21 @@ static void print_summary(void)
 	if (summary.stats.staged)
 		zcoll_append(text, sizeof(text), " staged=%" PRIu64,
 			     summary.stats.staged);
+	if (summary.several_sockets)
+		zcoll_append(text, sizeof(text), " remote=%" PRIu64,
+			     summary.stats.remote);
 	if (summary.wanted)
 		zcoll_print("rank %d: calls=%" PRIu64 "%s", summary.rank,
 			    summary.stats.calls, text);
+	if (summary.cyclic)
+		zcoll_print("%s", ZCOLL_CYCLIC_ADVICE);
 	summary = (struct summary){ 0 };
+}
+
+static bool wants_cyclic_advice(const struct zcoll_node *node)
+{
+	return node->settings.stats && !node->settings.by_placement &&
+	       !node->rank && node->groups && !node->groups->in_runs;
 }
 
 void zcoll_process_add(struct zcoll_comm *comm)
@@ -71,6 +85,8 @@ void zcoll_process_add(struct zcoll_comm *comm)
 	if (list_empty(&comms))
 		summary.rank = place->size ? place->rank : comm->rank;
 	summary.wanted |= comm->node->settings.stats;
+	summary.several_sockets |= comm->node->nr_sockets > 1;
+	summary.cyclic |= wants_cyclic_advice(comm->node);
 	list_add(&comms, &comm->link);
 	zcoll_unlock(&process_lock);
 }

@@ -90,6 +90,7 @@ struct zcoll_backlog {
  *         zcoll_comm_publish()
  * @observer: the caller's callback, or NULL
  * @messages: the number of point-to-point operations begun
+ * @remote_bytes: what they, and plans, have received from another socket
  * @polled_at: the time of the progress thread's last pass that polled @p2p
  * @backlog: belongs to the progress thread
  * @scratch: belongs to the collective whose turn it is
@@ -131,6 +132,7 @@ struct zcoll_comm {
 	zcoll_observer_fn observer;
 	void *observer_arg;
 	uint64_t messages;
+	uint64_t remote_bytes;
 	uint64_t polled_at;
 	struct zcoll_backlog backlog;
 	struct zcoll_scratch scratch;

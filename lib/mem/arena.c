@@ -14,15 +14,22 @@
 #include "base/lock.h"
 #include "mem/arena.h"
 #include "mem/heap.h"
+#include "mem/numa.h"
 #include "mem/snapshot.h"
 
-#define HUGE_PAGE (2 * MIB)
 #define FIRST_SEGMENT (16 * MIB)
 /* A free range gives its pages back once it is this long. */
 #define RELEASE_BYTES (256 * KIB)
 
+enum pool_kind {
+	POOL_LIBRARY, /* placed; see zcoll_arena_place() */
+	POOL_SHARED,
+	POOL_COPY_ON_FORK,
+	NR_POOL_KINDS
+};
+
 /**
- * struct pool - the segments that have one kind of fork semantics
+ * struct pool - the segments that have one placement and one fork semantics
  * @heap: their allocations
  * @bytes: their total length
  * @segments: each of them, at its index in the arena; the others are empty
@@ -39,7 +46,8 @@ struct pool {
 
 /*
  * @lock guards the rest, but the segments and @generation are read without. @refs
- * is atomic, and needs the lock only to leave or reach 0.
+ * is atomic, and needs the lock only to leave or reach 0. @numa_node is where the
+ * library's pages belong, and @mixed says that some were made for elsewhere.
  */
 static struct {
 	pthread_mutex_t lock;
@@ -49,10 +57,12 @@ static struct {
 	unsigned int nr_segments;
 	size_t file_len;
 	uint64_t generation;
-	struct pool *pools[2]; /* by copy_on_fork; NULL until first used */
+	struct pool *pools[NR_POOL_KINDS]; /* NULL until first used */
+	int numa_node;
+	bool mixed;
 	struct pool *inherited;
 	struct zcoll_snapshot snapshots[ZCOLL_MAX_SEGMENTS]; /* during a fork */
-} own = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} own = { .lock = PTHREAD_MUTEX_INITIALIZER, .numa_node = -1 };
 
 /* Growing a file past RLIMIT_FSIZE would raise SIGXFSZ. */
 static int grow_file(size_t len)
@@ -90,7 +100,7 @@ static int create_arena(void)
 		err = zcoll_errno("cannot seal and lock shared memory");
 		goto close_fd;
 	}
-	err = grow_file(HUGE_PAGE);
+	err = grow_file(ZCOLL_HUGE_PAGE);
 	if (err)
 		goto close_fd;
 	arena->head = mmap(NULL, sizeof(*arena->head), PROT_READ | PROT_WRITE,
@@ -99,11 +109,14 @@ static int create_arena(void)
 		err = zcoll_errno("cannot map shared memory");
 		goto close_fd;
 	}
+	if (own.numa_node >= 0)
+		zcoll_numa_prefer(arena->head, sizeof(*arena->head),
+				  own.numa_node, false);
 	arena->head->recorder.version = ZCOLL_RECORDER_VERSION;
 	arena->head->recorder.pid = getpid();
 	store_release(&arena->head->recorder.magic, ZCOLL_RECORDER_MAGIC);
 	arena->id = zcoll_random();
-	own.file_len = HUGE_PAGE;
+	own.file_len = ZCOLL_HUGE_PAGE;
 	return 0;
 
 close_fd:
@@ -133,6 +146,7 @@ static void destroy_arena(void)
 	}
 	zcoll_arena_close(&own.arena);
 	own.nr_segments = 0;
+	own.mixed = false;
 	store_release(&own.generation, own.generation + 1);
 }
 
@@ -180,6 +194,27 @@ size_t zcoll_arena_refs(void)
 	return load_relaxed(&own.refs);
 }
 
+static void place_pages(int node)
+{
+	const struct pool *pool = own.pools[POOL_LIBRARY];
+
+	zcoll_numa_prefer(own.arena.head, sizeof(*own.arena.head), node, true);
+	for (unsigned int i = 0; pool && i < own.nr_segments; i++)
+		if (pool->segments[i].len)
+			zcoll_numa_prefer(pool->segments[i].start,
+					  pool->segments[i].len, node, false);
+	own.mixed = pool;
+}
+
+void zcoll_arena_place(int node)
+{
+	zcoll_lock_sigsave(&own.lock);
+	if (node != own.numa_node && load_relaxed(&own.refs))
+		place_pages(node);
+	own.numa_node = node;
+	zcoll_unlock_sigrestore(&own.lock);
+}
+
 static int add_segment(struct pool *pool, size_t len)
 {
 	unsigned int index = own.nr_segments;
@@ -204,6 +239,8 @@ static int add_segment(struct pool *pool, size_t len)
 		munmap(start, len);
 		return zcoll_no_memory();
 	}
+	if (pool == own.pools[POOL_LIBRARY] && own.numa_node >= 0)
+		zcoll_numa_prefer(start, len, own.numa_node, false);
 	own.arena.head->segments[index].offset = own.file_len;
 	store_release(&own.arena.head->segments[index].len, len);
 	own.arena.segments[index] = start;
@@ -225,7 +262,7 @@ static bool exceeds_memory(size_t bytes)
 
 static int grow_pool(struct pool *pool, size_t len)
 {
-	size_t needed = round_up(len, HUGE_PAGE) + HUGE_PAGE;
+	size_t needed = round_up(len, ZCOLL_HUGE_PAGE) + ZCOLL_HUGE_PAGE;
 	size_t doubled = max_size(pool->bytes, FIRST_SEGMENT);
 
 	/* Doubling keeps segments few; under ulimit -v it may be too much. */
@@ -234,9 +271,9 @@ static int grow_pool(struct pool *pool, size_t len)
 	return add_segment(pool, needed);
 }
 
-static struct pool *find_pool(bool copy_on_fork)
+static struct pool *find_pool(enum pool_kind kind)
 {
-	struct pool *pool = own.pools[copy_on_fork];
+	struct pool *pool = own.pools[kind];
 
 	if (pool)
 		return pool;
@@ -244,45 +281,66 @@ static struct pool *find_pool(bool copy_on_fork)
 	if (!pool)
 		return NULL;
 	zcoll_heap_init(&pool->heap);
-	pool->copy_on_fork = copy_on_fork;
-	own.pools[copy_on_fork] = pool;
+	pool->copy_on_fork = kind == POOL_COPY_ON_FORK;
+	own.pools[kind] = pool;
 	return pool;
 }
 
-static int allocate(size_t bytes, bool copy_on_fork, void **ptr)
+/*
+ * Pages left from an earlier allocation may be on the wrong node. They cannot be
+ * moved while peers map them, so they are dropped.
+ */
+static void advise(void *ptr, size_t len)
+{
+	if (own.mixed && own.numa_node >= 0 && len >= (size_t)getpagesize()) {
+		store_release(&own.generation, own.generation + 1);
+		madvise(ptr, len, MADV_REMOVE);
+	}
+	if (len >= ZCOLL_HUGE_PAGE)
+		madvise(ptr, round_down(len, ZCOLL_HUGE_PAGE), MADV_HUGEPAGE);
+}
+
+static int allocate(size_t bytes, enum pool_kind kind, void **ptr)
 {
 	size_t page = getpagesize();
-	size_t align = bytes >= HUGE_PAGE ? HUGE_PAGE :
-		       bytes >= page	  ? page :
-					    2 * CACHE_LINE;
+	size_t align = bytes >= ZCOLL_HUGE_PAGE ? ZCOLL_HUGE_PAGE :
+		       bytes >= page		? page :
+						  2 * CACHE_LINE;
 	size_t len = round_up(bytes, min_size(align, page));
 	struct pool *pool;
 	int err = 0;
 
-	if (bytes >= HUGE_PAGE && exceeds_memory(bytes))
+	if (bytes >= ZCOLL_HUGE_PAGE && exceeds_memory(bytes))
 		return zcoll_error(-ENOMEM,
 				   "%zu bytes is more than this node's memory",
 				   bytes);
 	zcoll_lock_sigsave(&own.lock);
-	pool = find_pool(copy_on_fork);
+	pool = find_pool(kind);
 	*ptr = pool ? zcoll_heap_alloc(&pool->heap, len, align) : NULL;
 	if (pool && !*ptr) {
 		err = grow_pool(pool, len);
 		if (!err)
 			*ptr = zcoll_heap_alloc(&pool->heap, len, align);
 	}
+	if (*ptr && kind == POOL_LIBRARY)
+		advise(*ptr, len);
 	zcoll_unlock_sigrestore(&own.lock);
 	return *ptr || err ? err : zcoll_no_memory();
 }
 
 int zcoll_arena_alloc(size_t bytes, void **ptr)
 {
-	return allocate(bytes, false, ptr);
+	return allocate(bytes, POOL_LIBRARY, ptr);
+}
+
+int zcoll_arena_alloc_shared(size_t bytes, void **ptr)
+{
+	return allocate(bytes, POOL_SHARED, ptr);
 }
 
 int zcoll_arena_alloc_copy_on_fork(size_t bytes, void **ptr)
 {
-	return allocate(bytes, true, ptr);
+	return allocate(bytes, POOL_COPY_ON_FORK, ptr);
 }
 
 /*
@@ -389,7 +447,8 @@ int zcoll_arena_free_inherited(void *ptr)
 
 static bool is_copied(unsigned int index)
 {
-	return own.pools[true] && own.pools[true]->segments[index].len;
+	return own.pools[POOL_COPY_ON_FORK] &&
+	       own.pools[POOL_COPY_ON_FORK]->segments[index].len;
 }
 
 void zcoll_arena_before_fork(void)
@@ -397,10 +456,11 @@ void zcoll_arena_before_fork(void)
 	zcoll_lock_sigsave(&own.lock);
 	for (unsigned int i = 0; i < own.nr_segments; i++)
 		if (is_copied(i))
-			zcoll_snapshot_take(&own.snapshots[i],
-					    own.pools[true]->segments[i],
-					    own.arena.fd,
-					    own.arena.head->segments[i].offset);
+			zcoll_snapshot_take(
+				&own.snapshots[i],
+				own.pools[POOL_COPY_ON_FORK]->segments[i],
+				own.arena.fd,
+				own.arena.head->segments[i].offset);
 }
 
 /* The child keeps the parent's segments mapped, and starts afresh. */

@@ -17,6 +17,7 @@
 #include "mem/wakeup.h"
 #include "base/recorder_layout.h"
 
+#define ZCOLL_HUGE_PAGE (2 * MIB)
 #define ZCOLL_MAX_SEGMENTS 48
 /* An address in an arena: the segment above this bit, the offset below. */
 #define ZCOLL_SEGMENT_SHIFT 56
@@ -59,10 +60,19 @@ void zcoll_arena_put(void);
 size_t zcoll_arena_refs(void);
 
 /*
- * The caller holds a reference. The memory is aligned to a pair of cache
- * lines, and not cleared.
+ * From now on, zcoll_arena_alloc() memory comes from NUMA node @node, whatever
+ * the policy of the process. -1 leaves it to that policy. Needs no reference.
+ */
+void zcoll_arena_place(int node);
+
+/*
+ * For the library's own use. The caller holds a reference. The memory is aligned
+ * to a pair of cache lines, and not cleared. Whole huge pages are advised as such.
  */
 int zcoll_arena_alloc(size_t bytes, void **ptr);
+
+/* For a user's buffer, whose pages are left to the user's policy. */
+int zcoll_arena_alloc_shared(size_t bytes, void **ptr);
 
 /* The same, but a forked child gets a snapshot instead of sharing it. */
 int zcoll_arena_alloc_copy_on_fork(size_t bytes, void **ptr);

@@ -76,6 +76,15 @@ static int open_p2p(struct zcoll_comm *comm)
 	return err;
 }
 
+static void count_remote(struct zcoll_comm *comm,
+			 const struct zcoll_transfer *receive)
+{
+	int local = zcoll_local_rank(comm, receive->from);
+
+	if (local >= 0 && comm->node->members[local].remote)
+		zcoll_counter_add(&comm->remote_bytes, receive->len);
+}
+
 /* The waiter may return as soon as @pending drops, so that store comes last. */
 static void entry_done(struct zcoll_transfer *transfer, int err)
 {
@@ -86,6 +95,8 @@ static void entry_done(struct zcoll_transfer *transfer, int err)
 	zcoll_p2p_profile(end, transfer);
 	if (err)
 		store_relaxed(&transfers->cancelled, true);
+	else if (transfer->direction != ZCOLL_SEND)
+		count_remote(transfers->comm, transfer);
 	if (unlikely(transfers->notify) && transfers->pending == 1)
 		transfers->notify(transfers->op);
 	list_del(&entry->link);

@@ -54,6 +54,10 @@ struct zcoll_cpu_place zcoll_place_of(const struct zcoll_place_map *map,
 int zcoll_memory_node_of(const struct zcoll_place_map *map,
 			 const cpu_set_t *cpus);
 
+/* For ranks whose groups are not runs. */
+#define ZCOLL_CYCLIC_ADVICE \
+	"ranks are placed cyclically: place them in blocks, or set ZCOLL_REDUCE_ORDER=placement to let floating-point sums follow the placement"
+
 /* Whether two ranks are known to be on different sockets. */
 static inline bool zcoll_places_remote(struct zcoll_cpu_place a,
 				       struct zcoll_cpu_place b)

@@ -79,7 +79,7 @@ def moved(group=None):
     import zcoll
 
     stats = zcoll.stats(group)
-    return {path for path, count in stats.items() if count and path != "calls"}
+    return {path for path, count in stats.items() if count} - {"calls", "remote"}
 
 
 def fork(function):

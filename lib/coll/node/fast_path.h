@@ -173,12 +173,12 @@ static ALWAYS_INLINE void zcoll_fast_reduce(struct zcoll_node *node,
 	const struct zcoll_inputs inputs = { .data = node->data,
 					     .nr = node->size };
 
-	for_each_peer(rank, node)
+	for_each_peer(rank, node) {
 		node->data[rank] =
 			(const char *)zcoll_slot_of(node, rank) + offset;
+		zcoll_node_count(node, rank, ZCOLL_PATH_SHM, call->block);
+	}
 	node->data[node->rank] = call->in + own;
-	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
-			  (inputs.nr - 1) * call->block);
 	call->reduce(call->out, &inputs, call->count);
 }
 
@@ -197,8 +197,8 @@ static ALWAYS_INLINE void zcoll_fast_collect(struct zcoll_node *node,
 			from = call->in + own;
 		} else {
 			from = (const char *)zcoll_slot_of(node, rank) + offset;
-			zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
-					  call->block);
+			zcoll_node_count(node, rank, ZCOLL_PATH_SHM,
+					 call->block);
 		}
 		if (to != from)
 			zcoll_fast_copy(to, from, call->block);

@@ -9,6 +9,7 @@
 #include "topo/cpus.h"
 #include "topo/hardware.h"
 #include "topo/tuning_load.h"
+#include "mem/numa.h"
 #include "coll/node/levels/levels.h"
 #include "coll/node/setup.h"
 #include "coll/node/round.h"
@@ -287,6 +288,7 @@ static int negotiate(struct zcoll_node *node)
 
 	count_cpus(node);
 	find_places(node);
+	zcoll_arena_place(node->memory_node);
 	node->tuning = node->blocks[0]->profile.tuning;
 	err = settle(node);
 	if (err)
@@ -364,8 +366,11 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 {
 	struct zcoll_unix_bootstrap bootstrap;
 	struct zcoll_node *node;
-	int err = zcoll_node_create(settings, name, &node);
+	int err;
 
+	/* The control block is made before we learn whether we are bound. */
+	zcoll_arena_place(zcoll_numa_current());
+	err = zcoll_node_create(settings, name, &node);
 	if (err)
 		return err;
 	err = write_profile(node->mine, identity->rank, identity->size);

@@ -161,7 +161,8 @@ def main() -> None:
         ours, theirs = build(dist.group.WORLD), build(gloo)
         sides = [functools.partial(timed, step) for step in (ours, theirs)]
         say(pair(sides[0], sides[1], 5 * seconds).row(name))
-    paths = [path for path, n in zcoll.stats().items() if n and path != "calls"]
+    stats = zcoll.stats()
+    paths = [key for key, n in stats.items() if n and key not in ("calls", "remote")]
     say(f"\ndata paths: {', '.join(paths)}")
     dist.destroy_process_group()
 

@@ -46,6 +46,7 @@ static py::dict stats_of(const Backend &backend)
 	named["calls"] = stats.calls;
 	for (int i = 0; const char *path = zcoll_path_name(zcoll_path(i)); i++)
 		named[path] = stats.bytes[i];
+	named["remote"] = stats.remote;
 	return named;
 }
 

@@ -135,7 +135,7 @@ static void take(const struct early *early, int giver, const char *from,
 
 	zcoll_buf_write(&call->out, zcoll_out_offset(call, giver), from, len,
 			NULL);
-	zcoll_counter_add(&early->node->bytes[ZCOLL_PATH_SHM], len);
+	zcoll_node_count(early->node, giver, ZCOLL_PATH_SHM, len);
 }
 
 static int take_own_block(struct early *early)
@@ -461,7 +461,7 @@ static int reduce(const struct early *early)
 		if (is_scaled(call))
 			memcpy(&node->scales[rank], input + scale_offset(call),
 			       sizeof(call->scale));
-		zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], call->block);
+		zcoll_node_count(node, rank, ZCOLL_PATH_SHM, call->block);
 	}
 	zcoll_combine(call, call->out.ptr, &inputs, call->signature.count);
 	return 0;

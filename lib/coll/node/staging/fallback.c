@@ -49,7 +49,7 @@ int zcoll_fallback_read(struct zcoll_node *node, int owner,
 		store_release(&fallback->serial, fallback->serial + 1);
 		zcoll_node_wake(node, owner);
 	}
-	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], len);
+	zcoll_node_count(node, owner, ZCOLL_PATH_SHM, len);
 	return 0;
 }
 

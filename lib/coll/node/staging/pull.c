@@ -27,8 +27,11 @@ static int read_direct(struct zcoll_node *node, int rank,
 
 	cause = zcoll_import_read(import, pull->offset, to, to_offset,
 				  pull->len, stream, node->bytes);
-	if (likely(!cause))
+	if (likely(!cause)) {
+		if (node->members[rank].remote)
+			zcoll_counter_add(&node->remote_bytes, pull->len);
 		return 0;
+	}
 	err = zcoll_fallback_read(node, rank, pull->side, pull->offset, to,
 				  to_offset, pull->len);
 	/*
@@ -57,7 +60,7 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 		return read_direct(node, rank, pull, to, to_offset, copy);
 	zcoll_buf_write(to, to_offset, staged_by(node, rank, pull), pull->len,
 			copy);
-	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], pull->len);
+	zcoll_node_count(node, rank, ZCOLL_PATH_SHM, pull->len);
 	return 0;
 }
 
@@ -161,8 +164,8 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 						run.offset,
 					run.len, &node->data[rank]);
 			else if (rank != node->rank)
-				zcoll_counter_add(&node->bytes[import->path],
-						  run.len);
+				zcoll_node_count(node, rank, import->path,
+						 run.len);
 			if (err)
 				return err;
 		}
