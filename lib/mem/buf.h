@@ -112,6 +112,22 @@ static inline size_t zcoll_buf_run(const struct zcoll_buf *buf, size_t offset,
 	return min_size(len, iov->end - offset);
 }
 
+/* @len bytes of @buf from @offset on. @iovs has room for its contiguous runs. */
+static inline struct zcoll_buf zcoll_buf_slice(const struct zcoll_buf *buf,
+					       size_t offset, size_t len,
+					       struct zcoll_iov *iovs)
+{
+	struct zcoll_buf slice = { 0 };
+
+	for (size_t done = 0, run; done < len; done += run) {
+		char *ptr;
+
+		run = zcoll_buf_run(buf, offset + done, len - done, &ptr);
+		zcoll_buf_append(&slice, iovs, ptr, run);
+	}
+	return slice;
+}
+
 /* Bytes that are in place already are left alone. @stream may be NULL. */
 static inline void zcoll_buf_write(const struct zcoll_buf *buf, size_t offset,
 				   const char *from, size_t len,

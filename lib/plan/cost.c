@@ -4,6 +4,8 @@
  * each among some members over one kind of wire. Only what all ranks agree on
  * goes in, and only + - * / come into it, so that all choose alike.
  */
+#include <limits.h>
+
 #include "plan/problem.h"
 
 /* A fused multiply-add on some ranks only could tip a choice. */
@@ -400,22 +402,80 @@ static bool is_candidate(int algorithm, const struct zcoll_problem *problem,
 				  zcoll_problem_slice(problem, algorithm);
 }
 
-/* A tie goes to the lower number, and so to fewer transforms. */
+/* The most of @n members that one of them exchanges messages with. */
+static int partners(int planner, enum zcoll_pattern pattern, int n)
+{
+	int most = n - 1;
+
+	if (planner == ZCOLL_TREE)
+		most = ceil_log2(n);
+	else if (planner == ZCOLL_RING && pattern != ZCOLL_PATTERN_ALLTOALL)
+		most = 2;
+	else if (planner == ZCOLL_DOUBLING || planner == ZCOLL_BRUCK)
+		most = 2 * ceil_log2(n);
+	else if (planner == ZCOLL_HALVING && pattern != ZCOLL_PATTERN_REDUCE)
+		most = 2 * ceil_log2(n) + halving_fan(n);
+	return most < n ? most : n - 1;
+}
+
+/* At most how many ranks of other nodes a rank exchanges messages with. */
+static int connections(int algorithm, const struct zcoll_problem *problem)
+{
+	const struct zcoll_topology *topology = problem->topology;
+	const struct zcoll_traits *traits = traits_of(problem);
+	int planner = algorithm & ZCOLL_PLANNER_MASK;
+	int remote = topology->size - topology->narrowest;
+	int most = partners(planner, problem->pattern, topology->size);
+
+	if (algorithm & ZCOLL_BY_NODES && !traits->scans) {
+		most = partners(planner, problem->pattern, topology->nr_nodes);
+		/* Unless leaders carry all, a rank has partners for each share. */
+		if (problem->pattern != ZCOLL_PATTERN_BARRIER &&
+		    problem->pattern != ZCOLL_PATTERN_GATHER &&
+		    problem->pattern != ZCOLL_PATTERN_SCATTER)
+			most *= (topology->widest - 1) / topology->narrowest +
+				1;
+	} else if (algorithm & ZCOLL_BY_NODES && planner == ZCOLL_DIRECT) {
+		most = 2 * (topology->nr_nodes - 1);
+	}
+	return most < remote ? most : remote;
+}
+
+/* Large blocks of an alltoall are worth a connection each. */
+static int excess_connections(int algorithm,
+			      const struct zcoll_problem *problem)
+{
+	int excess = connections(algorithm, problem) -
+		     connection_budget(problem->topology);
+
+	return excess < 0 || problem->pattern == ZCOLL_PATTERN_ALLTOALL ?
+		       0 :
+		       excess;
+}
+
+/*
+ * Time decides among those with the least excess. A tie goes to the lower number,
+ * and so to fewer transforms.
+ */
 int zcoll_algorithm_choose(const struct zcoll_problem *problem)
 {
 	size_t longest = zcoll_problem_longest(problem);
+	int best = 0, least_excess = INT_MAX;
 	double least = 0;
-	int best = 0;
 
 	for (int algorithm = 1; algorithm < ZCOLL_ALGORITHM_LIMIT;
 	     algorithm++) {
 		double seconds;
+		int excess;
 
 		if (!is_candidate(algorithm, problem, longest))
 			continue;
+		excess = excess_connections(algorithm, problem);
 		seconds = cost(algorithm, problem, longest);
-		if (!best || seconds < least * (1 - 1e-9)) {
+		if (excess < least_excess ||
+		    (excess == least_excess && seconds < least * (1 - 1e-9))) {
 			best = algorithm;
+			least_excess = excess;
 			least = seconds;
 		}
 	}

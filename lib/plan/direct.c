@@ -135,51 +135,147 @@ static void reduce(struct builder *builder, const struct task *task)
 	gather(builder, &phase);
 }
 
-/* Folds each node's part of the first @nr ranks. Gives the number of nodes. */
-static int fold_nodes(struct builder *builder, struct part *operands, int nr)
+/*
+ * Sends @in to the later members of @group, and returns the operands of the
+ * members up to us, or NULL.
+ */
+static struct part *collect_prefix(struct builder *builder,
+				   const struct group *group, struct part in)
 {
-	const struct zcoll_topology *topology = builder->topology;
-	struct part *local = zcoll_builder_alloc(builder, nr, sizeof(*local));
-	int node;
-
-	if (!local)
-		return nr;
-	/* Node j has no rank below j, so operand j has been used by then. */
-	for (node = 0; node < topology->nr_nodes; node++) {
-		const int *ranks = topology->order + topology->first[node];
-		int n = 0;
-
-		for (; n < node_size(topology, node) && ranks[n] < nr; n++)
-			local[n] = operands[ranks[n]];
-		if (!n)
-			break;
-		operands[node] = local[0];
-		if (n == 1)
-			continue;
-		operands[node] = scratch(builder, true, local[0].count);
-		zcoll_builder_fold(builder, operands[node], local, n);
-	}
-	return node;
-}
-
-static void scan(struct builder *builder, const struct task *task)
-{
-	const struct group *group = &task->group;
-	struct part in = zcoll_builder_sendable(builder, task->in);
-	int nr = group->me + (builder->problem->pattern == ZCOLL_PATTERN_SCAN);
 	struct group prefix = *group;
 	struct part *operands;
 
+	in = zcoll_builder_sendable(builder, in);
 	for (int peer = group->me + 1; peer < group->size; peer++)
 		zcoll_builder_send(builder, group, peer, in);
 	prefix.size = group->me + 1;
 	operands = zcoll_builder_collect(builder, &prefix, in);
-	if (!operands || !nr)
-		return;
 	fence(builder);
-	if (task->by_nodes)
-		nr = fold_nodes(builder, operands, nr);
-	zcoll_builder_fold(builder, task->out, operands, nr);
+	return operands;
+}
+
+/* How many ranks of @node are below @rank. */
+static int nr_below(const struct zcoll_topology *topology, int node, int rank)
+{
+	const int *ranks = topology->order + topology->first[node];
+	int low = 0, high = node_size(topology, node);
+
+	while (low < high) {
+		int middle = (low + high) / 2;
+
+		if (ranks[middle] < rank)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* The first rank of @node above @rank, or the number of ranks. */
+static int next_on(const struct zcoll_topology *topology, int node, int rank)
+{
+	int index = nr_below(topology, node, rank + 1);
+
+	return index < node_size(topology, node) ?
+		       topology->order[topology->first[node] + index] :
+		       topology->size;
+}
+
+/* The last rank of @node below @rank, or -1. */
+static int previous_on(const struct zcoll_topology *topology, int node,
+		       int rank)
+{
+	int index = nr_below(topology, node, rank);
+
+	return index ? topology->order[topology->first[node] + index - 1] : -1;
+}
+
+/*
+ * Rank q's reduction of its node up to itself is needed by the ranks of other nodes
+ * that lie between q and the next rank of q's node. So q sends it to the first of
+ * those on each node, which passes it on to the rest. Sets @sums by node, except ours.
+ */
+static void swap_node_sums(struct builder *builder, const struct group *all,
+			   struct part ours, struct part *sums)
+{
+	const struct zcoll_topology *topology = builder->topology;
+	int me = all->me, home = topology->node[me];
+
+	for (int node = 0; node < topology->nr_nodes; node++) {
+		int giver = previous_on(topology, node, me);
+		int taker = next_on(topology, node, me);
+
+		if (node == home)
+			continue;
+		if (taker < next_on(topology, home, me))
+			zcoll_builder_send(builder, all, taker, ours);
+		if (giver < 0)
+			continue;
+		sums[node] = scratch(builder, true, ours.count);
+		if (next_on(topology, home, giver) == me)
+			zcoll_builder_recv(builder, all, giver, sums[node]);
+	}
+	fence(builder);
+	for (int node = 0; node < topology->nr_nodes; node++) {
+		int giver = previous_on(topology, node, me);
+		int first = next_on(topology, home, giver);
+		int end = next_on(topology, node, me);
+
+		if (node == home || giver < 0)
+			continue;
+		if (first != me)
+			zcoll_builder_recv(builder, all, first, sums[node]);
+		for (int rank = next_on(topology, home, me);
+		     first == me && rank < end;
+		     rank = next_on(topology, home, rank))
+			zcoll_builder_send(builder, all, rank, sums[node]);
+	}
+	fence(builder);
+}
+
+static void scan_by_nodes(struct builder *builder, const struct task *task)
+{
+	const struct zcoll_topology *topology = builder->topology;
+	bool inclusive = builder->problem->pattern == ZCOLL_PATTERN_SCAN;
+	int me = task->group.me, home = topology->node[me], nr = 0;
+	const struct group local = {
+		.size = node_size(topology, home),
+		.me = local_index(topology, me),
+		.ranks = topology->order + topology->first[home],
+	};
+	struct part *operands = collect_prefix(builder, &local, task->in);
+	struct part ours = scratch(builder, true, task->in.count);
+	struct part *sums;
+
+	/* Nodes are numbered by their lowest ranks, so those that count come first. */
+	while (nr < topology->nr_nodes &&
+	       topology->order[topology->first[nr]] < me + inclusive)
+		nr++;
+	sums = zcoll_builder_alloc(builder, nr + 1, sizeof(*sums));
+	if (!operands || !sums)
+		return;
+	zcoll_builder_fold(builder, ours, operands, local.me + 1);
+	swap_node_sums(builder, &task->group, ours, sums);
+	if (!inclusive && local.me)
+		zcoll_builder_fold(builder, ours, operands, local.me);
+	sums[home] = ours;
+	if (nr)
+		zcoll_builder_fold(builder, task->out, sums, nr);
+}
+
+static void scan(struct builder *builder, const struct task *task)
+{
+	int nr = task->group.me +
+		 (builder->problem->pattern == ZCOLL_PATTERN_SCAN);
+	struct part *operands;
+
+	if (task->by_nodes) {
+		scan_by_nodes(builder, task);
+		return;
+	}
+	operands = collect_prefix(builder, &task->group, task->in);
+	if (operands && nr)
+		zcoll_builder_fold(builder, task->out, operands, nr);
 }
 
 planner_table zcoll_direct_planner = {

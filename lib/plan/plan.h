@@ -154,6 +154,7 @@ extern const struct zcoll_costs zcoll_default_costs;
  * @size: ranks
  * @nr_nodes: numbered in the order of their lowest ranks
  * @widest: ranks on the fullest node
+ * @narrowest: and on the emptiest
  * @nr_rails: 1 or more
  * @interleaved: some node's ranks are not consecutive
  * @node: by rank
@@ -166,6 +167,7 @@ struct zcoll_topology {
 	int size;
 	int nr_nodes;
 	int widest;
+	int narrowest;
 	int nr_rails;
 	bool interleaved;
 	int *node;
@@ -278,7 +280,10 @@ bool zcoll_algorithm_follows_tree(int algorithm,
 /* Estimated seconds. Alike on all ranks. */
 double zcoll_algorithm_cost(int algorithm, const struct zcoll_problem *problem);
 
-/* The cheapest that follows the tree, in bounded scratch. Alike on all ranks. */
+/*
+ * The cheapest that follows the tree, in bounded scratch and with few connections.
+ * Alike on all ranks.
+ */
 int zcoll_algorithm_choose(const struct zcoll_problem *problem);
 
 /* Fills @plan, which is empty, and is so again after an error. */

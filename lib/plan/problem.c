@@ -85,9 +85,15 @@ size_t zcoll_problem_slice(const struct zcoll_problem *problem, int algorithm)
 	if (problem->slice)
 		return problem->slice;
 	bytes = min_size(bytes, MAX_SLICE);
-	if (traits->in_blocks || traits->out_blocks ||
-	    (traits->scans && (algorithm & ZCOLL_PLANNER_MASK) == ZCOLL_DIRECT))
+	if (traits->in_blocks || traits->out_blocks)
 		bytes /= ranks;
+	else if (traits->scans &&
+		 (algorithm & ZCOLL_PLANNER_MASK) == ZCOLL_DIRECT)
+		bytes /= algorithm & ZCOLL_BY_NODES ?
+				 min_size(ranks,
+					  problem->topology->widest +
+						  problem->topology->nr_nodes) :
+				 ranks;
 	bytes = round_down(bytes, CACHE_LINE);
 	return max_size(1, bytes / (traits->reduces ? problem->acc_size :
 						      problem->size));

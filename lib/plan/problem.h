@@ -72,6 +72,12 @@ static inline int share_owner(const struct zcoll_topology *topology, int node,
 			       share % node_size(topology, node)];
 }
 
+/* By default, a call should have a rank talk to no more ranks of other nodes. */
+static inline int connection_budget(const struct zcoll_topology *topology)
+{
+	return topology->widest + topology->nr_nodes;
+}
+
 /* The same from both ends; a node's ranks take the rails in turn. */
 static inline int rail_between(const struct zcoll_topology *topology, int a,
 			       int b)

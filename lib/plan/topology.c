@@ -26,6 +26,9 @@ static void place_ranks(struct zcoll_topology *topology)
 	for (int node = 0; node <= topology->nr_nodes; node++) {
 		if (topology->first[node] > topology->widest)
 			topology->widest = topology->first[node];
+		if (node < topology->nr_nodes &&
+		    topology->first[node] < topology->narrowest)
+			topology->narrowest = topology->first[node];
 		end += topology->first[node];
 		topology->first[node] = end;
 	}
@@ -58,6 +61,7 @@ int zcoll_topology_init(struct zcoll_topology *topology, int size,
 		return zcoll_no_memory();
 	*topology = (struct zcoll_topology){
 		.size = size,
+		.narrowest = size,
 		.nr_rails = nr_rails,
 		.node = tables,
 		.position = tables + size,

@@ -178,6 +178,58 @@ TEST(choice_keeps_the_tree_and_is_the_same_on_all_ranks)
 	}
 }
 
+static int remote_partners(int algorithm, const struct zcoll_problem *problem)
+{
+	static bool seen[MAX_RANKS];
+	struct zcoll_steps plan = {};
+	int nr = 0;
+
+	memset(seen, 0, topology.size);
+	if (zcoll_steps_make(&plan, algorithm, problem))
+		abort();
+	for (size_t i = 0; i < plan.nr; i++) {
+		int peer = plan.step[i].peer;
+
+		if (!zcoll_step_is_transfer(&plan.step[i]) || seen[peer])
+			continue;
+		seen[peer] = true;
+		nr += topology.node[peer] != topology.node[problem->rank];
+	}
+	zcoll_steps_free(&plan);
+	return nr;
+}
+
+TEST(chosen_plans_need_few_connections)
+{
+	static const int shapes[][2] = {
+		{ 2048, 128 }, { 1024, 32 }, { 1000, 48 }, { 512, 4 }
+	};
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(shapes) * ZCOLL_NR_PATTERNS;
+	     i++) {
+		const int *shape = shapes[i / 2 % ARRAY_SIZE(shapes)];
+		struct zcoll_problem problem =
+			call(i / 2 / ARRAY_SIZE(shapes), 1);
+
+		if (problem.pattern == ZCOLL_PATTERN_ALLTOALL)
+			continue;
+		cluster(shape[0], shape[1], 1, i % 2);
+		for (; problem.count <= 256 * KIB; problem.count *= 64) {
+			int algorithm = zcoll_algorithm_choose(&problem);
+
+			/* All slices have the same partners, so one will do. */
+			algorithm &= ~ZCOLL_PIPELINED;
+			for (problem.rank = 0; problem.rank < topology.size;
+			     problem.rank += topology.size / 7)
+				ASSERT_LE(remote_partners(algorithm, &problem),
+					  topology.widest +
+						  2 * topology.nr_nodes)
+			TH_LOG("%s by %#x", traits_of(&problem)->name,
+			       algorithm);
+		}
+	}
+}
+
 TEST(choice_ignores_private_counts)
 {
 	struct zcoll_problem problem = call(ZCOLL_PATTERN_GATHER, 0);
