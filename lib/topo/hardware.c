@@ -32,6 +32,7 @@ static void guess_hardware(void)
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
 		hardware.map.places[cpu] = ZCOLL_NO_PLACE;
 		hardware.map.memory_nodes[cpu] = -1;
+		hardware.cores[cpu] = -1;
 	}
 }
 
@@ -44,6 +45,13 @@ static hwloc_obj_type_t last_cache_type(const struct zcoll_hwloc *hwloc)
 	while (type > HWLOC_OBJ_L1CACHE && !zcoll_hwloc_count(hwloc, type))
 		type--;
 	return type;
+}
+
+/* Where no cores are known, hardware threads stand for them. */
+static hwloc_obj_type_t core_type(const struct zcoll_hwloc *hwloc)
+{
+	return zcoll_hwloc_count(hwloc, HWLOC_OBJ_CORE) ? HWLOC_OBJ_CORE :
+							  HWLOC_OBJ_PU;
 }
 
 static void count_objects(const struct zcoll_hwloc *hwloc, int16_t *counts)
@@ -107,6 +115,7 @@ static struct zcoll_caches caches_of(const struct zcoll_hwloc *hwloc,
 static void read_hardware(const struct zcoll_hwloc *hwloc)
 {
 	hwloc_obj_type_t cache = last_cache_type(hwloc);
+	hwloc_obj_type_t core = core_type(hwloc);
 	struct zcoll_place_map *map = &hardware.map;
 	hwloc_obj_t first = zcoll_hwloc_first(hwloc, HWLOC_OBJ_PU), ours = NULL;
 	cpu_set_t allowed;
@@ -120,6 +129,7 @@ static void read_hardware(const struct zcoll_hwloc *hwloc)
 		if (cpu >= CPU_SETSIZE)
 			continue;
 		map->places[cpu] = place_of(pu, cache);
+		hardware.cores[cpu] = index_above(pu, core);
 		if (memory && map->counts[ZCOLL_LEVEL_NUMA] > 1)
 			map->memory_nodes[cpu] = (int16_t)memory->os_index;
 		if (CPU_ISSET(cpu, &allowed) && (!ours || cpu < ours->os_index))
@@ -140,12 +150,10 @@ static void discover_hardware(void)
 	zcoll_hwloc_close(&hwloc);
 }
 
-/* A description without cores has its hardware threads stand for them. */
 static struct zcoll_description *read_cores(const struct zcoll_hwloc *hwloc)
 {
 	hwloc_obj_type_t cache = last_cache_type(hwloc);
-	hwloc_obj_t core = zcoll_hwloc_first(hwloc, HWLOC_OBJ_CORE) ?:
-				   zcoll_hwloc_first(hwloc, HWLOC_OBJ_PU);
+	hwloc_obj_t core = zcoll_hwloc_first(hwloc, core_type(hwloc));
 	long nr = core ? zcoll_hwloc_count(hwloc, core->type) : 0;
 	struct zcoll_description *machine =
 		nr ? malloc(sizeof(*machine) + nr * sizeof(*machine->cores)) :
@@ -211,6 +219,6 @@ struct zcoll_description *zcoll_description_read(void)
 	if (!machine)
 		zcoll_notice("ignoring %s=%.200s: %s", name, getenv(name),
 			     zcoll_hardware()->known ? "hwloc cannot read it" :
-						       "hwloc 2 is missing");
+						       ZCOLL_HWLOC_MISSING);
 	return machine;
 }

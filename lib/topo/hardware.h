@@ -12,13 +12,21 @@
  *         the C library reports, or typical ones.
  * @first_caches: those of the machine's first CPU
  * @our_caches: those of the first CPU that the first caller could run on
+ * @cores: by CPU number, the logical index of its core; -1 if there is no such CPU
  */
 struct zcoll_hardware {
 	bool known;
 	struct zcoll_caches first_caches;
 	struct zcoll_caches our_caches;
 	struct zcoll_place_map map;
+	int16_t cores[CPU_SETSIZE];
 };
+
+#ifdef ZCOLL_NO_HWLOC
+#define ZCOLL_HWLOC_MISSING "zcoll was built without hwloc"
+#else
+#define ZCOLL_HWLOC_MISSING "libhwloc.so.15 is missing, or older than 2.1"
+#endif
 
 /* The first call reads the files of every CPU, so few ranks should make it. */
 const struct zcoll_hardware *zcoll_hardware(void);

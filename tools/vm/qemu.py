@@ -67,6 +67,14 @@ def pc(kernel: Kernel, cpus: int) -> list[str]:
     ]
 
 
+def two_sockets() -> list[str]:
+    argv = ["-smp", "sockets=2,cores=1"]
+    for nr in range(2):
+        argv += ["-object", f"memory-backend-ram,id=ram{nr},size=512M"]
+        argv += ["-numa", f"node,nodeid={nr},cpus={nr},memdev=ram{nr}"]
+    return argv
+
+
 def versal() -> list[str]:
     """A board with two CPUs, and eight channels for the zynqmp_dma driver."""
     return [
@@ -100,6 +108,7 @@ class Qemu:
         argv = [
             *(program("setpriv"), "--pdeathsig", "KILL"),
             *(versal() if kernel.name == "arm64" else pc(kernel, args.cpus)),
+            *(two_sockets() if args.numa else ()),
             *("-m", args.memory, "-kernel", str(kernel.folder / "vmlinuz")),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
             *("-initrd", f"/dev/fd/{initrd.fileno()}"),

@@ -3,6 +3,7 @@
 """zcoll info."""
 
 import json
+import os
 import re
 import resource
 import sys
@@ -65,7 +66,61 @@ def test_memlock_limit():
     assert "memlock  64 KiB" in run(ZCOLL, "info", preexec_fn=limit)[0]
 
 
+MACHINE = {"HWLOC_SYNTHETIC": "package:2 numa:1 l3:2 core:2 pu:2"}
+
+
+def topology(*options, launcher=(), **settings):
+    out, _ = run(*launcher, ZCOLL, "info", "--json", *options, **settings)
+    return json.loads(out)["topology"]
+
+
+def members(found, level, key="ranks"):
+    return [group[key] for group in found[level]]
+
+
+def test_groups_of_a_described_machine():
+    found = topology("--ranks", 6, env=MACHINE)
+    assert members(found, "sockets", "cpus") == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert members(found, "numa_nodes") == [[0, 1, 2], [3, 4, 5]]
+    assert members(found, "caches") == [[0, 1], [2], [3, 4], [5]]
+    assert found["described"] and not found["unbound"] and not found["cyclic"]
+    assert topology("--job", launcher=ranks(6), env=MACHINE) == found
+    assert topology(env=MACHINE | {"ZCOLL_RANK": "1", "ZCOLL_SIZE": "6"}) == found
+    text = run(ZCOLL, "info", "-n6", env=MACHINE)[0]
+    assert "2 sockets, 2 NUMA nodes, 4 last-level caches" in text
+    assert re.search(r"^socket +1 +4-7 +3-5$", text, re.M), text
+    assert "unbound" not in text and "ZCOLL_REDUCE_ORDER" not in text
+
+
+def test_cyclic_placement_points_to_the_setting():
+    env = MACHINE | {"ZCOLL_TEST_PLACEMENT": "cyclic"}
+    found = topology("-n4", env=env)
+    assert members(found, "sockets") == [[0, 2], [1, 3]] and found["cyclic"]
+    assert "ZCOLL_REDUCE_ORDER=placement" in found["advice"]
+    assert found["advice"] in run(ZCOLL, "info", "-n4", env=env)[0]
+
+
+def test_unbound_ranks_are_named():
+    env = MACHINE | {"ZCOLL_TEST_PLACEMENT": "0-3,any,any,7"}
+    assert topology("-n4", env=env)["unbound_ranks"] == [1, 2]
+    assert "form one group: 1-2;" in run(ZCOLL, "info", "-n4", env=env)[0]
+
+
+def test_bindings_on_this_machine():
+    cpus = sorted(
+        cpu for cpus in members(topology(), "sockets", "cpus") for cpu in cpus
+    )
+    assert os.sched_getaffinity(0) <= set(cpus)
+    assert not topology("--job", launcher=ranks(2, "--bind"))["unbound"]
+    assert not topology("-n2", "--bind")["unbound"]
+    if len(os.sched_getaffinity(0)) == len(cpus) > 1:
+        assert topology("--job", launcher=ranks(2))["unbound_ranks"] == [0, 1]
+        assert "this process is unbound" in run(ZCOLL, "info")[0]
+
+
 def test_bad_options():
+    assert "from 1 to 1024" in run(ZCOLL, "info", "-n0", status=2)[1]
+    assert "--bind needs --ranks" in run(ZCOLL, "info", "--bind", status=2)[1]
     assert "unknown option '--xml'" in run(ZCOLL, "info", "--xml", status=2)[1]
     assert "unexpected argument 'pin'" in run(ZCOLL, "info", "pin", status=2)[1]
 

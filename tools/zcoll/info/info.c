@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* zcoll info: reports which data paths work here, and how to enable the others. */
+/* zcoll info: reports which data paths work here, and how ranks are grouped. */
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
@@ -13,18 +13,23 @@
 
 #include <zcoll/zcoll.h>
 
-#include "../common/json.h"
+#include "../run/run.h"
+#include "topology.h"
 
 #define TRIAL_RANKS 2
 #define TRIAL_BYTES 65536
 #define TRIAL_TIMEOUT_MS 5000
 
 static const char help[] =
-	"Usage: zcoll info [--json]\n"
+	"Usage: zcoll info [--json] [--ranks N [--bind] | --job]\n"
 	"Show the library's version and arithmetic, the memlock limit, and for each data\n"
-	"path whether it is usable here; if not, why, and how to mend it.\n\n"
-	"      --json  print one JSON object\n"
-	"  -h, --help  show this help\n";
+	"path whether it is usable here; if not, why, and how to mend it. Then show the\n"
+	"machine's sockets, NUMA nodes and caches.\n\n"
+	"  -n, --ranks N  show the groups of N ranks that zcoll run starts from here\n"
+	"      --bind     as with zcoll run --bind\n"
+	"      --job      run on all ranks of a job: show the groups on rank 0's node\n"
+	"      --json     print one JSON object\n"
+	"  -h, --help     show this help\n";
 
 struct verdict {
 	bool refused;
@@ -119,7 +124,7 @@ static void print_text(const struct zcoll_path_info *paths, int count,
 }
 
 static void print_json(const struct zcoll_path_info *paths, int count,
-		       rlim_t memlock)
+		       rlim_t memlock, const struct topology *topology)
 {
 	json_object *root = json_add_object(NULL, NULL), *list;
 
@@ -138,6 +143,7 @@ static void print_json(const struct zcoll_path_info *paths, int count,
 		json_add_text(path, "detail", paths[i].detail);
 		json_add_text(path, "remedy", paths[i].remedy);
 	}
+	topology_add_json(root, topology);
 	json_print(stdout, root, JSON_INDENTED);
 	putchar('\n');
 }
@@ -162,29 +168,11 @@ static int probe_paths(struct zcoll_path_info *paths)
 	return count;
 }
 
-int cmd_info(int argc, char **argv)
+static int report(const struct topology *topology, bool json)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	struct zcoll_path_info paths[ZCOLL_MAX_PATHS];
 	struct rlimit memlock;
-	bool json = false;
-	int opt, count;
-
-	while ((opt = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-		switch (opt) {
-		case 'j':
-			json = true;
-			break;
-		default:
-			return help_or_error(opt, argv, help);
-		}
-	}
-	if (optind < argc)
-		return usage_error("unexpected argument '%s'", argv[optind]);
+	int count;
 
 	if (getrlimit(RLIMIT_MEMLOCK, &memlock)) {
 		print_error("cannot read the memlock limit: %s",
@@ -196,9 +184,63 @@ int cmd_info(int argc, char **argv)
 		print_error("%s", zcoll_last_error());
 		return EXIT_FAILURE;
 	}
-	if (json)
-		print_json(paths, count, memlock.rlim_cur);
-	else
+	if (json) {
+		print_json(paths, count, memlock.rlim_cur, topology);
+	} else {
 		print_text(paths, count, memlock.rlim_cur);
+		topology_print(topology);
+	}
 	return EXIT_SUCCESS;
+}
+
+int cmd_info(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "ranks", required_argument, NULL, 'n' },
+		{ "bind", no_argument, NULL, 'b' },
+		{ "job", no_argument, NULL, 'J' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct rank_choice choice = { 0 };
+	struct topology *topology;
+	bool json = false;
+	uint64_t count;
+	int opt, status;
+
+	while ((opt = getopt_long(argc, argv, ":hn:", options, NULL)) != -1) {
+		switch (opt) {
+		case 'n':
+			if (!parse_number(optarg, 1, MAX_RANKS, &count))
+				return usage_error(
+					"--ranks '%s': expected a number from 1 to %d",
+					optarg, MAX_RANKS);
+			choice.count = (int)count;
+			break;
+		case 'b':
+			choice.bind = true;
+			break;
+		case 'J':
+			choice.job = true;
+			break;
+		case 'j':
+			json = true;
+			break;
+		default:
+			return help_or_error(opt, argv, help);
+		}
+	}
+	if (optind < argc)
+		return usage_error("unexpected argument '%s'", argv[optind]);
+	if (choice.bind && !choice.count)
+		return usage_error("--bind needs --ranks");
+	if (choice.job && choice.count)
+		return usage_error("give either --ranks or --job");
+
+	if (topology_find(&choice, &topology))
+		return EXIT_FAILURE;
+	status = topology ? report(topology, json) : EXIT_SUCCESS;
+	free(topology);
+	return status;
 }
