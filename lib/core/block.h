@@ -80,8 +80,10 @@ _Static_assert(offsetof(struct zcoll_slot, small) == CACHE_LINE,
  * @step: the last round of this parity that the whole subtree has posted
  * @differs: the subtree's signatures or histories are not all the same
  * @signature: the common signature, unless @differs
- * @tiny: the subtree's partial result, if it fits
+ * @tiny: the subtree's partial results, if they fit
  * @history: the common history, unless @differs
+ *
+ * In a relay slot, @step, @differs and @tiny are copies of those of rank 0.
  */
 struct zcoll_tree_slot {
 	uint32_t step;
@@ -243,6 +245,7 @@ struct zcoll_block {
 	struct zcoll_state state;
 	struct zcoll_slot slots[2];
 	struct zcoll_tree_slot tree_slots[2];
+	struct zcoll_tree_slot relay_slots[2];
 	struct zcoll_progress progress;
 	uint64_t iface_addr;
 	struct zcoll_profile profile;

@@ -43,6 +43,7 @@ static void free_node(struct zcoll_node *node)
 		if (node->members[rank].peer)
 			zcoll_peer_put(node->members[rank].peer);
 	pthread_mutex_destroy(&node->fail_lock);
+	free(node->tree);
 	free(node->levels);
 	free(node->groups);
 	free(node->members);

@@ -19,6 +19,7 @@ struct zcoll_groups;
 struct zcoll_levels;
 struct zcoll_comm;
 struct zcoll_net_context;
+struct zcoll_tree;
 
 /**
  * struct zcoll_net_hooks - what a node needs of the network, which lies above it
@@ -109,7 +110,7 @@ struct zcoll_slot_ring {
  * @step: the last round that we posted
  * @history: a hash of our calls that may have returned early; see early.h
  * @spins: how often a slot is polled before the slow wait takes over
- * @tree_mode: rounds use a tree; see coll/node/tree.h
+ * @tree_mode: rounds use a tree; see coll/node/tree/tree.h
  * @mine: our control block
  * @blocks: the control blocks, by rank
  * @data: scratch, by rank, for the inputs of a reduction kernel
@@ -132,6 +133,7 @@ struct zcoll_slot_ring {
  *             zcoll_copy_mode_place().
  * @groups: the ranks that are close to each other; NULL if all are one group
  * @levels: set if there are @groups; see coll/node/levels/layout.h
+ * @tree: the shape of rounds that go up a tree
  * @nr_sockets: of the machine, whether or not ranks run on them; 0 if unknown
  * @memory_node: the kernel's number for the NUMA node that we are bound to, or
  *               -1 if there is no choice to make
@@ -184,6 +186,7 @@ struct zcoll_node {
 	size_t stage_bytes;
 	struct zcoll_groups *groups;
 	struct zcoll_levels *levels;
+	struct zcoll_tree *tree;
 	int nr_sockets;
 	int memory_node;
 	struct zcoll_tuning tuning;

@@ -3,7 +3,7 @@
 #ifndef ZCOLL_COLL_NODE_ROUND_H
 #define ZCOLL_COLL_NODE_ROUND_H
 
-#include "coll/node/tree.h"
+#include "coll/node/tree/tree.h"
 
 /* Whether the thing that is awaited of @rank has happened. */
 typedef bool (*zcoll_ready_fn)(const struct zcoll_node *node, int rank);
@@ -21,6 +21,14 @@ int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready);
  */
 int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
 			zcoll_ready_fn late);
+
+/*
+ * The same, but the wait also ends if @bypass, which may be NULL, holds when we
+ * check on the other ranks. That is seldom, but always before the wait fails.
+ */
+int zcoll_node_wait_or_bypass(struct zcoll_node *node, int rank,
+			      zcoll_ready_fn ready, zcoll_ready_fn late,
+			      zcoll_ready_fn bypass);
 
 /* Waits for a round, once zcoll_round_poll() has given up. */
 int zcoll_round_wait(struct zcoll_node *node);

@@ -13,6 +13,7 @@
 #include "coll/node/levels/levels.h"
 #include "coll/node/setup.h"
 #include "coll/node/round.h"
+#include "coll/node/tree/fold.h"
 
 #define FAST_SPINS 1024
 
@@ -230,7 +231,12 @@ static int settle(struct zcoll_node *node)
 		node->lane = min_size(node->lane, node->tuning.lane);
 	node->stage_bytes = node->size == 2 ? ZCOLL_MAX_STAGE_BYTES :
 					      node->lane * (node->size + 1);
-	if (zcoll_levels_init(node))
+	if (node->tree_mode)
+		node->stage_bytes =
+			max_size(node->stage_bytes, ZCOLL_FOLD_BYTES);
+	if (!zcoll_levels_init(node))
+		node->tree = zcoll_tree_create(node);
+	if (!node->tree)
 		return zcoll_node_fail(node, -ENOMEM,
 				       "%s: rank %d is out of memory",
 				       node->settings.made_by, node->rank);

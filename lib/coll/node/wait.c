@@ -14,13 +14,15 @@
 #define NARROW_NS (10 * NSEC_PER_MSEC)
 
 /*
- * A wait for the ranks from @next to before @end. @late may be NULL. Once
+ * A wait for the ranks from @next to before @end. @late and @bypass may be
+ * NULL. Once
  * @extended, the deadline includes &zcoll_outer.slack_ns.
  */
 struct wait {
 	struct zcoll_waiter waiter;
 	zcoll_ready_fn ready;
 	zcoll_ready_fn late;
+	zcoll_ready_fn bypass;
 	int next;
 	int end;
 	bool extended;
@@ -162,6 +164,10 @@ static int look(struct zcoll_waiter *waiter)
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
+	if (wait->bypass &&
+	    (probe || lost >= 0 || waiter->now >= waiter->deadline) &&
+	    wait->bypass(node, wait->next))
+		return 0;
 	if ((probe || lost >= 0) && node->outer.comm)
 		err = node->outer.adopt_failure(node->outer.comm);
 	else if ((probe || lost >= 0) &&
@@ -189,11 +195,19 @@ int zcoll_node_wait(struct zcoll_node *node, zcoll_ready_fn ready)
 	return run(node, &(struct wait){ .ready = ready, .end = node->size });
 }
 
-int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
-			zcoll_ready_fn late)
+int zcoll_node_wait_or_bypass(struct zcoll_node *node, int rank,
+			      zcoll_ready_fn ready, zcoll_ready_fn late,
+			      zcoll_ready_fn bypass)
 {
 	return run(node, &(struct wait){ .ready = ready,
 					 .late = late,
+					 .bypass = bypass,
 					 .next = rank,
 					 .end = rank + 1 });
+}
+
+int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
+			zcoll_ready_fn late)
+{
+	return zcoll_node_wait_or_bypass(node, rank, ready, late, NULL);
 }

@@ -2,16 +2,16 @@
 /*
  * Rounds in tree mode, for a node with many ranks. If every rank read every
  * slot, a call would touch cache lines in proportion to the ranks. So ranks
- * report up a tree, eight to a leader, and then all read the tree slot of rank
- * 0. The subtrees are those of the reduction order, and a small reduction is
- * computed on the way up.
+ * report up a tree (shape.h), and a small reduction is computed on the way
+ * (fold.h). Then all read the tree slot of rank 0, or the copy of it that a relay
+ * makes for the ranks of its socket.
  *
  * A leader posts its tree slot after it has seen those below it. So the tree
  * slot of rank 0 guarantees all that a flat round does: every slot is posted,
  * and may be read.
  */
-#ifndef ZCOLL_COLL_NODE_TREE_H
-#define ZCOLL_COLL_NODE_TREE_H
+#ifndef ZCOLL_COLL_NODE_TREE_TREE_H
+#define ZCOLL_COLL_NODE_TREE_TREE_H
 
 #include "core/node.h"
 
@@ -52,4 +52,4 @@ struct zcoll_tree_top {
 int zcoll_tree_nest(struct zcoll_node *node, size_t offset, size_t bytes,
 		    struct zcoll_tree_top *top);
 
-#endif /* ZCOLL_COLL_NODE_TREE_H */
+#endif /* ZCOLL_COLL_NODE_TREE_TREE_H */
