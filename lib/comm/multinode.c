@@ -8,6 +8,7 @@
 #include "boot/rails/rails.h"
 #include "comm/rail_check.h"
 #include "coll/multinode/agreement.h"
+#include "coll/multinode/chunked.h"
 #include "coll/multinode/phase.h"
 #include "comm/multinode.h"
 #include "plan/problem.h"
@@ -19,6 +20,7 @@ void zcoll_multinode_destroy(struct zcoll_multinode *multinode)
 	free(multinode->records);
 	free(multinode->rails);
 	free(multinode->agreement_buf);
+	zcoll_chunked_free(multinode->chunked);
 	free(multinode);
 }
 

@@ -130,6 +130,8 @@ struct zcoll_plan;
  * @overwrites: @out covers input that other ranks need
  * @lengths_checked: takers already know the givers' lengths, and @out has been
  *             cut to fit
+ * @partial: @out takes a partial result (reduce/partial.h), for the nodes to go on
+ *           with. Only for a reduce_scatter, even or not, that is not in place.
  * @reduce: the kernel, if the operation reduces; NULL for ZCOLL_USER
  * @scale: the factor for ZCOLL_PREMUL_SUM
  * @combine: the function for ZCOLL_USER
@@ -146,6 +148,7 @@ struct zcoll_call {
 	const size_t *out_bounds;
 	bool overwrites;
 	bool lengths_checked;
+	bool partial;
 	zcoll_reduce_fn reduce;
 	union zcoll_scale scale;
 	zcoll_combine_fn combine;
@@ -168,6 +171,23 @@ zcoll_call_arithmetic(const struct zcoll_call *call,
 		.combine = call->combine,
 		.combine_arg = call->combine_arg,
 	};
+}
+
+/* Log2 of how much wider a partial result of @call is than its input. */
+static inline unsigned int zcoll_widening(const struct zcoll_call *call)
+{
+	enum zcoll_type type = call->signature.type;
+
+	if (!(call->shape & ZCOLL_REDUCES) || call->combine)
+		return 0;
+	return zcoll_type_shift(zcoll_partial_type(type)) -
+	       zcoll_type_shift(type);
+}
+
+/* The same for its output. */
+static inline unsigned int zcoll_out_widening(const struct zcoll_call *call)
+{
+	return unlikely(call->partial) ? zcoll_widening(call) : 0;
 }
 
 static inline bool zcoll_gives(const struct zcoll_call *call, int rank)

@@ -15,6 +15,7 @@
 #include "plan/cache.h"
 #include "trace/trace.h"
 
+struct zcoll_chunked;
 struct zcoll_p2p;
 
 /**
@@ -30,10 +31,9 @@ struct zcoll_p2p;
  * @rails_in_use: a bit for each of the job's rails that it uses; @topology
  *             counts only these
  * @rails: for each rank, the rails to it in order of preference; see p2p/p2p.h
- * @flat_tree: its reduction tree is the one that a single node would have, with
- *             the ranks in topology order
  * @shrunk: the shrink protocol has run on it, and cannot run again
- * @agreement_buf: scratch memory of the agreement, allocated on first use
+ * @agreement_buf: scratch memory of a leader's exchange, allocated on first use
+ * @chunked: the state of large calls, allocated likewise
  */
 struct zcoll_multinode {
 	struct zcoll_net_context *net_context;
@@ -43,9 +43,9 @@ struct zcoll_multinode {
 	unsigned int nr_copies;
 	unsigned int rails_in_use;
 	uint8_t *rails;
-	bool flat_tree;
 	bool shrunk;
 	char *agreement_buf;
+	struct zcoll_chunked *chunked;
 };
 
 /**

@@ -40,6 +40,8 @@ struct zcoll_net_hooks {
  * @ranks: each member's rank in @comm
  * @call: the caller's collective while one of its local phases runs, or NULL
  * @slack_ns: how much longer we wait for a member that waits on the network
+ * @poll: set while this rank has transfers under way during a local phase. It moves
+ *        them without waiting, and returns whether any has moved.
  * @format_rank: zcoll_format_rank()
  * @adopt_failure: zcoll_adopt_failure()
  */
@@ -48,6 +50,7 @@ struct zcoll_outer {
 	const int *ranks;
 	const struct zcoll_call *call;
 	uint64_t slack_ns;
+	bool (*poll)(struct zcoll_comm *comm);
 	const char *(*format_rank)(const struct zcoll_comm *comm, int rank,
 				   char text[ZCOLL_RANK_TEXT]);
 	int (*adopt_failure)(struct zcoll_comm *comm);

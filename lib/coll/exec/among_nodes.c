@@ -4,12 +4,16 @@
  * shares use the same one. The executor turns its nodes into ranks.
  */
 #include "coll/exec/among_nodes.h"
-#include "coll/exec/executor.h"
 #include "coll/exec/planning.h"
 
-int zcoll_run_among_nodes(struct zcoll_comm *comm,
-			  const struct zcoll_call *call,
-			  const struct zcoll_phase *phase)
+/* More than a planner's tags. */
+#define TAGS_PER_PHASE 0x10000
+
+/* The caller drops @plan, unless this fails. */
+static int prepare(struct zcoll_comm *comm, const struct zcoll_call *call,
+		   const struct zcoll_phase *phase,
+		   struct zcoll_executor_args *args,
+		   struct zcoll_cached_plan **plan)
 {
 	struct zcoll_problem problem = {
 		.pattern = phase->pattern,
@@ -22,24 +26,66 @@ int zcoll_run_among_nodes(struct zcoll_comm *comm,
 		.partial_in = phase->partial,
 		.sharers = phase->sharers,
 	};
-	struct zcoll_executor_args args = {
+	int err;
+
+	zcoll_problem_set_arithmetic(&problem, call->signature.type,
+				     call->signature.reduction);
+	err = zcoll_node_topology(comm, &problem.topology) ?:
+		      zcoll_plan_for(comm, 0, &problem, plan);
+	if (err)
+		return zcoll_fail_for_memory(comm, call, err);
+	*args = (struct zcoll_executor_args){
+		.steps = &(*plan)->steps,
 		.call = call,
 		.in = phase->in,
 		.out = phase->out,
 		.among_nodes = true,
 		.share = phase->share,
 	};
-	struct zcoll_cached_plan *plan;
-	int err;
+	return 0;
+}
 
-	zcoll_problem_set_arithmetic(&problem, call->signature.type,
-				     call->signature.reduction);
-	err = zcoll_node_topology(comm, &problem.topology) ?:
-		      zcoll_plan_for(comm, 0, &problem, &plan);
+int zcoll_run_among_nodes(struct zcoll_comm *comm,
+			  const struct zcoll_call *call,
+			  const struct zcoll_phase *phase)
+{
+	struct zcoll_executor_args args;
+	struct zcoll_cached_plan *plan;
+	int err = prepare(comm, call, phase, &args, &plan);
+
 	if (err)
-		return zcoll_fail_for_memory(comm, call, err);
-	args.steps = &plan->steps;
+		return err;
 	err = zcoll_executor_run(comm, &args);
 	zcoll_cached_plan_put(plan);
 	return err;
+}
+
+int zcoll_phase_start(struct zcoll_phase_run *run, struct zcoll_comm *comm,
+		      const struct zcoll_call *call,
+		      const struct zcoll_phase *phase, unsigned int number)
+{
+	struct zcoll_executor_args args;
+	int err = prepare(comm, call, phase, &args, &run->plan);
+
+	if (err)
+		return err;
+	args.first_tag = number * TAGS_PER_PHASE;
+	args.scratch = &run->scratch;
+	args.tables = &run->tables;
+	err = zcoll_executor_start(&run->executor, comm, &args);
+	if (err)
+		zcoll_phase_end(run);
+	return err;
+}
+
+void zcoll_phase_end(struct zcoll_phase_run *run)
+{
+	zcoll_scratch_release(&run->scratch);
+	zcoll_cached_plan_put(run->plan);
+}
+
+void zcoll_phase_run_free(struct zcoll_phase_run *run)
+{
+	zcoll_scratch_free(&run->scratch);
+	zcoll_tables_free(&run->tables);
 }

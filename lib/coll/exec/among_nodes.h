@@ -3,7 +3,7 @@
 #ifndef ZCOLL_COLL_EXEC_AMONG_NODES_H
 #define ZCOLL_COLL_EXEC_AMONG_NODES_H
 
-#include "core/comm.h"
+#include "coll/exec/executor.h"
 
 /**
  * struct zcoll_phase - a collective whose members are the nodes
@@ -42,5 +42,24 @@ struct zcoll_phase {
 int zcoll_run_among_nodes(struct zcoll_comm *comm,
 			  const struct zcoll_call *call,
 			  const struct zcoll_phase *phase);
+
+/* A phase that runs beside others, and the memory that is kept for the next. */
+struct zcoll_phase_run {
+	struct zcoll_executor executor;
+	struct zcoll_cached_plan *plan;
+	struct zcoll_scratch scratch;
+	struct zcoll_tables tables;
+};
+
+/*
+ * As zcoll_run_among_nodes(), but the caller drives @run->executor, and then calls
+ * zcoll_phase_end(). Only phases with the same @number, which is small, must keep
+ * their order. @run starts zeroed.
+ */
+int zcoll_phase_start(struct zcoll_phase_run *run, struct zcoll_comm *comm,
+		      const struct zcoll_call *call,
+		      const struct zcoll_phase *phase, unsigned int number);
+void zcoll_phase_end(struct zcoll_phase_run *run);
+void zcoll_phase_run_free(struct zcoll_phase_run *run);
 
 #endif /* ZCOLL_COLL_EXEC_AMONG_NODES_H */

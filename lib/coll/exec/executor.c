@@ -5,54 +5,28 @@
  */
 #include "base/lock.h"
 #include "coll/exec/executor.h"
-#include "p2p/transfer_set.h"
 #include "p2p/profile.h"
 #include "plan/problem.h"
 #include "reduce/partial.h"
 
 /* A transfer that has been posted. */
-struct step_transfer {
+struct zcoll_step_transfer {
 	struct zcoll_transfer_entry entry;
 	const struct zcoll_executor *executor;
 	const struct zcoll_step *step;
 };
 
 /**
- * struct lane - steps that run in order, up to before index @end
+ * struct zcoll_lane - steps that run in order, up to before index @end
  * @next: the first step that has not started
  * @xfers: room for the most transfers that it has between two fences
  * @posted: how many of @xfers have been posted since the last fence
  * @completed: how many, from the first on, are known to have finished
  */
-struct lane {
+struct zcoll_lane {
 	size_t end, next;
-	struct step_transfer *xfers;
+	struct zcoll_step_transfer *xfers;
 	size_t posted, completed;
-};
-
-/**
- * struct zcoll_executor - one run; its arrays are in the communicator's tables
- * @args: what to run
- * @types: the element type of each buffer
- * @lanes: those that have steps
- * @xfers: the memory for those of all lanes
- * @slices: by step, the part of a scattered buffer that it transfers; or NULL
- * @iovs: the iov entries of @slices
- * @arithmetic: that of the call
- * @transfers: the set that @xfers are posted to
- */
-struct zcoll_executor {
-	struct zcoll_executor_args args;
-	enum zcoll_type types[ZCOLL_NR_BUFFERS];
-	struct lane *lanes;
-	size_t nr_lanes;
-	struct step_transfer *xfers;
-	struct zcoll_buf *slices;
-	struct zcoll_iov *iovs;
-
-	struct zcoll_buf bufs[ZCOLL_NR_BUFFERS];
-	struct zcoll_arithmetic arithmetic;
-	struct zcoll_transfer_set transfers;
 };
 
 enum zcoll_type zcoll_acc_type(enum zcoll_type type,
@@ -139,8 +113,8 @@ static void reduce(const struct zcoll_executor *x,
 static void reduce_received(struct zcoll_transfer *transfer, size_t offset,
 			    const void *data, size_t len)
 {
-	const struct step_transfer *xfer =
-		container_of(transfer, struct step_transfer, entry.transfer);
+	const struct zcoll_step_transfer *xfer = container_of(
+		transfer, struct zcoll_step_transfer, entry.transfer);
 	unsigned int shift = zcoll_type_shift(transfer->type);
 
 	reduce(xfer->executor, xfer->step, offset >> shift,
@@ -216,7 +190,7 @@ static int rail_index_of(const struct zcoll_executor *x,
 }
 
 static void post(struct zcoll_executor *x, const struct zcoll_step *step,
-		 struct step_transfer *xfer)
+		 struct zcoll_step_transfer *xfer)
 {
 	struct zcoll_transfer *transfer = &xfer->entry.transfer;
 	const struct zcoll_place *place = moved_place(step);
@@ -232,7 +206,8 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 		.type = x->types[measure_of(step)],
 		.peer = peer_of(x, step),
 		.rail_index = rail_index_of(x, step),
-		.tag = (int64_t)(sequence << 32 | step->tag),
+		.tag = (int64_t)(sequence << 32 |
+				 (x->args.first_tag + step->tag)),
 		.buf.len = bytes_of(x, step),
 	};
 	if (step->kind == ZCOLL_STEP_RECV_REDUCE)
@@ -246,12 +221,12 @@ static void post(struct zcoll_executor *x, const struct zcoll_step *step,
 }
 
 /* Starts all of the lane's steps that can start. Returns whether any did. */
-static bool advance(struct zcoll_executor *x, struct lane *lane)
+static bool advance(struct zcoll_executor *x, struct zcoll_lane *lane)
 {
 	size_t before = lane->next;
 
 	for (; lane->completed < lane->posted; lane->completed++) {
-		const struct step_transfer *xfer =
+		const struct zcoll_step_transfer *xfer =
 			&lane->xfers[lane->completed];
 
 		if (!load_acquire(&xfer->entry.done) ||
@@ -280,25 +255,37 @@ static bool advance(struct zcoll_executor *x, struct lane *lane)
  * lanes, the pending count falls below its value before the pass, which ends
  * the wait.
  */
-static int run_lanes(struct zcoll_executor *x)
+bool zcoll_executor_advance(struct zcoll_executor *x)
 {
-	for (;;) {
-		size_t pending = load_acquire(&x->transfers.pending);
-		bool started = false;
-		int err;
+	bool started;
 
+	do {
+		x->pending = load_acquire(&x->transfers.pending);
+		started = false;
 		for (size_t i = 0; i < x->nr_lanes; i++)
 			started |= advance(x, &x->lanes[i]);
 		if (load_relaxed(&x->transfers.cancelled))
-			return zcoll_transfer_set_wait(&x->transfers, 0);
-		if (started)
-			continue;
-		if (!pending)
-			return 0;
-		err = zcoll_transfer_set_wait(&x->transfers, pending - 1);
-		if (err)
-			return err;
-	}
+			return false;
+	} while (started);
+	return !x->pending;
+}
+
+int zcoll_executor_wait(struct zcoll_executor *x)
+{
+	bool cancelled = load_relaxed(&x->transfers.cancelled);
+
+	return zcoll_transfer_set_wait(&x->transfers,
+				       cancelled ? 0 : x->pending - 1);
+}
+
+bool zcoll_executor_poll(struct zcoll_executor *x)
+{
+	struct zcoll_waiter *waiter = &x->transfers.waiter;
+	size_t pending = load_relaxed(&x->transfers.pending);
+
+	zcoll_transfer_set_expect(&x->transfers, 0);
+	return waiter->look(waiter) == ZCOLL_MOVING ||
+	       load_relaxed(&x->transfers.pending) != pending;
 }
 
 /* Sets the buffers that live in scratch. */
@@ -368,7 +355,7 @@ static size_t cut_lanes(struct zcoll_executor *x)
 			most = max_size(most, nr);
 		}
 		if (x->lanes)
-			x->lanes[x->nr_lanes] = (struct lane){
+			x->lanes[x->nr_lanes] = (struct zcoll_lane){
 				.end = i,
 				.next = first,
 				.xfers = x->xfers + xfers,
@@ -423,7 +410,7 @@ static int make_tables(struct zcoll_executor *x, struct zcoll_tables *tables)
 	if (err || !x->nr_lanes)
 		return err;
 	x->xfers = tables->ptr;
-	x->lanes = (struct lane *)(x->xfers + xfers);
+	x->lanes = (struct zcoll_lane *)(x->xfers + xfers);
 	x->slices = (struct zcoll_buf *)(x->lanes + x->nr_lanes);
 	x->iovs = (struct zcoll_iov *)(x->slices + slices);
 	cut_lanes(x);
@@ -451,12 +438,14 @@ int zcoll_fail_for_memory(struct zcoll_comm *comm,
 				  zcoll_last_error());
 }
 
-int zcoll_executor_run(struct zcoll_comm *comm,
-		       const struct zcoll_executor_args *args)
+int zcoll_executor_start(struct zcoll_executor *x, struct zcoll_comm *comm,
+			 const struct zcoll_executor_args *args)
 {
 	const struct zcoll_call *call = args->call;
 	const struct zcoll_op_name op_name = zcoll_running_name(comm, call);
-	struct zcoll_executor x = {
+	int err;
+
+	*x = (struct zcoll_executor){
 		.args = *args,
 		.bufs = { [ZCOLL_IN] = args->in, [ZCOLL_OUT] = args->out },
 		.arithmetic = zcoll_call_arithmetic(
@@ -464,23 +453,33 @@ int zcoll_executor_run(struct zcoll_comm *comm,
 			args->among_nodes ? (unsigned int)comm->size :
 					    args->steps->divisor),
 	};
-	int err = zcoll_transfer_set_init(&x.transfers, comm, &op_name,
-					  call->options.timeout_ns);
-
+	err = zcoll_transfer_set_init(&x->transfers, comm, &op_name,
+				      call->options.timeout_ns);
 	if (err)
 		return err;
 	for (int buffer = 0; buffer < ZCOLL_NR_BUFFERS; buffer++)
-		x.types[buffer] =
+		x->types[buffer] =
 			zcoll_holds_partials(args->steps, buffer) ?
 				zcoll_acc_type(call->signature.type,
 					       call->signature.reduction) :
 				call->signature.type;
-	err = lay_out(&x, &comm->scratch) ?: make_tables(&x, &comm->tables);
+	err = lay_out(x, args->scratch ?: &comm->scratch) ?:
+		      make_tables(x, args->tables ?: &comm->tables);
 	if (err)
 		return zcoll_fail_for_memory(comm, call, err);
 	if (zcoll_current_task())
-		announce_transfers(&x, zcoll_current_task());
-	err = run_lanes(&x);
-	zcoll_scratch_release(&comm->scratch);
+		announce_transfers(x, zcoll_current_task());
+	return 0;
+}
+
+int zcoll_executor_run(struct zcoll_comm *comm,
+		       const struct zcoll_executor_args *args)
+{
+	struct zcoll_executor x;
+	int err = zcoll_executor_start(&x, comm, args);
+
+	while (!err && !zcoll_executor_advance(&x))
+		err = zcoll_executor_wait(&x);
+	zcoll_scratch_release(args->scratch ?: &comm->scratch);
 	return err;
 }

@@ -43,6 +43,9 @@ bool zcoll_agreement_suffices(const struct zcoll_comm *comm,
 	if ((call->shape & ZCOLL_PREFIX) ||
 	    (call->combine && comm->multinode->topology.interleaved))
 		return false;
+	/* Each node gets a broadcast once, so the job's size does not matter. */
+	if (call->shape == ZCOLL_ROOT_GIVES)
+		return input_bytes <= ZCOLL_PAYLOAD_BYTES / 2;
 	if (call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES))
 		return input_bytes <= zcoll_payload_limit(comm);
 	return input_bytes <= ZCOLL_PAYLOAD_BYTES / comm->size;

@@ -69,3 +69,22 @@ void zcoll_combine(const struct zcoll_call *call, void *out,
 	else if (out != in->data[0])
 		memcpy(out, in->data[0], len);
 }
+
+void zcoll_combine_partial(const struct zcoll_call *call,
+			   const struct zcoll_kernels *kernels, void *out,
+			   const struct zcoll_inputs *in, size_t count)
+{
+	const struct zcoll_arithmetic arithmetic =
+		zcoll_call_arithmetic(call, kernels, in->nr);
+	struct zcoll_term terms[ZCOLL_MAX_LOCAL_RANKS];
+
+	/* With nothing to round or divide, a result is also a partial one. */
+	if (!zcoll_widening(call) && call->signature.reduction != ZCOLL_AVG) {
+		zcoll_combine(call, out, in, count);
+		return;
+	}
+	for (unsigned int i = 0; i < in->nr; i++)
+		terms[i] = (struct zcoll_term){ .data = in->data[i],
+						.scale = in->scales[i] };
+	zcoll_join(&arithmetic, out, false, terms, in->nr, count);
+}

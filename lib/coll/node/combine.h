@@ -9,4 +9,9 @@
 void zcoll_combine(const struct zcoll_call *call, void *out,
 		   const struct zcoll_inputs *in, size_t count);
 
+/* The same for a call that takes a partial result. */
+void zcoll_combine_partial(const struct zcoll_call *call,
+			   const struct zcoll_kernels *kernels, void *out,
+			   const struct zcoll_inputs *in, size_t count);
+
 #endif /* ZCOLL_COLL_NODE_COMBINE_H */

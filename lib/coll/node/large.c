@@ -351,7 +351,8 @@ static int pull_window(const struct large *large, size_t start, size_t window)
 		.staged_at = call->shape & ZCOLL_IN_BLOCKS ?
 				     node->rank * node->lane :
 				     0,
-		.len = part_of(call->out.len, start, window),
+		.len = part_of(call->out.len >> zcoll_out_widening(call), start,
+			       window),
 	};
 	int rank = node->rank, err;
 

@@ -113,7 +113,7 @@ int zcoll_fast_finish_round(struct zcoll_node *node)
 int zcoll_node_run_rounds(struct zcoll_node *node,
 			  const struct zcoll_call *call)
 {
-	if (!(call->shape & ZCOLL_UNEVEN) &&
+	if (!(call->shape & ZCOLL_UNEVEN) && !call->partial &&
 	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
 		return run_slots(node, call);
 	return zcoll_node_run_large(node, call);

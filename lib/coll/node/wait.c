@@ -177,8 +177,11 @@ static int look(struct zcoll_waiter *waiter)
 		return err;
 	if (lost >= 0)
 		return zcoll_node_fail_for_peer(node, lost);
-	return waiter->now < waiter->deadline || extend(wait) ? ZCOLL_WAITING :
-								time_out(wait);
+	if (waiter->now >= waiter->deadline && !extend(wait))
+		return time_out(wait);
+	if (node->outer.poll && node->outer.poll(node->outer.comm))
+		return ZCOLL_MOVING;
+	return ZCOLL_WAITING;
 }
 
 static int run(struct zcoll_node *node, struct wait *wait)
@@ -186,7 +189,7 @@ static int run(struct zcoll_node *node, struct wait *wait)
 	zcoll_waiter_init(&wait->waiter, node, look,
 			  node->call->options.timeout_ns);
 	wait->waiter.describe = describe;
-	wait->waiter.local = true;
+	wait->waiter.local = !node->outer.poll;
 	return zcoll_waiter_run(&wait->waiter);
 }
 

@@ -83,8 +83,9 @@ static bool fits(struct zcoll_layout *layout, const struct zcoll_call *call,
 	for (int group = 0; group < groups->nr; group++) {
 		layout->bases[group] =
 			group ? end_of(layout, groups->list[group].parent) :
-				ZCOLL_ANSWER_BYTES + layout->input_copies *
-							     layout->input_bytes;
+				ZCOLL_ANSWER_BYTES +
+					layout->input_copies *
+						layout->input_bytes;
 		if (end_of(layout, group) > ZCOLL_STAGING_BYTES)
 			return false;
 	}
@@ -106,6 +107,7 @@ static void describe(struct zcoll_layout *layout, const struct zcoll_node *node,
 		.pieces = pieces_of(node, call),
 		.input_copies = partials ? partials->input_copies :
 					   FETCHED_COPIES,
+		.result_shift = zcoll_out_widening(call),
 	};
 	if (partials)
 		layout->partial_shift = zcoll_term_shift(&arithmetic, true) -
@@ -148,11 +150,13 @@ struct zcoll_sliced zcoll_layout_partial(const struct zcoll_layout *layout,
 					 int index)
 {
 	const struct zcoll_partial *partial = &layout->partials->list[index];
-	size_t stride = stride_of(layout, partial->group, layout->partial_shift);
+	size_t stride =
+		stride_of(layout, partial->group, layout->partial_shift);
 
 	return (struct zcoll_sliced){
 		.group = &layout->groups->list[partial->group],
-		.offset = layout->bases[partial->group] + partial->slot * stride,
+		.offset =
+			layout->bases[partial->group] + partial->slot * stride,
 		.stride = stride,
 		.copies = partial->copies,
 		.shift = index + 1 < layout->partials->nr ?
@@ -207,12 +211,14 @@ bool zcoll_levels_suit(const struct zcoll_node *node,
 
 static struct zcoll_levels *create(const struct zcoll_node *node)
 {
-	size_t size = node->size, each = round_up(zcoll_partials_bytes(node->size),
-						  sizeof(size_t));
+	size_t size = node->size,
+	       each = round_up(zcoll_partials_bytes(node->size),
+			       sizeof(size_t));
 	struct zcoll_levels *levels =
 		calloc(1, sizeof(*levels) + 2 * each +
 				  size * (sizeof(*levels->bases) +
-					  sizeof(*levels->terms) + sizeof(*levels->holders)));
+					  sizeof(*levels->terms) +
+					  sizeof(*levels->holders)));
 	char *memory;
 
 	if (!levels)

@@ -222,9 +222,10 @@ static int take_terms(const struct run *run, int nr,
 		else if (term->data)
 			count(run, rank, import_of(run, rank)->path, len);
 		else
-			err = zcoll_pull_bounce(
-				node, rank, buffer_offset(run, window, at, &len),
-				len, &term->data);
+			err = zcoll_pull_bounce(node, rank,
+						buffer_offset(run, window, at,
+							      &len),
+						len, &term->data);
 	}
 	return err;
 }
@@ -251,8 +252,8 @@ static int reduce_slice(const struct run *run, int index,
 			return err;
 		zcoll_join(&run->arithmetic,
 			   out + ((at - slice.at) << sliced.shift),
-			   index + 1 == partials->nr, node->levels->terms,
-			   partial->nr,
+			   index + 1 == partials->nr && !run->call->partial,
+			   node->levels->terms, partial->nr,
 			   len >> zcoll_type_shift(run->arithmetic.type));
 	}
 	return 0;
@@ -349,7 +350,8 @@ static int take_range(const struct run *run, int group,
 		if (offset < room)
 			err = copy_range(
 				run, group, window,
-				(struct range){ at, at + min_size(len, room - offset) },
+				(struct range){
+					at, at + min_size(len, room - offset) },
 				out, offset << shift, run->stream);
 	}
 	return err;
@@ -379,8 +381,7 @@ static int take_output(const struct run *run, int group,
 	}
 	/* Each rank starts with its own slice, so that they read different holders. */
 	first = our_slice(&run->layout.groups->list[group], window).at;
-	return take_range(run, group, window,
-			  (struct range){ first, window->len }) ?:
+	return take_range(run, group, window, (struct range){ first, window->len }) ?:
 		       take_range(run, group, window,
 				  (struct range){ 0, first });
 }

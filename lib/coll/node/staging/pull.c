@@ -134,6 +134,7 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 {
 	const struct zcoll_call *call = node->call;
 	unsigned int shift = zcoll_type_shift(call->signature.type);
+	unsigned int widening = zcoll_out_widening(call);
 	int nr = zcoll_nr_inputs(call, node->rank, node->size);
 	const struct zcoll_inputs inputs = {
 		.data = node->data,
@@ -148,8 +149,9 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 
 		run.offset = pull->offset + done;
 		run.staged_at = pull->staged_at + done;
-		run.len = zcoll_buf_run(to, to_offset + done, pull->len - done,
-					&out);
+		run.len = zcoll_buf_run(to, (to_offset + done) << widening,
+					(pull->len - done) << widening, &out) >>
+			  widening;
 		if (find_inputs(node, nr, &run))
 			run.len = min_size(run.len, zcoll_bounce_lane(node));
 		for (int rank = 0; rank < nr; rank++) {
@@ -169,7 +171,11 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 			if (err)
 				return err;
 		}
-		zcoll_combine(call, out, &inputs, run.len >> shift);
+		if (call->partial)
+			zcoll_combine_partial(call, node->kernels, out, &inputs,
+					      run.len >> shift);
+		else
+			zcoll_combine(call, out, &inputs, run.len >> shift);
 	}
 	return 0;
 }

@@ -37,7 +37,8 @@ int zcoll_pull_bounce(struct zcoll_node *node, int rank, size_t offset,
 
 /*
  * Reduces the inputs of all ranks, or of our prefix, in one pass. Here the offset
- * is within each rank's block for us.
+ * is within each rank's block for us. @to_offset counts bytes of input, even if the
+ * call takes a partial result.
  */
 int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		      const struct zcoll_buf *to, size_t to_offset,
