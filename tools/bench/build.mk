@@ -55,17 +55,19 @@ $(O)/bench/libzcoll-whole.so $(O)/bench/libzcoll-bare.so: lib/libzcoll.map
 
 $(O)/bench/overhead: $(O)/bench/libzcoll-whole.so $(O)/bench/libzcoll-bare.so
 
-COMPARE = python3 -B tools/bench/compare.py --build $(O) $(BENCH_ARGS)
+COMPARE = python3 -B tools/bench/compare.py --build $(O) $(RANKS:%=--ranks %) $(BENCH_ARGS)
 
 .PHONY: bench bench-crowded bench-self bench-tcp
 bench: all $(BENCH_PROGRAMS) $(BENCH_SELF)
 ifdef BENCH_ARGS
-	@$(COMPARE)
+	@$(COMPARE) $(if $(HOSTS),--hosts '$(HOSTS)')
+else ifneq ($(RANKS)$(HOSTS)$(SLURM_JOB_NODELIST),)
+	@$(COMPARE) $(if $(HOSTS),--hosts '$(HOSTS)') --plot $(O)/bench/speed.svg
 else
 	@$(COMPARE) --plot $(O)/bench/speed.svg
-	@echo; $(COMPARE) --crowded
+	@$(COMPARE) --crowded
 	@$(RUN_BENCH_SELF)
-	@echo; $(COMPARE) --tcp
+	@$(COMPARE) --tcp
 endif
 
 bench-self: $(BENCH_SELF) $(O)/bin/zcoll

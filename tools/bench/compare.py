@@ -16,15 +16,16 @@ from pairings import (
     MEMORIES,
     OPERATIONS,
     SIZES,
-    TARGET_RANKS,
     TARGET_SIZES,
     UNITS,
     Pairing,
     size_name,
 )
-from peers import ACROSS_NODES, CROWDED, PEERS
+from peers import PEERS, SUITED, in_namespaces
+from placement import BenchError, Placement, bound, parse_hosts
 
 CROWDED_RANKS = [4, 8, 16]
+TCP_RANKS = [2, 4]
 CROWDED_SIZES = TARGET_SIZES[:-1]
 
 
@@ -36,6 +37,12 @@ def parse_sizes(text: str) -> list[int]:
             raise argparse.ArgumentTypeError(f"'{word}' is not a size like 8 or 4M")
         sizes.add(int(match[1]) * UNITS[match[2]])
     return sorted(sizes)
+
+
+def parse_ranks(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 2 up")
+    return int(text)
 
 
 def show_progress(text: str) -> None:
@@ -51,23 +58,25 @@ def sides_for(args: argparse.Namespace, name: str) -> list[str]:
     return [*MEMORIES, "control", *["baseline"] * (name == args.peers[-1])]
 
 
-def measure(args: argparse.Namespace, name: str, ranks: int) -> list[Pairing]:
-    peer, build = args.known[name], args.build.resolve()
-    preload = [os.environ.get("LD_PRELOAD", ""), str(build / "lib" / peer.interposer)]
-    # With one rank a node, the interposer would leave everything to MPI.
-    direct = args.tcp or args.direct
+def measure(
+    args: argparse.Namespace, name: str, placement: Placement, sizes: list[int]
+) -> list[Pairing]:
+    peer, build, ranks = PEERS[name], args.build.resolve(), placement.ranks
+    preload = [os.environ.get("LD_PRELOAD", ""), str(build / "lib" / peer.adapter)]
+    # Across nodes, the adapter would leave most calls to MPI.
+    direct = placement.nodes > 1 or args.direct
     command = [
         *([] if direct else ["env", f"LD_PRELOAD={' '.join(preload)}"]),
         str(build / "bench" / f"versus-{peer.build}"),
-        "api" if direct else "mpi",
+        "net" if placement.nodes > 1 else "api" if direct else "mpi",
         "rewrite" if args.time_rewrite else "call",
         str(args.seconds),
         ",".join(args.op),
         ",".join(sides_for(args, name)),
-        *map(str, args.sizes),
+        *map(str, sizes),
     ]
     pairings = []
-    for line in peer.run(ranks, command):
+    for line in peer.run(placement, command):
         if not line.startswith("{"):
             sys.stderr.write(line)
             continue
@@ -77,15 +86,26 @@ def measure(args: argparse.Namespace, name: str, ranks: int) -> list[Pairing]:
     return pairings
 
 
+def choose_placements(args: argparse.Namespace) -> list[Placement]:
+    if args.tcp:
+        return [in_namespaces(ranks) for ranks in args.ranks or TCP_RANKS]
+    if args.crowded:
+        return [Placement(n, kind="crowded") for n in args.ranks or CROWDED_RANKS]
+    hosts = parse_hosts(args.hosts) if args.hosts else ()
+    return [bound(ranks, hosts, args.rsh) for ranks in args.ranks or [None]]
+
+
 def choose_peers(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
-    args.known = ACROSS_NODES if args.tcp else CROWDED if args.crowded else PEERS
+    suited = SUITED[
+        "namespaces" if args.tcp else "crowded" if args.crowded else "bound"
+    ]
     for name in args.peers:
-        if name not in args.known:
-            parser.error(f"unknown peer '{name}': choose from {', '.join(args.known)}")
+        if name not in suited:
+            parser.error(f"unknown peer '{name}': choose from {', '.join(suited)}")
     args.peers = args.peers or [
         name
-        for name, peer in args.known.items()
-        if (args.build / "bench" / f"versus-{peer.build}").exists()
+        for name in suited
+        if (args.build / "bench" / f"versus-{PEERS[name].build}").exists()
     ]
     if not args.peers:
         parser.error("no MPI to compare with: 'make setup bench' installs them")
@@ -98,56 +118,61 @@ def parse_args() -> argparse.Namespace:
     add("--build", type=Path, default=Path("build"), help="the build folder")
     add("--op", choices=OPERATIONS, action="append", help="may be repeated")
     add("--sizes", type=parse_sizes, help="such as 8,64K,4M")
-    add("--ranks", type=int, action="append", help="at most one for each core")
+    add("--ranks", type=parse_ranks, action="append", help="in all; may be repeated")
+    add("--rsh", help="the program that reaches a host, in place of ssh")
     add("--seconds", type=float, default=0.15, help="timed in each pairing")
     add("--time-rewrite", action="store_true", help="time the input's rewrite too")
     add("--direct", action="store_true", help="call the library, not the interposer")
     add("--json", action="store_true", help="print the pairings, not the tables")
     add("--plot", type=Path, help="write an SVG file")
     where = parser.add_mutually_exclusive_group().add_argument
+    where("--hosts", help="such as a,b, or a file; default: Slurm's, or this one")
     where("--tcp", action="store_true", help="between two network namespaces")
     where("--crowded", action="store_true", help="many ranks on two cores")
     args = parser.parse_args()
     choose_peers(parser, args)
-    if args.ranks and len(args.ranks) > 1 and not args.crowded:
-        parser.error("--ranks may be repeated only with --crowded")
     if args.plot and (args.tcp or args.crowded):
         parser.error("--plot draws neither --tcp nor --crowded")
     args.op = args.op or OPERATIONS[: 1 if args.tcp or args.crowded else None]
-    args.ranks = args.ranks or (CROWDED_RANKS if args.crowded else [TARGET_RANKS])
     args.sizes = args.sizes or (
         TARGET_SIZES if args.tcp else CROWDED_SIZES if args.crowded else SIZES
     )
     return args
 
 
-def report(args: argparse.Namespace, pairings: list[Pairing]) -> None:
+def compare(args: argparse.Namespace, placement: Placement) -> list[Pairing]:
+    # A launcher that fails should do so before anything has been timed.
+    survey = [PEERS[name].survey(placement) for name in args.peers][0]
+    sizes = [size for size in args.sizes if size <= survey.largest_size]
+    if left_out := ", ".join(map(size_name, args.sizes[len(sizes) :])):
+        if not sizes:
+            raise BenchError(f"a node has too little memory for {left_out}")
+        print(f"Left out for lack of memory: {left_out}.", file=sys.stderr)
+    pairings = [p for name in args.peers for p in measure(args, name, placement, sizes)]
+    if args.json:
+        return pairings
+    print(f"\n{survey}.")
     tables.print_heading(args.time_rewrite)
-    print(f"Peers: {'; '.join(args.known[name].title for name in args.peers)}.")
+    print(f"Peers: {'; '.join(PEERS[name].title for name in args.peers)}.")
     if args.crowded:
         tables.print_crowded(pairings)
     else:
-        all_peers = set(args.peers) == set(args.known)
-        tables.print_versus(pairings, all_peers and not args.time_rewrite)
+        all_peers = set(args.peers) == set(SUITED[placement.kind])
+        judged = all_peers and not args.time_rewrite
+        tables.print_versus(pairings, judged and (args.tcp or placement.nodes == 1))
+    return pairings
 
 
 def main() -> None:
     args = parse_args()
     try:
-        pairings = [
-            pairing
-            for ranks in args.ranks
-            for name in args.peers
-            for pairing in measure(args, name, ranks)
-        ]
+        runs = [compare(args, placement) for placement in choose_placements(args)]
         if args.json:
-            print(json.dumps([asdict(p) for p in pairings], indent=2))
-        else:
-            report(args, pairings)
+            print(json.dumps([asdict(p) for run in runs for p in run], indent=2))
         if args.plot:
-            args.plot.write_text(plot.draw(pairings), "utf-8")
+            args.plot.write_text(plot.draw(runs[0]), "utf-8")
             print(f"The plot is in {args.plot}.", file=sys.stderr)
-    except (OSError, subprocess.CalledProcessError) as error:
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"compare.py: {error}")
 
 

@@ -33,10 +33,12 @@ def row(pairing: Pairing, ratio: float, other: str) -> str:
 
 def verdict(rows: list[Pairing], judged: bool) -> str:
     counted = [p.ratio for p in rows if p.size in TARGET_SIZES]
-    if not judged or len(counted) < len(TARGET_SIZES):
-        return "no target for these options"
+    if len(counted) < len(TARGET_SIZES):
+        return "no target for these sizes"
     mean, first = geometric_mean(counted), rows[0]
     text = f"geometric mean of the starred sizes {mean:.2f}x"
+    if not judged:
+        return f"{text}; no target for these options"
     if first.side == "malloc" and any("pin" in p.paths for p in rows):
         return f"{text}; no target with the module loaded"
     if first.ranks != TARGET_RANKS:

@@ -23,7 +23,7 @@ model, peers, tables = map(importlib.import_module, ("pairings", "peers", "table
 
 
 def drive(peer, *options, **settings):
-    need(peers.PEERS[peer].launcher[0])
+    need(peers.PEERS[peer].launcher)
     if len(os.sched_getaffinity(0)) < 2:
         raise Skip("needs two cores")
     command = [sys.executable, DRIVER, "--build", BUILD, "--seconds=0", peer]
@@ -61,7 +61,22 @@ def test_open_mpi_starts_a_job_on_two_nodes():
     if subprocess.call(["unshare", "--map-root-user", "--net", "true"]):
         raise Skip("network namespaces are not allowed")
     found = allreduces("openmpi", "--tcp", "--sizes=256K")
-    assert {p["side"]: p["paths"] for p in found} == {"malloc": ["tcp"], "control": []}
+    paths = {(p["ranks"], p["side"]): p["paths"] for p in found}
+    assert paths[2, "malloc"] == ["tcp"] and paths[4, "control"] == []
+    assert "tcp" in paths[4, "malloc"] and len(paths[4, "malloc"]) > 1
+
+
+def test_bad_input_is_named():
+    for options, status, message in (
+        (["--ranks=1"], 2, "'1' is not a number from 2 up"),
+        (["--ranks=99999"], 1, "99999 ranks need a core each"),
+        (["--hosts=a,b,c", "--ranks=2"], 1, "2 ranks are too few"),
+        (["--hosts=a:4"], 1, "'a:4' is not a host's name"),
+        (["--hosts=/dev/null"], 1, "names no host"),
+        (["--sizes=9999G"], 1, "too little memory for 9999 GiB"),
+    ):
+        _, err = drive("mpich", *options, status=status)
+        assert message in err, err
 
 
 def test_all_operations_in_tables_and_plot():

@@ -2,10 +2,11 @@
 /*
  * Pairs zcoll with the MPI that this is compiled against. compare.py runs it.
  *
- *   versus mpi|api call|rewrite SECONDS OPERATION,... SIDE,... BYTES...
+ *   versus mpi|api|net call|rewrite SECONDS OPERATION,... SIDE,... BYTES...
  *
  * With "mpi" the interposer is preloaded, and MPI_X meets PMPI_X; with "api" we
- * call the library. It prints a JSON line for each operation, size and side:
+ * call the library, and with "net" we do so across nodes. It prints a JSON line
+ * for each operation, size and side:
  *
  *   zcoll_alloc  zcoll on library memory, against MPI on malloc memory
  *   malloc       both on the same malloc memory
@@ -25,10 +26,11 @@
 
 /* That of zcoll_alloc(), so that the loops cost the same on both memories. */
 #define ALIGNMENT 64
-/* From this size up, library memory must be read in place, except in a broadcast. */
+/* From this size up, two ranks must read library memory in place, except in a broadcast. */
 #define ZERO_COPY_BYTES (256 << 10)
 
 static struct zcoll_comm *interposers_comm;
+static bool across_nodes;
 
 /* Interposes the library's function, to learn the MPI adapter's communicator. */
 int zcoll_barrier(struct zcoll_comm *comm, const struct zcoll_opts *opts)
@@ -118,7 +120,7 @@ static void check_paths(const struct side *side,
 	struct zcoll_stats after = { .size = sizeof(after) };
 	bool library_memory = !strcmp(side->name, "zcoll_alloc");
 	bool is_zcoll = side->call == call_zcoll;
-	uint64_t own[ZCOLL_MAX_PATHS], total = 0;
+	uint64_t own[ZCOLL_MAX_PATHS], total = 0, network;
 
 	check(zcoll_get_stats(side->workload->comm, &after));
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
@@ -127,17 +129,23 @@ static void check_paths(const struct side *side,
 		       MPI_COMM_WORLD);
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		total += bytes[path];
+	network = bytes[ZCOLL_PATH_TCP] + bytes[ZCOLL_PATH_RDMA] +
+		  bytes[ZCOLL_PATH_VERBS];
 
 	if (after.calls - before->calls != (is_zcoll ? side->calls : 0))
 		die(side->name, "zcoll counted other calls than were made");
 	if (is_zcoll && !total)
 		die(side->name, "no path carried any data");
-	if (!library_memory && bytes[ZCOLL_PATH_MAP])
+	if (is_zcoll && across_nodes &&
+	    network < side->calls * side->workload->count * sizeof(float))
+		die(side->name, "less than a block a call crossed the network");
+	if (!library_memory && !across_nodes && bytes[ZCOLL_PATH_MAP])
 		die(side->name, "path map ran on malloc memory");
 	if (library_memory && side->workload->operation != BROADCAST &&
+	    side->workload->ranks == 2 && !across_nodes &&
 	    side->workload->bytes >= ZERO_COPY_BYTES &&
-	    bytes[ZCOLL_PATH_MAP] + bytes[ZCOLL_PATH_TCP] != total)
-		die(side->name, "not all of the data took path map, or tcp");
+	    bytes[ZCOLL_PATH_MAP] != total)
+		die(side->name, "not all of the data took path map");
 }
 
 static void print_pairing(const struct side *side, const struct side *other,
@@ -147,7 +155,7 @@ static void print_pairing(const struct side *side, const struct side *other,
 	const char *comma = "";
 
 	printf("{\"op\": \"%s\", \"ranks\": %d, \"size\": %zu, \"side\": \"%s\", \"against\": \"%s\", ",
-	       operation_name(w->operation), w->ranks, w->bytes, side->name,
+	       operation_name(w->operation), w->ranks, w->size, side->name,
 	       other->name);
 	printf("\"seconds\": %.6g, \"peer_seconds\": %.6g, ", p->seconds[0],
 	       p->seconds[1]);
@@ -239,7 +247,7 @@ static void run_workload(struct workload *w, const char *sides)
 		compare(&heap, &peer);
 	if (strstr(sides, control.name) && w->operation == ALLREDUCE)
 		compare(&control, &peer);
-	if (strstr(sides, "baseline"))
+	if (strstr(sides, "baseline") && !across_nodes)
 		compare_baselines(&library);
 
 	library_free(library.in);
@@ -250,7 +258,8 @@ static void run_workload(struct workload *w, const char *sides)
 
 static void join(struct workload *w, const char *route)
 {
-	call_zcoll = strcmp(route, "api") ? call_interposer : call_api;
+	call_zcoll = strcmp(route, "mpi") ? call_api : call_interposer;
+	across_nodes = !strcmp(route, "net");
 	if (call_zcoll == call_api) {
 		check(zcoll_init(&w->comm, NULL));
 	} else {
@@ -273,9 +282,9 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &workload.ranks);
 	if (argc < 7)
 		die("usage",
-		    "mpi|api call|rewrite SECONDS OPERATION,... SIDE,... BYTES...");
-	if (workload.ranks < 2 || workload.ranks > MAX_RANKS)
-		die("mpirun", "start from 2 to 1024 ranks");
+		    "mpi|api|net call|rewrite SECONDS OPERATION,... SIDE,... BYTES...");
+	if (workload.ranks < 2)
+		die("mpirun", "start at least 2 ranks");
 	join(&workload, argv[1]);
 	workload.time_rewrite = !strcmp(argv[2], "rewrite");
 	workload.seconds = strtod(argv[3], NULL);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include <mpi.h>
@@ -16,6 +17,8 @@
 /* Each rank and each call has its own offset into the pattern. */
 #define RANK_STEP 7
 #define STAMPS 1000
+/* Sums of this many patterns stay below 2^24, and so are exact in any order. */
+#define MAX_TERMS 1024
 /* From this size up a call outgrows the caches, so a warm-up call is useless. */
 #define UNCACHED_BYTES (32 << 20)
 
@@ -48,16 +51,33 @@ _Noreturn void die(const char *who, const char *why)
 	exit(EXIT_FAILURE);
 }
 
-/* How many inputs each output element is the sum of. */
+/* Every rank has the pattern, or in a large reduction every nth. The rest have zeros. */
+static int stride(const struct workload *w)
+{
+	return shapes[w->operation].reduces ? howmany(w->ranks, MAX_TERMS) : 1;
+}
+
+/* How many patterns each output element is the sum of. */
 static int terms(const struct workload *w)
 {
-	return shapes[w->operation].reduces ? w->ranks : 1;
+	return shapes[w->operation].reduces ? howmany(w->ranks, stride(w)) : 1;
+}
+
+static void write_input(const struct side *side)
+{
+	const struct workload *w = side->workload;
+
+	if (w->rank % stride(w))
+		memset(side->in, 0, w->in_count * sizeof(float));
+	else
+		pattern_write(side->in, w->in_count,
+			      RANK_STEP * (w->rank / stride(w)) + w->stamp);
 }
 
 static int expected(const struct workload *w, int block, size_t index)
 {
 	const struct shape *shape = &shapes[w->operation];
-	int rank_sum = shape->reduces ? w->ranks * (w->ranks - 1) / 2 : block;
+	int rank_sum = shape->reduces ? terms(w) * (terms(w) - 1) / 2 : block;
 
 	if (shape->wide_in)
 		index += (size_t)w->rank * w->count;
@@ -78,7 +98,7 @@ static double timed_call(struct side *side)
 	w->stamp = (w->stamp + 1) % STAMPS;
 	if (w->time_rewrite)
 		start = now_seconds();
-	pattern_write(side->in, w->in_count, RANK_STEP * w->rank + w->stamp);
+	write_input(side);
 	if (!w->time_rewrite)
 		start = now_seconds();
 	side->call(side);
@@ -124,10 +144,12 @@ void workload_set_size(struct workload *w, const char *text)
 {
 	const struct shape *shape = &shapes[w->operation];
 	size_t blocks = shape->wide_in || shape->wide_out ? w->ranks : 1;
-	size_t count = strtoull(text, NULL, 10) / sizeof(float) / blocks;
+	size_t size = strtoull(text, NULL, 10);
+	size_t count = MAX(size / sizeof(float) / blocks, 1);
 
-	if (!count || count > INT_MAX)
-		die(text, "a block must hold from 1 to INT_MAX elements");
+	if (count > INT_MAX)
+		die(text, "a block may hold at most INT_MAX elements");
+	w->size = size;
 	w->count = (int)count;
 	w->bytes = count * blocks * sizeof(float);
 	w->in_count = count * (shape->wide_in ? w->ranks : 1);

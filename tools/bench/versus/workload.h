@@ -13,8 +13,6 @@
 
 #include <zcoll/zcoll.h>
 
-#define MAX_RANKS 1024 /* sums stay below 2^24 */
-
 enum operation {
 	ALLREDUCE,
 	BROADCAST,
@@ -30,7 +28,8 @@ struct workload {
 	enum operation operation;
 	double seconds; /* for each pairing */
 	bool time_rewrite; /* time the first step too */
-	size_t bytes; /* in the larger buffer */
+	size_t size; /* as it was asked for */
+	size_t bytes; /* in the larger buffer: whole elements, at least one a block */
 	int count; /* elements in a block */
 	size_t in_count;
 	size_t out_count;
