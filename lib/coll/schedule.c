@@ -5,6 +5,7 @@
 #include "coll/exec/planning.h"
 #include "coll/multinode/agreement.h"
 #include "coll/multinode/chunked.h"
+#include "coll/multinode/relay.h"
 #include "coll/node/levels/levels.h"
 #include "coll/node/small.h"
 #include "coll/schedule.h"
@@ -160,6 +161,10 @@ static int choose(struct zcoll_schedule *schedule, struct zcoll_comm *comm,
 		schedule->method = ZCOLL_IN_CHUNKS;
 		return 0;
 	}
+	if (zcoll_relay_suits(comm, call)) {
+		schedule->method = ZCOLL_BY_RELAY;
+		return 0;
+	}
 	problem = problem_of(call, comm->rank, &comm->multinode->topology);
 	if (call->signature.opcode == ZCOLL_OP_SPLIT)
 		problem.pattern = ZCOLL_PATTERN_ALLGATHER;
@@ -257,6 +262,8 @@ int zcoll_schedule_run(const struct zcoll_schedule *schedule,
 	switch (schedule->method) {
 	case ZCOLL_IN_CHUNKS:
 		return zcoll_chunked_run(comm, call);
+	case ZCOLL_BY_RELAY:
+		return zcoll_relay_run(comm, call);
 	case ZCOLL_BY_PLAN:
 		return run_steps(comm, call, &schedule->plan->steps);
 	case ZCOLL_BY_USER_PLAN:
@@ -275,6 +282,8 @@ const char *zcoll_schedule_name(const struct zcoll_schedule *schedule,
 		return "roll_call";
 	case ZCOLL_IN_CHUNKS:
 		return "shares";
+	case ZCOLL_BY_RELAY:
+		return "relay";
 	case ZCOLL_BY_PLAN:
 		return schedule->plan->name;
 	case ZCOLL_BY_USER_PLAN:

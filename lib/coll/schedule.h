@@ -9,6 +9,7 @@ enum zcoll_method {
 	ZCOLL_ON_NODE, /* the same-node engine alone */
 	ZCOLL_IN_AGREEMENT, /* the agreement across nodes completes it */
 	ZCOLL_IN_CHUNKS, /* local and network phases; see multinode/chunked.h */
+	ZCOLL_BY_RELAY,
 	ZCOLL_BY_PLAN,
 	ZCOLL_BY_USER_PLAN,
 };
