@@ -2,9 +2,9 @@
 /* TCP sockets, and parsing, comparing and formatting IP addresses. */
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/tcp.h>
 #include <net/if.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -191,6 +191,15 @@ struct zcoll_address zcoll_inet_local(int sock)
 
 	getsockname(sock, &name.any, &len);
 	return from_sockaddr(&name.any);
+}
+
+uint32_t zcoll_inet_round_trip_us(int sock)
+{
+	struct tcp_info info = { 0 };
+	socklen_t len = sizeof(info);
+
+	getsockopt(sock, IPPROTO_TCP, TCP_INFO, &info, &len);
+	return info.tcpi_min_rtt == UINT32_MAX ? 0 : info.tcpi_min_rtt;
 }
 
 uint16_t zcoll_inet_free_port(void)

@@ -43,6 +43,9 @@ int zcoll_inet_connected(int sock);
 /* Returns the local address of @sock. */
 struct zcoll_address zcoll_inet_local(int sock);
 
+/* The shortest that the kernel has timed on a connection, or 0. */
+uint32_t zcoll_inet_round_trip_us(int sock);
+
 /* A port that is free now, or 0. Nothing listens on it. */
 uint16_t zcoll_inet_free_port(void);
 

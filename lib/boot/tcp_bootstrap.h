@@ -17,6 +17,12 @@
 #define ZCOLL_MAX_RAILS 4
 #define ZCOLL_TRANSPORT_ADDR_BYTES 64
 
+/* A rank's interface on a rail. @speed is in Mb/s, and 0 if it is unknown. */
+struct zcoll_link {
+	uint32_t speed;
+	uint32_t has_rdma;
+};
+
 /* An RDMA port that may become a rail. @speed is in Mb/s, and 0 if it is unused. */
 struct zcoll_rdma_candidate {
 	struct in6_addr ip;
@@ -33,6 +39,7 @@ struct zcoll_rdma_candidate {
  * @prefixes: the bits of each that name its network; 0 if unknown
  * @distances: from the process to each one's device, as NUMA counts; 0 if
  *             unknown
+ * @links: what each one's interface can do
  * @nr_rails: after the bootstrap, the same for all ranks: see rails.h
  * @spare_rails: also the same for all; a bit for each that is used only if no
  *               other works
@@ -48,6 +55,7 @@ struct zcoll_net_addr {
 	struct zcoll_address addresses[ZCOLL_MAX_RAILS];
 	uint8_t prefixes[ZCOLL_MAX_RAILS];
 	uint8_t distances[ZCOLL_MAX_RAILS];
+	struct zcoll_link links[ZCOLL_MAX_RAILS];
 	uint8_t nr_rails;
 	uint8_t spare_rails;
 	uint16_t chosen;
@@ -63,13 +71,15 @@ struct zcoll_net_addr {
  * @net_context: the id of its end of the communicator
  * @node: equal for ranks that can share a Unix socket
  * @paths: its ZCOLL_PATHS
+ * @round_trip_us: to the bootstrap's server, which fills it in; 0 on that node
  * @transport_addrs: opaque; see zcoll_transport_addr()
  */
 struct zcoll_record {
 	struct zcoll_net_addr net_addr;
 	uint64_t net_context;
 	uint64_t node;
-	uint64_t paths;
+	uint32_t paths;
+	uint32_t round_trip_us;
 	uint8_t transport_addrs[ZCOLL_TRANSPORT_ADDR_BYTES];
 };
 

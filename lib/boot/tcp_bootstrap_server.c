@@ -221,6 +221,11 @@ static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap,
 		if (rank == identity->rank)
 			continue;
 		records[rank] = bootstrap->inputs[1 + rank].request.record;
+		records[rank].round_trip_us =
+			records[rank].node == records[identity->rank].node ?
+				0 :
+				zcoll_inet_round_trip_us(
+					rank_entry(bootstrap, rank)->fd);
 		if (zcoll_address_is_loopback(&ours))
 			ours = zcoll_inet_local(
 				rank_entry(bootstrap, rank)->fd);

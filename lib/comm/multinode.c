@@ -10,6 +10,7 @@
 #include "coll/multinode/agreement.h"
 #include "coll/multinode/chunked.h"
 #include "coll/multinode/phase.h"
+#include "comm/links.h"
 #include "comm/multinode.h"
 #include "plan/problem.h"
 
@@ -86,6 +87,8 @@ static void use_rails(struct zcoll_multinode *multinode, int rank,
 			numbers[nr++] = rail;
 	multinode->rails_in_use = rails;
 	topology->nr_rails = nr;
+	topology->costs.network =
+		zcoll_links_wire(multinode->records, topology->size, rails);
 	zcoll_net_context_use_rails(multinode->net_context, rails);
 	narrow(&ours, &multinode->records[rank].net_addr, numbers, nr);
 	for (int peer = 0; peer < topology->size; peer++) {

@@ -20,7 +20,8 @@
 
 /*
  * @rank is our rank in the job if that is known, else in the first
- * communicator. @cyclic is set only in a node's first rank.
+ * communicator. @cyclic is set only in a node's first rank. @network is that
+ * of the largest communicator that spans nodes, which has @network_ranks.
  */
 struct summary {
 	bool wanted;
@@ -28,6 +29,8 @@ struct summary {
 	bool cyclic;
 	int rank;
 	struct zcoll_stats stats;
+	struct zcoll_wire network;
+	int network_ranks;
 };
 
 /* The outermost lock. @summary covers the communicators that have gone. */
@@ -44,8 +47,13 @@ static bool state_is_torn;
 
 static void count(struct zcoll_comm *comm)
 {
-	if (!zcoll_is_group(comm))
-		zcoll_comm_count(comm, &summary.stats);
+	if (zcoll_is_group(comm))
+		return;
+	zcoll_comm_count(comm, &summary.stats);
+	if (comm->multinode && comm->size > summary.network_ranks) {
+		summary.network = comm->multinode->topology.costs.network;
+		summary.network_ranks = comm->size;
+	}
 }
 
 static void print_summary(void)
@@ -63,6 +71,10 @@ static void print_summary(void)
 	if (summary.several_sockets)
 		zcoll_append(text, sizeof(text), " remote=%" PRIu64,
 			     summary.stats.remote);
+	if (summary.network_ranks)
+		zcoll_append(text, sizeof(text), " link_ns=%.0f link_mbps=%.0f",
+			     summary.network.latency * 1e9,
+			     summary.network.bandwidth * 8e-6);
 	if (summary.wanted)
 		zcoll_print("rank %d: calls=%" PRIu64 "%s", summary.rank,
 			    summary.stats.calls, text);

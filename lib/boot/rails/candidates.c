@@ -176,6 +176,17 @@ static void take_listed(struct selection *sel, const char *list)
 	}
 }
 
+static struct zcoll_link link_of(const struct zcoll_interface *one)
+{
+	struct zcoll_link link = { one->rdma_speed ?: one->speed,
+				   !!one->rdma_speed };
+
+	if (one->shaped_speed &&
+	    (!link.speed || one->shaped_speed < link.speed))
+		link.speed = one->shaped_speed;
+	return link;
+}
+
 static void write_candidates(const struct selection *sel,
 			     struct zcoll_net_addr *net_addr)
 {
@@ -187,6 +198,7 @@ static void write_candidates(const struct selection *sel,
 		net_addr->addresses[i].ip = one->address.ip;
 		net_addr->addresses[i].port = net_addr->addresses[0].port;
 		net_addr->prefixes[i] = one->prefix;
+		net_addr->links[i] = link_of(one);
 		net_addr->distances[i] = zcoll_numa_distance(
 			net_addr->numa_node, one->name, one->index);
 		known &= !!net_addr->distances[i];
@@ -223,10 +235,10 @@ void zcoll_rails_find_candidates(struct zcoll_net_addr *net_addr,
 		take_listed(&sel, list);
 	else
 		take_alike(&sel);
-	write_candidates(&sel, net_addr);
-	if (!list && net_addr->uses_rdma_ports) {
+	if (net_addr->uses_rdma_ports)
 		zcoll_rdma_ports_find(all, nr);
+	write_candidates(&sel, net_addr);
+	if (!list && net_addr->uses_rdma_ports)
 		take_rdma_ports(&sel, net_addr);
-	}
 	free(all);
 }

@@ -12,6 +12,8 @@
 #include <linux/sockios.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
+#include <netlink/route/qdisc.h>
+#include <netlink/route/qdisc/tbf.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,30 +23,36 @@
 
 #define UNUSABLE (IFA_F_TENTATIVE | IFA_F_DADFAILED | IFA_F_DEPRECATED)
 
-#define FOR_EACH_FUNCTION(DO)       \
-	DO(nl_addr_get_binary_addr) \
-	DO(nl_cache_free)           \
-	DO(nl_cache_get_first)      \
-	DO(nl_cache_get_next)       \
-	DO(nl_cache_nitems)         \
-	DO(nl_connect)              \
-	DO(nl_socket_alloc)         \
-	DO(nl_socket_free)          \
-	DO(nl_socket_get_fd)        \
-	DO(rtnl_addr_alloc_cache)   \
-	DO(rtnl_addr_get_family)    \
-	DO(rtnl_addr_get_flags)     \
-	DO(rtnl_addr_get_ifindex)   \
-	DO(rtnl_addr_get_local)     \
-	DO(rtnl_addr_get_prefixlen) \
-	DO(rtnl_addr_get_scope)     \
-	DO(rtnl_link_alloc_cache)   \
-	DO(rtnl_link_get)           \
-	DO(rtnl_link_get_arptype)   \
-	DO(rtnl_link_get_flags)     \
-	DO(rtnl_link_get_name)      \
-	DO(rtnl_link_get_type)      \
-	DO(rtnl_link_put)
+#define FOR_EACH_FUNCTION(DO)        \
+	DO(nl_addr_get_binary_addr)  \
+	DO(nl_cache_free)            \
+	DO(nl_cache_get_first)       \
+	DO(nl_cache_get_next)        \
+	DO(nl_cache_nitems)          \
+	DO(nl_connect)               \
+	DO(nl_socket_alloc)          \
+	DO(nl_socket_free)           \
+	DO(nl_socket_get_fd)         \
+	DO(rtnl_addr_alloc_cache)    \
+	DO(rtnl_addr_get_family)     \
+	DO(rtnl_addr_get_flags)      \
+	DO(rtnl_addr_get_ifindex)    \
+	DO(rtnl_addr_get_local)      \
+	DO(rtnl_addr_get_prefixlen)  \
+	DO(rtnl_addr_get_scope)      \
+	DO(rtnl_link_alloc_cache)    \
+	DO(rtnl_link_get)            \
+	DO(rtnl_link_get_arptype)    \
+	DO(rtnl_link_get_flags)      \
+	DO(rtnl_link_get_name)       \
+	DO(rtnl_link_get_qdisc)      \
+	DO(rtnl_link_get_type)       \
+	DO(rtnl_link_put)            \
+	DO(rtnl_qdisc_alloc_cache)   \
+	DO(rtnl_qdisc_get_by_parent) \
+	DO(rtnl_qdisc_put)           \
+	DO(rtnl_qdisc_tbf_get_rate)  \
+	DO(rtnl_tc_get_kind)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
 #define DECLARE(name) typeof(name) *name;
@@ -80,6 +88,23 @@ static uint32_t speed_of(int sock, const char name[IF_NAMESIZE])
 	return speed == (uint32_t)SPEED_UNKNOWN ? 0 : speed;
 }
 
+/* libnl gives bytes a second in an int, so a rate over 17 Gb/s counts as none. */
+static uint32_t shaped_speed_of(struct nl_sock *sock, int index)
+{
+	struct rtnl_qdisc *qdisc;
+	struct nl_cache *qdiscs;
+	int rate = 0;
+
+	if (nl.rtnl_qdisc_alloc_cache(sock, &qdiscs))
+		return 0;
+	qdisc = nl.rtnl_qdisc_get_by_parent(qdiscs, index, TC_H_ROOT);
+	if (qdisc && !strcmp(nl.rtnl_tc_get_kind(TC_CAST(qdisc)) ?: "", "tbf"))
+		rate = nl.rtnl_qdisc_tbf_get_rate(qdisc);
+	nl.rtnl_qdisc_put(qdisc);
+	nl.nl_cache_free(qdiscs);
+	return rate > 0 ? (rate - 1) / (1000000 / 8) + 1 : 0;
+}
+
 static bool read_address(struct rtnl_addr *addr, struct zcoll_interface *entry)
 {
 	struct nl_addr *local = nl.rtnl_addr_get_local(addr);
@@ -113,6 +138,10 @@ static bool read_link(struct nl_sock *sock, struct nl_cache *links,
 		 nl.rtnl_link_get_type(link) ?: "");
 	entry->medium = nl.rtnl_link_get_arptype(link);
 	entry->speed = speed_of(nl.nl_socket_get_fd(sock), entry->name);
+	entry->shaped_speed =
+		strcmp(nl.rtnl_link_get_qdisc(link) ?: "", "tbf") ?
+			0 :
+			shaped_speed_of(sock, entry->index);
 	running = nl.rtnl_link_get_flags(link) & IFF_RUNNING;
 	nl.rtnl_link_put(link);
 	return running;

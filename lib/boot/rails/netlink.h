@@ -14,6 +14,7 @@
  * @kind: of a virtual device, such as "bridge"; empty for hardware
  * @medium: an ARPHRD_* number
  * @speed: in Mb/s; 0 if unknown
+ * @shaped_speed: in Mb/s, the rate of its root qdisc if that is tbf; else 0
  * @rdma_speed: in Mb/s, of its RDMA port; 0 if it has none: see rdma_ports.h
  * @address: with no port
  * @prefix: the bits of it that name the network; IPv4 has 96 before its own
@@ -24,6 +25,7 @@ struct zcoll_interface {
 	char kind[16];
 	unsigned int medium;
 	uint32_t speed;
+	uint32_t shaped_speed;
 	uint32_t rdma_speed;
 	struct zcoll_address address;
 	unsigned int prefix;

@@ -42,7 +42,10 @@ static void swap_bytes(uint8_t *a, uint8_t *b)
 static void swap_candidates(struct zcoll_net_addr *net_addr, int i, int j)
 {
 	struct zcoll_address kept = net_addr->addresses[i];
+	struct zcoll_link link = net_addr->links[i];
 
+	net_addr->links[i] = net_addr->links[j];
+	net_addr->links[j] = link;
 	net_addr->addresses[i] = net_addr->addresses[j];
 	net_addr->addresses[j] = kept;
 	swap_bytes(&net_addr->prefixes[i], &net_addr->prefixes[j]);
@@ -150,6 +153,8 @@ static void set_rdma_rails(struct zcoll_net_addr *net_addr,
 			(struct zcoll_address){ candidate->ip, port };
 		net_addr->prefixes[rail] = candidate->prefix;
 		net_addr->distances[rail] = candidate->distance;
+		net_addr->links[rail] =
+			(struct zcoll_link){ candidate->speed, true };
 		known &= !!candidate->distance;
 	}
 	/* Otherwise an unknown distance would count as the shortest. */
