@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/settings.h"
 #include "topo/cpus.h"
 #include "topo/hardware.h"
 #include "topo/hwloc_load.h"
@@ -71,22 +70,12 @@ static int16_t index_above(hwloc_obj_t obj, hwloc_obj_type_t type)
 	return (int16_t)(obj ? (int)obj->logical_index : -1);
 }
 
-/* Of several that are equally near, as with HBM, the first has the usual memory. */
-static hwloc_obj_t numa_node_of(hwloc_obj_t obj)
-{
-	while (obj && !obj->memory_first_child)
-		obj = obj->parent;
-	while (obj && obj->type != HWLOC_OBJ_NUMANODE)
-		obj = obj->memory_first_child;
-	return obj;
-}
-
 static struct zcoll_cpu_place place_of(hwloc_obj_t pu, hwloc_obj_type_t cache)
 {
 	return (struct zcoll_cpu_place){ {
 		[ZCOLL_LEVEL_CACHE] = index_above(pu, cache),
-		[ZCOLL_LEVEL_NUMA] =
-			index_above(numa_node_of(pu), HWLOC_OBJ_NUMANODE),
+		[ZCOLL_LEVEL_NUMA] = index_above(zcoll_hwloc_numa_node(pu),
+						 HWLOC_OBJ_NUMANODE),
 		[ZCOLL_LEVEL_SOCKET] = index_above(pu, HWLOC_OBJ_PACKAGE),
 	} };
 }
@@ -123,7 +112,7 @@ static void read_hardware(const struct zcoll_hwloc *hwloc)
 	zcoll_cpus_allowed(&allowed);
 	count_objects(hwloc, map->counts);
 	for (hwloc_obj_t pu = first; pu; pu = pu->next_cousin) {
-		hwloc_obj_t memory = numa_node_of(pu);
+		hwloc_obj_t memory = zcoll_hwloc_numa_node(pu);
 		unsigned int cpu = pu->os_index;
 
 		if (cpu >= CPU_SETSIZE)
@@ -208,10 +197,9 @@ const struct zcoll_hardware *zcoll_hardware(void)
 struct zcoll_description *zcoll_description_read(void)
 {
 	const char *name = zcoll_hwloc_description();
-	const char *real = zcoll_getenv("HWLOC_THISSYSTEM");
 	struct zcoll_description *machine;
 
-	if (!name || (real && strtol(real, NULL, 10)))
+	if (!name)
 		return NULL;
 	zcoll_hwloc_lock();
 	machine = read_description();

@@ -30,7 +30,10 @@ const char *zcoll_hwloc_description(void)
 {
 	static const char *const names[] = { "HWLOC_SYNTHETIC",
 					     "HWLOC_XMLFILE" };
+	const char *real = zcoll_getenv("HWLOC_THISSYSTEM");
 
+	if (real && strtol(real, NULL, 10))
+		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (secure_getenv(names[i]) && zcoll_getenv(names[i]))
 			return names[i];

@@ -12,7 +12,10 @@
 void zcoll_hwloc_lock(void);
 void zcoll_hwloc_unlock(void);
 
-/* The name of the variable that describes a machine, or NULL if none is set. */
+/*
+ * The name of the variable that describes a machine, or NULL if none is set. With
+ * HWLOC_THISSYSTEM, hwloc takes the description for the real machine: NULL too.
+ */
 const char *zcoll_hwloc_description(void);
 
 #ifndef ZCOLL_NO_HWLOC
@@ -20,6 +23,9 @@ const char *zcoll_hwloc_description(void);
 #include <hwloc.h>
 
 #define ZCOLL_HWLOC_CALLS(X)                  \
+	X(hwloc_bitmap_isset)                 \
+	X(hwloc_distances_get_by_type)        \
+	X(hwloc_distances_release)            \
 	X(hwloc_bitmap_weight)                \
 	X(hwloc_get_api_version)              \
 	X(hwloc_get_nbobjs_by_depth)          \
@@ -68,6 +74,16 @@ static inline hwloc_obj_t zcoll_hwloc_first(const struct zcoll_hwloc *hwloc,
 	return hwloc->hwloc_get_obj_by_depth(
 		hwloc->topology,
 		hwloc->hwloc_get_type_depth(hwloc->topology, type), 0);
+}
+
+/* Of several that are equally near, as with HBM, the first has the usual memory. */
+static inline hwloc_obj_t zcoll_hwloc_numa_node(hwloc_obj_t obj)
+{
+	while (obj && !obj->memory_first_child)
+		obj = obj->parent;
+	while (obj && obj->type != HWLOC_OBJ_NUMANODE)
+		obj = obj->memory_first_child;
+	return obj;
 }
 
 #endif /* ZCOLL_NO_HWLOC */
