@@ -128,6 +128,15 @@ typedef void (*zcoll_combine_fn)(void *out, const void *left, const void *right,
  */
 typedef void (*zcoll_done_fn)(int err, void *arg);
 
+typedef void (*zcoll_task_fn)(size_t index, void *data);
+
+/*
+ * Calls @task once for each index below @nr, on any threads and in any order, and
+ * returns when all have returned. A task never waits for another.
+ */
+typedef void (*zcoll_parallel_for_fn)(size_t nr, zcoll_task_fn task, void *data,
+				      void *arg);
+
 /* See zcoll_set_idle(). */
 typedef int (*zcoll_idle_fn)(void *arg);
 
@@ -161,6 +170,11 @@ typedef int (*zcoll_idle_fn)(void *arg);
  * @nr_ranks: the communicator's size, with @id or @allgather
  * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH and ZCOLL_NEVER_SLEEP;
  *         the same on all ranks
+ * @parallel_for: blocking collectives split large copies and sums over this. It
+ *                is called by the thread that makes such a call, or init.
+ * @parallel_arg: passed to @parallel_for
+ * @nr_threads: how many threads @parallel_for has. They are not used unless the
+ *              rank's CPUs suffice for them, and for the ranks that share those.
  *
  * Calls that make one communicator from another take only @timeout_ms, @name
  * and further @flags, and inherit the rest.
@@ -176,6 +190,9 @@ struct zcoll_init_opts {
 	int rank;
 	int nr_ranks;
 	uint64_t flags;
+	zcoll_parallel_for_fn parallel_for;
+	void *parallel_arg;
+	size_t nr_threads;
 };
 
 /* Prepare the operation and its @request, but leave it to zcoll_start(). */

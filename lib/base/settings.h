@@ -3,7 +3,11 @@
 #ifndef ZCOLL_BASE_SETTINGS_H
 #define ZCOLL_BASE_SETTINGS_H
 
+#include <zcoll/zcoll.h>
+
 #include "base/util.h"
+
+#define ZCOLL_MAX_THREADS 1024
 
 /**
  * struct zcoll_settings - how a communicator behaves
@@ -13,6 +17,10 @@
  * @algorithm: the name in ZCOLL_ALGORITHM; empty for automatic
  * @by_placement: ZCOLL_REDUCE_ORDER lets floating-point sums follow placement
  * @stats: print the summary line
+ * @threads: the most pieces that work is split into; below 2, it is not split
+ * @threads_fixed: @threads stands, however few the CPUs
+ * @parallel_for: the caller's; set if @threads is 2 or more
+ * @parallel_arg: passed to @parallel_for
  * @made_by: the call that makes it, such as "init" or "split"; for messages
  */
 struct zcoll_settings {
@@ -22,6 +30,10 @@ struct zcoll_settings {
 	char algorithm[32];
 	bool by_placement;
 	bool stats;
+	unsigned int threads;
+	bool threads_fixed;
+	zcoll_parallel_for_fn parallel_for;
+	void *parallel_arg;
 	const char *made_by;
 };
 

@@ -166,11 +166,14 @@ struct zcoll_state {
 
 /**
  * struct zcoll_profile - what a rank publishes before the first round
- * @cpus: its CPU affinity
+ * @cpus: its CPU affinity, with that of its parallel-for
  * @quota: the CPUs that its cgroup allows
  * @listed: its ZCOLL_PATHS
  * @flags: its &zcoll_settings.flags
  * @by_placement: its &zcoll_settings.by_placement
+ * @threads_fixed: its &zcoll_settings.threads_fixed
+ * @threads: its &zcoll_settings.threads as it was given, and at least 1
+ * @rivals: threads of other ranks that it has met on @cpus before
  * @tuning: the thresholds; only those of rank 0 count
  * @probe: the virtual address of its tag, which peers read to test path cma
  * @status_offset: where the status area of its context is in the domain
@@ -182,6 +185,9 @@ struct zcoll_profile {
 	uint32_t listed;
 	uint32_t flags;
 	bool by_placement;
+	bool threads_fixed;
+	uint32_t threads;
+	uint32_t rivals;
 	struct zcoll_tuning tuning;
 	uint64_t probe;
 	uint64_t status_offset;

@@ -206,6 +206,8 @@ static int create_block(struct zcoll_node *node)
 	block->profile.listed = node->settings.paths;
 	block->profile.flags = node->settings.flags;
 	block->profile.by_placement = node->settings.by_placement;
+	block->profile.threads = node->settings.threads ?: 1;
+	block->profile.threads_fixed = node->settings.threads_fixed;
 	block->profile.probe = (uintptr_t)&block->state.tag;
 	shm_addr->process = arena->id;
 	shm_addr->tag = zcoll_random();

@@ -5,6 +5,11 @@
 
 /* Up to this many nodes keep their memory, and so never take the lock again. */
 #define POOL_SIZE 16
+/*
+ * Only so many get whole huge pages, each of which takes memory however little of
+ * it is used. Programs make most large calls on their first communicators.
+ */
+#define NR_ROUNDED_UP 2
 
 /*
  * pool_lock is taken after nodes_lock of node.c, and before the arena's lock.
@@ -38,7 +43,7 @@ static bool has_readers(const struct zcoll_node *node)
  * A node that cannot give up its memory goes to the back of the pool, so that
  * the next search, which is bounded, starts elsewhere.
  */
-static char *take_from_another(void)
+static char *take_from_another(size_t bytes)
 {
 	for (int tries = 0; tries < POOL_SIZE; tries++) {
 		struct zcoll_node *node =
@@ -46,7 +51,8 @@ static char *take_from_another(void)
 		struct zcoll_staging *staging = &node->staging;
 
 		list_del(&staging->link);
-		if (take_if_idle(staging, ZCOLL_STAGING_NONE)) {
+		if (staging->bytes >= bytes &&
+		    take_if_idle(staging, ZCOLL_STAGING_NONE)) {
 			char *memory = staging->memory;
 
 			if (!has_readers(node)) {
@@ -64,8 +70,13 @@ static char *take_from_another(void)
 static int get_memory(struct zcoll_node *node)
 {
 	struct zcoll_staging *staging = &node->staging;
-	void *memory = nr_pooled < POOL_SIZE ? NULL : take_from_another();
-	int err = memory ? 0 : zcoll_arena_alloc(ZCOLL_STAGING_BYTES, &memory);
+	void *memory = nr_pooled < POOL_SIZE ?
+			       NULL :
+			       take_from_another(staging->bytes);
+	size_t len = nr_pooled < NR_ROUNDED_UP ?
+			     round_up(staging->bytes, ZCOLL_HUGE_PAGE) :
+			     staging->bytes;
+	int err = memory ? 0 : zcoll_arena_alloc(len, &memory);
 	uint64_t address;
 
 	if (err)

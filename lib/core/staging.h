@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Staging memory holds the answer buffer for fallback requests, and then the
- * two stages. It takes a megabyte of address space, so a node gets it only when
- * a call needs it. Once several nodes of the process have theirs, the next one
+ * two stages. It takes a megabyte of address space, or more with threads, so a
+ * node gets it only when a call needs it.
+ * Once several nodes of the process have theirs, the next one
  * takes over the memory of an idle node.
  */
 #ifndef ZCOLL_CORE_STAGING_H
@@ -26,6 +27,7 @@ enum zcoll_staging_state {
  * @reserved: it stays busy until the node is destroyed
  * @last_call: the last call that used it; peers may read it until they have
  *             finished that call
+ * @bytes: its length; the same on all ranks, and set when the node starts
  * @memory: NULL if there is none
  * @link: in the pool, while there is @memory and the node is not destroyed
  */
@@ -33,6 +35,7 @@ struct zcoll_staging {
 	unsigned int state;
 	bool reserved;
 	uint64_t last_call;
+	size_t bytes;
 	char *memory;
 	struct list link;
 };

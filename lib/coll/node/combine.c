@@ -2,6 +2,7 @@
 /* Applies a user's binary function in the order of the reduction tree. */
 #include "boot/launcher/launcher.h"
 #include "coll/node/combine.h"
+#include "core/parallel.h"
 
 /* Stack memory for partial results, divided among the levels of the tree. */
 #define PARTIAL_BYTES (16 * KIB)
@@ -70,21 +71,33 @@ void zcoll_combine(const struct zcoll_call *call, void *out,
 		memcpy(out, in->data[0], len);
 }
 
-void zcoll_combine_partial(const struct zcoll_call *call,
-			   const struct zcoll_kernels *kernels, void *out,
-			   const struct zcoll_inputs *in, size_t count)
+static void combine_partial(const struct zcoll_node *node, void *out,
+			    const struct zcoll_inputs *in, size_t count)
 {
 	const struct zcoll_arithmetic arithmetic =
-		zcoll_call_arithmetic(call, kernels, in->nr);
+		zcoll_call_arithmetic(node->call, node->kernels, in->nr);
 	struct zcoll_term terms[ZCOLL_MAX_LOCAL_RANKS];
 
-	/* With nothing to round or divide, a result is also a partial one. */
-	if (!zcoll_widening(call) && call->signature.reduction != ZCOLL_AVG) {
-		zcoll_combine(call, out, in, count);
-		return;
-	}
 	for (unsigned int i = 0; i < in->nr; i++)
 		terms[i] = (struct zcoll_term){ .data = in->data[i],
 						.scale = in->scales[i] };
-	zcoll_join(&arithmetic, out, false, terms, in->nr, count);
+	zcoll_parallel_join(node, &arithmetic, out, false, terms, in->nr,
+			    count);
+}
+
+void zcoll_combine_large(const struct zcoll_node *node, void *out,
+			 const struct zcoll_inputs *in, size_t count)
+{
+	const struct zcoll_call *call = node->call;
+	enum zcoll_type type = call->signature.type;
+	size_t len = count << zcoll_type_shift(type);
+
+	/* With nothing to round or divide, a result is also a partial one. */
+	if (call->partial &&
+	    (zcoll_widening(call) || call->signature.reduction == ZCOLL_AVG))
+		combine_partial(node, out, in, count);
+	else if (call->reduce && zcoll_worth_splitting(node, len))
+		zcoll_parallel_reduce(node, call->reduce, type, out, in, len);
+	else
+		zcoll_combine(call, out, in, count);
 }

@@ -3,15 +3,14 @@
 #ifndef ZCOLL_COLL_NODE_COMBINE_H
 #define ZCOLL_COLL_NODE_COMBINE_H
 
-#include "core/call.h"
+#include "core/node.h"
 
 /* As a &zcoll_reduce_fn, for up to ZCOLL_MAX_LOCAL_RANKS inputs. */
 void zcoll_combine(const struct zcoll_call *call, void *out,
 		   const struct zcoll_inputs *in, size_t count);
 
-/* The same for a call that takes a partial result. */
-void zcoll_combine_partial(const struct zcoll_call *call,
-			   const struct zcoll_kernels *kernels, void *out,
-			   const struct zcoll_inputs *in, size_t count);
+/* The same for the running call, over our threads. It honours &zcoll_call.partial. */
+void zcoll_combine_large(const struct zcoll_node *node, void *out,
+			 const struct zcoll_inputs *in, size_t count);
 
 #endif /* ZCOLL_COLL_NODE_COMBINE_H */

@@ -19,6 +19,7 @@
 #include "coll/node/round.h"
 #include "coll/node/small.h"
 #include "coll/node/table.h"
+#include "core/parallel.h"
 
 /* Path cma has a cost for each iov entry, so they must average this length. */
 #define CMA_MIN_IOV (64 * KIB)
@@ -116,9 +117,11 @@ struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
 	 * The kernel's copy is slower than ours. It saves no copy in a
 	 * reduction, and a single giver can stage while the others read. But
 	 * staging needs both sides to run at once. If we cannot count on that,
-	 * we use the threshold for sends, which have the same problem.
+	 * we use the threshold for sends, which have the same problem. Nor can
+	 * threads share the kernel's copy.
 	 */
-	if (!(call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)))
+	if (!(call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)) &&
+	    (apart || node->settings.threads < 2))
 		args.cma_min = apart ? node->tuning.cma_send_min :
 				       node->tuning.cma_min;
 	policy = zcoll_policy_choose(&args, &call->in, longest);
@@ -164,8 +167,8 @@ static void stage_part(const struct large *large, int taker, size_t start,
 			large->node->exports[ZCOLL_SIDE_IN].ref.where + at,
 		len);
 
-	zcoll_buf_copy(&to, 0, &call->in, zcoll_in_offset(call, taker) + start,
-		       len, stream);
+	zcoll_parallel_copy(large->node, &to, 0, &call->in,
+			    zcoll_in_offset(call, taker) + start, len, stream);
 }
 
 /* Stages, for the next round, the window at @start of each of our blocks. */
@@ -420,8 +423,8 @@ static int run_deferred(const struct large *large)
 		stage(large, start + window);
 		err = zcoll_round(node);
 		if (!err && defers)
-			zcoll_buf_write(&call->out, start, result.ptr, pull.len,
-					NULL);
+			zcoll_parallel_write(node, &call->out, start,
+					     result.ptr, pull.len, NULL);
 	}
 	return err;
 }
@@ -474,8 +477,9 @@ static int reduce_slice(const struct large *large, size_t start, size_t len)
 					 false);
 	err = zcoll_pull_reduce(node, &slice, &staged, 0, false);
 	if (!err && out->len)
-		zcoll_buf_write(out, slice.offset, staged.ptr, slice.len,
-				large->stream ? node->kernels->stream : NULL);
+		zcoll_parallel_write(
+			node, out, slice.offset, staged.ptr, slice.len,
+			large->stream ? node->kernels->stream : NULL);
 	return err;
 }
 

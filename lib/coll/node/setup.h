@@ -33,6 +33,20 @@ struct zcoll_rank_addr {
 int zcoll_node_derive(struct zcoll_node *node, const struct zcoll_node *old,
 		      const struct zcoll_rank_addr *rank_addrs, int size);
 
+/* threads.c */
+
+/* Completes our profile, once it has the CPUs of the calling thread. */
+void zcoll_threads_describe(struct zcoll_node *node);
+
+/*
+ * Settles how many threads we use, here and in derived nodes. Returns the least
+ * that any rank uses, which is the same on all.
+ */
+unsigned int zcoll_threads_agree(struct zcoll_node *node);
+
+/* The least lane that is worth splitting over @threads; 0 for one thread. */
+size_t zcoll_threads_lane(const struct zcoll_node *node, unsigned int threads);
+
 /* warm.c */
 
 /* Allocates and touches the memory that our first collective would. */

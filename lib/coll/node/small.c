@@ -36,8 +36,10 @@ static void reduce(struct zcoll_node *node, const struct zcoll_call *call,
 		zcoll_combine(call, out, &inputs,
 			      run >> zcoll_type_shift(call->signature.type));
 	}
-	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
-			  (nr - (node->rank < nr)) * call->block);
+	for (int rank = 0; rank < nr; rank++)
+		if (rank != node->rank)
+			zcoll_node_count(node, rank, ZCOLL_PATH_SHM,
+					 call->block);
 }
 
 static void collect(struct zcoll_node *node, const struct zcoll_call *call,
@@ -56,7 +58,7 @@ static void collect(struct zcoll_node *node, const struct zcoll_call *call,
 		zcoll_buf_write(&call->out, zcoll_out_offset(call, rank),
 				input_of(node, rank, offset), call->block,
 				NULL);
-		zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM], call->block);
+		zcoll_node_count(node, rank, ZCOLL_PATH_SHM, call->block);
 	}
 }
 

@@ -215,6 +215,26 @@ static void mark_remote_members(struct zcoll_node *node)
 			members[node->rank].place, members[rank].place);
 }
 
+static void size_stages(struct zcoll_node *node)
+{
+	/* Where a round costs a context switch, fewer rounds are worth more. */
+	if (!node->oversubscribed)
+		node->lane = min_size(node->lane, node->tuning.lane);
+	node->lane =
+		max_size(node->lane,
+			 zcoll_threads_lane(node, zcoll_threads_agree(node)));
+	node->stage_bytes = node->lane * (node->size + 1);
+	if (node->size == 2)
+		node->stage_bytes =
+			max_size(node->stage_bytes, ZCOLL_MAX_STAGE_BYTES);
+	if (node->tree_mode)
+		node->stage_bytes =
+			max_size(node->stage_bytes, ZCOLL_FOLD_BYTES);
+	node->staging.bytes =
+		max_size(ZCOLL_ANSWER_BYTES + 2 * node->stage_bytes,
+			 ZCOLL_STAGING_BYTES);
+}
+
 /* Makes the node ready for its first round. */
 static int settle(struct zcoll_node *node)
 {
@@ -226,14 +246,7 @@ static int settle(struct zcoll_node *node)
 	mark_remote_members(node);
 	node->spins = node->oversubscribed ? 0 : FAST_SPINS;
 	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
-	/* Where a round costs a context switch, fewer rounds are worth more. */
-	if (!node->oversubscribed)
-		node->lane = min_size(node->lane, node->tuning.lane);
-	node->stage_bytes = node->size == 2 ? ZCOLL_MAX_STAGE_BYTES :
-					      node->lane * (node->size + 1);
-	if (node->tree_mode)
-		node->stage_bytes =
-			max_size(node->stage_bytes, ZCOLL_FOLD_BYTES);
+	size_stages(node);
 	if (!zcoll_levels_init(node))
 		node->tree = zcoll_tree_create(node);
 	if (!node->tree)
@@ -350,14 +363,16 @@ static int run_bootstrap(struct zcoll_node *node,
 }
 
 /* Only rank 0 looks at the machine, which takes a few files for every CPU. */
-static int write_profile(struct zcoll_block *mine, int rank, int size)
+static int write_profile(struct zcoll_node *node, int rank, int size)
 {
+	struct zcoll_block *mine = node->mine;
 	struct zcoll_profile *profile = &mine->profile;
 
 	_Static_assert(ZCOLL_MAX_LOCAL_RANKS <= CPU_SETSIZE,
 		       "see the place map");
 	zcoll_cpus_allowed(&profile->cpus);
 	profile->quota = zcoll_cpus_quota();
+	zcoll_threads_describe(node);
 	if (rank)
 		return zcoll_tuning_load(rank, &profile->tuning);
 	profile->tuning =
@@ -379,7 +394,7 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 	err = zcoll_node_create(settings, name, &node);
 	if (err)
 		return err;
-	err = write_profile(node->mine, identity->rank, identity->size);
+	err = write_profile(node, identity->rank, identity->size);
 	if (err) {
 		zcoll_node_destroy(node);
 		return err;

@@ -86,7 +86,7 @@ static bool fits(struct zcoll_layout *layout, const struct zcoll_call *call,
 				ZCOLL_ANSWER_BYTES +
 					layout->input_copies *
 						layout->input_bytes;
-		if (end_of(layout, group) > ZCOLL_STAGING_BYTES)
+		if (end_of(layout, group) > layout->room)
 			return false;
 	}
 	return true;
@@ -103,6 +103,7 @@ static void describe(struct zcoll_layout *layout, const struct zcoll_node *node,
 		.groups = node->groups,
 		.bases = node->levels->bases,
 		.partials = partials,
+		.room = node->staging.bytes,
 		.block = call->block,
 		.pieces = pieces_of(node, call),
 		.input_copies = partials ? partials->input_copies :

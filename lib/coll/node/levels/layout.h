@@ -43,6 +43,7 @@ struct zcoll_levels {
  * @groups: the node's
  * @bases: as in &struct zcoll_levels
  * @partials: NULL if the call only copies
+ * @room: the length of staging memory
  * @block: as in &struct zcoll_call
  * @pieces: the number of blocks that a window has a piece of
  * @piece: the length of a piece, in all windows but the last
@@ -57,6 +58,7 @@ struct zcoll_layout {
 	const struct zcoll_groups *groups;
 	size_t *bases;
 	const struct zcoll_partials *partials;
+	size_t room;
 	size_t block;
 	size_t pieces;
 	size_t piece;

@@ -10,6 +10,7 @@
 #include "coll/node/levels/levels.h"
 #include "coll/node/round.h"
 #include "coll/node/staging/pull.h"
+#include "core/parallel.h"
 
 /**
  * struct run - one call
@@ -139,7 +140,8 @@ static void stage_input(const struct run *run, const struct window *window)
 
 		part = len - at;
 		offset = buffer_offset(run, window, at, &part);
-		zcoll_buf_copy(&to, at, &run->call->in, offset, part, stream);
+		zcoll_parallel_copy(run->node, &to, at, &run->call->in, offset,
+				    part, stream);
 	}
 	zcoll_copy_mode_end(&node->copy_mode, len);
 }
@@ -250,11 +252,12 @@ static int reduce_slice(const struct run *run, int index,
 		err = take_terms(run, partial->nr, window, at, len);
 		if (err)
 			return err;
-		zcoll_join(&run->arithmetic,
-			   out + ((at - slice.at) << sliced.shift),
-			   index + 1 == partials->nr && !run->call->partial,
-			   node->levels->terms, partial->nr,
-			   len >> zcoll_type_shift(run->arithmetic.type));
+		zcoll_parallel_join(
+			node, &run->arithmetic,
+			out + ((at - slice.at) << sliced.shift),
+			index + 1 == partials->nr && !run->call->partial,
+			node->levels->terms, partial->nr,
+			len >> zcoll_type_shift(run->arithmetic.type));
 	}
 	return 0;
 }
@@ -277,8 +280,9 @@ static int copy_input(const struct run *run, const struct window *window,
 		return zcoll_pull_copy(run->node, giver, &pull, to, to_offset,
 				       stream);
 	}
-	zcoll_buf_write(to, to_offset, find_input(run, giver, window, at, len),
-			*len, stream);
+	zcoll_parallel_write(run->node, to, to_offset,
+			     find_input(run, giver, window, at, len), *len,
+			     stream);
 	count(run, giver, ZCOLL_PATH_SHM, *len);
 	return 0;
 }
@@ -313,7 +317,8 @@ static int copy_range(const struct run *run, int group,
 			continue;
 		}
 		from = find_sliced(run, &sliced, window, at, &len, &holder);
-		zcoll_buf_write(to, offset, from, len << shift, stream);
+		zcoll_parallel_write(run->node, to, offset, from, len << shift,
+				     stream);
 		count(run, holder, ZCOLL_PATH_SHM, len << shift);
 	}
 	return err;
@@ -372,11 +377,12 @@ static int take_output(const struct run *run, int group,
 	if ((call->shape & ZCOLL_ROOT_GIVES) && call->in.len) {
 		/* This writes nothing if the root's buffers are the same. */
 		if (window->start < call->out.len)
-			zcoll_buf_copy(&call->out, window->start, &call->in,
-				       window->start,
-				       min_size(window->piece,
-						call->out.len - window->start),
-				       run->stream);
+			zcoll_parallel_copy(
+				run->node, &call->out, window->start, &call->in,
+				window->start,
+				min_size(window->piece,
+					 call->out.len - window->start),
+				run->stream);
 		return 0;
 	}
 	/* Each rank starts with its own slice, so that they read different holders. */

@@ -132,8 +132,8 @@ int zcoll_node_dma_finish(struct zcoll_node *node,
 		if (!copied)
 			err = copy_block(node, giver);
 		else if (giver != node->rank)
-			zcoll_counter_add(&node->bytes[ZCOLL_PATH_DMA],
-					  zcoll_out_length(node->call, giver));
+			zcoll_node_count(node, giver, ZCOLL_PATH_DMA,
+					 zcoll_out_length(node->call, giver));
 	}
 	if (task)
 		zcoll_task_by_dma(task, !err);

@@ -6,6 +6,7 @@
 #include "coll/node/staging/fallback.h"
 #include "coll/node/staging/pull.h"
 #include "coll/node/table.h"
+#include "core/parallel.h"
 
 static const char *staged_by(const struct zcoll_node *node, int rank,
 			     const struct zcoll_pull *pull)
@@ -45,6 +46,30 @@ static int read_direct(struct zcoll_node *node, int rank,
 	return err;
 }
 
+/* Our threads copy what is mapped and long. Returns how much of @pull that was. */
+static size_t read_in_parallel(struct zcoll_node *node, int rank,
+			       const struct zcoll_pull *pull,
+			       const struct zcoll_buf *to, size_t to_offset,
+			       zcoll_copy_fn stream)
+{
+	struct zcoll_import *import = &node->members[rank].imports[pull->side];
+	size_t done = 0;
+
+	while (zcoll_worth_splitting(node, pull->len - done)) {
+		const char *from;
+		size_t len = zcoll_import_peek(import, pull->offset + done,
+					       pull->len - done, &from);
+
+		if (!from)
+			break;
+		zcoll_parallel_write(node, to, to_offset + done, from, len,
+				     stream);
+		zcoll_node_count(node, rank, import->path, len);
+		done += len;
+	}
+	return done;
+}
+
 int zcoll_pull_copy(struct zcoll_node *node, int rank,
 		    const struct zcoll_pull *pull, const struct zcoll_buf *to,
 		    size_t to_offset, bool stream)
@@ -52,14 +77,22 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 	zcoll_copy_fn copy = stream ? node->kernels->stream : NULL;
 
 	if (rank == node->rank) {
-		zcoll_buf_copy(to, to_offset, &node->call->in, pull->offset,
-			       pull->len, copy);
+		zcoll_parallel_copy(node, to, to_offset, &node->call->in,
+				    pull->offset, pull->len, copy);
 		return 0;
 	}
-	if (!zcoll_ref_staged(&node->members[rank].imports[pull->side].ref))
-		return read_direct(node, rank, pull, to, to_offset, copy);
-	zcoll_buf_write(to, to_offset, staged_by(node, rank, pull), pull->len,
-			copy);
+	if (!zcoll_ref_staged(&node->members[rank].imports[pull->side].ref)) {
+		size_t done =
+			read_in_parallel(node, rank, pull, to, to_offset, copy);
+		const struct zcoll_pull rest = { .side = pull->side,
+						 .offset = pull->offset + done,
+						 .len = pull->len - done };
+
+		return read_direct(node, rank, &rest, to, to_offset + done,
+				   copy);
+	}
+	zcoll_parallel_write(node, to, to_offset, staged_by(node, rank, pull),
+			     pull->len, copy);
 	zcoll_node_count(node, rank, ZCOLL_PATH_SHM, pull->len);
 	return 0;
 }
@@ -171,11 +204,7 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 			if (err)
 				return err;
 		}
-		if (call->partial)
-			zcoll_combine_partial(call, node->kernels, out, &inputs,
-					      run.len >> shift);
-		else
-			zcoll_combine(call, out, &inputs, run.len >> shift);
+		zcoll_combine_large(node, out, &inputs, run.len >> shift);
 	}
 	return 0;
 }
