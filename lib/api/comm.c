@@ -29,11 +29,28 @@ static int take_flags(const char *op, uint64_t flags,
 	return 0;
 }
 
+/* ZCOLL_THREADS may have fixed their number already. */
+static int take_threads(const struct zcoll_init_opts *opts,
+			struct zcoll_settings *settings)
+{
+	if (!opts->parallel_for != !opts->nr_threads)
+		return zcoll_error(
+			-EINVAL,
+			"init: give both parallel_for and nr_threads, or neither");
+	settings->parallel_for = opts->parallel_for;
+	settings->parallel_arg = opts->parallel_arg;
+	if (!opts->parallel_for || !settings->threads_fixed)
+		settings->threads =
+			min_size(opts->nr_threads, ZCOLL_MAX_THREADS);
+	return 0;
+}
+
 static int take_settings(const struct zcoll_init_opts *opts,
 			 struct zcoll_settings *settings)
 {
-	int err = zcoll_settings_read(settings) ?:
-			  take_flags("init", opts->flags, settings);
+	int err = zcoll_settings_read(settings)			    ?:
+			  take_flags("init", opts->flags, settings) ?:
+			  take_threads(opts, settings);
 
 	if (!err && opts->paths)
 		err = zcoll_parse_paths("paths", opts->paths, &settings->paths);
@@ -124,7 +141,7 @@ static int derive(const char *op, struct zcoll_comm *comm,
 	if (err)
 		return err;
 	if (opts.paths || opts.id || opts.allgather || opts.rank ||
-	    opts.nr_ranks)
+	    opts.nr_ranks || opts.parallel_for || opts.nr_threads)
 		return zcoll_error(
 			-EINVAL,
 			"%s: the options may hold only a timeout, a name and flags",

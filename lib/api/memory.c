@@ -22,7 +22,7 @@ int zcoll_alloc_flags(void **ptr, size_t bytes, unsigned int flags)
 	if (flags & ZCOLL_ALLOC_COPY_ON_FORK)
 		err = zcoll_arena_alloc_copy_on_fork(bytes, ptr);
 	else
-		err = zcoll_arena_alloc(bytes, ptr);
+		err = zcoll_arena_alloc_shared(bytes, ptr);
 	if (err)
 		zcoll_arena_put();
 	return err;

@@ -17,29 +17,18 @@
 #define DEFAULT_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 static const char *const known_names[] = {
-	"ZCOLL_ALGORITHM",
-	"ZCOLL_INTERFACES",
-	"ZCOLL_JOB",
-	"ZCOLL_JOB_ORIGIN",
-	"ZCOLL_JOB_RANK",
-	"ZCOLL_JOB_SIZE",
-	"ZCOLL_LAUNCH",
-	"ZCOLL_MPI",
-	"ZCOLL_PATHS",
-	"ZCOLL_PROFILER_PLUGIN",
-	"ZCOLL_RANK",
-	"ZCOLL_ROOT",
-	"ZCOLL_SIMD",
-	"ZCOLL_SIZE",
-	"ZCOLL_STATS",
-	"ZCOLL_TIMEOUT",
-	"ZCOLL_TRACE_DIR",
-	"ZCOLL_TRACE_MAX_KIB",
-	"ZCOLL_TUNING",
-	"ZCOLL_WORKER_ORIGIN",
-	"ZCOLL_WORKER_RANK",
-	"ZCOLL_WORKER_SIZE",
-	"ZCOLL_TEST_PLACEMENT",
+	"ZCOLL_ALGORITHM",   "ZCOLL_INTERFACES",
+	"ZCOLL_JOB",	     "ZCOLL_JOB_ORIGIN",
+	"ZCOLL_JOB_RANK",    "ZCOLL_JOB_SIZE",
+	"ZCOLL_LAUNCH",	     "ZCOLL_MPI",
+	"ZCOLL_PATHS",	     "ZCOLL_PROFILER_PLUGIN",
+	"ZCOLL_RANK",	     "ZCOLL_ROOT",
+	"ZCOLL_SIMD",	     "ZCOLL_SIZE",
+	"ZCOLL_STATS",	     "ZCOLL_TEST_PLACEMENT",
+	"ZCOLL_THREADS",     "ZCOLL_TIMEOUT",
+	"ZCOLL_TRACE_DIR",   "ZCOLL_TRACE_MAX_KIB",
+	"ZCOLL_TUNING",	     "ZCOLL_WORKER_ORIGIN",
+	"ZCOLL_WORKER_RANK", "ZCOLL_WORKER_SIZE",
 };
 
 const char *zcoll_getenv(const char *name)
@@ -125,6 +114,18 @@ static int read_timeout(uint64_t *ns)
 			"ZCOLL_TIMEOUT=%s: expected a time such as 30, 30s, 500ms or 10min, or none",
 			text);
 	return 0;
+}
+
+static int read_threads(struct zcoll_settings *settings)
+{
+	int threads = 0, err = 0;
+
+	settings->threads_fixed = get_choice("ZCOLL_THREADS");
+	if (settings->threads_fixed)
+		err = zcoll_getenv_int("ZCOLL_THREADS", 1, ZCOLL_MAX_THREADS,
+				       &threads);
+	settings->threads = threads;
+	return err;
 }
 
 static int read_switch(const char *name, bool *on)
@@ -215,7 +216,7 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 	if (algorithm && !zcoll_is_none(algorithm))
 		zcoll_parse_name(algorithm, " \t", settings->algorithm,
 				 sizeof(settings->algorithm));
-	err = read_timeout(&settings->timeout_ns);
+	err = read_timeout(&settings->timeout_ns) ?: read_threads(settings);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);
 	return err ?: read_switch("ZCOLL_STATS", &settings->stats);
