@@ -36,7 +36,7 @@ in = $(addprefix $(1)/,$(2))
 
 HOST_TESTS := \
 	$(call in,base,parse settings) \
-	$(call in,topo,places tuning_file.py) \
+	$(call in,topo,places remote tuning_file.py) \
 	$(call in,reduce,answers compare partial answers-arm64 compare-arm64 partial-arm64) \
 	mem/alloc \
 	$(call in,trace/plugin,loading events) \
@@ -47,8 +47,8 @@ HOST_TESTS := \
 	transport/conformance transport/rdma/protocol \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
-	$(call in,coll,arithmetic early fallback form_errors forms mismatch properties \
-		relay soak staging tree_mode) \
+	$(call in,coll,arithmetic early fallback form_errors forms mismatch parallel \
+		properties relay soak staging tree_mode) \
 	$(call in,async,backlog groups requests streams threads) \
 	$(call in,comm,derive lifecycle links multinode_shrink shrink) \
 	$(call in,api,allgather_into arguments manners sizes) \
@@ -122,12 +122,13 @@ CLUSTER_TESTS_2x2_6.12 := \
 CLUSTER_TESTS_3_6.12 := $(call in,transport/rdma,properties loss)
 SOAK_CLUSTER_TESTS_3 := transport/rdma/loss
 
-GUEST_DRIVERS := kdev/yama-guest $(call in,tools/vm,guest.py nodes.py)
+GUEST_DRIVERS := kdev/yama-guest topo/numa-guest $(call in,tools/vm,guest.py nodes.py)
 
 TEST_HELPERS := coll/warm harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
-	boot/launcher/rank kdev/yama kmod/netlink/pair trace/job \
+	boot/launcher/rank kdev/yama topo/numa kmod/netlink/pair trace/job \
 	$(call in,tools/zcoll,ps/job trace/subject why/actor why/forge)
 
-INTERNAL_TESTS := base/parse topo/places $(call in,reduce,answers compare partial) boot/rail_order \
+INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
+	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,protocol secret) p2p/sink $(call in,plan,flaws properties) \
 	async/backlog transport/net/locking coll/warm comm/links
