@@ -7,6 +7,7 @@
 #include "coll/node/combine.h"
 #include "coll/node/early/early.h"
 #include "coll/node/large.h"
+#include "coll/node/levels/levels.h"
 #include "coll/node/fast_path.h"
 
 static const char *input_of(const struct zcoll_node *node, int rank,
@@ -116,7 +117,8 @@ int zcoll_node_run_rounds(struct zcoll_node *node,
 			  const struct zcoll_call *call)
 {
 	if (!(call->shape & ZCOLL_UNEVEN) && !call->partial &&
-	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES)
+	    zcoll_input_bytes(node, call) <= ZCOLL_SMALL_BYTES &&
+	    !zcoll_levels_apply(node, call))
 		return run_slots(node, call);
 	return zcoll_node_run_large(node, call);
 }
