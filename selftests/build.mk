@@ -173,7 +173,7 @@ $(EXAMPLES): $(T)/%: Documentation/%.c $(wildcard include/zcoll/*.h) $(O)/lib/li
 	@mkdir -p $(@D)
 	$(CC) -Iinclude $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
 
-include selftests/mpi/build.mk selftests/parsers/build.mk
+include selftests/mpi/build.mk selftests/parsers/build.mk selftests/scale/build.mk
 
 # Without its environment, or under a sanitizer, the PyTorch tests skip.
 TORCH_PACKAGE := $(if $(SANITIZE),,$(if $(wildcard \

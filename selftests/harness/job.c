@@ -25,6 +25,7 @@ struct job_sync {
 	_Alignas(64) char shared[JOB_SHARED_BYTES];
 	atomic_uint events[JOB_EVENTS];
 	atomic_uint arrivals;
+	bool dying[JOB_CAPACITY];
 };
 
 unsigned int test_slowdown(void)
@@ -94,6 +95,13 @@ void job_barrier(struct rank *r)
 	if (before + 1 == goal)
 		wake(arrivals);
 	CHECK(await(r->job, arrivals, goal));
+}
+
+void job_die(struct rank *r)
+{
+	r->job->sync->dying[r->rank] = true;
+	raise(SIGKILL);
+	abort();
 }
 
 static void forget_settings(void)
@@ -173,7 +181,7 @@ void job_start(struct job *job)
 {
 	int64_t seconds = job->seconds ?: DEFAULT_SECONDS;
 
-	CHECK(job->size > 0 && job->size <= JOB_MAX_RANKS);
+	CHECK(job->size > 0 && job->size <= JOB_CAPACITY);
 	job_release(job);
 	job->sync = mmap(NULL, sizeof(*job->sync), PROT_READ | PROT_WRITE,
 			 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -199,7 +207,8 @@ void job_start(struct job *job)
 /* Waits for @rank, and tells whether it ended as it should. */
 static bool reap(struct job *job, int rank)
 {
-	bool doomed = rank < 64 && (job->killed & RANK_BIT(rank));
+	bool doomed = job->sync->dying[rank] ||
+		      (rank < 64 && (job->killed & RANK_BIT(rank)));
 	int status;
 
 	CHECK_EQ(waitpid(job->pids[rank], &status, 0), job->pids[rank]);
@@ -260,7 +269,7 @@ static void report(struct job *job)
 
 int job_wait(struct job *job)
 {
-	struct pollfd exits[JOB_MAX_RANKS];
+	struct pollfd exits[JOB_CAPACITY];
 
 	for (int rank = 0; rank < job->size; rank++) {
 		exits[rank].fd = syscall(SYS_pidfd_open, job->pids[rank], 0);
@@ -296,7 +305,7 @@ void job_release(struct job *job)
 {
 	if (!job->sync)
 		return;
-	for (int rank = 0; rank < JOB_MAX_RANKS; rank++) {
+	for (int rank = 0; rank < JOB_CAPACITY; rank++) {
 		if (job->logs[rank])
 			close(job->logs[rank]);
 		job->logs[rank] = 0;

@@ -23,6 +23,8 @@
 
 #include "check.h"
 
+/* A job can have JOB_CAPACITY ranks, but most checks hold only JOB_MAX_RANKS. */
+#define JOB_CAPACITY 2048
 #define JOB_MAX_RANKS 80
 #define JOB_EVENTS 16
 #define JOB_SHARED_BYTES (64 * KIB)
@@ -72,14 +74,14 @@ struct job {
 	unsigned int seconds;
 
 	char root[108];
-	pid_t pids[JOB_MAX_RANKS];
+	pid_t pids[JOB_CAPACITY];
 	void *shared;
 
 	/* private: */
 	struct job_sync *sync;
 	int64_t deadline;
-	int logs[JOB_MAX_RANKS];
-	char *texts[JOB_MAX_RANKS];
+	int logs[JOB_CAPACITY];
+	char *texts[JOB_CAPACITY];
 };
 
 void job_start(struct job *job);
@@ -99,6 +101,9 @@ const char *job_stderr(struct job *job, int rank);
 
 /* Lines of @rank's stderr that start with "zcoll: "; all ranks' for -1. */
 int job_notices(struct job *job, int rank);
+
+/* Ends this rank by SIGKILL, which is then as it should be. */
+void job_die(struct rank *r) __attribute__((noreturn));
 
 /* Waits for all ranks, without the library. */
 void job_barrier(struct rank *r);

@@ -18,8 +18,9 @@ __asm__(".pushsection .rodata\n"
 	".popsection");
 extern const char add_rail[] __attribute__((visibility("hidden")));
 
-static int namespaces[CLUSTER_NODES];
-static int node_of[JOB_MAX_RANKS];
+static int nr_nodes;
+static int namespaces[CLUSTER_MAX_NODES];
+static int node_of[JOB_CAPACITY];
 static void (*own_before_init)(struct rank *r);
 
 static int new_namespace(void)
@@ -45,23 +46,47 @@ void cluster_shell(int node, const char *command)
 		FAIL_RANK("failed: %s", command);
 }
 
-bool cluster_create(void)
+bool cluster_create_of(int nr)
 {
-	char all[CLUSTER_NODES + 1] = "";
+	char all[CLUSTER_MAX_NODES + 1] = "";
 
+	CHECK_LE(nr, CLUSTER_MAX_NODES);
+	nr_nodes = nr;
 	if (!enter_namespaces())
 		return false;
-	for (int node = 0; node < CLUSTER_NODES; node++) {
+	for (int node = 0; node < nr; node++) {
 		namespaces[node] = new_namespace();
 		all[node] = (char)('0' + node);
 	}
 	if (new_namespace() < 0)
 		return false;
 	cluster_add_rail(0, all);
-	for (int node = 0; node < CLUSTER_NODES; node++)
+	for (int node = 0; node < nr; node++)
 		cluster_shell(node, "ip link add decoy up type bridge\n"
 				    "ip address add 172.31.0.1/24 dev decoy");
 	return true;
+}
+
+bool cluster_create(void)
+{
+	return cluster_create_of(CLUSTER_NODES);
+}
+
+void cluster_fix_neighbors(void)
+{
+	char command[512];
+
+	for (int node = 0; node < nr_nodes; node++) {
+		snprintf(
+			command, sizeof(command),
+			"mac=02:00:00:00:01:%%02x\n"
+			"ip link set eth0 address $(printf $mac %d)\n"
+			"for n in $(seq %d); do\n"
+			"printf \"neighbor replace 10.77.0.$n lladdr $mac dev eth0\\n\" $n\n"
+			"done | ip -batch -",
+			node + 1, nr_nodes);
+		cluster_shell(node, command);
+	}
 }
 
 void cluster_add_rail(int rail, const char *nodes)
@@ -73,7 +98,7 @@ void cluster_add_rail(int rail, const char *nodes)
 	CHECK(text);
 	fprintf(text, "set switch%d %d", rail, rail);
 	for (const char *digit = nodes; *digit; digit++)
-		fprintf(text, " %c=/proc/self/fd/%d", *digit,
+		fprintf(text, " %d=/proc/self/fd/%d", *digit - '0',
 			namespaces[*digit - '0']);
 	fprintf(text, "\n%s", add_rail);
 	CHECK_OK(fclose(text));

@@ -10,11 +10,21 @@
 #include "../job.h"
 
 #define CLUSTER_NODES 5
+#define CLUSTER_MAX_NODES 64
 #define CLUSTER_PORT 7700
 #define CLUSTER_ROOT "10.77.0.1:7700"
 
 /* Moves the calling test into a new cluster. False where that is forbidden. */
 bool cluster_create(void);
+
+/* The same with @nr nodes. The digit of node n is '0' + n, also above 9. */
+bool cluster_create_of(int nr);
+
+/*
+ * Tells each node the others' hardware addresses on rail 0. Entries that ARP
+ * makes count towards one limit for the whole host, by default 1,024.
+ */
+void cluster_fix_neighbors(void);
 
 /*
  * Gives the @nodes, as digits, an eth<rail> on a bridge of its own, with

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The kernel counts system calls, by perf events on the tracepoint at their
+ * exit, each with a filter. That stops no thread, unlike ptrace, and also sees
+ * the calls that the C library makes for itself.
+ */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <malloc.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../harness/check.h"
+#include "../harness/host.h"
+#include "meter.h"
+
+#define TRACEFS "/sys/kernel/tracing"
+
+/* Newer architectures have only the later of each pair of calls. */
+#ifndef SYS_poll
+#define SYS_poll SYS_ppoll
+#define SYS_epoll_wait SYS_epoll_pwait
+#endif
+
+const char *const figure_names[NR_FIGURES] = {
+	"descriptors", "memory",       "heap",
+	"messages",    "system_calls", "waiting_calls",
+};
+
+static uint64_t tracepoint;
+static int counters[NR_FIGURES];
+static int64_t base[NR_FIGURES];
+static atomic_int most_open;
+
+/*
+ * A new descriptor takes the lowest free number. So number n is only ever in
+ * use if n + 1 were open at once, and each is either closed here or still open.
+ */
+int close(int fd)
+{
+	int most = most_open;
+
+	while (fd >= most &&
+	       !atomic_compare_exchange_weak(&most_open, &most, fd + 1))
+		;
+	return (int)syscall(SYS_close, fd);
+}
+
+static int open_counter(void)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT,
+					.size = sizeof(attr),
+					.config = tracepoint,
+					.inherit = 1 };
+
+	return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1,
+			    PERF_FLAG_FD_CLOEXEC);
+}
+
+void meter_prepare(void)
+{
+	static const char path[] = TRACEFS "/events/raw_syscalls/sys_exit/id";
+	char text[32];
+	FILE *file;
+	int probe;
+
+	if (access(path, F_OK))
+		mount("none", TRACEFS, "tracefs", 0, NULL);
+	file = fopen(path, "re");
+	if (!file)
+		return;
+	CHECK(fgets(text, sizeof(text), file));
+	fclose(file);
+	tracepoint = strtoull(text, NULL, 10);
+	probe = open_counter();
+	if (probe < 0)
+		tracepoint = 0;
+	else
+		close(probe);
+}
+
+/* A long wait asks by fcntl(), ten times a second, whether local peers live. */
+static void open_counters(void)
+{
+	char waits[192], filters[NR_FIGURES][256];
+
+	snprintf(
+		waits, sizeof(waits),
+		"id == %d || id == %d || id == %d || id == %d || id == %d || ret == %d || (ret == 0 && (id == %d || id == %d))",
+		SYS_sched_yield, SYS_futex, SYS_clock_nanosleep,
+		SYS_clock_gettime, SYS_fcntl, -EAGAIN, SYS_poll,
+		SYS_epoll_wait);
+	sprintf(filters[WAITING_CALLS], "%s", waits);
+	sprintf(filters[SYSTEM_CALLS], "!(%s)", waits);
+	sprintf(filters[MESSAGES],
+		"ret > 0 && (id == %d || id == %d || id == %d || id == %d)",
+		SYS_sendmsg, SYS_sendto, SYS_recvmsg, SYS_recvfrom);
+	for (int i = MESSAGES; i < NR_FIGURES; i++) {
+		counters[i] = open_counter();
+		CHECK_GE(counters[i], 0);
+		CHECK_OK(ioctl(counters[i], PERF_EVENT_IOC_SET_FILTER,
+			       filters[i]));
+	}
+}
+
+static int64_t read_counter(enum figure figure)
+{
+	int64_t count;
+
+	CHECK_EQ(read(counters[figure], &count, sizeof(count)), sizeof(count));
+	return count;
+}
+
+static void read_holdings(int64_t *figures)
+{
+	static const char rollup[] = "/proc/self/smaps_rollup";
+	/* One of the entries is the folder itself. */
+	int open = count_entries("/proc/self/fd") - 1;
+	struct mallinfo2 heap = mallinfo2();
+
+	figures[DESCRIPTORS] = open > most_open ? open : most_open;
+	figures[HEAP] = (int64_t)(heap.uordblks + heap.hblkhd);
+	figures[MEMORY] = proc_bytes(rollup, "Anonymous:") +
+			  proc_bytes(rollup, "Pss_Shmem:") +
+			  proc_bytes("/proc/self/status", "VmPTE:");
+}
+
+void meter_open(void)
+{
+	/* A huge page would hide all growth but for a rare step of 2 MiB. */
+	CHECK_OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+	closefrom(STDERR_FILENO + 1);
+	most_open = 0;
+	if (tracepoint)
+		open_counters();
+	read_holdings(base);
+}
+
+/* SYSTEM_CALLS is read last here and first below, so it sees just one read. */
+void meter_start(void)
+{
+	if (!tracepoint)
+		return;
+	base[MESSAGES] = read_counter(MESSAGES);
+	base[WAITING_CALLS] = read_counter(WAITING_CALLS);
+	base[SYSTEM_CALLS] = read_counter(SYSTEM_CALLS) + 1;
+}
+
+void meter_read(int64_t *figures)
+{
+	if (tracepoint) {
+		figures[SYSTEM_CALLS] = read_counter(SYSTEM_CALLS);
+		figures[WAITING_CALLS] = read_counter(WAITING_CALLS);
+		figures[MESSAGES] = read_counter(MESSAGES);
+	}
+	read_holdings(figures);
+	for (int i = 0; i < NR_FIGURES; i++)
+		figures[i] = i < MESSAGES || tracepoint ? figures[i] - base[i] :
+							  NOT_COUNTED;
+}
