@@ -62,7 +62,7 @@ HOST_TESTS := \
 	$(call in,tools/zcoll,bench.py info.py plan.py run.py ps/tools.py tune/tune.py) \
 	$(call in,tools/zcoll/trace,record.py clocks.py nodes.py report.py) \
 	$(call in,tools/zcoll/why,stuck.py across.py identity.py under_mpi.py) \
-	examples/run models/check
+	examples/run models/check scale/smoke.py
 
 # A sanitizer mixes with no other sanitizer, allocator or plain program.
 ifndef SANITIZE
