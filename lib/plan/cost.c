@@ -232,7 +232,7 @@ static void inside(struct estimate *estimate, struct load phase, double bytes)
  */
 static int busiest_rail(const struct zcoll_topology *topology, int users)
 {
-	if (topology->size < topology->nr_nodes * topology->widest)
+	if (topology->most_shares > 1)
 		return users;
 	return (users + topology->nr_rails - 1) / topology->nr_rails;
 }
@@ -427,30 +427,37 @@ static int connections(int algorithm, const struct zcoll_problem *problem)
 	int remote = topology->size - topology->narrowest;
 	int most = partners(planner, problem->pattern, topology->size);
 
+	if (problem->sharers > 1)
+		return most * topology->most_shares;
 	if (algorithm & ZCOLL_BY_NODES && !traits->scans) {
 		most = partners(planner, problem->pattern, topology->nr_nodes);
 		/* Unless leaders carry all, a rank has partners for each share. */
 		if (problem->pattern != ZCOLL_PATTERN_BARRIER &&
 		    problem->pattern != ZCOLL_PATTERN_GATHER &&
 		    problem->pattern != ZCOLL_PATTERN_SCATTER)
-			most *= (topology->widest - 1) / topology->narrowest +
-				1;
+			most *= topology->most_shares;
 	} else if (algorithm & ZCOLL_BY_NODES && planner == ZCOLL_DIRECT) {
 		most = 2 * (topology->nr_nodes - 1);
 	}
 	return most < remote ? most : remote;
 }
 
-/* Large blocks of an alltoall are worth a connection each. */
+/*
+ * Large blocks of an alltoall are worth a connection each. A rank with several shares
+ * cannot do with less than a logarithmic number for each.
+ */
 static int excess_connections(int algorithm,
 			      const struct zcoll_problem *problem)
 {
-	int excess = connections(algorithm, problem) -
-		     connection_budget(problem->topology);
+	const struct zcoll_topology *topology = problem->topology;
+	int allowed =
+		connection_budget(topology) + problem->sharers +
+		(topology->most_shares - 1) * 2 * ceil_log2(topology->nr_nodes);
+	int needed = connections(algorithm, problem);
 
-	return excess < 0 || problem->pattern == ZCOLL_PATTERN_ALLTOALL ?
-		       0 :
-		       excess;
+	if (problem->pattern == ZCOLL_PATTERN_ALLTOALL || needed <= allowed)
+		return 0;
+	return needed - allowed;
 }
 
 /*

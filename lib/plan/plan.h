@@ -155,6 +155,8 @@ extern const struct zcoll_costs zcoll_default_costs;
  * @nr_nodes: numbered in the order of their lowest ranks
  * @widest: ranks on the fullest node
  * @narrowest: and on the emptiest
+ * @most_shares: that one rank owns, when a node's data is cut into @widest. A
+ *               topology whose ranks stand for nodes has that of the real one.
  * @nr_rails: 1 or more
  * @interleaved: some node's ranks are not consecutive
  * @node: by rank
@@ -168,6 +170,7 @@ struct zcoll_topology {
 	int nr_nodes;
 	int widest;
 	int narrowest;
+	int most_shares;
 	int nr_rails;
 	bool interleaved;
 	int *node;

@@ -71,6 +71,8 @@ int zcoll_topology_init(struct zcoll_topology *topology, int size,
 	};
 	number_nodes(topology, labels);
 	place_ranks(topology);
+	topology->most_shares =
+		(topology->widest - 1) / topology->narrowest + 1;
 	return 0;
 }
 

@@ -31,6 +31,7 @@ static int make_node_topology(struct zcoll_topology *nodes,
 		labels[node] = node;
 	err = zcoll_topology_init(nodes, ranks->nr_nodes, labels,
 				  ranks->nr_rails);
+	nodes->most_shares = ranks->most_shares;
 	nodes->costs = ranks->costs;
 	free(labels);
 	return err;
