@@ -181,6 +181,16 @@ void comm_set_up(struct comm *comm, enum call call, bool waits)
 	zcoll_set_activity(NULL);
 }
 
+void *comm_tables(struct comm *comm, size_t bytes)
+{
+	if (bytes > comm->tables_bytes) {
+		free(comm->tables);
+		comm->tables = malloc(bytes);
+		comm->tables_bytes = comm->tables ? bytes : 0;
+	}
+	return comm->tables;
+}
+
 void comm_note_name(handle key)
 {
 	char name[ABI_MAX_OBJECT_NAME];

@@ -23,6 +23,7 @@
  * @restarts: times that it has lost @zcoll to a disagreement on lengths
  * @probe_tag: see drive_host()
  * @host_error: what the host has reported to drive_host(), or 0
+ * @tables: see comm_tables(); they stay with a spare structure
  * @next: in its chain, or among the spares
  */
 struct comm {
@@ -39,6 +40,8 @@ struct comm {
 	unsigned int restarts;
 	int probe_tag;
 	int host_error;
+	void *tables;
+	size_t tables_bytes;
 	struct comm *next;
 };
 
@@ -87,6 +90,12 @@ static inline bool comm_takes_early(struct comm *comm, enum call call)
 		comm_set_up(comm, call, false);
 	return comm->local;
 }
+
+/*
+ * Memory for the arguments of the collective that the caller is in, kept for the next.
+ * NULL if there is none.
+ */
+void *comm_tables(struct comm *comm, size_t bytes);
 
 /* After MPI_Comm_set_name. */
 void comm_note_name(handle key);

@@ -275,16 +275,20 @@ static int submit_whole(struct zcoll_comm *comm, const struct deal *deal,
 			struct zcoll_call *call, const struct zcoll_opts *opts)
 {
 	const struct zcoll_partition *p = deal->partition;
-	struct zcoll_iov *iovs = calloc(p->nr_intervals + 1, sizeof(*iovs));
-	size_t *bounds = calloc(comm->size + 1, sizeof(*bounds));
 	unsigned int shift = zcoll_type_shift(deal->type);
 	struct zcoll_buf buf = { 0 };
-	int err;
+	struct zcoll_room room;
+	struct zcoll_iov *iovs;
+	size_t *bounds;
+	int err = zcoll_room_get(&room,
+				 p->nr_intervals * sizeof(*iovs) +
+					 (comm->size + 1) * sizeof(*bounds));
 
-	if (!iovs || !bounds) {
-		err = zcoll_no_memory();
-		goto out;
-	}
+	if (err)
+		return err;
+	iovs = room.start;
+	bounds = (size_t *)(iovs + p->nr_intervals);
+	bounds[0] = 0;
 	for (int part = 0; part < comm->size; part++) {
 		for (size_t i = p->first[part]; i < p->first[part + 1]; i++)
 			zcoll_buf_append(&buf, iovs,
@@ -301,9 +305,7 @@ static int submit_whole(struct zcoll_comm *comm, const struct deal *deal,
 		call->in_bounds = bounds;
 	}
 	err = zcoll_call_submit(comm, call, opts);
-out:
-	free(bounds);
-	free(iovs);
+	zcoll_room_put(&room);
 	return err;
 }
 

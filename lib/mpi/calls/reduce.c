@@ -345,23 +345,19 @@ int take_reduce_scatter(const void *send, void *recv, const void *counts,
 	size_t few[RANKS_ON_STACK], *ours = few;
 	struct comm *comm = comm_find(key);
 	bool valid = counts;
-	int result;
 
 	if (!comm_takes_whole(comm, CALL_REDUCE_SCATTER))
 		return report(CALL_REDUCE_SCATTER, comm->decision);
 	if (comm->size > RANKS_ON_STACK)
-		ours = malloc(comm->size * sizeof(*ours));
+		ours = comm_tables(comm, comm->size * sizeof(*ours));
 	if (!ours)
 		return comm_finish(comm, CALL_REDUCE_SCATTER, 0, -ENOMEM);
 	for (int rank = 0; valid && rank < comm->size; rank++) {
 		ours[rank] = number_at(counts, rank, binding);
 		valid = !(ours[rank] >> MAX_COUNT_BITS);
 	}
-	result = valid ? reduce(CALL_REDUCE_SCATTER, comm, send, recv,
-				number_at(counts, comm->rank, binding), ours,
-				type, op, 0) :
-			 report(CALL_REDUCE_SCATTER, PASS_ARGUMENT);
-	if (ours != few)
-		free(ours);
-	return result;
+	return valid ? reduce(CALL_REDUCE_SCATTER, comm, send, recv,
+			      number_at(counts, comm->rank, binding), ours,
+			      type, op, 0) :
+		       report(CALL_REDUCE_SCATTER, PASS_ARGUMENT);
 }

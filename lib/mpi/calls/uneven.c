@@ -198,18 +198,15 @@ int take_uneven(enum call call, enum binding binding, const struct side *send,
 	struct data data[2 * RANKS_ON_STACK], *heap;
 	struct comm *comm = comm_find(key);
 	size_t nr = 2 * (size_t)comm->size;
-	int result;
 
 	if (is_rooted(call) ? !comm_takes_early(comm, call) :
 			      !comm_takes_whole(comm, call))
 		return report(call, comm->decision);
 	if (comm->size <= RANKS_ON_STACK)
 		return move(call, binding, send, recv, root, comm, data, spans);
-	heap = malloc(nr * (sizeof(*data) + sizeof(*spans)));
+	heap = comm_tables(comm, nr * (sizeof(*data) + sizeof(*spans)));
 	if (!heap)
 		return comm_finish(comm, call, 0, -ENOMEM);
-	result = move(call, binding, send, recv, root, comm, heap,
-		      (struct zcoll_span *)(heap + nr));
-	free(heap);
-	return result;
+	return move(call, binding, send, recv, root, comm, heap,
+		    (struct zcoll_span *)(heap + nr));
 }
