@@ -80,7 +80,7 @@ static void expect(size_t count, double weights, size_t index)
 {
 	for (size_t i = 0; i < count; i++, call.checked++)
 		if (out[call.checked] != weights * factor(index + i))
-			FAIL_RANK("element %zu is %.0f, expected %.0f",
+			FAIL_RANK("element %zu is %.17g, expected %.0f",
 				  call.checked, out[call.checked],
 				  weights * factor(index + i));
 }

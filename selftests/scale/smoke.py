@@ -9,18 +9,28 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "harness"))
 
 import report
-from harness import BUILD, main, run, start
+from harness import BUILD, CORRUPT, main, run, start
 from tap import Skip
 
 SHAPES = [report.Shape(width, width) for width in (8, 16, 32)]
 
 
-def test_the_smallest_job_is_counted():
-    job = start(BUILD / "selftests/scale/job", 3, 3)
+def smallest_job(status, **options):
+    job = start(BUILD / "selftests/scale/job", 3, 3, **options)
     out, err = job.communicate()
     if job.returncode == 77:
         raise Skip(err.strip())
-    assert job.returncode == 0, out + err
+    assert job.returncode == status, out + err
+    return out
+
+
+def test_a_wrong_bit_fails_the_job():
+    out = smallest_job(1, env=CORRUPT | {"CORRUPT": "flip"})
+    assert "element 65535 is" in out and "in: allreduce, large" in out, out
+
+
+def test_the_smallest_job_is_counted():
+    out = smallest_job(0)
     figures = report.parse(out)
     assert "allreduce after, a node" in figures["memory"], out
     assert figures["descriptors"]["init"].median >= 3, out
