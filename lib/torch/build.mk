@@ -6,11 +6,13 @@ TORCH_CXX_SOURCES := $(wildcard lib/torch/src/*.?pp lib/torch/src/*/*.?pp)
 ifdef TORCH_OUT
 
 # One translation unit: torch's headers cost more than all of our code.
+# at::parallel_for is inline, and serial without -fopenmp. The link omits that flag,
+# so that the OpenMP runtime is the one that torch has loaded.
 TORCH_MAIN := lib/torch/src/module.cpp
 TORCH_PARTS := $(filter-out $(TORCH_MAIN),$(filter %.cpp,$(TORCH_CXX_SOURCES)))
 
 $(TORCH_OUT)/_C.o: $(TORCH_CXX_SOURCES)
-	$(CXX) -std=c++20 -O1 -DNDEBUG -pthread -fPIC -fvisibility=hidden \
+	$(CXX) -std=c++20 -O1 -DNDEBUG -fopenmp -pthread -fPIC -fvisibility=hidden \
 		$(filter-out -Wmissing-prototypes,$(WARNINGS)) -Iinclude \
 		$(TORCH_CXXFLAGS) $(CPPFLAGS) $(CXXFLAGS) \
 		$(TORCH_PARTS:%=-include %) -c -o $@ $(TORCH_MAIN)

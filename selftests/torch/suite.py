@@ -5,7 +5,15 @@ import importlib
 
 from jobs import harness
 
-MODULES = ("starting", "conformance", "works", "failure", "like_gloo", "training")
+MODULES = (
+    "starting",
+    "conformance",
+    "works",
+    "threads",
+    "failure",
+    "like_gloo",
+    "training",
+)
 
 if __name__ == "__main__":
     tests = {}

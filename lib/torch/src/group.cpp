@@ -2,6 +2,8 @@
 /* Making, ordering work on, and closing a process group's communicator. */
 #include <thread>
 
+#include <ATen/Parallel.h>
+
 #include "runtime/finisher.hpp"
 #include "runtime/interrupt.hpp"
 #include "work.hpp"
@@ -25,6 +27,23 @@ static Comm own(zcoll_comm *comm)
 	});
 }
 
+/*
+ * @arg is the number of threads for which the library has found CPUs. OpenMP wakes
+ * its whole team, so a team that has grown since then is not used.
+ */
+static void parallel_for(size_t nr, zcoll_task_fn task, void *data, void *arg) noexcept
+{
+	auto run = [=](int64_t first, int64_t end) {
+		while (first < end)
+			task(first++, data);
+	};
+
+	if (at::get_num_threads() > reinterpret_cast<intptr_t>(arg))
+		run(0, nr);
+	else
+		at::parallel_for(0, nr, 1, run);
+}
+
 static Comm connect(const InitArgs &args)
 {
 	zcoll_init_opts opts = {};
@@ -39,6 +58,11 @@ static Comm connect(const InitArgs &args)
 	opts.id = &id;
 	opts.rank = args.rank;
 	opts.nr_ranks = args.size;
+	if (intptr_t threads = at::get_num_threads(); threads > 1) {
+		opts.parallel_for = parallel_for;
+		opts.parallel_arg = reinterpret_cast<void *>(threads);
+		opts.nr_threads = threads;
+	}
 	check(zcoll_init(&made, &opts));
 	Comm comm = own(made);
 
