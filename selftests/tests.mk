@@ -48,7 +48,7 @@ HOST_TESTS := \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic early fallback form_errors forms mismatch parallel \
-		properties relay soak staging tree_mode) \
+		properties levels partials relay soak staging tree_mode) \
 	$(call in,async,backlog groups requests streams threads) \
 	$(call in,comm,derive lifecycle links multinode_shrink shrink) \
 	$(call in,api,allgather_into arguments manners sizes) \
@@ -131,4 +131,4 @@ TEST_HELPERS := coll/warm harness/no_cma harness/corrupt.so api/smoke api/loader
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,protocol secret) p2p/sink $(call in,plan,flaws properties) \
-	async/backlog transport/net/locking coll/warm comm/links
+	async/backlog transport/net/locking $(call in,coll,levels partials warm) comm/links

@@ -17,18 +17,31 @@
 #define DEFAULT_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 static const char *const known_names[] = {
-	"ZCOLL_ALGORITHM",   "ZCOLL_INTERFACES",
-	"ZCOLL_JOB",	     "ZCOLL_JOB_ORIGIN",
-	"ZCOLL_JOB_RANK",    "ZCOLL_JOB_SIZE",
-	"ZCOLL_LAUNCH",	     "ZCOLL_MPI",
-	"ZCOLL_PATHS",	     "ZCOLL_PROFILER_PLUGIN",
-	"ZCOLL_RANK",	     "ZCOLL_ROOT",
-	"ZCOLL_SIMD",	     "ZCOLL_SIZE",
-	"ZCOLL_STATS",	     "ZCOLL_TEST_PLACEMENT",
-	"ZCOLL_THREADS",     "ZCOLL_TIMEOUT",
-	"ZCOLL_TRACE_DIR",   "ZCOLL_TRACE_MAX_KIB",
-	"ZCOLL_TUNING",	     "ZCOLL_WORKER_ORIGIN",
-	"ZCOLL_WORKER_RANK", "ZCOLL_WORKER_SIZE",
+	"ZCOLL_ALGORITHM",
+	"ZCOLL_INTERFACES",
+	"ZCOLL_JOB",
+	"ZCOLL_JOB_ORIGIN",
+	"ZCOLL_JOB_RANK",
+	"ZCOLL_JOB_SIZE",
+	"ZCOLL_LAUNCH",
+	"ZCOLL_MPI",
+	"ZCOLL_PATHS",
+	"ZCOLL_PROFILER_PLUGIN",
+	"ZCOLL_RANK",
+	"ZCOLL_REDUCE_ORDER",
+	"ZCOLL_ROOT",
+	"ZCOLL_SIMD",
+	"ZCOLL_SIZE",
+	"ZCOLL_STATS",
+	"ZCOLL_TEST_PLACEMENT",
+	"ZCOLL_THREADS",
+	"ZCOLL_TIMEOUT",
+	"ZCOLL_TRACE_DIR",
+	"ZCOLL_TRACE_MAX_KIB",
+	"ZCOLL_TUNING",
+	"ZCOLL_WORKER_ORIGIN",
+	"ZCOLL_WORKER_RANK",
+	"ZCOLL_WORKER_SIZE",
 };
 
 const char *zcoll_getenv(const char *name)
@@ -141,6 +154,19 @@ static int read_switch(const char *name, bool *on)
 	return 0;
 }
 
+static int read_order(bool *by_placement)
+{
+	const char *text = get_choice("ZCOLL_REDUCE_ORDER");
+
+	*by_placement = text && zcoll_is_word(text, "placement");
+	if (text && !*by_placement && !zcoll_is_word(text, "rank"))
+		return zcoll_error(
+			-EINVAL,
+			"ZCOLL_REDUCE_ORDER=%s: expected rank or placement",
+			text);
+	return 0;
+}
+
 /* Levenshtein distance, ignoring case. @len is below MAX_NAME. */
 static size_t edit_distance(const char *name, size_t len, const char *known)
 {
@@ -216,7 +242,9 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 	if (algorithm && !zcoll_is_none(algorithm))
 		zcoll_parse_name(algorithm, " \t", settings->algorithm,
 				 sizeof(settings->algorithm));
-	err = read_timeout(&settings->timeout_ns) ?: read_threads(settings);
+	err = read_timeout(&settings->timeout_ns) ?:
+		      read_threads(settings)	  ?:
+		      read_order(&settings->by_placement);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);
 	return err ?: read_switch("ZCOLL_STATS", &settings->stats);
