@@ -5,6 +5,7 @@
  */
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "mpi/setup/arrival.h"
 #include "mpi/setup/presence.h"

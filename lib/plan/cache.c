@@ -26,7 +26,7 @@ static struct key key_of(int algorithm, const struct zcoll_problem *problem)
 		problem->sharers,
 		problem->uneven | problem->scaled << 1 | problem->ordered << 2 |
 			problem->partial_in << 3,
-		!problem->in_bounds | !problem->out_bounds << 1,
+		(problem->in_bounds ? 1 : 0) + (problem->out_bounds ? 2 : 0),
 	} };
 }
 
