@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Blocks between nodes arrive whole, and small ones need few connections. */
+#include <signal.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
 #include "../harness/selftest.h"
 #include "../harness/net/cluster.h"
@@ -262,6 +264,38 @@ TEST(a_wrong_count_names_both_ranks)
 {
 	CLUSTER();
 	RUN_ON(FOUR_OF_SIX, .body = disagree);
+}
+
+static void die(int number)
+{
+	raise(SIGKILL);
+}
+
+/* The death comes in any hop. A call that succeeds until then has every byte. */
+static void lose_a_rank(struct rank *r)
+{
+	struct side in = side_make(r, any_size, false);
+	struct side out = side_make(r, any_size, false);
+	const struct itimerval soon = { .it_value.tv_usec = 50000 };
+	int err;
+
+	fill(r, &in);
+	if (r->rank == 5) {
+		signal(SIGALRM, die);
+		CHECK_OK(setitimer(ITIMER_REAL, &soon, NULL));
+	}
+	while (!(err = swap(r, &in, &out, false)))
+		take_all(r, &out);
+	CHECK_EQ(err, -ECONNRESET);
+	CHECK_MESSAGE("rank 5");
+	buffer_free(&in.buf);
+	buffer_free(&out.buf);
+}
+
+TEST(a_death_fails_all_ranks)
+{
+	CLUSTER();
+	RUN_ON("00111112", .body = lose_a_rank, .killed = RANK_BIT(5));
 }
 
 enum other {
