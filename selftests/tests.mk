@@ -43,7 +43,7 @@ HOST_TESTS := \
 	$(call in,boot,init multinode rail_order rails) \
 	$(call in,boot/launcher,by_hand.py mpirun.py one_node.py slurm.py) \
 	$(call in,core,failure fork) \
-	$(call in,transport/net,api collectives failure locking outage signals suspend) \
+	$(call in,transport/net,api collectives failure growth locking outage signals suspend) \
 	transport/conformance transport/rdma/protocol \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
@@ -114,7 +114,7 @@ CLUSTER_TESTS_2_6.12 := kmod/rdma/link
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \
-	$(call in,transport/rdma,properties copies choice withdrawal verbs secret) \
+	$(call in,transport/rdma,properties copies costs choice withdrawal verbs secret) \
 	mpi/rdma/guests.py \
 	trace/plugin/rdma
 
@@ -130,5 +130,5 @@ TEST_HELPERS := coll/warm harness/no_cma harness/corrupt.so api/smoke api/loader
 
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
-	$(call in,transport/rdma,protocol secret) p2p/sink $(call in,plan,flaws properties) \
-	async/backlog transport/net/locking $(call in,coll,levels partials warm) comm/links
+	$(call in,transport/rdma,costs protocol secret) p2p/sink $(call in,plan,flaws properties) \
+	async/backlog transport/net/growth transport/net/locking $(call in,coll,levels partials warm) comm/links

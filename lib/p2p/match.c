@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Tag matching: the queues of posted receives and of unexpected messages. */
-#include <stdlib.h>
-
 #include "base/error.h"
 #include "boot/tcp_bootstrap.h"
 #include "p2p/match.h"
@@ -47,6 +45,18 @@ static struct zcoll_unexpected *take_unexpected(struct zcoll_matcher *matcher,
 	return container_of(entries, struct zcoll_unexpected, entries);
 }
 
+static unsigned int class_of(const struct zcoll_packet *packet)
+{
+	return zcoll_slab_class(sizeof(struct zcoll_unexpected) +
+				packet->bytes);
+}
+
+void zcoll_match_free(struct zcoll_matcher *matcher,
+		      struct zcoll_unexpected *message)
+{
+	zcoll_slab_free(&matcher->slab, message, class_of(&message->packet));
+}
+
 void zcoll_match_reset(struct zcoll_matcher *matcher)
 {
 	for (int context = 0; context < context_on(ZCOLL_MAX_RAILS, 0);
@@ -57,8 +67,9 @@ void zcoll_match_reset(struct zcoll_matcher *matcher)
 
 		while ((message = take_unexpected(matcher, ANY_SOURCE | ANY_TAG,
 						  all)))
-			free(message);
+			zcoll_match_free(matcher, message);
 	}
+	zcoll_slab_destroy(&matcher->slab);
 	memset(matcher->nr_posted, 0, sizeof(matcher->nr_posted));
 	zcoll_queues_reset(&matcher->posted);
 	zcoll_queues_reset(&matcher->unexpected);
@@ -121,7 +132,7 @@ int zcoll_match_add_unexpected(struct zcoll_matcher *matcher, int from,
 			       const void *payload)
 {
 	struct zcoll_unexpected *message =
-		malloc(sizeof(*message) + packet->bytes);
+		zcoll_slab_alloc(&matcher->slab, class_of(packet));
 
 	if (!message)
 		return zcoll_error(-ENOMEM,

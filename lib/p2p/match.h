@@ -6,6 +6,7 @@
 #ifndef ZCOLL_P2P_MATCH_H
 #define ZCOLL_P2P_MATCH_H
 
+#include "base/ds/slab.h"
 #include "transport/endpoint.h"
 
 /* A pattern says which of a receive's source and tag are wildcards. */
@@ -27,12 +28,13 @@ struct zcoll_unexpected {
 	char payload[] ALIGNED(16);
 };
 
-/* No unexpected message matches any of the posted receives. */
+/* No unexpected message matches any of the posted receives. They are in @slab. */
 struct zcoll_matcher {
 	size_t nr_posted[ZCOLL_NR_PATTERNS];
 	uint64_t age;
 	struct zcoll_queues posted;
 	struct zcoll_queues unexpected;
+	struct zcoll_slab slab;
 };
 
 /* Initialises a zeroed matcher, or empties a used one. */
@@ -44,6 +46,9 @@ void zcoll_match_reset(struct zcoll_matcher *matcher);
  */
 struct zcoll_unexpected *zcoll_match_receive(struct zcoll_matcher *matcher,
 					     struct zcoll_transfer *receive);
+
+void zcoll_match_free(struct zcoll_matcher *matcher,
+		      struct zcoll_unexpected *message);
 
 /* Removes a posted receive. */
 void zcoll_match_remove(struct zcoll_matcher *matcher,

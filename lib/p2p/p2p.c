@@ -15,7 +15,6 @@ int zcoll_p2p_create(const struct zcoll_transport_setup *setup,
 		     struct zcoll_p2p **result)
 {
 	struct zcoll_p2p *p2p = calloc(1, sizeof(*p2p));
-	struct zcoll_transport_setup complete = *setup;
 	int err;
 
 	if (!p2p)
@@ -27,12 +26,17 @@ int zcoll_p2p_create(const struct zcoll_transport_setup *setup,
 	p2p->stream_min = setup->tuning.stream_min;
 	list_init(&p2p->transfers);
 	list_init(&p2p->draining);
+	list_init(&p2p->all);
+	list_init(&p2p->active);
 	reset_queues(p2p);
 
-	complete.staged = &p2p->staged;
-	complete.dma_begin = zcoll_p2p_profile_dma_begin;
-	complete.dma_end = zcoll_p2p_profile_dma_end;
-	err = zcoll_p2p_peers_create(p2p, &complete);
+	p2p->setup = *setup;
+	p2p->setup.staged = &p2p->staged;
+	p2p->setup.dma_begin = zcoll_p2p_profile_dma_begin;
+	p2p->setup.dma_end = zcoll_p2p_profile_dma_end;
+	err = zcoll_p2p_peers_create(p2p);
+	p2p->setup.local_peers = NULL;
+	p2p->setup.local = NULL;
 	if (err) {
 		zcoll_p2p_peers_close(p2p);
 		/* Peers may already be reading what an interface has published. */
@@ -41,6 +45,25 @@ int zcoll_p2p_create(const struct zcoll_transport_setup *setup,
 	}
 	*result = p2p;
 	return 0;
+}
+
+/* If this fails, the transfer stays pending until it is cancelled. */
+static bool has_peers(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer)
+{
+	int err;
+
+	if (likely(transfer->peer == ZCOLL_ANY_SOURCE ?
+			   p2p->has_all_sources :
+			   !!zcoll_p2p_peer_at(p2p, transfer->peer,
+					       transfer->rail_index)))
+		return true;
+	err = zcoll_p2p_peers_add(p2p, transfer);
+	if (err) {
+		p2p->post_error = err;
+		/* So that zcoll_p2p_cancel_receive() leaves it alone. */
+		transfer->from = p2p->rank;
+	}
+	return !err;
 }
 
 void zcoll_p2p_post(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer)
@@ -53,6 +76,8 @@ void zcoll_p2p_post(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer)
 	transfer->rndv = NULL;
 	list_init(&transfer->queue_node);
 	list_add_tail(&p2p->transfers, &transfer->p2p_node);
+	if (!has_peers(p2p, transfer))
+		return;
 	if (transfer->direction == ZCOLL_SEND)
 		zcoll_send_post(p2p, transfer);
 	else
@@ -66,7 +91,7 @@ bool zcoll_p2p_awaits(const struct zcoll_p2p *p2p, int rank)
 	if (rank == ZCOLL_ANY_SOURCE)
 		return p2p->nr_any_source;
 	for (int i = rank; i < p2p->nr_peers; i += p2p->size)
-		if (p2p->peers[i].pending)
+		if (p2p->peers[i] && p2p->peers[i]->pending)
 			return true;
 	return false;
 }
@@ -100,24 +125,54 @@ static int progress_fallback(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	return err < 0 ? err : 1;
 }
 
-/* A peer with which nothing is pending is not polled: its sends can wait. */
-int zcoll_p2p_progress(struct zcoll_p2p *p2p)
+static int step(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
+{
+	int status = progress_peer(p2p, peer);
+
+	return likely(status >= 0) ? status :
+				     progress_fallback(p2p, peer, status);
+}
+
+static int progress_sources(struct zcoll_p2p *p2p)
 {
 	int at = p2p->first, moved = 0;
 
-	if (unlikely(p2p->error))
-		return 0;
-	for (int i = 0; i < p2p->nr_peers; i++, at++) {
+	for (int i = 0; moved >= 0 && i < p2p->size; i++, at++) {
 		int status;
 
-		if (at == p2p->nr_peers)
+		if (at == p2p->size)
 			at = 0;
-		if (!zcoll_peer_is_active(p2p, &p2p->peers[at]))
+		if (!zcoll_peer_is_active(p2p, p2p->peers[at]))
 			continue;
-		status = progress_peer(p2p, &p2p->peers[at]);
-		if (unlikely(status < 0))
-			status =
-				progress_fallback(p2p, &p2p->peers[at], status);
+		status = step(p2p, p2p->peers[at]);
+		moved = status < 0 ? status : moved | status;
+	}
+	return moved;
+}
+
+/* A peer with which nothing is pending is not polled: its sends can wait. */
+int zcoll_p2p_progress(struct zcoll_p2p *p2p)
+{
+	bool any_source = p2p->nr_any_source;
+	struct zcoll_p2p_peer *peer, *next;
+	int moved;
+
+	if (unlikely(p2p->error))
+		return 0;
+	if (unlikely(p2p->post_error))
+		return zcoll_error(p2p->post_error,
+				   "rank %d cannot make an endpoint: %s",
+				   p2p->rank, strerror(-p2p->post_error));
+	moved = any_source ? progress_sources(p2p) : 0;
+	if (moved < 0)
+		return moved;
+	list_for_each_safe(peer, next, &p2p->active, active_link) {
+		int status = 0;
+
+		if (!peer->pending)
+			list_del(&peer->active_link);
+		else if (!any_source || peer->rail_index)
+			status = step(p2p, peer);
 		if (status < 0)
 			return status;
 		moved |= status;
@@ -148,12 +203,13 @@ static bool drain(struct zcoll_p2p *p2p)
 bool zcoll_p2p_cancel(struct zcoll_p2p *p2p, int err)
 {
 	struct zcoll_transfer *transfer, *next;
+	struct zcoll_p2p_peer *peer;
 
 	if (p2p->error)
 		return drain(p2p);
 	p2p->error = err;
-	for (int i = 0; i < p2p->nr_peers; i++) {
-		transfer = zcoll_p2p_peer_cancel(&p2p->peers[i]);
+	list_for_each(peer, &p2p->all, link) {
+		transfer = zcoll_p2p_peer_cancel(peer);
 		if (transfer) {
 			list_del(&transfer->p2p_node);
 			list_add(&p2p->draining, &transfer->p2p_node);

@@ -19,7 +19,10 @@ struct zcoll_p2p;
 int zcoll_p2p_create(const struct zcoll_transport_setup *setup,
 		     struct zcoll_p2p **p2p);
 
-/* Allocates and touches all the memory that a first message to any peer would. */
+/*
+ * Allocates and touches all the memory that a first message to any peer would, and
+ * so connects to every rank.
+ */
 int zcoll_p2p_prepare(struct zcoll_p2p *p2p);
 
 /* The same for a first message from any peer. Every rank must have prepared. */

@@ -16,8 +16,10 @@
 
 /**
  * struct zcoll_p2p_peer - the state for one rank and one rail index
- * @ep: the endpoint in use; NULL for a rank of this node, except at index 0
+ * @ep: the endpoint in use
  * @preferred: the first endpoint, from which &zcoll_ep.fallback leads to the rest
+ * @link: in the list of all peers
+ * @active_link: in the list of active peers, or empty
  * @rank: the peer's rank
  * @rail_index: see p2p.h
  * @pending: transfers that name this peer, or have matched a message from it
@@ -32,6 +34,7 @@
 struct zcoll_p2p_peer {
 	struct zcoll_ep *ep;
 	struct zcoll_ep *preferred;
+	struct list link, active_link;
 	int rank;
 	int rail_index;
 	size_t pending;
@@ -50,7 +53,10 @@ struct zcoll_p2p_peer {
  * @size: the number of ranks
  * @nr_peers: @size for each rail index
  * @error: what zcoll_p2p_cancel() was given, or 0
- * @first: the peer at which progress starts; it rotates, so that none starves
+ * @first: the rank at which a search for any source starts; it rotates, so that
+ *         none starves
+ * @has_all_sources: every rank has a peer at rail index 0
+ * @post_error: why a transfer could not be given a peer, for progress to report
  * @nr_any_source: unmatched receives from ZCOLL_ANY_SOURCE
  * @transfers: all transfers that have not ended
  * @draining: after a cancellation, the receives that a read is still writing for
@@ -58,12 +64,17 @@ struct zcoll_p2p_peer {
  * @next_id: the id of the next RTS
  * @stream: a copy that goes past the cache
  * @stream_min: the shortest message for which @stream is used
- * @peers: ordered by rail index, and then by rank
+ * @peers: ordered by rail index, and then by rank. A rank of this node has only
+ *         index 0. The others are NULL until they are used.
+ * @all: the peers that exist
+ * @active: those with transfers pending, and some that have had since the last
+ *          progress
  * @bytes: counters of the payload taken from other ranks, indexed by path
  * @staged: the counter behind &zcoll_stats.staged
  * @matcher: posted receives and unexpected messages
  * @awaiting_reply: sends whose RTS has gone, keyed by peer and id
  * @ifaces: each transport's interface or NULL, in the order of zcoll_transports
+ * @setup: for later endpoints
  */
 struct zcoll_p2p {
 	int rank;
@@ -71,6 +82,8 @@ struct zcoll_p2p {
 	int nr_peers;
 	int error;
 	int first;
+	bool has_all_sources;
+	int post_error;
 	size_t nr_any_source;
 	struct list transfers;
 	struct list draining;
@@ -78,18 +91,29 @@ struct zcoll_p2p {
 	uint64_t next_id;
 	zcoll_copy_fn stream;
 	size_t stream_min;
-	struct zcoll_p2p_peer *peers;
+	struct zcoll_p2p_peer **peers;
+	struct list all, active;
 	uint64_t *bytes;
 	uint64_t staged;
 	struct zcoll_matcher matcher;
 	struct zcoll_queues awaiting_reply;
 	void *ifaces[ZCOLL_MAX_TRANSPORTS];
+	struct zcoll_transport_setup setup;
 };
 
 static inline struct zcoll_p2p_peer *
 zcoll_p2p_peer_at(const struct zcoll_p2p *p2p, int rank, int rail_index)
 {
-	return &p2p->peers[rail_index * p2p->size + rank];
+	return p2p->peers[rail_index * p2p->size + rank];
+}
+
+/* Counts one more transfer that names @peer, or has matched a message from it. */
+static inline void zcoll_peer_hold(struct zcoll_p2p *p2p,
+				   struct zcoll_p2p_peer *peer)
+{
+	peer->pending++;
+	if (list_empty(&peer->active_link))
+		list_add_tail(&p2p->active, &peer->active_link);
 }
 
 /* Whether any transfer may be waiting for packets from @peer. */
@@ -135,9 +159,12 @@ static inline int zcoll_bad_packet(const struct zcoll_p2p *p2p,
 
 /* peer.c */
 
-/* Creates the peers, their endpoints and the interfaces. Close even on failure. */
-int zcoll_p2p_peers_create(struct zcoll_p2p *p2p,
-			   const struct zcoll_transport_setup *setup);
+/* Creates the peers of this node. Close even on failure. */
+int zcoll_p2p_peers_create(struct zcoll_p2p *p2p);
+
+/* Creates the missing peers among those that @transfer may need. */
+int zcoll_p2p_peers_add(struct zcoll_p2p *p2p,
+			const struct zcoll_transfer *transfer);
 void zcoll_p2p_peers_close(struct zcoll_p2p *p2p);
 void zcoll_p2p_peers_release(struct zcoll_p2p *p2p, bool with_arena);
 

@@ -2,7 +2,6 @@
 /* The receiver's half of the protocol in transport/endpoint.h. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "p2p/profile.h"
 #include "p2p/peer.h"
@@ -86,7 +85,7 @@ static void deliver(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	if (receive->peer == ZCOLL_ANY_SOURCE) {
 		zcoll_p2p_profile(set_peer, receive, peer);
 		p2p->nr_any_source--;
-		peer->pending++;
+		zcoll_peer_hold(p2p, peer);
 	}
 	receive->from = peer->rank;
 	receive->from_tag = packet->tag;
@@ -121,7 +120,7 @@ void zcoll_receive_post(struct zcoll_p2p *p2p, struct zcoll_transfer *receive)
 		peer = zcoll_p2p_peer_at(p2p, receive->peer,
 					 receive->rail_index);
 		zcoll_p2p_profile(set_peer, receive, peer);
-		peer->pending++;
+		zcoll_peer_hold(p2p, peer);
 	}
 	receive->from = ZCOLL_ANY_SOURCE;
 	message = zcoll_match_receive(&p2p->matcher, receive);
@@ -129,7 +128,7 @@ void zcoll_receive_post(struct zcoll_p2p *p2p, struct zcoll_transfer *receive)
 		return;
 	peer = zcoll_p2p_peer_at(p2p, message->from, message->rail_index);
 	deliver(p2p, peer, receive, &message->packet, message->payload);
-	free(message);
+	zcoll_match_free(&p2p->matcher, message);
 	peer->ep->transport->flush(peer->ep);
 }
 
@@ -178,7 +177,7 @@ static int take_message(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 							    peer->rail_index,
 							    packet, payload);
 	*served = true;
-	p2p->first = (int)(peer - p2p->peers) + 1;
+	p2p->first = peer->rank + 1;
 	deliver(p2p, peer, receive, packet, payload);
 	return 0;
 }

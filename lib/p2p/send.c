@@ -121,7 +121,7 @@ void zcoll_send_post(struct zcoll_p2p *p2p, struct zcoll_transfer *send)
 
 	send->ref = (struct zcoll_ref){ .path = ZCOLL_REF_NONE };
 	zcoll_p2p_profile(set_peer, send, peer);
-	peer->pending++;
+	zcoll_peer_hold(p2p, peer);
 	list_add_tail(&peer->unsent, &send->queue_node);
 	/* After an error the send stays queued, and progress tries again. */
 	if (first && !start_send(p2p, peer, send))

@@ -40,8 +40,8 @@ int zcoll_net_ep_peek(struct zcoll_ep *ep, const struct zcoll_packet **packet,
 		      const void **payload)
 {
 	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
-	const struct zcoll_rx_buffer *rx = zcoll_net_context_peek(
-		net->net_context, net->rank, net->rail, ZCOLL_FRAME_PACKET);
+	const struct zcoll_rx_buffer *rx =
+		zcoll_net_context_peek(net->net_context, net->rank, net->rail);
 
 	if (!rx)
 		return -EAGAIN;
@@ -56,18 +56,22 @@ void zcoll_net_ep_pop(struct zcoll_ep *ep)
 {
 	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
 
-	zcoll_net_context_pop(net->net_context, net->rank, net->rail,
-			      ZCOLL_FRAME_PACKET);
+	zcoll_net_context_pop(net->net_context, net->rank, net->rail);
 }
 
 /* Packets carry credit. It gets a frame of its own only if we send few of them. */
+bool zcoll_net_ep_owes_credit(struct zcoll_ep *ep)
+{
+	return ep->freed - zcoll_net_ep_of(ep)->credit_sent >= WINDOW / 2;
+}
+
 void zcoll_net_ep_flush(struct zcoll_ep *ep)
 {
 	struct zcoll_net_ep *net = zcoll_net_ep_of(ep);
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_CREDIT,
 				     .word = ep->freed };
 
-	if (ep->freed - net->credit_sent < WINDOW / 2)
+	if (!zcoll_net_ep_owes_credit(ep))
 		return;
 	zcoll_net_context_send(net->net_context, net->rank, net->rail, &frame,
 			       NULL, 0);

@@ -43,7 +43,13 @@ void zcoll_net_ep_init(struct zcoll_net_ep *net,
 struct zcoll_frame zcoll_net_ep_frame(const struct zcoll_ep *ep,
 				      const struct zcoll_packet *packet);
 
-/* Operations of &struct zcoll_transport. This peek does not connect. */
+/* Whether the peer should be sent a ZCOLL_FRAME_CREDIT. */
+bool zcoll_net_ep_owes_credit(struct zcoll_ep *ep);
+
+/*
+ * Operations of &struct zcoll_transport. This peek does not connect, and this flush
+ * sends credit by TCP.
+ */
 int zcoll_net_ep_peek(struct zcoll_ep *ep, const struct zcoll_packet **packet,
 		      const void **payload);
 void zcoll_net_ep_pop(struct zcoll_ep *ep);

@@ -25,9 +25,9 @@ static unsigned int used_by(const struct zcoll_record *record)
 
 bool zcoll_transport_reaches(const struct zcoll_transport *transport,
 			     const struct zcoll_transport_setup *setup,
-			     int rank)
+			     int rank, bool is_local)
 {
-	if (!setup->net_context || setup->local[rank] >= 0)
+	if (is_local)
 		return transport->intra_node;
 	return uses(&setup->records[setup->rank], transport) &&
 	       uses(&setup->records[rank], transport);

@@ -89,7 +89,7 @@ struct zcoll_local_peer {
  * @dma_end: reports that those copies have ended
  *
  * zcoll_p2p_create() fills in the last three. @local_peers and @local are valid
- * only during that call.
+ * only during that call, which makes the endpoints within the node.
  */
 struct zcoll_transport_setup {
 	int rank;
@@ -137,9 +137,9 @@ struct zcoll_ep_params {
  *              reads; all transports share ZCOLL_TRANSPORT_ADDR_BYTES
  * @intra_node: it joins the ranks of a node, each to itself too; otherwise it
  *              joins ranks on different nodes
- * @subscribes: its endpoints call zcoll_net_context_subscribe() when they are first
+ * @subscribes: its endpoints subscribe, as net/context.h has it, when they are first
  *              used. Otherwise that is done for each as it is created, which costs
- *              a TCP connection to every peer. Only subscribers hear of a failure.
+ *              a TCP connection. Only subscribers hear of a failure.
  *
  * @probe: reports whether one of @paths could be used here
  * @check: fails, saying why, if ZCOLL_PATHS has @listed a path that cannot be used
@@ -157,7 +157,8 @@ struct zcoll_ep_params {
  * @iface_close: see zcoll_p2p_close()
  * @iface_release: see zcoll_p2p_release()
  *
- * @ep_create: makes an endpoint; connecting is left until it is first used
+ * @ep_create: makes an endpoint, for a rank of another node only once a transfer
+ *             names it; connecting is left until it is first used
  * @ep_destroy: frees an endpoint, after @cancel
  * @prepare: see zcoll_p2p_prepare()
  * @connect: see zcoll_p2p_connect()
@@ -247,7 +248,7 @@ extern const int zcoll_nr_transports;
 /* Whether @transport joins us to @rank. That rank comes to the same answer. */
 bool zcoll_transport_reaches(const struct zcoll_transport *transport,
 			     const struct zcoll_transport_setup *setup,
-			     int rank);
+			     int rank, bool is_local);
 
 /* The address of @transport in @record. It is unaligned, and 0 until it is opened. */
 const void *zcoll_transport_addr(const struct zcoll_transport *transport,

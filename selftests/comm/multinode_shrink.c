@@ -7,7 +7,8 @@
 #include "../harness/net/cluster.h"
 
 enum event {
-	DONE
+	DONE,
+	LEFT
 };
 
 struct fate {
@@ -57,7 +58,7 @@ static void die_in_shrink(struct rank *r)
 	const struct fate *fate = r->arg;
 	struct zcoll_comm *smaller;
 
-	/* This connects all ranks, so that notes leave one by one. */
+	/* This makes the connections, so that messages leave one by one. */
 	CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
 	job_barrier(r);
 	if (r->rank == fate->victim) {
@@ -72,36 +73,26 @@ static void die_in_shrink(struct rank *r)
 	job_post(r->job, DONE);
 }
 
-/* The launcher's word that the job is spread saves a wait. */
-static void be_spread(struct rank *r)
-{
-	setenv("RANK", getenv("ZCOLL_RANK") ?: "", 1);
-	setenv("WORLD_SIZE", "4", 1);
-	setenv("LOCAL_WORLD_SIZE", "1", 1);
-	unsetenv("ZCOLL_RANK");
-	unsetenv("ZCOLL_SIZE");
-}
-
 TEST(a_death_after_each_message)
 {
 	struct fate fate = { 0 };
 
 	CLUSTER();
-	for (fate.victim = 0; fate.victim < 2; fate.victim++)
-		for (fate.sends = 1; fate.sends <= 14; fate.sends++)
-			RUN_ON("0112", .before_init = be_spread,
+	for (fate.victim = 0; fate.victim < 3; fate.victim++)
+		for (fate.sends = 1; fate.sends <= (fate.victim < 2 ? 14 : 4); fate.sends++)
+			RUN_ON("0112", .before_init = cluster_say_spread,
 			       .body = die_in_shrink, .arg = &fate,
 			       .killed = RANK_BIT(fate.victim));
 }
 
-/* Rank 1 stops early in the census, half-way and at its end. */
+/* Rank 1 stops early in the shrink, half-way and at its end. */
 TEST(a_stop_in_the_midst)
 {
 	struct fate fate = { .victim = 1, .stops = true };
 
 	CLUSTER();
 	for (fate.sends = 2; fate.sends <= 10; fate.sends += 4) {
-		struct job job = { .before_init = be_spread,
+		struct job job = { .before_init = cluster_say_spread,
 				   .body = die_in_shrink,
 				   .arg = &fate,
 				   .killed = RANK_BIT(fate.victim) };
@@ -111,6 +102,87 @@ TEST(a_stop_in_the_midst)
 		kill(job.pids[fate.victim], SIGKILL);
 		ASSERT_EQ(0, job_wait(&job));
 	}
+}
+
+/* Ranks may be handed a communicator with a victim in it, and then shrink again. */
+static void die_together(struct rank *r)
+{
+	const int *sends = r->arg;
+	int left = r->size - __builtin_popcountll(r->job->killed);
+	struct zcoll_comm *smaller;
+
+	CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
+	job_barrier(r);
+	__atomic_store_n(&sends_left, sends[r->rank], __ATOMIC_RELAXED);
+	do {
+		CHECK_OK(zcoll_destroy(r->comm));
+		r->comm = smaller;
+		CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
+		if (sends[r->rank])
+			raise(SIGKILL);
+	} while (zcoll_size(smaller) > left);
+	CHECK_EQ(zcoll_size(smaller), left);
+	CHECK_ALLREDUCE(smaller, MEM_MALLOC, 1, 1);
+	CHECK_OK(zcoll_destroy(smaller));
+}
+
+/* Leaders, their successors and whole nodes die, each after a few messages. */
+TEST(several_deaths_at_random_points)
+{
+	uint64_t seed = test_seed();
+
+	CLUSTER();
+	for (int run = 0; run < 25; run++) {
+		uint64_t killed = 0;
+		int sends[9] = { 0 };
+
+		for (int i = 0; i < 4; i++) {
+			int rank = (int)random_below(&seed, 8);
+
+			sends[rank] = 1 + (int)random_below(&seed, 24);
+			killed |= RANK_BIT(rank);
+		}
+		RUN_ON("000112223", .before_init = cluster_say_spread, .body = die_together,
+		       .arg = sends, .killed = killed);
+	}
+}
+
+/* The ranks in the mask come only when the others have gone on, and left. */
+static void leave_behind(struct rank *r)
+{
+	uint64_t late = *(const uint64_t *)r->arg;
+	int left = r->size - __builtin_popcountll(late);
+	const struct zcoll_init_opts *opts =
+		ZCOLL_INIT_OPTS(.timeout_ms = 300 + 200 * test_slowdown());
+	struct zcoll_comm *smaller;
+
+	job_barrier(r);
+	if (late & RANK_BIT(r->rank)) {
+		CHECK(job_await(r->job, LEFT, left));
+		CHECK_EQ(zcoll_shrink(r->comm, &smaller, opts), -ETIMEDOUT);
+		CHECK_MESSAGE("went on without it");
+		return;
+	}
+	CHECK_OK(zcoll_shrink(r->comm, &smaller, opts));
+	CHECK_EQ(zcoll_size(smaller), left);
+	CHECK_ALLREDUCE(smaller, MEM_MALLOC, 1, 1);
+	CHECK_OK(zcoll_destroy(smaller));
+	CHECK_OK(zcoll_destroy(r->comm));
+	r->comm = NULL;
+	job_post(r->job, LEFT);
+}
+
+TEST(silent_leaders_cost_no_other_rank)
+{
+	static const uint64_t late[] = {
+		RANK_BIT(0) | RANK_BIT(3) | RANK_BIT(6), /* every leader */
+		RANK_BIT(0) | RANK_BIT(1) | RANK_BIT(2) | RANK_BIT(3), /* a node too */
+	};
+
+	CLUSTER();
+	for (size_t i = 0; i < ARRAY_SIZE(late); i++)
+		RUN_ON("000111222", .before_init = cluster_say_spread, .body = leave_behind,
+		       .arg = &late[i]);
 }
 
 TEST_HARNESS_MAIN

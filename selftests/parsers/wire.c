@@ -89,6 +89,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	records[1].net_addr =
 		(struct zcoll_net_addr){ .id = PEER_ID, .nr_rails = 1 };
 	require(!zcoll_net_context_bind(setup.net_context, 0, 2, records));
+	require(!zcoll_net_context_add_peer(setup.net_context, 1));
 	pthread_mutex_lock(&zcoll_net.lock);
 	conn = zcoll_net_conn_get(PEER_ID, 0);
 	pthread_mutex_lock(&conn->lock);

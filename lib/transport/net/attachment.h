@@ -5,6 +5,9 @@
  * that wait and by the network thread. It attaches its state for each peer to the
  * TCP connection for the same process and rail, and hands the packets that arrive
  * to zcoll_net_conn_deliver(). Several such transports may be open at once.
+ *
+ * If it carries subscriptions and the news of failure too, the TCP connection has
+ * no socket until the transport's own fails.
  */
 #ifndef ZCOLL_TRANSPORT_NET_ATTACHMENT_H
 #define ZCOLL_TRANSPORT_NET_ATTACHMENT_H
@@ -12,6 +15,8 @@
 #include <zcoll/zcoll.h>
 
 #include "transport/net/connection.h"
+
+struct zcoll_attachment;
 
 /**
  * struct zcoll_net_ops - what networking calls in a transport
@@ -23,12 +28,15 @@
  * @arm: as zcoll_net_arm(); returns whether something has arrived already
  * @tick: is called periodically, before a poll; @now is by awake_ns()
  * @on_control: takes ownership of a ZCOLL_FRAME_TRANSPORT; a poll follows
+ * @send_status: takes a copy of a ZCOLL_FRAME_FAILED or ZCOLL_FRAME_LEFT for an
+ *               attachment that is open, or returns false to leave it to TCP
  * @has_unsent: returns whether stopping now could lose a packet. exit() calls it
  *              too, so it takes locks with zcoll_lock_at_exit().
  * @explain: words an errno of zcoll_net_context_set_transport_error()
  * @close: networking is stopping, or this is a forked child
  *
- * @on_control and @explain are called under zcoll_net.lock, and the rest without.
+ * @on_control, @send_status and @explain are called under zcoll_net.lock, and the
+ * rest without.
  */
 struct zcoll_net_ops {
 	const char *name;
@@ -38,6 +46,9 @@ struct zcoll_net_ops {
 	bool (*arm)(void);
 	void (*tick)(uint64_t now);
 	void (*on_control)(struct zcoll_rx_buffer *rx);
+	bool (*send_status)(struct zcoll_attachment *attachment,
+			    const struct zcoll_frame *frame,
+			    const struct zcoll_buf *buf);
 	bool (*has_unsent)(void);
 	const char *(*explain)(int cause);
 	void (*close)(bool in_child);
@@ -93,8 +104,8 @@ static inline bool zcoll_net_conn_has(const struct zcoll_net_conn *conn,
 }
 
 /*
- * Records that @attachment cannot reach @rank. A second call may replace
- * ECONNRESET with a better cause.
+ * Records that @attachment cannot reach @rank, and subscribes by TCP. A second call
+ * may replace ECONNRESET with a better cause.
  */
 void zcoll_net_context_set_transport_error(
 	struct zcoll_net_context *net_context, int rank,

@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT
 /*
- * Receive buffers, and arrays of spare ones. An entry of such an array is NULL or
- * a buffer, and is changed atomically, so it needs no lock and is valid in a
- * forked child. Taking from the top and filling from the bottom reuses the warmest
- * buffer.
+ * The memory of the network's data path: a slab, with a few spare blocks of each
+ * class in front of it, so that only a burst takes its lock.
+ *
+ * An entry of an array of spares is NULL or a buffer, and is changed atomically.
+ * Taking from the top and filling from the bottom reuses the warmest buffer.
  */
-#include <stdlib.h>
-
+#include "base/ds/slab.h"
+#include "base/lock.h"
 #include "transport/net/connection.h"
 
-/* Of the largest size. */
-static void *spare_rx[ZCOLL_MAX_SPARES];
+/* Nothing is taken under @lock. */
+static struct pool {
+	void *spares[ZCOLL_SLAB_CLASSES][ZCOLL_MAX_SPARES];
+	pthread_mutex_t lock;
+	struct zcoll_slab slab;
+} pool = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 void *zcoll_spare_take(void **spares)
 {
@@ -36,31 +41,58 @@ bool zcoll_spare_put(void **spares, void *buffer)
 	return false;
 }
 
-void zcoll_rx_spares_free(void)
+void *zcoll_net_alloc(size_t bytes)
 {
-	void *buffer;
+	unsigned int size_class = zcoll_slab_class(bytes);
+	void *block;
 
-	while ((buffer = zcoll_spare_take(spare_rx)))
-		free(buffer);
+	if (size_class >= ZCOLL_SLAB_CLASSES)
+		return NULL;
+	block = zcoll_spare_take(pool.spares[size_class]);
+	if (!block) {
+		zcoll_lock(&pool.lock);
+		block = zcoll_slab_alloc(&pool.slab, size_class);
+		zcoll_unlock(&pool.lock);
+	}
+	return block;
+}
+
+void zcoll_net_free(void *block, size_t bytes)
+{
+	unsigned int size_class = zcoll_slab_class(bytes);
+
+	if (!block || zcoll_spare_put(pool.spares[size_class], block))
+		return;
+	zcoll_lock(&pool.lock);
+	zcoll_slab_free(&pool.slab, block, size_class);
+	zcoll_unlock(&pool.lock);
+}
+
+void zcoll_net_pool_reset(bool in_child)
+{
+	void *block;
+
+	if (in_child) {
+		pool = (struct pool){ .lock = PTHREAD_MUTEX_INITIALIZER };
+		return;
+	}
+	for (unsigned int i = 0; i < ZCOLL_SLAB_CLASSES; i++)
+		while ((block = zcoll_spare_take(pool.spares[i])))
+			zcoll_slab_free(&pool.slab, block, i);
+	zcoll_slab_destroy(&pool.slab);
 }
 
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes)
 {
-	bool large = bytes >= ZCOLL_LARGE_BYTES;
-	size_t room = large ? ZCOLL_MAX_FRAME_BYTES :
-			      round_up(bytes, CACHE_LINE);
-	struct zcoll_rx_buffer *rx = large ? zcoll_spare_take(spare_rx) : NULL;
+	struct zcoll_rx_buffer *rx = zcoll_net_alloc(sizeof(*rx) + bytes);
 
-	if (!rx)
-		rx = aligned_alloc(CACHE_LINE, sizeof(*rx) + room);
 	if (rx)
-		rx->room = room;
+		rx->room = bytes;
 	return rx;
 }
 
 void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx)
 {
-	if (rx && (rx->room != ZCOLL_MAX_FRAME_BYTES ||
-		   !zcoll_spare_put(spare_rx, rx)))
-		free(rx);
+	if (rx)
+		zcoll_net_free(rx, sizeof(*rx) + rx->room);
 }

@@ -60,6 +60,7 @@ void zcoll_net_conn_close(struct zcoll_net_conn *conn, int cause)
 	conn->wanted = false;
 	conn->cause = cause;
 	conn->closed_at = awake_ns();
+	store_relaxed(&zcoll_net.closed_at, conn->closed_at);
 }
 
 void zcoll_net_conn_abort(struct zcoll_net_conn *conn, int cause)
@@ -118,9 +119,9 @@ static void greet(struct zcoll_net_conn *conn)
 	const struct zcoll_greeting greeting = {
 		.magic = ZCOLL_WIRE_MAGIC,
 		.version = ZCOLL_PROTOCOL_VERSION,
-		.key = { conn->net_addr.key[0], conn->net_addr.key[1] },
+		.key = { conn->key[0], conn->key[1] },
 		.caller = zcoll_net.self.id,
-		.rail = conn->rail,
+		.tag = conn->tag,
 	};
 	int err = zcoll_inet_connected(conn->sock);
 
@@ -170,36 +171,56 @@ static void attempt_ready(struct zcoll_handler *handler)
 		read_answer(conn);
 }
 
-struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, int rail)
+static struct zcoll_entry *first_entry(uint64_t id)
 {
+	return zcoll_queues_oldest(&zcoll_net.conns_by_id,
+				   (struct zcoll_key){ .tag = (int64_t)id });
+}
+
+bool zcoll_net_knows(uint64_t id)
+{
+	return first_entry(id);
+}
+
+struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag)
+{
+	struct zcoll_entry *first = first_entry(id), *entry = first;
 	struct zcoll_net_conn *conn;
 
-	list_for_each(conn, &zcoll_net.conns, link)
-		if (conn->net_addr.id == id && conn->rail == rail)
+	while (entry) {
+		conn = container_of(entry, struct zcoll_net_conn, entry);
+		if (conn->tag == tag)
 			return conn;
+		entry = container_of(entry->queue.next, struct zcoll_entry,
+				     queue);
+		if (entry == first)
+			break;
+	}
 	conn = calloc(1, sizeof(*conn));
 	if (!conn)
 		return NULL;
 	conn->handler =
 		(struct zcoll_handler){ &zcoll_net.lock, attempt_ready };
-	conn->net_addr.id = id;
-	conn->rail = rail;
+	conn->id = id;
+	conn->tag = tag;
 	conn->sock = -1;
 	pthread_mutex_init(&conn->lock, NULL);
 	list_init(&conn->peer_rails);
+	list_init(&conn->retry_link);
 	list_init(&conn->deferred);
 	list_init(&conn->attachments);
 	store_release(&zcoll_net.only_conn,
 		      list_empty(&zcoll_net.conns) ? conn : NULL);
 	list_add_tail(&zcoll_net.conns, &conn->link);
+	zcoll_queues_add(&zcoll_net.conns_by_id, &conn->entry,
+			 (struct zcoll_key){ .tag = (int64_t)id });
 	return conn;
 }
 
 /* The ranks of a node must reach each other whatever becomes of its links. */
 static int open_socket(const struct zcoll_net_conn *conn)
 {
-	const struct zcoll_address *theirs =
-		&conn->net_addr.addresses[conn->rail];
+	const struct zcoll_address *theirs = &conn->address;
 	const struct in_addr localhost = { htonl(INADDR_LOOPBACK) };
 	struct zcoll_address loopback = zcoll_address_of(AF_INET, &localhost);
 
@@ -231,10 +252,12 @@ void zcoll_net_conn_start(struct zcoll_net_conn *conn)
 		return;
 	conn->wanted = true;
 	conn->wanted_at = awake_ns();
+	list_del(&conn->retry_link);
+	list_add(&zcoll_net.connecting, &conn->retry_link);
 	attempt(conn);
 }
 
-void zcoll_net_conn_retry(struct zcoll_net_conn *conn, uint64_t now)
+static void retry(struct zcoll_net_conn *conn, uint64_t now)
 {
 	if (conn->state == ZCOLL_NET_CONN_CONNECTING &&
 	    now > conn->attempt_at + CONNECT_TIMEOUT_NS)
@@ -247,6 +270,17 @@ void zcoll_net_conn_retry(struct zcoll_net_conn *conn, uint64_t now)
 		attempt(conn);
 }
 
+void zcoll_net_retry(uint64_t now)
+{
+	struct zcoll_net_conn *conn, *next;
+
+	list_for_each_safe(conn, next, &zcoll_net.connecting, retry_link) {
+		retry(conn, now);
+		if (!conn->wanted || conn->state == ZCOLL_NET_CONN_OPEN)
+			list_del(&conn->retry_link);
+	}
+}
+
 void zcoll_pending_conn_close(struct zcoll_pending_conn *pending)
 {
 	close_watched(zcoll_net.control_epoll, &pending->sock);
@@ -255,7 +289,6 @@ void zcoll_pending_conn_close(struct zcoll_pending_conn *pending)
 static bool is_valid(const struct zcoll_greeting *greeting)
 {
 	return greeting->version == ZCOLL_PROTOCOL_VERSION &&
-	       greeting->rail < ZCOLL_MAX_RAILS &&
 	       !((greeting->key[0] ^ zcoll_net.self.key[0]) |
 		 (greeting->key[1] ^ zcoll_net.self.key[1]));
 }
@@ -266,7 +299,7 @@ static char answer_for(const struct zcoll_net_conn *conn)
 		return ZCOLL_GREETING_REJECTED;
 	if (conn->state == ZCOLL_NET_CONN_OPEN ||
 	    (conn->state != ZCOLL_NET_CONN_IDLE &&
-	     zcoll_net.self.id < conn->net_addr.id))
+	     zcoll_net.self.id < conn->id))
 		return ZCOLL_GREETING_CROSSED;
 	return ZCOLL_GREETING_ACCEPTED;
 }
@@ -293,7 +326,7 @@ static void pending_ready(struct zcoll_handler *handler)
 	/* With no context we are about to close, which would look like a death. */
 	if (is_valid(greeting) && !list_empty(&zcoll_net.contexts))
 		conn = zcoll_net_conn_get(greeting->caller,
-					  (int)greeting->rail);
+					  (uint32_t)greeting->tag);
 	if (conn)
 		zcoll_net_conn_reset(conn);
 	answer = answer_for(conn);

@@ -27,6 +27,7 @@
 
 #include <pthread.h>
 
+#include "base/ds/keyed_queue.h"
 #include "mem/arena.h"
 #include "mem/buf.h"
 #include "transport/net/net.h"
@@ -35,8 +36,6 @@
 #define ZCOLL_MAX_PENDING 64
 #define ZCOLL_MAX_SPARES 8
 #define ZCOLL_MAX_NET_OPS 4
-/* A payload of at least this size is read straight into a spare buffer. */
-#define ZCOLL_LARGE_BYTES (32 * KIB)
 /* The longest time between two rails showing that a process has gone. */
 #define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
 
@@ -63,11 +62,17 @@ enum zcoll_net_conn_state {
 /**
  * struct zcoll_net_conn - the TCP connection to a process on one rail
  * @handler: for the events of @sock, until it is open
- * @net_addr: the process's; only the id, if it connected before we knew of it
- * @rail: index into @net_addr's addresses; a context may number its rails
- *        otherwise
- * @source: our address on that rail
+ * @id: the process's
+ * @tag: a hash of the two addresses, which names the rail. Jobs may number their
+ *       rails differently, as after one has been lost.
+ * @entry: in zcoll_net.conns_by_id
  * @link: in zcoll_net.conns
+ * @retry_link: in zcoll_net.connecting, or empty
+ * @known: a context has set the next four; until then we can only accept
+ * @key: what the process asks of a caller
+ * @source: our address on the rail
+ * @address: the process's
+ * @host: for messages
  * @state: how far it has got
  * @same_node: the process is on our node, so we connect by loopback
  * @nr_peers: how many peers of net contexts use it
@@ -105,10 +110,14 @@ enum zcoll_net_conn_state {
  */
 struct zcoll_net_conn {
 	struct zcoll_handler handler;
-	struct zcoll_net_addr net_addr;
-	int rail;
-	struct zcoll_address source;
-	struct list link;
+	uint64_t id;
+	uint32_t tag;
+	struct zcoll_entry entry;
+	struct list link, retry_link;
+	bool known;
+	uint64_t key[2];
+	struct zcoll_address source, address;
+	char host[ZCOLL_HOST_NAME_SIZE];
 	enum zcoll_net_conn_state state;
 	bool same_node;
 	size_t nr_peers;
@@ -161,10 +170,13 @@ struct zcoll_pending_conn {
  *                 and @data_epoll
  * @data_epoll: the set of open connections
  * @conns: all connections
+ * @conns_by_id: the same, keyed by process
+ * @connecting: those that may need another attempt
  * @accept_failed: a connection may be waiting with no event to show it
  * @pending: accepted sockets; a new one replaces the oldest
  * @next_pending: the index of the oldest
  * @contexts: all net contexts, most recently used first
+ * @closed_at: when a connection last closed
  * @only_conn: the connection, while there is exactly one
  * @nr_tcp_contexts: how many contexts may receive packets by TCP
  * @nr_blocked: how many connections wait for room
@@ -172,7 +184,7 @@ struct zcoll_pending_conn {
  * @armed: their next event wakes the network thread
  *
  * The fields from @self to @data_epoll are constant while there are @users.
- * @only_conn and @nr_tcp_contexts change under @lock. They, @users and @ops are
+ * @closed_at, @only_conn and @nr_tcp_contexts change under @lock. They, @users and @ops are
  * also read without a lock. The last three are atomic.
  */
 struct zcoll_net {
@@ -186,11 +198,14 @@ struct zcoll_net {
 	struct zcoll_arena *arena;
 	int listener, control_epoll, data_epoll;
 	struct list conns;
+	struct zcoll_queues conns_by_id;
+	struct list connecting;
 	bool accept_failed;
 	struct zcoll_pending_conn pending[ZCOLL_MAX_PENDING];
 	size_t next_pending;
 	struct list contexts;
 
+	uint64_t closed_at;
 	struct zcoll_net_conn *only_conn;
 	size_t nr_tcp_contexts;
 
@@ -229,13 +244,16 @@ void zcoll_net_on_control(struct zcoll_rx_buffer *rx);
 /* connect.c */
 
 /* Finds or adds the connection to process @id. Returns NULL without memory. */
-struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, int rail);
+struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag);
+
+/* Returns whether there is a connection to process @id, in any state. */
+bool zcoll_net_knows(uint64_t id);
 
 /* Begins to connect, if that has not been done. */
 void zcoll_net_conn_start(struct zcoll_net_conn *conn);
 
-/* Repeats an attempt to connect that has failed or is stuck. For each tick. */
-void zcoll_net_conn_retry(struct zcoll_net_conn *conn, uint64_t now);
+/* Repeats the attempts to connect that have failed or are stuck. For each tick. */
+void zcoll_net_retry(uint64_t now);
 
 /* Closes the connection, and allows no new one to that process. */
 void zcoll_net_conn_abort(struct zcoll_net_conn *conn, int cause);
@@ -296,12 +314,15 @@ void *zcoll_spare_take(void **spares);
 /* Returns false if the array is full. */
 bool zcoll_spare_put(void **spares, void *buffer);
 
+/* Memory for the data path, until networking stops. It may return NULL. */
+void *zcoll_net_alloc(size_t bytes);
+void zcoll_net_free(void *block, size_t bytes);
+
 /* Allocates a buffer for @bytes of payload. Returns NULL without memory. */
 struct zcoll_rx_buffer *zcoll_rx_buffer_new(size_t bytes);
-void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx);
 
-/* Frees the spare buffers. For when networking stops. */
-void zcoll_rx_spares_free(void);
+/* For when networking stops. A forked child only forgets its parent's blocks. */
+void zcoll_net_pool_reset(bool in_child);
 
 /* Of net contexts */
 
@@ -315,6 +336,8 @@ bool zcoll_net_context_take_data(struct zcoll_rx_buffer *rx);
 /* Acts on a complete frame, and takes ownership of its buffer. */
 void zcoll_net_context_dispatch(struct zcoll_rx_buffer *rx);
 
+/* The rest is for a rank that has been added. */
+
 struct zcoll_net_conn *
 zcoll_net_context_conn(const struct zcoll_net_context *net_context, int rank,
 		       int rail);
@@ -323,6 +346,10 @@ zcoll_net_context_conn(const struct zcoll_net_context *net_context, int rank,
 struct zcoll_net_conn *
 zcoll_net_context_control(const struct zcoll_net_context *net_context,
 			  int rank);
+
+/* Returns when the context was bound, by awake_ns(). Needs no lock. */
+uint64_t
+zcoll_net_context_bound_at(const struct zcoll_net_context *net_context);
 
 /* Addresses a frame about to be sent, and counts it if it is a packet. Needs no lock. */
 void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,

@@ -2,7 +2,8 @@
 /*
  * A net context is one rank's end of a communicator on the network. Before a
  * rank uses a peer, it subscribes: it asks to be told if that peer fails or
- * leaves. A failure thus reaches every rank that is waiting.
+ * leaves. A failure thus reaches every rank that is waiting. A context has state
+ * only for the ranks that it uses, or that use it.
  */
 #ifndef ZCOLL_TRANSPORT_NET_CONTEXT_H
 #define ZCOLL_TRANSPORT_NET_CONTEXT_H
@@ -26,7 +27,7 @@ uint64_t zcoll_net_context_id(const struct zcoll_net_context *net_context);
 void zcoll_net_context_describe(const struct zcoll_net_context *net_context,
 				struct zcoll_record *record);
 
-/* @records is indexed by rank, and is read only during the call. */
+/* @records is indexed by rank, and must last until the context is closed. */
 int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
 			   int size, const struct zcoll_record *records);
 
@@ -73,6 +74,9 @@ zcoll_net_context_transport_error(const struct zcoll_net_context *net_context,
 void zcoll_net_context_subscribe(struct zcoll_net_context *net_context,
 				 int rank);
 
+/* Must precede the calls from here to failover.c that name @rank. */
+int zcoll_net_context_add_peer(struct zcoll_net_context *net_context, int rank);
+
 /*
  * Subscribes, and connects on @rail for packets. From now on the threads that
  * wait poll the sockets.
@@ -89,15 +93,12 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 			   int rail, struct zcoll_frame *frame,
 			   const struct zcoll_buf *buf, size_t offset);
 
-/*
- * Returns the oldest packet or shrink message from @rank, or NULL. It stays
- * valid until it is popped.
- */
+/* Returns the oldest packet from @rank, or NULL. It is valid until it is popped. */
 const struct zcoll_rx_buffer *
 zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
-		       int rail, enum zcoll_frame_kind kind);
+		       int rail);
 void zcoll_net_context_pop(struct zcoll_net_context *net_context, int rank,
-			   int rail, enum zcoll_frame_kind kind);
+			   int rail);
 
 /* Returns the socket to @rank, for display only, or -1 unless it is open. */
 int zcoll_net_context_socket(const struct zcoll_net_context *net_context,
@@ -148,8 +149,22 @@ zcoll_net_context_refused_rails(struct zcoll_net_context *net_context);
 bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
 				 int rank, unsigned int *losses);
 
-/* The receiver skips a shrink message if a later one arrives first. */
+/*
+ * Sends @buf, or the decision if it is NULL. The receiver skips a shrink message if
+ * a later one arrives first.
+ */
 void zcoll_net_context_send_shrink(struct zcoll_net_context *net_context,
 				   int rank, const struct zcoll_buf *buf);
+
+/* Returns the oldest shrink message, or NULL. The caller frees it. */
+struct zcoll_rx_buffer *
+zcoll_net_context_take_shrink(struct zcoll_net_context *net_context);
+
+/*
+ * Takes over our last shrink message, which is from malloc(). From now on it is the
+ * answer to any that arrives, unless that is its sender's last too.
+ */
+void zcoll_net_context_decide(struct zcoll_net_context *net_context,
+			      void *decision, size_t bytes);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONTEXT_H */

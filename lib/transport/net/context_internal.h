@@ -19,12 +19,11 @@
 
 /**
  * struct peer_rail - the state of a peer on one rail
- * @conn: the connection to the peer's process; NULL for our own rank
+ * @conn: the connection to the peer's process
  * @losses: the value of @conn->losses when the context was bound. Once that has
- *          grown, packets may be missing, so no later connection may carry more
+ *          changed, packets may be missing, so no later connection may carry more
  *          of them.
- * @net_context: the context that it belongs to
- * @rank: the peer's
+ * @peer: the peer that it belongs to
  * @link: in @conn->peer_rails, while the context is bound
  * @credit: the greatest that the peer has sent
  * @packets: receive buffers, oldest first
@@ -34,27 +33,28 @@
 struct peer_rail {
 	struct zcoll_net_conn *conn;
 	unsigned int losses;
-	struct zcoll_net_context *net_context;
-	uint32_t rank;
+	struct net_peer *peer;
 	struct list link;
 	uint64_t credit;
 	struct list packets;
 };
 
 /**
- * struct net_peer - a rank of the communicator
+ * struct net_peer - another rank of the communicator
+ * @context: the context that it belongs to
+ * @rank: its rank
+ * @link: in @context->added
  * @rails: indexed by rail
  * @net_context: the id of the rank's own context
  * @ref_rails: mask of the rails whose connections count this peer in nr_peers
  * @extra_rails: mask of further rails for control frames, once those have been
  *               stuck
- * @subscribed: we have asked it to tell us if it fails or leaves
+ * @subscribed: we have asked it, by TCP, to tell us if it fails or leaves
  * @left: it has closed its context
  * @sent: packets sent to it, on all rails
  * @received: packets received from it, on all rails
  * @due: how many packets it had sent when it left; ZCOLL_FRAME_LEFT may overtake
  *       them
- * @shrink_msgs: receive buffers, oldest first
  * @shrink_sent: the number of our last shrink message
  * @shrink_received: the number of its last; @extra_rails bring copies, and older
  *                   ones
@@ -71,12 +71,14 @@ struct peer_rail {
  * without the lock, to find out whether it is needed.
  */
 struct net_peer {
+	struct zcoll_net_context *context;
+	int rank;
+	struct list link;
 	struct peer_rail rails[ZCOLL_MAX_RAILS];
 	uint64_t net_context;
 	unsigned int ref_rails, extra_rails;
 	bool subscribed, left;
 	uint64_t sent, received, due;
-	struct list shrink_msgs;
 	uint64_t shrink_sent, shrink_received, shrink_check_at;
 	struct zcoll_rail_status status;
 	int error, error_rail;
@@ -90,22 +92,52 @@ struct failure {
 	char message[ZCOLL_MESSAGE_SIZE];
 };
 
-/*
- * @early holds receive buffers until the context is bound and has @peers. Of the
- * job's @nr_rails, it uses those in the mask @rails. The lowest of them,
- * @control, carries control frames. @rails is also read without the lock.
+/**
+ * struct zcoll_net_context - one rank's end of a communicator
+ * @id: random
+ * @link: in zcoll_net.contexts
+ * @rank: ours
+ * @size: the number of ranks
+ * @records: by rank
+ * @bound_at: when it was bound
+ * @nr_rails: of the job
+ * @rails: mask of the rails in use; also read without the lock
+ * @control: the lowest of them, which carries control frames
+ * @by_tcp: it counts in zcoll_net.nr_tcp_contexts
+ * @visible: the readers of its connections can find it
+ * @peers: by rank, or NULL until it is bound. An entry is NULL until one of the two
+ *         ranks uses the other, and is then stored with release order.
+ * @added: the entries that are set
+ * @early: receive buffers that came before it was bound
+ * @shrink_msgs: receive buffers, oldest first
+ * @decision: our last shrink message, once there is one
+ * @ours: what we tell subscribers
+ * @theirs: the first failure that we were told of
  */
 struct zcoll_net_context {
 	uint64_t id;
 	struct list link;
-	int rank, size, nr_rails;
+	int rank, size;
+	const struct zcoll_record *records;
+	uint64_t bound_at;
+	int nr_rails;
 	unsigned int rails;
 	int control;
-	bool by_tcp;
-	struct net_peer *peers;
+	bool by_tcp, visible;
+	struct net_peer **peers;
+	struct list added;
 	struct list early;
+	struct list shrink_msgs;
+	struct zcoll_buf decision;
 	struct failure ours, theirs;
 };
+
+/* Returns NULL unless @rank has been added. Needs no lock. */
+static inline struct net_peer *
+peer_at(const struct zcoll_net_context *net_context, int rank)
+{
+	return load_acquire(&net_context->peers[rank]);
+}
 
 /* Needs zcoll_net.lock or the connection's. */
 static inline bool is_lost(const struct peer_rail *peer_rail)
@@ -124,34 +156,52 @@ static inline bool next_rail(unsigned int rails, int *rail)
 }
 
 /* Returns the mask of the rails that carry all frames but packets and credits. */
-static inline unsigned int
-control_rails(const struct zcoll_net_context *net_context, int rank)
+static inline unsigned int control_rails(const struct net_peer *peer)
 {
-	return BIT(net_context->control) | net_context->peers[rank].extra_rails;
+	return BIT(peer->context->control) | peer->extra_rails;
 }
 
-/* Sends a copy of @frame on each of @rails. */
-void zcoll_net_peer_send(struct zcoll_net_context *net_context, int rank,
-			 unsigned int rails, struct zcoll_frame *frame,
-			 const struct zcoll_buf *buf, size_t offset);
+/* context.c */
 
-/* Does nothing unless we have failed. */
-void zcoll_net_peer_send_failure(struct zcoll_net_context *net_context,
-				 int rank, unsigned int rails);
+/* Finds or adds a peer. Without memory it fails the context, and returns NULL. */
+struct net_peer *zcoll_net_peer_get(struct zcoll_net_context *net_context,
+				    int rank);
 
-void zcoll_net_peer_send_left(struct zcoll_net_context *net_context, int rank);
+/* Adds the ranks that this process has connections to, for whatever context. */
+void zcoll_net_peers_add_known(struct zcoll_net_context *net_context);
 
 /* Returns the rail on which @peer uses @conn, or -1. */
 int zcoll_net_peer_rail_of(const struct net_peer *peer,
 			   const struct zcoll_net_conn *conn);
 
+/* Sets @peer->ref_rails. Only those rails retry after a failure to connect. */
+void zcoll_net_peer_ref_rails(struct net_peer *peer, unsigned int rails);
+
+/* control.c */
+
+void zcoll_failure_record(struct failure *failure, int err, const char *text,
+			  size_t len);
+
+/* Sends a copy of @frame on each of @rails. */
+void zcoll_net_peer_send(struct net_peer *peer, unsigned int rails,
+			 struct zcoll_frame *frame,
+			 const struct zcoll_buf *buf);
+
+/* Does nothing unless we have failed. */
+void zcoll_net_peer_send_failure(struct net_peer *peer, unsigned int rails);
+void zcoll_net_peer_send_left(struct net_peer *peer);
+void zcoll_net_peer_subscribe(struct net_peer *peer);
+
+/* failover.c */
+
+/* Returns whether it has taken ownership of the shrink message. */
+bool zcoll_net_peer_take_shrink(struct net_peer *peer,
+				struct zcoll_rx_buffer *rx);
+
+/* packets.c */
+
 /* Takes ownership of a packet or a credit. Needs only the connection's lock. */
 void zcoll_peer_rail_take(struct peer_rail *peer_rail,
 			  struct zcoll_rx_buffer *rx);
-
-void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank);
-
-/* Sets @peer->ref_rails. Only those rails retry after a failure to connect. */
-void zcoll_net_peer_ref_rails(struct net_peer *peer, unsigned int rails);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H */

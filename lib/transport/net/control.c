@@ -6,54 +6,71 @@
 #include "base/lock.h"
 #include "transport/net/context_internal.h"
 
-void zcoll_net_peer_send(struct zcoll_net_context *net_context, int rank,
-			 unsigned int rails, struct zcoll_frame *frame,
-			 const struct zcoll_buf *buf, size_t offset)
+/* News that we fail or leave opens no socket if another transport can take it. */
+static void send_on(struct zcoll_net_conn *conn,
+		    const struct zcoll_frame *frame,
+		    const struct zcoll_buf *buf)
 {
-	zcoll_net_context_address(net_context, rank, frame);
+	struct zcoll_attachment *attachment;
+
+	if (conn->state != ZCOLL_NET_CONN_OPEN &&
+	    (frame->kind == ZCOLL_FRAME_FAILED ||
+	     frame->kind == ZCOLL_FRAME_LEFT))
+		list_for_each(attachment, &conn->attachments, link)
+			if ((load_acquire(&attachment->flags) &
+			     ZCOLL_ATTACHMENT_OPEN) &&
+			    attachment->ops->send_status(attachment, frame,
+							 buf))
+				return;
+	zcoll_net_conn_send(conn, frame, buf, 0);
+}
+
+void zcoll_net_peer_send(struct net_peer *peer, unsigned int rails,
+			 struct zcoll_frame *frame, const struct zcoll_buf *buf)
+{
+	zcoll_net_context_address(peer->context, peer->rank, frame);
 	for (int rail = -1; next_rail(rails, &rail);)
-		zcoll_net_conn_send(zcoll_net_context_conn(net_context, rank,
-							   rail),
-				    frame, buf, offset);
+		send_on(peer->rails[rail].conn, frame, buf);
 }
 
 /*
- * Returns the rails on which to tell @rank that we fail or leave. A subscriber
+ * Returns the rails on which to tell @peer that we fail or leave. A subscriber
  * has an open connection. Using every open one costs little, and gets round a
  * lost rail.
  */
-static unsigned int
-subscriber_rails(const struct zcoll_net_context *net_context, int rank)
+static unsigned int subscriber_rails(const struct net_peer *peer)
 {
-	const struct net_peer *peer = &net_context->peers[rank];
-	unsigned int rails =
-		peer->subscribed ? control_rails(net_context, rank) : 0;
+	unsigned int rails = peer->subscribed ? control_rails(peer) : 0;
 
-	if (rank == net_context->rank || peer->left)
+	if (peer->left)
 		return 0;
-	for (int rail = -1; next_rail(net_context->rails, &rail);)
-		if (peer->rails[rail].conn->state == ZCOLL_NET_CONN_OPEN)
+	for (int rail = -1; next_rail(peer->context->rails, &rail);) {
+		const struct zcoll_net_conn *conn = peer->rails[rail].conn;
+
+		if (conn->state == ZCOLL_NET_CONN_OPEN ||
+		    zcoll_net_conn_has(conn, ZCOLL_ATTACHMENT_OPEN))
 			rails |= BIT(rail);
+	}
 	return rails;
 }
 
-void zcoll_net_peer_send_failure(struct zcoll_net_context *net_context,
-				 int rank, unsigned int rails)
+void zcoll_net_peer_send_failure(struct net_peer *peer, unsigned int rails)
 {
-	const struct zcoll_buf text = zcoll_flat(
-		net_context->ours.message, strlen(net_context->ours.message));
+	const struct failure *ours = &peer->context->ours;
+	const struct zcoll_buf text =
+		zcoll_flat(ours->message, strlen(ours->message));
 	struct zcoll_frame frame = {
 		.kind = ZCOLL_FRAME_FAILED,
-		.word = -net_context->ours.error,
+		.word = -ours->error,
 		.bytes = text.len,
 	};
 
-	if (net_context->ours.error)
-		zcoll_net_peer_send(net_context, rank, rails, &frame, &text, 0);
+	if (ours->error)
+		zcoll_net_peer_send(peer, rails, &frame, &text);
 }
 
-static void record(struct failure *failure, int err, const char *text,
-		   size_t len)
+void zcoll_failure_record(struct failure *failure, int err, const char *text,
+			  size_t len)
 {
 	if (failure->error)
 		return;
@@ -65,13 +82,16 @@ static void record(struct failure *failure, int err, const char *text,
 void zcoll_net_context_fail(struct zcoll_net_context *net_context, int err,
 			    const char *message)
 {
+	struct net_peer *peer;
+
 	zcoll_lock(&zcoll_net.lock);
 	if (!net_context->ours.error) {
-		record(&net_context->ours, err, message, strlen(message));
-		for (int rank = 0; rank < net_context->size; rank++)
-			zcoll_net_peer_send_failure(
-				net_context, rank,
-				subscriber_rails(net_context, rank));
+		zcoll_failure_record(&net_context->ours, err, message,
+				     strlen(message));
+		zcoll_net_peers_add_known(net_context);
+		list_for_each(peer, &net_context->added, link)
+			zcoll_net_peer_send_failure(peer,
+						    subscriber_rails(peer));
 	}
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -83,37 +103,36 @@ int zcoll_net_context_peer_failure(struct zcoll_net_context *net_context,
 	return load_acquire(&net_context->theirs.error);
 }
 
-void zcoll_net_peer_send_left(struct zcoll_net_context *net_context, int rank)
+void zcoll_net_peer_send_left(struct net_peer *peer)
 {
-	struct zcoll_frame left = {
-		.kind = ZCOLL_FRAME_LEFT,
-		.word = load_relaxed(&net_context->peers[rank].sent),
-	};
+	struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
+				    .word = load_relaxed(&peer->sent) };
 
-	zcoll_net_peer_send(net_context, rank,
-			    subscriber_rails(net_context, rank), &left, NULL,
-			    0);
+	zcoll_net_peer_send(peer, subscriber_rails(peer), &left, NULL);
 }
 
-void zcoll_net_peer_subscribe(struct zcoll_net_context *net_context, int rank)
+void zcoll_net_peer_subscribe(struct net_peer *peer)
 {
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_SUBSCRIBE,
-				     .word = net_context->id };
+				     .word = peer->context->id };
 
-	if (net_context->peers[rank].subscribed)
+	if (peer->subscribed)
 		return;
-	store_relaxed(&net_context->peers[rank].subscribed, true);
-	zcoll_net_peer_send(net_context, rank, control_rails(net_context, rank),
-			    &frame, NULL, 0);
+	store_relaxed(&peer->subscribed, true);
+	zcoll_net_peer_send(peer, control_rails(peer), &frame, NULL);
 }
 
 void zcoll_net_context_subscribe(struct zcoll_net_context *net_context,
 				 int rank)
 {
-	if (load_relaxed(&net_context->peers[rank].subscribed))
+	struct net_peer *peer = peer_at(net_context, rank);
+
+	if (peer && load_relaxed(&peer->subscribed))
 		return;
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_net_peer_subscribe(net_context, rank);
+	peer = zcoll_net_peer_get(net_context, rank);
+	if (peer)
+		zcoll_net_peer_subscribe(peer);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
@@ -141,7 +160,7 @@ static void answer_for_closed_context(const struct zcoll_rx_buffer *rx)
 	};
 
 	if (rx->frame.kind == ZCOLL_FRAME_SUBSCRIBE)
-		zcoll_net_conn_send(rx->conn, &left, NULL, 0);
+		send_on(rx->conn, &left, NULL);
 }
 
 /* Returns whether it has taken ownership of the buffer. */
@@ -153,8 +172,13 @@ static bool deliver(struct zcoll_net_context *net_context,
 	struct net_peer *peer = NULL;
 	int rail = -1;
 
-	if (frame->from < (uint32_t)net_context->size) {
-		peer = &net_context->peers[frame->from];
+	if (frame->from < (uint32_t)net_context->size &&
+	    frame->from != (uint32_t)net_context->rank) {
+		peer = zcoll_net_peer_get(net_context, (int)frame->from);
+		if (!peer) {
+			zcoll_net_conn_abort(conn, ENOMEM);
+			return false;
+		}
 		rail = zcoll_net_peer_rail_of(peer, conn);
 	}
 	if (rail < 0 || (frame->kind == ZCOLL_FRAME_FAILED &&
@@ -164,27 +188,22 @@ static bool deliver(struct zcoll_net_context *net_context,
 	}
 	switch (frame->kind) {
 	case ZCOLL_FRAME_SUBSCRIBE:
-		zcoll_net_peer_send_failure(net_context, (int)frame->from,
-					    BIT(rail));
+		zcoll_net_peer_send_failure(peer, BIT(rail));
 		return false;
 	case ZCOLL_FRAME_PROBE:
 		peer->status.probed |= BIT(rail);
-		zcoll_net_peer_send_failure(net_context, (int)frame->from,
-					    BIT(rail));
+		zcoll_net_peer_send_failure(peer, BIT(rail));
 		return false;
 	case ZCOLL_FRAME_REPORT:
 		peer->status.reported = true;
 		peer->status.report = (uint32_t)frame->word;
 		return false;
 	case ZCOLL_FRAME_SHRINK:
-		if (frame->word <= peer->shrink_received)
-			return false;
-		peer->shrink_received = frame->word;
-		list_add_tail(&peer->shrink_msgs, &rx->link);
-		return true;
+	case ZCOLL_FRAME_SHRUNK:
+		return zcoll_net_peer_take_shrink(peer, rx);
 	case ZCOLL_FRAME_FAILED:
-		record(&net_context->theirs, -(int)frame->word, rx->payload,
-		       frame->bytes);
+		zcoll_failure_record(&net_context->theirs, -(int)frame->word,
+				     rx->payload, frame->bytes);
 		return false;
 	case ZCOLL_FRAME_LEFT:
 		/* A closed context answers too, and no longer knows the count. */

@@ -5,22 +5,22 @@
 #include "transport/net/context_internal.h"
 
 /* A rank of our node is reached by loopback, so one rail is as good as all. */
-static unsigned int rails_to(const struct zcoll_net_context *net_context,
-			     int rank)
+static unsigned int rails_to(const struct net_peer *peer)
 {
-	return net_context->peers[rank].rails[0].conn->same_node ?
-		       BIT(net_context->control) :
-		       net_context->rails;
+	return peer->rails[0].conn->same_node ? BIT(peer->context->control) :
+						peer->context->rails;
 }
 
 static void send_everywhere(struct zcoll_net_context *net_context, int rank,
 			    enum zcoll_frame_kind kind, uint64_t word)
 {
 	struct zcoll_frame frame = { .kind = kind, .word = word };
+	struct net_peer *peer;
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_net_peer_send(net_context, rank, rails_to(net_context, rank),
-			    &frame, NULL, 0);
+	peer = zcoll_net_peer_get(net_context, rank);
+	if (peer)
+		zcoll_net_peer_send(peer, rails_to(peer), &frame, NULL);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
@@ -56,13 +56,14 @@ static bool is_unreachable(const struct net_peer *peer, unsigned int rails)
 struct zcoll_rail_status
 zcoll_net_context_rail_status(struct zcoll_net_context *net_context, int rank)
 {
-	const struct net_peer *peer = &net_context->peers[rank];
-	struct zcoll_rail_status status;
+	const struct net_peer *peer = peer_at(net_context, rank);
+	struct zcoll_rail_status status = { 0 };
 
+	if (!peer)
+		return status;
 	zcoll_lock(&zcoll_net.lock);
 	status = peer->status;
-	status.gone = peer->left ||
-		      is_unreachable(peer, rails_to(net_context, rank));
+	status.gone = peer->left || is_unreachable(peer, rails_to(peer));
 	zcoll_unlock(&zcoll_net.lock);
 	return status;
 }
@@ -70,19 +71,16 @@ zcoll_net_context_rail_status(struct zcoll_net_context *net_context, int rank)
 unsigned int
 zcoll_net_context_refused_rails(struct zcoll_net_context *net_context)
 {
+	const struct net_peer *peer;
 	unsigned int refused = 0;
 
 	zcoll_lock(&zcoll_net.lock);
-	for (int rank = 0; rank < net_context->size; rank++) {
-		const struct peer_rail *rails = net_context->peers[rank].rails;
-
-		if (rank == net_context->rank)
-			continue;
+	zcoll_net_peers_add_known(net_context);
+	list_for_each(peer, &net_context->added, link)
 		for (int rail = -1; next_rail(net_context->rails, &rail);)
-			if (zcoll_net_conn_has(rails[rail].conn,
+			if (zcoll_net_conn_has(peer->rails[rail].conn,
 					       ZCOLL_ATTACHMENT_REFUSED))
 				refused |= BIT(rail);
-	}
 	zcoll_unlock(&zcoll_net.lock);
 	return refused;
 }
@@ -91,11 +89,10 @@ void zcoll_net_context_use_rails(struct zcoll_net_context *net_context,
 				 unsigned int rails)
 {
 	int control = __builtin_ctz(rails);
+	struct net_peer *peer;
 
 	zcoll_lock(&zcoll_net.lock);
-	for (int rank = 0; rank < net_context->size; rank++) {
-		struct net_peer *peer = &net_context->peers[rank];
-
+	list_for_each(peer, &net_context->added, link) {
 		if (control != net_context->control)
 			store_relaxed(&peer->subscribed, false);
 		zcoll_net_peer_ref_rails(peer, rails);
@@ -106,10 +103,9 @@ void zcoll_net_context_use_rails(struct zcoll_net_context *net_context,
 }
 
 /* Sends a peer's control frames over all rails, once they are stuck on one. */
-static void consider_extra_rails(struct zcoll_net_context *net_context,
-				 int rank)
+static void consider_extra_rails(struct net_peer *peer)
 {
-	struct net_peer *peer = &net_context->peers[rank];
+	const struct zcoll_net_context *net_context = peer->context;
 	const struct zcoll_net_conn *control =
 		peer->rails[net_context->control].conn;
 
@@ -156,18 +152,13 @@ static bool has_gone(const struct net_peer *peer, unsigned int rails)
 	return peer->left || (vanished && !open);
 }
 
-bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
-				 int rank, unsigned int *losses)
+static bool reconnect(struct net_peer *peer, unsigned int *losses)
 {
-	struct net_peer *peer = &net_context->peers[rank];
 	unsigned int count;
-	bool gone;
 
-	zcoll_lock(&zcoll_net.lock);
-	consider_extra_rails(net_context, rank);
+	consider_extra_rails(peer);
 	count = !!peer->extra_rails;
-	for (int rail = -1;
-	     next_rail(control_rails(net_context, rank), &rail);) {
+	for (int rail = -1; next_rail(control_rails(peer), &rail);) {
 		if (!peer->left)
 			zcoll_net_conn_reset(peer->rails[rail].conn);
 		count += peer->rails[rail].conn->losses;
@@ -175,30 +166,95 @@ bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
 	/* The rank may still be waiting in a call, and have missed our failure. */
 	if (!peer->left && count != *losses) {
 		store_relaxed(&peer->subscribed, false);
-		zcoll_net_peer_send_failure(net_context, rank,
-					    control_rails(net_context, rank));
+		zcoll_net_peer_send_failure(peer, control_rails(peer));
 	}
 	if (!peer->left)
-		zcoll_net_peer_subscribe(net_context, rank);
+		zcoll_net_peer_subscribe(peer);
 	*losses = count;
-	gone = has_gone(peer, control_rails(net_context, rank));
+	return !has_gone(peer, control_rails(peer));
+}
+
+bool zcoll_net_context_reconnect(struct zcoll_net_context *net_context,
+				 int rank, unsigned int *losses)
+{
+	struct net_peer *peer;
+	bool there;
+
+	zcoll_lock(&zcoll_net.lock);
+	peer = zcoll_net_peer_get(net_context, rank);
+	there = !peer || reconnect(peer, losses);
 	zcoll_unlock(&zcoll_net.lock);
-	return !gone;
+	return there;
+}
+
+/* A decision goes over the rails in @rails too. */
+static void send_shrink(struct net_peer *peer, const struct zcoll_buf *buf,
+			unsigned int rails)
+{
+	bool last = buf == &peer->context->decision;
+	struct zcoll_frame frame = {
+		.kind = last ? ZCOLL_FRAME_SHRUNK : ZCOLL_FRAME_SHRINK,
+		.word = ++peer->shrink_sent,
+		.bytes = buf->len,
+	};
+
+	if (peer->left)
+		return;
+	zcoll_net_conn_reset(peer->rails[peer->context->control].conn);
+	zcoll_net_peer_subscribe(peer);
+	zcoll_net_peer_send(peer, control_rails(peer) | rails, &frame, buf);
+	if (!peer->shrink_check_at)
+		peer->shrink_check_at = awake_ns() + ZCOLL_SKEW_NS;
 }
 
 void zcoll_net_context_send_shrink(struct zcoll_net_context *net_context,
 				   int rank, const struct zcoll_buf *buf)
 {
-	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_SHRINK,
-				     .bytes = buf->len };
-	struct net_peer *peer = &net_context->peers[rank];
+	struct net_peer *peer;
 
 	zcoll_lock(&zcoll_net.lock);
-	zcoll_net_peer_subscribe(net_context, rank);
-	frame.word = ++peer->shrink_sent;
-	zcoll_net_peer_send(net_context, rank, control_rails(net_context, rank),
-			    &frame, buf, 0);
-	if (!peer->shrink_check_at)
-		peer->shrink_check_at = awake_ns() + ZCOLL_SKEW_NS;
+	peer = zcoll_net_peer_get(net_context, rank);
+	if (peer)
+		send_shrink(peer, buf ?: &net_context->decision, 0);
+	zcoll_unlock(&zcoll_net.lock);
+}
+
+bool zcoll_net_peer_take_shrink(struct net_peer *peer,
+				struct zcoll_rx_buffer *rx)
+{
+	struct zcoll_net_context *net_context = peer->context;
+
+	if (rx->frame.word <= peer->shrink_received)
+		return false;
+	peer->shrink_received = rx->frame.word;
+	if (!net_context->decision.len) {
+		list_add_tail(&net_context->shrink_msgs, &rx->link);
+		return true;
+	}
+	if (rx->frame.kind == ZCOLL_FRAME_SHRINK)
+		send_shrink(peer, &net_context->decision,
+			    BIT(zcoll_net_peer_rail_of(peer, rx->conn)));
+	return false;
+}
+
+struct zcoll_rx_buffer *
+zcoll_net_context_take_shrink(struct zcoll_net_context *net_context)
+{
+	struct zcoll_rx_buffer *rx;
+
+	zcoll_lock(&zcoll_net.lock);
+	rx = list_first(&net_context->shrink_msgs, struct zcoll_rx_buffer,
+			link);
+	if (rx)
+		list_del(&rx->link);
+	zcoll_unlock(&zcoll_net.lock);
+	return rx;
+}
+
+void zcoll_net_context_decide(struct zcoll_net_context *net_context,
+			      void *decision, size_t bytes)
+{
+	zcoll_lock(&zcoll_net.lock);
+	net_context->decision = zcoll_flat(decision, bytes);
 	zcoll_unlock(&zcoll_net.lock);
 }

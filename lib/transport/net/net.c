@@ -166,11 +166,8 @@ void zcoll_net_hand_over(void)
 
 static void tick(uint64_t now)
 {
-	struct zcoll_net_conn *conn;
-
 	zcoll_lock(&zcoll_net.lock);
-	list_for_each(conn, &zcoll_net.conns, link)
-		zcoll_net_conn_retry(conn, now);
+	zcoll_net_retry(now);
 	if (zcoll_net.accept_failed)
 		zcoll_net_accept(&on_accept);
 	zcoll_unlock(&zcoll_net.lock);
@@ -263,7 +260,8 @@ static void release(void)
 	}
 	for (size_t i = 0; i < ZCOLL_MAX_PENDING; i++)
 		zcoll_pending_conn_close(&zcoll_net.pending[i]);
-	zcoll_rx_spares_free();
+	zcoll_queues_reset(&zcoll_net.conns_by_id);
+	zcoll_net_pool_reset(false);
 	if (zcoll_net.listener >= 0)
 		zcoll_socket_close(zcoll_net.listener);
 	close_descriptors();
@@ -298,6 +296,8 @@ static int start(void)
 	if (err)
 		return err;
 	list_init(&zcoll_net.conns);
+	zcoll_queues_reset(&zcoll_net.conns_by_id);
+	list_init(&zcoll_net.connecting);
 	list_init(&zcoll_net.contexts);
 	zcoll_net.only_conn = NULL;
 	zcoll_net.nr_blocked = 0;
@@ -417,6 +417,7 @@ void zcoll_net_after_fork(bool in_child)
 		zcoll_unlock(zcoll_net.ops[i]->lock);
 	if (in_child && zcoll_net.users) {
 		close_transports(true);
+		zcoll_net_pool_reset(true);
 		close_descriptors();
 		zcoll_net.users = 0;
 	}

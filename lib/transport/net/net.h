@@ -11,6 +11,8 @@
 
 #include "boot/tcp_bootstrap.h"
 
+struct zcoll_rx_buffer;
+
 /* Reads and writes what it can without waiting. Returns whether anything moved. */
 bool zcoll_net_poll(void);
 
@@ -26,6 +28,9 @@ void zcoll_net_hand_over(void);
 
 /* Waits a short while for sent bytes to leave. For the exit of the process. */
 void zcoll_net_linger(void);
+
+/* @rx may be NULL. */
+void zcoll_rx_buffer_free(struct zcoll_rx_buffer *rx);
 
 void zcoll_net_before_fork(void);
 void zcoll_net_after_fork(bool in_child);

@@ -9,7 +9,7 @@
 void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 			       struct zcoll_frame *frame)
 {
-	struct net_peer *peer = &net_context->peers[rank];
+	struct net_peer *peer = peer_at(net_context, rank);
 
 	frame->net_context = peer->net_context;
 	frame->from = net_context->rank;
@@ -21,7 +21,7 @@ void zcoll_net_context_address(struct zcoll_net_context *net_context, int rank,
 void zcoll_peer_rail_take(struct peer_rail *peer_rail,
 			  struct zcoll_rx_buffer *rx)
 {
-	struct net_peer *peer = &peer_rail->net_context->peers[peer_rail->rank];
+	struct net_peer *peer = peer_rail->peer;
 
 	/* A credit by TCP may overtake a packet by another transport. */
 	if (rx->frame.word > peer_rail->credit)
@@ -43,8 +43,8 @@ bool zcoll_net_context_take_data(struct zcoll_rx_buffer *rx)
 	    rx->frame.kind != ZCOLL_FRAME_CREDIT)
 		return false;
 	list_for_each(peer_rail, peer_rails, link) {
-		if (peer_rail->net_context->id == rx->frame.net_context &&
-		    peer_rail->rank == rx->frame.from) {
+		if (peer_rail->peer->context->id == rx->frame.net_context &&
+		    (uint32_t)peer_rail->peer->rank == rx->frame.from) {
 			list_del(&peer_rail->link);
 			list_add(peer_rails, &peer_rail->link);
 			zcoll_peer_rail_take(peer_rail, rx);
@@ -61,8 +61,8 @@ void zcoll_net_context_connect(struct zcoll_net_context *net_context, int rank,
 	store_relaxed(&zcoll_net.nr_tcp_contexts,
 		      zcoll_net.nr_tcp_contexts + !net_context->by_tcp);
 	net_context->by_tcp = true;
-	zcoll_net_peer_subscribe(net_context, rank);
-	zcoll_net_conn_start(net_context->peers[rank].rails[rail].conn);
+	zcoll_net_peer_subscribe(peer_at(net_context, rank));
+	zcoll_net_conn_start(peer_at(net_context, rank)->rails[rail].conn);
 	zcoll_unlock(&zcoll_net.lock);
 }
 
@@ -70,7 +70,7 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 			   int rail, struct zcoll_frame *frame,
 			   const struct zcoll_buf *buf, size_t offset)
 {
-	struct peer_rail *peer_rail = &net_context->peers[rank].rails[rail];
+	struct peer_rail *peer_rail = &peer_at(net_context, rank)->rails[rail];
 	struct zcoll_net_conn *conn = peer_rail->conn;
 	bool open, written = true;
 	int err = 0;
@@ -96,41 +96,29 @@ int zcoll_net_context_send(struct zcoll_net_context *net_context, int rank,
 	return err;
 }
 
-/* Takes the lock that guards a queue of receive buffers, and returns the queue. */
-static struct list *lock_queue(struct net_peer *peer, int rail,
-			       enum zcoll_frame_kind kind,
-			       pthread_mutex_t **lock)
-{
-	bool packets = kind == ZCOLL_FRAME_PACKET;
-
-	*lock = packets ? &peer->rails[rail].conn->lock : &zcoll_net.lock;
-	zcoll_lock(*lock);
-	return packets ? &peer->rails[rail].packets : &peer->shrink_msgs;
-}
-
 const struct zcoll_rx_buffer *
 zcoll_net_context_peek(struct zcoll_net_context *net_context, int rank,
-		       int rail, enum zcoll_frame_kind kind)
+		       int rail)
 {
-	pthread_mutex_t *lock;
-	struct list *queue =
-		lock_queue(&net_context->peers[rank], rail, kind, &lock);
-	const struct zcoll_rx_buffer *rx =
-		list_first(queue, struct zcoll_rx_buffer, link);
+	struct peer_rail *peer_rail = &peer_at(net_context, rank)->rails[rail];
+	const struct zcoll_rx_buffer *rx;
 
-	zcoll_unlock(lock);
+	zcoll_lock(&peer_rail->conn->lock);
+	rx = list_first(&peer_rail->packets, struct zcoll_rx_buffer, link);
+	zcoll_unlock(&peer_rail->conn->lock);
 	return rx;
 }
 
 void zcoll_net_context_pop(struct zcoll_net_context *net_context, int rank,
-			   int rail, enum zcoll_frame_kind kind)
+			   int rail)
 {
-	pthread_mutex_t *lock;
-	struct list *oldest =
-		lock_queue(&net_context->peers[rank], rail, kind, &lock)->next;
+	struct peer_rail *peer_rail = &peer_at(net_context, rank)->rails[rail];
+	struct list *oldest;
 
+	zcoll_lock(&peer_rail->conn->lock);
+	oldest = peer_rail->packets.next;
 	list_del(oldest);
-	zcoll_unlock(lock);
+	zcoll_unlock(&peer_rail->conn->lock);
 	zcoll_rx_buffer_free(
 		container_of(oldest, struct zcoll_rx_buffer, link));
 }
@@ -139,7 +127,7 @@ uint64_t zcoll_net_context_credit(struct zcoll_net_context *net_context,
 				  int rank, int rail)
 {
 	const struct peer_rail *peer_rail =
-		&net_context->peers[rank].rails[rail];
+		&peer_at(net_context, rank)->rails[rail];
 	uint64_t credit;
 
 	zcoll_lock(&peer_rail->conn->lock);

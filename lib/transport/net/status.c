@@ -9,7 +9,7 @@ static int find_lost_rail(const struct zcoll_net_context *net_context,
 			  const struct net_peer *peer)
 {
 	for (int rail = -1; next_rail(net_context->rails, &rail);)
-		if (peer->rails[rail].conn && is_lost(&peer->rails[rail]))
+		if (is_lost(&peer->rails[rail]))
 			return rail;
 	return -1;
 }
@@ -57,8 +57,6 @@ static bool is_healthy(const struct zcoll_net_context *net_context,
 	for (int rail = -1; healthy && next_rail(rails, &rail);) {
 		struct zcoll_net_conn *conn = peer->rails[rail].conn;
 
-		if (!conn)
-			continue;
 		zcoll_lock(&conn->lock);
 		healthy = !is_lost(&peer->rails[rail]);
 		zcoll_unlock(&conn->lock);
@@ -66,13 +64,31 @@ static bool is_healthy(const struct zcoll_net_context *net_context,
 	return healthy;
 }
 
+/*
+ * Returns NULL for a rank that we do not use, unless a connection has closed that
+ * other contexts may have had to it.
+ */
+static const struct net_peer *find_peer(struct zcoll_net_context *net_context,
+					int rank)
+{
+	const struct net_peer *peer = peer_at(net_context, rank);
+
+	if (peer || load_relaxed(&zcoll_net.closed_at) < net_context->bound_at)
+		return peer;
+	zcoll_lock(&zcoll_net.lock);
+	if (zcoll_net_knows(net_context->records[rank].net_addr.id))
+		peer = zcoll_net_peer_get(net_context, rank);
+	zcoll_unlock(&zcoll_net.lock);
+	return peer;
+}
+
 int zcoll_net_context_peer_status(struct zcoll_net_context *net_context,
 				  int rank)
 {
-	const struct net_peer *peer = &net_context->peers[rank];
+	const struct net_peer *peer = find_peer(net_context, rank);
 	int status = 0, rail;
 
-	if (is_healthy(net_context, peer))
+	if (!peer || is_healthy(net_context, peer))
 		return 0;
 	zcoll_lock(&zcoll_net.lock);
 	rail = find_lost_rail(net_context, peer);
@@ -88,9 +104,11 @@ int zcoll_net_context_peer_status(struct zcoll_net_context *net_context,
 
 int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context, int rank)
 {
-	const struct net_peer *peer = &net_context->peers[rank];
+	const struct net_peer *peer = peer_at(net_context, rank);
 	int rail;
 
+	if (!peer)
+		return -1;
 	zcoll_lock(&zcoll_net.lock);
 	rail = find_lost_rail(net_context, peer);
 	if (rail >= 0 && !has_open_rail(net_context, peer))
@@ -102,13 +120,15 @@ int zcoll_net_context_lost_rail(struct zcoll_net_context *net_context, int rank)
 int zcoll_net_context_connect_error(struct zcoll_net_context *net_context,
 				    int rank)
 {
-	const struct peer_rail *rails = net_context->peers[rank].rails;
+	const struct net_peer *peer = peer_at(net_context, rank);
 	int cause = 0;
 
+	if (!peer)
+		return 0;
 	zcoll_lock(&zcoll_net.lock);
 	for (int rail = -1; next_rail(net_context->rails, &rail);)
-		if (!cause && rails[rail].conn && rails[rail].conn->wanted)
-			cause = rails[rail].conn->connect_error;
+		if (!cause && peer->rails[rail].conn->wanted)
+			cause = peer->rails[rail].conn->connect_error;
 	zcoll_unlock(&zcoll_net.lock);
 	return cause;
 }
@@ -117,7 +137,8 @@ void zcoll_net_context_set_transport_error(
 	struct zcoll_net_context *net_context, int rank,
 	const struct zcoll_attachment *attachment, int cause)
 {
-	struct net_peer *peer = &net_context->peers[rank];
+	struct net_peer *peer = peer_at(net_context, rank);
+	struct zcoll_net_conn *control = peer->rails[net_context->control].conn;
 	int rail = zcoll_net_peer_rail_of(peer, attachment->conn);
 
 	if (peer->error && (!peer->error_at || rail != peer->error_rail))
@@ -127,16 +148,22 @@ void zcoll_net_context_set_transport_error(
 	peer->error_rail = rail;
 	peer->error_ops = attachment->ops;
 	store_relaxed(&peer->error, cause);
+	if (peer->left)
+		return;
+	/* Only TCP can tell more now. If it is refused, the process has died. */
+	if (cause == ECONNRESET && !control->cause)
+		control->cause = cause;
+	zcoll_net_peer_subscribe(peer);
 }
 
 struct zcoll_transport_error
 zcoll_net_context_transport_error(const struct zcoll_net_context *net_context,
 				  int rank)
 {
-	const struct net_peer *peer = &net_context->peers[rank];
+	const struct net_peer *peer = peer_at(net_context, rank);
 	struct zcoll_transport_error error = { 0 };
 
-	if (!load_relaxed(&peer->error))
+	if (!peer || !load_relaxed(&peer->error))
 		return error;
 	zcoll_lock(&zcoll_net.lock);
 	if (awake_ns() >= peer->error_at)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Writes frames to a connection's byte stream, and parses them out of it. */
 #include <linux/sockios.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -11,16 +10,23 @@
 #include "transport/net/connection.h"
 
 #define MAX_IOVECS 64
+/* A payload of at least this size is read straight into its buffer. */
+#define LARGE_BYTES (32 * KIB)
 #define SCRATCH_BYTES (64 * KIB)
+
+static void free_backlog(struct zcoll_net_conn *conn)
+{
+	zcoll_net_free(conn->backlog, conn->room);
+	conn->backlog = NULL;
+	conn->sent = conn->queued = conn->room = 0;
+}
 
 void zcoll_net_conn_discard(struct zcoll_net_conn *conn)
 {
 	struct zcoll_rx_buffer *rx, *next;
 
 	zcoll_net_conn_block(conn, false);
-	free(conn->backlog);
-	conn->backlog = NULL;
-	conn->sent = conn->queued = conn->room = 0;
+	free_backlog(conn);
 	zcoll_rx_buffer_free(conn->incoming);
 	conn->incoming = NULL;
 	conn->got = 0;
@@ -58,12 +64,15 @@ static char *extend_backlog(struct zcoll_net_conn *conn, size_t len)
 {
 	if (conn->queued + len > conn->room) {
 		size_t room = max_size(conn->queued + len, 2 * conn->room);
-		char *backlog = realloc(conn->backlog, room);
+		char *backlog = zcoll_net_alloc(room);
 
 		if (!backlog) {
 			defer_error(conn, ENOMEM, true);
 			return NULL;
 		}
+		if (conn->queued)
+			memcpy(backlog, conn->backlog, conn->queued);
+		zcoll_net_free(conn->backlog, conn->room);
 		conn->backlog = backlog;
 		conn->room = room;
 	}
@@ -145,7 +154,7 @@ static bool send_backlog(struct zcoll_net_conn *conn)
 	if (sent > 0)
 		conn->sent += sent;
 	if (conn->sent == conn->queued)
-		conn->sent = conn->queued = 0;
+		free_backlog(conn);
 	watch_for_room(conn);
 	return sent > 0;
 }
@@ -166,7 +175,9 @@ static void begin_payload(struct zcoll_net_conn *conn)
 	const struct zcoll_frame *head = &conn->head;
 
 	if (head->kind >= ZCOLL_NR_FRAME_KINDS ||
-	    head->bytes > ZCOLL_MAX_FRAME_BYTES) {
+	    head->bytes > (head->kind == ZCOLL_FRAME_SHRUNK ?
+				   ZCOLL_MAX_SHRINK_BYTES :
+				   ZCOLL_MAX_FRAME_BYTES)) {
 		defer_error(conn, EPROTO, true);
 		return;
 	}
@@ -221,7 +232,7 @@ static bool receive(struct zcoll_net_conn *conn, char *scratch)
 {
 	char *place;
 	size_t len = next_room(conn, &place);
-	bool bulk = conn->incoming && conn->head.bytes >= ZCOLL_LARGE_BYTES;
+	bool bulk = conn->incoming && conn->head.bytes >= LARGE_BYTES;
 	struct iovec iov[] = {
 		{ place, len },
 		/* One large frame is likely followed by another. */

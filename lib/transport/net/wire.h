@@ -7,6 +7,7 @@
 
 #define ZCOLL_WIRE_MAGIC UINT64_C(0x657269776c6f637a)
 #define ZCOLL_MAX_FRAME_BYTES (256 * KIB)
+#define ZCOLL_MAX_SHRINK_BYTES MIB
 
 /* The connecting side sends this first. The answer is one of the bytes below. */
 struct zcoll_greeting {
@@ -14,7 +15,7 @@ struct zcoll_greeting {
 	uint64_t version;
 	uint64_t key[2];
 	uint64_t caller;
-	uint64_t rail;
+	uint64_t tag; /* see &struct zcoll_net_conn */
 };
 
 enum {
@@ -25,7 +26,10 @@ enum {
 		'S', /* wrong key or version: not the process wanted */
 };
 
-/* Packets and credits use their endpoint's rail; the rest use any that works. */
+/*
+ * Packets and credits use their endpoint's rail; the rest use any that works. The
+ * kinds down to ZCOLL_FRAME_LEFT may also come by another transport.
+ */
 enum zcoll_frame_kind {
 	ZCOLL_FRAME_PACKET, /* of an endpoint; @word is its credit */
 	ZCOLL_FRAME_CREDIT, /* only the credit */
@@ -33,6 +37,7 @@ enum zcoll_frame_kind {
 	ZCOLL_FRAME_FAILED, /* @word is the errno, and the payload a message */
 	ZCOLL_FRAME_LEFT, /* @word counts the packets sent, on all rails */
 	ZCOLL_FRAME_SHRINK, /* between survivors; @word counts them from 1 */
+	ZCOLL_FRAME_SHRUNK, /* the same, but the last: it gets no answer */
 	ZCOLL_FRAME_TRANSPORT, /* for no context, but the transport of path @word */
 	ZCOLL_FRAME_PROBE, /* shows that its rail works */
 	ZCOLL_FRAME_REPORT, /* @word says which rails do not */
@@ -44,7 +49,7 @@ enum zcoll_frame_kind {
  * @net_context: the id of the receiving context
  * @word: its meaning depends on @kind
  * @kind: an &enum zcoll_frame_kind
- * @bytes: the length of the payload, at most ZCOLL_MAX_FRAME_BYTES
+ * @bytes: the length of the payload, at most ZCOLL_MAX_FRAME_BYTES but in shrink
  * @from: the sender's rank in the communicator
  * @to: the receiver's rank
  * @packet: the header of an endpoint's packet

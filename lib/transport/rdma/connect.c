@@ -1,17 +1,21 @@
 // SPDX-License-Identifier: MIT
 /*
- * Making and ending the RDMA connection between two processes. Only the one with
- * the lower id connects, so attempts never cross; the other asks it to, by TCP.
- * Whoever ends a connection says so by TCP as well. That precedes any later
- * shrink message, so both know of the end before they open the next
- * communicator's VCs.
+ * Making and ending the RDMA connection between two processes. Either may connect.
+ * If both do at once, the connection from the one with the lower id stays. That pins
+ * twice the memory for a moment, so the other gives it time to call first.
+ *
+ * While all is well the two need no socket. One that fails to connect says so by
+ * TCP, as does one that ends a connection for a cause of its own, since the other
+ * may not be able to tell.
  */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "transport/rdma/internal.h"
 #include "transport/rdma/domain.h"
 
+#define HEAD_START_NS (100 * NSEC_PER_MSEC)
 /* How often to read the control socket for the cause of a connection's end. */
 #define MAX_READS 16
 
@@ -24,32 +28,32 @@ static struct zcoll_rdma_peer *peer_of(struct zcoll_net_conn *net_conn)
 {
 	struct zcoll_attachment *attachment =
 		zcoll_attachment_find(net_conn, &zcoll_rdma_net_ops);
-	struct zcoll_net_conn *control;
 	struct zcoll_rdma_peer *peer;
 
 	if (attachment)
 		return container_of(attachment, struct zcoll_rdma_peer,
 				    attachment);
-	control = zcoll_net_conn_get(net_conn->net_addr.id, 0);
-	peer = control ? calloc(1, sizeof(*peer)) : NULL;
+	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return NULL;
 	peer->attachment.conn = net_conn;
 	peer->attachment.ops = &zcoll_rdma_net_ops;
 	list_add(&net_conn->attachments, &peer->attachment.link);
 	pthread_mutex_init(&peer->lock, NULL);
-	peer->control = control;
+	peer->control = net_conn;
 	list_init(&peer->vcs);
+	list_init(&peer->wait_link);
+	list_init(&peer->unsent);
 	return peer;
 }
 
-static struct zcoll_rdma_peer *get_peer(uint64_t id, int rail)
+static struct zcoll_rdma_peer *get_peer(uint64_t id, uint32_t tag)
 {
 	struct zcoll_net_conn *net_conn;
 	struct zcoll_rdma_peer *peer;
 
 	zcoll_lock(&zcoll_net.lock);
-	net_conn = zcoll_net_conn_get(id, rail);
+	net_conn = zcoll_net_conn_get(id, tag);
 	peer = net_conn ? peer_of(net_conn) : NULL;
 	zcoll_unlock(&zcoll_net.lock);
 	return peer;
@@ -65,34 +69,33 @@ void zcoll_rdma_peers_free(void)
 	list_for_each(net_conn, &zcoll_net.conns, link) {
 		struct zcoll_attachment *attachment =
 			zcoll_attachment_find(net_conn, &zcoll_rdma_net_ops);
+		struct zcoll_rdma_peer *peer;
 
 		if (!attachment)
 			continue;
+		peer = container_of(attachment, struct zcoll_rdma_peer, attachment);
 		list_del(&attachment->link);
-		free(container_of(attachment, struct zcoll_rdma_peer,
-				  attachment));
+		zcoll_rdma_drop_status(peer);
+		free(peer);
 	}
 }
 
-static bool we_connect(const struct zcoll_rdma_peer *peer)
-{
-	return zcoll_net.self.id < peer->attachment.conn->net_addr.id;
-}
-
-static void send_control(const struct zcoll_rdma_peer *peer,
+/* Tells the peer, once, of the end of the latest connection. */
+static void send_control(struct zcoll_rdma_peer *peer,
 			 enum zcoll_rdma_control_kind kind, int cause)
 {
 	const struct zcoll_rdma_control message = { kind,
-						    peer->attachment.conn->rail,
+						    peer->attachment.conn->tag,
 						    peer->attempt, cause };
 	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_TRANSPORT,
 				     .word = zcoll_rdma_net_ops.path };
 
+	if (peer->told == peer->attempt)
+		return;
+	peer->told = peer->attempt;
 	memcpy(frame.packet, &message, sizeof(message));
 	zcoll_lock(&zcoll_net.lock);
-	/* Otherwise we do not know its address yet. */
-	if (peer->control->state == ZCOLL_NET_CONN_OPEN ||
-	    peer->control->net_addr.nr_rails)
+	if (peer->control->state == ZCOLL_NET_CONN_OPEN || peer->control->known)
 		zcoll_net_conn_send(peer->control, &frame, NULL, 0);
 	zcoll_unlock(&zcoll_net.lock);
 }
@@ -113,18 +116,17 @@ static void fail_vc(struct zcoll_rdma_vc *vc, int cause)
 	report_error(vc, cause);
 }
 
+/* A process that has died refuses too, and is not worth a notice. */
 static void fall_back(struct zcoll_rdma_vc *vc)
 {
 	const struct zcoll_rdma_peer *peer = vc->peer;
 
 	store_relaxed(&vc->fell_back, true);
-	zcoll_lock(&zcoll_net.lock);
-	if (peer->control->state != ZCOLL_NET_CONN_CLOSED)
+	if (peer->confirmed)
 		zcoll_notice(
 			"cannot connect by RDMA to a rank on %s: %s; such pairs use tcp",
-			peer->attachment.conn->net_addr.host,
+			peer->attachment.conn->host,
 			zcoll_rdma_strerror(peer->refusal));
-	zcoll_unlock(&zcoll_net.lock);
 }
 
 static void refuse(struct zcoll_rdma_peer *peer, int cause)
@@ -132,6 +134,8 @@ static void refuse(struct zcoll_rdma_peer *peer, int cause)
 	struct zcoll_rdma_vc *vc;
 
 	peer->refusal = cause;
+	list_del(&peer->wait_link);
+	zcoll_rdma_drop_status(peer);
 	store_release(&peer->attachment.flags, ZCOLL_ATTACHMENT_REFUSED);
 	list_for_each(vc, &peer->vcs, link) {
 		if (vc->may_fall_back && !vc->failed)
@@ -141,16 +145,12 @@ static void refuse(struct zcoll_rdma_peer *peer, int cause)
 	}
 }
 
-static void connect_if_wanted(struct zcoll_rdma_peer *peer)
+static void connect_to(struct zcoll_rdma_peer *peer)
 {
-	struct zcoll_rdma_conn *conn;
+	struct zcoll_rdma_conn *conn = zcoll_rdma_conn_create(0);
 	int err;
 
-	if (!peer->wanted || !peer->port || peer->conn)
-		return;
-	peer->wanted = false;
 	peer->attempt++;
-	conn = zcoll_rdma_conn_create(0);
 	if (!conn) {
 		send_control(peer, ZCOLL_RDMA_CONTROL_REFUSED, ENOMEM);
 		refuse(peer, ENOMEM);
@@ -161,42 +161,64 @@ static void connect_if_wanted(struct zcoll_rdma_peer *peer)
 	peer->conn = conn;
 	zcoll_unlock(&peer->lock);
 	err = zcoll_rdma_domain.provider->connect(
-		&peer->conn->qp, peer->attachment.conn, peer->port);
+		&conn->qp, peer->attachment.conn, peer->port);
 	if (err)
-		zcoll_rdma_conn_fail(peer->conn, -err);
+		zcoll_rdma_conn_fail(conn, -err);
 }
 
-static void request_conn(struct zcoll_rdma_peer *peer)
+/* The call may be for another rail. It ends or gets its peer before long. */
+static bool is_calling(const struct zcoll_rdma_peer *peer)
 {
-	if (peer->conn && !zcoll_rdma_conn_failed(peer->conn))
+	const struct zcoll_rdma_conn *conn;
+
+	list_for_each(conn, &zcoll_rdma_domain.conns, link)
+		if (!conn->peer && conn->caller == peer->attachment.conn->id)
+			return true;
+	return false;
+}
+
+static void connect_if_due(struct zcoll_rdma_peer *peer, uint64_t now)
+{
+	if (now < peer->connect_at || is_calling(peer))
 		return;
-	if (we_connect(peer)) {
-		peer->wanted = true;
-		connect_if_wanted(peer);
-	} else {
-		send_control(peer, ZCOLL_RDMA_CONTROL_CONNECT, 0);
-	}
+	list_del(&peer->wait_link);
+	connect_to(peer);
+}
+
+void zcoll_rdma_connect_due(uint64_t now)
+{
+	struct zcoll_rdma_peer *peer, *next;
+
+	list_for_each_safe(peer, next, &zcoll_rdma_domain.waiting, wait_link)
+		connect_if_due(peer, now);
 }
 
 int zcoll_rdma_peer_attach(struct zcoll_rdma_conn *conn,
 			   const struct zcoll_rdma_greeting *greeting)
 {
-	struct zcoll_rdma_peer *peer;
+	struct zcoll_rdma_peer *peer = get_peer(conn->caller, greeting->tag);
+	struct zcoll_rdma_conn *old = peer ? peer->conn : NULL;
+	bool crossed = old && !old->caller &&
+		       greeting->attempt == peer->attempt;
 
-	if (greeting->rail >= ZCOLL_MAX_RAILS)
-		return EPROTO;
-	peer = get_peer(conn->caller, (int)greeting->rail);
 	if (!peer)
 		return ENOMEM;
-	if (greeting->attempt <= peer->attempt)
+	/* Ending it would look like a refusal. The peer ends it when it has ours. */
+	if (crossed && zcoll_net.self.id < conn->caller)
+		return 0;
+	if (crossed ? zcoll_rdma_conn_is_open(old) :
+		      greeting->attempt <= peer->attempt)
 		return ECONNRESET;
-	/* The peer ended the old one before it connected again. */
-	if (peer->conn) {
-		zcoll_rdma_conn_fail(peer->conn, ECONNRESET);
+	/* Unless they crossed, the peer ended the old one before it called again. */
+	if (old)
+		zcoll_rdma_conn_fail(old, ECONNRESET);
+	if (old && !crossed)
 		return EAGAIN;
-	}
 	peer->attempt = greeting->attempt;
+	list_del(&peer->wait_link);
 	zcoll_lock(&peer->lock);
+	if (old)
+		old->peer = NULL;
 	peer->conn = conn;
 	conn->peer = peer;
 	return 0;
@@ -211,6 +233,7 @@ static void on_peer_end(struct zcoll_rdma_peer *peer,
 	if (message->attempt < peer->attempt)
 		return;
 	peer->attempt = message->attempt;
+	peer->confirmed = give_up;
 	if (peer->conn) {
 		peer->conn->refused |= give_up;
 		zcoll_rdma_conn_fail(peer->conn, (int)message->cause);
@@ -219,8 +242,10 @@ static void on_peer_end(struct zcoll_rdma_peer *peer,
 	list_for_each(vc, &peer->vcs, link)
 		if (vc->failed)
 			report_error(vc, (int)message->cause);
-	if (give_up)
-		refuse(peer, (int)message->cause);
+	if (!give_up)
+		return;
+	send_control(peer, ZCOLL_RDMA_CONTROL_REFUSED, (int)message->cause);
+	refuse(peer, (int)message->cause);
 }
 
 static void take_control(const struct zcoll_rx_buffer *rx)
@@ -230,21 +255,19 @@ static void take_control(const struct zcoll_rx_buffer *rx)
 	bool valid;
 
 	memcpy(&message, rx->frame.packet, sizeof(message));
-	valid = message.rail < ZCOLL_MAX_RAILS &&
-		message.kind <= ZCOLL_RDMA_CONTROL_REFUSED &&
-		(message.kind == ZCOLL_RDMA_CONTROL_CONNECT ||
-		 message.cause - 1 < ZCOLL_MAX_ERRNO);
+	valid = message.kind <= ZCOLL_RDMA_CONTROL_REFUSED &&
+		message.cause - 1 < ZCOLL_MAX_ERRNO;
 	if (valid)
-		peer = get_peer(rx->conn->net_addr.id, (int)message.rail);
+		peer = get_peer(rx->conn->id, message.tag);
 	if (!peer) {
 		zcoll_lock(&zcoll_net.lock);
 		zcoll_net_conn_abort(rx->conn, valid ? ENOMEM : EPROTO);
 		zcoll_unlock(&zcoll_net.lock);
-	} else if (message.kind != ZCOLL_RDMA_CONTROL_CONNECT) {
-		on_peer_end(peer, &message);
-	} else if (we_connect(peer)) {
-		request_conn(peer);
+		return;
 	}
+	if (list_empty(&peer->vcs))
+		peer->control = rx->conn;
+	on_peer_end(peer, &message);
 }
 
 static void take_controls(void)
@@ -288,17 +311,21 @@ static void end(struct zcoll_rdma_conn *conn)
 	cause = zcoll_rdma_conn_failed(conn);
 	was_open = zcoll_rdma_conn_is_open(conn);
 	give_up = conn->refused || !was_open || cause == ENODEV;
-	send_control(peer,
-		     give_up ? ZCOLL_RDMA_CONTROL_REFUSED :
-			       ZCOLL_RDMA_CONTROL_ENDED,
-		     cause);
+	if (give_up)
+		send_control(peer, ZCOLL_RDMA_CONTROL_REFUSED, cause);
+	else if (cause != ECONNRESET)
+		send_control(peer, ZCOLL_RDMA_CONTROL_ENDED, cause);
+	if (was_open) {
+		peer->lost_at = awake_ns();
+		peer->loss = cause;
+	}
 	zcoll_rdma_conn_destroy(conn);
+	zcoll_rdma_drop_status(peer);
 	list_for_each(vc, &peer->vcs, link)
 		if (was_open)
 			fail_vc(vc, cause);
 	if (give_up)
 		refuse(peer, cause);
-	connect_if_wanted(peer);
 }
 
 bool zcoll_rdma_reap(void)
@@ -345,10 +372,12 @@ struct zcoll_rdma_vc *zcoll_rdma_vc_open(struct zcoll_net_context *net_context,
 		vc->rank = rank;
 		vc->may_fall_back = may_fall_back;
 		list_add(&peer->vcs, &vc->link);
-		if (peer->refusal && may_fall_back)
-			fall_back(vc);
 		peer->port = port;
-		connect_if_wanted(peer);
+		/* The peer may have sent on it before we had any use for it. */
+		if (peer->lost_at >= zcoll_net_context_bound_at(net_context))
+			fail_vc(vc, peer->loss);
+		else if (peer->refusal && may_fall_back)
+			fall_back(vc);
 	} else {
 		free(vc);
 		vc = NULL;
@@ -365,12 +394,28 @@ void zcoll_rdma_vc_close(struct zcoll_rdma_vc *vc)
 	free(vc);
 }
 
+/* If the connection fails, the VC does too or falls back, and subscribes by TCP. */
 void zcoll_rdma_vc_connect(struct zcoll_rdma_vc *vc)
 {
-	zcoll_net_context_subscribe(vc->net_context, vc->rank);
+	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_SUBSCRIBE,
+				     .word = zcoll_net_context_id(
+					     vc->net_context) };
+	struct zcoll_rdma_peer *peer = vc->peer;
+
+	zcoll_net_context_address(vc->net_context, vc->rank, &frame);
 	zcoll_rdma_lock();
-	if (!vc->failed && !vc->fell_back)
-		request_conn(vc->peer);
+	if (!vc->failed && !vc->fell_back && !peer->conn &&
+	    list_empty(&peer->wait_link)) {
+		uint64_t now = awake_ns();
+
+		peer->connect_at = zcoll_net.self.id < peer->attachment.conn->id ?
+					   now : now + HEAD_START_NS;
+		list_add(&zcoll_rdma_domain.waiting, &peer->wait_link);
+		connect_if_due(peer, now);
+	}
+	if (!vc->failed && !vc->fell_back &&
+	    !zcoll_rdma_send_status(&peer->attachment, &frame, NULL))
+		zcoll_net_context_subscribe(vc->net_context, vc->rank);
 	zcoll_rdma_unlock();
 }
 

@@ -80,9 +80,8 @@ struct zcoll_rdma_conn *zcoll_rdma_conn_create(uint64_t caller)
 
 struct zcoll_qp *zcoll_qp_accept(uint64_t caller)
 {
-	struct zcoll_rdma_conn *conn = caller && caller < zcoll_net.self.id ?
-					       zcoll_rdma_conn_create(caller) :
-					       NULL;
+	struct zcoll_rdma_conn *conn = caller ? zcoll_rdma_conn_create(caller) :
+						NULL;
 
 	return conn ? &conn->qp : NULL;
 }
@@ -209,7 +208,7 @@ void zcoll_qp_report(uint64_t wr_id, int result)
 	zcoll_rdma_conn_progress(conn);
 	unlock_conn(conn);
 	if (zcoll_rdma_conn_is_open(conn) && !zcoll_rdma_conn_failed(conn))
-		conn->peer->refusal = 0;
+		conn->peer->refusal = conn->peer->confirmed = 0;
 	if (conn->deferred) {
 		conn->deferred = false;
 		zcoll_net_conn_run_deferred(conn->peer->attachment.conn);

@@ -37,7 +37,7 @@ void zcoll_rdma_notify(void)
 }
 
 /* A doorbell that fails is rung again at the next poll. */
-static void submit(void)
+void zcoll_rdma_submit(void)
 {
 	if (load_relaxed(&zcoll_rdma_domain.unsubmitted) &&
 	    __atomic_exchange_n(&zcoll_rdma_domain.unsubmitted, false,
@@ -51,7 +51,7 @@ void zcoll_rdma_unlock(void)
 	bool reaped = zcoll_rdma_reap();
 
 	zcoll_unlock(&zcoll_rdma_domain_lock);
-	submit();
+	zcoll_rdma_submit();
 	if (reaped)
 		zcoll_net_wake();
 }
@@ -62,7 +62,7 @@ void zcoll_rdma_flush(void)
 		zcoll_rdma_lock();
 		zcoll_rdma_unlock();
 	} else {
-		submit();
+		zcoll_rdma_submit();
 	}
 }
 
@@ -121,6 +121,7 @@ static void tick(uint64_t now)
 	poll_state.polled = false;
 	if (zcoll_rdma_domain.provider->expire)
 		zcoll_rdma_domain.provider->expire(now);
+	zcoll_rdma_connect_due(now);
 	zcoll_lock(&zcoll_net.lock);
 	list_for_each(conn, &zcoll_rdma_domain.conns, link) {
 		const struct zcoll_net_conn *control =
@@ -131,6 +132,8 @@ static void tick(uint64_t now)
 		else if (control && control->state == ZCOLL_NET_CONN_CLOSED &&
 			 now > control->closed_at + ZCOLL_SKEW_NS)
 			zcoll_rdma_conn_fail(conn, ECONNRESET);
+		else if (zcoll_rdma_conn_is_open(conn))
+			zcoll_rdma_conn_tick(conn, now);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	zcoll_rdma_unlock();
@@ -143,7 +146,9 @@ static bool has_unsent(void)
 	if (!zcoll_lock_at_exit(&zcoll_rdma_domain_lock))
 		return false;
 	list_for_each(conn, &zcoll_rdma_domain.conns, link)
-		if (load_relaxed(&conn->sending) &&
+		if (zcoll_rdma_conn_is_open(conn) &&
+		    (load_relaxed(&conn->sending) ||
+		     load_relaxed(&conn->peer->unsent_since)) &&
 		    !zcoll_rdma_conn_failed(conn))
 			break;
 	zcoll_unlock(&zcoll_rdma_domain_lock);
@@ -177,6 +182,7 @@ const struct zcoll_net_ops zcoll_rdma_net_ops = {
 	.arm = arm,
 	.tick = tick,
 	.on_control = zcoll_rdma_on_control,
+	.send_status = zcoll_rdma_send_status,
 	.has_unsent = has_unsent,
 	.explain = zcoll_rdma_strerror,
 	.close = close_domain,
@@ -209,6 +215,7 @@ static int open_provider(const struct zcoll_provider *provider)
 
 	zcoll_rdma_domain = (struct zcoll_rdma_domain){ .provider = provider };
 	list_init(&zcoll_rdma_domain.conns);
+	list_init(&zcoll_rdma_domain.waiting);
 	list_init(&zcoll_rdma_domain.controls);
 	port = provider->open(zcoll_net.self.key);
 	if (port < 0) {

@@ -2,8 +2,8 @@
 /*
  * The process's RDMA domain. It has at most one connection to each other process
  * on each rail, made on first use and shared by all communicators. Packets that
- * arrive go to the net contexts, as if they had come by TCP, which still carries
- * all other frames. The domain closes when networking stops.
+ * arrive go to the net contexts, as if they had come by TCP, and so does
+ * the news of failure. The domain closes when networking stops.
  */
 #ifndef ZCOLL_TRANSPORT_RDMA_DOMAIN_H
 #define ZCOLL_TRANSPORT_RDMA_DOMAIN_H

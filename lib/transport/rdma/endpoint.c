@@ -103,8 +103,16 @@ static void rdma_pop(struct zcoll_ep *ep)
 
 static void rdma_flush(struct zcoll_ep *ep)
 {
+	struct rdma_ep *rdma = rdma_of(ep);
+	struct zcoll_frame frame = { .kind = ZCOLL_FRAME_CREDIT,
+				     .word = ep->freed };
+	const struct zcoll_buf nothing = { 0 };
+
+	/* A sender that lacks credit sends an RTS, and our reply then brings it. */
+	if (zcoll_net_ep_owes_credit(ep) &&
+	    !zcoll_rdma_vc_send(rdma->vc, &frame, &nothing, 0, NULL))
+		rdma->net.credit_sent = ep->freed;
 	zcoll_rdma_flush();
-	zcoll_net_ep_flush(ep);
 }
 
 static void rdma_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)

@@ -37,18 +37,19 @@ struct zcoll_area {
 
 /*
  * The start of @buf, pinned: a provider's registration for each of @nr iov
- * entries.
+ * entries, in an array for @room.
  */
 struct zcoll_mr_set {
 	struct zcoll_buf buf;
 	void **handles;
-	size_t nr;
+	size_t nr, room;
 };
 
 /**
  * struct zcoll_rndv_import - the peer's export, as the receiver knows it
  * @serial: 0 if there is none
- * @spans: from malloc()
+ * @spans: from zcoll_net_alloc()
+ * @nr_spans: how many
  * @len: the total length of @spans
  * @nr_batches: how many are in flight
  * @recalled: a RECALL has arrived, and we have not sent the RELEASE
@@ -56,7 +57,7 @@ struct zcoll_mr_set {
 struct zcoll_rndv_import {
 	uint64_t serial;
 	struct zcoll_rdma_span *spans;
-	size_t len;
+	size_t nr_spans, len;
 	unsigned int nr_batches;
 	bool recalled;
 };
@@ -93,6 +94,8 @@ struct zcoll_read_batch {
  * @next_slot: the receive slot to take next
  * @credits: how many we may spend
  * @owed: how many credits we have to return
+ * @keepalive_at: when to send a message only to check the link; 0 if one has just
+ *                been sent
  * @guards: the other side's guard words
  * @rndv_due: a RECALL or a RELEASE may be due
  * @exports: ours, by id
@@ -118,6 +121,7 @@ struct zcoll_rdma_conn {
 	unsigned int arrived[ZCOLL_NR_SLOTS];
 	unsigned int next_slot;
 	unsigned int credits, owed;
+	uint64_t keepalive_at;
 
 	struct zcoll_rdma_span guards;
 	bool rndv_due;
@@ -135,11 +139,19 @@ struct zcoll_rdma_conn {
  * @port: of its listener; 0 until there has been a VC
  * @conn: the RDMA connection, in any state, or NULL
  * @attempt: the number of the latest connection
- * @wanted: we are to connect as soon as we can
+ * @told: the last @attempt whose end we have told it of
  * @refusal: the errno of a last attempt that is not worth repeating, or 0
+ * @confirmed: it has told us of that refusal too, so it is alive
+ * @lost_at: when an open connection last ended
+ * @loss: the errno with which it did
  * @vcs: all its virtual connections
+ * @wait_link: in the domain's list while we have yet to connect, or empty
+ * @connect_at: when to do so
+ * @unsent: frames of zcoll_rdma_send_status(), in receive buffers, oldest first
+ * @unsent_since: since when there have been any, or 0; also read without a lock
  *
- * The domain's lock guards these. @conn changes under @lock as well.
+ * @lock guards the last two, and the domain's lock the rest. @conn changes under
+ * both.
  */
 struct zcoll_rdma_peer {
 	struct zcoll_attachment attachment;
@@ -147,10 +159,16 @@ struct zcoll_rdma_peer {
 	struct zcoll_net_conn *control;
 	uint16_t port;
 	struct zcoll_rdma_conn *conn;
-	uint64_t attempt;
-	bool wanted;
+	uint64_t attempt, told;
 	int refusal;
+	bool confirmed;
+	uint64_t lost_at;
+	int loss;
 	struct list vcs;
+	struct list wait_link;
+	uint64_t connect_at;
+	struct list unsent;
+	uint64_t unsent_since;
 };
 
 /**
@@ -193,6 +211,7 @@ struct zcoll_rdma_vc {
  * @provider: NULL unless the domain is open
  * @port: of our listener
  * @conns: all connections
+ * @waiting: the peers that we have yet to connect to
  * @controls: control messages that have yet to be acted on, under zcoll_net.lock
  * @must_reap: a connection has failed, or a control message has come
  * @unsubmitted: posted work must not wait for later work to be submitted
@@ -203,7 +222,7 @@ struct zcoll_rdma_vc {
 struct zcoll_rdma_domain {
 	const struct zcoll_provider *provider;
 	uint16_t port;
-	struct list conns, controls;
+	struct list conns, waiting, controls;
 	bool must_reap, unsubmitted;
 	uint64_t serial;
 };
@@ -248,6 +267,9 @@ static inline void zcoll_rdma_lock(void)
 	zcoll_lock(&zcoll_rdma_domain_lock);
 }
 
+/* Submits posted work, with any lock held or none. */
+void zcoll_rdma_submit(void);
+
 /* Each ends with what zcoll_rdma_flush() does: reaping, and submitting posted work. */
 void zcoll_rdma_unlock(void);
 void zcoll_rdma_peer_unlock(struct zcoll_rdma_peer *peer);
@@ -271,6 +293,17 @@ void zcoll_rdma_conns_reset(void);
 /* Sends the messages that are due, other than packets. */
 void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn);
 
+/* As &zcoll_net_ops.send_status, or for a subscription. Takes the lock itself. */
+bool zcoll_rdma_send_status(struct zcoll_attachment *attachment,
+			    const struct zcoll_frame *frame,
+			    const struct zcoll_buf *buf);
+
+/* Takes the lock itself. */
+void zcoll_rdma_drop_status(struct zcoll_rdma_peer *peer);
+
+/* For each tick while it is open. Needs zcoll_net.lock too. */
+void zcoll_rdma_conn_tick(struct zcoll_rdma_conn *conn, uint64_t now);
+
 /* Posts the receive for slot @index. */
 void zcoll_rdma_conn_post_recv(struct zcoll_rdma_conn *conn,
 			       unsigned int index);
@@ -286,8 +319,8 @@ bool zcoll_rdma_conn_send_short(struct zcoll_rdma_conn *conn,
 /* connect.c, under the domain's lock */
 
 /*
- * Gives an accepted connection to its peer, and returns 0 with the peer's lock
- * held; or returns an errno.
+ * Gives an accepted connection to its peer, and then holds the peer's lock. One that
+ * has crossed ours may get no peer. Returns 0 or an errno.
  */
 int zcoll_rdma_peer_attach(struct zcoll_rdma_conn *conn,
 			   const struct zcoll_rdma_greeting *greeting);
@@ -300,6 +333,9 @@ void zcoll_rdma_on_control(struct zcoll_rx_buffer *rx);
  * were any.
  */
 bool zcoll_rdma_reap(void);
+
+/* Connects to the peers that have been waited for long enough. */
+void zcoll_rdma_connect_due(uint64_t now);
 
 /* Frees all peers. There must be no connection. */
 void zcoll_rdma_peers_free(void);

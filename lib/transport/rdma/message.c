@@ -2,11 +2,15 @@
 /* Sending and receiving an RDMA connection's messages, and their credits. */
 #include <errno.h>
 
+#include "base/clock.h"
 #include "transport/rdma/internal.h"
 
 #define ALL_SLOTS (BIT(ZCOLL_NR_SLOTS) - 1)
 
-/* What precedes a packet's payload. */
+/* Only a message that goes unanswered shows that the peer's node is down. */
+#define KEEPALIVE_NS (30 * NSEC_PER_SEC)
+
+/* What precedes a frame's payload. */
 struct head {
 	struct zcoll_rdma_message message;
 	struct zcoll_frame frame;
@@ -47,6 +51,7 @@ static void finish(struct zcoll_rdma_conn *conn,
 	message->credits = conn->owed;
 	conn->owed = 0;
 	conn->credits--;
+	conn->keepalive_at = 0;
 	store_relaxed(&conn->sending, conn->sending | BIT(index));
 	err = zcoll_rdma_domain.provider->send(&conn->qp, index, &local);
 	if (err)
@@ -74,7 +79,7 @@ static void greet(struct zcoll_rdma_conn *conn)
 					    sizeof(conn->area->guards) };
 	struct zcoll_rdma_greeting greeting = {
 		.version = ZCOLL_RDMA_VERSION,
-		.rail = conn->peer->attachment.conn->rail,
+		.tag = conn->peer->attachment.conn->tag,
 		.attempt = conn->peer->attempt,
 	};
 	int err = zcoll_rdma_domain.provider->expose(&conn->qp, &guards,
@@ -93,6 +98,89 @@ static void greet(struct zcoll_rdma_conn *conn)
 	store_release(&conn->peer->attachment.flags, ZCOLL_ATTACHMENT_OPEN);
 }
 
+static void drop_unsent(struct zcoll_rdma_peer *peer, struct zcoll_rx_buffer *rx)
+{
+	list_del(&rx->link);
+	zcoll_rx_buffer_free(rx);
+	if (list_empty(&peer->unsent))
+		store_relaxed(&peer->unsent_since, 0);
+}
+
+void zcoll_rdma_drop_status(struct zcoll_rdma_peer *peer)
+{
+	struct zcoll_rx_buffer *rx, *next;
+
+	zcoll_lock(&peer->lock);
+	list_for_each_safe(rx, next, &peer->unsent, link)
+		drop_unsent(peer, rx);
+	zcoll_unlock(&peer->lock);
+}
+
+static void send_unsent(struct zcoll_rdma_conn *conn)
+{
+	struct zcoll_rx_buffer *rx, *next;
+
+	list_for_each_safe(rx, next, &conn->peer->unsent, link) {
+		struct head *head = (void *)begin(conn, ZCOLL_MESSAGE_FRAME);
+
+		if (!head)
+			return;
+		head->frame = rx->frame;
+		memcpy(head + 1, rx->payload, rx->frame.bytes);
+		finish(conn, &head->message, sizeof(*head) + rx->frame.bytes);
+		drop_unsent(conn->peer, rx);
+	}
+}
+
+bool zcoll_rdma_send_status(struct zcoll_attachment *attachment,
+			    const struct zcoll_frame *frame,
+			    const struct zcoll_buf *buf)
+{
+	struct zcoll_rdma_peer *peer =
+		container_of(attachment, struct zcoll_rdma_peer, attachment);
+	struct zcoll_rx_buffer *rx;
+
+	zcoll_lock(&peer->lock);
+	rx = zcoll_rx_buffer_new(frame->bytes);
+	if (rx) {
+		rx->frame = *frame;
+		if (frame->bytes)
+			zcoll_buf_read(buf, 0, rx->payload, frame->bytes);
+		if (list_empty(&peer->unsent))
+			store_relaxed(&peer->unsent_since, awake_ns());
+		list_add_tail(&peer->unsent, &rx->link);
+		if (peer->conn && zcoll_rdma_conn_is_open(peer->conn))
+			send_unsent(peer->conn);
+	}
+	zcoll_unlock(&peer->lock);
+	zcoll_rdma_submit();
+	return rx;
+}
+
+/* A peer that is stopped returns no credit, but its kernel takes what TCP sends. */
+void zcoll_rdma_conn_tick(struct zcoll_rdma_conn *conn, uint64_t now)
+{
+	struct zcoll_rx_buffer *rx, *next;
+
+	zcoll_lock(&conn->peer->lock);
+	list_for_each_safe(rx, next, &conn->peer->unsent, link) {
+		const struct zcoll_buf buf =
+			zcoll_flat(rx->payload, rx->frame.bytes);
+
+		if (now < conn->peer->unsent_since + ZCOLL_SKEW_NS ||
+		    !conn->peer->attachment.conn->known)
+			break;
+		zcoll_net_conn_send(conn->peer->attachment.conn, &rx->frame,
+				    &buf, 0);
+		drop_unsent(conn->peer, rx);
+	}
+	if (!conn->keepalive_at)
+		conn->keepalive_at = now + KEEPALIVE_NS;
+	else if (now >= conn->keepalive_at && conn->credits > 1)
+		zcoll_rdma_conn_send_short(conn, ZCOLL_MESSAGE_CREDIT, 0);
+	zcoll_unlock(&conn->peer->lock);
+}
+
 void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn)
 {
 	if (zcoll_rdma_conn_failed(conn) || !conn->peer)
@@ -101,6 +189,7 @@ void zcoll_rdma_conn_progress(struct zcoll_rdma_conn *conn)
 		greet(conn);
 	if (zcoll_rdma_conn_failed(conn) || !zcoll_rdma_conn_is_open(conn))
 		return;
+	send_unsent(conn);
 	if (conn->rndv_due)
 		conn->rndv_due = !zcoll_rndv_imports_release(conn) ||
 				 !zcoll_rndv_exports_recall(conn);
@@ -167,7 +256,7 @@ static int take_greeting(struct zcoll_rdma_conn *conn,
 	conn->greeting_received = true;
 	/* The accepting side's packets may follow, even if we know of its end. */
 	if (!conn->caller)
-		return 0;
+		return conn->peer ? 0 : EPROTO;
 	return zcoll_rdma_conn_failed(conn) ?:
 		       zcoll_rdma_peer_attach(conn, greeting);
 }
@@ -180,7 +269,9 @@ static int take_frame(struct zcoll_rdma_conn *conn, const struct head *head,
 	struct zcoll_rx_buffer *rx;
 	int err;
 
-	if (len < sizeof(*head) || head->frame.kind != ZCOLL_FRAME_PACKET ||
+	if (len < sizeof(*head) ||
+	    head->frame.kind >
+		    (nr_spans ? ZCOLL_FRAME_PACKET : ZCOLL_FRAME_LEFT) ||
 	    len - sizeof(*head) !=
 		    head->frame.bytes +
 			    nr_spans * sizeof(struct zcoll_rdma_span))
@@ -210,7 +301,7 @@ static int take(struct zcoll_rdma_conn *conn,
 	conn->credits += message->credits;
 	if (!conn->greeting_received)
 		return take_greeting(conn, message, len);
-	if (!conn->greeting_sent)
+	if (!conn->greeting_sent || !conn->peer)
 		return EPROTO;
 	switch (message->kind) {
 	case ZCOLL_MESSAGE_CREDIT:

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The sender's half of a rendezvous: exporting a buffer for the peer to read. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "transport/rdma/internal.h"
 
@@ -68,7 +67,7 @@ void zcoll_mr_set_put(struct zcoll_mr_set *mrs)
 {
 	while (mrs->nr)
 		zcoll_rdma_domain.provider->mr_put(mrs->handles[--mrs->nr]);
-	free(mrs->handles);
+	zcoll_net_free(mrs->handles, mrs->room * sizeof(void *));
 	mrs->handles = NULL;
 }
 
@@ -87,9 +86,9 @@ bool zcoll_mr_set_get(struct zcoll_mr_set *mrs, struct zcoll_rdma_conn *conn,
 {
 	size_t nr = iov_at(buf, len - 1) + 1, done = 0;
 
-	*mrs = (struct zcoll_mr_set){ .buf = *buf };
+	*mrs = (struct zcoll_mr_set){ .buf = *buf, .room = nr };
 	if (nr <= ZCOLL_MAX_SPANS && len / nr >= IOV_MIN)
-		mrs->handles = calloc(nr, sizeof(void *));
+		mrs->handles = zcoll_net_alloc(nr * sizeof(void *));
 	while (mrs->handles && done < len) {
 		char *ptr;
 		size_t run = zcoll_buf_run(buf, done, len - done, &ptr);
@@ -126,7 +125,7 @@ static void detach(struct zcoll_rndv_export *export)
 static void destroy(struct zcoll_rndv_export *export)
 {
 	detach(export);
-	free(export);
+	zcoll_net_free(export, sizeof(*export));
 }
 
 /*
@@ -141,10 +140,11 @@ static struct zcoll_rndv_export *create(struct zcoll_rdma_conn *conn,
 
 	while (rndv_id < ZCOLL_NR_EXPORTS && conn->exports[rndv_id])
 		rndv_id++;
-	export = rndv_id < ZCOLL_NR_EXPORTS ? malloc(sizeof(*export)) : NULL;
+	export = rndv_id < ZCOLL_NR_EXPORTS ? zcoll_net_alloc(sizeof(*export)) :
+					      NULL;
 	if (!export ||
 	    !zcoll_mr_set_get(&export->mrs, conn, buf, buf->len, false)) {
-		free(export);
+		zcoll_net_free(export, sizeof(*export));
 		return NULL;
 	}
 	export->conn = conn;

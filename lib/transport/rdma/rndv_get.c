@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The receiver's half of a rendezvous: reading the peer's export. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "transport/rdma/internal.h"
 
@@ -36,7 +35,8 @@ void zcoll_scratch_forget(bool in_child)
 
 static void forget(struct zcoll_rndv_import *import)
 {
-	free(import->spans);
+	zcoll_net_free(import->spans,
+		       import->nr_spans * sizeof(*import->spans));
 	import->spans = NULL;
 	import->serial = 0;
 }
@@ -52,7 +52,8 @@ int zcoll_rndv_import_add(struct zcoll_rdma_conn *conn,
 	if (!message->serial || import->nr_batches || import->recalled)
 		return EPROTO;
 	forget(import);
-	import->spans = malloc(bytes);
+	import->spans = zcoll_net_alloc(bytes);
+	import->nr_spans = message->nr_spans;
 	if (!import->spans)
 		return ENOMEM;
 	memcpy(import->spans, spans, bytes);

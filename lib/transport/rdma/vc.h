@@ -25,7 +25,7 @@ struct zcoll_rdma_vc *zcoll_rdma_vc_open(struct zcoll_net_context *net_context,
 /* The VC must have been cancelled, and its exports released. */
 void zcoll_rdma_vc_close(struct zcoll_rdma_vc *vc);
 
-/* Begins to connect, if that is needed. */
+/* Subscribes, and begins to connect if that is needed. */
 void zcoll_rdma_vc_connect(struct zcoll_rdma_vc *vc);
 
 /* Returns whether no connection could be made. The VC then never sends anything. */
@@ -38,7 +38,7 @@ struct zcoll_rndv_handle {
 };
 
 /*
- * As zcoll_net_context_send(), for a packet. @handle is NULL, or an export to
+ * As zcoll_net_context_send(), for a packet or a credit. @handle is NULL, or an export to
  * send with it.
  */
 int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,

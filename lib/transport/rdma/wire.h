@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The wire format over RDMA, which is the same for both providers. Of two
- * processes, the one with the lower id connects, with a struct zcoll_hello.
+ * The wire format over RDMA, which is the same for both providers. A
+ * process connects with a struct zcoll_hello.
  *
  * Each side keeps ZCOLL_NR_SLOTS receives posted, and empties them at once,
  * whether or not a communicator wants what came. A message spends a credit, and
@@ -30,7 +30,7 @@
 enum zcoll_message_kind {
 	ZCOLL_MESSAGE_GREETING, /* the initiator's first, and the answer to it */
 	ZCOLL_MESSAGE_CREDIT,
-	ZCOLL_MESSAGE_FRAME, /* a packet's frame, its payload, and any spans */
+	ZCOLL_MESSAGE_FRAME, /* a frame, its payload, and any spans */
 	ZCOLL_MESSAGE_RECALL,
 	ZCOLL_MESSAGE_RELEASE, /* no read of the export is in flight, or will be */
 };
@@ -58,16 +58,18 @@ struct zcoll_rdma_span {
 	uint32_t len;
 };
 
-/* @attempt counts the initiator's connections on this @rail, from 1. */
+/*
+ * @tag names the rail: see &struct zcoll_net_conn. @attempt counts the connections
+ * there, from 1.
+ */
 struct zcoll_rdma_greeting {
 	uint32_t version;
-	uint32_t rail;
+	uint32_t tag;
 	uint64_t attempt;
 	struct zcoll_rdma_span guards;
 };
 
 enum zcoll_rdma_control_kind {
-	ZCOLL_RDMA_CONTROL_CONNECT, /* asks the side that connects to do so */
 	ZCOLL_RDMA_CONTROL_ENDED,
 	ZCOLL_RDMA_CONTROL_REFUSED, /* it has ended, and another would fare no better */
 };
@@ -75,7 +77,7 @@ enum zcoll_rdma_control_kind {
 /* A control message. It goes by TCP, in frame.packet. @cause is an errno. */
 struct zcoll_rdma_control {
 	uint32_t kind;
-	uint32_t rail;
+	uint32_t tag;
 	uint64_t attempt;
 	uint64_t cause;
 };

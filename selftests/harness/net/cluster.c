@@ -150,3 +150,13 @@ int cluster_run(struct job *job, const char *layout)
 	cluster_start(job, layout);
 	return job_wait(job);
 }
+
+void cluster_say_spread(struct rank *r)
+{
+	(void)r;
+	setenv("RANK", getenv("ZCOLL_RANK") ?: "", 1);
+	setenv("WORLD_SIZE", getenv("ZCOLL_SIZE") ?: "", 1);
+	setenv("LOCAL_WORLD_SIZE", "1", 1);
+	unsetenv("ZCOLL_RANK");
+	unsetenv("ZCOLL_SIZE");
+}

@@ -44,6 +44,9 @@ void cluster_enter(int node);
 void cluster_start(struct job *job, const char *layout);
 int cluster_run(struct job *job, const char *layout);
 
+/* For @before_init: says, as a launcher would, that the job spans nodes. Saves a wait. */
+void cluster_say_spread(struct rank *r);
+
 /* For the start of a test. */
 #define CLUSTER()                                                           \
 	do {                                                                \

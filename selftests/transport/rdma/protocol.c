@@ -3,11 +3,12 @@
 #include <kselftest_harness.h>
 
 #undef ARRAY_SIZE
+#include "base/clock.h"
 #include "boot/inet.h"
 #include "transport/rdma/internal.h"
 #include "transport/rdma/domain.h"
 
-/* Rank 1 connects to us, and we connect to rank 2. */
+/* If rank 1 and we connect at once, its connection stays; with rank 2, ours. */
 #define CALLER_ID 1
 #define CALLEE_ID UINT64_MAX
 #define SERIAL 7
@@ -188,12 +189,17 @@ static int feed(const void *message, size_t size, size_t len)
 
 #define FEED(object) feed(&(object), sizeof(object), sizeof(object))
 
-static void call(void)
+static void call_from(uint64_t id)
 {
 	zcoll_rdma_lock();
-	mock_connect(zcoll_qp_accept(CALLER_ID), NULL, 0);
+	mock_connect(zcoll_qp_accept(id), NULL, 0);
 	zcoll_rdma_unlock();
 	report(ZCOLL_DONE_ESTABLISHED, 0, 0);
+}
+
+static void call(void)
+{
+	call_from(CALLER_ID);
 }
 
 static struct greeting good_greeting(void)
@@ -249,20 +255,37 @@ static void close_vc(void)
 	zcoll_rdma_vc_close(vc);
 }
 
+/* As if the next VC were of a context that is bound later. */
+static void forget_loss(void)
+{
+	if (!vc)
+		return;
+	zcoll_rdma_lock();
+	vc->peer->lost_at = 0;
+	zcoll_rdma_unlock();
+}
+
 /* A new VC, on a new connection that has had a greeting. */
 static int open_vc(void)
 {
 	const struct greeting greeting = good_greeting();
 
+	forget_loss();
 	close_vc();
 	vc = zcoll_rdma_vc_open(net_context, 1, 0, 1, false);
 	call();
 	return FEED(greeting);
 }
 
+/* The network thread may be the one that ends it. */
 static bool has_ended(void)
 {
-	return mock.halted && !nr_mrs && !zcoll_qp_find(mock.id);
+	bool ended;
+
+	zcoll_rdma_lock();
+	ended = mock.halted && !nr_mrs && !zcoll_qp_find(mock.id);
+	zcoll_rdma_unlock();
+	return ended;
 }
 
 #define EXPECT_END(expected, cause)         \
@@ -279,7 +302,7 @@ FIXTURE(peer)
 
 FIXTURE_SETUP(peer)
 {
-	struct zcoll_record records[3] = { 0 };
+	static struct zcoll_record records[3];
 	struct zcoll_address loopback;
 	unsigned int prefix;
 	uint16_t port;
@@ -298,6 +321,8 @@ FIXTURE_SETUP(peer)
 	records[2] = records[1];
 	records[2].net_addr.id = CALLEE_ID;
 	ASSERT_EQ(0, zcoll_net_context_bind(net_context, 0, 3, records));
+	ASSERT_EQ(0, zcoll_net_context_add_peer(net_context, 1));
+	ASSERT_EQ(0, zcoll_net_context_add_peer(net_context, 2));
 }
 
 FIXTURE_TEARDOWN(peer)
@@ -325,7 +350,6 @@ TEST_F(peer, a_bad_greeting_ends_the_connection)
 	BAD_GREETING(message.kind, ZCOLL_MESSAGE_FRAME, EPROTO);
 	BAD_GREETING(message.credits, 1, EPROTO);
 	BAD_GREETING(greeting.version, ZCOLL_RDMA_VERSION + 1, EPROTONOSUPPORT);
-	BAD_GREETING(greeting.rail, ZCOLL_MAX_RAILS, EPROTO);
 	BAD_GREETING(greeting.guards.len, sizeof(uint64_t), EPROTO);
 	BAD_GREETING(greeting.attempt, 0, ECONNRESET);
 	for (size_t len = 0; len < sizeof(greeting); len++) {
@@ -366,8 +390,7 @@ TEST_F(peer, a_bad_message_ends_the_connection)
 		ASSERT_EQ(0, open_vc());
 		EXPECT_END(EPROTO, feed(&rts, sizeof(rts), len));
 	}
-	EXPECT_EQ(NULL, zcoll_net_context_peek(net_context, 1, 0,
-					       ZCOLL_FRAME_PACKET));
+	EXPECT_EQ(NULL, zcoll_net_context_peek(net_context, 1, 0));
 }
 
 #define BAD_REQUEST(field, value)                               \
@@ -472,8 +495,7 @@ TEST_F(peer, data_needs_no_lock_of_the_process_or_of_another_peer)
 	zcoll_lock(&other->peer->lock);
 	arrive(&rts, sizeof(rts));
 	EXPECT_EQ(1, mock_poll());
-	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 1, 0,
-					       ZCOLL_FRAME_PACKET));
+	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 1, 0));
 	EXPECT_EQ(-EAGAIN, get(good_request()));
 	EXPECT_NE(NULL, mock.guard_copy);
 	EXPECT_EQ(0, zcoll_rdma_vc_send(vc, &frame, &nothing, 0, NULL));
@@ -484,6 +506,82 @@ TEST_F(peer, data_needs_no_lock_of_the_process_or_of_another_peer)
 	zcoll_unlock(&zcoll_net.lock);
 	zcoll_rdma_unlock();
 	zcoll_rdma_vc_close(other);
+}
+
+TEST_F(peer, of_two_crossing_connections_the_lower_id_keeps_its_own)
+{
+	const struct greeting greeting = good_greeting();
+	struct zcoll_rdma_vc *other =
+		zcoll_rdma_vc_open(net_context, 2, 0, 1, true);
+	uint64_t ours;
+
+	zcoll_rdma_vc_connect(other);
+	ours = mock.id;
+	call_from(CALLEE_ID);
+	ASSERT_EQ(0, FEED(greeting));
+	EXPECT_EQ(ours, other->peer->conn->qp.id);
+	report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
+	EXPECT_FALSE(zcoll_rdma_vc_fell_back(other));
+	zcoll_rdma_vc_close(other);
+
+	vc = zcoll_rdma_vc_open(net_context, 1, 0, 1, true);
+	zcoll_rdma_vc_connect(vc);
+	EXPECT_EQ(NULL, vc->peer->conn);
+	zcoll_rdma_net_ops.tick(awake_ns() + NSEC_PER_SEC);
+	EXPECT_NE(NULL, vc->peer->conn);
+	call();
+	ASSERT_EQ(0, FEED(greeting));
+	EXPECT_EQ(mock.id, vc->peer->conn->qp.id);
+	EXPECT_FALSE(zcoll_rdma_vc_fell_back(vc));
+	/* The subscription goes by the connection that stays. */
+	EXPECT_EQ(ZCOLL_MESSAGE_FRAME, mock.sent.kind);
+}
+
+static enum zcoll_net_conn_state tcp_state(void)
+{
+	enum zcoll_net_conn_state state;
+
+	zcoll_lock(&zcoll_net.lock);
+	state = vc->peer->control->state;
+	zcoll_unlock(&zcoll_net.lock);
+	return state;
+}
+
+TEST_F(peer, only_a_failure_of_rdma_opens_a_socket)
+{
+	ASSERT_EQ(0, open_vc());
+	zcoll_rdma_vc_connect(vc);
+	mock.sent.kind = ZCOLL_MESSAGE_CREDIT;
+	zcoll_net_context_fail(net_context, -EIO, "a reason");
+	EXPECT_EQ(ZCOLL_MESSAGE_FRAME, mock.sent.kind);
+	EXPECT_EQ(ZCOLL_NET_CONN_IDLE, tcp_state());
+	report(ZCOLL_DONE_OTHER, 0, -ECONNRESET);
+	EXPECT_NE(ZCOLL_NET_CONN_IDLE, tcp_state());
+}
+
+TEST_F(peer, an_idle_connection_is_tried_now_and_then)
+{
+	uint64_t now = awake_ns();
+
+	ASSERT_EQ(0, open_vc());
+	zcoll_rdma_net_ops.tick(now);
+	zcoll_rdma_net_ops.tick(now + NSEC_PER_SEC);
+	EXPECT_EQ(ZCOLL_MESSAGE_GREETING, mock.sent.kind);
+	zcoll_rdma_net_ops.tick(now + 60 * NSEC_PER_SEC);
+	EXPECT_EQ(ZCOLL_MESSAGE_CREDIT, mock.sent.kind);
+}
+
+/* Its packets may have been lost, so the receiver must not wait for them. */
+TEST_F(peer, a_loss_before_first_use_counts)
+{
+	const struct greeting greeting = good_greeting();
+
+	call();
+	ASSERT_EQ(0, FEED(greeting));
+	report(ZCOLL_DONE_OTHER, 0, -ETIMEDOUT);
+	vc = zcoll_rdma_vc_open(net_context, 1, 0, 1, true);
+	EXPECT_EQ(ETIMEDOUT,
+		  zcoll_net_context_transport_error(net_context, 1).cause);
 }
 
 /* The accepting side can greet, send and leave while we are off the CPU. */
@@ -503,8 +601,7 @@ TEST_F(peer, a_disconnection_does_not_overtake_the_first_packet)
 	arrive(&rts, sizeof(rts));
 	zcoll_qp_report(mock.id, -ECONNRESET);
 	EXPECT_END(ECONNRESET, unlock_and_reap());
-	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 2, 0,
-					       ZCOLL_FRAME_PACKET));
+	EXPECT_NE(NULL, zcoll_net_context_peek(net_context, 2, 0));
 	EXPECT_FALSE(zcoll_rdma_vc_fell_back(vc));
 }
 

@@ -221,10 +221,8 @@ static int module_connect(struct zcoll_qp *qp,
 	};
 
 	memcpy(connect.source, &net_conn->source.ip, sizeof(connect.source));
-	memcpy(connect.address,
-	       &net_conn->net_addr.addresses[net_conn->rail].ip,
-	       sizeof(connect.address));
-	memcpy(connect.secret, net_conn->net_addr.key, sizeof(connect.secret));
+	memcpy(connect.address, &net_conn->address.ip, sizeof(connect.address));
+	memcpy(connect.secret, net_conn->key, sizeof(connect.secret));
 	if (ioctl(module.ring.fd, ZCOLL_IOC_RDMA_CONNECT, &connect)) {
 		if (errno != ENOMEM)
 			return last_errno();

@@ -207,7 +207,7 @@ static int verbs_connect(struct zcoll_qp *qp,
 			 const struct zcoll_net_conn *net_conn, uint16_t port)
 {
 	struct zcoll_address from = net_conn->source;
-	struct zcoll_address to = net_conn->net_addr.addresses[net_conn->rail];
+	struct zcoll_address to = net_conn->address;
 	struct zcoll_verbs_qp *vqp = calloc(1, sizeof(*vqp));
 	union zcoll_sockaddr source, destination;
 
@@ -221,8 +221,7 @@ static int verbs_connect(struct zcoll_qp *qp,
 	vqp->hello.magic = htole32(ZCOLL_HELLO_MAGIC);
 	vqp->hello.version = htole32(ZCOLL_HELLO_VERSION);
 	vqp->hello.caller = htole64(zcoll_net.self.id);
-	memcpy(vqp->hello.secret, net_conn->net_addr.key,
-	       sizeof(vqp->hello.secret));
+	memcpy(vqp->hello.secret, net_conn->key, sizeof(vqp->hello.secret));
 	from.port = 0;
 	to.port = port;
 	zcoll_address_to_socket(&from, &source);
