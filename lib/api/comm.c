@@ -184,8 +184,9 @@ int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
 
 static uint64_t process_of(const struct zcoll_comm *comm, int rank)
 {
-	return comm->multinode ? comm->multinode->records[rank].net_addr.id :
-				 comm->node->members[rank].peer->arena->id;
+	return comm->multinode ?
+		       zcoll_av_record(comm->multinode->av, rank)->net_addr.id :
+		       comm->node->members[rank].peer->arena->id;
 }
 
 static int check_member(const struct zcoll_comm *first,

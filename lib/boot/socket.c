@@ -233,16 +233,25 @@ int zcoll_socket_connect(const struct zcoll_identity *identity,
 	return zcoll_error(-EACCES, "\"%s\" belongs to another user", job);
 }
 
-void zcoll_socket_notify(const char *job, const void *message, size_t len)
+int zcoll_socket_try_connect(const char *job)
 {
 	struct address address;
 	int sock = make_address(job, &address) ?: try_connect(&address);
 	pid_t pid;
 
+	if (sock < 0 || zcoll_socket_trusted(sock, &pid))
+		return sock;
+	zcoll_socket_close(sock);
+	return -EACCES;
+}
+
+void zcoll_socket_notify(const char *job, const void *message, size_t len)
+{
+	int sock = zcoll_socket_try_connect(job);
+
 	if (sock < 0)
 		return;
-	if (zcoll_socket_trusted(sock, &pid))
-		zcoll_socket_send(sock, message, len, NULL);
+	zcoll_socket_send(sock, message, len, NULL);
 	zcoll_socket_close(sock);
 }
 

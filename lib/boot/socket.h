@@ -24,6 +24,9 @@ int zcoll_socket_listen(const char *job);
 int zcoll_socket_connect(const struct zcoll_identity *identity,
 			 uint64_t deadline);
 
+/* Tries once for a listener of the same user. Returns the socket, or an errno. */
+int zcoll_socket_try_connect(const char *job);
+
 /* Sends a message to our user's listener, if there is one. Never waits. */
 void zcoll_socket_notify(const char *job, const void *message, size_t len);
 

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "boot/tcp_bootstrap_wire.h"
-#include "boot/rails/rails.h"
 
 /* How long ranks try only the Unix socket if the job may be on one node. */
 #define UNIX_ONLY_NS (250 * NSEC_PER_MSEC)
@@ -41,12 +40,20 @@ int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
 		return zcoll_no_memory();
 	bootstrap->identity = identity;
 	bootstrap->deadline = deadline;
-	bootstrap->sock = -1;
+	bootstrap->sock = bootstrap->listener = bootstrap->proxy = -1;
+	bootstrap->welcome.rank = -1;
 	bootstrap->nr_joined = 1;
 	bootstrap->next_try = awake_ns() + UNIX_ONLY_NS;
 	bootstrap->polls = calloc(nr, sizeof(*bootstrap->polls));
 	bootstrap->inputs = calloc(nr, sizeof(*bootstrap->inputs));
-	if (!bootstrap->polls || !bootstrap->inputs) {
+	if (identity->is_server) {
+		bootstrap->records =
+			zcoll_records_map(-1, identity->size, true);
+		bootstrap->proxies = calloc(identity->size, sizeof(int));
+	}
+	if (!bootstrap->polls || !bootstrap->inputs ||
+	    (identity->is_server &&
+	     (!bootstrap->records || !bootstrap->proxies))) {
 		zcoll_tcp_bootstrap_destroy(bootstrap);
 		return zcoll_no_memory();
 	}
@@ -59,10 +66,19 @@ int zcoll_tcp_bootstrap_create(const struct zcoll_identity *identity,
 	return 0;
 }
 
-void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *bootstrap)
+static void close_sockets(struct zcoll_tcp_bootstrap *bootstrap)
 {
 	for (size_t i = 0; i < bootstrap->nr_polls; i++)
 		zcoll_poll_close(&bootstrap->polls[i]);
+	close_if_open(&bootstrap->listener);
+	close_if_open(&bootstrap->proxy);
+}
+
+void zcoll_tcp_bootstrap_destroy(struct zcoll_tcp_bootstrap *bootstrap)
+{
+	close_sockets(bootstrap);
+	zcoll_records_unmap(bootstrap->records, bootstrap->identity->size);
+	free(bootstrap->proxies);
 	free(bootstrap->inputs);
 	free(bootstrap->polls);
 	free(bootstrap);
@@ -81,29 +97,28 @@ bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *bootstrap)
 		return false;
 	if (bootstrap->identity->is_server)
 		zcoll_tcp_server_poll(bootstrap, 0);
-	else if (bootstrap->sock < 0)
+	else if (bootstrap->sock < 0 && bootstrap->welcome.rank < 0)
 		zcoll_tcp_client_connect(bootstrap);
-	return bootstrap->sock >= 0 || bootstrap->nr_joined > 1 ||
-	       bootstrap->error;
+	return bootstrap->sock >= 0 || bootstrap->welcome.rank >= 0 ||
+	       bootstrap->nr_joined > 1 || bootstrap->error;
 }
 
 int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *bootstrap,
-				 struct zcoll_record *records)
+				 const struct zcoll_record *ours,
+				 struct zcoll_av **av)
 {
 	int err;
 
 	bootstrap->committed = true;
 	bootstrap->next_try = 0;
 	err = bootstrap->identity->is_server ?
-		      zcoll_tcp_server_run(bootstrap, records) :
-		      zcoll_tcp_client_run(bootstrap, records);
-	/*
-	 * The Unix bootstrap within the node comes next, and needs the
-	 * descriptors.
-	 */
-	for (size_t i = 0; i < bootstrap->nr_polls; i++)
-		zcoll_poll_close(&bootstrap->polls[i]);
-	for (int rank = 0; !err && rank < bootstrap->identity->size; rank++)
-		records[rank].net_addr.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
-	return err ?: zcoll_rails_agree(records, bootstrap->identity->size);
+		      zcoll_tcp_server_run(bootstrap, ours) :
+		      zcoll_tcp_client_run(bootstrap, ours);
+	/* The Unix bootstrap within the node comes next, and needs the descriptors. */
+	close_sockets(bootstrap);
+	if (err)
+		return err;
+	*av = zcoll_av_create(bootstrap->records, bootstrap->identity->size);
+	bootstrap->records = NULL;
+	return *av ? 0 : zcoll_no_memory();
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The TCP bootstrap. One rank is its server. Each rank sends the server a
- * record, and gets those of all ranks back.
+ * record, and gets those of all ranks back. One rank of each node, its proxy, does so
+ * for the rest, so the server has a connection for each node.
  *
  * A launcher may not say whether its job spans nodes. Then the ranks try the
  * Unix bootstrap first, and this one only if that keeps them waiting. So a
@@ -83,6 +84,7 @@ struct zcoll_record {
 	uint8_t transport_addrs[ZCOLL_TRANSPORT_ADDR_BYTES];
 };
 
+struct zcoll_av;
 struct zcoll_tcp_bootstrap;
 
 /* Opens nothing yet. @identity outlives it. */
@@ -97,12 +99,10 @@ bool zcoll_tcp_bootstrap_found(struct zcoll_tcp_bootstrap *server);
 /* Adds to this thread's message what was tried, if anything. */
 void zcoll_tcp_bootstrap_explain(const struct zcoll_tcp_bootstrap *server);
 
-/*
- * Exchanges @records, which are indexed by rank. The caller has filled in its
- * own.
- */
+/* Exchanges @ours for the records of all ranks. */
 int zcoll_tcp_bootstrap_exchange(struct zcoll_tcp_bootstrap *server,
-				 struct zcoll_record *records);
+				 const struct zcoll_record *ours,
+				 struct zcoll_av **av);
 
 /* Identifies this node, for &zcoll_record.node. */
 uint64_t zcoll_this_node(void);

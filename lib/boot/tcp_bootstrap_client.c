@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* The client side of the TCP bootstrap. */
+/*
+ * The clients of the TCP bootstrap. The first of a node becomes its proxy, and
+ * connects to the server. The others connect to the proxy.
+ */
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -61,7 +65,7 @@ static const char *describe_error(int err)
 /*
  * Connects to all of the server's addresses at once, and retries failed ones.
  */
-void zcoll_tcp_client_connect(struct zcoll_tcp_bootstrap *bootstrap)
+static void connect_to_server(struct zcoll_tcp_bootstrap *bootstrap)
 {
 	char address[ZCOLL_ADDRESS_TEXT];
 
@@ -92,12 +96,67 @@ void zcoll_tcp_client_connect(struct zcoll_tcp_bootstrap *bootstrap)
 	}
 }
 
+static void recv_welcome(struct zcoll_tcp_bootstrap *bootstrap)
+{
+	struct welcome welcome;
+	struct zcoll_fds fds;
+	ssize_t len = zcoll_socket_receive(bootstrap->proxy, &welcome,
+					   sizeof(welcome), &fds, 0);
+
+	zcoll_fds_close(&fds);
+	if (len == sizeof(welcome)) {
+		bootstrap->welcome = welcome;
+		set_reason(bootstrap, "%.*s", (int)sizeof(welcome.text) - 1,
+			   welcome.text);
+	} else if (!*bootstrap->reason) {
+		set_reason(
+			bootstrap,
+			"the rank of this node that is to reach it does not answer");
+	}
+	if (len != -ETIMEDOUT && bootstrap->welcome.rank < 0)
+		close_if_open(&bootstrap->proxy);
+}
+
+/*
+ * Ranks that the server would tell apart have different proxies. Returns whether to
+ * connect to the server, which a rank does alone if it can be no proxy and has none.
+ */
+static bool find_proxy(struct zcoll_tcp_bootstrap *bootstrap)
+{
+	const struct zcoll_identity *identity = bootstrap->identity;
+	char name[sizeof(identity->server_names) + 96];
+
+	snprintf(name, sizeof(name),
+		 "proxy %d %" PRIx32 " %" PRIx32 " %d %s %u",
+		 ZCOLL_PROTOCOL_VERSION, job_of(bootstrap),
+		 identity->fingerprint, identity->size, identity->server_names,
+		 identity->port);
+	bootstrap->proxy = zcoll_socket_try_connect(name);
+	if (bootstrap->proxy != -ECONNREFUSED)
+		return bootstrap->proxy < 0 && bootstrap->proxy != -EAGAIN;
+	bootstrap->listener = zcoll_socket_listen(name);
+	return bootstrap->listener != -EADDRINUSE;
+}
+
+void zcoll_tcp_client_connect(struct zcoll_tcp_bootstrap *bootstrap)
+{
+	if (bootstrap->proxy < 0 && !bootstrap->is_direct)
+		bootstrap->is_direct = find_proxy(bootstrap);
+	if (bootstrap->proxy >= 0)
+		recv_welcome(bootstrap);
+	if (bootstrap->is_direct)
+		connect_to_server(bootstrap);
+	if (bootstrap->listener >= 0 && bootstrap->sock < 0)
+		zcoll_tcp_proxy_put_off(bootstrap);
+}
+
 static int reach_server(struct zcoll_tcp_bootstrap *bootstrap)
 {
 	uint64_t retry = FIRST_RETRY_NS;
 
 	while (!zcoll_tcp_bootstrap_found(bootstrap)) {
-		const struct timespec nap = to_timespec(retry);
+		struct pollfd answer = { .fd = bootstrap->proxy,
+					 .events = POLLIN };
 
 		if (awake_ns() >= bootstrap->deadline)
 			return zcoll_error(-ETIMEDOUT,
@@ -106,76 +165,75 @@ static int reach_server(struct zcoll_tcp_bootstrap *bootstrap)
 						   "the root id's creator" :
 						   "rank 0",
 					   bootstrap->reason);
-		nanosleep(&nap, NULL);
+		poll(&answer, 1,
+		     answer.fd < 0 ? (int)(retry / NSEC_PER_MSEC) :
+				     zcoll_poll_timeout(bootstrap->deadline));
 		retry = min_size(2 * retry, LAST_RETRY_NS);
 	}
 	return 0;
 }
 
-static int recv_reply(const struct zcoll_tcp_bootstrap *bootstrap,
-		      struct reply *reply)
+int zcoll_tcp_client_reconnect(struct zcoll_tcp_bootstrap *bootstrap)
 {
-	struct pollfd answer = { .fd = bootstrap->sock, .events = POLLIN };
-
-	while (poll(&answer, 1, zcoll_poll_timeout(bootstrap->deadline)) <= 0) {
-		if (awake_ns() >= bootstrap->deadline) {
-			zcoll_inet_write(bootstrap->sock, "", 1, 0);
-			break;
-		}
-	}
-	return zcoll_inet_read(bootstrap->sock, reply, sizeof(*reply),
-			       awake_ns() + ZCOLL_GRACE_NS);
+	if (awake_ns() >= bootstrap->deadline)
+		return -ETIMEDOUT;
+	for (size_t i = 0; i < bootstrap->nr_polls; i++)
+		zcoll_poll_close(&bootstrap->polls[i]);
+	bootstrap->sock = -1;
+	return reach_server(bootstrap);
 }
 
-static int join_once(struct zcoll_tcp_bootstrap *bootstrap,
-		     struct zcoll_record *records)
+/* A rank that times out says so, and is then told which ranks are missing. */
+static int join_by_proxy(struct zcoll_tcp_bootstrap *bootstrap,
+			 const struct join_request *request)
 {
-	const struct zcoll_identity *identity = bootstrap->identity;
+	int sock = bootstrap->proxy, proxy = bootstrap->welcome.rank, err;
+	struct zcoll_fds fds;
+	struct reply reply;
+	ssize_t len;
+
+	zcoll_socket_send(sock, request, sizeof(*request), NULL);
+	len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
+				   bootstrap->deadline);
+	if (len == -ETIMEDOUT) {
+		zcoll_socket_send(sock, "", 1, NULL);
+		len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
+					   awake_ns() + ZCOLL_GRACE_NS);
+	}
+	if (len == -ECONNRESET)
+		return zcoll_error(-ECONNRESET,
+				   "rank %d on %s died during init", proxy,
+				   request->record.net_addr.host);
+	if (len < 0)
+		return zcoll_error(
+			(int)len,
+			"rank %d has passed on no answer from the root: %s",
+			proxy, strerror((int)-len));
+	err = error_of(&reply);
+	if (!err && fds.nr)
+		bootstrap->records = zcoll_records_map(
+			fds.fd[0], bootstrap->identity->size, false);
+	if (!err && !bootstrap->records)
+		err = zcoll_errno("cannot map the job's addresses");
+	zcoll_fds_close(&fds);
+	return err;
+}
+
+int zcoll_tcp_client_run(struct zcoll_tcp_bootstrap *bootstrap,
+			 const struct zcoll_record *ours)
+{
 	struct join_request request = {
-		.hello = hello_of(identity),
-		.record = records[identity->rank],
+		.hello = hello_of(bootstrap->identity),
+		.record = *ours,
 	};
-	struct reply reply = { 0 };
 	int err = reach_server(bootstrap);
 
 	if (err)
 		return err;
 	zcoll_rails_find_candidates(&request.record.net_addr,
-				    zcoll_inet_local(bootstrap->sock));
-	zcoll_inet_write(bootstrap->sock, &request, sizeof(request),
-			 bootstrap->deadline);
-	err = recv_reply(bootstrap, &reply);
-	if (!err && (reply.magic != MAGIC || reply.error > 0 ||
-		     reply.error < -ZCOLL_MAX_ERRNO))
-		return zcoll_error(
-			-EPROTO, "what listens at %.200s port %u is not zcoll",
-			identity->server_names, identity->port);
-	if (!err && reply.error)
-		return zcoll_error((int)reply.error, "%.*s",
-				   (int)sizeof(reply.text) - 1, reply.text);
-	if (!err)
-		err = zcoll_inet_read(bootstrap->sock, records,
-				      identity->size * sizeof(*records),
-				      time_add(bootstrap->deadline,
-					       ZCOLL_GRACE_NS));
-	if (err)
-		return zcoll_error(err, "lost the root at %.200s port %u: %s",
-				   identity->server_names, identity->port,
-				   strerror(-err));
-	return 0;
-}
-
-int zcoll_tcp_client_run(struct zcoll_tcp_bootstrap *bootstrap,
-			 struct zcoll_record *records)
-{
-	int err;
-
-	while ((err = join_once(bootstrap, records)) == -EAGAIN) {
-		if (awake_ns() >= bootstrap->deadline)
-			return -ETIMEDOUT;
-		for (size_t i = 0; i < bootstrap->nr_polls; i++)
-			zcoll_poll_close(&bootstrap->polls[i]);
-		bootstrap->sock = -1;
-	}
-	return err;
+				    bootstrap->sock >= 0 ?
+					    zcoll_inet_local(bootstrap->sock) :
+					    bootstrap->welcome.route);
+	return bootstrap->sock >= 0 ? zcoll_tcp_proxy_run(bootstrap, &request) :
+				      join_by_proxy(bootstrap, &request);
 }

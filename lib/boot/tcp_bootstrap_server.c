@@ -9,11 +9,13 @@
 #include "boot/tcp_bootstrap_wire.h"
 #include "boot/rails/rails.h"
 
+/* The most requests that one system call reads. */
+#define BATCH 32
+
 static void send_reply(int sock, int err, const char *text, uint64_t deadline)
 {
-	struct reply reply = { .magic = MAGIC, .error = err };
+	const struct reply reply = reply_of(err, text);
 
-	snprintf(reply.text, sizeof(reply.text), "%s", text);
 	zcoll_inet_write(sock, &reply, sizeof(reply), deadline);
 }
 
@@ -27,8 +29,7 @@ static bool has_joined(const void *bootstrap, int rank)
 {
 	const struct zcoll_tcp_bootstrap *server = bootstrap;
 
-	return rank == server->identity->rank ||
-	       rank_entry(server, rank)->fd >= 0;
+	return rank == server->identity->rank || server->proxies[rank];
 }
 
 static int check_hello(const struct zcoll_tcp_bootstrap *bootstrap,
@@ -43,8 +44,19 @@ static int check_hello(const struct zcoll_tcp_bootstrap *bootstrap,
 			has_joined(bootstrap, hello->rank));
 }
 
+static void admit(struct zcoll_tcp_bootstrap *bootstrap,
+		  const struct join_request *request, int proxy)
+{
+	struct zcoll_record *record = &bootstrap->records[request->hello.rank];
+
+	*record = request->record;
+	record->net_addr.host[ZCOLL_HOST_NAME_SIZE - 1] = '\0';
+	bootstrap->proxies[request->hello.rank] = proxy + 1;
+	bootstrap->nr_joined++;
+}
+
 /*
- * Admits a pending connection as a rank. One that is not zcoll's, or is of
+ * Admits a pending connection as a proxy. One that is not zcoll's, or is of
  * another job, is dropped without failing the bootstrap.
  */
 static void recv_hello(struct zcoll_tcp_bootstrap *bootstrap, size_t index)
@@ -70,9 +82,8 @@ static void recv_hello(struct zcoll_tcp_bootstrap *bootstrap, size_t index)
 		send_reply(entry->fd, err, bootstrap->reason, 0);
 	}
 	if (!err) {
-		bootstrap->inputs[1 + hello->rank] = *input;
+		admit(bootstrap, &input->request, hello->rank);
 		rank_entry(bootstrap, hello->rank)->fd = entry->fd;
-		bootstrap->nr_joined++;
 		entry->fd = -1;
 	} else if (err != -EAGAIN) {
 		zcoll_poll_close(entry);
@@ -94,12 +105,12 @@ static void accept_pending(struct zcoll_tcp_bootstrap *bootstrap)
 			bootstrap->error = sock;
 			set_reason(
 				bootstrap,
-				"the root needs a descriptor for each rank: raise ulimit -n");
+				"the root needs a descriptor for each node: raise ulimit -n");
 		}
 		if (sock < 0)
 			return;
 		/*
-		 * The evicted connection may be a slow rank, so ask it to
+		 * The evicted connection may be a slow proxy, so ask it to
 		 * retry.
 		 */
 		if (bootstrap->polls[index].fd >= 0)
@@ -114,20 +125,48 @@ static void accept_pending(struct zcoll_tcp_bootstrap *bootstrap)
 	}
 }
 
-/* A rank that has joined sends a byte when it times out. */
-static void recv_from_rank(struct zcoll_tcp_bootstrap *bootstrap, int rank)
+static void note_death(struct zcoll_tcp_bootstrap *bootstrap, int rank)
 {
-	const struct zcoll_record *record =
-		&bootstrap->inputs[1 + rank].request.record;
-	char byte;
-
-	if (recv(rank_entry(bootstrap, rank)->fd, &byte, 1, 0) == 1) {
-		bootstrap->deadline = 0;
-		return;
-	}
 	bootstrap->error = -ECONNRESET;
 	set_reason(bootstrap, "rank %d on %.63s died during init", rank,
-		   record->net_addr.host);
+		   bootstrap->records[rank].net_addr.host);
+}
+
+static void take_request(struct zcoll_tcp_bootstrap *bootstrap,
+			 const struct join_request *request, int proxy)
+{
+	int rank = request->hello.rank;
+
+	if (request->event == TIMED_OUT) {
+		bootstrap->deadline = 0;
+	} else if (request->event == DIED && rank >= 0 &&
+		   rank < bootstrap->identity->size) {
+		note_death(bootstrap, rank);
+	} else if (check_hello(bootstrap, &request->hello)) {
+		bootstrap->error = -EPROTO;
+		set_reason(bootstrap, "%.255s", zcoll_last_error());
+	} else {
+		admit(bootstrap, request, proxy);
+	}
+}
+
+static void recv_from_proxy(struct zcoll_tcp_bootstrap *bootstrap, int proxy)
+{
+	struct input *input = &bootstrap->inputs[1 + proxy];
+	struct join_request batch[BATCH], *request = batch;
+	size_t got = input->got;
+	int err;
+
+	memcpy(batch, &input->request, got);
+	err = zcoll_inet_fill(rank_entry(bootstrap, proxy)->fd, batch,
+			      sizeof(batch), &got);
+	if (err && err != -EAGAIN)
+		note_death(bootstrap, proxy);
+	for (; got >= sizeof(*request); got -= sizeof(*request), request++)
+		if (!bootstrap->error)
+			take_request(bootstrap, request, proxy);
+	memcpy(&input->request, request, got);
+	input->got = got;
 }
 
 /*
@@ -199,7 +238,7 @@ void zcoll_tcp_server_poll(struct zcoll_tcp_bootstrap *bootstrap,
 	}
 	for (size_t i = 1; !bootstrap->error && i < bootstrap->nr_polls; i++) {
 		if (polls[i].revents && i <= size)
-			recv_from_rank(bootstrap, (int)i - 1);
+			recv_from_proxy(bootstrap, (int)i - 1);
 		else if (polls[i].revents)
 			recv_hello(bootstrap, i);
 	}
@@ -211,25 +250,27 @@ void zcoll_tcp_server_poll(struct zcoll_tcp_bootstrap *bootstrap,
  * Ranks that connected by loopback share our node, so others reach them by the
  * address at which they reached us.
  */
-static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap,
-			     struct zcoll_record *records)
+static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap)
 {
 	const struct zcoll_identity *identity = bootstrap->identity;
 	struct zcoll_address ours = { .ip = IN6ADDR_LOOPBACK_INIT };
+	struct zcoll_record *records = bootstrap->records;
 
 	for (int rank = 0; rank < identity->size; rank++) {
-		if (rank == identity->rank)
-			continue;
-		records[rank] = bootstrap->inputs[1 + rank].request.record;
-		records[rank].round_trip_us =
-			records[rank].node == records[identity->rank].node ?
-				0 :
-				zcoll_inet_round_trip_us(
-					rank_entry(bootstrap, rank)->fd);
-		if (zcoll_address_is_loopback(&ours))
-			ours = zcoll_inet_local(
-				rank_entry(bootstrap, rank)->fd);
+		int sock = rank_entry(bootstrap, rank)->fd;
+
+		if (sock >= 0 && zcoll_address_is_loopback(&ours))
+			ours = zcoll_inet_local(sock);
+		if (sock >= 0 &&
+		    records[rank].node != records[identity->rank].node)
+			records[rank].round_trip_us =
+				zcoll_inet_round_trip_us(sock);
 	}
+	for (int rank = 0; rank < identity->size; rank++)
+		if (rank != identity->rank)
+			records[rank].round_trip_us =
+				records[bootstrap->proxies[rank] - 1]
+					.round_trip_us;
 	for (int rank = 0; rank < identity->size; rank++)
 		if (rank == identity->rank ||
 		    zcoll_address_is_loopback(records[rank].net_addr.addresses))
@@ -238,12 +279,14 @@ static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap,
 }
 
 int zcoll_tcp_server_run(struct zcoll_tcp_bootstrap *bootstrap,
-			 struct zcoll_record *records)
+			 const struct zcoll_record *ours)
 {
 	const struct zcoll_identity *identity = bootstrap->identity;
+	struct zcoll_record *records = bootstrap->records;
 	uint64_t deadline;
 	int err = 0;
 
+	records[identity->rank] = *ours;
 	while (!bootstrap->error && bootstrap->nr_joined < identity->size &&
 	       awake_ns() < bootstrap->deadline)
 		zcoll_tcp_server_poll(bootstrap, bootstrap->deadline);
@@ -253,7 +296,9 @@ int zcoll_tcp_server_run(struct zcoll_tcp_bootstrap *bootstrap,
 		err = zcoll_bootstrap_name_missing(identity, has_joined,
 						   bootstrap, "");
 	else
-		complete_records(bootstrap, records);
+		complete_records(bootstrap);
+	if (!err)
+		err = zcoll_rails_agree(records, identity->size);
 
 	/*
 	 * Before any reply, so that a rank's next init finds the next server.

@@ -76,16 +76,12 @@ static int recv_reply(struct zcoll_unix_bootstrap *bootstrap,
 	struct zcoll_fds fds;
 	ssize_t len;
 
-	/*
-	 * A rank that is the TCP bootstrap's server must poll that one from
-	 * here.
-	 */
+	/* We may be the TCP bootstrap's server or a proxy, and must go on polling it. */
 	while ((len = zcoll_socket_receive(sock, &reply, sizeof(reply), &fds,
 					   next_check(bootstrap))) ==
 		       -ETIMEDOUT &&
 	       awake_ns() < bootstrap->deadline) {
-		if (bootstrap->identity->is_server &&
-		    zcoll_job_uses_tcp(bootstrap->identity)) {
+		if (zcoll_job_uses_tcp(bootstrap->identity)) {
 			zcoll_socket_send(sock, USE_TCP, 1, NULL);
 			return -EREMOTE;
 		}

@@ -37,10 +37,9 @@ static int add(struct zcoll_comm *comm, const void *owner, const void *ptr,
 {
 	bool has_local = needs_pin(comm->node, ptr, len);
 	const struct zcoll_transport *transport =
-		comm->multinode ?
-			zcoll_transport_for_memory(
-				&comm->multinode->records[comm->rank]) :
-			NULL;
+		comm->multinode ? zcoll_transport_for_memory(zcoll_av_record(
+					  comm->multinode->av, comm->rank)) :
+				  NULL;
 	struct registration *registration;
 
 	if (owner && !has_local && !transport)

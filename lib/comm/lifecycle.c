@@ -86,9 +86,10 @@ static uint64_t id_of(const struct zcoll_comm *comm)
 
 	for (int rank = 0; rank < comm->size; rank++)
 		id = hash_mix(
-			id, comm->multinode ?
-				    comm->multinode->records[rank].net_context :
-				    comm->node->members[rank].tag);
+			id,
+			comm->multinode ?
+				comm->multinode->av->entries[rank].net_context :
+				comm->node->members[rank].tag);
 	return id;
 }
 

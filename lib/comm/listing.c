@@ -71,7 +71,7 @@ static uint64_t write_host_table(struct zcoll_comm *comm)
 		nodes[rank] = multinode->topology.node[rank];
 		memcpy((char *)nodes + ranks +
 			       (size_t)nodes[rank] * ZCOLL_RECORDER_TEXT,
-		       multinode->records[rank].net_addr.host,
+		       zcoll_av_record(multinode->av, rank)->net_addr.host,
 		       ZCOLL_RECORDER_TEXT);
 	}
 	return zcoll_arena_offset(nodes);

@@ -18,7 +18,7 @@ void zcoll_multinode_destroy(struct zcoll_multinode *multinode)
 {
 	zcoll_net_context_close(multinode->net_context);
 	zcoll_topology_free(&multinode->topology);
-	free(multinode->records);
+	zcoll_av_free(multinode->av);
 	free(multinode->rails);
 	free(multinode->agreement_buf);
 	zcoll_chunked_free(multinode->chunked);
@@ -31,7 +31,7 @@ void zcoll_parts_free(struct zcoll_parts *parts)
 		zcoll_net_context_close(parts->net_context);
 	if (parts->node)
 		zcoll_node_destroy(parts->node);
-	free(parts->records);
+	zcoll_av_free(parts->av);
 	*parts = (struct zcoll_parts){ 0 };
 }
 
@@ -48,8 +48,9 @@ static int make_topology(const struct zcoll_parts *parts,
 	for (int rank = 0; rank < parts->size; rank++) {
 		int node = nr_nodes - 1;
 
-		while (node >= 0 && parts->records[firsts[node]].node !=
-					    parts->records[rank].node)
+		while (node >= 0 &&
+		       zcoll_av_record(parts->av, firsts[node])->node !=
+			       zcoll_av_record(parts->av, rank)->node)
 			node--;
 		if (node < 0) {
 			node = nr_nodes++;
@@ -57,8 +58,9 @@ static int make_topology(const struct zcoll_parts *parts,
 		}
 		labels[rank] = firsts[node];
 	}
-	err = zcoll_topology_init(topology, parts->size, labels,
-				  parts->records->net_addr.nr_rails);
+	err = zcoll_topology_init(
+		topology, parts->size, labels,
+		zcoll_av_record(parts->av, 0)->net_addr.nr_rails);
 	free(labels);
 	return err;
 }
@@ -88,14 +90,15 @@ static void use_rails(struct zcoll_multinode *multinode, int rank,
 	multinode->rails_in_use = rails;
 	topology->nr_rails = nr;
 	topology->costs.network =
-		zcoll_links_wire(multinode->records, topology->size, rails);
+		zcoll_links_wire(multinode->av, topology->size, rails);
 	zcoll_net_context_use_rails(multinode->net_context, rails);
-	narrow(&ours, &multinode->records[rank].net_addr, numbers, nr);
+	narrow(&ours, &zcoll_av_record(multinode->av, rank)->net_addr, numbers,
+	       nr);
 	for (int peer = 0; peer < topology->size; peer++) {
 		uint8_t *order = &multinode->rails[(size_t)peer * nr];
 
-		narrow(&theirs, &multinode->records[peer].net_addr, numbers,
-		       nr);
+		narrow(&theirs, &zcoll_av_record(multinode->av, peer)->net_addr,
+		       numbers, nr);
 		zcoll_rails_order(&ours, &theirs,
 				  rail_between(topology, rank, peer),
 				  multinode->rail_offset, order);
@@ -116,15 +119,14 @@ static int make_multinode(struct zcoll_parts *parts,
 		return err;
 	}
 	multinode->net_context = parts->net_context;
-	multinode->records = parts->records;
+	multinode->av = parts->av;
 	multinode->rail_offset = parts->rail_offset;
 	parts->net_context = NULL;
-	parts->records = NULL;
+	parts->av = NULL;
 	multinode->rails = calloc(parts->size, multinode->topology.nr_rails);
 	err = multinode->rails ?
 		      zcoll_net_context_bind(multinode->net_context,
-					     parts->rank, parts->size,
-					     multinode->records) :
+					     parts->rank, multinode->av) :
 		      zcoll_no_memory();
 	if (err) {
 		zcoll_multinode_destroy(multinode);
@@ -160,9 +162,9 @@ static int synchronize(struct zcoll_comm *comm)
 	if (rails != comm->multinode->rails_in_use)
 		use_rails(comm->multinode, comm->rank, rails);
 	for (int rank = 0; rank < comm->size; rank++)
-		call.signature.count =
-			hash_mix(call.signature.count,
-				 comm->multinode->records[rank].net_context);
+		call.signature.count = hash_mix(
+			call.signature.count,
+			comm->multinode->av->entries[rank].net_context);
 	return zcoll_agreement_run(comm, &call, NULL);
 }
 
@@ -192,14 +194,15 @@ static int take_records(struct zcoll_parts *parts, const struct zcoll_comm *old,
 {
 	if (!old->multinode)
 		return 0;
-	parts->records = calloc(parts->size, sizeof(*parts->records));
-	if (!parts->records)
+	parts->av = zcoll_av_derive(old->multinode->av, parts->size);
+	if (!parts->av)
 		return zcoll_no_memory();
-	for (int rank = 0; rank < parts->size; rank++) {
-		parts->records[rank] =
-			old->multinode->records[rank_addrs[rank].old_rank];
-		parts->records[rank].net_context = rank_addrs[rank].net_context;
-	}
+	for (int rank = 0; rank < parts->size; rank++)
+		parts->av->entries[rank] = (struct zcoll_av_entry){
+			zcoll_av_record(old->multinode->av,
+					rank_addrs[rank].old_rank),
+			rank_addrs[rank].net_context,
+		};
 	return 0;
 }
 

@@ -19,13 +19,13 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 /* multinode.c */
 
 /*
- * The parts of a communicator that is being made. @records is from malloc().
+ * The parts of a communicator that is being made.
  * @rails has a bit for each rail that it may use; 0 means all.
  */
 struct zcoll_parts {
 	struct zcoll_node *node;
 	struct zcoll_net_context *net_context;
-	struct zcoll_record *records;
+	struct zcoll_av *av;
 	int rank, size;
 	unsigned int rail_offset;
 	unsigned int rails;

@@ -113,7 +113,7 @@ static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
 	struct zcoll_comm *comm = check->comm;
 	int from = ring_leader(comm, -1), err;
 	const struct zcoll_net_addr *net_addr =
-		&comm->multinode->records[from].net_addr;
+		&zcoll_av_record(comm->multinode->av, from)->net_addr;
 	char ip[ZCOLL_ADDRESS_TEXT];
 
 	if (comm->rank != ring_leader(comm, 0))
@@ -135,8 +135,9 @@ static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
 int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails)
 {
 	struct zcoll_net_context *net_context = comm->multinode->net_context;
-	unsigned int spare = *rails &
-			     comm->multinode->records->net_addr.spare_rails;
+	unsigned int spare =
+		*rails &
+		zcoll_av_record(comm->multinode->av, 0)->net_addr.spare_rails;
 	unsigned int wanted = *rails & ~spare, working;
 	struct check check = { .comm = comm };
 	uint32_t report = 0;

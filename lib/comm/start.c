@@ -38,16 +38,17 @@ static int start_here(struct zcoll_identity identity,
 static int find_neighbours(const struct zcoll_parts *parts,
 			   struct zcoll_identity *local)
 {
-	const struct zcoll_record *records = parts->records;
+	const struct zcoll_av *av = parts->av;
 
 	*local = (struct zcoll_identity){ 0 };
 	for (int rank = 0; rank < parts->size; rank++) {
-		if (records[rank].node != records[parts->rank].node)
+		if (zcoll_av_record(av, rank)->node !=
+		    zcoll_av_record(av, parts->rank)->node)
 			continue;
 		if (!local->size)
 			snprintf(local->job, sizeof(local->job),
 				 "the node of rank %d, %016" PRIx64, rank,
-				 records[rank].net_context);
+				 av->entries[rank].net_context);
 		local->rank += rank < parts->rank;
 		local->size++;
 	}
@@ -69,7 +70,7 @@ static int check_remote_paths(const struct zcoll_parts *parts,
 
 	if (*reason)
 		return zcoll_error(-EOPNOTSUPP, "init: %s", reason);
-	err = zcoll_transports_check_job(parts->records, parts->size);
+	err = zcoll_transports_check_job(parts->av);
 	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) : 0;
 }
 
@@ -78,21 +79,17 @@ static int exchange_records(struct zcoll_parts *parts,
 			    const struct zcoll_settings *settings)
 {
 	char reason[ZCOLL_MESSAGE_SIZE] = "";
-	struct zcoll_record *ours;
-	int err;
+	struct zcoll_record ours = { .node = zcoll_this_node(),
+				     .paths = settings->paths };
+	int err = zcoll_net_context_open(&parts->net_context);
 
-	parts->records = calloc(parts->size, sizeof(*parts->records));
-	err = parts->records ? zcoll_net_context_open(&parts->net_context) :
-			       zcoll_no_memory();
 	if (!err) {
-		ours = &parts->records[parts->rank];
-		zcoll_net_context_describe(parts->net_context, ours);
-		ours->node = zcoll_this_node();
-		ours->paths = settings->paths;
-		if (zcoll_transports_open(settings->paths, ours))
+		zcoll_net_context_describe(parts->net_context, &ours);
+		if (zcoll_transports_open(settings->paths, &ours))
 			snprintf(reason, sizeof(reason), "%s",
 				 zcoll_last_error());
-		err = zcoll_tcp_bootstrap_exchange(bootstrap, parts->records);
+		err = zcoll_tcp_bootstrap_exchange(bootstrap, &ours,
+						   &parts->av);
 	}
 	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) :
 		     check_remote_paths(parts, reason);
@@ -107,13 +104,14 @@ static void report(struct zcoll_parts *parts, int err)
 
 	zcoll_set_error("%s (ranks counted within %s, the node of rank %d)",
 			zcoll_last_error(),
-			parts->records[parts->rank].net_addr.host, parts->rank);
-	if (zcoll_net_context_bind(parts->net_context, parts->rank, parts->size,
-				   parts->records))
+			zcoll_av_record(parts->av, parts->rank)->net_addr.host,
+			parts->rank);
+	if (zcoll_net_context_bind(parts->net_context, parts->rank, parts->av))
 		return;
 	zcoll_net_context_fail(parts->net_context, err, zcoll_last_error());
 	while (remote < parts->size &&
-	       parts->records[remote].node == parts->records[parts->rank].node)
+	       zcoll_av_record(parts->av, remote)->node ==
+		       zcoll_av_record(parts->av, parts->rank)->node)
 		remote++;
 	/*
 	 * They ask in their first agreement, and one that knows tells the rest.

@@ -9,7 +9,7 @@
 #define ZCOLL_CORE_COMM_H
 
 #include "base/ds/interval.h"
-#include "boot/tcp_bootstrap.h"
+#include "boot/av.h"
 #include "core/node.h"
 #include "core/scratch.h"
 #include "plan/cache.h"
@@ -22,7 +22,7 @@ struct zcoll_p2p;
  * struct zcoll_multinode - the extra state of a communicator that spans nodes
  * @net_context: our end on the network; the node points to it too, to report a
  *             failure
- * @records: how to reach each rank
+ * @av: how to reach each rank
  * @topology: which ranks are on which node
  * @rail_offset: rotates the rail order, so that copies of a communicator start
  *             on different rails
@@ -37,7 +37,7 @@ struct zcoll_p2p;
  */
 struct zcoll_multinode {
 	struct zcoll_net_context *net_context;
-	struct zcoll_record *records;
+	struct zcoll_av *av;
 	struct zcoll_topology topology;
 	unsigned int rail_offset;
 	unsigned int nr_copies;

@@ -17,7 +17,7 @@ static const char *format(const struct zcoll_comm *comm, int rank, int rail,
 	zcoll_append(text, ZCOLL_RANK_TEXT, "rank %d", rank);
 	if (!comm->multinode)
 		return text;
-	net_addr = &comm->multinode->records[rank].net_addr;
+	net_addr = &zcoll_av_record(comm->multinode->av, rank)->net_addr;
 	zcoll_address_format_ip(&net_addr->addresses[rail < 0 ? 0 : rail], ip);
 	zcoll_append(text, ZCOLL_RANK_TEXT, " on %s (%s", net_addr->host, ip);
 	if (rail >= 0)
@@ -68,7 +68,7 @@ void zcoll_format_lateness(const struct zcoll_comm *comm, int rank,
 			     "; rank %d was last known to enter #%" PRIu64,
 			     rank, finished);
 	zcoll_append(text, size, "; 'zcoll why' on %s sees more",
-		     comm->multinode->records[rank].net_addr.host);
+		     zcoll_av_record(comm->multinode->av, rank)->net_addr.host);
 }
 
 static int remote_status(struct zcoll_net_context *net_context, int rank)

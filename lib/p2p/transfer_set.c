@@ -31,7 +31,7 @@ static int open_p2p(struct zcoll_comm *comm)
 		.rank = comm->rank,
 		.size = comm->size,
 		.net_context = node->net_context,
-		.records = comm->multinode ? comm->multinode->records : NULL,
+		.av = comm->multinode ? comm->multinode->av : NULL,
 		.nr_rails = zcoll_nr_rails(comm),
 		.rails = comm->multinode ? comm->multinode->rails : NULL,
 		.bytes = node->mine->comm_record.link_bytes,

@@ -29,8 +29,8 @@ bool zcoll_transport_reaches(const struct zcoll_transport *transport,
 {
 	if (is_local)
 		return transport->intra_node;
-	return uses(&setup->records[setup->rank], transport) &&
-	       uses(&setup->records[rank], transport);
+	return uses(zcoll_av_record(setup->av, setup->rank), transport) &&
+	       uses(zcoll_av_record(setup->av, rank), transport);
 }
 
 void zcoll_transports_probe(enum zcoll_path path, struct zcoll_path_info *info)
@@ -105,36 +105,38 @@ static int check_listed(const struct zcoll_record *record, int rank)
 }
 
 /* Fails if @rank has no transport in common with some rank on another node. */
-static int check_peers(const struct zcoll_record *records, int size, int rank)
+static int check_peers(const struct zcoll_av *av, int rank)
 {
-	unsigned int ours = used_by(&records[rank]);
+	unsigned int ours = used_by(zcoll_av_record(av, rank));
 
-	for (int other = 0; other < size; other++)
-		if (records[other].node != records[rank].node &&
-		    !(ours & used_by(&records[other])))
+	for (int other = 0; other < av->size; other++)
+		if (zcoll_av_record(av, other)->node !=
+			    zcoll_av_record(av, rank)->node &&
+		    !(ours & used_by(zcoll_av_record(av, other))))
 			return zcoll_error(
 				-EOPNOTSUPP,
 				"the job spans nodes, but ZCOLL_PATHS of rank %d on %s does not list tcp, and it has no other path to rank %d on %s",
-				rank, records[rank].net_addr.host, other,
-				records[other].net_addr.host);
+				rank, zcoll_av_record(av, rank)->net_addr.host,
+				other,
+				zcoll_av_record(av, other)->net_addr.host);
 	return 0;
 }
 
-int zcoll_transports_check_job(const struct zcoll_record *records, int size)
+int zcoll_transports_check_job(const struct zcoll_av *av)
 {
 	const struct zcoll_transport *last_resort =
 		zcoll_transports[zcoll_nr_transports - 1];
 	unsigned int common = ~0U;
 	int err = 0;
 
-	for (int rank = 0; !err && rank < size; rank++) {
-		err = check_listed(&records[rank], rank);
-		common &= used_by(&records[rank]);
+	for (int rank = 0; !err && rank < av->size; rank++) {
+		err = check_listed(zcoll_av_record(av, rank), rank);
+		common &= used_by(zcoll_av_record(av, rank));
 	}
 	/* Of two ranks with nothing in common, one has ruled out the last resort. */
-	for (int rank = 0; !err && !common && rank < size; rank++)
-		if (!uses(&records[rank], last_resort))
-			err = check_peers(records, size, rank);
+	for (int rank = 0; !err && !common && rank < av->size; rank++)
+		if (!uses(zcoll_av_record(av, rank), last_resort))
+			err = check_peers(av, rank);
 	return err;
 }
 

@@ -36,7 +36,7 @@
 #include <errno.h>
 
 #include "base/tuning.h"
-#include "boot/tcp_bootstrap.h"
+#include "boot/av.h"
 #include "kdev/region.h"
 #include "transport/endpoint.h"
 
@@ -74,7 +74,7 @@ struct zcoll_local_peer {
  * @local_peers: the ranks of this node, in rank order
  * @net_context: NULL if all ranks are on this node
  * @local: with a @net_context, each rank's index in @local_peers, or -1
- * @records: with a @net_context, what each rank published at start-up
+ * @av: with a @net_context, what each rank published at start-up
  * @nr_rails: 1 or more
  * @rails: with a @net_context, the rail to a rank for each rail index, at
  *         rank * @nr_rails + index
@@ -97,7 +97,7 @@ struct zcoll_transport_setup {
 	const struct zcoll_local_peer *local_peers;
 	struct zcoll_net_context *net_context;
 	const int *local;
-	const struct zcoll_record *records;
+	const struct zcoll_av *av;
 	int nr_rails;
 	const uint8_t *rails;
 	uint64_t *bytes;
@@ -263,7 +263,7 @@ int zcoll_transports_open(unsigned int listed, struct zcoll_record *record);
  * Fails if a rank could not open a transport that it lists, or if two ranks on
  * different nodes have none in common. Every rank finds the same fault.
  */
-int zcoll_transports_check_job(const struct zcoll_record *records, int size);
+int zcoll_transports_check_job(const struct zcoll_av *av);
 
 /* The transport with which the rank of @record registers buffers, or NULL. */
 const struct zcoll_transport *

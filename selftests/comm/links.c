@@ -23,8 +23,9 @@ static long ns(struct zcoll_wire wire)
 TEST(figures_come_from_the_records)
 {
 	static const uint32_t trips[] = { 0, 0, 90000, 60, 40, 70 };
-	struct zcoll_record records[ARRAY_SIZE(trips)] = { 0 };
 	const int size = ARRAY_SIZE(trips);
+	struct zcoll_record *records = zcoll_records_map(-1, size, true);
+	struct zcoll_av *av = zcoll_av_create(records, size);
 
 	for (int rank = 0; rank < size; rank++) {
 		records[rank].round_trip_us = trips[rank];
@@ -33,15 +34,16 @@ TEST(figures_come_from_the_records)
 			(struct zcoll_link){ rank == 4 ? 200000 : 400000,
 					     true };
 	}
-	EXPECT_EQ(30000, ns(zcoll_links_wire(records, size, 1)));
-	EXPECT_EQ(25000, mbps(zcoll_links_wire(records, size, 3)));
-	EXPECT_EQ(30000, ns(zcoll_links_wire(records, size, 3)));
-	EXPECT_EQ(200000, mbps(zcoll_links_wire(records, size, 2)));
-	EXPECT_EQ(400000, mbps(zcoll_links_wire(records, 4, 2)));
-	EXPECT_EQ(2500, ns(zcoll_links_wire(records, size, 2)));
+	EXPECT_EQ(30000, ns(zcoll_links_wire(av, size, 1)));
+	EXPECT_EQ(25000, mbps(zcoll_links_wire(av, size, 3)));
+	EXPECT_EQ(30000, ns(zcoll_links_wire(av, size, 3)));
+	EXPECT_EQ(200000, mbps(zcoll_links_wire(av, size, 2)));
+	EXPECT_EQ(400000, mbps(zcoll_links_wire(av, 4, 2)));
+	EXPECT_EQ(2500, ns(zcoll_links_wire(av, size, 2)));
 	/* Nothing is known of rail 2, and of the round trips of two ranks. */
-	EXPECT_EQ(10000, mbps(zcoll_links_wire(records, size, 4)));
-	EXPECT_EQ(4000, ns(zcoll_links_wire(records, 2, 1)));
+	EXPECT_EQ(10000, mbps(zcoll_links_wire(av, size, 4)));
+	EXPECT_EQ(4000, ns(zcoll_links_wire(av, 2, 1)));
+	zcoll_av_free(av);
 }
 
 static struct zcoll_wire wire_of(const struct zcoll_comm *comm)

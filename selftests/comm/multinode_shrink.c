@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "../harness/coll/trial.h"
 #include "../harness/selftest.h"
 #include "../harness/net/cluster.h"
 
@@ -59,6 +60,7 @@ static void die_in_shrink(struct rank *r)
 	struct zcoll_comm *smaller;
 
 	/* This makes the connections, so that messages leave one by one. */
+	job_barrier(r);
 	CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
 	job_barrier(r);
 	if (r->rank == fate->victim) {
@@ -79,7 +81,8 @@ TEST(a_death_after_each_message)
 
 	CLUSTER();
 	for (fate.victim = 0; fate.victim < 3; fate.victim++)
-		for (fate.sends = 1; fate.sends <= (fate.victim < 2 ? 14 : 4); fate.sends++)
+		for (fate.sends = 1; fate.sends <= (fate.victim < 2 ? 14 : 4);
+		     fate.sends++)
 			RUN_ON("0112", .before_init = cluster_say_spread,
 			       .body = die_in_shrink, .arg = &fate,
 			       .killed = RANK_BIT(fate.victim));
@@ -111,6 +114,7 @@ static void die_together(struct rank *r)
 	int left = r->size - __builtin_popcountll(r->job->killed);
 	struct zcoll_comm *smaller;
 
+	job_barrier(r);
 	CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
 	job_barrier(r);
 	__atomic_store_n(&sends_left, sends[r->rank], __ATOMIC_RELAXED);
@@ -137,13 +141,13 @@ TEST(several_deaths_at_random_points)
 		int sends[9] = { 0 };
 
 		for (int i = 0; i < 4; i++) {
-			int rank = (int)random_below(&seed, 8);
+			int rank = (int)(mix64(seed++) % 8);
 
-			sends[rank] = 1 + (int)random_below(&seed, 24);
+			sends[rank] = 1 + (int)(mix64(seed++) % 24);
 			killed |= RANK_BIT(rank);
 		}
-		RUN_ON("000112223", .before_init = cluster_say_spread, .body = die_together,
-		       .arg = sends, .killed = killed);
+		RUN_ON("000112223", .before_init = cluster_say_spread,
+		       .body = die_together, .arg = sends, .killed = killed);
 	}
 }
 
@@ -176,13 +180,14 @@ TEST(silent_leaders_cost_no_other_rank)
 {
 	static const uint64_t late[] = {
 		RANK_BIT(0) | RANK_BIT(3) | RANK_BIT(6), /* every leader */
-		RANK_BIT(0) | RANK_BIT(1) | RANK_BIT(2) | RANK_BIT(3), /* a node too */
+		RANK_BIT(0) | RANK_BIT(1) | RANK_BIT(2) |
+			RANK_BIT(3), /* a node too */
 	};
 
 	CLUSTER();
 	for (size_t i = 0; i < ARRAY_SIZE(late); i++)
-		RUN_ON("000111222", .before_init = cluster_say_spread, .body = leave_behind,
-		       .arg = &late[i]);
+		RUN_ON("000111222", .before_init = cluster_say_spread,
+		       .body = leave_behind, .arg = &late[i]);
 }
 
 TEST_HARNESS_MAIN

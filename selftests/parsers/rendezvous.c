@@ -27,6 +27,8 @@ static int make_stream(bool to_server, const struct zcoll_identity *identity,
 		message.request.hello = hello;
 	else
 		message.reply.magic = MAGIC;
+	message.records[0].net_addr.nr_rails = 1;
+	message.records[1].net_addr.nr_rails = 1;
 	/* From the end, where the records are. */
 	head += to_server ? 0 : sizeof(message.records);
 	for (size_t i = 0; i < size && i < head; i++)
@@ -41,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 						 .size = 2,
 						 .is_server = is_server,
 						 .secret = 7 };
-	struct zcoll_record records[2] = { 0 };
+	const struct zcoll_record ours = { 0 };
+	struct zcoll_av *av = NULL;
 	struct zcoll_tcp_bootstrap *bootstrap;
 	uint8_t rails[ZCOLL_MAX_RAILS];
 	int sock =
@@ -57,9 +60,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		bootstrap->polls[0].fd = sock;
 		bootstrap->sock = sock;
 	}
-	if (!zcoll_tcp_bootstrap_exchange(bootstrap, records))
-		zcoll_rails_order(&records[0].net_addr, &records[1].net_addr, 1,
-				  0, rails);
+	if (!zcoll_tcp_bootstrap_exchange(bootstrap, &ours, &av))
+		zcoll_rails_order(&zcoll_av_record(av, 0)->net_addr,
+				  &zcoll_av_record(av, 1)->net_addr, 1, 0,
+				  rails);
+	zcoll_av_free(av);
 	zcoll_tcp_bootstrap_destroy(bootstrap);
 	return 0;
 }

@@ -65,14 +65,13 @@ static void exchange(struct zcoll_p2p *p2p, struct zcoll_net_conn *conn)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	uint64_t bytes[ZCOLL_MAX_PATHS] = { 0 }, iface_addr = 0;
-	struct zcoll_record records[2] = { 0 };
+	struct zcoll_record *records = zcoll_records_map(-1, 2, true);
 	struct zcoll_transport_setup setup = {
 		.size = 2,
 		.local_peers =
 			(struct zcoll_local_peer[2]){
 				{ .iface_addr = &iface_addr } },
 		.local = (int[]){ 0, -1 },
-		.records = records,
 		.nr_rails = 1,
 		.rails = (uint8_t[2 * ZCOLL_MAX_RAILS]){ 0 },
 		.bytes = bytes,
@@ -82,13 +81,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct zcoll_p2p *p2p;
 	struct zcoll_net_conn *conn;
 	const char *message;
+	struct zcoll_av *av;
 
 	require(!zcoll_net_context_open(&setup.net_context));
 	zcoll_net_context_describe(setup.net_context, &records[0]);
 	records[0].net_addr.nr_rails = 1;
 	records[1].net_addr =
 		(struct zcoll_net_addr){ .id = PEER_ID, .nr_rails = 1 };
-	require(!zcoll_net_context_bind(setup.net_context, 0, 2, records));
+	av = zcoll_av_create(records, 2);
+	setup.av = av;
+	require(!zcoll_net_context_bind(setup.net_context, 0, av));
 	require(!zcoll_net_context_add_peer(setup.net_context, 1));
 	pthread_mutex_lock(&zcoll_net.lock);
 	conn = zcoll_net_conn_get(PEER_ID, 0);
@@ -105,5 +107,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	zcoll_p2p_close(p2p);
 	zcoll_p2p_release(p2p, false);
 	zcoll_net_context_close(setup.net_context);
+	zcoll_av_free(av);
 	return 0;
 }

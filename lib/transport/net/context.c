@@ -125,8 +125,9 @@ static struct zcoll_net_conn *find_conn(const struct net_peer *peer, int rail)
 {
 	const struct zcoll_net_context *net_context = peer->context;
 	const struct zcoll_record *ours =
-		&net_context->records[net_context->rank];
-	const struct zcoll_record *theirs = &net_context->records[peer->rank];
+		zcoll_av_record(net_context->av, net_context->rank);
+	const struct zcoll_record *theirs =
+		zcoll_av_record(net_context->av, peer->rank);
 	const struct zcoll_address *source = &ours->net_addr.addresses[rail];
 	const struct zcoll_address *address = &theirs->net_addr.addresses[rail];
 	bool same_node = ours->node == theirs->node;
@@ -182,7 +183,8 @@ struct net_peer *zcoll_net_peer_get(struct zcoll_net_context *net_context,
 		*peer = (struct net_peer){
 			.context = net_context,
 			.rank = rank,
-			.net_context = net_context->records[rank].net_context,
+			.net_context =
+				net_context->av->entries[rank].net_context,
 		};
 	if (!peer || !init_rails(peer)) {
 		free(peer);
@@ -212,17 +214,20 @@ void zcoll_net_peers_add_known(struct zcoll_net_context *net_context)
 {
 	for (int rank = 0; rank < net_context->size; rank++)
 		if (rank != net_context->rank && !net_context->peers[rank] &&
-		    zcoll_net_knows(net_context->records[rank].net_addr.id))
+		    zcoll_net_knows(
+			    zcoll_av_record(net_context->av, rank)->net_addr.id))
 			zcoll_net_peer_get(net_context, rank);
 }
 
 int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
-			   int size, const struct zcoll_record *records)
+			   const struct zcoll_av *av)
 {
+	int size = av->size;
 	struct net_peer **peers, *peer;
 
 	for (int i = 0; i < size; i++)
-		if (i != rank && records[i].net_addr.id == zcoll_net.self.id)
+		if (i != rank &&
+		    zcoll_av_record(av, i)->net_addr.id == zcoll_net.self.id)
 			return zcoll_error(
 				-EOPNOTSUPP,
 				"rank %d and rank %d are one process, which a job across nodes cannot have",
@@ -233,9 +238,9 @@ int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
 	zcoll_lock(&zcoll_net.lock);
 	net_context->rank = rank;
 	net_context->size = size;
-	net_context->records = records;
+	net_context->av = av;
 	net_context->bound_at = awake_ns();
-	net_context->nr_rails = records[rank].net_addr.nr_rails;
+	net_context->nr_rails = zcoll_av_record(av, rank)->net_addr.nr_rails;
 	net_context->rails = BIT(net_context->nr_rails) - 1;
 	net_context->peers = peers;
 	/* In this order, or a new packet could overtake an early one. */

@@ -8,6 +8,7 @@
 #ifndef ZCOLL_TRANSPORT_NET_CONTEXT_H
 #define ZCOLL_TRANSPORT_NET_CONTEXT_H
 
+#include "boot/av.h"
 #include "mem/buf.h"
 #include "transport/net/net.h"
 #include "transport/net/wire.h"
@@ -27,9 +28,9 @@ uint64_t zcoll_net_context_id(const struct zcoll_net_context *net_context);
 void zcoll_net_context_describe(const struct zcoll_net_context *net_context,
 				struct zcoll_record *record);
 
-/* @records is indexed by rank, and must last until the context is closed. */
+/* @av must last until the context is closed. */
 int zcoll_net_context_bind(struct zcoll_net_context *net_context, int rank,
-			   int size, const struct zcoll_record *records);
+			   const struct zcoll_av *av);
 
 /*
  * Reports a failure to present and future subscribers. Only the first call has

@@ -98,7 +98,7 @@ struct failure {
  * @link: in zcoll_net.contexts
  * @rank: ours
  * @size: the number of ranks
- * @records: by rank
+ * @av: how to reach each
  * @bound_at: when it was bound
  * @nr_rails: of the job
  * @rails: mask of the rails in use; also read without the lock
@@ -118,7 +118,7 @@ struct zcoll_net_context {
 	uint64_t id;
 	struct list link;
 	int rank, size;
-	const struct zcoll_record *records;
+	const struct zcoll_av *av;
 	uint64_t bound_at;
 	int nr_rails;
 	unsigned int rails;

@@ -76,7 +76,8 @@ static const struct net_peer *find_peer(struct zcoll_net_context *net_context,
 	if (peer || load_relaxed(&zcoll_net.closed_at) < net_context->bound_at)
 		return peer;
 	zcoll_lock(&zcoll_net.lock);
-	if (zcoll_net_knows(net_context->records[rank].net_addr.id))
+	if (zcoll_net_knows(
+		    zcoll_av_record(net_context->av, rank)->net_addr.id))
 		peer = zcoll_net_peer_get(net_context, rank);
 	zcoll_unlock(&zcoll_net.lock);
 	return peer;

@@ -187,10 +187,10 @@ static int rdma_ep_create(const struct zcoll_ep_params *params,
 
 	if (!rdma)
 		return zcoll_no_memory();
-	rdma->vc = zcoll_rdma_vc_open(setup->net_context, params->rank,
-				      params->rail,
-				      port_of(&setup->records[params->rank]),
-				      params->has_fallback);
+	rdma->vc = zcoll_rdma_vc_open(
+		setup->net_context, params->rank, params->rail,
+		port_of(zcoll_av_record(setup->av, params->rank)),
+		params->has_fallback);
 	if (!rdma->vc) {
 		free(rdma);
 		return zcoll_no_memory();

@@ -169,6 +169,7 @@ static void come_back_late(struct rank *r)
 	uint64_t timeout_ms = 2 * short_timeout_ms();
 
 	/* This makes the connections, so that a message is sent at once. */
+	job_barrier(r);
 	shrink(r, 0);
 	job_barrier(r);
 	if (r->rank != 1)

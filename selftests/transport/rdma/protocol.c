@@ -298,11 +298,12 @@ static bool has_ended(void)
 FIXTURE(peer)
 {
 	int listener;
+	struct zcoll_av *av;
 };
 
 FIXTURE_SETUP(peer)
 {
-	static struct zcoll_record records[3];
+	struct zcoll_record *records = zcoll_records_map(-1, 3, true);
 	struct zcoll_address loopback;
 	unsigned int prefix;
 	uint16_t port;
@@ -320,7 +321,8 @@ FIXTURE_SETUP(peer)
 		zcoll_inet_local(self->listener).port;
 	records[2] = records[1];
 	records[2].net_addr.id = CALLEE_ID;
-	ASSERT_EQ(0, zcoll_net_context_bind(net_context, 0, 3, records));
+	self->av = zcoll_av_create(records, 3);
+	ASSERT_EQ(0, zcoll_net_context_bind(net_context, 0, self->av));
 	ASSERT_EQ(0, zcoll_net_context_add_peer(net_context, 1));
 	ASSERT_EQ(0, zcoll_net_context_add_peer(net_context, 2));
 }
@@ -331,6 +333,7 @@ FIXTURE_TEARDOWN(peer)
 	close_vc();
 	zcoll_net_context_close(net_context);
 	EXPECT_EQ(0, nr_mrs);
+	zcoll_av_free(self->av);
 	close(self->listener);
 }
 
