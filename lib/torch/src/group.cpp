@@ -31,7 +31,8 @@ static Comm own(zcoll_comm *comm)
  * @arg is the number of threads for which the library has found CPUs. OpenMP wakes
  * its whole team, so a team that has grown since then is not used.
  */
-static void parallel_for(size_t nr, zcoll_task_fn task, void *data, void *arg) noexcept
+static void parallel_for(size_t nr, zcoll_task_fn task, void *data,
+			 void *arg) noexcept
 {
 	auto run = [=](int64_t first, int64_t end) {
 		while (first < end)
