@@ -6,11 +6,13 @@
  * rail. That finds a node that has lost a rail, and a rail that has split in
  * two. Every rank also knows where its own transports have been refused.
  *
- * The findings are combined by dissemination: in round k, a rank reports all
- * that it knows to the rank 2^k after it. Reports go over every rail, so any
- * one that works will do.
+ * A node's first rank collects those findings in shared memory, and hands back the
+ * result, so no other rank needs a socket. The first ranks combine them by
+ * dissemination: in round k, each reports all that it knows to the one 2^k nodes
+ * after it. Reports go over every rail, so any one that works will do.
  */
 #include "comm/rail_check.h"
+#include "coll/multinode/phase.h"
 #include "comm/multinode.h"
 #include "p2p/peer_status.h"
 #include "core/waiter.h"
@@ -116,8 +118,6 @@ static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
 		&zcoll_av_record(comm->multinode->av, from)->net_addr;
 	char ip[ZCOLL_ADDRESS_TEXT];
 
-	if (comm->rank != ring_leader(comm, 0))
-		return 0;
 	zcoll_net_context_probe(comm->multinode->net_context,
 				ring_leader(comm, 1));
 	err = await_rank(check, from, rails);
@@ -132,29 +132,79 @@ static int probe_ring(struct check *check, unsigned int rails, uint32_t *lost)
 	return err;
 }
 
+static int check_among_nodes(struct zcoll_comm *comm, unsigned int rails,
+			     uint32_t *report)
+{
+	int nr_nodes = comm->multinode->topology.nr_nodes;
+	struct check check = { .comm = comm };
+	uint32_t lost;
+	int err = probe_ring(&check, rails, &lost);
+
+	*report |= lost;
+	for (int step = 1; !err && step < nr_nodes; step *= 2) {
+		zcoll_net_context_report(comm->multinode->net_context,
+					 ring_leader(comm, step), *report);
+		err = await_rank(&check, ring_leader(comm, -step), 0);
+		*report |= check.status.report;
+	}
+	return err;
+}
+
+static int copy_in_node(struct zcoll_comm *comm, enum zcoll_opcode opcode,
+			struct zcoll_buf in, struct zcoll_buf out)
+{
+	const struct zcoll_call call = {
+		.signature.opcode = ZCOLL_OP_INIT,
+		.options.timeout_ns = comm->node->settings.timeout_ns,
+	};
+	struct zcoll_call phase = {
+		.signature = { .opcode = opcode,
+			       .count = in.len,
+			       .type = ZCOLL_U8 },
+		.block = in.len,
+		.in = in,
+		.out = out,
+	};
+	int err = zcoll_local_phase(comm, &call, &phase);
+
+	comm->node->call = NULL;
+	return err;
+}
+
+static int collect_refusals(struct zcoll_comm *comm, uint32_t *report)
+{
+	uint8_t ours =
+		zcoll_net_context_refused_rails(comm->multinode->net_context);
+	uint8_t all[ZCOLL_MAX_LOCAL_RANKS] = { 0 };
+	int err = copy_in_node(comm, ZCOLL_OP_ALLGATHER, zcoll_flat(&ours, 1),
+			       zcoll_flat(all, comm->node->size));
+
+	for (int rank = 0; rank < comm->node->size; rank++)
+		*report |= (uint32_t)all[rank] << REFUSED_SHIFT;
+	return err;
+}
+
 int zcoll_check_rails(struct zcoll_comm *comm, unsigned int *rails)
 {
-	struct zcoll_net_context *net_context = comm->multinode->net_context;
 	unsigned int spare =
 		*rails &
 		zcoll_av_record(comm->multinode->av, 0)->net_addr.spare_rails;
 	unsigned int wanted = *rails & ~spare, working;
-	struct check check = { .comm = comm };
 	uint32_t report = 0;
 	int err;
 
 	if (__builtin_popcount(*rails) == 1)
 		return 0;
-	err = probe_ring(&check, wanted, &report);
-	report |= zcoll_net_context_refused_rails(net_context) << REFUSED_SHIFT;
-	for (int step = 1; !err && step < comm->size; step *= 2) {
-		zcoll_net_context_report(
-			net_context, (comm->rank + step) % comm->size, report);
-		err = await_rank(&check,
-				 (comm->rank + comm->size - step) % comm->size,
-				 0);
-		report |= check.status.report;
+	err = collect_refusals(comm, &report);
+	if (!err && !comm->node->rank) {
+		zcoll_network_phase_begin(comm);
+		err = check_among_nodes(comm, wanted, &report);
+		zcoll_network_phase_end(comm);
 	}
+	if (!err)
+		err = copy_in_node(comm, ZCOLL_OP_BROADCAST,
+				   zcoll_flat(&report, sizeof(report)),
+				   zcoll_flat(&report, sizeof(report)));
 	if (err)
 		return err;
 	/* If no rail joins all nodes, the first call that needs one will name it. */

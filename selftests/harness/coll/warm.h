@@ -1,21 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Repeats every collective, and counts the allocations of all threads and the
- * plans that are made. It replaces the allocator, so a program includes it once.
- * The program links libzcoll.a, which has no cache of blocks in front of malloc().
- */
+/* Repeats every collective, and counts the allocations and the plans that are made. */
 #ifndef SELFTESTS_HARNESS_COLL_WARM_H
 #define SELFTESTS_HARNESS_COLL_WARM_H
-
-#include <stdatomic.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "core/comm.h"
 
 #undef KIB
 #undef MIB
+#include "../allocations.h"
 #include "../buffer.h"
 #include "../job.h"
 #include "call.h"
@@ -25,49 +17,6 @@
 #define WARM_BYTES (3 * MIB)
 /* So many that their description fits neither on the stack nor in a request. */
 #define WARM_ITEMS 1400
-
-static atomic_long nr_allocations;
-static _Atomic(void *) last_allocator;
-
-/* A sanitizer has an allocator of its own, which cannot be wrapped like this. */
-#if !SANITIZED
-/* NOLINTBEGIN(bugprone-reserved-identifier,misc-definitions-in-headers) */
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t nmemb, size_t size);
-void *__libc_realloc(void *ptr, size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
-
-#define COUNTED(call) \
-	(nr_allocations++, last_allocator = __builtin_return_address(0), (call))
-
-void *malloc(size_t size)
-{
-	return COUNTED(__libc_malloc(size));
-}
-
-void *calloc(size_t nmemb, size_t size)
-{
-	return COUNTED(__libc_calloc(nmemb, size));
-}
-
-void *realloc(void *ptr, size_t size)
-{
-	return COUNTED(__libc_realloc(ptr, size));
-}
-
-void *aligned_alloc(size_t alignment, size_t size)
-{
-	return COUNTED(__libc_memalign(alignment, size));
-}
-
-void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	return COUNTED(
-		(void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset));
-}
-/* NOLINTEND(bugprone-reserved-identifier,misc-definitions-in-headers) */
-#endif
 
 enum warm_form {
 	WARM_SCAN = NR_OPS,

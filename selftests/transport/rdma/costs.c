@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Two nodes: an RDMA peer costs no socket, and a warm transfer no allocation. */
-#include "../../harness/coll/warm.h"
+#include "../../harness/allocations.h"
 #include "../../harness/selftest.h"
 #include "../../harness/net/site.h"
 #include "../../harness/net/sockets.h"
 
 #define EACH 3
+
+static int nr_rails;
 
 static void meet_everyone(struct rank *r, struct zcoll_comm *comm)
 {
@@ -38,21 +40,27 @@ static void use_no_socket(struct rank *r)
 		if (!r->rank && aborts)
 			CHECK_OK(zcoll_abort(copy));
 		if (r->rank == r->size - 1) {
-			CHECK_EQ(zcoll_recv(copy, &word, 1, ZCOLL_U8, 0, 0, NULL, NULL),
+			CHECK_EQ(zcoll_recv(copy, &word, 1, ZCOLL_U8, 0, 0,
+					    NULL, NULL),
 				 aborts ? -ECANCELED : -ECONNRESET);
-			CHECK_MESSAGE("%s", aborts ? "rank 0 aborted" : "has destroyed");
+			CHECK_MESSAGE("%s", aborts ? "rank 0 aborted" :
+						     "has destroyed");
 		}
 		CHECK_OK(zcoll_destroy(copy));
 	}
 	CHECK_OK(zcoll_barrier(r->comm, NULL));
-	CHECK_EQ(count_connections(), 0);
+	/* The first ranks of the nodes check the rails, if there are several. */
+	CHECK_EQ(count_connections(),
+		 r->rank % EACH || nr_rails == 1 ? 0 : nr_rails);
 	CHECK_OK(zcoll_barrier(r->comm, NULL));
 }
 
 TEST(peers_and_their_failures_need_no_socket)
 {
-	RUN_SITE(.paths = { "rdma,map", "verbs,map" }, .ranks_each = EACH,
-		 .body = use_no_socket);
+	for (nr_rails = 1; nr_rails <= 2; nr_rails++)
+		RUN_SITE(.paths = { "rdma,map", "verbs,map" },
+			 .ranks_each = EACH, .all_rails = nr_rails > 1,
+			 .body = use_no_socket);
 }
 
 /* Packets, a stream and a rendezvous. Path verbs caches only library memory. */
@@ -66,7 +74,8 @@ static void transfer_warm(struct rank *r)
 
 		for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 			for (int iter = 0; iter < 4; iter++)
-				site_transfer(r->comm, buf.data, sizes[i], pass);
+				site_transfer(r->comm, buf.data, sizes[i],
+					      pass);
 		CHECK_OK(zcoll_barrier(r->comm, NULL));
 		if (pass)
 			CHECK_EQ(nr_allocations - before, 0);
