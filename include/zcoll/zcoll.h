@@ -807,6 +807,8 @@ ZCOLL_API int zcoll_deregister(struct zcoll_comm *comm, const void *ptr);
  * @staged: those of them, on paths rdma and verbs, that were copied through
  *          message buffers, and not read from the sender's own
  * @remote: those of them that came from a rank on another socket of this node
+ * @messages: sends and receives posted: the caller's, and those that its
+ *            collectives are made of
  */
 struct zcoll_stats {
 	size_t size;
@@ -814,6 +816,7 @@ struct zcoll_stats {
 	uint64_t bytes[ZCOLL_MAX_PATHS];
 	uint64_t staged;
 	uint64_t remote;
+	uint64_t messages;
 };
 
 /** zcoll_get_stats() - fill @stats for the caller's rank of @comm */

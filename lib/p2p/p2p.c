@@ -72,6 +72,7 @@ void zcoll_p2p_post(struct zcoll_p2p *p2p, struct zcoll_transfer *transfer)
 		transfer->done(transfer, p2p->error);
 		return;
 	}
+	zcoll_counter_add(&p2p->messages, 1);
 	transfer->moved = 0;
 	transfer->rndv = NULL;
 	list_init(&transfer->queue_node);
@@ -237,6 +238,7 @@ void zcoll_p2p_count(const struct zcoll_p2p *p2p, struct zcoll_stats *stats)
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		stats->bytes[path] += load_relaxed(&p2p->bytes[path]);
 	stats->staged += load_relaxed(&p2p->staged);
+	stats->messages += load_relaxed(&p2p->messages);
 }
 
 void zcoll_p2p_close(struct zcoll_p2p *p2p)

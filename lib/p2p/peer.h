@@ -71,6 +71,7 @@ struct zcoll_p2p_peer {
  *          progress
  * @bytes: counters of the payload taken from other ranks, indexed by path
  * @staged: the counter behind &zcoll_stats.staged
+ * @messages: the one behind &zcoll_stats.messages
  * @matcher: posted receives and unexpected messages
  * @awaiting_reply: sends whose RTS has gone, keyed by peer and id
  * @ifaces: each transport's interface or NULL, in the order of zcoll_transports
@@ -95,6 +96,7 @@ struct zcoll_p2p {
 	struct list all, active;
 	uint64_t *bytes;
 	uint64_t staged;
+	uint64_t messages;
 	struct zcoll_matcher matcher;
 	struct zcoll_queues awaiting_reply;
 	void *ifaces[ZCOLL_MAX_TRANSPORTS];

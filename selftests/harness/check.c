@@ -79,6 +79,7 @@ struct zcoll_stats path_delta(const struct path_mark *mark)
 	struct zcoll_stats now = path_mark(mark->comm).stats;
 
 	now.calls -= mark->stats.calls;
+	now.messages -= mark->stats.messages;
 	now.staged -= mark->stats.staged;
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		now.bytes[path] -= mark->stats.bytes[path];

@@ -80,19 +80,20 @@ static void print_figure(int size, enum figure figure)
 }
 
 /* A rank's threads also work for its peers, so a phase has one start and one end. */
-static void begin(const char *what, const char *how)
+static void begin(const struct zcoll_comm *comm, const char *what,
+		  const char *how)
 {
 	snprintf(phase, sizeof(phase), "%s%s%s", what, how ? ", " : "",
 		 how ?: "");
 	check_context("%s", phase);
-	meter_start();
+	meter_start(comm);
 	meet();
 }
 
-static void end(struct rank *r)
+static void end(const struct rank *r, const struct zcoll_comm *comm)
 {
 	meet();
-	meter_read(shared->figures[r->rank]);
+	meter_read(comm, shared->figures[r->rank]);
 	meet();
 	if (r->rank != r->size - 1)
 		return;
@@ -104,9 +105,9 @@ static void end(struct rank *r)
 static void call_each(struct rank *r, bool large)
 {
 	for (int i = 0; i < NR_COLLECTIVES; i++) {
-		begin(collective_names[i], large ? "large" : "small");
+		begin(r->comm, collective_names[i], large ? "large" : "small");
 		CHECK_OK(call_and_check(r->comm, i, large));
-		end(r);
+		end(r, r->comm);
 	}
 }
 
@@ -120,12 +121,12 @@ static void split(struct rank *r, const char *how, int width, int colors)
 		size += other / width % colors == color;
 		rank += other / width % colors == color && other < r->rank;
 	}
-	begin("split", how);
+	begin(NULL, "split", how);
 	CHECK_OK(zcoll_split(r->comm, color, 0, &part, NULL));
 	CHECK_EQ(zcoll_rank(part), rank);
 	CHECK_EQ(zcoll_size(part), size);
 	CHECK_OK(call_and_check(part, ALLREDUCE, false));
-	end(r);
+	end(r, part);
 	CHECK_OK(zcoll_destroy(part));
 }
 
@@ -157,26 +158,26 @@ static void lose(struct rank *r, const struct loss *loss)
 	int first = place_of(loss->first);
 	struct zcoll_comm *smaller;
 
-	begin("kill", loss->name);
+	begin(r->comm, "kill", loss->name);
 	nr_lost++;
 	if (!is_alive(r->rank))
 		job_die(r);
 	CHECK_EQ(call_and_check(r->comm, ALLREDUCE, false), -ECONNRESET);
 	CHECK(names_one_of(first, loss->end - loss->first));
-	end(r);
+	end(r, r->comm);
 
-	begin("shrink", loss->name);
+	begin(NULL, "shrink", loss->name);
 	CHECK_OK(zcoll_shrink(r->comm, &smaller, NULL));
 	CHECK_OK(zcoll_destroy(r->comm));
 	r->comm = smaller;
 	CHECK_EQ(zcoll_rank(r->comm), place_of(r->rank));
 	CHECK_EQ(zcoll_size(r->comm), place_of(r->size));
-	end(r);
+	end(r, r->comm);
 
-	begin("allreduce after", loss->name);
+	begin(r->comm, "allreduce after", loss->name);
 	CHECK_OK(call_and_check(r->comm, ALLREDUCE, false));
 	CHECK_OK(call_and_check(r->comm, ALLREDUCE, true));
-	end(r);
+	end(r, r->comm);
 }
 
 static void run(struct rank *r)
@@ -185,12 +186,12 @@ static void run(struct rank *r)
 
 	calls_prepare();
 	meter_open();
-	begin("init", NULL);
+	begin(NULL, "init", NULL);
 	CHECK_OK(zcoll_init(&r->comm, NULL));
-	end(r);
-	begin("barrier", NULL);
+	end(r, r->comm);
+	begin(r->comm, "barrier", NULL);
 	CHECK_OK(zcoll_barrier(r->comm, NULL));
-	end(r);
+	end(r, r->comm);
 
 	/* Large calls come after these, whose memory theirs would hide. */
 	call_each(r, false);
@@ -203,10 +204,10 @@ static void run(struct rank *r)
 
 	for (int i = 0; i < NR_LOSSES; i++)
 		lose(r, &losses[i]);
-	begin("destroy", NULL);
+	begin(NULL, "destroy", NULL);
 	CHECK_OK(zcoll_destroy(r->comm));
 	r->comm = NULL;
-	end(r);
+	end(r, r->comm);
 }
 
 /* Rank 0 is the root of the bootstrap too. The last rank lives, and prints. */

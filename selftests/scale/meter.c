@@ -15,10 +15,12 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../harness/check.h"
 #include "../harness/host.h"
+#include "../harness/job.h"
 #include "meter.h"
 
 #define TRACEFS "/sys/kernel/tracing"
@@ -30,8 +32,9 @@
 #endif
 
 const char *const figure_names[NR_FIGURES] = {
-	"descriptors", "memory",       "heap",
-	"messages",    "system_calls", "waiting_calls",
+	"descriptors",	"memory",	"heap",
+	"messages",	"milliseconds", "cpu_microseconds",
+	"socket_calls", "system_calls", "waiting_calls",
 };
 
 static uint64_t tracepoint;
@@ -99,10 +102,10 @@ static void open_counters(void)
 		SYS_epoll_wait);
 	sprintf(filters[WAITING_CALLS], "%s", waits);
 	sprintf(filters[SYSTEM_CALLS], "!(%s)", waits);
-	sprintf(filters[MESSAGES],
+	sprintf(filters[SOCKET_CALLS],
 		"ret > 0 && (id == %d || id == %d || id == %d || id == %d)",
 		SYS_sendmsg, SYS_sendto, SYS_recvmsg, SYS_recvfrom);
-	for (int i = MESSAGES; i < NR_FIGURES; i++) {
+	for (int i = SOCKET_CALLS; i < NR_FIGURES; i++) {
 		counters[i] = open_counter();
 		CHECK_GE(counters[i], 0);
 		CHECK_OK(ioctl(counters[i], PERF_EVENT_IOC_SET_FILTER,
@@ -132,6 +135,16 @@ static void read_holdings(int64_t *figures)
 			  proc_bytes("/proc/self/status", "VmPTE:");
 }
 
+static void read_work(const struct zcoll_comm *comm, int64_t *figures)
+{
+	struct timespec cpu;
+
+	CHECK_OK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu));
+	figures[CPU_MICROSECONDS] = cpu.tv_sec * 1000000 + cpu.tv_nsec / 1000;
+	figures[MILLISECONDS] = now_ms();
+	figures[MESSAGES] = comm ? (int64_t)path_mark(comm).stats.messages : 0;
+}
+
 void meter_open(void)
 {
 	/* A huge page would hide all growth but for a rare step of 2 MiB. */
@@ -144,24 +157,27 @@ void meter_open(void)
 }
 
 /* SYSTEM_CALLS is read last here and first below, so it sees just one read. */
-void meter_start(void)
+void meter_start(const struct zcoll_comm *comm)
 {
+	read_work(comm, base);
 	if (!tracepoint)
 		return;
-	base[MESSAGES] = read_counter(MESSAGES);
+	base[SOCKET_CALLS] = read_counter(SOCKET_CALLS);
 	base[WAITING_CALLS] = read_counter(WAITING_CALLS);
 	base[SYSTEM_CALLS] = read_counter(SYSTEM_CALLS) + 1;
 }
 
-void meter_read(int64_t *figures)
+void meter_read(const struct zcoll_comm *comm, int64_t *figures)
 {
 	if (tracepoint) {
 		figures[SYSTEM_CALLS] = read_counter(SYSTEM_CALLS);
 		figures[WAITING_CALLS] = read_counter(WAITING_CALLS);
-		figures[MESSAGES] = read_counter(MESSAGES);
+		figures[SOCKET_CALLS] = read_counter(SOCKET_CALLS);
 	}
+	read_work(comm, figures);
 	read_holdings(figures);
 	for (int i = 0; i < NR_FIGURES; i++)
-		figures[i] = i < MESSAGES || tracepoint ? figures[i] - base[i] :
-							  NOT_COUNTED;
+		figures[i] = i < SOCKET_CALLS || tracepoint ?
+				     figures[i] - base[i] :
+				     NOT_COUNTED;
 }

@@ -26,6 +26,7 @@ FLOORS = {
     "memory": 4 * KIB,
     "heap": 4 * KIB,
     "messages": 4,
+    "socket_calls": 4,
     "system_calls": 8,
 }
 HELD = ("descriptors", "memory", "heap")
@@ -34,7 +35,8 @@ TITLES = {
     "descriptors": "Descriptors, the most at once since before init",
     "memory": "Memory gained since before init, KiB",
     "heap": "Heap allocated since before init, KiB",
-    "messages": "Messages: writes and reads of sockets",
+    "messages": "Messages sent and received",
+    "socket_calls": "Writes and reads of sockets",
     "system_calls": "System calls, but for waiting",
     "waiting_calls": "System calls for waiting, which are not judged",
 }
@@ -174,7 +176,7 @@ def main() -> int:
     print()
     faults = list(excesses(runs))
     if len(counted) < len(TITLES):
-        faults.append("messages and system calls were not counted: that takes root")
+        faults.append("system calls were not counted: that takes root")
     for fault in faults:
         print(f"FAIL: {fault}")
     if not faults and len(runs) > 1:

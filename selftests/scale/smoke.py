@@ -35,12 +35,13 @@ def test_the_smallest_job_is_counted():
     assert "allreduce after, a node" in figures["memory"], out
     assert figures["descriptors"]["init"].median >= 3, out
     assert figures["memory"]["allreduce, large"] > figures["memory"]["init"], out
-    if "messages" not in figures:
+    # Only leaders send for it, and rank 0 exchanges with both of the others.
+    assert figures["messages"]["allreduce, small"] == (0, 4, 0), out
+    if "system_calls" not in figures:
         raise Skip("the kernel does not let this user count system calls")
-    # Only leaders use the network for it.
-    messages = figures["messages"]["allreduce, small"]
-    assert (messages.median, messages.rank % 3) == (0, 0) and messages.busiest, out
-    assert figures["system_calls"]["allreduce, small"].busiest >= messages.busiest, out
+    sockets = figures["socket_calls"]["allreduce, small"]
+    assert sockets.median == 0 and sockets.busiest >= 4, out
+    assert figures["system_calls"]["allreduce, small"].busiest >= sockets.busiest, out
     assert figures["waiting_calls"]["init"].median > 0, out
 
 
