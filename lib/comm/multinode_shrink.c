@@ -30,6 +30,7 @@
 #include <stdlib.h>
 
 #include "comm/multinode_shrink.h"
+#include "p2p/peer_status.h"
 
 /*
  * Lists that still differ by this epoch come from leaders that reach some others but
@@ -271,7 +272,8 @@ static void advance(struct shrink *shrink)
 	}
 	/* Send our proposal even if we can decide: others need it to decide. */
 	zcoll_shrink_send(shrink);
-	if (ours->firm && is_agreed(shrink))
+	shrink->unanimous = ours->firm && is_agreed(shrink);
+	if (shrink->unanimous)
 		ours->stage = DECIDED;
 }
 
@@ -301,7 +303,12 @@ static int agree(struct shrink *shrink, struct zcoll_rank_addr *survivors)
 	old->multinode->shrunk = true;
 	shrink->ranks[old->rank].addr = shrink->msg.addr;
 	for_each_rank_of(shrink, node_of(shrink, old->rank), rank)
+	{
 		zcoll_shrink_contact(shrink, rank);
+		/* Or our first messages would name a leader that we know is dead. */
+		shrink->ranks[rank].gone = zcoll_peer_status(old, rank) ==
+					   -ECONNRESET;
+	}
 	zcoll_waiter_init(&shrink->waiter, old->node, look, shrink->timeout_ns);
 	enter_epoch(shrink, 0);
 	choose_leader(shrink);

@@ -205,6 +205,7 @@ void zcoll_shrink_send(struct shrink *shrink)
 	head.firm = false;
 	make_draft(shrink, &head, &brief);
 	make_draft(shrink, &shrink->msg, &full);
+	shrink->proposal = full.digest;
 	list_for_each(contact, &shrink->contacts, link) {
 		bool reports = leads(shrink) && is_leader(shrink, contact);
 		const struct draft *draft = reports ? &full : &brief;
@@ -229,6 +230,11 @@ static bool awaits_us(const struct shrink *shrink,
 	const struct msg *msg = msg_of(contact);
 
 	if (contact->gone || (msg && msg->stage == DECIDED))
+		return false;
+	/* It is being sent the same proposals, and asks again if any changes. */
+	if (shrink->unanimous && contact->sent == shrink->proposal && msg &&
+	    msg->stage == PROPOSED && !msg->epoch && !shrink->msg.epoch &&
+	    !memcmp(list_of(shrink, msg), shrink->list, shrink->comm->size))
 		return false;
 	return leads(shrink) || (msg && msg->leader != shrink->msg.leader);
 }
