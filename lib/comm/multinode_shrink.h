@@ -66,7 +66,7 @@ struct msg {
  * @losses: see zcoll_net_context_reconnect()
  * @gone: that function has returned false
  * @sent: a digest of our last message to it, or 0 if that may have been lost
- * @sent_head: a digest of that message's @epoch and @leader
+ * @sent_head: a digest of the part of it that is never held back
  * @sent_at: when it was sent
  */
 struct contact {

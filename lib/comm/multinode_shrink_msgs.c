@@ -185,8 +185,12 @@ static void make_draft(struct shrink *shrink, struct msg *msg,
 	if (msg->stage != FOLLOWING)
 		append(draft, shrink->reports,
 		       shrink->comm->node->size * sizeof(*shrink->reports));
-	if (msg->stage == PROPOSED)
-		append(draft, shrink->list, shrink->comm->size);
+	if (msg->stage != PROPOSED)
+		return;
+	append(draft, shrink->list, shrink->comm->size);
+	/* Or the others could decide on a list that we have given up. */
+	if (msg->epoch)
+		draft->head ^= hash_text(shrink->list, shrink->comm->size);
 }
 
 /*
