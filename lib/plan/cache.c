@@ -146,32 +146,36 @@ zcoll_plan_cache_find(struct zcoll_plan_cache *cache, int algorithm,
 	return NULL;
 }
 
-static void evict_oldest(struct zcoll_plan_cache *cache)
+/* Keeps the most recently used plans, up to @nr and @bytes. */
+static void trim(struct zcoll_plan_cache *cache, size_t nr, size_t bytes)
 {
-	struct zcoll_cached_plan *plan =
-		container_of(cache->plans.prev, struct zcoll_cached_plan, link);
+	struct zcoll_cached_plan *plan, *next;
+	size_t kept = 0, total = 0;
 
-	list_del(&plan->link);
-	cache->nr--;
-	cache->bytes -= plan->bytes;
-	zcoll_cached_plan_put(plan);
+	list_for_each_safe(plan, next, &cache->plans, link) {
+		total += plan->bytes;
+		if (kept < nr && total <= bytes) {
+			kept++;
+			continue;
+		}
+		list_del(&plan->link);
+		cache->bytes -= plan->bytes;
+		zcoll_cached_plan_put(plan);
+	}
+	cache->nr = kept;
 }
 
 void zcoll_plan_cache_add(struct zcoll_plan_cache *cache,
 			  struct zcoll_cached_plan *plan)
 {
-	while (cache->nr == ZCOLL_CACHED_PLANS ||
-	       (cache->nr &&
-		cache->bytes + plan->bytes > ZCOLL_CACHED_PLAN_BYTES))
-		evict_oldest(cache);
 	list_add(&cache->plans, &get(plan)->link);
-	cache->nr++;
 	cache->bytes += plan->bytes;
 	cache->nr_added++;
+	trim(cache, ZCOLL_CACHED_PLANS,
+	     max_size(ZCOLL_CACHED_PLAN_BYTES, plan->bytes));
 }
 
 void zcoll_plan_cache_empty(struct zcoll_plan_cache *cache)
 {
-	while (cache->nr)
-		evict_oldest(cache);
+	trim(cache, 0, 0);
 }

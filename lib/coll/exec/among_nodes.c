@@ -45,21 +45,6 @@ static int prepare(struct zcoll_comm *comm, const struct zcoll_call *call,
 	return 0;
 }
 
-int zcoll_run_among_nodes(struct zcoll_comm *comm,
-			  const struct zcoll_call *call,
-			  const struct zcoll_phase *phase)
-{
-	struct zcoll_executor_args args;
-	struct zcoll_cached_plan *plan;
-	int err = prepare(comm, call, phase, &args, &plan);
-
-	if (err)
-		return err;
-	err = zcoll_executor_run(comm, &args);
-	zcoll_cached_plan_put(plan);
-	return err;
-}
-
 int zcoll_phase_start(struct zcoll_phase_run *run, struct zcoll_comm *comm,
 		      const struct zcoll_call *call,
 		      const struct zcoll_phase *phase, unsigned int number)

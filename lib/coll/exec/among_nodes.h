@@ -33,16 +33,6 @@ struct zcoll_phase {
 	struct zcoll_buf out;
 };
 
-/*
- * Runs @phase by the cheapest plan that follows the tree of the nodes. @call has
- * the turn and has been agreed on; it gives the type, the reduction and the
- * options. Any two ranks run the phases that they share in the same order. The
- * plan uses @comm->scratch. An error has failed the communicator.
- */
-int zcoll_run_among_nodes(struct zcoll_comm *comm,
-			  const struct zcoll_call *call,
-			  const struct zcoll_phase *phase);
-
 /* A phase that runs beside others, and the memory that is kept for the next. */
 struct zcoll_phase_run {
 	struct zcoll_executor executor;
@@ -52,9 +42,12 @@ struct zcoll_phase_run {
 };
 
 /*
- * As zcoll_run_among_nodes(), but the caller drives @run->executor, and then calls
- * zcoll_phase_end(). Only phases with the same @number, which is small, must keep
- * their order. @run starts zeroed.
+ * Starts @phase by the cheapest plan that follows the tree of the nodes. The caller
+ * drives @run->executor, and then calls zcoll_phase_end(). @run starts zeroed.
+ *
+ * @call has the turn and has been agreed on; it gives the type, the reduction and the
+ * options. Any two ranks run the phases that they share, and that have the same small
+ * @number, in the same order. An error has failed the communicator.
  */
 int zcoll_phase_start(struct zcoll_phase_run *run, struct zcoll_comm *comm,
 		      const struct zcoll_call *call,
