@@ -190,6 +190,45 @@ static int previous_on(const struct zcoll_topology *topology, int node,
 	return index ? topology->order[topology->first[node] + index - 1] : -1;
 }
 
+/* Who on @rank's node takes the sum of @node that @rank needs, or -1 for none. */
+static int taker_for(const struct zcoll_topology *topology, int node, int rank)
+{
+	int giver = previous_on(topology, node, rank);
+	int home = topology->node[rank];
+
+	return node == home || giver < 0 ? -1 : next_on(topology, home, giver);
+}
+
+/*
+ * Our part in bringing @rank, of our node, the sums that others took. Those of
+ * consecutive nodes are adjacent, and go as one message if they have one taker.
+ */
+static void pass_on_sums(struct builder *builder, const struct group *all,
+			 int rank, const struct part *sums)
+{
+	const struct zcoll_topology *topology = builder->topology;
+
+	for (int node = 0; node < topology->nr_nodes;) {
+		int taker = taker_for(topology, node, rank);
+		int first = node++;
+		struct part run;
+
+		while (node < topology->nr_nodes &&
+		       taker_for(topology, node, rank) == taker)
+			node++;
+		if (taker < 0 || taker == rank)
+			continue;
+		if (rank != all->me && taker != all->me)
+			continue;
+		run = subpart(sums[first], 0,
+			      (node - first) * sums[first].count);
+		if (rank == all->me)
+			zcoll_builder_recv(builder, all, taker, run);
+		else
+			zcoll_builder_send(builder, all, rank, run);
+	}
+}
+
 /*
  * Rank q's reduction of its node up to itself is needed by the ranks of other nodes
  * that lie between q and the next rank of q's node. So q sends it to the first of
@@ -200,6 +239,7 @@ static void swap_node_sums(struct builder *builder, const struct group *all,
 {
 	const struct zcoll_topology *topology = builder->topology;
 	int me = all->me, home = topology->node[me];
+	bool takes = false;
 
 	for (int node = 0; node < topology->nr_nodes; node++) {
 		int giver = previous_on(topology, node, me);
@@ -212,24 +252,16 @@ static void swap_node_sums(struct builder *builder, const struct group *all,
 		if (giver < 0)
 			continue;
 		sums[node] = scratch(builder, true, ours.count);
-		if (next_on(topology, home, giver) == me)
+		if (next_on(topology, home, giver) == me) {
 			zcoll_builder_recv(builder, all, giver, sums[node]);
+			takes = true;
+		}
 	}
 	fence(builder);
-	for (int node = 0; node < topology->nr_nodes; node++) {
-		int giver = previous_on(topology, node, me);
-		int first = next_on(topology, home, giver);
-		int end = next_on(topology, node, me);
-
-		if (node == home || giver < 0)
-			continue;
-		if (first != me)
-			zcoll_builder_recv(builder, all, first, sums[node]);
-		for (int rank = next_on(topology, home, me);
-		     first == me && rank < end;
-		     rank = next_on(topology, home, rank))
-			zcoll_builder_send(builder, all, rank, sums[node]);
-	}
+	pass_on_sums(builder, all, me, sums);
+	for (int rank = next_on(topology, home, me); takes && rank < all->size;
+	     rank = next_on(topology, home, rank))
+		pass_on_sums(builder, all, rank, sums);
 	fence(builder);
 }
 

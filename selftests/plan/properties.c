@@ -139,6 +139,21 @@ TEST(latency_plans_are_logarithmic)
 	}
 }
 
+TEST(a_direct_scan_grows_with_ranks_a_node_plus_nodes)
+{
+	for (int interleaved = 0; interleaved < 2; interleaved++) {
+		struct zcoll_problem problem;
+
+		cluster(32 * 32, 32, 1, interleaved);
+		problem = call(ZCOLL_PATTERN_SCAN, 1);
+		for (; problem.rank < topology.size; problem.rank++)
+			ASSERT_LE(measure(ZCOLL_DIRECT | ZCOLL_BY_NODES,
+					  &problem)
+					  .nr,
+				  3 * (32 + 32));
+	}
+}
+
 TEST(chosen_scratch_is_bounded)
 {
 	for (int width = 3; width <= 12; width += 9) {
