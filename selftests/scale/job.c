@@ -102,6 +102,18 @@ static void end(const struct rank *r, const struct zcoll_comm *comm)
 	fflush(stdout);
 }
 
+/*
+ * Which call is the first to need a connection or a ring depends on the size of
+ * the job, so these are counted together.
+ */
+static void make_first_calls(struct rank *r)
+{
+	begin(r->comm, "first small calls", NULL);
+	for (int i = 0; i < NR_COLLECTIVES; i++)
+		CHECK_OK(call_and_check(r->comm, i, false));
+	end(r, r->comm);
+}
+
 static void call_each(struct rank *r, bool large)
 {
 	for (int i = 0; i < NR_COLLECTIVES; i++) {
@@ -189,6 +201,7 @@ static void run(struct rank *r)
 	begin(NULL, "init", NULL);
 	CHECK_OK(zcoll_init(&r->comm, NULL));
 	end(r, r->comm);
+	make_first_calls(r);
 	begin(r->comm, "barrier", NULL);
 	CHECK_OK(zcoll_barrier(r->comm, NULL));
 	end(r, r->comm);

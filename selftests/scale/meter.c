@@ -4,6 +4,7 @@
  * exit, each with a filter. That stops no thread, unlike ptrace, and also sees
  * the calls that the C library makes for itself.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <malloc.h>
@@ -44,16 +45,33 @@ static atomic_int most_open;
 
 /*
  * A new descriptor takes the lowest free number. So number n is only ever in
- * use if n + 1 were open at once, and each is either closed here or still open.
+ * use if n + 1 were open at once, and each is either closed or still open.
  */
-int close(int fd)
+static void note_descriptor(int fd)
 {
 	int most = most_open;
 
 	while (fd >= most &&
 	       !atomic_compare_exchange_weak(&most_open, &most, fd + 1))
 		;
+}
+
+int close(int fd)
+{
+	note_descriptor(fd);
 	return (int)syscall(SYS_close, fd);
+}
+
+static void note_open_descriptors(void)
+{
+	DIR *dir = opendir("/proc/self/fd");
+	const struct dirent *entry;
+
+	CHECK(dir);
+	while ((entry = readdir(dir)))
+		if (atoi(entry->d_name) != dirfd(dir))
+			note_descriptor(atoi(entry->d_name));
+	closedir(dir);
 }
 
 static int open_counter(void)
@@ -124,11 +142,10 @@ static int64_t read_counter(enum figure figure)
 static void read_holdings(int64_t *figures)
 {
 	static const char rollup[] = "/proc/self/smaps_rollup";
-	/* One of the entries is the folder itself. */
-	int open = count_entries("/proc/self/fd") - 1;
 	struct mallinfo2 heap = mallinfo2();
 
-	figures[DESCRIPTORS] = open > most_open ? open : most_open;
+	note_open_descriptors();
+	figures[DESCRIPTORS] = most_open;
 	figures[HEAP] = (int64_t)(heap.uordblks + heap.hblkhd);
 	figures[MEMORY] = proc_bytes(rollup, "Anonymous:") +
 			  proc_bytes(rollup, "Pss_Shmem:") +
