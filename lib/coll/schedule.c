@@ -9,6 +9,7 @@
 #include "coll/node/levels/levels.h"
 #include "coll/node/small.h"
 #include "coll/schedule.h"
+#include "plan/problem.h"
 
 /* From this size on a call is pipelined, which bounds its scratch memory. */
 #define PIPELINE_BYTES (512 * KIB)
@@ -157,10 +158,6 @@ static int choose(struct zcoll_schedule *schedule, struct zcoll_comm *comm,
 		schedule->method = ZCOLL_IN_AGREEMENT;
 		return 0;
 	}
-	if (zcoll_chunked_suits(comm, call)) {
-		schedule->method = ZCOLL_IN_CHUNKS;
-		return 0;
-	}
 	if (zcoll_relay_suits(comm, call)) {
 		schedule->method = ZCOLL_BY_RELAY;
 		return 0;
@@ -168,6 +165,10 @@ static int choose(struct zcoll_schedule *schedule, struct zcoll_comm *comm,
 	problem = problem_of(call, comm->rank, &comm->multinode->topology);
 	if (call->signature.opcode == ZCOLL_OP_SPLIT)
 		problem.pattern = ZCOLL_PATTERN_ALLGATHER;
+	if (goes_by_shares(&problem)) {
+		schedule->method = ZCOLL_IN_CHUNKS;
+		return 0;
+	}
 	return use_plan(schedule, comm, 0, &problem);
 }
 

@@ -36,6 +36,29 @@ static inline bool counts_are_private(const struct zcoll_problem *problem)
 	       problem->pattern != ZCOLL_PATTERN_REDUCE_SCATTER;
 }
 
+/*
+ * Whether a large call that names no algorithm goes by shares, and not as one plan;
+ * see coll/multinode/chunked.h. That would reorder the ranks of interleaved nodes.
+ */
+static inline bool goes_by_shares(const struct zcoll_problem *problem)
+{
+	const struct zcoll_topology *topology = problem->topology;
+
+	if (topology->nr_nodes == 1 || topology->widest == 1 ||
+	    (problem->ordered && topology->interleaved))
+		return false;
+	switch (problem->pattern) {
+	case ZCOLL_PATTERN_ALLREDUCE:
+	case ZCOLL_PATTERN_REDUCE:
+	case ZCOLL_PATTERN_REDUCE_SCATTER:
+	case ZCOLL_PATTERN_BROADCAST:
+	case ZCOLL_PATTERN_ALLGATHER:
+		return true;
+	default:
+		return false;
+	}
+}
+
 /* Where block @rank starts, in elements, by one of the problem's bounds. */
 static inline size_t block_start(const struct zcoll_problem *problem,
 				 const size_t *bounds, int rank)

@@ -104,6 +104,8 @@ static int sum_stages(const struct agreement *agreement,
 		};
 		if (!terms[rank].data)
 			return zcoll_node_error(node);
+		zcoll_node_count(node, rank, ZCOLL_PATH_SHM,
+				 agreement->input_bytes);
 	}
 	zcoll_join(&payload->arithmetic, zcoll_payload_room(payload), false,
 		   terms, node->size,
@@ -125,10 +127,11 @@ static int collect_sum(const struct agreement *agreement,
 		sum = own_term(agreement, room);
 	else if (!folded)
 		err = sum_stages(agreement, payload);
+	else
+		zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
+				  (node->size - 1) * agreement->input_bytes);
 	if (err)
 		return err;
-	zcoll_counter_add(&node->bytes[ZCOLL_PATH_SHM],
-			  (node->size - 1) * agreement->input_bytes);
 	zcoll_payload_set_sum(
 		payload, payload->topology->node[agreement->comm->rank], sum);
 	return 0;

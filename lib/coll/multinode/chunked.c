@@ -2,10 +2,10 @@
 /*
  * The pipeline of a large call across nodes; see chunked.h.
  *
- * A rank on a node with fewer ranks than the fullest owns several shares. Each phase
- * then takes several passes, and pass p is for the shares from p times the node's
- * size on. All ranks take the chunks, and the shares of a chunk, in rising order,
- * and block only on their oldest chunk. So they cannot deadlock.
+ * A rank on a node with fewer ranks than the fullest owns several shares. A local
+ * phase then takes several passes, and pass p is for the shares from p times the
+ * node's size on. On the network all of them run at once. A rank blocks only on the
+ * lowest unfinished share of its oldest chunk, so the ranks cannot deadlock.
  */
 #include <stdlib.h>
 
@@ -19,19 +19,24 @@
 #define DEPTH 3
 
 /**
+ * struct owned - the network phase of a share that we own
+ * @view: the iov entries of the caller's buffer in it
+ */
+struct owned {
+	struct zcoll_phase_run run;
+	struct zcoll_tables view;
+	bool running;
+};
+
+/**
  * struct flight - one chunk, from its first phase to its last
  * @shares: ours, pass after pass: first the partial results, then the final ones
- * @view: the iov entries of the caller's buffer in the network phase
- * @run: the network phase of @pass, while that is @running
- * @pass: the first pass that has not finished among the nodes
+ * @owned: one for each pass in which we own a share
  */
 struct flight {
-	struct zcoll_scratch shares;
-	struct zcoll_tables view;
-	struct zcoll_phase_run run;
 	size_t chunk;
-	int pass;
-	bool running;
+	struct zcoll_scratch shares;
+	struct owned *owned;
 };
 
 /**
@@ -47,6 +52,7 @@ struct flight {
  * @end: the first chunk that has not been there
  * @views: the iov entries of the caller's buffers in a local phase, by side
  * @bounds: of the blocks of the phase that is starting
+ * @owned: those of all @flights; @bounds follows
  */
 struct zcoll_chunked {
 	struct zcoll_comm *comm;
@@ -63,36 +69,21 @@ struct zcoll_chunked {
 
 	struct flight flights[DEPTH];
 	struct zcoll_tables views[ZCOLL_NR_SIDES];
-	size_t bounds[];
+	size_t *bounds;
+	struct owned owned[];
 };
 
-/* Returns -1 if the call has no phases. */
-static int pattern_of(const struct zcoll_call *call)
+static enum zcoll_pattern pattern_of(const struct zcoll_call *call)
 {
-	switch (call->shape & ~(ZCOLL_UNEVEN | ZCOLL_COALESCED)) {
-	case ZCOLL_REDUCES:
-		return ZCOLL_PATTERN_ALLREDUCE;
-	case ZCOLL_REDUCES | ZCOLL_ROOT_TAKES:
-		return ZCOLL_PATTERN_REDUCE;
-	case ZCOLL_REDUCES | ZCOLL_IN_BLOCKS:
-		return ZCOLL_PATTERN_REDUCE_SCATTER;
-	case ZCOLL_ROOT_GIVES:
+	if (call->shape & ZCOLL_ROOT_GIVES)
 		return ZCOLL_PATTERN_BROADCAST;
-	case ZCOLL_OUT_BLOCKS:
+	if (call->shape & ZCOLL_ROOT_TAKES)
+		return ZCOLL_PATTERN_REDUCE;
+	if (call->shape & ZCOLL_IN_BLOCKS)
+		return ZCOLL_PATTERN_REDUCE_SCATTER;
+	if (call->shape & ZCOLL_OUT_BLOCKS)
 		return ZCOLL_PATTERN_ALLGATHER;
-	default:
-		return -1;
-	}
-}
-
-/* A user's operands must stay in rank order. */
-bool zcoll_chunked_suits(const struct zcoll_comm *comm,
-			 const struct zcoll_call *call)
-{
-	const struct zcoll_topology *topology = &comm->multinode->topology;
-
-	return topology->widest > 1 && pattern_of(call) >= 0 &&
-	       !(call->combine && topology->interleaved);
+	return ZCOLL_PATTERN_ALLREDUCE;
 }
 
 static struct flight *flight_of(struct zcoll_chunked *c, size_t chunk)
@@ -261,8 +252,8 @@ static int run_after(struct zcoll_chunked *c, const struct flight *flight)
 }
 
 /* Gives @phase a block for each node. Ours is in the caller's buffer, or empty. */
-static int describe_blocks(struct zcoll_chunked *c, struct flight *flight,
-			   struct zcoll_phase *phase)
+static int describe_blocks(struct zcoll_chunked *c, size_t chunk,
+			   struct zcoll_phase *phase, struct zcoll_tables *view)
 {
 	int nr_nodes = c->cut.topology->nr_nodes;
 	const struct zcoll_call *call = c->call;
@@ -271,27 +262,28 @@ static int describe_blocks(struct zcoll_chunked *c, struct flight *flight,
 
 	for (int node = 0; node < nr_nodes; node++)
 		bounds[node + 1] =
-			bounds[node] + zcoll_share_piece(&c->cut, flight->chunk,
-							 phase->share, node)
-					       .len;
-	if (!flight->pass)
-		own = zcoll_chunk_range(&c->cut, flight->chunk, c->comm->rank);
+			bounds[node] +
+			zcoll_share_piece(&c->cut, chunk, phase->share, node)
+				.len;
+	if (phase->share == c->comm->node->rank)
+		own = zcoll_chunk_range(&c->cut, chunk, c->comm->rank);
 	phase->count = own.len >> zcoll_type_shift(call->signature.type);
 	phase->uneven = !is_even(bounds, nr_nodes);
 	if (phase->partial) {
 		phase->in_bounds = phase->uneven ? bounds : NULL;
-		return zcoll_view_range(&phase->out, &flight->view, &call->out,
-					own);
+		return zcoll_view_range(&phase->out, view, &call->out, own);
 	}
 	phase->out_bounds = phase->uneven ? bounds : NULL;
-	return zcoll_view_range(&phase->in, &flight->view, &call->in, own);
+	return zcoll_view_range(&phase->in, view, &call->in, own);
 }
 
-/* Starts the network phase of @flight's pass, unless its share is empty. */
-static int start_share(struct zcoll_chunked *c, struct flight *flight)
+/* Starts the network phase of our share of @pass, unless that is empty. */
+static int start_share(struct zcoll_chunked *c, const struct flight *flight,
+		       int pass)
 {
 	const struct zcoll_call *call = c->call;
-	int share = share_of(c, flight->pass), err = 0;
+	struct owned *owned = &flight->owned[pass];
+	int share = share_of(c, pass), err = 0;
 	size_t len = zcoll_share_bytes(&c->cut, flight->chunk, share);
 	struct zcoll_phase phase = {
 		.pattern = c->pattern,
@@ -305,63 +297,57 @@ static int start_share(struct zcoll_chunked *c, struct flight *flight)
 	if (!len)
 		return 0;
 	if (phase.partial)
-		phase.in = own_share(c, flight, flight->pass, true);
+		phase.in = own_share(c, flight, pass, true);
 	if (has_results(c))
-		phase.out = own_share(c, flight, flight->pass, false);
+		phase.out = own_share(c, flight, pass, false);
 	if (zcoll_has_blocks(call)) {
-		err = describe_blocks(c, flight, &phase);
+		err = describe_blocks(c, flight->chunk, &phase, &owned->view);
 	} else if (c->pattern == ZCOLL_PATTERN_BROADCAST && has_root(c)) {
 		err = zcoll_view_shares(
-			&phase.in, &flight->view, &call->out, &c->cut,
+			&phase.in, &owned->view, &call->out, &c->cut,
 			(struct zcoll_shares){ flight->chunk, share, 1 });
 		phase.out = phase.in;
 	}
 	err = check_memory(c, err) ?:
-		      zcoll_phase_start(&flight->run, c->comm, call, &phase,
-					flight->chunk % DEPTH);
-	flight->running = !err;
+		      zcoll_phase_start(&owned->run, c->comm, call, &phase,
+					share * DEPTH + flight->chunk % DEPTH);
+	owned->running = !err;
 	/* A rank that waits for a late one in its own node times out first. */
-	flight->run.executor.transfers.slack_ns = ZCOLL_SLACK_NS;
+	owned->run.executor.transfers.slack_ns = ZCOLL_SLACK_NS;
 	return err;
 }
 
-/* Starts whatever @flight can do on the network without a wait. */
-static int advance(struct zcoll_chunked *c, struct flight *flight)
+static struct owned *end_of_owned(struct zcoll_chunked *c)
 {
-	for (; flight->pass < c->nr_owned; flight->pass++) {
-		int err = flight->running ? 0 : start_share(c, flight);
-
-		if (err)
-			return err;
-		if (!flight->running)
-			continue;
-		if (!zcoll_executor_advance(&flight->run.executor))
-			break;
-		zcoll_phase_end(&flight->run);
-		flight->running = false;
-	}
-	return 0;
+	return c->owned + DEPTH * (size_t)c->nr_owned;
 }
 
-static int advance_all(struct zcoll_chunked *c)
+static void end_share(struct owned *owned)
 {
-	int err = 0;
-
-	for (size_t chunk = c->oldest; !err && chunk < c->end; chunk++)
-		err = advance(c, flight_of(c, chunk));
-	return err;
+	zcoll_phase_end(&owned->run);
+	owned->running = false;
 }
 
-/* The plan of some chunk that has transfers pending, or NULL. */
-static struct zcoll_executor *find_pending(struct zcoll_chunked *c)
+/* Starts all the steps that need no wait, those of older chunks first. */
+static void advance(struct zcoll_chunked *c)
 {
 	for (size_t chunk = c->oldest; chunk < c->end; chunk++) {
-		struct flight *flight = flight_of(c, chunk);
-		struct zcoll_executor *executor = &flight->run.executor;
+		struct owned *owned = flight_of(c, chunk)->owned;
 
-		if (flight->running &&
-		    load_relaxed(&executor->transfers.pending))
-			return executor;
+		for (int pass = 0; pass < c->nr_owned; pass++, owned++)
+			if (owned->running &&
+			    zcoll_executor_advance(&owned->run.executor))
+				end_share(owned);
+	}
+}
+
+/* Some plan that has transfers pending, or NULL. */
+static struct zcoll_executor *find_pending(struct zcoll_chunked *c)
+{
+	for (struct owned *owned = c->owned; owned < end_of_owned(c); owned++) {
+		if (owned->running &&
+		    load_relaxed(&owned->run.executor.transfers.pending))
+			return &owned->run.executor;
 	}
 	return NULL;
 }
@@ -379,25 +365,27 @@ static bool poll_network(struct zcoll_comm *comm)
 static int feed_network(struct zcoll_chunked *c)
 {
 	struct zcoll_node *node = c->comm->node;
-	int err;
 
 	do
-		err = advance_all(c) ?: zcoll_node_error(node);
-	while (!err && poll_network(c->comm));
+		advance(c);
+	while (poll_network(c->comm));
 	node->outer.poll = find_pending(c) ? poll_network : NULL;
-	return err;
+	return zcoll_node_error(node);
 }
 
 static int await_oldest(struct zcoll_chunked *c)
 {
-	struct flight *flight = flight_of(c, c->oldest);
-	int err;
+	struct owned *owned = flight_of(c, c->oldest)->owned;
+	int err = 0;
 
 	zcoll_network_phase_begin(c->comm);
-	err = advance_all(c);
-	while (!err && flight->running)
-		err = zcoll_executor_wait(&flight->run.executor) ?:
-								   advance_all(c);
+	advance(c);
+	for (int pass = 0; !err && pass < c->nr_owned; pass++, owned++) {
+		while (!err && owned->running) {
+			err = zcoll_executor_wait(&owned->run.executor);
+			advance(c);
+		}
+	}
 	zcoll_network_phase_end(c->comm);
 	return err;
 }
@@ -405,14 +393,15 @@ static int await_oldest(struct zcoll_chunked *c)
 static int begin_chunk(struct zcoll_chunked *c, size_t scratch_bytes)
 {
 	struct flight *flight = flight_of(c, c->end);
-	int err;
+	int err = zcoll_scratch_reserve(&flight->shares, scratch_bytes);
 
 	flight->chunk = c->end;
-	flight->pass = 0;
-	err = check_memory(c, zcoll_scratch_reserve(&flight->shares, scratch_bytes)) ?:
-		      feed_network(c) ?:
-					run_before(c, flight);
-	c->end += !err;
+	err = check_memory(c, err) ?: feed_network(c);
+	if (!err)
+		err = run_before(c, flight);
+	for (int pass = 0; !err && pass < c->nr_owned; pass++)
+		err = start_share(c, flight, pass);
+	c->end++;
 	return err;
 }
 
@@ -430,32 +419,24 @@ static int end_chunk(struct zcoll_chunked *c)
 /* The communicator has failed, so these waits cancel the transfers. */
 static void abandon(struct zcoll_chunked *c)
 {
-	for (struct flight *flight = c->flights; flight < c->flights + DEPTH;
-	     flight++) {
-		if (!flight->running)
+	for (struct owned *owned = c->owned; owned < end_of_owned(c); owned++) {
+		if (!owned->running)
 			continue;
-		zcoll_transfer_set_wait(&flight->run.executor.transfers, 0);
-		zcoll_phase_end(&flight->run);
-		flight->running = false;
+		zcoll_transfer_set_wait(&owned->run.executor.transfers, 0);
+		end_share(owned);
 	}
 }
 
 /* Returns the scratch that a chunk needs. */
-static size_t describe(struct zcoll_chunked *c, struct zcoll_comm *comm,
-		       const struct zcoll_call *call)
+static size_t describe(struct zcoll_chunked *c, const struct zcoll_call *call)
 {
-	const struct zcoll_topology *topology = &comm->multinode->topology;
-	const struct zcoll_node *node = comm->node;
+	const struct zcoll_topology *topology = &c->comm->multinode->topology;
 	bool rooted = call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES);
 	size_t owned_bytes;
 
-	c->comm = comm;
 	c->call = call;
 	c->pattern = pattern_of(call);
-	c->node_number = topology->node[comm->rank];
 	c->root_node = rooted ? topology->node[call->signature.root] : 0;
-	c->nr_passes = (topology->widest - 1) / node->size + 1;
-	c->nr_owned = (topology->widest - 1 - node->rank) / node->size + 1;
 	c->widening = zcoll_widening(call);
 	c->oldest = c->end = 0;
 	zcoll_cut_init(&c->cut, topology, call, c->widening);
@@ -465,13 +446,26 @@ static size_t describe(struct zcoll_chunked *c, struct zcoll_comm *comm,
 	return c->results_at + owned_bytes;
 }
 
-static struct zcoll_chunked *create(const struct zcoll_comm *comm)
+static struct zcoll_chunked *create(struct zcoll_comm *comm)
 {
-	size_t blocks =
-		max_size(comm->node->size, comm->multinode->topology.nr_nodes);
+	const struct zcoll_topology *topology = &comm->multinode->topology;
+	const struct zcoll_node *node = comm->node;
+	size_t nr_owned = (topology->widest - 1 - node->rank) / node->size + 1;
+	size_t nr_bounds = max_size(node->size, topology->nr_nodes) + 1;
+	struct zcoll_chunked *c =
+		calloc(1, sizeof(*c) + DEPTH * nr_owned * sizeof(*c->owned) +
+				  nr_bounds * sizeof(*c->bounds));
 
-	return calloc(1, sizeof(struct zcoll_chunked) +
-				 (blocks + 1) * sizeof(size_t));
+	if (!c)
+		return NULL;
+	c->comm = comm;
+	c->node_number = topology->node[comm->rank];
+	c->nr_passes = (topology->widest - 1) / node->size + 1;
+	c->nr_owned = (int)nr_owned;
+	for (int i = 0; i < DEPTH; i++)
+		c->flights[i].owned = c->owned + i * nr_owned;
+	c->bounds = (size_t *)(c->owned + DEPTH * nr_owned);
+	return c;
 }
 
 int zcoll_chunked_run(struct zcoll_comm *comm, const struct zcoll_call *call)
@@ -484,7 +478,7 @@ int zcoll_chunked_run(struct zcoll_comm *comm, const struct zcoll_call *call)
 	if (!c)
 		return zcoll_fail_for_memory(comm, call, zcoll_no_memory());
 	multinode->chunked = c;
-	scratch_bytes = describe(c, comm, call);
+	scratch_bytes = describe(c, call);
 	while (!err && c->oldest < c->cut.nr_chunks)
 		err = c->end < min_size(c->oldest + DEPTH, c->cut.nr_chunks) ?
 			      begin_chunk(c, scratch_bytes) :
@@ -500,10 +494,12 @@ void zcoll_chunked_free(struct zcoll_chunked *chunked)
 {
 	if (!chunked)
 		return;
-	for (int i = 0; i < DEPTH; i++) {
+	for (int i = 0; i < DEPTH; i++)
 		zcoll_scratch_free(&chunked->flights[i].shares);
-		zcoll_tables_free(&chunked->flights[i].view);
-		zcoll_phase_run_free(&chunked->flights[i].run);
+	for (struct owned *owned = chunked->owned;
+	     owned < end_of_owned(chunked); owned++) {
+		zcoll_tables_free(&owned->view);
+		zcoll_phase_run_free(&owned->run);
 	}
 	for (int side = 0; side < ZCOLL_NR_SIDES; side++)
 		zcoll_tables_free(&chunked->views[side]);

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Large calls across nodes that go by levels. Each chunk of shares.h passes through
+ * Large calls across nodes that go by shares. Each chunk of shares.h passes through
  * up to three phases:
  *
- *	call		before, in the node	among nodes	after, in the node
- *	allreduce	reduce_scatter		allreduce	allgather
- *	reduce		reduce_scatter		reduce		gather, by the root's
- *	reduce_scatter	reduce_scatter		reduce_scatter
- *	broadcast	broadcast, by the root's broadcast	allgather, by the others
- *	allgather				allgather	allgather
+ *	call            before, locally    among nodes     after, locally
+ *	allreduce       reduce_scatter     allreduce       allgather
+ *	reduce          reduce_scatter     reduce          gather (root's node)
+ *	reduce_scatter  reduce_scatter     reduce_scatter
+ *	broadcast       broadcast (root's) broadcast       allgather (the others)
+ *	allgather                          allgather       allgather
  *
  * Among nodes, a rank works only on the shares that it owns, with their other
  * owners. A few chunks are on the network while local phases run for others.
@@ -18,11 +18,10 @@
 
 #include "core/comm.h"
 
-/* Whether @call can run so. All ranks that agree on it get the same answer. */
-bool zcoll_chunked_suits(const struct zcoll_comm *comm,
-			 const struct zcoll_call *call);
-
-/* @call has the turn, and has been counted and agreed on, its bounds included. */
+/*
+ * For a call that goes_by_shares(). It has the turn, and has been counted and agreed
+ * on, its bounds included.
+ */
 int zcoll_chunked_run(struct zcoll_comm *comm, const struct zcoll_call *call);
 
 /* Frees what a communicator keeps between such calls. Accepts NULL. */

@@ -88,6 +88,12 @@ def test_predict_chooses_what_show_runs():
         assert all("off the tree" in row[3] for row in rows if "ring" in row[2])
 
 
+def test_a_note_says_when_jobs_go_by_shares():
+    assert "goes by shares" in plan("predict --nodes 2 -n 4")[1]
+    for words in ("-n 2", "-n 4 --op alltoall", "-n 4 -a ring"):
+        assert not plan(f"predict --nodes 2 {words}")[1]
+
+
 def test_options_as_people_type_them():
     plain = "-n4 --nodes=2 -aring+nodes -b1572864 --op=reduce --type=f16 --latency=.5"
     typed = ["-n 4", "--nodes='2'", "-aRing + Nodes", "-b1.5 MB", "--op=Reduce"]

@@ -313,6 +313,10 @@ static int on_cluster(struct plan_options *options, bool show)
 			refusal);
 	else
 		status = (show ? plan_show : plan_predict)(options, &problem);
+	if (!status && options->algorithm < 0 && goes_by_shares(&problem))
+		print_error(
+			"a job runs these plans only by name; by default a large %s goes by shares here",
+			traits_of(&problem)->name);
 	zcoll_topology_free(&topology);
 	return status;
 }
