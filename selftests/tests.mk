@@ -42,6 +42,7 @@ HOST_TESTS := \
 	$(call in,trace/plugin,loading events) \
 	$(call in,boot,init multinode rail_order rails) \
 	$(call in,boot/launcher,by_hand.py mpirun.py one_node.py slurm.py) \
+	$(call in,coll/multinode,bits failure payload traffic) \
 	$(call in,core,failure fork) \
 	$(call in,transport/net,api collectives failure growth locking outage signals suspend) \
 	transport/conformance transport/rdma/protocol \
@@ -131,4 +132,4 @@ TEST_HELPERS := coll/warm harness/no_cma harness/corrupt.so api/smoke api/loader
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,costs protocol secret) p2p/sink $(call in,plan,flaws properties) \
-	async/backlog transport/net/growth transport/net/locking $(call in,coll,levels partials warm) comm/links
+	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,levels partials warm) comm/links

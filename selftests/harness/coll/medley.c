@@ -59,14 +59,12 @@ static void run_form(struct rank *r, const struct medley *medley,
 
 void medley_run(struct rank *r, const struct medley *medley)
 {
-	/* The reference for a user's function knows only one node's tree. */
-	enum form nr_forms = medley->another_tree ? ALLREDUCE : NR_FORMS;
 	uint64_t random = mix64(medley->seed + r->size);
 
 	for (int round = 0; round < medley->rounds; round++) {
 		for (enum op op = 0; op < NR_DATA_OPS; op++)
 			run_plain(r, medley, &random, op);
-		for (enum form form = 0; form < nr_forms; form++)
+		for (enum form form = 0; form < NR_FORMS; form++)
 			run_form(r, medley, &random, form);
 		CHECK_OK(zcoll_barrier(r->comm, NULL));
 	}

@@ -12,7 +12,6 @@
  * @bytes: the most in a block
  * @halvings: each call halves that up to so many times
  * @paths: PATH_BIT()s of those that may carry data, with ACROSS_NODES
- * @another_tree: the reduction tree is not that of one node
  */
 struct medley {
 	uint64_t seed;
@@ -20,7 +19,6 @@ struct medley {
 	size_t bytes;
 	unsigned int halvings;
 	unsigned int paths;
-	bool another_tree;
 };
 
 void medley_run(struct rank *r, const struct medley *medley);

@@ -231,6 +231,11 @@ void ref_set_nodes(const int *nodes)
 	node_of = nodes;
 }
 
+int ref_node(int rank)
+{
+	return node_of ? node_of[rank] : 0;
+}
+
 /* Each node's tree, and then the tree of the nodes by their lowest ranks. */
 static double tree_of_nodes(enum zcoll_type type,
 			    enum zcoll_reduction reduction, const double *terms,

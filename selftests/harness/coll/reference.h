@@ -39,6 +39,9 @@ uint64_t ref_random(enum zcoll_type type, unsigned int flavour,
 /* From now on rank r is on node @nodes[r], and the tree has two levels. */
 void ref_set_nodes(const int *nodes);
 
+/* The node of @rank; 0 without ref_set_nodes(). */
+int ref_node(int rank);
+
 /* Combines one element, and for ZCOLL_PREMUL_SUM one factor, of each rank. */
 uint64_t ref_reduce(enum zcoll_type type, enum zcoll_reduction reduction,
 		    const uint64_t *elements, const uint64_t *scales,

@@ -40,6 +40,32 @@ static uint64_t mingle_all(uint64_t *terms, int nr, size_t width)
 	return terms[0];
 }
 
+static bool is_interleaved(int size)
+{
+	for (int rank = 1; rank < size; rank++)
+		for (int before = 0; before < rank - 1; before++)
+			if (ref_node(before) == ref_node(rank) &&
+			    ref_node(rank - 1) != ref_node(rank))
+				return true;
+	return false;
+}
+
+/* Each node's tree and then the nodes', unless that would reorder the ranks. */
+static uint64_t mingle_by_nodes(const struct scene *s, uint64_t *terms, int nr)
+{
+	int nr_nodes = 0;
+
+	if (is_interleaved(s->r->size))
+		return mingle_all(terms, nr, s->width);
+	for (int first = 0, end = 0; first < nr; first = end) {
+		while (end < nr && ref_node(end) == ref_node(first))
+			end++;
+		terms[nr_nodes++] =
+			mingle_all(terms + first, end - first, s->width);
+	}
+	return mingle_all(terms, nr_nodes, s->width);
+}
+
 static uint64_t element(const struct scene *s, int rank, uint64_t key,
 			size_t index)
 {
@@ -113,7 +139,7 @@ void scene_expect_reduced(struct scene *s, struct spot spot, size_t count,
 			terms[rank] = element(s, rank, key, i);
 		ref_store(script->type, spot.shadow, i,
 			  script->reduction == ZCOLL_USER ?
-				  mingle_all(terms, ranks, s->width) :
+				  mingle_by_nodes(s, terms, ranks) :
 				  ref_reduce(script->type, script->reduction,
 					     terms, scales, ranks));
 	}

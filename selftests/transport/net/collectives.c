@@ -17,7 +17,6 @@ static void everything(struct rank *r)
 		.halvings = 15,
 		.paths = ACROSS_NODES | PATH_BIT(ZCOLL_PATH_SHM) |
 			 (r->job->paths ? 0 : ANY_PATH),
-		.another_tree = r->arg,
 	};
 
 	medley_run(r, &medley);
@@ -36,7 +35,7 @@ static void everything(struct rank *r)
 TEST_LAYOUT(two_nodes_of_one, "01", .paths = "tcp")
 TEST_LAYOUT(three_nodes_of_one, "012", .paths = "tcp", .root = "[fd77::1]:7700")
 TEST_LAYOUT(two_nodes_of_two, "0011", .paths = NULL)
-TEST_LAYOUT(uneven_nodes, "00012", .arg = "another tree")
+TEST_LAYOUT(uneven_nodes, "00012", .paths = NULL)
 TEST_LAYOUT(five_interleaved_nodes, "01234012", .paths = NULL)
 TEST_LAYOUT(sixteen_ranks_on_four_nodes, "0000111122223333", .paths = "tcp")
 
