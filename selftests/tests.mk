@@ -58,7 +58,7 @@ HOST_TESTS := \
 	$(call in,api/plan,builder failure parts planners) \
 	$(call in,mpi,jobs.py nodes.py) \
 	$(call in,torch,suite nodes) \
-	$(call in,tools/bench,self_bench.py versus.py) \
+	$(call in,tools/bench,hosts.py self_bench.py versus.py) \
 	tools/vm/runner.py \
 	$(call in,tools/zcoll,bench.py info.py plan.py run.py ps/tools.py tune/tune.py) \
 	$(call in,tools/zcoll/trace,record.py clocks.py nodes.py report.py) \
