@@ -11,6 +11,7 @@
 #ifndef ZCOLL_BOOT_TCP_BOOTSTRAP_H
 #define ZCOLL_BOOT_TCP_BOOTSTRAP_H
 
+#include "topo/nics.h"
 #include "boot/inet.h"
 #include "boot/launcher/launcher.h"
 
@@ -45,7 +46,7 @@ struct zcoll_rdma_candidate {
  * @spare_rails: also the same for all; a bit for each that is used only if no
  *               other works
  * @chosen: the addresses are those of ZCOLL_INTERFACES
- * @numa_node: of all the process's CPUs, or -1
+ * @cpus: where the process runs, for @distances
  * @uses_rdma_ports: one of its transports needs those, so they make the best rails
  * @rdma_candidates: for the bootstrap, fastest first
  * @host: for messages
@@ -60,7 +61,7 @@ struct zcoll_net_addr {
 	uint8_t nr_rails;
 	uint8_t spare_rails;
 	uint16_t chosen;
-	int16_t numa_node;
+	struct zcoll_cpu_range cpus;
 	uint16_t uses_rdma_ports;
 	struct zcoll_rdma_candidate rdma_candidates[ZCOLL_MAX_RAILS];
 	char host[ZCOLL_HOST_NAME_SIZE];

@@ -11,6 +11,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/clock.h"
+#include "boot/rails/distance.h"
 #include "boot/tcp_bootstrap_wire.h"
 
 /*
@@ -38,6 +39,7 @@ enum {
  * @nr_sent: how many the server has been sent
  * @since: when the exchange began
  * @send_at: when to send the rest
+ * @interfaces: for measuring the requests' distances
  */
 struct proxy {
 	struct zcoll_tcp_bootstrap *bootstrap;
@@ -47,6 +49,7 @@ struct proxy {
 	struct join_request *requests;
 	size_t nr_requests, nr_sent;
 	uint64_t since, send_at;
+	struct zcoll_interface_list interfaces;
 };
 
 static int add_poll(struct proxy *proxy, int fd)
@@ -80,7 +83,9 @@ static int add_request(struct proxy *proxy, const struct join_request *request)
 			now + min_size((now - proxy->since) / HOLD_DIVISOR,
 				       LONGEST_HOLD_NS);
 	proxy->requests = requests;
-	requests[proxy->nr_requests++] = *request;
+	requests[proxy->nr_requests] = *request;
+	zcoll_rails_measure(&requests[proxy->nr_requests++].record.net_addr,
+			    &proxy->interfaces);
 	return 0;
 }
 
@@ -311,6 +316,7 @@ int zcoll_tcp_proxy_run(struct zcoll_tcp_bootstrap *bootstrap,
 	send_replies(&proxy, err, fd);
 	if (fd >= 0)
 		close(fd);
+	free(proxy.interfaces.all);
 	free(proxy.requests);
 	free(proxy.ranks);
 	free(proxy.polls);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The server side of the TCP bootstrap. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -7,6 +8,7 @@
 
 #include "base/clock.h"
 #include "boot/tcp_bootstrap_wire.h"
+#include "boot/rails/distance.h"
 #include "boot/rails/rails.h"
 
 /* The most requests that one system call reads. */
@@ -255,6 +257,7 @@ static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap)
 	const struct zcoll_identity *identity = bootstrap->identity;
 	struct zcoll_address ours = { .ip = IN6ADDR_LOOPBACK_INIT };
 	struct zcoll_record *records = bootstrap->records;
+	struct zcoll_interface_list interfaces = { 0 };
 
 	for (int rank = 0; rank < identity->size; rank++) {
 		int sock = rank_entry(bootstrap, rank)->fd;
@@ -271,11 +274,16 @@ static void complete_records(const struct zcoll_tcp_bootstrap *bootstrap)
 			records[rank].round_trip_us =
 				records[bootstrap->proxies[rank] - 1]
 					.round_trip_us;
-	for (int rank = 0; rank < identity->size; rank++)
-		if (rank == identity->rank ||
-		    zcoll_address_is_loopback(records[rank].net_addr.addresses))
-			zcoll_rails_find_candidates(&records[rank].net_addr,
-						    ours);
+	for (int rank = 0; rank < identity->size; rank++) {
+		struct zcoll_net_addr *net_addr = &records[rank].net_addr;
+
+		if (rank != identity->rank &&
+		    !zcoll_address_is_loopback(net_addr->addresses))
+			continue;
+		zcoll_rails_find_candidates(net_addr, ours);
+		zcoll_rails_measure(net_addr, &interfaces);
+	}
+	free(interfaces.all);
 }
 
 int zcoll_tcp_server_run(struct zcoll_tcp_bootstrap *bootstrap,

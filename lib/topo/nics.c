@@ -1,10 +1,32 @@
 // SPDX-License-Identifier: MIT
 /* Reads the place of each network interface out of an hwloc topology. */
+#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "topo/cpus.h"
 #include "topo/hwloc_load.h"
 #include "topo/nics.h"
+
+#define MAX_NICS 128
+#define MAX_NODES 64
+
+/* @distances are by the logical index of a NUMA node, as the firmware gives them. */
+struct nic {
+	char name[IF_NAMESIZE];
+	uint8_t distances[MAX_NODES];
+};
+
+/*
+ * Written once, under the lock of hwloc_load.c. @nodes has each CPU's NUMA node, or
+ * MAX_NODES. @list has the interfaces that are nearer to some CPUs than to others.
+ */
+static struct {
+	bool is_read;
+	uint8_t nodes[CPU_SETSIZE];
+	struct nic list[MAX_NICS];
+	size_t nr;
+} nics;
 
 #ifndef ZCOLL_NO_HWLOC
 
@@ -27,12 +49,11 @@ static size_t distance(const struct hwloc_distances_s *matrix, hwloc_obj_t from,
 /* A device may hang on a package with several nodes. The nearest one counts. */
 static void measure(const struct zcoll_hwloc *hwloc,
 		    const struct hwloc_distances_s *matrix, hwloc_obj_t home,
-		    struct zcoll_nic *nic)
+		    struct nic *nic)
 {
 	hwloc_obj_t first = zcoll_hwloc_first(hwloc, HWLOC_OBJ_NUMANODE);
 
-	for (hwloc_obj_t from = first;
-	     from && from->logical_index < ZCOLL_MAX_NUMA_NODES;
+	for (hwloc_obj_t from = first; from && from->logical_index < MAX_NODES;
 	     from = from->next_cousin) {
 		size_t least = UINT8_MAX;
 
@@ -46,13 +67,11 @@ static void measure(const struct zcoll_hwloc *hwloc,
 }
 
 static void read_nics(const struct zcoll_hwloc *hwloc,
-		      const struct hwloc_distances_s *matrix,
-		      struct zcoll_nics *nics)
+		      const struct hwloc_distances_s *matrix)
 {
-	struct zcoll_nic *nic = nics->list;
-
 	for (hwloc_obj_t dev = zcoll_hwloc_first(hwloc, HWLOC_OBJ_OS_DEVICE);
-	     dev && nic < nics->list + ZCOLL_MAX_NICS; dev = dev->next_cousin) {
+	     dev && nics.nr < MAX_NICS; dev = dev->next_cousin) {
+		struct nic *nic = &nics.list[nics.nr];
 		hwloc_obj_t home = dev;
 
 		/* Only I/O objects have no set of nodes. */
@@ -62,20 +81,20 @@ static void read_nics(const struct zcoll_hwloc *hwloc,
 		    !dev->name || !home->parent)
 			continue;
 		snprintf(nic->name, sizeof(nic->name), "%s", dev->name);
-		measure(hwloc, matrix, home, nic++);
+		measure(hwloc, matrix, home, nic);
+		nics.nr++;
 	}
 	for (hwloc_obj_t pu = zcoll_hwloc_first(hwloc, HWLOC_OBJ_PU); pu;
 	     pu = pu->next_cousin) {
 		hwloc_obj_t node = zcoll_hwloc_numa_node(pu);
 
 		if (pu->os_index < CPU_SETSIZE && node &&
-		    node->logical_index < ZCOLL_MAX_NUMA_NODES)
-			nics->numa_nodes[pu->os_index] =
-				(int8_t)node->logical_index;
+		    node->logical_index < MAX_NODES)
+			nics.nodes[pu->os_index] = node->logical_index;
 	}
 }
 
-static void discover(struct zcoll_nics *nics)
+static void discover(void)
 {
 	struct hwloc_distances_s *matrix = NULL;
 	struct zcoll_hwloc hwloc;
@@ -87,7 +106,7 @@ static void discover(struct zcoll_nics *nics)
 		    hwloc.topology, HWLOC_OBJ_NUMANODE, &nr, &matrix,
 		    HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0))
 		matrix = NULL;
-	read_nics(&hwloc, matrix, nics);
+	read_nics(&hwloc, matrix);
 	if (matrix)
 		hwloc.hwloc_distances_release(hwloc.topology, matrix);
 	zcoll_hwloc_close(&hwloc);
@@ -95,34 +114,43 @@ static void discover(struct zcoll_nics *nics)
 
 #else
 
-static void discover(struct zcoll_nics *nics)
+static void discover(void)
 {
-	(void)nics;
 }
 
 #endif /* ZCOLL_NO_HWLOC */
 
-void zcoll_nics_discover(struct zcoll_nics *nics)
+struct zcoll_cpu_range zcoll_cpu_range(void)
 {
-	memset(nics->numa_nodes, -1, sizeof(nics->numa_nodes));
-	memset(nics->list, 0, sizeof(nics->list));
-	zcoll_hwloc_lock();
-	discover(nics);
-	zcoll_hwloc_unlock();
+	struct zcoll_cpu_range range = { 0, CPU_SETSIZE - 1 };
+	cpu_set_t cpus;
+
+	zcoll_cpus_allowed(&cpus);
+	while (range.first < range.last && !CPU_ISSET(range.first, &cpus))
+		range.first++;
+	while (range.last > range.first && !CPU_ISSET(range.last, &cpus))
+		range.last--;
+	return range;
 }
 
-unsigned int zcoll_nics_distance(const struct zcoll_nics *nics,
-				 unsigned int first, unsigned int last,
-				 const char *interface)
+unsigned int zcoll_nic_distance(struct zcoll_cpu_range cpus,
+				const char *interface)
 {
 	unsigned int node;
 
-	if (first >= CPU_SETSIZE || last >= CPU_SETSIZE ||
-	    nics->numa_nodes[first] != nics->numa_nodes[last])
+	zcoll_hwloc_lock();
+	if (!nics.is_read) {
+		memset(nics.nodes, MAX_NODES, sizeof(nics.nodes));
+		discover();
+		nics.is_read = true;
+	}
+	zcoll_hwloc_unlock();
+	if (cpus.first >= CPU_SETSIZE || cpus.last >= CPU_SETSIZE ||
+	    nics.nodes[cpus.first] != nics.nodes[cpus.last])
 		return 0;
-	node = (uint8_t)nics->numa_nodes[first];
-	for (int i = 0; node < ZCOLL_MAX_NUMA_NODES && i < ZCOLL_MAX_NICS; i++)
-		if (!strncmp(nics->list[i].name, interface, IF_NAMESIZE))
-			return nics->list[i].distances[node];
+	node = nics.nodes[cpus.first];
+	for (size_t i = 0; node < MAX_NODES && i < nics.nr; i++)
+		if (!strcmp(nics.list[i].name, interface))
+			return nics.list[i].distances[node];
 	return 0;
 }

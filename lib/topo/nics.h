@@ -3,40 +3,25 @@
 #ifndef ZCOLL_TOPO_NICS_H
 #define ZCOLL_TOPO_NICS_H
 
-#include <net/if.h>
-#include <sched.h>
-
 #include "base/util.h"
 
-#define ZCOLL_MAX_NICS 128
-#define ZCOLL_MAX_NUMA_NODES 64
-
-/* @distances are by the logical index of a NUMA node, as the firmware gives them. */
-struct zcoll_nic {
-	char name[IF_NAMESIZE];
-	uint8_t distances[ZCOLL_MAX_NUMA_NODES];
-};
-
-/**
- * struct zcoll_nics - holds no pointers, so that it can be sent
- * @numa_nodes: by CPU number, the logical index of its NUMA node, or -1
- * @list: the interfaces that are nearer to some CPUs than to others. The rest
- *        have no name.
+/*
+ * A binding, in a form that is short enough to send: its lowest and highest CPU.
+ * It counts as within a NUMA node if both are.
  */
-struct zcoll_nics {
-	int8_t numa_nodes[CPU_SETSIZE];
-	struct zcoll_nic list[ZCOLL_MAX_NICS];
+struct zcoll_cpu_range {
+	uint16_t first;
+	uint16_t last;
 };
 
-/* Has hwloc read the files of every CPU and device. Without hwloc, finds none. */
-void zcoll_nics_discover(struct zcoll_nics *nics);
+/* That of the calling thread. */
+struct zcoll_cpu_range zcoll_cpu_range(void);
 
 /*
- * The distance to an interface from a process whose CPUs go from @first to @last;
- * 0 if that is unknown, as when those two are on different NUMA nodes.
+ * The NUMA distance from @cpus to @interface, or 0 if it is unknown. The first call
+ * has hwloc read the files of every CPU and device.
  */
-unsigned int zcoll_nics_distance(const struct zcoll_nics *nics,
-				 unsigned int first, unsigned int last,
-				 const char *interface);
+unsigned int zcoll_nic_distance(struct zcoll_cpu_range cpus,
+				const char *interface);
 
 #endif /* ZCOLL_TOPO_NICS_H */

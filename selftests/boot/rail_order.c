@@ -35,7 +35,7 @@ static void give(const char *network, const char *kind, unsigned int medium,
 
 static struct zcoll_net_addr offer_from(size_t met)
 {
-	struct zcoll_net_addr net_addr = { .numa_node = -1 };
+	struct zcoll_net_addr net_addr = { 0 };
 
 	unsetenv("ZCOLL_INTERFACES");
 	zcoll_rails_find_candidates(&net_addr, given[met].address);
@@ -66,7 +66,7 @@ TEST(only_equals_are_offered)
 static struct zcoll_record node_with(int node, const uint32_t speeds[3])
 {
 	struct zcoll_record record = {
-		.net_addr = { .numa_node = -1, .uses_rdma_ports = 1 },
+		.net_addr = { .uses_rdma_ports = 1 },
 		.node = node,
 	};
 

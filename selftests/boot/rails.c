@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Which interfaces a job uses, by their byte counters. */
 #include <glob.h>
+#include <limits.h>
 #include <sched.h>
 #include <sys/mount.h>
 
@@ -291,34 +292,42 @@ TEST(the_setting_chooses)
 	PLAY("01", .interfaces = "eth2", .used = 4);
 }
 
-/* A sysfs in which eth1 is on the ranks' NUMA node, and eth0 on node 900. */
-static void be_near_eth1(struct rank *r)
+/* In this machine, which hwloc takes for the real one, CPU i is nearest to ethi. */
+static void be_near(int cpu)
 {
-	unsigned int cpu, node;
-	char command[640];
+	char path[PATH_MAX];
 	cpu_set_t cpus;
 
-	CHECK_OK(getcpu(&cpu, &node));
 	CPU_ZERO(&cpus);
 	CPU_SET(cpu, &cpus);
 	CHECK_OK(sched_setaffinity(0, sizeof(cpus), &cpus));
-	hide("/sys", "none", "tmpfs", 0);
-	snprintf(
-		command, sizeof(command),
-		"cd /sys; near=devices/system/node/node%u\n"
-		"mkdir -p $near/cpu%u $near/../node900 class/net/eth0/device class/net/eth1/device\n"
-		"echo 10 21 >$near/distance; cd class/net\n"
-		"echo 900 >eth0/device/numa_node; echo %u >eth1/device/numa_node\n"
-		"for name in *; do ip -o link show $name | cut -d: -f1 >$name/ifindex; done\n",
-		node, cpu, node);
-	cluster_shell(-1, command);
+	CHECK(realpath("selftests/boot/two-nics.xml", path));
+	CHECK_OK(setenv("HWLOC_XMLFILE", path, 1));
+	CHECK_OK(setenv("HWLOC_THISSYSTEM", "1", 1));
+}
+
+static void be_near_eth0(struct rank *r)
+{
+	be_near(0);
+}
+
+static void be_near_eth1(struct rank *r)
+{
+	be_near(1);
 }
 
 TEST(ranks_prefer_the_nearest_rail)
 {
+	cpu_set_t cpus;
+
+	ASSERT_EQ(0, sched_getaffinity(0, sizeof(cpus), &cpus));
+	if (!CPU_ISSET(0, &cpus) || !CPU_ISSET(1, &cpus))
+		SKIP(return, "needs CPUs 0 and 1");
 	CLUSTER();
 	cluster_add_rail(1, "01");
+	PLAY("01", .used = 1, .work = work_alone, .prepare = be_near_eth0);
 	PLAY("01", .used = 2, .work = work_alone, .prepare = be_near_eth1);
+	PLAY("0011", .used = 2, .work = work_alone, .prepare = be_near_eth1);
 	PLAY("01", .used = 3, .prepare = be_near_eth1);
 }
 

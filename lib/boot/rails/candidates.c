@@ -6,7 +6,6 @@
 #include "base/parse.h"
 #include "base/settings.h"
 #include "boot/rails/netlink.h"
-#include "topo/numa.h"
 #include "boot/rails/rails.h"
 #include "boot/rails/rdma_ports.h"
 
@@ -138,9 +137,6 @@ static void take_rdma_ports(struct selection *sel,
 				.ip = one->address.ip,
 				.speed = one->rdma_speed,
 				.prefix = one->prefix,
-				.distance = zcoll_numa_distance(
-					net_addr->numa_node, one->name,
-					one->index),
 			};
 		take(sel, one);
 	}
@@ -190,8 +186,6 @@ static struct zcoll_link link_of(const struct zcoll_interface *one)
 static void write_candidates(const struct selection *sel,
 			     struct zcoll_net_addr *net_addr)
 {
-	bool known = true;
-
 	for (size_t i = 0; i < sel->nr; i++) {
 		const struct zcoll_interface *one = sel->taken[i];
 
@@ -199,13 +193,7 @@ static void write_candidates(const struct selection *sel,
 		net_addr->addresses[i].port = net_addr->addresses[0].port;
 		net_addr->prefixes[i] = one->prefix;
 		net_addr->links[i] = link_of(one);
-		net_addr->distances[i] = zcoll_numa_distance(
-			net_addr->numa_node, one->name, one->index);
-		known &= !!net_addr->distances[i];
 	}
-	/* Otherwise an unknown distance would count as the shortest. */
-	if (!known)
-		memset(net_addr->distances, 0, sizeof(net_addr->distances));
 	net_addr->nr_rails = net_addr->chosen ? sel->nr : max_size(sel->nr, 1);
 }
 

@@ -9,8 +9,9 @@
 #include "boot/tcp_bootstrap.h"
 
 /*
- * Fills in the candidates of a process on this node, whose port and NUMA node
- * are already set. @route is the node's address on the route to the root.
+ * Fills in the candidates of a process on this node, whose port is already set.
+ * It leaves their distances to distance.h.
+ * @route is the node's address on the route to the root.
  */
 void zcoll_rails_find_candidates(struct zcoll_net_addr *net_addr,
 				 struct zcoll_address route);

@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/thread.h"
-#include "topo/numa.h"
 #include "boot/socket.h"
 #include "transport/net/attachment.h"
 
@@ -313,7 +312,7 @@ static int start(void)
 	self->key[1] = zcoll_random();
 	self->addresses[0].port = zcoll_inet_local(zcoll_net.listener).port;
 	self->nr_rails = 1;
-	self->numa_node = (int16_t)zcoll_numa_node();
+	self->cpus = zcoll_cpu_range();
 	gethostname(self->host, sizeof(self->host) - 1);
 	if (!err)
 		err = zcoll_thread_start(&thread, net_thread, "zcoll-net");
