@@ -49,7 +49,7 @@ HOST_TESTS := \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic early fallback form_errors forms mismatch parallel \
-		properties levels partials relay soak staging tree_mode) \
+		properties levels partials relay soak staging tree_mode warm) \
 	$(call in,async,backlog groups requests streams threads) \
 	$(call in,comm,derive lifecycle links multinode_shrink shrink) \
 	$(call in,api,allgather_into arguments manners sizes) \
@@ -96,7 +96,7 @@ GUEST_TESTS_6.12 := \
 	kmod/dma/longest \
 	$(call in,zerocopy,dma_choice dma_operations dma_failure) \
 	coll/forms-pin \
-	$(call in,kdev,ages device limits containers) \
+	$(call in,kdev,ages device limits containers warm) \
 	tools/zcoll/ps/with-module \
 	p2p/delivery-pin \
 	trace/plugin/dma \
@@ -115,7 +115,7 @@ CLUSTER_TESTS_2_6.12 := kmod/rdma/link
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \
-	$(call in,transport/rdma,properties copies costs choice withdrawal verbs secret) \
+	$(call in,transport/rdma,properties copies costs choice withdrawal verbs secret warm) \
 	mpi/rdma/guests.py \
 	trace/plugin/rdma
 
@@ -125,11 +125,11 @@ SOAK_CLUSTER_TESTS_3 := transport/rdma/loss
 
 GUEST_DRIVERS := kdev/yama-guest topo/numa-guest $(call in,tools/vm,guest.py nodes.py)
 
-TEST_HELPERS := coll/warm harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
+TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 	boot/launcher/rank kdev/yama topo/numa kmod/netlink/pair trace/job \
 	$(call in,tools/zcoll,ps/job trace/subject why/actor why/forge)
 
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
-	$(call in,transport/rdma,costs protocol secret) p2p/sink $(call in,plan,flaws properties) \
+	$(call in,transport/rdma,costs protocol secret warm) kdev/warm p2p/sink $(call in,plan,flaws properties) \
 	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,levels partials warm) comm/links

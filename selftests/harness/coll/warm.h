@@ -14,7 +14,9 @@
 
 /* Free lists reach their length in the first passes, at times that vary. */
 #define WARM_MAX_PASSES 12
+#ifndef WARM_BYTES
 #define WARM_BYTES (3 * MIB)
+#endif
 /* So many that their description fits neither on the stack nor in a request. */
 #define WARM_ITEMS 1400
 
