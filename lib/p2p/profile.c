@@ -137,16 +137,20 @@ static struct zcoll_proxy *find_proxy(const struct zcoll_task *task,
 	return proxy;
 }
 
-void zcoll_p2p_profile_expect(struct zcoll_task *task,
-			      const struct zcoll_p2p *p2p, int rank,
-			      int rail_index, bool is_send, size_t len)
+void zcoll_p2p_profile_expect(struct zcoll_task *task, struct zcoll_p2p *p2p,
+			      int rank, int rail_index, bool is_send,
+			      size_t len)
 {
-	const struct zcoll_p2p_peer *peer =
-		zcoll_p2p_peer_at(p2p, rank, rail_index);
-	const struct zcoll_ep *ep = peer->ep;
+	const struct zcoll_transfer coming = { .peer = rank,
+					       .rail_index = rail_index };
+	const struct zcoll_p2p_peer *peer;
 	struct zcoll_proxy *proxy;
 
-	if (!has_proxy(task, ep))
+	/* If the peer cannot be made, the transfer will say so when it is posted. */
+	if (zcoll_p2p_peers_add(p2p, &coming))
+		return;
+	peer = zcoll_p2p_peer_at(p2p, rank, rail_index);
+	if (!has_proxy(task, peer->ep))
 		return;
 	proxy = find_proxy(task, peer, is_send);
 	if (!proxy) {
@@ -158,7 +162,7 @@ void zcoll_p2p_profile_expect(struct zcoll_task *task,
 					       .is_send = is_send };
 		task->proxies = proxy;
 	}
-	proxy->expected += steps_for(ep, len);
+	proxy->expected += steps_for(peer->ep, len);
 }
 
 static void start_proxy(struct zcoll_task *task, struct zcoll_proxy *proxy,

@@ -25,9 +25,9 @@ struct zcoll_p2p_peer;
  * rail and a direction share a ProxyOp, which must know all their steps when it
  * starts.
  */
-void zcoll_p2p_profile_expect(struct zcoll_task *task,
-			      const struct zcoll_p2p *p2p, int rank,
-			      int rail_index, bool is_send, size_t len);
+void zcoll_p2p_profile_expect(struct zcoll_task *task, struct zcoll_p2p *p2p,
+			      int rank, int rail_index, bool is_send,
+			      size_t len);
 
 /* Returns NULL if there is no memory. */
 struct zcoll_p2p_profile *
