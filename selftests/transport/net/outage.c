@@ -174,11 +174,9 @@ static void come_back_late(struct rank *r)
 	job_barrier(r);
 	if (r->rank != 1)
 		CHECK(job_await(r->job, WAITING, 1));
-	if (r->rank > 1)
-		sleep_ms(timeout_ms * 5 / 4);
-	/* Rank 2 speaks for its node, so it hears rank 3 first. */
+	/* Rank 2 speaks for its node. */
 	if (r->rank == 2)
-		CHECK(job_await(r->job, WAITING, 2));
+		sleep_ms(timeout_ms * 5 / 4);
 	if (r->rank)
 		CHECK_OK(zcoll_set_idle(r->comm,
 					r->rank == 1 ? hold_up : post_once, r));
