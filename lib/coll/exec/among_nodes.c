@@ -45,6 +45,20 @@ static int prepare(struct zcoll_comm *comm, const struct zcoll_call *call,
 	return 0;
 }
 
+int zcoll_phase_announce(struct zcoll_comm *comm, const struct zcoll_call *call,
+			 const struct zcoll_phase *phase)
+{
+	struct zcoll_executor_args args;
+	struct zcoll_cached_plan *plan;
+	int err = prepare(comm, call, phase, &args, &plan);
+
+	if (err)
+		return err;
+	err = zcoll_executor_announce(comm, &args);
+	zcoll_cached_plan_put(plan);
+	return err;
+}
+
 int zcoll_phase_start(struct zcoll_phase_run *run, struct zcoll_comm *comm,
 		      const struct zcoll_call *call,
 		      const struct zcoll_phase *phase, unsigned int number)

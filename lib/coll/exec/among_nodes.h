@@ -46,13 +46,17 @@ struct zcoll_phase_run {
  * drives @run->executor, and then calls zcoll_phase_end(). @run starts zeroed.
  *
  * @call has the turn and has been agreed on; it gives the type, the reduction and the
- * options. Any two ranks run the phases that they share, and that have the same small
- * @number, in the same order. An error has failed the communicator.
+ * options. Any two ranks run the phases that they share, and that have the same @number
+ * below 65,536, in the same order. An error has failed the communicator.
  */
 int zcoll_phase_start(struct zcoll_phase_run *run, struct zcoll_comm *comm,
 		      const struct zcoll_call *call,
 		      const struct zcoll_phase *phase, unsigned int number);
 void zcoll_phase_end(struct zcoll_phase_run *run);
 void zcoll_phase_run_free(struct zcoll_phase_run *run);
+
+/* As zcoll_executor_announce(). */
+int zcoll_phase_announce(struct zcoll_comm *comm, const struct zcoll_call *call,
+			 const struct zcoll_phase *phase);
 
 #endif /* ZCOLL_COLL_EXEC_AMONG_NODES_H */

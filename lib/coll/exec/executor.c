@@ -438,12 +438,11 @@ int zcoll_fail_for_memory(struct zcoll_comm *comm,
 				  zcoll_last_error());
 }
 
-int zcoll_executor_start(struct zcoll_executor *x, struct zcoll_comm *comm,
-			 const struct zcoll_executor_args *args)
+static int init(struct zcoll_executor *x, struct zcoll_comm *comm,
+		const struct zcoll_executor_args *args)
 {
 	const struct zcoll_call *call = args->call;
 	const struct zcoll_op_name op_name = zcoll_running_name(comm, call);
-	int err;
 
 	*x = (struct zcoll_executor){
 		.args = *args,
@@ -453,23 +452,37 @@ int zcoll_executor_start(struct zcoll_executor *x, struct zcoll_comm *comm,
 			args->among_nodes ? (unsigned int)comm->size :
 					    args->steps->divisor),
 	};
-	err = zcoll_transfer_set_init(&x->transfers, comm, &op_name,
-				      call->options.timeout_ns);
-	if (err)
-		return err;
 	for (int buffer = 0; buffer < ZCOLL_NR_BUFFERS; buffer++)
 		x->types[buffer] =
 			zcoll_holds_partials(args->steps, buffer) ?
 				zcoll_acc_type(call->signature.type,
 					       call->signature.reduction) :
 				call->signature.type;
+	return zcoll_transfer_set_init(&x->transfers, comm, &op_name,
+				       call->options.timeout_ns);
+}
+
+int zcoll_executor_announce(struct zcoll_comm *comm,
+			    const struct zcoll_executor_args *args)
+{
+	struct zcoll_executor x;
+	int err = init(&x, comm, args);
+
+	if (!err)
+		announce_transfers(&x, zcoll_current_task());
+	return err;
+}
+
+int zcoll_executor_start(struct zcoll_executor *x, struct zcoll_comm *comm,
+			 const struct zcoll_executor_args *args)
+{
+	int err = init(x, comm, args);
+
+	if (err)
+		return err;
 	err = lay_out(x, args->scratch ?: &comm->scratch) ?:
 		      make_tables(x, args->tables ?: &comm->tables);
-	if (err)
-		return zcoll_fail_for_memory(comm, call, err);
-	if (zcoll_current_task())
-		announce_transfers(x, zcoll_current_task());
-	return 0;
+	return err ? zcoll_fail_for_memory(comm, args->call, err) : 0;
 }
 
 int zcoll_executor_run(struct zcoll_comm *comm,
@@ -478,6 +491,8 @@ int zcoll_executor_run(struct zcoll_comm *comm,
 	struct zcoll_executor x;
 	int err = zcoll_executor_start(&x, comm, args);
 
+	if (!err && zcoll_current_task())
+		announce_transfers(&x, zcoll_current_task());
 	while (!err && !zcoll_executor_advance(&x))
 		err = zcoll_executor_wait(&x);
 	zcoll_scratch_release(args->scratch ?: &comm->scratch);

@@ -85,6 +85,13 @@ int zcoll_executor_run(struct zcoll_comm *comm,
 int zcoll_executor_start(struct zcoll_executor *x, struct zcoll_comm *comm,
 			 const struct zcoll_executor_args *args);
 
+/*
+ * Tells the current profiler task which transfers a plan will have. Such a caller does
+ * so for all the plans of its call before it starts the first. No buffer is used.
+ */
+int zcoll_executor_announce(struct zcoll_comm *comm,
+			    const struct zcoll_executor_args *args);
+
 /* Starts all the steps that can start. Returns whether the plan has finished. */
 bool zcoll_executor_advance(struct zcoll_executor *x);
 

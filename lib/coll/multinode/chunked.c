@@ -14,6 +14,7 @@
 #include "coll/multinode/phase.h"
 #include "coll/multinode/shares.h"
 #include "plan/problem.h"
+#include "trace/task.h"
 
 /* The chunks that may be on the network at once. */
 #define DEPTH 3
@@ -251,30 +252,59 @@ static int run_after(struct zcoll_chunked *c, const struct flight *flight)
 	return run_passes(c, flight, ZCOLL_OP_ALLGATHER, ZCOLL_OP_ALLGATHERV);
 }
 
-/* Gives @phase a block for each node. Ours is in the caller's buffer, or empty. */
-static int describe_blocks(struct zcoll_chunked *c, size_t chunk,
-			   struct zcoll_phase *phase, struct zcoll_tables *view)
+/* Our block of @share, in a call that has blocks; empty unless it is our first. */
+static struct zcoll_range own_block(const struct zcoll_chunked *c, size_t chunk,
+				    int share)
 {
+	if (share != c->comm->node->rank)
+		return (struct zcoll_range){ 0 };
+	return zcoll_chunk_range(&c->cut, chunk, c->comm->rank);
+}
+
+/* Fills in the network phase of @share, but for its buffers. False if it is empty. */
+static bool describe_share(struct zcoll_chunked *c, size_t chunk, int share,
+			   struct zcoll_phase *phase)
+{
+	unsigned int shift = zcoll_type_shift(c->call->signature.type);
+	size_t len = zcoll_share_bytes(&c->cut, chunk, share);
 	int nr_nodes = c->cut.topology->nr_nodes;
-	const struct zcoll_call *call = c->call;
-	struct zcoll_range own = { 0 };
 	size_t *bounds = c->bounds;
 
+	*phase = (struct zcoll_phase){
+		.pattern = c->pattern,
+		.share = share,
+		.sharers = c->cut.topology->widest,
+		.root = c->root_node,
+		.count = len >> shift,
+		.partial = c->call->shape & ZCOLL_REDUCES,
+	};
+	if (!zcoll_has_blocks(c->call))
+		return len;
 	for (int node = 0; node < nr_nodes; node++)
 		bounds[node + 1] =
 			bounds[node] +
-			zcoll_share_piece(&c->cut, chunk, phase->share, node)
-				.len;
-	if (phase->share == c->comm->node->rank)
-		own = zcoll_chunk_range(&c->cut, chunk, c->comm->rank);
-	phase->count = own.len >> zcoll_type_shift(call->signature.type);
+			zcoll_share_piece(&c->cut, chunk, share, node).len;
+	phase->count = own_block(c, chunk, share).len >> shift;
 	phase->uneven = !is_even(bounds, nr_nodes);
-	if (phase->partial) {
-		phase->in_bounds = phase->uneven ? bounds : NULL;
-		return zcoll_view_range(&phase->out, view, &call->out, own);
-	}
-	phase->out_bounds = phase->uneven ? bounds : NULL;
-	return zcoll_view_range(&phase->in, view, &call->in, own);
+	if (phase->uneven && phase->partial)
+		phase->in_bounds = bounds;
+	else if (phase->uneven)
+		phase->out_bounds = bounds;
+	return len;
+}
+
+/* A profiler must know of all the transfers with a peer when the first starts. */
+static int announce(struct zcoll_chunked *c)
+{
+	struct zcoll_phase phase;
+	int err = 0;
+
+	for (size_t chunk = 0; chunk < c->cut.nr_chunks; chunk++)
+		for (int pass = 0; !err && pass < c->nr_owned; pass++)
+			if (describe_share(c, chunk, share_of(c, pass), &phase))
+				err = zcoll_phase_announce(c->comm, c->call,
+							   &phase);
+	return err;
 }
 
 /* Starts the network phase of our share of @pass, unless that is empty. */
@@ -284,24 +314,20 @@ static int start_share(struct zcoll_chunked *c, const struct flight *flight,
 	const struct zcoll_call *call = c->call;
 	struct owned *owned = &flight->owned[pass];
 	int share = share_of(c, pass), err = 0;
-	size_t len = zcoll_share_bytes(&c->cut, flight->chunk, share);
-	struct zcoll_phase phase = {
-		.pattern = c->pattern,
-		.share = share,
-		.sharers = c->cut.topology->widest,
-		.root = c->root_node,
-		.count = len >> zcoll_type_shift(call->signature.type),
-		.partial = call->shape & ZCOLL_REDUCES,
-	};
+	struct zcoll_phase phase;
 
-	if (!len)
+	if (!describe_share(c, flight->chunk, share, &phase))
 		return 0;
 	if (phase.partial)
 		phase.in = own_share(c, flight, pass, true);
 	if (has_results(c))
 		phase.out = own_share(c, flight, pass, false);
-	if (zcoll_has_blocks(call)) {
-		err = describe_blocks(c, flight->chunk, &phase, &owned->view);
+	if (c->pattern == ZCOLL_PATTERN_REDUCE_SCATTER) {
+		err = zcoll_view_range(&phase.out, &owned->view, &call->out,
+				       own_block(c, flight->chunk, share));
+	} else if (c->pattern == ZCOLL_PATTERN_ALLGATHER) {
+		err = zcoll_view_range(&phase.in, &owned->view, &call->in,
+				       own_block(c, flight->chunk, share));
 	} else if (c->pattern == ZCOLL_PATTERN_BROADCAST && has_root(c)) {
 		err = zcoll_view_shares(
 			&phase.in, &owned->view, &call->out, &c->cut,
@@ -479,6 +505,8 @@ int zcoll_chunked_run(struct zcoll_comm *comm, const struct zcoll_call *call)
 		return zcoll_fail_for_memory(comm, call, zcoll_no_memory());
 	multinode->chunked = c;
 	scratch_bytes = describe(c, call);
+	if (zcoll_current_task())
+		err = announce(c);
 	while (!err && c->oldest < c->cut.nr_chunks)
 		err = c->end < min_size(c->oldest + DEPTH, c->cut.nr_chunks) ?
 			      begin_chunk(c, scratch_bytes) :

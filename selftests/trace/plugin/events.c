@@ -400,7 +400,7 @@ static void messages_by_tcp(struct rank *r)
 /* All that the counters say came by TCP is in the steps of the collective. */
 static void collectives_by_tcp(struct rank *r)
 {
-	static const size_t counts[] = { 2, 100 * KIB, MIB };
+	static const size_t counts[] = { 2, 100 * KIB, MIB, MIB };
 	float *data = calloc(MIB, sizeof(*data));
 
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
