@@ -77,15 +77,17 @@ static void die_in_shrink(struct rank *r)
 
 TEST(a_death_after_each_message)
 {
-	struct fate fate = { 0 };
-
 	CLUSTER();
-	for (fate.victim = 0; fate.victim < 3; fate.victim++)
-		for (fate.sends = 1; fate.sends <= (fate.victim < 2 ? 14 : 4);
-		     fate.sends++)
+	/* Rank 2 follows rank 1, and sends less. */
+	for (int victim = 0; victim < 3; victim++) {
+		for (int sends = 1; sends <= (victim < 2 ? 14 : 4); sends++) {
+			const struct fate fate = { victim, sends };
+
 			RUN_ON("0112", .before_init = cluster_say_spread,
 			       .body = die_in_shrink, .arg = &fate,
-			       .killed = RANK_BIT(fate.victim));
+			       .killed = RANK_BIT(victim));
+		}
+	}
 }
 
 /* Rank 1 stops early in the shrink, half-way and at its end. */

@@ -73,7 +73,8 @@ void zcoll_rdma_peers_free(void)
 
 		if (!attachment)
 			continue;
-		peer = container_of(attachment, struct zcoll_rdma_peer, attachment);
+		peer = container_of(attachment, struct zcoll_rdma_peer,
+				    attachment);
 		list_del(&attachment->link);
 		zcoll_rdma_drop_status(peer);
 		free(peer);
@@ -408,8 +409,10 @@ void zcoll_rdma_vc_connect(struct zcoll_rdma_vc *vc)
 	    list_empty(&peer->wait_link)) {
 		uint64_t now = awake_ns();
 
-		peer->connect_at = zcoll_net.self.id < peer->attachment.conn->id ?
-					   now : now + HEAD_START_NS;
+		peer->connect_at = zcoll_net.self.id <
+						   peer->attachment.conn->id ?
+					   now :
+					   now + HEAD_START_NS;
 		list_add(&zcoll_rdma_domain.waiting, &peer->wait_link);
 		connect_if_due(peer, now);
 	}

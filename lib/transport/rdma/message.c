@@ -98,7 +98,8 @@ static void greet(struct zcoll_rdma_conn *conn)
 	store_release(&conn->peer->attachment.flags, ZCOLL_ATTACHMENT_OPEN);
 }
 
-static void drop_unsent(struct zcoll_rdma_peer *peer, struct zcoll_rx_buffer *rx)
+static void drop_unsent(struct zcoll_rdma_peer *peer,
+			struct zcoll_rx_buffer *rx)
 {
 	list_del(&rx->link);
 	zcoll_rx_buffer_free(rx);

@@ -37,7 +37,8 @@ static int length(const struct list *head)
 {
 	int nr = 0;
 
-	for (const struct list *link = head->next; link != head; link = link->next)
+	for (const struct list *link = head->next; link != head;
+	     link = link->next)
 		nr++;
 	return nr;
 }
@@ -85,7 +86,8 @@ static void talk_to_neighbours(struct rank *r)
 TEST(a_rank_has_state_for_the_peers_that_it_uses)
 {
 	CLUSTER();
-	RUN_ON(LAYOUT, .before_init = cluster_say_spread, .body = talk_to_neighbours);
+	RUN_ON(LAYOUT, .before_init = cluster_say_spread,
+	       .body = talk_to_neighbours);
 }
 
 static int count_shrink_msgs(const struct zcoll_comm *comm)

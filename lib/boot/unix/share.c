@@ -2,7 +2,7 @@
 /* The second half of the Unix bootstrap: rank 0 passes the arenas round. */
 #include <unistd.h>
 
-#include "boot/unix_bootstrap_wire.h"
+#include "boot/unix/wire.h"
 
 /* Arenas are passed in this many batches, unless a batch would be too short. */
 #define NR_BATCHES 16

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "boot/unix_bootstrap_wire.h"
+#include "boot/unix/wire.h"
 
 /*
  * Rank 0's state. @polls has the listener, the ranks from 1, and then @pending.

@@ -2,7 +2,7 @@
 /* The Unix bootstrap on the ranks other than 0. */
 #include <unistd.h>
 
-#include "boot/unix_bootstrap_wire.h"
+#include "boot/unix/wire.h"
 
 /* A client's progress. @next is the first rank whose shm address it lacks. */
 struct client {

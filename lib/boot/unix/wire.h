@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The messages of the Unix bootstrap, and what its server and clients share. */
-#ifndef ZCOLL_BOOT_UNIX_BOOTSTRAP_WIRE_H
-#define ZCOLL_BOOT_UNIX_BOOTSTRAP_WIRE_H
+#ifndef ZCOLL_BOOT_UNIX_WIRE_H
+#define ZCOLL_BOOT_UNIX_WIRE_H
 
 #include <string.h>
 
@@ -94,4 +94,4 @@ static inline int add_peer(const struct zcoll_unix_bootstrap *bootstrap,
 /* The whole of a client's part. */
 int zcoll_unix_client_run(struct zcoll_unix_bootstrap *bootstrap);
 
-#endif /* ZCOLL_BOOT_UNIX_BOOTSTRAP_WIRE_H */
+#endif /* ZCOLL_BOOT_UNIX_WIRE_H */
