@@ -22,7 +22,8 @@
  *
  * Time is counted in epochs. A rank whose timeout passes starts the next epoch,
  * and all that hear of it follow at once. A leader that has not joined an epoch
- * after a part of it is passed over. A rank that is two epochs behind is left off
+ * after a part of it is passed over. Since it may also stop after joining, the next
+ * rank, its deputy, reports too from then on. A rank that is two epochs behind is left off
  * the list until it is heard again. So silence alone expels nobody before the rest
  * have agreed, and a network outage that ends in time costs no rank. Only epochs can
  * make decisions differ, and the new communicator's first round compares them.
@@ -171,6 +172,21 @@ static void choose_leader(struct shrink *shrink)
 	}
 }
 
+static bool is_deputy(const struct shrink *shrink)
+{
+	int self = shrink->comm->rank;
+
+	if (!has_passed(shrink, shrink->epoch_at, GRACE))
+		return false;
+	for_each_rank_of(shrink, node_of(shrink, self),
+			 rank) if (rank != (int)shrink->msg.leader &&
+				   !is_out(shrink, rank) &&
+				   shrink->ranks[rank].heard >
+					   shrink->msg.epoch) return rank ==
+		self;
+	return false;
+}
+
 static bool follows_us(const struct shrink *shrink, int rank)
 {
 	const struct msg *msg = msg_of(shrink->ranks[rank].contact);
@@ -216,7 +232,7 @@ static void make_list(struct shrink *shrink)
 	if (shrink->nr_without_us >= size)
 		ours->too_late = true;
 	ours->stage = complete || ours->epoch || ours->too_late ? PROPOSED :
-								  LEADING;
+								  REPORTING;
 	/* A new leader needs time to find the others. */
 	ours->firm = ours->stage == PROPOSED &&
 		     (complete || ours->too_late ||
@@ -269,6 +285,9 @@ static void advance(struct shrink *shrink)
 	if (leads(shrink)) {
 		make_reports(shrink);
 		make_list(shrink);
+	} else if (is_deputy(shrink)) {
+		make_reports(shrink);
+		ours->stage = REPORTING;
 	}
 	/* Send our proposal even if we can decide: others need it to decide. */
 	zcoll_shrink_send(shrink);

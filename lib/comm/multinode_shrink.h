@@ -8,7 +8,7 @@
 
 /* Lengths of time, each as the number that an epoch is divided by. */
 enum {
-	GRACE = 8, /* a silent leader is passed over */
+	GRACE = 8, /* a silent leader is passed over, and a deputy reports */
 	SEARCH = 8, /* its successor writes to all ranks of the silent nodes */
 	FIRM = 2, /* a leader may leave out ranks that it has not heard of */
 };
@@ -16,7 +16,7 @@ enum {
 enum stage {
 	ABSENT,
 	FOLLOWING,
-	LEADING,
+	REPORTING,
 	PROPOSED,
 	DECIDED
 };
@@ -27,7 +27,7 @@ struct addr {
 	struct zcoll_shm_addr shm_addr;
 };
 
-/* What a leader says of a rank of its node. See &struct rank_state. */
+/* What a leader or a deputy says of a rank of its node. See &struct rank_state. */
 struct report {
 	struct addr addr;
 	uint32_t heard;
@@ -37,15 +37,15 @@ struct report {
 
 /**
  * struct msg - a rank's state
- * @stage: an &enum stage. A leader says FOLLOWING, with its own rank in @leader, to
- *         those that need no more.
+ * @stage: an &enum stage. A leader or a deputy says FOLLOWING to those that need no
+ *         more.
  * @too_late: others have gone on, so the ranks on the list will all fail
  * @firm: the sender could decide on its list
  * @epoch: from 0
  * @leader: the rank that the sender follows, or its own
  * @addr: the sender's
  *
- * With LEADING and PROPOSED, a &struct report for each rank of its node follows;
+ * With REPORTING and PROPOSED, a &struct report for each rank of its node follows;
  * with DECIDED, a &struct addr for each rank. PROPOSED and DECIDED end with the
  * list: a byte for each rank, 1 if that rank is on it.
  */
@@ -103,7 +103,7 @@ struct rank_state {
  * @leading_at: when we last became a leader
  * @ranks: by rank
  * @contacts: the ranks of our node, and for a leader about one of each other node
- * @reports: a leader's, on the ranks of our node
+ * @reports: a leader's or a deputy's, on the ranks of our node
  * @settled: none of those is still waited for
  * @list: the ranks that we propose
  * @proposal: the digest of our latest message to leaders

@@ -135,7 +135,8 @@ static bool has_heard_of(const struct shrink *shrink, int node)
 static void find_leaders(struct shrink *shrink)
 {
 	int self = shrink->comm->rank;
-	bool searches = first_of(shrink, node_of(shrink, self)) != self &&
+	bool searches = leads(shrink) &&
+			first_of(shrink, node_of(shrink, self)) != self &&
 			has_passed(shrink, shrink->leading_at, SEARCH);
 	const struct contact *contact;
 
@@ -149,19 +150,22 @@ static void find_leaders(struct shrink *shrink)
 				zcoll_shrink_contact(shrink, rank);
 	}
 	list_for_each(contact, &shrink->contacts, link)
-		if (msg_of(contact) && msg_of(contact)->stage == FOLLOWING)
+		if (msg_of(contact))
 			zcoll_shrink_contact(shrink,
 					     (int)msg_of(contact)->leader);
 }
 
 /* A rank of another node counts as a leader until it says otherwise. */
-static bool is_leader(const struct shrink *shrink,
-		      const struct contact *contact)
+static bool wants_reports(const struct shrink *shrink,
+			  const struct contact *contact)
 {
-	if (msg_of(contact))
-		return (int)msg_of(contact)->leader == contact->rank;
-	return node_of(shrink, contact->rank) !=
-	       node_of(shrink, shrink->comm->rank);
+	bool remote = node_of(shrink, contact->rank) !=
+		      node_of(shrink, shrink->comm->rank);
+	const struct msg *msg = msg_of(contact);
+
+	if (shrink->msg.stage == FOLLOWING || (!remote && !leads(shrink)))
+		return false;
+	return msg ? (int)msg->leader == contact->rank : remote;
 }
 
 /* A message, with digests of all of it and of what may never be held back. */
@@ -203,7 +207,7 @@ void zcoll_shrink_send(struct shrink *shrink)
 	struct draft brief, full;
 	struct contact *contact;
 
-	if (leads(shrink))
+	if (shrink->msg.stage != FOLLOWING)
 		find_leaders(shrink);
 	head.stage = FOLLOWING;
 	head.firm = false;
@@ -211,7 +215,7 @@ void zcoll_shrink_send(struct shrink *shrink)
 	make_draft(shrink, &shrink->msg, &full);
 	shrink->proposal = full.digest;
 	list_for_each(contact, &shrink->contacts, link) {
-		bool reports = leads(shrink) && is_leader(shrink, contact);
+		bool reports = wants_reports(shrink, contact);
 		const struct draft *draft = reports ? &full : &brief;
 
 		if (contact->gone || contact->sent == draft->digest ||

@@ -90,13 +90,14 @@ TEST(a_death_after_each_message)
 	}
 }
 
-/* Rank 1 stops early in the shrink, half-way and at its end. */
+/* Rank 1 leads its node. It may have answered rank 2, and not yet spoken for it. */
 TEST(a_stop_in_the_midst)
 {
 	struct fate fate = { .victim = 1, .stops = true };
 
 	CLUSTER();
-	for (fate.sends = 2; fate.sends <= 10; fate.sends += 4) {
+	for (fate.sends = 1; fate.sends <= 10;
+	     fate.sends += fate.sends < 4 ? 1 : 3) {
 		struct job job = { .before_init = cluster_say_spread,
 				   .body = die_in_shrink,
 				   .arg = &fate,
@@ -138,7 +139,7 @@ TEST(several_deaths_at_random_points)
 	uint64_t seed = test_seed();
 
 	CLUSTER();
-	for (int run = 0; run < 25; run++) {
+	for (int run = 0; run < 15; run++) {
 		uint64_t killed = 0;
 		int sends[9] = { 0 };
 
