@@ -49,7 +49,7 @@ int zcoll_phase_announce(struct zcoll_comm *comm, const struct zcoll_call *call,
 			 const struct zcoll_phase *phase)
 {
 	struct zcoll_executor_args args;
-	struct zcoll_cached_plan *plan;
+	struct zcoll_cached_plan *plan = NULL;
 	int err = prepare(comm, call, phase, &args, &plan);
 
 	if (err)

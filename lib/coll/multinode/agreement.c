@@ -283,7 +283,7 @@ int zcoll_agreement_run(struct zcoll_comm *comm, const struct zcoll_call *call,
 	err = run_round(&agreement, checksum);
 	if (stages)
 		zcoll_staging_end(node);
-	if (!err && agreement.has_checksum)
+	if (!err && checksum && agreement.has_checksum)
 		*checksum = checksum_of(node, 0);
 	return err;
 }

@@ -9,11 +9,10 @@
 /* The most that any rank's shares of a chunk add up to. */
 #define OWNED_BYTES (2 * MIB)
 
-/* A view under construction. Entries beyond @room are only counted in @needed. */
+/* A view under construction. Without @iovs, its entries are only counted. */
 struct draft {
-	struct zcoll_buf *view;
+	struct zcoll_buf view;
 	struct zcoll_iov *iovs;
-	size_t room;
 	size_t needed;
 };
 
@@ -120,14 +119,6 @@ size_t zcoll_share_bytes(const struct zcoll_cut *cut, size_t chunk, int share)
 	return bytes;
 }
 
-static struct draft begin_draft(struct zcoll_buf *view,
-				const struct zcoll_tables *tables)
-{
-	*view = (struct zcoll_buf){ 0 };
-	return (struct draft){ view, tables->ptr,
-			       tables->len / sizeof(struct zcoll_iov), 0 };
-}
-
 static void add_range(struct draft *draft, const struct zcoll_buf *buf,
 		      struct zcoll_range range)
 {
@@ -136,59 +127,62 @@ static void add_range(struct draft *draft, const struct zcoll_buf *buf,
 
 		run = zcoll_buf_run(buf, range.offset + done, range.len - done,
 				    &ptr);
-		if (draft->needed++ < draft->room)
-			zcoll_buf_append(draft->view, draft->iovs, ptr, run);
+		draft->needed++;
+		if (draft->iovs)
+			zcoll_buf_append(&draft->view, draft->iovs, ptr, run);
 	}
 }
 
-/* Returns 0 if the view is complete, 1 if it has room now, or an error. */
-static int end_draft(const struct draft *draft, struct zcoll_tables *tables)
+/* Finds room for the entries that have been counted. */
+static int make_room(struct draft *draft, struct zcoll_tables *tables)
 {
-	if (draft->needed <= draft->room)
-		return 0;
-	return zcoll_tables_reserve(tables, draft->needed * sizeof(*draft->iovs)) ?:
-		       1;
+	int err = zcoll_tables_reserve(tables,
+				       draft->needed * sizeof(*draft->iovs));
+
+	*draft = (struct draft){ .iovs = tables->ptr };
+	return err;
 }
 
 int zcoll_view_range(struct zcoll_buf *view, struct zcoll_tables *tables,
 		     const struct zcoll_buf *buf, struct zcoll_range range)
 {
-	int status;
+	struct draft draft = { 0 };
+	int err;
 
-	do {
-		struct draft draft = begin_draft(view, tables);
-
-		add_range(&draft, buf, range);
-		status = end_draft(&draft, tables);
-	} while (status > 0);
-	return status;
+	add_range(&draft, buf, range);
+	err = make_room(&draft, tables);
+	add_range(&draft, buf, range);
+	*view = draft.view;
+	return err;
 }
 
-static void add_share(struct draft *draft, const struct zcoll_buf *buf,
-		      const struct zcoll_cut *cut, size_t chunk, int share)
+static void add_shares(struct draft *draft, const struct zcoll_buf *buf,
+		       const struct zcoll_cut *cut, struct zcoll_shares shares)
 {
-	if (!zcoll_has_blocks(cut->call)) {
-		add_range(draft, buf, share_range(cut, chunk, share));
-		return;
+	for (int share = shares.first; share < shares.first + shares.nr;
+	     share++) {
+		if (!zcoll_has_blocks(cut->call)) {
+			add_range(draft, buf,
+				  share_range(cut, shares.chunk, share));
+			continue;
+		}
+		for (int node = 0; node < cut->topology->nr_nodes; node++)
+			add_range(draft, buf,
+				  zcoll_share_piece(cut, shares.chunk, share,
+						    node));
 	}
-	for (int node = 0; node < cut->topology->nr_nodes; node++)
-		add_range(draft, buf,
-			  zcoll_share_piece(cut, chunk, share, node));
 }
 
 int zcoll_view_shares(struct zcoll_buf *view, struct zcoll_tables *tables,
 		      const struct zcoll_buf *buf, const struct zcoll_cut *cut,
 		      struct zcoll_shares shares)
 {
-	int status;
+	struct draft draft = { 0 };
+	int err;
 
-	do {
-		struct draft draft = begin_draft(view, tables);
-
-		for (int i = 0; i < shares.nr; i++)
-			add_share(&draft, buf, cut, shares.chunk,
-				  shares.first + i);
-		status = end_draft(&draft, tables);
-	} while (status > 0);
-	return status;
+	add_shares(&draft, buf, cut, shares);
+	err = make_room(&draft, tables);
+	add_shares(&draft, buf, cut, shares);
+	*view = draft.view;
+	return err;
 }

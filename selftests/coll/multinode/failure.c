@@ -81,7 +81,9 @@ static void suffer(struct rank *r)
 	output = mmap(NULL, in.bytes, guarded ? 0 : PROT_READ | PROT_WRITE,
 		      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (guarded)
-		signal(SIGSEGV, on_fault);
+		CHECK_OK(sigaction(
+			SIGSEGV, &(struct sigaction){ .sa_handler = on_fault },
+			NULL));
 	job_barrier(r);
 	/* A rank that the victim has already served fails in the next call. */
 	do {
@@ -125,12 +127,11 @@ static int run_phases(int signal)
 	int err = 0;
 
 	for (enum phase phase = 1; phase <= WRITING_THE_OUTPUT; phase++) {
-		int any = 2 + (int)phase % 2;
+		int large = 2 + (int)phase % 2;
+		int small = phase == WRITING_THE_OUTPUT ? 3 : 2;
 
-		err |= run((struct mishap){ any, LARGE, phase, signal });
-		err |= run((struct mishap){
-			phase == WRITING_THE_OUTPUT ? 3 : 2, SMALL, phase,
-			signal });
+		err |= run((struct mishap){ large, LARGE, phase, signal });
+		err |= run((struct mishap){ small, SMALL, phase, signal });
 	}
 	return err;
 }

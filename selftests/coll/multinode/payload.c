@@ -53,7 +53,7 @@ static uint64_t value(int node, int block)
 
 static uint64_t reduced(int block)
 {
-	uint64_t terms[MAX_NODES];
+	uint64_t terms[MAX_NODES] = { 0 };
 
 	for (int node = 0; node < topology->nr_nodes; node++)
 		terms[node] = value(node, block);
@@ -71,7 +71,8 @@ static void set_up(int nr_nodes)
 	for (int node = 0; node < nr_nodes; node++)
 		for (int i = 0; i <= node % 3; i++)
 			labels[size++] = node;
-	CHECK_OK(zcoll_topology_init(&play.multinode.topology, size, labels, 1));
+	CHECK_OK(
+		zcoll_topology_init(&play.multinode.topology, size, labels, 1));
 	play.node.kernels = zcoll_kernels_find(NULL);
 	play.comm = (struct zcoll_comm){ .node = &play.node,
 					 .size = size,
@@ -140,7 +141,8 @@ static void check_output(int rank)
 	play.call.out = zcoll_flat(out, sizeof(out));
 	zcoll_payload_unpack(&play.comm, call, (char *)play.results[node]);
 	if (call->shape & ZCOLL_REDUCES)
-		CHECK(*out == reduced(call->shape & ZCOLL_IN_BLOCKS ? rank : 0));
+		CHECK(*out ==
+		      reduced(call->shape & ZCOLL_IN_BLOCKS ? rank : 0));
 	else if (call->shape & ZCOLL_ROOT_GIVES)
 		CHECK(*out == value(0, call->signature.root));
 	for (int i = 0; (call->shape & ZCOLL_OUT_BLOCKS) && i < play.comm.size;

@@ -159,7 +159,8 @@ static void count_large(struct rank *r)
 
 		check_context("%s", op_shapes[op].name);
 		CHECK_EQ(delta.bytes[ZCOLL_PATH_TCP],
-			 expected[i].by_tcp + (r->rank % RANKS_EACH ? 0 : HEAD));
+			 expected[i].by_tcp +
+				 (r->rank % RANKS_EACH ? 0 : HEAD));
 		CHECK_EQ(delta.bytes[ZCOLL_PATH_SHM], 0);
 		if (op != OP_BROADCAST || r->rank != 4)
 			CHECK_GE(delta.bytes[ZCOLL_PATH_MAP], 2 * share);
