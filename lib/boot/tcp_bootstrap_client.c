@@ -46,9 +46,10 @@ static int recv_greeting(struct zcoll_tcp_bootstrap *bootstrap, size_t index)
 		return -EPROTO;
 	if (conn->greeting.job != job_of(bootstrap))
 		return -EADDRINUSE;
+	bootstrap->server_is_local = conn->greeting.node == zcoll_this_node();
 	/* So far the job is on one node, and merely slow. */
 	if (!bootstrap->committed && !conn->greeting.multinode &&
-	    conn->greeting.node == zcoll_this_node())
+	    bootstrap->server_is_local)
 		return -EALREADY;
 	return 0;
 }

@@ -20,6 +20,8 @@
  */
 #define HOLD_DIVISOR 4
 #define LONGEST_HOLD_NS (200 * NSEC_PER_MSEC)
+/* A longer wait delays nobody while more ranks are known to be coming. */
+#define LONGEST_INCOMPLETE_HOLD_NS (10 * NSEC_PER_SEC)
 
 /* Where the server, our listener and the other ranks are in &struct proxy.polls. */
 enum {
@@ -68,24 +70,42 @@ static int add_poll(struct proxy *proxy, int fd)
 	return 0;
 }
 
+/* How many more ranks the launcher has announced. Negative if it was wrong. */
+static long nr_to_come(const struct proxy *proxy)
+{
+	const struct zcoll_tcp_bootstrap *bootstrap = proxy->bootstrap;
+
+	return bootstrap->identity->local_size - bootstrap->server_is_local -
+	       (long)proxy->nr_requests;
+}
+
+/* It ends well before the deadline, at which the server names the missing ranks. */
+static uint64_t end_of_hold(const struct proxy *proxy)
+{
+	uint64_t now = awake_ns(), elapsed = now - proxy->since;
+	uint64_t left = max_size(proxy->bootstrap->deadline, now) - now;
+
+	if (nr_to_come(proxy) < 0)
+		return now + min_size(elapsed / HOLD_DIVISOR, LONGEST_HOLD_NS);
+	return now + min_size(min_size(elapsed, left / HOLD_DIVISOR),
+			      LONGEST_INCOMPLETE_HOLD_NS);
+}
+
 static int add_request(struct proxy *proxy, const struct join_request *request)
 {
 	struct join_request *requests = reallocarray(
 		proxy->requests, proxy->nr_requests + 1, sizeof(*requests));
-	uint64_t now = awake_ns();
 
 	if (!requests)
 		return zcoll_no_memory();
-	if (request->event != JOINED)
-		proxy->send_at = 0;
-	else if (proxy->nr_sent == proxy->nr_requests)
-		proxy->send_at =
-			now + min_size((now - proxy->since) / HOLD_DIVISOR,
-				       LONGEST_HOLD_NS);
 	proxy->requests = requests;
 	requests[proxy->nr_requests] = *request;
 	zcoll_rails_measure(&requests[proxy->nr_requests++].record.net_addr,
 			    &proxy->interfaces);
+	if (request->event != JOINED || !nr_to_come(proxy))
+		proxy->send_at = 0;
+	else if (proxy->nr_sent + 1 == proxy->nr_requests)
+		proxy->send_at = end_of_hold(proxy);
 	return 0;
 }
 

@@ -97,6 +97,7 @@ struct input {
  * @nr_polls: length of @polls and @inputs
  * @records: a mapping, by rank; on a client, NULL until they have come
  * @is_direct: this client connects to the server itself
+ * @server_is_local: and the server is on its node
  * @listener: on a proxy, for the ranks of its node; otherwise negative
  * @proxy: on another client, its socket to the proxy, or negative
  * @welcome: what came from there; its rank is -1 until the proxy is ready
@@ -121,6 +122,7 @@ struct zcoll_tcp_bootstrap {
 	struct zcoll_record *records;
 
 	bool is_direct;
+	bool server_is_local;
 	int listener, proxy;
 	struct welcome welcome;
 	struct zcoll_address addresses[MAX_ADDRESSES];

@@ -354,6 +354,7 @@ static bool find_root(const struct launcher *launcher,
 int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 {
 	const struct launcher *launcher = find_launcher();
+	long local_size;
 	bool multinode;
 	int err;
 
@@ -361,8 +362,10 @@ int zcoll_identity_from_launcher(struct zcoll_identity *identity)
 	err = read_place(launcher, &identity->rank, &identity->size);
 	if (err || !launcher || identity->size == 1)
 		return err;
-	multinode = number_or(launcher->local_size, identity->size) <
-			    identity->size ||
+	local_size = number_or(launcher->local_size, identity->size);
+	if (local_size < identity->size)
+		identity->local_size = (int)local_size;
+	multinode = local_size < identity->size ||
 		    number_or(launcher->nr_nodes, 1) > 1;
 	err = name_job(launcher, identity);
 	if (multinode && identity->extent == ZCOLL_ONE_NODE &&

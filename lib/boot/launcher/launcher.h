@@ -22,6 +22,8 @@ enum zcoll_extent_of_job {
  *       with a slash
  * @extent: whether the job is known to be on one node or on several. The fields
  *          that follow are for the TCP bootstrap.
+ * @local_size: how many of several nodes' ranks the launcher says are here, or 0.
+ *              Only a hint: it may have put them in several containers.
  * @is_server: this process is its server
  * @server_names: the server's host names or addresses, separated by commas
  * @port: the server's port
@@ -39,6 +41,7 @@ struct zcoll_identity {
 	int size;
 	char job[512];
 	enum zcoll_extent_of_job extent;
+	int local_size;
 	bool is_server;
 	char server_names[256];
 	uint16_t port;
