@@ -37,6 +37,21 @@ TEST(torchrun_with_its_own_root_or_wrong_about_the_nodes)
 	RUN_ON("01", .before_init = claim_one_node, .body = work, .arg = "2");
 }
 
+/* The launcher speaks of four ranks a node; there are three, and they come apart. */
+static void announce_too_many(struct rank *r)
+{
+	cluster_say_spread(r);
+	setenv("LOCAL_WORLD_SIZE", "4", 1);
+	sleep_ms(r->rank % 3 * 100);
+}
+
+TEST(a_node_with_fewer_ranks_than_announced)
+{
+	CLUSTER();
+	RUN_ON("000111", .before_init = announce_too_many, .body = work,
+	       .seconds = 5);
+}
+
 static void rename_host(struct rank *r)
 {
 	CHECK_OK(sethostname(r->rank ? "left" : "rite", 4));
