@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* The second half of the Unix bootstrap: rank 0 passes the arenas round. */
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "boot/unix/wire.h"
 
-/* Arenas are passed in this many batches, unless a batch would be too short. */
+/* Arenas are passed in at most this many batches, if those fit a reply. */
 #define NR_BATCHES 16
 #define SHORTEST_BATCH 4
 /*
@@ -12,6 +13,8 @@
  * RLIMIT_NOFILE too, and in a large job there are half as many as ranks.
  */
 #define WINDOW (NR_BATCHES / 2)
+/* A batch may also be as long as RLIMIT_NOFILE divided by this. */
+#define LIMIT_DIVISOR 128
 
 static int send_reply(const struct zcoll_unix_bootstrap *bootstrap, int rank,
 		      const struct reply *reply, const struct zcoll_fds *fds)
@@ -137,12 +140,22 @@ static int keep_batch(struct zcoll_unix_bootstrap *bootstrap,
 	return err;
 }
 
+/* Each batch costs rank 0 two messages a rank, and each arena in it a descriptor. */
+static int batch_length(int size)
+{
+	size_t length = max_size(size / NR_BATCHES, SHORTEST_BATCH);
+	struct rlimit files;
+
+	if (!getrlimit(RLIMIT_NOFILE, &files))
+		length = max_size(length, files.rlim_cur / LIMIT_DIVISOR);
+	return (int)min_size(length, SHM_ADDRS_PER_REPLY);
+}
+
 int zcoll_unix_bootstrap_share(struct zcoll_unix_bootstrap *bootstrap,
 			       uint64_t domain_id, int domain_fd)
 {
 	int size = bootstrap->identity->size, err = 0;
-	int most = (int)min_size(max_size(size / NR_BATCHES, SHORTEST_BATCH),
-				 SHM_ADDRS_PER_REPLY);
+	int most = batch_length(size);
 	struct batch batch;
 
 	for (int first = 0; !err && first < size; first += most) {
