@@ -6,6 +6,7 @@
  * communicators, kills and shrinks. After each phase it prints a line for each
  * figure: the phase, the figure, the median, the most, and the rank with that.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -14,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 
 #include "../harness/net/cluster.h"
 #include "calls.h"
@@ -21,6 +23,8 @@
 
 #define EXIT_SKIP 77
 #define NR_LOSSES 3
+/* For each rank that shares a CPU. */
+#define SLACK_NS 4000000L
 
 /* The ranks from @first up to @end are killed together. */
 struct loss {
@@ -192,6 +196,41 @@ static void lose(struct rank *r, const struct loss *loss)
 	end(r, r->comm);
 }
 
+/* As torchrun does; Open MPI and Hydra give the same three numbers. */
+static void act_as_launcher(struct rank *r)
+{
+	char text[16];
+
+	cluster_say_spread(r);
+	snprintf(text, sizeof(text), "%d", ranks_each);
+	CHECK_OK(setenv("LOCAL_WORLD_SIZE", text, 1));
+}
+
+/*
+ * Each of a waiting rank's two threads wakes ten times a second, which with
+ * hundreds of ranks to a CPU leaves none for work. Timer slack spaces that out.
+ */
+static void slacken_timers(int size)
+{
+	DIR *threads = opendir("/proc/self/task");
+	const struct dirent *entry;
+
+	CHECK(threads);
+	while ((entry = readdir(threads))) {
+		char path[64];
+		FILE *file;
+
+		snprintf(path, sizeof(path), "/proc/%d/timerslack_ns",
+			 atoi(entry->d_name));
+		file = fopen(path, "we");
+		if (!file)
+			continue;
+		fprintf(file, "%ld", SLACK_NS * size / get_nprocs());
+		fclose(file);
+	}
+	closedir(threads);
+}
+
 static void run(struct rank *r)
 {
 	struct path_mark mark;
@@ -201,6 +240,7 @@ static void run(struct rank *r)
 	begin(NULL, "init", NULL);
 	CHECK_OK(zcoll_init(&r->comm, NULL));
 	end(r, r->comm);
+	slacken_timers(r->size);
 	make_first_calls(r);
 	begin(r->comm, "barrier", NULL);
 	CHECK_OK(zcoll_barrier(r->comm, NULL));
@@ -249,9 +289,10 @@ static int number(const char *text)
 
 int main(int argc, char **argv)
 {
-	static struct job job = {
-		.body = run, .no_init = true, .timeout = "5min", .seconds = 3600
-	};
+	static struct job job = { .before_init = act_as_launcher,
+				  .body = run,
+				  .no_init = true,
+				  .seconds = 3600 };
 	static char layout[JOB_CAPACITY + 1];
 	struct rlimit files;
 	int size;

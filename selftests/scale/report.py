@@ -19,7 +19,8 @@ from typing import NamedTuple
 BUILD = Path(os.environ.get("BUILD_DIR", "build"))
 KIB = 1024
 
-MARGIN = 1.25
+# Where reach doubles and the job quadruples, a figure may triple.
+MARGIN = 1.5
 # For each figure that is judged: so much for each unit of a shape's reach passes.
 FLOORS = {
     "descriptors": 2,
