@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Two nodes: an RDMA peer costs no socket, and a warm transfer no allocation. */
+/*
+ * Two nodes: an RDMA peer costs no socket, a warm transfer no allocation, and threads
+ * share the provider.
+ */
+#include <pthread.h>
+
 #include "../../harness/allocations.h"
 #include "../../harness/selftest.h"
 #include "../../harness/net/site.h"
@@ -89,6 +94,43 @@ TEST(a_warm_transfer_allocates_nothing)
 {
 	RUN_SITE(.paths = { "rdma", "verbs" }, .body = transfer_warm);
 	RUN_SITE(.paths = { "verbs", "rdma" }, .body = transfer_warm);
+}
+
+#define NR_THREADS 3
+
+static void *sum_often(void *comm)
+{
+	struct path_mark mark = path_mark(comm);
+
+	for (int iter = 0; iter < 6; iter++)
+		CHECK_ALLREDUCE(comm, iter % 2 ? MEM_ZCOLL : MEM_MALLOC,
+				iter % 3 ? 256 * KIB : 100, iter);
+	CHECK_GE(path_delta(&mark).bytes[site_path()], MIB);
+	return NULL;
+}
+
+/* Copies of a communicator start on different rails, so two threads share one. */
+static void sum_in_threads(struct rank *r)
+{
+	struct zcoll_comm *copies[NR_THREADS];
+	pthread_t threads[NR_THREADS];
+
+	for (int i = 0; i < NR_THREADS; i++) {
+		copies[i] = dup_of(r->comm);
+		CHECK_EQ(pthread_create(&threads[i], NULL, sum_often,
+					copies[i]),
+			 0);
+	}
+	for (int i = 0; i < NR_THREADS; i++) {
+		pthread_join(threads[i], NULL);
+		CHECK_OK(zcoll_destroy(copies[i]));
+	}
+}
+
+TEST(threads_post_poll_and_register_at_once)
+{
+	RUN_SITE(.paths = { "rdma", "verbs" }, .all_rails = true,
+		 .body = sum_in_threads);
 }
 
 TEST_HARNESS_MAIN
