@@ -273,8 +273,13 @@ static bool is_agreed(const struct shrink *shrink)
 
 static void advance(struct shrink *shrink)
 {
+	/* This follows the check for ranks that have gone, which tell us first. */
+	int nr_without_us = zcoll_net_context_nr_without_us(
+		shrink->comm->multinode->net_context);
 	struct msg *ours = &shrink->msg;
 
+	if (nr_without_us > shrink->nr_without_us)
+		shrink->nr_without_us = nr_without_us;
 	if (shrink->waiter.now >= shrink->waiter.deadline)
 		enter_epoch(shrink, ours->epoch + 1);
 	if (ours->stage == ABSENT && shrink->nr_without_us)
@@ -291,8 +296,7 @@ static void advance(struct shrink *shrink)
 	}
 	/* Send our proposal even if we can decide: others need it to decide. */
 	zcoll_shrink_send(shrink);
-	shrink->unanimous = ours->firm && is_agreed(shrink);
-	if (shrink->unanimous)
+	if (ours->firm && is_agreed(shrink))
 		ours->stage = DECIDED;
 }
 

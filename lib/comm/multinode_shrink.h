@@ -106,8 +106,6 @@ struct rank_state {
  * @reports: a leader's or a deputy's, on the ranks of our node
  * @settled: none of those is still waited for
  * @list: the ranks that we propose
- * @proposal: the digest of our latest message to leaders
- * @unanimous: we have decided on the proposals, and not taken a decision over
  * @covered: scratch, with a byte for each rank
  * @nr_without_us: the size of the largest list that was decided without us
  * @error: -ENOMEM, once there has been no memory for a contact
@@ -123,8 +121,6 @@ struct shrink {
 	struct report *reports;
 	bool settled;
 	char *list;
-	uint64_t proposal;
-	bool unanimous;
 	char *covered;
 	int nr_without_us;
 	int error;

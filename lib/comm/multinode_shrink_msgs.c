@@ -213,7 +213,6 @@ void zcoll_shrink_send(struct shrink *shrink)
 	head.firm = false;
 	make_draft(shrink, &head, &brief);
 	make_draft(shrink, &shrink->msg, &full);
-	shrink->proposal = full.digest;
 	list_for_each(contact, &shrink->contacts, link) {
 		bool reports = wants_reports(shrink, contact);
 		const struct draft *draft = reports ? &full : &brief;
@@ -239,11 +238,6 @@ static bool awaits_us(const struct shrink *shrink,
 
 	if (contact->gone || (msg && msg->stage == DECIDED))
 		return false;
-	/* It is being sent the same proposals, and asks again if any changes. */
-	if (shrink->unanimous && contact->sent == shrink->proposal && msg &&
-	    msg->stage == PROPOSED && !msg->epoch && !shrink->msg.epoch &&
-	    !memcmp(list_of(shrink, msg), shrink->list, shrink->comm->size))
-		return false;
 	return leads(shrink) || (msg && msg->leader != shrink->msg.leader);
 }
 
@@ -263,8 +257,7 @@ static void tell_the_excluded(struct shrink *shrink)
 		if (shrink->list[rank])
 			continue;
 		if (turn == place && !shrink->ranks[rank].gone)
-			zcoll_net_context_send_shrink(net_context_of(shrink),
-						      rank, NULL);
+			zcoll_net_context_exclude(net_context_of(shrink), rank);
 		if (++turn == nr_listed)
 			turn = 0;
 	}
@@ -276,6 +269,7 @@ int zcoll_shrink_announce(struct shrink *shrink)
 	struct msg *decision = malloc(len);
 	const struct contact *contact;
 	struct addr *addrs;
+	char *list;
 
 	if (!decision)
 		return zcoll_no_memory();
@@ -283,8 +277,9 @@ int zcoll_shrink_announce(struct shrink *shrink)
 	addrs = (struct addr *)(decision + 1);
 	for (int rank = 0; rank < shrink->comm->size; rank++)
 		addrs[rank] = shrink->ranks[rank].addr;
-	memcpy(addrs + shrink->comm->size, shrink->list, shrink->comm->size);
-	zcoll_net_context_decide(net_context_of(shrink), decision, len);
+	list = (char *)(addrs + shrink->comm->size);
+	memcpy(list, shrink->list, shrink->comm->size);
+	zcoll_net_context_decide(net_context_of(shrink), decision, len, list);
 	/* These came too early for the net context to answer. */
 	while (zcoll_shrink_receive(shrink))
 		continue;

@@ -2,6 +2,7 @@
 /* Survivors on several nodes agree, wherever in a shrink one dies or stops. */
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "../harness/coll/trial.h"
 #include "../harness/selftest.h"
@@ -9,6 +10,7 @@
 
 enum event {
 	DONE,
+	STOPPED,
 	LEFT
 };
 
@@ -191,6 +193,81 @@ TEST(silent_leaders_cost_no_other_rank)
 	for (size_t i = 0; i < ARRAY_SIZE(late); i++)
 		RUN_ON("000111222", .before_init = cluster_say_spread,
 		       .body = leave_behind, .arg = &late[i]);
+}
+
+/* Shrinks until that fails, or leaves a rank out. */
+static int shrink_by_one(struct rank *r)
+{
+	const struct zcoll_init_opts *opts =
+		ZCOLL_INIT_OPTS(.timeout_ms = 200 + 100 * test_slowdown());
+	struct zcoll_comm *smaller;
+	int err;
+
+	do {
+		err = zcoll_shrink(r->comm, &smaller, opts);
+		if (err)
+			return err;
+		CHECK_OK(zcoll_destroy(r->comm));
+		r->comm = smaller;
+	} while (zcoll_size(r->comm) == r->size);
+	return 0;
+}
+
+/* With no sends, the victim stops before anyone has begun to shrink. */
+static void stop_until_all_have_left(struct rank *r)
+{
+	const struct fate *fate = r->arg;
+
+	job_barrier(r);
+	if (r->rank == fate->victim) {
+		last_signal = SIGSTOP;
+		/* Its first message is a proposal if it has heard the others. */
+		if (fate->sends)
+			usleep(50000);
+		else
+			raise(SIGSTOP);
+		__atomic_store_n(&sends_left, fate->sends, __ATOMIC_RELAXED);
+		CHECK_EQ(shrink_by_one(r), -ETIMEDOUT);
+		CHECK_MESSAGE("went on without it");
+		return;
+	}
+	CHECK(fate->sends || job_await(r->job, STOPPED, 1));
+	CHECK_OK(shrink_by_one(r));
+	CHECK_EQ(zcoll_size(r->comm), r->size - 1);
+	CHECK_OK(zcoll_destroy(r->comm));
+	r->comm = NULL;
+	job_post(r->job, LEFT);
+}
+
+static int stop_and_continue(const char *nodes, int victim, int sends)
+{
+	const struct fate fate = { victim, sends, true };
+	struct job job = { .before_init = cluster_say_spread,
+			   .body = stop_until_all_have_left,
+			   .arg = &fate };
+	siginfo_t info;
+
+	cluster_start(&job, nodes);
+	waitid(P_PID, job.pids[victim], &info, WSTOPPED | WEXITED | WNOWAIT);
+	job_post(&job, STOPPED);
+	job_await(&job, LEFT, job.size - 1);
+	kill(job.pids[victim], SIGCONT);
+	return job_wait(&job);
+}
+
+/* Rank 2 follows rank 1, so it has had no use for a connection. */
+TEST(a_stopped_rank_learns_that_it_is_late)
+{
+	CLUSTER();
+	EXPECT_EQ(0, stop_and_continue("0112", 2, 0));
+	EXPECT_EQ(0, stop_and_continue("0112", 1, 0));
+}
+
+TEST(a_leader_that_stops_after_proposing_does_not_go_on_alone)
+{
+	CLUSTER();
+	for (int sends = 1; sends <= 3; sends++)
+		EXPECT_EQ(0, stop_and_continue("01", 1, sends));
 }
 
 TEST_HARNESS_MAIN

@@ -18,9 +18,6 @@
 #include "boot/socket.h"
 #include "transport/net/connection.h"
 
-/* The kernel backs off exponentially, and would be slow to see a link return. */
-#define CONNECT_TIMEOUT_NS (2 * NSEC_PER_SEC)
-
 static int watch(int set, int op, int sock, uint32_t events, void *what)
 {
 	struct epoll_event event = { .events = events, .data.ptr = what };
@@ -114,15 +111,20 @@ static void open_conn(struct zcoll_net_conn *conn)
 		zcoll_net_conn_progress(conn);
 }
 
-static void greet(struct zcoll_net_conn *conn)
+struct zcoll_greeting zcoll_net_conn_greeting(const struct zcoll_net_conn *conn)
 {
-	const struct zcoll_greeting greeting = {
+	return (struct zcoll_greeting){
 		.magic = ZCOLL_WIRE_MAGIC,
 		.version = ZCOLL_PROTOCOL_VERSION,
 		.key = { conn->key[0], conn->key[1] },
 		.caller = zcoll_net.self.id,
 		.tag = conn->tag,
 	};
+}
+
+static void greet(struct zcoll_net_conn *conn)
+{
+	const struct zcoll_greeting greeting = zcoll_net_conn_greeting(conn);
 	int err = zcoll_inet_connected(conn->sock);
 
 	if (err == -EAGAIN)
@@ -218,7 +220,7 @@ struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag)
 }
 
 /* The ranks of a node must reach each other whatever becomes of its links. */
-static int open_socket(const struct zcoll_net_conn *conn)
+int zcoll_net_conn_socket(const struct zcoll_net_conn *conn)
 {
 	const struct zcoll_address *theirs = &conn->address;
 	const struct in_addr localhost = { htonl(INADDR_LOOPBACK) };
@@ -232,7 +234,7 @@ static int open_socket(const struct zcoll_net_conn *conn)
 
 static void attempt(struct zcoll_net_conn *conn)
 {
-	int err = open_socket(conn);
+	int err = zcoll_net_conn_socket(conn);
 
 	conn->attempt_at = awake_ns();
 	if (err >= 0) {
@@ -260,7 +262,7 @@ void zcoll_net_conn_start(struct zcoll_net_conn *conn)
 static void retry(struct zcoll_net_conn *conn, uint64_t now)
 {
 	if (conn->state == ZCOLL_NET_CONN_CONNECTING &&
-	    now > conn->attempt_at + CONNECT_TIMEOUT_NS)
+	    now > conn->attempt_at + ZCOLL_CONNECT_TIMEOUT_NS)
 		fail_attempt(conn, ETIMEDOUT);
 	if (conn->state != ZCOLL_NET_CONN_IDLE)
 		return;
@@ -320,6 +322,11 @@ static void pending_ready(struct zcoll_handler *handler)
 	if (err == -EAGAIN)
 		return;
 	if (err || greeting->magic != ZCOLL_WIRE_MAGIC) {
+		zcoll_pending_conn_close(pending);
+		return;
+	}
+	if (is_valid(greeting) && greeting->nr_survivors) {
+		zcoll_net_context_take_exclusion(greeting);
 		zcoll_pending_conn_close(pending);
 		return;
 	}

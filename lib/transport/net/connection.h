@@ -38,6 +38,8 @@
 #define ZCOLL_MAX_NET_OPS 4
 /* The longest time between two rails showing that a process has gone. */
 #define ZCOLL_SKEW_NS (250 * NSEC_PER_MSEC)
+/* The kernel backs off exponentially, and would be slow to see a link return. */
+#define ZCOLL_CONNECT_TIMEOUT_NS (2 * NSEC_PER_SEC)
 
 struct zcoll_net_context;
 struct zcoll_net_ops;
@@ -172,6 +174,7 @@ struct zcoll_pending_conn {
  * @conns: all connections
  * @conns_by_id: the same, keyed by process
  * @connecting: those that may need another attempt
+ * @exclusions: the recent ones; see exclusion.c
  * @accept_failed: a connection may be waiting with no event to show it
  * @pending: accepted sockets; a new one replaces the oldest
  * @next_pending: the index of the oldest
@@ -199,7 +202,7 @@ struct zcoll_net {
 	int listener, control_epoll, data_epoll;
 	struct list conns;
 	struct zcoll_queues conns_by_id;
-	struct list connecting;
+	struct list connecting, exclusions;
 	bool accept_failed;
 	struct zcoll_pending_conn pending[ZCOLL_MAX_PENDING];
 	size_t next_pending;
@@ -249,6 +252,11 @@ struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag);
 /* Returns whether there is a connection to process @id, in any state. */
 bool zcoll_net_knows(uint64_t id);
 
+/* Returns a new socket that is connecting to @conn's process, or an error. */
+int zcoll_net_conn_socket(const struct zcoll_net_conn *conn);
+struct zcoll_greeting
+zcoll_net_conn_greeting(const struct zcoll_net_conn *conn);
+
 /* Begins to connect, if that has not been done. */
 void zcoll_net_conn_start(struct zcoll_net_conn *conn);
 
@@ -266,6 +274,18 @@ void zcoll_net_conn_reset(struct zcoll_net_conn *conn);
 
 void zcoll_net_accept(struct zcoll_handler *unused);
 void zcoll_pending_conn_close(struct zcoll_pending_conn *pending);
+
+/* exclusion.c */
+
+/* Makes one attempt to send an exclusion to @conn's process. */
+void zcoll_net_send_exclusion(const struct zcoll_net_conn *conn,
+			      uint64_t net_context, int nr_survivors);
+
+/* Returns whether one is so recent that it is worth waiting for. */
+bool zcoll_net_has_unsent_exclusion(void);
+
+/* Frees the old ones, sent or not. For the network thread, or once it has ended. */
+void zcoll_net_expire_exclusions(uint64_t now);
 
 /* stream.c */
 
@@ -335,6 +355,8 @@ bool zcoll_net_context_take_data(struct zcoll_rx_buffer *rx);
 
 /* Acts on a complete frame, and takes ownership of its buffer. */
 void zcoll_net_context_dispatch(struct zcoll_rx_buffer *rx);
+
+void zcoll_net_context_take_exclusion(const struct zcoll_greeting *exclusion);
 
 /* The rest is for a rank that has been added. */
 

@@ -163,9 +163,19 @@ zcoll_net_context_take_shrink(struct zcoll_net_context *net_context);
 
 /*
  * Takes over our last shrink message, which is from malloc(). From now on it is the
- * answer to any that arrives, unless that is its sender's last too.
+ * answer to any that arrives, unless that is its sender's last too. @list points
+ * into it, and has a byte for each rank, which is 0 unless that rank survives.
  */
 void zcoll_net_context_decide(struct zcoll_net_context *net_context,
-			      void *decision, size_t bytes);
+			      void *decision, size_t bytes, const char *list);
+
+/* Tells @rank that it is not on that list, even if its process is stopped. */
+void zcoll_net_context_exclude(struct zcoll_net_context *net_context, int rank);
+
+/*
+ * Returns the size of the largest list that is known to have been decided without
+ * us, or 0. It does not look into shrink messages.
+ */
+int zcoll_net_context_nr_without_us(struct zcoll_net_context *net_context);
 
 #endif /* ZCOLL_TRANSPORT_NET_CONTEXT_H */

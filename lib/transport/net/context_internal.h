@@ -111,6 +111,10 @@ struct failure {
  * @early: receive buffers that came before it was bound
  * @shrink_msgs: receive buffers, oldest first
  * @decision: our last shrink message, once there is one
+ * @survivors: its list, with a byte for each rank
+ * @nr_survivors: the number of ranks on that list
+ * @nr_without_us: the largest such number that an exclusion or a rank that has left
+ *                 has given, for a list that we are not on
  * @ours: what we tell subscribers
  * @theirs: the first failure that we were told of
  */
@@ -129,6 +133,8 @@ struct zcoll_net_context {
 	struct list early;
 	struct list shrink_msgs;
 	struct zcoll_buf decision;
+	const char *survivors;
+	int nr_survivors, nr_without_us;
 	struct failure ours, theirs;
 };
 
@@ -159,6 +165,12 @@ static inline bool next_rail(unsigned int rails, int *rail)
 static inline unsigned int control_rails(const struct net_peer *peer)
 {
 	return BIT(peer->context->control) | peer->extra_rails;
+}
+
+static inline bool is_excluded(const struct net_peer *peer)
+{
+	return peer->context->survivors &&
+	       !peer->context->survivors[peer->rank];
 }
 
 /* context.c */

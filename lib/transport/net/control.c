@@ -108,6 +108,9 @@ void zcoll_net_peer_send_left(struct net_peer *peer)
 	struct zcoll_frame left = { .kind = ZCOLL_FRAME_LEFT,
 				    .word = load_relaxed(&peer->sent) };
 
+	/* The decision may never arrive, if this goes by another transport. */
+	if (is_excluded(peer))
+		left.packet[0] = peer->context->nr_survivors;
 	zcoll_net_peer_send(peer, subscriber_rails(peer), &left, NULL);
 }
 
@@ -148,6 +151,21 @@ static struct zcoll_net_context *find_context(uint64_t id)
 		}
 	}
 	return net_context;
+}
+
+static void note_survivors(struct zcoll_net_context *net_context, uint64_t nr)
+{
+	if (nr <= ZCOLL_MAX_RANKS && (int)nr > net_context->nr_without_us)
+		net_context->nr_without_us = (int)nr;
+}
+
+void zcoll_net_context_take_exclusion(const struct zcoll_greeting *exclusion)
+{
+	struct zcoll_net_context *net_context =
+		find_context(exclusion->net_context);
+
+	if (net_context)
+		note_survivors(net_context, exclusion->nr_survivors);
 }
 
 static void answer_for_closed_context(const struct zcoll_rx_buffer *rx)
@@ -209,6 +227,7 @@ static bool deliver(struct zcoll_net_context *net_context,
 		/* A closed context answers too, and no longer knows the count. */
 		if (!peer->left)
 			peer->due = frame->word;
+		note_survivors(net_context, frame->packet[0]);
 		store_relaxed(&peer->left, true);
 		return false;
 	default:

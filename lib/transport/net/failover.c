@@ -252,9 +252,49 @@ zcoll_net_context_take_shrink(struct zcoll_net_context *net_context)
 }
 
 void zcoll_net_context_decide(struct zcoll_net_context *net_context,
-			      void *decision, size_t bytes)
+			      void *decision, size_t bytes, const char *list)
 {
 	zcoll_lock(&zcoll_net.lock);
 	net_context->decision = zcoll_flat(decision, bytes);
+	net_context->survivors = list;
+	for (int rank = 0; rank < net_context->size; rank++)
+		net_context->nr_survivors += !!list[rank];
 	zcoll_unlock(&zcoll_net.lock);
+}
+
+static void exclude(struct net_peer *peer)
+{
+	const struct zcoll_net_context *net_context = peer->context;
+
+	send_shrink(peer, &net_context->decision, 0);
+	if (peer->left || peer->rails[net_context->control].conn->state ==
+				  ZCOLL_NET_CONN_OPEN)
+		return;
+	for (int rail = -1; next_rail(rails_to(peer), &rail);)
+		zcoll_net_send_exclusion(peer->rails[rail].conn,
+					 peer->net_context,
+					 net_context->nr_survivors);
+}
+
+void zcoll_net_context_exclude(struct zcoll_net_context *net_context, int rank)
+{
+	struct net_peer *peer;
+
+	zcoll_lock(&zcoll_net.lock);
+	peer = zcoll_net_peer_get(net_context, rank);
+	if (peer)
+		exclude(peer);
+	zcoll_unlock(&zcoll_net.lock);
+}
+
+int zcoll_net_context_nr_without_us(struct zcoll_net_context *net_context)
+{
+	int nr;
+
+	zcoll_lock(&zcoll_net.lock);
+	/* After a stop, we may be running before the network thread is. */
+	zcoll_net_accept(NULL);
+	nr = net_context->nr_without_us;
+	zcoll_unlock(&zcoll_net.lock);
+	return nr;
 }

@@ -167,6 +167,7 @@ static void tick(uint64_t now)
 {
 	zcoll_lock(&zcoll_net.lock);
 	zcoll_net_retry(now);
+	zcoll_net_expire_exclusions(now);
 	if (zcoll_net.accept_failed)
 		zcoll_net_accept(&on_accept);
 	zcoll_unlock(&zcoll_net.lock);
@@ -252,6 +253,7 @@ static void release(void)
 	struct zcoll_net_conn *conn, *next;
 
 	close_transports(false);
+	zcoll_net_expire_exclusions(UINT64_MAX);
 	list_for_each_safe(conn, next, &zcoll_net.conns, link) {
 		zcoll_net_conn_abort(conn, 0);
 		pthread_mutex_destroy(&conn->lock);
@@ -297,6 +299,7 @@ static int start(void)
 	list_init(&zcoll_net.conns);
 	zcoll_queues_reset(&zcoll_net.conns_by_id);
 	list_init(&zcoll_net.connecting);
+	list_init(&zcoll_net.exclusions);
 	list_init(&zcoll_net.contexts);
 	zcoll_net.only_conn = NULL;
 	zcoll_net.nr_blocked = 0;
@@ -325,17 +328,18 @@ static int start(void)
 static bool has_unsent(void)
 {
 	struct zcoll_net_conn *conn;
+	bool unsent;
 
 	if (!zcoll_lock_at_exit(&zcoll_net.lock))
 		return false;
 	list_for_each(conn, &zcoll_net.conns, link)
 		if (zcoll_net_conn_has_unsent(conn))
 			break;
+	unsent = conn || zcoll_net_has_unsent_exclusion();
 	zcoll_unlock(&zcoll_net.lock);
-	for (int i = 0; !conn && i < nr_ops(); i++)
-		if (zcoll_net.ops[i]->has_unsent())
-			return true;
-	return conn;
+	for (int i = 0; !unsent && i < nr_ops(); i++)
+		unsent = zcoll_net.ops[i]->has_unsent();
+	return unsent;
 }
 
 /* Closing a socket with unread input resets it, and drops what it has not sent. */

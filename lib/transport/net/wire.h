@@ -9,13 +9,20 @@
 #define ZCOLL_MAX_FRAME_BYTES (256 * KIB)
 #define ZCOLL_MAX_SHRINK_BYTES MIB
 
-/* The connecting side sends this first. The answer is one of the bytes below. */
+/*
+ * The connecting side sends this first. The answer is one of the bytes below.
+ *
+ * With @nr_survivors it is an exclusion, which opens no connection and gets no answer:
+ * that many ranks have ended a shrink without the owner of @net_context.
+ */
 struct zcoll_greeting {
 	uint64_t magic;
 	uint64_t version;
 	uint64_t key[2];
 	uint64_t caller;
 	uint64_t tag; /* see &struct zcoll_net_conn */
+	uint64_t net_context;
+	uint64_t nr_survivors;
 };
 
 enum {
@@ -52,7 +59,8 @@ enum zcoll_frame_kind {
  * @bytes: the length of the payload, at most ZCOLL_MAX_FRAME_BYTES but in shrink
  * @from: the sender's rank in the communicator
  * @to: the receiver's rank
- * @packet: the header of an endpoint's packet
+ * @packet: the header of an endpoint's packet. In ZCOLL_FRAME_LEFT, the first word
+ *          counts the ranks that have ended a shrink without the receiver.
  */
 struct zcoll_frame {
 	uint64_t net_context;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Three nodes: the last is lost in mid-collective, and the others go on. */
+#include <sys/wait.h>
+
 #include "../../harness/guest.h"
 #include "../../harness/selftest.h"
 #include "../../harness/net/site.h"
@@ -7,7 +9,9 @@
 #define VICTIM 2
 
 enum event {
-	READY
+	READY,
+	STOPPED,
+	LEFT
 };
 
 /* Long enough for a healthy call, which the first one measures. */
@@ -83,6 +87,52 @@ TEST(survivors_of_a_killed_process_shrink_and_go_on)
 	site_control("sync");
 	if (site_node == VICTIM)
 		kill(site.job.pids[0], SIGKILL);
+	ASSERT_EQ(0, job_wait(&site.job));
+}
+
+static void leave_the_stopped_behind(struct rank *r)
+{
+	struct path_mark mark = path_mark(r->comm);
+	struct zcoll_comm *smaller;
+
+	CHECK_ALLREDUCE(r->comm, MEM_MALLOC, SUM_COUNT, 1);
+	CHECK_PATH(&mark, site_path());
+	job_post(r->job, READY);
+	CHECK(job_await(r->job, STOPPED, 1));
+	if (r->rank == VICTIM) {
+		CHECK_EQ(zcoll_shrink(r->comm, &smaller, NULL), -ETIMEDOUT);
+		CHECK_MESSAGE("went on without it");
+		return;
+	}
+	deadline_ms = 2000;
+	go_on(r);
+	CHECK_OK(zcoll_destroy(r->comm));
+	r->comm = NULL;
+	job_post(r->job, LEFT);
+}
+
+/* It has no socket to the others, and cannot answer when they connect. */
+TEST(a_stopped_process_learns_that_it_is_late)
+{
+	struct site site = { .paths = { "rdma", "verbs", "rdma" },
+			     .body = leave_the_stopped_behind };
+	siginfo_t info;
+
+	site_start(&site);
+	EXPECT_TRUE(job_await(&site.job, READY, 1));
+	site_control("sync");
+	if (site_node == VICTIM) {
+		kill(site.job.pids[0], SIGSTOP);
+		waitid(P_PID, site.job.pids[0], &info,
+		       WSTOPPED | WEXITED | WNOWAIT);
+	}
+	site_control("sync");
+	job_post(&site.job, STOPPED);
+	if (site_node != VICTIM)
+		EXPECT_TRUE(job_await(&site.job, LEFT, 1));
+	site_control("sync");
+	if (site_node == VICTIM)
+		kill(site.job.pids[0], SIGCONT);
 	ASSERT_EQ(0, job_wait(&site.job));
 }
 
