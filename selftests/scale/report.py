@@ -30,8 +30,13 @@ FLOORS = {
     "socket_calls": 4,
     "system_calls": 8,
 }
-HELD = ("descriptors", "memory", "heap")
+BYTES = ("memory", "heap")
+HELD = ("descriptors", *BYTES)
 WHO = ("median", "busiest")
+# Bytes that may follow the job's size, for each rank: a communicator's tables, and
+# from the first uneven call on, the library's form of that call's arrays.
+TABLE_BYTES = 64
+ARGUMENT_BYTES = 256
 TITLES = {
     "descriptors": "Descriptors, the most at once since before init",
     "memory": "Memory gained since before init, KiB",
@@ -99,7 +104,7 @@ def run(shape: Shape, log: Path) -> None:
 
 
 def in_units(figure: str, value: float) -> str:
-    return f"{value / KIB if figure in ('memory', 'heap') else value:.0f}"
+    return f"{value / KIB if figure in BYTES else value:.0f}"
 
 
 def print_table(runs: Runs, figure: str) -> None:
@@ -143,6 +148,8 @@ def excesses(runs: Runs) -> Iterator[str]:
             before = getattr(runs[small][figure][phase], who)
             after = getattr(cell, who)
             most = large.reach * max(MARGIN * before / small.reach, FLOORS[figure])
+            if figure in BYTES:
+                most += large.size * (TABLE_BYTES + ARGUMENT_BYTES * (phase != "init"))
             # What a rank holds stays from phase to phase: name only the first.
             if after > most and not (failed and figure in HELD):
                 rank = f", {cell.rank}," if who == "busiest" else ""

@@ -67,7 +67,7 @@ def test_growth_with_ranks_a_node_plus_nodes_passes():
 
 def test_growth_with_the_job_fails():
     for figure in report.FLOORS:
-        each = 1024 if figure in ("memory", "heap") else 1
+        each = 1024 if figure in report.BYTES else 1
         out = judge(1, **{figure: lambda shape, each=each: each * shape.size})
         assert f"FAIL: {figure} of the busiest rank, 7, in 'init'" in out, out
 
