@@ -112,8 +112,7 @@ static void take_reports(struct shrink *shrink, int node, const struct msg *msg)
 
 	if (node == node_of(shrink, shrink->comm->rank))
 		return;
-	for_each_rank_of(shrink, node, rank)
-	{
+	for_each_rank_of(shrink, node, rank) {
 		hear_of(shrink, rank, report->heard, &report->addr);
 		shrink->ranks[rank].gone |= report->gone;
 		report++;
@@ -159,8 +158,7 @@ static void choose_leader(struct shrink *shrink)
 	int self = shrink->comm->rank;
 	bool patient = !has_passed(shrink, shrink->epoch_at, GRACE);
 
-	for_each_rank_of(shrink, node_of(shrink, self), rank)
-	{
+	for_each_rank_of(shrink, node_of(shrink, self), rank) {
 		if (rank != self && !(keeps_up(shrink, rank) &&
 				      (patient || shrink->ranks[rank].heard >
 							  shrink->msg.epoch)))
@@ -178,12 +176,10 @@ static bool is_deputy(const struct shrink *shrink)
 
 	if (!has_passed(shrink, shrink->epoch_at, GRACE))
 		return false;
-	for_each_rank_of(shrink, node_of(shrink, self),
-			 rank) if (rank != (int)shrink->msg.leader &&
-				   !is_out(shrink, rank) &&
-				   shrink->ranks[rank].heard >
-					   shrink->msg.epoch) return rank ==
-		self;
+	for_each_rank_of(shrink, node_of(shrink, self), rank)
+		if (rank != (int)shrink->msg.leader && !is_out(shrink, rank) &&
+		    shrink->ranks[rank].heard > shrink->msg.epoch)
+			return rank == self;
 	return false;
 }
 
@@ -202,8 +198,7 @@ static void make_reports(struct shrink *shrink)
 	struct report *report = shrink->reports;
 
 	shrink->settled = true;
-	for_each_rank_of(shrink, node_of(shrink, shrink->comm->rank), rank)
-	{
+	for_each_rank_of(shrink, node_of(shrink, shrink->comm->rank), rank) {
 		const struct rank_state *state = &shrink->ranks[rank];
 
 		*report = (struct report){ state->addr, state->heard,
@@ -325,8 +320,7 @@ static int agree(struct shrink *shrink, struct zcoll_rank_addr *survivors)
 
 	old->multinode->shrunk = true;
 	shrink->ranks[old->rank].addr = shrink->msg.addr;
-	for_each_rank_of(shrink, node_of(shrink, old->rank), rank)
-	{
+	for_each_rank_of(shrink, node_of(shrink, old->rank), rank) {
 		zcoll_shrink_contact(shrink, rank);
 		/* Or our first messages would name a leader that we know is dead. */
 		shrink->ranks[rank].gone = zcoll_peer_status(old, rank) ==

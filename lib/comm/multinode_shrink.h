@@ -153,10 +153,9 @@ static inline int rank_of(const struct shrink *shrink, int node, int index)
 		       -1;
 }
 
-/* clang-format off */
 #define for_each_rank_of(shrink, node, rank) \
-	for (int index = 0, rank; ((rank) = rank_of(shrink, node, index)) >= 0; index++)
-/* clang-format on */
+	for (int index = 0, rank;            \
+	     ((rank) = rank_of(shrink, node, index)) >= 0; index++)
 
 static inline bool leads(const struct shrink *shrink)
 {

@@ -112,19 +112,18 @@ const struct contact *zcoll_shrink_receive(struct shrink *shrink)
 /* Returns the lowest rank of @node that may still take part, or -1. */
 static int first_of(const struct shrink *shrink, int node)
 {
-	for_each_rank_of(shrink, node,
-			 rank) if (!shrink->ranks[rank].gone &&
-				   !shrink->ranks[rank].dropped) return rank;
+	for_each_rank_of(shrink, node, rank)
+		if (!shrink->ranks[rank].gone && !shrink->ranks[rank].dropped)
+			return rank;
 	return -1;
 }
 
 static bool has_heard_of(const struct shrink *shrink, int node)
 {
-	for_each_rank_of(
-		shrink, node,
-		rank) if (shrink->ranks[rank].heard &&
-			  !shrink->ranks[rank].gone &&
-			  msg_of(shrink->ranks[rank].contact)) return true;
+	for_each_rank_of(shrink, node, rank)
+		if (shrink->ranks[rank].heard && !shrink->ranks[rank].gone &&
+		    msg_of(shrink->ranks[rank].contact))
+			return true;
 	return false;
 }
 

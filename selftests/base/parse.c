@@ -17,8 +17,7 @@ struct spelling {
 	     (item) < (array) + ARRAY_SIZE(array); (item)++)
 
 #define EXPECT_VALUES(spellings, call)                                  \
-	for_each(it, spellings)                                         \
-	{                                                               \
+	for_each(it, spellings) {                                       \
 		const char *text = it->text;                            \
 		uint64_t value = 0;                                     \
                                                                         \
@@ -27,8 +26,7 @@ struct spelling {
 	}
 
 #define EXPECT_REFUSED(texts, call)                                 \
-	for_each(it, texts)                                         \
-	{                                                           \
+	for_each(it, texts) {                                       \
 		const char *text = *it;                             \
 		uint64_t value;                                     \
                                                                     \

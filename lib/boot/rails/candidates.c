@@ -56,9 +56,9 @@ static bool has_route_family(const struct zcoll_interface *one,
 static const struct zcoll_interface *best_of(const struct selection *sel,
 					     const struct zcoll_interface *one)
 {
-	for_each_address(other,
-			 sel) if (other->index == one->index &&
-				  has_route_family(other, sel)) return other;
+	for_each_address(other, sel)
+		if (other->index == one->index && has_route_family(other, sel))
+			return other;
 	return one;
 }
 
@@ -96,12 +96,11 @@ static bool is_new_network(const struct selection *sel,
 
 static void take_alike(struct selection *sel)
 {
-	for_each_address(one, sel) if (!sel->nr &&
-				       IN6_ARE_ADDR_EQUAL(&one->address.ip,
-							  &sel->route.ip))
-		take(sel, one);
 	for_each_address(one, sel)
-	{
+		if (!sel->nr &&
+		    IN6_ARE_ADDR_EQUAL(&one->address.ip, &sel->route.ip))
+			take(sel, one);
+	for_each_address(one, sel) {
 		const struct zcoll_interface *best = best_of(sel, one);
 
 		if (sel->nr && is_alike(best, sel->taken[0]) &&
@@ -115,8 +114,7 @@ static const struct zcoll_interface *next_rdma_port(const struct selection *sel)
 {
 	const struct zcoll_interface *fastest = NULL;
 
-	for_each_address(one, sel)
-	{
+	for_each_address(one, sel) {
 		if (one->rdma_speed > (fastest ? fastest->rdma_speed : 0) &&
 		    one == best_of(sel, one) && !is_taken(sel, one) &&
 		    is_new_network(sel, one))
@@ -150,8 +148,7 @@ static void take_word(struct selection *sel, const char *word)
 	bool is_network = zcoll_network_parse(word, &network, &prefix);
 	size_t len = strlen(word) + !!if_nametoindex(word);
 
-	for_each_address(one, sel)
-	{
+	for_each_address(one, sel) {
 		if (is_network &&
 		    zcoll_address_within(&one->address, &network, prefix))
 			take(sel, one);
