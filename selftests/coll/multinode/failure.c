@@ -35,12 +35,16 @@ struct mishap {
 
 static struct rank *self;
 static float *output;
+static bool struck;
 
-/* Without a signal, the victim stalls until all the others have failed. */
+/* Acts once. Without a signal, the victim stalls until all the others have failed. */
 static void strike(void)
 {
 	const struct mishap *mishap = self->arg;
 
+	if (struck)
+		return;
+	struck = true;
 	if (mishap->signal)
 		raise(mishap->signal);
 	CHECK(job_await(self->job, FAILED, self->size - 1));
