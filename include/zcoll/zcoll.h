@@ -156,6 +156,11 @@ typedef int (*zcoll_idle_fn)(void *arg);
 #define ZCOLL_ANY_LENGTH (UINT64_C(1) << 1)
 /* A blocking call keeps polling, and so keeps running its idle callback. */
 #define ZCOLL_NEVER_SLEEP (UINT64_C(1) << 2)
+/*
+ * No thread starts a collective on the communicator, or destroys it, while another is
+ * in such a call on it. That saves two atomic instructions a call.
+ */
+#define ZCOLL_SERIALIZED (UINT64_C(1) << 3)
 
 /**
  * struct zcoll_init_opts - options for making a communicator
@@ -168,8 +173,8 @@ typedef int (*zcoll_idle_fn)(void *arg);
  * @allgather_arg: passed to @allgather
  * @rank: the caller's, with @id or @allgather
  * @nr_ranks: the communicator's size, with @id or @allgather
- * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH and ZCOLL_NEVER_SLEEP;
- *         the same on all ranks
+ * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH, ZCOLL_NEVER_SLEEP and
+ *         ZCOLL_SERIALIZED; the same on all ranks
  * @parallel_for: blocking collectives split large copies and sums over this. It
  *                is called by the thread that makes such a call, or init.
  * @parallel_arg: passed to @parallel_for

@@ -15,7 +15,7 @@ static int take_flags(const char *op, uint64_t flags,
 		      struct zcoll_settings *settings)
 {
 	const uint64_t known = ZCOLL_RETURN_EARLY | ZCOLL_ANY_LENGTH |
-			       ZCOLL_NEVER_SLEEP;
+			       ZCOLL_NEVER_SLEEP | ZCOLL_SERIALIZED;
 
 	if (flags & ~known)
 		return zcoll_error(-EINVAL, "%s: unknown flags %#" PRIx64, op,

@@ -108,7 +108,13 @@ static void run_collective(void *arg)
 
 static void add_task(struct zcoll_op *op)
 {
-	zcoll_waiter_listen(op->waiter, 1);
+	struct zcoll_waiter *waiter = op->waiter;
+
+	zcoll_waiter_listen(waiter, 1);
+	/* See zcoll_node_fence(). */
+	if (waiter->node->polls)
+		waiter->next_probe = min_size(waiter->next_probe,
+					      awake_ns() + ZCOLL_RECHECK_NS);
 	list_add_tail(&progress.tasks, &op->task_link);
 }
 

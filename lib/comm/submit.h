@@ -37,18 +37,23 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 		     const struct zcoll_op_options *options,
 		     const struct zcoll_opts *opts);
 
-/* Takes the turn if a call without options can run directly on the node. */
+/*
+ * Takes the turn if a call without options can run directly on the node. A serialized
+ * caller need only see that nobody has it: no other call can ask for it meanwhile.
+ */
 static ALWAYS_INLINE bool zcoll_plain_turn_take(struct zcoll_comm *comm)
 {
 	return comm->plain &&
 	       !(ZCOLL_TRACING && zcoll_trace_switched_on(&comm->trace)) &&
-	       zcoll_turn_take(comm);
+	       (comm->serialized ? !load_acquire(&comm->turns) :
+				   zcoll_turn_take(comm));
 }
 
 static ALWAYS_INLINE int zcoll_plain_turn_end(struct zcoll_comm *comm, int err)
 {
 	zcoll_record_end(comm->node, err);
-	zcoll_turn_end(comm);
+	if (!comm->serialized)
+		zcoll_turn_end(comm);
 	return err;
 }
 

@@ -31,6 +31,7 @@ void zcoll_comm_put(struct zcoll_comm *comm)
 
 void zcoll_comm_update_plain(struct zcoll_comm *comm)
 {
+	comm->serialized = comm->node->settings.flags & ZCOLL_SERIALIZED;
 	comm->plain = !zcoll_is_group(comm) && !comm->multinode &&
 		      !comm->shut && !comm->observer &&
 		      !comm->trace.subscribed &&

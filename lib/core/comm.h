@@ -70,6 +70,7 @@ struct zcoll_backlog {
  *         async/scheduler.c
  * @plain: a blocking collective can run directly on the node, with no schedule,
  *         observer or trace event
+ * @serialized: it has the flag ZCOLL_SERIALIZED
  * @shut: zcoll_shutdown() has been called
  * @shrunk: zcoll_shrink() has succeeded
  * @successor: the communicator that a failed shrink has made so far, or NULL;
@@ -114,6 +115,7 @@ struct zcoll_comm {
 	int size;
 	unsigned int turns;
 	bool plain;
+	bool serialized;
 	bool shut;
 	bool shrunk;
 	struct zcoll_multinode *multinode;

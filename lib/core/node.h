@@ -114,6 +114,7 @@ struct zcoll_slot_ring {
  * @history: a hash of our calls that may have returned early; see early.h
  * @spins: how often a slot is polled before the slow wait takes over
  * @tree_mode: rounds use a tree; see coll/node/tree/tree.h
+ * @polls: no rank's blocking call ever sleeps
  * @mine: our control block
  * @blocks: the control blocks, by rank
  * @data: scratch, by rank, for the inputs of a reduction kernel
@@ -169,6 +170,7 @@ struct zcoll_node {
 	uint32_t history;
 	unsigned short spins;
 	bool tree_mode;
+	bool polls;
 	struct zcoll_block *mine;
 	const struct zcoll_block **blocks;
 	const void **data;
@@ -285,6 +287,24 @@ void zcoll_node_wake_all(const struct zcoll_node *node);
 
 /* As zcoll_node_wake(), for a caller that has already made a full fence. */
 void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank);
+
+/*
+ * Separates a store that ranks may await from zcoll_node_sleeps(), and pairs with
+ * zcoll_wakeup_arm(). The fence would wait for that store's cache line. So it is left
+ * out where callers poll, and only a progress thread can sleep. That thread looks again
+ * ZCOLL_RECHECK_NS after it has begun to listen, in case it was missed.
+ */
+static ALWAYS_INLINE void zcoll_node_fence(const struct zcoll_node *node)
+{
+	if (!node->polls)
+		fence_full();
+}
+
+static ALWAYS_INLINE bool zcoll_node_sleeps(const struct zcoll_node *node,
+					    int rank)
+{
+	return load_relaxed(&node->blocks[rank]->state.sleepers);
+}
 
 /* failure.c */
 

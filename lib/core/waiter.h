@@ -14,6 +14,8 @@
 
 /* How often a waiting rank asks the kernel whether its peers are alive. */
 #define ZCOLL_PROBE_NS ZCOLL_LONGEST_NAP_NS
+/* Far longer than a store takes to reach another core; see zcoll_node_fence(). */
+#define ZCOLL_RECHECK_NS (2 * NSEC_PER_MSEC)
 /* The longest sleep between calls of an idle callback. */
 #define ZCOLL_IDLE_NS (500 * NSEC_PER_USEC)
 

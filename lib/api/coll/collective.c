@@ -122,8 +122,10 @@ static ALWAYS_INLINE int collective(struct zcoll_comm *comm,
 	};
 
 	if (likely(!args->opts && zcoll_fast_admit(comm, &call)))
-		return zcoll_plain_turn_end(comm,
-					    zcoll_fast_run(comm->node, &call));
+		return zcoll_plain_turn_end(
+			comm, zcoll_fast_is_early(comm->node, args->opcode) ?
+				      zcoll_fast_early_run(comm->node, &call) :
+				      zcoll_fast_run(comm->node, &call));
 	/* A copy, so that only this branch puts the arguments in memory. */
 	return general(comm,
 		       &(struct args){ args->opcode, args->in, args->out,

@@ -8,8 +8,7 @@
 #define ZCOLL_API_COLL_FAST_PATH_H
 
 #include "comm/submit.h"
-#include "coll/node/early/early.h"
-#include "coll/node/fast_path.h"
+#include "coll/node/early/fast_path.h"
 
 static ALWAYS_INLINE bool zcoll_fast_find_kernel(const struct zcoll_node *node,
 						 struct zcoll_fast_call *call)
@@ -29,7 +28,8 @@ static ALWAYS_INLINE bool zcoll_fast_usable(const struct zcoll_fast_call *call,
 }
 
 static ALWAYS_INLINE bool zcoll_fast_fit_buffers(const struct zcoll_node *node,
-						 struct zcoll_fast_call *call)
+						 struct zcoll_fast_call *call,
+						 size_t most)
 {
 	unsigned int shape = zcoll_operations[call->opcode].shape;
 	unsigned int blocks = shape & (ZCOLL_IN_BLOCKS | ZCOLL_OUT_BLOCKS);
@@ -40,8 +40,7 @@ static ALWAYS_INLINE bool zcoll_fast_fit_buffers(const struct zcoll_node *node,
 	size_t out_len = shape & ZCOLL_OUT_BLOCKS ? block * node->size : block;
 	uintptr_t in = (uintptr_t)call->in, out = (uintptr_t)call->out;
 
-	if (!call->count || call->count > ZCOLL_SMALL_BYTES ||
-	    in_len > ZCOLL_SMALL_BYTES ||
+	if (!call->count || call->count > most || in_len > most ||
 	    (gives && !zcoll_fast_usable(call, call->in)) ||
 	    (takes && !zcoll_fast_usable(call, call->out)))
 		return false;
@@ -55,6 +54,13 @@ static ALWAYS_INLINE bool zcoll_fast_fit_buffers(const struct zcoll_node *node,
 	return blocks != ZCOLL_IN_BLOCKS && in == out;
 }
 
+static ALWAYS_INLINE bool zcoll_fast_is_early(const struct zcoll_node *node,
+					      enum zcoll_opcode opcode)
+{
+	return (zcoll_operations[opcode].shape & ZCOLL_ROOTED) &&
+	       (node->settings.flags & ZCOLL_RETURN_EARLY) && node->size > 1;
+}
+
 /*
  * Completes @call, which holds the arguments. If this returns true, the caller
  * has the turn.
@@ -64,16 +70,17 @@ static ALWAYS_INLINE bool zcoll_fast_admit(struct zcoll_comm *comm,
 {
 	unsigned int shape = zcoll_operations[call->opcode].shape;
 	const struct zcoll_node *node = comm ? comm->node : NULL;
+	bool early = node && zcoll_fast_is_early(node, call->opcode);
 
-	return !(shape & ZCOLL_PREFIX) && node && !node->tree_mode &&
-	       !((shape & ZCOLL_ROOTED) &&
-		 (node->settings.flags & ZCOLL_RETURN_EARLY)) &&
+	return !(shape & ZCOLL_PREFIX) && node && (early || !node->tree_mode) &&
 	       (unsigned int)call->type < ZCOLL_NR_TYPES &&
 	       (unsigned int)call->root < (unsigned int)node->size &&
 	       (!(shape & ZCOLL_REDUCES) ||
 		zcoll_fast_find_kernel(node, call)) &&
 	       (call->opcode == ZCOLL_OP_BARRIER ||
-		zcoll_fast_fit_buffers(node, call)) &&
+		zcoll_fast_fit_buffers(node, call,
+				       early ? ZCOLL_EARLY_BLOCK_BYTES :
+					       ZCOLL_SMALL_BYTES)) &&
 	       zcoll_plain_turn_take(comm);
 }
 

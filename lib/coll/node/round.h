@@ -97,15 +97,15 @@ static inline int zcoll_round_await(struct zcoll_node *node)
 /*
  * Nobody can go on before the last rank has posted, and that rank does not
  * sleep. So it is enough to look for sleepers after a round, when the fence is
- * cheap. The fence pairs with zcoll_wakeup_arm().
+ * cheap.
  */
 static ALWAYS_INLINE void zcoll_round_wake(const struct zcoll_node *node)
 {
 	if (unlikely(node->tree_mode))
 		return;
-	fence_full();
+	zcoll_node_fence(node);
 	for_each_peer(rank, node) {
-		if (unlikely(load_relaxed(&node->blocks[rank]->state.sleepers)))
+		if (unlikely(zcoll_node_sleeps(node, rank)))
 			zcoll_round_wake_rank(node, rank);
 	}
 }

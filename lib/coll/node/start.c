@@ -245,6 +245,8 @@ static int settle(struct zcoll_node *node)
 	node->step = (node->members[0].tag >> 34) + 1;
 	mark_remote_members(node);
 	node->spins = node->oversubscribed ? 0 : FAST_SPINS;
+	node->polls = (node->settings.flags & ZCOLL_NEVER_SLEEP) &&
+		      !node->oversubscribed;
 	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
 	size_stages(node);
 	if (!zcoll_levels_init(node))

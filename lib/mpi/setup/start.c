@@ -113,7 +113,7 @@ static struct zcoll_comm *init_zcoll(struct init_state *init,
 		.allgather_arg = init,
 		.name = "MPI set-up",
 		.flags = ZCOLL_RETURN_EARLY | ZCOLL_ANY_LENGTH |
-			 ZCOLL_NEVER_SLEEP,
+			 ZCOLL_NEVER_SLEEP | ZCOLL_SERIALIZED,
 	};
 	struct zcoll_comm *zcoll = NULL;
 	void *trial;

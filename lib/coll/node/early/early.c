@@ -29,15 +29,6 @@ static bool any_length(const struct early *early)
 	       !(early->call->shape & ZCOLL_REDUCES);
 }
 
-/* The fence pairs with zcoll_wakeup_arm(). */
-static void wake_ranks(const struct zcoll_node *node, int first, int end)
-{
-	fence_full();
-	for (int rank = first; rank < end; rank++)
-		if (rank != node->rank)
-			zcoll_node_wake_fenced(node, rank);
-}
-
 /* @count replaces that of our signature, which an uneven call lacks. */
 static void post(const struct early *early, struct zcoll_ring_slot *slot,
 		 size_t count, bool large)
@@ -73,21 +64,15 @@ static ALWAYS_INLINE int await_slot(const struct early *early, int rank,
 {
 	const struct zcoll_signature *ours = &early->call->signature;
 	struct zcoll_node *node = early->node;
-	const struct zcoll_ring_slot *slot =
-		&node->blocks[rank]->ring[node->calls % ZCOLL_RING_SLOTS];
-	uint64_t stamp = zcoll_ring_stamp(node, rank);
+	const struct zcoll_ring_slot *slot = zcoll_ring_poll(node, rank, 0);
 
-	for (unsigned int spins = node->spins;
-	     load_acquire(&slot->stamp) != stamp; spins--) {
-		if (unlikely(!spins)) {
-			int err = zcoll_node_wait_for(node, rank, has_posted,
-						      is_late_giver);
+	if (unlikely(!slot)) {
+		int err = zcoll_node_wait_for(node, rank, has_posted,
+					      is_late_giver);
 
-			if (err)
-				return err;
-			slot = zcoll_ring_find(node, rank);
-			break;
-		}
+		if (err)
+			return err;
+		slot = zcoll_ring_find(node, rank);
 	}
 	*result = slot;
 	if (unlikely(slot->history != node->history ||
@@ -219,7 +204,7 @@ static int give_as_root(struct early *early)
 			       call->in.len - before - skip);
 	}
 	post(early, slot, call->signature.count, large);
-	wake_ranks(node, 0, node->size);
+	zcoll_early_wake(node, 0, node->size);
 	return large ? run_in_rounds(early, own) : take_own_block(early);
 }
 
@@ -282,7 +267,7 @@ static int give_small(const struct early *early, int first, int end)
 		memcpy(payload + scale_offset(call), &call->scale,
 		       sizeof(call->scale));
 	post(early, slot, call->in.len >> early->shift, false);
-	wake_ranks(early->node, first, end);
+	zcoll_early_wake(early->node, first, end);
 	return 0;
 }
 
@@ -311,7 +296,7 @@ static int export_to_root(const struct early *early, bool *in_rounds)
 	zcoll_export_begin(export, &call->in, &policy);
 	memcpy(payload, &export->ref, sizeof(export->ref));
 	post(early, slot, call->in.len >> early->shift, true);
-	wake_ranks(node, root, root + 1);
+	zcoll_early_wake(node, root, root + 1);
 	err = await_slot(early, root, &answer);
 	*in_rounds = !err && answer->large;
 	zcoll_export_end(export);
@@ -394,7 +379,7 @@ static int gather_large(struct early *early)
 	if (err)
 		return err;
 	post(early, slot, call->signature.count, in_rounds);
-	wake_ranks(node, 0, node->size);
+	zcoll_early_wake(node, 0, node->size);
 	if (!in_rounds)
 		return take_own_block(early);
 	for (int rank = 0; rank < node->size; rank++)
@@ -501,24 +486,14 @@ static void wake_givers(const struct early *early)
 	int root = call->signature.root;
 
 	if (call->shape & ZCOLL_PREFIX)
-		wake_ranks(node, 0, node->rank);
+		zcoll_early_wake(node, 0, node->rank);
 	else if ((call->shape & ZCOLL_ROOT_GIVES) && node->rank != root)
-		wake_ranks(node, root, root + 1);
+		zcoll_early_wake(node, root, root + 1);
 	else if ((call->shape & ZCOLL_ROOT_TAKES) && node->rank == root)
-		wake_ranks(node, 0, node->size);
+		zcoll_early_wake(node, 0, node->size);
 }
 
-/* The history stays even, as a round's slot uses bit 0 for ZCOLL_OVERWRITES. */
-static uint32_t add_to_history(uint32_t history,
-			       const struct zcoll_signature *signature)
-{
-	uint32_t kind = (uint32_t)signature->root * ZCOLL_NR_OPCODES +
-			signature->opcode;
-
-	return (history + 2 * kind) * 0x9e3779b1U;
-}
-
-int zcoll_early_run(struct zcoll_node *node, const struct zcoll_call *call)
+int zcoll_early_resume(struct zcoll_node *node, const struct zcoll_call *call)
 {
 	struct early early = {
 		.node = node,
@@ -529,8 +504,6 @@ int zcoll_early_run(struct zcoll_node *node, const struct zcoll_call *call)
 	int err;
 
 	node->call = call;
-	node->early_call = node->calls;
-	node->history = add_to_history(node->history, &call->signature);
 	err = run(&early);
 	if (err)
 		return err;

@@ -46,9 +46,39 @@ static inline bool zcoll_early_finished(const struct zcoll_node *node, int rank)
 	       load_acquire(&node->blocks[rank]->progress.done) >= node->calls;
 }
 
-/* early.c */
+/* Wakes the ranks from @first to before @end, after a store that they may await. */
+static ALWAYS_INLINE void zcoll_early_wake(const struct zcoll_node *node,
+					   int first, int end)
+{
+	zcoll_node_fence(node);
+	for (int rank = first; rank < end; rank++)
+		if (rank != node->rank &&
+		    unlikely(zcoll_node_sleeps(node, rank)))
+			zcoll_node_wake(node, rank);
+}
 
-int zcoll_early_run(struct zcoll_node *node, const struct zcoll_call *call);
+/*
+ * Adds a call, which has been counted, to the history. That stays even, as a round's
+ * slot uses bit 0 for ZCOLL_OVERWRITES.
+ */
+static ALWAYS_INLINE void zcoll_early_begin(struct zcoll_node *node,
+					    enum zcoll_opcode opcode, int root)
+{
+	uint32_t kind = (uint32_t)root * ZCOLL_NR_OPCODES + opcode;
+
+	node->early_call = node->calls;
+	node->history = (node->history + 2 * kind) * 0x9e3779b1U;
+}
+
+/* early.c: runs a call after zcoll_early_begin(). */
+int zcoll_early_resume(struct zcoll_node *node, const struct zcoll_call *call);
+
+static inline int zcoll_early_run(struct zcoll_node *node,
+				  const struct zcoll_call *call)
+{
+	zcoll_early_begin(node, call->signature.opcode, call->signature.root);
+	return zcoll_early_resume(node, call);
+}
 
 /* check.c */
 

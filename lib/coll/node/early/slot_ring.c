@@ -16,6 +16,18 @@
 #define PAYLOADS_A_CHUNK (ZCOLL_RING_SLOTS / MAX_CHUNKS)
 #define MAX_CHUNK_BYTES (64 * KIB)
 
+/* How many calls ahead each side prefetches a payload, if it is no longer than this. */
+#define PAYLOADS_AHEAD 2
+#define MAX_PREFETCH (4 * KIB)
+#define MAX_RECLAIM (2 * KIB)
+
+/*
+ * A giver whose ring is full looks at the takers this seldom, since each look takes a
+ * cache line from them. It stops once half the ring is free, or after so many looks.
+ */
+#define LOOK_NS 1000
+#define MAX_LOOKS 8
+
 /* @last is the last call with a payload in it. */
 struct chunk {
 	struct list link;
@@ -67,6 +79,26 @@ static bool is_done(struct zcoll_node *node, uint64_t call)
 	if (unlikely(call > node->ring.done))
 		look_at_takers(node);
 	return call <= node->ring.done;
+}
+
+/* Waits briefly for the takers to finish @call, and preferably many more. */
+static bool soon_done(struct zcoll_node *node, uint64_t call)
+{
+	uint64_t enough = call + (node->calls - call) / 2;
+
+	if (call <= node->ring.done)
+		return true;
+	if (!node->spins || node->ring.overflow)
+		return is_done(node, call);
+	for (int looks = 1;; looks++) {
+		uint64_t before = node->ring.done, until;
+
+		if (is_done(node, enough) || looks == MAX_LOOKS ||
+		    (call <= before && node->ring.done == before))
+			return call <= node->ring.done;
+		for (until = now_ns() + LOOK_NS; now_ns() < until;)
+			cpu_relax();
+	}
 }
 
 static bool ends_wait(const struct zcoll_node *node, int rank)
@@ -128,7 +160,7 @@ static int find_slot(struct zcoll_node *node, struct zcoll_ring_slot **slot)
 	uint64_t *occupant = &ring->occupants[call % ZCOLL_RING_SLOTS];
 	int err;
 
-	if (unlikely(!is_done(node, *occupant)) && !ring->overflow) {
+	if (unlikely(!soon_done(node, *occupant)) && !ring->overflow) {
 		err = make_room(node, *occupant);
 		if (err)
 			return err;
@@ -181,7 +213,7 @@ static int next_chunk(struct zcoll_node *node, size_t bytes)
 		struct chunk *oldest = oldest_chunk(ring);
 		int err;
 
-		if (is_done(node, oldest->last)) {
+		if (soon_done(node, oldest->last)) {
 			if (oldest->len < len || ring->nr_chunks > MAX_CHUNKS) {
 				free_chunk(ring, oldest, false);
 				continue;
@@ -208,26 +240,32 @@ static struct chunk *newest_chunk(const struct zcoll_slot_ring *ring)
 	return container_of(ring->chunks.prev, struct chunk, link);
 }
 
+char *zcoll_ring_take_payload(struct zcoll_node *node, size_t bytes,
+			      uint64_t *address)
+{
+	struct chunk *chunk = newest_chunk(&node->ring);
+
+	bytes = round_up(bytes, 2 * CACHE_LINE);
+	if (!node->ring.nr_chunks || chunk->used + bytes > chunk->len)
+		return NULL;
+	*address = chunk->address + chunk->used;
+	chunk->used += bytes;
+	chunk->last = node->calls;
+	return chunk->memory + chunk->used - bytes;
+}
+
 static int find_payload(struct zcoll_node *node, size_t bytes,
 			uint64_t *address, char **payload)
 {
-	struct zcoll_slot_ring *ring = &node->ring;
-	struct chunk *chunk;
+	int err;
 
-	bytes = round_up(bytes, 2 * CACHE_LINE);
-	if (!ring->nr_chunks ||
-	    newest_chunk(ring)->used + bytes > newest_chunk(ring)->len) {
-		int err = next_chunk(node, bytes);
-
-		if (err)
-			return err;
-	}
-	chunk = newest_chunk(ring);
-	*address = chunk->address + chunk->used;
-	*payload = chunk->memory + chunk->used;
-	chunk->used += bytes;
-	chunk->last = node->calls;
-	return 0;
+	*payload = zcoll_ring_take_payload(node, bytes, address);
+	if (*payload)
+		return 0;
+	err = next_chunk(node, round_up(bytes, 2 * CACHE_LINE));
+	if (!err)
+		*payload = zcoll_ring_take_payload(node, bytes, address);
+	return err;
 }
 
 int zcoll_ring_reserve(struct zcoll_node *node, size_t bytes,
@@ -248,9 +286,41 @@ int zcoll_ring_reserve(struct zcoll_node *node, size_t bytes,
 	return 0;
 }
 
+void zcoll_ring_reclaim_payload(const struct zcoll_node *node,
+				const struct zcoll_ring_slot *slot)
+{
+	const struct chunk *chunk = newest_chunk(&node->ring);
+	size_t bytes = chunk->address + chunk->used - slot->address;
+	size_t at = chunk->used + (PAYLOADS_AHEAD - 1) * bytes;
+
+	if (bytes > MAX_RECLAIM)
+		return;
+	for (size_t end = min_size(at + bytes, chunk->len); at < end;
+	     at += CACHE_LINE)
+		prefetch_for_write(chunk->memory + at);
+}
+
+void zcoll_ring_fetch_payload(const struct zcoll_node *node, int rank,
+			      size_t bytes)
+{
+	const struct zcoll_ring_slot *later =
+		&node->blocks[rank]->ring[(node->calls + PAYLOADS_AHEAD) %
+					  ZCOLL_RING_SLOTS];
+	const char *payload;
+
+	if (bytes > MAX_PREFETCH ||
+	    load_acquire(&later->stamp) !=
+		    zcoll_ring_stamp(node, rank) + PAYLOADS_AHEAD)
+		return;
+	payload = zcoll_ring_payload(node, rank, later);
+	for (size_t at = 0; payload && at < bytes; at += CACHE_LINE)
+		__builtin_prefetch(payload + at);
+}
+
 void zcoll_ring_post(struct zcoll_node *node, struct zcoll_ring_slot *slot)
 {
 	store_release(&slot->stamp, zcoll_ring_stamp(node, node->rank));
+	zcoll_ring_reclaim_ahead(node, slot);
 	if (unlikely(slot != &node->mine->ring[node->calls % ZCOLL_RING_SLOTS]))
 		store_release(&node->mine->progress.overflowed, node->calls);
 }
@@ -283,12 +353,4 @@ const struct zcoll_ring_slot *zcoll_ring_find(const struct zcoll_node *node,
 		return NULL;
 	slot += node->calls % OVERFLOW_SLOTS;
 	return is_posted(node, rank, slot) ? slot : NULL;
-}
-
-const char *zcoll_ring_payload(const struct zcoll_node *node, int rank,
-			       const struct zcoll_ring_slot *slot)
-{
-	return slot->in_chunk ?
-		       zcoll_peer_at(node->members[rank].peer, slot->address) :
-		       slot->payload;
 }
