@@ -48,8 +48,8 @@ HOST_TESTS := \
 	transport/conformance transport/rdma/protocol \
 	$(call in,p2p,delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
-	$(call in,coll,arithmetic early fallback form_errors forms mismatch parallel \
-		properties levels partials relay soak staging tree_mode warm) \
+	$(call in,coll,arithmetic choice early fallback form_errors forms mismatch parallel \
+		properties levels partials relay search soak staging tree_mode warm) \
 	$(call in,async,backlog groups requests streams threads) \
 	$(call in,comm,derive lifecycle links multinode_shrink shrink) \
 	$(call in,api,allgather_into arguments manners sizes) \
@@ -132,4 +132,4 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,costs protocol secret warm) kdev/warm p2p/sink $(call in,plan,flaws properties) \
-	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,levels partials warm) comm/links
+	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,choice levels partials search warm) comm/links

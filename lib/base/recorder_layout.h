@@ -14,6 +14,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
+#include "base/options.h"
 
 #define ZCOLL_ARENA_NAME "zcoll"
 #define ZCOLL_RECORDER_MAGIC UINT64_C(0x6472616f626c637a) /* "zclboard" */
@@ -26,6 +27,7 @@
 #define ZCOLL_MAX_WAIT_RECORDS 16
 #define ZCOLL_MAX_AWAITED 8
 #define ZCOLL_MAX_ACTIVITIES 16
+#define ZCOLL_MAX_CHOICES 192
 
 /*
  * A stamp is a sequence count that guards an entry or a field. It is 0 during a
@@ -141,6 +143,29 @@ struct zcoll_wait_record {
 };
 
 /**
+ * struct zcoll_choice_record - how one kind of large call runs, and why
+ * @calls: how many there have been
+ * @passes: how often all options have been tried
+ * @options: those in force, as BIT(option)
+ * @fixed: those that settings have taken out of the search
+ * @costs: for an option that is not in force, its cost when it was last tried, in
+ *         thousandths of the cost without it; else 0
+ * @opcode: the operation
+ * @size_log2: of the bytes in a block, rounded down
+ * @in_library: all inputs are in library memory
+ */
+struct zcoll_choice_record {
+	uint64_t calls;
+	uint32_t passes;
+	uint16_t options;
+	uint16_t fixed;
+	uint16_t costs[ZCOLL_NR_OPTIONS];
+	uint8_t opcode;
+	uint8_t size_log2;
+	uint8_t in_library;
+};
+
+/**
  * struct zcoll_comm_record - the state of one rank of a communicator
  * @begun: collectives begun; a release store that follows the store to @calls
  * @finished: the last of them that succeeded
@@ -150,6 +175,8 @@ struct zcoll_wait_record {
  * @nr_batches: point-to-point operations begun
  * @queued: non-blocking operations that have not begun
  * @unlisted: slow waits that found no free entry in @wait_records
+ * @choices: the offset of an array of choice records, or 0
+ * @nr_choices: its length; a release store after a record has been set up
  * @next: the offset of the next record, or 0
  * @id: this, down to @nr_nodes, is set before the record is listed
  * @job: see &struct zcoll_trace_comm
@@ -176,6 +203,8 @@ struct zcoll_comm_record {
 	uint64_t nr_batches;
 	uint32_t queued;
 	uint32_t unlisted;
+	uint64_t choices;
+	uint32_t nr_choices;
 
 	uint64_t next;
 	uint64_t id;

@@ -18,6 +18,7 @@
 
 static const char *const known_names[] = {
 	"ZCOLL_ALGORITHM",
+	"ZCOLL_AUTOTUNE",
 	"ZCOLL_INTERFACES",
 	"ZCOLL_JOB",
 	"ZCOLL_JOB_ORIGIN",
@@ -167,6 +168,25 @@ static int read_order(bool *by_placement)
 	return 0;
 }
 
+static int read_autotune(enum zcoll_autotune *autotune)
+{
+	const char *text = get_choice("ZCOLL_AUTOTUNE");
+	bool on;
+
+	if (!text)
+		*autotune = ZCOLL_AUTOTUNE_AUTO;
+	else if (zcoll_is_word(text, "show"))
+		*autotune = ZCOLL_AUTOTUNE_SHOW;
+	else if (zcoll_parse_bool(text, &on))
+		*autotune = on ? ZCOLL_AUTOTUNE_ON : ZCOLL_AUTOTUNE_OFF;
+	else
+		return zcoll_error(
+			-EINVAL,
+			"ZCOLL_AUTOTUNE=%s: expected on, off, auto or show",
+			text);
+	return 0;
+}
+
 /* Levenshtein distance, ignoring case. @len is below MAX_NAME. */
 static size_t edit_distance(const char *name, size_t len, const char *known)
 {
@@ -247,5 +267,7 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 		      read_order(&settings->by_placement);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);
-	return err ?: read_switch("ZCOLL_STATS", &settings->stats);
+	return err					  ?:
+		       read_autotune(&settings->autotune) ?:
+		       read_switch("ZCOLL_STATS", &settings->stats);
 }

@@ -9,6 +9,13 @@
 
 #define ZCOLL_MAX_THREADS 1024
 
+enum zcoll_autotune {
+	ZCOLL_AUTOTUNE_AUTO,
+	ZCOLL_AUTOTUNE_OFF,
+	ZCOLL_AUTOTUNE_ON, /* even where ranks share CPUs */
+	ZCOLL_AUTOTUNE_SHOW, /* the same, and print the choices */
+};
+
 /**
  * struct zcoll_settings - how a communicator behaves
  * @timeout_ns: the default for its waits
@@ -16,6 +23,7 @@
  * @flags: see &zcoll_init_opts.flags
  * @algorithm: the name in ZCOLL_ALGORITHM; empty for automatic
  * @by_placement: ZCOLL_REDUCE_ORDER lets floating-point sums follow placement
+ * @autotune: whether options are chosen by measurement
  * @stats: print the summary line
  * @threads: the most pieces that work is split into; below 2, it is not split
  * @threads_fixed: @threads stands, however few the CPUs
@@ -29,6 +37,7 @@ struct zcoll_settings {
 	unsigned int flags;
 	char algorithm[32];
 	bool by_placement;
+	enum zcoll_autotune autotune;
 	bool stats;
 	unsigned int threads;
 	bool threads_fixed;

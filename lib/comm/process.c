@@ -9,6 +9,7 @@
 #include "base/malloc.h"
 #include "boot/socket.h"
 #include "coll/instrument.h"
+#include "coll/node/choice/choice.h"
 #include "comm/activity.h"
 #include "comm/listing.h"
 #include "async/pool.h"
@@ -49,6 +50,7 @@ static void count(struct zcoll_comm *comm)
 {
 	if (zcoll_is_group(comm))
 		return;
+	zcoll_choices_print(comm->node);
 	zcoll_comm_count(comm, &summary.stats);
 	if (comm->multinode && comm->size > summary.network_ranks) {
 		summary.network = comm->multinode->topology.costs.network;
@@ -145,6 +147,9 @@ static __attribute__((destructor)) void at_exit(void)
 	zcoll_net_linger();
 	if (!zcoll_lock_at_exit(&process_lock))
 		return;
+	list_for_each(comm, &comms, link)
+		if (!zcoll_is_group(comm))
+			zcoll_choices_print(comm->node);
 	if (summary.wanted) {
 		list_for_each(comm, &comms, link)
 			if (!zcoll_is_group(comm))

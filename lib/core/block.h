@@ -51,6 +51,20 @@ enum zcoll_side {
 };
 
 /**
+ * struct zcoll_report - a rank's part in choosing; see coll/node/choice/choice.h
+ * @with: the cost that it has measured with the change on trial, or 0
+ * @without: and without that change
+ * @options: those of this call that all ranks must have
+ * @in_library: its input, if any, is in library memory
+ */
+struct zcoll_report {
+	uint32_t with;
+	uint32_t without;
+	uint16_t options;
+	bool in_library;
+};
+
+/**
  * struct zcoll_slot - what a rank contributes to one round
  * @step: the last round of this parity that the rank has posted
  * @history: &zcoll_node.history, with ZCOLL_OVERWRITES. This and the following
@@ -58,6 +72,8 @@ enum zcoll_side {
  * @scale: the factor for ZCOLL_PREMUL_SUM
  * @tiny: an input that fits in the same cache line as @step
  * @refs: for a large call, where its buffers are
+ * @input: the first of @refs, and the only one in a first round
+ * @report: in the first round of a large call
  * @small: an input of up to ZCOLL_SMALL_BYTES
  */
 struct zcoll_slot {
@@ -68,6 +84,10 @@ struct zcoll_slot {
 	union {
 		char tiny[ZCOLL_INLINE_BYTES];
 		struct zcoll_ref refs[ZCOLL_NR_SIDES];
+		struct {
+			struct zcoll_ref input;
+			struct zcoll_report report;
+		};
 	};
 	char small[ZCOLL_SMALL_BYTES];
 } ZCOLL_APART;
@@ -171,10 +191,12 @@ struct zcoll_state {
  * @listed: its ZCOLL_PATHS
  * @flags: its &zcoll_settings.flags
  * @by_placement: its &zcoll_settings.by_placement
+ * @autotune: its &zcoll_settings.autotune
  * @threads_fixed: its &zcoll_settings.threads_fixed
  * @threads: its &zcoll_settings.threads as it was given, and at least 1
  * @rivals: threads of other ranks that it has met on @cpus before
  * @tuning: the thresholds; only those of rank 0 count
+ * @fixed: the options that are not to be tried
  * @probe: the virtual address of its tag, which peers read to test path cma
  * @status_offset: where the status area of its context is in the domain
  * @reasons: for each direct path that it has refused, why
@@ -185,10 +207,12 @@ struct zcoll_profile {
 	uint32_t listed;
 	uint32_t flags;
 	bool by_placement;
+	uint8_t autotune;
 	bool threads_fixed;
 	uint32_t threads;
 	uint32_t rivals;
 	struct zcoll_tuning tuning;
+	uint32_t fixed;
 	uint64_t probe;
 	uint64_t status_offset;
 	char reasons[ZCOLL_PATH_DMA + 1][160];

@@ -60,6 +60,8 @@ static void free_block(struct zcoll_node *node)
 	if (node->p2p_state)
 		node->release(node->p2p_state, false);
 	zcoll_staging_free(node);
+	if (node->choices)
+		zcoll_arena_free(node->choices);
 	if (node->ring.release)
 		node->ring.release(&node->ring, false);
 	zcoll_arena_free(node->mine);
@@ -205,6 +207,7 @@ static int create_block(struct zcoll_node *node)
 	block = memset(memory, 0, offsetof(struct zcoll_block, table));
 	block->profile.listed = node->settings.paths;
 	block->profile.flags = node->settings.flags;
+	block->profile.autotune = node->settings.autotune;
 	block->profile.by_placement = node->settings.by_placement;
 	block->profile.threads = node->settings.threads ?: 1;
 	block->profile.threads_fixed = node->settings.threads_fixed;

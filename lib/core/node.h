@@ -13,8 +13,8 @@
 #include "zerocopy/dma_batch.h"
 #include "core/block.h"
 #include "core/staging.h"
-#include "core/copy_mode.h"
 
+struct zcoll_choices;
 struct zcoll_groups;
 struct zcoll_levels;
 struct zcoll_comm;
@@ -129,12 +129,14 @@ struct zcoll_slot_ring {
  * @exports: our buffers in the running call
  * @dma_batch: the running call's copies by path dma
  * @staging: our answer buffer and stages
- * @copy_mode: how we write our stages
+ * @next_place: for each stage, where its last short input ended
+ * @stages_touched: the pages of all stages have been faulted in
+ * @choices: what has been measured; in the arena, and NULL until a large call
+ * @fixed: the options that are not tried; see base/options.h
  * @bounce: private memory for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
  * @stage_bytes: the length of a stage: a lane for each rank, and one for a
- *             reduced slice. Two ranks get the maximum, for
- *             zcoll_copy_mode_place().
+ *             reduced slice. Two ranks get the maximum, for @next_place.
  * @groups: the ranks that are close to each other; NULL if all are one group
  * @levels: set if there are @groups; see coll/node/levels/layout.h
  * @tree: the shape of rounds that go up a tree
@@ -185,7 +187,10 @@ struct zcoll_node {
 	struct zcoll_export exports[ZCOLL_NR_SIDES];
 	struct zcoll_dma_batch dma_batch;
 	struct zcoll_staging staging;
-	struct zcoll_copy_mode copy_mode;
+	size_t next_place[2];
+	bool stages_touched;
+	struct zcoll_choices *choices;
+	unsigned int fixed;
 	char *bounce;
 	size_t lane;
 	size_t stage_bytes;

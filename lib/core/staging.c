@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The pool from which the nodes of a process get their staging memory. */
+#include <unistd.h>
+
 #include "base/lock.h"
 #include "core/node.h"
 
@@ -139,6 +141,14 @@ int zcoll_staging_find(struct zcoll_node *node, int rank)
 	member->staging = zcoll_peer_at(
 		member->peer, load_acquire(&node->blocks[rank]->state.staging));
 	return member->staging ? 0 : zcoll_node_fail_to_map(node, rank);
+}
+
+void zcoll_staging_touch(const struct zcoll_node *node, const char *staging)
+{
+	for (size_t offset = 0; offset < 2 * node->stage_bytes;
+	     offset += getpagesize())
+		(void)load_relaxed(staging + zcoll_stage_offset(node, 0) +
+				   offset);
 }
 
 void zcoll_staging_leave_pool(struct zcoll_node *node)

@@ -56,6 +56,9 @@ int zcoll_staging_reserve(struct zcoll_node *node);
  */
 int zcoll_staging_find(struct zcoll_node *node, int rank);
 
+/* Faults in the pages of both stages in @staging, which is ours or a peer's. */
+void zcoll_staging_touch(const struct zcoll_node *node, const char *staging);
+
 /*
  * The first is called when the node is destroyed, and the second once no peer
  * can be reading its memory.

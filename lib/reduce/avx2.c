@@ -74,6 +74,7 @@ const struct zcoll_kernels zcoll_kernels_avx2 = {
 	.name = "avx2",
 	.reduce = KERNEL_TABLE,
 	.stream = stream_copy,
+	.fetch = fetch_copy,
 };
 
 const struct zcoll_stages zcoll_stages_avx2 = STAGES_TABLE;

@@ -76,6 +76,7 @@ const struct zcoll_kernels zcoll_kernels_avx512 = {
 	.name = "avx512",
 	.reduce = KERNEL_TABLE,
 	.stream = stream_copy,
+	.fetch = fetch_copy,
 };
 
 const struct zcoll_stages zcoll_stages_avx512 = STAGES_TABLE;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The vector kernels, compiled once for each instruction set. Including this
- * defines what KERNEL_TABLE names, and stream_copy().
+ * defines what KERNEL_TABLE names, stream_copy() and fetch_copy().
  *
  * A set may leave calls of under DELEGATE_BYTES to the table DELEGATE.
  */
@@ -72,12 +72,17 @@ INLINE void pass_pair(enum zcoll_type type, enum zcoll_reduction op,
 		      struct pass p)
 {
 	const char *a = p.data[0], *b = p.data[1];
+	const char *first = p.cached & 1 ? b : a,
+		   *second = p.cached & 2 ? a : b;
 
+	begin_far_prefetch(first, p.from, p.to);
+	if (second != first)
+		begin_far_prefetch(second, p.from, p.to);
 	for (size_t at = p.from; at < p.to; at += VEC_BYTES) {
-		size_t ahead = prefetch_offset(at, p.end);
+		size_t ahead = far_prefetch_offset(at, p.end);
 
-		__builtin_prefetch(a + ahead);
-		__builtin_prefetch(b + ahead);
+		__builtin_prefetch(first + ahead);
+		__builtin_prefetch(second + ahead);
 		put(p.out + at,
 		    pair(type, op, load(a + at), load(b + at), p.scales),
 		    p.stream);
@@ -130,6 +135,7 @@ NOINLINE void walk_short(void *out, const struct zcoll_inputs *in, size_t bytes,
 	p.stride = p.depth = p.merges = 0;
 	p.nr = p.total = in->nr;
 	p.stream = false;
+	p.cached = in->cached;
 	if (whole)
 		pass(&p);
 	p.from = whole;
@@ -237,23 +243,34 @@ INLINE void reduce(enum zcoll_type type, enum zcoll_reduction op, void *out,
 	}
 FOR_EACH_KERNEL(DEFINE_KERNEL)
 
-NOINLINE void stream_copy(void *out, const void *in, size_t bytes)
+INLINE void copy_lines(void *out, const void *in, size_t bytes, bool stream)
 {
 	size_t at = least(bytes_to_line(out), bytes);
 	const char *from = in;
 	char *to = out;
 
+	begin_far_prefetch(from, 0, bytes);
 	if (at)
 		memcpy(to, from, at);
 	for (; bytes - at >= LINE_BYTES; at += LINE_BYTES) {
-		__builtin_prefetch(from + prefetch_offset(at, bytes));
+		__builtin_prefetch(from + far_prefetch_offset(at, bytes));
 #pragma GCC unroll 4
 		for (size_t i = 0; i < LINE_BYTES; i += VEC_BYTES)
-			store_stream(to + at + i, load(from + at + i));
+			put(to + at + i, load(from + at + i), stream);
 	}
 	if (at < bytes)
 		memcpy(to + at, from + at, bytes - at);
+}
+
+NOINLINE void stream_copy(void *out, const void *in, size_t bytes)
+{
+	copy_lines(out, in, bytes, true);
 	stream_fence();
+}
+
+NOINLINE void fetch_copy(void *out, const void *in, size_t bytes)
+{
+	copy_lines(out, in, bytes, false);
 }
 
 #endif /* ZCOLL_REDUCE_KERNEL_H */

@@ -63,6 +63,7 @@ const struct zcoll_kernels zcoll_kernels_neon = {
 	.name = "neon",
 	.reduce = KERNEL_TABLE,
 	.stream = stream_copy,
+	.fetch = fetch_copy,
 };
 
 const struct zcoll_stages zcoll_stages_neon = STAGES_TABLE;

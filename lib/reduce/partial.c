@@ -92,7 +92,9 @@ static void join_batch(const struct zcoll_arithmetic *a, void *out, bool final,
 	enum zcoll_reduction op = a->reduction;
 	const void *data[BATCH];
 	union zcoll_scale scales[BATCH];
-	const struct zcoll_inputs in = { data, scales, nr, false };
+	const struct zcoll_inputs in = { .data = data,
+					 .scales = scales,
+					 .nr = nr };
 	bool divides = final && op == ZCOLL_AVG;
 	unsigned int nr_partial = 0;
 	zcoll_reduce_fn kernel;

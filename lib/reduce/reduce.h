@@ -25,6 +25,7 @@ union zcoll_scale {
  * @scales: a factor for each; read for ZCOLL_PREMUL_SUM only
  * @nr: 1 or more; also the divisor of ZCOLL_AVG
  * @stream: write a result of 2 KiB or more past the cache, and fence it
+ * @cached: for two inputs, a bit for one that is in our cache, and needs no prefetch
  *
  * The order of combination is a tree: the first 2^k inputs, for the largest
  * 2^k below @nr, on the left and the rest on the right, recursively. So seven
@@ -35,6 +36,7 @@ struct zcoll_inputs {
 	const union zcoll_scale *scales;
 	unsigned int nr;
 	bool stream;
+	unsigned char cached;
 };
 
 /*
@@ -44,14 +46,20 @@ struct zcoll_inputs {
 typedef void (*zcoll_reduce_fn)(void *out, const struct zcoll_inputs *in,
 				size_t count);
 
-/* Copies between ranges that do not overlap, past the cache, and fences. */
+/* Copies between ranges that do not overlap. */
 typedef void (*zcoll_stream_fn)(void *out, const void *in, size_t bytes);
 
-/* One instruction set's kernels. NULL: the reduction does not suit the type. */
+/**
+ * struct zcoll_kernels - one instruction set's kernels
+ * @reduce: NULL where the reduction does not suit the type
+ * @stream: writes past the cache, and fences
+ * @fetch: prefetches far ahead, for a source in a distant cache
+ */
 struct zcoll_kernels {
 	const char *name;
 	zcoll_reduce_fn reduce[ZCOLL_NR_TYPES][ZCOLL_NR_REDUCTIONS];
 	zcoll_stream_fn stream;
+	zcoll_stream_fn fetch;
 };
 
 /* The set of that name, or the best for NULL. NULL if this CPU cannot run it. */

@@ -243,6 +243,7 @@ const struct zcoll_kernels zcoll_kernels_scalar = {
 	.name = "scalar",
 	.reduce = KERNEL_TABLE,
 	.stream = copy,
+	.fetch = copy,
 };
 
 static void widen_array(enum zcoll_type type, void *out, const void *in,

@@ -22,6 +22,8 @@
 #define ALIGN_BYTES 4096
 /* Hardware prefetch stops at each page boundary; this runs across them. */
 #define PREFETCH_BYTES 1024
+/* One or two inputs need it this far ahead to keep a link between chiplets busy. */
+#define FAR_PREFETCH_BYTES 4096
 
 /**
  * struct pass - one group's work on whole vectors
@@ -36,6 +38,7 @@
  * @merges: how many of them to pop and combine with the group's result
  * @nr: 1 to GROUP
  * @total: inputs in all groups
+ * @cached: as in &struct zcoll_inputs
  * @stream: use non-temporal stores; @out + @from is then aligned
  */
 struct pass {
@@ -47,6 +50,7 @@ struct pass {
 	size_t stride;
 	unsigned int depth, merges;
 	unsigned int nr, total;
+	unsigned char cached;
 	bool stream;
 };
 
@@ -60,6 +64,19 @@ INLINE size_t least(size_t a, size_t b)
 INLINE size_t prefetch_offset(size_t at, size_t end)
 {
 	return least(at + PREFETCH_BYTES, end - 1);
+}
+
+INLINE size_t far_prefetch_offset(size_t at, size_t end)
+{
+	return least(at + FAR_PREFETCH_BYTES, end - 1);
+}
+
+/* Asks for what a loop from @at to @end with a far prefetch would not. */
+INLINE void begin_far_prefetch(const char *data, size_t at, size_t end)
+{
+	for (end = least(at + FAR_PREFETCH_BYTES, end); at < end;
+	     at += LINE_BYTES)
+		__builtin_prefetch(data + at);
 }
 
 INLINE size_t bytes_to_line(const void *p)
@@ -137,6 +154,7 @@ NOINLINE void walk(void *out, const struct zcoll_inputs *in, size_t bytes,
 	p.end = bytes;
 	p.total = in->nr;
 	p.stream = in->stream;
+	p.cached = in->cached;
 	if (in->nr > GROUP) {
 		unsigned int levels = 32 - __builtin_clz((in->nr - 1) / GROUP);
 

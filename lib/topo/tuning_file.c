@@ -10,6 +10,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
+#include "base/options.h"
 #include "base/parse.h"
 #include "base/settings.h"
 #include "topo/tuning_file.h"
@@ -22,16 +23,18 @@
 #define FIELD(name) #name, offsetof(struct zcoll_tuning, name)
 
 const struct zcoll_threshold zcoll_thresholds[] = {
-	{ FIELD(map_min), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(pin_min), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(pin_eager), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(cma_min), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(cma_send_min), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(broadcast_min), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(stream_min), 0, ZCOLL_NEVER, 1 },
-	{ FIELD(lane), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE },
-	{ FIELD(slice), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE },
-	{ FIELD(reduce_all), 0, ZCOLL_NEVER, 1 },
+	{ FIELD(map_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_LIBRARY },
+	{ FIELD(pin_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_ORDINARY },
+	{ FIELD(pin_eager), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_ORDINARY },
+	{ FIELD(cma_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_ORDINARY },
+	{ FIELD(cma_send_min), 0, ZCOLL_NEVER, 1, 0 },
+	{ FIELD(broadcast_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_BROADCAST },
+	{ FIELD(stream_min), 0, ZCOLL_NEVER, 1, ZCOLL_OUTPUT_OPTIONS },
+	{ FIELD(lane), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE,
+	  ZCOLL_WINDOW_OPTIONS },
+	{ FIELD(slice), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE,
+	  ZCOLL_WINDOW_OPTIONS },
+	{ FIELD(reduce_all), 0, ZCOLL_NEVER, 1, ZCOLL_REDUCE_OPTIONS },
 	{ 0 },
 };
 
@@ -302,11 +305,17 @@ int zcoll_tuning_read(const char *path, struct zcoll_tuning_file *file)
 	return err;
 }
 
-void zcoll_tuning_apply(struct zcoll_tuning_file *file,
-			struct zcoll_tuning *tuning)
+unsigned int zcoll_tuning_apply(struct zcoll_tuning_file *file,
+				struct zcoll_tuning *tuning)
 {
-	for_each_threshold(which)
-		if (file->lines[which - zcoll_thresholds])
-			*zcoll_threshold_in(tuning, which) =
-				*zcoll_threshold_in(&file->values, which);
+	unsigned int fixed = 0;
+
+	for_each_threshold(which) {
+		if (!file->lines[which - zcoll_thresholds])
+			continue;
+		*zcoll_threshold_in(tuning, which) =
+			*zcoll_threshold_in(&file->values, which);
+		fixed |= which->fixes;
+	}
+	return fixed;
 }

@@ -15,13 +15,17 @@
 
 #define ZCOLL_NR_THRESHOLDS (sizeof(struct zcoll_tuning) / sizeof(size_t))
 
-/* A field of struct zcoll_tuning: a multiple of @unit from @least to @most. */
+/*
+ * A field of struct zcoll_tuning: a multiple of @unit from @least to @most. A file that
+ * names it @fixes those options; see base/options.h.
+ */
 struct zcoll_threshold {
 	const char *name;
 	size_t offset;
 	size_t least;
 	size_t most;
 	size_t unit;
+	unsigned int fixes;
 };
 
 /* Ends with one that has no name. */
@@ -56,9 +60,9 @@ struct zcoll_tuning_file {
 /* Fails with -EINVAL or -ENOMEM, and a message that starts "PATH:LINE: ". */
 int zcoll_tuning_read(const char *path, struct zcoll_tuning_file *file);
 
-/* Replaces those of @tuning that @file has. */
-void zcoll_tuning_apply(struct zcoll_tuning_file *file,
-			struct zcoll_tuning *tuning);
+/* Replaces those of @tuning that @file has. Returns the options that they fix. */
+unsigned int zcoll_tuning_apply(struct zcoll_tuning_file *file,
+				struct zcoll_tuning *tuning);
 
 /* Drops a comment and the outer blanks, and makes the inner ones one space. */
 void zcoll_tuning_tidy(char *line);

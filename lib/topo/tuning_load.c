@@ -129,7 +129,7 @@ int zcoll_tuning_find(struct zcoll_tuning_source *source)
 	return err;
 }
 
-int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning)
+int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning, uint32_t *fixed)
 {
 	struct zcoll_tuning_source source;
 	int err;
@@ -142,6 +142,6 @@ int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning)
 	if (err && !rank)
 		zcoll_notice("%s; using the default thresholds",
 			     zcoll_last_error());
-	zcoll_tuning_apply(&source.file, tuning);
+	*fixed = zcoll_tuning_apply(&source.file, tuning);
 	return 0;
 }

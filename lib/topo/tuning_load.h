@@ -34,8 +34,8 @@ int zcoll_tuning_find(struct zcoll_tuning_source *source);
 /*
  * Overrides the defaults in @tuning with the file's values, for local rank
  * @rank. Only rank 0 prints notices; the others read a file only if
- * ZCOLL_TUNING names it.
+ * ZCOLL_TUNING names it. Sets @fixed to the options that those values fix.
  */
-int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning);
+int zcoll_tuning_load(int rank, struct zcoll_tuning *tuning, uint32_t *fixed);
 
 #endif /* ZCOLL_TOPO_TUNING_LOAD_H */

@@ -48,7 +48,9 @@ static uint64_t answer(FIXTURE_DATA(isa) * self, enum zcoll_type type,
 {
 	static uint64_t arrays[MAX_INPUTS][LONG_BYTES / 8], out[LONG_BYTES / 8];
 	const void *data[MAX_INPUTS];
-	struct zcoll_inputs in = { data, self->scales, nr, false };
+	struct zcoll_inputs in = { .data = data,
+				   .scales = self->scales,
+				   .nr = nr };
 	size_t size = size_of(type), count = LONG_BYTES / size;
 	uint64_t alone = 0;
 
@@ -267,7 +269,9 @@ static double value_of(const struct layout *l, uint64_t code)
 static uint64_t rounded(FIXTURE_DATA(isa) * self, enum zcoll_type type, float x)
 {
 	const void *data = &layouts[type].one;
-	struct zcoll_inputs in = { &data, self->scales, 1, false };
+	struct zcoll_inputs in = { .data = &data,
+				   .scales = self->scales,
+				   .nr = 1 };
 	uint64_t out = 0;
 
 	self->scales[0].f32 = x;

@@ -187,6 +187,7 @@ static bool same(FIXTURE_DATA(isa) * self, enum zcoll_type type,
 		.scales = op == ZCOLL_PREMUL_SUM ? self->scales : NULL,
 		.nr = nr,
 		.stream = random_bits() % 3 == 0,
+		.cached = random_bits() % 3,
 	};
 	const void **alias = &self->data[random_bits() % nr], *saved = *alias;
 	bool in_place = random_bits() % 3 == 0;
@@ -367,7 +368,7 @@ TEST_F(isa, odd_floating_point_modes)
 	}
 }
 
-TEST_F(isa, stream_copy)
+TEST_F(isa, copies)
 {
 	fill_pools(self, ZCOLL_U8, ANY_BITS);
 	for (size_t i = 0; i < 4000; i++) {
@@ -375,14 +376,15 @@ TEST_F(isa, stream_copy)
 		const char *in = self->inputs + random_offset(bytes, 1);
 		char *out = self->output + random_offset(bytes, 1);
 		char *low = out - MARGIN, *high = out + bytes + MARGIN;
+		const struct zcoll_kernels *kernels =
+			i % 7 ? self->kernels : zcoll_kernels_find("scalar");
 
 		if (low < self->output)
 			low = self->output;
 		if (high > self->output + AREA_BYTES)
 			high = self->output + AREA_BYTES;
 		memset(low, CANARY, high - low);
-		(i % 7 ? self->kernels : zcoll_kernels_find("scalar"))
-			->stream(out, in, bytes);
+		(i % 3 ? kernels->stream : kernels->fetch)(out, in, bytes);
 		ASSERT_EQ(0, memcmp(out, in, bytes));
 		ASSERT_TRUE(is_canary(low, out) &&
 			    is_canary(out + bytes, high));

@@ -108,7 +108,9 @@ static bool same(const struct zcoll_kernels *kernels, struct zcoll_arithmetic a,
 		 bool final, size_t count, bool stepwise)
 {
 	const void *data[LEAVES];
-	const struct zcoll_inputs in = { data, scales, a.leaves, false };
+	const struct zcoll_inputs in = { .data = data,
+					 .scales = scales,
+					 .nr = a.leaves };
 	bool kept;
 
 	for (int i = 0; i < LEAVES; i++)
@@ -210,9 +212,11 @@ TEST_F(isa, any_subtrees)
 		for_each_reduction(op, type) {
 			a.reduction = op;
 			for (a.leaves = 1; a.leaves <= LEAVES; a.leaves++) {
-				const struct zcoll_inputs in = { data, scales,
-								 a.leaves,
-								 false };
+				const struct zcoll_inputs in = {
+					.data = data,
+					.scales = scales,
+					.nr = a.leaves
+				};
 				/* Now and then, more than a tile. */
 				size_t count = a.leaves == 11 ? 2100 : 33;
 

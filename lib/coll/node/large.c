@@ -13,6 +13,7 @@
  * start first, and travel while the CPU copies the others.
  */
 #include "coll/node/staging/dma.h"
+#include "coll/node/choice/policy.h"
 #include "coll/node/large.h"
 #include "coll/node/levels/levels.h"
 #include "coll/node/staging/pull.h"
@@ -21,18 +22,22 @@
 #include "coll/node/table.h"
 #include "core/parallel.h"
 
-/* Path cma has a cost for each iov entry, so they must average this length. */
-#define CMA_MIN_IOV (64 * KIB)
 /*
  * A single giver stages its input in this many windows, so that its readers can
  * start on the first.
  */
 #define OVERLAP 8
 #define MIN_OVERLAP_WINDOW (64 * KIB)
+/* A shorter window is not worth its round. */
+#define MIN_WINDOW (8 * KIB)
 
 /**
  * struct large - one call
+ * @choice: its options
+ * @stage: how to write our stage, or NULL for memcpy()
+ * @fetch: as in &struct zcoll_pull
  * @window: bytes of a block that a rank stages in one round
+ * @own_done: bytes of our own block that were copied before the first round ended
  * @longest_staged: the longest block that any rank stages; 0 if none does
  * @sliced: each rank reduces one slice of a window, and the others pull it
  * @deferred: some rank's result replaces input that others read in place
@@ -43,7 +48,11 @@
 struct large {
 	struct zcoll_node *node;
 	const struct zcoll_call *call;
+	struct zcoll_choice *choice;
+	zcoll_copy_fn stage;
+	zcoll_copy_fn fetch;
 	size_t window;
+	size_t own_done;
 	size_t longest_staged;
 	bool sliced;
 	bool deferred;
@@ -72,19 +81,6 @@ static size_t widest_window(const struct zcoll_node *node,
 	return node->lane * node->size;
 }
 
-static size_t window_for(const struct zcoll_node *node,
-			 const struct zcoll_call *call)
-{
-	size_t widest = widest_window(node, call);
-
-	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block ||
-	    node->oversubscribed)
-		return widest;
-	return min_size(widest, round_up(max_size(call->block / OVERLAP,
-						  MIN_OVERLAP_WINDOW),
-					 CACHE_LINE));
-}
-
 /* The longest block that @rank has for another. */
 static size_t longest_of(const struct zcoll_node *node,
 			 const struct zcoll_call *call, int rank)
@@ -92,57 +88,6 @@ static size_t longest_of(const struct zcoll_node *node,
 	return call->shape & ZCOLL_UNEVEN ?
 		       zcoll_table_of(node, rank)->longest :
 		       call->block;
-}
-
-struct zcoll_policy zcoll_large_policy(const struct zcoll_node *node,
-				       const struct zcoll_call *call,
-				       size_t longest, bool apart)
-{
-	struct zcoll_policy_args args = {
-		.paths = node->paths,
-		.refused = call->shape & ZCOLL_REDUCES ? BIT(ZCOLL_PATH_DMA) :
-							 0,
-		.listed = node->settings.paths,
-		.domain = node->domain,
-		.tuning = &node->tuning,
-		.cma_min = SIZE_MAX,
-		.cma_iov_min = CMA_MIN_IOV,
-	};
-	struct zcoll_policy policy;
-
-	for_each_peer(rank, node)
-		args.refused |=
-			load_relaxed(&node->blocks[rank]->state.refused);
-	/*
-	 * The kernel's copy is slower than ours. It saves no copy in a
-	 * reduction, and a single giver can stage while the others read. But
-	 * staging needs both sides to run at once. If we cannot count on that,
-	 * we use the threshold for sends, which have the same problem. Nor can
-	 * threads share the kernel's copy.
-	 */
-	if (!(call->shape & (ZCOLL_REDUCES | ZCOLL_ROOT_GIVES)) &&
-	    (apart || node->settings.threads < 2))
-		args.cma_min = apart ? node->tuning.cma_send_min :
-				       node->tuning.cma_min;
-	policy = zcoll_policy_choose(&args, &call->in, longest);
-	/*
-	 * If readers take cache lines straight from the root's buffer, the root
-	 * must get them back when it next writes there, while all wait. With
-	 * staging, that cost overlaps with the readers' copies.
-	 */
-	if (call->signature.opcode == ZCOLL_OP_BROADCAST && !args.listed &&
-	    !node->oversubscribed && longest < node->tuning.broadcast_min &&
-	    !(policy.paths & BIT(ZCOLL_PATH_DMA)))
-		policy.paths = 0;
-	return policy;
-}
-
-static struct zcoll_policy policy_for(const struct zcoll_node *node,
-				      const struct zcoll_call *call)
-{
-	return zcoll_large_policy(node, call,
-				  longest_of(node, call, node->rank),
-				  node->oversubscribed);
 }
 
 static char *next_stage(const struct zcoll_node *node)
@@ -157,7 +102,7 @@ static size_t part_of(size_t len, size_t start, size_t window)
 }
 
 static void stage_part(const struct large *large, int taker, size_t start,
-		       size_t at, zcoll_copy_fn stream)
+		       size_t at)
 {
 	const struct zcoll_call *call = large->call;
 	size_t len =
@@ -168,38 +113,30 @@ static void stage_part(const struct large *large, int taker, size_t start,
 		len);
 
 	zcoll_parallel_copy(large->node, &to, 0, &call->in,
-			    zcoll_in_offset(call, taker) + start, len, stream);
+			    zcoll_in_offset(call, taker) + start, len,
+			    large->stage);
 }
 
 /* Stages, for the next round, the window at @start of each of our blocks. */
 static void stage(const struct large *large, size_t start)
 {
 	struct zcoll_node *node = large->node;
-	bool blocks = large->call->shape & ZCOLL_IN_BLOCKS;
-	zcoll_copy_fn stream = NULL;
-	size_t bytes;
 
 	if (!zcoll_ref_staged(&node->exports[ZCOLL_SIDE_IN].ref))
 		return;
-	/* This is only an estimate if the blocks are uneven. */
-	bytes = part_of(zcoll_in_length(large->call, !node->rank), start,
-			large->window) *
-		(blocks ? node->size - 1 : 1);
-	if (zcoll_copy_mode_begin(&node->copy_mode, bytes))
-		stream = node->kernels->stream;
-	if (blocks) {
-		for_each_peer(rank, node)
-			stage_part(large, rank, start, rank * node->lane,
-				   stream);
-	} else {
-		stage_part(large, 0, start, 0, stream);
+	if (!(large->call->shape & ZCOLL_IN_BLOCKS)) {
+		stage_part(large, 0, start, 0);
+		return;
 	}
-	zcoll_copy_mode_end(&node->copy_mode, bytes);
+	for_each_peer(rank, node)
+		stage_part(large, rank, start, rank * node->lane);
 }
 
 /*
  * The offset in the stage for an input of one window. It varies only with two
- * ranks: with more, each reader would have to map the whole stage.
+ * ranks: with more, each reader would have to map the whole stage. Successive calls
+ * get successive offsets, so that a line has left its reader's private cache by the
+ * time it is written again.
  */
 static size_t place_in_stage(const struct large *large)
 {
@@ -207,12 +144,14 @@ static size_t place_in_stage(const struct large *large)
 	const struct zcoll_call *call = large->call;
 	size_t reach =
 		call->block + (call->shape & ZCOLL_IN_BLOCKS ? node->lane : 0);
+	size_t *next = &node->next_place[(node->step + 1) & 1];
+	size_t place = *next + reach <= node->stage_bytes ? *next : 0;
 
 	if (node->size != 2 || (call->shape & ZCOLL_UNEVEN) ||
 	    call->block > large->window)
 		return 0;
-	return zcoll_copy_mode_place(&node->copy_mode, node->step + 1,
-				     call->block, node->stage_bytes - reach);
+	*next = place + round_up(call->block, CACHE_LINE);
+	return place;
 }
 
 /* Whether another rank needs our input. */
@@ -228,23 +167,12 @@ static bool has_readers(const struct large *large)
 	return node->size > 1;
 }
 
-/* Only a reduction that is not a scan lets others read what we overwrite. */
-static struct zcoll_policy input_policy(const struct zcoll_node *node,
-					const struct zcoll_call *call)
-{
-	struct zcoll_policy policy = policy_for(node, call);
-
-	if (call->overwrites &&
-	    (call->shape & (ZCOLL_REDUCES | ZCOLL_PREFIX)) != ZCOLL_REDUCES)
-		policy.paths = 0;
-	return policy;
-}
-
 static void export(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
-	const struct zcoll_policy policy = input_policy(node, call);
+	const struct zcoll_policy policy = zcoll_input_policy(
+		large->choice, node, call, longest_of(node, call, node->rank));
 	struct zcoll_export *exports = node->exports;
 	struct zcoll_slot *slot = zcoll_next_slot(node);
 
@@ -255,7 +183,8 @@ static void export(const struct large *large)
 	if (zcoll_ref_staged(&exports[ZCOLL_SIDE_IN].ref))
 		exports[ZCOLL_SIDE_IN].ref.where = place_in_stage(large);
 	stage(large, 0);
-	slot->refs[ZCOLL_SIDE_IN] = exports[ZCOLL_SIDE_IN].ref;
+	slot->input = exports[ZCOLL_SIDE_IN].ref;
+	slot->report = large->choice->report;
 }
 
 /* Publishes where the slices that we reduce will be. */
@@ -263,7 +192,8 @@ static void export_slices(const struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
-	const struct zcoll_policy policy = policy_for(node, call);
+	const struct zcoll_policy policy =
+		zcoll_choice_policy(large->choice, node, call, call->block);
 	struct zcoll_export *out = &node->exports[ZCOLL_SIDE_OUT];
 
 	if (!(call->shape & ZCOLL_ROOT_TAKES))
@@ -301,16 +231,59 @@ static int open_imports(struct large *large, enum zcoll_side side)
 	return 0;
 }
 
+/*
+ * Two ranks use every page of their stages in turn. The first use of each is a page
+ * fault, which would make staging look slow for as long as it is being timed.
+ */
+static int touch_stages(struct zcoll_node *node)
+{
+	int err = zcoll_staging_find(node, 0) ?: zcoll_staging_find(node, 1);
+
+	for (int rank = 0; !err && rank < 2; rank++)
+		zcoll_staging_touch(node, node->members[rank].staging);
+	node->stages_touched = true;
+	return err;
+}
+
+/*
+ * Starts on our own block while our slot travels, and late ranks arrive. That writes to
+ * the output before the verdict, which only ZCOLL_RETURN_EARLY allows.
+ */
+static void copy_own_early(struct large *large)
+{
+	struct zcoll_node *node = large->node;
+	const struct zcoll_call *call = large->call;
+
+	if ((call->shape & ~ZCOLL_IN_BLOCKS) != ZCOLL_OUT_BLOCKS ||
+	    !(node->settings.flags & ZCOLL_RETURN_EARLY) || call->overwrites ||
+	    node->tree_mode || (node->paths & BIT(ZCOLL_PATH_DMA)))
+		return;
+	large->own_done = min_size(call->block, large->window);
+	zcoll_parallel_copy(node, &call->out,
+			    zcoll_out_offset(call, node->rank), &call->in,
+			    zcoll_in_offset(call, node->rank), large->own_done,
+			    large->stream ? node->kernels->stream : NULL);
+}
+
 static int agree(struct large *large)
 {
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
-	int err = zcoll_round_agree(node, call);
+	int err;
 
+	zcoll_round_propose(node, call);
+	copy_own_early(large);
+	err = zcoll_round_conclude(node);
 	if (err)
 		return err;
 	zcoll_round_wake(node);
-	err = open_imports(large, ZCOLL_SIDE_IN);
+	err = open_imports(large, ZCOLL_SIDE_IN) ?:
+		      zcoll_choice_agree(large->choice, node,
+					 large->longest_staged,
+					 large->any_direct);
+	if (!err && large->choice->began && node->size == 2 &&
+	    !node->stages_touched)
+		err = touch_stages(node);
 	if (err)
 		return err;
 	for (int rank = 0; rank < node->size; rank++) {
@@ -335,6 +308,10 @@ static int copy_window(const struct large *large, int giver, size_t start,
 	const struct zcoll_call *call = large->call;
 
 	pull.len = part_of(zcoll_out_length(call, giver), start, window);
+	if (giver == node->rank && !start) {
+		pull.offset = start = large->own_done;
+		pull.len -= start;
+	}
 	if (!pull.len || !zcoll_gives(call, giver) ||
 	    (large->by_dma && zcoll_rank_set_has(large->by_dma, giver)))
 		return 0;
@@ -356,6 +333,7 @@ static int pull_window(const struct large *large, size_t start, size_t window)
 				     0,
 		.len = part_of(call->out.len >> zcoll_out_widening(call), start,
 			       window),
+		.fetch = large->fetch,
 	};
 	int rank = node->rank, err;
 
@@ -493,6 +471,7 @@ static int gather_slices(const struct large *large, size_t start, size_t len)
 		struct zcoll_pull slice = slice_of(node, rank, start, len);
 
 		slice.side = ZCOLL_SIDE_OUT;
+		slice.fetch = large->fetch;
 		slice.staged_at = node->size * node->lane;
 		err = zcoll_pull_copy(node, rank, &slice, &large->call->out,
 				      slice.offset, large->stream);
@@ -532,20 +511,81 @@ static int run_slices(struct large *large)
 	return err;
 }
 
-static int run_flat(struct zcoll_node *node, const struct zcoll_call *call)
+/* The window that is used until another has been measured to be better. */
+static size_t usual_window(const struct large *large, size_t widest)
+{
+	const struct zcoll_call *call = large->call;
+
+	if (!(call->shape & ZCOLL_ROOT_GIVES) || !call->block ||
+	    large->node->oversubscribed)
+		return widest;
+	return min_size(widest, round_up(max_size(call->block / OVERLAP,
+						  MIN_OVERLAP_WINDOW),
+					 CACHE_LINE));
+}
+
+/*
+ * A shorter window stays in a smaller cache. In a rooted call it also lets the readers
+ * start sooner, so only there is a much shorter one tried.
+ */
+static size_t choose_window(const struct large *large)
+{
+	static const unsigned int divisors[] = { 1, 2, 8 };
+	const struct zcoll_call *call = large->call;
+	struct zcoll_choice *choice = large->choice;
+	size_t widest = widest_window(large->node, call);
+	size_t window = usual_window(large, widest);
+	size_t whole = min_size(widest, call->block);
+	int nr = call->shape & (ZCOLL_ROOT_GIVES | ZCOLL_ROOT_TAKES) ? 3 : 2;
+	unsigned int ran =
+		BIT(window >= whole ? ZCOLL_WINDOW_FULL : ZCOLL_WINDOW_OVERLAP);
+
+	choice->outcome.offered |= ran;
+	for (int i = 0; i < nr && whole / divisors[i] >= MIN_WINDOW; i++) {
+		unsigned int option = BIT(ZCOLL_WINDOW_FULL + i);
+
+		choice->outcome.offered |= option;
+		if (choice->options & option) {
+			window = round_up(whole / divisors[i], ZCOLL_MIN_LANE);
+			ran = option;
+		}
+	}
+	choice->outcome.ran |= ran;
+	return window;
+}
+
+/* Reducing whole inputs costs each rank time in proportion to the ranks. */
+static bool choose_slices(const struct large *large)
+{
+	const struct zcoll_node *node = large->node;
+	size_t block = large->call->block;
+	size_t limit = node->tuning.reduce_all / node->size;
+
+	return reduces_whole(large->call) &&
+	       zcoll_choice_pick(large->choice, ZCOLL_REDUCE_WHOLE,
+				 ZCOLL_REDUCE_SLICED,
+				 node->size > 2 && block > limit,
+				 node->size <= 4 || block / 16 <= limit);
+}
+
+static int run_flat(struct zcoll_node *node, const struct zcoll_call *call,
+		    struct zcoll_choice *choice)
 {
 	struct large large = {
 		.node = node,
 		.call = call,
-		.window = window_for(node, call),
-		.sliced = reduces_whole(call) && node->size > 2 &&
-			  call->block > node->tuning.reduce_all / node->size,
-		.stream = call->out.len >= node->tuning.stream_min &&
-			  !call->overwrites,
+		.choice = choice,
+		.stage = zcoll_choice_stage(choice, node),
+		.stream = zcoll_choice_stream(choice, node, call),
 	};
 	int err;
 
-	node->call = call;
+	large.window = choose_window(&large);
+	large.sliced = choose_slices(&large);
+	if ((large.sliced || !(call->shape & ZCOLL_REDUCES)) &&
+	    zcoll_choice_pick(choice, ZCOLL_READ_MEMCPY, ZCOLL_READ_PREFETCH,
+			      true, true))
+		large.fetch = node->kernels->fetch;
 	err = zcoll_staging_begin(node);
 	if (err)
 		return err;
@@ -567,10 +607,17 @@ static int run_flat(struct zcoll_node *node, const struct zcoll_call *call)
 
 int zcoll_node_run_large(struct zcoll_node *node, const struct zcoll_call *call)
 {
-	struct zcoll_policy policy;
+	struct zcoll_choice choice;
+	int err;
 
-	if (!zcoll_levels_apply(node, call))
-		return run_flat(node, call);
-	policy = input_policy(node, call);
-	return zcoll_levels_run(node, call, &policy);
+	node->call = call;
+	err = zcoll_choice_begin(&choice, node, call);
+	if (err)
+		return err;
+	err = zcoll_levels_apply(node, call) ?
+		      zcoll_levels_run(node, call, &choice) :
+		      run_flat(node, call, &choice);
+	if (!err)
+		zcoll_choice_end(&choice, node);
+	return err;
 }

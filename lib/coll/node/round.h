@@ -165,13 +165,19 @@ static inline int zcoll_round_compare(struct zcoll_node *node)
 	return 0;
 }
 
+/* Finishes the round that zcoll_round_propose() has posted. */
+static inline int zcoll_round_conclude(struct zcoll_node *node)
+{
+	if (node->tree_mode)
+		return zcoll_tree_agree(node);
+	return zcoll_round_await(node) ?: zcoll_round_compare(node);
+}
+
 static inline int zcoll_round_agree(struct zcoll_node *node,
 				    const struct zcoll_call *call)
 {
 	zcoll_round_propose(node, call);
-	if (node->tree_mode)
-		return zcoll_tree_agree(node);
-	return zcoll_round_await(node) ?: zcoll_round_compare(node);
+	return zcoll_round_conclude(node);
 }
 
 #endif /* ZCOLL_COLL_NODE_ROUND_H */

@@ -15,7 +15,8 @@
 #include "coll/node/round.h"
 #include "coll/node/tree/fold.h"
 
-#define FAST_SPINS 1024
+/* A few microseconds: more than a cache line takes between any two cores. */
+#define FAST_SPINS 8192
 
 static unsigned int allowed_paths(unsigned int listed)
 {
@@ -235,6 +236,24 @@ static void size_stages(struct zcoll_node *node)
 			 ZCOLL_STAGING_BYTES);
 }
 
+/* Where ranks share CPUs, a call's time says more about the scheduler than about it. */
+static void fix_options(struct zcoll_node *node)
+{
+	bool measures = !node->oversubscribed, refuses = node->size == 1;
+
+	for (int rank = 0; rank < node->size; rank++) {
+		const struct zcoll_profile *profile =
+			&node->blocks[rank]->profile;
+
+		if (profile->listed)
+			node->fixed |= ZCOLL_INPUT_OPTIONS;
+		measures |= profile->autotune >= ZCOLL_AUTOTUNE_ON;
+		refuses |= profile->autotune == ZCOLL_AUTOTUNE_OFF;
+	}
+	if (!measures || refuses)
+		node->fixed |= ZCOLL_ALL_OPTIONS;
+}
+
 /* Makes the node ready for its first round. */
 static int settle(struct zcoll_node *node)
 {
@@ -249,6 +268,7 @@ static int settle(struct zcoll_node *node)
 		      !node->oversubscribed;
 	node->tree_mode = node->size > ZCOLL_FLAT_RANKS;
 	size_stages(node);
+	fix_options(node);
 	if (!zcoll_levels_init(node))
 		node->tree = zcoll_tree_create(node);
 	if (!node->tree)
@@ -311,6 +331,7 @@ static int negotiate(struct zcoll_node *node)
 	find_places(node);
 	zcoll_arena_place(node->memory_node);
 	node->tuning = node->blocks[0]->profile.tuning;
+	node->fixed = node->blocks[0]->profile.fixed;
 	err = settle(node);
 	if (err)
 		return err;
@@ -376,10 +397,11 @@ static int write_profile(struct zcoll_node *node, int rank, int size)
 	profile->quota = zcoll_cpus_quota();
 	zcoll_threads_describe(node);
 	if (rank)
-		return zcoll_tuning_load(rank, &profile->tuning);
+		return zcoll_tuning_load(rank, &profile->tuning,
+					 &profile->fixed);
 	profile->tuning =
 		zcoll_caches_tuning(&zcoll_hardware()->our_caches, size);
-	return zcoll_tuning_load(rank, &profile->tuning) ?:
+	return zcoll_tuning_load(rank, &profile->tuning, &profile->fixed) ?:
 		       zcoll_place_map_make(&mine->place_map, size);
 }
 
@@ -423,6 +445,7 @@ static int inherit(struct zcoll_node *node, const struct zcoll_node *old,
 {
 	node->paths = old->paths;
 	node->tuning = old->tuning;
+	node->fixed = old->fixed;
 	node->oversubscribed = old->oversubscribed;
 	node->throttled = old->throttled;
 	node->nr_sockets = old->nr_sockets;

@@ -156,6 +156,34 @@ static int take_node_map(int fd, struct snapshot_comm *comm, uint64_t offset,
 	return 0;
 }
 
+/* @room is as above. A record that is being changed may mix old and new options. */
+static int take_choices(int fd, struct snapshot_comm *comm,
+			const struct copies *copies, size_t *room)
+{
+	size_t nr = copies->before.nr_choices,
+	       len = nr * sizeof(*comm->choices);
+
+	if (nr > ZCOLL_MAX_CHOICES)
+		return -EBADMSG;
+	if (!nr || len > *room)
+		return 0;
+	*room -= len;
+	comm->choices = malloc(len);
+	if (!comm->choices)
+		return -ENOMEM;
+	if (!fetch(fd, comm->choices, len, copies->comm_record.choices))
+		return -EBADMSG;
+	for (size_t i = 0; i < nr; i++) {
+		const struct zcoll_choice_record record = comm->choices[i];
+
+		if (record.opcode >= ZCOLL_NR_OPCODES || record.size_log2 >= 64)
+			return -EBADMSG;
+		if (record.calls)
+			comm->choices[comm->nr_choices++] = record;
+	}
+	return 0;
+}
+
 static bool take_comm_record(struct snapshot_comm *comm,
 			     const struct copies *copies)
 {
@@ -203,7 +231,8 @@ static int read_comm_record(int fd, struct snapshot_comm *comm, uint64_t offset,
 	    !fetch(fd, &copies.after, sizeof(copies.after), offset) ||
 	    !take_comm_record(comm, &copies))
 		return -EBADMSG;
-	return take_node_map(fd, comm, copies.comm_record.host_table, room);
+	return take_node_map(fd, comm, copies.comm_record.host_table, room) ?:
+		       take_choices(fd, comm, &copies, room);
 }
 
 /* Walks the list before allocating, so that a corrupt, circular list costs no memory. */
@@ -233,8 +262,10 @@ static int read_comm_records(int fd, struct snapshot_process *process,
 
 void process_clear(struct snapshot_process *process)
 {
-	for (size_t i = 0; i < process->nr_comms; i++)
+	for (size_t i = 0; i < process->nr_comms; i++) {
 		free(process->comms[i].nodes);
+		free(process->comms[i].choices);
+	}
 	free(process->comms);
 	process->comms = NULL;
 	process->nr_comms = 0;

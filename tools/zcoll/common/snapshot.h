@@ -42,6 +42,7 @@ struct snapshot_op {
  * @history: the last operations, oldest first
  * @waits: the waits that have lasted 0.1 s, with the ranks that they await
  * @unlisted: the number of such waits that did not fit in @waits
+ * @choices: how each kind of large call that it has made runs; from malloc()
  */
 struct snapshot_comm {
 	const struct snapshot_process *process;
@@ -65,6 +66,8 @@ struct snapshot_comm {
 	struct zcoll_wait_record waits[ZCOLL_MAX_WAIT_RECORDS];
 	size_t nr_waits;
 	unsigned int unlisted;
+	struct zcoll_choice_record *choices;
+	size_t nr_choices;
 };
 
 enum process_state {

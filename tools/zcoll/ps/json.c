@@ -4,7 +4,9 @@
 #include <time.h>
 
 #include "../common/json.h"
+#include "core/call.h"
 #include "ps.h"
+#include "topo/choice_text.h"
 
 static void add_if(json_object *to, bool known, const char *key, uint64_t value)
 {
@@ -55,6 +57,33 @@ static void add_operation(json_object *to, const struct snapshot_op *op)
 	json_add_uint(to, "bytes", op->bytes);
 }
 
+static void add_choice(json_object *list,
+		       const struct zcoll_choice_record *record)
+{
+	json_object *to = json_add_object(list, NULL), *options;
+
+	add_text(to, "operation", zcoll_operations[record->opcode].name);
+	json_add_uint(to, "from_bytes", UINT64_C(1) << record->size_log2);
+	add_text(to, "memory", record->in_library ? "library" : "ordinary");
+	json_add_uint(to, "calls", record->calls);
+	json_add_uint(to, "passes", record->passes);
+	options = json_add_array(to, "options");
+	for (int i = 0; i < ZCOLL_NR_OPTIONS; i++) {
+		bool chosen = record->options & BIT(i);
+		json_object *option;
+
+		if (!chosen && !record->costs[i])
+			continue;
+		option = json_add_object(options, NULL);
+		add_text(option, "of", zcoll_option_names[i].set);
+		add_text(option, "name", zcoll_option_names[i].value);
+		json_add_bool(option, "chosen", chosen);
+		json_add_bool(option, "fixed", record->fixed & BIT(i));
+		json_add_number(option, "cost", "%.3f",
+				chosen ? 1 : record->costs[i] / 1000.0);
+	}
+}
+
 static void add_comm(json_object *list, const struct snapshot_comm *comm)
 {
 	json_object *to = json_add_object(list, NULL);
@@ -68,6 +97,9 @@ static void add_comm(json_object *list, const struct snapshot_comm *comm)
 	add_counts(to, comm->calls, comm->bytes);
 	add_operation(to, current_operation(comm));
 	add_text(to, "error", comm->error ? comm->message : NULL);
+	list = json_add_array(to, "choices");
+	for (size_t i = 0; i < comm->nr_choices; i++)
+		add_choice(list, &comm->choices[i]);
 }
 
 static void add_channel(json_object *list, const struct record *channel)

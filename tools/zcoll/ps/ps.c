@@ -10,7 +10,8 @@
 static const char ps_help[] =
 	"Usage: zcoll ps [OPTION]...\n"
 	"List the processes that use zcoll on this node: your own, or all for root.\n\n"
-	"  -l, --long          also list communicators, channels and connections\n"
+	"  -l, --long          also list communicators, their choices, channels and\n"
+	"                      connections\n"
 	"      --json          everything, as one line of JSON\n"
 	"      --prometheus    counters and gauges, in Prometheus's text format\n"
 	"  -f, --follow        print events as they happen, starting with what is there\n"

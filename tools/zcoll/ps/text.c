@@ -4,7 +4,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "core/call.h"
 #include "ps.h"
+#include "topo/choice_text.h"
 
 struct cell {
 	char text[40];
@@ -166,6 +168,45 @@ static void print_comms(FILE *to, const struct sample *sample)
 	}
 }
 
+static bool is_first_on_node(const struct snapshot_comm *comm)
+{
+	for (int rank = 0; rank < comm->rank; rank++)
+		if (!comm->nodes ||
+		    comm->nodes[rank] == comm->nodes[comm->rank])
+			return false;
+	return true;
+}
+
+/* All ranks of a node have the same choices, so each is shown for one of them. */
+static void print_choices(FILE *to, const struct snapshot *snapshot)
+{
+	const char *heading = "\nCOMMUNICATOR     CHOSEN BY MEASUREMENT\n";
+	char text[ZCOLL_CHOICE_TEXT];
+
+	for (size_t i = 0; i < snapshot->nr; i++) {
+		const struct snapshot_process *process =
+			&snapshot->processes[i];
+
+		for (size_t j = 0; j < process->nr_comms; j++) {
+			const struct snapshot_comm *comm = &process->comms[j];
+
+			for (size_t k = 0;
+			     k < comm->nr_choices && is_first_on_node(comm);
+			     k++) {
+				fprintf(to, "%s%" PRI_ID " %s\n", heading,
+					comm->id,
+					zcoll_format_choice(
+						&comm->choices[k],
+						zcoll_operations[comm->choices[k]
+									 .opcode]
+							.name,
+						text));
+				heading = "";
+			}
+		}
+	}
+}
+
 static void print_channels(FILE *to, const struct sample *sample)
 {
 	static const char format[] = "%-16s %7s %4s %-7s %6s\n";
@@ -210,6 +251,8 @@ void print_tables(FILE *to, const struct sample *sample, bool details)
 		print_row(to, &sample->rows[i]);
 	if (details && sample->snapshot.nr)
 		print_comms(to, sample);
+	if (details)
+		print_choices(to, &sample->snapshot);
 	if (details && sample->module.channels.nr)
 		print_channels(to, sample);
 	if (details && sample->module.connections.nr)

@@ -8,6 +8,7 @@
  * Other givers may have gone on, so only the root can tell whether rounds are
  * possible.
  */
+#include "coll/node/choice/policy.h"
 #include "coll/node/combine.h"
 #include "coll/node/early/early.h"
 #include "coll/node/large.h"

@@ -6,6 +6,7 @@
  * phase in which a reduction reads that window of any input. An input that a
  * copying call overwrites is staged, and so is read from the stage.
  */
+#include "coll/node/choice/policy.h"
 #include "coll/node/levels/layout.h"
 #include "coll/node/levels/levels.h"
 #include "coll/node/round.h"
@@ -23,6 +24,7 @@
 struct run {
 	struct zcoll_node *node;
 	const struct zcoll_call *call;
+	struct zcoll_choice *choice;
 	struct zcoll_layout layout;
 	struct zcoll_arithmetic arithmetic;
 	size_t nr_windows;
@@ -131,9 +133,6 @@ static void stage_input(const struct run *run, const struct window *window)
 							  window->piece;
 	const struct zcoll_buf to = zcoll_flat(
 		node->staging.memory + staged_offset(run, window), len);
-	zcoll_copy_fn stream = zcoll_copy_mode_begin(&node->copy_mode, len) ?
-				       node->kernels->stream :
-				       NULL;
 
 	for (size_t at = 0, part; at < len; at += part) {
 		size_t offset;
@@ -141,9 +140,9 @@ static void stage_input(const struct run *run, const struct window *window)
 		part = len - at;
 		offset = buffer_offset(run, window, at, &part);
 		zcoll_parallel_copy(run->node, &to, at, &run->call->in, offset,
-				    part, stream);
+				    part,
+				    zcoll_choice_stage(run->choice, node));
 	}
-	zcoll_copy_mode_end(&node->copy_mode, len);
 }
 
 /*
@@ -456,8 +455,8 @@ static int agree(struct run *run)
 	struct zcoll_node *node = run->node;
 	int err;
 
-	zcoll_next_slot(node)->refs[ZCOLL_SIDE_IN] =
-		node->exports[ZCOLL_SIDE_IN].ref;
+	zcoll_next_slot(node)->input = node->exports[ZCOLL_SIDE_IN].ref;
+	zcoll_next_slot(node)->report = run->choice->report;
 	err = zcoll_round_agree(node, run->call);
 	if (!err)
 		zcoll_round_wake(node);
@@ -471,27 +470,31 @@ static int agree(struct run *run)
 		run->any_direct |= zcoll_ref_direct(ref);
 		err = zcoll_staging_find(node, rank);
 	}
-	return err;
+	return err   ?:
+		       zcoll_choice_agree(run->choice, node, run->staged,
+					  run->any_direct);
 }
 
 int zcoll_levels_run(struct zcoll_node *node, const struct zcoll_call *call,
-		     const struct zcoll_policy *policy)
+		     struct zcoll_choice *choice)
 {
+	const struct zcoll_policy policy =
+		zcoll_input_policy(choice, node, call, call->block);
 	struct run run = {
 		.node = node,
 		.call = call,
+		.choice = choice,
 		.arithmetic =
 			zcoll_call_arithmetic(call, node->kernels, node->size),
 	};
 	int err;
 
-	if (call->out.len >= node->tuning.stream_min && !call->overwrites)
+	if (zcoll_choice_stream(choice, node, call))
 		run.stream = node->kernels->stream;
-	node->call = call;
 	err = zcoll_staging_begin(node);
 	if (err)
 		return err;
-	zcoll_export_begin(&node->exports[ZCOLL_SIDE_IN], &call->in, policy);
+	zcoll_export_begin(&node->exports[ZCOLL_SIDE_IN], &call->in, &policy);
 	err = agree(&run) ?: run_windows(&run);
 	if (run.any_direct)
 		err = zcoll_pull_finish(node, err);

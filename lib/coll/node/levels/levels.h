@@ -10,7 +10,7 @@
 #ifndef ZCOLL_COLL_NODE_LEVELS_LEVELS_H
 #define ZCOLL_COLL_NODE_LEVELS_LEVELS_H
 
-#include "core/node.h"
+#include "coll/node/choice/choice.h"
 
 /* As zcoll_levels_apply(), for a node that has groups. */
 bool zcoll_levels_suit(const struct zcoll_node *node,
@@ -26,8 +26,7 @@ static inline bool zcoll_levels_apply(const struct zcoll_node *node,
 /* Groups the members of a node, once their places are known. */
 int zcoll_levels_init(struct zcoll_node *node);
 
-/* @policy is how our input may be exported. */
 int zcoll_levels_run(struct zcoll_node *node, const struct zcoll_call *call,
-		     const struct zcoll_policy *policy);
+		     struct zcoll_choice *choice);
 
 #endif /* ZCOLL_COLL_NODE_LEVELS_LEVELS_H */

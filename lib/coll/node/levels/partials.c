@@ -91,7 +91,8 @@ static struct subtree side_of(struct subtree tree, bool right)
 {
 	int left = 1 << (height_of(tree) - 1);
 
-	return right ? (struct subtree){ tree.first + left, tree.count - left } :
+	return right ? (struct subtree){ tree.first + left,
+					 tree.count - left } :
 		       (struct subtree){ tree.first, left };
 }
 
@@ -199,9 +200,9 @@ static void visit(const struct builder *builder, struct subtree tree, int group,
 		visit(builder, side_of(tree, true), group, partial, made);
 	} else if (partial) {
 		add_operand(builder->partials, partial,
-			    (struct zcoll_operand){
-				    leaf ? tree.first : made[tree.first],
-				    height_of(tree), !leaf });
+			    (struct zcoll_operand){ leaf ? tree.first :
+							   made[tree.first],
+						    height_of(tree), !leaf });
 	} else if (!leaf) {
 		add_partial(builder, tree, made);
 	}

@@ -81,6 +81,7 @@ int zcoll_pull_copy(struct zcoll_node *node, int rank,
 				    pull->offset, pull->len, copy);
 		return 0;
 	}
+	copy = copy ?: pull->fetch;
 	if (!zcoll_ref_staged(&node->members[rank].imports[pull->side].ref)) {
 		size_t done =
 			read_in_parallel(node, rank, pull, to, to_offset, copy);
@@ -174,6 +175,12 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 		.scales = node->scales,
 		.nr = nr,
 		.stream = stream,
+		/* We have just read what we stage. */
+		.cached =
+			nr == 2 && zcoll_ref_staged(
+					   &node->exports[ZCOLL_SIDE_IN].ref) ?
+				BIT(node->rank) :
+				0,
 	};
 	struct zcoll_pull run = { .side = ZCOLL_SIDE_IN };
 

@@ -10,12 +10,14 @@
  * @side: input or output
  * @offset: where the range is in a buffer
  * @staged_at: where it is in this round's stage, for a rank that stages
+ * @fetch: how to copy it from another rank into the cache, or NULL for memcpy()
  */
 struct zcoll_pull {
 	enum zcoll_side side;
 	size_t offset;
 	size_t staged_at;
 	size_t len;
+	zcoll_copy_fn fetch;
 };
 
 /* Copies from @rank, which may be this one. */
