@@ -1,15 +1,21 @@
 # SPDX-License-Identifier: MIT
 
-# Each build of versus.c has a compiler here, and entries in peers.py. MPIs that are
-# not installed are left out. BENCH_ARGS goes to compare.py: try --help.
+# Each build of the MPI programs has a compiler here, and entries in peers.py. MPIs
+# that are not installed are left out. BENCH_ARGS goes to compare.py: try --help.
 MPICC_openmpi := mpicc.openmpi
 MPICC_mpich := mpicc.mpich
-MPICC_openmpi5 := $(TOOLS_CACHE)/openmpi5/env/bin/mpicc
-MPICC_mpich5 := $(TOOLS_CACHE)/mpich5/env/bin/mpicc
-BENCH_MPIS := $(foreach mpi,openmpi mpich openmpi5 mpich5, \
-	$(if $(shell command -v $(MPICC_$(mpi))),$(mpi)))
-BENCH_PROGRAMS := $(BENCH_MPIS:%=$(O)/bench/versus-%)
-VERSUS_SRCS := $(addprefix tools/bench/versus/,versus.c workload.c baseline.c)
+$(foreach mpi,openmpi5 mpich5 mvapich,$(eval MPICC_$(mpi) := $(TOOLS_CACHE)/$(mpi)/env/bin/mpicc))
+# Intel's run-time package has no headers, but it has the ABI of MPICH 4.
+INTEL_LIBMPI := $(wildcard $(TOOLS_CACHE)/intelmpi/env/lib/libmpi.so.12)
+MPICC_intelmpi = $(if $(INTEL_LIBMPI),$(CC) $(shell pkgconf --cflags mpich))
+MPILIBS_intelmpi := $(INTEL_LIBMPI)
+
+# $(call mpi_programs,MPIS): the programs of those that are installed
+mpi_programs = $(foreach mpi,$(1),$(if $(shell command -v $(firstword $(MPICC_$(mpi)) '')), \
+	$(O)/bench/versus-$(mpi) $(O)/bench/apps-$(mpi)))
+# The tests use only the first of these.
+BENCH_PROGRAMS := $(call mpi_programs,openmpi mpich openmpi5 mpich5)
+ALL_BENCH_PROGRAMS := $(BENCH_PROGRAMS) $(call mpi_programs,intelmpi mvapich)
 
 # Shared by all benchmark programs, and free of MPI.
 BENCH_OBJS := $(addprefix $(O)/obj/tools/bench/common/,timing.o pattern.o)
@@ -18,14 +24,19 @@ BENCH_OBJS := $(addprefix $(O)/obj/tools/bench/common/,timing.o pattern.o)
 $(O)/obj/tools/bench/common/pattern.o: OBJ_FLAGS += -O3 -funroll-loops
 $(O)/obj/tools/bench/self/halves.o: OBJ_FLAGS += -O3
 
-# -O3 is for the bare loops.
-$(BENCH_PROGRAMS): $(O)/bench/versus-%: $(VERSUS_SRCS) $(wildcard tools/bench/*/*.h) \
-		include/zcoll/zcoll.h $(BENCH_OBJS) $(O)/lib/libzcoll.so
+$(filter $(O)/bench/versus-%,$(ALL_BENCH_PROGRAMS)): $(wildcard tools/bench/versus/*.c)
+$(filter $(O)/bench/apps-%,$(ALL_BENCH_PROGRAMS)): $(wildcard tools/bench/apps/*.c) \
+	tools/bench/versus/job.c
+
+# -O3 is for the bare loops and the programs' arithmetic.
+$(ALL_BENCH_PROGRAMS): MPI = $(lastword $(subst -, ,$(@F)))
+$(ALL_BENCH_PROGRAMS): $(wildcard tools/bench/*/*.h) include/zcoll/zcoll.h $(BENCH_OBJS) \
+		| $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
-	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPICC_$*) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O3 \
-		$(LDFLAGS) -rdynamic -o $@ $(VERSUS_SRCS) $(BENCH_OBJS) \
-		-L$(O)/lib -lzcoll -ldl -Wl,-rpath,'$$ORIGIN/../lib' \
-		$(if $(filter %5,$*),-Xlinker -rpath=$(TOOLS_CACHE)/$*/env/lib)
+	OMPI_CC='$(CC)' MPICH_CC='$(CC)' $(MPICC_$(MPI)) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O3 \
+		$(LDFLAGS) -rdynamic -o $@ $(filter %.c %.o,$^) $(MPILIBS_$(MPI)) \
+		-L$(O)/lib -lzcoll -ldl -lm -Wl,-rpath,'$$ORIGIN/../lib' \
+		$(foreach dir,$(wildcard $(TOOLS_CACHE)/$(MPI)/env/lib),-Xlinker -rpath=$(dir))
 
 # zcoll against itself, with no MPI.
 BENCH_SELF := $(addprefix $(O)/bench/,coalesced halves idle overlap overhead)
@@ -55,23 +66,24 @@ $(O)/bench/libzcoll-whole.so $(O)/bench/libzcoll-bare.so: lib/libzcoll.map
 
 $(O)/bench/overhead: $(O)/bench/libzcoll-whole.so $(O)/bench/libzcoll-bare.so
 
-COMPARE = python3 -B tools/bench/compare.py --build $(O) $(RANKS:%=--ranks %) $(BENCH_ARGS)
+COMPARE = python3 -B tools/bench/compare.py --build $(O) $(RANKS:%=--ranks %) \
+	$(if $(HOSTS),--hosts '$(HOSTS)') $(BENCH_ARGS)
+KEEP_RESULTS := --save $(O)/bench/results.json --plot $(O)/bench/speed.svg
 
-.PHONY: bench bench-crowded bench-self bench-tcp
-bench: all $(BENCH_PROGRAMS) $(BENCH_SELF)
+.PHONY: bench bench-apps bench-crowded bench-self bench-tcp
+bench: all $(ALL_BENCH_PROGRAMS)
 ifdef BENCH_ARGS
-	@$(COMPARE) $(if $(HOSTS),--hosts '$(HOSTS)')
+	@$(COMPARE)
 else ifneq ($(RANKS)$(HOSTS)$(SLURM_JOB_NODELIST),)
-	@$(COMPARE) $(if $(HOSTS),--hosts '$(HOSTS)') --plot $(O)/bench/speed.svg
+	@$(COMPARE) $(KEEP_RESULTS)
 else
-	@$(COMPARE) --plot $(O)/bench/speed.svg
-	@$(COMPARE) --crowded
 	@$(RUN_BENCH_SELF)
-	@$(COMPARE) --tcp
+	@$(COMPARE) --calls --crowded --tcp --apps $(KEEP_RESULTS)
+bench: $(BENCH_SELF)
 endif
 
 bench-self: $(BENCH_SELF) $(O)/bin/zcoll
 	@$(RUN_BENCH_SELF)
 
-bench-crowded bench-tcp: bench-%: all $(BENCH_PROGRAMS)
+bench-apps bench-crowded bench-tcp: bench-%: all $(ALL_BENCH_PROGRAMS)
 	@$(COMPARE) --$*

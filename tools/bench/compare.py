@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Time zcoll against MPI libraries, in pairs; print the tables and draw the plot."""
+"""Time zcoll against MPI libraries, in pairs; print and save the results."""
 
 import argparse
 import json
@@ -7,29 +7,41 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+import cells
 import plot
 import tables
 from pairings import (
+    ALL_SIZES,
+    DATA,
     MEMORIES,
     OPERATIONS,
-    SIZES,
+    PROGRAMS,
     TARGET_SIZES,
     UNITS,
     Pairing,
+    Program,
+    Run,
+    save,
     size_name,
 )
-from peers import PEERS, SUITED, in_namespaces
+from peers import PEERS, SUITED, Peer, in_namespaces
 from placement import BenchError, Placement, bound, parse_hosts
 
 CROWDED_RANKS = [4, 8, 16]
 TCP_RANKS = [2, 4]
-CROWDED_SIZES = TARGET_SIZES[:-1]
+# Where ranks share cores or use TCP, a cell needs this many times as long.
+SLOW_PLACEMENT = 4
+# And so does a whole program.
+SLOW_PROGRAM = 10
 
 
 def parse_sizes(text: str) -> list[int]:
+    if text == "all":
+        return ALL_SIZES
     sizes = set()
     for word in text.split(","):
         match = re.fullmatch(r"([1-9]\d*)([KMG]?)", word.upper())
@@ -39,76 +51,29 @@ def parse_sizes(text: str) -> list[int]:
     return sorted(sizes)
 
 
-def parse_ranks(text: str) -> int:
-    if not text.isdecimal() or int(text) < 2:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 2 up")
-    return int(text)
+def number_from(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is not a number from {least} up"
+            )
+        return int(text)
+
+    return parse
 
 
-def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+def some_of(choices: list[str]) -> dict[str, Any]:
+    """What makes an option take a list of these words."""
 
+    def parse(text: str) -> list[str]:
+        for word in text.split(","):
+            if word not in choices:
+                raise argparse.ArgumentTypeError(
+                    f"'{word}' is not one of {', '.join(choices)}"
+                )
+        return text.split(",")
 
-def sides_for(args: argparse.Namespace, name: str) -> list[str]:
-    if args.tcp:
-        return ["malloc", "control"]
-    if args.crowded:
-        return ["malloc"]
-    return [*MEMORIES, "control", *["baseline"] * (name == args.peers[-1])]
-
-
-def measure(
-    args: argparse.Namespace, name: str, placement: Placement, sizes: list[int]
-) -> list[Pairing]:
-    peer, build, ranks = PEERS[name], args.build.resolve(), placement.ranks
-    preload = [os.environ.get("LD_PRELOAD", ""), str(build / "lib" / peer.adapter)]
-    # Across nodes, the adapter would leave most calls to MPI.
-    direct = placement.nodes > 1 or args.direct
-    command = [
-        *([] if direct else ["env", f"LD_PRELOAD={' '.join(preload)}"]),
-        str(build / "bench" / f"versus-{peer.build}"),
-        "net" if placement.nodes > 1 else "api" if direct else "mpi",
-        "rewrite" if args.time_rewrite else "call",
-        str(args.seconds),
-        ",".join(args.op),
-        ",".join(sides_for(args, name)),
-        *map(str, sizes),
-    ]
-    pairings = []
-    for line in peer.run(placement, command):
-        if not line.startswith("{"):
-            sys.stderr.write(line)
-            continue
-        pairings.append(last := Pairing(peer=name, **json.loads(line)))
-        show_progress(f"{peer.title}, {ranks} ranks, {last.op}, {size_name(last.size)}")
-    show_progress("")
-    return pairings
-
-
-def choose_placements(args: argparse.Namespace) -> list[Placement]:
-    if args.tcp:
-        return [in_namespaces(ranks) for ranks in args.ranks or TCP_RANKS]
-    if args.crowded:
-        return [Placement(n, kind="crowded") for n in args.ranks or CROWDED_RANKS]
-    hosts = parse_hosts(args.hosts) if args.hosts else ()
-    return [bound(ranks, hosts, args.rsh) for ranks in args.ranks or [None]]
-
-
-def choose_peers(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
-    suited = SUITED[
-        "namespaces" if args.tcp else "crowded" if args.crowded else "bound"
-    ]
-    for name in args.peers:
-        if name not in suited:
-            parser.error(f"unknown peer '{name}': choose from {', '.join(suited)}")
-    args.peers = args.peers or [
-        name
-        for name in suited
-        if (args.build / "bench" / f"versus-{PEERS[name].build}").exists()
-    ]
-    if not args.peers:
-        parser.error("no MPI to compare with: 'make setup bench' installs them")
+    return {"type": parse, "action": "extend", "help": f"of {','.join(choices)}"}
 
 
 def parse_args() -> argparse.Namespace:
@@ -116,62 +81,184 @@ def parse_args() -> argparse.Namespace:
     add = parser.add_argument
     add("peers", nargs="*", metavar="PEER", help=f"default: {', '.join(PEERS)}")
     add("--build", type=Path, default=Path("build"), help="the build folder")
-    add("--op", choices=OPERATIONS, action="append", help="may be repeated")
-    add("--sizes", type=parse_sizes, help="such as 8,64K,4M")
-    add("--ranks", type=parse_ranks, action="append", help="in all; may be repeated")
-    add("--rsh", help="the program that reaches a host, in place of ssh")
-    add("--seconds", type=float, default=0.15, help="timed in each pairing")
-    add("--time-rewrite", action="store_true", help="time the input's rewrite too")
-    add("--direct", action="store_true", help="call the library, not the interposer")
-    add("--json", action="store_true", help="print the pairings, not the tables")
+    add("--save", type=Path, help="for report.py; default: BUILD/bench/last.json")
     add("--plot", type=Path, help="write an SVG file")
-    where = parser.add_mutually_exclusive_group().add_argument
-    where("--hosts", help="such as a,b, or a file; default: Slurm's, or this one")
-    where("--tcp", action="store_true", help="between two network namespaces")
-    where("--crowded", action="store_true", help="many ranks on two cores")
-    args = parser.parse_args()
-    choose_peers(parser, args)
-    if args.plot and (args.tcp or args.crowded):
-        parser.error("--plot draws neither --tcp nor --crowded")
-    args.op = args.op or OPERATIONS[: 1 if args.tcp or args.crowded else None]
-    args.sizes = args.sizes or (
-        TARGET_SIZES if args.tcp else CROWDED_SIZES if args.crowded else SIZES
-    )
+    add = parser.add_argument_group("what to run; by default, --calls").add_argument
+    add("--calls", action="store_true", help="single calls, on a core for each rank")
+    add("--apps", action="store_true", help="whole programs, likewise")
+    add("--crowded", action="store_true", help="calls of many ranks on two cores")
+    add("--tcp", action="store_true", help="calls between two network namespaces")
+    add = parser.add_argument_group("where").add_argument
+    add("--ranks", type=number_from(2), action="append", help="in all; may be repeated")
+    add("--hosts", help="such as a,b, or a file; default: Slurm's, or this machine")
+    add("--rsh", help="the program that reaches a host, in place of ssh")
+    add = parser.add_argument_group("which cells, and how").add_argument
+    add("--op", **some_of(OPERATIONS))
+    add("--sizes", type=parse_sizes, help="such as 8,64K,4M; or 'all', for twelve")
+    add("--memory", **some_of(MEMORIES))
+    add("--data", **some_of(DATA))
+    add("--program", **some_of(PROGRAMS))
+    add("--seconds", type=float, default=0.03, help="timed for each side of a cell")
+    add("--warm-up", type=number_from(0), default=64, help="calls, or fewer if large")
+    add("--no-loops", action="store_true", help="leave out the bare loops")
+    add("--time-rewrite", action="store_true", help="time the input's rewrite too")
+    add("--direct", action="store_true", help="call the library, not the adapter")
+    args = parser.parse_intermixed_args()
+    args.calls |= not (args.apps or args.crowded or args.tcp)
+    args.build = args.build.resolve()
+    args.save = args.save or args.build / "bench/last.json"
+    for name in args.peers:
+        if name not in PEERS:
+            parser.error(f"unknown peer '{name}': choose from {', '.join(PEERS)}")
+    if args.hosts and (args.tcp or args.crowded):
+        parser.error("--tcp and --crowded run on this machine: leave out the hosts")
+    if args.plot and not args.calls:
+        parser.error("--plot draws only --calls")
     return args
 
 
-def compare(args: argparse.Namespace, placement: Placement) -> list[Pairing]:
-    # A launcher that fails should do so before anything has been timed.
-    survey = [PEERS[name].survey(placement) for name in args.peers][0]
-    sizes = [size for size in args.sizes if size <= survey.largest_size]
-    if left_out := ", ".join(map(size_name, args.sizes[len(sizes) :])):
-        if not sizes:
-            raise BenchError(f"a node has too little memory for {left_out}")
-        print(f"Left out for lack of memory: {left_out}.", file=sys.stderr)
-    pairings = [p for name in args.peers for p in measure(args, name, placement, sizes)]
-    if args.json:
-        return pairings
-    print(f"\n{survey}.")
-    tables.print_heading(args.time_rewrite)
-    print(f"Peers: {'; '.join(PEERS[name].title for name in args.peers)}.")
+def placements(args: argparse.Namespace) -> Iterator[Placement]:
+    if args.calls or args.apps:
+        hosts = parse_hosts(args.hosts) if args.hosts else ()
+        for ranks in args.ranks or [None]:
+            placement = bound(ranks, hosts, args.rsh)
+            if args.apps and placement.nodes > 1:
+                raise BenchError("whole programs are timed on one node only")
+            yield placement
     if args.crowded:
-        tables.print_crowded(pairings)
-    else:
-        all_peers = set(args.peers) == set(SUITED[placement.kind])
-        judged = all_peers and not args.time_rewrite
-        tables.print_versus(pairings, judged and (args.tcp or placement.nodes == 1))
-    return pairings
+        yield from (Placement(n, kind="crowded") for n in args.ranks or CROWDED_RANKS)
+    if args.tcp:
+        yield from map(in_namespaces, args.ranks or TCP_RANKS)
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+class Comparison:
+    """The jobs of one placement. They fill in `run`."""
+
+    def __init__(self, args: argparse.Namespace, placement: Placement) -> None:
+        self.args, self.placement = args, placement
+        self.run = Run(
+            "",
+            placement.kind,
+            placement.ranks,
+            placement.nodes,
+            [],
+            {},
+            args.time_rewrite,
+        )
+        self.peers: list[Peer] = []
+        self.largest_size = 0
+        suited = SUITED[placement.kind]
+        for name in args.peers or suited:
+            if name not in suited:
+                raise BenchError(f"with shared cores, choose from {', '.join(suited)}")
+            self.admit(PEERS[name])
+        if not self.peers:
+            raise BenchError("no peer can run")
+
+    def program(self, name: str, peer: Peer) -> Path:
+        return Path(self.args.build, "bench", f"{name}-{peer.build}")
+
+    def admit(self, peer: Peer) -> None:
+        """A peer that fails without zcoll is skipped, unless the user has named it."""
+        show_progress(f"trying {peer.title}")
+        try:
+            if not self.program("versus", peer).exists():
+                raise BenchError("it is not installed: see 'make setup bench'")
+            survey = peer.survey(self.placement)
+            title = peer.probe(self.placement, self.program("versus", peer))
+        except (BenchError, OSError) as error:
+            if self.args.peers:
+                raise BenchError(f"{peer.title} cannot run: {error}") from None
+            print(f"Skipping {peer.title}: {error}.", file=sys.stderr)
+            self.run.skipped[peer.title] = str(error)
+            return
+        self.peers.append(peer)
+        self.run.peers.append(title)
+        self.run.where, self.largest_size = str(survey), survey.largest_size
+
+    def job(self, peer: Peer, preloaded: bool, *command: object) -> Iterator[Any]:
+        adapter = self.args.build / "lib" / peer.adapter
+        preload = f"{os.environ.get('LD_PRELOAD', '')} {adapter}"
+        words = [f"LD_PRELOAD={preload}"] * preloaded + [*map(str, command)]
+        for line in peer.run(self.placement, words):
+            if line.startswith("{"):
+                yield json.loads(line) | {"peer": peer.title}
+            else:
+                sys.stderr.write(line)
+
+    def sizes(self) -> list[int]:
+        crowded = self.placement.kind == "crowded"
+        wanted = self.args.sizes or (TARGET_SIZES[:-1] if crowded else TARGET_SIZES)
+        sizes = [size for size in wanted if size <= self.largest_size]
+        if left_out := ", ".join(map(size_name, wanted[len(sizes) :])):
+            if not sizes:
+                raise BenchError(f"a node has too little memory for {left_out}")
+            print(f"Left out for lack of memory: {left_out}.", file=sys.stderr)
+        return sizes
+
+    def time_calls(self) -> None:
+        args, sizes = self.args, self.sizes()
+        whole = self.placement.kind == "bound"
+        # Across nodes, the adapter would leave most calls to the host.
+        route = "net" if self.placement.nodes > 1 else "api" if args.direct else "mpi"
+        ops = args.op or (OPERATIONS if whole else ["allreduce"])
+        data = (args.data or (DATA if whole else ["fresh"])) + [
+            "rewrite"
+        ] * args.time_rewrite
+        sides = (args.memory or (MEMORIES if whole else ["malloc"])) + ["control"]
+        for peer in self.peers:
+            loops = whole and peer is self.peers[-1] and not args.no_loops
+            for line in self.job(
+                peer,
+                route == "mpi",
+                *(self.program("versus", peer), route),
+                *(args.seconds * (1 if whole else SLOW_PLACEMENT), args.warm_up),
+                *map(",".join, (ops, data, sides + ["baseline"] * loops)),
+                *sizes,
+            ):
+                self.run.pairings.append(last := Pairing(**line))
+                show_progress(f"{peer.title}, {size_name(last.size)}, {last.op}")
+
+    def time_programs(self) -> None:
+        seconds = 2 * SLOW_PROGRAM * self.args.seconds
+        names = ",".join(self.args.program or PROGRAMS)
+        for peer in self.peers:
+            show_progress(f"{peer.title}, whole programs")
+            lines = self.job(peer, True, self.program("apps", peer), seconds, names)
+            self.run.programs += [Program(**line) for line in lines]
+
+
+def compare(args: argparse.Namespace) -> None:
+    runs = []
+    for placement in list(placements(args)):
+        comparison = Comparison(args, placement)
+        runs.append(run := comparison.run)
+        try:
+            if args.calls or placement.kind != "bound":
+                comparison.time_calls()
+            if args.apps and placement.kind == "bound":
+                comparison.time_programs()
+        finally:
+            show_progress("")
+            save(runs, args.save)
+        lines = (*tables.heading(run), *cells.lines(run), *tables.program_table(run))
+        print(*lines, sep="\n", flush=True)
+    for run in runs:
+        print(*tables.heading(run), *tables.summary(run), sep="\n")
+    print(f"\nThe results are in {args.save}.")
+    if args.plot:
+        plot.write(runs, args.plot)
+        print(f"The plot is in {args.plot}.")
 
 
 def main() -> None:
-    args = parse_args()
     try:
-        runs = [compare(args, placement) for placement in choose_placements(args)]
-        if args.json:
-            print(json.dumps([asdict(p) for run in runs for p in run], indent=2))
-        if args.plot:
-            args.plot.write_text(plot.draw(runs[0]), "utf-8")
-            print(f"The plot is in {args.plot}.", file=sys.stderr)
+        compare(parse_args())
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"compare.py: {error}")
 

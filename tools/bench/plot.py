@@ -1,20 +1,25 @@
 # SPDX-License-Identifier: MIT
-"""Pairings as an SVG plot: a panel for each kind of memory, a line an operation."""
+"""A run as an SVG plot: a panel for each memory and data, a line an operation."""
 
+import html
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 from pairings import (
+    DATA,
+    MAIN_OPERATIONS,
     MEMORIES,
-    OPERATIONS,
     TARGET_SIZES,
     Pairing,
-    against_fastest,
+    Run,
     size_name,
 )
+from placement import BenchError
+from tables import DATA_TITLES
 
 TITLES = {
-    "zcoll_alloc": "library memory (zcoll_alloc, MPI_Alloc_mem)",
+    "zcoll_alloc": "library memory",
     "malloc": "malloc memory",
 }
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -51,39 +56,45 @@ def panel(lines: dict[str, list[Pairing]], low: float, high: float) -> Iterator[
         points = " ".join(f"{x(p.size):.0f},{y(p.ratio):.0f}" for p in rows)
         yield (
             f'<polyline points="{points}" fill="none" stroke-linejoin="round" '
-            f'stroke="{COLOURS[OPERATIONS.index(op)]}" '
+            f'stroke="{COLOURS[MAIN_OPERATIONS.index(op)]}" '
             f'stroke-width="{3 if op == "allreduce" else 1.7}"/>'
         )
 
 
-def draw(pairings: list[Pairing]) -> str:
-    ops = list(dict.fromkeys(p.op for p in pairings))
+def draw(run: Run) -> str:
+    ops = [op for op in MAIN_OPERATIONS if any(p.op == op for p in run.pairings)]
     panels = {
-        memory: {op: against_fastest(pairings, op, memory) for op in ops}
+        (data, memory): {op: run.cells([op], data, memory) for op in ops}
+        for data in DATA
         for memory in MEMORIES
+        if run.cells(ops, data, memory)
     }
+    if not panels:
+        raise BenchError(f"the plot needs one of {', '.join(MAIN_OPERATIONS)}")
     ratios = [p.ratio for one in panels.values() for op in ops for p in one[op]]
     low, high = min(*ratios, 1) / 1.1, max(*ratios, 1) * 1.1
-    width, height = len(panels) * (LEFT + PANEL + 25), TOP + HEIGHT + 58
-    title = f"Speed over the fastest MPI at each size: fp32, {pairings[0].ranks} ranks"
+    across, down = LEFT + PANEL + 25, HEIGHT + 60
+    width, height = 2 * across, TOP + down * math.ceil(len(panels) / 2)
+    cpu = html.escape(run.where.rpartition(":")[0])
+    title = f"Speed over the fastest MPI at each size: fp32, {run.ranks} ranks, {cpu}"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">',
         f'<rect width="{width}" height="{height}" fill="#fff"/>',
         text(width / 2, 24, title, 'text-anchor="middle" font-size="15"'),
     ]
-    for index, (memory, lines) in enumerate(panels.items()):
-        left = LEFT + index * (LEFT + PANEL + 25)
-        parts.append(f'<g transform="translate({left} {TOP})">')
+    for index, ((data, memory), lines) in enumerate(panels.items()):
+        left, top = LEFT + index % 2 * across, TOP + index // 2 * down
+        parts.append(f'<g transform="translate({left} {top})">')
         parts += [
-            text(PANEL / 2, -10, TITLES[memory]),
+            text(PANEL / 2, -10, f"{TITLES[memory]}, {DATA_TITLES[data]}"),
             *panel(lines, low, high),
             "</g>",
         ]
     for index, op in enumerate(ops):
         at, colour = (
             width / 2 + 130 * (index - len(ops) / 2),
-            COLOURS[OPERATIONS.index(op)],
+            COLOURS[MAIN_OPERATIONS.index(op)],
         )
         parts.append(
             f'<rect x="{at:.0f}" y="{height - 21}" width="22" height="3" '
@@ -91,3 +102,10 @@ def draw(pairings: list[Pairing]) -> str:
         )
         parts.append(text(at + 28, height - 15, op, ""))
     return "\n".join([*parts, "</svg>\n"])
+
+
+def write(runs: list[Run], path: Path) -> None:
+    """Of the first run that had a core for each rank."""
+    if not (bound := [run for run in runs if run.kind == "bound"]):
+        raise BenchError("the plot needs a run with a core for each rank")
+    path.write_text(draw(bound[0]), "utf-8")

@@ -15,7 +15,14 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "boot/launcher"))
 slurm = importlib.import_module("slurm")
 
 DRIVER = Path(__file__).resolve().parents[3] / "tools/bench/compare.py"
-BRIEF = [f"--build={harness.BUILD}", "--seconds=0", "--op=allgather"]
+BRIEF = [
+    f"--build={harness.BUILD}",
+    "--seconds=0",
+    "--warm-up=0",
+    "--op=allgather",
+    "--data=fresh",
+    "--save=/run/results",
+]
 
 
 def drive(mpi: str, *options: str, status: int = 0) -> tuple[str, str]:

@@ -3,13 +3,7 @@
 #include <sys/param.h>
 
 #include "pattern.h"
-
-/* The loader would choose a clone before ThreadSanitizer is ready for it. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
-#else
-#define WIDE_VECTORS
-#endif
+#include "vectors.h"
 
 WIDE_VECTORS void pattern_write(float *buf, size_t count, int offset)
 {

@@ -34,15 +34,16 @@ static double quantile(double *vals, int count, double fraction)
 }
 
 /* Two long batches in a row are needed: one may be a first touch, or a stall. */
-static long calls_per_batch(batch_fn *batch, void *sides[2])
+static long calls_per_batch(const struct turns *turns)
 {
 	long calls = 1;
 
 	for (int long_enough = 0; long_enough < 2;) {
-		double both = batch(sides[0], calls);
+		double round = 0;
 
-		both += batch(sides[1], calls);
-		if (both * (double)calls >= 2 * BATCH_SECONDS) {
+		for (int i = 0; i < turns->count; i++)
+			round += turns->batch(turns->sides[i], calls);
+		if (round * (double)calls >= turns->count * BATCH_SECONDS) {
 			long_enough++;
 		} else {
 			long_enough = 0;
@@ -52,29 +53,45 @@ static long calls_per_batch(batch_fn *batch, void *sides[2])
 	return calls;
 }
 
-/* Runs until about @seconds have been timed. */
+void take_turns(const struct turns *turns, struct pairing *pairings)
+{
+	static double times[MAX_SIDES][MAX_PAIRS + 1],
+		ratios[MAX_SIDES][MAX_PAIRS + 1];
+	long calls = calls_per_batch(turns);
+	double left = turns->seconds;
+	int n;
+
+	for (n = 0; n < turns->min_rounds || (left > 0 && n < MAX_PAIRS); n++) {
+		for (int turn = 0; turn < turns->count; turn++) {
+			/* No side always follows the same other. */
+			int i = n % 2 ? turns->count - 1 - turn : turn;
+
+			times[i][n] = turns->batch(turns->sides[i], calls);
+			left -= times[i][n] * (double)calls;
+		}
+		for (int i = 0; i < turns->count; i++)
+			ratios[i][n] = times[turns->reference][n] / times[i][n];
+	}
+	for (int i = 0; i < turns->count; i++)
+		pairings[i] = (struct pairing){
+			.seconds = { quantile(times[i], n, 0.5),
+				     quantile(times[turns->reference], n,
+					      0.5) },
+			.ratio = quantile(ratios[i], n, 0.5),
+			.ratio_low = quantile(ratios[i], n, 0.25),
+			.ratio_high = quantile(ratios[i], n, 0.75),
+			.pairs = n,
+		};
+}
+
 struct pairing pair_sides(batch_fn *batch, void *side0, void *side1,
 			  double seconds)
 {
-	static double times[2][MAX_PAIRS], ratios[MAX_PAIRS];
-	void *sides[2] = { side0, side1 };
-	long calls = calls_per_batch(batch, sides);
-	int n;
-
-	for (n = 0; n < MIN_PAIRS || (seconds > 0 && n < MAX_PAIRS); n++) {
-		int first = n % 2; /* neither side always follows the other */
-
-		times[first][n] = batch(sides[first], calls);
-		times[!first][n] = batch(sides[!first], calls);
-		ratios[n] = times[1][n] / times[0][n];
-		seconds -= (times[0][n] + times[1][n]) * (double)calls;
-	}
-	return (struct pairing){
-		.seconds = { quantile(times[0], n, 0.5),
-			     quantile(times[1], n, 0.5) },
-		.ratio = quantile(ratios, n, 0.5),
-		.ratio_low = quantile(ratios, n, 0.25),
-		.ratio_high = quantile(ratios, n, 0.75),
-		.pairs = n,
+	struct turns turns = {
+		batch, { side0, side1 }, 2, 1, seconds, MIN_PAIRS
 	};
+	struct pairing pairings[2];
+
+	take_turns(&turns, pairings);
+	return pairings[0];
 }

@@ -21,6 +21,22 @@ struct pairing {
 	int pairs;
 };
 
+#define MAX_SIDES 9
+
+/* Sides that run one after another, in rounds. */
+struct turns {
+	batch_fn *batch;
+	void *sides[MAX_SIDES];
+	int count;
+	int reference; /* the side that is side 1 of every pairing */
+	double seconds; /* to time, over all sides */
+	int min_rounds;
+};
+
+/* Fills in a pairing for each side, in which it is side 0. */
+void take_turns(const struct turns *turns, struct pairing *pairings);
+
+/* Turns of two sides, until about @seconds have been timed. */
 struct pairing pair_sides(batch_fn *batch, void *side0, void *side1,
 			  double seconds);
 double now_seconds(void);

@@ -1,23 +1,27 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Baselines show what the memory system allows for a sum on two ranks. They are
- * bare loops over shared memory, which check nothing and cannot fail, sleep or
- * time out.
+ * Baselines show what the memory system allows for a collective on two ranks of
+ * a node. They are bare loops, which check nothing and cannot sleep or time out.
+ *
+ *   mapped  reads the other rank's input in place, from shared memory
+ *   staged  passes ordinary memory through a ring of shared slots
+ *   cma     reads ordinary memory with process_vm_readv()
+ *
+ * The first two also have a streaming form, which writes the output with
+ * non-temporal stores.
  */
 #ifndef ZCOLL_BENCH_BASELINE_H
 #define ZCOLL_BENCH_BASELINE_H
 
 #include "workload.h"
 
-enum baseline_kind {
-	BASELINE_EXCHANGE, /* 8 bytes: each rank writes one line and polls the other's */
-	BASELINE_LOOP, /* from 4 MiB: each adds both inputs, between two exchanges */
-	BASELINE_STREAM, /* the same, with non-temporal stores */
-	NR_BASELINES
-};
+#define MAX_BASELINES 5
 
-/* Collective. Fills in @side, or returns false if @kind does not suit its workload. */
-bool baseline_open(struct side *side, enum baseline_kind kind);
-void baseline_close(struct side *side);
+/* Collective. @heap has the ordinary buffers, of @bytes each. */
+struct baseline *baseline_open(const struct side *heap, size_t bytes);
+void baseline_close(struct baseline *baseline);
+
+/* Fills in a side for each loop that suits the workload, and returns how many. */
+int baseline_sides(struct baseline *baseline, struct side *sides);
 
 #endif /* ZCOLL_BENCH_BASELINE_H */

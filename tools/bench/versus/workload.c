@@ -1,14 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Runs, times and validates the calls of one workload. */
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <unistd.h>
-
-#include <mpi.h>
 
 #include "../common/pattern.h"
 #include "../common/timing.h"
@@ -19,37 +13,26 @@
 #define STAMPS 1000
 /* Sums of this many patterns stay below 2^24, and so are exact in any order. */
 #define MAX_TERMS 1024
-/* From this size up a call outgrows the caches, so a warm-up call is useless. */
-#define UNCACHED_BYTES (32 << 20)
 
 static const struct shape {
 	const char *name;
 	bool reduces;
 	bool wide_in; /* the input holds a block for each rank */
 	bool wide_out;
-} shapes[] = {
+	bool to_root; /* no other rank has an output */
+} shapes[NR_OPERATIONS] = {
 	[ALLREDUCE] = { "allreduce", .reduces = true },
 	[BROADCAST] = { .name = "broadcast" },
 	[ALLGATHER] = { "allgather", .wide_out = true },
 	[REDUCE_SCATTER] = { "reduce_scatter", .reduces = true,
 			     .wide_in = true },
 	[ALLTOALL] = { "alltoall", .wide_in = true, .wide_out = true },
+	[REDUCE] = { "reduce", .reduces = true, .to_root = true },
+	[GATHER] = { "gather", .wide_out = true, .to_root = true },
+	[SCATTER] = { "scatter", .wide_in = true },
+	[BARRIER] = { .name = "barrier" },
+	[SEND_RECV] = { .name = "send_recv" },
 };
-
-_Noreturn void die(const char *who, const char *why)
-{
-	int unread;
-
-	fprintf(stderr, "versus: %s: %s\n", who, why);
-	/* On an abort, Hydra drops what it has not yet read from the pipe. */
-	for (int ms = 0; ms < 1000; ms++) {
-		if (ioctl(STDERR_FILENO, FIONREAD, &unread) || !unread)
-			break;
-		usleep(1000);
-	}
-	MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-	exit(EXIT_FAILURE);
-}
 
 /* Every rank has the pattern, or in a large reduction every nth. The rest have zeros. */
 static int stride(const struct workload *w)
@@ -63,7 +46,7 @@ static int terms(const struct workload *w)
 	return shapes[w->operation].reduces ? howmany(w->ranks, stride(w)) : 1;
 }
 
-static void write_input(const struct side *side)
+void write_input(const struct side *side)
 {
 	const struct workload *w = side->workload;
 
@@ -74,22 +57,41 @@ static void write_input(const struct side *side)
 			      RANK_STEP * (w->rank / stride(w)) + w->stamp);
 }
 
-static int expected(const struct workload *w, int block, size_t index)
-{
-	const struct shape *shape = &shapes[w->operation];
-	int rank_sum = shape->reduces ? terms(w) * (terms(w) - 1) / 2 : block;
-
-	if (shape->wide_in)
-		index += (size_t)w->rank * w->count;
-	return terms(w) * (pattern_at(index) + w->stamp) + RANK_STEP * rank_sum;
-}
-
 static int out_blocks(const struct workload *w)
 {
+	if ((shapes[w->operation].to_root && w->rank) ||
+	    (w->operation == SEND_RECV && partner_of(w) < 0))
+		return 0;
 	return shapes[w->operation].wide_out ? w->ranks : 1;
 }
 
-static double timed_call(struct side *side)
+/* Element i of an output's block is terms * pattern_at(first + i) + offset. */
+struct expectation {
+	size_t first;
+	int terms;
+	int offset;
+};
+
+static struct expectation expect(const struct workload *w, int block)
+{
+	const struct shape *shape = &shapes[w->operation];
+	int n = terms(w), rank_sum = shape->reduces ? n * (n - 1) / 2 : block;
+
+	if (w->operation == SEND_RECV)
+		rank_sum = partner_of(w);
+	return (struct expectation){
+		.first = shape->wide_in ? (size_t)w->rank * w->count : 0,
+		.terms = n,
+		.offset = n * w->stamp + RANK_STEP * rank_sum,
+	};
+}
+
+static int element(struct expectation e, size_t i)
+{
+	return e.terms * pattern_at(e.first + i) + e.offset;
+}
+
+static double fresh_call(struct side *side)
 {
 	struct workload *w = side->workload;
 	double start = 0, seconds;
@@ -101,14 +103,35 @@ static double timed_call(struct side *side)
 	write_input(side);
 	if (!w->time_rewrite)
 		start = now_seconds();
-	side->call(side);
+	side->call(side, w->operation);
 	sum = pattern_sum(result_of(side), w->out_count);
 	seconds = now_seconds() - start;
 
-	side->calls++;
 	if (sum != w->base_sum + (uint32_t)(w->out_count * terms(w) * w->stamp))
 		die(side->name, "wrong sum of the result");
 	return seconds;
+}
+
+/* The barrier is the side's own, as it is in a benchmark that has zcoll preloaded. */
+static double unchanged_call(struct side *side)
+{
+	enum operation operation = side->workload->operation;
+	double start;
+
+	if (operation != BARRIER && operation != SEND_RECV) {
+		side->call(side, BARRIER);
+		side->barriers++;
+	}
+	start = now_seconds();
+	side->call(side, operation);
+	return now_seconds() - start;
+}
+
+static double timed_call(struct side *side)
+{
+	side->calls++;
+	return side->workload->unchanged ? unchanged_call(side) :
+					   fresh_call(side);
 }
 
 double run_batch(void *arg, long calls)
@@ -116,7 +139,7 @@ double run_batch(void *arg, long calls)
 	struct side *side = arg;
 	double seconds = 0, slowest;
 
-	/* An uncounted call refills the caches after the other side ran. */
+	/* An uncounted call refills the caches after another side ran. */
 	if (side->workload->bytes < UNCACHED_BYTES)
 		timed_call(side);
 	else
@@ -132,23 +155,31 @@ void check_each_element(struct side *side)
 {
 	const struct workload *w = side->workload;
 	const float *out = result_of(side);
+	size_t count = w->count;
+	int wrong = 0;
 
+	/* Another side may have left the right answer there. */
+	if (w->unchanged)
+		memset(side->out, 0xff, w->out_count * sizeof(float));
 	timed_call(side);
-	for (int block = 0; block < out_blocks(w); block++)
-		for (int i = 0; i < w->count; i++)
-			if (*out++ != (float)expected(w, block, i))
-				die(side->name, "wrong element in the result");
+	for (int block = 0; block < out_blocks(w); block++, out += count) {
+		struct expectation e = expect(w, block);
+
+		for (size_t i = 0; i < count; i++)
+			wrong |= out[i] != (float)element(e, i);
+	}
+	if (wrong)
+		die(side->name, "wrong element in the result");
 }
 
-void workload_set_size(struct workload *w, const char *text)
+void workload_set_size(struct workload *w, size_t size)
 {
 	const struct shape *shape = &shapes[w->operation];
 	size_t blocks = shape->wide_in || shape->wide_out ? w->ranks : 1;
-	size_t size = strtoull(text, NULL, 10);
-	size_t count = MAX(size / sizeof(float) / blocks, 1);
+	size_t count = size ? MAX(size / sizeof(float) / blocks, 1) : 0;
 
 	if (count > INT_MAX)
-		die(text, "a block may hold at most INT_MAX elements");
+		die("size", "a block may hold at most INT_MAX elements");
 	w->size = size;
 	w->count = (int)count;
 	w->bytes = count * blocks * sizeof(float);
@@ -156,17 +187,12 @@ void workload_set_size(struct workload *w, const char *text)
 	w->out_count = count * out_blocks(w);
 	w->stamp = 0;
 	w->base_sum = 0;
-	for (int block = 0; block < out_blocks(w); block++)
-		for (size_t i = 0; i < count; i++)
-			w->base_sum += expected(w, block, i);
-}
+	for (int block = 0; block < out_blocks(w); block++) {
+		struct expectation e = expect(w, block);
 
-enum operation find_operation(const char *name)
-{
-	for (size_t i = 0; i < sizeof(shapes) / sizeof(shapes[0]); i++)
-		if (!strcmp(name, shapes[i].name))
-			return i;
-	die(name, "unknown operation");
+		for (size_t i = 0; i < count; i++)
+			w->base_sum += element(e, i);
+	}
 }
 
 const char *operation_name(enum operation operation)

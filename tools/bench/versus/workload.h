@@ -1,33 +1,42 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A workload is one operation at one size, on fp32 data. Every side runs the
- * same loop: rewrite the input, call, read the whole output. The last two steps
- * are timed.
+ * same loop. On fresh data that is: rewrite the input, call, read the whole
+ * output; the last two steps are timed. On unchanged buffers it is the loop of
+ * the OSU and Intel benchmarks: a barrier, and the call, which alone is timed.
  */
 #ifndef ZCOLL_BENCH_WORKLOAD_H
 #define ZCOLL_BENCH_WORKLOAD_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include <zcoll/zcoll.h>
+#include "job.h"
 
+/* From this size up a call outgrows the caches, and takes many milliseconds. */
+#define UNCACHED_BYTES (32 << 20)
+
+/* Rank 0 is the root. */
 enum operation {
 	ALLREDUCE,
 	BROADCAST,
 	ALLGATHER,
 	REDUCE_SCATTER,
-	ALLTOALL
+	ALLTOALL,
+	REDUCE,
+	GATHER,
+	SCATTER,
+	BARRIER,
+	SEND_RECV, /* a round trip with partner_of() */
+	NR_OPERATIONS
 };
 
 struct workload {
-	struct zcoll_comm *comm;
 	int rank;
 	int ranks;
 	enum operation operation;
-	double seconds; /* for each pairing */
-	bool time_rewrite; /* time the first step too */
+	bool unchanged;
+	bool time_rewrite; /* on fresh data, time the first step too */
 	size_t size; /* as it was asked for */
 	size_t bytes; /* in the larger buffer: whole elements, at least one a block */
 	int count; /* elements in a block */
@@ -40,18 +49,27 @@ struct workload {
 struct side {
 	const char *name;
 	struct workload *workload;
-	void (*call)(struct side *side);
+	void (*call)(struct side *side, enum operation operation);
 	float *in;
 	float *out;
-	void *state;
-	uint64_t calls;
+	MPI_Comm mpi;
+	struct zcoll_comm *comm; /* NULL unless the side is zcoll */
+	struct baseline *baseline;
+	uint64_t calls; /* of the workload's operation */
+	uint64_t barriers; /* between them */
 };
 
-_Noreturn void die(const char *who, const char *why);
-
-enum operation find_operation(const char *name);
 const char *operation_name(enum operation operation);
-void workload_set_size(struct workload *workload, const char *text);
+/* Call it after setting the operation. */
+void workload_set_size(struct workload *workload, size_t size);
+
+/* A rank in the other half of the job; negative for the last of an odd number. */
+static inline int partner_of(const struct workload *w)
+{
+	int half = w->ranks / 2;
+
+	return w->rank < 2 * half ? (w->rank + half) % (2 * half) : -1;
+}
 
 /* MPI broadcasts in place, so all sides do: the root's result is its input. */
 static inline float *result_of(const struct side *side)
@@ -61,7 +79,10 @@ static inline float *result_of(const struct side *side)
 	return w->operation == BROADCAST && !w->rank ? side->in : side->out;
 }
 
-/* A batch_fn of a side. Each call's output is checked by its sum. */
+/* Before the side's first call. */
+void write_input(const struct side *side);
+
+/* A batch_fn of a side. On fresh data, each call's output is checked by its sum. */
 double run_batch(void *side, long calls);
 
 /* One more call, checked in full: a sum cannot see elements change places. */

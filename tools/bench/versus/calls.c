@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+/* Each operation as a call of the host MPI, of the adapter and of the library. */
+#include "calls.h"
+
+static void host_round_trip(const struct side *side)
+{
+	const struct workload *w = side->workload;
+	int partner = partner_of(w);
+
+	if (partner < 0)
+		return;
+	if (w->rank < partner)
+		PMPI_Send(side->in, w->count, MPI_FLOAT, partner, 0, side->mpi);
+	PMPI_Recv(side->out, w->count, MPI_FLOAT, partner, 0, side->mpi,
+		  MPI_STATUS_IGNORE);
+	if (w->rank > partner)
+		PMPI_Send(side->in, w->count, MPI_FLOAT, partner, 0, side->mpi);
+}
+
+static void library_round_trip(const struct side *side)
+{
+	const struct workload *w = side->workload;
+	int partner = partner_of(w);
+
+	if (partner < 0)
+		return;
+	if (w->rank < partner)
+		check(zcoll_send(side->comm, side->in, w->count, ZCOLL_F32,
+				 partner, 0, NULL));
+	check(zcoll_recv(side->comm, side->out, w->count, ZCOLL_F32, partner, 0,
+			 NULL, NULL));
+	if (w->rank > partner)
+		check(zcoll_send(side->comm, side->in, w->count, ZCOLL_F32,
+				 partner, 0, NULL));
+}
+
+void call_library(struct side *side, enum operation operation)
+{
+	float *in = side->in, *out = result_of(side);
+	struct zcoll_comm *comm = side->comm;
+	int n = side->workload->count;
+
+	switch (operation) {
+	case ALLREDUCE:
+		check(zcoll_allreduce(comm, in, out, n, ZCOLL_F32, ZCOLL_SUM,
+				      NULL));
+		break;
+	case BROADCAST:
+		check(zcoll_broadcast(comm, out, out, n, ZCOLL_F32, 0, NULL));
+		break;
+	case ALLGATHER:
+		check(zcoll_allgather(comm, in, out, n, ZCOLL_F32, NULL));
+		break;
+	case REDUCE_SCATTER:
+		check(zcoll_reduce_scatter(comm, in, out, n, ZCOLL_F32,
+					   ZCOLL_SUM, NULL));
+		break;
+	case ALLTOALL:
+		check(zcoll_alltoall(comm, in, out, n, ZCOLL_F32, NULL));
+		break;
+	case REDUCE:
+		check(zcoll_reduce(comm, in, out, n, ZCOLL_F32, ZCOLL_SUM, 0,
+				   NULL));
+		break;
+	case GATHER:
+		check(zcoll_gather(comm, in, out, n, ZCOLL_F32, 0, NULL));
+		break;
+	case SCATTER:
+		check(zcoll_scatter(comm, in, out, n, ZCOLL_F32, 0, NULL));
+		break;
+	case BARRIER:
+		check(zcoll_barrier(comm, NULL));
+		break;
+	default:
+		library_round_trip(side);
+	}
+}
+
+/* MPI's default error handler ends the job. */
+#define DEFINE_CALL(name, prefix, round_trip)                               \
+	void name(struct side *side, enum operation operation)              \
+	{                                                                   \
+		float *in = side->in, *out = result_of(side);               \
+		int n = side->workload->count;                              \
+		MPI_Datatype f32 = MPI_FLOAT;                               \
+		MPI_Comm comm = side->mpi;                                  \
+                                                                            \
+		switch (operation) {                                        \
+		case ALLREDUCE:                                             \
+			prefix##_Allreduce(in, out, n, f32, MPI_SUM, comm); \
+			break;                                              \
+		case BROADCAST:                                             \
+			prefix##_Bcast(out, n, f32, 0, comm);               \
+			break;                                              \
+		case ALLGATHER:                                             \
+			prefix##_Allgather(in, n, f32, out, n, f32, comm);  \
+			break;                                              \
+		case REDUCE_SCATTER:                                        \
+			prefix##_Reduce_scatter_block(in, out, n, f32,      \
+						      MPI_SUM, comm);       \
+			break;                                              \
+		case ALLTOALL:                                              \
+			prefix##_Alltoall(in, n, f32, out, n, f32, comm);   \
+			break;                                              \
+		case REDUCE:                                                \
+			prefix##_Reduce(in, out, n, f32, MPI_SUM, 0, comm); \
+			break;                                              \
+		case GATHER:                                                \
+			prefix##_Gather(in, n, f32, out, n, f32, 0, comm);  \
+			break;                                              \
+		case SCATTER:                                               \
+			prefix##_Scatter(in, n, f32, out, n, f32, 0, comm); \
+			break;                                              \
+		case BARRIER:                                               \
+			prefix##_Barrier(comm);                             \
+			break;                                              \
+		default:                                                    \
+			round_trip(side);                                   \
+		}                                                           \
+	}
+
+DEFINE_CALL(call_adapter, MPI, library_round_trip)
+DEFINE_CALL(call_host, PMPI, host_round_trip)
