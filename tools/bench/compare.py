@@ -34,9 +34,9 @@ from placement import BenchError, Placement, bound, parse_hosts
 CROWDED_RANKS = [4, 8, 16]
 TCP_RANKS = [2, 4]
 # Where ranks share cores or use TCP, a cell needs this many times as long.
-SLOW_PLACEMENT = 4
+SLOW_PLACEMENT = 6
 # And so does a whole program.
-SLOW_PROGRAM = 10
+SLOW_PROGRAM = 15
 
 
 def parse_sizes(text: str) -> list[int]:
@@ -98,7 +98,7 @@ def parse_args() -> argparse.Namespace:
     add("--memory", **some_of(MEMORIES))
     add("--data", **some_of(DATA))
     add("--program", **some_of(PROGRAMS))
-    add("--seconds", type=float, default=0.03, help="timed for each side of a cell")
+    add("--seconds", type=float, default=0.02, help="timed for each side of a cell")
     add("--warm-up", type=number_from(0), default=64, help="calls, or fewer if large")
     add("--no-loops", action="store_true", help="leave out the bare loops")
     add("--time-rewrite", action="store_true", help="time the input's rewrite too")

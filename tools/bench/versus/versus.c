@@ -26,9 +26,12 @@
 #include "baseline.h"
 #include "calls.h"
 
-/* A large size warms up with this many bytes, or with this many calls if more. */
-#define WARM_UP_BYTES (768 << 20)
-#define MIN_WARM_UP_CALLS 12
+/*
+ * A large size warms up with this many bytes, or with this many calls if more.
+ * take_turns() makes at least two more before it counts any.
+ */
+#define WARM_UP_BYTES (640 << 20)
+#define MIN_WARM_UP_CALLS 10
 #define MIN_ROUNDS 10
 #define MIN_UNCACHED_ROUNDS 6
 /* A path with less of the bytes than 1 in this many was only being tried. */

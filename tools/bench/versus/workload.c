@@ -86,9 +86,18 @@ static struct expectation expect(const struct workload *w, int block)
 	};
 }
 
-static int element(struct expectation e, size_t i)
+/* Elements that rise in steps of @terms: what is left of a row of the pattern. */
+struct ramp {
+	int first;
+	int len;
+};
+
+static struct ramp ramp_at(struct expectation e, size_t i, size_t count)
 {
-	return e.terms * pattern_at(e.first + i) + e.offset;
+	size_t in_row = PATTERN_ROW - (e.first + i) % PATTERN_ROW;
+
+	return (struct ramp){ e.terms * pattern_at(e.first + i) + e.offset,
+			      (int)MIN(in_row, count - i) };
 }
 
 static double fresh_call(struct side *side)
@@ -165,8 +174,14 @@ void check_each_element(struct side *side)
 	for (int block = 0; block < out_blocks(w); block++, out += count) {
 		struct expectation e = expect(w, block);
 
-		for (size_t i = 0; i < count; i++)
-			wrong |= out[i] != (float)element(e, i);
+		for (size_t i = 0; i < count;) {
+			struct ramp r = ramp_at(e, i, count);
+
+			for (int k = 0; k < r.len; k++)
+				wrong |= out[i + k] !=
+					 (float)(r.first + e.terms * k);
+			i += r.len;
+		}
 	}
 	if (wrong)
 		die(side->name, "wrong element in the result");
@@ -190,8 +205,13 @@ void workload_set_size(struct workload *w, size_t size)
 	for (int block = 0; block < out_blocks(w); block++) {
 		struct expectation e = expect(w, block);
 
-		for (size_t i = 0; i < count; i++)
-			w->base_sum += element(e, i);
+		for (size_t i = 0; i < count;) {
+			struct ramp r = ramp_at(e, i, count);
+
+			for (int k = 0; k < r.len; k++)
+				w->base_sum += r.first + e.terms * k;
+			i += r.len;
+		}
 	}
 }
 
