@@ -24,7 +24,7 @@ int zcoll_node_wait_for(struct zcoll_node *node, int rank, zcoll_ready_fn ready,
 
 /*
  * The same, but the wait also ends if @bypass, which may be NULL, holds when we
- * check on the other ranks. That is seldom, but always before the wait fails.
+ * check on the other ranks. That is seldom, but always before we sleep or fail.
  */
 int zcoll_node_wait_or_bypass(struct zcoll_node *node, int rank,
 			      zcoll_ready_fn ready, zcoll_ready_fn late,

@@ -164,8 +164,10 @@ static int look(struct zcoll_waiter *waiter)
 	/* A rank may finish this call and then leave, or fail in the next. */
 	if (all_ready(wait))
 		return 0;
+	/* A rank that has used the bypass wakes us, and the awaited one may not. */
 	if (wait->bypass &&
-	    (probe || lost >= 0 || waiter->now >= waiter->deadline) &&
+	    (probe || lost >= 0 || waiter->now >= waiter->deadline ||
+	     zcoll_node_sleeps(node, node->rank)) &&
 	    wait->bypass(node, wait->next))
 		return 0;
 	if ((probe || lost >= 0) && node->outer.comm)
