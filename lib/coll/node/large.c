@@ -254,9 +254,11 @@ static void copy_own_early(struct large *large)
 	struct zcoll_node *node = large->node;
 	const struct zcoll_call *call = large->call;
 
-	if ((call->shape & ~ZCOLL_IN_BLOCKS) != ZCOLL_OUT_BLOCKS ||
-	    !(node->settings.flags & ZCOLL_RETURN_EARLY) || call->overwrites ||
-	    node->tree_mode || (node->paths & BIT(ZCOLL_PATH_DMA)))
+	if ((call->shape & ~(ZCOLL_IN_BLOCKS | ZCOLL_ROOT_TAKES)) !=
+		    ZCOLL_OUT_BLOCKS ||
+	    !call->out.len || !(node->settings.flags & ZCOLL_RETURN_EARLY) ||
+	    call->overwrites || node->tree_mode ||
+	    (node->paths & BIT(ZCOLL_PATH_DMA)))
 		return;
 	large->own_done = min_size(call->block, large->window);
 	zcoll_parallel_copy(node, &call->out,

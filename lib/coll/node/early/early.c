@@ -16,6 +16,9 @@
 #include "core/recorder.h"
 #include "coll/node/round.h"
 
+/* From this size, the right path for a gather's blocks is worth two more rounds. */
+#define MEASURED_BYTES (64 * KIB)
+
 /* One call. @cut_from is a giver whose block was longer than our room, or -1. */
 struct early {
 	struct zcoll_node *node;
@@ -342,14 +345,17 @@ static int take_large_blocks(struct early *early)
 }
 
 /*
- * Rounds are faster if a buffer must be staged, and only rounds use path dma.
- * They need every rank to take part, and all lengths to agree.
+ * Rounds are faster if a buffer must be staged, and only rounds use path dma or
+ * measure which path is best. They need every rank to take part, and all lengths to agree.
  */
 static bool suits_rounds(const struct early *early)
 {
 	const struct zcoll_node *node = early->node;
 	const struct zcoll_call *call = early->call;
-	bool gains = node->paths & BIT(ZCOLL_PATH_DMA);
+	bool gains =
+		(node->paths & BIT(ZCOLL_PATH_DMA)) ||
+		(call->block >= MEASURED_BYTES &&
+		 !(node->fixed & (ZCOLL_INPUT_OPTIONS | ZCOLL_FIXED_LIBRARY)));
 
 	for_each_peer(rank, node) {
 		const struct zcoll_ring_slot *slot = node->data[rank];
