@@ -460,6 +460,38 @@ TEST(lengths_may_differ_if_asked)
 	ASSERT_EQ(0, run(other_lengths, 3, "map"));
 }
 
+/* Blocking calls skip the turn and the fence, and must still follow queued ones. */
+static void mixes_with_requests(struct rank *r)
+{
+	take_flags(r,
+		   ZCOLL_RETURN_EARLY | ZCOLL_NEVER_SLEEP | ZCOLL_SERIALIZED);
+	for (int64_t i = 0; i < 3000; i++) {
+		int64_t sum = i, word = r->rank ? -1 : i;
+		struct zcoll_request *request = NULL;
+
+		if (i % 500 == 0 && r->rank == i / 500 % 2)
+			sleep_ms(5);
+		CHECK_OK(zcoll_allreduce(
+			r->comm, &sum, &sum, 1, ZCOLL_I64, ZCOLL_SUM,
+			i % 4 == r->rank ? ZCOLL_OPTS(.request = &request) :
+					   NULL));
+		CHECK_OK(zcoll_broadcast(r->comm, &word, &word, 1, ZCOLL_I64, 0,
+					 NULL));
+		CHECK_EQ(sum, r->size * i);
+		CHECK_EQ(word, i);
+		if (request) {
+			CHECK_OK(zcoll_wait(request, UINT64_MAX));
+			zcoll_request_free(request);
+		}
+	}
+}
+
+TEST(serialized_calls_keep_their_order_with_requests)
+{
+	ASSERT_EQ(0, job_run(&(struct job){ .size = 2,
+					    .body = mixes_with_requests }));
+}
+
 static void gives_bad_flags(struct rank *r)
 {
 	struct zcoll_comm *comm;

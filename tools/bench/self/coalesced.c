@@ -11,7 +11,7 @@
 
 #define ITEMS 256
 #define ITEM_COUNT (4096 / sizeof(float))
-#define TARGET 1.5
+#define TARGET 1.3
 
 struct side {
 	struct harness *harness;

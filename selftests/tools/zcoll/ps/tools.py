@@ -83,6 +83,26 @@ def test_rates_follow_the_counts() -> None:
     harness.wait_until(moved, 30)
 
 
+def test_choices_and_their_costs() -> None:
+    name = unique("choices")
+    Job(name, ZCOLL_AUTOTUNE="on", ZCOLL_TUNING="none", ZCOLL_PATHS="").tell("g")
+
+    def choices() -> list:
+        return named(ps(), name)[0]["communicators"][0]["choices"]
+
+    harness.wait_until(lambda: any(kind["passes"] for kind in choices()), 30)
+    (kind,) = choices()
+    assert (kind["operation"], kind["from_bytes"]) == ("allreduce", MIB)
+    assert kind["memory"] == "library"
+    inputs = [option for option in kind["options"] if option["of"] == "input"]
+    assert [option["name"] for option in inputs] == ["staged", "direct"]
+    assert all(option["cost"] > 0 and not option["fixed"] for option in inputs)
+    comm = named(ps(), name)[0]["communicators"][0]
+    text = harness.run(ZCOLL, "ps", "--long")[0]
+    line = f"^{comm['id']} allreduce from 1M in library memory, .* input=\\w+ \\("
+    assert len(re.findall(line, text, re.M)) == 1, text
+
+
 def test_hostile_names_and_prometheus() -> None:
     prefix = unique("odd")
     job = Job(prefix + '"},x="\\n\n\033[2J\udcff é')

@@ -37,9 +37,9 @@ def read_line(process: Process) -> str:
 class Job:
     """Two ranks of job.c."""
 
-    def __init__(self, name: str, *wrapper: str) -> None:
+    def __init__(self, name: str, *wrapper: str, **settings: str) -> None:
         program = harness.BUILD / "selftests/tools/zcoll/ps/job"
-        env = {"ZCOLL_PATHS": "map", "ZCOLL_TIMEOUT": "60"}
+        env = {"ZCOLL_PATHS": "map", "ZCOLL_TIMEOUT": "60"} | settings
         self.process = harness.start(
             *wrapper, *harness.ranks(2), program, name, env=env
         )
