@@ -135,8 +135,9 @@ static int sleep_until_progress(struct zcoll_waiter *waiter, bool once)
 }
 
 /*
- * Under ZCOLL_NEVER_SLEEP we yield for as long as it takes. Only oversubscribed
- * ranks still take a short sleep, where a yield would lose the CPU for longer.
+ * Under ZCOLL_NEVER_SLEEP we yield for as long as it takes. Where a yield would lose
+ * the CPU to a busy process we spin, as an MPI does. Only oversubscribed ranks take a
+ * short sleep then.
  */
 static int wait_for_progress(struct zcoll_waiter *waiter)
 {
@@ -157,7 +158,7 @@ static int wait_for_progress(struct zcoll_waiter *waiter)
 			if (status != ZCOLL_WAITING)
 				break;
 		} else if (should_sleep) {
-			sched_yield();
+			cpu_relax();
 		}
 		zcoll_node_idle(node);
 		waiter->now = backoff.now;
