@@ -50,6 +50,8 @@ const char *zcoll_hwloc_description(void)
 static char *const overrides[] = { "HWLOC_PLUGINS_PATH=", "HWLOC_HIDE_ERRORS=2",
 				   "HWLOC_COMPONENTS=linux" };
 
+static char **copy;
+
 /*
  * Puts the first @nr overrides in front of the environment, and returns the old
  * one for the caller to restore. setenv() would free memory that another thread
@@ -57,7 +59,6 @@ static char *const overrides[] = { "HWLOC_PLUGINS_PATH=", "HWLOC_HIDE_ERRORS=2",
  */
 static char **override_environment(size_t nr)
 {
-	static char **copy;
 	static size_t room;
 	char **old = environ;
 	size_t len = 0;
@@ -81,6 +82,15 @@ static char **override_environment(size_t nr)
 	return old;
 }
 
+/* If another thread has added a variable meanwhile, @old may have been freed. */
+static void restore_environment(char **old)
+{
+	char **ours = copy;
+
+	__atomic_compare_exchange_n(&environ, &ours, old, false,
+				    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
 #define FIND(name)                         \
 	hwloc->name = dlsym(scope, #name); \
 	found &= !!hwloc->name;
@@ -102,7 +112,7 @@ static bool init_topology(struct zcoll_hwloc *hwloc, void *scope)
 
 	if (hide_errors)
 		hide_errors();
-	store_release(&environ, old);
+	restore_environment(old);
 	if (err)
 		hwloc->topology = NULL;
 	return !err;
@@ -149,7 +159,7 @@ static bool load_topology(const struct zcoll_hwloc *hwloc,
 							    getenv(name));
 	old = override_environment(ARRAY_SIZE(overrides));
 	err = err ?: hwloc->hwloc_topology_load(topology);
-	store_release(&environ, old);
+	restore_environment(old);
 	return !err;
 }
 
