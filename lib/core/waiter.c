@@ -3,6 +3,12 @@
 #include "core/backoff.h"
 #include "core/waiter.h"
 
+/*
+ * Where ranks share CPUs, the idle callback may yield too, as an MPI's progress does.
+ * That would double the cost of a wait that needs only a few turns.
+ */
+#define SHORT_WAIT_NS (50 * NSEC_PER_USEC)
+
 __thread int (*zcoll_park)(struct zcoll_waiter *waiter);
 
 void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank)
@@ -151,8 +157,12 @@ static int wait_for_progress(struct zcoll_waiter *waiter)
 	if (polls)
 		backoff.yield_until = UINT64_MAX;
 	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
-		bool should_sleep = !zcoll_backoff_step(&backoff);
+		bool should_sleep;
 
+		if (!node->oversubscribed ||
+		    waiter->now - waiter->since >= SHORT_WAIT_NS)
+			zcoll_node_idle(node);
+		should_sleep = !zcoll_backoff_step(&backoff);
 		if (should_sleep && (!polls || node->oversubscribed)) {
 			status = sleep_until_progress(waiter, polls);
 			if (status != ZCOLL_WAITING)
@@ -160,7 +170,6 @@ static int wait_for_progress(struct zcoll_waiter *waiter)
 		} else if (should_sleep) {
 			cpu_relax();
 		}
-		zcoll_node_idle(node);
 		waiter->now = backoff.now;
 	}
 	return status;
