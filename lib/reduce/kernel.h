@@ -75,7 +75,8 @@ INLINE void pass_pair(enum zcoll_type type, enum zcoll_reduction op,
 	const char *first = p.cached & 1 ? b : a,
 		   *second = p.cached & 2 ? a : b;
 
-	begin_far_prefetch(first, p.from, p.to);
+	if (!p.continues)
+		begin_far_prefetch(first, p.from, p.to);
 	if (second != first)
 		begin_far_prefetch(second, p.from, p.to);
 	for (size_t at = p.from; at < p.to; at += VEC_BYTES) {
@@ -136,6 +137,7 @@ NOINLINE void walk_short(void *out, const struct zcoll_inputs *in, size_t bytes,
 	p.nr = p.total = in->nr;
 	p.stream = false;
 	p.cached = in->cached;
+	p.continues = in->continues;
 	if (whole)
 		pass(&p);
 	p.from = whole;

@@ -26,6 +26,8 @@ union zcoll_scale {
  * @nr: 1 or more; also the divisor of ZCOLL_AVG
  * @stream: write a result of 2 KiB or more past the cache, and fence it
  * @cached: for two inputs, a bit for one that is in our cache, and needs no prefetch
+ * @continues: the last call has prefetched the start of the other
+ * @more: the bytes of the other that follow, which are prefetched for the next call
  *
  * The order of combination is a tree: the first 2^k inputs, for the largest
  * 2^k below @nr, on the left and the rest on the right, recursively. So seven
@@ -37,6 +39,8 @@ struct zcoll_inputs {
 	unsigned int nr;
 	bool stream;
 	unsigned char cached;
+	bool continues;
+	size_t more;
 };
 
 /*

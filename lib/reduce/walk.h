@@ -39,6 +39,7 @@
  * @nr: 1 to GROUP
  * @total: inputs in all groups
  * @cached: as in &struct zcoll_inputs
+ * @continues: the start of the inputs has been prefetched
  * @stream: use non-temporal stores; @out + @from is then aligned
  */
 struct pass {
@@ -51,6 +52,7 @@ struct pass {
 	unsigned int depth, merges;
 	unsigned int nr, total;
 	unsigned char cached;
+	bool continues;
 	bool stream;
 };
 
@@ -151,10 +153,11 @@ NOINLINE void walk(void *out, const struct zcoll_inputs *in, size_t bytes,
 
 	p.stack = stack;
 	p.stride = 0;
-	p.end = bytes;
+	p.end = bytes + in->more;
 	p.total = in->nr;
 	p.stream = in->stream;
 	p.cached = in->cached;
+	p.continues = in->continues;
 	if (in->nr > GROUP) {
 		unsigned int levels = 32 - __builtin_clz((in->nr - 1) / GROUP);
 

@@ -170,7 +170,7 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 	unsigned int shift = zcoll_type_shift(call->signature.type);
 	unsigned int widening = zcoll_out_widening(call);
 	int nr = zcoll_nr_inputs(call, node->rank, node->size);
-	const struct zcoll_inputs inputs = {
+	struct zcoll_inputs inputs = {
 		.data = node->data,
 		.scales = node->scales,
 		.nr = nr,
@@ -182,6 +182,11 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 				BIT(node->rank) :
 				0,
 	};
+	/* The other rank's stage is contiguous, however our own buffers are cut. */
+	bool follows_stage =
+		inputs.cached &&
+		zcoll_ref_staged(
+			&node->members[!node->rank].imports[ZCOLL_SIDE_IN].ref);
 	struct zcoll_pull run = { .side = ZCOLL_SIDE_IN };
 
 	for (size_t done = 0; done < pull->len; done += run.len) {
@@ -210,6 +215,10 @@ int zcoll_pull_reduce(struct zcoll_node *node, const struct zcoll_pull *pull,
 						 run.len);
 			if (err)
 				return err;
+		}
+		if (follows_stage) {
+			inputs.continues = done;
+			inputs.more = pull->len - done - run.len;
 		}
 		zcoll_combine_large(node, out, &inputs, run.len >> shift);
 	}
