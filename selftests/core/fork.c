@@ -192,9 +192,10 @@ static void *fork_a_lasting_child(void *arg)
 
 	sleep_ms(200);
 	child = fork();
-	if (!child)
+	if (!child) {
+		job_post(r->job, CHILD_READY);
 		_exit(!job_await(r->job, NOTICED, 1));
-	job_post(r->job, CHILD_READY);
+	}
 	expect_clean_exit(child);
 	return NULL;
 }
