@@ -46,7 +46,7 @@ HOST_TESTS := \
 	$(call in,core,failure fork) \
 	$(call in,transport/net,api collectives failure growth locking outage signals suspend) \
 	transport/conformance transport/rdma/protocol \
-	$(call in,p2p,delivery failure order random sink) \
+	$(call in,p2p,choice delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic choice early fallback form_errors forms mismatch parallel \
 		properties levels partials relay search soak staging tree_mode warm) \
@@ -131,5 +131,5 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
-	$(call in,transport/rdma,costs protocol secret warm) kdev/warm p2p/sink $(call in,plan,flaws properties) \
+	$(call in,transport/rdma,costs protocol secret warm) kdev/warm $(call in,p2p,choice sink) $(call in,plan,flaws properties) \
 	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,choice levels partials search warm) comm/links

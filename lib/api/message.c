@@ -3,6 +3,7 @@
 #include "api/message.h"
 #include "api/check.h"
 #include "comm/submit.h"
+#include "p2p/immediate.h"
 
 #define MAX_MESSAGES (1 << 20)
 #define MAX_SPANS (1 << 24)
@@ -85,6 +86,15 @@ int zcoll_exchange(const char *op, struct zcoll_comm *comm,
 	return zcoll_comm_batch(comm, op, messages, nr, &options, &opts);
 }
 
+/* Whether a call with no options may try the short path. */
+static bool is_plain(const char *op, const struct zcoll_comm *comm,
+		     const struct zcoll_message *message)
+{
+	return !zcoll_check_comm(op, comm) && comm->plain &&
+	       !(ZCOLL_TRACING && zcoll_trace_switched_on(&comm->trace)) &&
+	       !check_message(op, comm, message);
+}
+
 int zcoll_send(struct zcoll_comm *comm, const void *in, size_t count,
 	       enum zcoll_type type, int peer, int tag,
 	       const struct zcoll_opts *opts)
@@ -98,6 +108,9 @@ int zcoll_send(struct zcoll_comm *comm, const void *in, size_t count,
 		.count = count,
 	};
 
+	if (!opts && is_plain("send", comm, &message) &&
+	    zcoll_send_immediate(comm, &message))
+		return 0;
 	return zcoll_exchange("send", comm, &message, 1, opts);
 }
 
@@ -115,6 +128,9 @@ int zcoll_recv(struct zcoll_comm *comm, void *out, size_t count,
 		.envelope = envelope,
 	};
 
+	if (!opts && is_plain("recv", comm, &message) &&
+	    zcoll_receive_immediate(comm, &message))
+		return 0;
 	return zcoll_exchange("recv", comm, &message, 1, opts);
 }
 

@@ -47,6 +47,7 @@ enum zcoll_option {
 #define ZCOLL_FIXED_LIBRARY BIT(ZCOLL_NR_OPTIONS)
 #define ZCOLL_FIXED_ORDINARY BIT(ZCOLL_NR_OPTIONS + 1)
 #define ZCOLL_FIXED_BROADCAST BIT(ZCOLL_NR_OPTIONS + 2)
+#define ZCOLL_FIXED_SEND BIT(ZCOLL_NR_OPTIONS + 3)
 
 /* The set that has @option. */
 static inline unsigned int zcoll_options_like(enum zcoll_option option)

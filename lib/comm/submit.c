@@ -69,6 +69,8 @@ int zcoll_comm_batch(struct zcoll_comm *comm, const char *operation,
 	if (!storage)
 		return zcoll_no_memory();
 	zcoll_batch_build(&batch, messages, nr, storage);
+	if (nr == 1)
+		batch.items->entry.transfer.blocking = true;
 	if (zcoll_has_plugin(comm->members[0]))
 		batch.tasks = zcoll_profiler_batch(comm->members[0], &batch);
 	err = zcoll_batch_begin(&batch, comm->members[0]) ?:

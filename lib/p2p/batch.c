@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Builds a batch from the caller's messages, and posts its transfers. */
+#include "base/lock.h"
 #include "p2p/batch.h"
 #include "trace/task.h"
 
@@ -72,8 +73,9 @@ int zcoll_batch_post(struct zcoll_batch *batch, struct zcoll_comm *comm,
 
 	if (err)
 		return err;
-	batch->serial =
-		__atomic_add_fetch(&comm->messages, 1, __ATOMIC_RELAXED);
+	zcoll_lock(&comm->lock);
+	batch->serial = zcoll_batch_serial(comm);
+	zcoll_unlock(&comm->lock);
 	zcoll_record_batch(comm->node, batch->serial, op_name, batch->nr, peer,
 			   bytes);
 	for (size_t i = 0; i < batch->nr; i++)

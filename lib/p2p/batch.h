@@ -26,6 +26,13 @@ struct zcoll_batch {
 	struct zcoll_op_event event;
 };
 
+/* Counts one more operation. The caller has the communicator's lock. */
+static inline uint64_t zcoll_batch_serial(struct zcoll_comm *comm)
+{
+	zcoll_counter_add(&comm->messages, 1);
+	return comm->messages;
+}
+
 /* Bytes of storage that zcoll_batch_build() needs for these checked messages. */
 size_t zcoll_batch_size(const struct zcoll_message *messages, size_t nr);
 

@@ -47,6 +47,17 @@ void zcoll_match_reset(struct zcoll_matcher *matcher);
 struct zcoll_unexpected *zcoll_match_receive(struct zcoll_matcher *matcher,
 					     struct zcoll_transfer *receive);
 
+/* Whether any unexpected message of @context has come from rank @from of this node. */
+static inline bool zcoll_match_has_unexpected(struct zcoll_matcher *matcher,
+					      int from,
+					      enum zcoll_context context)
+{
+	const struct zcoll_key key = { ZCOLL_ANY_TAG, from, context };
+
+	return matcher->unexpected.nr_queues &&
+	       zcoll_queues_oldest(&matcher->unexpected, key);
+}
+
 void zcoll_match_free(struct zcoll_matcher *matcher,
 		      struct zcoll_unexpected *message);
 

@@ -74,16 +74,21 @@ static int add_endpoints(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 static int add_peer(struct zcoll_p2p *p2p, int rank, int rail_index,
 		    bool is_local)
 {
+	const struct zcoll_transport_setup *setup = &p2p->setup;
 	struct zcoll_p2p_peer *peer;
 	int err;
 
 	if (zcoll_p2p_peer_at(p2p, rank, rail_index))
 		return 0;
-	peer = malloc(sizeof(*peer));
+	peer = calloc(1, sizeof(*peer) + is_local * sizeof(*peer->choices));
 	if (!peer)
 		return zcoll_no_memory();
-	*peer = (struct zcoll_p2p_peer){ .rank = rank,
-					 .rail_index = rail_index };
+	peer->rank = rank;
+	peer->rail_index = rail_index;
+	if (is_local)
+		peer->sleepers =
+			setup->local_peers[zcoll_setup_local_rank(setup, rank)]
+				.sleepers;
 	list_init(&peer->active_link);
 	list_init(&peer->unsent);
 	list_init(&peer->streaming);

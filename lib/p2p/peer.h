@@ -8,6 +8,7 @@
 #define ZCOLL_P2P_PEER_H
 
 #include "base/error.h"
+#include "p2p/choice.h"
 #include "p2p/match.h"
 #include "p2p/p2p.h"
 
@@ -30,6 +31,10 @@
  * @getting: receives that are reading its buffers
  * @replying: receives whose FIN or CTS has yet to go
  * @streamed: receives that have sent a CTS, and await DATA
+ * @ahead: if it asked for our last lone send to be streamed, the flags with which we
+ *         send data ahead of the next CTS; otherwise 0
+ * @sleepers: as in &struct zcoll_local_peer; NULL if it is on another node
+ * @choices: for its long messages to us; there is one if it is on this node
  */
 struct zcoll_p2p_peer {
 	struct zcoll_ep *ep;
@@ -45,6 +50,9 @@ struct zcoll_p2p_peer {
 	struct list getting;
 	struct list replying;
 	struct list streamed;
+	uint8_t ahead;
+	const uint32_t *sleepers;
+	struct zcoll_p2p_choices choices[];
 };
 
 /**
@@ -129,6 +137,38 @@ static inline bool zcoll_peer_is_active(const struct zcoll_p2p *p2p,
 static inline size_t zcoll_eager_cost(size_t bytes)
 {
 	return sizeof(struct zcoll_unexpected) + bytes;
+}
+
+/* Whether the window has room for an eager message of @bytes to @peer. */
+static inline bool zcoll_peer_has_credit(struct zcoll_p2p_peer *peer,
+					 size_t bytes)
+{
+	uint64_t credit_used = peer->credit_used + zcoll_eager_cost(bytes);
+	struct zcoll_ep *ep = peer->ep;
+
+	if (credit_used - peer->credit > ep->window)
+		peer->credit = ep->transport->credit(ep);
+	return credit_used - peer->credit <= ep->window;
+}
+
+/* Up to this length, the buffer of a blocking send to @peer is not exposed. */
+static inline size_t zcoll_blocking_eager_max(const struct zcoll_p2p *p2p,
+					      const struct zcoll_p2p_peer *peer)
+{
+	return p2p->setup.prefers_eager && peer->sleepers ?
+		       peer->ep->max_payload :
+		       ZCOLL_EAGER_BYTES;
+}
+
+/* Whether @transfer suits p2p/choice.h: its caller waits, and we have no other. */
+static inline bool
+zcoll_transfer_is_alone(const struct zcoll_p2p *p2p,
+			const struct zcoll_p2p_peer *peer,
+			const struct zcoll_transfer *transfer)
+{
+	return transfer->blocking && !transfer->buf.iovs &&
+	       p2p->setup.measures && peer->sleepers &&
+	       p2p->transfers.next == p2p->transfers.prev;
 }
 
 static inline struct zcoll_transfer *zcoll_queue_first(const struct list *list)

@@ -13,6 +13,9 @@
  */
 #define REPORT_BYTES (32 * MIB)
 
+/* For a shorter message, a sender that has fallen asleep is not asked to stream. */
+#define WORTH_WAKING_BYTES (4 * MIB)
+
 static bool fits(const struct zcoll_transfer *receive)
 {
 	if (receive->from_type != receive->type)
@@ -56,6 +59,15 @@ static zcoll_copy_fn copy_for(const struct zcoll_p2p *p2p,
 	return receive->len >= p2p->stream_min ? p2p->stream : NULL;
 }
 
+/* A sender that is still waiting probably has the data in its cache. */
+static zcoll_copy_fn copy_for_get(const struct zcoll_p2p *p2p,
+				  const struct zcoll_transfer *receive)
+{
+	zcoll_copy_fn copy = copy_for(p2p, receive);
+
+	return !copy && receive->ways ? p2p->setup.fetch : copy;
+}
+
 /* Gives a receive the data of a packet. */
 static void fill(struct zcoll_transfer *receive, const void *data, size_t len,
 		 zcoll_copy_fn stream)
@@ -65,12 +77,94 @@ static void fill(struct zcoll_transfer *receive, const void *data, size_t len,
 	zcoll_p2p_profile(taken, receive);
 }
 
+static int send_reply(struct zcoll_p2p_peer *peer,
+		      const struct zcoll_transfer *receive,
+		      enum zcoll_packet_kind kind)
+{
+	const struct zcoll_packet packet = {
+		.kind = kind,
+		.flags = receive->flags,
+		.offset = receive->moved,
+		.id = receive->id,
+	};
+
+	return peer->ep->transport->send(peer->ep, &packet, NULL, 0);
+}
+
 static void queue_reply(struct zcoll_p2p_peer *peer,
 			struct zcoll_transfer *receive)
 {
 	receive->reply = receive->moved == receive->len ? ZCOLL_PACKET_FIN :
 							  ZCOLL_PACKET_CTS;
 	zcoll_queue_move(&peer->replying, receive);
+}
+
+/* A sender that is alone offers path cma at any length. */
+static enum zcoll_way by_threshold(const struct zcoll_p2p *p2p,
+				   const struct zcoll_transfer *receive,
+				   bool sender_alone)
+{
+	const struct zcoll_transport_setup *setup = &p2p->setup;
+
+	if (sender_alone && receive->ref.path == ZCOLL_PATH_CMA &&
+	    (setup->measured_paths & BIT(ZCOLL_PATH_CMA)) &&
+	    receive->len < setup->tuning.cma_send_min)
+		return ZCOLL_WAY_STREAMED;
+	return zcoll_ref_direct(&receive->ref) ? ZCOLL_WAY_DIRECT :
+						 ZCOLL_WAY_STREAMED;
+}
+
+static bool is_timed(const struct zcoll_p2p *p2p,
+		     const struct zcoll_p2p_peer *peer,
+		     const struct zcoll_transfer *receive)
+{
+	if (!zcoll_transfer_is_alone(p2p, peer, receive) ||
+	    receive->len <= peer->ep->max_payload)
+		return false;
+	if (receive->len < WORTH_WAKING_BYTES && load_relaxed(peer->sleepers))
+		return false;
+	return !zcoll_ref_direct(&receive->ref) ||
+	       (receive->ref.path < ZCOLL_MAX_PATHS &&
+		(p2p->setup.measured_paths & BIT(receive->ref.path)));
+}
+
+static enum zcoll_way choose_way(const struct zcoll_p2p *p2p,
+				 struct zcoll_p2p_peer *peer,
+				 struct zcoll_transfer *receive,
+				 bool sender_alone)
+{
+	struct zcoll_ways *ways;
+	enum zcoll_way way;
+
+	receive->ways = NULL;
+	receive->flags = 0;
+	if (!sender_alone || !is_timed(p2p, peer, receive))
+		return by_threshold(p2p, receive, sender_alone);
+	ways = zcoll_ways_find(peer->choices, receive->len,
+			       receive->ref.path == ZCOLL_PATH_MAP);
+	while ((way = zcoll_ways_next(ways)) == ZCOLL_WAY_DIRECT &&
+	       !zcoll_ref_direct(&receive->ref))
+		zcoll_ways_learn(ways, receive->len, UINT64_MAX);
+	receive->ways = ways;
+	receive->began = now_ns();
+	if (way == ZCOLL_WAY_UNCACHED)
+		receive->flags = ZCOLL_PACKET_UNCACHED;
+	return way;
+}
+
+/* Ends a receive that began with an RTS. */
+static void complete(struct zcoll_p2p_peer *peer,
+		     struct zcoll_transfer *receive)
+{
+	if (receive->ways) {
+		uint64_t ns = now_ns() - receive->began;
+
+		/* The sender pays as much again to write what we read in place. */
+		if (receive->reply == ZCOLL_PACKET_FIN)
+			ns *= 2;
+		zcoll_ways_learn(receive->ways, receive->len, ns);
+	}
+	zcoll_transfer_complete(peer, receive);
 }
 
 /* Starts a receive that has matched the EAGER or RTS in @packet. */
@@ -102,7 +196,9 @@ static void deliver(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	} else {
 		receive->id = packet->id;
 		receive->ref = rts->ref;
-		if (zcoll_ref_direct(&receive->ref))
+		if (choose_way(p2p, peer, receive,
+			       packet->flags & ZCOLL_PACKET_ALONE) ==
+		    ZCOLL_WAY_DIRECT)
 			list_add_tail(&peer->getting, &receive->queue_node);
 		else
 			queue_reply(peer, receive);
@@ -156,6 +252,24 @@ static bool is_message(const struct zcoll_packet *packet)
 }
 
 /*
+ * Sends the CTS for an RTS that is still in the endpoint, so that none of the data that
+ * follows it has been dropped. Its sender is alone, so we await no other.
+ */
+static void take_ahead(struct zcoll_p2p_peer *peer,
+		       struct zcoll_transfer *receive)
+{
+	if (receive->reply != ZCOLL_PACKET_CTS)
+		return;
+	receive->flags |= ZCOLL_PACKET_AHEAD;
+	if (send_reply(peer, receive, ZCOLL_PACKET_CTS)) {
+		receive->flags &= ~ZCOLL_PACKET_AHEAD;
+		return;
+	}
+	peer->ep->transport->flush(peer->ep);
+	zcoll_queue_move(&peer->streamed, receive);
+}
+
+/*
  * Once a receive has been @served in this poll, its caller may be about to post
  * the next. So an unexpected message is then left in the endpoint, which saves
  * a copy.
@@ -179,6 +293,9 @@ static int take_message(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	*served = true;
 	p2p->first = peer->rank + 1;
 	deliver(p2p, peer, receive, packet, payload);
+	if ((packet->flags & ZCOLL_PACKET_ALONE) && peer->sleepers &&
+	    receive == zcoll_queue_first(&peer->replying))
+		take_ahead(peer, receive);
 	return 0;
 }
 
@@ -187,6 +304,10 @@ static int take_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 {
 	struct zcoll_transfer *receive = zcoll_queue_first(&peer->streamed);
 
+	if ((packet->flags & ZCOLL_PACKET_AHEAD) &&
+	    !(receive && receive->id == packet->id &&
+	      (receive->flags & ZCOLL_PACKET_AHEAD)))
+		return 0;
 	if (!receive || packet->id != receive->id ||
 	    packet->bytes % zcoll_type_size(receive->type) ||
 	    packet->offset != receive->moved ||
@@ -195,7 +316,7 @@ static int take_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	fill(receive, payload, packet->bytes, copy_for(p2p, receive));
 	peer->ep->bytes[peer->ep->path] += packet->bytes;
 	if (receive->moved == receive->len)
-		zcoll_transfer_complete(peer, receive);
+		complete(peer, receive);
 	return 0;
 }
 
@@ -247,19 +368,6 @@ int zcoll_receive_poll(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 	return taken > 0;
 }
 
-static int send_reply(struct zcoll_p2p_peer *peer,
-		      const struct zcoll_transfer *receive,
-		      enum zcoll_packet_kind kind)
-{
-	const struct zcoll_packet packet = {
-		.kind = kind,
-		.offset = receive->moved,
-		.id = receive->id,
-	};
-
-	return peer->ep->transport->send(peer->ep, &packet, NULL, 0);
-}
-
 /* Returns whether anything happened. */
 static bool get_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		     struct zcoll_transfer *receive)
@@ -270,8 +378,8 @@ static bool get_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 
 	/* Only a transport with zero copy follows a ref that a peer has sent. */
 	if (ep->transport->get)
-		result =
-			ep->transport->get(ep, receive, copy_for(p2p, receive));
+		result = ep->transport->get(ep, receive,
+					    copy_for_get(p2p, receive));
 	zcoll_p2p_profile(got, receive, receive->moved - before);
 	/* A lost receive stays pending until the layer above finds out why. */
 	if (result == ZCOLL_GET_LOST)
@@ -300,7 +408,7 @@ int zcoll_receive_progress(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 			return err == -EAGAIN ? moved : err;
 		moved = true;
 		if (receive->reply == ZCOLL_PACKET_FIN)
-			zcoll_transfer_complete(peer, receive);
+			complete(peer, receive);
 		else
 			zcoll_queue_move(&peer->streamed, receive);
 	}

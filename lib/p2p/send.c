@@ -10,18 +10,22 @@ static struct zcoll_key rts_key(const struct zcoll_p2p_peer *peer, uint64_t id)
 				   .context = peer->rail_index };
 }
 
+static bool wants_exposing(const struct zcoll_p2p *p2p,
+			   const struct zcoll_p2p_peer *peer,
+			   const struct zcoll_transfer *send)
+{
+	return peer->ep->transport->expose &&
+	       send->buf.len > (send->blocking ?
+					zcoll_blocking_eager_max(p2p, peer) :
+					ZCOLL_EAGER_BYTES);
+}
+
 static bool may_be_eager(struct zcoll_p2p_peer *peer,
 			 const struct zcoll_transfer *send)
 {
-	struct zcoll_ep *ep = peer->ep;
-	uint64_t credit_used =
-		peer->credit_used + zcoll_eager_cost(send->buf.len);
-
-	if (zcoll_ref_direct(&send->ref) || send->buf.len > ep->max_payload)
-		return false;
-	if (credit_used - peer->credit > ep->window)
-		peer->credit = ep->transport->credit(ep);
-	return credit_used - peer->credit <= ep->window;
+	return !zcoll_ref_direct(&send->ref) &&
+	       send->buf.len <= peer->ep->max_payload &&
+	       zcoll_peer_has_credit(peer, send->buf.len);
 }
 
 /* Sends a packet that carries the next part of a send's data. */
@@ -40,6 +44,37 @@ static int send_data(struct zcoll_ep *ep, struct zcoll_transfer *send,
 	return err;
 }
 
+static int send_part(struct zcoll_ep *ep, struct zcoll_transfer *send,
+		     uint8_t flags)
+{
+	const struct zcoll_packet packet = {
+		.kind = ZCOLL_PACKET_DATA,
+		.flags = flags,
+		.bytes = min_size(send->buf.len - send->moved, ep->max_payload),
+		.offset = send->moved,
+		.id = send->id,
+	};
+	int err = send_data(ep, send, &packet);
+
+	if (err)
+		return err;
+	/* The receiver should work on this part while we copy the next. */
+	ep->transport->flush(ep);
+	send->moved += packet.bytes;
+	return 0;
+}
+
+/* A profiler plugin is not told of data that may be sent twice. */
+static void send_ahead(struct zcoll_p2p_peer *peer, struct zcoll_transfer *send)
+{
+	if (!(send->flags & ZCOLL_PACKET_ALONE) || !peer->ahead ||
+	    send->profile || send->buf.len <= peer->ep->max_payload)
+		return;
+	while (send->moved < min_size(send->buf.len, peer->ep->max_ahead))
+		if (send_part(peer->ep, send, peer->ahead))
+			break;
+}
+
 static int send_rts(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		    struct zcoll_transfer *send, struct zcoll_packet *packet)
 {
@@ -50,6 +85,7 @@ static int send_rts(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	zcoll_p2p_profile(ready, send);
 	send->id = p2p->next_id++;
 	packet->kind = ZCOLL_PACKET_RTS;
+	packet->flags = send->flags;
 	packet->bytes = sizeof(rts);
 	packet->id = send->id;
 	err = peer->ep->transport->send(peer->ep, packet, &payload, 0);
@@ -58,6 +94,7 @@ static int send_rts(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	list_del(&send->queue_node);
 	zcoll_queues_add(&p2p->awaiting_reply, &send->entry,
 			 rts_key(peer, send->id));
+	send_ahead(peer, send);
 	return 0;
 }
 
@@ -76,7 +113,10 @@ static int start_send(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	/* Expose the buffer only once, however often the endpoint is full. */
 	if (send->ref.path == ZCOLL_REF_NONE) {
 		send->ref.path = ZCOLL_PATH_SHM;
-		if (send->buf.len > ZCOLL_EAGER_BYTES && ep->transport->expose)
+		send->flags = zcoll_transfer_is_alone(p2p, peer, send) ?
+				      ZCOLL_PACKET_ALONE :
+				      0;
+		if (wants_exposing(p2p, peer, send))
 			ep->transport->expose(ep, send);
 		if (send->ref.path == ZCOLL_REF_NONE)
 			return -EAGAIN;
@@ -94,23 +134,11 @@ static int start_send(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 
 static int stream(struct zcoll_p2p_peer *peer, struct zcoll_transfer *send)
 {
-	struct zcoll_ep *ep = peer->ep;
-	const struct zcoll_packet packet = {
-		.kind = ZCOLL_PACKET_DATA,
-		.bytes = min_size(send->buf.len - send->moved, ep->max_payload),
-		.offset = send->moved,
-		.id = send->id,
-	};
-	int err = send_data(ep, send, &packet);
+	int err = send_part(peer->ep, send, send->flags);
 
-	if (err)
-		return err;
-	/* The receiver should work on this part while we copy the next. */
-	ep->transport->flush(ep);
-	send->moved += packet.bytes;
-	if (send->moved == send->buf.len)
+	if (!err && send->moved == send->buf.len)
 		zcoll_transfer_complete(peer, send);
-	return 0;
+	return err;
 }
 
 void zcoll_send_post(struct zcoll_p2p *p2p, struct zcoll_transfer *send)
@@ -133,6 +161,8 @@ int zcoll_send_handle_reply(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 {
 	struct zcoll_entry *entry = zcoll_queues_oldest(
 		&p2p->awaiting_reply, rts_key(peer, packet->id));
+	uint8_t uncached = packet->flags & ZCOLL_PACKET_UNCACHED;
+	bool goes_on = packet->flags & ZCOLL_PACKET_AHEAD;
 	struct zcoll_transfer *send;
 
 	if (!entry)
@@ -142,14 +172,21 @@ int zcoll_send_handle_reply(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		return zcoll_bad_packet(p2p, peer);
 	if (packet->offset > send->moved)
 		zcoll_p2p_profile(sent, send, packet->offset);
-	send->moved = packet->offset;
+	if (!goes_on)
+		send->moved = packet->offset;
 	if (packet->kind == ZCOLL_PACKET_PROGRESS)
 		return 0;
 
 	zcoll_queues_remove(&p2p->awaiting_reply, entry);
 	if (send->rndv)
 		peer->ep->transport->release(peer->ep, send);
-	if (packet->kind == ZCOLL_PACKET_FIN)
+	if (send->flags & ZCOLL_PACKET_ALONE)
+		peer->ahead = packet->kind == ZCOLL_PACKET_CTS ?
+				      ZCOLL_PACKET_AHEAD | uncached :
+				      0;
+	send->flags = uncached;
+	if (packet->kind == ZCOLL_PACKET_FIN ||
+	    (goes_on && send->moved == send->buf.len))
 		zcoll_transfer_complete(peer, send);
 	else
 		list_add_tail(&peer->streaming, &send->queue_node);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/options.h"
 #include "p2p/transfer_set.h"
 #include "p2p/peer_status.h"
 #include "p2p/profile.h"
@@ -19,12 +20,24 @@
 /* A set that is checked only now and then is checked this often per timeout. */
 #define CHECKS_PER_TIMEOUT 8
 
+#define FIXES_A_PATH                                                        \
+	(ZCOLL_INPUT_OPTIONS | ZCOLL_FIXED_LIBRARY | ZCOLL_FIXED_ORDINARY | \
+	 ZCOLL_FIXED_SEND)
+
 static void release_p2p(void *p2p, bool with_arena)
 {
 	zcoll_p2p_release(p2p, with_arena);
 }
 
-static int open_p2p(struct zcoll_comm *comm)
+static unsigned int measured_paths(const struct zcoll_node *node)
+{
+	if (node->fixed & ZCOLL_INPUT_OPTIONS)
+		return 0;
+	return (node->fixed & ZCOLL_FIXED_LIBRARY ? 0 : BIT(ZCOLL_PATH_MAP)) |
+	       (node->fixed & ZCOLL_FIXED_SEND ? 0 : BIT(ZCOLL_PATH_CMA));
+}
+
+static int create_p2p(struct zcoll_comm *comm)
 {
 	struct zcoll_node *node = comm->node;
 	struct zcoll_transport_setup setup = {
@@ -39,13 +52,16 @@ static int open_p2p(struct zcoll_comm *comm)
 		.listed = node->settings.paths,
 		.domain = node->domain,
 		.stream = node->kernels->stream,
+		.fetch = node->kernels->fetch,
 		.tuning = node->tuning,
+		.measures = (node->fixed & ZCOLL_ALL_OPTIONS) !=
+			    ZCOLL_ALL_OPTIONS,
+		.measured_paths = measured_paths(node),
+		.prefers_eager = !(node->fixed & FIXES_A_PATH),
 	};
 	struct zcoll_local_peer *local_peers;
 	int *local, err;
 
-	if (comm->p2p)
-		return 0;
 	local_peers = calloc(node->size, sizeof(*local_peers));
 	local = calloc(comm->size, sizeof(*local));
 	if (!local_peers || !local) {
@@ -74,6 +90,11 @@ static int open_p2p(struct zcoll_comm *comm)
 	node->p2p_state = comm->p2p;
 	node->release = release_p2p;
 	return err;
+}
+
+static int open_p2p(struct zcoll_comm *comm)
+{
+	return likely(comm->p2p) ? 0 : create_p2p(comm);
 }
 
 static void count_remote(struct zcoll_comm *comm,

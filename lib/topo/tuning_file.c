@@ -27,7 +27,7 @@ const struct zcoll_threshold zcoll_thresholds[] = {
 	{ FIELD(pin_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_ORDINARY },
 	{ FIELD(pin_eager), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_ORDINARY },
 	{ FIELD(cma_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_ORDINARY },
-	{ FIELD(cma_send_min), 0, ZCOLL_NEVER, 1, 0 },
+	{ FIELD(cma_send_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_SEND },
 	{ FIELD(broadcast_min), 0, ZCOLL_NEVER, 1, ZCOLL_FIXED_BROADCAST },
 	{ FIELD(stream_min), 0, ZCOLL_NEVER, 1, ZCOLL_OUTPUT_OPTIONS },
 	{ FIELD(lane), ZCOLL_MIN_LANE, GIB, ZCOLL_MIN_LANE,

@@ -16,6 +16,10 @@
  *			DATA ...
  *
  * Streamed messages are sent one at a time, in the order of their CTS packets.
+ *
+ * A sender that is alone may send DATA ahead, right after its RTS. If the receive is
+ * waiting, and wants to be streamed to, its CTS says that the sender is to go on from
+ * there. Otherwise that data is dropped, so it never takes the receiver's memory.
  */
 #ifndef ZCOLL_TRANSPORT_ENDPOINT_H
 #define ZCOLL_TRANSPORT_ENDPOINT_H
@@ -34,11 +38,19 @@ enum zcoll_packet_kind {
 	ZCOLL_PACKET_DATA,
 };
 
+/* In an RTS: the sender does nothing but wait for this message. */
+#define ZCOLL_PACKET_ALONE 1
+/* In a CTS and its DATA: the sender writes the data past its cache. */
+#define ZCOLL_PACKET_UNCACHED 2
+/* In DATA: it was sent ahead of the CTS. In a CTS: such data is taken. */
+#define ZCOLL_PACKET_AHEAD 4
+
 /**
  * struct zcoll_packet - the header of a packet
  * @kind: an &enum zcoll_packet_kind
  * @context: in EAGER and RTS, the message's &enum zcoll_context
  * @type: in EAGER and RTS, the message's element type
+ * @flags: see above
  * @bytes: the length of the payload
  * @tag: in EAGER and RTS, the message's tag
  * @offset: in the other kinds, how much of the message has been transferred
@@ -47,7 +59,8 @@ enum zcoll_packet_kind {
 struct zcoll_packet {
 	uint8_t kind;
 	uint8_t context;
-	uint16_t type;
+	uint8_t type;
+	uint8_t flags;
 	uint32_t bytes;
 	union {
 		int64_t tag;
@@ -90,18 +103,21 @@ struct zcoll_ep_info {
  *               multiple of every element's size
  * @window: the most memory that either side spends on the other's unexpected
  *          eager messages
+ * @max_ahead: how much of a message may be sent ahead of its CTS; it must not take
+ *             the room that eager messages are promised
  * @freed: the total cost of the peer's eager messages that have been consumed;
  *         the p2p layer increases it, and the transport passes it to the peer
  * @path: the path under which the payload of packets is counted
  * @bytes: counters of the payload taken from the peer, indexed by path
  * @fallback: the endpoint to use if this one cannot connect, or NULL
  *
- * The transport sets @max_payload, @window, @path and @bytes, and zeroes the rest.
+ * The transport sets the lengths, @path and @bytes, and zeroes the rest.
  */
 struct zcoll_ep {
 	const struct zcoll_transport *transport;
 	size_t max_payload;
 	size_t window;
+	size_t max_ahead;
 	uint64_t freed;
 	enum zcoll_path path;
 	uint64_t *bytes;

@@ -8,6 +8,7 @@
 
 struct zcoll_p2p_profile;
 struct zcoll_transfer;
+struct zcoll_ways;
 
 /* Messages of one context never match receives of another. */
 enum zcoll_context {
@@ -37,6 +38,7 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @sink: if set, a receive passes its data to this, and @buf is only a length
  * @done: called once, from within a call on the p2p context, into which it must
  *        not call back; @err is 0 or what zcoll_p2p_cancel() was given
+ * @blocking: the thread that posts it then waits for it, and for nothing else
  * @profile: NULL unless a profiler plugin is listening
  * @from: a receive's sender; ZCOLL_ANY_SOURCE until it is matched
  * @from_tag: the tag of the matched message
@@ -51,6 +53,9 @@ typedef void (*zcoll_sink_fn)(struct zcoll_transfer *transfer, size_t offset,
  * @rndv: the transport's state while the peer may read a send's buffer
  * @from_type: the element type of the matched message
  * @reply: the kind of packet that a receive has yet to send, FIN or CTS
+ * @flags: the &zcoll_packet.flags of the next packet that it sends
+ * @ways: where to report a receive's time, or NULL; see p2p/choice.h
+ * @began: with @ways, when the receive was matched
  *
  * The caller fills in the fields down to @profile. The p2p context owns the transfer
  * from zcoll_p2p_post() until @done is called.
@@ -65,6 +70,7 @@ struct zcoll_transfer {
 	struct zcoll_buf buf;
 	zcoll_sink_fn sink;
 	void (*done)(struct zcoll_transfer *transfer, int err);
+	bool blocking;
 	struct zcoll_p2p_profile *profile;
 
 	int from;
@@ -81,6 +87,9 @@ struct zcoll_transfer {
 	void *rndv;
 	uint8_t from_type;
 	uint8_t reply;
+	uint8_t flags;
+	struct zcoll_ways *ways;
+	uint64_t began;
 };
 
 /* Gives a receive its next @len bytes. @stream, if set, copies past the cache. */

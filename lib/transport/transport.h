@@ -83,7 +83,11 @@ struct zcoll_local_peer {
  * @listed: @paths are the user's list, to be used wherever they can serve
  * @domain: the module's domain, for paths pin and dma
  * @stream: a copy that goes past the cache
+ * @fetch: a copy for a source in another core's cache
  * @tuning: the node's thresholds
+ * @measures: how long messages travel may be chosen by timing; see p2p/choice.h
+ * @measured_paths: those of map and cma for which that overrides the threshold
+ * @prefers_eager: a blocking send that fits a packet ignores the thresholds
  * @staged: the counter behind &zcoll_stats.staged
  * @dma_begin: reports that a copy engine is given @nr copies for a receive
  * @dma_end: reports that those copies have ended
@@ -105,13 +109,24 @@ struct zcoll_transport_setup {
 	bool listed;
 	struct zcoll_domain *domain;
 	zcoll_copy_fn stream;
+	zcoll_copy_fn fetch;
 	struct zcoll_tuning tuning;
+	bool measures;
+	bool prefers_eager;
+	unsigned int measured_paths;
 
 	uint64_t *staged;
 	void (*dma_begin)(struct zcoll_p2p_profile *profile, size_t nr,
 			  size_t bytes);
 	void (*dma_end)(struct zcoll_p2p_profile *profile);
 };
+
+/* The index of @rank among the ranks of this node, or -1. */
+static inline int
+zcoll_setup_local_rank(const struct zcoll_transport_setup *setup, int rank)
+{
+	return setup->net_context ? setup->local[rank] : rank;
+}
 
 /**
  * struct zcoll_ep_params - the endpoint to create

@@ -77,6 +77,38 @@ TEST_F(path, oldest_receive_wins)
 	ASSERT_EQ(0, run_ranks(2, variant->name, posted_first));
 }
 
+/* Each blocking receive finds a message at the head of the ring that is not its own. */
+static void short_path(struct rank *r)
+{
+	static const int tags[] = { 1, 2, 1, 3, 3 };
+	struct zcoll_request *request;
+	struct buffer buf;
+
+	for (size_t i = 0; !r->rank && i < 3; i++)
+		letter_send(r, 1, tags[i], 8, i);
+	job_barrier(r);
+	if (!r->rank) {
+		job_barrier(r);
+		for (size_t i = 3; i < ARRAY_SIZE(tags); i++)
+			letter_send(r, 1, tags[i], 8, i);
+		return;
+	}
+	letter_recv(r, 0, 2, 8, 1);
+	letter_recv(r, 0, 1, 8, 0);
+	letter_recv(r, 0, ANY_TAG, 8, 2);
+	buf = letter_blank(r, 8);
+	request = letter_start(r, letter_message(ZCOLL_RECV, 0, 3, &buf));
+	job_barrier(r);
+	letter_recv(r, 0, 3, 8, 4);
+	letter_finish(request);
+	letter_read(&buf, 8, 3);
+}
+
+TEST(blocking_receives_do_not_overtake)
+{
+	ASSERT_EQ(0, run_ranks(2, NULL, short_path));
+}
+
 static void fan_in(struct rank *r)
 {
 	size_t got[JOB_MAX_RANKS] = { 0 };
@@ -386,7 +418,7 @@ TEST(unexpected_data_is_bounded)
 /* Each word of a long message spells the stamp that a frame there has next lap. */
 static void forged_stamps(struct rank *r)
 {
-	const size_t ring = 256 * KIB, start = 64;
+	const size_t ring = MIB, start = 64;
 	uint64_t words[EAGER / sizeof(uint64_t)];
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)

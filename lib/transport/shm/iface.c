@@ -10,6 +10,14 @@
 #define MAX_RING (256 * KIB)
 #define MIN_RING (16 * KIB)
 #define RINGS_IN_WINDOW 4
+/*
+ * A rank with one peer gives it all. A line is faster to write again once it has left
+ * the reader's cache. The ring is touched when it is made, or its first lap of page
+ * faults would mislead p2p/choice.h.
+ */
+#define PAIR_RING ALL_RINGS
+/* Enough to keep a sender busy until a prompt CTS arrives. */
+#define PAIR_AHEAD (128 * KIB)
 
 _Static_assert(MIN_RING / 4 >= ZCOLL_EAGER_BYTES,
 	       "a packet must hold ZCOLL_EAGER_BYTES");
@@ -72,6 +80,8 @@ static int make_ring(struct zcoll_shm_ep *shm)
 				   shm->iface->setup.rank, shm->rank,
 				   zcoll_last_error());
 	zcoll_ring_format(&shm->out, memory);
+	if (shm->out.size == PAIR_RING)
+		zcoll_ring_touch(&shm->out, true);
 	publish(&our_port(shm)->ring, memory);
 	return 0;
 }
@@ -86,6 +96,8 @@ static int find_ring(struct zcoll_shm_ep *shm)
 	err = zcoll_shm_find_directory(shm) ?:
 		      map_published(shm, &their_port(shm)->ring, &memory);
 	shm->in.start = (char *)memory;
+	if (memory && shm->in.size == PAIR_RING)
+		zcoll_ring_touch(&shm->in, false);
 	return err;
 }
 
@@ -111,7 +123,12 @@ static int shm_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
 
 	if (err)
 		return err;
-	zcoll_ring_put(&shm->out, packet, buf, offset);
+	zcoll_ring_put(&shm->out, packet, buf, offset,
+		       packet->flags & ZCOLL_PACKET_UNCACHED ?
+			       shm->iface->setup.stream :
+			       NULL);
+	if (packet->bytes <= ZCOLL_EAGER_BYTES)
+		zcoll_ring_prefetch(&shm->out, packet->bytes);
 	shm->must_wake = true;
 	return 0;
 }
@@ -194,25 +211,20 @@ static size_t ring_size(int ranks)
 	return size;
 }
 
-/* The index of @rank among the ranks of this node. */
-static int local_rank(const struct zcoll_transport_setup *setup, int rank)
-{
-	return setup->net_context ? setup->local[rank] : rank;
-}
-
 static int local_size(const struct zcoll_transport_setup *setup)
 {
 	int size = 0;
 
 	for (int rank = 0; rank < setup->size; rank++)
-		size += local_rank(setup, rank) >= 0;
+		size += zcoll_setup_local_rank(setup, rank) >= 0;
 	return size;
 }
 
 static int shm_iface_create(const struct zcoll_transport_setup *setup,
 			    void **result)
 {
-	int self = local_rank(setup, setup->rank), size = local_size(setup);
+	int self = zcoll_setup_local_rank(setup, setup->rank),
+	    size = local_size(setup);
 	size_t directory_bytes = sizeof(struct zcoll_shm_directory) +
 				 size * sizeof(struct zcoll_shm_port);
 	struct zcoll_shm_iface *iface =
@@ -236,10 +248,12 @@ static int shm_iface_create(const struct zcoll_transport_setup *setup,
 	iface->mine = memset(directory, 0, directory_bytes);
 	for (int rank = 0; rank < size; rank++) {
 		struct zcoll_shm_ep *shm = &iface->eps[rank];
+		bool pair = size == 2 && rank != self;
 
 		shm->ep = (struct zcoll_ep){
 			.max_payload = zcoll_ring_max_payload(ring),
 			.window = RINGS_IN_WINDOW * ring,
+			.max_ahead = pair ? PAIR_AHEAD : 0,
 			.path = ZCOLL_PATH_SHM,
 			.bytes = rank == self ? iface->own_bytes : setup->bytes,
 		};
@@ -247,8 +261,8 @@ static int shm_iface_create(const struct zcoll_transport_setup *setup,
 		shm->rank = rank;
 		shm->local_peer = setup->local_peers[rank];
 		shm->dma_batch.domain = setup->domain;
-		shm->out.size = ring;
-		shm->in.size = ring;
+		shm->out.size = pair ? PAIR_RING : ring;
+		shm->in.size = shm->out.size;
 	}
 	publish(setup->local_peers[self].iface_addr, directory);
 	*result = iface;
@@ -285,7 +299,8 @@ static int shm_ep_create(const struct zcoll_ep_params *params,
 {
 	struct zcoll_shm_iface *iface = params->iface;
 
-	*ep = &iface->eps[local_rank(params->setup, params->rank)].ep;
+	*ep = &iface->eps[zcoll_setup_local_rank(params->setup, params->rank)]
+		       .ep;
 	return 0;
 }
 

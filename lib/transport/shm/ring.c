@@ -69,12 +69,17 @@ bool zcoll_ring_has_room(const struct zcoll_ring *ring, uint64_t tail,
 }
 
 void zcoll_ring_put(struct zcoll_ring *ring, const struct zcoll_packet *packet,
-		    const struct zcoll_buf *buf, size_t offset)
+		    const struct zcoll_buf *buf, size_t offset,
+		    zcoll_copy_fn copy)
 {
 	uint64_t end = ring->position + frame_bytes(packet->bytes);
 	struct frame *frame = frame_at(ring, ring->position);
 	struct frame *next = frame_at(ring, end);
+	const struct zcoll_buf payload = zcoll_flat(
+		(char *)frame + payload_offset(packet->bytes), packet->bytes);
 
+	__builtin_prefetch(next);
+	zcoll_buf_copy(&payload, 0, buf, offset, payload.len, copy);
 	/*
 	 * The reader looks at @next after this frame, and old payload there may
 	 * happen to equal the stamp that it expects. If the ring is full, @next
@@ -82,14 +87,21 @@ void zcoll_ring_put(struct zcoll_ring *ring, const struct zcoll_packet *packet,
 	 */
 	if (unlikely(next->stamp == stamp_of(end)))
 		store_relaxed(&next->stamp, 0);
-	if (packet->bytes)
-		zcoll_buf_read(buf, offset,
-			       (char *)frame + payload_offset(packet->bytes),
-			       packet->bytes);
 	frame->packet = *packet;
 	/* Pairs with the load in zcoll_ring_peek(). */
 	store_release(&frame->stamp, stamp_of(ring->position));
 	ring->position = end;
+}
+
+void zcoll_ring_prefetch(const struct zcoll_ring *ring, size_t payload)
+{
+	const char *frame = (const char *)frame_at(ring, ring->position);
+	size_t bytes = frame_bytes(payload);
+
+	/* The first line is left alone, because the reader may be polling it. */
+	for (size_t offset = CACHE_LINE; offset < bytes; offset += CACHE_LINE)
+		prefetch_for_write(frame + offset);
+	__builtin_prefetch(frame_at(ring, ring->position + bytes));
 }
 
 const struct zcoll_packet *zcoll_ring_peek(const struct zcoll_ring *ring,

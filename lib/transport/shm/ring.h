@@ -35,7 +35,14 @@ void zcoll_ring_touch(const struct zcoll_ring *ring, bool writer);
 bool zcoll_ring_has_room(const struct zcoll_ring *ring, uint64_t tail,
 			 size_t payload);
 void zcoll_ring_put(struct zcoll_ring *ring, const struct zcoll_packet *packet,
-		    const struct zcoll_buf *buf, size_t offset);
+		    const struct zcoll_buf *buf, size_t offset,
+		    zcoll_copy_fn copy);
+
+/*
+ * Takes the cache lines that the next frame needs, if it has @payload bytes, back from
+ * the reader. Otherwise its stamp would have to wait for them.
+ */
+void zcoll_ring_prefetch(const struct zcoll_ring *ring, size_t payload);
 
 /* Returns NULL if the ring is empty. */
 const struct zcoll_packet *zcoll_ring_peek(const struct zcoll_ring *ring,

@@ -80,9 +80,10 @@ void zcoll_shm_rndv_free(struct zcoll_shm_iface *iface, bool with_arena)
 }
 
 static struct zcoll_policy policy_for(struct zcoll_shm_ep *shm,
-				      const struct zcoll_buf *buf)
+				      const struct zcoll_transfer *send)
 {
 	const struct zcoll_transport_setup *setup = &shm->iface->setup;
+	const struct zcoll_buf *buf = &send->buf;
 	struct zcoll_policy_args args = {
 		.paths = setup->paths,
 		.listed = setup->listed,
@@ -94,6 +95,11 @@ static struct zcoll_policy policy_for(struct zcoll_shm_ep *shm,
 		.cma_iov_min = buf->iovs ? CMA_IOV_MIN : 0,
 	};
 
+	/* The receiver chooses: see p2p/choice.h. */
+	if ((send->flags & ZCOLL_PACKET_ALONE) &&
+	    (setup->measured_paths & BIT(ZCOLL_PATH_CMA)) &&
+	    buf->len > shm->ep.max_payload)
+		args.cma_min = 0;
 	if (!zcoll_shm_find_directory(shm))
 		args.refused = load_relaxed(&shm->theirs->refused);
 	return zcoll_policy_choose(&args, buf, buf->len);
@@ -114,7 +120,7 @@ void zcoll_shm_expose(struct zcoll_ep *ep, struct zcoll_transfer *send)
 			};
 		return;
 	}
-	policy = policy_for(shm, &send->buf);
+	policy = policy_for(shm, send);
 	if (!policy.paths || (!iface->spare && !add_spare(iface)))
 		return;
 	rndv = iface->spare;
