@@ -21,7 +21,7 @@ def test_coalesced_verdicts_follow_the_ratios():
     rows = re.findall(r"^ *(\w+) .* ([\d.]+)x \(.*: (met|NOT MET)$", out, re.M)
     assert [row[0] for row in rows] == ["zcoll_alloc", "malloc"], out
     for _, ratio, verdict in rows:
-        assert ratio == "1.50" or (float(ratio) < 1.5) == (verdict == "met"), out
+        assert ratio == "1.30" or (float(ratio) < 1.3) == (verdict == "met"), out
 
 
 def test_overlap_verdicts_follow_the_trials():
