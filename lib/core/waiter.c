@@ -4,8 +4,8 @@
 #include "core/waiter.h"
 
 /*
- * Where ranks share CPUs, the idle callback may yield too, as an MPI's progress does.
- * That would double the cost of a wait that needs only a few turns.
+ * Under ZCOLL_NEVER_SLEEP on shared CPUs, the idle callback may be an MPI's progress,
+ * which yields too. That would double the cost of a wait that needs only a few turns.
  */
 #define SHORT_WAIT_NS (50 * NSEC_PER_USEC)
 
@@ -159,7 +159,7 @@ static int wait_for_progress(struct zcoll_waiter *waiter)
 	while ((status = zcoll_waiter_look(waiter)) == ZCOLL_WAITING) {
 		bool should_sleep;
 
-		if (!node->oversubscribed ||
+		if (!polls || !node->oversubscribed ||
 		    waiter->now - waiter->since >= SHORT_WAIT_NS)
 			zcoll_node_idle(node);
 		should_sleep = !zcoll_backoff_step(&backoff);
