@@ -41,14 +41,12 @@ static bool struck;
 static void strike(void)
 {
 	const struct mishap *mishap = self->arg;
-	static bool struck;
 
 	if (struck)
 		return;
 	struck = true;
 	if (mishap->signal)
 		raise(mishap->signal);
-	struck = true;
 	CHECK(job_await(self->job, FAILED, self->size - 1));
 }
 

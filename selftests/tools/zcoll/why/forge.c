@@ -59,6 +59,8 @@ static void spoil(const char *flaw)
 		file.nodes[1] = 2;
 	else if (!strcmp(flaw, "roster"))
 		comm_record->host_table = sizeof(file) - 1;
+	else if (!strcmp(flaw, "choices"))
+		comm_record->nr_choices = ZCOLL_MAX_CHOICES + 1;
 	else if (strcmp(flaw, "noise") != 0)
 		abort();
 }
@@ -68,7 +70,7 @@ static void add_noise(void)
 {
 	struct zcoll_comm_record *comm_record = &file.comm_record;
 
-	memset(comm_record, 0xff, offsetof(struct zcoll_comm_record, next));
+	memset(comm_record, 0xff, offsetof(struct zcoll_comm_record, choices));
 	memset(comm_record->name, 0xff,
 	       offsetof(struct zcoll_comm_record, wait_records) -
 		       offsetof(struct zcoll_comm_record, name));

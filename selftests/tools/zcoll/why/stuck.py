@@ -185,7 +185,12 @@ def test_names_are_only_text() -> None:
 
 def test_corrupt_and_foreign_boards() -> None:
     flaws = dict.fromkeys(["offset", "loop", "rank", "awaited", "node"], "is corrupt")
-    flaws |= {"roster": "is corrupt", "magic": "no board", "version": "version 999"}
+    flaws |= {
+        "roster": "is corrupt",
+        "choices": "is corrupt",
+        "magic": "no board",
+        "version": "version 999",
+    }
     forged = {flaw: Rank(PROGRAMS / "forge", flaw) for flaw in flaws}
     succeed(list(forged.values()))
     found = {it["pid"]: it["problem"] for it in report(os.getpid(), 3)["others"]}
