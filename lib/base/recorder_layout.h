@@ -14,7 +14,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
-#include "base/options.h"
+#include "base/tuning.h"
 
 #define ZCOLL_ARENA_NAME "zcoll"
 #define ZCOLL_RECORDER_MAGIC UINT64_C(0x6472616f626c637a) /* "zclboard" */

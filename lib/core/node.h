@@ -132,7 +132,7 @@ struct zcoll_slot_ring {
  * @next_place: for each stage, where its last short input ended
  * @stages_touched: the pages of all stages have been faulted in
  * @choices: what has been measured; in the arena, and NULL until a large call
- * @fixed: the options that are not tried; see base/options.h
+ * @fixed: the options that are not tried; see base/tuning.h
  * @bounce: private memory for inputs that cannot be read in place
  * @lane: bytes staged for one reader in one round; the same on all ranks
  * @stage_bytes: the length of a stage: a lane for each rank, and one for a

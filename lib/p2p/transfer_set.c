@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "base/options.h"
+#include "base/tuning.h"
 #include "p2p/transfer_set.h"
 #include "p2p/peer_status.h"
 #include "p2p/profile.h"

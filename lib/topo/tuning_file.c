@@ -10,7 +10,7 @@
 #include <zcoll/zcoll.h>
 
 #include "base/error.h"
-#include "base/options.h"
+#include "base/tuning.h"
 #include "base/parse.h"
 #include "base/settings.h"
 #include "topo/tuning_file.h"

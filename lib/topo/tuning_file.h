@@ -17,7 +17,7 @@
 
 /*
  * A field of struct zcoll_tuning: a multiple of @unit from @least to @most. A file that
- * names it @fixes those options; see base/options.h.
+ * names it @fixes those options; see base/tuning.h.
  */
 struct zcoll_threshold {
 	const char *name;

@@ -20,7 +20,7 @@
 #ifndef ZCOLL_COLL_NODE_CHOICE_TRIAL_H
 #define ZCOLL_COLL_NODE_CHOICE_TRIAL_H
 
-#include "base/options.h"
+#include "base/tuning.h"
 #include "base/recorder_layout.h"
 
 #define ZCOLL_MAX_TIMED 8

@@ -89,7 +89,7 @@ static int height_of(struct subtree tree)
 /* The left or @right side of a subtree of two or more ranks. */
 static struct subtree side_of(struct subtree tree, bool right)
 {
-	int left = 1 << (height_of(tree) - 1);
+	int left = 1 << (31 - __builtin_clz(tree.count - 1));
 
 	return right ? (struct subtree){ tree.first + left,
 					 tree.count - left } :
