@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Connections that end while they are in use. */
 #include <signal.h>
+#include <sys/socket.h>
 
 #include "../../harness/kmod/pair.h"
 
@@ -34,18 +35,23 @@ static bool reads_end_in(const struct end *end, int err)
 }
 
 /*
- * Starts a process that connects to @end. Each sends the other a key, and starts
- * reading.
+ * Starts a process that connects to @end. Each gives the other a key, and starts
+ * reading. The keys go by a socket: a message could come before its receive, and
+ * Soft-RoCE in Linux 5.10 then spins, perhaps on the CPU that the receiver needs.
  */
 static pid_t start_peer(struct end *end)
 {
 	struct zcoll_cqe key;
 	struct end *self = end, peer;
+	int sockets[2], fd;
 	pid_t pid;
 
+	must(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
 	if (!end->port)
 		end_listen(end);
 	pid = spawn();
+	fd = sockets[!pid];
+	close(sockets[!!pid]);
 	if (pid) {
 		end_accept(end);
 	} else {
@@ -54,13 +60,9 @@ static pid_t start_peer(struct end *end)
 		self = &peer;
 	}
 	key = end_export(self, 0, READ_BYTES);
-	memcpy(self->buf + READ_BYTES, &key, sizeof(key));
-	queue_add(&self->queue,
-		  entry(self, ZCOLL_SQE_RECV, READ_BYTES + PAGE, sizeof(key)));
-	must(end_run(self, entry(self, ZCOLL_SQE_SEND, READ_BYTES,
-				 sizeof(key))) == sizeof(key));
-	must(end_result(self) == sizeof(key));
-	memcpy(&key, self->buf + READ_BYTES + PAGE, sizeof(key));
+	must(write(fd, &key, sizeof(key)) == sizeof(key));
+	must(read(fd, &key, sizeof(key)) == sizeof(key));
+	close(fd);
 	start_reads(self, key);
 	if (pid)
 		return pid;
