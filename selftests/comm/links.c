@@ -122,15 +122,24 @@ static void note_wire(struct rank *r)
 	((struct seen *)r->shared)->wire = wire_of(r->comm);
 }
 
+/* A refused call would settle ARP, and the bucket be full again by the next. */
+static void wait_for_root(struct rank *r)
+{
+	if (r->rank)
+		cluster_shell(
+			0,
+			"until ss -Hltn | grep -q :7700; do sleep 0.01; done");
+}
+
 /* A bucket that holds under two packets delays each one that follows another. */
 TEST(latency_follows_a_shaped_link)
 {
-	struct job job = { .body = note_wire };
+	struct job job = { .body = note_wire, .before_init = wait_for_root };
 
 	CLUSTER();
 	cluster_shell(
 		0,
-		"tc qdisc add dev eth0 root tbf rate 400kbit burst 1600 mpu 1500 latency 5s");
+		"tc qdisc add dev eth0 root tbf rate 150kbit burst 1600 mpu 1500 latency 5s");
 	ASSERT_EQ(0, cluster_run(&job, "01"));
 	EXPECT_GE(ns(((struct seen *)job.shared)->wire), 1000000);
 }
