@@ -23,6 +23,7 @@
 
 #define LIBRARY "libpmix.so.2"
 #define POLL_NS (20 * NSEC_PER_MSEC)
+#define LINGER_NS (250 * NSEC_PER_MSEC)
 
 /* The header's macros cannot be used, since some call the library directly. */
 static struct {
@@ -32,6 +33,7 @@ static struct {
 	typeof(PMIx_Commit) *Commit;
 	typeof(PMIx_Fence) *Fence;
 	typeof(PMIx_Get) *Get;
+	typeof(PMIx_Get_nb) *Get_nb;
 	typeof(PMIx_Publish) *Publish;
 	typeof(PMIx_Lookup) *Lookup;
 	typeof(PMIx_Finalize) *Finalize;
@@ -39,6 +41,7 @@ static struct {
 	bool loaded;
 	bool after_mpi;
 	bool closes;
+	bool lingers;
 	const char *local_ranks;
 	pmix_proc_t self;
 	pid_t opener;
@@ -54,9 +57,9 @@ static void load(void)
 	pmix.loaded = library && FIND(library, Initialized) &&
 		      FIND(library, Init) && FIND(library, Put) &&
 		      FIND(library, Commit) && FIND(library, Fence) &&
-		      FIND(library, Get) && FIND(library, Publish) &&
-		      FIND(library, Lookup) && FIND(library, Finalize) &&
-		      FIND(library, Error_string);
+		      FIND(library, Get) && FIND(library, Get_nb) &&
+		      FIND(library, Publish) && FIND(library, Lookup) &&
+		      FIND(library, Finalize) && FIND(library, Error_string);
 }
 
 bool zcoll_pmix_available(void)
@@ -222,6 +225,38 @@ static int broadcast_after_mpi(int rank, struct zcoll_id *id)
 		       broadcast_by_fence(rank, id);
 }
 
+static void linger(void *unused)
+{
+	const struct timespec time = to_timespec(LINGER_NS);
+
+	(void)unused;
+	nanosleep(&time, NULL);
+}
+
+static void linger_at_thread_exit(pmix_status_t status, pmix_value_t *value,
+				  void *arg)
+{
+	pthread_key_t exit_key;
+
+	(void)status, (void)value, (void)arg;
+	if (!pthread_key_create(&exit_key, linger))
+		pthread_setspecific(exit_key, &pmix);
+}
+
+/*
+ * The server of PMIx 5.0 first answers PMIx_Finalize(), and then notes it, on another
+ * thread. If it sees the connection close in between, it counts the rank as dead, and
+ * a later MPI_Init() hangs in its fence. The client joins its progress thread between
+ * the answer and the close. So a callback, which runs on that thread, delays its exit.
+ */
+static void delay_close(void)
+{
+	pmix_proc_t job = pmix.self;
+
+	job.rank = PMIX_RANK_WILDCARD;
+	pmix.Get_nb(&job, PMIX_JOB_SIZE, NULL, 0, linger_at_thread_exit, NULL);
+}
+
 static void finalize(void)
 {
 	if (pmix.opener == getpid())
@@ -234,6 +269,7 @@ static int init(void)
 		return zcoll_error(-EOPNOTSUPP, "cannot load " LIBRARY);
 	pmix.after_mpi = zcoll_mpi_flag("PMPI_Finalized");
 	pmix.closes = pmix.Initialized() || zcoll_getenv("PRTE_LAUNCHED");
+	pmix.lingers = pmix.closes && !pmix.Initialized() && !pmix.after_mpi;
 	pmix.local_ranks = zcoll_getenv("SLURM_GTIDS");
 	return CALL(Init, &pmix.self, NULL, 0);
 }
@@ -244,6 +280,8 @@ static int broadcast(int rank, struct zcoll_id *id)
 				   broadcast_by_fence(rank, id);
 
 	pmix.opener = getpid();
+	if (pmix.lingers)
+		delay_close();
 	if (pmix.closes || atexit(finalize))
 		finalize();
 	return err;

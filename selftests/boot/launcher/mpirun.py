@@ -71,6 +71,10 @@ def test_open_mpi_5_in_each_order() -> None:
         steps("openmpi5", words)
 
 
+def test_open_mpi_5_gets_time_to_note_a_finalize() -> None:
+    steps("openmpi5", "sum lingered")
+
+
 def test_open_mpi_after_mpi() -> None:
     steps("openmpi", "mpi-init mpi-finalize sum")
 

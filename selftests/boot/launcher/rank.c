@@ -2,6 +2,8 @@
 /* A rank that takes the steps named on its command line, and checks each. */
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,10 +21,18 @@
 #define COUNT 50000
 
 static int slow_to_hang_up;
+static uint32_t pause_before_hang_up_ms;
 
-/* PMIx ends its connection so, when the launcher has answered its farewell. */
+/* PMIx ends its connection so, when the launcher has answered PMIx_Finalize(). */
 int shutdown(int sock, int how)
 {
+	struct tcp_info info = { 0 };
+
+	if (!pause_before_hang_up_ms &&
+	    !getsockopt(sock, IPPROTO_TCP, TCP_INFO, &info,
+			&(socklen_t){ sizeof(info) }) &&
+	    info.tcpi_state == TCP_ESTABLISHED)
+		pause_before_hang_up_ms = info.tcpi_last_data_recv + 1;
 	if (slow_to_hang_up)
 		usleep(500000);
 	return (int)syscall(SYS_shutdown, sock, how);
@@ -121,6 +131,8 @@ int main(int argc, char **argv)
 		else if (!strncmp(argv[i], "slow=", 5))
 			slow_to_hang_up =
 				!strcmp(argv[i] + 5, getenv("PMIX_RANK") ?: "");
+		else if (!strcmp(argv[i], "lingered"))
+			require(pause_before_hang_up_ms > 200, "lingering");
 		else if (!strncmp(argv[i], "touch=", 6))
 			require(!symlink("done", argv[i] + 6), "symlink");
 		else
