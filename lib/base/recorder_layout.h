@@ -165,6 +165,33 @@ struct zcoll_choice_record {
 	uint8_t in_library;
 };
 
+/* How a long message travels within a node; see p2p/choice.h. */
+enum zcoll_way {
+	ZCOLL_WAY_DIRECT, /* by the path of the sender's reference */
+	ZCOLL_WAY_STREAMED,
+	ZCOLL_WAY_UNCACHED, /* streamed, with non-temporal stores to the ring */
+	ZCOLL_NR_WAYS
+};
+
+/* Lengths within a factor of four are of one class. The first also has shorter ones. */
+#define ZCOLL_NR_LENGTH_CLASSES 7
+#define ZCOLL_CLASS_LENGTH(class) (32 * KIB << 2 * (class))
+#define ZCOLL_NOT_OFFERED UINT16_MAX
+
+/**
+ * struct zcoll_way_record - the latest trial for one kind of long message
+ * @sender: the rank that it was with
+ * @trials: how many there have been, with any rank; a release store
+ * @costs: of each way, in picoseconds a byte; or ZCOLL_NOT_OFFERED
+ * @best: the way that won
+ */
+struct zcoll_way_record {
+	int32_t sender;
+	uint32_t trials;
+	uint16_t costs[ZCOLL_NR_WAYS];
+	uint16_t best;
+};
+
 /**
  * struct zcoll_comm_record - the state of one rank of a communicator
  * @begun: collectives begun; a release store that follows the store to @calls
@@ -190,6 +217,7 @@ struct zcoll_choice_record {
  * @labels: at sequence % ZCOLL_HISTORY
  * @batches: at serial % ZCOLL_HISTORY
  * @wait_records: in no order
+ * @ways: by class of length, and whether the sender's buffer is library memory
  *
  * Peers read it only on a timeout.
  */
@@ -221,9 +249,10 @@ struct zcoll_comm_record {
 	struct zcoll_label_entry labels[ZCOLL_HISTORY];
 	struct zcoll_batch_entry batches[ZCOLL_HISTORY];
 	struct zcoll_wait_record wait_records[ZCOLL_MAX_WAIT_RECORDS];
+	struct zcoll_way_record ways[ZCOLL_NR_LENGTH_CLASSES][2];
 };
 
-_Static_assert(sizeof(struct zcoll_comm_record) == 9728,
+_Static_assert(sizeof(struct zcoll_comm_record) == 9920,
 	       "see ZCOLL_RECORDER_VERSION");
 
 #endif /* ZCOLL_BASE_RECORDER_LAYOUT_H */

@@ -2,8 +2,6 @@
 /* Trials of the ways for a long message; see choice.h. */
 #include "p2p/choice.h"
 
-#define LEAST_LENGTH (32 * KIB)
-
 /*
  * A trial sends this many messages in a row by each way, and keeps the least time. The
  * first pays for page faults, and for the state in which another way left the caches.
@@ -20,15 +18,12 @@
 /* The next trial comes this much sooner while the way in use has lost its lead. */
 #define HASTE 8
 
-#define NOT_OFFERED UINT16_MAX
-
-struct zcoll_ways *zcoll_ways_find(struct zcoll_p2p_choices *choices,
-				   size_t len, bool in_library)
+size_t zcoll_length_class(size_t len)
 {
-	size_t class = (63 - __builtin_clzll(len / LEAST_LENGTH | 1)) / 2;
+	size_t class =
+		(63 - __builtin_clzll(len / ZCOLL_CLASS_LENGTH(0) | 1)) / 2;
 
-	return &choices->kinds[min_size(class, ZCOLL_NR_LENGTH_CLASSES - 1)]
-			      [in_library];
+	return min_size(class, ZCOLL_NR_LENGTH_CLASSES - 1);
 }
 
 /* How many messages the trial in progress, or the next, has had. */
@@ -51,7 +46,7 @@ static void end_trial(struct zcoll_ways *ways)
 			ways->best = way;
 	least = ways->cost[ways->best];
 	for (int way = 0; way < ZCOLL_NR_WAYS; way++)
-		if (ways->cost[way] != NOT_OFFERED)
+		if (ways->cost[way] != ZCOLL_NOT_OFFERED)
 			lost += TRIES * (ways->cost[way] - least);
 	ways->until_trial = min_size(MIN_INTERVAL + lost * TRIAL_SHARE / least,
 				     FIRST_INTERVAL << 3 * ways->trials);
@@ -66,21 +61,32 @@ static bool has_drifted(const struct zcoll_ways *ways, size_t cost)
 	return 2 * cost > 3 * then || 3 * cost < 2 * then;
 }
 
-void zcoll_ways_learn(struct zcoll_ways *ways, size_t len, uint64_t ns)
+bool zcoll_ways_learn(struct zcoll_ways *ways, size_t len, uint64_t ns)
 {
 	enum zcoll_way way = zcoll_ways_next(ways);
-	size_t cost = ns == UINT64_MAX ?
-			      NOT_OFFERED :
-			      min_size(ns * 1000 / len + 1, NOT_OFFERED - 1);
+	size_t cost = ns == UINT64_MAX ? ZCOLL_NOT_OFFERED :
+					 min_size(ns * 1000 / len + 1,
+						  ZCOLL_NOT_OFFERED - 1);
 
 	if (ways->until_trial) {
 		ways->until_trial -= min_size(
 			has_drifted(ways, cost) ? HASTE : 1, ways->until_trial);
-		return;
+		return false;
 	}
 	if (tried(ways) % TRIES == 0 || cost < ways->cost[way])
 		ways->cost[way] = cost;
 	ways->left = TRIAL - 1 - tried(ways);
 	if (!ways->left)
 		end_trial(ways);
+	return !ways->left;
+}
+
+void zcoll_ways_publish(const struct zcoll_ways *ways, int sender,
+			struct zcoll_way_record *record)
+{
+	record->sender = sender;
+	record->best = ways->best;
+	for (int way = 0; way < ZCOLL_NR_WAYS; way++)
+		record->costs[way] = ways->cost[way];
+	store_release(&record->trials, record->trials + 1);
 }

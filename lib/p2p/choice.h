@@ -10,14 +10,7 @@
 #ifndef ZCOLL_P2P_CHOICE_H
 #define ZCOLL_P2P_CHOICE_H
 
-#include "base/util.h"
-
-enum zcoll_way {
-	ZCOLL_WAY_DIRECT, /* by the path of the sender's reference */
-	ZCOLL_WAY_STREAMED,
-	ZCOLL_WAY_UNCACHED, /* streamed, with non-temporal stores to the ring */
-	ZCOLL_NR_WAYS
-};
+#include "base/recorder_layout.h"
 
 /**
  * struct zcoll_ways - what is known of one kind of message; starts zeroed
@@ -35,21 +28,24 @@ struct zcoll_ways {
 	uint8_t trials;
 };
 
-/* Lengths within a factor of four are of one class. */
-#define ZCOLL_NR_LENGTH_CLASSES 7
-
 /* For one sender, by class of length and whether its buffer is library memory. */
 struct zcoll_p2p_choices {
 	struct zcoll_ways kinds[ZCOLL_NR_LENGTH_CLASSES][2];
 };
 
-struct zcoll_ways *zcoll_ways_find(struct zcoll_p2p_choices *choices,
-				   size_t len, bool in_library);
+size_t zcoll_length_class(size_t len);
 
 /* The way for the next message. */
 enum zcoll_way zcoll_ways_next(const struct zcoll_ways *ways);
 
-/* That message had @len bytes and took @ns; UINT64_MAX if its way was not on offer. */
-void zcoll_ways_learn(struct zcoll_ways *ways, size_t len, uint64_t ns);
+/*
+ * That message had @len bytes and took @ns; UINT64_MAX if its way was not on offer.
+ * Returns whether it has ended a trial.
+ */
+bool zcoll_ways_learn(struct zcoll_ways *ways, size_t len, uint64_t ns);
+
+/* Shows the tools a trial that has ended. */
+void zcoll_ways_publish(const struct zcoll_ways *ways, int sender,
+			struct zcoll_way_record *record);
 
 #endif /* ZCOLL_P2P_CHOICE_H */

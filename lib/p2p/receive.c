@@ -140,8 +140,8 @@ static enum zcoll_way choose_way(const struct zcoll_p2p *p2p,
 	receive->flags = 0;
 	if (!sender_alone || !is_timed(p2p, peer, receive))
 		return by_threshold(p2p, receive, sender_alone);
-	ways = zcoll_ways_find(peer->choices, receive->len,
-			       receive->ref.path == ZCOLL_PATH_MAP);
+	ways = &peer->choices->kinds[zcoll_length_class(receive->len)]
+				    [receive->ref.path == ZCOLL_PATH_MAP];
 	while ((way = zcoll_ways_next(ways)) == ZCOLL_WAY_DIRECT &&
 	       !zcoll_ref_direct(&receive->ref))
 		zcoll_ways_learn(ways, receive->len, UINT64_MAX);
@@ -153,16 +153,21 @@ static enum zcoll_way choose_way(const struct zcoll_p2p *p2p,
 }
 
 /* Ends a receive that began with an RTS. */
-static void complete(struct zcoll_p2p_peer *peer,
+static void complete(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 		     struct zcoll_transfer *receive)
 {
 	if (receive->ways) {
+		bool in_library = receive->ref.path == ZCOLL_PATH_MAP;
 		uint64_t ns = now_ns() - receive->began;
 
 		/* The sender pays as much again to write what we read in place. */
 		if (receive->reply == ZCOLL_PACKET_FIN)
 			ns *= 2;
-		zcoll_ways_learn(receive->ways, receive->len, ns);
+		if (zcoll_ways_learn(receive->ways, receive->len, ns))
+			zcoll_ways_publish(
+				receive->ways, peer->rank,
+				&p2p->setup.way_records[zcoll_length_class(
+					receive->len)][in_library]);
 	}
 	zcoll_transfer_complete(peer, receive);
 }
@@ -316,7 +321,7 @@ static int take_data(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer,
 	fill(receive, payload, packet->bytes, copy_for(p2p, receive));
 	peer->ep->bytes[peer->ep->path] += packet->bytes;
 	if (receive->moved == receive->len)
-		complete(peer, receive);
+		complete(p2p, peer, receive);
 	return 0;
 }
 
@@ -408,7 +413,7 @@ int zcoll_receive_progress(struct zcoll_p2p *p2p, struct zcoll_p2p_peer *peer)
 			return err == -EAGAIN ? moved : err;
 		moved = true;
 		if (receive->reply == ZCOLL_PACKET_FIN)
-			complete(peer, receive);
+			complete(p2p, peer, receive);
 		else
 			zcoll_queue_move(&peer->streamed, receive);
 	}

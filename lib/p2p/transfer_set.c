@@ -57,6 +57,7 @@ static int create_p2p(struct zcoll_comm *comm)
 		.measures = (node->fixed & ZCOLL_ALL_OPTIONS) !=
 			    ZCOLL_ALL_OPTIONS,
 		.measured_paths = measured_paths(node),
+		.way_records = node->mine->comm_record.ways,
 		.prefers_eager = !(node->fixed & FIXES_A_PATH),
 	};
 	struct zcoll_local_peer *local_peers;

@@ -74,3 +74,36 @@ const char *zcoll_format_choice(const struct zcoll_choice_record *record,
 	}
 	return text;
 }
+
+const char *const zcoll_way_names[ZCOLL_NR_WAYS] = {
+	[ZCOLL_WAY_DIRECT] = "direct",
+	[ZCOLL_WAY_STREAMED] = "ring",
+	[ZCOLL_WAY_UNCACHED] = "stream",
+};
+
+const char *zcoll_format_way(const struct zcoll_way_record *record, int class,
+			     bool in_library, char text[ZCOLL_CHOICE_TEXT])
+{
+	const char *before = " (";
+
+	snprintf(text, ZCOLL_CHOICE_TEXT,
+		 "recv from %s in %s memory, %" PRIu32
+		 " trials, the last with rank %" PRId32 ": way=%s",
+		 zcoll_size_text(ZCOLL_CLASS_LENGTH(class)).text,
+		 in_library ? "library" : "ordinary", record->trials,
+		 record->sender, zcoll_way_names[record->best]);
+	for (int way = 0; way < ZCOLL_NR_WAYS; way++) {
+		unsigned int cost = 100 * record->costs[way] /
+				    (record->costs[record->best] ?: 1);
+
+		if (way == record->best ||
+		    record->costs[way] == ZCOLL_NOT_OFFERED)
+			continue;
+		zcoll_append(text, ZCOLL_CHOICE_TEXT, "%s%s %u.%02ux", before,
+			     zcoll_way_names[way], cost / 100, cost % 100);
+		before = ", ";
+	}
+	if (*before == ',')
+		zcoll_append(text, ZCOLL_CHOICE_TEXT, ")");
+	return text;
+}

@@ -20,4 +20,10 @@ const char *zcoll_format_choice(const struct zcoll_choice_record *record,
 				const char *operation,
 				char text[ZCOLL_CHOICE_TEXT]);
 
+extern const char *const zcoll_way_names[ZCOLL_NR_WAYS];
+
+/* The same for the record of long messages at these indices of &zcoll_comm_record.ways. */
+const char *zcoll_format_way(const struct zcoll_way_record *record, int class,
+			     bool in_library, char text[ZCOLL_CHOICE_TEXT]);
+
 #endif /* ZCOLL_TOPO_CHOICE_TEXT_H */

@@ -87,6 +87,7 @@ struct zcoll_local_peer {
  * @tuning: the node's thresholds
  * @measures: how long messages travel may be chosen by timing; see p2p/choice.h
  * @measured_paths: those of map and cma for which that overrides the threshold
+ * @way_records: where the tools see those choices
  * @prefers_eager: a blocking send that fits a packet ignores the thresholds
  * @staged: the counter behind &zcoll_stats.staged
  * @dma_begin: reports that a copy engine is given @nr copies for a receive
@@ -114,6 +115,7 @@ struct zcoll_transport_setup {
 	bool measures;
 	bool prefers_eager;
 	unsigned int measured_paths;
+	struct zcoll_way_record (*way_records)[2];
 
 	uint64_t *staged;
 	void (*dma_begin)(struct zcoll_p2p_profile *profile, size_t nr,

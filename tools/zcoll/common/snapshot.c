@@ -194,6 +194,10 @@ static bool take_comm_record(struct snapshot_comm *comm,
 	    comm_record->nr_nodes < 1 ||
 	    comm_record->nr_nodes > comm_record->size)
 		return false;
+	for (int i = 0; i < 2 * ZCOLL_NR_LENGTH_CLASSES; i++)
+		if (comm_record->ways[i / 2][i % 2].best < ZCOLL_NR_WAYS)
+			comm->ways[i / 2][i % 2] =
+				comm_record->ways[i / 2][i % 2];
 	comm->id = comm_record->id;
 	comm->job = comm_record->job;
 	if (stamp_of(copies, name_stamp))

@@ -43,6 +43,7 @@ struct snapshot_op {
  * @waits: the waits that have lasted 0.1 s, with the ranks that they await
  * @unlisted: the number of such waits that did not fit in @waits
  * @choices: how each kind of large call that it has made runs; from malloc()
+ * @ways: the same for long messages, as in &struct zcoll_comm_record
  */
 struct snapshot_comm {
 	const struct snapshot_process *process;
@@ -68,6 +69,7 @@ struct snapshot_comm {
 	unsigned int unlisted;
 	struct zcoll_choice_record *choices;
 	size_t nr_choices;
+	struct zcoll_way_record ways[ZCOLL_NR_LENGTH_CLASSES][2];
 };
 
 enum process_state {

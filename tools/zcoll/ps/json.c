@@ -84,6 +84,33 @@ static void add_choice(json_object *list,
 	}
 }
 
+static void add_way(json_object *list, const struct zcoll_way_record *record,
+		    int class, bool in_library)
+{
+	json_object *to = json_add_object(list, NULL), *options;
+
+	add_text(to, "operation", "recv");
+	json_add_uint(to, "from_bytes", ZCOLL_CLASS_LENGTH(class));
+	add_text(to, "memory", in_library ? "library" : "ordinary");
+	json_add_int(to, "sender", record->sender);
+	json_add_uint(to, "passes", record->trials);
+	options = json_add_array(to, "options");
+	for (int way = 0; way < ZCOLL_NR_WAYS; way++) {
+		json_object *option;
+
+		if (record->costs[way] == ZCOLL_NOT_OFFERED)
+			continue;
+		option = json_add_object(options, NULL);
+		add_text(option, "of", "way");
+		add_text(option, "name", zcoll_way_names[way]);
+		json_add_bool(option, "chosen", way == record->best);
+		json_add_bool(option, "fixed", false);
+		json_add_number(option, "cost", "%.3f",
+				(double)record->costs[way] /
+					(record->costs[record->best] ?: 1));
+	}
+}
+
 static void add_comm(json_object *list, const struct snapshot_comm *comm)
 {
 	json_object *to = json_add_object(list, NULL);
@@ -100,6 +127,9 @@ static void add_comm(json_object *list, const struct snapshot_comm *comm)
 	list = json_add_array(to, "choices");
 	for (size_t i = 0; i < comm->nr_choices; i++)
 		add_choice(list, &comm->choices[i]);
+	for (int i = 0; i < 2 * ZCOLL_NR_LENGTH_CLASSES; i++)
+		if (comm->ways[i / 2][i % 2].trials)
+			add_way(list, &comm->ways[i / 2][i % 2], i / 2, i % 2);
 }
 
 static void add_channel(json_object *list, const struct record *channel)

@@ -177,33 +177,51 @@ static bool is_first_on_node(const struct snapshot_comm *comm)
 	return true;
 }
 
-/* All ranks of a node have the same choices, so each is shown for one of them. */
+static void print_choice(FILE *to, const struct snapshot_comm *comm,
+			 const char *text, bool *first)
+{
+	if (*first)
+		fputs("\nCOMMUNICATOR     CHOSEN BY MEASUREMENT\n", to);
+	*first = false;
+	fprintf(to, "%" PRI_ID " %s\n", comm->id, text);
+}
+
+/* A node's ranks choose alike for collectives, so those are shown for one of them. */
+static void print_choices_of(FILE *to, const struct snapshot_comm *comm,
+			     bool *first)
+{
+	char text[ZCOLL_CHOICE_TEXT], line[2 * ZCOLL_CHOICE_TEXT];
+
+	for (size_t i = 0; i < comm->nr_choices && is_first_on_node(comm);
+	     i++) {
+		const struct zcoll_choice_record *record = &comm->choices[i];
+
+		zcoll_format_choice(
+			record, zcoll_operations[record->opcode].name, text);
+		print_choice(to, comm, text, first);
+	}
+	for (int i = 0; i < 2 * ZCOLL_NR_LENGTH_CLASSES; i++) {
+		const struct zcoll_way_record *record =
+			&comm->ways[i / 2][i % 2];
+
+		if (!record->trials)
+			continue;
+		snprintf(line, sizeof(line), "rank %d: %s", comm->rank,
+			 zcoll_format_way(record, i / 2, i % 2, text));
+		print_choice(to, comm, line, first);
+	}
+}
+
 static void print_choices(FILE *to, const struct snapshot *snapshot)
 {
-	const char *heading = "\nCOMMUNICATOR     CHOSEN BY MEASUREMENT\n";
-	char text[ZCOLL_CHOICE_TEXT];
+	bool first = true;
 
 	for (size_t i = 0; i < snapshot->nr; i++) {
 		const struct snapshot_process *process =
 			&snapshot->processes[i];
 
-		for (size_t j = 0; j < process->nr_comms; j++) {
-			const struct snapshot_comm *comm = &process->comms[j];
-
-			for (size_t k = 0;
-			     k < comm->nr_choices && is_first_on_node(comm);
-			     k++) {
-				fprintf(to, "%s%" PRI_ID " %s\n", heading,
-					comm->id,
-					zcoll_format_choice(
-						&comm->choices[k],
-						zcoll_operations[comm->choices[k]
-									 .opcode]
-							.name,
-						text));
-				heading = "";
-			}
-		}
+		for (size_t j = 0; j < process->nr_comms; j++)
+			print_choices_of(to, &process->comms[j], &first);
 	}
 }
 

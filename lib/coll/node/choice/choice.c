@@ -246,14 +246,30 @@ void zcoll_choice_end(const struct zcoll_choice *choice,
 		choices->stage = trial->chosen & ZCOLL_STAGE_OPTIONS;
 }
 
+static void print_ways(const struct zcoll_node *node)
+{
+	char text[ZCOLL_CHOICE_TEXT];
+
+	for (int i = 0; i < 2 * ZCOLL_NR_LENGTH_CLASSES; i++) {
+		const struct zcoll_way_record *record =
+			&node->mine->comm_record.ways[i / 2][i % 2];
+
+		if (load_acquire(&record->trials))
+			zcoll_print("rank %d: %s", node->outer_rank,
+				    zcoll_format_way(record, i / 2, i % 2,
+						     text));
+	}
+}
+
 void zcoll_choices_print(const struct zcoll_node *node)
 {
 	size_t nr = load_acquire(&node->mine->comm_record.nr_choices);
 	char text[ZCOLL_CHOICE_TEXT];
 
-	if (node->settings.autotune != ZCOLL_AUTOTUNE_SHOW || node->rank)
+	if (node->settings.autotune != ZCOLL_AUTOTUNE_SHOW)
 		return;
-	for (size_t i = 0; i < nr; i++) {
+	print_ways(node);
+	for (size_t i = 0; i < nr && !node->rank; i++) {
 		const struct zcoll_choice_record *record =
 			&node->choices->records[i];
 

@@ -2,8 +2,8 @@
 /*
  * A job to look at: job NAME. Once it is ready, rank 0 says so, and obeys a letter
  * at a time from its input: "r" is one allreduce of BYTES from zcoll_alloc(), "g"
- * goes on with those for ever, and "b" is a broadcast from malloc(). It echoes each.
- * Meanwhile the other ranks wait in a broadcast.
+ * goes on with those for ever, "b" is a broadcast from malloc(), and "m" is messages
+ * to rank 1. It echoes each. Meanwhile the other ranks wait in a broadcast.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,6 +25,15 @@ static void reduce(struct zcoll_comm *comm, void *buf)
 {
 	check(zcoll_allreduce(comm, buf, buf, BYTES / sizeof(float), ZCOLL_F32,
 			      ZCOLL_SUM, NULL));
+}
+
+static void pass_messages(struct zcoll_comm *comm, void *buf)
+{
+	for (int i = 0; i < 100; i++)
+		check(zcoll_rank(comm) ? zcoll_recv(comm, buf, BYTES, ZCOLL_U8,
+						    0, 0, NULL, NULL) :
+					 zcoll_send(comm, buf, BYTES, ZCOLL_U8,
+						    1, 0, NULL));
 }
 
 int main(int argc, char **argv)
@@ -53,6 +62,8 @@ int main(int argc, char **argv)
 		if (order == 'b')
 			check(zcoll_broadcast(comm, plain, plain, BYTES,
 					      ZCOLL_U8, 0, NULL));
+		if (order == 'm')
+			pass_messages(comm, shared);
 		if (order == 'r')
 			reduce(comm, shared);
 		while (order == 'g')

@@ -103,6 +103,22 @@ def test_choices_and_their_costs() -> None:
     assert len(re.findall(line, text, re.M)) == 1, text
 
 
+def test_choices_for_messages() -> None:
+    name = unique("ways")
+    Job(name, ZCOLL_AUTOTUNE="on", ZCOLL_TUNING="none", ZCOLL_PATHS="").tell("m")
+    comm = named(ps(), name)[1]["communicators"][0]
+    (kind,) = comm["choices"]
+    assert (kind["operation"], kind["from_bytes"]) == ("recv", MIB // 2)
+    assert (kind["memory"], kind["sender"]) == ("library", 0)
+    costs = {option["name"]: option["cost"] for option in kind["options"]}
+    assert list(costs) == ["direct", "ring", "stream"] and min(costs.values()) == 1, (
+        costs
+    )
+    text = harness.run(ZCOLL, "ps", "--long")[0]
+    line = f"^{comm['id']} rank 1: recv from 512K in library .* way=\\w+ \\("
+    assert re.search(line, text, re.M), text
+
+
 def test_hostile_names_and_prometheus() -> None:
     prefix = unique("odd")
     job = Job(prefix + '"},x="\\n\n\033[2J\udcff é')
