@@ -9,6 +9,9 @@ LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 LIB_CPPFLAGS := -Ilib $(OPTION_INCLUDES)
 $(LIB_OBJS): OBJ_FLAGS += $(LIB_CPPFLAGS) -fPIC -fvisibility=hidden
 
+# This keeps the library from being marked as fit for shadow stacks.
+$(O)/obj/lib/async/stack_switch.o: OBJ_FLAGS += -fcf-protection=none -fno-lto
+
 # See lib/base/malloc.h. A sanitizer must see every allocation.
 LIB_WRAPPED := malloc calloc aligned_alloc realloc reallocarray strdup free
 LIB_WRAP := $(if $(SANITIZE),,$(LIB_WRAPPED:%=-Xlinker --wrap=%))

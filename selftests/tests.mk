@@ -50,7 +50,7 @@ HOST_TESTS := \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic choice early fallback form_errors forms mismatch parallel \
 		properties levels partials relay search soak staging tree_mode warm) \
-	$(call in,async,backlog groups requests streams threads) \
+	$(call in,async,backlog coroutines groups requests streams threads) \
 	$(call in,comm,derive lifecycle links multinode_shrink shrink) \
 	$(call in,api,allgather_into arguments manners sizes) \
 	$(call in,api/channel,cache calls) \
@@ -69,7 +69,7 @@ HOST_TESTS := \
 ifndef SANITIZE
 HOST_TESTS += abi/check api/linking parsers/run tools/bench/growth.py \
 	tools/packaging/install.py \
-	$(foreach s,address thread,$(patsubst %,async/%-$(s),groups requests streams threads))
+	$(foreach s,address thread,$(patsubst %,async/%-$(s),coroutines groups requests streams threads))
 endif
 
 GUEST_TESTS := \
@@ -108,7 +108,7 @@ GUEST_TESTS_6.12 := \
 GUEST_TESTS_6.1 := zerocopy/dma_operations
 
 # That kernel is small, and has a real DMA driver in place of the test provider.
-GUEST_TESTS_arm64 := kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
+GUEST_TESTS_arm64 := async/coroutines kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 	$(call in,kmod,ioctl lifetime mapping ring stale)
 
 CLUSTER_TESTS_2_6.12 := kmod/rdma/link

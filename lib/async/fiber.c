@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Fibers on top of ucontext, with the annotations that sanitizers need. */
-#include <signal.h>
+/* Fibers, with the annotations that sanitizers need. */
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include "async/fiber.h"
+#include "async/stack_switch.h"
 
 /* A user's reduction function also runs on this stack. */
 #define STACK_BYTES (512 * KIB)
@@ -29,7 +28,7 @@ WEAK void __sanitizer_finish_switch_fiber(void *save, const void **old_bottom,
 
 /* One side of a switch. @stack, @size and @tsan are for the sanitizers. */
 struct place {
-	ucontext_t context;
+	void *position;
 	const void *stack;
 	size_t size;
 	void *tsan;
@@ -44,29 +43,19 @@ struct zcoll_fiber {
 	void *arg;
 };
 
-/* Tells a new fiber which it is, since makecontext() passes only ints. */
+/* Tells a new fiber which it is, since its entry has no argument. */
 static __thread struct zcoll_fiber *resumed;
 
-/*
- * Not swapcontext(), which AddressSanitizer intercepts with a warning even when
- * it is told of the switch.
- */
-static __attribute__((noinline, no_sanitize("address", "thread"))) void
+static __attribute__((no_sanitize("address", "thread"))) void
 switch_to(struct place *to, struct place *from)
 {
-	volatile bool back = false;
 	void *save = NULL;
 
-	getcontext(&from->context);
-	if (!back) {
-		back = true;
-		if (__sanitizer_start_switch_fiber)
-			__sanitizer_start_switch_fiber(&save, to->stack,
-						       to->size);
-		if (__tsan_switch_to_fiber)
-			__tsan_switch_to_fiber(to->tsan, 0);
-		setcontext(&to->context);
-	}
+	if (__sanitizer_start_switch_fiber)
+		__sanitizer_start_switch_fiber(&save, to->stack, to->size);
+	if (__tsan_switch_to_fiber)
+		__tsan_switch_to_fiber(to->tsan, 0);
+	zcoll_stack_switch(&from->position, to->position);
 	if (__sanitizer_finish_switch_fiber)
 		__sanitizer_finish_switch_fiber(save, &to->stack, &to->size);
 }
@@ -83,17 +72,6 @@ static void serve_jobs(void)
 		fiber->job = NULL;
 		zcoll_fiber_pause(fiber);
 	}
-}
-
-static __attribute__((noinline)) void begin_at(struct place *place,
-					       void (*entry)(void))
-{
-	getcontext(&place->context);
-	place->context.uc_stack.ss_sp = (void *)place->stack;
-	place->context.uc_stack.ss_size = place->size;
-	/* A switch sets the signal mask, and only our own thread runs fibers. */
-	sigfillset(&place->context.uc_sigmask);
-	makecontext(&place->context, entry, 0);
 }
 
 struct zcoll_fiber *zcoll_fiber_create(void)
@@ -119,7 +97,8 @@ struct zcoll_fiber *zcoll_fiber_create(void)
 	fiber->inside.size = STACK_BYTES;
 	if (__tsan_create_fiber)
 		fiber->inside.tsan = __tsan_create_fiber(0);
-	begin_at(&fiber->inside, serve_jobs);
+	fiber->inside.position = zcoll_stack_prepare(
+		fiber->memory + GUARD_BYTES + STACK_BYTES, serve_jobs);
 	return fiber;
 }
 

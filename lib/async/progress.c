@@ -86,15 +86,15 @@ static void put_fiber(struct zcoll_fiber *fiber)
 static int park(struct zcoll_waiter *waiter)
 {
 	struct zcoll_op *op = progress.current;
-	struct zcoll_trace_event *event = zcoll_trace_current;
+	struct zcoll_trace_event *event = zcoll_trace_current();
 	int status = zcoll_waiter_look(waiter);
 
 	if (status <= 0)
 		return status;
 	op->waiter = waiter;
-	zcoll_trace_current = NULL;
+	zcoll_trace_set_current(NULL);
 	zcoll_fiber_pause(op->fiber);
-	zcoll_trace_current = event;
+	zcoll_trace_set_current(event);
 	return progress.status;
 }
 

@@ -14,6 +14,30 @@ __thread unsigned int zcoll_locks_held;
 static __thread unsigned int depth;
 static __thread sigset_t old_mask;
 
+NEVER_INLINE void zcoll_lock(pthread_mutex_t *lock)
+{
+	store_relaxed(&zcoll_locks_held, zcoll_locks_held + 1);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	pthread_mutex_lock(lock);
+}
+
+NEVER_INLINE bool zcoll_trylock(pthread_mutex_t *lock)
+{
+	store_relaxed(&zcoll_locks_held, zcoll_locks_held + 1);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (!pthread_mutex_trylock(lock))
+		return true;
+	store_relaxed(&zcoll_locks_held, zcoll_locks_held - 1);
+	return false;
+}
+
+NEVER_INLINE void zcoll_unlock(pthread_mutex_t *lock)
+{
+	pthread_mutex_unlock(lock);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	store_relaxed(&zcoll_locks_held, zcoll_locks_held - 1);
+}
+
 void zcoll_signals_block(void)
 {
 	sigset_t all;

@@ -15,29 +15,10 @@
 /* Includes a lock that is being taken or released. */
 extern __thread unsigned int zcoll_locks_held;
 
-static inline void zcoll_lock(pthread_mutex_t *lock)
-{
-	store_relaxed(&zcoll_locks_held, zcoll_locks_held + 1);
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	pthread_mutex_lock(lock);
-}
-
-static inline bool zcoll_trylock(pthread_mutex_t *lock)
-{
-	store_relaxed(&zcoll_locks_held, zcoll_locks_held + 1);
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (!pthread_mutex_trylock(lock))
-		return true;
-	store_relaxed(&zcoll_locks_held, zcoll_locks_held - 1);
-	return false;
-}
-
-static inline void zcoll_unlock(pthread_mutex_t *lock)
-{
-	pthread_mutex_unlock(lock);
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	store_relaxed(&zcoll_locks_held, zcoll_locks_held - 1);
-}
+/* Not inline, since a fiber may move to another thread between two of them. */
+void zcoll_lock(pthread_mutex_t *lock);
+bool zcoll_trylock(pthread_mutex_t *lock);
+void zcoll_unlock(pthread_mutex_t *lock);
 
 /* These nest, and leave errno alone. */
 void zcoll_signals_block(void);

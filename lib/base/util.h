@@ -25,6 +25,7 @@
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define PRINTF(fmt, first) __attribute__((format(printf, fmt, first)))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define NEVER_INLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 #define load_relaxed(p) __atomic_load_n(p, __ATOMIC_RELAXED)

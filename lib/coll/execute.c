@@ -37,7 +37,7 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 		.sequence = comm->node->calls + 1,
 		.label = call->options.label,
 	};
-	struct zcoll_trace_event *outer = zcoll_trace_current;
+	struct zcoll_trace_event *outer = zcoll_trace_current();
 	struct collective op;
 	int err;
 
@@ -49,10 +49,10 @@ int zcoll_comm_execute(struct zcoll_comm *comm, const struct zcoll_call *call,
 	zcoll_instrument_begin(&op.event, comm, &op_name, &call->options,
 			       max_size(call->in.len, call->out.len),
 			       describe_collective);
-	zcoll_trace_current = zcoll_instrument_trace(&op.event);
+	zcoll_trace_set_current(zcoll_instrument_trace(&op.event));
 	err = zcoll_schedule_run(schedule, comm, call);
 	zcoll_record_end(comm->node, err);
-	zcoll_trace_current = outer;
+	zcoll_trace_set_current(outer);
 	zcoll_instrument_end(&op.event, err);
 	return err;
 }
@@ -89,15 +89,15 @@ int zcoll_batch_begin(struct zcoll_batch *batch, struct zcoll_comm *comm)
 		.operation = batch->operation,
 		.label = batch->options.label,
 	};
-	struct zcoll_trace_event *outer = zcoll_trace_current;
+	struct zcoll_trace_event *outer = zcoll_trace_current();
 	size_t bytes = zcoll_batch_bytes(batch);
 	int err;
 
 	zcoll_instrument_begin(&batch->event, comm, &op_name, &batch->options,
 			       bytes, describe_batch);
-	zcoll_trace_current = zcoll_instrument_trace(&batch->event);
+	zcoll_trace_set_current(zcoll_instrument_trace(&batch->event));
 	err = zcoll_batch_post(batch, comm, &op_name, bytes);
-	zcoll_trace_current = outer;
+	zcoll_trace_set_current(outer);
 	return err;
 }
 

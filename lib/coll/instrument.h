@@ -22,7 +22,7 @@ void zcoll_instrument_begin(struct zcoll_op_event *event,
 			    void (*describe)(struct zcoll_op_event *event));
 void zcoll_instrument_end(struct zcoll_op_event *event, int err);
 
-/* The value for zcoll_trace_current while the operation runs. */
+/* The value for zcoll_trace_current() while the operation runs. */
 static inline struct zcoll_trace_event *
 zcoll_instrument_trace(struct zcoll_op_event *event)
 {

@@ -175,7 +175,7 @@ static int wait_for_progress(struct zcoll_waiter *waiter)
 	return status;
 }
 
-int zcoll_waiter_run(struct zcoll_waiter *waiter)
+NEVER_INLINE int zcoll_waiter_run(struct zcoll_waiter *waiter)
 {
 	int status;
 

@@ -72,7 +72,7 @@ static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 	waiter->local = false;
 	waiter->record_index = ZCOLL_NO_WAIT_RECORD;
 	waiter->error = 0;
-	waiter->event = ZCOLL_TRACING ? zcoll_trace_current : NULL;
+	waiter->event = ZCOLL_TRACING ? zcoll_trace_current() : NULL;
 	waiter->idle_since = 0;
 	waiter->now = awake_ns();
 	waiter->since = waiter->now;

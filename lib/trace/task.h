@@ -62,7 +62,9 @@ struct zcoll_task {
 /* NULL unless this thread is running an operation that the plugin follows. */
 static inline struct zcoll_task *zcoll_current_task(void)
 {
-	return unlikely(zcoll_trace_current) ? zcoll_trace_current->task : NULL;
+	const struct zcoll_trace_event *event = zcoll_trace_current();
+
+	return unlikely(event) ? event->task : NULL;
 }
 
 static inline void *zcoll_task_start(const struct zcoll_task *task,

@@ -14,7 +14,18 @@ static const struct zcoll_sink *const zcoll_sinks[ZCOLL_NR_SINKS] = {
 	for (int id = 0; (id) < ZCOLL_NR_SINKS; (id)++) \
 		if (zcoll_sinks[id]->op)
 
-__thread struct zcoll_trace_event *zcoll_trace_current;
+/* A fiber may move to another thread, so no caller may keep this one's address. */
+static __thread struct zcoll_trace_event *current;
+
+NEVER_INLINE struct zcoll_trace_event *zcoll_trace_current(void)
+{
+	return current;
+}
+
+NEVER_INLINE void zcoll_trace_set_current(struct zcoll_trace_event *event)
+{
+	current = event;
+}
 
 void zcoll_trace_open(struct zcoll_trace_comm *comm)
 {

@@ -124,7 +124,8 @@ struct zcoll_sink {
 };
 
 /* The operation that this thread is running, if it has an event. */
-extern __thread struct zcoll_trace_event *zcoll_trace_current;
+struct zcoll_trace_event *zcoll_trace_current(void);
+void zcoll_trace_set_current(struct zcoll_trace_event *event);
 
 void zcoll_trace_open(struct zcoll_trace_comm *comm);
 void zcoll_trace_close(struct zcoll_trace_comm *comm);
