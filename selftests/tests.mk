@@ -56,7 +56,7 @@ HOST_TESTS := \
 	$(call in,api/channel,cache calls) \
 	api/loader/identity \
 	$(call in,api/plan,builder failure parts planners) \
-	$(call in,mpi,jobs.py nodes.py) \
+	$(call in,mpi,forms.py jobs.py nodes.py trial.py) \
 	$(call in,torch,suite nodes) \
 	$(call in,tools/bench,hosts.py self_bench.py versus.py) \
 	tools/vm/runner.py \

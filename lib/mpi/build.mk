@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 
-# One body, built for each family of MPI. Neither needs an MPI to build.
-MPI_FAMILIES := openmpi mpich
+# One body, built for each family of MPI. None needs an MPI to build.
+MPI_FAMILIES := openmpi mpich mpi-abi
 MPI_SRCS := $(wildcard lib/mpi/*.c lib/mpi/*/*.c) lib/base/parse.c
 MPI_FLAGS_mpich := -DFAMILY_MPICH
+MPI_FLAGS_mpi-abi := -DFAMILY_STANDARD
 
 define mpi_adapter
 $(call variant,$(1),$$(COMPILE) $(MPI_FLAGS_$(1)) $$(LIB_CPPFLAGS) -fPIC -fno-plt \

@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "mpi/across/nodes.h"
 #include "mpi/setup/arrival.h"
 #include "mpi/setup/presence.h"
 #include "mpi/setup/stack.h"
+#include "mpi/setup/start.h"
 #include "mpi/setup/comm_cache.h"
 
 struct comm *comm_chains[1 << COMM_HASH_BITS];
@@ -17,7 +19,6 @@ struct comm *comm_chains[1 << COMM_HASH_BITS];
 /* Guards changes to the chains, and @spares. Not held across calls to the host. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct comm *spares;
-static int sessions;
 static __thread struct free_guard *guards;
 
 static struct comm unknown_comm = { .decision = PASS_ARGUMENT };
@@ -44,7 +45,44 @@ static struct comm *unchain(handle key)
 	return comm;
 }
 
-static void forget(handle key, bool host_alive)
+static struct comm *new_comm(handle key)
+{
+	struct comm *comm;
+
+	pthread_mutex_lock(&lock);
+	comm = spares;
+	if (comm)
+		spares = comm->next;
+	pthread_mutex_unlock(&lock);
+	if (!comm)
+		comm = host_must_alloc(key, sizeof(*comm));
+	comm->tries = 0;
+	comm->skips = 0;
+	comm->restarts = 0;
+	comm->host_error = 0;
+	comm->tag = 0;
+	comm->refs = 1;
+	comm->parent = NULL;
+	list_init(&comm->queue);
+	return comm;
+}
+
+void comm_put(struct comm *comm)
+{
+	struct comm *parent = comm->parent;
+
+	if (__atomic_sub_fetch(&comm->refs, 1, __ATOMIC_ACQ_REL))
+		return;
+	comm_cache_detach(comm);
+	pthread_mutex_lock(&lock);
+	comm->next = spares;
+	spares = comm;
+	pthread_mutex_unlock(&lock);
+	if (parent)
+		comm_put(parent);
+}
+
+static void forget(handle key)
 {
 	struct comm *comm;
 
@@ -54,11 +92,7 @@ static void forget(handle key, bool host_alive)
 	if (!comm)
 		return;
 	store_relaxed(&comm->handle, 0);
-	comm_cache_detach(comm, host_alive);
-	pthread_mutex_lock(&lock);
-	comm->next = spares;
-	spares = comm;
-	pthread_mutex_unlock(&lock);
+	comm_put(comm);
 }
 
 static int on_copy(handle key, int keyval, void *extra, void *value, void *copy,
@@ -74,7 +108,7 @@ static int on_delete(handle key, int keyval, void *value, void *extra)
 	(void)keyval, (void)value, (void)extra;
 	/* Others' callbacks may follow ours in MPI_Finalize, and use these. */
 	if (key != host.world && key != host.self)
-		forget(key, true);
+		forget(key);
 	return 0;
 }
 
@@ -103,18 +137,8 @@ static struct comm *add_comm(handle key)
 			return &unknown_comm;
 	if (host.Comm_test_inter(key, &inter) || !watch(key))
 		return &unknown_comm;
-	pthread_mutex_lock(&lock);
-	comm = spares;
-	if (comm)
-		spares = comm->next;
-	pthread_mutex_unlock(&lock);
-	if (!comm)
-		comm = host_must_alloc(key, sizeof(*comm));
+	comm = new_comm(key);
 	store_relaxed(&comm->handle, key);
-	comm->tries = 0;
-	comm->skips = 0;
-	comm->restarts = 0;
-	comm->host_error = 0;
 	host.Comm_rank(key, &comm->rank);
 	host.Comm_size(key, &comm->size);
 	if (inter)
@@ -160,7 +184,7 @@ static void attach(void *arg)
 	comm_cache_attach(comm, name);
 }
 
-void comm_set_up(struct comm *comm, enum call call, bool waits)
+void comm_set_up(struct comm *comm, const struct args *args, bool waits)
 {
 	char name[ABI_MAX_OBJECT_NAME], activity[2 * ABI_MAX_OBJECT_NAME];
 
@@ -174,35 +198,62 @@ void comm_set_up(struct comm *comm, enum call call, bool waits)
 	comm->skips = comm->tries++;
 	get_name(comm->handle, name);
 	snprintf(activity, sizeof(activity), "the first %s on %s%s%s",
-		 report_name(call), *name ? "'" : "a communicator", name,
+		 calls[args->call].lower, *name ? "'" : "a communicator", name,
 		 *name ? "'" : "");
 	zcoll_set_activity(activity);
-	if (all_arrive(comm, waits))
+	if (all_arrive(comm, waits, args->form == NONBLOCKING))
 		call_with_stack(attach, comm);
 	zcoll_set_activity(NULL);
 }
 
-void *comm_tables(struct comm *comm, size_t bytes)
+static void fill_clone(void *arg)
 {
-	if (bytes > comm->tables_bytes) {
-		free(comm->tables);
-		comm->tables = malloc(bytes);
-		comm->tables_bytes = comm->tables ? bytes : 0;
-	}
-	return comm->tables;
+	struct comm *clone = arg, *parent = clone->parent;
+	char name[ABI_MAX_OBJECT_NAME];
+	struct zcoll_comm *copy;
+
+	get_name(parent->handle, name);
+	copy = duplicate_zcoll(
+		parent, clone->nodes ? parent->within : parent->whole, name);
+	*(clone->nodes ? &clone->within : &clone->whole) = copy;
+	clone->local = parent->local ? copy : NULL;
+}
+
+struct comm *comm_clone(struct comm *parent, bool across)
+{
+	int tag = across ? nodes_new_tag(parent->nodes) : 0;
+	struct comm *clone;
+
+	if (tag < 0)
+		return NULL;
+	clone = new_comm(parent->handle);
+	clone->parent = comm_get(parent);
+	clone->rank = parent->rank;
+	clone->size = parent->size;
+	clone->terms = parent->terms;
+	clone->decision = TAKEN;
+	clone->nodes = across ? nodes_get(parent->nodes) : NULL;
+	clone->tag = tag;
+	call_with_stack(fill_clone, clone);
+	if (clone->whole || clone->within)
+		return clone;
+	comm_put(clone);
+	return NULL;
 }
 
 void comm_note_name(handle key)
 {
 	char name[ABI_MAX_OBJECT_NAME];
-	struct zcoll_comm *zcoll;
+	const struct comm *comm;
 
 	if (!host_usable())
 		return;
 	get_name(key, name);
-	zcoll = comm_find(key)->zcoll;
-	if (zcoll)
-		zcoll_set_name(zcoll, name);
+	comm = comm_find(key);
+	if (comm->whole)
+		zcoll_set_name(comm->whole, name);
+	if (comm->within)
+		zcoll_set_name(comm->within, name);
 }
 
 void comm_begin_free(struct free_guard *guard, handle key)
@@ -211,7 +262,7 @@ void comm_begin_free(struct free_guard *guard, handle key)
 	guards = guard;
 	/* Freeing these is an error, which a program may survive. */
 	if (host_usable() && key != host.world && key != host.self)
-		forget(key, true);
+		forget(key);
 }
 
 void comm_end_free(const struct free_guard *guard)
@@ -219,34 +270,12 @@ void comm_end_free(const struct free_guard *guard)
 	guards = guard->outer;
 }
 
-void comm_begin_session(void)
+void comm_forget_all(void)
 {
-	if (host_usable())
-		presence_announce();
-}
-
-void comm_note_session(void)
-{
-	__atomic_fetch_add(&sessions, 1, __ATOMIC_RELAXED);
-}
-
-void comm_begin_finalize(bool session)
-{
-	if (host_usable() && load_relaxed(&sessions) == session &&
-	    !(session && host_has_world()))
-		arrival_finish();
-}
-
-/* The host has dropped what was never freed, and may start again and reuse it. */
-void comm_note_finalize(bool session)
-{
-	if (__atomic_sub_fetch(&sessions, session, __ATOMIC_RELAXED) > 0 ||
-	    !host_usable() || host_has_world())
-		return;
+	nodes_outlive_host = true;
 	for (size_t i = 0; i < ARRAY_SIZE(comm_chains); i++)
 		while (comm_chains[i])
-			forget(comm_chains[i]->handle, false);
+			forget(comm_chains[i]->handle);
 	comm_cache_clear();
-	zcoll_set_identity(0, 0, 0);
-	report_print();
+	nodes_outlive_host = false;
 }

@@ -3,45 +3,88 @@
 #ifndef ZCOLL_MPI_COMM_H
 #define ZCOLL_MPI_COMM_H
 
-#include "mpi/report.h"
+#include "base/ds/list.h"
+#include "mpi/call.h"
+#include "mpi/device.h"
 #include "mpi/types.h"
 
 #define COMM_HASH_BITS 12
+#define TRUSTED_CALLS 64
+
+struct nodes;
+
+/* Memory for the tables of one call, kept for the next. */
+struct room {
+	char *start;
+	size_t size;
+};
 
 /**
- * struct comm - an MPI communicator that has had a collective
- * @handle: the host's; 0 while this structure is spare
- * @whole: @zcoll, if that has all ranks; else NULL
- * @local: @whole, if they are on one node. Only then can a call return early.
- * @decision: why the calls that are not taken pass through; PASS_LATE until it
- *           has been set up
- * @zcoll: its own, or NULL. With no @whole, it does the part within our node.
- * @leaders: the host's communicator for the part between nodes, on each node's
- *           first rank; or 0
+ * struct terms - how calls are treated, which all ranks of a communicator have agreed
+ * @off: the call_bit()s that some rank leaves to the host
+ * @votes: some rank has a GPU driver, so ranks tell each other where buffers are
+ * @verifies: calls also run on the host
+ * @driven: on every rank, an operation that needs the host advances even while the
+ *          program is inside the host; see async/progress.h
+ */
+struct terms {
+	uint64_t off;
+	bool votes;
+	bool verifies;
+	bool driven;
+};
+
+/**
+ * struct comm - an MPI communicator that has had a collective, or a clone of one
+ * @handle: the host's; 0 once the program has freed it, and in a clone
+ * @plain: the call_bit()s that may take entry/fast_path.h
+ * @queued: the length of @queue; a release store when it shrinks
+ * @trusted_calls: for how many more calls @trusted are taken to be on no device
+ * @trusted: the buffers of an earlier call
+ * @whole: zcoll's communicator of all ranks, if they share a node or have RDMA
+ * @local: @whole, if they share a node. Only then can a call on it return early.
+ * @within: if they do not, zcoll's communicator of those on our node; or NULL
+ * @nodes: with @within, the rest that a call across nodes needs
+ * @tag: of its messages between nodes
+ * @decision: TAKEN once it has been set up, and PASS_LATE until then; or why all
+ *            calls pass through
  * @tries: attempts to set it up, in calls that may return early
  * @skips: such calls that pass through before the next try
- * @restarts: times that it has lost @zcoll to a disagreement on lengths
+ * @restarts: times that it has been set up again after a disagreement
  * @probe_tag: see drive_host()
  * @host_error: what the host has reported to drive_host(), or 0
- * @tables: see comm_tables(); they stay with a spare structure
+ * @room: for blocking calls; it stays with a spare structure
+ * @refs: atomic; one for the program's handle, and one for each request and clone
+ * @parent: of a clone; else NULL
+ * @queue: its non-blocking operations that have not ended; under the progress lock
+ * @busy_link: in the list of those with a @queue; under that lock too
  * @next: in its chain, or among the spares
  */
 struct comm {
 	handle handle;
+	uint64_t plain;
+	unsigned int queued;
+	unsigned int trusted_calls;
+	const void *trusted[2];
 	struct zcoll_comm *whole;
 	struct zcoll_comm *local;
 	int rank;
 	int size;
+	struct zcoll_comm *within;
+	struct nodes *nodes;
+	int tag;
 	enum decision decision;
-	struct zcoll_comm *zcoll;
-	handle leaders;
+	struct terms terms;
 	unsigned int tries;
 	unsigned int skips;
 	unsigned int restarts;
 	int probe_tag;
 	int host_error;
-	void *tables;
-	size_t tables_bytes;
+	struct room room;
+	size_t refs;
+	struct comm *parent;
+	struct list queue;
+	struct list busy_link;
 	struct comm *next;
 };
 
@@ -50,9 +93,9 @@ extern HIDDEN struct comm *comm_chains[1 << COMM_HASH_BITS];
 struct comm *comm_find_slowly(handle key);
 
 /*
- * Never NULL. It needs no lock: structures are
- * reused but never freed, and only the thread that is in a collective on a
- * communicator can give a structure that handle, or take it away.
+ * Never NULL. It needs no lock: structures are reused but never freed, and only the
+ * thread that is in a collective on a communicator can give a structure that handle,
+ * or take it away.
  */
 static inline struct comm *comm_find(handle key)
 {
@@ -70,57 +113,51 @@ static inline bool comm_has_rank(const struct comm *comm, int rank)
 }
 
 /*
- * Collective: sets @comm up, if that is due. @waits: @call makes all ranks wait for
- * each other. It must be the same on all of them.
+ * False if no GPU driver is loaded. Asking the loader would be a tenth of a small call,
+ * so the answer stands for a few more calls on the same buffers.
  */
-void comm_set_up(struct comm *comm, enum call call, bool waits);
-
-/* Whether zcoll can do a call that makes all ranks wait. */
-static inline bool comm_takes_whole(struct comm *comm, enum call call)
+static inline bool comm_may_have_devices(struct comm *comm, const void *send,
+					 const void *recv)
 {
-	if (unlikely(!comm->whole))
-		comm_set_up(comm, call, true);
-	return comm->whole;
+	if (likely(comm->trusted_calls && comm->trusted[0] == send &&
+		   comm->trusted[1] == recv)) {
+		comm->trusted_calls--;
+		return false;
+	}
+	comm->trusted[0] = send;
+	comm->trusted[1] = recv;
+	comm->trusted_calls = device_possible() ? 0 : TRUSTED_CALLS;
+	return !comm->trusted_calls;
 }
 
-/* The same for a call that a program may count on to return early. */
-static inline bool comm_takes_early(struct comm *comm, enum call call)
+/* For packing and errors. A request may outlive its communicator. */
+static inline handle comm_handle(const struct comm *comm)
 {
-	if (unlikely(!comm->local))
-		comm_set_up(comm, call, false);
-	return comm->local;
+	return load_relaxed(&(comm->parent ?: comm)->handle) ?: host.self;
 }
 
 /*
- * Memory for the arguments of the collective that the caller is in, kept for the next.
- * NULL if there is none.
+ * Collective: sets @comm up for the call @args, if that is due. @waits: that call may
+ * make all ranks wait for each other. It must be the same on all of them.
  */
-void *comm_tables(struct comm *comm, size_t bytes);
+void comm_set_up(struct comm *comm, const struct args *args, bool waits);
+
+/*
+ * Collective: a communicator whose calls are not ordered with any other's. It has only
+ * @whole, if @across is false, or only @within. NULL on all ranks or on none.
+ */
+struct comm *comm_clone(struct comm *parent, bool across);
+
+static inline struct comm *comm_get(struct comm *comm)
+{
+	__atomic_fetch_add(&comm->refs, 1, __ATOMIC_RELAXED);
+	return comm;
+}
+
+void comm_put(struct comm *comm);
 
 /* After MPI_Comm_set_name. */
 void comm_note_name(handle key);
-
-/* error.c */
-
-int comm_fail(struct comm *comm, enum call call, uint64_t args_hash, int err);
-
-/* Reports that the root's own block did not fit. The communicator goes on. */
-int comm_truncate(const struct comm *comm);
-
-/*
- * Returns the result of a call that zcoll has run. @err is zcoll's, or the
- * host's. @args_hash is a hash of the arguments that hosts need to be equal, or
- * 0 if the call cannot be run again. If the ranks disagreed but all have the
- * same hash, the result is PASS.
- */
-static inline int comm_finish(struct comm *comm, enum call call,
-			      uint64_t args_hash, int err)
-{
-	return likely(!err) ? report(call, TAKEN) :
-			      comm_fail(comm, call, args_hash, err);
-}
-
-/* comm.c */
 
 /*
  * These bracket the host's freeing of a communicator. Its attribute callbacks
@@ -134,14 +171,7 @@ struct free_guard {
 void comm_begin_free(struct free_guard *guard, handle key);
 void comm_end_free(const struct free_guard *guard);
 
-/* These surround MPI_Session_init; the second follows only a success. */
-void comm_begin_session(void);
-void comm_note_session(void);
-
-/* Before MPI_Finalize, or the end of a @session. */
-void comm_begin_finalize(bool session);
-
-/* After MPI_Finalize, or the end of a @session. */
-void comm_note_finalize(bool session);
+/* Once the host has ended. It has dropped what was never freed, and may reuse it. */
+void comm_forget_all(void);
 
 #endif /* ZCOLL_MPI_COMM_H */

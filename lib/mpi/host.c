@@ -8,7 +8,8 @@
 #include <string.h>
 
 #include "mpi/host.h"
-#include "mpi/report.h"
+#include "mpi/report/notice.h"
+#include "mpi/report/stats.h"
 #include "mpi/types.h"
 
 /* The host never frees a code, and a failed communicator fails every call. */
@@ -69,6 +70,16 @@ void *host_symbol(const char *neighbour, const char *name)
 	return dlsym(RTLD_DEFAULT, name) ?: find_local(neighbour, name);
 }
 
+void *host_function(const char *name)
+{
+	void *function = host_symbol("PMPI_Barrier", name);
+
+	if (function && is_ours(function))
+		return dlsym(RTLD_NEXT, name) ?:
+						find_local("PMPI_Barrier", name);
+	return function;
+}
+
 void *host_find_next(const char *name, void **cache)
 {
 	void *next = dlsym(RTLD_NEXT, name) ?: find_local(name, name);
@@ -82,43 +93,61 @@ void *host_find_next(const char *name, void **cache)
 	return next;
 }
 
+/* The name of the adapter that suits the host. A library of another ABI answers -1. */
+static const char *family_of_host(void)
+{
+	int (*get_version)(int *, int *) =
+		host_function("PMPI_Abi_get_version");
+	int major = -1, minor;
+
+	if (get_version && !get_version(&major, &minor) && major == 1)
+		return "mpi-abi";
+	if (host_symbol("PMPI_Barrier", "ompi_mpi_comm_world"))
+		return "openmpi";
+	return host_symbol("PMPI_Barrier", "MPIR_Dup_fn") ? "mpich" : NULL;
+}
+
 static void bind_host(void)
 {
-	const char *lacks = NULL;
+	const char *lacks = NULL, *family;
 
 	/* Serial stand-ins for MPI have no profiling names. */
 	if (!host_symbol("PMPI_Barrier", "PMPI_Barrier"))
 		return;
-	if (!host_symbol("PMPI_Barrier", ABI_SYMBOL)) {
-		notice("this program's MPI is not " ABI_FAMILY
-		       ", so all calls pass through: try libzcoll-" PICK(
-			       "mpich", "openmpi") ".so");
+	family = family_of_host();
+	if (!family) {
+		notice("this program's MPI has an ABI that we do not know, so all calls pass through");
 		return;
 	}
-#define BIND_FUNCTION(name, ...)                                \
-	host.name = host_symbol("PMPI_Barrier", "PMPI_" #name); \
+	if (strcmp(family, PICK("openmpi", "mpich", "mpi-abi")) != 0) {
+		notice("this program's MPI is not " ABI_FAMILY
+		       ", so all calls pass through: try libzcoll-%s.so",
+		       family);
+		return;
+	}
+#define BIND_FUNCTION(name, ...)                  \
+	host.name = host_function("PMPI_" #name); \
 	lacks = host.name ? lacks : #name;
-#define BIND_OBJECT(name, word, constant, field)  \
-	host.field = HOST_HANDLE(word, constant); \
+#define BIND_OBJECT(name, word, mpich, standard, field)  \
+	host.field = HOST_HANDLE(word, mpich, standard); \
 	lacks = host.field ? lacks : #name;
 	HOST_FUNCTIONS(BIND_FUNCTION)
 	ABI_OBJECTS(BIND_OBJECT)
 	if (lacks) {
-		notice("this " ABI_FAMILY
-		       " lacks MPI_%s, so all calls pass through",
+		notice("this MPI lacks MPI_%s, so all calls pass through",
 		       lacks);
 		return;
 	}
 	/* It has entry points that we would not see. */
-	if (PICK(host_symbol("PMPI_Barrier", "PMPI_Bcast_c"), false)) {
+	if (IF_OPENMPI(host_function("PMPI_Bcast_c"), false)) {
 		notice("this Open MPI is newer than version 5, so all calls pass through");
 		return;
 	}
-	SESSION_FUNCTIONS(BIND_FUNCTION)
-	host.tolerates_faults =
-		PICK(host_symbol("PMPI_Barrier", "ompi_ftmpi_enabled"), NULL);
+	NEWER_FUNCTIONS(BIND_FUNCTION)
+	host.tolerates_faults = IF_OPENMPI(
+		host_symbol("PMPI_Barrier", "ompi_ftmpi_enabled"), NULL);
 	types_bind();
-	report_start();
+	stats_start();
 	usable = true;
 }
 
@@ -130,17 +159,6 @@ bool host_usable(void)
 	return usable;
 }
 
-static int has_name(struct dl_phdr_info *info, size_t size, void *name)
-{
-	(void)size;
-	return !!strstr(info->dlpi_name, name);
-}
-
-bool host_has_loaded(const char *name)
-{
-	return dl_iterate_phdr(has_name, (void *)name);
-}
-
 bool host_has_world(void)
 {
 	int begun = 0, ended = 0;
@@ -148,6 +166,14 @@ bool host_has_world(void)
 	host.Initialized(&begun);
 	host.Finalized(&ended);
 	return begun && !ended;
+}
+
+bool host_is_threaded(void)
+{
+	int level = 0;
+
+	return host_has_world() && !host.Query_thread(&level) &&
+	       level == ABI_THREAD_MULTIPLE;
 }
 
 static bool errors_are_fatal(handle comm)
@@ -172,7 +198,7 @@ int host_error_code(handle comm, int class, const char *message)
 	int code;
 
 	snprintf(text, sizeof(text), "zcoll: %s", message);
-	if (PICK(!first_few, true) || host.Add_error_code(class, &code) ||
+	if (IF_OPENMPI(!first_few, true) || host.Add_error_code(class, &code) ||
 	    host.Add_error_string(code, text))
 		code = class;
 	/* Open MPI 4 sometimes loses the report of its own fatal handler. */

@@ -24,7 +24,8 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Allreduce, const void *, void *, int, handle, handle, handle) \
 	X(Alltoallv, const void *, const int *, const int *, handle, void *, \
 	  const int *, const int *, handle, handle) \
-	X(Barrier, handle) \
+	X(Bcast, void *, int, handle, int, handle) \
+	X(Cancel, handle *) \
 	X(Comm_call_errhandler, handle, int) \
 	X(Comm_create_keyval, attr_copy_fn, attr_delete_fn, int *, void *) \
 	X(Comm_free, handle *) \
@@ -39,9 +40,14 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Comm_split, handle, int, int, handle *) \
 	X(Comm_test_inter, handle, int *) \
 	X(Errhandler_free, handle *) \
+	X(Error_class, int, int *) \
 	X(Finalized, int *) \
 	X(Gatherv, const void *, int, handle, void *, const int *, const int *, \
 	  handle, int, handle) \
+	X(Get_elements_x, const void *, handle, int64_t *) \
+	X(Grequest_complete, handle) \
+	X(Grequest_start, int (*)(void *, void *), int (*)(void *), \
+	  int (*)(void *, int), void *, handle *) \
 	X(Group_free, handle *) \
 	X(Group_rank, handle, int *) \
 	X(Group_size, handle, int *) \
@@ -51,43 +57,61 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
 	X(Ibarrier, handle, handle *) \
 	X(Initialized, int *) \
 	X(Iprobe, int, int, handle, int *, void *) \
+	X(Irecv, void *, int, handle, int, int, handle, handle *) \
+	X(Isend, const void *, int, handle, int, int, handle, handle *) \
+	X(Op_commutative, handle, int *) \
+	X(Op_free, handle *) \
 	X(Pack, const void *, int, handle, void *, int, int *, handle) \
+	X(Query_thread, int *) \
 	X(Recv, void *, int, handle, int, int, handle, void *) \
+	X(Reduce, const void *, void *, int, handle, handle, int, handle) \
+	X(Reduce_local, const void *, void *, int, handle, handle) \
+	X(Request_free, handle *) \
 	X(Send, const void *, int, handle, int, int, handle) \
+	X(Start, handle *) \
+	X(Test, handle *, int *, void *) \
 	X(Testall, int, handle *, int *, void *) \
+	X(Testany, int, handle *, int *, int *, void *) \
+	X(Testsome, int, handle *, int *, int *, void *) \
 	X(Type_commit, handle *) \
 	X(Type_contiguous, int, handle, handle *) \
 	X(Type_create_struct, int, const int *, const intptr_t *, \
 	  const handle *, handle *) \
 	X(Type_free, handle *) \
 	X(Type_get_extent_x, handle, int64_t *, int64_t *) \
+	X(Type_get_name, handle, char *, int *) \
+	X(Type_get_true_extent_x, handle, int64_t *, int64_t *) \
 	X(Type_size_x, handle, int64_t *) \
 	X(Unpack, const void *, int, int *, void *, int, handle, handle) \
+	X(Wait, handle *, void *) \
 	X(Waitall, int, handle *, void *) \
 	FAMILY_FUNCTIONS(X)
 
-/* NULL in a host that has no sessions. */
-#define SESSION_FUNCTIONS(X) \
+/* NULL in a host that is older than MPI 4.0, or than 4.1. */
+#define NEWER_FUNCTIONS(X) \
 	X(Group_from_session_pset, handle, const char *, handle *) \
+	X(Request_get_status_all, int, handle *, int *, void *) \
+	X(Request_get_status_any, int, handle *, int *, int *, void *) \
+	X(Request_get_status_some, int, handle *, int *, int *, void *) \
 	X(Session_finalize, handle *) \
 	X(Session_init, handle, handle, handle *)
 
-#ifdef FAMILY_MPICH
+#ifdef FAMILY_OPENMPI
+#define FAMILY_FUNCTIONS(X) \
+	X(Type_get_contents, handle, int, int, int, int *, intptr_t *, \
+	  handle *) \
+	X(Type_get_envelope, handle, int *, int *, int *, int *)
+#else
 #define FAMILY_FUNCTIONS(X) \
 	X(Type_get_contents_c, handle, int64_t, int64_t, int64_t, int64_t, \
 	  int *, intptr_t *, int64_t *, handle *) \
 	X(Type_get_envelope_c, handle, int64_t *, int64_t *, int64_t *, \
 	  int64_t *, int *)
-#else
-#define FAMILY_FUNCTIONS(X) \
-	X(Type_get_contents, handle, int, int, int, int *, intptr_t *, \
-	  handle *) \
-	X(Type_get_envelope, handle, int *, int *, int *, int *)
 #endif
 /* clang-format on */
 
 #define DECLARE_FUNCTION(name, ...) int (*name)(__VA_ARGS__);
-#define DECLARE_OBJECT(name, word, constant, field) handle field;
+#define DECLARE_OBJECT(name, word, mpich, standard, field) handle field;
 
 /*
  * The host's PMPI_ functions and handles, valid once host_usable() is true.
@@ -95,7 +119,7 @@ typedef int (*attr_delete_fn)(handle, int, void *, void *);
  */
 extern HIDDEN struct host {
 	HOST_FUNCTIONS(DECLARE_FUNCTION)
-	SESSION_FUNCTIONS(DECLARE_FUNCTION)
+	NEWER_FUNCTIONS(DECLARE_FUNCTION)
 	ABI_OBJECTS(DECLARE_OBJECT)
 	const bool *tolerates_faults;
 } host;
@@ -106,8 +130,12 @@ bool host_usable(void);
 /* @name as the library that defines @neighbour sees it, or NULL. */
 void *host_symbol(const char *neighbour, const char *name);
 
-#define HOST_HANDLE(word, constant) \
-	PICK((handle)host_symbol("PMPI_Barrier", "ompi_mpi_" #word), constant)
+/* The host's function @name, even if we define it too; or NULL. */
+void *host_function(const char *name);
+
+#define HOST_HANDLE(word, mpich, standard)                              \
+	PICK((handle)host_symbol("PMPI_Barrier", "ompi_" #word), mpich, \
+	     standard)
 
 void *host_find_next(const char *name, void **cache);
 
@@ -119,11 +147,11 @@ void *host_find_next(const char *name, void **cache);
 					    host_find_next(#name, &next_)); \
 	})
 
-/* Whether a library whose path holds @name is in this process. */
-bool host_has_loaded(const char *name);
-
 /* MPI_Init has been called, and MPI_Finalize has not finished. */
 bool host_has_world(void);
+
+/* Whether a thread of ours may call the host while the program's do. */
+bool host_is_threaded(void);
 
 /* An error code of @class for @comm's handler. Its text, or a notice, is @message. */
 int host_error_code(handle comm, int class, const char *message);

@@ -1,17 +1,29 @@
 /* SPDX-License-Identifier: MIT */
-/* Whether this process takes calls at all. Each returns TAKEN, or a reason. */
+/* What the settings and the host say of taking calls at all. */
 #ifndef ZCOLL_MPI_MODE_H
 #define ZCOLL_MPI_MODE_H
 
-#include "mpi/report.h"
+#include "mpi/call.h"
 
-/* What the environment says, so it is known before MPI starts. */
-enum decision mode_of_process(void);
+/**
+ * struct mode - this process's settings
+ * @decision: TAKEN, or why all calls pass through; known before MPI starts
+ * @trusts_buffers: ZCOLL_MPI=1 has promised that none is on a device
+ * @verifies: ZCOLL_MPI_VERIFY
+ * @off: the call_bit()s that ZCOLL_MPI_COLLECTIVES leaves to the host
+ * @timeout_ns: ZCOLL_TIMEOUT; UINT64_MAX for none
+ */
+struct mode {
+	enum decision decision;
+	bool trusts_buffers;
+	bool verifies;
+	uint64_t off;
+	uint64_t timeout_ns;
+};
 
-/* Also what the host says of the whole job, once it has started. */
+const struct mode *mode_of_process(void);
+
+/* Its decision, or what the host says of the whole job once it has started. */
 enum decision mode_of_job(void);
-
-/* Also what is loaded just now, in which ranks may differ. */
-enum decision mode_of_memory(void);
 
 #endif /* ZCOLL_MPI_MODE_H */

@@ -1,20 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The table of predefined MPI datatypes and operations. */
 #include <pthread.h>
+#include <string.h>
 
 #include "mpi/types.h"
-
-enum kind {
-	KIND_NONE,
-	KIND_OPAQUE,
-	KIND_BYTE,
-	KIND_SIGNED,
-	KIND_UNSIGNED,
-	KIND_INTEGER, /* signed, and MPI gives it no logical operations */
-	KIND_BOOLEAN,
-	KIND_REAL,
-	KIND_COMPLEX,
-};
 
 #define NUMBER_OP(name, ...) OP_##name,
 enum {
@@ -24,10 +13,11 @@ enum {
 #define ARITHMETIC (BIT(OP_MAX) | BIT(OP_MIN) | BIT(OP_SUM) | BIT(OP_PROD))
 #define BITWISE (BIT(OP_BAND) | BIT(OP_BOR) | BIT(OP_BXOR))
 #define LOGICAL (BIT(OP_LAND) | BIT(OP_LOR) | BIT(OP_LXOR))
+#define LOCATING (BIT(OP_MINLOC) | BIT(OP_MAXLOC))
 
 /* Booleans have one true value, whichever it is, so bitwise results are right. */
 static const struct {
-	uint16_t ops, truth_ops;
+	uint16_t ops, truth_ops, host_ops;
 } kinds[] = {
 	[KIND_BYTE] = { BITWISE, 0 },
 	[KIND_SIGNED] = { ARITHMETIC | BITWISE, LOGICAL },
@@ -35,7 +25,13 @@ static const struct {
 	[KIND_INTEGER] = { ARITHMETIC | BITWISE, 0 },
 	[KIND_BOOLEAN] = { LOGICAL, 0 },
 	[KIND_REAL] = { ARITHMETIC, 0 },
-	[KIND_COMPLEX] = { BIT(OP_SUM), 0 },
+	[KIND_HALF] = { ARITHMETIC, 0 },
+	[KIND_BFLOAT] = { ARITHMETIC, 0 },
+	[KIND_COMPLEX] = { BIT(OP_SUM), 0, BIT(OP_PROD) },
+	[KIND_LONG_DOUBLE] = { .host_ops = ARITHMETIC },
+	[KIND_LONG_COMPLEX] = { .host_ops = BIT(OP_SUM) | BIT(OP_PROD) },
+	[KIND_PAIR] = { .host_ops = LOCATING },
+	[KIND_LONG_PAIR] = { .host_ops = LOCATING },
 };
 
 struct predefined predefined[1 << PREDEFINED_BITS];
@@ -48,15 +44,16 @@ static void add(struct predefined entry)
 
 void types_bind(void)
 {
-#define ADD_TYPE(name, word, constant, its_kind)                        \
-	add((struct predefined){ .handle = HOST_HANDLE(word, constant), \
+#define ADD_TYPE(name, word, mpich, standard, its_kind)                        \
+	add((struct predefined){ .handle = HOST_HANDLE(word, mpich, standard), \
 				 .kind = its_kind });
-#define ADD_OP(name, word, constant, its_reduction)                     \
-	add((struct predefined){ .handle = HOST_HANDLE(word, constant), \
-				 .op = BIT(OP_##name),                  \
+#define ADD_OP(name, word, mpich, standard, its_reduction)                     \
+	add((struct predefined){ .handle = HOST_HANDLE(word, mpich, standard), \
+				 .op = BIT(OP_##name),                         \
 				 .reduction = its_reduction });
 	ABI_OPS(ADD_OP)
 	ABI_TYPES(ADD_TYPE)
+	ABI_HALF_TYPES(ADD_TYPE)
 }
 
 /* The enum zcoll_type, or -1. */
@@ -79,23 +76,45 @@ static int type_of(enum kind kind, int64_t size)
 	return -1;
 }
 
+static bool is_bfloat(handle type)
+{
+	char name[ABI_MAX_OBJECT_NAME] = "";
+
+	host.Type_get_name(type, name, &(int){ 0 });
+	return strstr(name, "_BF");
+}
+
 void predefined_learn(struct predefined *type)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	int parts = type->kind == KIND_COMPLEX ? 2 : 1, part;
-	int64_t size;
+	int parts = type->kind == KIND_COMPLEX ||
+				    type->kind == KIND_LONG_COMPLEX ?
+			    2 :
+			    1,
+	    part;
+	int64_t size, lower, extent, span;
 
-	if (!type->kind || load_acquire(&type->size) ||
-	    host.Type_size_x(type->handle, &size))
+	if (!type->kind || load_acquire(&type->extent) ||
+	    host.Type_size_x(type->handle, &size) ||
+	    host.Type_get_extent_x(type->handle, &lower, &extent) ||
+	    host.Type_get_true_extent_x(type->handle, &lower, &span))
 		return;
-	part = type_of(type->kind, size / parts);
+	if (type->kind == KIND_HALF)
+		part = size == 2 ? ZCOLL_F16 : -1;
+	else if (type->kind == KIND_BFLOAT)
+		part = size == 2 && is_bfloat(type->handle) ? ZCOLL_BF16 : -1;
+	else
+		part = type_of(type->kind, size / parts);
 	pthread_mutex_lock(&lock);
-	if (!type->size && part >= 0) {
+	if (!type->extent && extent) {
 		type->type = part;
 		type->parts = parts;
-		type->truth_ops = kinds[type->kind].truth_ops;
-		store_release(&type->ops, kinds[type->kind].ops);
+		type->span = span;
+		type->truth_ops = part < 0 ? 0 : kinds[type->kind].truth_ops;
+		type->host_ops = kinds[type->kind].host_ops;
+		store_release(&type->ops, part < 0 ? 0 : kinds[type->kind].ops);
+		store_release(&type->size, size == extent ? size : 0);
+		store_release(&type->extent, extent);
 	}
-	store_release(&type->size, size);
 	pthread_mutex_unlock(&lock);
 }

@@ -9,26 +9,47 @@
 
 #define PREDEFINED_BITS 8
 
+enum kind {
+	KIND_NONE,
+	KIND_OPAQUE,
+	KIND_BYTE,
+	KIND_SIGNED,
+	KIND_UNSIGNED,
+	KIND_INTEGER, /* signed, and MPI gives it no logical operations */
+	KIND_BOOLEAN,
+	KIND_HALF,
+	KIND_BFLOAT, /* if its name says so */
+	KIND_REAL,
+	KIND_COMPLEX,
+	KIND_LONG_DOUBLE,
+	KIND_LONG_COMPLEX,
+	KIND_PAIR,
+	KIND_LONG_PAIR,
+};
+
 /**
  * struct predefined - a datatype or an operation; all zeroes if it is neither
  * @handle: the host's
  * @ops: bits of the operations that zcoll does on this datatype as it is
  * @truth_ops: and of those that need each element turned into 0 or 1 first
+ * @host_ops: and of those that only the host can do
  * @op: an operation's bit
  * @reduction: and its enum zcoll_reduction
  * @kind: of a datatype
- * @size: its bytes
+ * @extent: the distance between its elements
+ * @span: the bytes of an element, up to the end of its data
+ * @size: @extent, or 0 if it has gaps
  * @type: the enum zcoll_type of its parts
  * @parts: 2 if it is complex, else 1
  *
- * A host may lack a datatype, and asking about it would be an error. So @size
- * and @ops are 0 until a program uses it; each is stored, with release, after
+ * A host may lack a datatype, and asking about it would be an error. So @extent,
+ * @size and @ops are 0 until a program uses it; each is stored, with release, after
  * the fields that it guards.
  */
 struct predefined {
 	handle handle;
-	uint16_t ops, truth_ops, op;
-	uint8_t reduction, kind, size, type, parts;
+	uint16_t ops, truth_ops, host_ops, op;
+	uint8_t reduction, kind, extent, span, size, type, parts;
 };
 
 extern HIDDEN struct predefined predefined[1 << PREDEFINED_BITS];

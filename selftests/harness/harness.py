@@ -56,8 +56,8 @@ def need(program):
 
 
 def mpirun_of(mpi):
-    """Debian's MPIs are installed, and those of version 5 are in the tools' cache."""
-    if not mpi.endswith("5"):
+    """Debian's MPIs are installed, and the others are in the tools' cache."""
+    if mpi in ("openmpi", "mpich"):
         need(f"mpirun.{mpi}")
         return f"mpirun.{mpi}"
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

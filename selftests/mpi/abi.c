@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* The adapter's description of this family, against the real header. */
 #include <dlfcn.h>
+#include <stddef.h>
 
 #include "cases.h"
 
-#ifdef MPICH
+#if defined(MPI_ABI_VERSION)
+#define FAMILY_STANDARD
+#elif defined(MPICH)
 #define FAMILY_MPICH
 #else
 #include <mpi-ext.h>
@@ -13,9 +16,10 @@
 
 #define CHECK_CONSTANT(name) \
 	CHECK(same((intptr_t)ABI_##name, (intptr_t)MPI_##name))
-#define CHECK_HANDLE(name, word, constant, use) \
-	CHECK((handle)MPI_##name ==             \
-	      PICK((handle)dlsym(RTLD_DEFAULT, "ompi_mpi_" #word), constant));
+#define CHECK_HANDLE(name, word, mpich, standard, use)                \
+	CHECK((handle)MPI_##name ==                                   \
+	      PICK((handle)dlsym(RTLD_DEFAULT, "ompi_" #word), mpich, \
+		   standard));
 
 static bool same(intptr_t ours, intptr_t theirs)
 {
@@ -28,7 +32,8 @@ void case_abi(void)
 	CHECK(sizeof(handle) == sizeof(MPI_Datatype));
 	CHECK(sizeof(MPI_Count) == sizeof(int64_t));
 	CHECK(sizeof(MPI_Aint) == sizeof(int64_t));
-	CHECK(sizeof(MPI_Fint) == sizeof(int));
+	CHECK(sizeof(MPI_Status) == ABI_STATUS_BYTES);
+	CHECK(offsetof(MPI_Status, MPI_ERROR) == ABI_STATUS_ERROR_OFFSET);
 	CHECK(dlsym(RTLD_DEFAULT, ABI_SYMBOL));
 	CHECK(!MPI_BOTTOM && !MPI_SUCCESS);
 	CHECK(ABI_MAX_ERROR_STRING <= MPI_MAX_ERROR_STRING);
@@ -43,6 +48,9 @@ void case_abi(void)
 	CHECK(MPI_COMBINER_F90_COMPLEX == MPI_COMBINER_F90_REAL + 1);
 	CHECK_CONSTANT(ERR_TRUNCATE);
 	CHECK_CONSTANT(ERR_OTHER);
+	CHECK_CONSTANT(ERR_REQUEST);
+	CHECK_CONSTANT(ERR_IN_STATUS);
+	CHECK_CONSTANT(THREAD_MULTIPLE);
 	CHECK_CONSTANT(ERR_NO_MEM);
 	CHECK_CONSTANT(ERR_NOT_SAME);
 #ifdef MPIX_ERR_PROC_FAILED

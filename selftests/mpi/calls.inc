@@ -1,7 +1,7 @@
 ! SPDX-License-Identifier: MIT
 ! Every call once, on two ranks. Each binding of fortran.F90 includes this.
   integer :: e, me, other, a(2), b(2), i
-  integer, volatile :: far
+  integer, volatile :: far, sums(2), got
   integer :: ones(2) = [1, 1], back(2) = [1, 0], bytes(2) = [4, 0]
   integer(kind=MPI_ADDRESS_KIND) :: at(1), room
   double precision :: x(2)
@@ -28,7 +28,42 @@
   call check(l(1) .and. .not. l(2), 'logical')
   a = [5 - me, me]
   call MPI_Allreduce(MPI_IN_PLACE, a, 1, MPI_2INTEGER, MPI_MINLOC, comm, e)
-  call check(all(a == [4, 1]), 'passed through in place')
+  call check(all(a == [4, 1]), 'minloc')
+
+  a = [1, 2] + 10 * me
+  call MPI_Iallreduce(a, sums, 2, MPI_INTEGER, MPI_SUM, comm, requests(1), e)
+  call MPI_Irecv(got, 1, MPI_INTEGER, other, 0, comm, requests(2), e)
+  call MPI_Ibarrier(comm, requests(3), e)
+  call MPI_Send(me, 1, MPI_INTEGER, other, 0, comm, e)
+  call MPI_Waitany(3, requests, i, MPI_STATUS_IGNORE, e)
+  call check(i >= 0 .and. i <= 3, 'waitany')
+  call MPI_Waitall(3, requests, MPI_STATUSES_IGNORE, e)
+  call check(all(sums == [12, 14]) .and. got == other, 'iallreduce')
+  types = MPI_INTEGER
+  call MPI_Ialltoallw(a, ones, bytes, types, sums, ones, bytes, types, comm, requests(1), e)
+  l = .false.
+  do while (.not. l(1))
+    call MPI_Test(requests(1), l(1), MPI_STATUS_IGNORE, e)
+  end do
+  call check(all(sums == [11, 1] + other), 'ialltoallw')
+  l = .true.
+  call MPI_Cart_create(comm, 1, [2], l, .false., ring, e)
+  call MPI_Ineighbor_allgather(me, 1, MPI_INTEGER, sums, 1, MPI_INTEGER, ring, requests(1), e)
+  call MPI_Wait(requests(1), MPI_STATUS_IGNORE, e)
+  call check(all(sums == other), 'a request of the host')
+  call MPI_Comm_free(ring, e)
+#ifndef WITHOUT_PERSISTENT
+  call MPI_Allreduce_init(MPI_IN_PLACE, sums, 2, MPI_INTEGER, MPI_SUM, comm, &
+                          MPI_INFO_NULL, requests(1), e)
+  call MPI_Barrier_init(comm, MPI_INFO_NULL, requests(2), e)
+  call MPI_Startall(2, requests, e)
+  call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, e)
+  call MPI_Start(requests(1), e)
+  call MPI_Wait(requests(1), MPI_STATUS_IGNORE, e)
+  call check(all(sums == 2), 'persistent')
+  call MPI_Request_free(requests(1), e)
+  call MPI_Request_free(requests(2), e)
+#endif
 
   a = [1, 2] + 10 * me
   call MPI_Reduce(a, b, 2, MPI_INTEGER, MPI_SUM, 1, comm, e)

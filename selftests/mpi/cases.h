@@ -12,7 +12,7 @@
 #include <mpi.h>
 
 #define WORLD MPI_COMM_WORLD
-#define MAX_RANKS 4
+#define MAX_RANKS 10
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 extern int rank, size;
@@ -63,5 +63,21 @@ void case_spawn(void);
 void case_absent(void);
 void case_revoked(void);
 void case_killed(void);
+void case_each_form(void);
+void case_slow_peer(void);
+void case_sweep(void);
+void case_shuffled(void);
+void case_traffic(void);
+void case_mixed(void);
+void case_unattended(void);
+void case_orders(void);
+void case_first_request(void);
+void case_request_errors(void);
+void case_neighbours(void);
+void case_devices(void);
+void case_late_driver(void);
+void case_pairs(void);
+void case_halves(void);
+void case_miscounted(void);
 
 #endif /* SELFTESTS_MPI_CASES_H */

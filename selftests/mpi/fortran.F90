@@ -11,7 +11,7 @@ end subroutine
 subroutine by_header()
   implicit none
   include 'mpif.h'
-  integer :: comm, types(2)
+  integer :: comm, ring, types(2), requests(3)
   integer(kind=MPI_ADDRESS_KIND) :: base
 #include "calls.inc"
   print '(a)', 'ran mpif.h'
@@ -21,7 +21,7 @@ end subroutine
 subroutine by_module()
   use mpi
   implicit none
-  integer :: comm, types(2)
+  integer :: comm, ring, types(2), requests(3)
   integer(kind=MPI_ADDRESS_KIND) :: base
 #include "calls.inc"
   print '(a)', 'ran mpi'
@@ -31,7 +31,8 @@ subroutine by_f08()
   use, intrinsic :: iso_c_binding, only: c_ptr
   use mpi_f08
   implicit none
-  type(MPI_Comm) :: comm
+  type(MPI_Comm) :: comm, ring
+  type(MPI_Request) :: requests(3)
   type(MPI_Datatype) :: types(2)
   type(c_ptr) :: base
 #include "calls.inc"

@@ -220,7 +220,7 @@ static void take_less(int count, MPI_Datatype type, int stride)
 	}
 }
 
-/* Without a root, hosts differ. So the host does these, and then zcoll goes on. */
+/* Without a root, hosts differ. So on one node the host does these, and then zcoll goes on. */
 static void take_less_from_all(void)
 {
 	const int ones[] = { 1, 1, 1, 1 }, places[] = { 0, 2, 4, 6 };
@@ -234,14 +234,14 @@ static void take_less_from_all(void)
 			     places, MPI_INT, comm));
 	for (int i = 0; i < size; i++)
 		CHECK(data[2 * i] == i + 2 * rank);
-	expect("alltoallv.length");
+	expect(getenv("TEST_NODES") ? "alltoallv" : "alltoallv.length");
 	check_sum(comm, "allreduce");
 	clear();
 	CHECK(!MPI_Allgather(source + rank, 1, MPI_INT, data, 2, MPI_INT,
 			     comm));
 	for (int i = 0; i < size; i++)
 		CHECK(data[2 * i] == i);
-	expect("allgather.length");
+	expect(getenv("TEST_NODES") ? "allgather" : "allgather.length");
 	check_sum(comm, "allreduce");
 	MPI_Comm_free(&comm);
 }

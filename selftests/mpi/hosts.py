@@ -12,6 +12,8 @@ sys.path.append(str(HERE.parents[0] / "harness"))
 import harness  # noqa: E402
 
 MPIS = ["openmpi", "mpich", "openmpi5", "mpich5"]
+# "abi" is MPICH 5 by the standard ABI.
+MORE_MPIS = [*MPIS, "abi", "intelmpi", "mvapich"]
 OPEN_MPI = [
     *["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
     *["--mca", "mpi_yield_when_idle", "1", "--mca", "pml", "ob1"],
@@ -25,11 +27,21 @@ os.environ.update(harness.BESIDE_MPI)
 
 
 def adapter(mpi):
-    return str(harness.BUILD / f"lib/libzcoll-{mpi.rstrip('5')}.so")
+    family = "openmpi" if "openmpi" in mpi else "mpi-abi" if mpi == "abi" else "mpich"
+    return str(harness.BUILD / f"lib/libzcoll-{family}.so")
 
 
 def launcher(mpi, btl=None):
-    mpirun = harness.mpirun_of(mpi)
+    mpirun = harness.mpirun_of("mpich5" if mpi == "abi" else mpi)
+    if mpi == "intelmpi":
+        intel = [f"I_MPI_ROOT={mpirun.parents[1]}", "I_MPI_FABRICS=shm", "I_MPI_PIN=0"]
+        intel += [
+            "I_MPI_THREAD_YIELD=2",
+            "I_MPI_SPIN_COUNT=1",
+            "TEST_BFLOAT16=4c000247",
+        ]
+        local = ["-bootstrap", "fork", "-localhost", "127.0.0.1"]
+        return ["env", *intel, mpirun.with_name("mpiexec.hydra"), *local]
     if "openmpi" not in mpi:
         return [mpirun]
     shared = "sm" if mpi.endswith("5") else "vader"
@@ -68,7 +80,9 @@ def moved(err):
 
 
 def notices(err):
-    return re.findall(r"^zcoll: (?!rank \d+: (?:mpi:|calls=))(.*)$", err, re.MULTILINE)
+    return re.findall(
+        r"^zcoll: (?!rank \d+: (?:mpi[: ]|calls=))(.*)$", err, re.MULTILINE
+    )
 
 
 def check_counts(ranks, out, err, errors=None):

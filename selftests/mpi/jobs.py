@@ -4,10 +4,9 @@
 
 import os
 import re
-import shutil
-import tempfile
 
 from hosts import (
+    MORE_MPIS,
     MPIS,
     adapter,
     cases,
@@ -25,7 +24,7 @@ from hosts import (
 DEBIAN = MPIS[:2]
 ONCE_A_BINDING = """barrier bcast gather gatherv scatter scatterv allgather allgatherv
     alltoall alltoallv alltoallw reduce reduce_scatter reduce_scatter_block scan exscan
-    alloc_mem allreduce.op"""
+    alloc_mem iallreduce ibarrier ialltoallw"""
 MPI4PY = """
 from array import array
 from mpi4py import MPI
@@ -48,12 +47,12 @@ CDLL(None).MPI_Finalize()
 """
 
 
-@for_each(globals())
+@for_each(globals(), MORE_MPIS)
 def calls(mpi):
-    words = "abi movement absolute aliases reductions forms others progress memory"
-    words += " communicators callbacks errors"
+    words = "abi movement absolute aliases reductions forms others pairs halves"
+    words += " progress memory communicators callbacks errors"
     ranks, many = (3, "2000") if "openmpi" in mpi else (2, "20")
-    errors = "mpich" in mpi and "disagree on count"
+    errors = "openmpi" not in mpi and "disagree on count"
     err = cases(mpi, ranks, words, errors, env={"TEST_COMMUNICATORS": many})
     assert all(paths["map"] and paths["shm"] for paths in moved(err).values()), err
     assert len(moved(err)) == ranks, err
@@ -119,7 +118,7 @@ def test_fault_tolerance_is_the_hosts():
     assert out.count("survived") == 2 and counted(err) == {0: due, 1: due}, out + err
 
 
-@for_each(globals(), MPIS[1:])
+@for_each(globals(), [*MPIS[1:], "abi"])
 def sessions(mpi):
     assert counted(cases(mpi, 2, "sessions"))
 
@@ -137,9 +136,12 @@ def fortran(mpi):
     assert len(bindings) == 3 or (bindings and mpi not in DEBIAN), out
     nr = len(bindings)
     due = dict.fromkeys(ONCE_A_BINDING.split(), nr) | {
-        "allreduce": 3 * nr,
+        "allreduce": 4 * nr,
         "barrier": nr + 1,
+        "ineighbor_allgather.topology": nr,
     }
+    if mpi != "openmpi":
+        due |= {"allreduce_init": 2 * nr, "barrier_init": nr}
     assert counted(err) == {0: due, 1: due}, err
 
 
@@ -166,6 +168,13 @@ def wrong_family(mpi):
         assert not counted(err) and not moved(err), err
 
 
+def test_standard_abi_is_not_that_of_mpich():
+    for mpi, other in ("abi", "mpich5"), ("mpich5", "abi"):
+        argv = ["-n", 2, program("cases", mpi), "each_form"]
+        _, err = mpirun(mpi, *argv, env={"LD_PRELOAD": adapter(other)})
+        assert len(notices(err)) == 2 and os.path.basename(adapter(mpi)) in err, err
+
+
 def one_rank_differs(mpi, setting, reason):
     argv = [program("cases", mpi), "sum", "sum"]
     _, err = mpirun(mpi, "-n", 1, *argv, ":", "-n", 1, "env", setting, *argv)
@@ -186,17 +195,10 @@ def test_init_fails_on_one_rank():
     )
 
 
-def test_gpu_driver_on_one_rank():
-    with tempfile.TemporaryDirectory() as folder:
-        launcher("mpich")
-        driver = shutil.copy(f"{program('tool', 'mpich')}.so", f"{folder}/libcuda.so.1")
-        one_rank_differs("mpich", f"LD_PRELOAD={adapter('mpich')}:{driver}", "gpu")
-
-
 @for_each(globals(), DEBIAN)
 def another_tool(mpi):
     env = {"LD_PRELOAD": f"{adapter(mpi)}:{program('tool', mpi)}.so"}
-    assert cases(mpi, 2, "sum others", env=env).count("the other tool") == 2 * 4
+    assert cases(mpi, 2, "sum others", env=env).count("the other tool") == 2
 
 
 @for_each(globals(), DEBIAN)
@@ -216,9 +218,8 @@ def library(mpi):
     assert (out, err) == ("hi\n", "")
     names = harness.run("nm", "-Dj", "--defined-only", adapter(mpi))[0].split()
     assert "MPI_Allreduce" in names
-    assert all(name.startswith(("MPI_", "mpi_", "PMIx_Commit")) for name in names), (
-        names
-    )
+    ours = r"P?MPI_|MPIX_|mpix?_|PMIx_Commit"
+    assert all(re.match(ours, name) for name in names), names
     dynamic = harness.run("readelf", "-d", adapter(mpi))[0]
     assert "libmpi" not in dynamic and "[$ORIGIN]" in dynamic, dynamic
 

@@ -2,7 +2,7 @@
 /* Communicators coming and going, threads and sessions. */
 #include <pthread.h>
 
-#include "cases.h"
+#include "forms.h"
 
 #define NR_THREADS 3
 
@@ -83,16 +83,20 @@ void case_callbacks(void)
 static void *work(void *arg)
 {
 	MPI_Comm *comm = arg;
-	long salt = MPI_Comm_c2f(*comm);
+	long salt = (long)(uintptr_t)comm;
 
 	MPI_Bcast(&salt, 1, MPI_LONG, 0, *comm);
 	expect("bcast");
-	for (long i = 0; i < 100; i++) {
+	for (long i = 0; i < 30; i++) {
 		long sum = salt + i;
+		MPI_Request request;
 
-		MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, *comm);
+		CHECK(!ISSUE(i % NR_MODES, &request, Allreduce, allreduce,
+			     MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, *comm));
+		complete(i % NR_MODES, &request, "allreduce", "");
 		CHECK(sum == (salt + i) * size);
-		expect("allreduce");
+		if (i % NR_MODES == PERSISTENT)
+			MPI_Request_free(&request);
 	}
 	MPI_Comm_free(comm);
 	return NULL;
@@ -133,7 +137,14 @@ void case_sessions(void)
 		check_sum(comms[i], "allreduce");
 	}
 	for (int i = 0; i < 2; i++) {
+		MPI_Request request;
+		int one = 1;
+
 		check_order(comms[i]);
+		MPI_Iallreduce(MPI_IN_PLACE, &one, 1, MPI_INT, MPI_SUM,
+			       comms[i], &request);
+		CHECK(!MPI_Wait(&request, MPI_STATUS_IGNORE) && one == size);
+		expect("iallreduce");
 		MPI_Comm_free(&comms[i]);
 		MPI_Session_finalize(&sessions[i]);
 	}

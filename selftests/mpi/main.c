@@ -10,9 +10,9 @@ char *program;
 char context[128];
 
 static struct {
-	const char *key;
+	char key[64];
 	int nr;
-} expected[64];
+} expected[128];
 
 void fail(const char *file, int line, const char *what)
 {
@@ -27,9 +27,9 @@ void expect(const char *key)
 	int i = 0;
 
 	pthread_mutex_lock(&lock);
-	while (expected[i].key && strcmp(expected[i].key, key))
+	while (*expected[i].key && strcmp(expected[i].key, key))
 		i++;
-	expected[i].key = key;
+	snprintf(expected[i].key, sizeof(expected[i].key), "%s", key);
 	expected[i].nr++;
 	pthread_mutex_unlock(&lock);
 }
@@ -58,14 +58,22 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	CASE(abi),	     CASE(movement),	CASE(absolute), CASE(aliases),
-	CASE(huge),	     CASE(reductions),	CASE(forms),	CASE(others),
-	CASE(communicators), CASE(callbacks),	CASE(threads),	CASE(sessions),
-	CASE(progress),	     CASE(memory),	CASE(errors),	CASE(late),
-	CASE(nodes),	     CASE(sum),		CASE(crossed),	CASE(early),
-	CASE(early_first),   CASE(late_root),	CASE(longer),	CASE(recover),
-	CASE(forked),	     CASE(small_stack), CASE(awake),	CASE(spawn),
-	CASE(absent),	     CASE(revoked),	CASE(killed),
+	CASE(abi),	     CASE(movement),	   CASE(absolute),
+	CASE(aliases),	     CASE(huge),	   CASE(reductions),
+	CASE(forms),	     CASE(others),	   CASE(communicators),
+	CASE(callbacks),     CASE(threads),	   CASE(sessions),
+	CASE(progress),	     CASE(memory),	   CASE(errors),
+	CASE(late),	     CASE(nodes),	   CASE(sum),
+	CASE(crossed),	     CASE(early),	   CASE(early_first),
+	CASE(late_root),     CASE(longer),	   CASE(recover),
+	CASE(forked),	     CASE(small_stack),	   CASE(awake),
+	CASE(spawn),	     CASE(absent),	   CASE(revoked),
+	CASE(killed),	     CASE(each_form),	   CASE(slow_peer),
+	CASE(sweep),	     CASE(shuffled),	   CASE(traffic),
+	CASE(mixed),	     CASE(unattended),	   CASE(orders),
+	CASE(first_request), CASE(request_errors), CASE(neighbours),
+	CASE(devices),	     CASE(late_driver),	   CASE(pairs),
+	CASE(halves),	     CASE(miscounted),
 };
 
 static void run_case(const char *name)
@@ -88,7 +96,7 @@ int main(int argc, char **argv)
 	program = argv[0];
 	if (world) {
 		if (!strcmp(argv[1], "threads") ||
-		    !strcmp(argv[1], "small_stack"))
+		    !strcmp(argv[1], "small_stack") || getenv("TEST_THREADED"))
 			level = MPI_THREAD_MULTIPLE;
 		MPI_Init_thread(&argc, &argv, level, &given);
 		MPI_Comm_rank(WORLD, &rank);
@@ -102,7 +110,7 @@ int main(int argc, char **argv)
 	/* One write. MPICH has left the stream with a buffer of one byte. */
 	setvbuf(stdout, line, _IOLBF, sizeof(line));
 	printf("expect %d:", rank);
-	for (int i = 0; expected[i].key; i++)
+	for (int i = 0; *expected[i].key; i++)
 		printf(" %s=%d", expected[i].key, expected[i].nr);
 	printf("\n");
 	return 0;

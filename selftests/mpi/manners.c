@@ -104,7 +104,7 @@ static void check_error(int code, int class, const char *words)
 	MPI_Error_string(code, text, &len);
 	snprintf(context, sizeof(context), "%.100s", text);
 	/* Under MPICH the words are in a notice. */
-#ifndef MPICH
+#ifdef OPEN_MPI
 	CHECK(strstr(text, words));
 #endif
 }

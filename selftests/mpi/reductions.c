@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Reductions, against the host's own. Values are small, so all are exact. */
-#include "cases.h"
+#include "forms.h"
 
 #define MOST 5000
 #define ROOM (MAX_RANKS * (MOST + MAX_RANKS) * 16 + 16)
@@ -130,7 +130,7 @@ static int function(enum form form, const void *in, void *out, int count, \
 
 DEFINE_RUN(run_host, PMPI_, , int)
 DEFINE_RUN(run_plain, MPI_, , int)
-#ifdef MPICH
+#ifndef OPEN_MPI
 DEFINE_RUN(run_large, MPI_, _c, MPI_Count)
 #else
 #define run_large run_plain
@@ -192,32 +192,115 @@ static void keep_left(void *in, void *inout, int *count, MPI_Datatype *type)
 	memcpy(inout, in, *count * sizeof(int));
 }
 
-/* What zcoll cannot do exactly. */
+/* Arithmetic that zcoll has no kernel for, and some that MPI does not define. */
 void case_others(void)
 {
-	int pair[] = { -rank, rank }, value = rank + 5;
-	double _Complex product = 2;
-	long double wide = 1;
+	long double _Complex wide_product = 2;
+	double _Complex product = __builtin_complex(0.0, 2.0), due = 1;
+	long double wide = 1 + 0x1p-60L;
+	int value = rank + 5;
+	char letter = 1;
 	MPI_Op op;
 
-	MPI_Allreduce(MPI_IN_PLACE, pair, 1, MPI_2INT, MPI_MINLOC, WORLD);
-	CHECK(pair[1] == size - 1);
 	MPI_Op_create(keep_left, 0, &op);
 	MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, WORLD);
 	MPI_Op_free(&op);
 	CHECK(value == 5);
 	MPI_Allreduce(MPI_IN_PLACE, &wide, 1, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
-	CHECK(wide == size);
+	CHECK(wide == size + size * 0x1p-60L);
+	for (int i = 0; i < size; i++)
+		due *= product;
 	MPI_Allreduce(MPI_IN_PLACE, &product, 1, MPI_C_DOUBLE_COMPLEX, MPI_PROD,
 		      WORLD);
-	CHECK(product == 1 << size);
+	CHECK(product == due);
+	MPI_Allreduce(MPI_IN_PLACE, &wide_product, 1, MPI_C_LONG_DOUBLE_COMPLEX,
+		      MPI_PROD, WORLD);
+	CHECK(wide_product == 1 << size);
+	for (int i = 0; i < 4; i++)
+		expect("allreduce");
 	MPI_Scan(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_LOR, WORLD);
 	CHECK(value == (rank ? 1 : 5));
-	for (int i = 0; i < 2; i++) {
-		expect("allreduce.op");
-		expect("allreduce.type");
+	expect("scan");
+	MPI_Allreduce(MPI_IN_PLACE, &letter, 1, MPI_CHAR, MPI_SUM, WORLD);
+	CHECK(letter == size);
+	expect("allreduce.type");
+}
+
+/* clang-format off */
+/* The buffer ends with the last index. All ranks but the first tie for the greatest. */
+#define CHECK_PAIR(type, value_t, index_t) \
+	for (int greatest = 0; greatest < 2; greatest++) { \
+		struct { value_t value; index_t index; } pairs[2] = { \
+			{ rank > 0, size - rank }, { -rank, rank } }; \
+		char *end = (char *)(&pairs[1].index + 1); \
+		size_t spare = (char *)(pairs + 2) - end; \
+ \
+		memset(end, rank, spare); \
+		MPI_Allreduce(MPI_IN_PLACE, pairs, 2, type, \
+			      greatest ? MPI_MAXLOC : MPI_MINLOC, WORLD); \
+		CHECK(pairs[0].value == greatest); \
+		CHECK(pairs[0].index == (greatest ? 1 : size)); \
+		CHECK(pairs[1].index == (greatest ? 0 : size - 1)); \
+		CHECK(!spare || *end == rank); \
+		expect("allreduce"); \
 	}
-	expect("scan.type");
+/* clang-format on */
+
+void case_pairs(void)
+{
+	CHECK_PAIR(MPI_FLOAT_INT, float, int)
+	CHECK_PAIR(MPI_DOUBLE_INT, double, int)
+	CHECK_PAIR(MPI_LONG_INT, long, int)
+	CHECK_PAIR(MPI_SHORT_INT, short, int)
+	CHECK_PAIR(MPI_LONG_DOUBLE_INT, long double, int)
+	CHECK_PAIR(MPI_2INT, int, int)
+	CHECK_PAIR(MPI_2INTEGER, int, int)
+	CHECK_PAIR(MPI_2REAL, float, float)
+	CHECK_PAIR(MPI_2DOUBLE_PRECISION, double, double)
+}
+
+/*
+ * The first rank gives the number from which on adding 1 is lost in rounding, and the
+ * others 1. The sum is rounded only once, to even.
+ */
+static void check_half(MPI_Datatype type, uint16_t one, uint16_t large)
+{
+	uint16_t value = rank ? one : large;
+	int steps = (size - 1) / 2;
+
+	MPI_Allreduce(MPI_IN_PLACE, &value, 1, type, MPI_SUM, WORLD);
+	CHECK(value == large + steps + (size % 2 == 0 && steps % 2));
+	expect("allreduce");
+}
+
+/* Intel MPI is run with MPICH's header. TEST_BFLOAT16 then has its handle. */
+void case_halves(void)
+{
+#ifdef MPIX_C_FLOAT16
+	check_half(MPIX_C_FLOAT16, 0x3c00, 0x6800);
+#endif
+#ifdef MPI_ABI_VERSION
+	check_half(MPI_REAL2, 0x3c00, 0x6800);
+#endif
+#ifdef MPIX_BFLOAT16
+	check_half(getenv("TEST_BFLOAT16") ?
+			   (int)strtol(getenv("TEST_BFLOAT16"), NULL, 16) :
+			   MPIX_BFLOAT16,
+		   0x3f80, 0x4380);
+#endif
+	(void)check_half;
+}
+
+/* With false_sums.c the sum is wrong, and the statistics must say so. */
+void case_miscounted(void)
+{
+	double terms[] = { 1e20, 1, -1e20, 1 }, sums[2] = { terms[rank], 1 };
+	float one = 1;
+
+	MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_DOUBLE, MPI_SUM, WORLD);
+	MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPI_FLOAT, MPI_SUM, WORLD);
+	expect("allreduce");
+	expect("allreduce");
 }
 
 /* On nodes with two ranks, one and one, and only TCP between them. */
@@ -235,11 +318,11 @@ void case_nodes(void)
 	MPI_Allreduce(MPI_IN_PLACE, large, LENGTH(large), MPI_INT, MPI_SUM,
 		      WORLD);
 	CHECK(large[0] == size);
-	expect("allreduce.network");
+	expect("allreduce");
 	large[0] = rank;
 	MPI_Bcast(large, 1, MPI_INT, 2, WORLD);
 	CHECK(large[0] == 2);
-	expect("bcast.network");
+	expect("bcast");
 	MPI_Comm_split(WORLD, rank < 2, 0, &part);
 	check_sum(part, rank < 2 ? "allreduce" : "allreduce.network");
 	MPI_Comm_free(&part);

@@ -10,12 +10,12 @@
 
 static int combiner_of(handle type)
 {
-	PICK(int, int64_t) nr[4];
+	IF_OPENMPI(int, int64_t) nr[4];
 	int combiner = -1;
 
-	PICK(host.Type_get_envelope(type, nr, nr + 1, nr + 2, &combiner),
-	     host.Type_get_envelope_c(type, nr, nr + 1, nr + 2, nr + 3,
-				      &combiner));
+	IF_OPENMPI(host.Type_get_envelope(type, nr, nr + 1, nr + 2, &combiner),
+		   host.Type_get_envelope_c(type, nr, nr + 1, nr + 2, nr + 3,
+					    &combiner));
 	return combiner;
 }
 
@@ -25,10 +25,10 @@ static int get_inner(handle type, handle *inner)
 	intptr_t address;
 	int count;
 
-	return PICK(host.Type_get_contents(type, 1, 1, 1, &count, &address,
-					   inner),
-		    host.Type_get_contents_c(type, 1, 1, 1, 1, &count, &address,
-					     &(int64_t){ 0 }, inner));
+	return IF_OPENMPI(
+		host.Type_get_contents(type, 1, 1, 1, &count, &address, inner),
+		host.Type_get_contents_c(type, 1, 1, 1, 1, &count, &address,
+					 &(int64_t){ 0 }, inner));
 }
 
 /*
@@ -67,28 +67,44 @@ bool layout_ask_host(handle type, struct layout *layout)
 	return true;
 }
 
-/* MPI_Pack counts bytes in an int, but a collective of one rank can copy more. */
-static int convert_huge(char *user, handle type, char *packed, int64_t size,
-			bool pack)
+void layout_bounds(const struct layout *layout, int64_t count, int64_t *start,
+		   int64_t *end)
+{
+	int64_t last = (count - 1) * layout->extent, span = layout->size;
+
+	*start = 0;
+	if (!layout->dense)
+		host.Type_get_true_extent_x(layout->type, start, &span);
+	*end = *start + span + (last > 0 ? last : 0);
+	*start += last < 0 ? last : 0;
+}
+
+int type_of_bytes(int64_t size, handle *type)
 {
 	const int counts[] = { size / SLAB, size % SLAB };
 	const intptr_t offsets[] = { 0, size - size % SLAB };
-	handle parts[] = { 0, host.byte }, bytes;
+	handle parts[] = { 0, host.byte };
 	int err = host.Type_contiguous(SLAB, host.byte, &parts[0]);
 
 	if (err)
 		return err;
-	err = host.Type_create_struct(2, counts, offsets, parts, &bytes);
+	err = host.Type_create_struct(2, counts, offsets, parts, type);
 	host.Type_free(&parts[0]);
+	return err ?: host.Type_commit(type);
+}
+
+/* MPI_Pack counts bytes in an int, but a collective of one rank can copy more. */
+static int convert_huge(char *user, handle type, char *packed, int64_t size,
+			bool pack)
+{
+	handle bytes;
+	int err = type_of_bytes(size, &bytes);
+
 	if (err)
 		return err;
-	err = host.Type_commit(&bytes);
-	if (!err && pack)
-		err = host.Allgather(user, 1, type, packed, 1, bytes,
-				     host.self);
-	else if (!err)
-		err = host.Allgather(packed, 1, bytes, user, 1, type,
-				     host.self);
+	err = pack ? host.Allgather(user, 1, type, packed, 1, bytes,
+				    host.self) :
+		     host.Allgather(packed, 1, bytes, user, 1, type, host.self);
 	host.Type_free(&bytes);
 	return err;
 }
@@ -120,7 +136,7 @@ static int convert_absolute(int count, handle type, char *packed, int bytes,
 	return err;
 }
 
-/* Both families pack to the bare bytes, so one rank may pack and another not. */
+/* All families pack to the bare bytes, so one rank may pack and another not. */
 static int convert(const struct data *data, bool pack, handle comm)
 {
 	const struct layout *layout = &data->layout;
@@ -152,15 +168,39 @@ static int convert(const struct data *data, bool pack, handle comm)
 	return err;
 }
 
-int data_stage(struct data *data, bool input, handle comm)
+int data_stage(struct data *data)
 {
+	void *ptr;
+
 	if (data->staged || !data->bytes)
 		return 0;
-	data->ptr = malloc(data->bytes);
-	if (!data->ptr)
+	ptr = malloc(data->bytes + DATA_SLACK);
+	if (!ptr)
 		return -ENOMEM;
+	memset((char *)ptr + data->bytes, 0, DATA_SLACK);
+	data->ptr = ptr;
 	data->staged = true;
-	return input ? convert(data, true, comm) : 0;
+	return 0;
+}
+
+/* A derived type holds a reference on its parts. A duplicate would copy attributes. */
+int data_hold_type(struct data *data)
+{
+	handle type = data->layout.type;
+
+	if (data->holder || !type || predefined_find(type)->kind)
+		return 0;
+	return host.Type_contiguous(1, type, &data->holder);
+}
+
+int data_pack(const struct data *data, handle comm)
+{
+	return convert(data, true, comm);
+}
+
+int data_unpack(const struct data *data, handle comm)
+{
+	return convert(data, false, comm);
 }
 
 int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm)
@@ -170,27 +210,18 @@ int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm)
 	int err = 0;
 
 	old.staged = false;
-	for (int i = 0; data->staged && !err && i < nr; i++) {
+	old.holder = 0;
+	for (int i = 0; !err && i < nr; i++) {
 		size_t start = i * block + taken[i];
 
 		if (taken[i] >= block)
 			continue;
-		err = data_stage(&old, true, comm);
+		if (!old.staged)
+			err = data_stage(&old) ?: data_pack(&old, comm);
 		if (!err)
 			memcpy((char *)data->ptr + start,
 			       (char *)old.ptr + start, block - taken[i]);
 	}
-	return data_close(&old, false, comm, err);
-}
-
-size_t *data_new_counts(int nr)
-{
-	size_t *counts = malloc(nr * sizeof(*counts));
-
-	return counts ? memset(counts, 0xff, nr * sizeof(*counts)) : NULL;
-}
-
-int data_unpack(const struct data *data, handle comm)
-{
-	return convert(data, false, comm);
+	data_close(&old);
+	return err;
 }

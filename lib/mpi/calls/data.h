@@ -17,7 +17,10 @@ struct layout {
 	int64_t extent;
 };
 
-/* @bytes at @ptr stand for @count elements at @user. We own @ptr if @staged. */
+/*
+ * @bytes at @ptr stand for @count elements at @user. We own @ptr if @staged. @holder is
+ * from data_hold_type(), or 0.
+ */
 struct data {
 	void *ptr;
 	size_t bytes;
@@ -25,6 +28,7 @@ struct data {
 	char *user;
 	int64_t count;
 	struct layout layout;
+	handle holder;
 };
 
 bool layout_ask_host(handle type, struct layout *layout);
@@ -49,6 +53,7 @@ static inline bool data_describe(struct data *data, const void *buffer,
 	data->count = count;
 	data->layout = *layout;
 	data->staged = false;
+	data->holder = 0;
 	return count >= 0 && buffer != ABI_IN_PLACE &&
 	       !__builtin_mul_overflow(count, layout->size, &data->bytes) &&
 	       (data->user || !data->bytes || !layout->dense);
@@ -59,13 +64,25 @@ static inline void data_none(struct data *data)
 	data_describe(data, NULL, 0, 0, &(struct layout){ .dense = true });
 }
 
-/* Allocates counts for &zcoll_opts.taken with malloc(), each set to "all". */
-size_t *data_new_counts(int nr);
+/* Where the bytes of @count elements start and end, from the buffer's address. */
+void layout_bounds(const struct layout *layout, int64_t count, int64_t *start,
+		   int64_t *end);
 
 /* These return 0, -ENOMEM, or the host's error code. */
 
-/* Moves @data into a buffer of ours, which is filled only for an @input. */
-int data_stage(struct data *data, bool input, handle comm);
+/* Makes a datatype of @size bytes, however many those are. The caller frees it. */
+int type_of_bytes(int64_t size, handle *type);
+
+/* Gives @data a buffer of ours, unless it has one. That has room for DATA_SLACK more. */
+#define DATA_SLACK 32
+int data_stage(struct data *data);
+
+/* Keeps its datatype alive until data_close(), as the program may free it. */
+int data_hold_type(struct data *data);
+
+/* These copy between the caller's buffer and @ptr. */
+int data_pack(const struct data *data, handle comm);
+int data_unpack(const struct data *data, handle comm);
 
 /*
  * For a staged output of @nr equal blocks, of which only the first @taken bytes
@@ -74,23 +91,12 @@ int data_stage(struct data *data, bool input, handle comm);
  */
 int data_keep_rest(struct data *data, const size_t *taken, int nr, handle comm);
 
-int data_unpack(const struct data *data, handle comm);
-
-static inline int data_open(struct data *data, bool input, handle comm)
+static inline void data_close(struct data *data)
 {
-	return likely(data->layout.dense) ? 0 : data_stage(data, input, comm);
-}
-
-/* Returns @err, if there is one. If not, an @output gets its result. */
-static inline int data_close(struct data *data, bool output, handle comm,
-			     int err)
-{
-	if (likely(!data->staged))
-		return err;
-	if (output && !err)
-		err = data_unpack(data, comm);
-	free(data->ptr);
-	return err;
+	if (unlikely(data->staged))
+		free(data->ptr);
+	if (unlikely(data->holder))
+		host.Type_free(&data->holder);
 }
 
 #endif /* ZCOLL_MPI_CALLS_DATA_H */

@@ -13,6 +13,7 @@
 #include "mpi/setup/arrival.h"
 
 #define FIRST_TIMEOUT_NS NSEC_PER_SEC
+#define HURRIED_TIMEOUT_NS (100 * NSEC_PER_MSEC)
 #define LEAST_TIMEOUT_NS NSEC_PER_MSEC
 
 /* The host may write to @answers until both requests are complete. */
@@ -64,10 +65,12 @@ static void finish_attempts(bool wait)
 	}
 }
 
-static bool completes_soon(handle *request)
+static bool completes_soon(handle *request, bool hurries)
 {
 	uint64_t timeout = load_relaxed(&timeout_ns);
-	uint64_t deadline = now_ns() + timeout;
+	uint64_t deadline =
+		now_ns() +
+		min_size(timeout, hurries ? HURRIED_TIMEOUT_NS : timeout);
 	int done = 0;
 
 	while (!host.Testall(1, request, &done, ABI_STATUS_IGNORE) && !done &&
@@ -79,7 +82,7 @@ static bool completes_soon(handle *request)
 	return done;
 }
 
-bool all_arrive(const struct comm *comm, bool waits)
+bool all_arrive(const struct comm *comm, bool waits, bool hurries)
 {
 	struct attempt *attempt;
 	bool arrived;
@@ -92,7 +95,7 @@ bool all_arrive(const struct comm *comm, bool waits)
 		free(attempt);
 		return false;
 	}
-	attempt->answer = completes_soon(&attempt->requests[0]);
+	attempt->answer = completes_soon(&attempt->requests[0], hurries);
 	if (host.Iallgather(&attempt->answer, 1, host.byte, attempt->answers, 1,
 			    host.byte, comm->handle, &attempt->requests[1])) {
 		free(attempt);

@@ -12,8 +12,9 @@
 /*
  * Collective, with the same result on all ranks. If true, all are in this call.
  * @waits: the program's call would wait for all ranks anyway.
+ * @hurries: it is non-blocking, so the wait must be short.
  */
-bool all_arrive(const struct comm *comm, bool waits);
+bool all_arrive(const struct comm *comm, bool waits, bool hurries);
 
 /* Before the host ends: completes the requests that all_arrive() has left. */
 void arrival_finish(void);

@@ -13,32 +13,30 @@
 
 #include "base/ds/list.h"
 #include "base/parse.h"
+#include "mpi/across/nodes.h"
+#include "mpi/async/progress.h"
+#include "mpi/device.h"
 #include "mpi/mode.h"
+#include "mpi/report/notice.h"
 #include "mpi/setup/start.h"
 #include "mpi/setup/comm_cache.h"
 
 #define MAX_ENTRIES 16
-/* Each of these uses up one of the host's communicators; MPICH has 2,048. */
-#define MAX_PARTIAL 64
-
-enum reach {
-	REACH_NODE, /* all ranks are on our node */
-	REACH_RDMA,
-	REACH_PARTIAL, /* zcoll has our node's ranks, and the host joins the nodes */
-};
 
 /**
  * struct cache_entry - a communicator of given processes in a given order
- * @zcoll: their MPI communicators each get a duplicate of it
- * @reach: which ranks @zcoll spans
+ * @whole: their MPI communicators each get a duplicate of it, if it is not NULL
+ * @within: and of this; both as in &struct comm
+ * @spans_nodes: the processes are on several nodes
  * @digest: a hash of the processes
  * @generation: the same on all of them, and higher for their later entries
  * @link: in the cache, least recently used first. A thread that uses an entry
  *        takes it out, so no two threads duplicate it at once.
  */
 struct cache_entry {
-	struct zcoll_comm *zcoll;
-	enum reach reach;
+	struct zcoll_comm *whole;
+	struct zcoll_comm *within;
+	bool spans_nodes;
 	uint64_t digest;
 	uint64_t generation;
 	struct list link;
@@ -48,7 +46,6 @@ struct cache_entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list entries = LIST_INIT(entries);
 static unsigned int nr_entries;
-static unsigned int nr_partial;
 
 static struct rank_info self;
 
@@ -80,7 +77,11 @@ static enum decision exchange_info(const struct comm *comm,
 
 	pthread_once(&once, init_self_info);
 	mine = self;
-	mine.decision = mode_of_memory();
+	mine.decision = mode_of_job();
+	mine.terms.off = mode_of_process()->off;
+	mine.terms.verifies = mode_of_process()->verifies;
+	mine.terms.votes = device_possible();
+	mine.terms.driven = progress_is_driven();
 	mine.nonce = __atomic_add_fetch(&nr_exchanges, 1, __ATOMIC_RELAXED);
 	if (host.Allgather(&mine, sizeof(mine), host.byte, ranks, sizeof(mine),
 			   host.byte, comm->handle))
@@ -101,8 +102,10 @@ static enum decision exchange_info(const struct comm *comm,
 
 static void destroy(struct cache_entry *entry)
 {
-	if (entry)
-		zcoll_destroy(entry->zcoll);
+	if (entry) {
+		zcoll_destroy(entry->whole);
+		zcoll_destroy(entry->within);
+	}
 	free(entry);
 }
 
@@ -144,78 +147,50 @@ static struct cache_entry *take_entry(const struct comm *comm, uint64_t digest)
 	return NULL;
 }
 
-/* The lowest rank on our node, apart from ours; or -1. */
-static int first_neighbour(const struct comm *comm,
-			   const struct rank_info *ranks)
+static bool has_neighbour(const struct comm *comm,
+			  const struct rank_info *ranks)
 {
 	for (int rank = 0; rank < comm->size; rank++)
 		if (rank != comm->rank &&
 		    ranks[rank].node == ranks[comm->rank].node)
-			return rank;
-	return -1;
+			return true;
+	return false;
 }
 
 static enum decision start(struct cache_entry *entry, struct comm *comm,
 			   const struct rank_info *ranks)
 {
-	entry->reach = REACH_NODE;
 	for (int rank = 0; rank < comm->size; rank++)
-		if (ranks[rank].node != ranks[0].node)
-			entry->reach = REACH_RDMA;
-	if (entry->reach == REACH_NODE) {
-		entry->zcoll = start_zcoll(comm, NULL);
-		return entry->zcoll ? TAKEN : PASS_FAILED;
+		entry->spans_nodes |= ranks[rank].node != ranks[0].node;
+	if (!entry->spans_nodes) {
+		entry->whole = start_zcoll(comm, NULL);
+		return entry->whole ? TAKEN : PASS_FAILED;
 	}
-	entry->zcoll = start_zcoll_on_rdma(comm);
-	if (entry->zcoll)
-		return TAKEN;
-	if (all_agree(comm, first_neighbour(comm, ranks) < 0))
-		return PASS_NETWORK;
-	entry->reach = REACH_PARTIAL;
-	entry->zcoll = start_zcoll(comm, ranks);
-	return entry->zcoll ? TAKEN : PASS_FAILED;
+	entry->whole = start_zcoll_on_rdma(comm);
+	if (all_agree(comm, !has_neighbour(comm, ranks)))
+		return entry->whole ? TAKEN : PASS_NETWORK;
+	entry->within = start_zcoll(comm, ranks);
+	return entry->within ? TAKEN : PASS_FAILED;
 }
 
-static bool split_leaders(struct comm *comm, const struct rank_info *ranks)
-{
-	int neighbour = first_neighbour(comm, ranks);
-	bool leads = neighbour < 0 || neighbour > comm->rank;
-	handle leaders;
-
-	if (!all_agree(comm, load_relaxed(&nr_partial) < MAX_PARTIAL) ||
-	    host.Comm_split(comm->handle, leads ? 0 : ABI_UNDEFINED, 0,
-			    &leaders))
-		return false;
-	if (leads) {
-		host.Comm_set_errhandler(leaders, host.errors_return);
-		comm->leaders = leaders;
-		__atomic_fetch_add(&nr_partial, 1, __ATOMIC_RELAXED);
-	}
-	return true;
-}
-
-/*
- * Returns why the calls that @comm does not take pass through. Releases @entry.
- */
+/* Releases @entry. */
 static enum decision attach_entry(struct comm *comm, struct cache_entry *entry,
 				  const struct rank_info *ranks,
 				  const char *name)
 {
-	enum reach reach = entry->reach;
-
-	if (reach == REACH_PARTIAL && !split_leaders(comm, ranks)) {
-		put_entry(entry);
-		return PASS_NETWORK;
-	}
-	comm->zcoll = duplicate_zcoll(comm, entry->zcoll, name);
-	if (!comm->zcoll) {
+	if (entry->within)
+		comm->nodes = nodes_create(comm, ranks);
+	if (comm->nodes)
+		comm->within = duplicate_zcoll(comm, entry->within, name);
+	if (entry->whole)
+		comm->whole = duplicate_zcoll(comm, entry->whole, name);
+	if ((comm->nodes && !comm->within) || (entry->whole && !comm->whole)) {
 		destroy(entry);
 		return PASS_FAILED;
 	}
+	comm->local = entry->spans_nodes ? NULL : comm->whole;
 	put_entry(entry);
-	comm->whole = reach == REACH_PARTIAL ? NULL : comm->zcoll;
-	comm->local = reach == REACH_NODE ? comm->zcoll : NULL;
-	return PASS_NETWORK;
+	return comm->whole || comm->within ? TAKEN : PASS_NETWORK;
 }
 
 static enum decision find_entry(struct comm *comm,
@@ -235,11 +210,27 @@ static enum decision find_entry(struct comm *comm,
 		entry->generation = ranks[0].nonce;
 		decision = start(entry, comm, ranks);
 		if (decision) {
-			free(entry);
+			destroy(entry);
 			return decision;
 		}
 	}
 	return attach_entry(comm, entry, ranks, name);
+}
+
+static void settle_terms(struct comm *comm, const struct rank_info *ranks)
+{
+	struct terms terms = { .driven = true };
+
+	for (int rank = 0; rank < comm->size; rank++) {
+		terms.off |= ranks[rank].terms.off;
+		terms.votes |= ranks[rank].terms.votes;
+		terms.verifies |= ranks[rank].terms.verifies;
+		terms.driven &= ranks[rank].terms.driven;
+	}
+	comm->terms = terms;
+	comm->trusted_calls = 0;
+	comm->plain =
+		comm->local && !terms.votes && !terms.verifies ? ~terms.off : 0;
 }
 
 void comm_cache_attach(struct comm *comm, const char *name)
@@ -249,21 +240,23 @@ void comm_cache_attach(struct comm *comm, const char *name)
 
 	comm->decision = exchange_info(comm, ranks) ?:
 				 find_entry(comm, ranks, name);
+	if (!comm->decision)
+		settle_terms(comm, ranks);
+	else
+		comm_cache_detach(comm);
 	free(ranks);
 }
 
-void comm_cache_detach(struct comm *comm, bool host_alive)
+void comm_cache_detach(struct comm *comm)
 {
-	if (comm->leaders) {
-		if (host_alive)
-			host.Comm_free(&comm->leaders);
-		__atomic_fetch_sub(&nr_partial, 1, __ATOMIC_RELAXED);
-	}
-	zcoll_destroy(comm->zcoll);
-	comm->leaders = 0;
-	comm->zcoll = NULL;
+	nodes_put(comm->nodes);
+	zcoll_destroy(comm->whole);
+	zcoll_destroy(comm->within);
+	comm->plain = 0;
+	comm->nodes = NULL;
 	comm->whole = NULL;
 	comm->local = NULL;
+	comm->within = NULL;
 }
 
 void comm_cache_clear(void)

@@ -12,7 +12,7 @@
 void comm_cache_attach(struct comm *comm, const char *name);
 
 /* Undoes comm_cache_attach(). */
-void comm_cache_detach(struct comm *comm, bool host_alive);
+void comm_cache_detach(struct comm *comm);
 
 /* Empties the cache, after the host has been finalized. */
 void comm_cache_clear(void);

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "mpi/setup/kvs.h"
-#include "mpi/report.h"
+#include "mpi/report/notice.h"
 
 #define LINE_SIZE 1024
 

@@ -10,7 +10,8 @@
 #include <stdlib.h>
 
 #include "mpi/setup/kvs.h"
-#include "mpi/report.h"
+#include "mpi/host.h"
+#include "mpi/report/notice.h"
 
 #if !defined(ZCOLL_NO_PMIX) && !defined(FAMILY_MPICH)
 #include <pmix.h>

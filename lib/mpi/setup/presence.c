@@ -16,6 +16,8 @@
 
 #include "mpi/setup/kvs.h"
 #include "mpi/mode.h"
+#include "mpi/report/notice.h"
+#include "mpi/report/stats.h"
 #include "mpi/setup/presence.h"
 
 /* The socket of a rank whose adapter is switched off only tells the others why. */
@@ -27,15 +29,21 @@ static uint64_t local_job;
 static bool everyone;
 static bool uses_kvs;
 
-static const struct kvs *const kvs = PICK(&kvs_pmix, &kvs_pmi);
+static const struct kvs *kvs;
+
+/* Either kind of launcher may start a program of the standard ABI. */
+static bool under_open_mpi(void)
+{
+	return PICK(true, false, !*setting("PMI_FD"));
+}
 
 /* Where launchers give the rank. They nest, so the innermost comes first. */
 static int rank_from_launcher(void)
 {
 	static const char *const names[] = {
-		PICK("OMPI_COMM_WORLD_RANK", "PMI_RANK"),
-		PICK("PMIX_RANK", "PMI_ID"),
-		PICK("PMI_RANK", "PMIX_RANK"),
+		IF_OPENMPI("OMPI_COMM_WORLD_RANK", "PMI_RANK"),
+		IF_OPENMPI("PMIX_RANK", "PMI_ID"),
+		IF_OPENMPI("PMI_RANK", "PMIX_RANK"),
 		"PALS_RANKID",
 		"SLURM_PROCID",
 	};
@@ -88,7 +96,8 @@ static void bind_socket(void)
 	local_job = job_from_launcher();
 	if (rank < 0)
 		return;
-	len = name_socket(&address, rank, mode_of_process() ? OFF : ON);
+	len = name_socket(&address, rank,
+			  mode_of_process()->decision ? OFF : ON);
 	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, len) ||
 			shutdown(fd, SHUT_RD)))
@@ -111,11 +120,13 @@ static __attribute__((constructor)) void announce_if_linked(void)
 
 static bool may_span_nodes(void)
 {
-	int size = setting_number(PICK("OMPI_COMM_WORLD_SIZE", "PMI_SIZE"));
+	bool open_mpi = under_open_mpi();
+	int size =
+		setting_number(open_mpi ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE");
 
 	return size < 0 ||
-	       size != setting_number(PICK("OMPI_COMM_WORLD_LOCAL_SIZE",
-					   "MPI_LOCALNRANKS"));
+	       size != setting_number(open_mpi ? "OMPI_COMM_WORLD_LOCAL_SIZE" :
+						 "MPI_LOCALNRANKS");
 }
 
 void presence_begin_init(void)
@@ -126,7 +137,9 @@ void presence_begin_init(void)
 	    !host_usable())
 		return;
 	presence_announce();
-	uses_kvs = kvs->announce && !mode_of_process() && may_span_nodes();
+	kvs = under_open_mpi() ? &kvs_pmix : &kvs_pmi;
+	uses_kvs = kvs->announce && !mode_of_process()->decision &&
+		   may_span_nodes();
 	if (uses_kvs)
 		kvs->announce();
 }
@@ -172,7 +185,7 @@ static void identify(uint64_t job, int rank, int size)
 
 	if (__atomic_exchange_n(&named, true, __ATOMIC_RELAXED))
 		return;
-	report_set_rank(rank);
+	stats_set_rank(rank);
 	if (!mode_of_job())
 		zcoll_set_identity(job, rank, size);
 }

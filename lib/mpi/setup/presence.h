@@ -11,7 +11,7 @@
 #ifndef ZCOLL_MPI_SETUP_PRESENCE_H
 #define ZCOLL_MPI_SETUP_PRESENCE_H
 
-#include "mpi/report.h"
+#include "mpi/call.h"
 
 /* Binds the socket, if that has not been done. */
 void presence_announce(void);

@@ -6,14 +6,14 @@
 #include <string.h>
 
 #include "base/parse.h"
+#include "mpi/async/progress.h"
+#include "mpi/report/notice.h"
 #include "mpi/setup/start.h"
 
 /*
  * All ranks have arrived by then, so this ends only the wait for a failed one.
  */
 #define INIT_TIMEOUT_MS 20000
-/* The largest that every MPI allows. */
-#define MAX_TAG 32767
 
 struct init_state {
 	const struct comm *comm;
@@ -23,20 +23,21 @@ struct init_state {
 };
 
 /*
- * The idle callback. A probe that finds a message makes no progress, so then we try
+ * The idle callback, for non-blocking operations and the host. A probe that finds a message makes no progress, so then we try
  * another tag. An error of the host's, such as a revocation, ends the wait.
  */
-static int drive_host(void *arg)
+int drive_host(void *arg)
 {
 	struct comm *comm = arg;
 	int found = 0;
 
+	progress_poll();
 	if (!comm->host_error)
 		comm->host_error =
-			host.Iprobe(comm->rank, MAX_TAG - comm->probe_tag,
+			host.Iprobe(comm->rank, ABI_MAX_TAG - comm->probe_tag,
 				    comm->handle, &found, ABI_STATUS_IGNORE);
 	if (found)
-		comm->probe_tag = (comm->probe_tag + 1) % MAX_TAG;
+		comm->probe_tag = (comm->probe_tag + 1) % ABI_MAX_TAG;
 	return comm->host_error;
 }
 

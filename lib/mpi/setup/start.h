@@ -12,7 +12,11 @@ struct rank_info {
 	uint64_t algorithm;
 	uint64_t nonce;
 	uint64_t decision;
+	struct terms terms;
 };
+
+/* The idle callback of the struct comm at @arg. */
+int drive_host(void *arg);
 
 /* Collective: whether all ranks gave the same @value, and it is not 0. */
 bool all_agree(const struct comm *comm, uint64_t value);

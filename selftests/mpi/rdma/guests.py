@@ -21,7 +21,7 @@ from hosts import adapter, by_rank, harness, launcher, moved  # noqa: E402
 AGENT = str(HERE / "on-node")
 AGENT_PORT = 7722
 BLOCK_BYTES = 256 * 1024
-# The other calls of calls.c may have to return early, and are left to the host.
+# The other calls of calls.c may have to return early, so the host joins their nodes.
 TAKEN = {
     **dict.fromkeys(["barrier", "allgather", "alltoall", "reduce", "scan"], 1),
     **{"allreduce": 2, "reduce_scatter_block": 1},
@@ -69,7 +69,7 @@ def launch(mpi: str, mpirun: list[str]) -> None:
     )
     calls = by_rank(r"^zcoll: rank (\d+): mpi: (.*)$", err)
     assert len(calls) == len(moved(err)) == size, err
-    assert err.count("zcoll: ") == 2 * size, err
+    assert err.count("zcoll: ") == 3 * size, err
     for rank, paths in moved(err).items():
         assert TAKEN.items() <= calls[rank].items(), err
         path = "verbs" if rank == size - 1 else "rdma"

@@ -3,12 +3,24 @@
  * The Fortran entry points that would otherwise go straight to PMPI_ functions:
  * all of Open MPI's, and those of MPICH's mpi_f08 that have no buffer. MPICH's
  * others call the C entry points. In mpi_f08 a handle is a structure of one
- * integer, and the error argument may be absent.
+ * integer, and the error argument may be absent. Waits and tests need nothing here; see
+ * requests.c.
  */
 #include <pthread.h>
 
+#include "mpi/entry/fast_path.h"
+#include "mpi/entry/signatures.h"
+#include "mpi/lifetime.h"
+#include "mpi/report/stats.h"
 #include "mpi/setup/presence.h"
-#include "mpi/calls/take.h"
+
+#ifdef FAMILY_STANDARD
+/* Fortran reaches the standard ABI through its C functions. */
+handle type_from_fortran(int type)
+{
+	return type;
+}
+#else
 
 static struct {
 	bool usable;
@@ -16,6 +28,8 @@ static struct {
 	handle (*type)(int);
 	handle (*op)(int);
 	handle (*info)(int);
+	handle (*request)(int);
+	int (*request_to_fortran)(handle);
 	const void *in_place;
 	const void *bottom;
 } fortran;
@@ -31,12 +45,16 @@ static void bind_fortran(void)
 	fortran.type = host_symbol("PMPI_Barrier", "PMPI_Type_f2c");
 	fortran.op = host_symbol("PMPI_Barrier", "PMPI_Op_f2c");
 	fortran.info = host_symbol("PMPI_Barrier", "PMPI_Info_f2c");
+	fortran.request = host_symbol("PMPI_Barrier", "PMPI_Request_f2c");
+	fortran.request_to_fortran =
+		host_symbol("PMPI_Barrier", "PMPI_Request_c2f");
 	fortran.in_place =
 		host_symbol("pmpi_barrier_", "mpi_fortran_in_place_");
 	fortran.bottom = host_symbol("pmpi_barrier_", "mpi_fortran_bottom_");
 	host.Type_size_x(host.integer, &size);
 	fortran.usable = size == sizeof(int) && fortran.comm && fortran.type &&
-			 fortran.op && fortran.info && fortran.in_place &&
+			 fortran.op && fortran.info && fortran.request &&
+			 fortran.request_to_fortran && fortran.in_place &&
 			 fortran.bottom;
 }
 
@@ -61,11 +79,40 @@ static bool usable(void)
 	return fortran.usable;
 }
 
-#define TO_C(kind, value) PICK(fortran.kind(value), (handle)(value))
+#define TO_C(kind, value) IF_OPENMPI(fortran.kind(value), (handle)(value))
 
 handle type_from_fortran(int type)
 {
 	return TO_C(type, type);
+}
+
+/* Returns as take() does, with the handle of a request in @request. */
+static ALWAYS_INLINE int attempt(struct args *args, int *request)
+{
+	int result = fast_call(*args);
+
+	if (likely(!result)) {
+		stats_count(args, 1, args->began);
+		return 0;
+	}
+	result = take(args, result);
+	if (!result && request)
+		*request =
+			IF_OPENMPI(fortran.request_to_fortran(*args->request),
+				   (int)*args->request);
+	return result;
+}
+
+static void note_passed(struct args *args, int *request, int result)
+{
+	if (!usable() || !load_relaxed(&stats_wanted))
+		return;
+	if (request && !result)
+		*args->request = TO_C(request, *request);
+	if (!passed(args, result) && request)
+		*request =
+			IF_OPENMPI(fortran.request_to_fortran(*args->request),
+				   (int)*args->request);
 }
 
 /* clang-format off */
@@ -126,9 +173,7 @@ handle type_from_fortran(int type)
 	}
 
 #define ENTRY(...) BINDINGS(ATTEMPT, __VA_ARGS__)
-#define COMM TO_C(comm, *comm)
 
-ENTRY(barrier, (int *comm), (comm), take_barrier(COMM))
 ENTRY(alloc_mem, (intptr_t *bytes, int *info, void *pointer),
       (bytes, info, pointer), take_alloc_mem(*bytes, TO_C(info, *info), pointer))
 BINDINGS(FREE_COMM, comm_free, )
@@ -137,88 +182,75 @@ BINDINGS(SET_NAME, comm_set_name, )
 BINDINGS(NOTE, init, (), (), presence_begin_init(), presence_end_init(true))
 BINDINGS(NOTE, init_thread, (int *wanted, int *given,), (wanted, given,),
 	 presence_begin_init(), presence_end_init(true))
-BINDINGS(NOTE, finalize, (), (), comm_begin_finalize(false),
-	 comm_note_finalize(false))
+BINDINGS(NOTE, finalize, (), (), begin_finalize(false),
+	 note_finalize(false))
 BINDINGS(NOTE, session_init, (int *info, int *handler, int *session,),
-	 (info, handler, session,), comm_begin_session(), comm_note_session())
+	 (info, handler, session,), begin_session(), note_session())
 BINDINGS(NOTE, session_finalize, (int *session,), (session,),
-	 comm_begin_finalize(true), comm_note_finalize(true))
+	 begin_finalize(true), note_finalize(true))
 
-#ifndef FAMILY_MPICH
-#define SEND c_buffer(send)
-#define RECV c_buffer(recv)
-#define TYPE(type) type_from_fortran(*type)
-#define OP TO_C(op, *op)
+#define VALUE_BUFFER(name) c_buffer(name)
+#define VALUE_ARRAY(name) (name)
+#define VALUE_COUNT(name) (*(int *)(name))
+#define VALUE_RANK(name) (*(int *)(name))
+#define VALUE_TYPE(name) type_from_fortran(*(int *)(name))
+#define VALUE_OP(name) TO_C(op, *(int *)(name))
 
-#define EVEN(name, root_parameter, root_argument, root_value) \
-	ENTRY(name, (void *send, int *send_count, int *send_type, void *recv, \
-		     int *recv_count, int *recv_type, \
-		     LIST root_parameter int *comm), \
-	      (send, send_count, send_type, recv, recv_count, recv_type, \
-	       LIST root_argument comm), \
-	      take_##name(SEND, *send_count, TYPE(send_type), RECV, \
-			  *recv_count, TYPE(recv_type), LIST root_value COMM))
+#define PARAMETER(kind, name, field) void *name,
+#define FIELD(kind, name, field) .field = VALUE_##kind(name),
 
-#define REDUCTION(name, root_parameter, root_argument, root_value) \
-	ENTRY(name, (void *send, void *recv, int *count, int *type, int *op, \
-		     LIST root_parameter int *comm), \
-	      (send, recv, count, type, op, LIST root_argument comm), \
-	      take_##name(SEND, RECV, *count, TYPE(type), OP, \
-			  LIST root_value COMM))
+#define PARAMETERS_BLOCKING int *comm
+#define PARAMETERS_NONBLOCKING int *comm, int *request
+#define PARAMETERS_PERSISTENT int *comm, int *info, int *request
+#define ARGUMENTS_BLOCKING comm
+#define ARGUMENTS_NONBLOCKING comm, request
+#define ARGUMENTS_PERSISTENT comm, info, request
+#define REQUEST_BLOCKING NULL
+#define REQUEST_NONBLOCKING request
+#define REQUEST_PERSISTENT request
 
-#define ALL_TO_ALL(name, call, SIDE, TYPES) \
-	ENTRY(name, (void *send, int *send_counts, int *send_places, \
-		     int *send_type, void *recv, int *recv_counts, \
-		     int *recv_places, int *recv_type, int *comm), \
-	      (send, send_counts, send_places, send_type, recv, recv_counts, \
-	       recv_places, recv_type, comm), \
-	      take_uneven(call, BINDING_FORTRAN, \
-			  SIDE(SEND, send_counts, send_places, TYPES(send_type)), \
-			  SIDE(RECV, recv_counts, recv_places, TYPES(recv_type)), \
-			  0, COMM))
+#define COLLECTIVE(name, constant, signature, its_form) \
+	EXPORT void name(SIGNATURE_##signature(PARAMETER) PARAMETERS_##its_form, \
+			 int *error); \
+	void name(SIGNATURE_##signature(PARAMETER) PARAMETERS_##its_form, int *error) \
+	{ \
+		int result = PASS; \
+		struct args args; \
+		handle made; \
+ \
+		if (likely(usable())) { \
+			args = (struct args){ SIGNATURE_##signature(FIELD) \
+				.call = CALL_##constant, .form = (its_form), \
+				.binding = BINDING_FORTRAN, .comm = TO_C(comm, *comm), \
+				.request = &made, .began = stats_clock() }; \
+			result = attempt(&args, REQUEST_##its_form); \
+		} \
+		if (result == PASS) { \
+			NEXT(name)(SIGNATURE_##signature(ARGUMENT) \
+				   ARGUMENTS_##its_form, &result); \
+			note_passed(&args, REQUEST_##its_form, result); \
+		} \
+		if (error) \
+			*error = result; \
+	}
 
-EVEN(gather, (int *root,), (root,), (*root,))
-EVEN(scatter, (int *root,), (root,), (*root,))
-EVEN(allgather, (), (), ())
-EVEN(alltoall, (), (), ())
-REDUCTION(reduce, (int *root,), (root,), (*root,))
-REDUCTION(allreduce, (), (), ())
-REDUCTION(scan, (), (), ())
-REDUCTION(exscan, (), (), ())
-REDUCTION(reduce_scatter_block, (), (), ())
-ALL_TO_ALL(alltoallv, CALL_ALLTOALLV, BLOCKS, TYPE)
-ALL_TO_ALL(alltoallw, CALL_ALLTOALLW, TYPED_BLOCKS, LIST)
-ENTRY(bcast, (void *recv, int *count, int *type, int *root, int *comm),
-      (recv, count, type, root, comm),
-      take_bcast(RECV, *count, TYPE(type), *root, COMM))
-ENTRY(reduce_scatter,
-      (void *send, void *recv, int *counts, int *type, int *op, int *comm),
-      (send, recv, counts, type, op, comm),
-      take_reduce_scatter(SEND, RECV, counts, BINDING_FORTRAN, TYPE(type), OP,
-			  COMM))
-ENTRY(gatherv,
-      (void *send, int *count, int *send_type, void *recv, int *counts,
-       int *places, int *recv_type, int *root, int *comm),
-      (send, count, send_type, recv, counts, places, recv_type, root, comm),
-      take_uneven(CALL_GATHERV, BINDING_FORTRAN,
-		  ONE_BLOCK(SEND, *count, TYPE(send_type)),
-		  BLOCKS(RECV, counts, places, TYPE(recv_type)), *root, COMM))
-ENTRY(allgatherv,
-      (void *send, int *count, int *send_type, void *recv, int *counts,
-       int *places, int *recv_type, int *comm),
-      (send, count, send_type, recv, counts, places, recv_type, comm),
-      take_uneven(CALL_ALLGATHERV, BINDING_FORTRAN,
-		  ONE_BLOCK(SEND, *count, TYPE(send_type)),
-		  BLOCKS(RECV, counts, places, TYPE(recv_type)), 0, COMM))
-ENTRY(scatterv,
-      (void *send, int *counts, int *places, int *send_type, void *recv,
-       int *count, int *recv_type, int *root, int *comm),
-      (send, counts, places, send_type, recv, count, recv_type, root, comm),
-      take_uneven(CALL_SCATTERV, BINDING_FORTRAN,
-		  BLOCKS(SEND, counts, places, TYPE(send_type)),
-		  ONE_BLOCK(RECV, *count, TYPE(recv_type)), *root, COMM))
+#define FORMS(constant, name, lower, signature, shape) \
+	BINDINGS(COLLECTIVE, lower, constant, signature, BLOCKING) \
+	BINDINGS(COLLECTIVE, i##lower, constant, signature, NONBLOCKING) \
+	BINDINGS(COLLECTIVE, lower##_init, constant, signature, PERSISTENT)
+
+#ifdef FAMILY_MPICH
+FORMS(BARRIER, Barrier, barrier, BARRIER, 0)
+#else
+#define EXTENSION(constant, name, lower, signature, shape) \
+	COLLECTIVE(mpix_##lower##_init_, constant, signature, PERSISTENT) \
+	COLLECTIVE(mpix_##lower##_init_f08_, constant, signature, PERSISTENT)
+
+COLLECTIVES(FORMS)
+COLLECTIVES(EXTENSION)
 ENTRY(free_mem, (void *pointer), (pointer), take_free_mem(pointer))
 ATTEMPT(mpi_alloc_mem_cptr_, (intptr_t *bytes, int *info, void *pointer),
 	(bytes, info, pointer), take_alloc_mem(*bytes, TO_C(info, *info), pointer))
 #endif
 /* clang-format on */
+#endif /* FAMILY_STANDARD */

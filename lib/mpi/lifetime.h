@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* What the adapter does as sessions begin, and as they and MPI end. */
+#ifndef ZCOLL_MPI_LIFETIME_H
+#define ZCOLL_MPI_LIFETIME_H
+
+#include <stdbool.h>
+
+/* These surround MPI_Session_init; the second follows only a success. */
+void begin_session(void);
+void note_session(void);
+
+/* These surround MPI_Finalize, or the end of a @session, likewise. */
+void begin_finalize(bool session);
+void note_finalize(bool session);
+
+#endif /* ZCOLL_MPI_LIFETIME_H */
