@@ -60,7 +60,7 @@ HOST_TESTS := \
 	$(call in,torch,suite nodes) \
 	$(call in,tools/bench,hosts.py self_bench.py versus.py) \
 	tools/vm/runner.py \
-	$(call in,tools/zcoll,bench.py info.py plan.py run.py ps/tools.py tune/tune.py) \
+	$(call in,tools/zcoll,bench.py info.py mpirun.py plan.py run.py ps/tools.py tune/tune.py) \
 	$(call in,tools/zcoll/trace,record.py clocks.py nodes.py report.py) \
 	$(call in,tools/zcoll/why,stuck.py across.py identity.py under_mpi.py) \
 	examples/run models/check scale/smoke.py

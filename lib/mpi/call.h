@@ -3,6 +3,8 @@
 #ifndef ZCOLL_MPI_CALL_H
 #define ZCOLL_MPI_CALL_H
 
+#include <string.h>
+
 #include "mpi/host.h"
 
 /* In place of an MPI result: nothing was done, and the host must do the call. */
@@ -146,6 +148,15 @@ struct args {
 	uint64_t began;
 	enum decision decision;
 };
+
+/* In short steps, or the compiler would use a string instruction that is slow to start. */
+static ALWAYS_INLINE void args_clear(struct args *args)
+{
+#pragma GCC unroll 16
+	for (size_t done = 0; done < sizeof(*args); done += 32)
+		memset((char *)args + done, 0,
+		       min_size(sizeof(*args) - done, 32));
+}
 
 static inline bool call_has(enum call call, unsigned int shape)
 {

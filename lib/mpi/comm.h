@@ -37,7 +37,7 @@ struct terms {
 /**
  * struct comm - an MPI communicator that has had a collective, or a clone of one
  * @handle: the host's; 0 once the program has freed it, and in a clone
- * @plain: the call_bit()s that may take entry/fast_path.h
+ * @plain: the call_bit()s that may take calls/fast_path.h
  * @queued: the length of @queue; a release store when it shrinks
  * @trusted_calls: for how many more calls @trusted are taken to be on no device
  * @trusted: the buffers of an earlier call
@@ -116,8 +116,8 @@ static inline bool comm_has_rank(const struct comm *comm, int rank)
  * False if no GPU driver is loaded. Asking the loader would be a tenth of a small call,
  * so the answer stands for a few more calls on the same buffers.
  */
-static inline bool comm_may_have_devices(struct comm *comm, const void *send,
-					 const void *recv)
+static ALWAYS_INLINE bool
+comm_may_have_devices(struct comm *comm, const void *send, const void *recv)
 {
 	if (likely(comm->trusted_calls && comm->trusted[0] == send &&
 		   comm->trusted[1] == recv)) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the adapter does as sessions begin, and as they and MPI end. */
+#include "mpi/async/direct.h"
 #include "mpi/async/progress.h"
 #include "mpi/lifetime.h"
 #include "mpi/report/stats.h"
@@ -38,6 +39,7 @@ void begin_finalize(bool session)
 	if (load_relaxed(&sessions) == session &&
 	    !(session && host_has_world())) {
 		arrival_finish();
+		direct_finish();
 		requests_finish();
 	}
 	if (!session && host_has_world())
@@ -50,6 +52,7 @@ void note_finalize(bool session)
 	    !host_usable() || host_has_world())
 		return;
 	progress_reset();
+	direct_forget();
 	requests_forget_all();
 	comm_forget_all();
 	zcoll_set_identity(0, 0, 0);

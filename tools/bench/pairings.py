@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from placement import BenchError
 
 MAIN_OPERATIONS = ["allreduce", "broadcast", "allgather", "reduce_scatter", "alltoall"]
-OTHER_OPERATIONS = ["reduce", "gather", "scatter", "send_recv", "barrier"]
+OTHER_OPERATIONS = ["reduce", "gather", "scatter", "iallreduce", "send_recv", "barrier"]
 OPERATIONS = MAIN_OPERATIONS + OTHER_OPERATIONS
 PROGRAMS = ["cg", "fft", "decode"]
 MEMORIES = ["zcoll_alloc", "malloc"]

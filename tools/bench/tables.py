@@ -25,6 +25,7 @@ LEAST_CELLS = [
 ]
 LEAST_TARGETS = {"fresh": 1.0, "unchanged": 0.95}
 TCP_TARGET = 1.2
+IALLREDUCE_TARGET = 1.3
 # A peer against itself should read 1; further off than this, the run is noise.
 CONTROL_TOLERANCE = 1.1
 # A cell gets a dagger if its upper quartile is this many times its lower one.
@@ -182,6 +183,13 @@ def summary_rows(run: Run) -> Iterator[list[str]]:
                 "",
                 f"{p.ratio:.2f}× ({p.peer}){missed(p.ratio, 1.0)}",
             ]
+    for data in DATA:
+        goal = IALLREDUCE_TARGET if judged else None
+        cells = (run.cells(["iallreduce"], data, memory) for memory in MEMORIES)
+        yield [
+            f"iallreduce of 8 B, {DATA_TITLES[data]}",
+            *(least_text([p for p in some if p.size == 8], goal) for some in cells),
+        ]
     for name in PROGRAMS:
         if found := [program for program in run.programs if program.name == name]:
             least = min(found, key=lambda program: program.ratio)

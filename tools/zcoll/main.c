@@ -14,6 +14,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", cmd_run, "start the ranks of a job on this node" },
+	{ "mpirun", cmd_mpirun, "run an MPI program with zcoll preloaded" },
 	{ "info", cmd_info, "show which data paths work here, and why not" },
 	{ "ps", cmd_ps, "list the jobs on this node, or follow their events" },
 	{ "top", cmd_top, "watch the jobs on this node" },

@@ -45,22 +45,29 @@ static void clear_status(void *status)
 static void set_error(void *status, int err)
 {
 	if (status != ABI_STATUS_IGNORE)
-		memcpy((char *)status + ABI_STATUS_ERROR_OFFSET, &err, sizeof(err));
+		memcpy((char *)status + ABI_STATUS_ERROR_OFFSET, &err,
+		       sizeof(err));
 }
 
 /* Returns the result of a complete request, of which the program is being told. */
-static int tell(const struct completion *call, struct request *request, int index)
+static int tell(const struct completion *call, struct request *request,
+		int index)
 {
-	return call->manner == MANNER_LOOK ? request->result :
-					     request_retire(request, &call->requests[index]);
+	return call->manner == MANNER_LOOK ?
+		       request->result :
+		       request_retire(request, &call->requests[index]);
 }
 
 /* The time of a test goes to one of the requests that it was for. */
 static bool test_ours(struct request *request)
 {
-	uint64_t began = stats_clock();
-	bool done = request_test(request);
+	uint64_t began;
+	bool done;
 
+	if (load_relaxed(&request->state) == REQUEST_COMPLETE)
+		return true;
+	began = stats_clock();
+	done = request_test(request);
 	stats_count(&request->op.args, 0, began);
 	return done;
 }
@@ -89,7 +96,8 @@ static int ask_host_for_all(const struct mix *mix, int *done)
 
 	if (call->manner == MANNER_WAIT)
 		return host.Waitall(call->nr, mix->theirs, call->statuses);
-	return (call->manner == MANNER_LOOK ? host.Request_get_status_all : host.Testall)(
+	return (call->manner == MANNER_LOOK ? host.Request_get_status_all :
+					      host.Testall)(
 		call->nr, mix->theirs, done, call->statuses);
 }
 
@@ -137,7 +145,8 @@ static int test_any(struct mix *mix, int *done)
 		}
 		mix->awaited = mix->ours[i];
 	}
-	err = (call->manner == MANNER_LOOK ? host.Request_get_status_any : host.Testany)(
+	err = (call->manner == MANNER_LOOK ? host.Request_get_status_any :
+					     host.Testany)(
 		call->nr, mix->theirs, call->index, done, call->statuses);
 	if (!err && *call->index == ABI_UNDEFINED && mix->awaited)
 		*done = 0;
@@ -152,7 +161,8 @@ static int test_some(struct mix *mix, int *done)
 	int *nr = call->index, err;
 
 	*nr = 0;
-	err = (call->manner == MANNER_LOOK ? host.Request_get_status_some : host.Testsome)(
+	err = (call->manner == MANNER_LOOK ? host.Request_get_status_some :
+					     host.Testsome)(
 		call->nr, mix->theirs, nr, call->indices, call->statuses);
 	if (err || *nr > 0)
 		copy_back(mix);
@@ -221,8 +231,10 @@ static bool sort(struct mix *mix)
 
 		mix->hidden[i] = request;
 		any |= mix->hidden[i];
-		mix->ours[i] = request && request_is_active(request) ? request : NULL;
-		mix->theirs[i] = request ? host.request_null : call->requests[i];
+		mix->ours[i] = request && request_is_active(request) ? request :
+								       NULL;
+		mix->theirs[i] = request ? host.request_null :
+					   call->requests[i];
 		mix->nr_theirs += mix->theirs[i] != host.request_null;
 	}
 	return any;
@@ -262,19 +274,23 @@ static int run(struct mix *mix)
 	return err;
 }
 
-int complete(const struct completion *call)
+int complete_slowly(const struct completion *call)
 {
 	struct request *ours[REQUESTS_ON_STACK];
 	handle theirs[REQUESTS_ON_STACK];
 	bool hidden[REQUESTS_ON_STACK];
-	struct mix mix = { .call = call, .ours = ours, .theirs = theirs, .hidden = hidden };
+	struct mix mix = {
+		.call = call, .ours = ours, .theirs = theirs, .hidden = hidden
+	};
 	int result;
 
 	if (call->nr < 1 || !call->requests)
 		return PASS;
 	if (likely(call->nr <= REQUESTS_ON_STACK))
 		return run(&mix);
-	mix.ours = host_must_alloc(host.self, call->nr * (sizeof(void *) + sizeof(handle) + sizeof(bool)));
+	mix.ours = host_must_alloc(
+		host.self,
+		call->nr * (sizeof(void *) + sizeof(handle) + sizeof(bool)));
 	mix.theirs = (handle *)(mix.ours + call->nr);
 	mix.hidden = (bool *)(mix.theirs + call->nr);
 	result = run(&mix);

@@ -36,7 +36,18 @@ static inline bool requests_exist(void)
 	return load_relaxed(&nr_requests);
 }
 
+int complete_slowly(const struct completion *call);
+
 /* Returns the MPI result, or PASS if the host can do the call as it is. */
-int complete(const struct completion *call);
+static ALWAYS_INLINE int complete(const struct completion *call)
+{
+	const struct request *shared = load_acquire(&complete_request);
+
+	if (call->quorum != QUORUM_ONE || call->manner != MANNER_WAIT ||
+	    !shared || !call->requests || *call->requests != shared->handle)
+		return complete_slowly(call);
+	*call->requests = host.request_null;
+	return call->statuses == ABI_STATUS_IGNORE ? 0 : PASS;
+}
 
 #endif /* ZCOLL_MPI_ASYNC_COMPLETE_H */

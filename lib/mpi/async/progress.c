@@ -59,7 +59,8 @@ typedef int (*register_fn)(int (*hook)(void));
 
 static register_fn find_register(void)
 {
-	return IF_OPENMPI(host_symbol("PMPI_Barrier", "opal_progress_register"), NULL);
+	return IF_OPENMPI(host_symbol("PMPI_Barrier", "opal_progress_register"),
+			  NULL);
 }
 
 bool progress_is_driven(void)
@@ -67,7 +68,7 @@ bool progress_is_driven(void)
 	return find_register() || host_is_threaded();
 }
 
-static void note_failure(struct request *request)
+void progress_note_failure(struct request *request)
 {
 	char text[ABI_MAX_ERROR_STRING];
 
@@ -82,18 +83,33 @@ static void run(void *arg)
 
 	request->result = operation_run(&request->op);
 	if (unlikely(request->result))
-		note_failure(request);
+		progress_note_failure(request);
+}
+
+static int get_coroutine(struct zcoll_coroutine **coroutine)
+{
+	if (unlikely(!progress.nr_spares))
+		return zcoll_coroutine_create(coroutine);
+	*coroutine = progress.spares[--progress.nr_spares];
+	return 0;
+}
+
+int progress_get_coroutine(struct zcoll_coroutine **coroutine)
+{
+	int err;
+
+	pthread_mutex_lock(&progress.lock);
+	err = get_coroutine(coroutine);
+	pthread_mutex_unlock(&progress.lock);
+	return err;
 }
 
 static int begin(struct request *request)
 {
-	if (likely(progress.nr_spares))
-		request->coroutine = progress.spares[--progress.nr_spares];
-	else
-		request->result = zcoll_coroutine_create(&request->coroutine);
-	if (likely(request->coroutine))
+	request->result = get_coroutine(&request->coroutine);
+	if (likely(!request->result))
 		return zcoll_coroutine_start(request->coroutine, run, request);
-	note_failure(request);
+	progress_note_failure(request);
 	return ZCOLL_COROUTINE_DONE;
 }
 
@@ -119,13 +135,18 @@ static void end(struct request *request)
 static bool advance(struct comm *comm, bool may_call_host, unsigned int flags)
 {
 	for (bool moved = false;; moved = true) {
-		struct request *request = list_entry(&comm->queue, comm->queue.next, struct request, queue_link);
+		struct request *request =
+			list_entry(&comm->queue, comm->queue.next,
+				   struct request, queue_link);
 		bool last = comm->queued == 1;
 		int state;
 
 		if (request->op.needs_host && !may_call_host)
 			return moved;
-		state = request->coroutine ? zcoll_coroutine_resume(request->coroutine, flags) : begin(request);
+		state = request->coroutine ?
+				zcoll_coroutine_resume(request->coroutine,
+						       flags) :
+				begin(request);
 		if (state != ZCOLL_COROUTINE_DONE)
 			return moved || state == ZCOLL_COROUTINE_MOVED;
 		end(request);
@@ -141,7 +162,8 @@ static bool advance_all(bool may_call_host, unsigned int flags)
 	bool moved = false;
 
 	list_for_each_safe(comm, after, &progress.busy, busy_link)
-		moved |= advance(comm, may_call_host, after || moved ? 0 : flags);
+		moved |= advance(comm, may_call_host,
+				 after || moved ? 0 : flags);
 	return moved;
 }
 
@@ -196,9 +218,11 @@ static void *helper_main(void *unused)
 
 		nanosleep(&nap, NULL);
 		polls = load_relaxed(&progress.polls);
-		moved = polls == seen && load_relaxed(&progress_pending) && help();
+		moved = polls == seen && load_relaxed(&progress_pending) &&
+			help();
 		idle = polls == seen && !moved ? idle + 1 : 0;
-		nap_ns = moved ? SHORTEST_NAP_NS : min_size(2 * nap_ns, LONGEST_NAP_NS);
+		nap_ns = moved ? SHORTEST_NAP_NS :
+				 min_size(2 * nap_ns, LONGEST_NAP_NS);
 		seen = polls;
 		if (idle >= IDLE_NAPS) {
 			await_post();

@@ -20,8 +20,14 @@ extern HIDDEN size_t progress_pending;
 /* Whether even an operation that needs the host advances, whatever the program does. */
 bool progress_is_driven(void);
 
-/* Queues a request whose operation is loaded, and runs it as far as it goes. */
+/* Queues a request that is loaded, or whose run has begun, and runs it as far as it goes. */
 void progress_post(struct request *request);
+
+/* For a run that begins before it is posted. */
+int progress_get_coroutine(struct zcoll_coroutine **coroutine);
+
+/* On its coroutine, after a run has failed. */
+void progress_note_failure(struct request *request);
 
 void progress_advance(unsigned int flags);
 

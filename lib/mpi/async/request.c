@@ -13,6 +13,7 @@
 #define HASH_BITS 12
 
 size_t nr_requests;
+struct request *complete_request;
 
 /* Read without the lock: a chain only grows, until the host ends. */
 static struct request *chains[1 << HASH_BITS];
@@ -27,11 +28,14 @@ static size_t nr_orphans;
 
 struct request *request_find(handle key)
 {
-	struct request *request = load_acquire(&chains[handle_hash(key, HASH_BITS)]);
+	struct request *request =
+		load_acquire(&chains[handle_hash(key, HASH_BITS)]);
 
 	while (request && request->handle != key)
 		request = request->next;
-	return request && load_relaxed(&request->state) != REQUEST_SPARE ? request : NULL;
+	return request && load_relaxed(&request->state) != REQUEST_SPARE ?
+		       request :
+		       NULL;
 }
 
 static int on_query(void *extra, void *status)
@@ -54,9 +58,11 @@ static int on_cancel(void *extra, int complete)
 
 static void create(handle comm)
 {
-	struct request *request = host_must_alloc(comm, sizeof(*request)), **chain;
+	struct request *request = host_must_alloc(comm, sizeof(*request)),
+		       **chain;
 
-	if (host.Grequest_start(on_query, on_free, on_cancel, NULL, &request->handle)) {
+	if (host.Grequest_start(on_query, on_free, on_cancel, NULL,
+				&request->handle)) {
 		notice("the MPI library has no request left");
 		host.Abort(comm, 1);
 	}
@@ -113,6 +119,22 @@ struct request *request_get(handle comm)
 	return request;
 }
 
+struct request *request_make_complete(handle comm)
+{
+	struct request *request = request_get(comm), *other = NULL;
+
+	request->adopted = true;
+	request->op.hosted = host.request_null;
+	request->op.args = (struct args){ .form = NONBLOCKING };
+	store_relaxed(&request->state, REQUEST_COMPLETE);
+	if (__atomic_compare_exchange_n(&complete_request, &other, request,
+					false, __ATOMIC_ACQ_REL,
+					__ATOMIC_ACQUIRE))
+		return request;
+	request_put(request);
+	return other;
+}
+
 static bool pass_op_on(struct list *list, handle op)
 {
 	struct request *request;
@@ -142,6 +164,8 @@ void request_put(struct request *request)
 	handle op = request->user_op;
 	bool frees_op;
 
+	if (request == load_relaxed(&complete_request))
+		return;
 	if (!request->adopted) {
 		verify_close(&request->op);
 		operation_close(&request->op);
@@ -187,13 +211,15 @@ int request_start(struct request *request)
 	int err;
 
 	if (request_is_active(request) || op->args.form != PERSISTENT) {
-		host.Comm_call_errhandler(request->comm ? comm_handle(request->comm) : host.self,
-					  ABI_ERR_REQUEST);
+		host.Comm_call_errhandler(
+			request->comm ? comm_handle(request->comm) : host.self,
+			ABI_ERR_REQUEST);
 		return ABI_ERR_REQUEST;
 	}
 	if (request->adopted) {
 		err = host.Start(&op->hosted);
-		store_relaxed(&request->state, err ? REQUEST_INACTIVE : REQUEST_RAN);
+		store_relaxed(&request->state,
+			      err ? REQUEST_INACTIVE : REQUEST_RAN);
 	} else {
 		err = request_begin(request);
 		err = err ? error_handle(op, err) : 0;
@@ -281,9 +307,12 @@ void request_adopt(const struct args *args)
 /* A spare request that has given its handle back stays in its chain, and matches nothing. */
 void requests_finish(void)
 {
-	struct request *request;
+	struct request *request = complete_request;
 
 	reap_orphans(true);
+	complete_request = NULL;
+	if (request)
+		request_put(request);
 	while ((request = list_first(&spares, struct request, link))) {
 		list_del(&request->link);
 		host.Grequest_complete(request->handle);
@@ -309,4 +338,5 @@ void requests_forget_all(void)
 	list_init(&spares);
 	list_init(&live);
 	nr_requests = 0;
+	complete_request = NULL;
 }

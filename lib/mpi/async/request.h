@@ -55,6 +55,17 @@ struct request {
 /* How many the program has. */
 extern HIDDEN size_t nr_requests;
 
+/* The one that many calls share, or NULL until one needs it. */
+extern HIDDEN struct request *complete_request;
+
+struct request *request_make_complete(handle comm);
+
+static inline handle request_always_complete(handle comm)
+{
+	return (load_acquire(&complete_request) ?: request_make_complete(comm))
+		->handle;
+}
+
 /* NULL if @key is not the handle of one that the program has. */
 struct request *request_find(handle key);
 

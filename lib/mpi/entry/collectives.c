@@ -3,9 +3,17 @@
  * The C entry points of the collectives, in all their forms. Handles arrive in whole
  * registers, so that those of any family pass through intact.
  */
-#include "mpi/entry/fast_path.h"
+#include "mpi/calls/fast_path.h"
 #include "mpi/entry/signatures.h"
 #include "mpi/report/stats.h"
+
+static ALWAYS_INLINE int count_taken(enum call call, enum form form,
+				     uint64_t began)
+{
+	if (unlikely(began))
+		stats_add(call, form, TAKEN, 1, began);
+	return 0;
+}
 
 /* clang-format off */
 #define C_BUFFER(count_t) const void *
@@ -18,6 +26,7 @@
 #define PARAMETER_C(kind, name, field) C_##kind(int) name,
 #define PARAMETER_LARGE(kind, name, field) C_##kind(int64_t) name,
 #define FIELD(kind, name, field) .field = (name),
+#define SET_FIELD(kind, name, field) args.field = (name);
 
 #define PARAMETERS_BLOCKING uintptr_t comm
 #define PARAMETERS_NONBLOCKING uintptr_t comm, handle *request
@@ -29,30 +38,40 @@
 #define REQUEST_NONBLOCKING request
 #define REQUEST_PERSISTENT request
 
-#define ARGS(constant, signature, its_form, its_binding) \
-	((struct args){ SIGNATURE_##signature(FIELD) .call = CALL_##constant, \
-			.form = (its_form), .binding = BINDING_##its_binding, \
-			.comm = comm, .request = REQUEST_##its_form, .began = began })
-
-#define ENTRY(name, constant, signature, form, binding) \
-	EXPORT int name(SIGNATURE_##signature(PARAMETER_##binding) PARAMETERS_##form); \
-	int name(SIGNATURE_##signature(PARAMETER_##binding) PARAMETERS_##form) \
+#define ENTRY(name, constant, signature, its_form, its_binding) \
+	EXPORT int name(SIGNATURE_##signature(PARAMETER_##its_binding) \
+			PARAMETERS_##its_form); \
+	int name(SIGNATURE_##signature(PARAMETER_##its_binding) PARAMETERS_##its_form) \
 	{ \
 		uint64_t began = stats_clock(); \
-		int result = fast_call(ARGS(constant, signature, form, binding)); \
+		int result = NOT_TRIED; \
 		struct args args; \
  \
-		if (likely(!result)) { \
-			if (unlikely(began)) \
-				stats_add(CALL_##constant, form, TAKEN, 1, began); \
-			return 0; \
+		if ((its_form) == BLOCKING) { \
+			struct args own = { SIGNATURE_##signature(FIELD) \
+				.call = CALL_##constant, .comm = comm }; \
+ \
+			result = fast_blocking(&own); \
 		} \
-		args = ARGS(constant, signature, form, binding); \
+		if ((its_form) == BLOCKING && likely(!result)) \
+			return count_taken(CALL_##constant, its_form, began); \
+		args_clear(&args); \
+		SIGNATURE_##signature(SET_FIELD) \
+		args.call = CALL_##constant; \
+		args.form = its_form; \
+		args.binding = BINDING_##its_binding; \
+		args.comm = comm; \
+		args.request = REQUEST_##its_form; \
+		args.began = began; \
+		if ((its_form) == NONBLOCKING) \
+			result = fast_nonblocking(&args); \
+		if (!result) \
+			return count_taken(CALL_##constant, its_form, began); \
 		result = take(&args, result); \
 		if (result != PASS) \
 			return result; \
 		return passed(&args, NEXT(name)(SIGNATURE_##signature(ARGUMENT) \
-						ARGUMENTS_##form)); \
+						ARGUMENTS_##its_form)); \
 	}
 
 #define FORMS(constant, name, lower, signature, suffix, binding) \

@@ -8,7 +8,7 @@
  */
 #include <pthread.h>
 
-#include "mpi/entry/fast_path.h"
+#include "mpi/calls/fast_path.h"
 #include "mpi/entry/signatures.h"
 #include "mpi/lifetime.h"
 #include "mpi/report/stats.h"
@@ -87,15 +87,17 @@ handle type_from_fortran(int type)
 }
 
 /* Returns as take() does, with the handle of a request in @request. */
-static ALWAYS_INLINE int attempt(struct args *args, int *request)
+static int attempt(struct args *args, int *request)
 {
-	int result = fast_call(*args);
+	int result = NOT_TRIED;
 
-	if (likely(!result)) {
+	if (args->form != PERSISTENT)
+		result = args->form == BLOCKING ? fast_blocking(args) :
+						  fast_nonblocking(args);
+	if (likely(!result))
 		stats_count(args, 1, args->began);
-		return 0;
-	}
-	result = take(args, result);
+	else
+		result = take(args, result);
 	if (!result && request)
 		*request =
 			IF_OPENMPI(fortran.request_to_fortran(*args->request),
@@ -197,7 +199,7 @@ BINDINGS(NOTE, session_finalize, (int *session,), (session,),
 #define VALUE_OP(name) TO_C(op, *(int *)(name))
 
 #define PARAMETER(kind, name, field) void *name,
-#define FIELD(kind, name, field) .field = VALUE_##kind(name),
+#define FIELD(kind, name, field) args.field = VALUE_##kind(name);
 
 #define PARAMETERS_BLOCKING int *comm
 #define PARAMETERS_NONBLOCKING int *comm, int *request
@@ -219,10 +221,14 @@ BINDINGS(NOTE, session_finalize, (int *session,), (session,),
 		handle made; \
  \
 		if (likely(usable())) { \
-			args = (struct args){ SIGNATURE_##signature(FIELD) \
-				.call = CALL_##constant, .form = (its_form), \
-				.binding = BINDING_FORTRAN, .comm = TO_C(comm, *comm), \
-				.request = &made, .began = stats_clock() }; \
+			args_clear(&args); \
+			SIGNATURE_##signature(FIELD) \
+			args.call = CALL_##constant; \
+			args.form = its_form; \
+			args.binding = BINDING_FORTRAN; \
+			args.comm = TO_C(comm, *comm); \
+			args.request = &made; \
+			args.began = stats_clock(); \
 			result = attempt(&args, REQUEST_##its_form); \
 		} \
 		if (result == PASS) { \

@@ -1,6 +1,22 @@
 // SPDX-License-Identifier: MIT
 /* Each operation as a call of the host MPI, of the adapter and of the library. */
+#include <dlfcn.h>
+
 #include "calls.h"
+
+/* The adapter defines PMPI_Wait too, and must cost the peer nothing. */
+static void host_wait(MPI_Request *request, MPI_Status *status)
+{
+	static typeof(PMPI_Wait) *wait;
+	Dl_info host;
+
+	if (!wait && dladdr(dlsym(RTLD_DEFAULT, "PMPI_Iallreduce"), &host))
+		wait = dlsym(dlopen(host.dli_fname, RTLD_LAZY | RTLD_NOLOAD),
+			     "PMPI_Wait");
+	if (!wait)
+		die("MPI", "cannot find its PMPI_Wait");
+	wait(request, status);
+}
 
 static void host_round_trip(const struct side *side)
 {
@@ -38,6 +54,7 @@ void call_library(struct side *side, enum operation operation)
 {
 	float *in = side->in, *out = result_of(side);
 	struct zcoll_comm *comm = side->comm;
+	struct zcoll_request *request;
 	int n = side->workload->count;
 
 	switch (operation) {
@@ -71,19 +88,26 @@ void call_library(struct side *side, enum operation operation)
 	case BARRIER:
 		check(zcoll_barrier(comm, NULL));
 		break;
+	case IALLREDUCE:
+		check(zcoll_allreduce(comm, in, out, n, ZCOLL_F32, ZCOLL_SUM,
+				      ZCOLL_OPTS(.request = &request)));
+		check(zcoll_wait(request, ZCOLL_FOREVER) ?:
+			      zcoll_request_free(request));
+		break;
 	default:
 		library_round_trip(side);
 	}
 }
 
 /* MPI's default error handler ends the job. */
-#define DEFINE_CALL(name, prefix, round_trip)                               \
+#define DEFINE_CALL(name, prefix, wait, round_trip)                         \
 	void name(struct side *side, enum operation operation)              \
 	{                                                                   \
 		float *in = side->in, *out = result_of(side);               \
 		int n = side->workload->count;                              \
 		MPI_Datatype f32 = MPI_FLOAT;                               \
 		MPI_Comm comm = side->mpi;                                  \
+		MPI_Request request;                                        \
                                                                             \
 		switch (operation) {                                        \
 		case ALLREDUCE:                                             \
@@ -114,10 +138,15 @@ void call_library(struct side *side, enum operation operation)
 		case BARRIER:                                               \
 			prefix##_Barrier(comm);                             \
 			break;                                              \
+		case IALLREDUCE:                                            \
+			prefix##_Iallreduce(in, out, n, f32, MPI_SUM, comm, \
+					    &request);                      \
+			wait(&request, MPI_STATUS_IGNORE);                  \
+			break;                                              \
 		default:                                                    \
 			round_trip(side);                                   \
 		}                                                           \
 	}
 
-DEFINE_CALL(call_adapter, MPI, library_round_trip)
-DEFINE_CALL(call_host, PMPI, host_round_trip)
+DEFINE_CALL(call_adapter, MPI, MPI_Wait, library_round_trip)
+DEFINE_CALL(call_host, PMPI, host_wait, host_round_trip)

@@ -31,6 +31,7 @@ static const struct shape {
 	[GATHER] = { "gather", .wide_out = true, .to_root = true },
 	[SCATTER] = { "scatter", .wide_in = true },
 	[BARRIER] = { .name = "barrier" },
+	[IALLREDUCE] = { "iallreduce", .reduces = true },
 	[SEND_RECV] = { .name = "send_recv" },
 };
 

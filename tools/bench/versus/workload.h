@@ -27,6 +27,7 @@ enum operation {
 	GATHER,
 	SCATTER,
 	BARRIER,
+	IALLREDUCE, /* and its wait */
 	SEND_RECV, /* a round trip with partner_of() */
 	NR_OPERATIONS
 };
