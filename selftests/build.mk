@@ -221,7 +221,7 @@ test-kernels: test-programs
 	@$(RUN_TESTS) $(KERNELS_PLAN)
 
 test-apps: all $(MPI_TEST_PROGRAMS)
-	@$(RUN_TESTS) $(call on,host,mpi/apps.py)
+	@$(RUN_TESTS) --timeout 1800 $(call on,host,mpi/apps.py)
 
 test-torch: $(O)/lib/libzcoll.so $(TORCH_PACKAGE)
 	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/suite torch/nodes torch/install.py)

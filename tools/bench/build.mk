@@ -70,7 +70,7 @@ COMPARE = python3 -B tools/bench/compare.py --build $(O) $(RANKS:%=--ranks %) \
 	$(if $(HOSTS),--hosts '$(HOSTS)') $(BENCH_ARGS)
 KEEP_RESULTS := --save $(O)/bench/results.json --plot $(O)/bench/speed.svg
 
-.PHONY: bench bench-apps bench-crowded bench-self bench-tcp
+.PHONY: bench bench-apps bench-codes bench-crowded bench-self bench-tcp
 bench: all $(ALL_BENCH_PROGRAMS)
 ifdef BENCH_ARGS
 	@$(COMPARE)
@@ -81,6 +81,9 @@ else
 	@$(COMPARE) --calls --crowded --tcp --apps $(KEEP_RESULTS)
 bench: $(BENCH_SELF)
 endif
+
+bench-codes: all
+	@python3 -B tools/bench/time_codes.py --build $(O) $(RANKS:%=--ranks %)
 
 bench-self: $(BENCH_SELF) $(O)/bin/zcoll
 	@$(RUN_BENCH_SELF)
