@@ -93,7 +93,7 @@ enum binding {
 
 /*
  * Whether a call is taken, or why it passes through to the host.
- * Documentation/user/mpi.md explains the reasons.
+ * Documentation/user/mpi-trial.md explains the reasons.
  */
 enum decision {
 	TAKEN,

@@ -29,12 +29,14 @@ static void copy(void *to, const void *from, size_t bytes)
 }
 
 /* The blocks travel node by node, among the nodes' first ranks. */
-static int allgather_short(struct operation *op, const struct zcoll_span *spans, size_t total)
+static int allgather_short(struct operation *op, const struct zcoll_span *spans,
+			   size_t total)
 {
 	const struct comm *comm = op->comm;
 	const struct nodes *nodes = comm->nodes;
 	struct group group = nodes_group(op, nodes->firsts, -1);
-	size_t *offsets = operation_alloc(op, (nodes->nr + 1 + nodes->most) * sizeof(*offsets));
+	size_t *offsets = operation_alloc(op, (nodes->nr + 1 + nodes->most) *
+						      sizeof(*offsets));
 	char *all = operation_alloc(op, total);
 	size_t *counts, at = 0;
 	int err;
@@ -51,11 +53,14 @@ static int allgather_short(struct operation *op, const struct zcoll_span *spans,
 		if (node == nodes->ours)
 			counts[i - nodes->starts[node]] = spans[rank].count;
 	}
-	err = zcoll_gatherv(comm->within, spans[comm->rank].ptr, spans[comm->rank].count,
-			    all + offsets[nodes->ours], counts, NULL, ZCOLL_U8, 0, NULL);
+	err = zcoll_gatherv(comm->within, spans[comm->rank].ptr,
+			    spans[comm->rank].count, all + offsets[nodes->ours],
+			    counts, NULL, ZCOLL_U8, 0, NULL);
 	if (!err && !nodes->place)
 		err = group_allgather(&group, all, offsets);
-	err = err ?: zcoll_broadcast(comm->within, all, all, total, ZCOLL_U8, 0, NULL);
+	err = err   ?:
+		      zcoll_broadcast(comm->within, all, all, total, ZCOLL_U8,
+				      0, NULL);
 	for (int i = 0; !err && i < comm->size; i++) {
 		const struct zcoll_span *span = &spans[nodes->ranks[i]];
 
@@ -82,13 +87,15 @@ static char *joined(const struct zcoll_span *spans, int nr)
 }
 
 /* Each block goes to its proxy on every node, and a node's proxies share what they have. */
-static int allgather_long(struct operation *op, const struct zcoll_span *spans, size_t total)
+static int allgather_long(struct operation *op, const struct zcoll_span *spans,
+			  size_t total)
 {
 	const struct comm *comm = op->comm;
 	const struct nodes *nodes = comm->nodes;
 	int size = comm->size, nr_here = nodes_size(nodes, nodes->ours), err;
 	const struct zcoll_span *own = &spans[comm->rank];
-	char *direct = joined(spans, size), *all = direct ?: operation_alloc(op, total), *at = all;
+	char *direct = joined(spans, size),
+	     *all = direct ?: operation_alloc(op, total), *at = all;
 	size_t *counts = split_evenly(op, 0, 1, nr_here);
 	struct batch batch;
 
@@ -107,14 +114,17 @@ static int allgather_long(struct operation *op, const struct zcoll_span *spans, 
 			memcpy(at, own->ptr, own->count);
 	}
 	for (int i = 1; own->count && i <= nodes->nr; i++) {
-		int proxy = nodes_proxy(nodes, (nodes->ours + i) % nodes->nr, comm->rank, size);
+		int proxy = nodes_proxy(nodes, (nodes->ours + i) % nodes->nr,
+					comm->rank, size);
 
 		if (proxy != comm->rank)
 			batch_send(&batch, proxy, own->ptr, own->count);
 	}
 	err = batch_wait(&batch) ?:
-		      zcoll_allgatherv(comm->within, all, counts[nodes->place], all, counts, NULL, ZCOLL_U8, NULL);
-	for (int rank = 0; !err && !direct && rank < size; all += spans[rank++].count)
+		      zcoll_allgatherv(comm->within, all, counts[nodes->place],
+				       all, counts, NULL, ZCOLL_U8, NULL);
+	for (int rank = 0; !err && !direct && rank < size;
+	     all += spans[rank++].count)
 		copy(spans[rank].ptr, all, spans[rank].count);
 	return err;
 }
@@ -127,8 +137,9 @@ int across_allgather(struct operation *op, const struct zcoll_span *spans)
 		total += spans[rank].count;
 	if (!total)
 		return 0;
-	return total <= op->comm->size * SHORT_BLOCK ? allgather_short(op, spans, total) :
-						       allgather_long(op, spans, total);
+	return total <= op->comm->size * SHORT_BLOCK ?
+		       allgather_short(op, spans, total) :
+		       allgather_long(op, spans, total);
 }
 
 static int allgather(struct operation *op)
@@ -140,10 +151,12 @@ static int allgather(struct operation *op)
 }
 
 /* Returns the blocks of our node's ranks for the @nr ranks that we are the proxy for. */
-static int collect_for_run(struct operation *op, size_t block, int nr, char **by_taker)
+static int collect_for_run(struct operation *op, size_t block, int nr,
+			   char **by_taker)
 {
 	const struct nodes *nodes = op->comm->nodes;
-	int nr_here = nodes_size(nodes, nodes->ours), size = op->comm->size, err;
+	int nr_here = nodes_size(nodes, nodes->ours), size = op->comm->size,
+	    err;
 	size_t bytes = block * nr * nr_here;
 	size_t *given = operation_alloc(op, nr_here * sizeof(*given));
 	size_t *taken = split_evenly(op, bytes, nr_here, nr_here);
@@ -152,13 +165,15 @@ static int collect_for_run(struct operation *op, size_t block, int nr, char **by
 	if (!given || !taken || !by_giver)
 		return -ENOMEM;
 	for (int place = 0; place < nr_here; place++)
-		given[place] = block * (nodes_run_start(nodes, place + 1, size) -
-					nodes_run_start(nodes, place, size));
-	err = zcoll_alltoallv(op->comm->within, op->in.data->ptr, given, NULL, by_giver,
-			      taken, NULL, ZCOLL_U8, NULL);
+		given[place] =
+			block * (nodes_run_start(nodes, place + 1, size) -
+				 nodes_run_start(nodes, place, size));
+	err = zcoll_alltoallv(op->comm->within, op->in.data->ptr, given, NULL,
+			      by_giver, taken, NULL, ZCOLL_U8, NULL);
 	*by_taker = by_giver + bytes;
 	for (size_t i = 0; !err && i < (size_t)nr * nr_here; i++)
-		memcpy(*by_taker + (i % nr * nr_here + i / nr) * block, by_giver + i * block, block);
+		memcpy(*by_taker + (i % nr * nr_here + i / nr) * block,
+		       by_giver + i * block, block);
 	return err;
 }
 
@@ -167,7 +182,8 @@ static int alltoall_short(struct operation *op, size_t block)
 {
 	const struct comm *comm = op->comm;
 	const struct nodes *nodes = comm->nodes;
-	int size = comm->size, first = nodes_run_start(nodes, nodes->place, size);
+	int size = comm->size,
+	    first = nodes_run_start(nodes, nodes->place, size);
 	int nr = nodes_run_start(nodes, nodes->place + 1, size) - first;
 	size_t bytes = block * nodes_size(nodes, nodes->ours);
 	char *all = operation_alloc(op, block * size), *by_taker;
@@ -179,12 +195,14 @@ static int alltoall_short(struct operation *op, size_t block)
 	nodes_batch(&batch, op, nodes->nr + nr);
 	for (int node = 0; node < nodes->nr; node++)
 		batch_recv(&batch, nodes_proxy(nodes, node, comm->rank, size),
-			   all + block * nodes->starts[node], block * nodes_size(nodes, node));
+			   all + block * nodes->starts[node],
+			   block * nodes_size(nodes, node));
 	for (int i = 0; i < nr; i++)
 		batch_send(&batch, first + i, by_taker + i * bytes, bytes);
 	err = batch_wait(&batch);
 	for (int i = 0; !err && i < size; i++) {
-		struct zcoll_span room = block_of(op, &op->out, nodes->ranks[i]);
+		struct zcoll_span room =
+			block_of(op, &op->out, nodes->ranks[i]);
 
 		copy(room.ptr, all + i * block, min_size(block, room.count));
 	}
@@ -201,15 +219,20 @@ static int alltoall_long(struct operation *op)
 
 	nodes_batch(&batch, op, (size_t)2 * WINDOW);
 	for (int step = 1; !is_grave(err) && step < size; step++) {
-		int to = (comm->rank + step) % size, from = (comm->rank + size - step) % size;
-		struct zcoll_span in = block_of(op, &op->in, to), out = block_of(op, &op->out, from);
+		int to = (comm->rank + step) % size,
+		    from = (comm->rank + size - step) % size;
+		struct zcoll_span in = block_of(op, &op->in, to),
+				  out = block_of(op, &op->out, from);
 
 		if (out.count && nodes->node_of[from] != nodes->ours)
-			batch_recv_up_to(&batch, from, out.ptr, out.count, op->taken ? &op->taken[from] : NULL);
+			batch_recv_up_to(&batch, from, out.ptr, out.count,
+					 op->taken ? &op->taken[from] : NULL);
 		if (in.count && nodes->node_of[to] != nodes->ours)
 			batch_send(&batch, to, in.ptr, in.count);
 		if (step == (int)min_size(WINDOW, size - 1))
-			err = exchange_any_lengths(op, comm->within, nodes_ranks(nodes, nodes->ours));
+			err = exchange_any_lengths(op, comm->within,
+						   nodes_ranks(nodes,
+							       nodes->ours));
 		if (step % WINDOW == 0 || step == size - 1)
 			err = batch_end(&batch, err);
 	}
@@ -238,6 +261,7 @@ int across_run(struct operation *op)
 	if (op->args.call == CALL_BCAST)
 		return across_bcast(op);
 	if (operation_has(op, ROOTED))
-		return operation_has(op, ROOT_GIVES) ? across_scatter(op) : across_gather(op);
+		return operation_has(op, ROOT_GIVES) ? across_scatter(op) :
+						       across_gather(op);
 	return operation_has(op, SEND_BLOCKS) ? alltoall(op) : allgather(op);
 }

@@ -17,7 +17,8 @@ static int number_nodes(const struct rank_info *ranks, int size, int *node_of,
 	for (int rank = 0; rank < size; rank++) {
 		size_t slot = ranks[rank].node & (slots - 1);
 
-		while (table[slot] && ranks[table[slot] - 1].node != ranks[rank].node)
+		while (table[slot] &&
+		       ranks[table[slot] - 1].node != ranks[rank].node)
 			slot = (slot + 1) & (slots - 1);
 		node_of[rank] = table[slot] ? node_of[table[slot] - 1] : nr++;
 		table[slot] = rank + 1;
@@ -33,8 +34,10 @@ static void sort_ranks(struct nodes *nodes, const struct comm *comm)
 		nodes->starts[nodes->node_of[rank] + 1]++;
 	nodes->least = comm->size;
 	for (int node = 0; node < nodes->nr; node++) {
-		nodes->least = (int)min_size(nodes->least, nodes->starts[node + 1]);
-		nodes->most = (int)max_size(nodes->most, nodes->starts[node + 1]);
+		nodes->least =
+			(int)min_size(nodes->least, nodes->starts[node + 1]);
+		nodes->most =
+			(int)max_size(nodes->most, nodes->starts[node + 1]);
 		nodes->starts[node + 1] += nodes->starts[node];
 	}
 	nodes->consecutive = true;
@@ -52,11 +55,13 @@ static void sort_ranks(struct nodes *nodes, const struct comm *comm)
 
 		nodes->firsts[node] = ranks[0];
 		nodes->lasts[node] = ranks[nodes_size(nodes, node) - 1];
-		nodes->alike[node] = nodes->place < nodes->least ? ranks[nodes->place] : -1;
+		nodes->alike[node] =
+			nodes->place < nodes->least ? ranks[nodes->place] : -1;
 	}
 }
 
-struct nodes *nodes_create(const struct comm *comm, const struct rank_info *ranks)
+struct nodes *nodes_create(const struct comm *comm,
+			   const struct rank_info *ranks)
 {
 	size_t size = comm->size, slots = round_up_pow2(2 * size);
 	struct nodes *nodes;
@@ -69,15 +74,18 @@ struct nodes *nodes_create(const struct comm *comm, const struct rank_info *rank
 		return NULL;
 	host.Comm_set_errhandler(links, host.errors_return);
 	__atomic_fetch_add(&nr_links, 1, __ATOMIC_RELAXED);
-	nodes = host_must_alloc(comm->handle, sizeof(*nodes) + 2 * size * sizeof(int));
+	nodes = host_must_alloc(comm->handle,
+				sizeof(*nodes) + 2 * size * sizeof(int));
 	nodes->refs = 1;
 	nodes->links = links;
 	nodes->node_of = (int *)(nodes + 1);
 	nodes->ranks = nodes->node_of + size;
 	table = host_must_alloc(comm->handle, slots * sizeof(*table));
-	nodes->nr = number_nodes(ranks, comm->size, nodes->node_of, table, slots);
+	nodes->nr =
+		number_nodes(ranks, comm->size, nodes->node_of, table, slots);
 	free(table);
-	nodes->starts = host_must_alloc(comm->handle, (4 * nodes->nr + 1) * sizeof(int));
+	nodes->starts = host_must_alloc(comm->handle,
+					(4 * nodes->nr + 1) * sizeof(int));
 	nodes->firsts = nodes->starts + nodes->nr + 1;
 	nodes->lasts = nodes->firsts + nodes->nr;
 	nodes->alike = nodes->lasts + nodes->nr;

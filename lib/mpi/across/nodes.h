@@ -37,7 +37,8 @@ struct nodes {
 };
 
 /* Collective. NULL on all ranks or on none. */
-struct nodes *nodes_create(const struct comm *comm, const struct rank_info *ranks);
+struct nodes *nodes_create(const struct comm *comm,
+			   const struct rank_info *ranks);
 
 struct nodes *nodes_get(struct nodes *nodes);
 
@@ -67,7 +68,8 @@ int nodes_place_of(const struct nodes *nodes, int rank);
  * To spread the traffic between nodes, each node divides all @size ranks into runs, and
  * each of its own ranks is the proxy for one run. This is where the run of @place starts.
  */
-static inline int nodes_run_start(const struct nodes *nodes, int place, int size)
+static inline int nodes_run_start(const struct nodes *nodes, int place,
+				  int size)
 {
 	int nr = nodes_size(nodes, nodes->ours);
 
@@ -75,15 +77,18 @@ static inline int nodes_run_start(const struct nodes *nodes, int place, int size
 }
 
 /* The proxy for @rank on @node. */
-static inline int nodes_proxy(const struct nodes *nodes, int node, int rank, int size)
+static inline int nodes_proxy(const struct nodes *nodes, int node, int rank,
+			      int size)
 {
-	return nodes_ranks(nodes, node)[(int64_t)rank * nodes_size(nodes, node) / size];
+	return nodes_ranks(
+		nodes, node)[(int64_t)rank * nodes_size(nodes, node) / size];
 }
 
 /* The group of one of @ranks a node. A @root that is not -1 stands in for its node's. */
 struct group nodes_group(struct operation *op, const int *ranks, int root);
 
-static inline void nodes_batch(struct batch *batch, struct operation *op, size_t most)
+static inline void nodes_batch(struct batch *batch, struct operation *op,
+			       size_t most)
 {
 	batch_init(batch, op, NULL, op->comm->nodes->links, most);
 }

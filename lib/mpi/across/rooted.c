@@ -52,8 +52,9 @@ static int bcast_short(struct operation *op, char *buffer, size_t *bytes)
 		err = group_broadcast(&group, group.stand_in, buffer, bytes, 0);
 	if (err || nodes_size(nodes, nodes->ours) == 1)
 		return err;
-	return zcoll_broadcast(op->comm->within, buffer, buffer, *bytes, ZCOLL_U8, place,
-			       nodes->place == place ? NULL : ZCOLL_OPTS(.taken = bytes));
+	return zcoll_broadcast(
+		op->comm->within, buffer, buffer, *bytes, ZCOLL_U8, place,
+		nodes->place == place ? NULL : ZCOLL_OPTS(.taken = bytes));
 }
 
 /* The root's node gets all of it. Each share then goes to the ranks of one index. */
@@ -63,7 +64,8 @@ static int bcast_long(struct operation *op, char *buffer, size_t bytes)
 	const struct nodes *nodes = comm->nodes;
 	int root = op->args.root, source = nodes->node_of[root], err = 0;
 	int shares = (int)min_size(bytes / LEAST_SHARE, nodes->least);
-	size_t *counts = split_evenly(op, bytes, shares, nodes->most), before = 0;
+	size_t *counts = split_evenly(op, bytes, shares, nodes->most),
+	       before = 0;
 	struct group group = nodes_group(op, nodes->alike, -1);
 
 	if (!counts)
@@ -71,14 +73,16 @@ static int bcast_long(struct operation *op, char *buffer, size_t bytes)
 	for (int place = 0; place < nodes->place; place++)
 		before += counts[place];
 	if (nodes->ours == source)
-		err = zcoll_broadcast(comm->within, buffer, buffer, bytes, ZCOLL_U8,
-				      nodes_place_of(nodes, root), NULL);
+		err = zcoll_broadcast(comm->within, buffer, buffer, bytes,
+				      ZCOLL_U8, nodes_place_of(nodes, root),
+				      NULL);
 	if (!err && nodes->place < shares)
-		err = group_broadcast(&group, source, buffer + before, &counts[nodes->place], SEGMENT);
+		err = group_broadcast(&group, source, buffer + before,
+				      &counts[nodes->place], SEGMENT);
 	if (err || nodes->ours == source)
 		return err;
-	return zcoll_allgatherv(comm->within, buffer, counts[nodes->place], buffer, counts,
-				NULL, ZCOLL_U8, NULL);
+	return zcoll_allgatherv(comm->within, buffer, counts[nodes->place],
+				buffer, counts, NULL, ZCOLL_U8, NULL);
 }
 
 /* A broadcast of no bytes says that a long one follows, after its length. */
@@ -86,16 +90,22 @@ int across_bcast(struct operation *op)
 {
 	bool gives = operation_gives(op);
 	struct zcoll_span own = span_of(gives ? &op->in : &op->out);
-	char *buffer = gives || own.count >= SHORT_BCAST ? own.ptr : operation_alloc(op, SHORT_BCAST);
-	size_t bytes = !gives ? SHORT_BCAST : own.count > SHORT_BCAST ? 0 : own.count;
+	char *buffer = gives || own.count >= SHORT_BCAST ?
+			       own.ptr :
+			       operation_alloc(op, SHORT_BCAST);
+	size_t bytes = !gives		       ? SHORT_BCAST :
+		       own.count > SHORT_BCAST ? 0 :
+						 own.count;
 	int err = buffer ? bcast_short(op, buffer, &bytes) : -ENOMEM;
 
 	if (!err && !bytes) {
 		bytes = own.count;
-		err = bcast_short(op, (char *)&bytes, &(size_t){ sizeof(bytes) });
+		err = bcast_short(op, (char *)&bytes,
+				  &(size_t){ sizeof(bytes) });
 		if (err)
 			return err;
-		buffer = bytes <= own.count ? own.ptr : operation_alloc(op, bytes);
+		buffer = bytes <= own.count ? own.ptr :
+					      operation_alloc(op, bytes);
 		err = buffer ? bcast_long(op, buffer, bytes) : -ENOMEM;
 	}
 	return err || gives ? err : deliver(op, 0, own, buffer, bytes);
@@ -116,7 +126,8 @@ static int give_to_root(struct operation *op)
 {
 	const struct nodes *nodes = op->comm->nodes;
 	int nr = nodes->place ? 0 : nodes_size(nodes, nodes->ours), err;
-	struct zcoll_span own = span_of(&op->in), *spans = operation_alloc(op, nr * sizeof(*spans));
+	struct zcoll_span own = span_of(&op->in),
+			  *spans = operation_alloc(op, nr * sizeof(*spans));
 	size_t *taken = operation_alloc(op, nr * sizeof(*taken));
 	length_t *lengths = operation_alloc(op, message_room(nr));
 	struct batch batch;
@@ -127,10 +138,13 @@ static int give_to_root(struct operation *op)
 	end = (char *)(lengths + nr);
 	for (int i = 0; i < nr; i++) {
 		taken[i] = min_size(own.count, LONG_BLOCK);
-		spans[i] = (struct zcoll_span){ end + i * LONG_BLOCK, i ? LONG_BLOCK : taken[i] };
+		spans[i] = (struct zcoll_span){ end + i * LONG_BLOCK,
+						i ? LONG_BLOCK : taken[i] };
 	}
-	err = zcoll_gather_list(op->comm->within, own.ptr, min_size(own.count, LONG_BLOCK),
-				nr ? spans : NULL, ZCOLL_U8, 0, nr ? ZCOLL_OPTS(.taken = taken) : NULL);
+	err = zcoll_gather_list(op->comm->within, own.ptr,
+				min_size(own.count, LONG_BLOCK),
+				nr ? spans : NULL, ZCOLL_U8, 0,
+				nr ? ZCOLL_OPTS(.taken = taken) : NULL);
 	if (err)
 		return err;
 	for (int i = 0; i < nr; i++) {
@@ -140,7 +154,8 @@ static int give_to_root(struct operation *op)
 	}
 	nodes_batch(&batch, op, 2);
 	if (nr)
-		batch_send(&batch, op->args.root, lengths, end - (char *)lengths);
+		batch_send(&batch, op->args.root, lengths,
+			   end - (char *)lengths);
 	if (own.count >= LONG_BLOCK)
 		batch_send(&batch, op->args.root, own.ptr, own.count);
 	return batch_wait(&batch);
@@ -157,14 +172,17 @@ static int take_from_node(struct operation *op, int node, length_t *lengths,
 
 	batch_recv_up_to(batch, ranks[0], lengths, message_room(nr), NULL);
 	err = batch_wait(batch);
-	for (int i = 0; !is_grave(err) && i < nr; at += inline_bytes(lengths[i++])) {
+	for (int i = 0; !is_grave(err) && i < nr;
+	     at += inline_bytes(lengths[i++])) {
 		struct zcoll_span room = block_of(op, &op->out, ranks[i]);
 
 		if (lengths[i] < LONG_BLOCK)
-			err = graver(err, deliver(op, ranks[i], room, at, lengths[i]));
+			err = graver(err, deliver(op, ranks[i], room, at,
+						  lengths[i]));
 		else
-			batch_recv_up_to(long_ones, ranks[i], room.ptr, room.count,
-					 op->taken ? &op->taken[ranks[i]] : NULL);
+			batch_recv_up_to(
+				long_ones, ranks[i], room.ptr, room.count,
+				op->taken ? &op->taken[ranks[i]] : NULL);
 	}
 	return err;
 }
@@ -174,15 +192,18 @@ static int gather_on_node(struct operation *op)
 	const struct nodes *nodes = op->comm->nodes;
 	const int *ranks = nodes_ranks(nodes, nodes->ours);
 	int nr = operation_takes(op) ? nodes_size(nodes, nodes->ours) : 0, err;
-	struct zcoll_span own = span_of(&op->in), *spans = spans_of(op, &op->out, ranks, nr);
+	struct zcoll_span own = span_of(&op->in),
+			  *spans = spans_of(op, &op->out, ranks, nr);
 	size_t *taken = operation_alloc(op, nr * sizeof(*taken));
 
 	if (!spans || !taken)
 		return -ENOMEM;
 	if (nodes_size(nodes, nodes->ours) == 1)
 		return copy_own_block(op);
-	err = zcoll_gather_list(op->comm->within, own.ptr, own.count, nr ? spans : NULL, ZCOLL_U8,
-				nodes_place_of(nodes, op->args.root), nr ? ZCOLL_OPTS(.taken = taken) : NULL);
+	err = zcoll_gather_list(op->comm->within, own.ptr, own.count,
+				nr ? spans : NULL, ZCOLL_U8,
+				nodes_place_of(nodes, op->args.root),
+				nr ? ZCOLL_OPTS(.taken = taken) : NULL);
 	for (int i = 0; !err && i < nr; i++)
 		operation_note_taken(op, ranks[i], taken[i]);
 	return err;
@@ -207,7 +228,8 @@ int across_gather(struct operation *op)
 	nodes_batch(&long_ones, op, op->comm->size);
 	for (int node = 0; !is_grave(err) && node < nodes->nr; node++)
 		if (node != nodes->ours)
-			err = graver(err, take_from_node(op, node, lengths, &batch, &long_ones));
+			err = graver(err, take_from_node(op, node, lengths,
+							 &batch, &long_ones));
 	return batch_end(&long_ones, err);
 }
 
@@ -248,7 +270,8 @@ static int take_from_root(struct operation *op)
 {
 	const struct nodes *nodes = op->comm->nodes;
 	int nr = nodes->place ? 0 : nodes_size(nodes, nodes->ours), err;
-	struct zcoll_span own = span_of(&op->out), *spans = operation_alloc(op, nr * sizeof(*spans));
+	struct zcoll_span own = span_of(&op->out),
+			  *spans = operation_alloc(op, nr * sizeof(*spans));
 	length_t *lengths = operation_alloc(op, message_room(nr));
 	char block[LONG_BLOCK], *at;
 	size_t taken = LONG_BLOCK;
@@ -258,7 +281,8 @@ static int take_from_root(struct operation *op)
 		return -ENOMEM;
 	nodes_batch(&batch, op, 1);
 	if (nr)
-		batch_recv_up_to(&batch, op->args.root, lengths, message_room(nr), NULL);
+		batch_recv_up_to(&batch, op->args.root, lengths,
+				 message_room(nr), NULL);
 	err = batch_wait(&batch);
 	if (err)
 		return err;
@@ -267,7 +291,8 @@ static int take_from_root(struct operation *op)
 		spans[i] = (struct zcoll_span){ at, lengths[i] };
 	if (nr)
 		taken = lengths[0];
-	err = zcoll_scatter_list(op->comm->within, nr ? spans : NULL, block, taken, ZCOLL_U8, 0,
+	err = zcoll_scatter_list(op->comm->within, nr ? spans : NULL, block,
+				 taken, ZCOLL_U8, 0,
 				 nr ? NULL : ZCOLL_OPTS(.taken = &taken));
 	if (err || taken < LONG_BLOCK)
 		return err ?: deliver(op, 0, own, block, taken);
@@ -279,15 +304,18 @@ static int scatter_on_node(struct operation *op)
 {
 	const struct nodes *nodes = op->comm->nodes;
 	int nr = operation_gives(op) ? nodes_size(nodes, nodes->ours) : 0;
-	struct zcoll_span *spans = spans_of(op, &op->in, nodes_ranks(nodes, nodes->ours), nr);
+	struct zcoll_span *spans =
+		spans_of(op, &op->in, nodes_ranks(nodes, nodes->ours), nr);
 	struct zcoll_span own = span_of(&op->out);
 
 	if (!spans)
 		return -ENOMEM;
 	if (nr == 1)
 		return copy_own_block(op);
-	return zcoll_scatter_list(op->comm->within, nr ? spans : NULL, own.ptr, own.count, ZCOLL_U8,
-				  nodes_place_of(nodes, op->args.root), ZCOLL_OPTS(.taken = op->taken));
+	return zcoll_scatter_list(op->comm->within, nr ? spans : NULL, own.ptr,
+				  own.count, ZCOLL_U8,
+				  nodes_place_of(nodes, op->args.root),
+				  ZCOLL_OPTS(.taken = op->taken));
 }
 
 int across_scatter(struct operation *op)

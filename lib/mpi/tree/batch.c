@@ -49,8 +49,10 @@ static int post(const struct batch *batch, const struct zcoll_message *message,
 	if (err)
 		return err;
 	err = message->direction == ZCOLL_SEND ?
-		      host.Isend(message->ptr, count, type, message->peer, tag, batch->links, request) :
-		      host.Irecv(message->ptr, count, type, message->peer, tag, batch->links, request);
+		      host.Isend(message->ptr, count, type, message->peer, tag,
+				 batch->links, request) :
+		      host.Irecv(message->ptr, count, type, message->peer, tag,
+				 batch->links, request);
 	if (type != host.byte)
 		host.Type_free(&type);
 	return err;
@@ -70,8 +72,9 @@ static void add(struct batch *batch, enum zcoll_direction direction, int peer,
 	};
 	batch->posted[batch->nr].length = length;
 	if (!batch->zcoll)
-		batch->err = graver(batch->err, post(batch, &batch->messages[batch->nr],
-						     &batch->posted[batch->nr].request));
+		batch->err = graver(batch->err,
+				    post(batch, &batch->messages[batch->nr],
+					 &batch->posted[batch->nr].request));
 	batch->nr += !is_grave(batch->err);
 }
 
@@ -129,7 +132,8 @@ static int idle(struct operation *op, struct wait *wait, int peer)
 	return zcoll_async_error(op->comm->within);
 }
 
-static int check_length(struct batch *batch, size_t index, const void *status, int err)
+static int check_length(struct batch *batch, size_t index, const void *status,
+			int err)
 {
 	const struct zcoll_message *message = &batch->messages[index];
 	int64_t length = (int64_t)message->count;
@@ -141,9 +145,15 @@ static int check_length(struct batch *batch, size_t index, const void *status, i
 		host.Get_elements_x(status, host.byte, &length);
 	if (batch->posted[index].length)
 		*batch->posted[index].length = length;
-	if (message->direction == ZCOLL_RECV_EXACT && (err || length != (int64_t)message->count))
-		return fail(batch->op, -EBADMSG, "ranks disagree on a length, here with", message->peer);
-	return err ? fail(batch->op, -EMSGSIZE, "there is too little room for the block of", message->peer) : 0;
+	if (message->direction == ZCOLL_RECV_EXACT &&
+	    (err || length != (int64_t)message->count))
+		return fail(batch->op, -EBADMSG,
+			    "ranks disagree on a length, here with",
+			    message->peer);
+	return err ? fail(batch->op, -EMSGSIZE,
+			  "there is too little room for the block of",
+			  message->peer) :
+		     0;
 }
 
 static int await(struct batch *batch, size_t index, struct wait *wait)
@@ -152,13 +162,17 @@ static int await(struct batch *batch, size_t index, struct wait *wait)
 	char status[ABI_STATUS_BYTES] ALIGNED(8);
 	int done = 0, err;
 
-	while (!(err = host.Test(&batch->posted[index].request, &done, status)) && !done) {
+	while (!(err = host.Test(&batch->posted[index].request, &done,
+				 status)) &&
+	       !done) {
 		err = idle(batch->op, wait, message->peer);
 		if (err)
 			return err;
 	}
 	batch->posted[index].request = host.request_null;
-	return message->direction == ZCOLL_SEND ? err : check_length(batch, index, status, err);
+	return message->direction == ZCOLL_SEND ?
+		       err :
+		       check_length(batch, index, status, err);
 }
 
 /* Nothing may write to a buffer after the call. But a send cannot be taken back. */
@@ -184,7 +198,9 @@ int batch_end(struct batch *batch, int err)
 	err = graver(err, batch->err);
 	batch->nr = 0;
 	if (batch->zcoll)
-		return err || !nr ? err : zcoll_batch(batch->zcoll, batch->messages, nr, NULL);
+		return err || !nr ? err :
+				    zcoll_batch(batch->zcoll, batch->messages,
+						nr, NULL);
 	for (size_t i = 0; i < nr; i++) {
 		if (!is_grave(err))
 			err = graver(err, await(batch, i, &wait));

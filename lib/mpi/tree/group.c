@@ -29,17 +29,20 @@ static void open_batch(struct batch *batch, const struct group *group)
 	batch_init(batch, group->op, group->zcoll, group->links, 3);
 }
 
-static int apply(const struct operation *op, const void *left, void *right, size_t count)
+static int apply(const struct operation *op, const void *left, void *right,
+		 size_t count)
 {
-	return reducer_apply(&op->reducer, left, right, count, comm_handle(op->comm));
+	return reducer_apply(&op->reducer, left, right, count,
+			     comm_handle(op->comm));
 }
 
 /*
  * Every member of a pair's subtree has @ours, and gets @theirs of the other subtree. If
  * the right one is smaller, the left members that have got it pass it on by doubling.
  */
-static int swap(const struct group *group, struct batch *batch, const struct pair *pair,
-		struct zcoll_span ours, struct zcoll_span theirs)
+static int swap(const struct group *group, struct batch *batch,
+		const struct pair *pair, struct zcoll_span ours,
+		struct zcoll_span theirs)
 {
 	int half = pair->right - pair->left, have = pair->end - pair->right;
 	int index = (group->me - pair->left) % half, err = 0;
@@ -53,19 +56,23 @@ static int swap(const struct group *group, struct batch *batch, const struct pai
 	}
 	for (; !err && group->me < pair->right && have < half; have *= 2) {
 		if (index < have && index + have < half)
-			batch_send(batch, rank_of(group, group->me + have), theirs.ptr, theirs.count);
+			batch_send(batch, rank_of(group, group->me + have),
+				   theirs.ptr, theirs.count);
 		else if (index >= have && index < 2 * have)
-			batch_recv(batch, rank_of(group, group->me - have), theirs.ptr, theirs.count);
+			batch_recv(batch, rank_of(group, group->me - have),
+				   theirs.ptr, theirs.count);
 		err = batch_wait(batch);
 	}
 	return err;
 }
 
-static struct zcoll_span range(char *all, const size_t *offsets, int first, int end)
+static struct zcoll_span range(char *all, const size_t *offsets, int first,
+			       int end)
 {
 	if (!offsets)
 		return (struct zcoll_span){ NULL, 0 };
-	return (struct zcoll_span){ all + offsets[first], offsets[end] - offsets[first] };
+	return (struct zcoll_span){ all + offsets[first],
+				    offsets[end] - offsets[first] };
 }
 
 int group_allgather(const struct group *group, char *all, const size_t *offsets)
@@ -82,8 +89,9 @@ int group_allgather(const struct group *group, char *all, const size_t *offsets)
 			continue;
 		left = range(all, offsets, pair.left, pair.right);
 		right = range(all, offsets, pair.right, pair.end);
-		err = group->me < pair.right ? swap(group, &batch, &pair, left, right) :
-					       swap(group, &batch, &pair, right, left);
+		err = group->me < pair.right ?
+			      swap(group, &batch, &pair, left, right) :
+			      swap(group, &batch, &pair, right, left);
 	}
 	return err;
 }
@@ -95,29 +103,35 @@ struct branch {
 	int nr_children;
 };
 
-static struct branch find_branch(const struct group *group, int first, int nr, int root)
+static struct branch find_branch(const struct group *group, int first, int nr,
+				 int root)
 {
 	int index = (group->me - root + nr) % nr;
 	struct branch branch = { .parent = -1 };
 
 	if (index)
-		branch.parent = rank_of(group, first + (root - first + (index - 1) / 2) % nr);
-	for (int child = 2 * index + 1; child <= 2 * index + 2 && child < nr; child++)
-		branch.children[branch.nr_children++] = rank_of(group, first + (root - first + child) % nr);
+		branch.parent = rank_of(
+			group, first + (root - first + (index - 1) / 2) % nr);
+	for (int child = 2 * index + 1; child <= 2 * index + 2 && child < nr;
+	     child++)
+		branch.children[branch.nr_children++] =
+			rank_of(group, first + (root - first + child) % nr);
 	return branch;
 }
 
 /* Each segment comes from the parent while the one before it goes to the children. */
-static int pass_down(struct batch *batch, const struct branch *branch, char *buffer,
-		     size_t bytes, size_t segment)
+static int pass_down(struct batch *batch, const struct branch *branch,
+		     char *buffer, size_t bytes, size_t segment)
 {
 	int err = 0;
 
 	for (size_t at = 0; !err && at < bytes + segment; at += segment) {
 		if (branch->parent >= 0 && at < bytes)
-			batch_recv(batch, branch->parent, buffer + at, min_size(segment, bytes - at));
+			batch_recv(batch, branch->parent, buffer + at,
+				   min_size(segment, bytes - at));
 		for (int i = 0; at && i < branch->nr_children; i++)
-			batch_send(batch, branch->children[i], buffer + at - segment,
+			batch_send(batch, branch->children[i],
+				   buffer + at - segment,
 				   min_size(segment, bytes - (at - segment)));
 		err = batch_wait(batch);
 	}
@@ -149,8 +163,9 @@ static int holder(int first, int end, int root)
 }
 
 /* Gets the other subtree's total into @theirs. Or gives ours, and is then @over. */
-static int meet(const struct group *group, struct batch *batch, const struct pair *pair,
-		int root, struct zcoll_span ours, struct zcoll_span theirs, bool *over)
+static int meet(const struct group *group, struct batch *batch,
+		const struct pair *pair, int root, struct zcoll_span ours,
+		struct zcoll_span theirs, bool *over)
 {
 	int left = holder(pair->left, pair->right, root);
 	int right = holder(pair->right, pair->end, root);
@@ -172,7 +187,8 @@ int group_reduce(const struct group *group, const void *in, void *out,
 	struct operation *op = group->op;
 	size_t bytes = count * op->reducer.unit;
 	bool takes = root < 0 || root == group->me, over = false;
-	struct zcoll_span ours = { takes ? out : operation_alloc(op, bytes), bytes };
+	struct zcoll_span ours = { takes ? out : operation_alloc(op, bytes),
+				   bytes };
 	struct zcoll_span theirs = { operation_alloc(op, bytes), bytes };
 	struct batch batch;
 	struct pair pair;
@@ -209,7 +225,8 @@ int group_gather_left(const struct group *group, const void *in, size_t count,
 {
 	struct operation *op = group->op;
 	size_t bytes = count * op->reducer.unit;
-	char *ours = operation_alloc(op, (__builtin_popcount(group->me) + 1) * bytes);
+	char *ours = operation_alloc(op, (__builtin_popcount(group->me) + 1) *
+						 bytes);
 	struct batch batch;
 	struct pair pair;
 	char *next;
@@ -224,11 +241,14 @@ int group_gather_left(const struct group *group, const void *in, size_t count,
 		struct branch branch;
 		bool gives;
 
-		if (!find_pair(group, half, &pair) || group->me < pair.right - 1)
+		if (!find_pair(group, half, &pair) ||
+		    group->me < pair.right - 1)
 			continue;
 		gives = group->me < pair.right;
-		branch = find_branch(group, pair.right - 1, pair.end - pair.right + 1, pair.right - 1);
-		err = pass_down(&batch, &branch, gives ? ours : next, bytes, bytes);
+		branch = find_branch(group, pair.right - 1,
+				     pair.end - pair.right + 1, pair.right - 1);
+		err = pass_down(&batch, &branch, gives ? ours : next, bytes,
+				bytes);
 		if (!err && !gives && group->me == pair.end - 1)
 			err = apply(op, next, ours, count);
 		next += gives ? 0 : bytes;
@@ -249,8 +269,8 @@ int group_apply_left(const struct operation *op, const char *totals, int nr,
 	return err;
 }
 
-int group_scan(const struct group *group, const void *in, void *out, size_t count,
-	       bool exclusive)
+int group_scan(const struct group *group, const void *in, void *out,
+	       size_t count, bool exclusive)
 {
 	char *totals;
 	int err = group_gather_left(group, in, count, &totals);
@@ -259,5 +279,7 @@ int group_scan(const struct group *group, const void *in, void *out, size_t coun
 		return err;
 	if (!exclusive && in != out)
 		memcpy(out, in, count * group->op->reducer.unit);
-	return group_apply_left(group->op, totals, __builtin_popcount(group->me), out, count, exclusive);
+	return group_apply_left(group->op, totals,
+				__builtin_popcount(group->me), out, count,
+				exclusive);
 }

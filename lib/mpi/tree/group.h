@@ -38,7 +38,8 @@ static inline struct group group_of_zcoll(struct operation *op,
 }
 
 /* Member i has the bytes of @all from @offsets[i] to @offsets[i + 1]. NULL: a barrier. */
-int group_allgather(const struct group *group, char *all, const size_t *offsets);
+int group_allgather(const struct group *group, char *all,
+		    const size_t *offsets);
 
 /*
  * For a group of the host's. With no @segment, takers give their room in @bytes, and get
@@ -63,7 +64,7 @@ int group_gather_left(const struct group *group, const void *in, size_t count,
 int group_apply_left(const struct operation *op, const char *totals, int nr,
 		     void *out, size_t count, bool empty);
 
-int group_scan(const struct group *group, const void *in, void *out, size_t count,
-	       bool exclusive);
+int group_scan(const struct group *group, const void *in, void *out,
+	       size_t count, bool exclusive);
 
 #endif /* ZCOLL_MPI_TREE_GROUP_H */

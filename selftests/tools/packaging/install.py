@@ -65,7 +65,7 @@ def test_example_builds_against_a_moved_prefix():
 def test_every_library_is_installed():
     for library in BUILD.glob("lib/libzcoll*"):
         assert (prefix() / "lib" / library.name).read_bytes() == library.read_bytes()
-    for family in ("openmpi", "mpich"):
+    for family in ("openmpi", "mpich", "mpi-abi"):
         needs = run("ldd", prefix() / f"lib/libzcoll-{family}.so")
         assert f"=> {prefix()}/lib/libzcoll.so.0" in needs, needs
 

@@ -12,7 +12,8 @@
 #include "../common/util.h"
 #include "family.h"
 
-const char *const family_names[NR_FAMILIES] = { "", "openmpi", "mpich", "mpi-abi" };
+const char *const family_names[NR_FAMILIES] = { "", "openmpi", "mpich",
+						"mpi-abi" };
 
 /* The first that is in a command's output decides. They end with a zeroed entry. */
 struct clue {
@@ -21,21 +22,29 @@ struct clue {
 };
 
 static const struct clue in_versions[] = {
-	{ "Open MPI", FAMILY_OPENMPI }, { "OpenRTE", FAMILY_OPENMPI },
-	{ "HYDRA", FAMILY_MPICH }, { "Intel(R) MPI", FAMILY_MPICH }, { 0 },
+	{ "Open MPI", FAMILY_OPENMPI },
+	{ "OpenRTE", FAMILY_OPENMPI },
+	{ "HYDRA", FAMILY_MPICH },
+	{ "Intel(R) MPI", FAMILY_MPICH },
+	{ 0 },
 };
 
 static const struct clue in_libraries[] = {
-	{ "\tlibmpi_abi.so", FAMILY_ABI }, { "\tlibopen-pal.so", FAMILY_OPENMPI },
-	{ "\tlibmpi.so.40", FAMILY_OPENMPI }, { "\tlibmpi.so.12", FAMILY_MPICH },
-	{ "\tlibmpich", FAMILY_MPICH }, { "\tlibmpi_cray", FAMILY_MPICH },
-	{ "\tlibmpi_gnu", FAMILY_MPICH }, { 0 },
+	{ "\tlibmpi_abi.so", FAMILY_ABI },
+	{ "\tlibopen-pal.so", FAMILY_OPENMPI },
+	{ "\tlibmpi.so.40", FAMILY_OPENMPI },
+	{ "\tlibmpi.so.12", FAMILY_MPICH },
+	{ "\tlibmpich", FAMILY_MPICH },
+	{ "\tlibmpi_cray", FAMILY_MPICH },
+	{ "\tlibmpi_gnu", FAMILY_MPICH },
+	{ 0 },
 };
 
 static enum family search_output(const char *command, const char *argument,
 				 const struct clue *clues)
 {
-	char *const argv[] = { (char *)command, (char *)argument, NULL }, *text = NULL;
+	char *const argv[] = { (char *)command, (char *)argument, NULL },
+		    *text = NULL;
 	posix_spawn_file_actions_t actions;
 	size_t size = 0;
 	int ends[2], err;
@@ -45,7 +54,8 @@ static enum family search_output(const char *command, const char *argument,
 	if (pipe2(ends, O_CLOEXEC))
 		return FAMILY_UNKNOWN;
 	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
+					 O_RDONLY, 0);
 	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
 	err = posix_spawnp(&pid, command, &actions, NULL, argv, environ);
@@ -72,7 +82,8 @@ static bool is_program(const char *path)
 {
 	struct stat file;
 
-	return !stat(path, &file) && S_ISREG(file.st_mode) && !access(path, X_OK);
+	return !stat(path, &file) && S_ISREG(file.st_mode) &&
+	       !access(path, X_OK);
 }
 
 /* Launchers look in the folders of PATH, and then in the current one. */

@@ -90,10 +90,14 @@ static int take_options(struct command *command, char ***argv)
 				return usage_error("--with needs a value");
 		} else if ((value = take_value(argv, "--family"))) {
 			command->family = NR_FAMILIES - 1;
-			while (command->family && !zcoll_is_word(value, family_names[command->family]))
+			while (command->family &&
+			       !zcoll_is_word(value,
+					      family_names[command->family]))
 				command->family--;
 			if (!command->family)
-				return usage_error("--family '%s' is not openmpi, mpich or mpi-abi", value);
+				return usage_error(
+					"--family '%s' is not openmpi, mpich or mpi-abi",
+					value);
 		} else {
 			return -1;
 		}
@@ -105,14 +109,16 @@ static int take_options(struct command *command, char ***argv)
 static void choose(struct command *command, char **argv)
 {
 	static const char *const launchers[NR_FAMILIES] = {
-		[FAMILY_OPENMPI] = "mpirun.openmpi", [FAMILY_MPICH] = "mpirun.mpich",
+		[FAMILY_OPENMPI] = "mpirun.openmpi",
+		[FAMILY_MPICH] = "mpirun.mpich",
 	};
 	enum family family = command->family ?: family_of_programs(argv);
 	bool given = command->launcher;
 
 	command->launcher = command->launcher ?: "mpirun";
 	command->launchers_family = family_of_launcher(command->launcher);
-	if (!given && launchers[family] && command->launchers_family != family &&
+	if (!given && launchers[family] &&
+	    command->launchers_family != family &&
 	    family_of_launcher(launchers[family]) == family) {
 		command->launcher = launchers[family];
 		command->launchers_family = family;
@@ -128,21 +134,27 @@ static int find_adapter(struct command *command)
 
 	dladdr(zcoll_version(), &library);
 	path = realpath(library.dli_fname, NULL);
-	command->adapter = format("%s/libzcoll-%s.so", path ? dirname(path) : "",
+	command->adapter = format("%s/libzcoll-%s.so",
+				  path ? dirname(path) : "",
 				  family_names[command->family]);
 	free(path);
 	if (access(command->adapter, R_OK))
-		print_error("cannot read %s: %s", command->adapter, strerror(errno));
+		print_error("cannot read %s: %s", command->adapter,
+			    strerror(errno));
 	else if (strpbrk(command->adapter, " :"))
-		print_error("cannot preload '%s': " PRELOAD " allows no space or colon", command->adapter);
+		print_error("cannot preload '%s': " PRELOAD
+			    " allows no space or colon",
+			    command->adapter);
 	else
 		return 0;
 	return EXIT_FAILURE;
 }
 
-static char *preload(const struct command *command, const char *prefix, const char *others)
+static char *preload(const struct command *command, const char *prefix,
+		     const char *others)
 {
-	return format("%s%s%s%s", prefix, command->adapter, *others ? ":" : "", others);
+	return format("%s%s%s%s", prefix, command->adapter, *others ? ":" : "",
+		      others);
 }
 
 /* Open MPI gives other nodes only the variables that it is told, for each program apart. */
@@ -155,13 +167,15 @@ static void add_variables(struct command *command)
 			if (strncmp(*entry, "ZCOLL_", strlen("ZCOLL_")) != 0)
 				continue;
 			add(command, format("-x"));
-			add(command, format("%.*s", (int)strcspn(*entry, "="), *entry));
+			add(command,
+			    format("%.*s", (int)strcspn(*entry, "="), *entry));
 		}
 		add(command, format("-x"));
 	} else if (command->launchers_family == FAMILY_MPICH) {
 		add(command, format("-genv"));
 		add(command, format(PRELOAD));
-		memmove(value, value + sizeof(PRELOAD), strlen(value + sizeof(PRELOAD)) + 1);
+		memmove(value, value + sizeof(PRELOAD),
+			strlen(value + sizeof(PRELOAD)) + 1);
 	} else {
 		add(command, value);
 		value = format("%s", command->launcher);
@@ -171,8 +185,8 @@ static void add_variables(struct command *command)
 
 static bool sets_variable(const char *word)
 {
-	return !strcmp(word, "-x") || !strcmp(word, "-genv") || !strcmp(word, "-env") ||
-	       !strcmp(word, "env");
+	return !strcmp(word, "-x") || !strcmp(word, "-genv") ||
+	       !strcmp(word, "-env") || !strcmp(word, "env");
 }
 
 /* A preload of the user's own would replace ours, so ours goes in front of it. */
@@ -182,16 +196,20 @@ static void add_arguments(struct command *command, char **argv)
 		bool is_set = at > argv && sets_variable(at[-1]);
 
 		if (is_set && !strncmp(*at, PRELOAD "=", sizeof(PRELOAD))) {
-			add(command, preload(command, PRELOAD "=", *at + sizeof(PRELOAD)));
-		} else if (is_set && !strcmp(*at, PRELOAD) && !strcmp(at[-1], "-x")) {
-			add(command, preload(command, PRELOAD "=", getenv(PRELOAD) ?: ""));
+			add(command, preload(command, PRELOAD "=",
+					     *at + sizeof(PRELOAD)));
+		} else if (is_set && !strcmp(*at, PRELOAD) &&
+			   !strcmp(at[-1], "-x")) {
+			add(command, preload(command, PRELOAD "=",
+					     getenv(PRELOAD) ?: ""));
 		} else if (is_set && !strcmp(*at, PRELOAD) && at[1]) {
 			add(command, format("%s", *at++));
 			add(command, preload(command, "", *at));
 		} else {
 			add(command, format("%s", *at));
 		}
-		if (!strcmp(*at, ":") && command->launchers_family == FAMILY_OPENMPI)
+		if (!strcmp(*at, ":") &&
+		    command->launchers_family == FAMILY_OPENMPI)
 			add_variables(command);
 	}
 }
@@ -199,18 +217,22 @@ static void add_arguments(struct command *command, char **argv)
 static int run(struct command *command, char **argv)
 {
 	if (!command->family) {
-		print_error("cannot tell the family of MPI from the program or from '%s': is that on PATH? If so, give --family",
-			    command->launcher);
+		print_error(
+			"cannot tell the family of MPI from the program or from '%s': is that on PATH? If so, give --family",
+			command->launcher);
 		return EXIT_FAILURE;
 	}
 	if (find_adapter(command))
 		return EXIT_FAILURE;
-	add(command, format("%s", command->launchers_family ? command->launcher : "env"));
+	add(command,
+	    format("%s",
+		   command->launchers_family ? command->launcher : "env"));
 	add_variables(command);
 	add_arguments(command, argv);
 	if (!command->dry_run) {
 		execvp(command->words[0], command->words);
-		print_error("cannot run '%s': %s", command->words[0], strerror(errno));
+		print_error("cannot run '%s': %s", command->words[0],
+			    strerror(errno));
 		return EXIT_FAILURE;
 	}
 	for (size_t i = 0; i < command->nr; i++) {
