@@ -95,14 +95,6 @@ static void forget(handle key)
 	comm_put(comm);
 }
 
-static int on_copy(handle key, int keyval, void *extra, void *value, void *copy,
-		   int *copied)
-{
-	(void)key, (void)keyval, (void)extra, (void)value, (void)copy;
-	*copied = 0;
-	return 0;
-}
-
 static int on_delete(handle key, int keyval, void *value, void *extra)
 {
 	(void)keyval, (void)value, (void)extra;
@@ -120,7 +112,8 @@ static bool watch(handle key)
 {
 	int keyval, err;
 
-	if (host.Comm_create_keyval(on_copy, on_delete, &keyval, NULL))
+	if (host.Comm_create_keyval(host_copy_nothing, on_delete, &keyval,
+				    NULL))
 		return false;
 	err = host.Comm_set_attr(key, keyval, NULL);
 	host.Comm_free_keyval(&keyval);

@@ -218,3 +218,11 @@ void *host_must_alloc(handle comm, size_t bytes)
 	}
 	return memory;
 }
+
+int host_copy_nothing(handle key, int keyval, void *extra, void *value,
+		      void *copy, int *copied)
+{
+	(void)key, (void)keyval, (void)extra, (void)value, (void)copy;
+	*copied = 0;
+	return 0;
+}

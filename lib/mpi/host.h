@@ -156,6 +156,10 @@ bool host_is_threaded(void);
 /* An error code of @class for @comm's handler. Its text, or a notice, is @message. */
 int host_error_code(handle comm, int class, const char *message);
 
+/* The copy callback of an attribute that duplicates do not get. */
+int host_copy_nothing(handle key, int keyval, void *extra, void *value,
+		      void *copy, int *copied);
+
 /* Allocates zeroed memory, or aborts the job: other ranks cannot be told. */
 void *host_must_alloc(handle comm, size_t bytes);
 

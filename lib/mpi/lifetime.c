@@ -1,14 +1,51 @@
 // SPDX-License-Identifier: MIT
-/* What the adapter does as sessions begin, and as they and MPI end. */
+/* What the adapter does as MPI and its sessions begin and end. */
 #include "mpi/async/direct.h"
 #include "mpi/async/progress.h"
 #include "mpi/lifetime.h"
 #include "mpi/report/stats.h"
 #include "mpi/setup/arrival.h"
 #include "mpi/setup/presence.h"
-#include "mpi/setup/start.h"
 
 static int sessions;
+static bool sums_up, has_attribute;
+
+/* The host still works, and the program should have finished with it. */
+static void finish(void)
+{
+	arrival_finish();
+	progress_stop();
+}
+
+static int on_finalize(handle comm, int keyval, void *value, void *extra)
+{
+	(void)comm, (void)keyval, (void)value, (void)extra;
+	if (!load_relaxed(&sessions))
+		finish();
+	if (sums_up)
+		stats_print_summary();
+	return 0;
+}
+
+/*
+ * MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, the last first, and the
+ * program's may still communicate. Ours is the first, and so follows them all.
+ */
+void note_init(bool succeeded)
+{
+	int keyval;
+
+	presence_end_init(succeeded);
+	if (!succeeded || !host_usable() || has_attribute)
+		return;
+	progress_note_init();
+	sums_up = presence_all_want_summary();
+	if (host.Comm_create_keyval(host_copy_nothing, on_finalize, &keyval,
+				    NULL))
+		return;
+	has_attribute = !host.Comm_set_attr(host.self, keyval, NULL);
+	host.Comm_free_keyval(&keyval);
+}
 
 void begin_session(void)
 {
@@ -21,29 +58,11 @@ void note_session(void)
 	__atomic_fetch_add(&sessions, 1, __ATOMIC_RELAXED);
 }
 
-/* Every rank asks, since it cannot know the others' settings. */
-static void print_summary(void)
-{
-	struct comm world = { .handle = host.world };
-
-	host.Comm_size(host.world, &world.size);
-	if (!presence_of(host.world, world.size) &&
-	    all_agree(&world, stats_wants_summary()))
-		stats_print_summary();
-}
-
 void begin_finalize(bool session)
 {
-	if (!host_usable())
-		return;
-	if (load_relaxed(&sessions) == session &&
-	    !(session && host_has_world())) {
-		arrival_finish();
-		direct_finish();
-		requests_finish();
-	}
-	if (!session && host_has_world())
-		print_summary();
+	if (host_usable() && load_relaxed(&sessions) == session &&
+	    (session ? !host_has_world() : !has_attribute))
+		finish();
 }
 
 void note_finalize(bool session)

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* What the adapter does as sessions begin, and as they and MPI end. */
+/* What the adapter does as MPI and its sessions begin and end. */
 #ifndef ZCOLL_MPI_LIFETIME_H
 #define ZCOLL_MPI_LIFETIME_H
 
 #include <stdbool.h>
+
+/* After MPI_Init. */
+void note_init(bool succeeded);
 
 /* These surround MPI_Session_init; the second follows only a success. */
 void begin_session(void);

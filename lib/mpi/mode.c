@@ -38,7 +38,7 @@ static uint64_t bits_of(const char *word, size_t len)
 		return ALL_CALLS;
 	if (len > 4 && !strncasecmp(word, "mpi_", 4))
 		return bits_of(word + 4, len - 4);
-	for (int call = 0; !call_has(call, NEIGHBOURS); call++)
+	for (int call = 0; call < CALL_NEIGHBOR_ALLGATHER; call++)
 		for (int form = 0; form < NR_FORMS; form++)
 			if (is_word(word, len, stats_name(call, form, name)))
 				return call_bit(call, form) *
@@ -91,6 +91,7 @@ static void read_settings(void)
 	     is_on("MPIR_PARAM_ENABLE_FT")))
 		mode.decision = PASS_ULFM;
 	mode.verifies = setting_is_on("ZCOLL_MPI_VERIFY");
+	mode.sums_up = setting_is_on("ZCOLL_MPI_SUMMARY");
 	mode.off = ~read_collectives();
 	/* The library has the error for a mistyped one. */
 	if (!zcoll_parse_timeout(setting("ZCOLL_TIMEOUT"), &mode.timeout_ns))

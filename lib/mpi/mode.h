@@ -10,6 +10,7 @@
  * @decision: TAKEN, or why all calls pass through; known before MPI starts
  * @trusts_buffers: ZCOLL_MPI=1 has promised that none is on a device
  * @verifies: ZCOLL_MPI_VERIFY
+ * @sums_up: ZCOLL_MPI_SUMMARY
  * @off: the call_bit()s that ZCOLL_MPI_COLLECTIVES leaves to the host
  * @timeout_ns: ZCOLL_TIMEOUT; UINT64_MAX for none
  */
@@ -17,6 +18,7 @@ struct mode {
 	enum decision decision;
 	bool trusts_buffers;
 	bool verifies;
+	bool sums_up;
 	uint64_t off;
 	uint64_t timeout_ns;
 };

@@ -60,6 +60,28 @@ static void reduce(int count, bool on_device, const char *key)
 	expect(key);
 }
 
+/* The pair has a gap inside, which packing would close. */
+static void locate(bool on_device)
+{
+	struct {
+		short value;
+		int index;
+	} * pairs;
+	int *buffer = fill(on_device);
+	MPI_Request request;
+
+	pairs = (void *)view;
+	for (int i = 0; i < 4; i++) {
+		pairs[i].value = (short)(rank != i % 2);
+		pairs[i].index = rank;
+	}
+	MPI_Iallreduce(MPI_IN_PLACE, buffer, 4, MPI_SHORT_INT, MPI_MINLOC,
+		       WORLD, &request);
+	complete(NONBLOCKING, &request, "allreduce", "");
+	for (int i = 0; i < 4; i++)
+		CHECK(!pairs[i].value && pairs[i].index == i % 2);
+}
+
 void case_devices(void)
 {
 	bool one = rank == 1;
@@ -79,6 +101,7 @@ void case_devices(void)
 	sum(WORLD, NONBLOCKING, 1, one, "");
 	bcast(1, 0, one, "bcast");
 	reduce(1, one, "reduce");
+	locate(one);
 }
 
 /* The driver comes after the communicators' first calls. */

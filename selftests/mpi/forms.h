@@ -34,6 +34,13 @@ void complete(enum mode mode, MPI_Request *request, const char *name,
 extern MPI_Comm sweep_comm;
 extern int sweep_rank, sweep_nodes[MAX_RANKS];
 
+/* A persistent call would pass through if some rank were still checking the last one. */
+static inline void sweep_meet(enum mode mode)
+{
+	if (mode == PERSISTENT)
+		PMPI_Barrier(sweep_comm);
+}
+
 /* Why calls of @mode are due to pass through, such as ".network"; or "". */
 const char *sweep_reason(enum mode mode);
 

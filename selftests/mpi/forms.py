@@ -17,7 +17,7 @@ from hosts import (
     program,
 )
 
-REQUESTS = "mixed unattended orders first_request request_errors neighbours"
+REQUESTS = "mixed unattended orders request_errors neighbours first_request at_the_end"
 ERRORS = "disagree on count|room"
 
 
@@ -40,6 +40,10 @@ def without_statistics(mpi):
     argv = ["-n", 2, program("cases", mpi), *REQUESTS.split()]
     out, _ = mpirun(mpi, *argv, env={"ZCOLL_STATS": "0"})
     assert out.count("expect") == 2, out
+
+
+def test_many_requests():
+    cases("openmpi", 3, "many_requests")
 
 
 def test_operations_of_the_host_climb_a_tree():
@@ -74,17 +78,20 @@ def test_long_calls_are_spread():
 
 def test_habits_hold_across_nodes():
     words = "longer early crossed recover aliases absolute movement pairs others"
+    words += " gatherv_in_turn"
     across("openmpi", "0011", words)
 
 
 @for_each(globals(), ["openmpi", "openmpi5"])
 def requests_across_nodes(mpi):
-    across(mpi, "0011", "mixed unattended orders")
+    across(mpi, "0011", "mixed unattended orders at_the_end")
 
 
 def test_mpichs_family_needs_threads_for_requests_across_nodes():
     across("intelmpi", "0011", "sweep halves", "3 30000")
-    across("intelmpi", "0011", "sweep unattended", "3 30000", TEST_THREADED="1")
+    across(
+        "intelmpi", "0011", "sweep unattended at_the_end", "3 30000", TEST_THREADED="1"
+    )
 
 
 def test_timeout_across_nodes():

@@ -111,6 +111,23 @@ void case_early(void)
 	release_others();
 }
 
+/* Each giver comes only when the one before it has returned. */
+void case_gatherv_in_turn(void)
+{
+	const int ones[] = { 1, 1, 1, 1 }, places[] = { 0, 1, 2, 3 };
+	int all[MAX_RANKS];
+
+	check_sum(WORLD, "allreduce");
+	if (rank > 1)
+		MPI_Recv(NULL, 0, MPI_BYTE, rank - 1, 0, WORLD,
+			 MPI_STATUS_IGNORE);
+	MPI_Gatherv(&rank, 1, MPI_INT, all, ones, places, MPI_INT, 0, WORLD);
+	expect("gatherv");
+	if (rank && rank < size - 1)
+		MPI_Send(NULL, 0, MPI_BYTE, rank + 1, 0, WORLD);
+	CHECK(rank || all[size - 1] == size - 1);
+}
+
 /* In zcoll's order the sum of four is 0, and in that of the ranks it is 1. */
 static void check_bits(MPI_Comm comm, const char *key)
 {

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 """The MPI adapter across nodes that have only TCP between them."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -54,6 +55,16 @@ def test_host_does_the_network():
     # The machine's own RDMA devices, if it has any, are not the nodes'.
     ranks = job(f"LD_PRELOAD={adapter('openmpi')}", "ZCOLL_PATHS=shm,tcp")
     assert ranks[1]["shm"] and not any("tcp" in paths for paths in ranks.values())
+
+
+@for_each(globals(), MPIS)
+def summary_needs_all_ranks(mpi):
+    rank = "$OMPI_COMM_WORLD_RANK$PMI_RANK"
+    for without, lines in (4, ["job of 4 ranks"]), (3, [f"rank {i}" for i in range(4)]):
+        script = f'[ {rank} = {without} ] || export ZCOLL_MPI_SUMMARY=1; exec "$@"'
+        argv = [f"LD_PRELOAD={adapter(mpi)}", "sh", "-c", script, "sh"]
+        _, err = across(mpi, *argv, program("cases", mpi), "sum")
+        assert sorted(re.findall(r"^zcoll: (.*): mpi: ", err, re.M)) == lines, err
 
 
 def test_device_that_reaches_nobody():

@@ -238,30 +238,28 @@ void case_orders(void)
 	complete(PERSISTENT, &requests[0], "allreduce", "");
 	CHECK(values[0] == size * size);
 	MPI_Request_free(&requests[0]);
-	/* And one is freed while it is active. */
-	hold_others();
 	MPI_Request_free(&requests[1]);
-	MPI_Ibarrier(WORLD, &requests[1]);
-	expect("ibarrier");
-	CHECK(!MPI_Request_free(&requests[1]));
-	release_others();
 }
 
-/* A communicator's first call returns though the others are late, and has zcoll's bits. */
+/* First calls return though the others are late, and a sum has zcoll's bits. */
 void case_first_request(void)
 {
 	static const float terms[MAX_RANKS] = { 1e8F, 1, -1e8F, 1 };
-	MPI_Request requests[2];
+	MPI_Request requests[3];
 	MPI_Comm comms[2];
 	float sum;
 
+	check_sum(WORLD, "allreduce");
 	MPI_Comm_dup(WORLD, &comms[0]);
 	MPI_Comm_dup(WORLD, &comms[1]);
 	hold_others();
 	MPI_Iallreduce(&terms[rank], &sum, 1, MPI_FLOAT, MPI_SUM, comms[0],
 		       &requests[0]);
 	MPI_Ibarrier(comms[1], &requests[1]);
+	INIT(Barrier)(WORLD, MPI_INFO_NULL, &requests[2]);
 	release_others();
+	complete(PERSISTENT, &requests[2], "barrier", ".late");
+	MPI_Request_free(&requests[2]);
 	complete(NONBLOCKING, &requests[0], "allreduce", ".late");
 	complete(NONBLOCKING, &requests[1], "barrier", ".late");
 	CHECK(sum == (size == 2 ? 1e8F : 0));
@@ -285,6 +283,7 @@ void case_request_errors(void)
 	MPI_Request requests[2];
 	MPI_Status statuses[2];
 	MPI_Comm comm;
+	int err;
 
 	MPI_Comm_dup(WORLD, &comm);
 	MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
@@ -308,15 +307,23 @@ void case_request_errors(void)
 	      out[1] == -1);
 	expect("ialltoallv");
 	INIT(Barrier)(comm, MPI_INFO_NULL, &requests[0]);
+	hold_others();
 	MPI_Start(&requests[0]);
 	expect("barrier_init");
+	CHECK(rank ||
+	      class_of(MPI_Request_free(&requests[0])) == MPI_ERR_REQUEST);
 	CHECK(class_of(MPI_Start(&requests[0])) == MPI_ERR_REQUEST);
-	MPI_Iallreduce(in, out, rank + 1, MPI_INT, MPI_SUM, comm, &requests[1]);
+	err = MPI_Iallreduce(in, out, rank + 1, MPI_INT, MPI_SUM, comm,
+			     &requests[1]);
 	expect("iallreduce");
+	release_others();
+	/* Only a rank that comes after another can learn of the error at once. */
+	CHECK(!err || (rank && class_of(err) == MPI_ERR_NOT_SAME &&
+		       requests[1] == MPI_REQUEST_NULL));
 	CHECK(class_of(MPI_Waitall(2, requests, statuses)) ==
-	      MPI_ERR_IN_STATUS);
-	CHECK(!statuses[0].MPI_ERROR &&
-	      class_of(statuses[1].MPI_ERROR) == MPI_ERR_NOT_SAME);
+	      (err ? MPI_SUCCESS : MPI_ERR_IN_STATUS));
+	CHECK(err || (!statuses[0].MPI_ERROR &&
+		      class_of(statuses[1].MPI_ERROR) == MPI_ERR_NOT_SAME));
 	MPI_Request_free(&requests[0]);
 	MPI_Comm_free(&comm);
 }
@@ -372,4 +379,57 @@ void case_slow_peer(void)
 			     &one, 1, MPI_INT, MPI_SUM, WORLD));
 		complete(mode, &request, "allreduce", "");
 	}
+}
+
+static int sum_at_end;
+static MPI_Request request_at_end;
+
+static int on_finalize(MPI_Comm comm, int keyval, void *value, void *extra)
+{
+	(void)comm, (void)keyval, (void)value, (void)extra;
+	CHECK(!MPI_Wait(&request_at_end, MPI_STATUS_IGNORE) &&
+	      sum_at_end == size);
+	release_others();
+	return MPI_SUCCESS;
+}
+
+/* The others reach MPI_Finalize only when rank 0 is inside it. A barrier is never matched. */
+void case_at_the_end(void)
+{
+	MPI_Request unmatched;
+	MPI_Comm comm;
+	int keyval;
+
+	MPI_Comm_dup(WORLD, &comm);
+	check_sum(comm, "allreduce");
+	check_sum(WORLD, "allreduce");
+	sum_at_end = 1;
+	MPI_Iallreduce(MPI_IN_PLACE, &sum_at_end, 1, MPI_INT, MPI_SUM, WORLD,
+		       &request_at_end);
+	expect("iallreduce");
+	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &keyval,
+			       NULL);
+	MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+	if (!rank) {
+		MPI_Ibarrier(comm, &unmatched);
+		expect("ibarrier");
+	}
+	hold_others();
+}
+
+void case_many_requests(void)
+{
+	static MPI_Request requests[20000];
+	static int sums[LENGTH(requests)];
+
+	check_sum(WORLD, "allreduce");
+	for (int i = 0; i < LENGTH(requests); i++) {
+		sums[i] = i;
+		MPI_Iallreduce(MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM,
+			       WORLD, &requests[i]);
+		expect("iallreduce");
+	}
+	MPI_Waitall(LENGTH(requests), requests, MPI_STATUSES_IGNORE);
+	for (int i = 0; i < LENGTH(requests); i++)
+		CHECK(sums[i] == i * size);
 }

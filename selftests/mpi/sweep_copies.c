@@ -188,6 +188,7 @@ static void try(struct trial *t)
 	lay_out(t, &t->recv, false);
 	t->salt = 0;
 	fill(t);
+	sweep_meet(t->mode);
 	name = issue(t, &request);
 	if (t->stride > 1)
 		MPI_Type_free(&t->type);

@@ -241,6 +241,7 @@ static void try(struct trial *t)
 	CHECK(t->in && t->out);
 	t->salt = 0;
 	fill(t);
+	sweep_meet(t->mode);
 	name = issue(t, &request);
 	if (t->arithmetic >= DENSE_MAPS)
 		CHECK(!MPI_Type_free(&t->type) && !MPI_Op_free(&t->op) &&

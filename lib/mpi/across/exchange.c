@@ -24,7 +24,7 @@ static int barrier(struct operation *op)
 
 static void copy(void *to, const void *from, size_t bytes)
 {
-	if (bytes)
+	if (to && bytes)
 		memcpy(to, from, bytes);
 }
 

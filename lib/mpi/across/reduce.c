@@ -250,7 +250,7 @@ static int run_in_rank_order(struct operation *op, const void *in, void *out,
 	err = all ? group_reduce(&group, in, all, op->total, -1) : -ENOMEM;
 	for (int rank = 0; !err && rank < comm->rank; rank++)
 		all += op->counts[rank] * unit;
-	if (!err && op->count)
+	if (!err && out)
 		memcpy(out, all, op->count * unit);
 	return err;
 }

@@ -209,6 +209,41 @@ static int gather_on_node(struct operation *op)
 	return err;
 }
 
+/*
+ * In a v-form, hosts send each block straight, if it has any bytes. Programs may count on
+ * that, so that no rank but the root waits for another.
+ */
+static int run_uneven(struct operation *op,
+		      int (*on_node)(struct operation *op))
+{
+	const struct comm *comm = op->comm;
+	const struct nodes *nodes = comm->nodes;
+	bool is_root = comm->rank == op->args.root;
+	bool sends = is_root == operation_has(op, ROOT_GIVES);
+	int first = is_root ? 0 : op->args.root,
+	    end = is_root ? comm->size : first + 1;
+	const struct blocks *blocks = sends ? &op->in : &op->out;
+	struct batch batch;
+
+	nodes_batch(&batch, op, end - first);
+	for (int peer = first; peer < end; peer++) {
+		struct zcoll_span span = is_root ? block_of(op, blocks, peer) :
+						   span_of(blocks);
+
+		if (!span.count || nodes->node_of[peer] == nodes->ours)
+			continue;
+		if (sends)
+			batch_send(&batch, peer, span.ptr, span.count);
+		else
+			batch_recv_up_to(&batch, peer, span.ptr, span.count,
+					 op->taken ? &op->taken[peer - first] :
+						     NULL);
+	}
+	return batch_end(&batch, nodes->node_of[op->args.root] == nodes->ours ?
+					 on_node(op) :
+					 0);
+}
+
 int across_gather(struct operation *op)
 {
 	const struct nodes *nodes = op->comm->nodes;
@@ -216,6 +251,8 @@ int across_gather(struct operation *op)
 	length_t *lengths;
 	int err;
 
+	if (operation_has(op, UNEVEN))
+		return run_uneven(op, gather_on_node);
 	if (nodes->ours != nodes->node_of[op->args.root])
 		return give_to_root(op);
 	err = gather_on_node(op);
@@ -324,6 +361,8 @@ int across_scatter(struct operation *op)
 	struct batch batch;
 	int err = 0;
 
+	if (operation_has(op, UNEVEN))
+		return run_uneven(op, scatter_on_node);
 	if (nodes->ours != nodes->node_of[op->args.root])
 		return take_from_root(op);
 	if (!operation_gives(op))

@@ -16,6 +16,7 @@
  * @theirs: the copy for the host
  * @hidden: by index, whether the copy is null in place of one of ours
  * @nr_theirs: how many of those are not null
+ * @next: in a call for all, those of ours before this index are complete
  * @awaited: one of ours that was not complete at the last test, or NULL
  * @failed: one of ours has, in a call for several
  */
@@ -25,6 +26,7 @@ struct mix {
 	handle *theirs;
 	bool *hidden;
 	int nr_theirs;
+	int next;
 	struct request *awaited;
 	bool failed;
 };
@@ -106,11 +108,14 @@ static int test_all(struct mix *mix, int *done)
 	const struct completion *call = mix->call;
 	int err = 0;
 
-	for (int i = 0; i < call->nr; i++) {
-		if (mix->ours[i] && !test_ours(mix->ours[i]))
-			mix->awaited = mix->ours[i];
-		else if (mix->ours[i])
-			mix->failed |= !!mix->ours[i]->result;
+	for (; mix->next < call->nr; mix->next++) {
+		struct request *request = mix->ours[mix->next];
+
+		if (request && !test_ours(request)) {
+			mix->awaited = request;
+			break;
+		}
+		mix->failed |= request && request->result;
 	}
 	*done = !mix->awaited;
 	if (*done && (mix->nr_theirs || call->statuses != ABI_STATUS_IGNORE))

@@ -69,16 +69,10 @@ int direct_start(struct comm *comm, const struct args *args)
 	request = __atomic_exchange_n(&ready, request, __ATOMIC_ACQ_REL);
 	if (unlikely(request))
 		drop(request);
-	if (likely(!result))
-		*args->request = request_always_complete(args->comm);
+	/* A program may wait on the request of a call that failed. */
+	*args->request = likely(!result) ? request_always_complete(args->comm) :
+					   host.request_null;
 	return result;
-}
-
-void direct_finish(void)
-{
-	if (ready)
-		drop(ready);
-	ready = NULL;
 }
 
 void direct_forget(void)

@@ -12,8 +12,7 @@
 /* For a call that fast_admit() accepts. Returns as fast_nonblocking() does. */
 int direct_start(struct comm *comm, const struct args *args);
 
-/* Before the host ends, and after it has. */
-void direct_finish(void);
+/* After the host has ended. */
 void direct_forget(void);
 
 #endif /* ZCOLL_MPI_ASYNC_DIRECT_H */

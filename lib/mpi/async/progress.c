@@ -34,8 +34,9 @@ size_t progress_pending;
  *        runs, which may call the host, and the host us. So polls only try to take it.
  * @busy: the communicators that have a queue
  * @polls: by the program's threads; the helper also reads it without the lock
- * @hooked: the host's hook has been looked for, and @threaded is set
+ * @hooked: the host's hook has been looked for
  * @threaded: the helper may call the host
+ * @stopped: the host is ending, so only the program's own calls may call it
  * @awake: the helper has started, and does not wait for @posted
  */
 static struct progress {
@@ -46,6 +47,7 @@ static struct progress {
 	uint64_t polls;
 	bool hooked;
 	bool threaded;
+	bool stopped;
 	bool started;
 	bool awake;
 	pthread_cond_t posted;
@@ -178,7 +180,8 @@ void progress_advance(unsigned int flags)
 
 static int on_host_progress(void)
 {
-	progress_poll();
+	if (!load_relaxed(&progress.stopped))
+		progress_poll();
 	return 0;
 }
 
@@ -191,7 +194,7 @@ static bool help(void)
 	if (pthread_mutex_trylock(&progress.lock))
 		return false;
 	do {
-		moved = advance_all(progress.threaded, 0);
+		moved = advance_all(progress.threaded && !progress.stopped, 0);
 		until = moved ? now_ns() + LINGER_NS : until;
 	} while (progress_pending && now_ns() < until);
 	pthread_mutex_unlock(&progress.lock);
@@ -315,9 +318,27 @@ void progress_drain_slowly(struct comm *comm)
 	}
 }
 
+void progress_note_init(void)
+{
+	pthread_mutex_lock(&progress.lock);
+	progress.threaded = host_is_threaded();
+	pthread_mutex_unlock(&progress.lock);
+}
+
+void progress_stop(void)
+{
+	pthread_mutex_lock(&progress.lock);
+	store_relaxed(&progress.stopped, true);
+	pthread_mutex_unlock(&progress.lock);
+}
+
+/* An operation that never ended keeps its communicator and its coroutine for good. */
 void progress_reset(void)
 {
 	pthread_mutex_lock(&progress.lock);
+	list_init(&progress.busy);
+	store_relaxed(&progress_pending, 0);
+	store_relaxed(&progress.stopped, false);
 	progress.hooked = false;
 	while (progress.nr_spares)
 		zcoll_coroutine_destroy(progress.spares[--progress.nr_spares]);

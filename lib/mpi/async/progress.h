@@ -53,7 +53,9 @@ static inline void progress_drain(struct comm *comm)
 		progress_drain_slowly(comm);
 }
 
-/* After the host has ended. */
+/* After MPI_Init; before the host ends; and after it has. */
+void progress_note_init(void);
+void progress_stop(void);
 void progress_reset(void);
 
 #endif /* ZCOLL_MPI_ASYNC_PROGRESS_H */

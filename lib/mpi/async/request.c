@@ -22,9 +22,6 @@ static struct request *chains[1 << HASH_BITS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list spares = LIST_INIT(spares);
 static struct list live = LIST_INIT(live);
-/* Those that the program freed while they were active. */
-static struct list orphans = LIST_INIT(orphans);
-static size_t nr_orphans;
 
 struct request *request_find(handle key)
 {
@@ -74,33 +71,10 @@ static void create(handle comm)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Frees the orphans that are complete. With @wait, those are all. */
-static void reap_orphans(bool wait)
-{
-	for (size_t nr = load_relaxed(&nr_orphans); nr; nr--) {
-		struct request *request;
-
-		pthread_mutex_lock(&lock);
-		request = list_first(&orphans, struct request, link);
-		if (request) {
-			list_del(&request->link);
-			list_add(&live, &request->link);
-			store_relaxed(&nr_orphans, nr_orphans - 1);
-		}
-		pthread_mutex_unlock(&lock);
-		if (!request)
-			return;
-		for (unsigned int i = 0; wait && !request_test(request); i++)
-			progress_idle(i, request);
-		request_free(request);
-	}
-}
-
 struct request *request_get(handle comm)
 {
 	struct request *request;
 
-	reap_orphans(false);
 	for (;;) {
 		pthread_mutex_lock(&lock);
 		request = list_first(&spares, struct request, link);
@@ -135,27 +109,18 @@ struct request *request_make_complete(handle comm)
 	return other;
 }
 
-static bool pass_op_on(struct list *list, handle op)
+bool requests_keep_op(handle op)
 {
 	struct request *request;
 
-	list_for_each(request, list, link) {
-		if (load_relaxed(&request->user_op) == op) {
-			request->frees_op = true;
-			return true;
-		}
-	}
-	return false;
-}
-
-bool requests_keep_op(handle op)
-{
-	bool kept;
-
 	pthread_mutex_lock(&lock);
-	kept = op && (pass_op_on(&live, op) || pass_op_on(&orphans, op));
+	list_for_each(request, &live, link)
+		if (op && load_relaxed(&request->user_op) == op)
+			break;
+	if (request)
+		request->frees_op = true;
 	pthread_mutex_unlock(&lock);
-	return kept;
+	return request;
 }
 
 void request_put(struct request *request)
@@ -169,8 +134,6 @@ void request_put(struct request *request)
 	if (!request->adopted) {
 		verify_close(&request->op);
 		operation_close(&request->op);
-	} else if (request->op.hosted != host.request_null) {
-		host.Request_free(&request->op.hosted);
 	}
 	request->comm = NULL;
 	store_relaxed(&request->user_op, 0);
@@ -204,18 +167,22 @@ int request_begin(struct request *request)
 	return op->route == ROUTE_HOSTED ? gather_by_host(op) : 0;
 }
 
+static int refuse(const struct request *request)
+{
+	host.Comm_call_errhandler(request->comm ? comm_handle(request->comm) :
+						  host.self,
+				  ABI_ERR_REQUEST);
+	return ABI_ERR_REQUEST;
+}
+
 int request_start(struct request *request)
 {
 	struct operation *op = &request->op;
 	uint64_t began = stats_clock();
 	int err;
 
-	if (request_is_active(request) || op->args.form != PERSISTENT) {
-		host.Comm_call_errhandler(
-			request->comm ? comm_handle(request->comm) : host.self,
-			ABI_ERR_REQUEST);
-		return ABI_ERR_REQUEST;
-	}
+	if (request_is_active(request) || op->args.form != PERSISTENT)
+		return refuse(request);
 	if (request->adopted) {
 		err = host.Start(&op->hosted);
 		store_relaxed(&request->state,
@@ -228,18 +195,19 @@ int request_start(struct request *request)
 	return err;
 }
 
-/* MPI forbids freeing an active one, but some hosts allow it. */
-int request_free(struct request *request)
+/* MPI forbids freeing a collective that has not finished, and hosts refuse to. */
+int request_free(struct request *request, handle *key)
 {
-	if (request_is_active(request) && !request_test(request)) {
-		pthread_mutex_lock(&lock);
-		list_del(&request->link);
-		list_add_tail(&orphans, &request->link);
-		store_relaxed(&nr_orphans, nr_orphans + 1);
-		pthread_mutex_unlock(&lock);
-	} else {
-		request_put(request);
-	}
+	int err = 0;
+
+	if (request->adopted && request->op.hosted != host.request_null)
+		err = host.Request_free(&request->op.hosted);
+	else if (request_is_active(request) && !request_test(request))
+		err = refuse(request);
+	if (err)
+		return err;
+	*key = host.request_null;
+	request_put(request);
 	return 0;
 }
 
@@ -304,24 +272,7 @@ void request_adopt(const struct args *args)
 	*args->request = request->handle;
 }
 
-/* A spare request that has given its handle back stays in its chain, and matches nothing. */
-void requests_finish(void)
-{
-	struct request *request = complete_request;
-
-	reap_orphans(true);
-	complete_request = NULL;
-	if (request)
-		request_put(request);
-	while ((request = list_first(&spares, struct request, link))) {
-		list_del(&request->link);
-		host.Grequest_complete(request->handle);
-		host.Request_free(&(handle){ request->handle });
-		request->handle = 0;
-	}
-}
-
-/* What a live one holds of the host's has gone with the host, so it is only dropped. */
+/* The handles have gone with the host, and so has what a live one holds of the host's. */
 void requests_forget_all(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(chains); i++) {

@@ -31,7 +31,7 @@ enum request_state {
  * @comm: that of @op, with a reference; or NULL
  * @coroutine: where its run is, once that has begun
  * @room: for the tables of @op; it stays with a spare request
- * @link: in the list of spare, live or orphaned requests
+ * @link: in the list of spare or of live requests
  * @queue_link: in the queue of @comm
  * @next: in its chain
  */
@@ -81,7 +81,7 @@ int request_begin(struct request *request);
 /* These return MPI results. */
 
 int request_start(struct request *request);
-int request_free(struct request *request);
+int request_free(struct request *request, handle *key);
 
 static inline bool request_is_active(const struct request *request)
 {
@@ -100,8 +100,7 @@ void request_adopt(const struct args *args);
 /* If a request still reduces by @op, it will free that, and this returns true. */
 bool requests_keep_op(handle op);
 
-/* Before the host ends, and after it has. */
-void requests_finish(void);
+/* After the host has ended. */
 void requests_forget_all(void);
 
 #endif /* ZCOLL_MPI_ASYNC_REQUEST_H */

@@ -93,7 +93,7 @@ static bool describe_operand(struct data *data, const void *buffer,
 {
 	const struct layout bytes = { host.byte, true, 1, 1 };
 
-	if (!reducer->tail || !count)
+	if (reducer->kind < KIND_PAIR || !count)
 		return data_describe(data, buffer, 0, (int64_t)count,
 				     &reducer->layout);
 	return data_describe(data, buffer, 0,

@@ -94,8 +94,10 @@ static int apply_packed(const struct reducer *reducer, const void *left,
 	err = unpack(&first, &memory[0], comm) ?:
 		      unpack(&second, &memory[1], comm);
 	if (!err)
-		err = host.Reduce_local(first.user, second.user, count, reducer->layout.type, reducer->op) ?:
-			      data_pack(&second, comm);
+		err = host.Reduce_local(first.user, second.user, count,
+					reducer->layout.type, reducer->op);
+	if (!err)
+		err = data_pack(&second, comm);
 	free(memory[0]);
 	free(memory[1]);
 	return err;

@@ -42,7 +42,8 @@ static enum decision route_late(struct operation *op)
 {
 	const struct comm *comm = op->comm;
 
-	if (!operation_has(op, REDUCES) || !reducer_rounds(&op->reducer) ||
+	if (!operation_has(op, REDUCES) || op->args.form == PERSISTENT ||
+	    !reducer_rounds(&op->reducer) ||
 	    gathered_bytes(op) > MAX_GATHERED_BYTES ||
 	    !presence_is_local(comm->handle, comm->size))
 		return PASS_LATE;
@@ -141,7 +142,8 @@ static size_t common_bytes(const struct operation *op)
 /*
  * A vote makes ranks wait for each other, so a call that may return early has none. A
  * rank with a device's buffer then has the host copy it to ordinary memory. That is too
- * slow for a long non-blocking call, which therefore always goes to the host.
+ * slow for a long non-blocking call, which therefore always goes to the host. So does a
+ * rooted copy, in which a taker knows only its room.
  */
 int vote_on_devices(struct operation *op, bool ours, bool *any)
 {
@@ -151,7 +153,8 @@ int vote_on_devices(struct operation *op, bool ours, bool *any)
 	if (!bytes)
 		return 0;
 	if (op->args.form == NONBLOCKING) {
-		*any = bytes > EAGER_BYTES;
+		*any = bytes > EAGER_BYTES || (operation_has(op, ROOTED) &&
+					       !operation_has(op, REDUCES));
 		return 0;
 	}
 	if (op->args.form == BLOCKING && operation_has(op, ROOT_GIVES))

@@ -9,6 +9,7 @@
 #include "mpi/error.h"
 #include "mpi/report/stats.h"
 #include "mpi/report/verify.h"
+#include "mpi/setup/arrival.h"
 
 static int pass(struct operation *op, enum decision decision)
 {
@@ -34,11 +35,10 @@ static enum decision admit(const struct args *args, struct comm *comm,
 	}
 	if (unlikely(comm->decision))
 		comm_set_up(comm, args,
-			    args->form == PERSISTENT ||
-				    (args->form == BLOCKING &&
-				     (call_has(args->call, PREFIX) ||
-				      !may_return_early(args, reducer,
-							EARLY_BYTES))));
+			    args->form == BLOCKING &&
+				    (call_has(args->call, PREFIX) ||
+				     !may_return_early(args, reducer,
+						       EARLY_BYTES)));
 	if (unlikely(comm->decision))
 		return comm->decision == PASS_LATE &&
 				       call_has(args->call, REDUCES) ?
@@ -85,6 +85,9 @@ static int decide(struct operation *op)
 	decision = choose_route(op);
 	if (unlikely(decision))
 		return pass(op, decision);
+	/* Making its communicator takes all ranks, but hosts do not wait for them. */
+	if (op->args.form == PERSISTENT && !all_arrive(comm, false, false))
+		return pass(op, PASS_LATE);
 	/* What follows may use the communicator, so it must be our turn. */
 	if (op->args.form != NONBLOCKING)
 		progress_drain(comm);
@@ -150,38 +153,51 @@ static int fail_fast_call(struct operation *op, int err)
 	return error_handle(op, err);
 }
 
-int take(struct args *args, int tried)
+static int take_operation(struct operation *op, struct args *args,
+			  struct comm *comm, struct room *room, int tried,
+			  struct request *request)
 {
-	struct comm *comm = comm_find(args->comm);
-	struct request *request = NULL;
-	struct operation blocking, *op = &blocking;
-	int result;
+	int result = operation_init(op, args, comm, room);
 
-	args->decision = admit(args, comm, &blocking.reducer);
-	if (args->decision)
-		return PASS;
-	if (args->form != BLOCKING) {
-		request = request_get(args->comm);
-		op = &request->op;
-		if (call_has(args->call, REDUCES))
-			op->reducer = blocking.reducer;
-	}
-	result = operation_init(op, args, comm,
-				request ? &request->room : &comm->room);
 	if (unlikely(result))
 		result = error_handle(op, result);
 	else if (unlikely(tried != NOT_TRIED && tried != -EINVAL))
 		result = fail_fast_call(op, tried);
-	else
-		result = decide(op)	 ?:
-				 request ? take_for_later(request) :
-					   take_blocking(op);
+	else if (!(result = decide(op)))
+		result = request ? take_for_later(request) : take_blocking(op);
 	args->decision = op->args.decision;
-	if (!request) {
-		verify_close(op);
-		operation_close(op);
-	} else if (result) {
-		request_put(request);
+	return result;
+}
+
+int take(struct args *args, int tried)
+{
+	struct comm *comm = comm_find(args->comm);
+	struct operation op;
+	int result;
+
+	args->decision = admit(args, comm, &op.reducer);
+	if (args->decision)
+		return PASS;
+	if (args->form == BLOCKING) {
+		/* An error handler may make a call of its own on the communicator. */
+		struct room room = comm->room;
+
+		comm->room = (struct room){ 0 };
+		result = take_operation(&op, args, comm, &room, tried, NULL);
+		verify_close(&op);
+		operation_close(&op);
+		if (unlikely(comm->room.start))
+			free(comm->room.start);
+		comm->room = room;
+	} else {
+		struct request *request = request_get(args->comm);
+
+		if (call_has(args->call, REDUCES))
+			request->op.reducer = op.reducer;
+		result = take_operation(&request->op, args, comm,
+					&request->room, tried, request);
+		if (result)
+			request_put(request);
 	}
 	if (result != PASS)
 		stats_count(args, args->form != PERSISTENT, args->began);

@@ -107,7 +107,7 @@ static int attempt(struct args *args, int *request)
 
 static void note_passed(struct args *args, int *request, int result)
 {
-	if (!usable() || !load_relaxed(&stats_wanted))
+	if (!load_relaxed(&stats_wanted))
 		return;
 	if (request && !result)
 		*args->request = TO_C(request, *request);
@@ -181,9 +181,9 @@ ENTRY(alloc_mem, (intptr_t *bytes, int *info, void *pointer),
 BINDINGS(FREE_COMM, comm_free, )
 BINDINGS(FREE_COMM, comm_disconnect, )
 BINDINGS(SET_NAME, comm_set_name, )
-BINDINGS(NOTE, init, (), (), presence_begin_init(), presence_end_init(true))
+BINDINGS(NOTE, init, (), (), presence_begin_init(), note_init(true))
 BINDINGS(NOTE, init_thread, (int *wanted, int *given,), (wanted, given,),
-	 presence_begin_init(), presence_end_init(true))
+	 presence_begin_init(), note_init(true))
 BINDINGS(NOTE, finalize, (), (), begin_finalize(false),
 	 note_finalize(false))
 BINDINGS(NOTE, session_init, (int *info, int *handler, int *session,),
@@ -219,8 +219,9 @@ BINDINGS(NOTE, session_finalize, (int *session,), (session,),
 		int result = PASS; \
 		struct args args; \
 		handle made; \
+		bool described = usable(); \
  \
-		if (likely(usable())) { \
+		if (likely(described)) { \
 			args_clear(&args); \
 			SIGNATURE_##signature(FIELD) \
 			args.call = CALL_##constant; \
@@ -234,7 +235,8 @@ BINDINGS(NOTE, session_finalize, (int *session,), (session,),
 		if (result == PASS) { \
 			NEXT(name)(SIGNATURE_##signature(ARGUMENT) \
 				   ARGUMENTS_##its_form, &result); \
-			note_passed(&args, REQUEST_##its_form, result); \
+			if (described) \
+				note_passed(&args, REQUEST_##its_form, result); \
 		} \
 		if (error) \
 			*error = result; \

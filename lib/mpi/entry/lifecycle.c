@@ -41,7 +41,7 @@ int MPI_Init(int *argc, char ***argv)
 
 	presence_begin_init();
 	err = NEXT(MPI_Init)(argc, argv);
-	presence_end_init(!err);
+	note_init(!err);
 	return err;
 }
 
@@ -51,7 +51,7 @@ int MPI_Init_thread(int *argc, char ***argv, int wanted, int *given)
 
 	presence_begin_init();
 	err = NEXT(MPI_Init_thread)(argc, argv, wanted, given);
-	presence_end_init(!err);
+	note_init(!err);
 	return err;
 }
 

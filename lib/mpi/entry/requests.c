@@ -57,10 +57,7 @@ static int free_request(handle *key)
 {
 	struct request *request = key ? request_find(*key) : NULL;
 
-	if (!request)
-		return PASS;
-	*key = host.request_null;
-	return request_free(request);
+	return request ? request_free(request, key) : PASS;
 }
 
 static int free_op(handle *op)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/parse.h"
+#include "mpi/mode.h"
 #include "mpi/report/notice.h"
 #include "mpi/report/stats.h"
 
@@ -42,7 +43,7 @@ struct totals {
 #define NR_WORDS (sizeof(struct totals) / sizeof(uint64_t))
 
 bool stats_wanted;
-static bool summary_wanted, summary_printed;
+static bool summary_printed;
 static struct totals totals;
 static uint64_t since;
 static pid_t reporter;
@@ -79,20 +80,14 @@ void stats_start(void)
 
 	reporter = getpid();
 	store_relaxed(&since, now_ns());
-	summary_wanted = setting_is_on("ZCOLL_MPI_SUMMARY");
 	zcoll_parse_bool(setting("ZCOLL_STATS"), &wanted);
-	store_relaxed(&stats_wanted, wanted || summary_wanted);
+	store_relaxed(&stats_wanted, wanted || mode_of_process()->sums_up);
 }
 
 void stats_set_rank(int rank)
 {
 	store_relaxed(&own_rank, rank);
 	store_relaxed(&since, now_ns());
-}
-
-bool stats_wants_summary(void)
-{
-	return summary_wanted;
 }
 
 static PRINTF(2, 3) void append(char text[NOTICE_SIZE], const char *fmt, ...)

@@ -43,9 +43,6 @@ const char *stats_name(enum call call, enum form form,
 void stats_start(void);
 void stats_set_rank(int rank);
 
-/* Whether this rank has ZCOLL_MPI_SUMMARY. */
-bool stats_wants_summary(void);
-
 /* Collective over the world: rank 0 prints the sums of all, in place of their own. */
 void stats_print_summary(void);
 

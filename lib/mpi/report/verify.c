@@ -199,7 +199,7 @@ static int pack_copy(const struct operation *op, const struct data *data,
 int check_begin(struct operation *op)
 {
 	struct check *check = op->check;
-	const struct data *data;
+	const struct data *data, *input = op->in.data;
 	int err = 0;
 
 	for (int i = 0; !err && (data = data_at(op, i)); i++) {
@@ -211,8 +211,8 @@ int check_begin(struct operation *op)
 			err = data_unpack(&copy, comm_handle(op->comm));
 		data_close(&copy);
 	}
-	if (check->magnitudes && op->total) {
-		memcpy(check->magnitudes, op->in.data->ptr, op->in.data->bytes);
+	if (check->magnitudes && input->bytes) {
+		memcpy(check->magnitudes, input->ptr, input->bytes);
 		to_magnitudes(&op->reducer, check->magnitudes, op->total);
 	}
 	check->err = 0;

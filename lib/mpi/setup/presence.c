@@ -23,10 +23,15 @@
 /* The socket of a rank whose adapter is switched off only tells the others why. */
 #define ON ""
 #define OFF ".off"
+/* A rank that wants the job's summary has a second socket. */
+#define SUMMARY ".summary"
+/* And says so by this bit of the job's id, in ask_everyone(). */
+#define SUMMARY_BIT UINT64_C(2)
 
 /* These are set before the program can make its first collective. */
 static uint64_t local_job;
 static bool everyone;
+static bool everyone_sums_up;
 static bool uses_kvs;
 
 static const struct kvs *kvs;
@@ -87,28 +92,34 @@ static socklen_t name_socket(struct sockaddr_un *address, int rank,
 }
 
 /* It stays open until exit, and takes no data. */
-static void bind_socket(void)
+static void bind_socket(int rank, const char *state)
 {
-	int rank = rank_from_launcher(), fd;
 	struct sockaddr_un address;
-	socklen_t len;
+	socklen_t len = name_socket(&address, rank, state);
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, len) ||
+			shutdown(fd, SHUT_RD)))
+		close(fd);
+}
+
+static void bind_sockets(void)
+{
+	int rank = rank_from_launcher();
 
 	local_job = job_from_launcher();
 	if (rank < 0)
 		return;
-	len = name_socket(&address, rank,
-			  mode_of_process()->decision ? OFF : ON);
-	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, len) ||
-			shutdown(fd, SHUT_RD)))
-		close(fd);
+	bind_socket(rank, mode_of_process()->decision ? OFF : ON);
+	if (mode_of_process()->sums_up)
+		bind_socket(rank, SUMMARY);
 }
 
 void presence_announce(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, bind_socket);
+	pthread_once(&once, bind_sockets);
 }
 
 /* The program may start MPI by a name that we do not see. */
@@ -163,7 +174,7 @@ static uint64_t ask_everyone(int rank, int size, uint64_t job)
 			host.Recv(&theirs, sizeof(theirs), host.byte, child, 0,
 				  host.world, ABI_STATUS_IGNORE);
 		}
-		job = theirs ? job : 0;
+		job = theirs ? job & (theirs | ~SUMMARY_BIT) : 0;
 	}
 	if (rank && kvs->has(parent)) {
 		host.Send(&job, sizeof(job), host.byte, parent, 0, host.world);
@@ -200,9 +211,12 @@ void presence_end_init(bool succeeded)
 	host.Comm_rank(host.world, &rank);
 	host.Comm_size(host.world, &size);
 	if (uses_kvs && kvs->announced()) {
-		job = ask_everyone(rank, size,
-				   hash_mix(local_job, now_ns()) | 1);
+		job = ask_everyone(
+			rank, size,
+			(hash_mix(local_job, now_ns()) | SUMMARY_BIT | 1) ^
+				(mode_of_process()->sums_up ? 0 : SUMMARY_BIT));
 		everyone = job;
+		everyone_sums_up = job & SUMMARY_BIT;
 	}
 	uses_kvs = false;
 	identify(job ?: local_job, rank, size);
@@ -292,4 +306,21 @@ enum decision presence_of(handle comm, int size)
 bool presence_is_local(handle comm, int size)
 {
 	return !check_ranks(comm, size, true);
+}
+
+bool presence_all_want_summary(void)
+{
+	bool all = mode_of_process()->sums_up &&
+		   !(host.tolerates_faults && *host.tolerates_faults);
+	int size, fd;
+
+	if (!all || everyone)
+		return all && everyone_sums_up;
+	host.Comm_size(host.world, &size);
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	for (int rank = 0; all && fd >= 0 && rank < size; rank++)
+		all = has_socket(fd, rank, SUMMARY);
+	if (fd >= 0)
+		close(fd);
+	return all;
 }

@@ -26,4 +26,7 @@ enum decision presence_of(handle comm, int size);
 /* Whether all ranks of @comm have the adapter, and are on our node. */
 bool presence_is_local(handle comm, int size);
 
+/* Right after MPI_Init: whether all ranks of the world have ZCOLL_MPI_SUMMARY. */
+bool presence_all_want_summary(void);
+
 #endif /* ZCOLL_MPI_SETUP_PRESENCE_H */

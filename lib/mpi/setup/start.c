@@ -23,8 +23,8 @@ struct init_state {
 };
 
 /*
- * The idle callback, for non-blocking operations and the host. A probe that finds a message makes no progress, so then we try
- * another tag. An error of the host's, such as a revocation, ends the wait.
+ * It advances non-blocking operations too. A probe that finds a message makes no progress,
+ * so then we try another tag. An error of the host's, such as a revocation, ends the wait.
  */
 int drive_host(void *arg)
 {
