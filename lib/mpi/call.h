@@ -166,7 +166,8 @@ static inline bool call_has(enum call call, unsigned int shape)
 /* One bit for each form of each call that can be taken. */
 static inline uint64_t call_bit(enum call call, enum form form)
 {
-	return UINT64_C(1) << (call * NR_FORMS + form);
+	return call <= CALL_EXSCAN ? UINT64_C(1) << (call * NR_FORMS + form) :
+				     0;
 }
 
 static inline int64_t number_at(const void *array, int index,

@@ -211,7 +211,7 @@ int check_begin(struct operation *op)
 			err = data_unpack(&copy, comm_handle(op->comm));
 		data_close(&copy);
 	}
-	if (check->magnitudes && input->bytes) {
+	if (check->magnitudes && input && input->bytes) {
 		memcpy(check->magnitudes, input->ptr, input->bytes);
 		to_magnitudes(&op->reducer, check->magnitudes, op->total);
 	}

@@ -98,7 +98,7 @@ def test_all_operations_in_tables_and_plot():
     assert len(ElementTree.parse(plot).findall(".//{*}polyline")) == 5 * 4
     # The main and the other operations, and the bare loops, on each data.
     full = [row for row in out.splitlines() if row.startswith("| 20 KiB")]
-    assert [row.count(" / ") for row in full] == [5, 4, 5] * 2 + [0], out
+    assert [row.count(" / ") for row in full] == [5] * 6 + [0], out
     assert out.count("| 0 B |") == 2, out
 
 
