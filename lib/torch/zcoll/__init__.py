@@ -1,18 +1,63 @@
 # SPDX-License-Identifier: MIT
-"""The torch.distributed backend "zcoll", for CPU tensors."""
+"""Zero-copy collectives on buffers, and the torch.distributed backend "zcoll".
 
-from collections.abc import Sequence
+Names that need PyTorch are imported on first use.
+"""
 
-import torch
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING
 
 import _zcoll_autoload
 
-from . import _compatible as _compatible  # before the extension is loaded
+from . import _compatible
 
-# isort: split
-from . import _C
-from ._backend import Options, stats
-from ._loader import (
+if TYPE_CHECKING:
+    from ._backend import Options as Options
+    from ._backend import stats as stats
+    from ._tensors import empty as empty
+
+# The names that need PyTorch, and their modules.
+_TORCH_NAMES = {
+    "Options": "_backend",
+    "empty": "_tensors",
+    "stats": "_backend",
+}
+
+__all__ = [
+    "global_rank",
+    "global_size",
+    "job_rank",
+    "job_size",
+    "set_job",
+    "set_worker",
+    "shard",
+    "worker_rank",
+    "worker_size",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """`from . import _C` comes here too, so the check precedes any load."""
+        if name != "_C" and name not in _TORCH_NAMES:
+            raise AttributeError(f"module 'zcoll' has no attribute {name!r}")
+        _compatible.require()
+        module = importlib.import_module("." + _TORCH_NAMES.get(name, name), __name__)
+        globals()[name] = module if name == "_C" else getattr(module, name)
+        return globals()[name]
+
+
+if _compatible.BUILT_FOR and (_torch := _compatible.installed()):
+    _compatible.refuse_another(_torch)
+    __all__ += _TORCH_NAMES
+    # Otherwise `import torch` registers the backend, if it ever comes.
+    if "torch" in sys.modules or os.getenv("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
+        _zcoll_autoload.register()
+
+from . import _C  # noqa: E402
+from ._loader import (  # noqa: E402
     global_rank,
     global_size,
     job_rank,
@@ -24,34 +69,4 @@ from ._loader import (
     worker_size,
 )
 
-__all__ = [
-    "Options",
-    "empty",
-    "global_rank",
-    "global_size",
-    "job_rank",
-    "job_size",
-    "set_job",
-    "set_worker",
-    "shard",
-    "stats",
-    "worker_rank",
-    "worker_size",
-]
 __version__ = _C.version()
-
-
-def empty(
-    *size: int | Sequence[int],
-    dtype: torch.dtype | None = None,
-    requires_grad: bool = False,
-) -> torch.Tensor:
-    """Like torch.empty(), in memory that the node's other ranks read in place.
-
-    A forked child shares that memory with its parent, instead of getting a copy.
-    """
-    model = torch.empty(*size, dtype=dtype, device="meta")
-    return _C.empty(model).requires_grad_(requires_grad)
-
-
-_zcoll_autoload.register()
