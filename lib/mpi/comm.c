@@ -63,6 +63,7 @@ static struct comm *new_comm(handle key)
 	comm->tag = 0;
 	comm->refs = 1;
 	comm->parent = NULL;
+	comm->nonblocking = NULL;
 	list_init(&comm->queue);
 	return comm;
 }
@@ -92,6 +93,8 @@ static void forget(handle key)
 	if (!comm)
 		return;
 	store_relaxed(&comm->handle, 0);
+	if (comm->nonblocking)
+		comm_put(comm->nonblocking);
 	comm_put(comm);
 }
 
@@ -212,6 +215,18 @@ static void fill_clone(void *arg)
 	clone->local = parent->local ? copy : NULL;
 }
 
+static struct comm *new_clone(struct comm *parent)
+{
+	struct comm *clone = new_comm(parent->handle);
+
+	clone->parent = comm_get(parent);
+	clone->rank = parent->rank;
+	clone->size = parent->size;
+	clone->terms = parent->terms;
+	clone->decision = TAKEN;
+	return clone;
+}
+
 struct comm *comm_clone(struct comm *parent, bool across)
 {
 	int tag = across ? nodes_new_tag(parent->nodes) : 0;
@@ -219,12 +234,7 @@ struct comm *comm_clone(struct comm *parent, bool across)
 
 	if (tag < 0)
 		return NULL;
-	clone = new_comm(parent->handle);
-	clone->parent = comm_get(parent);
-	clone->rank = parent->rank;
-	clone->size = parent->size;
-	clone->terms = parent->terms;
-	clone->decision = TAKEN;
+	clone = new_clone(parent);
 	clone->nodes = across ? nodes_get(parent->nodes) : NULL;
 	clone->tag = tag;
 	call_with_stack(fill_clone, clone);
@@ -234,19 +244,38 @@ struct comm *comm_clone(struct comm *parent, bool across)
 	return NULL;
 }
 
+struct comm *comm_split_off_nonblocking(struct comm *comm)
+{
+	struct comm *clone = new_clone(comm);
+
+	clone->plain = comm->plain;
+	clone->trusted_calls = 0;
+	clone->whole = comm->whole;
+	clone->local = comm->local;
+	clone->within = comm->within;
+	clone->nodes = comm->nodes;
+	comm->whole = comm->within = NULL;
+	comm->nodes = NULL;
+	comm_cache_detach(comm);
+	comm->decision = PASS_LATE;
+	comm->tries = comm->skips = 0;
+	comm->nonblocking = clone;
+	return clone;
+}
+
 void comm_note_name(handle key)
 {
 	char name[ABI_MAX_OBJECT_NAME];
-	const struct comm *comm;
 
 	if (!host_usable())
 		return;
 	get_name(key, name);
-	comm = comm_find(key);
-	if (comm->whole)
-		zcoll_set_name(comm->whole, name);
-	if (comm->within)
-		zcoll_set_name(comm->within, name);
+	for (struct comm *at = comm_find(key); at; at = at->nonblocking) {
+		if (at->whole)
+			zcoll_set_name(at->whole, name);
+		if (at->within)
+			zcoll_set_name(at->within, name);
+	}
 }
 
 void comm_begin_free(struct free_guard *guard, handle key)

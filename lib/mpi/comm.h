@@ -56,6 +56,7 @@ struct terms {
  * @room: for blocking calls; it stays with a spare structure
  * @refs: atomic; one for the program's handle, and one for each request and clone
  * @parent: of a clone; else NULL
+ * @nonblocking: the clone that has its non-blocking calls, once there has been one
  * @queue: its non-blocking operations that have not ended; under the progress lock
  * @busy_link: in the list of those with a @queue; under that lock too
  * @next: in its chain, or among the spares
@@ -83,6 +84,7 @@ struct comm {
 	struct room room;
 	size_t refs;
 	struct comm *parent;
+	struct comm *nonblocking;
 	struct list queue;
 	struct list busy_link;
 	struct comm *next;
@@ -147,6 +149,12 @@ void comm_set_up(struct comm *comm, const struct args *args, bool waits);
  * @whole, if @across is false, or only @within. NULL on all ranks or on none.
  */
 struct comm *comm_clone(struct comm *parent, bool across);
+
+/*
+ * Moves the zcoll communicators of @comm to a clone, for its non-blocking calls. Other
+ * calls set @comm up anew, and so never wait behind a request that needs a late rank.
+ */
+struct comm *comm_split_off_nonblocking(struct comm *comm);
 
 static inline struct comm *comm_get(struct comm *comm)
 {

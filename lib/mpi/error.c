@@ -56,12 +56,13 @@ void error_spread(const struct operation *op, int err)
 
 int error_raise(struct comm *comm, int err, const char *text)
 {
+	struct comm *owner = comm->parent ?: comm;
 	handle key = comm_handle(comm);
 	int code;
 
 	/* The host has called the handler already. */
-	if (comm->host_error)
-		return __atomic_exchange_n(&comm->host_error, 0,
+	if (owner->host_error)
+		return __atomic_exchange_n(&owner->host_error, 0,
 					   __ATOMIC_RELAXED);
 	code = err > 0 ? err : host_error_code(key, class_of(err), text);
 	host.Comm_call_errhandler(key, code);

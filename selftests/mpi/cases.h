@@ -52,6 +52,7 @@ void case_late(void);
 void case_nodes(void);
 void case_crossed(void);
 void case_early(void);
+void case_behind_request(void);
 void case_early_first(void);
 void case_late_root(void);
 void case_longer(void);

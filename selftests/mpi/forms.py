@@ -17,7 +17,8 @@ from hosts import (
     program,
 )
 
-REQUESTS = "mixed unattended orders request_errors neighbours first_request at_the_end"
+REQUESTS = "mixed unattended orders request_errors neighbours first_request"
+REQUESTS += " behind_request at_the_end"
 ERRORS = "disagree on count|room"
 
 
@@ -84,7 +85,7 @@ def test_habits_hold_across_nodes():
 
 @for_each(globals(), ["openmpi", "openmpi5"])
 def requests_across_nodes(mpi):
-    across(mpi, "0011", "mixed unattended orders at_the_end")
+    across(mpi, "0011", "mixed unattended orders behind_request at_the_end")
 
 
 def test_mpichs_family_needs_threads_for_requests_across_nodes():

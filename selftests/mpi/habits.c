@@ -111,6 +111,29 @@ void case_early(void)
 	release_others();
 }
 
+/* Nor does a call wait for an earlier request, which cannot end before the last rank comes. */
+void case_behind_request(void)
+{
+	MPI_Request request;
+	int value = rank ? 0 : 7;
+
+	MPI_Ibarrier(WORLD, &request);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	check_sum(WORLD, "allreduce");
+	if (rank)
+		MPI_Recv(NULL, 0, MPI_BYTE, rank - 1, 0, WORLD,
+			 MPI_STATUS_IGNORE);
+	MPI_Ibarrier(WORLD, &request);
+	MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
+	if (rank < size - 1)
+		MPI_Send(NULL, 0, MPI_BYTE, rank + 1, 0, WORLD);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	CHECK(value == 7);
+	expect("ibarrier");
+	expect("ibarrier");
+	expect("bcast");
+}
+
 /* Each giver comes only when the one before it has returned. */
 void case_gatherv_in_turn(void)
 {

@@ -37,7 +37,7 @@ static struct request *make_ready(struct comm *comm)
 {
 	const struct args nothing = { .call = CALL_BARRIER,
 				      .form = NONBLOCKING };
-	struct request *request = request_get(comm->handle);
+	struct request *request = request_get(comm_handle(comm));
 
 	if (operation_init(&request->op, &nothing, comm, &request->room) ||
 	    progress_get_coroutine(&request->coroutine)) {

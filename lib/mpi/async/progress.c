@@ -11,7 +11,6 @@
 #include "mpi/async/progress.h"
 #include "mpi/error.h"
 #include "mpi/report/notice.h"
-#include "mpi/setup/start.h"
 
 #define MAX_SPARE_COROUTINES 8
 #define POLLS_BEFORE_HOST 4
@@ -308,14 +307,6 @@ void progress_idle(unsigned int nr, const struct request *request)
 		progress_drive_host(request);
 	if (nr % POLLS_BETWEEN_YIELDS == POLLS_BETWEEN_YIELDS - 1)
 		sched_yield();
-}
-
-void progress_drain_slowly(struct comm *comm)
-{
-	while (load_acquire(&comm->queued)) {
-		progress_advance(ZCOLL_COROUTINE_IDLE);
-		drive_host(comm);
-	}
 }
 
 void progress_note_init(void)

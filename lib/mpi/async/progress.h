@@ -44,15 +44,6 @@ void progress_drive_host(const struct request *request);
 /* Step @nr of a wait for @request. With NULL, the caller polls the host itself. */
 void progress_idle(unsigned int nr, const struct request *request);
 
-void progress_drain_slowly(struct comm *comm);
-
-/* Waits until no operation is queued on @comm, so that a blocking call can follow. */
-static inline void progress_drain(struct comm *comm)
-{
-	if (unlikely(load_acquire(&comm->queued)))
-		progress_drain_slowly(comm);
-}
-
 /* After MPI_Init; before the host ends; and after it has. */
 void progress_note_init(void);
 void progress_stop(void);

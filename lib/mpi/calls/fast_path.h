@@ -86,7 +86,7 @@ static ALWAYS_INLINE bool fast_admit(struct comm *comm, const struct args *args)
 {
 	return !call_has(args->call, UNEVEN | NEIGHBOURS) &&
 	       (comm->plain & call_bit(args->call, args->form)) &&
-	       !load_acquire(&comm->queued) &&
+	       (args->form == BLOCKING || !load_acquire(&comm->queued)) &&
 	       (args->call == CALL_BARRIER ||
 		!comm_may_have_devices(comm, args->send.buffer,
 				       args->recv.buffer));
@@ -125,9 +125,9 @@ static ALWAYS_INLINE int fast_blocking(const struct args *args)
 
 static ALWAYS_INLINE int fast_nonblocking(const struct args *args)
 {
-	struct comm *comm = comm_find(args->comm);
+	struct comm *comm = comm_find(args->comm)->nonblocking;
 
-	return fast_admit(comm, args) && args->request ?
+	return comm && fast_admit(comm, args) && args->request ?
 		       direct_start(comm, args) :
 		       NOT_TRIED;
 }

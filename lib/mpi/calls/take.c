@@ -2,7 +2,7 @@
 /* The way of a collective call through the adapter, in any form. */
 #include <errno.h>
 
-#include "mpi/async/progress.h"
+#include "mpi/async/request.h"
 #include "mpi/calls/route.h"
 #include "mpi/calls/run.h"
 #include "mpi/calls/take.h"
@@ -88,9 +88,6 @@ static int decide(struct operation *op)
 	/* Making its communicator takes all ranks, but hosts do not wait for them. */
 	if (op->args.form == PERSISTENT && !all_arrive(comm, false, false))
 		return pass(op, PASS_LATE);
-	/* What follows may use the communicator, so it must be our turn. */
-	if (op->args.form != NONBLOCKING)
-		progress_drain(comm);
 	on_device = operation_find_devices(op);
 	if (unlikely(comm->terms.votes) && !comm->decision) {
 		err = vote_on_devices(op, on_device, &on_device);
@@ -175,9 +172,13 @@ int take(struct args *args, int tried)
 	struct operation op;
 	int result;
 
+	if (args->form == NONBLOCKING && comm->nonblocking)
+		comm = comm->nonblocking;
 	args->decision = admit(args, comm, &op.reducer);
 	if (args->decision)
 		return PASS;
+	if (args->form == NONBLOCKING && !comm->parent && !comm->decision)
+		comm = comm_split_off_nonblocking(comm);
 	if (args->form == BLOCKING) {
 		/* An error handler may make a call of its own on the communicator. */
 		struct room room = comm->room;
