@@ -202,6 +202,8 @@ struct zcoll_init_opts {
 
 /* Prepare the operation and its @request, but leave it to zcoll_start(). */
 #define ZCOLL_PERSISTENT (UINT64_C(1) << 0)
+/* Run a non-blocking collective on the calling thread, until it would sleep. */
+#define ZCOLL_START_HERE (UINT64_C(1) << 1)
 
 /**
  * struct zcoll_opts - options for one operation; NULL means all defaults
@@ -210,7 +212,7 @@ struct zcoll_init_opts {
  * @label: names the call in messages
  * @scale: this rank's factor for ZCOLL_PREMUL_SUM: a float for the 8- and
  *         16-bit floating types, else one element of the call's type
- * @flags: ZCOLL_PERSISTENT, or 0
+ * @flags: ZCOLL_PERSISTENT, ZCOLL_START_HERE, both or 0
  * @request: receives a handle, which zcoll_request_free() must be given
  * @stream: start after all that is on this stream, and hold up what follows
  * @event: record this event at the operation's end

@@ -4,6 +4,8 @@
 
 #include "api/check.h"
 
+#define OPTS_FLAGS (ZCOLL_PERSISTENT | ZCOLL_START_HERE)
+
 /* Every structure has its size and at least one field. */
 #define MIN_STRUCT (2 * sizeof(uint64_t))
 #define MAX_STRUCT (4 * KIB)
@@ -83,9 +85,9 @@ int zcoll_take_opts(const char *op, const struct zcoll_comm *comm,
 		return err;
 	if (opts->request)
 		*opts->request = NULL;
-	if (opts->flags & ~ZCOLL_PERSISTENT)
+	if (opts->flags & ~OPTS_FLAGS)
 		return zcoll_error(-EINVAL, "%s: unknown flags %#" PRIx64, op,
-				   opts->flags & ~ZCOLL_PERSISTENT);
+				   opts->flags & ~OPTS_FLAGS);
 	if ((opts->flags & ZCOLL_PERSISTENT) && !opts->request)
 		return zcoll_error(-EINVAL,
 				   "%s: ZCOLL_PERSISTENT needs a request", op);

@@ -31,10 +31,7 @@
  * @has_work: either list has an op, or the thread is to stop; also read without the
  *        lock
  * @idle_wakeup: what it sleeps on when it has no op; peers cannot wake this one
- * @tasks: ops that wait and are not dormant. Only the thread uses this and the
- *         following fields.
- * @current: the op whose fiber is running
- * @status: passes a wait's result to that fiber, and the op's result back
+ * @tasks: ops that wait and are not dormant. Only the thread uses this.
  */
 static struct progress {
 	pthread_mutex_t lock;
@@ -51,11 +48,11 @@ static struct progress {
 	struct zcoll_wakeup idle_wakeup;
 
 	struct list tasks;
-	struct zcoll_op *current;
-	int status;
 } progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static __thread bool is_progress_thread;
+/* The op whose fiber this thread is running. */
+static __thread struct zcoll_op *current;
 
 bool zcoll_progress_is_caller(void)
 {
@@ -83,27 +80,63 @@ static void put_fiber(struct zcoll_fiber *fiber)
 	zcoll_unlock(&progress.lock);
 }
 
+/* Polls for as long as a blocking call would before it slept. */
+static int poll_briefly(struct zcoll_waiter *waiter)
+{
+	const struct zcoll_node *node = waiter->node;
+	struct zcoll_backoff backoff;
+	int status = ZCOLL_MOVING;
+
+	do {
+		if (status == ZCOLL_MOVING)
+			zcoll_backoff_begin(&backoff, awake_ns(),
+					    node->oversubscribed,
+					    node->throttled);
+		if (!zcoll_backoff_step(&backoff))
+			break;
+		waiter->now = backoff.now;
+		status = zcoll_waiter_look(waiter);
+	} while (status > 0);
+	return status;
+}
+
 static int park(struct zcoll_waiter *waiter)
 {
-	struct zcoll_op *op = progress.current;
+	struct zcoll_op *op = current;
 	struct zcoll_trace_event *event = zcoll_trace_current();
 	int status = zcoll_waiter_look(waiter);
 
+	if (status > 0 && zcoll_started_here)
+		status = poll_briefly(waiter);
 	if (status <= 0)
 		return status;
 	op->waiter = waiter;
 	zcoll_trace_set_current(NULL);
 	zcoll_fiber_pause(op->fiber);
 	zcoll_trace_set_current(event);
-	return progress.status;
+	return op->status;
 }
 
 static void run_collective(void *arg)
 {
-	const struct zcoll_op *op = arg;
+	struct zcoll_op *op = arg;
 
-	progress.status = zcoll_comm_execute(op->comm, &op->request->call,
-					     &op->request->schedule, op->tasks);
+	op->status = zcoll_comm_execute(op->comm, &op->request->call,
+					&op->request->schedule, op->tasks);
+}
+
+/* Returns true if the op waits. Otherwise it has its result, and no fiber. */
+static bool run_fiber(struct zcoll_op *op)
+{
+	bool waits;
+
+	current = op;
+	zcoll_park = park;
+	waits = zcoll_fiber_resume(op->fiber);
+	zcoll_park = NULL;
+	if (!waits)
+		put_fiber(op->fiber);
+	return waits;
 }
 
 static void add_task(struct zcoll_op *op)
@@ -121,24 +154,16 @@ static void add_task(struct zcoll_op *op)
 /* Continues an op whose wait has ended with @status, or starts a new one. */
 static void resume(struct zcoll_op *op, int status)
 {
-	bool waits;
-
 	if (op->request->is_batch) {
 		zcoll_scheduler_finish(op, zcoll_batch_end(&op->request->batch,
 							   status));
 		return;
 	}
-	progress.current = op;
-	progress.status = status;
-	zcoll_park = park;
-	waits = zcoll_fiber_resume(op->fiber);
-	zcoll_park = NULL;
-	if (waits) {
+	op->status = status;
+	if (run_fiber(op))
 		add_task(op);
-		return;
-	}
-	put_fiber(op->fiber);
-	zcoll_scheduler_finish(op, progress.status);
+	else
+		zcoll_scheduler_finish(op, op->status);
 }
 
 /* If posting fails, which fails the communicator, @op->waiter stays NULL. */
@@ -210,6 +235,11 @@ static void begin_collective(struct zcoll_op *op)
 
 static void begin(struct zcoll_op *op)
 {
+	/* It has begun on its caller's thread. */
+	if (op->fiber) {
+		add_task(op);
+		return;
+	}
 	zcoll_record_queued(op->comm->node, -1);
 	if (zcoll_has_plugin(op->comm))
 		zcoll_plugin_append(zcoll_plugin_of(&op->comm->trace));
@@ -411,6 +441,30 @@ void zcoll_progress_begin_batch(struct zcoll_op *op)
 	post_batch(op);
 	zcoll_in_background = before;
 	zcoll_progress_add(op);
+}
+
+void zcoll_progress_begin_collective(struct zcoll_op *op)
+{
+	struct zcoll_trace_event *event = zcoll_trace_current();
+	bool waits = true;
+
+	/* A callback that waited would hold up its own op here too. */
+	is_progress_thread = true;
+	op->fiber = get_fiber();
+	if (op->fiber) {
+		zcoll_record_queued(op->comm->node, -1);
+		zcoll_fiber_assign(op->fiber, run_collective, op);
+		zcoll_trace_set_current(NULL);
+		zcoll_started_here = true;
+		waits = run_fiber(op);
+		zcoll_started_here = false;
+		zcoll_trace_set_current(event);
+	}
+	if (waits)
+		zcoll_progress_add(op);
+	else
+		zcoll_scheduler_finish(op, op->status);
+	is_progress_thread = false;
 }
 
 static int create_thread(void)

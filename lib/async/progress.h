@@ -24,12 +24,16 @@ void zcoll_progress_add(struct zcoll_op *op);
 /* Posts a batch's messages on the calling thread, and then hands it over. */
 void zcoll_progress_begin_batch(struct zcoll_op *op);
 
+/* Runs a collective on the calling thread, and hands it over if it would sleep. */
+void zcoll_progress_begin_collective(struct zcoll_op *op);
+
 /*
  * Makes the thread poll an unfinished batch, and apply its @new_timeout_ns and
  * @cancel. The caller may hold the scheduler's lock, or a communicator's.
  */
 void zcoll_progress_notify(struct zcoll_op *op);
 
+/* Whether the caller is that thread, or runs an op in its place. */
 bool zcoll_progress_is_caller(void);
 
 void zcoll_progress_before_fork(void);

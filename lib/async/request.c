@@ -76,6 +76,7 @@ static struct zcoll_request *new_request(struct zcoll_comm *comm,
 	request->blocks = zcoll_opts_block(opts);
 	if (opts) {
 		request->persistent = opts->flags & ZCOLL_PERSISTENT;
+		request->starts_here = opts->flags & ZCOLL_START_HERE;
 		request->stream = zcoll_stream_get(opts->stream);
 		request->event = zcoll_event_get(opts->event);
 		request->done = opts->done;

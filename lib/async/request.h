@@ -18,6 +18,7 @@
  * @is_batch: @batch is valid, and not @call
  * @persistent: it may be started again, and has registered its buffers
  * @blocks: its caller waits for it
+ * @starts_here: it has ZCOLL_START_HERE
  * @schedule: the collective's
  * @stream: the stream that each op is added to, with a reference; or NULL
  * @event: the event that each op records, with a reference; or NULL
@@ -33,6 +34,7 @@ struct zcoll_request {
 	bool is_batch;
 	bool persistent;
 	bool blocks;
+	bool starts_here;
 	union {
 		struct zcoll_call call;
 		struct zcoll_batch batch;

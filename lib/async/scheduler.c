@@ -189,7 +189,7 @@ static struct zcoll_task *report_to_profiler(const struct zcoll_op *op)
 					 &request->schedule);
 }
 
-/* Returns whether the calling thread must post the op's messages itself. */
+/* Returns whether the calling thread must begin the op itself. */
 static bool enter(struct zcoll_op *op, struct zcoll_request *request)
 {
 	struct zcoll_comm *comm = request->comm;
@@ -220,8 +220,12 @@ static bool enter(struct zcoll_op *op, struct zcoll_request *request)
 		return true;
 	if (!request->is_batch)
 		queue_for_turn(op);
-	if (!op->blockers && op->has_turn)
-		zcoll_progress_add(op);
+	if (op->blockers || !op->has_turn)
+		return false;
+	if (request->starts_here && !op->upstream && !zcoll_park &&
+	    !zcoll_progress_is_caller())
+		return true;
+	zcoll_progress_add(op);
 	return false;
 }
 
@@ -249,8 +253,10 @@ int zcoll_scheduler_start(struct zcoll_request *request)
 	zcoll_unlock(&scheduler_lock);
 	if (err)
 		zcoll_op_put(op);
-	if (begin)
+	if (begin && request->is_batch)
 		zcoll_progress_begin_batch(op);
+	else if (begin)
+		zcoll_progress_begin_collective(op);
 	return err;
 }
 

@@ -47,9 +47,10 @@ struct zcoll_edge {
  * @new_timeout_ns: atomic; if not 0, a timeout for that thread to apply to the
  *             batch
  * @cancel: atomic; that thread is to cancel the receive
- * @waiter: its current wait. Only the progress thread uses the fields from here
- *          to @timer.
+ * @waiter: its current wait. Only the thread that runs the op uses the fields from
+ *          here to @timer.
  * @fiber: where a collective runs
+ * @status: passes a wait's result to that fiber, and the op's result back
  * @state: a batch's state in its communicator's backlog
  * @backlog_link: in that backlog, unless it is polled
  * @timer: queued while it is dormant
@@ -78,6 +79,7 @@ struct zcoll_op {
 	bool cancel;
 	struct zcoll_waiter *waiter;
 	struct zcoll_fiber *fiber;
+	int status;
 	enum zcoll_backlog_state state;
 	struct list backlog_link;
 	struct pqueue_node timer;

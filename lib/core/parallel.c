@@ -22,8 +22,8 @@ static void run_piece(size_t index, void *data)
 }
 
 /*
- * Code that parks is on a fiber of the progress thread. The caller's threads are
- * then at other work, and a runtime like OpenMP would start a second team.
+ * While a fiber of the progress thread runs, the caller's threads are
+ * at other work, and a runtime like OpenMP would start a second team.
  */
 void zcoll_parallel(const struct zcoll_node *node, size_t bytes,
 		    zcoll_piece_fn fn, const void *arg)
@@ -32,7 +32,7 @@ void zcoll_parallel(const struct zcoll_node *node, size_t bytes,
 	size_t nr = min_size(settings->threads, bytes / ZCOLL_MIN_PIECE);
 	struct pieces pieces = { fn, arg, bytes, bytes };
 
-	if (nr < 2 || zcoll_park) {
+	if (nr < 2 || (zcoll_park && !zcoll_started_here)) {
 		fn(arg, 0, bytes);
 		return;
 	}

@@ -10,6 +10,7 @@
 #define SHORT_WAIT_NS (50 * NSEC_PER_USEC)
 
 __thread int (*zcoll_park)(struct zcoll_waiter *waiter);
+__thread bool zcoll_started_here;
 
 void zcoll_node_wake_fenced(const struct zcoll_node *node, int rank)
 {

@@ -60,6 +60,8 @@ struct zcoll_waiter {
 
 /* Set while a thread runs code that must park instead of waiting. */
 extern __thread int (*zcoll_park)(struct zcoll_waiter *waiter);
+/* Set while that code is a call of this thread's own, under ZCOLL_START_HERE. */
+extern __thread bool zcoll_started_here;
 
 static inline void zcoll_waiter_init(struct zcoll_waiter *waiter,
 				     struct zcoll_node *node,

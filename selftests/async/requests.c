@@ -56,6 +56,53 @@ TEST_F(path, finishes_while_the_caller_sleeps)
 	RUN(.size = 2, .paths = variant->name, .body = finish_unattended);
 }
 
+static void note_thread(int err, void *arg)
+{
+	CHECK_OK(err);
+	*(pthread_t *)arg = pthread_self();
+}
+
+/* Returns whether the callback ran on this thread. Rank 1 comes late if @held. */
+static bool sum_from_here(struct rank *r, bool held)
+{
+	struct sum sum = sum_make(r, r->comm, SUM_COUNT, 1);
+	pthread_t finisher;
+
+	if (held && r->rank)
+		CHECK(job_await(r->job, GO, 1));
+	CHECK_OK(sum_call(&sum, ZCOLL_OPTS(.flags = ZCOLL_START_HERE,
+					   .request = &sum.request,
+					   .done = note_thread,
+					   .done_arg = &finisher)));
+	if (held && !r->rank)
+		job_post(r->job, GO);
+	sum_finish(&sum);
+	return pthread_equal(finisher, pthread_self());
+}
+
+static void start_here(struct rank *r)
+{
+	struct zcoll_comm *side = dup_of(r->comm);
+	struct path_mark mark = path_mark(r->comm);
+	bool here = sum_from_here(r, true);
+	int any = 0;
+
+	CHECK(r->rank || !here);
+	/* Either rank may lose its CPU, but not every time. */
+	while (!any) {
+		any = sum_from_here(r, false);
+		CHECK_OK(zcoll_allreduce(side, &any, &any, 1, ZCOLL_I32,
+					 ZCOLL_MAX, NULL));
+	}
+	zcoll_destroy(side);
+	CHECK_PATH(&mark, path_by_name(r->job->paths));
+}
+
+TEST_F(path, starts_on_the_caller_and_moves_if_a_peer_is_late)
+{
+	RUN(.size = 2, .paths = variant->name, .body = start_here);
+}
+
 static bool readable(int fd, int ms)
 {
 	struct pollfd watched = { .fd = fd, .events = POLLIN };
