@@ -33,6 +33,7 @@ static const char *const known_names[] = {
 	"ZCOLL_PROFILER_PLUGIN",
 	"ZCOLL_RANK",
 	"ZCOLL_REDUCE_ORDER",
+	"ZCOLL_REPLACE_GLOO",
 	"ZCOLL_ROOT",
 	"ZCOLL_SIMD",
 	"ZCOLL_SIZE",

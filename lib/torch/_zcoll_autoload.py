@@ -6,8 +6,14 @@ Every `import torch` runs this. It is outside the package, whose import may fail
 
 import contextlib
 import functools
+import os
 from datetime import timedelta
 from typing import Any
+
+SETTING = "ZCOLL_REPLACE_GLOO"
+# As zcoll_parse_bool() has them.
+ON = ("1", "true", "yes", "y", "on", "enable", "enabled")
+OFF = ("", "0", "false", "no", "n", "off", "disable", "disabled")
 
 
 def create(group: Any, options: Any) -> Any:
@@ -36,13 +42,43 @@ def extend_set_pg_timeout() -> None:
         cpu, devices = torch.device("cpu"), getattr(group, "_device_types", [])
         backend = group._get_backend(cpu) if cpu in devices else None
         backend = getattr(backend, "wrapped_pg", backend)
-        if backend is not None and backend.name() == "zcoll":
+        if backend is not None and type(backend).__module__ == "zcoll._C":
             backend.set_timeout(timeout)
             if devices == [cpu]:
                 return
         original(timeout, group)
 
     c10d._set_pg_timeout = set_pg_timeout
+
+
+def replaces_gloo() -> bool:
+    text = os.environ.get(SETTING, "")
+    word = text.strip()
+    if len(word) > 1 and word[0] == word[-1] and word[0] in "\"'":
+        word = word[1:-1].strip()
+    if word.lower() not in ON + OFF:
+        raise ValueError(
+            f"zcoll: {SETTING}={text}: "
+            "expected 1 or 0, true or false, yes or no, on or off"
+        )
+    return word.lower() in ON
+
+
+def watch_new_groups() -> None:
+    """Read the setting for each group: a program may set it after `import torch`."""
+    from torch.distributed import distributed_c10d as c10d
+
+    original = c10d._new_process_group_helper
+
+    @functools.wraps(original)
+    def new_group(*arguments: Any, **named: Any) -> Any:
+        if not replaces_gloo():
+            return original(*arguments, **named)
+        from zcoll import _stand_in
+
+        return _stand_in.new_group(original, *arguments, **named)
+
+    c10d._new_process_group_helper = new_group
 
 
 def register() -> None:
@@ -52,6 +88,7 @@ def register() -> None:
     if hasattr(Backend, "ZCOLL"):
         return
     Backend.register_backend("zcoll", create, extended_api=True, devices=["cpu"])
+    watch_new_groups()
     if torch.__version__.startswith("2.13."):
         Backend._plugins = Plugins(Backend._plugins)
         extend_set_pg_timeout()

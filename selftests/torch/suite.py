@@ -13,6 +13,7 @@ MODULES = (
     "failure",
     "like_gloo",
     "training",
+    "stand_in",
 )
 
 if __name__ == "__main__":

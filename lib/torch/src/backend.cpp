@@ -22,9 +22,14 @@ zcoll_stats Backend::stats() const
 	return stats;
 }
 
+void Backend::take_gloos_name()
+{
+	group_->named_gloo = true;
+}
+
 const std::string Backend::getBackendName() const
 {
-	return options_->backend;
+	return group_->named_gloo ? "gloo" : options_->backend;
 }
 
 c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions()

@@ -23,6 +23,7 @@ public:
 	explicit Backend(const InitArgs &args);
 
 	zcoll_stats stats() const;
+	void take_gloos_name();
 
 	const std::string getBackendName() const override;
 	c10::intrusive_ptr<Options> getBackendOptions() override;

@@ -56,6 +56,8 @@ public:
 
 	std::atomic<milliseconds> timeout;
 	std::atomic<uint64_t> collectives = 0;
+	/* For a stand-in. Set before its first call. */
+	bool named_gloo = false;
 
 private:
 	friend class Work;

@@ -93,6 +93,7 @@ PYBIND11_MODULE(_C, module)
 	py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(
 		module, "Backend")
 		.def("stats", stats_of)
+		.def("take_gloos_name", &Backend::take_gloos_name)
 		.def_property_readonly("options", &Backend::getBackendOptions);
 	module.def("version", zcoll_version);
 	module.def("create_id", create_id);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Starting a work's parts, waiting for them, and completing its future. */
+#include <cstring>
+
 #include <ATen/record_function.h>
 
 #include "runtime/finisher.hpp"
@@ -19,6 +21,16 @@ static std::optional<Tensors> for_profiler(const Operands &operands)
 		.vec();
 }
 
+/* Programs look for a stand-in's events under Gloo's names. */
+static std::string profiler_title(const Group &group, const Call &call)
+{
+	if (!group.named_gloo)
+		return call.name;
+	if (call.type == c10d::OpType::RECVANYSOURCE)
+		return "gloo:recvAnySource";
+	return std::string("gloo") + std::strchr(call.name, ':');
+}
+
 /* For a message that will go through raise() again. */
 static std::string without_prefix(const std::string &message)
 {
@@ -30,7 +42,8 @@ static std::string without_prefix(const std::string &message)
 Work::Work(std::shared_ptr<Group> group, const Comm &comm, const Call &call,
 	   Footprint touched, const Operands &operands, Tensors results)
     : c10d::Work(zcoll_rank(comm.get()), call.type,
-		 at::hasCallbacks() ? call.name : nullptr,
+		 at::hasCallbacks() ? profiler_title(*group, call).c_str() :
+				      nullptr,
 		 for_profiler(operands)),
       footprint(std::move(touched)), buffers_(operands, footprint),
       group_(std::move(group)), call_(call), results_(std::move(results)),

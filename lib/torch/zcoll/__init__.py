@@ -16,12 +16,14 @@ from . import _compatible
 if TYPE_CHECKING:
     from ._backend import Options as Options
     from ._backend import stats as stats
+    from ._stand_in import replace_gloo as replace_gloo
     from ._tensors import empty as empty
 
 # The names that need PyTorch, and their modules.
 _TORCH_NAMES = {
     "Options": "_backend",
     "empty": "_tensors",
+    "replace_gloo": "_stand_in",
     "stats": "_backend",
 }
 

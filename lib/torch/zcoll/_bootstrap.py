@@ -25,6 +25,13 @@ LONGEST_PAUSE = 0.1
 MOST_NAMED = 8
 
 
+def name_ranks(ranks: list[int]) -> str:
+    names = ", ".join(map(str, ranks[:MOST_NAMED]))
+    if len(ranks) > MOST_NAMED:
+        names += f" and {len(ranks) - MOST_NAMED} more"
+    return names
+
+
 class Bootstrap:
     def __init__(self, store: dist.Store, size: int, seconds: float) -> None:
         self.store = store
@@ -51,9 +58,7 @@ class Bootstrap:
         return fields[1:] if fields[:1] == [call] else []
 
     def timeout(self, missing: list[int]) -> str:
-        names = ", ".join(map(str, missing[:MOST_NAMED]))
-        if len(missing) > MOST_NAMED:
-            names += f" and {len(missing) - MOST_NAMED} more"
+        names = name_ranks(missing)
         return f"init: timed out after {self.seconds:g} s waiting for rank {names}"
 
     def serve(self, channels: int) -> str:

@@ -39,13 +39,20 @@ def _register(
         group._set_default_backend(backend_type)
 
 
-def _override(method: str, answer: Callable[[ProcessGroup], Any]) -> None:
-    """Has @answer stand in for a method, in groups whose default backend is ours."""
+def add_for_cpu(group: ProcessGroup, backend_type: Any, backend: Any) -> None:
+    """Send CPU tensors to @backend. The group's default backend stays."""
+    _torch_register(group, CPU, backend_type, backend)
+
+
+def _override(
+    method: str, answer: Callable[[ProcessGroup], Any], *default_types: str
+) -> None:
+    """Has @answer replace a method, in our groups that have such a default backend."""
     original = getattr(ProcessGroup, method)
 
     @functools.wraps(original)
     def query(group: ProcessGroup) -> Any:
-        ours = type(group) is ProcessGroup and _default_type(group) == "custom"
+        ours = type(group) is ProcessGroup and _default_type(group) in default_types
         return answer(group) if ours and is_ours(group) else original(group)
 
     setattr(ProcessGroup, method, query)
@@ -54,10 +61,12 @@ def _override(method: str, answer: Callable[[ProcessGroup], Any]) -> None:
 @functools.cache
 def adapt() -> None:
     ProcessGroup._register_backend = _register
-    _override("name", lambda _: "zcoll")
+    _override("name", lambda _: "zcoll", "custom")
     # By this, torch decides whether a group's tensors are on the CPU or on CUDA.
-    _override("_get_backend_name", lambda _: "gloo")
+    _override("_get_backend_name", lambda _: "gloo", "custom")
     _override(
         "_get_sequence_number_for_group",
         lambda group: cpu_backend(group)._get_sequence_number_for_group(),
+        "custom",
+        "gloo",
     )
