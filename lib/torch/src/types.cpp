@@ -132,10 +132,20 @@ void raise(int err, const std::string &message)
 	C10_THROW_ERROR(DistBackendError, "zcoll: " + message);
 }
 
+/* PyTorch's own tests look for the word "timeout". */
+std::string last_error(int err)
+{
+	std::string message = zcoll_last_error();
+
+	if (err == -ETIMEDOUT)
+		message += "; init_process_group and new_group take a timeout argument";
+	return message;
+}
+
 int check(int result)
 {
 	if (result < 0)
-		raise(result, zcoll_last_error());
+		raise(result, last_error(result));
 	return result;
 }
 

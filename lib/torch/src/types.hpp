@@ -50,4 +50,7 @@ struct Reduction {
 /* Passes a result on, or throws the thread's last error. */
 int check(int result);
 
+/* The library's message for @err, which this thread has just got from it. */
+std::string last_error(int err);
+
 } // namespace zcoll
