@@ -138,7 +138,8 @@ std::string last_error(int err)
 	std::string message = zcoll_last_error();
 
 	if (err == -ETIMEDOUT)
-		message += "; init_process_group and new_group take a timeout argument";
+		message +=
+			"; init_process_group and new_group take a timeout argument";
 	return message;
 }
 

@@ -282,7 +282,8 @@ void Work::follow(const c10::intrusive_ptr<Work> &other)
 
 void Work::on_done(int err, void *work)
 {
-	static_cast<Work *>(work)->end_part(err ? last_error(err).c_str() : nullptr);
+	static_cast<Work *>(work)->end_part(err ? last_error(err).c_str() :
+						  nullptr);
 }
 
 /* On the progress thread, so it must not drop the last reference. */
