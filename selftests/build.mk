@@ -226,6 +226,10 @@ test-apps: all $(MPI_TEST_PROGRAMS)
 test-torch: $(O)/lib/libzcoll.so $(TORCH_PACKAGE)
 	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/suite torch/nodes torch/install.py)
 
+.PHONY: test-python
+test-python: $(O)/bin/zcoll
+	@$(RUN_TESTS) --timeout 3000 $(call on,host,python/packages.py)
+
 test-packages:
 	@$(RUN_TESTS) --timeout 1800 $(call on,drivers,tools/packaging/packages.py)
 

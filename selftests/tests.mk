@@ -57,6 +57,7 @@ HOST_TESTS := \
 	api/loader/identity \
 	$(call in,api/plan,builder failure parts planners) \
 	$(call in,mpi,forms.py jobs.py nodes.py trial.py) \
+	python/suite \
 	$(call in,torch,suite nodes) \
 	$(call in,tools/bench,hosts.py self_bench.py versus.py) \
 	tools/vm/runner.py \

@@ -28,10 +28,10 @@ import zcoll
 print(total.item(), zcoll.stats()["calls"], zcoll.__file__)
 """
 MISMATCH = """
-import torch, torch.distributed as dist
 def init():
+    import torch.distributed as dist
     dist.init_process_group("zcoll", store=dist.HashStore(), rank=0, world_size=1)
-for attempt in lambda: __import__("zcoll"), init:
+for attempt in [lambda: __import__("zcoll"), init] * 2:
     try:
         attempt()
     except ImportError as error:
@@ -94,9 +94,10 @@ def install(name, *arguments):
 
 @functools.cache
 def from_wheel():
-    pip = [python(NEW), "-m", "pip", "wheel", *OFFLINE, "--no-build-isolation"]
-    run(*pip, "-w", WORK / "wheels", repository() / "lib/torch")
-    return install("wheel", *(WORK / "wheels").glob("zcoll-*.whl"))
+    """It is built from the sdist."""
+    make = ["make", "-C", repository(), f"O={WORK}", f"PYTHON={python(NEW)}"]
+    run(*make, "python-dist", env={"MAKEFLAGS": ""})
+    return install("wheel", *(WORK / "dist").glob("zcoll-*.whl"))
 
 
 def check_sum(env):
@@ -115,9 +116,17 @@ def test_a_build_leaves_the_tree_clean():
 
 def test_a_wheel_under_another_torch_names_both():
     lines = run(python(OLD), "-c", MISMATCH, env=from_wheel())[0].splitlines()
-    assert len(lines) == 2, lines
+    assert len(lines) == 4, lines
     for line in lines:
         assert f"built for PyTorch {NEW}" in line and f"is PyTorch {OLD}" in line, line
+
+
+def test_importing_zcoll_first_loads_no_torch_and_still_registers():
+    script = "import sys, zcoll; print('torch' in sys.modules)" + SUM
+    for autoload, loaded in ("1", False), ("0", True):
+        env = from_wheel() | {"TORCH_DEVICE_BACKEND_AUTOLOAD": autoload}
+        out, _ = run(python(NEW), "-c", script, env=env, cwd=WORK)
+        assert out.startswith(f"{loaded}\n14 1 "), out
 
 
 def test_a_git_url():

@@ -112,7 +112,40 @@ def test_beside_the_systems_library(me):
     assert system.zcoll_barrier(comm, None) == 0
     assert system.zcoll_destroy(comm) == 0
     assert work.wait() and tensor.eq(2).all() and "map" in moved()
-    assert not hasattr(ctypes.CDLL(zcoll._C.__file__), "zcoll_init")
+    with zcoll.init(zcoll.create_id(), 0, 1) as ours:
+        ours.allreduce(view := zcoll.alloc(64))
+    address = ctypes.addressof(ctypes.c_char.from_buffer(view))
+    assert system.zcoll_free(ctypes.c_void_p(address)) < 0
+
+
+@job(2)
+def test_the_python_api_shares_tensors_and_library_memory(me):
+    import zcoll
+
+    dist.broadcast_object_list(root := [zcoll.create_id()])
+    comm = zcoll.init(root[0], me.rank, 2)
+    comm.allreduce(ours := zcoll.empty(1 << 18).fill_(1))
+    assert ours.eq(2).all() and comm.stats()["map"] == 1 << 20
+    theirs = torch.frombuffer(zcoll.alloc(1 << 20), dtype=torch.float).fill_(1)
+    dist.all_reduce(theirs)
+    assert theirs.eq(2).all() and zcoll.stats()["map"] == 1 << 20
+    for dtype in torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2, torch.cfloat:
+        comm.allreduce(total := torch.tensor([0.5, 3]).to(dtype)[1:])
+        assert total.item() == 6, total
+    z = torch.ones(1, dtype=torch.cfloat)
+    for tensor, words in [
+        (z.conj(), "conjugate"),
+        (z.conj().imag, "negated"),
+        (torch.ones(1, requires_grad=True), "require gradient"),
+        (torch.ones(1).expand(2), "not contiguous"),
+        (torch.ones(1).to_sparse(), "layout"),
+        (torch.ones(1, device="meta"), "meta"),
+    ]:
+        with raises(ValueError, words):
+            comm.allreduce(tensor)
+    with raises(TypeError, "not reduced"):
+        comm.allreduce(torch.ones(1).to(torch.float8_e4m3fnuz))
+    comm.barrier()
 
 
 class Identities(IterableDataset):

@@ -2,8 +2,6 @@
 /* The module zcoll._C, which holds all code that calls Python. */
 #include <torch/csrc/utils/pybind.h>
 
-#include <zcoll/loader.h>
-
 #include "backend.hpp"
 #include "memory.hpp"
 #include "runtime/interrupt.hpp"
@@ -50,36 +48,6 @@ static py::dict stats_of(const Backend &backend)
 	return named;
 }
 
-static void define_loader(py::module_ &module)
-{
-	static constexpr std::pair<const char *, int (*)()> queries[] = {
-		{ "job_rank", zcoll_job_rank },
-		{ "job_size", zcoll_job_size },
-		{ "worker_rank", zcoll_worker_rank },
-		{ "worker_size", zcoll_worker_size },
-		{ "global_rank", zcoll_global_rank },
-		{ "global_size", zcoll_global_size },
-	};
-
-	for (auto query : queries)
-		module.def(query.first,
-			   [query] { return check(query.second()); });
-	module.def("set_job", [](int rank, int size) {
-		check(zcoll_set_job(rank, size));
-	});
-	module.def("job_origin",
-		   [] { return std::getenv("ZCOLL_JOB_ORIGIN") ?: ""; });
-	module.def("set_worker", [](int rank, int size) {
-		check(zcoll_set_worker(rank, size));
-	});
-	module.def("shard", [](size_t items) {
-		size_t first, count;
-
-		check(zcoll_shard(items, &first, &count));
-		return std::pair(first, count);
-	});
-}
-
 } // namespace zcoll
 
 PYBIND11_MODULE(_C, module)
@@ -95,7 +63,6 @@ PYBIND11_MODULE(_C, module)
 		.def("stats", stats_of)
 		.def("take_gloos_name", &Backend::take_gloos_name)
 		.def_property_readonly("options", &Backend::getBackendOptions);
-	module.def("version", zcoll_version);
 	module.def("create_id", create_id);
 	module.def("join", join);
 	module.def("empty", [](const at::Tensor &model) {
@@ -105,5 +72,4 @@ PYBIND11_MODULE(_C, module)
 		   [] { watch_for_ctrl_c(Group::release_futures); });
 	module.def("close_all", Group::close_all,
 		   py::call_guard<py::gil_scoped_release>());
-	define_loader(module);
 }

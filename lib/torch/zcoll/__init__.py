@@ -11,7 +11,22 @@ from typing import TYPE_CHECKING
 
 import _zcoll_autoload
 
-from . import _compatible
+from . import _compatible, _core
+from ._comm import Communicator, init
+from ._core import Request, alloc, create_id
+from ._interop import Envelope, Error
+from ._loader import (
+    global_rank,
+    global_size,
+    job_rank,
+    job_size,
+    set_job,
+    set_worker,
+    shard,
+    worker_rank,
+    worker_size,
+)
+from ._operations import ANY_SOURCE, ANY_TAG, Buffer, Op
 
 if TYPE_CHECKING:
     from ._backend import Options as Options
@@ -27,9 +42,21 @@ _TORCH_NAMES = {
     "stats": "_backend",
 }
 
+__version__ = _core.VERSION
 __all__ = [
+    "ANY_SOURCE",
+    "ANY_TAG",
+    "Buffer",
+    "Communicator",
+    "Envelope",
+    "Error",
+    "Op",
+    "Request",
+    "alloc",
+    "create_id",
     "global_rank",
     "global_size",
+    "init",
     "job_rank",
     "job_size",
     "set_job",
@@ -53,22 +80,7 @@ if not TYPE_CHECKING:
 
 if _compatible.BUILT_FOR and (_torch := _compatible.installed()):
     _compatible.refuse_another(_torch)
-    __all__ += _TORCH_NAMES
+    __all__ += [*_TORCH_NAMES]  # noqa: PLE0604
     # Otherwise `import torch` registers the backend, if it ever comes.
     if "torch" in sys.modules or os.getenv("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
         _zcoll_autoload.register()
-
-from . import _C  # noqa: E402
-from ._loader import (  # noqa: E402
-    global_rank,
-    global_size,
-    job_rank,
-    job_size,
-    set_job,
-    set_worker,
-    shard,
-    worker_rank,
-    worker_size,
-)
-
-__version__ = _C.version()
