@@ -226,6 +226,14 @@ test-apps: all $(MPI_TEST_PROGRAMS)
 test-torch: $(O)/lib/libzcoll.so $(TORCH_PACKAGE)
 	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/suite torch/nodes torch/install.py)
 
+.PHONY: test-torch-upstream test-stacks
+test-torch-upstream: $(O)/lib/libzcoll.so $(O)/torch/2.13/installed $(O)/torch/2.14/installed
+	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/upstream-2.13 torch/upstream-2.14)
+
+test-stacks: $(O)/lib/libzcoll.so $(O)/torch/$(TORCH_DEFAULT)/installed
+	@test -e $(TOOLS_CACHE)/ray/ready || { echo "run 'make setup $@'"; exit 1; }
+	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/stacks)
+
 .PHONY: test-python
 test-python: $(O)/bin/zcoll
 	@$(RUN_TESTS) --timeout 3000 $(call on,host,python/packages.py)

@@ -64,10 +64,11 @@ def is_real_root() -> bool:
     return Path("/proc/self/uid_map").read_text().split() == ["0", "0", "4294967295"]
 
 
-def main(names: dict[str, Any]) -> None:
+def enter() -> None:
+    """Returns only in the second run, which is inside."""
     if "TEST_IN_CLUSTER" in os.environ:
         subprocess.run(["sh", "-ec", SET_UP, ADD_RAIL, *NODES], check=True)
-        harness.main(names)
+        return
     unshare = ["unshare", "--mount", "--net", "--uts", "--ipc", "--pid"]
     unshare += ["--kill-child", "--mount-proc"]
     unshare += ["--map-root-user"] if os.geteuid() else []
@@ -79,3 +80,8 @@ def main(names: dict[str, Any]) -> None:
     # The MPI libraries leak.
     os.environ["ASAN_OPTIONS"] = "detect_leaks=0"
     os.execvp(unshare[0], [*unshare, *FIRST, sys.executable, "-B", *sys.argv])
+
+
+def main(names: dict[str, Any]) -> None:
+    enter()
+    harness.main(names)
