@@ -184,6 +184,51 @@ bool zcoll_net_knows(uint64_t id)
 	return first_entry(id);
 }
 
+struct zcoll_net_conn *zcoll_net_conn_first(uint64_t id)
+{
+	struct zcoll_entry *first = first_entry(id);
+
+	return first ? container_of(first, struct zcoll_net_conn, entry) : NULL;
+}
+
+void zcoll_net_conn_retire(struct zcoll_net_conn *conn)
+{
+	const size_t start = offsetof(struct zcoll_net_conn, id);
+
+	zcoll_queues_remove(&zcoll_net.conns_by_id, &conn->entry);
+	list_del(&conn->link);
+	list_del(&conn->retry_link);
+	zcoll_net.nr_conns--;
+	zcoll_lock(&conn->lock);
+	zcoll_net_conn_discard(conn);
+	memset((char *)conn + start, 0,
+	       offsetof(struct zcoll_net_conn, lock) - start);
+	conn->sock = -1;
+	zcoll_unlock(&conn->lock);
+	list_add(&zcoll_net.retired, &conn->link);
+}
+
+static struct zcoll_net_conn *new_conn(void)
+{
+	struct zcoll_net_conn *conn =
+		list_first(&zcoll_net.retired, struct zcoll_net_conn, link);
+
+	if (conn) {
+		list_del(&conn->link);
+		return conn;
+	}
+	conn = calloc(1, sizeof(*conn));
+	if (!conn)
+		return NULL;
+	conn->handler =
+		(struct zcoll_handler){ &zcoll_net.lock, attempt_ready };
+	conn->sock = -1;
+	pthread_mutex_init(&conn->lock, NULL);
+	list_init(&conn->peer_rails);
+	list_init(&conn->deferred);
+	return conn;
+}
+
 struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag)
 {
 	struct zcoll_entry *first = first_entry(id), *entry = first;
@@ -198,22 +243,17 @@ struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag)
 		if (entry == first)
 			break;
 	}
-	conn = calloc(1, sizeof(*conn));
+	conn = new_conn();
 	if (!conn)
 		return NULL;
-	conn->handler =
-		(struct zcoll_handler){ &zcoll_net.lock, attempt_ready };
 	conn->id = id;
 	conn->tag = tag;
-	conn->sock = -1;
-	pthread_mutex_init(&conn->lock, NULL);
-	list_init(&conn->peer_rails);
 	list_init(&conn->retry_link);
-	list_init(&conn->deferred);
 	list_init(&conn->attachments);
 	store_release(&zcoll_net.only_conn,
 		      list_empty(&zcoll_net.conns) ? conn : NULL);
 	list_add_tail(&zcoll_net.conns, &conn->link);
+	zcoll_net.nr_conns++;
 	zcoll_queues_add(&zcoll_net.conns_by_id, &conn->entry,
 			 (struct zcoll_key){ .tag = (int64_t)id });
 	return conn;

@@ -68,7 +68,7 @@ enum zcoll_net_conn_state {
  * @tag: a hash of the two addresses, which names the rail. Jobs may number their
  *       rails differently, as after one has been lost.
  * @entry: in zcoll_net.conns_by_id
- * @link: in zcoll_net.conns
+ * @link: in zcoll_net.conns or zcoll_net.retired
  * @retry_link: in zcoll_net.connecting, or empty
  * @known: a context has set the next four; until then we can only accept
  * @key: what the process asks of a caller
@@ -87,6 +87,7 @@ enum zcoll_net_conn_state {
  * @cause: the errno with which it last closed
  * @closed_at: when it last closed
  * @final: the process has left the network, or cannot be talked to
+ * @marked: for sweep.c
  * @attachments: what other transports have for the same process and rail
  * @lock: guards the fields below it
  * @peer_rails: those of bound contexts that use it, most recently used first
@@ -109,6 +110,8 @@ enum zcoll_net_conn_state {
  * zcoll_net.lock guards the fields above @lock. @state and @losses change only
  * under both locks, as does @sock while it is open, so either is enough to read
  * them. The structure outlives its sockets, and is freed when networking stops.
+ * A thread may still have an event for one that has been retired, or reused for
+ * another process. It then polls in vain, which is harmless.
  */
 struct zcoll_net_conn {
 	struct zcoll_handler handler;
@@ -131,6 +134,7 @@ struct zcoll_net_conn {
 	int cause;
 	uint64_t closed_at;
 	bool final;
+	bool marked;
 	struct list attachments;
 
 	pthread_mutex_t lock;
@@ -173,6 +177,9 @@ struct zcoll_pending_conn {
  * @data_epoll: the set of open connections
  * @conns: all connections
  * @conns_by_id: the same, keyed by process
+ * @nr_conns: their number
+ * @nr_kept: what that was after the last sweep
+ * @retired: structures for new connections to reuse
  * @connecting: those that may need another attempt
  * @exclusions: the recent ones; see exclusion.c
  * @accept_failed: a connection may be waiting with no event to show it
@@ -202,7 +209,8 @@ struct zcoll_net {
 	int listener, control_epoll, data_epoll;
 	struct list conns;
 	struct zcoll_queues conns_by_id;
-	struct list connecting, exclusions;
+	size_t nr_conns, nr_kept;
+	struct list retired, connecting, exclusions;
 	bool accept_failed;
 	struct zcoll_pending_conn pending[ZCOLL_MAX_PENDING];
 	size_t next_pending;
@@ -248,6 +256,12 @@ void zcoll_net_on_control(struct zcoll_rx_buffer *rx);
 
 /* Finds or adds the connection to process @id. Returns NULL without memory. */
 struct zcoll_net_conn *zcoll_net_conn_get(uint64_t id, uint32_t tag);
+
+/* Returns the oldest connection to process @id, or NULL. */
+struct zcoll_net_conn *zcoll_net_conn_first(uint64_t id);
+
+/* Forgets a connection that has no socket, and that nothing refers to. */
+void zcoll_net_conn_retire(struct zcoll_net_conn *conn);
 
 /* Returns whether there is a connection to process @id, in any state. */
 bool zcoll_net_knows(uint64_t id);

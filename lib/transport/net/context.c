@@ -272,6 +272,7 @@ void zcoll_net_context_close(struct zcoll_net_context *net_context)
 		free(peer);
 	}
 	empty(&net_context->shrink_msgs);
+	zcoll_net_sweep();
 	zcoll_unlock(&zcoll_net.lock);
 	free(net_context->decision.ptr);
 	free(net_context->peers);

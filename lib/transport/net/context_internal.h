@@ -216,4 +216,9 @@ bool zcoll_net_peer_take_shrink(struct net_peer *peer,
 void zcoll_peer_rail_take(struct peer_rail *peer_rail,
 			  struct zcoll_rx_buffer *rx);
 
+/* sweep.c */
+
+/* Does nothing unless there are many more connections than after the last one. */
+void zcoll_net_sweep(void);
+
 #endif /* ZCOLL_TRANSPORT_NET_CONTEXT_INTERNAL_H */

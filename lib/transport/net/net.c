@@ -248,17 +248,23 @@ static void close_descriptors(void)
 	close(zcoll_net.control_epoll);
 }
 
-static void release(void)
+static void free_conns(struct list *conns)
 {
 	struct zcoll_net_conn *conn, *next;
 
-	close_transports(false);
-	zcoll_net_expire_exclusions(UINT64_MAX);
-	list_for_each_safe(conn, next, &zcoll_net.conns, link) {
+	list_for_each_safe(conn, next, conns, link) {
 		zcoll_net_conn_abort(conn, 0);
 		pthread_mutex_destroy(&conn->lock);
 		free(conn);
 	}
+}
+
+static void release(void)
+{
+	close_transports(false);
+	zcoll_net_expire_exclusions(UINT64_MAX);
+	free_conns(&zcoll_net.conns);
+	free_conns(&zcoll_net.retired);
 	for (size_t i = 0; i < ZCOLL_MAX_PENDING; i++)
 		zcoll_pending_conn_close(&zcoll_net.pending[i]);
 	zcoll_queues_reset(&zcoll_net.conns_by_id);
@@ -298,6 +304,8 @@ static int start(void)
 		return err;
 	list_init(&zcoll_net.conns);
 	zcoll_queues_reset(&zcoll_net.conns_by_id);
+	zcoll_net.nr_conns = zcoll_net.nr_kept = 0;
+	list_init(&zcoll_net.retired);
 	list_init(&zcoll_net.connecting);
 	list_init(&zcoll_net.exclusions);
 	list_init(&zcoll_net.contexts);
