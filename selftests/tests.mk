@@ -51,7 +51,7 @@ HOST_TESTS := \
 	$(call in,coll,arithmetic choice early fallback form_errors forms mismatch parallel \
 		properties levels partials relay search soak staging tree_mode warm) \
 	$(call in,async,backlog coroutines groups requests streams threads) \
-	$(call in,comm,derive lifecycle links multinode_shrink shrink) \
+	$(call in,comm,derive grow lifecycle links multinode_shrink shrink) \
 	$(call in,api,allgather_into arguments manners sizes) \
 	$(call in,api/channel,cache calls) \
 	api/loader/identity \
@@ -97,6 +97,7 @@ GUEST_TESTS_6.12 := \
 	kmod/dma/longest \
 	$(call in,zerocopy,dma_choice dma_operations dma_failure) \
 	coll/forms-pin \
+	comm/grow-pin \
 	$(call in,kdev,ages device limits containers warm) \
 	tools/zcoll/ps/with-module \
 	p2p/delivery-pin \
@@ -112,7 +113,7 @@ GUEST_TESTS_6.1 := zerocopy/dma_operations
 GUEST_TESTS_arm64 := async/coroutines kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 	$(call in,kmod,ioctl lifetime mapping ring stale)
 
-CLUSTER_TESTS_2_6.12 := kmod/rdma/link
+CLUSTER_TESTS_2_6.12 := kmod/rdma/link transport/rdma/grow
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \
@@ -133,4 +134,5 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,costs protocol secret warm) kdev/warm $(call in,p2p,choice sink) $(call in,plan,flaws properties) \
-	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,choice levels partials search warm) comm/links
+	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,choice levels partials search warm) \
+	$(call in,comm,grow links)

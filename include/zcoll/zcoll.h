@@ -13,9 +13,9 @@
  *   -EMSGSIZE    a message was longer than its receive buffer
  *   -EBADMSG     the ranks disagree about a call under ZCOLL_RETURN_EARLY
  *
- * After any but the first the communicator has failed on every rank: later
- * calls return the same error at once. When an operation has finished, with
- * success or not, nothing writes to its buffers.
+ * After any but the first the communicator has failed on every rank, but see
+ * zcoll_grow(): later calls return the same error at once. When an operation has
+ * finished, with success or not, nothing writes to its buffers.
  *
  * Structures that start with @size grow at the end. Zero them, set @size to
  * their sizeof, and fill in what you need: ZCOLL_OPTS() does all three.
@@ -303,6 +303,34 @@ ZCOLL_API int zcoll_split(struct zcoll_comm *comm, int color, int key,
  */
 ZCOLL_API int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
 			   const struct zcoll_init_opts *opts);
+
+/**
+ * zcoll_grow_id_create() - make the id with which newcomers join a communicator
+ * @comm: the communicator to grow; one of its ranks calls this
+ * @id: receives it; it is a secret, and makes one communicator
+ *
+ * Each newcomer passes it to zcoll_init(), with its own rank and the new size.
+ * It carries the paths, timeout and flags of @comm.
+ */
+ZCOLL_API int zcoll_grow_id_create(const struct zcoll_comm *comm,
+				   struct zcoll_id *id);
+
+/**
+ * zcoll_grow() - collective: a communicator of the same ranks, and newcomers
+ * @comm: one that has not failed; it stays usable, and still needs destroying
+ * @id: from zcoll_grow_id_create(); all ranks but one may give NULL
+ * @rank: the caller's in @result. The ranks of @comm must keep their order, and
+ *        the numbers that they leave free are those of the newcomers.
+ * @nr_ranks: the size of @result
+ * @result: receives the new one
+ * @opts: its timeout is how long to wait for newcomers; it takes no flags
+ *
+ * If a newcomer does not come, or dies, all ranks of @comm get the same error,
+ * and @comm has not failed.
+ */
+ZCOLL_API int zcoll_grow(struct zcoll_comm *comm, const struct zcoll_id *id,
+			 int rank, int nr_ranks, struct zcoll_comm **result,
+			 const struct zcoll_init_opts *opts);
 
 /**
  * zcoll_round_robin() - a communicator that takes several others in turn

@@ -5,7 +5,7 @@
 
 #include "api/check.h"
 #include "boot/id.h"
-#include "comm/activity.h"
+#include "comm/grow.h"
 #include "coll/schedule.h"
 #include "async/scheduler.h"
 #include "comm/multinode.h"
@@ -45,10 +45,32 @@ static int take_threads(const struct zcoll_init_opts *opts,
 	return 0;
 }
 
+/* A newcomer's options come before its heritage, and that before its environment. */
+static int take_heritage(const struct zcoll_init_opts *opts,
+			 const struct zcoll_heritage *heritage,
+			 struct zcoll_settings *settings)
+{
+	if (!heritage->nr_members)
+		return 0;
+	if (opts->flags & ~(uint64_t)heritage->flags)
+		return zcoll_error(-EINVAL,
+				   "init: the flags are %#" PRIx64
+				   ", but the communicator to join has %#x",
+				   opts->flags, heritage->flags);
+	settings->made_by = "grow";
+	settings->timeout_ns = heritage->timeout_ns;
+	settings->paths = heritage->paths ?: settings->paths;
+	settings->by_placement = heritage->by_placement;
+	return take_flags("init", heritage->flags, settings);
+}
+
+/* @heritage is all zeroes unless the caller is a newcomer. */
 static int take_settings(const struct zcoll_init_opts *opts,
+			 const struct zcoll_heritage *heritage,
 			 struct zcoll_settings *settings)
 {
 	int err = zcoll_settings_read(settings)			    ?:
+			  take_heritage(opts, heritage, settings)   ?:
 			  take_flags("init", opts->flags, settings) ?:
 			  take_threads(opts, settings);
 
@@ -74,26 +96,9 @@ static int find_identity(const struct zcoll_init_opts *opts,
 	return zcoll_identity_from_launcher(identity);
 }
 
-/*
- * There is no communicator record yet, so tools see this wait as an activity.
- */
-static int start(const struct zcoll_identity *identity,
-		 const struct zcoll_settings *settings, const char *name,
-		 struct zcoll_comm **comm)
-{
-	bool described = zcoll_activity_is_set();
-	int err;
-
-	if (!described)
-		zcoll_activity_set("zcoll_init");
-	err = zcoll_comm_start(identity, settings, name, comm);
-	if (!described)
-		zcoll_activity_set(NULL);
-	return err;
-}
-
 int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 {
+	struct zcoll_heritage heritage = { 0 };
 	struct zcoll_settings settings;
 	struct zcoll_identity identity;
 	char earlier[ZCOLL_MESSAGE_SIZE];
@@ -104,20 +109,24 @@ int zcoll_init(struct zcoll_comm **comm, const struct zcoll_init_opts *user)
 	err = zcoll_check_result("init", comm);
 	if (!err)
 		err = zcoll_copy_in("init", &opts, sizeof(opts), user);
+	if (!err && opts.id)
+		zcoll_id_heritage(opts.id, &heritage);
 	if (!err)
-		err = take_settings(&opts, &settings);
+		err = take_settings(&opts, &heritage, &settings);
 	if (!err)
 		err = find_identity(&opts, &identity);
 	if (err)
 		return err;
 	/* Probing paths sets error messages even when this call succeeds. */
 	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
-	err = start(&identity, &settings, opts.name, comm);
-	if (err)
-		return err;
-	zcoll_comm_publish(*comm, NULL);
-	zcoll_set_error("%s", earlier);
-	return 0;
+	if (heritage.nr_members)
+		err = zcoll_comm_join(&identity, &heritage, &settings,
+				      opts.name, comm);
+	else
+		err = zcoll_comm_start(&identity, &settings, opts.name, comm);
+	if (!err)
+		zcoll_set_error("%s", earlier);
+	return err;
 }
 
 int zcoll_id_create(struct zcoll_id *id)
@@ -125,6 +134,25 @@ int zcoll_id_create(struct zcoll_id *id)
 	if (id)
 		zcoll_id_make(id);
 	return zcoll_check_pointer("id_create", "the result pointer", id);
+}
+
+/* Whether @opts have something that only zcoll_init() takes. */
+static bool has_init_options(const struct zcoll_init_opts *opts)
+{
+	return opts->paths || opts->id || opts->allgather || opts->rank ||
+	       opts->nr_ranks || opts->parallel_for || opts->nr_threads;
+}
+
+static struct zcoll_settings inherit(const char *op,
+				     const struct zcoll_comm *comm,
+				     const struct zcoll_init_opts *opts)
+{
+	struct zcoll_settings settings = comm->node->settings;
+
+	settings.made_by = op;
+	if (opts->timeout_ms)
+		settings.timeout_ns = ms_to_ns(opts->timeout_ms);
+	return settings;
 }
 
 static int derive(const char *op, struct zcoll_comm *comm,
@@ -140,8 +168,7 @@ static int derive(const char *op, struct zcoll_comm *comm,
 		err = zcoll_copy_in(op, &opts, sizeof(opts), user);
 	if (err)
 		return err;
-	if (opts.paths || opts.id || opts.allgather || opts.rank ||
-	    opts.nr_ranks || opts.parallel_for || opts.nr_threads)
+	if (has_init_options(&opts))
 		return zcoll_error(
 			-EINVAL,
 			"%s: the options may hold only a timeout, a name and flags",
@@ -150,10 +177,7 @@ static int derive(const char *op, struct zcoll_comm *comm,
 		return zcoll_error(-EINVAL, "%s: color %d is negative", op,
 				   args->color);
 	args->name = opts.name;
-	args->settings = comm->node->settings;
-	args->settings.made_by = op;
-	if (opts.timeout_ms)
-		args->settings.timeout_ns = ms_to_ns(opts.timeout_ms);
+	args->settings = inherit(op, comm, &opts);
 	return take_flags(op, opts.flags, &args->settings) ?:
 		       zcoll_comm_derive(comm, args, result);
 }
@@ -180,6 +204,53 @@ int zcoll_shrink(struct zcoll_comm *comm, struct zcoll_comm **result,
 	struct zcoll_derive_args args = { .shrink = true };
 
 	return derive("shrink", comm, &args, result, opts);
+}
+
+int zcoll_grow_id_create(const struct zcoll_comm *comm, struct zcoll_id *id)
+{
+	const char *op = "grow_id_create";
+	int err = zcoll_check_comm(op, comm) ?:
+			  zcoll_check_pointer(op, "the result pointer", id);
+	struct zcoll_heritage heritage;
+
+	if (err)
+		return err;
+	heritage = zcoll_comm_heritage(comm);
+	if (heritage.nr_members > ZCOLL_MAX_HERITAGE_MEMBERS)
+		return zcoll_error(-EINVAL,
+				   "%s: a group of over %d members cannot grow",
+				   op, ZCOLL_MAX_HERITAGE_MEMBERS);
+	zcoll_id_make(id);
+	zcoll_id_add_heritage(id, &heritage);
+	return 0;
+}
+
+int zcoll_grow(struct zcoll_comm *comm, const struct zcoll_id *id, int rank,
+	       int nr_ranks, struct zcoll_comm **result,
+	       const struct zcoll_init_opts *user)
+{
+	struct zcoll_grow_args args = { .id = id,
+					.rank = rank,
+					.size = nr_ranks };
+	char earlier[ZCOLL_MESSAGE_SIZE];
+	struct zcoll_init_opts opts;
+	int err = zcoll_check_result("grow", result)	 ?:
+			  zcoll_check_comm("grow", comm) ?:
+			  zcoll_copy_in("grow", &opts, sizeof(opts), user);
+
+	if (err)
+		return err;
+	if (has_init_options(&opts) || opts.flags)
+		return zcoll_error(
+			-EINVAL,
+			"grow: the options may hold only a timeout and a name");
+	args.name = opts.name;
+	args.settings = inherit("grow", comm, &opts);
+	snprintf(earlier, sizeof(earlier), "%s", zcoll_last_error());
+	err = zcoll_comm_grow(comm, &args, result);
+	if (!err)
+		zcoll_set_error("%s", earlier);
+	return err;
 }
 
 static uint64_t process_of(const struct zcoll_comm *comm, int rank)

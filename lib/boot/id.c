@@ -12,6 +12,14 @@
 
 #define PREFIX "zcoll1:"
 #define MAX_ADDRESSES 4
+/* Eight groups of four digits, each with the separator that follows it. */
+#define ADDRESS_CHARS 40
+#define HERITAGE_CHARS (1 + 16 + 4 + 4 + 2 + 1)
+
+enum {
+	BY_PLACEMENT = 1,
+	SPANS_NODES = 2
+};
 
 /* The second word of @secret lets the creator recognize its own id. */
 struct fields {
@@ -19,10 +27,11 @@ struct fields {
 	uint64_t secret[2];
 	uint16_t port;
 	char addresses[MAX_ADDRESSES * INET6_ADDRSTRLEN];
+	struct zcoll_heritage heritage;
 };
 
 _Static_assert(sizeof(PREFIX) + 16 + 32 + 4 + 3 +
-			       MAX_ADDRESSES * INET6_ADDRSTRLEN <
+			       MAX_ADDRESSES * ADDRESS_CHARS + HERITAGE_CHARS <
 		       sizeof(struct zcoll_id),
 	       "room for all fields");
 
@@ -55,6 +64,16 @@ void zcoll_id_make(struct zcoll_id *id)
 			     zcoll_address_format_ip(&addresses[i], ip));
 }
 
+void zcoll_id_add_heritage(struct zcoll_id *id,
+			   const struct zcoll_heritage *heritage)
+{
+	zcoll_append(id->text, sizeof(id->text),
+		     "/%016" PRIx64 "%04zx%04x%02x%x", heritage->timeout_ns,
+		     heritage->nr_members, heritage->paths, heritage->flags,
+		     (heritage->by_placement ? BY_PLACEMENT : 0) |
+			     (heritage->spans_nodes ? SPANS_NODES : 0));
+}
+
 /* Consumes @digits hex digits, and then @end unless that is 0. */
 static bool take_hex(const char **text, size_t digits, char end,
 		     uint64_t *value)
@@ -68,6 +87,27 @@ static bool take_hex(const char **text, size_t digits, char end,
 	*value = strtoull(word, NULL, 16);
 	*text += digits + !!end;
 	return true;
+}
+
+static bool take_heritage(const char **text, struct zcoll_heritage *heritage)
+{
+	uint64_t nr_members, paths, flags, bits;
+
+	if (**text != '/')
+		return true;
+	++*text;
+	if (!take_hex(text, 16, 0, &heritage->timeout_ns) ||
+	    !take_hex(text, 4, 0, &nr_members) ||
+	    !take_hex(text, 4, 0, &paths) || !take_hex(text, 2, 0, &flags) ||
+	    !take_hex(text, 1, 0, &bits))
+		return false;
+	heritage->nr_members = nr_members;
+	heritage->paths = paths;
+	heritage->flags = flags;
+	heritage->by_placement = bits & BY_PLACEMENT;
+	heritage->spans_nodes = bits & SPANS_NODES;
+	return nr_members && heritage->timeout_ns &&
+	       paths < BIT(ZCOLL_PATH_TCP + 1);
 }
 
 /* An id may have been through a file, and gained a line end. */
@@ -86,11 +126,23 @@ static bool parse(const struct zcoll_id *id, struct fields *fields)
 	    !take_hex(&text, 4, ':', &port))
 		return false;
 	len = strspn(text, "0123456789abcdef.:,");
-	if (len >= sizeof(fields->addresses) ||
-	    text[len + strspn(text + len, " \t\r\n")])
+	if (len >= sizeof(fields->addresses))
 		return false;
 	fields->port = port;
 	memcpy(fields->addresses, text, len);
+	text += len;
+	return take_heritage(&text, &fields->heritage) &&
+	       !text[strspn(text, " \t\r\n")];
+}
+
+bool zcoll_id_heritage(const struct zcoll_id *id,
+		       struct zcoll_heritage *heritage)
+{
+	struct fields fields;
+
+	if (!parse(id, &fields) || !fields.heritage.nr_members)
+		return false;
+	*heritage = fields.heritage;
 	return true;
 }
 
@@ -119,6 +171,8 @@ int zcoll_id_take(const struct zcoll_id *id, struct zcoll_identity *identity)
 			"init: the root id is not one that zcoll_id_create made in this version");
 	if (!local || !fields.port)
 		identity->extent = local ? ZCOLL_ONE_NODE : ZCOLL_MANY_NODES;
+	if (fields.port && fields.heritage.spans_nodes)
+		identity->extent = ZCOLL_MANY_NODES;
 	if (!local && !fields.port)
 		return zcoll_error(
 			-EOPNOTSUPP,

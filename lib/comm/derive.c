@@ -189,27 +189,23 @@ static int split_one(struct zcoll_comm *comm,
 	return err;
 }
 
-/*
- * Makes a group of the same size as @model, from @first and copies of it. The
- * caller keeps its handle to @first.
- */
-static int make_group(const struct zcoll_comm *model, struct zcoll_comm *first,
-		      const struct zcoll_derive_args *args,
-		      struct zcoll_comm **result)
+int zcoll_comm_copy_to_group(struct zcoll_comm *first, size_t nr,
+			     const struct zcoll_settings *settings,
+			     const char *name, struct zcoll_comm **result)
 {
-	struct zcoll_comm **members = calloc(model->nr_members, sizeof(void *));
-	const struct zcoll_derive_args copy = { .settings = args->settings,
-						.name = args->name };
+	struct zcoll_comm **members = calloc(nr, sizeof(void *));
+	const struct zcoll_derive_args copy = { .settings = *settings,
+						.name = name };
 	int err = 0;
 
 	if (!members)
 		return zcoll_no_memory();
 	members[0] = first;
-	for (size_t i = 1; !err && i < model->nr_members; i++)
+	for (size_t i = 1; !err && i < nr; i++)
 		err = split_one(first, &copy, &members[i]);
 	if (!err)
-		err = zcoll_comm_group(members, model->nr_members, result);
-	for (size_t i = 1; i < model->nr_members && members[i]; i++)
+		err = zcoll_comm_group(members, nr, result);
+	for (size_t i = 1; i < nr && members[i]; i++)
 		zcoll_comm_destroy(members[i]);
 	free(members);
 	return err;
@@ -224,7 +220,8 @@ static int split_group(struct zcoll_comm *group,
 
 	if (!first)
 		return err;
-	err = make_group(group, first, args, result);
+	err = zcoll_comm_copy_to_group(first, group->nr_members,
+				       &args->settings, args->name, result);
 	zcoll_comm_destroy(first);
 	return err;
 }
@@ -255,7 +252,9 @@ static int shrink(struct zcoll_comm *comm, const struct zcoll_derive_args *args,
 		if (!err)
 			finish_derived(made, first);
 		if (!err && zcoll_is_group(comm))
-			err = make_group(comm, made, args, result);
+			err = zcoll_comm_copy_to_group(made, comm->nr_members,
+						       &args->settings,
+						       args->name, result);
 	} while (zcoll_is_absence(err) && retries < MAX_RETRIES);
 	if (err)
 		return err;

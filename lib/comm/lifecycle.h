@@ -46,6 +46,14 @@ int zcoll_comm_derive(struct zcoll_comm *comm,
 		      const struct zcoll_derive_args *args,
 		      struct zcoll_comm **result);
 
+/*
+ * Collective. Makes a group of @nr members, from @first and copies of it. The
+ * caller keeps its handle to @first.
+ */
+int zcoll_comm_copy_to_group(struct zcoll_comm *first, size_t nr,
+			     const struct zcoll_settings *settings,
+			     const char *name, struct zcoll_comm **result);
+
 /* process.c */
 
 /*

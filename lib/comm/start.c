@@ -6,8 +6,16 @@
 
 #include "base/clock.h"
 #include "boot/launcher/pmi_client.h"
+#include "comm/activity.h"
 #include "comm/multinode.h"
 #include "transport/transport.h"
+
+/* Puts the name of the call before this thread's message. */
+static int fail(const struct zcoll_settings *settings, int err)
+{
+	return zcoll_error(err, "%s: %s", settings->made_by,
+			   zcoll_last_error());
+}
 
 static bool found_tcp_bootstrap(void *bootstrap)
 {
@@ -31,7 +39,7 @@ static int start_here(struct zcoll_identity identity,
 	if (!err)
 		return zcoll_comm_adopt(node, NULL, comm);
 	zcoll_node_destroy(node);
-	return zcoll_error(err, "init: %s", zcoll_last_error());
+	return fail(settings, err);
 }
 
 /* Finds our rank among those of our node, and names their Unix bootstrap. */
@@ -64,14 +72,16 @@ static int find_neighbours(const struct zcoll_parts *parts,
  * Every rank finds the same fault, but only the rank at fault has its @reason.
  */
 static int check_remote_paths(const struct zcoll_parts *parts,
+			      const struct zcoll_settings *settings,
 			      const char *reason)
 {
 	int err;
 
 	if (*reason)
-		return zcoll_error(-EOPNOTSUPP, "init: %s", reason);
+		return zcoll_error(-EOPNOTSUPP, "%s: %s", settings->made_by,
+				   reason);
 	err = zcoll_transports_check_job(parts->av);
-	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) : 0;
+	return err ? fail(settings, err) : 0;
 }
 
 static int exchange_records(struct zcoll_parts *parts,
@@ -91,8 +101,8 @@ static int exchange_records(struct zcoll_parts *parts,
 		err = zcoll_tcp_bootstrap_exchange(bootstrap, &ours,
 						   &parts->av);
 	}
-	return err ? zcoll_error(err, "init: %s", zcoll_last_error()) :
-		     check_remote_paths(parts, reason);
+	return err ? fail(settings, err) :
+		     check_remote_paths(parts, settings, reason);
 }
 
 /* Tells the other nodes why this one cannot start. */
@@ -172,9 +182,9 @@ static int start_anywhere(const struct zcoll_identity *identity,
 	return err;
 }
 
-int zcoll_comm_start(const struct zcoll_identity *identity,
-		     const struct zcoll_settings *settings, const char *name,
-		     struct zcoll_comm **comm)
+static int start(const struct zcoll_identity *identity,
+		 const struct zcoll_settings *settings, const char *name,
+		 struct zcoll_comm **comm)
 {
 	uint64_t deadline = time_add(awake_ns(), settings->timeout_ns);
 	struct zcoll_identity ours = *identity;
@@ -183,8 +193,28 @@ int zcoll_comm_start(const struct zcoll_identity *identity,
 	if (ours.root_from_launcher)
 		err = zcoll_pmi_fetch_id(&ours, deadline);
 	if (err)
-		return zcoll_error(err, "init: %s", zcoll_last_error());
+		return fail(settings, err);
 	if (ours.extent == ZCOLL_ONE_NODE)
 		return start_here(ours, NULL, settings, name, comm);
 	return start_anywhere(&ours, settings, deadline, name, comm);
+}
+
+/* There is no communicator record yet, so tools see this wait as an activity. */
+int zcoll_comm_start(const struct zcoll_identity *identity,
+		     const struct zcoll_settings *settings, const char *name,
+		     struct zcoll_comm **comm)
+{
+	bool described = zcoll_activity_is_set();
+	char activity[32];
+	int err;
+
+	snprintf(activity, sizeof(activity), "zcoll_%s", settings->made_by);
+	if (!described)
+		zcoll_activity_set(activity);
+	err = start(identity, settings, name, comm);
+	if (!described)
+		zcoll_activity_set(NULL);
+	if (!err)
+		zcoll_comm_publish(*comm, NULL);
+	return err;
 }

@@ -429,7 +429,8 @@ int zcoll_node_start(const struct zcoll_identity *identity,
 		zcoll_unix_bootstrap_close(&bootstrap, err);
 	}
 	if (err)
-		zcoll_node_fail(node, err, "init: %s", zcoll_last_error());
+		zcoll_node_fail(node, err, "%s: %s", settings->made_by,
+				zcoll_last_error());
 	else
 		err = negotiate(node);
 	if (err) {
