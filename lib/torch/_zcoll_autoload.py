@@ -7,6 +7,7 @@ Every `import torch` runs this. It is outside the package, whose import may fail
 import contextlib
 import functools
 import os
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -14,6 +15,10 @@ SETTING = "ZCOLL_REPLACE_GLOO"
 # As zcoll_parse_bool() has them.
 ON = ("1", "true", "yes", "y", "on", "enable", "enabled")
 OFF = ("", "0", "false", "no", "n", "off", "disable", "disabled")
+
+# By the name of a function of torch's: one that gets it and its arguments. The
+# first group fills this.
+EXTENSIONS: dict[str, Callable[..., Any]] = {}
 
 
 def create(group: Any, options: Any) -> Any:
@@ -81,6 +86,20 @@ def watch_new_groups() -> None:
     c10d._new_process_group_helper = new_group
 
 
+def make_extensible(name: str, *modules: Any) -> None:
+    """Now, because a program may import the function by name before its first group."""
+    original = getattr(modules[0], name)
+
+    @functools.wraps(original)
+    def function(*arguments: Any, **named: Any) -> Any:
+        if extension := EXTENSIONS.get(name):
+            return extension(original, *arguments, **named)
+        return original(*arguments, **named)
+
+    for module in modules:
+        setattr(module, name, function)
+
+
 def register() -> None:
     import torch
     from torch.distributed import Backend
@@ -89,7 +108,12 @@ def register() -> None:
         return
     Backend.register_backend("zcoll", create, extended_api=True, devices=["cpu"])
     watch_new_groups()
+    public = torch.distributed.distributed_c10d, torch.distributed
+    make_extensible("split_group", *public)
+    make_extensible("_dump_fr_trace", torch._C._distributed_c10d)
+    make_extensible("_dump_fr_trace_json", torch._C._distributed_c10d)
     if torch.__version__.startswith("2.13."):
+        make_extensible("monitored_barrier", *public)
         Backend._plugins = Plugins(Backend._plugins)
         extend_set_pg_timeout()
 

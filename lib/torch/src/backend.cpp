@@ -1,16 +1,42 @@
 // SPDX-License-Identifier: MIT
 /* The backend's life cycle, options, tensor allocation and coalescing. */
+#include <numeric>
+
 #include "backend.hpp"
 #include "memory.hpp"
 
 namespace zcoll
 {
 
-Backend::Backend(const InitArgs &args)
-    : c10d::Backend(args.rank, args.size), group_(Group::join(args)),
-      options_(c10::make_intrusive<Options>("zcoll", args.timeout))
+Backend::Backend(Membership members, bool connects)
+    : c10d::Backend(members.args.rank, members.args.size),
+      membership_(std::move(members)),
+      group_(Group::make(membership_.args.timeout)),
+      options_(c10::make_intrusive<Options>("zcoll", membership_.args.timeout))
 {
+	auto &ranks = membership_.global_ranks;
+
+	if (connects)
+		group_->connect(meet(membership_));
+	options_->group_name = membership_.name;
+	options_->global_ranks_in_group = ranks;
+	if (ranks.empty()) {
+		ranks.resize(size_);
+		std::iota(ranks.begin(), ranks.end(), 0);
+	}
 	init();
+	/* Under TORCH_DISTRIBUTED_DEBUG=DETAIL, torch names only its wrapper. */
+	group_->number = recorder::add_group([this] {
+		return recorder::Description{
+			pg_uid_.empty() ? membership_.name : pg_uid_, pg_desc_,
+			membership_.global_ranks
+		};
+	});
+}
+
+Backend::~Backend()
+{
+	recorder::remove_group(group_->number);
 }
 
 zcoll_stats Backend::stats() const

@@ -1,17 +1,32 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The c10d backend. Its life cycle is in backend.cpp, and its collectives are
- * in operations.cpp and reductions.cpp.
+ * in calls/. membership.cpp makes one backend from another.
  */
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/Store.hpp>
 #include <torch/headeronly/version.h>
 
 #include "work.hpp"
 
 namespace zcoll
 {
+
+using Store = c10::intrusive_ptr<c10d::Store>;
+
+/* Who a group's ranks are, and where they meet. */
+struct Membership {
+	Store store;
+	std::string name;
+	InitArgs args; /* without the id and the name */
+	std::vector<uint64_t> global_ranks; /* none for 0, 1, 2 ... */
+	std::vector<int> known_as; /* in errors, if not by their new ranks */
+};
+
+/* Collective. Takes the GIL, and gives the arguments with the id and the name. */
+InitArgs meet(const Membership &members);
 
 class Backend final : public c10d::Backend
 {
@@ -20,7 +35,9 @@ public:
 	using Lists = std::vector<Tensors>;
 	using Splits = std::vector<int64_t>;
 
-	explicit Backend(const InitArgs &args);
+	/* Collective if it @connects. Otherwise reconfigure() has to. */
+	Backend(Membership members, bool connects);
+	~Backend() override;
 
 	zcoll_stats stats() const;
 	void take_gloos_name();
@@ -39,8 +56,39 @@ public:
 	void abort() override;
 	void shutdown() override;
 
+	bool supportsSplitting() const override
+	{
+		return true;
+	}
+
+	bool supportsShrinking() const override
+	{
+		return true;
+	}
+
+	c10::intrusive_ptr<c10d::Backend>
+	split(const Store &store, const std::vector<int> &ranks,
+	      const c10::intrusive_ptr<Options> &opts) override;
+	c10::intrusive_ptr<c10d::Backend>
+	merge(const Store &store, const c10::intrusive_ptr<Options> &opts,
+	      const int &rank, const int &size) override;
+	c10::intrusive_ptr<c10d::Backend>
+	shrink(const std::vector<int64_t> &excluded, int flags,
+	       const c10::intrusive_ptr<Options> &opts) override;
+
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+	bool supportsReconfigure() const override
+	{
+		return true;
+	}
+
+	c10d::ReconfigureHandle get_reconfigure_handle() const override;
+	Handle reconfigure(const c10d::ReconfigureOptions &opts) override;
+#endif
+
 	Handle barrier(const c10d::BarrierOptions &opts) override;
-	void monitoredBarrier(const c10d::BarrierOptions &opts, bool) override;
+	void monitoredBarrier(const c10d::BarrierOptions &opts,
+			      bool all_ranks) override;
 	Handle broadcast(Tensors &tensors,
 			 const c10d::BroadcastOptions &opts) override;
 	Handle allreduce(Tensors &tensors,
@@ -100,7 +148,20 @@ private:
 	const Tensors &per_rank(const Tensors &list) const;
 	void check_blocks(const at::Tensor &whole,
 			  const at::Tensor &block) const;
+	Membership successor(const Options *opts) const;
+	c10::intrusive_ptr<c10d::Backend> make_child(Membership next) const;
+	c10::intrusive_ptr<c10d::Backend>
+	subset(Membership next, const std::vector<int> &ranks) const;
+	void restore_options();
 
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+	static uint64_t random_word();
+
+	const uint64_t word_ = random_word();
+#endif
+
+	/* The recorder reads the global ranks under lock(). */
+	Membership membership_;
 	const std::shared_ptr<Group> group_;
 	const c10::intrusive_ptr<Options> options_;
 

@@ -45,7 +45,7 @@ static void parallel_for(size_t nr, zcoll_task_fn task, void *data,
 		at::parallel_for(0, nr, 1, run);
 }
 
-static Comm connect(const InitArgs &args)
+static Comm init_comm(const InitArgs &args)
 {
 	zcoll_init_opts opts = {};
 	zcoll_comm *made;
@@ -91,21 +91,33 @@ static Comm make_round_robin(const Comm &first, const InitArgs &args)
 	return own(made);
 }
 
-std::shared_ptr<Group> Group::join(const InitArgs &args)
+std::shared_ptr<Group> Group::make(milliseconds timeout)
 {
 	auto group = std::make_shared<Group>();
 
 	finisher::start();
-	group->timeout = args.timeout;
-	group->has_channels_ = args.channels > 1;
-	group->comm_ = connect(args);
-	if (group->has_channels_)
-		group->comm_ = make_round_robin(group->comm_, args);
+	group->timeout = timeout;
 	Guard held = lock();
 
 	std::erase_if(groups, [](auto &other) { return other.expired(); });
 	groups.push_back(group);
 	return group;
+}
+
+/* The old one ends last, so that no member is still in its last call on it. */
+void Group::connect(const InitArgs &args)
+{
+	Comm comm = init_comm(args);
+
+	if (args.channels > 1)
+		comm = make_round_robin(comm, args);
+	close(Clock::now() + CLOSING_GRACE);
+	has_channels_ = args.channels > 1;
+	collectives = 0;
+	Guard held = lock();
+
+	comm_.swap(comm);
+	has_connected_ = true;
 }
 
 void Group::check_process() const
@@ -120,10 +132,14 @@ Comm Group::comm() const
 	check_process();
 	Guard held = lock();
 	Comm comm = comm_;
+	bool was_open = has_connected_;
 
 	held.unlock();
 	if (!comm)
-		raise(-ESHUTDOWN, "the process group has been shut down");
+		raise(-ESHUTDOWN,
+		      was_open ?
+			      "the process group has been shut down" :
+			      "the process group has no ranks until it is reconfigured");
 	return comm;
 }
 

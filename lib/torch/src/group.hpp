@@ -26,10 +26,15 @@ struct InitArgs {
 class Group
 {
 public:
-	/* Collective. */
-	static std::shared_ptr<Group> join(const InitArgs &args);
+	static std::shared_ptr<Group> make(milliseconds timeout);
 
-	/* Throws after close(), and in a forked child. */
+	/*
+	 * Collective. If there is a communicator already, the new one replaces
+	 * it. No call may start meanwhile.
+	 */
+	void connect(const InitArgs &args);
+
+	/* Throws before connect(), after close(), and in a forked child. */
 	Comm comm() const;
 	void check_process() const;
 
@@ -56,6 +61,7 @@ public:
 
 	std::atomic<milliseconds> timeout;
 	std::atomic<uint64_t> collectives = 0;
+	size_t number = 0; /* the recorder's */
 	/* For a stand-in. Set before its first call. */
 	bool named_gloo = false;
 
@@ -75,6 +81,7 @@ private:
 
 	/* Guarded by lock(). */
 	Comm comm_;
+	bool has_connected_ = false;
 	List pending_collectives_, pending_messages_;
 };
 

@@ -25,15 +25,104 @@ static std::string create_id()
 	return id.text;
 }
 
-static c10::intrusive_ptr<Backend> join(std::string id, std::string name,
-					std::string paths, int rank, int size,
-					int channels, int64_t timeout_ms)
+InitArgs meet(const Membership &members)
 {
+	py::gil_scoped_acquire gil;
+	InitArgs args = members.args;
+	py::object bootstrap = py::module_::import("zcoll._bootstrap")
+				       .attr("Bootstrap")(
+					       members.store, args.size,
+					       args.timeout.count() / 1000.0,
+					       members.known_as);
+
+	args.name = "group " + members.name;
+	args.id = py::str(bootstrap.attr("root_id")(args.rank, args.channels));
+	return args;
+}
+
+static c10::intrusive_ptr<Backend>
+join(Store store, std::string name, std::string paths, int rank, int size,
+     int channels, int64_t timeout_ms, std::vector<uint64_t> global_ranks,
+     bool connects)
+{
+	Membership members = { std::move(store),
+			       std::move(name),
+			       { {}, {}, std::move(paths), rank, size, channels,
+				 milliseconds(timeout_ms) },
+			       std::move(global_ranks),
+			       {} };
 	py::gil_scoped_release no_gil;
 
-	return c10::make_intrusive<Backend>(
-		InitArgs{ std::move(id), std::move(name), std::move(paths),
-			  rank, size, channels, milliseconds(timeout_ms) });
+	return c10::make_intrusive<Backend>(std::move(members), connects);
+}
+
+static void add_operands(py::dict &named, const recorder::Entry &entry)
+{
+	py::list inputs, outputs;
+
+	for (auto at = entry.shapes.begin(); at != entry.shapes.end();
+	     at += 2 + at[1])
+		(inputs.size() < entry.nr_inputs ? inputs : outputs)
+			.append(py::make_tuple(
+				c10::toString(at::ScalarType(at[0])),
+				std::vector(at + 2, at + 2 + at[1])));
+	named["inputs"] = inputs;
+	named["outputs"] = outputs;
+}
+
+static void add_frames(py::list &lines, const recorder::Dump &dump)
+{
+	std::vector<torch::CapturedTraceback *> stacks;
+	torch::CapturedTraceback none;
+	std::vector<py::dict> known;
+
+	for (const auto &line : dump.lines)
+		stacks.push_back(line.traceback ? line.traceback.get() : &none);
+	auto symbols = torch::symbolize(stacks);
+
+	for (const auto &frame : symbols.all_frames)
+		known.emplace_back(py::arg("name") = frame.funcname,
+				   py::arg("filename") = frame.filename,
+				   py::arg("line") = frame.lineno);
+	for (size_t i = 0; i < stacks.size(); i++) {
+		py::list frames;
+
+		for (uint64_t frame : symbols.tracebacks[i])
+			frames.append(known[frame]);
+		lines[i]["frames"] = frames;
+	}
+}
+
+static py::tuple recorded(bool with_frames)
+{
+	recorder::Dump dump = recorder::dump();
+	py::list lines, described;
+
+	for (const auto &line : dump.lines) {
+		py::dict named;
+
+		named["id"] = line.id;
+		named["group"] = line.group;
+		named["sequence"] = line.sequence;
+		named["type"] = line.type;
+		named["name"] = line.name;
+		named["timeout_ms"] = line.timeout.count();
+		named["thread"] = uintptr_t(line.thread);
+		named["started_ns"] = line.started_ns;
+		named["ended_ns"] = line.ended_ns;
+		named["ended"] = line.state != recorder::RUNNING;
+		named["completed"] = line.state == recorder::COMPLETED;
+		add_operands(named, line);
+		lines.append(named);
+	}
+	if (with_frames)
+		add_frames(lines, dump);
+	for (const auto &group : dump.groups)
+		described.append(
+			py::dict(py::arg("name") = group.name,
+				 py::arg("desc") = group.purpose,
+				 py::arg("ranks") = group.global_ranks));
+	return py::make_tuple(lines, described);
 }
 
 static py::dict stats_of(const Backend &backend)
@@ -65,6 +154,7 @@ PYBIND11_MODULE(_C, module)
 		.def_property_readonly("options", &Backend::getBackendOptions);
 	module.def("create_id", create_id);
 	module.def("join", join);
+	module.def("recorded", recorded);
 	module.def("empty", [](const at::Tensor &model) {
 		return empty(model.sizes(), model.scalar_type(), OnFork::SHARE);
 	});

@@ -35,15 +35,6 @@ Handle Backend::barrier(const c10d::BarrierOptions &opts)
 		   [](Work &work) { work.start(zcoll_barrier); });
 }
 
-/* Every barrier names the ranks that are late. */
-void Backend::monitoredBarrier(const c10d::BarrierOptions &opts, bool)
-{
-	c10d::BarrierOptions blocking = opts;
-
-	blocking.asyncOp = false;
-	barrier(blocking);
-}
-
 Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptions &opts)
 {
 	int root = check_rank("source", opts.rootRank);

@@ -80,13 +80,19 @@ c10::intrusive_ptr<Work> Work::run(const std::shared_ptr<Group> &group,
 					      std::move(touched), operands,
 					      std::move(results));
 
-	if (ordered)
+	if (ordered) {
 		work->sequence_ = ++group->collectives;
+		work->ticket_.start(group->number, work->sequence_, call.type,
+				    call.name,
+				    milliseconds(work->options().timeout_ms),
+				    operands);
+	}
 	if (!call.blocks) {
 		work->run_in_background(body);
 		return work;
 	}
 	body(*work);
+	work->ticket_.end(recorder::COMPLETED);
 	work->buffers_.deliver();
 	work->buffers_ = {};
 	work->finish();
@@ -295,6 +301,7 @@ void Work::end_part(const char *error)
 		error_ = error;
 	if (--parts_)
 		return;
+	ticket_.end(error_.empty() ? recorder::COMPLETED : recorder::FAILED);
 	stage_ = ENDED;
 	changed_.notify_all();
 	if (future_ || !sleepers_)
@@ -341,6 +348,9 @@ void Work::conclude(bool with_future)
 	if ((future_ && !with_future) || std::exchange(concluding_, true))
 		return;
 	held.unlock();
+	/* Whoever the future wakes may stop the profiler, which frees the event. */
+	if (auto end_event = std::exchange(recordFunctionEndCallback_, nullptr))
+		end_event();
 	if (future_)
 		resolve(*future_);
 	else

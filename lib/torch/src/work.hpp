@@ -7,6 +7,7 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "group.hpp"
+#include "recorder.hpp"
 
 namespace zcoll
 {
@@ -142,6 +143,7 @@ private:
 	zcoll_comm *const comm_; /* valid during run() and resume() */
 	const bool needs_turn_;
 	uint64_t sequence_ = 0;
+	recorder::Ticket ticket_;
 	Clock::time_point started_;
 	std::exception_ptr failure_;
 

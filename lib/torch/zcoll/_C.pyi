@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: MIT
+from typing import Any
+
 import torch
 
 class Backend:
@@ -7,15 +9,20 @@ class Backend:
 
 def create_id() -> str: ...
 def join(
-    id: str,
+    store: torch.distributed.Store,
     name: str,
     paths: str,
     rank: int,
     size: int,
     channels: int,
     timeout_ms: int,
+    global_ranks: list[int],
+    connects: bool,
     /,
 ) -> Backend: ...
+def recorded(
+    with_frames: bool, /
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]: ...
 def empty(model: torch.Tensor, /) -> torch.Tensor: ...
 def watch_for_ctrl_c() -> None: ...
 def close_all() -> None: ...

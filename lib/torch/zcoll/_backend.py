@@ -9,8 +9,9 @@ from typing import Any
 
 import torch.distributed as dist
 
-from . import _C, _groups, _loader, _views
-from ._bootstrap import Bootstrap
+import _zcoll_autoload
+
+from . import _C, _groups, _loader, _membership, _recorder, _views
 
 MAX_CHANNELS = 64
 
@@ -43,15 +44,24 @@ def create(group: Any, options: object) -> _C.Backend:
     if seconds <= 0:
         raise ValueError(f"zcoll: the timeout is {seconds:g} s, but must be positive")
     backend = _C.join(
-        Bootstrap(group.store, size, seconds).root_id(rank, options.channels),
-        f"group {group.group_id}",
+        group.store,
+        group.group_id,
         options.paths or "",
         rank,
         size,
         options.channels,
         math.ceil(seconds * 1000),
+        group.global_ranks_in_group,
+        not getattr(group, "enable_reconfigure", False),
     )
     _groups.adapt()
+    _membership.adapt()
+    _zcoll_autoload.EXTENSIONS.update(
+        _dump_fr_trace=_recorder.dump,
+        _dump_fr_trace_json=_recorder.dump_json,
+        monitored_barrier=_membership.monitored_barrier,
+        split_group=_membership.split_group,
+    )
     _views.let_through()
     if not group.global_ranks_in_group:
         _loader.adopt_job(rank, size)

@@ -15,7 +15,7 @@ Waits poll, so that they answer Ctrl-C and can name the ranks that are missing.
 import contextlib
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch.distributed as dist
 
@@ -33,7 +33,12 @@ def name_ranks(ranks: list[int]) -> str:
 
 
 class Bootstrap:
-    def __init__(self, store: dist.Store, size: int, seconds: float) -> None:
+    """@known_as gives the numbers by which errors call the ranks, if not their own."""
+
+    def __init__(
+        self, store: dist.Store, size: int, seconds: float, known_as: Sequence[int] = ()
+    ) -> None:
+        self.known_as = known_as or range(size)
         self.store = store
         self.size = size
         self.seconds = seconds
@@ -58,7 +63,7 @@ class Bootstrap:
         return fields[1:] if fields[:1] == [call] else []
 
     def timeout(self, missing: list[int]) -> str:
-        names = name_ranks(missing)
+        names = name_ranks([self.known_as[rank] for rank in missing])
         return f"init: timed out after {self.seconds:g} s waiting for rank {names}"
 
     def serve(self, channels: int) -> str:

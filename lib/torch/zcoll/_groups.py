@@ -6,6 +6,7 @@ A ProcessGroup knows its backends by a fixed list of types, in which all plugins
 """
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,9 +16,14 @@ from torch.distributed import ProcessGroup
 from . import _C
 
 CPU = torch.device("cpu")
+Type = ProcessGroup.BackendType
 
 _default_type = ProcessGroup.name
 _torch_register = ProcessGroup._register_backend
+_torch_set_default = ProcessGroup._set_default_backend
+
+# The real Gloo of each stand-in's group, to which no device may lead any more.
+replaced: weakref.WeakKeyDictionary[ProcessGroup, Any] = weakref.WeakKeyDictionary()
 
 
 def cpu_backend(group: ProcessGroup) -> Any:
@@ -32,15 +38,39 @@ def is_ours(group: ProcessGroup) -> bool:
 def _register(
     group: ProcessGroup, device: torch.device, backend_type: Any, backend: Any = None
 ) -> None:
-    """For "cpu:zcoll", torch picks a default backend that the group does not have."""
-    _torch_register(group, device, backend_type, backend)
+    """For "cpu:zcoll", torch picks a default backend that the group does not have.
+
+    shrink_group() gives any CPU backend the type GLOO, which DDP would cast to Gloo.
+    """
     ours = isinstance(getattr(backend, "wrapped_pg", backend), _C.Backend)
+    if ours and backend_type == Type.GLOO:
+        backend_type = Type.CUSTOM
+    _torch_register(group, device, backend_type, backend)
     if ours and _default_type(group) in ("undefined", "gloo"):
         group._set_default_backend(backend_type)
 
 
+def _set_default(group: ProcessGroup, backend_type: Any) -> None:
+    """shrink_group() goes on to make GLOO the default."""
+    if backend_type == Type.GLOO and group not in replaced and is_ours(group):
+        backend_type = Type.CUSTOM
+    _torch_set_default(group, backend_type)
+
+
+def adopt_stand_in(child: ProcessGroup) -> None:
+    """For a split or a merge, which has a Gloo only if another device leads to one."""
+    for device in child._device_types:
+        backend = child._get_backend(device)
+        backend = getattr(backend, "wrapped_pg", backend)
+        if backend.name() == "gloo" and not isinstance(backend, _C.Backend):
+            replaced[child] = backend
+    if _default_type(child) == "gloo":
+        _set_default(child, Type.GLOO)
+
+
 def add_for_cpu(group: ProcessGroup, backend_type: Any, backend: Any) -> None:
     """Send CPU tensors to @backend. The group's default backend stays."""
+    replaced[group] = cpu_backend(group)
     _torch_register(group, CPU, backend_type, backend)
 
 
@@ -61,7 +91,8 @@ def _override(
 @functools.cache
 def adapt() -> None:
     ProcessGroup._register_backend = _register
-    _override("name", lambda _: "zcoll", "custom")
+    ProcessGroup._set_default_backend = _set_default
+    _override("name", lambda group: cpu_backend(group).name(), "custom")
     # By this, torch decides whether a group's tensors are on the CPU or on CUDA.
     _override("_get_backend_name", lambda _: "gloo", "custom")
     _override(
