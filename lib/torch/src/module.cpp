@@ -29,25 +29,31 @@ InitArgs meet(const Membership &members)
 {
 	py::gil_scoped_acquire gil;
 	InitArgs args = members.args;
-	py::object bootstrap = py::module_::import("zcoll._bootstrap")
-				       .attr("Bootstrap")(
-					       members.store, args.size,
-					       args.timeout.count() / 1000.0,
-					       members.known_as);
+	py::object bootstrap =
+		py::module_::import("zcoll._bootstrap")
+			.attr("Bootstrap")(members.store, args.size,
+					   args.timeout.count() / 1000.0,
+					   members.known_as);
 
 	args.name = "group " + members.name;
 	args.id = py::str(bootstrap.attr("root_id")(args.rank, args.channels));
 	return args;
 }
 
-static c10::intrusive_ptr<Backend>
-join(Store store, std::string name, std::string paths, int rank, int size,
-     int channels, int64_t timeout_ms, std::vector<uint64_t> global_ranks,
-     bool connects)
+static c10::intrusive_ptr<Backend> join(Store store, std::string name,
+					std::string paths, int rank, int size,
+					int channels, int64_t timeout_ms,
+					std::vector<uint64_t> global_ranks,
+					bool connects)
 {
 	Membership members = { std::move(store),
 			       std::move(name),
-			       { {}, {}, std::move(paths), rank, size, channels,
+			       { {},
+				 {},
+				 std::move(paths),
+				 rank,
+				 size,
+				 channels,
 				 milliseconds(timeout_ms) },
 			       std::move(global_ranks),
 			       {} };

@@ -16,7 +16,11 @@
 namespace zcoll::recorder
 {
 
-enum State { RUNNING, COMPLETED, FAILED };
+enum State {
+	RUNNING,
+	COMPLETED,
+	FAILED
+};
 
 struct Entry {
 	size_t group;

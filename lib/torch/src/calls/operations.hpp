@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "backend.hpp"
+#include "../backend.hpp"
 
 namespace zcoll
 {

@@ -5,8 +5,8 @@
  */
 #include <climits>
 
-#include "backend.hpp"
-#include "runtime/interrupt.hpp"
+#include "../backend.hpp"
+#include "../runtime/interrupt.hpp"
 
 namespace zcoll
 {
@@ -50,7 +50,8 @@ static void report(zcoll_comm *comm, milliseconds timeout)
 	int32_t here = 1, answer = 0;
 
 	if (!exchange(comm,
-		      { word(ZCOLL_SEND, 0, here), word(ZCOLL_RECV, 0, answer) },
+		      { word(ZCOLL_SEND, 0, here),
+			word(ZCOLL_RECV, 0, answer) },
 		      timeout))
 		fail("Rank ", zcoll_rank(comm),
 		     " successfully reached monitoredBarrier, but received errors while waiting for send/recv from rank 0.");

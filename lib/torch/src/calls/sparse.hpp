@@ -2,7 +2,7 @@
 /* The allreduce of sparse COO tensors. */
 #pragma once
 
-#include "work.hpp"
+#include "../work.hpp"
 
 namespace zcoll
 {
