@@ -77,7 +77,7 @@ def test_a_timeout_names_the_late_rank(me):
     if me.rank:
         me.hear("gave up")
     else:
-        with raises(DistBackendError, "barrier.*waiting for rank 1"):
+        with raises(DistBackendError, "monitoredBarrier.*\n.*waiting for rank 1"):
             dist.group.WORLD.monitored_barrier(timedelta(milliseconds=100))
         me.tell("gave up")
 
