@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -15,7 +16,7 @@ uint64_t zcoll_random(void)
 
 	/* A sandbox may refuse the call; the value must be unique even so. */
 	if (getrandom(&value, sizeof(value), 0) != sizeof(value))
-		value = hash_mix(hash_mix(now_ns(), gettid()),
+		value = hash_mix(hash_mix(now_ns(), syscall(SYS_gettid)),
 				 (uintptr_t)&value);
 	return value ? value : 1;
 }
