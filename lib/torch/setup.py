@@ -25,7 +25,7 @@ from setuptools.command.sdist import sdist
 HERE = Path(__file__).resolve().parent
 # An sdist is this folder's Python, with what make needs of the tree in tree/.
 TOP = HERE / "tree" if (HERE / "tree").exists() else HERE.parent.parent
-SDIST_HERE = ("LICENSE", "*.py", "pyproject.toml", "zcoll/*.py*", "zcoll/py.typed")
+SDIST_HERE = ("LICENSE", "*.md", "*.py", "*.toml", "zcoll/*.py*", "zcoll/py.typed")
 SDIST_TREE = (
     "Makefile",
     "include/**/*.h",

@@ -5,7 +5,7 @@
 
 context:
   sdist: ${{ env.get("ZCOLL_SDIST") }}
-  version: ${{ (sdist | split("zcoll-"))[-1] | replace(".tar.gz", "") }}
+  version: ${{ sdist | split("zcoll-") | list | last | replace(".tar.gz", "") }}
   torch: ${{ env.get("ZCOLL_PYTORCH", default="") }}
 
 package:
@@ -23,8 +23,8 @@ build:
       ZCOLL_WITH_TORCH: ${{ "yes" if torch else "no" }}
     # The compiler must not see the build machine's own headers.
     content: >-
-      ZCOLL_MAKE_ARGS="PMIX_INCLUDE= LIBNL_CFLAGS=-isystem$PREFIX/include/libnl3
-      WITH_HWLOC=yes WITH_PMIX=yes WITH_LIBNL=yes WITH_VERBS=yes"
+      ZCOLL_MAKE_ARGS="LIBNL_CFLAGS=-isystem$PREFIX/include/libnl3
+      WITH_HWLOC=yes WITH_PMIX=no WITH_LIBNL=yes WITH_VERBS=yes"
       $PYTHON -m pip install --no-deps --no-build-isolation .
 
 requirements:
@@ -43,7 +43,6 @@ requirements:
     # For their headers. The library loads each at run time, if it is installed.
     - libhwloc
     - libnl
-    - libpmix-devel
     - rdma-core
   run:
     - python
@@ -51,7 +50,7 @@ requirements:
     - if: torch
       then: ${{ pin_compatible("pytorch", upper_bound="x.x.x") }}
   ignore_run_exports:
-    from_package: [libhwloc, libnl, libpmix-devel, rdma-core]
+    from_package: [libhwloc, libnl, rdma-core]
 
 tests:
   - python:
