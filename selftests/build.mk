@@ -223,8 +223,9 @@ test-kernels: test-programs
 test-apps: all $(MPI_TEST_PROGRAMS)
 	@$(RUN_TESTS) --timeout 1800 $(call on,host,mpi/apps.py)
 
-test-torch: $(O)/lib/libzcoll.so $(TORCH_PACKAGE)
-	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/suite torch/nodes torch/install.py)
+test-torch: $(O)/lib/libzcoll.so $(TORCH_PACKAGE) $(O)/torch/2.14/installed
+	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/suite torch/nodes torch/install.py \
+		torch/elastic torch/elastic-2.14 torch/elastic_nodes)
 
 .PHONY: test-torch-upstream test-stacks
 test-torch-upstream: $(O)/lib/libzcoll.so $(O)/torch/2.13/installed $(O)/torch/2.14/installed

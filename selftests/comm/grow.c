@@ -17,7 +17,6 @@
 #include "../harness/sum.h"
 
 enum event {
-	FOUNDED,
 	INVITED,
 	FRESH,
 	FAILED,
@@ -35,7 +34,7 @@ struct plot {
 };
 
 struct shared {
-	struct zcoll_id founders, grown, fresh;
+	struct zcoll_id grown, fresh;
 	int outcomes[8];
 };
 
@@ -75,17 +74,13 @@ static int rank_of(const struct rank *r)
 /* A newcomer has neither its flag nor its paths, except by inheriting them. */
 static void found(struct rank *r)
 {
-	struct zcoll_id *id = &shared_of(r)->founders;
+	const char size[] = { (char)('0' + plot_of(r)->nr_founders), '\0' };
 
-	if (rank_of(r) == 0) {
-		CHECK_OK(zcoll_id_create(id));
-		job_post(r->job, FOUNDED);
-	}
-	CHECK(job_await(r->job, FOUNDED, 1));
+	setenv("ZCOLL_SIZE", size, 1);
+	if (plot_of(r)->across && plot_of(r)->nr_founders > 1)
+		cluster_say_spread(r);
 	CHECK_OK(zcoll_init(&r->comm,
-			    ZCOLL_INIT_OPTS(.id = id, .rank = rank_of(r),
-					    .nr_ranks = plot_of(r)->nr_founders,
-					    .flags = ZCOLL_SERIALIZED)));
+			    ZCOLL_INIT_OPTS(.flags = ZCOLL_SERIALIZED)));
 }
 
 static void replace(struct rank *r, struct zcoll_comm *comm)
@@ -495,13 +490,14 @@ TEST(a_newcomer_dies_midway)
 	for (plot.sends = 1; plot.sends <= 4; plot.sends++)
 		PLAY(die_midway, plot, .killed = RANK_BIT(3));
 	CLUSTER();
+	plot.across = true;
 	for (plot.sends = 2; plot.sends <= 5; plot.sends++)
 		PLAY_ON("0123", die_midway, plot, .killed = RANK_BIT(3));
 }
 
 TEST(a_member_dies_midway)
 {
-	struct plot plot = { "012d", 3, 4, .victim = 0 };
+	struct plot plot = { "012d", 3, 4, .victim = 0, .across = true };
 
 	CLUSTER();
 	/* Around the tenth, the members agree on the outcome. */

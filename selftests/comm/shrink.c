@@ -79,6 +79,12 @@ TEST(a_stuck_rank_is_left_out)
 /* The idle callback runs only once its rank is waiting for the others. */
 static int stop_when_idle(void *arg)
 {
+	static bool stopped;
+
+	/* Nobody would continue it a second time. */
+	if (stopped)
+		return 0;
+	stopped = true;
 	job_post(arg, WAITING);
 	raise(SIGSTOP);
 	return 0;

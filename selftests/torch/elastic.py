@@ -65,10 +65,10 @@ def learn(me, life, deaths):
 
     state = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
     paths = run(me, train, state)
-    assert paths and paths <= {"shm", "cma", "map"}, paths
     assert not dist.is_initialized()
     assert descriptors[-1] <= descriptors[0] + 2, descriptors
     torch.save(model.state_dict(), me.folder / f"result{me.rank}")
+    return paths
 
 
 def launch(function, size=SIZE):
@@ -102,9 +102,9 @@ def launch(function, size=SIZE):
         return [torch.load(file) for file in Path(folder).glob("result*")], lives
 
 
-def ends_as_undisturbed(deaths, lives):
-    (wanted, *_), _ = launch(lambda me, life: learn(me, life, set()))
-    results, lived = launch(lambda me, life: learn(me, life, deaths))
+def ends_as_undisturbed(function, deaths, lives):
+    (wanted, *_), _ = launch(lambda me, life: function(me, life, set()))
+    results, lived = launch(lambda me, life: function(me, life, deaths))
     assert lived == lives and len(results) == SIZE, lived
     for result in results:
         for name, tensor in wanted.items():
@@ -112,7 +112,12 @@ def ends_as_undisturbed(deaths, lives):
 
 
 def test_replaced_ranks_change_no_parameter():
+    def on_one_node(me, life, deaths):
+        paths = learn(me, life, deaths)
+        assert paths and paths <= {"shm", "cma", "map"}, paths
+
     ends_as_undisturbed(
+        on_one_node,
         {
             (0, 0, 0, "before"),
             (1, 0, 1, "in"),
