@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Models learn as they do on Gloo, with only the backend's name changed."""
 
-import os
+import functools
 
 import torch
 import torch._dynamo  # the optimizers would import it in every rank
 import torch.distributed as dist
-from jobs import job, moved
+from jobs import fork, job, moved, status_of
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
@@ -52,9 +52,41 @@ def test_ddp_with_data_loader_workers(me):
         )
 
     compare(spread, me.rank, workers=2)
-    os.environ["DDP_DISABLE_COMM_MEM"] = "0"
-    compare(spread, me.rank)
     assert "map" in moved(), "DDP's buckets are read in place"
+
+
+@job(2)
+def test_forked_children_leave_ddps_buckets_alone(me):
+    import zcoll
+
+    def step(views):
+        model = nn.Linear(256, 256)
+        ddp = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=views)
+        for _ in range(2):
+            ddp(torch.ones(256)).sum().backward()
+        return ddp, model.weight.grad
+
+    def child(gradient):
+        assert gradient.eq(2).all()
+        gradient.zero_()
+
+    for views in True, False, True:
+        before = zcoll.stats()["map"]
+        _ddp, gradient = step(views)
+        assert (zcoll.stats()["map"] == before) == views
+        assert not status_of(fork(functools.partial(child, gradient)))
+        assert gradient.eq(2).all()
+
+    scratch = zcoll._C.scratch(torch.empty(1 << 16)).fill_(1)
+
+    def overwrite():
+        assert not scratch.any()
+        scratch.fill_(2).set_()
+
+    assert not status_of(fork(overwrite)) and scratch.eq(1).all()
+    address = scratch.data_ptr()
+    scratch.set_()
+    assert zcoll._C.scratch(torch.empty(1 << 16)).data_ptr() == address
 
 
 @job(2)
@@ -78,6 +110,7 @@ def test_fsdp2(me):
             return fully_shard(model, **options)
 
         compare(spread, me.rank, workers=1, tolerance=tolerance)
+    assert "map" in moved(), "FSDP2's buffers are read in place"
 
 
 @job(2)

@@ -28,6 +28,28 @@ def test_work_finishes_without_a_wait(me):
 
 
 @job(2)
+def test_calls_that_are_waited_for_at_once_run_on_the_caller(me):
+    def sum_is_done_on_return():
+        work = dist.all_reduce(tensor.fill_(1), async_op=True)
+        done = work.is_completed()
+        work.wait()
+        assert tensor.eq(2).all() and work.get_future().value()[0] is tensor
+        return done
+
+    tensor, streak, least = strided(torch.ones(1000)), 0, torch.zeros(1)
+    while least < 8:
+        streak = streak + 1 if sum_is_done_on_return() else 0
+        dist.all_reduce(least.fill_(streak), dist.ReduceOp.MIN)
+    # Such a call still returns when its peer is late.
+    if me.rank:
+        me.hear("returned")
+    work = dist.all_reduce(tensor, async_op=True)
+    me.tell("returned")
+    until(work.is_completed)
+    assert tensor.eq(4).all() and moved() == {"shm"}
+
+
+@job(2)
 def test_dropped_tensors_and_works_stay_alive(me):
     outputs = [torch.zeros(1 << 19) for _ in range(4)]
     if me.rank:

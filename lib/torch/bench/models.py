@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import parallel
 
 WIDTH, HEAD, TOKENS, LAYERS = 256, 64, 32, 4
@@ -26,13 +27,22 @@ def trainer(
     return step
 
 
-def data_parallel(group: dist.ProcessGroup) -> Step:
-    """A perceptron of a million parameters, on 32 samples a rank."""
+def perceptron() -> nn.Sequential:
+    """A million parameters. It trains on 32 samples a rank."""
     torch.manual_seed(dist.get_rank())
     layers = [part for _ in range(4) for part in (nn.Linear(512, 512), nn.GELU())]
-    model = nn.parallel.DistributedDataParallel(
-        nn.Sequential(*layers), process_group=group
-    )
+    return nn.Sequential(*layers)
+
+
+def data_parallel(group: dist.ProcessGroup) -> Step:
+    model = nn.parallel.DistributedDataParallel(perceptron(), process_group=group)
+    return trainer(model, model, torch.randn(32, 512))
+
+
+def sharded(group: dist.ProcessGroup) -> Step:
+    model, mesh = perceptron(), dist.DeviceMesh.from_group(group, "cpu")
+    for part in *model[::2], model:
+        fully_shard(part, mesh=mesh)
     return trainer(model, model, torch.randn(32, 512))
 
 
@@ -67,4 +77,8 @@ def tensor_parallel(group: dist.ProcessGroup) -> Step:
     return trainer(forward, blocks, torch.randn(1, TOKENS, WIDTH))
 
 
-STEPS = {"DDP perceptron": data_parallel, "tensor-parallel decoder": tensor_parallel}
+STEPS = {
+    "DDP perceptron": data_parallel,
+    "FSDP2 perceptron": sharded,
+    "tensor-parallel decoder": tensor_parallel,
+}

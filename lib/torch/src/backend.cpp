@@ -4,6 +4,7 @@
 
 #include "backend.hpp"
 #include "memory.hpp"
+#include "scratch.hpp"
 
 namespace zcoll
 {
@@ -103,8 +104,12 @@ bool Backend::supportsTensorAlloc(c10::DeviceIndex device)
 
 at::Tensor Backend::allocateTensor(long size, at::TensorOptions options)
 {
+	bool on_cpu = options.device().is_cpu();
+
+	if (on_cpu && scratch::policy == scratch::Policy::SCRATCH)
+		return scratch::empty(size, options.dtype().toScalarType());
 	try {
-		if (options.device().is_cpu())
+		if (on_cpu && scratch::policy == scratch::Policy::COPY_ON_FORK)
 			return empty(size, options.dtype().toScalarType(),
 				     OnFork::COPY);
 	} catch (const c10::OutOfMemoryError &) {

@@ -6,6 +6,7 @@
 
 #include "runtime/finisher.hpp"
 #include "runtime/interrupt.hpp"
+#include "scratch.hpp"
 #include "work.hpp"
 
 namespace zcoll
@@ -113,6 +114,7 @@ void Group::connect(const InitArgs &args)
 		comm = make_round_robin(comm, args);
 	close(Clock::now() + CLOSING_GRACE);
 	has_channels_ = args.channels > 1;
+	comm_timeout_ = args.timeout;
 	collectives = 0;
 	Guard held = lock();
 
@@ -255,6 +257,8 @@ void Group::close(Clock::time_point deadline)
 	/* A signal handler has closed it under the call that it interrupted. */
 	if (last && BlockingCall::is_inside(last.get()))
 		zcoll_abort(last.get());
+	if (last)
+		scratch::trim();
 }
 
 std::vector<std::shared_ptr<Group>> Group::all()

@@ -77,6 +77,9 @@ private:
 
 	const unsigned int generation_ = generation();
 	bool has_channels_ = false;
+	milliseconds comm_timeout_;
+	/* The program waited at once for its last asynchronous collective. */
+	std::atomic<bool> waits_at_once_ = false;
 	Sequencer sequencer_;
 
 	/* Guarded by lock(). */

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* The module zcoll._C, which holds all code that calls Python. */
+#include <c10/core/CPUAllocator.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "backend.hpp"
 #include "memory.hpp"
 #include "runtime/interrupt.hpp"
+#include "scratch.hpp"
 
 namespace zcoll
 {
@@ -143,6 +145,26 @@ static py::dict stats_of(const Backend &backend)
 	return named;
 }
 
+static void define_scratch(py::module_ &module)
+{
+	using scratch::Policy;
+
+	py::enum_<Policy>(module, "Policy")
+		.value("COPY_ON_FORK", Policy::COPY_ON_FORK)
+		.value("SCRATCH", Policy::SCRATCH)
+		.value("ORDINARY", Policy::ORDINARY);
+	module.def("set_policy", [](Policy policy) {
+		return std::exchange(scratch::policy, policy);
+	});
+	module.def("scratch", [](const at::Tensor &model) {
+		return scratch::empty(model.numel(), model.scalar_type());
+	});
+	module.def("is_ordinary", [](const at::Tensor &tensor) {
+		return tensor.storage().allocator() == c10::GetCPUAllocator();
+	});
+	module.def("trim_scratch", scratch::trim);
+}
+
 } // namespace zcoll
 
 PYBIND11_MODULE(_C, module)
@@ -161,6 +183,7 @@ PYBIND11_MODULE(_C, module)
 	module.def("create_id", create_id);
 	module.def("join", join);
 	module.def("recorded", recorded);
+	define_scratch(module);
 	module.def("empty", [](const at::Tensor &model) {
 		return empty(model.sizes(), model.scalar_type(), OnFork::SHARE);
 	});

@@ -11,6 +11,9 @@
 namespace zcoll
 {
 
+/* A wait that comes this soon after its call has left nothing to overlap with. */
+static constexpr std::chrono::microseconds AT_ONCE(500);
+
 static std::optional<Tensors> for_profiler(const Operands &operands)
 {
 	if (!at::hasCallbacks())
@@ -104,6 +107,8 @@ void Work::run_in_background(Body body)
 {
 	Guard held = lock();
 
+	starts_here_ = is_collective(call_.type) && needs_turn_ &&
+		       group_->waits_at_once_.exchange(false);
 	started_ = Clock::now();
 	place_ = pending().insert(pending().end(),
 				  c10::intrusive_ptr<Work>::reclaim_copy(this));
@@ -114,7 +119,10 @@ void Work::run_in_background(Body body)
 		end_part("the call was refused");
 		throw;
 	}
-	end_part(nullptr);
+	end_part(nullptr, true);
+	if (stage_ == ENDED && starts_here_)
+		conclude(false);
+	returned_ = Clock::now();
 }
 
 zcoll_opts Work::options() const
@@ -129,6 +137,16 @@ zcoll_opts Work::options() const
 	else
 		opts.timeout_ms = group_->timeout.load().count();
 	return opts;
+}
+
+/* The library's shortest path is for calls without options. */
+const zcoll_opts *Work::unless_default(const zcoll_opts *opts) const
+{
+	bool plain = call_.blocks && !opts->scale &&
+		     opts->timeout_ms ==
+			     uint64_t(group_->comm_timeout_.count());
+
+	return plain ? nullptr : opts;
 }
 
 void Work::start(Part part)
@@ -164,6 +182,8 @@ void Work::launch(Part part, zcoll_done_fn done)
 		rest_place_ = group_->sequencer_.reserve(held);
 	parts_++;
 	held.unlock();
+	if (starts_here_ && !place && done == on_done && !resumed_)
+		opts.flags |= ZCOLL_START_HERE;
 	if (int err = place ? launch_later(part, opts, *place) :
 			      part(comm_, &opts)) {
 		std::string why = zcoll_last_error();
@@ -293,7 +313,7 @@ void Work::on_done(int err, void *work)
 }
 
 /* On the progress thread, so it must not drop the last reference. */
-void Work::end_part(const char *error)
+void Work::end_part(const char *error, bool by_caller)
 {
 	Guard held = lock();
 
@@ -304,7 +324,7 @@ void Work::end_part(const char *error)
 	ticket_.end(error_.empty() ? recorder::COMPLETED : recorder::FAILED);
 	stage_ = ENDED;
 	changed_.notify_all();
-	if (future_ || !sleepers_)
+	if (!(by_caller && starts_here_) && (future_ || !sleepers_))
 		finisher::post(
 			held, [work = *place_] { work->conclude(true); },
 			needs_turn_);
@@ -431,6 +451,9 @@ bool Work::wait(milliseconds timeout)
 								      century) :
 				Clock::time_point::max();
 
+	if (!call_.blocks && sequence_ == group_->collectives &&
+	    Clock::now() - returned_ < AT_ONCE)
+		group_->waits_at_once_ = true;
 	if (!await(COMPLETE, deadline))
 		raise(-ETIMEDOUT,
 		      c10::str("the wait for ", call_.name, " timed out after ",

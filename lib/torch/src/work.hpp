@@ -46,7 +46,7 @@ public:
 	void start_call(auto fn, auto... args)
 	{
 		start([&](zcoll_comm *comm, zcoll_opts *opts) {
-			return fn(comm, args..., opts);
+			return fn(comm, args..., unless_default(opts));
 		});
 	}
 
@@ -54,7 +54,8 @@ public:
 	void start_reduction(const Reduction &reduction, auto fn, auto... args)
 	{
 		start([&](zcoll_comm *comm, zcoll_opts *opts) {
-			return fn(comm, args..., reduction.scaled(opts));
+			return fn(comm, args...,
+ unless_default(reduction.scaled(opts)));
 		});
 	}
 
@@ -128,8 +129,9 @@ private:
 	int launch_later(Part part, zcoll_opts &opts, Sequencer::Place place);
 	void resume();
 	zcoll_opts options() const;
+	const zcoll_opts *unless_default(const zcoll_opts *opts) const;
 	c10::intrusive_ptr<c10::ivalue::Future> future();
-	void end_part(const char *error);
+	void end_part(const char *error, bool by_caller = false);
 	bool await(Stage wanted, Clock::time_point deadline);
 	void settle();
 	void conclude(bool with_future);
@@ -144,7 +146,8 @@ private:
 	const bool needs_turn_;
 	uint64_t sequence_ = 0;
 	recorder::Ticket ticket_;
-	Clock::time_point started_;
+	Clock::time_point started_, returned_;
+	bool starts_here_ = false;
 	std::exception_ptr failure_;
 
 	/* Of start_then(). */

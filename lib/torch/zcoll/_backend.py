@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 import _zcoll_autoload
 
-from . import _C, _groups, _loader, _membership, _recorder, _views
+from . import _C, _groups, _loader, _membership, _recorder, _scratch, _views
 
 MAX_CHANNELS = 64
 
@@ -56,6 +56,7 @@ def create(group: Any, options: object) -> _C.Backend:
     )
     _groups.adapt()
     _membership.adapt()
+    _scratch.adapt()
     _zcoll_autoload.EXTENSIONS.update(
         _dump_fr_trace=_recorder.dump,
         _dump_fr_trace_json=_recorder.dump_json,
