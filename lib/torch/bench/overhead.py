@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import decoding
+import models
 import torch
 import torch.distributed as dist
 import torch.testing._internal.distributed.fake_pg  # registers that backend
@@ -52,9 +53,22 @@ def token(add_up: decoding.Sum, compiles: bool = False) -> Call:
     return functools.partial(torch.compile(step) if compiles else step, stream)
 
 
-@torch.no_grad()  # type: ignore[misc]
 def run(gloo: dist.ProcessGroup, seconds: float, compiles: bool) -> None:
-    groups = dist.group.WORLD, dist.new_group(backend="fake")
+    groups = [dist.group.WORLD, dist.new_group(backend="fake")]
+    heading("training step", "nothing")
+    for name in "FSDP2 perceptron", "tensor-parallel decoder":
+        ours, theirs = map(models.STEPS[name], groups)
+        compare(name, ours, theirs, 1, 5 * seconds)
+    with torch.no_grad():
+        inference(groups, gloo, seconds, compiles)
+
+
+def inference(
+    groups: list[dist.ProcessGroup],
+    gloo: dist.ProcessGroup,
+    seconds: float,
+    compiles: bool,
+) -> None:
     forms = [("eager", decoding.eager_sum, False)]
     forms += [("functional", decoding.functional_sum, False)]
     forms += [("compiled", decoding.functional_sum, True)] * compiles
