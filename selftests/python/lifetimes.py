@@ -12,7 +12,7 @@ import weakref
 
 import numpy as np
 import zcoll
-from ranks import Exported, fork, harness, job, raises, same, status_of
+from ranks import Exported, fork, harness, job, moved, raises, same, status_of
 
 
 def ctrl_c_soon():
@@ -157,7 +157,7 @@ def test_a_late_rank_is_named(comm):
 
 
 @job(3)
-def test_survivors_shrink(comm):
+def test_survivors_shrink_and_take_in_a_replacement(comm):
     if comm.rank == 1:
         os._exit(0)
     with raises(zcoll.Error, "rank 1", errno.ECONNRESET):
@@ -165,3 +165,13 @@ def test_survivors_shrink(comm):
     with comm.shrink() as rest:
         rest.allgather(np.array([comm.rank]), ranks := np.zeros(2, int))
         same(ranks, [0, 2])
+        root = None if rest.rank else rest.grow_id()
+
+        def add_up(whole):
+            whole.allreduce(total := np.array(10**whole.rank))
+            assert total == 111 and moved(whole) == {"shm"}
+            whole.close()
+
+        newcomer = root and fork(lambda: add_up(zcoll.init(root, 1, 3)))
+        add_up(rest.grow(3, root, comm.rank))
+        assert not newcomer or status_of(newcomer) == 0

@@ -199,18 +199,23 @@ static PyObject *derive(struct comm *comm, PyObject *args)
 {
 	struct zcoll_init_opts opts = { .size = sizeof(opts) };
 	struct zcoll_comm *made = NULL;
-	int color = 0, key = 0, err;
+	const char *op, *text = NULL;
+	int first = 0, second = 0, err;
+	struct zcoll_id id = { 0 };
 	PyObject *timeout;
 	struct wait wait;
-	const char *op;
 
-	if (!PyArg_ParseTuple(args, "sOz|ii", &op, &timeout, &opts.name, &color,
-			      &key) ||
+	if (!PyArg_ParseTuple(args, "sOz|iiz", &op, &timeout, &opts.name,
+			      &first, &second, &text) ||
+	    (text && take_id(text, &id)) ||
 	    take_limit(timeout, &opts.timeout_ms) || comm_enter(comm, op))
 		return NULL;
 	wait_begin(&wait, comm);
 	if (!strcmp(op, "split"))
-		err = zcoll_split(comm->comm, color, key, &made, &opts);
+		err = zcoll_split(comm->comm, first, second, &made, &opts);
+	else if (!strcmp(op, "grow"))
+		err = zcoll_grow(comm->comm, text ? &id : NULL, first, second,
+				 &made, &opts);
 	else if (!strcmp(op, "shrink"))
 		err = zcoll_shrink(comm->comm, &made, &opts);
 	else
@@ -282,6 +287,16 @@ static PyObject *create_id(PyObject *module, PyObject *unused)
 					     PyUnicode_FromString(id.text);
 }
 
+static PyObject *grow_id(struct comm *comm, PyObject *unused)
+{
+	struct zcoll_id id;
+
+	if (check_open(comm, "grow_id") ||
+	    check(zcoll_grow_id_create(comm->comm, &id)))
+		return NULL;
+	return PyUnicode_FromString(id.text);
+}
+
 static PyObject *close_all(PyObject *module, PyObject *unused)
 {
 	while (!LIST_EMPTY(&open_comms)) {
@@ -313,6 +328,7 @@ int add_comm(PyObject *module)
 		{ "collective", METHOD(call_collective), METH_FASTCALL, NULL },
 		{ "messages", METHOD(call_messages), METH_FASTCALL, NULL },
 		{ "derive", METHOD(derive), METH_VARARGS, NULL },
+		{ "grow_id", METHOD(grow_id), METH_NOARGS, NULL },
 		{ "close", METHOD(close_method), METH_NOARGS, NULL },
 		{ "abort", METHOD(abort_method), METH_NOARGS, NULL },
 		{ "check", METHOD(check_method), METH_NOARGS, NULL },

@@ -81,6 +81,28 @@ class Communicator(Objects):
             _interruptibly(self._handle.derive, "shrink", timeout, name)
         )
 
+    def grow_id(self) -> str:
+        """A secret for one grow(), which the newcomers give to init()."""
+        return self._handle.grow_id()
+
+    def grow(
+        self,
+        size: int,
+        id: str | None = None,
+        rank: int | None = None,
+        timeout: Timeout = None,
+        name: str | None = None,
+    ) -> "Communicator":
+        """Collective: a communicator of these ranks and newcomers, size in all.
+
+        id: from grow_id(); all ranks but the one that made it may leave it out.
+        rank: this one's new number, by default its old. Ranks keep their order.
+        """
+        rest = self.rank if rank is None else rank, size, id
+        return Communicator(
+            _interruptibly(self._handle.derive, "grow", timeout, name, *rest)
+        )
+
     def stats(self) -> dict[str, int]:
         """This rank's "calls", and the bytes that it took by each data path."""
         return self._handle.stats()
