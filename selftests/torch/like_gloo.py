@@ -186,16 +186,21 @@ def test_sparse_allreduces_that_fail(me):
 
 @like_gloo(2)
 def test_ddp_with_sparse_embeddings(me, group):
-    torch.manual_seed(0)
-    layers = torch.nn.Embedding(9, 4, sparse=True), torch.nn.Linear(4, 1)
-    model = torch.nn.parallel.DistributedDataParallel(
-        torch.nn.Sequential(*layers), process_group=group
-    )
-    for step in range(3):
-        model.zero_grad()
-        model(torch.tensor([step, 4 + me.rank])).sum().backward()
-        assert layers[0].weight.grad.is_sparse
-        yield from (weight.grad.to_dense() for weight in model.parameters())
+    """Rank 0 runs out of inputs first, and then answers with empty gradients."""
+    for option in None, "gradient_as_bucket_view", "find_unused_parameters":
+        torch.manual_seed(0)
+        layers = torch.nn.Embedding(9, 4, sparse=True), torch.nn.Linear(4, 1)
+        model = torch.nn.parallel.DistributedDataParallel(
+            torch.nn.Sequential(*layers),
+            process_group=group,
+            **{option: True} if option else {},
+        )
+        with model.join():
+            for step in range(2 + me.rank):
+                model.zero_grad()
+                model(torch.tensor([step, 4 + me.rank])).sum().backward()
+                assert layers[0].weight.grad.is_sparse
+                yield from (weight.grad.to_dense() for weight in model.parameters())
 
 
 @like_gloo(2)

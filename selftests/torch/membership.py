@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""Splitting, merging, shrinking and reconfiguring, by name and as a stand-in."""
+"""Splitting, merging and shrinking, by name and as a stand-in."""
 
 import functools
 import os
-import signal
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from jobs import TIMEOUT, fork, harness, job, moved, raises, status_of
+from jobs import TIMEOUT, job, moved, raises
 from torch.distributed import DistBackendError, split_group
 from torch.distributed.distributed_c10d import SHRINK_ABORT
 
@@ -22,8 +21,6 @@ def each_backend(size, *names, **options):
     def decorate(function):
         @functools.wraps(function)
         def test():
-            if options and IS_2_13:
-                raise harness.Skip("PyTorch 2.13 cannot reconfigure")
             for name in names:
                 job(size, init=False)(functools.partial(rank, name))()
 
@@ -126,6 +123,7 @@ def test_shrinking_past_a_living_and_a_dead_rank(me):
     assert members(me, dist.shrink_group([0], shrink_flags=SHRINK_ABORT)) == [2, 3]
     assert (dist.get_rank(), dist.get_world_size()) == (me.rank - 2, 2)
     assert dist.get_backend() == dist.group.WORLD.name() == me.backend
+    assert dist.get_process_group_ranks(dist.group.WORLD) == [0, 1]
     assert mean_rank(me, with_ddp()) == 2.5
     assert members(me, dist.new_group()) == [2, 3]
     me.tell("done")
@@ -148,73 +146,11 @@ def test_shrink_abort_frees_survivors_that_wait_for_a_stuck_rank(me):
     me.tell("done")
 
 
-def reconfigure(me, uuid, ranks, kind=list):
-    me.store.set(f"handle {uuid} {me.rank}", dist._get_reconfigure_handle())
-    handles = kind(me.store.get(f"handle {uuid} {rank}").decode() for rank in ranks)
-    assert dist._reconfigure(uuid, handles).wait()
-    assert members(me, dist.group.WORLD) == (ranks if kind is list else sorted(ranks))
-    assert dist.get_world_size() == len(ranks)
-
-
-@each_backend(3, "zcoll", "gloo", enable_reconfigure=True)
-def test_reconfiguring_drops_and_takes_in_ranks(me):
-    assert dist._supports_reconfigure()
-    with raises(DistBackendError, "until it is reconfigured"):
-        dist.barrier()
-    if me.rank < 2:
-        reconfigure(me, 1, [1, 0])
-        assert dist.get_rank() == 1 - me.rank
-    reconfigure(me, 2, [2, 1, 0], set)
-    model = with_ddp()
-    for _ in range(2):
-        assert mean_rank(me, model) == 1
+@job(4)
+def test_a_shrunk_subgroup_knows_its_global_ranks(me):
+    group = dist.new_group([1, 2, 3])
+    if me.rank > 1:
+        smaller = dist.shrink_group([0], group)
+        dist.broadcast(source := torch.tensor(me.rank), 2, smaller)
+        assert (source.item(), dist.get_rank(smaller)) == (2, me.rank - 2)
     dist.barrier()
-    if me.rank == 1:
-        os._exit(0)
-    with raises(DistBackendError, "rank 1"):
-        dist.barrier()
-    reconfigure(me, 3, [2, 0])
-    assert mean_rank(me, model) == 1
-
-
-def test_a_new_process_replaces_a_killed_one():
-    if IS_2_13:
-        raise harness.Skip("PyTorch 2.13 cannot reconfigure")
-
-    def killed(me):
-        me.init()
-        dist.barrier()
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    @job(2, init=False)
-    def test(me):
-        if me.rank:
-            assert status_of(fork(lambda: killed(me))) == -signal.SIGKILL
-            me.init(enable_reconfigure=True)
-        else:
-            me.init()
-            with raises(DistBackendError, "rank 1 .*died"):
-                dist.barrier()
-                dist.barrier()
-        reconfigure(me, 1, [0, 1])
-        assert dist.group.WORLD._get_sequence_number_for_group() == 1
-
-    test()
-
-
-@each_backend(2, "zcoll", enable_reconfigure=False)
-def test_a_failed_reconfiguration_leaves_the_group_as_it_was(me):
-    handles = [None, None]
-    dist.all_gather_object(handles, mine := dist._get_reconfigure_handle())
-    for given, why in (
-        ([mine, mine], "twice"),
-        ([mine, "gloo:1:-1:1:"], "not a handle"),
-        ([handles[1 - me.rank]], "not among"),
-        ([], "not among"),
-    ):
-        with raises(ValueError, why):
-            dist._reconfigure(1, given)
-    # They disagree on the uuid.
-    with raises(DistBackendError, f"timed out .* rank {1 - me.rank}"):
-        dist._reconfigure(me.rank, handles, timeout=SHORT)
-    assert members(me, dist.group.WORLD) == [0, 1]

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from failure import ctrl_c, during
+from failure import ctrl_c, during, once
 from jobs import job, raises
 from torch.distributed import DistBackendError, monitored_barrier
 
@@ -31,6 +31,12 @@ def test_a_monitored_barrier_waits_for_all_and_takes_no_message(me):
     assert me.rank or (receive.wait() and letter.item() == 7)
 
 
+def tell_once_sent(me, group, news):
+    import zcoll
+
+    once(lambda: zcoll.stats(group)["calls"], lambda: me.tell(news))
+
+
 @job(4)
 def test_a_monitored_barrier_names_the_late_ranks(me):
     for wait_all, named in (False, "Rank 1"), (True, "Ranks 1, 3"):
@@ -44,11 +50,9 @@ def test_a_monitored_barrier_names_the_late_ranks(me):
                 monitored_barrier(group, 3 * SHORT, wait_all)
             me.tell(f"failed {wait_all}")
         elif me.rank == 2:
-            with raises(DistBackendError, REACHED.format(2) + "(?s:.*)for .*rank"):
-                during(
-                    lambda: monitored_barrier(group, SHORT, wait_all),  # noqa: B023
-                    lambda: me.tell(f"reporting {wait_all}"),  # noqa: B023
-                )
+            tell_once_sent(me, group, f"reporting {wait_all}")
+            with raises(DistBackendError, REACHED.format(2) + ".*\n.*for .*rank"):
+                monitored_barrier(group, SHORT, wait_all)
         else:
             me.hear(f"failed {wait_all}")
             with raises(DistBackendError, REACHED.format(me.rank)):

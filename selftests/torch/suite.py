@@ -3,7 +3,7 @@
 
 import importlib
 
-from jobs import harness
+from jobs import harness, torch
 
 MODULES = (
     "starting",
@@ -13,6 +13,7 @@ MODULES = (
     "failure",
     "monitor",
     "membership",
+    *([] if torch.__version__.startswith("2.13.") else ["reconfigure"]),
     "recorder",
     "like_gloo",
     "training",

@@ -150,8 +150,8 @@ private:
 			  const at::Tensor &block) const;
 	Membership successor(const Options *opts) const;
 	c10::intrusive_ptr<c10d::Backend> make_child(Membership next) const;
-	c10::intrusive_ptr<c10d::Backend>
-	subset(Membership next, const std::vector<int> &ranks) const;
+	Membership subset(const Options *opts,
+			  const std::vector<int> &ranks) const;
 	void restore_options();
 
 #ifdef C10D_BACKEND_HAS_RECONFIGURE

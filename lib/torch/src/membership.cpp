@@ -55,19 +55,19 @@ c10::intrusive_ptr<c10d::Backend> Backend::make_child(Membership next) const
 	return child;
 }
 
-/* Null unless this rank is among @ranks. */
-c10::intrusive_ptr<c10d::Backend>
-Backend::subset(Membership next, const std::vector<int> &ranks) const
+/* @ranks are this group's. The result's rank is its size unless it is among them. */
+Membership Backend::subset(const Options *opts,
+			   const std::vector<int> &ranks) const
 {
+	Membership next = successor(opts);
+
 	for (int rank : ranks)
 		next.global_ranks.push_back(
 			membership_.global_ranks[check_rank("member", rank)]);
 	next.args.rank = std::ranges::find(ranks, rank_) - ranks.begin();
 	next.args.size = ranks.size();
 	next.known_as = ranks;
-	if (next.args.rank == next.args.size)
-		return nullptr;
-	return make_child(std::move(next));
+	return next;
 }
 
 /* PyTorch 2.13 writes a child's settings into the parent's own options. */
@@ -82,10 +82,12 @@ Backend::split(const Store &store, const std::vector<int> &ranks,
 	       const c10::intrusive_ptr<Options> &opts)
 {
 	auto restore = c10::make_scope_exit([this] { restore_options(); });
-	Membership next = successor(opts.get());
+	Membership next = subset(opts.get(), ranks);
 
+	if (next.args.rank == next.args.size)
+		return nullptr;
 	next.store = place_for(store, "split", ranks);
-	return subset(std::move(next), ranks);
+	return make_child(std::move(next));
 }
 
 /* The members come from unrelated jobs, so they have no other ranks in common. */
@@ -108,7 +110,6 @@ c10::intrusive_ptr<c10d::Backend>
 Backend::shrink(const std::vector<int64_t> &excluded, int flags,
 		const c10::intrusive_ptr<Options> &opts)
 {
-	Membership next = successor(opts.get());
 	std::vector<bool> leaves(size_);
 	std::vector<int> ranks;
 
@@ -119,12 +120,17 @@ Backend::shrink(const std::vector<int64_t> &excluded, int flags,
 	for (int rank = 0; rank < size_; rank++)
 		if (!leaves[rank])
 			ranks.push_back(rank);
+	Membership next = subset(opts.get(), ranks);
+
+	/* The default group has no list, and its ranks become the global ones. */
+	if (options_->global_ranks_in_group.empty())
+		next.global_ranks.clear();
 	/* This also frees the other survivors from their calls. */
 	if (flags & SHRINK_ABORT)
 		abort();
 	next.name += ":shrunk";
 	next.store = place_for(membership_.store, "shrink", ranks);
-	return subset(std::move(next), ranks);
+	return make_child(std::move(next));
 }
 
 #ifdef C10D_BACKEND_HAS_RECONFIGURE

@@ -128,14 +128,30 @@ def _with_default_backend(method: str) -> None:
 
 
 def _shrink_ours() -> None:
-    """torch asks the accelerator's backend first, which for a stand-in is Gloo."""
-    original = c10d._validate_shrink_backend_requirements
+    """Mend two steps of shrink_group().
+
+    It asks the accelerator's backend first, which for a stand-in is Gloo. And it takes
+    the excluded ranks for global ones when it notes who is left, after which `src` and
+    `dst` would name other processes.
+    """
+    choose = c10d._validate_shrink_backend_requirements
+    finalize = c10d._finalize_shrunk_group
 
     def backend_to_shrink(about: dict[str, Any]) -> Any:
         group = about["process_group"]
-        return _groups.cpu_backend(group) if _is_on_the_cpu(group) else original(about)
+        return _groups.cpu_backend(group) if _is_on_the_cpu(group) else choose(about)
+
+    def register(about: dict[str, Any], excluded: set[int], backend: Any) -> Any:
+        before = dist.get_process_group_ranks(about["process_group"])
+        group = finalize(about, excluded, backend)
+        if _groups.is_ours(group):
+            left = [rank for old, rank in enumerate(before) if old not in excluded]
+            ranks = range(len(left)) if about["is_default_group"] else left
+            c10d._world.pg_group_ranks[group] = {r: new for new, r in enumerate(ranks)}
+        return group
 
     c10d._validate_shrink_backend_requirements = backend_to_shrink
+    c10d._finalize_shrunk_group = register
 
 
 def _reconfigure_with_gloo() -> None:

@@ -8,6 +8,7 @@ tensor of an entry for the whole buffer. So entries have names from its list, be
 
 import json
 import math
+import operator
 import pickle
 import threading
 from collections.abc import Callable
@@ -89,7 +90,7 @@ def _entry(line: Entry, group: Entry, threads: dict[int | None, str]) -> Entry:
 def _interleave(theirs: list[Entry], ours: list[Entry]) -> list[Entry]:
     """By time, and numbered as if one recorder had taken them all."""
     first = sum(entries[0]["record_id"] for entries in (theirs, ours) if entries)
-    merged = sorted(theirs + ours, key=lambda entry: entry["time_created_ns"])
+    merged = sorted(theirs + ours, key=operator.itemgetter("time_created_ns"))
     for number, entry in enumerate(merged, first):
         entry["record_id"] = number
     return merged

@@ -66,11 +66,16 @@ static void await_each(zcoll_comm *comm, int size, milliseconds timeout)
 		auto spent = duration_cast<milliseconds>(Clock::now() - start);
 		int32_t here = 0;
 
-		if (!exchange(comm, word(ZCOLL_RECV, peer, here),
-			      timeout - spent))
-			fail("[Rank 0]: Rank ", peer,
-			     " failed to pass monitoredBarrier in ",
-			     timeout.count(), " ms");
+		if (exchange(comm, word(ZCOLL_RECV, peer, here),
+			     timeout - spent))
+			continue;
+		if (spent >= timeout)
+			fail("Rank 0 timed out in monitoredBarrier after ",
+			     timeout.count(),
+			     " ms, with no time left for rank ", peer);
+		fail("[Rank 0]: Rank ", peer,
+		     " failed to pass monitoredBarrier in ", timeout.count(),
+		     " ms");
 	}
 }
 
@@ -120,11 +125,6 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions &opts, bool all_ranks)
 	if (rank_) {
 		report(comm.get(), patience + timeout);
 		return;
-	}
-	if (!timeout.count()) {
-		abort();
-		raise(-ETIMEDOUT,
-		      "Rank 0 timed out in monitoredBarrier after 0 ms");
 	}
 	(all_ranks ? await_all : await_each)(comm.get(), size_, timeout);
 	answer_all(comm.get(), size_, patience);
