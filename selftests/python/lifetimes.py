@@ -81,10 +81,11 @@ def test_calls_leak_no_references(comm):
                 with raises(ValueError):
                     comm.start.allgatherv(buffer, np.empty(4), [5])
         gc.collect()
-        return sys.getrefcount(values), sys.getallocatedblocks()
+        return sys.getrefcount(values), sys.getallocatedblocks(), sys.getrefcount(None)
 
     before, after = calls(), calls()
     assert before[0] == after[0] and after[1] - before[1] < 100, (before, after)
+    assert abs(after[2] - before[2]) < 100, (before, after)
 
 
 @job(1)

@@ -60,21 +60,10 @@ def dist():
     return WORK / "dist"
 
 
-@functools.cache
-def install(name, pattern):
+def install(name, file):
     """With dependencies and no index, so that any dependency fails it."""
-    target = WORK / name
-    run(
-        python(name),
-        "-m",
-        "pip",
-        "install",
-        *OFFLINE,
-        "-t",
-        target,
-        only(dist(), pattern),
-    )
-    return {"PYTHONPATH": str(target)}
+    run(python(name), "-m", "pip", "install", *OFFLINE, "-t", WORK / name, file)
+    return {"PYTHONPATH": str(WORK / name)}
 
 
 def test_the_sdist_has_sources_and_the_licence():
@@ -86,15 +75,28 @@ def test_the_sdist_has_sources_and_the_licence():
 
 
 def test_the_wheel_passes_the_suite_on_the_newest_python():
-    run(python(NEWEST), HERE / "suite.py", env=install(NEWEST, "*-cp311-abi3-*.whl"))
+    run(
+        python(NEWEST),
+        HERE / "suite.py",
+        env=install(NEWEST, only(dist(), "*-cp311-abi3-*.whl")),
+    )
 
 
 def test_the_sdist_passes_the_suite_on_the_oldest_python():
-    run(python(OLDEST), HERE / "suite.py", env=install(OLDEST, "*.tar.gz"))
+    run(
+        python(OLDEST), HERE / "suite.py", env=install(OLDEST, only(dist(), "*.tar.gz"))
+    )
+
+
+def test_a_wheel_passes_the_suite_on_an_older_python_than_its_builder():
+    pip = [python(WITH_TORCH), "-m", "pip", "wheel", *OFFLINE, "-w", WORK / "older"]
+    run(*pip, only(dist(), "*.tar.gz"), env={"ZCOLL_WITH_TORCH": "no"})
+    env = install("python3.11", only(WORK / "older", "*-abi3-*.whl"))
+    run(python("python3.11"), HERE / "suite.py", env=env)
 
 
 def test_pytorch_that_comes_later_is_told_what_to_do():
-    env = install(WITH_TORCH, "*.whl")
+    env = install(WITH_TORCH, only(dist(), "*.whl"))
     out, _ = run(python(WITH_TORCH), "-c", ASK_FOR_THE_BACKEND, env=env)
     assert out.count("without its PyTorch backend") == out.count("pip install") == 2, (
         out

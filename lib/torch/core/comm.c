@@ -146,7 +146,7 @@ static PyObject *wrap(struct zcoll_comm *made)
 	struct comm *comm;
 
 	if (!made)
-		Py_RETURN_NONE;
+		return none();
 	comm = (struct comm *)PyType_GenericAlloc(comm_type, 0);
 	if (!comm) {
 		zcoll_destroy(made);
@@ -230,21 +230,21 @@ static PyObject *derive(struct comm *comm, PyObject *args)
 static PyObject *close_method(struct comm *comm, PyObject *unused)
 {
 	close_comm(comm);
-	Py_RETURN_NONE;
+	return none();
 }
 
 static PyObject *abort_method(struct comm *comm, PyObject *unused)
 {
 	if (check_open(comm, "abort") || check(zcoll_abort(comm->comm)))
 		return NULL;
-	Py_RETURN_NONE;
+	return none();
 }
 
 static PyObject *check_method(struct comm *comm, PyObject *unused)
 {
 	if (check_open(comm, "check") || check(zcoll_async_error(comm->comm)))
 		return NULL;
-	Py_RETURN_NONE;
+	return none();
 }
 
 static PyObject *place(struct comm *comm, PyObject *unused)
@@ -306,7 +306,7 @@ static PyObject *close_all(PyObject *module, PyObject *unused)
 		close_comm(comm);
 		Py_DECREF(&comm->object);
 	}
-	Py_RETURN_NONE;
+	return none();
 }
 
 static int find_main_thread(void)

@@ -26,7 +26,7 @@ static PyObject *set(int (*setter)(int rank, int size), PyObject *args)
 	if (!PyArg_ParseTuple(args, "ii", &rank, &size) ||
 	    check(setter(rank, size)))
 		return NULL;
-	Py_RETURN_NONE;
+	return none();
 }
 
 static PyObject *set_job(PyObject *module, PyObject *args)

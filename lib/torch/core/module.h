@@ -27,6 +27,12 @@ extern struct interop {
 	PyObject *Envelope, *exception, *export, *main_thread;
 } interop;
 
+/* Python 3.12's Py_RETURN_NONE omits the reference that 3.11 needs. */
+static inline PyObject *none(void)
+{
+	return Py_NewRef(Py_None);
+}
+
 /* Raises the library's last error if @result is negative; else returns it. */
 int check(int result);
 

@@ -92,7 +92,7 @@ static PyObject *result_of(const struct call *call)
 	const struct zcoll_envelope *envelope = &call->envelope;
 
 	if (!call->receives)
-		Py_RETURN_NONE;
+		return none();
 	return PyObject_CallFunction(
 		interop.Envelope, "iin", envelope->rank, envelope->tag,
 		(Py_ssize_t)(envelope->count / call->recv.parts));
@@ -192,7 +192,7 @@ static PyObject *cancel(struct request *request, PyObject *unused)
 	    (!request->comm->closed &&
 	     check(zcoll_request_cancel(request->call->request))))
 		return NULL;
-	Py_RETURN_NONE;
+	return none();
 }
 
 static void dealloc(PyObject *object)
