@@ -32,7 +32,7 @@ _groups_of_reducers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictio
 
 
 @contextlib.contextmanager
-def _buckets_from(group: dist.ProcessGroup | None) -> Iterator[None]:
+def _buckets_from(group: Any) -> Iterator[None]:
     """DDP asks a group's default backend, which in a stand-in is Gloo."""
     stands_in = group is not None and group.name() == "gloo"
     before = _C.set_policy(_C.Policy.ORDINARY if group is None else _C.Policy.SCRATCH)
