@@ -51,7 +51,7 @@ int zcoll_multinode_derive(struct zcoll_parts *parts,
 
 void zcoll_multinode_destroy(struct zcoll_multinode *multinode);
 
-/* multinode_shrink.c */
+/* shrink/protocol.c */
 
 /*
  * As zcoll_node_survivors(), for a communicator that spans nodes. @parts holds our

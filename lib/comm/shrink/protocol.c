@@ -30,7 +30,7 @@
  */
 #include <stdlib.h>
 
-#include "comm/multinode_shrink.h"
+#include "comm/shrink/protocol.h"
 #include "p2p/peer_status.h"
 
 /*

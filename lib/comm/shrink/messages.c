@@ -2,7 +2,7 @@
 /* Whom a rank talks to in a shrink across nodes, and what it sends to each. */
 #include <stdlib.h>
 
-#include "comm/multinode_shrink.h"
+#include "comm/shrink/protocol.h"
 
 _Static_assert(sizeof(struct msg) +
 			       ZCOLL_MAX_RANKS * (sizeof(struct addr) + 1) <=

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The messages and the state of the protocol in multinode_shrink.c. */
-#ifndef ZCOLL_COMM_MULTINODE_SHRINK_H
-#define ZCOLL_COMM_MULTINODE_SHRINK_H
+/* The messages and the state of the protocol in protocol.c. */
+#ifndef ZCOLL_COMM_SHRINK_PROTOCOL_H
+#define ZCOLL_COMM_SHRINK_PROTOCOL_H
 
 #include "comm/multinode.h"
 #include "core/waiter.h"
@@ -196,7 +196,7 @@ static inline const char *list_of(const struct shrink *shrink,
 					  node_of(shrink, (int)msg->leader)));
 }
 
-/* multinode_shrink_msgs.c */
+/* messages.c */
 
 /* Finds or adds a contact. Returns NULL for our own rank, or without memory. */
 struct contact *zcoll_shrink_contact(struct shrink *shrink, int rank);
@@ -214,4 +214,4 @@ void zcoll_shrink_send(struct shrink *shrink);
 /* Sends our decision, and leaves it with the net context. May return -ENOMEM. */
 int zcoll_shrink_announce(struct shrink *shrink);
 
-#endif /* ZCOLL_COMM_MULTINODE_SHRINK_H */
+#endif /* ZCOLL_COMM_SHRINK_PROTOCOL_H */
