@@ -23,9 +23,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 import torch.distributed as dist
-from torch.nn.parallel import DistributedDataParallel
-
 import zcoll.elastic
+from torch.nn.parallel import DistributedDataParallel
 
 RANKS = 3
 STEPS = 20

@@ -277,7 +277,8 @@ static const struct resource {
 	int64_t (*measure)(void);
 	int64_t slack;
 } resources[] = {
-	{ "descriptors", descriptors },
+	/* Members may come to be connected by both IPv4 and IPv6. */
+	{ "descriptors", descriptors, 1 },
 	{ "mappings", mappings, 1 },
 	{ "heap", heap_bytes, 4 * KIB },
 	{ "shared memory", shared_bytes, 64 * KIB },
@@ -497,13 +498,13 @@ TEST(a_newcomer_dies_midway)
 
 TEST(a_member_dies_midway)
 {
-	struct plot plot = { "012d", 3, 4, .victim = 0, .across = true };
+	struct plot plot = { "0123e", 4, 5, .victim = 0, .across = true };
 
 	CLUSTER();
-	/* Around the tenth, the members agree on the outcome. */
+	/* The twelfth tells only some of the members that all have succeeded. */
 	for (plot.sends = 1; plot.sends <= 13;
-	     plot.sends += plot.sends < 9 ? 4 : 1)
-		PLAY_ON("0123", die_midway, plot, .killed = RANK_BIT(0));
+	     plot.sends += plot.sends < 11 ? 5 : 1)
+		PLAY_ON("01234", die_midway, plot, .killed = RANK_BIT(0));
 }
 
 static void inherit_timeout(struct rank *r)

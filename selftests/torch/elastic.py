@@ -15,7 +15,6 @@ import torch._dynamo  # the optimizers would import it in every rank
 import torch.distributed as dist
 from jobs import TIMEOUT, Rank, fork, harness, job, moved, raises, run_rank, same, until
 from torch import nn
-
 from zcoll import elastic
 
 SIZE = 3
@@ -32,7 +31,7 @@ def run(me, train, state, **options):
 
 
 def learn(me, life, deaths):
-    """@deaths has (rank, life, step, where). A replacement starts with other weights."""
+    """@deaths has (rank, life, step, where). Replacements have other weights."""
 
     def may_die(step, where):
         if (me.rank, life, step, where) in deaths:
@@ -167,7 +166,8 @@ def test_a_rank_that_is_never_replaced_is_named(me):
         with raises(KeyError):
             run(me, train, {})
         return
-    until(lambda: (me.folder / "store").exists())
+    store = dist.FileStore(f"{me.folder}/store", -1)
+    until(lambda: store.check(["zcoll/elastic/0/here/1"]))
     with raises(dist.DistBackendError, "waiting for rank 1 to join the run"):
         run(me, train, {}, wait=timedelta(seconds=2))
 
