@@ -29,7 +29,15 @@ def test_collectives_and_subgroups_across_nodes():
             if me.rank in ranks:
                 dist.all_reduce(total := torch.tensor(me.rank), group=group)
                 assert total == sum(ranks) and moved(group) == {path}
-        dist.barrier()
+        part = dist.split_group(split_ranks=[[0, 2], [1]])
+        dist.monitored_barrier(wait_all_ranks=True)
+        if me.rank != 1:
+            dist.all_reduce(total := torch.tensor(me.rank), group=part)
+            assert total == 2 and moved(part) == {"tcp"}
+            dist.shrink_group([1])
+            dist.all_reduce(total)
+            assert total == 4 and moved() == {"tcp"}
+            dist.barrier()
 
     run()
 
