@@ -145,8 +145,9 @@ at::Tensor empty(int64_t count, at::ScalarType dtype)
 	static auto *allocator = new Allocator;
 
 	return at::detail::empty_generic(
-		{ count }, allocator, c10::DispatchKeySet(c10::DispatchKey::CPU),
-		dtype, std::nullopt);
+		{ count }, allocator,
+		c10::DispatchKeySet(c10::DispatchKey::CPU), dtype,
+		std::nullopt);
 }
 
 void trim()

@@ -55,7 +55,7 @@ public:
 	{
 		start([&](zcoll_comm *comm, zcoll_opts *opts) {
 			return fn(comm, args...,
- unless_default(reduction.scaled(opts)));
+				  unless_default(reduction.scaled(opts)));
 		});
 	}
 
