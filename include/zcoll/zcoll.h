@@ -88,6 +88,7 @@ enum zcoll_path {
 	ZCOLL_PATH_RDMA,
 	ZCOLL_PATH_VERBS,
 	ZCOLL_PATH_TCP,
+	ZCOLL_PATH_OFI, /* libfabric */
 };
 
 /* Room for paths in arrays that enum zcoll_path indexes. */
@@ -839,7 +840,7 @@ ZCOLL_API int zcoll_deregister(struct zcoll_comm *comm, const void *ptr);
  * @size: sizeof(struct zcoll_stats), set by the caller
  * @calls: operations run
  * @bytes: payload bytes that this rank took from other ranks, by path
- * @staged: those of them, on paths rdma and verbs, that were copied through
+ * @staged: those of them, on paths rdma, verbs and ofi, that were copied through
  *          message buffers, and not read from the sender's own
  * @remote: those of them that came from a rank on another socket of this node
  * @messages: sends and receives posted: the caller's, and those that its

@@ -14,6 +14,7 @@ const char *zcoll_path_name(enum zcoll_path path)
 		[ZCOLL_PATH_MAP] = "map",     [ZCOLL_PATH_PIN] = "pin",
 		[ZCOLL_PATH_DMA] = "dma",     [ZCOLL_PATH_RDMA] = "rdma",
 		[ZCOLL_PATH_VERBS] = "verbs", [ZCOLL_PATH_TCP] = "tcp",
+		[ZCOLL_PATH_OFI] = "ofi",
 	};
 
 	return NAME_OF(names, path);

@@ -107,7 +107,7 @@ static bool take_heritage(const char **text, struct zcoll_heritage *heritage)
 	heritage->by_placement = bits & BY_PLACEMENT;
 	heritage->spans_nodes = bits & SPANS_NODES;
 	return nr_members && heritage->timeout_ns &&
-	       paths < BIT(ZCOLL_PATH_TCP + 1);
+	       paths < BIT(ZCOLL_PATH_OFI + 1);
 }
 
 /* An id may have been through a file, and gained a line end. */

@@ -337,7 +337,8 @@ TEST(names_and_sizes)
 		"premul_sum", "and",  "or",  "xor",
 	};
 	static const char *const paths[] = {
-		"shm", "cma", "map", "pin", "dma", "rdma", "verbs", "tcp",
+		"shm",	"cma",	 "map", "pin", "dma",
+		"rdma", "verbs", "tcp", "ofi",
 	};
 	char version[32];
 

@@ -113,10 +113,10 @@ static unsigned int check_paths(const struct side *side,
 		total += bytes[path];
 	if (total < least)
 		die(side->name, "zcoll moved less than a block a call");
-	if (options.across_nodes && bytes[ZCOLL_PATH_TCP] +
-						    bytes[ZCOLL_PATH_RDMA] +
-						    bytes[ZCOLL_PATH_VERBS] <
-					    least)
+	if (options.across_nodes &&
+	    bytes[ZCOLL_PATH_TCP] + bytes[ZCOLL_PATH_RDMA] +
+			    bytes[ZCOLL_PATH_OFI] + bytes[ZCOLL_PATH_VERBS] <
+		    least)
 		die(side->name, "less than a block a call crossed the network");
 	for (int path = 0; path < ZCOLL_MAX_PATHS; path++)
 		if (bytes[path] >
