@@ -2,6 +2,7 @@
 """ZCOLL_REPLACE_GLOO: groups that say "gloo" everywhere, and whose bytes are ours."""
 
 import os
+import re
 import warnings
 from datetime import timedelta
 
@@ -108,6 +109,19 @@ def test_the_settings_spellings(me):
             backend = dist.group.WORLD._get_backend(CPU)
             assert (type(backend) is not dist.ProcessGroupGloo) == on, text
             dist.destroy_process_group()
+
+
+@job(1, init=False)
+def test_the_library_knows_the_setting(me):
+    os.environ.update({SETTING: "1", "ZCOLL_REPLACE_GLOOO": "1"})
+    stderr, log = os.dup(2), me.folder / "log"
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), 2)
+    try:
+        me.init("gloo")
+    finally:
+        os.dup2(stderr, 2)
+    (notice,) = (line for line in log.read_text().splitlines() if "ZCOLL_" in line)
+    assert re.search(f"{SETTING}O.*{SETTING}", notice), notice
 
 
 @job(3, init=False)

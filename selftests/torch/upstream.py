@@ -50,6 +50,8 @@ from torch.testing._internal.distributed.rpc import (  # noqa: E402
 FORK = multiprocessing.get_context("fork")
 AT_ONCE = 4  # they mostly sleep
 FEWEST = 120  # that pass on Gloo; fewer means that this script is at fault
+# Its one call must fail. Gloo counts such a call, and zcoll does not.
+UNCOUNTED = "monitored_barrier_gloo_rank_0_timeout"
 ON_GLOO = cluster.harness.BUILD / f"torch/on-gloo-{torch.__version__}.json"
 
 
@@ -152,11 +154,11 @@ def passing_on_gloo(pool):
     return passed
 
 
-def check(future, calls_on_gloo, total):
+def check(future, has_calls, total):
     verdict, counts = future.result()
     assert verdict == "passed", verdict
     assert not counts["gloo calls"], counts
-    assert counts["zcoll calls"] or not calls_on_gloo, counts
+    assert counts["zcoll calls"] or not has_calls, counts
     total.update(counts)
 
 
@@ -166,7 +168,8 @@ def tests():
     for case, (ranks, calls) in passing_on_gloo(pool).items():
         if case in sys.argv[1:] or not sys.argv[1:]:
             future = pool.submit(run_case, case, ranks, "1")
-            found[f"test_{case}"] = functools.partial(check, future, calls, total)
+            has_calls = calls and case != UNCOUNTED
+            found[f"test_{case}"] = functools.partial(check, future, has_calls, total)
 
     def moved():
         print(f"# {dict(total)}")
