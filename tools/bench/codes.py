@@ -80,9 +80,9 @@ thermo 0
 run 3000 post no
 """
 
-# HPCC reads the start of each line. One problem of order 800, on a grid of one row.
-HPCC = """- - HPL.out 8 1 800 1 40 0 1 1 {ranks} 16.0 1 2 1 4 1 2 1 1 1 1 1 1
-2 64 0 0 1 8 - 0 800 0 40 """.replace(" ", "\n")
+# HPCC reads the start of each line. One problem of order 1,400, on a grid of one row.
+HPCC = """- - HPL.out 8 1 1400 1 40 0 1 1 {ranks} 16.0 1 2 1 4 1 2 1 1 1 1 1 1
+2 64 0 0 1 8 - 0 1400 0 40 """.replace(" ", "\n")
 
 WATER_TOPOLOGY = """
 #include "oplsaa.ff/forcefield.itp"

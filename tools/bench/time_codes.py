@@ -3,6 +3,7 @@
 """Time real MPI programs from start to end, with and without the adapter in turn."""
 
 import argparse
+import math
 import os
 import re
 import statistics
@@ -33,6 +34,15 @@ def run(code: Code, folder: Path, ranks: int, preload: list[str]) -> tuple[float
     return seconds, job.stderr
 
 
+def median_interval(values: list[float]) -> tuple[float, float]:
+    """The sign test's 95% interval for the median. It needs six values."""
+    nr, ordered = len(values), sorted(values)
+    outside = 0
+    while sum(math.comb(nr, k) for k in range(outside + 2)) <= 0.025 * 2**nr:
+        outside += 1
+    return ordered[outside], ordered[-1 - outside]
+
+
 def measure(code: Code, folder: Path, adapter: Path, ranks: int, pairs: int) -> str:
     preload = [f"LD_PRELOAD={adapter}"]
     code.write_files(folder, ranks)
@@ -46,10 +56,10 @@ def measure(code: Code, folder: Path, adapter: Path, ranks: int, pairs: int) -> 
         for ours in (pair % 2 == 0, pair % 2 == 1):
             times[ours].append(run(code, folder, ranks, preload * ours)[0])
     gains = [theirs / ours for theirs, ours in zip(*times.values(), strict=True)]
-    low, gain, high = statistics.quantiles(gains, n=4)
+    gain, (low, high) = statistics.median(gains), median_interval(gains)
     return (
         f"{taken / all_calls:.2%} of {all_calls:,} | {in_zcoll} | "
-        f"{statistics.median(times[False]):.2f} | {gain:.2f}× ({low:.2f} to {high:.2f})"
+        f"{statistics.median(times[False]):.2f} | {gain:.3f}× ({low:.2f} to {high:.2f})"
     )
 
 
@@ -58,15 +68,16 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument(
-        "--pairs", type=int, default=9, choices=range(2, 100), metavar="N"
+        "--pairs", type=int, default=35, choices=range(6, 1000), metavar="N"
     )
+    parser.add_argument("--only", default="", help="a part of the programs' names")
     args = parser.parse_args()
     adapter = args.build.resolve() / "lib/libzcoll-openmpi.so"
-    print(
-        "| program | calls taken | time in them | seconds without | gain (quartiles) |"
-    )
+    print("| program | calls taken | time in them | seconds without | gain (95%) |")
     print("|---|---|---|---|---|")
     for name, code in CODES.items():
+        if args.only not in name:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             row = measure(code, Path(folder), adapter, args.ranks, args.pairs)
         print(f"| {name} | {row} |", flush=True)
