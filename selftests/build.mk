@@ -138,7 +138,11 @@ $(T)/harness/corrupt.so: selftests/harness/corrupt.c include/zcoll/zcoll.h
 # RUNPATH.
 
 PLUGIN_TESTS := $(call locate,$(filter trace/plugin/%,$(C_NAMES)))
-PLUGINS := $(addprefix $(T)/trace/plugin/libnccl-profiler,.so -five.so -six.so)
+PLUGINS := $(addprefix $(T)/trace/plugin/libnccl-profiler,.so -five.so -six.so -seven.so \
+	-eight.so)
+PLUGIN_VERSION_six := 6
+PLUGIN_VERSION_seven := 7
+PLUGIN_VERSION_eight := 8
 
 $(PLUGIN_TESTS): $(call test_objects,trace/plugin/audit) $(PLUGINS)
 $(PLUGIN_TESTS): LINK_FLAGS := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
@@ -146,7 +150,7 @@ $(PLUGIN_TESTS): LINK_FLAGS := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
 $(PLUGINS): $(addprefix selftests/trace/plugin/,checker.c checker.h) lib/trace/nccl.h
 	@mkdir -p $(@D)
 	$(COMPILE) $(LDFLAGS) -Ilib -fPIC -shared \
-		-DVERSION=$(if $(findstring six,$(@F)),6,5) -o $@ $<
+		-DVERSION=$(or $(PLUGIN_VERSION_$(@F:libnccl-profiler-%.so=%)),5) -o $@ $<
 
 # The arithmetic's tests for arm64, each behind a script that emulates it or skips.
 

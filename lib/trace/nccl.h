@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The binary interface of NCCL's profiler plugins, versions 5 and 6, which have
- * one layout. Version 6 adds the copy engine's events.
+ * The binary interface of NCCL's profiler plugins, versions 5 to 8. Version 6
+ * adds the copy engine's events, and 7 appends fields, so one layout serves all
+ * three. Version 8 puts a time into every call, which moves the other fields.
  */
 #ifndef ZCOLL_TRACE_NCCL_H
 #define ZCOLL_TRACE_NCCL_H
@@ -84,6 +85,7 @@ struct nccl_event {
 			int root;
 			void *stream;
 			bool captured;
+			uint64_t tag;
 		} coll_api;
 		struct {
 			const char *func;
@@ -91,6 +93,7 @@ struct nccl_event {
 			const char *datatype;
 			void *stream;
 			bool captured;
+			uint64_t tag;
 		} p2p_api;
 		struct {
 			void *stream;
@@ -102,6 +105,9 @@ struct nccl_event {
 			const char *algorithm;
 			const char *protocol;
 			void *group;
+			const char *kernel_variant;
+			bool symmetric;
+			uint64_t tag;
 		} coll;
 		struct {
 			const char *func;
@@ -111,6 +117,7 @@ struct nccl_event {
 			int peer;
 			uint8_t nr_channels;
 			void *group;
+			uint64_t tag;
 		} p2p;
 		struct {
 			pid_t pid;
@@ -139,6 +146,7 @@ struct nccl_event {
 			uint32_t nr_batches;
 			uint32_t sequence;
 			void *stream;
+			uint64_t tag;
 		} ce_coll;
 		struct {
 			bool closing;
@@ -199,19 +207,66 @@ struct nccl_profiler {
 	int (*finalize)(void *context);
 };
 
+enum nccl_clock {
+	NCCL_CLOCK_NONE,
+	NCCL_CLOCK_MONOTONIC,
+	NCCL_CLOCK_REALTIME,
+};
+
+/* What a plugin of version 8 asks for, in its init. */
+struct nccl_config_v8 {
+	uint32_t clock;
+	uint32_t maps_gpu_clock;
+};
+
+/* On the clock that the plugin has asked for. 0 stands for no time. */
+struct nccl_time {
+	uint64_t ns;
+	uint64_t uncertainty;
+};
+
+/* The coll member is as large as the union. */
+#define NCCL_EVENT_FIELDS sizeof(((struct nccl_event *)0)->coll)
+
+struct nccl_event_v8 {
+	uint64_t type;
+	void *parent;
+	int rank;
+	struct nccl_time time;
+	unsigned char fields[NCCL_EVENT_FIELDS];
+};
+
+struct nccl_state_args_v8 {
+	struct nccl_time time;
+	union nccl_state_args args;
+};
+
+struct nccl_profiler_v8 {
+	const char *name;
+	int (*init)(void **context, uint64_t id, int *mask, const char *name,
+		    int nr_nodes, int size, int rank, nccl_log_fn log,
+		    struct nccl_config_v8 *config);
+	int (*start)(void *context, void **handle, struct nccl_event_v8 *event);
+	int (*stop)(void *handle, struct nccl_event_v8 *event);
+	int (*record)(void *handle, int state, struct nccl_state_args_v8 *args);
+	int (*finalize)(void *context);
+};
+
 /* NCCL exists only where pointers have 64 bits. */
 #if __SIZEOF_POINTER__ == 8
 #define NCCL_SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type)
 #define NCCL_AT(type, member, offset) \
 	_Static_assert(offsetof(struct type, member) == (offset), #member)
 
-NCCL_SIZE(struct nccl_event, 112);
+NCCL_SIZE(struct nccl_event, 136);
 NCCL_AT(nccl_event, parent, 8);
 NCCL_AT(nccl_event, rank, 16);
 NCCL_AT(nccl_event, group_api.depth, 28);
 NCCL_AT(nccl_event, coll_api.root, 48);
 NCCL_AT(nccl_event, coll_api.captured, 64);
+NCCL_AT(nccl_event, coll_api.tag, 72);
 NCCL_AT(nccl_event, p2p_api.captured, 56);
+NCCL_AT(nccl_event, p2p_api.tag, 64);
 NCCL_AT(nccl_event, launch.stream, 24);
 NCCL_AT(nccl_event, coll.call.root, 64);
 NCCL_AT(nccl_event, coll.call.datatype, 72);
@@ -219,9 +274,13 @@ NCCL_AT(nccl_event, coll.nr_channels, 80);
 NCCL_AT(nccl_event, coll.nr_warps, 81);
 NCCL_AT(nccl_event, coll.algorithm, 88);
 NCCL_AT(nccl_event, coll.group, 104);
+NCCL_AT(nccl_event, coll.kernel_variant, 112);
+NCCL_AT(nccl_event, coll.symmetric, 120);
+NCCL_AT(nccl_event, coll.tag, 128);
 NCCL_AT(nccl_event, p2p.peer, 56);
 NCCL_AT(nccl_event, p2p.nr_channels, 60);
 NCCL_AT(nccl_event, p2p.group, 64);
+NCCL_AT(nccl_event, p2p.tag, 72);
 NCCL_AT(nccl_event, op.channel, 28);
 NCCL_AT(nccl_event, op.is_send, 44);
 NCCL_AT(nccl_event, step.number, 24);
@@ -231,6 +290,7 @@ NCCL_AT(nccl_event, ce_coll.sync_strategy, 80);
 NCCL_AT(nccl_event, ce_coll.batch_size, 92);
 NCCL_AT(nccl_event, ce_coll.sequence, 100);
 NCCL_AT(nccl_event, ce_coll.stream, 104);
+NCCL_AT(nccl_event, ce_coll.tag, 112);
 NCCL_AT(nccl_event, ce_sync.nr_ranks, 28);
 NCCL_AT(nccl_event, ce_batch.bytes, 32);
 NCCL_AT(nccl_event, ce_batch.syncs_within, 40);
@@ -245,6 +305,13 @@ NCCL_AT(nccl_socket_data, len, 16);
 NCCL_SIZE(struct nccl_profiler, 48);
 NCCL_AT(nccl_profiler, start, 16);
 NCCL_AT(nccl_profiler, finalize, 40);
+NCCL_SIZE(struct nccl_config_v8, 8);
+NCCL_SIZE(struct nccl_event_v8, 152);
+NCCL_AT(nccl_event_v8, time, 24);
+NCCL_AT(nccl_event_v8, fields, 40);
+NCCL_SIZE(struct nccl_state_args_v8, 24);
+NCCL_AT(nccl_state_args_v8, args, 16);
+NCCL_SIZE(struct nccl_profiler_v8, 48);
 #endif
 
 #endif /* ZCOLL_TRACE_NCCL_H */

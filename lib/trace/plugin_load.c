@@ -11,6 +11,7 @@
 #include "base/parse.h"
 #include "base/settings.h"
 #include "trace/plugin_load.h"
+#include "trace/plugin_v8.h"
 
 #define OUR_VARIABLE "ZCOLL_PROFILER_PLUGIN"
 #define NCCL_VARIABLE "NCCL_PROFILER_PLUGIN"
@@ -53,11 +54,18 @@ static void *open_library(const char *name, char *why)
 	return try_open(file, why);
 }
 
+/* Takes the newest version. zcoll has no event of a type that 6 lacks. */
 static const struct nccl_profiler *find_table(void *library,
 					      unsigned int *types)
 {
-	const struct nccl_profiler *table = dlsym(library, "ncclProfiler_v6");
+	const struct nccl_profiler_v8 *v8 = dlsym(library, "ncclProfiler_v8");
+	const struct nccl_profiler *table;
 
+	if (v8)
+		table = zcoll_plugin_adapt_v8(v8);
+	else
+		table = dlsym(library, "ncclProfiler_v7") ?:
+				dlsym(library, "ncclProfiler_v6");
 	*types = table ? NCCL_V6_TYPES : NCCL_V5_TYPES;
 	return table ?: dlsym(library, "ncclProfiler_v5");
 }
@@ -76,7 +84,7 @@ const struct nccl_profiler *zcoll_plugin_load(unsigned int *types)
 	if (!library)
 		why = failures;
 	else if (!table)
-		why = "it has neither ncclProfiler_v6 nor ncclProfiler_v5";
+		why = "it has none of ncclProfiler_v5 to ncclProfiler_v8";
 	else if (!table->init || !table->start || !table->stop ||
 		 !table->record || !table->finalize)
 		why = "its table lacks a function";

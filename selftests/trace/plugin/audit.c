@@ -31,6 +31,18 @@ void audit_v6(struct rank *r)
 	CHECK_OK(setenv("ZCOLL_PROFILER_PLUGIN", "six", 1));
 }
 
+void audit_v7(struct rank *r)
+{
+	audit_open("libnccl-profiler-seven.so", 0);
+	CHECK_OK(setenv("ZCOLL_PROFILER_PLUGIN", "seven", 1));
+}
+
+void audit_v8(struct rank *r)
+{
+	audit_open("libnccl-profiler-eight.so", 0);
+	CHECK_OK(setenv("ZCOLL_PROFILER_PLUGIN", "eight", 1));
+}
+
 void audit_forget(void)
 {
 	forgotten = load_acquire(&seen->nr_records);

@@ -24,6 +24,8 @@ void *audit_open(const char *file, int flags);
 /* For &job.before_init: the checker of that version hears all but ProxyCtrl. */
 void audit_v5(struct rank *r);
 void audit_v6(struct rank *r);
+void audit_v7(struct rank *r);
+void audit_v8(struct rank *r);
 
 /* What follows sees only the events that start after this. */
 void audit_forget(void);

@@ -35,7 +35,7 @@ static const struct rule {
 	{ NCCL_PROXY_OP, NCCL_COLL | NCCL_P2P, false },
 	{ NCCL_PROXY_STEP, NCCL_PROXY_OP, true },
 	{ NCCL_NET_PLUGIN, NCCL_PROXY_STEP, true },
-#if VERSION == 6
+#if VERSION >= 6
 	{ NCCL_CE_COLL, NCCL_COLL_API, false },
 	{ NCCL_CE_SYNC, NCCL_CE_COLL, true },
 	{ NCCL_CE_BATCH, NCCL_CE_COLL, true },
@@ -215,6 +215,26 @@ static void check_fields(struct record *record, struct record *parent)
 	}
 }
 
+/* Version 7 has appended these. */
+static bool has_gpu_fields(const struct nccl_event *event)
+{
+	switch (event->type) {
+	case NCCL_COLL_API:
+		return event->coll_api.tag;
+	case NCCL_P2P_API:
+		return event->p2p_api.tag;
+	case NCCL_COLL:
+		return event->coll.kernel_variant || event->coll.symmetric ||
+		       event->coll.tag;
+	case NCCL_P2P:
+		return event->p2p.tag;
+	case NCCL_CE_COLL:
+		return event->ce_coll.tag;
+	default:
+		return false;
+	}
+}
+
 static void check_start(struct record *record)
 {
 	const struct rule *rule = rule_of(record->event.type);
@@ -222,6 +242,7 @@ static void check_start(struct record *record)
 
 	REQUIRE(!record->context->finalized);
 	REQUIRE(record->event.rank == record->context->rank);
+	REQUIRE(VERSION < 7 || !has_gpu_fields(&record->event));
 	if (!parent) {
 		REQUIRE(!rule->parents || (rule->parents & checker.declined));
 		return;
@@ -330,8 +351,74 @@ struct nccl_profiler ncclProfiler_v5 = {
 	"checker", init, start, stop, note, finalize,
 };
 
-#if VERSION == 6
+#if VERSION >= 6
 struct nccl_profiler ncclProfiler_v6 = {
 	"checker", init, start, stop, note, finalize,
+};
+#endif
+
+#if VERSION >= 7
+struct nccl_profiler ncclProfiler_v7 = {
+	"checker", init, start, stop, note, finalize,
+};
+#endif
+
+#if VERSION >= 8
+/* Version 8 is read by offsets in words, and not by the library's structures. */
+enum {
+	EVENT_TIME = 3,
+	EVENT_FIELDS = 5,
+	EVENT_WORDS = 19,
+	STATE_FIELDS = 2
+};
+
+static int init_v8(void **result, uint64_t id, int *mask, const char *name,
+		   int nr_nodes, int size, int rank, nccl_log_fn log,
+		   uint32_t config[2])
+{
+	REQUIRE(!config[0] && !config[1]);
+	config[0] = checker.clock;
+	return init(result, id, mask, name, nr_nodes, size, rank, log);
+}
+
+static int start_v8(void *context, void **handle, const void *argument)
+{
+	uint64_t words[EVENT_WORDS];
+	struct nccl_event event;
+
+	memcpy(words, argument, sizeof(words));
+	memcpy(&event, words, EVENT_TIME * sizeof(*words));
+	memcpy(&event.coll, words + EVENT_FIELDS,
+	       (EVENT_WORDS - EVENT_FIELDS) * sizeof(*words));
+	REQUIRE(!words[EVENT_TIME + 1]);
+	start(context, handle, &event);
+	if (*handle)
+		((struct record *)*handle)->start_time = words[EVENT_TIME];
+	return 0;
+}
+
+static int stop_v8(void *handle, const void *argument)
+{
+	uint64_t words[EVENT_WORDS];
+
+	memcpy(words, argument, sizeof(words));
+	REQUIRE(!words[0] && !words[1] && !words[EVENT_TIME + 1]);
+	((struct record *)handle)->stop_time = words[EVENT_TIME];
+	return stop(handle);
+}
+
+static int note_v8(void *handle, int state, const void *argument)
+{
+	uint64_t words[STATE_FIELDS + 1];
+
+	memcpy(words, argument, sizeof(words));
+	REQUIRE(!words[1]);
+	((struct record *)handle)->state_time = words[0];
+	return note(handle, state,
+		    &(union nccl_state_args){ .timer = words[STATE_FIELDS] });
+}
+
+void *ncclProfiler_v8[] = {
+	"checker", init_v8, start_v8, stop_v8, note_v8, finalize,
 };
 #endif

@@ -35,6 +35,9 @@ struct context {
  * @nr_children: started so far
  * @nr_open: of those, not yet stopped
  * @bytes: in a ProxyOp's steps
+ * @start_time: what version 8 has given
+ * @state_time: likewise, for the last state
+ * @stop_time: likewise
  */
 struct record {
 	struct nccl_event event;
@@ -49,14 +52,16 @@ struct record {
 	uint64_t values[MAX_STATES];
 	int nr_states, nr_children, nr_open;
 	size_t bytes;
+	uint64_t start_time, state_time, stop_time;
 };
 
 /**
- * struct checker - the test sets the first four before init
+ * struct checker - the test sets the first five before init
  * @first_mask: what init writes to the mask
  * @declined: types that get a NULL handle
  * @init_result: what init returns
  * @warns: init logs a warning
+ * @clock: what init asks for, in version 8
  * @mask: the library's
  * @contexts: one for each init
  * @nr_inits: how many
@@ -69,6 +74,7 @@ struct checker {
 	unsigned int declined;
 	int init_result;
 	bool warns;
+	uint32_t clock;
 
 	int *mask;
 	struct context contexts[MAX_COMMS];

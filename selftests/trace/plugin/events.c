@@ -128,10 +128,70 @@ static void collectives(struct rank *r)
 	CHECK_TEXT(event->coll.algorithm, "TREE");
 }
 
-TEST(collectives_in_both_versions)
+TEST(collectives_in_each_version)
 {
 	RUN(.before_init = audit_v5, .body = collectives);
 	RUN(.before_init = audit_v6, .body = collectives);
+	RUN(.before_init = audit_v7, .body = collectives);
+	RUN(.before_init = audit_v8, .body = collectives);
+}
+
+static uint64_t time_on(uint32_t clock)
+{
+	struct timespec now = { 0 };
+
+	if (clock == 1 || clock == 2)
+		clock_gettime(clock == 1 ? CLOCK_MONOTONIC : CLOCK_REALTIME,
+			      &now);
+	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+static void check_times(struct rank *r, uint32_t clock)
+{
+	uint64_t before = time_on(clock), after;
+	const struct record *work;
+
+	audit_forget();
+	CHECK_OK(sum(r, COUNT, NULL));
+	after = time_on(clock);
+	for_each_record(record, EVERYTHING) {
+		CHECK_LE(before, record->start_time);
+		CHECK_LE(record->start_time, record->stop_time);
+		CHECK_LE(record->stop_time, after);
+	}
+	work = audit_only(NCCL_KERNEL_CH);
+	CHECK_LE(work->start_time, work->state_time);
+	CHECK_LE(work->state_time, work->stop_time);
+}
+
+static void ask_for_clock(struct rank *r)
+{
+	audit_v8(r);
+	seen->clock = *(const uint32_t *)r->arg;
+}
+
+static void times(struct rank *r)
+{
+	struct zcoll_comm *same, *other;
+
+	check_times(r, seen->clock);
+	CHECK_OK(zcoll_split(r->comm, 0, 0, &same, NULL));
+	check_times(r, seen->clock);
+
+	check_context("a communicator asks for another clock");
+	seen->clock = seen->clock == 1 ? 2 : 1;
+	CHECK_OK(zcoll_split(r->comm, 0, 0, &other, NULL));
+	check_times(r, 0);
+	CHECK_OK(zcoll_destroy(other));
+	CHECK_OK(zcoll_destroy(same));
+	audit_finish(r);
+}
+
+/* None, monotonic, real time, and one that has no meaning. */
+TEST(version_8_gets_times_on_its_clock)
+{
+	for (uint32_t clock = 0; clock < 4; clock++)
+		RUN(.before_init = ask_for_clock, .body = times, .arg = &clock);
 }
 
 static void communicators(struct rank *r)
@@ -444,8 +504,9 @@ TEST(over_tcp)
 	RUN_ON("000000000111111111", .before_init = audit_v5,
 	       .body = many_partners);
 	RUN_ON("01", .before_init = audit_v6, .body = messages_by_tcp);
+	RUN_ON("01", .before_init = audit_v8, .body = messages_by_tcp);
 	RUN_ON("0012", .before_init = audit_v5, .body = collectives_by_tcp);
-	RUN_ON("01", .before_init = audit_v6, .body = batches);
+	RUN_ON("01", .before_init = audit_v7, .body = batches);
 	RUN_ON("01", .before_init = audit_v6, .body = failure);
 }
 

@@ -31,8 +31,8 @@ static const struct naming {
 	{ "NCCL_PROFILER_PLUGIN", "none", "libnccl-profiler.so", false },
 	{ "absent", NULL, "libnccl-profiler.so", false,
 	  "libnccl-profiler-absent.so: cannot open" },
-	{ "STATIC_PLUGIN", NULL, "libnccl-profiler.so", false, "has neither" },
-	{ "libm.so.6", NULL, "libnccl-profiler.so", false, "has neither" },
+	{ "STATIC_PLUGIN", NULL, "libnccl-profiler.so", false, "has none of" },
+	{ "libm.so.6", NULL, "libnccl-profiler.so", false, "has none of" },
 };
 
 /* "/" stands for the checker's full path. */
@@ -121,18 +121,25 @@ TEST(init_fails)
 
 static void spoil_table(struct rank *r)
 {
-	struct nccl_profiler *table = dlsym(
-		audit_open("libnccl-profiler-six.so", 0), "ncclProfiler_v6");
+	const char *const *names = r->arg;
+	struct nccl_profiler *table = dlsym(audit_open(names[0], 0), names[1]);
 
 	table->stop = NULL;
-	audit_v6(r);
+	CHECK_OK(setenv("ZCOLL_PROFILER_PLUGIN", names[0], 1));
 }
 
-/* Which also shows that version 6 is preferred. */
+/* Each has the older tables too, so this also shows that the newest is taken. */
 TEST(a_function_is_missing)
 {
-	RUN_WITH_NOTICE("lacks a function", .before_init = spoil_table,
-			.body = go_on_unheard);
+	static const char *const names[][2] = {
+		{ "libnccl-profiler-six.so", "ncclProfiler_v6" },
+		{ "libnccl-profiler-seven.so", "ncclProfiler_v7" },
+		{ "libnccl-profiler-eight.so", "ncclProfiler_v8" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		RUN_WITH_NOTICE("lacks a function", .before_init = spoil_table,
+				.body = go_on_unheard, .arg = names[i]);
 }
 
 static void warn_at_init(struct rank *r)
