@@ -17,21 +17,37 @@
 #define DEFAULT_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 static const char *const known_names[] = {
-	"ZCOLL_ALGORITHM",    "ZCOLL_AUTOTUNE",
-	"ZCOLL_INTERFACES",   "ZCOLL_JOB",
-	"ZCOLL_JOB_ORIGIN",   "ZCOLL_JOB_RANK",
-	"ZCOLL_JOB_SIZE",     "ZCOLL_LAUNCH",
-	"ZCOLL_MPI",	      "ZCOLL_MPI_COLLECTIVES",
-	"ZCOLL_MPI_SUMMARY",  "ZCOLL_MPI_VERIFY",
-	"ZCOLL_PATHS",	      "ZCOLL_PROFILER_PLUGIN",
-	"ZCOLL_RANK",	      "ZCOLL_REDUCE_ORDER",
-	"ZCOLL_REPLACE_GLOO", "ZCOLL_ROOT",
-	"ZCOLL_SIMD",	      "ZCOLL_SIZE",
-	"ZCOLL_STATS",	      "ZCOLL_TEST_PLACEMENT",
-	"ZCOLL_THREADS",      "ZCOLL_TIMEOUT",
-	"ZCOLL_TRACE_DIR",    "ZCOLL_TRACE_MAX_KIB",
-	"ZCOLL_TUNING",	      "ZCOLL_WORKER_ORIGIN",
-	"ZCOLL_WORKER_RANK",  "ZCOLL_WORKER_SIZE",
+	"ZCOLL_ALGORITHM",
+	"ZCOLL_AUTOTUNE",
+	"ZCOLL_INTERFACES",
+	"ZCOLL_JOB",
+	"ZCOLL_JOB_ORIGIN",
+	"ZCOLL_JOB_RANK",
+	"ZCOLL_JOB_SIZE",
+	"ZCOLL_LAUNCH",
+	"ZCOLL_MODULE",
+	"ZCOLL_MPI",
+	"ZCOLL_MPI_COLLECTIVES",
+	"ZCOLL_MPI_SUMMARY",
+	"ZCOLL_MPI_VERIFY",
+	"ZCOLL_PATHS",
+	"ZCOLL_PROFILER_PLUGIN",
+	"ZCOLL_RANK",
+	"ZCOLL_REDUCE_ORDER",
+	"ZCOLL_REPLACE_GLOO",
+	"ZCOLL_ROOT",
+	"ZCOLL_SIMD",
+	"ZCOLL_SIZE",
+	"ZCOLL_STATS",
+	"ZCOLL_TEST_PLACEMENT",
+	"ZCOLL_THREADS",
+	"ZCOLL_TIMEOUT",
+	"ZCOLL_TRACE_DIR",
+	"ZCOLL_TRACE_MAX_KIB",
+	"ZCOLL_TUNING",
+	"ZCOLL_WORKER_ORIGIN",
+	"ZCOLL_WORKER_RANK",
+	"ZCOLL_WORKER_SIZE",
 };
 
 const char *zcoll_getenv(const char *name)
@@ -144,6 +160,14 @@ static int read_switch(const char *name, bool *on)
 	return 0;
 }
 
+bool zcoll_module_is_allowed(void)
+{
+	const char *text = zcoll_getenv("ZCOLL_MODULE");
+	bool on;
+
+	return !text || !zcoll_parse_bool(text, &on) || on;
+}
+
 static int read_order(bool *by_placement)
 {
 	const char *text = get_choice("ZCOLL_REDUCE_ORDER");
@@ -244,6 +268,7 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 {
 	const char *algorithm = get_choice("ZCOLL_ALGORITHM");
 	const char *paths = get_choice("ZCOLL_PATHS");
+	bool unused;
 	int err;
 
 	notice_unknown_names();
@@ -251,8 +276,9 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 	if (algorithm && !zcoll_is_none(algorithm))
 		zcoll_parse_name(algorithm, " \t", settings->algorithm,
 				 sizeof(settings->algorithm));
-	err = read_timeout(&settings->timeout_ns) ?:
-		      read_threads(settings)	  ?:
+	err = read_timeout(&settings->timeout_ns)	   ?:
+		      read_threads(settings)		   ?:
+		      read_switch("ZCOLL_MODULE", &unused) ?:
 		      read_order(&settings->by_placement);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);

@@ -56,6 +56,9 @@ const char *zcoll_getenv(const char *name);
  */
 const char *zcoll_getenv_simd(char name[ZCOLL_SIMD_NAME_SIZE]);
 
+/* False if ZCOLL_MODULE is off. zcoll_settings_read() refuses a bad value. */
+bool zcoll_module_is_allowed(void);
+
 /* Reads @name as a number in [@min, @max]. Unset is an error too. */
 int zcoll_getenv_int(const char *name, int min, int max, int *value);
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/settings.h"
 #include "kdev/cq.h"
 #include "kdev/region.h"
 #include "kdev/sweep.h"
@@ -21,9 +22,11 @@ static struct list domains = LIST_INIT(domains);
 
 int zcoll_device_open(struct zcoll_query *query)
 {
-	int fd = open(ZCOLL_DEVICE, O_RDWR | O_CLOEXEC);
-	int err;
+	int fd, err;
 
+	if (!zcoll_module_is_allowed())
+		return zcoll_error(-ENOENT, "ZCOLL_MODULE is off");
+	fd = open(ZCOLL_DEVICE, O_RDWR | O_CLOEXEC);
 	if (fd < 0)
 		return zcoll_errno("cannot open " ZCOLL_DEVICE);
 	*query = (struct zcoll_query){ .size = sizeof(*query) };

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "kdev/domain.h"
 #include "transport/probe.h"
 
@@ -17,6 +18,8 @@ void zcoll_probe_report(struct zcoll_path_info *info, const char *detail,
 
 const char *zcoll_probe_module_remedy(int err)
 {
+	if (!zcoll_module_is_allowed())
+		return "unset ZCOLL_MODULE";
 	if (err == -EACCES || err == -EPERM)
 		return "install the module's udev rule; in a container, allow the device";
 	if (err == -EPROTONOSUPPORT)
