@@ -17,7 +17,7 @@ class Actor:
         self.rank, self.size = rank, size
 
     def run(self):
-        total = tally.start()
+        total = tally.start(keep=True)
         collective.init_collective_group(self.size, self.rank, backend="gloo")
         torch.manual_seed(self.rank)
         inputs, weights = torch.randn(8, FEATURES), torch.randn(FEATURES)

@@ -57,7 +57,7 @@ def as_under_torchrun(program):
             for fd in 1, 2:
                 os.dup2(log.fileno(), fd)
             os.chdir(folder)
-            total = tally.start()
+            total = tally.start(keep=True)
             results = program(me.rank)
             Path(f"{me.rank}.json").write_text(json.dumps([results, total()]))
 

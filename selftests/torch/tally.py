@@ -8,6 +8,8 @@ import torch.distributed as dist
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
+kept = []
+
 
 def backend_of(group, device):
     backend = group._get_backend(device) if device in group._device_types else None
@@ -28,13 +30,18 @@ def count(group):
     return counts
 
 
-def start():
-    """Returns a function that gives the sum over all groups, destroyed or not."""
+def start(keep=False):
+    """Returns a function that gives the sum over all groups, destroyed or not.
+
+    With @keep no group is freed, since a Gloo that has just been used can hang then.
+    """
     ended = Counter()
     shutdown = dist.ProcessGroup.shutdown
 
     def count_and_shut_down(group):
         ended.update(count(group))
+        if keep:
+            kept.append(group)
         shutdown(group)
 
     dist.ProcessGroup.shutdown = count_and_shut_down
