@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-TOOL_OBJS := $(call objects,$(wildcard tools/zcoll/*.c tools/zcoll/*/*.c) \
+TOOL_OBJS := $(call objects,$(wildcard tools/zcoll/*.c tools/zcoll/*/*.c tools/zcoll/*/*/*.c) \
 	$(addprefix tools/bench/common/,timing.c pattern.c))
 
 # The library exports neither its planners nor its tuning files, so the tool links a

@@ -16,6 +16,7 @@ static const struct command {
 	{ "run", cmd_run, "start the ranks of a job on this node" },
 	{ "mpirun", cmd_mpirun, "run an MPI program with zcoll preloaded" },
 	{ "info", cmd_info, "show which data paths work here, and why not" },
+	{ "check", cmd_check, "validate and time every path on new hardware" },
 	{ "ps", cmd_ps, "list the jobs on this node, or follow their events" },
 	{ "top", cmd_top, "watch the jobs on this node" },
 	{ "bench", cmd_bench, "time and validate the collectives" },

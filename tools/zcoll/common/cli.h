@@ -14,6 +14,7 @@
 
 /* argv[0] is the subcommand's name. Each returns the exit status. */
 int cmd_bench(int argc, char **argv);
+int cmd_check(int argc, char **argv);
 int cmd_info(int argc, char **argv);
 int cmd_mpirun(int argc, char **argv);
 int cmd_plan(int argc, char **argv);
