@@ -17,6 +17,7 @@
 #include "async/scheduler.h"
 #include "topo/groups.h"
 #include "topo/hwloc_load.h"
+#include "transport/mr_cache.h"
 #include "transport/net/net.h"
 
 /*
@@ -175,6 +176,7 @@ static void before_fork(void)
 		zcoll_progress_before_fork();
 		zcoll_node_before_fork();
 		zcoll_net_before_fork();
+		zcoll_mr_caches_before_fork();
 		zcoll_domain_before_fork();
 		zcoll_pools_before_fork();
 		zcoll_trace_before_fork();
@@ -195,6 +197,7 @@ static void after_fork(bool in_child)
 		zcoll_trace_after_fork(in_child);
 		zcoll_pools_after_fork();
 		zcoll_domain_after_fork(in_child);
+		zcoll_mr_caches_after_fork(in_child);
 		zcoll_net_after_fork(in_child);
 		zcoll_node_after_fork(in_child);
 		zcoll_progress_after_fork(in_child);

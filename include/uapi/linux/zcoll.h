@@ -51,6 +51,8 @@
 #define ZCOLL_FEATURE_TRACE (1ULL << 4)
 /* For a registration cache: ZCOLL_REGISTER_CACHED, and POLLPRI. */
 #define ZCOLL_FEATURE_CACHE (1ULL << 5)
+/* ZCOLL_REGISTER_WATCH, and ZCOLL_REGION_LOST. */
+#define ZCOLL_FEATURE_WATCH (1ULL << 6)
 
 /**
  * struct zcoll_query - ioctl(ZCOLL_IOC_QUERY)
@@ -125,6 +127,13 @@ struct zcoll_domain_join {
  * pinned bytes of the user, or of the process, over half of RLIMIT_MEMLOCK.
  */
 #define ZCOLL_REGISTER_CACHED (1U << 0)
+/*
+ * Makes a watch: a region that pins nothing, for a range that the caller is about
+ * to pin for writing by other means, such as ibv_reg_mr(). The range is faulted in
+ * for writing. While the slot's state is the bare id, that pin holds the pages
+ * that the caller sees. Nothing can map a watch, or name a place in it.
+ */
+#define ZCOLL_REGISTER_WATCH (1U << 1)
 
 /**
  * struct zcoll_region_register - ioctl(ZCOLL_IOC_REGION_REGISTER)
@@ -165,7 +174,8 @@ struct zcoll_region_register {
  *
  * CHECK compares the pinned pages with those now at the region's address. If
  * they are the same it clears ZCOLL_REGION_STALE and succeeds. If not it fails
- * with ESTALE, and the region keeps its old pages until it is deregistered.
+ * with ESTALE, and the region keeps its old pages until it is deregistered. For a
+ * watch, it succeeds if the range is mapped writable and the watch is not lost.
  *
  * poll() on the context reports POLLPRI while a region is stale by a change that
  * may have unmapped its pages. A change of protection, or a fork, is not one.
@@ -199,6 +209,8 @@ struct zcoll_populate {
 
 /* The owner's page tables changed: CHECK the region before sharing it again. */
 #define ZCOLL_REGION_STALE (1ULL << 0)
+/* A watch is stale by a change that may have unmapped a page. That is final. */
+#define ZCOLL_REGION_LOST (1ULL << 1)
 /* The bits of &zcoll_region_status.state that are not the id. */
 #define ZCOLL_REGION_FLAGS 0xfffULL
 

@@ -171,6 +171,7 @@ static void verbs_close(void)
 	zcoll_net_del_fd(cm.channel->fd);
 	zcoll_verbs.rdma_destroy_event_channel(cm.channel);
 	memset(&cm, 0, sizeof(cm));
+	zcoll_verbs_mrs_close();
 }
 
 static int verbs_open(const void *secret)
@@ -182,7 +183,8 @@ static int verbs_open(const void *secret)
 	if (!cm.channel)
 		return zcoll_errno("librdmacm cannot start");
 	memcpy(cm.secret, secret, sizeof(cm.secret));
-	if (!fcntl(cm.channel->fd, F_SETFL, O_NONBLOCK) &&
+	if (!zcoll_verbs_mrs_open() &&
+	    !fcntl(cm.channel->fd, F_SETFL, O_NONBLOCK) &&
 	    !listen_everywhere() &&
 	    !zcoll_net_add_fd(cm.channel->fd, EPOLLIN, &on_event))
 		return be16toh(zcoll_verbs.rdma_get_src_port(cm.listener));
@@ -270,6 +272,8 @@ const struct zcoll_provider zcoll_verbs_provider = {
 	.may_register = zcoll_verbs_may_register,
 	.mr_get = zcoll_verbs_mr_get,
 	.mr_put = zcoll_verbs_mr_put,
+	.pin = zcoll_verbs_pin,
+	.unpin = zcoll_verbs_unpin,
 	.expire = zcoll_verbs_expire,
 	.expose = zcoll_verbs_expose,
 	.receive = zcoll_verbs_receive,

@@ -109,15 +109,26 @@ int zcoll_verbs_read(struct zcoll_qp *qp, unsigned int index,
 		     const struct zcoll_read *reads, size_t nr);
 
 /* mr.c */
+
+/* Returns -1 without memory. */
+int zcoll_verbs_mrs_open(void);
+void zcoll_verbs_mrs_close(void);
+
+/* Unpins the oldest unused registration, and returns whether there was one. */
+bool zcoll_verbs_evict(void);
+
 bool zcoll_verbs_is_cheap(const void *ptr, size_t len);
 bool zcoll_verbs_may_register(const void *ptr, size_t len);
 void *zcoll_verbs_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
 			 bool writable);
-void zcoll_verbs_mr_put(void *entry);
+void zcoll_verbs_mr_put(void *mr);
+void zcoll_verbs_pin(struct zcoll_registration *pin, const void *ptr,
+		     size_t len);
+void zcoll_verbs_unpin(struct zcoll_registration *pin);
 void zcoll_verbs_expire(uint64_t now);
 int zcoll_verbs_expose(struct zcoll_qp *qp, const struct zcoll_local *local,
 		       struct zcoll_rdma_span *span);
-uint32_t zcoll_verbs_local_key(const void *entry);
+uint32_t zcoll_verbs_local_key(const void *mr);
 
 /* Drops the cached registrations of a device with no queue pair. None is in use. */
 void zcoll_verbs_forget(const struct zcoll_nic *nic);
