@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Fallbacks for older kernels. Each HAVE_ macro comes from a file in probes/. */
+/*
+ * Fallbacks for older kernels. Each ZCOLL_HAVE_ macro comes from a file in
+ * probes/. The prefix keeps them apart from the HAVE_ macros of an OFED tree.
+ */
 #ifndef ZCOLL_COMPAT_H
 #define ZCOLL_COMPAT_H
 
@@ -9,9 +12,10 @@
 #include <linux/sched.h>
 #include <net/genetlink.h>
 
-#include "probes.h"
+/* Not in quotes: each module has its own. */
+#include <probes.h>
 
-#ifndef HAVE_VM_FLAGS_SET
+#ifndef ZCOLL_HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags |= flags;
@@ -23,7 +27,7 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 }
 #endif
 
-#ifndef HAVE_VMA_LOOKUP
+#ifndef ZCOLL_HAVE_VMA_LOOKUP
 static inline struct vm_area_struct *vma_lookup(struct mm_struct *mm,
 						unsigned long addr)
 {
@@ -33,7 +37,7 @@ static inline struct vm_area_struct *vma_lookup(struct mm_struct *mm,
 }
 #endif
 
-#ifndef HAVE_FOLIOS
+#ifndef ZCOLL_HAVE_STRUCT_FOLIO
 /* The head of a compound page, or a single page. */
 struct folio {
 	union {
@@ -47,6 +51,10 @@ struct folio {
 };
 
 #define page_folio(p) container_of(compound_head(p), struct folio, page)
+#endif
+
+/* These came one by one. As macros, they also replace those that the kernel has. */
+#ifndef ZCOLL_HAVE_FOLIO_TESTS
 #define folio_pfn(folio) page_to_pfn(&(folio)->page)
 #define folio_nr_pages(folio) compound_nr(&(folio)->page)
 #define folio_test_anon(folio) PageAnon(&(folio)->page)
@@ -56,12 +64,12 @@ struct folio {
 #endif
 
 /* A 64-bit kernel has no high memory. */
-#ifndef HAVE_KMAP_LOCAL_PAGE
+#ifndef ZCOLL_HAVE_KMAP_LOCAL_PAGE
 #define kmap_local_page(page) page_address(page)
 #define kunmap_local(addr) ((void)(addr))
 #endif
 
-#ifndef HAVE_MEMCPY_PAGE
+#ifndef ZCOLL_HAVE_MEMCPY_PAGE
 static inline void memcpy_page(struct page *to, size_t to_offset,
 			       struct page *from, size_t from_offset, size_t len)
 {
@@ -71,14 +79,23 @@ static inline void memcpy_page(struct page *to, size_t to_offset,
 #endif
 
 /* The PFN argument of vmf_insert_pfn_pmd(), whose type differs between kernels. */
-#ifdef HAVE_PFN_T
+#ifdef ZCOLL_HAVE_PFN_T
 #include <linux/pfn_t.h>
 #define zcoll_huge_pfn(page) page_to_pfn_t(page)
 #else
 #define zcoll_huge_pfn(page) page_to_pfn(page)
 #endif
 
-#ifndef HAVE_DMAENGINE_GET_DMA_DEVICE
+/* The second argument of ->huge_fault(), and its value for a PMD. */
+#ifdef ZCOLL_HAVE_PAGE_ENTRY_SIZE
+#define zcoll_fault_size_t enum page_entry_size
+#define ZCOLL_FAULT_SIZE_PMD PE_SIZE_PMD
+#else
+#define zcoll_fault_size_t unsigned int
+#define ZCOLL_FAULT_SIZE_PMD (PMD_SHIFT - PAGE_SHIFT)
+#endif
+
+#ifndef ZCOLL_HAVE_DMAENGINE_GET_DMA_DEVICE
 static inline struct device *dmaengine_get_dma_device(struct dma_chan *chan)
 {
 	return chan->device->dev;
@@ -101,19 +118,17 @@ static inline struct mem_cgroup *zcoll_set_task_memcg(struct mem_cgroup *memcg)
 /* Limits a multicast group to CAP_SYS_ADMIN. Undefined if the kernel cannot. */
 #if defined(GENL_MCAST_CAP_SYS_ADMIN)
 #define ZCOLL_GROUP_FOR_ADMINS .flags = GENL_MCAST_CAP_SYS_ADMIN
-#elif defined(HAVE_GENL_MCAST_CAP_SYS_ADMIN_FIELD)
+#elif defined(ZCOLL_HAVE_GENL_MCAST_CAP_SYS_ADMIN_FIELD)
 #define ZCOLL_GROUP_FOR_ADMINS .cap_sys_admin = 1
 #endif
 
-#ifndef HAVE_RDMA_SET_MIN_RNR_TIMER
-struct rdma_cm_id;
-
-static inline int zcoll_no_rnr_timer(struct rdma_cm_id *id, u8 timer)
-{
-	return -EOPNOTSUPP;
-}
-
-#define rdma_set_min_rnr_timer zcoll_no_rnr_timer
+/* The namespace of our exports is a string in some kernels, and a word in others. */
+#ifdef ZCOLL_HAVE_UNQUOTED_NAMESPACE
+#define ZCOLL_EXPORT(symbol) EXPORT_SYMBOL_NS_GPL(symbol, ZCOLL)
+#define ZCOLL_IMPORT() MODULE_IMPORT_NS(ZCOLL)
+#else
+#define ZCOLL_EXPORT(symbol) EXPORT_SYMBOL_NS_GPL(symbol, "ZCOLL")
+#define ZCOLL_IMPORT() MODULE_IMPORT_NS("ZCOLL")
 #endif
 
 #endif /* ZCOLL_COMPAT_H */

@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 
 #include "core.h"
+#include "rdmaif/rdmaif.h"
 #include "ring.h"
 
 struct zcoll_context *zcoll_context_create(void)
@@ -40,6 +41,9 @@ static void zcoll_context_free(struct kref *ref)
 {
 	struct zcoll_context *ctx = container_of(ref, typeof(*ctx), ref);
 
+	/* The caller may be a worker of that module, which unloading waits for. */
+	if (ctx->rdma_ops)
+		module_put(ctx->rdma_ops->owner);
 	zcoll_ring_free(ctx->ring);
 	zcoll_account_destroy(&ctx->account);
 	xa_destroy(&ctx->regions);

@@ -5,7 +5,8 @@
  *   .       the device, contexts, domains, the ring, netlink and tracepoints
  *   mem/    regions: pinning, accounting, and mapping them into other members
  *   dma/    the COPY opcode, on dmaengine channels or the CPU
- *   rdma/   connections, keys and the opcodes that use them
+ *   rdmaif/ loading zcoll_rdma.ko, and all that is exported to it
+ *   rdma/   zcoll_rdma.ko: connections, keys and the opcodes that use them
  *
  * No two files call each other, even through others. A lower file reaches a
  * higher one only by a callback, such as those in &struct zcoll_request_ops.
@@ -22,10 +23,11 @@
  *   request -> context, the regions that it uses -> their contexts
  *   chunk -> copy -> zcoll_dma -> channels -> this module and the driver's
  *   RDMA key -> its region
+ *   context that has used RDMA -> zcoll_rdma.ko -> this module
  *
  * A context drops its own regions when it leaves, which breaks the one cycle.
  *
- * Lock order for the whole module. A lock may be taken inside those that it is
+ * Lock order for both modules. A lock may be taken inside those that it is
  * indented under.
  *
  *   zcoll_mm_notifier.release_lock
@@ -56,6 +58,10 @@
  *         zcoll_dma.lock
  *       dmaengine's list, and the locks of drivers
  *         zcoll_channel.done_lock
+ *
+ *   zcoll_context.lock, zcoll_ring.start_lock
+ *     zcoll_rdma_load_lock
+ *       zcoll_rdma_ops_lock
  *
  *   tracepoints_mutex
  *     zcoll_registry_lock
@@ -242,6 +248,8 @@ struct zcoll_account {
  * @account: The charge for its regions
  * @ring: The submission and completion queues; set once
  * @dma: Its DMA channels, if it has used any
+ * @rdma_ops: Set once, without @lock, by its first RDMA command or entry. Holds
+ *            zcoll_rdma.ko until the context is freed.
  * @rdma: Its connections and keys, if it has any
  * @revoke_keys: Set with @rdma. Called for each region that is being destroyed,
  *               after it has been marked revoked and can no longer be found.
@@ -267,6 +275,7 @@ struct zcoll_context {
 	struct zcoll_account account;
 	struct zcoll_ring *ring;
 	struct zcoll_dma *dma;
+	const struct zcoll_rdma_ops *rdma_ops;
 	struct zcoll_rdma *rdma;
 	void (*revoke_keys)(struct zcoll_region *region);
 };
@@ -324,6 +333,7 @@ void zcoll_context_put(struct zcoll_context *ctx);
 /* member.c */
 void zcoll_context_close(struct zcoll_context *ctx);
 int zcoll_cmd_query(struct zcoll_cmd *cmd);
+int zcoll_cmd_query_core(struct zcoll_cmd *cmd);
 int zcoll_cmd_join(struct zcoll_cmd *cmd);
 
 /* domain.c */

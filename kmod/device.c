@@ -10,11 +10,32 @@
 #include "core.h"
 #include "dma/dma.h"
 #include "netlink.h"
-#include "rdma/rdma.h"
+#include "rdmaif/rdmaif.h"
 #include "ring.h"
 
 /* A status word is written with one store, and a page offset is a long. */
 static_assert(BITS_PER_LONG == 64, "zcoll needs a 64-bit kernel");
+
+static int zcoll_cmd_listen(struct zcoll_cmd *cmd)
+{
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_bind(cmd->ctx);
+
+	return rdma ? rdma->listen(cmd) : -EOPNOTSUPP;
+}
+
+static int zcoll_cmd_connect(struct zcoll_cmd *cmd)
+{
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_bind(cmd->ctx);
+
+	return rdma ? rdma->connect(cmd) : -EOPNOTSUPP;
+}
+
+static int zcoll_cmd_destroy(struct zcoll_cmd *cmd)
+{
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_bind(cmd->ctx);
+
+	return rdma ? rdma->destroy(cmd) : -EOPNOTSUPP;
+}
 
 struct zcoll_op {
 	int (*run)(struct zcoll_cmd *cmd);
@@ -47,12 +68,12 @@ static const struct zcoll_op zcoll_ops[] = {
 		 .unlocked = true),
 	ZCOLL_OP(RING_CANCEL, zcoll_cmd_ring_cancel, zcoll_ring_cancel,
 		 user_data, .unlocked = true),
-	ZCOLL_OP(RDMA_LISTEN, zcoll_cmd_rdma_listen, zcoll_rdma_listen,
-		 __reserved),
-	ZCOLL_OP(RDMA_CONNECT, zcoll_cmd_rdma_connect, zcoll_rdma_connect,
+	ZCOLL_OP(RDMA_LISTEN, zcoll_cmd_listen, zcoll_rdma_listen, __reserved),
+	ZCOLL_OP(RDMA_CONNECT, zcoll_cmd_connect, zcoll_rdma_connect,
 		 connection),
-	ZCOLL_OP(RDMA_DESTROY, zcoll_cmd_rdma_destroy, zcoll_rdma_destroy,
+	ZCOLL_OP(RDMA_DESTROY, zcoll_cmd_destroy, zcoll_rdma_destroy,
 		 __reserved),
+	ZCOLL_OP(QUERY_CORE, zcoll_cmd_query_core, zcoll_query, rdma_devices),
 };
 
 static int zcoll_cmd_read(struct zcoll_cmd *cmd, const struct zcoll_op *op)
@@ -139,6 +160,7 @@ static struct miscdevice zcoll_device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "zcoll",
 	.fops = &zcoll_fops,
+	.groups = zcoll_rdma_groups,
 	.mode = 0666,
 };
 
@@ -155,12 +177,9 @@ static int __init zcoll_init(void)
 	err = zcoll_copy_init();
 	if (err)
 		goto exit_domain;
-	err = zcoll_rdma_init();
-	if (err)
-		goto exit_copy;
 	err = zcoll_netlink_init();
 	if (err)
-		goto exit_rdma;
+		goto exit_copy;
 	zcoll_stats_init();
 	err = misc_register(&zcoll_device);
 	if (err)
@@ -170,8 +189,6 @@ static int __init zcoll_init(void)
 exit_stats:
 	zcoll_stats_exit();
 	zcoll_netlink_exit();
-exit_rdma:
-	zcoll_rdma_exit();
 exit_copy:
 	zcoll_copy_exit();
 exit_domain:
@@ -191,12 +208,11 @@ static void __exit zcoll_exit(void)
 	zcoll_mm_notifier_exit();
 	zcoll_stats_exit();
 	zcoll_netlink_exit();
-	zcoll_rdma_exit();
 	zcoll_dma_exit();
 	zcoll_domain_exit();
 	destroy_workqueue(zcoll_wq);
 }
 module_exit(zcoll_exit);
 
-MODULE_DESCRIPTION("Pinned memory, copy engines and RDMA for parallel jobs");
+MODULE_DESCRIPTION("Pinned memory and copy engines for parallel jobs");
 MODULE_LICENSE("GPL");

@@ -14,7 +14,7 @@
 #include "core.h"
 #include "dma/dma.h"
 #include "netlink.h"
-#include "rdma/rdma.h"
+#include "rdmaif/rdmaif.h"
 #include "registry.h"
 #include "ring.h"
 #include "trace.h"
@@ -76,7 +76,8 @@ static void zcoll_context_leave(struct zcoll_context *ctx)
 	if (ctx->domain) {
 		zcoll_registry_remove(ctx);
 		zcoll_ring_stop(ctx->ring);
-		zcoll_rdma_leave(ctx);
+		if (ctx->rdma_ops)
+			ctx->rdma_ops->leave(ctx);
 		zcoll_region_destroy_all(ctx);
 		zcoll_status_destroy(ctx);
 		zcoll_netlink_member(ctx, ZCOLL_NL_CMD_LEAVE);
@@ -137,7 +138,7 @@ leave:
 	return err;
 }
 
-int zcoll_cmd_query(struct zcoll_cmd *cmd)
+static void zcoll_query_fill(struct zcoll_cmd *cmd)
 {
 	struct zcoll_query *arg = &cmd->arg.query;
 
@@ -154,7 +155,24 @@ int zcoll_cmd_query(struct zcoll_cmd *cmd)
 	arg->max_connections = 0;
 	arg->rdma_devices = 0;
 	zcoll_dma_query(cmd->ctx, arg);
-	zcoll_rdma_query(arg);
+}
+
+int zcoll_cmd_query_core(struct zcoll_cmd *cmd)
+{
+	zcoll_query_fill(cmd);
+	return zcoll_cmd_reply(cmd);
+}
+
+/* A context that has only asked does not keep zcoll_rdma.ko loaded. */
+int zcoll_cmd_query(struct zcoll_cmd *cmd)
+{
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_get();
+
+	zcoll_query_fill(cmd);
+	if (rdma) {
+		rdma->query(&cmd->arg.query);
+		module_put(rdma->owner);
+	}
 	return zcoll_cmd_reply(cmd);
 }
 
@@ -162,7 +180,8 @@ int zcoll_cmd_query(struct zcoll_cmd *cmd)
 void zcoll_context_close(struct zcoll_context *ctx)
 {
 	zcoll_context_leave(ctx);
-	zcoll_rdma_close(ctx);
+	if (ctx->rdma_ops)
+		ctx->rdma_ops->close(ctx);
 	zcoll_mm_notifier_remove(ctx);
 	zcoll_context_put(ctx);
 }

@@ -14,7 +14,7 @@
 
 #include "dma/dma.h"
 #include "netlink.h"
-#include "rdma/rdma.h"
+#include "rdmaif/rdmaif.h"
 #include "registry.h"
 
 #define ZCOLL_NL_EVENT_BYTES \
@@ -73,6 +73,7 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 {
 	struct user_namespace *user_ns = zcoll_nl_reader(cb)->user_ns;
 	u64 pinned = READ_ONCE(ctx->account.nr_pages) << PAGE_SHIFT;
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_ops_of(ctx);
 	struct zcoll_byte_counts counts = {};
 	u32 regions, channels, connections;
 	struct zcoll_vchan_info vchan;
@@ -85,7 +86,7 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 	regions = data_race(bitmap_weight(ctx->slots, ZCOLL_MAX_REGIONS));
 	for (channels = 0; zcoll_dma_get_info(ctx, channels, &vchan); channels++)
 		dma_bytes += vchan.bytes;
-	connections = zcoll_rdma_totals(ctx, &counts);
+	connections = rdma ? rdma->totals(ctx, &counts) : 0;
 
 	if (zcoll_nl_put_u64(skb, ZCOLL_NL_A_DOMAIN, ctx->domain->id) ||
 	    (pid && nla_put_u32(skb, ZCOLL_NL_A_PID, pid)) ||
@@ -130,9 +131,10 @@ static int zcoll_nl_fill_connection(struct sk_buff *skb,
 				    struct zcoll_context *ctx,
 				    unsigned long *item)
 {
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_ops_of(ctx);
 	struct zcoll_conn_info conn;
 
-	if (!zcoll_rdma_get_info(ctx, item, &conn))
+	if (!rdma || !rdma->get_info(ctx, item, &conn))
 		return -ENOENT;
 	if (nla_put_u32(skb, ZCOLL_NL_A_CONNECTION, *item) ||
 	    nla_put_u32(skb, ZCOLL_NL_A_STATE, conn.state) ||

@@ -11,7 +11,7 @@
 #include <linux/sched/signal.h>
 
 #include "dma/dma.h"
-#include "rdma/rdma.h"
+#include "rdmaif/rdmaif.h"
 #include "ring.h"
 #include "trace.h"
 
@@ -51,8 +51,11 @@ static const struct zcoll_request_ops zcoll_signal_ops = {
 	.start = zcoll_signal_start,
 };
 
-static const struct zcoll_request_ops *zcoll_ops_of(u16 opcode)
+static const struct zcoll_request_ops *zcoll_ops_of(struct zcoll_context *ctx,
+						    u16 opcode)
 {
+	const struct zcoll_rdma_ops *rdma;
+
 	switch (opcode) {
 	case ZCOLL_SQE_NOP:
 		return &zcoll_nop_ops;
@@ -62,8 +65,11 @@ static const struct zcoll_request_ops *zcoll_ops_of(u16 opcode)
 		return zcoll_copy_ops();
 	case ZCOLL_SQE_TRACE:
 		return zcoll_trace_ops();
+	case ZCOLL_SQE_ACCEPT ... ZCOLL_SQE_READ:
+		rdma = zcoll_rdma_bind(ctx);
+		return rdma ? rdma->request_ops(opcode) : NULL;
 	default:
-		return zcoll_rdma_ops(opcode);
+		return NULL;
 	}
 }
 
@@ -126,7 +132,7 @@ static int zcoll_ring_take(struct zcoll_ring *ring, u32 queued, u32 max)
 		sqe = ring->sqes[index];
 		barrier(); /* or the compiler may read the ring again */
 		*link = zcoll_request_create(ring->ctx, &sqe,
-					     zcoll_ops_of(sqe.opcode));
+					     zcoll_ops_of(ring->ctx, sqe.opcode));
 		if (!*link) {
 			zcoll_chain_free(first);
 			return -ENOMEM;

@@ -78,7 +78,7 @@ GUEST_TESTS := \
 	kdev/zero_copy \
 	$(call in,kmod,ioctl mapping stale memory accounting isolation lifetime ring) \
 	$(call in,kmod/netlink,family visibility) \
-	$(call in,kmod/rdma,connect transfer failure access adapter) \
+	$(call in,kmod/rdma,connect transfer failure access adapter demand) \
 	$(call in,kmod/stress,kills races) \
 	kmod/tracepoints
 

@@ -122,13 +122,14 @@ static vm_fault_t zcoll_vm_fault(struct vm_fault *vmf)
 }
 
 #ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
-static vm_fault_t zcoll_vm_huge_fault(struct vm_fault *vmf, unsigned int order)
+static vm_fault_t zcoll_vm_huge_fault(struct vm_fault *vmf,
+				      zcoll_fault_size_t size)
 {
 	struct vm_area_struct *vma = vmf->vma;
 	struct zcoll_extent *extent = vma->vm_private_data;
 	vm_fault_t ret = VM_FAULT_FALLBACK;
 
-	if (order != PMD_ORDER)
+	if (size != ZCOLL_FAULT_SIZE_PMD)
 		return ret;
 
 	/* Lock for writing, so that the test in zcoll_vm_fault() stays true. */

@@ -10,7 +10,6 @@
 
 #include "internal.h"
 #include "netlink.h"
-#include "trace.h"
 
 #define ZCOLL_RESOLVE_MS 10000
 #define ZCOLL_MAX_READS 16
@@ -211,7 +210,7 @@ static void zcoll_conn_advance(struct zcoll_conn *conn)
 	mutex_lock(&conn->rdma->lock);
 	if (zcoll_conn_consume(conn, ZCOLL_EVENT_ESTABLISHED)) {
 		conn->established = true;
-		trace_zcoll_rdma_establish(conn->rdma->context, conn->id,
+		zcoll_trace_rdma_establish(conn->rdma->context, conn->id,
 					   conn->passive);
 		zcoll_conn_report(conn, 0);
 	}
@@ -236,7 +235,7 @@ static void zcoll_conn_mark_dead(struct zcoll_conn *conn)
 	zcoll_conn_report(conn, conn->error);
 	conn->dead = true;
 	conn->qp = NULL;
-	trace_zcoll_rdma_close(rdma->context, conn->id, conn->error);
+	zcoll_trace_rdma_close(rdma->context, conn->id, conn->error);
 	list_for_each_entry_safe(entry, next, &conn->entries, node)
 		zcoll_entry_finish(entry, conn->error);
 	zcoll_pd_detach(conn);

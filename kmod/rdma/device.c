@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The ib_client: adding and removing RDMA devices. Also the teardown of a
- * context's RDMA state when it leaves.
+ * The entry points of zcoll_rdma.ko: the ib_client, which adds and removes RDMA
+ * devices, and the operations that it gives to zcoll.ko.
  */
 #include <linux/sched.h>
 #include <linux/slab.h>
@@ -18,7 +18,7 @@ static struct ib_client zcoll_client;
  * Keys are destroyed with their protection domain, after its last connection.
  * So a peer that is reading sees a disconnect, not an access error.
  */
-void zcoll_rdma_leave(struct zcoll_context *ctx)
+static void zcoll_rdma_leave(struct zcoll_context *ctx)
 {
 	struct zcoll_rdma *rdma = ctx->rdma;
 	struct zcoll_pd *pd, *next;
@@ -41,7 +41,7 @@ void zcoll_rdma_leave(struct zcoll_context *ctx)
  * returns. An exiting one waits only so that its parent normally finds the
  * charges released.
  */
-void zcoll_rdma_close(struct zcoll_context *ctx)
+static void zcoll_rdma_close(struct zcoll_context *ctx)
 {
 	struct zcoll_rdma *rdma = ctx->rdma;
 
@@ -55,7 +55,7 @@ void zcoll_rdma_close(struct zcoll_context *ctx)
 	zcoll_rdma_put(rdma);
 }
 
-void zcoll_rdma_query(struct zcoll_query *query)
+static void zcoll_rdma_query(struct zcoll_query *query)
 {
 	query->features |= ZCOLL_FEATURE_RDMA;
 	query->max_connections = ZCOLL_MAX_CONNECTIONS;
@@ -134,7 +134,21 @@ static struct ib_client zcoll_client = {
 	.remove = zcoll_nic_remove,
 };
 
-int zcoll_rdma_init(void)
+static const struct zcoll_rdma_ops zcoll_rdma_ops = {
+	.owner = THIS_MODULE,
+	.query = zcoll_rdma_query,
+	.listen = zcoll_cmd_rdma_listen,
+	.connect = zcoll_cmd_rdma_connect,
+	.destroy = zcoll_cmd_rdma_destroy,
+	.request_ops = zcoll_rdma_request_ops,
+	.leave = zcoll_rdma_leave,
+	.close = zcoll_rdma_close,
+	.totals = zcoll_rdma_totals,
+	.get_info = zcoll_rdma_get_info,
+};
+
+/* Calls can arrive as soon as we register, so nothing may fail after that. */
+static int __init zcoll_rdma_init(void)
 {
 	int err;
 
@@ -143,12 +157,29 @@ int zcoll_rdma_init(void)
 		return -ENOMEM;
 	err = ib_register_client(&zcoll_client);
 	if (err)
-		destroy_workqueue(zcoll_cm_wq);
+		goto destroy_wq;
+	err = zcoll_rdma_register(&zcoll_rdma_ops, ZCOLL_HEADERS_SUM);
+	if (err)
+		goto unregister_client;
+	return 0;
+
+unregister_client:
+	ib_unregister_client(&zcoll_client);
+destroy_wq:
+	destroy_workqueue(zcoll_cm_wq);
 	return err;
 }
+module_init(zcoll_rdma_init);
 
-void zcoll_rdma_exit(void)
+/* No call can arrive: try_module_get() fails by now. Only workers may remain. */
+static void __exit zcoll_rdma_exit(void)
 {
 	ib_unregister_client(&zcoll_client);
 	destroy_workqueue(zcoll_cm_wq);
+	zcoll_rdma_unregister();
 }
+module_exit(zcoll_rdma_exit);
+
+MODULE_DESCRIPTION("RDMA queue pairs for /dev/zcoll");
+MODULE_LICENSE("GPL");
+ZCOLL_IMPORT();

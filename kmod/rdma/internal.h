@@ -21,7 +21,11 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
-#include "rdma.h"
+#include "rdmaif/rdmaif.h"
+
+#ifndef ZCOLL_HAVE_RDMA_SET_MIN_RNR_TIMER
+#define rdma_set_min_rnr_timer(id, timer) ((void)(id), (void)(timer))
+#endif
 
 /* Limits for one context. */
 #define ZCOLL_MAX_CONNECTIONS 4096
@@ -406,6 +410,10 @@ void zcoll_info_set_peer(struct zcoll_conn *conn);
 void zcoll_info_set_route(struct zcoll_conn *conn);
 void zcoll_info_set_state(struct zcoll_conn *conn, int err);
 void zcoll_info_add_bytes(struct zcoll_conn *conn, u32 sent, u32 read);
+u32 zcoll_rdma_totals(struct zcoll_context *ctx,
+		      struct zcoll_byte_counts *counts);
+bool zcoll_rdma_get_info(struct zcoll_context *ctx, unsigned long *id,
+			 struct zcoll_conn_info *info);
 
 /* event.c */
 void zcoll_conn_kick(struct zcoll_conn *conn);
@@ -472,11 +480,17 @@ struct zcoll_conn *zcoll_conn_create(struct zcoll_rdma *rdma,
 				     struct rdma_cm_id *cm);
 int zcoll_conn_admit(struct zcoll_conn *conn);
 void zcoll_conn_destroy_all(struct zcoll_rdma *rdma);
+int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd);
+int zcoll_cmd_rdma_destroy(struct zcoll_cmd *cmd);
 
 /* listen.c */
 bool zcoll_accept_prepare(struct zcoll_entry *entry, struct zcoll_rdma *rdma);
 int zcoll_accept_start(struct zcoll_entry *entry);
 void zcoll_accept_flush(struct zcoll_context *ctx);
 void zcoll_listener_stop(struct zcoll_rdma *rdma);
+int zcoll_cmd_rdma_listen(struct zcoll_cmd *cmd);
+
+/* ops.c */
+const struct zcoll_request_ops *zcoll_rdma_request_ops(u16 opcode);
 
 #endif /* ZCOLL_RDMA_INTERNAL_H */

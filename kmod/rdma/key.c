@@ -11,7 +11,6 @@
  * If the device refuses to, the pages are never unpinned.
  */
 #include <linux/memcontrol.h>
-#include <linux/module.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
@@ -22,10 +21,6 @@
  * pair.
  */
 #define ZCOLL_REVOKE_TIME HZ
-
-static unsigned int test_key_pages;
-module_param(test_key_pages, uint, 0600);
-MODULE_PARM_DESC(test_key_pages, "For tests: most pages behind one RDMA key");
 
 /**
  * struct zcoll_key - the MR for one piece of a region; under &zcoll_rdma.lock
@@ -467,7 +462,8 @@ void zcoll_keys_init(struct zcoll_pd *pd)
 
 	pd->mr_page_size = zcoll_mr_page_size(attr);
 	pd->key_weight = zcoll_key_max_pages(attr);
-	pd->key_pages = min_not_zero(pd->key_weight, READ_ONCE(test_key_pages));
+	pd->key_pages =
+		min_not_zero(pd->key_weight, READ_ONCE(zcoll_test_key_pages));
 	xa_init_flags(&pd->keys, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&pd->dead_keys);
 }

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A context's listener, its backlog, and ACCEPT entries. */
 #include <crypto/algapi.h>
-#include <linux/module.h>
 #include <linux/nsproxy.h>
 
 #include "internal.h"
 
 /* The longest that we defer rdma_accept(). The peer waits longer than this. */
 #define ZCOLL_ACCEPT_DELAY (5 * HZ)
-
-static bool test_iwarp_accept;
-module_param(test_iwarp_accept, bool, 0600);
-MODULE_PARM_DESC(test_iwarp_accept, "For tests: answer all calls as on iWARP");
 
 /*
  * The peer may send as soon as we accept, and iWARP ends a connection on a
@@ -150,7 +145,7 @@ static int zcoll_listener_cm_handler(struct rdma_cm_id *cm,
 		conn->req_device = cm->device;
 		conn->req_seq = rdma->last_req_seq + 1;
 		WRITE_ONCE(rdma->last_req_seq, conn->req_seq);
-		conn->defer_accept = READ_ONCE(test_iwarp_accept) ||
+		conn->defer_accept = READ_ONCE(zcoll_test_iwarp_accept) ||
 				    rdma_protocol_iwarp(cm->device,
 							cm->port_num);
 		conn->hello = hello;

@@ -179,7 +179,7 @@ static const struct zcoll_request_ops zcoll_entry_ops[] = {
 			ZCOLL_USES_RANGE | ZCOLL_USES_REMOTE | ZCOLL_USES_KEY),
 };
 
-const struct zcoll_request_ops *zcoll_rdma_ops(u16 opcode)
+const struct zcoll_request_ops *zcoll_rdma_request_ops(u16 opcode)
 {
 	unsigned int i = opcode - ZCOLL_SQE_ACCEPT;
 

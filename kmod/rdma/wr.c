@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Posting chains of work requests, and tracking them until they complete. */
 #include "internal.h"
-#include "trace.h"
 
 /* Tracks @chain even if posting failed, since the device may have a part of it. */
 static void zcoll_wr_chain_begin(struct zcoll_wr_chain *chain, int err)
@@ -13,7 +12,7 @@ static void zcoll_wr_chain_begin(struct zcoll_wr_chain *chain, int err)
 	chain->entry->nr_chains++;
 	conn->send_room -= chain->slots;
 	zcoll_stat_add(ZCOLL_STAT_WORK_REQUESTS, chain->slots ?: 1);
-	trace_zcoll_rdma_post(&chain->entry->req, chain->slots ?: 1, err);
+	zcoll_trace_rdma_post(&chain->entry->req, chain->slots ?: 1, err);
 	if (err)
 		zcoll_conn_fail(conn, -EIO);
 	else
@@ -28,7 +27,7 @@ void zcoll_wr_chain_end(struct zcoll_wr_chain *chain, const struct ib_wc *wc)
 	list_del(&chain->node);
 	chain->entry->nr_chains--;
 	conn->send_room += chain->slots;
-	trace_zcoll_rdma_complete(&chain->entry->req, chain->slots ?: 1,
+	zcoll_trace_rdma_complete(&chain->entry->req, chain->slots ?: 1,
 				  wc ? 0 : READ_ONCE(conn->error) ?: -ECONNRESET);
 	chain->end(chain, wc);
 }

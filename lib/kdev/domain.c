@@ -20,6 +20,14 @@
 static pthread_mutex_t domains_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list domains = LIST_INIT(domains);
 
+/* Loads no second module. One that lacks this command has no second module. */
+static int query_core(int fd, struct zcoll_query *query)
+{
+	int ret = ioctl(fd, ZCOLL_IOC_QUERY_CORE, query);
+
+	return ret && errno == ENOTTY ? ioctl(fd, ZCOLL_IOC_QUERY, query) : ret;
+}
+
 int zcoll_device_open(struct zcoll_query *query)
 {
 	int fd, err;
@@ -30,7 +38,7 @@ int zcoll_device_open(struct zcoll_query *query)
 	if (fd < 0)
 		return zcoll_errno("cannot open " ZCOLL_DEVICE);
 	*query = (struct zcoll_query){ .size = sizeof(*query) };
-	if (ioctl(fd, ZCOLL_IOC_QUERY, query))
+	if (query_core(fd, query))
 		err = zcoll_errno(ZCOLL_DEVICE " does not answer a query");
 	else if (query->abi_version != ZCOLL_ABI_VERSION)
 		err = zcoll_error(
@@ -50,7 +58,7 @@ int zcoll_device_channels(int context_fd)
 {
 	struct zcoll_query query = { .size = sizeof(query) };
 
-	if (ioctl(context_fd, ZCOLL_IOC_QUERY, &query))
+	if (query_core(context_fd, &query))
 		return zcoll_errno(ZCOLL_DEVICE " does not answer a query");
 	if (!(query.features & ZCOLL_FEATURE_COPY))
 		return zcoll_error(-EOPNOTSUPP,

@@ -93,7 +93,10 @@ struct zcoll_domain {
 	struct zcoll_miss misses[ZCOLL_NR_MISSES];
 };
 
-/* Opens the device and checks its ABI and features. Returns the descriptor. */
+/*
+ * Opens the device and checks its ABI and features. Returns the descriptor. For RDMA,
+ * go by rdma.h and not by @query.
+ */
 int zcoll_device_open(struct zcoll_query *query);
 
 /* The DMA channels that a context could use now. An error if there are none. */

@@ -28,7 +28,7 @@ int ioctl(int fd, unsigned long code, ...)
 	}
 	if (syscall(SYS_ioctl, fd, code, query))
 		return -1;
-	if (code == ZCOLL_IOC_QUERY) {
+	if (code == ZCOLL_IOC_QUERY || code == ZCOLL_IOC_QUERY_CORE) {
 		query->abi_version = abi_version;
 		query->features = (query->features & ~features_lost) |
 				  features_gained;

@@ -169,6 +169,8 @@ TEST(living_child_neither_hides_a_death_nor_holds_the_module)
 
 static int unload(void)
 {
+	/* An earlier test may have left this one loaded. */
+	syscall(SYS_delete_module, "zcoll_rdma", O_NONBLOCK);
 	return syscall(SYS_delete_module, "zcoll", O_NONBLOCK) ? errno : 0;
 }
 

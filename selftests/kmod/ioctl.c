@@ -64,6 +64,7 @@ FIXTURE_VARIANT(call) {
 /* clang-format on */
 
 CALL(QUERY, zcoll_query, .replies = true);
+CALL(QUERY_CORE, zcoll_query, .replies = true);
 CALL(DOMAIN_CREATE, zcoll_domain_create, .replies = true);
 CALL(DOMAIN_JOIN, zcoll_domain_join, .replies = true);
 CALL(REGION_REGISTER, zcoll_region_register, .replies = true,
@@ -183,7 +184,8 @@ TEST_F(call, misuse)
 
 	for (int bit = variant->code == ZCOLL_IOC_RING_CANCEL ||
 		       variant->code == ZCOLL_IOC_REGION_REGISTER;
-	     bit < 32 && variant->code != ZCOLL_IOC_QUERY; bit++) {
+	     bit < 32 && variant->code != ZCOLL_IOC_QUERY &&
+	     variant->code != ZCOLL_IOC_QUERY_CORE; bit++) {
 		arg->flags = 1U << bit;
 		EXPECT_EQ(-EOPNOTSUPP, command(self->fd, variant->code, arg));
 	}
@@ -224,7 +226,7 @@ TEST(unknown_command)
 	struct zcoll_query arg = { .size = sizeof(arg) };
 	int fd = context_open();
 
-	EXPECT_EQ(-ENOTTY, command(fd, ZCOLL_IOC_RDMA_DESTROY + 1, &arg));
+	EXPECT_EQ(-ENOTTY, command(fd, ZCOLL_IOC_QUERY_CORE + 1, &arg));
 	EXPECT_EQ(-ENOTTY, command(fd, _IO(ZCOLL_IOC_TYPE, 0xff), &arg));
 	EXPECT_EQ(-ENOTTY, command(fd, _IO(ZCOLL_IOC_TYPE + 1, 0), &arg));
 	EXPECT_EQ(-ENOTTY, command(fd, _IOWR(ZCOLL_IOC_TYPE, 0, arg), &arg));

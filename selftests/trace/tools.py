@@ -228,8 +228,9 @@ def test_straggler() -> None:
 
 @contextmanager
 def module_unloaded() -> Iterator[None]:
-    while subprocess.call(["rmmod", "zcoll"]):
-        time.sleep(0.1)
+    for name in ("zcoll_rdma", "zcoll"):
+        while Path("/sys/module", name).exists() and subprocess.call(["rmmod", name]):
+            time.sleep(0.1)
     try:
         yield
     finally:

@@ -8,8 +8,8 @@ from argparse import Namespace
 
 from kernel import HERE, Kernel
 
-# What mounting the host needs, and what zcoll.ko does.
-MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "rdma_cm"]
+# What mounting the host needs.
+MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
 NETWORK_MODULES = ["virtio_net", "crc32_generic", "ib_uverbs", "rdma_ucm", "rdma_rxe"]
 ROOT = "10.77.0.1:7700"
 # QEMU emulates "rep movsb" and "rep stosb" a byte at a time.
@@ -61,15 +61,18 @@ def common_files(kernel: Kernel, args: Namespace) -> dict[str, bytes]:
     files = {
         "init": (HERE / "init").read_bytes(),
         "bin/busybox": kernel.busybox(),
-        "zcoll.ko": kernel.build("zcoll.ko"),
+        "sbin/modprobe": (HERE / "modprobe").read_bytes(),
+        **kernel.build(["zcoll.ko", "zcoll_rdma.ko"]),
     }
     if args.dma:
-        files["zcoll_test_dma.ko"] = kernel.build("zcoll_test_dma.ko", "--provider")
-    if args.dma and args.nodes:
-        files["zcoll_test_rdma.ko"] = kernel.build("zcoll_test_rdma.ko", "--provider")
+        shim = ["zcoll_test_rdma.ko"] if args.nodes else []
+        files |= kernel.build(["zcoll_test_dma.ko", *shim], "--provider")
     stock = kernel.stock_modules(MODULES + (NETWORK_MODULES if args.nodes else []))
     for n, (name, data) in enumerate(stock.items()):
         files[f"modules/{n:02}-{name}"] = data
+    for n, (name, data) in enumerate(kernel.stock_modules(["rdma_cm"]).items()):
+        if name not in stock:
+            files[f"on-demand/{n:02}-{name}"] = data
     return files
 
 
@@ -79,7 +82,8 @@ def initramfs(common: dict[str, bytes], args: Namespace, node: int) -> bytes:
         "job": job_script(args, node),
         "place": f"node={node} nodes={args.nodes} rails={args.rails}\n".encode(),
     }
-    entries = [cpio_entry(name, stat.S_IFDIR | 0o755) for name in ("bin", "modules")]
+    folders = ("bin", "sbin", "modules", "on-demand")
+    entries = [cpio_entry(name, stat.S_IFDIR | 0o755) for name in folders]
     for name, data in files.items():
         entries.append(cpio_entry(name, stat.S_IFREG | 0o755, data))
     return b"".join(entries) + cpio_entry("TRAILER!!!", 0)

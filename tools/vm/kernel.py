@@ -32,15 +32,17 @@ class Kernel:
         own = self.folder / "busybox"
         return (own if own.exists() else Path(program("busybox"))).read_bytes()
 
-    def build(self, module: str, *options: str) -> bytes:
+    def build(self, modules: list[str], *options: str) -> dict[str, bytes]:
+        """The first of the modules, and the others where this kernel can have them."""
         top = Path(os.environ.get("BUILD_DIR") or HERE.parent.parent / "build")
         out = top / "kmod" / self.folder.name
         argv = [str(HERE / "build-module"), *options, f"{self.folder}/build", str(out)]
+        argv += ["OFED_DIR=none", "NEED_RDMA=1"]
         if self.name == "arm64":
             argv += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
         if subprocess.call(argv):
-            raise Failure(f"{module} does not build for kernel {self.name}")
-        return (out / module).read_bytes()
+            raise Failure(f"{modules[0]} does not build for kernel {self.name}")
+        return {m: (out / m).read_bytes() for m in modules if (out / m).exists()}
 
     def stock_modules(self, names: list[str]) -> dict[str, bytes]:
         """Those that are not built in, each after the ones that it depends on."""

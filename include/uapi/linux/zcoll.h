@@ -82,7 +82,10 @@ struct zcoll_query {
 	__u32 rdma_devices;
 };
 
+/* Loads zcoll_rdma.ko. If that fails, ZCOLL_FEATURE_RDMA is absent. */
 #define ZCOLL_IOC_QUERY _IO(ZCOLL_IOC_TYPE, 0x00)
+/* The same answer as from a kernel without RDMA, and so it loads nothing. */
+#define ZCOLL_IOC_QUERY_CORE _IO(ZCOLL_IOC_TYPE, 0x0d)
 
 /**
  * struct zcoll_domain_create - ioctl(ZCOLL_IOC_DOMAIN_CREATE)

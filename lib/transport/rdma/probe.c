@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Whether paths rdma and verbs can be used here, and if not, what to do. */
 #include "base/error.h"
+#include "kdev/rdma.h"
 #include "transport/probe.h"
 #include "transport/rdma/domain.h"
 #include "transport/rdma/probe.h"
@@ -9,6 +10,8 @@ static const char *rdma_remedy(enum zcoll_path path, int err)
 {
 	if (err == -ENETDOWN)
 		return "load the RDMA device's driver and ib_uverbs; in a container, pass /dev/infiniband in";
+	if (path == ZCOLL_PATH_RDMA && err == -ELIBACC)
+		return "as root, run modprobe zcoll_rdma and see dmesg; rebuild the modules if OFED has changed";
 	if (path == ZCOLL_PATH_RDMA)
 		return err == -EOPNOTSUPP ?
 			       "build the module for a kernel that has RDMA" :
@@ -26,7 +29,8 @@ static const char *rdma_remedy(enum zcoll_path path, int err)
 
 void zcoll_rdma_probe_path(enum zcoll_path path, struct zcoll_path_info *info)
 {
-	int nr = zcoll_rdma_domain_probe(path);
+	int nr = path == ZCOLL_PATH_RDMA ? zcoll_device_rdma(false) :
+					   zcoll_rdma_domain_probe(path);
 
 	if (nr < 0) {
 		zcoll_probe_report(info, zcoll_last_error(),

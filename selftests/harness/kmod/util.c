@@ -325,6 +325,9 @@ int module_load(const char *variable)
 
 int module_unload(const char *name)
 {
+	/* If this fails, the module is absent or keeps the other in use. */
+	if (!strcmp(name, "zcoll"))
+		syscall(SYS_delete_module, "zcoll_rdma", O_NONBLOCK);
 	return syscall(SYS_delete_module, name, O_NONBLOCK) ? -errno : 0;
 }
 

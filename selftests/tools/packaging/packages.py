@@ -122,9 +122,11 @@ def older_module_package():
     for path in [*tree.glob("DEBIAN/*"), source / "dkms.conf"]:
         path.write_text(path.read_text().replace(VERSION, "0.0.1"))
     (source / "kmod/Kbuild").write_text("obj-m := zcoll.o\n")
-    (source / "kmod/zcoll.c").write_text(
-        '#include <linux/module.h>\nMODULE_LICENSE("GPL");\n'
-    )
+    (source / "kmod/rdma/Kbuild").write_text("obj-m := zcoll_rdma.o\n")
+    for name in ("kmod/zcoll.c", "kmod/rdma/zcoll_rdma.c"):
+        (source / name).write_text(
+            '#include <linux/module.h>\nMODULE_LICENSE("GPL");\n'
+        )
     run("dpkg-deb", "--build", tree, ROOT / "older.deb")
     return "/older.deb"
 
@@ -150,6 +152,8 @@ def test_install_and_upgrade():
     assert re.fullmatch(rf"zcoll/{VERSION}, .*: installed\n", status), status
     assert not (ROOT / "usr/src/zcoll-0.0.1").exists()
     facts = inside("modinfo", "-k", modules().name, "zcoll")
+    assert re.search(r"(?m)^depends: *$", facts) and "signer:" in facts, facts
+    facts = inside("modinfo", "-k", modules().name, "zcoll_rdma")
     assert re.search(r"depends: .*rdma_cm", facts) and "signer:" in facts, facts
 
 

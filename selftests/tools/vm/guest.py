@@ -6,6 +6,7 @@ A boot takes seconds, so one guest serves several assertions.
 """
 
 import os
+import re
 import select
 import subprocess
 import sys
@@ -17,6 +18,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "harness"))
 import tap
 
 RUN = Path("tools/vm/run").resolve()
+BUILD = Path(os.environ.get("BUILD_DIR", "build")).resolve()
 
 
 def vm(*arguments, **options):
@@ -44,6 +46,23 @@ def test_command_passes_through():
     assert run.stderr.split(b"\0") == words + facts, run.stderr
     assert run.stdout == data
     assert run.returncode == 42
+
+
+def test_the_module_needs_no_rdma_core():
+    """A guest without a network has loaded none of it."""
+    script = """
+        ZCOLL_PATHS=pin ZCOLL_STATS=1 "$0" run -n 2 -- "$0" bench -b 256K -e 256K -n 1
+        "$0" info >/dev/null
+        echo "modules: $(cut -d ' ' -f 1 /proc/modules | xargs)"
+        nm --undefined-only "$MODULE_PATH"
+    """
+    run = vm("--", "sh", "-ec", script, BUILD / "bin/zcoll", text=True)
+    assert run.returncode == 0, run
+    assert len(re.findall(r"rank [01]: .* pin=[1-9]", run.stderr)) == 2, run
+    modules = re.findall(r"(?m)^modules: (.*)", run.stdout)[0].split()
+    assert "zcoll" in modules and not {"ib_core", "zcoll_rdma"} & {*modules}, modules
+    assert " U misc_register" in run.stdout, run
+    assert not re.findall(r" U _*(?:ib|iw|rdma|rdmacg|zcoll)_\w+", run.stdout)
 
 
 def test_kernel_warning_fails():

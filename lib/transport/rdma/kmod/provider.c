@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "kdev/kring.h"
+#include "kdev/rdma.h"
 #include "transport/rdma/provider.h"
 
 #define SQ_ENTRIES 256
@@ -70,20 +71,7 @@ static struct zcoll_handler on_completion;
 
 static int module_probe(void)
 {
-	struct zcoll_query query;
-	int fd = zcoll_device_open(&query);
-
-	if (fd < 0)
-		return fd;
-	close(fd);
-	if (!(query.features & ZCOLL_FEATURE_RDMA))
-		return zcoll_error(-EOPNOTSUPP,
-				   "the module was built without RDMA");
-	if (!query.rdma_devices)
-		return zcoll_error(
-			-ENETDOWN,
-			"the module has no RDMA device that this process can open in /dev/infiniband");
-	return (int)query.rdma_devices;
+	return zcoll_device_rdma(true);
 }
 
 static int module_submit(void)
