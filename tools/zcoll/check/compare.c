@@ -110,8 +110,9 @@ void compare_trials(struct check *check, struct trial *trial,
 	comparison->sides[1] = baseline;
 	for (size_t i = 0; i < ARRAY_SIZE(cells); i++) {
 		struct cell *cell = &comparison->cells[comparison->nr_cells];
-		double share = (until - time_used(check)) /
-			       (double)(ARRAY_SIZE(cells) - i) / WALL_PER_TIMED;
+		size_t left = ARRAY_SIZE(cells) - i;
+		double share = (until - time_used(check)) / (double)left /
+			       WALL_PER_TIMED;
 
 		cell->step = cells[i];
 		if (!suit_step(check, trial->path, &cell->step))

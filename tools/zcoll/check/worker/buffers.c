@@ -130,10 +130,12 @@ static int churn_buffer(struct worker *worker, enum churn churn, void **buf)
 		return madvise(old, bytes, MADV_DONTNEED) ?
 			       fail(worker, "madvise") :
 			       0;
+	case CHURN_MUNMAP:
+		munmap(old, bytes);
+		return allocate(worker, buf, old);
 	default:
 		release(&worker->buffers, buf);
-		return allocate(worker, buf,
-				churn == CHURN_MUNMAP ? old : NULL);
+		return allocate(worker, buf, NULL);
 	}
 }
 
