@@ -8,6 +8,7 @@ DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/zcoll
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
+MODULEFILEDIR ?= $(DATADIR)/modulefiles
 # dkms and udev look here, whatever the prefix.
 DKMSDIR ?= /usr/src
 UDEVDIR ?= /usr/lib/udev/rules.d
@@ -21,10 +22,10 @@ INSTALL_GOALS := install uninstall install-dkms uninstall-dkms
 
 # Folders travel in the environment, where their names need no quoting.
 $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR ZSHDIR \
-	DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL PANDOC SONAME MPI_FAMILIES, \
+	MODULEFILEDIR DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL PANDOC SONAME MPI_FAMILIES, \
 	$(eval $(INSTALL_GOALS): export $(name) := $$($(name))))
 
-.PHONY: $(INSTALL_GOALS) deb
+.PHONY: $(INSTALL_GOALS) deb rpm srpm
 install: all
 	@tools/packaging/install $@ $(O) $(if $(TOOL),$(LINK_TOOL))
 
@@ -33,3 +34,9 @@ uninstall install-dkms uninstall-dkms:
 
 deb:
 	@tools/packaging/build-deb $(O)/deb
+
+rpm:
+	@tools/packaging/build-rpm $(O)/rpm -ba $(RPMFLAGS)
+
+srpm:
+	@tools/packaging/build-rpm $(O)/rpm -bs $(RPMFLAGS)
