@@ -109,6 +109,7 @@ $(T)/kmod/ioctl32: $(call test_objects,kmod/ioctl harness/kmod/util harness/kmod
 
 $(call locate,$(filter kdev/% zerocopy/% transport/rdma/% trace/plugin/dma trace/plugin/rdma, \
 	$(PUBLIC_TESTS))): $(call test_objects,harness/guest)
+$(call locate,$(call in,transport/rdma,adapters peers)): $(call test_objects,harness/guest)
 $(call locate,$(filter kdev/%,$(C_NAMES))): $(call test_objects,kdev/sums)
 $(call locate,$(filter reduce/%,$(C_NAMES))): $(call test_objects,reduce/common)
 $(T)/kmod/netlink/family $(T)/kmod/netlink/visibility: \

@@ -45,7 +45,7 @@ HOST_TESTS := \
 	$(call in,coll/multinode,bits failure payload traffic) \
 	$(call in,core,failure fork) \
 	$(call in,transport/net,api collectives failure growth locking outage signals suspend) \
-	transport/conformance transport/rdma/protocol \
+	transport/conformance $(call in,transport/rdma,pool protocol) \
 	$(call in,p2p,choice delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic choice early fallback form_errors forms mismatch parallel \
@@ -113,7 +113,7 @@ GUEST_TESTS_6.1 := zerocopy/dma_operations
 GUEST_TESTS_arm64 := async/coroutines kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 	$(call in,kmod,ioctl lifetime mapping ring stale)
 
-CLUSTER_TESTS_2_6.12 := kmod/rdma/link transport/rdma/grow
+CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers)
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \
@@ -133,6 +133,7 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
-	$(call in,transport/rdma,costs protocol secret warm) kdev/warm $(call in,p2p,choice sink) $(call in,plan,flaws properties) \
+	$(call in,transport/rdma,adapters costs peers pool protocol secret warm) \
+	kdev/warm $(call in,p2p,choice sink) $(call in,plan,flaws properties) \
 	async/backlog transport/net/growth coll/multinode/payload transport/net/locking $(call in,coll,choice levels partials search warm) \
 	$(call in,comm,grow links)

@@ -44,6 +44,7 @@ static const char *const known_names[] = {
 	"ZCOLL_TIMEOUT",
 	"ZCOLL_TRACE_DIR",
 	"ZCOLL_TRACE_MAX_KIB",
+	"ZCOLL_TRAFFIC_CLASS",
 	"ZCOLL_TUNING",
 	"ZCOLL_WORKER_ORIGIN",
 	"ZCOLL_WORKER_RANK",
@@ -89,6 +90,15 @@ int zcoll_getenv_int(const char *name, int min, int max, int *value)
 				   name, text, min, max);
 	*value = (int)number;
 	return 0;
+}
+
+int zcoll_getenv_traffic_class(int *traffic_class)
+{
+	*traffic_class = ZCOLL_NO_TRAFFIC_CLASS;
+	if (!get_choice("ZCOLL_TRAFFIC_CLASS"))
+		return 0;
+	return zcoll_getenv_int("ZCOLL_TRAFFIC_CLASS", 0, UINT8_MAX,
+				traffic_class);
 }
 
 static int find_path(const char *word, size_t len)
@@ -268,17 +278,18 @@ int zcoll_settings_read(struct zcoll_settings *settings)
 {
 	const char *algorithm = get_choice("ZCOLL_ALGORITHM");
 	const char *paths = get_choice("ZCOLL_PATHS");
+	int traffic_class, err;
 	bool unused;
-	int err;
 
 	notice_unknown_names();
 	*settings = (struct zcoll_settings){ .made_by = "init" };
 	if (algorithm && !zcoll_is_none(algorithm))
 		zcoll_parse_name(algorithm, " \t", settings->algorithm,
 				 sizeof(settings->algorithm));
-	err = read_timeout(&settings->timeout_ns)	   ?:
-		      read_threads(settings)		   ?:
-		      read_switch("ZCOLL_MODULE", &unused) ?:
+	err = read_timeout(&settings->timeout_ns)		 ?:
+		      read_threads(settings)			 ?:
+		      read_switch("ZCOLL_MODULE", &unused)	 ?:
+		      zcoll_getenv_traffic_class(&traffic_class) ?:
 		      read_order(&settings->by_placement);
 	if (!err && paths)
 		err = zcoll_parse_paths("ZCOLL_PATHS", paths, &settings->paths);

@@ -62,6 +62,11 @@ bool zcoll_module_is_allowed(void);
 /* Reads @name as a number in [@min, @max]. Unset is an error too. */
 int zcoll_getenv_int(const char *name, int min, int max, int *value);
 
+#define ZCOLL_NO_TRAFFIC_CLASS (-1)
+
+/* Gives ZCOLL_NO_TRAFFIC_CLASS if the variable is unset, automatic or bad. */
+int zcoll_getenv_traffic_class(int *traffic_class);
+
 /* @what names the source of @list in the message. */
 int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths);
 

@@ -189,8 +189,8 @@ static bool has_rdma(void)
 
 	if (load_relaxed(&answer) == UNKNOWN)
 		store_relaxed(&answer,
-			      can_use(ZCOLL_PATH_RDMA) ||
-					      can_use(ZCOLL_PATH_VERBS) ?
+			      can_use(ZCOLL_PATH_VERBS) ||
+					      can_use(ZCOLL_PATH_RDMA) ?
 				      YES :
 				      NO);
 	return load_relaxed(&answer) == YES;

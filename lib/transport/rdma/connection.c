@@ -2,7 +2,6 @@
 /* The life cycle of an RDMA connection, and its provider's completions. */
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "transport/rdma/internal.h"
@@ -70,6 +69,8 @@ struct zcoll_rdma_conn *zcoll_rdma_conn_create(uint64_t caller)
 		free(conn);
 		return NULL;
 	}
+	conn->qp.max_sends = ZCOLL_NR_SLOTS;
+	conn->qp.max_reads = ZCOLL_SEND_DEPTH - ZCOLL_NR_SLOTS;
 	conn->caller = caller;
 	conn->deadline = awake_ns() + OPEN_NS;
 	conn->credits = ZCOLL_NR_SLOTS;
@@ -125,6 +126,8 @@ void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn)
 		provider->poll();
 	}
 	lock_conn(conn);
+	for (unsigned int i = 0; i < ZCOLL_NR_SLOTS; i++)
+		zcoll_rdma_conn_sent(conn, i);
 	zcoll_rndv_exports_end(conn);
 	zcoll_rndv_imports_end(conn);
 	if (conn->peer) {
@@ -133,36 +136,68 @@ void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn)
 				   ~ZCOLL_ATTACHMENT_OPEN, __ATOMIC_RELEASE);
 	}
 	unlock_conn(conn);
-	if (conn->mr)
-		provider->mr_put(conn->mr);
+	zcoll_area_close(&conn->receives);
+	if (conn->pool)
+		zcoll_pool_leave(conn->pool, &conn->own_guards);
 	if (conn->qp.state)
 		provider->destroy(&conn->qp);
-	if (conn->area)
-		munmap(conn->area, sizeof(*conn->area));
 	table.places[place_of(conn->qp.id)] = NULL;
 	list_del(&conn->link);
 	free(conn);
 }
 
-static void init_area(struct zcoll_rdma_conn *conn)
+static void init_memory(struct zcoll_rdma_conn *conn)
 {
-	void *area;
+	struct zcoll_qp *qp = &conn->qp;
 
-	if (conn->area || zcoll_rdma_conn_failed(conn))
+	if (conn->pool || zcoll_rdma_conn_failed(conn))
 		return;
-	area = mmap(NULL, sizeof(*conn->area), PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (area != MAP_FAILED) {
-		conn->area = area;
-		madvise(area, sizeof(*conn->area), MADV_DONTFORK);
-		conn->mr = zcoll_rdma_domain.provider->mr_get(
-			&conn->qp, area, sizeof(*conn->area), true);
-	}
-	if (!conn->mr)
+	if (qp->shares_receives ||
+	    zcoll_area_open(&conn->receives, qp,
+			    ZCOLL_NR_SLOTS * ZCOLL_SLOT_BYTES))
+		conn->pool = zcoll_pool_join(qp, &conn->own_guards);
+	if (!conn->pool)
 		zcoll_rdma_conn_fail(conn, ENOMEM);
+	if (qp->shares_receives)
+		return;
 	for (unsigned int i = 0; i < ZCOLL_NR_SLOTS; i++)
 		zcoll_rdma_conn_post_recv(conn, i);
 	zcoll_rdma_posted();
+}
+
+/* Follows each event, and undoes lock_conn(). */
+static void progress_and_unlock(struct zcoll_rdma_conn *conn)
+{
+	zcoll_rdma_conn_progress(conn);
+	unlock_conn(conn);
+	if (zcoll_rdma_conn_is_open(conn) && !zcoll_rdma_conn_failed(conn))
+		conn->peer->refusal = conn->peer->confirmed = 0;
+	if (conn->deferred) {
+		conn->deferred = false;
+		zcoll_net_conn_run_deferred(conn->peer->attachment.conn);
+	}
+}
+
+void zcoll_rdma_conns_retry(void)
+{
+	struct zcoll_rdma_conn *conn;
+
+	list_for_each(conn, &zcoll_rdma_domain.conns, link) {
+		lock_conn(conn);
+		progress_and_unlock(conn);
+	}
+}
+
+/* A message may overtake the event that establishes the connection. */
+void zcoll_qp_deliver(struct zcoll_qp *qp, const void *message, size_t len)
+{
+	struct zcoll_rdma_conn *conn =
+		container_of(qp, struct zcoll_rdma_conn, qp);
+
+	lock_conn(conn);
+	conn->established = true;
+	zcoll_rdma_conn_take(conn, message, len);
+	progress_and_unlock(conn);
 }
 
 void zcoll_qp_report(uint64_t wr_id, int result)
@@ -182,19 +217,15 @@ void zcoll_qp_report(uint64_t wr_id, int result)
 	switch (zcoll_wr_id_kind(wr_id)) {
 	case ZCOLL_DONE_ESTABLISHED:
 		conn->established = true;
-		init_area(conn);
+		init_memory(conn);
 		break;
 	case ZCOLL_DONE_QP_READY:
-		init_area(conn);
+		init_memory(conn);
 		break;
 	case ZCOLL_DONE_SENT:
-		store_relaxed(&conn->sending, conn->sending & ~BIT(index));
+		zcoll_rdma_conn_sent(conn, index);
 		break;
 	case ZCOLL_DONE_RECEIVED:
-		/*
-		 * A message may overtake the event that establishes the
-		 * connection.
-		 */
 		conn->established = true;
 		conn->arrived[index] = result + 1;
 		zcoll_rdma_conn_receive(conn);
@@ -205,12 +236,5 @@ void zcoll_qp_report(uint64_t wr_id, int result)
 	default:
 		break;
 	}
-	zcoll_rdma_conn_progress(conn);
-	unlock_conn(conn);
-	if (zcoll_rdma_conn_is_open(conn) && !zcoll_rdma_conn_failed(conn))
-		conn->peer->refusal = conn->peer->confirmed = 0;
-	if (conn->deferred) {
-		conn->deferred = false;
-		zcoll_net_conn_run_deferred(conn->peer->attachment.conn);
-	}
+	progress_and_unlock(conn);
 }

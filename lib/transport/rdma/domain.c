@@ -14,7 +14,7 @@ struct zcoll_rdma_domain zcoll_rdma_domain;
 
 /* In order of preference. */
 static const struct zcoll_provider *const providers[] = {
-	&zcoll_module_provider, &zcoll_verbs_provider
+	&zcoll_verbs_provider, &zcoll_module_provider
 };
 
 /**
@@ -86,6 +86,10 @@ static bool poll_domain(bool by_caller)
 	else if (!zcoll_trylock(&zcoll_rdma_domain_lock))
 		return false;
 	nr = zcoll_rdma_domain.provider->poll();
+	if (unlikely(load_relaxed(&zcoll_rdma_domain.must_retry)) &&
+	    __atomic_exchange_n(&zcoll_rdma_domain.must_retry, false,
+				__ATOMIC_ACQUIRE))
+		zcoll_rdma_conns_retry();
 	poll_state.polled |= by_caller;
 	if (poll_state.polled)
 		poll_state.busy += nr;
@@ -111,6 +115,18 @@ static bool arm(void)
 	return !was_notify && poll_domain(false);
 }
 
+/* Returns whether a sender that found no slot should try again. */
+static bool tick_pools(uint64_t now)
+{
+	struct zcoll_rdma_conn *conn;
+	bool retry = false;
+
+	list_for_each(conn, &zcoll_rdma_domain.conns, link)
+		if (conn->pool)
+			retry |= zcoll_pool_tick(conn->pool, &conn->qp, now);
+	return retry;
+}
+
 static void tick(uint64_t now)
 {
 	struct zcoll_rdma_conn *conn;
@@ -121,6 +137,8 @@ static void tick(uint64_t now)
 	poll_state.polled = false;
 	if (zcoll_rdma_domain.provider->expire)
 		zcoll_rdma_domain.provider->expire(now);
+	if (tick_pools(now))
+		zcoll_net_wake();
 	zcoll_rdma_connect_due(now);
 	zcoll_lock(&zcoll_net.lock);
 	list_for_each(conn, &zcoll_rdma_domain.conns, link) {
@@ -162,6 +180,7 @@ static void close_domain(bool in_child)
 
 	if (in_child) {
 		zcoll_rdma_domain.provider->after_fork();
+		zcoll_pools_forget();
 	} else {
 		while ((conn = list_first(&zcoll_rdma_domain.conns,
 					  struct zcoll_rdma_conn, link)))
@@ -211,13 +230,14 @@ int zcoll_rdma_domain_check(unsigned int listed)
 
 static int open_provider(const struct zcoll_provider *provider)
 {
-	int port;
+	int traffic_class, port;
 
 	zcoll_rdma_domain = (struct zcoll_rdma_domain){ .provider = provider };
 	list_init(&zcoll_rdma_domain.conns);
 	list_init(&zcoll_rdma_domain.waiting);
 	list_init(&zcoll_rdma_domain.controls);
-	port = provider->open(zcoll_net.self.key);
+	port = zcoll_getenv_traffic_class(&traffic_class) ?:
+		       provider->open(zcoll_net.self.key, traffic_class);
 	if (port < 0) {
 		zcoll_rdma_domain.provider = NULL;
 		return port;

@@ -5,7 +5,7 @@
  *   zcoll_rdma_domain_lock  the completion queue, and making and ending connections
  *   zcoll_net.lock
  *   peer->lock              one connection's messages and rendezvous
- *   a TCP connection's, and the provider's
+ *   a TCP connection's, a pool's, and the provider's
  *
  * Sending, exposing and getting need only the peer's. A poll holds the domain's,
  * and takes the peer's for each completion.
@@ -19,21 +19,10 @@
 
 #include "base/lock.h"
 #include "transport/net/attachment.h"
-#include "transport/rdma/provider.h"
+#include "transport/rdma/pool.h"
 #include "transport/rdma/vc.h"
 
 #define ZCOLL_GET_DEPTH 2
-
-/*
- * A connection's pinned memory. Batch i reads a guard word into
- * @guard_copies[i].
- */
-struct zcoll_area {
-	uint64_t guards[ZCOLL_NR_EXPORTS];
-	uint64_t guard_copies[ZCOLL_NR_BATCHES];
-	char recv_slots[ZCOLL_NR_SLOTS][ZCOLL_SLOT_BYTES] ALIGNED(CACHE_LINE);
-	char send_slots[ZCOLL_NR_SLOTS][ZCOLL_SLOT_BYTES];
-};
 
 /*
  * The start of @buf, pinned: a provider's registration for each of @nr iov
@@ -65,12 +54,12 @@ struct zcoll_rndv_import {
 /*
  * One batch of reads. Its bytes are trusted only if it has completed @intact. It
  * has been waiting @since it was posted, or since an earlier batch last
- * completed.
+ * completed. @nr_reads includes the guard's.
  */
 struct zcoll_read_batch {
 	size_t len;
 	uint64_t since;
-	uint32_t rndv_id;
+	uint32_t rndv_id, nr_reads;
 	bool in_flight, intact;
 };
 
@@ -87,11 +76,16 @@ struct zcoll_read_batch {
  * @cause: the errno of its failure, or 0; atomic
  * @refused: the other side has given up connecting on this rail
  * @deferred: a frame that it has delivered waits for zcoll_net.lock
- * @area: NULL until receives are posted
- * @mr: the registration of @area
- * @sending: a bit for each of the send slots that is in use
- * @arrived: for each receive slot, its message's length plus one, or 0
- * @next_slot: the receive slot to take next
+ * @pool: NULL until it has its pinned memory
+ * @own_guards: a &struct zcoll_guards
+ * @receives: ZCOLL_NR_SLOTS slots, unless @qp shares receives
+ * @arrived: for each of those, its message's length plus one, or 0
+ * @next_slot: the one to take next
+ * @gap: a message could not be taken, so no later one is
+ * @sending: a bit for each send that is in flight
+ * @slots: the slots of those that are not inline
+ * @nr_slots: how many
+ * @inlined: where an inline message is written
  * @credits: how many we may spend
  * @owed: how many credits we have to return
  * @keepalive_at: when to send a message only to check the link; 0 if one has just
@@ -101,8 +95,9 @@ struct zcoll_read_batch {
  * @exports: ours, by id
  * @imports: the other side's exports, by id
  * @batches: those in flight; NULL where an index is free
+ * @nr_reads: of all @batches
  *
- * The domain's lock guards the fields above @area, and the peer's lock the rest.
+ * The domain's lock guards the fields above @pool, and the peer's lock the rest.
  * The two for the greetings change under both.
  */
 struct zcoll_rdma_conn {
@@ -115,11 +110,16 @@ struct zcoll_rdma_conn {
 	int cause;
 	bool refused, deferred;
 
-	struct zcoll_area *area;
-	void *mr;
-	unsigned int sending;
+	struct zcoll_pool *pool;
+	struct zcoll_block own_guards;
+	struct zcoll_area receives;
 	unsigned int arrived[ZCOLL_NR_SLOTS];
 	unsigned int next_slot;
+	bool gap;
+	unsigned int sending;
+	struct zcoll_block slots[ZCOLL_NR_SLOTS];
+	unsigned int nr_slots;
+	uint64_t inlined[ZCOLL_MAX_INLINE / sizeof(uint64_t)];
 	unsigned int credits, owed;
 	uint64_t keepalive_at;
 
@@ -128,6 +128,7 @@ struct zcoll_rdma_conn {
 	struct zcoll_rndv_export *exports[ZCOLL_NR_EXPORTS];
 	struct zcoll_rndv_import imports[ZCOLL_NR_EXPORTS];
 	struct zcoll_read_batch *batches[ZCOLL_NR_BATCHES];
+	unsigned int nr_reads;
 };
 
 /**
@@ -214,16 +215,17 @@ struct zcoll_rdma_vc {
  * @waiting: the peers that we have yet to connect to
  * @controls: control messages that have yet to be acted on, under zcoll_net.lock
  * @must_reap: a connection has failed, or a control message has come
+ * @must_retry: a message that no caller will send again has found no slot
  * @unsubmitted: posted work must not wait for later work to be submitted
  * @serial: of the last export
  *
- * The last three are atomic.
+ * The last four are atomic.
  */
 struct zcoll_rdma_domain {
 	const struct zcoll_provider *provider;
 	uint16_t port;
 	struct list conns, waiting, controls;
-	bool must_reap, unsubmitted;
+	bool must_reap, must_retry, unsubmitted;
 	uint64_t serial;
 };
 
@@ -250,6 +252,12 @@ zcoll_rdma_vc_conn(const struct zcoll_rdma_vc *vc)
 	    !conn || zcoll_rdma_conn_failed(conn))
 		return NULL;
 	return zcoll_rdma_conn_is_open(conn) ? conn : NULL;
+}
+
+static inline struct zcoll_guards *
+zcoll_rdma_conn_guards(const struct zcoll_rdma_conn *conn)
+{
+	return conn->own_guards.ptr;
 }
 
 static inline void zcoll_rdma_posted(void)
@@ -285,6 +293,9 @@ void zcoll_rdma_conn_fail(struct zcoll_rdma_conn *conn, int cause);
 /* Stops the device, takes what had arrived, and frees it. */
 void zcoll_rdma_conn_destroy(struct zcoll_rdma_conn *conn);
 
+/* Sends what is due on each connection, now that there may be slots. */
+void zcoll_rdma_conns_retry(void);
+
 /* Frees the table of connections. There must be none, except in a forked child. */
 void zcoll_rdma_conns_reset(void);
 
@@ -307,6 +318,13 @@ void zcoll_rdma_conn_tick(struct zcoll_rdma_conn *conn, uint64_t now);
 /* Posts the receive for slot @index. */
 void zcoll_rdma_conn_post_recv(struct zcoll_rdma_conn *conn,
 			       unsigned int index);
+
+/* Send @index has completed, or never will. */
+void zcoll_rdma_conn_sent(struct zcoll_rdma_conn *conn, unsigned int index);
+
+/* Takes the next message. It may give the connection its peer: see below. */
+void zcoll_rdma_conn_take(struct zcoll_rdma_conn *conn, const void *message,
+			  size_t len);
 
 /* Takes the messages that have @arrived, in order. */
 void zcoll_rdma_conn_receive(struct zcoll_rdma_conn *conn);
@@ -350,6 +368,9 @@ void zcoll_mr_set_put(struct zcoll_mr_set *mrs);
 /* Returns as many of @len bytes at @offset as are in one iov entry. */
 struct zcoll_local zcoll_mr_set_at(const struct zcoll_mr_set *mrs,
 				   size_t offset, size_t len);
+
+size_t zcoll_rndv_export_nr_spans(const struct zcoll_rdma_conn *conn,
+				  const struct zcoll_rndv_handle *handle);
 
 /* Arms the export's guard, writes its spans to @spans, and names it in @message. */
 void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,

@@ -5,8 +5,6 @@
 #include "base/clock.h"
 #include "transport/rdma/internal.h"
 
-#define ALL_SLOTS (BIT(ZCOLL_NR_SLOTS) - 1)
-
 /* Only a message that goes unanswered shows that the peer's node is down. */
 #define KEEPALIVE_NS (30 * NSEC_PER_SEC)
 
@@ -22,17 +20,32 @@ _Static_assert(ZCOLL_MAX_SPANS * sizeof(struct zcoll_rdma_span) + CACHE_LINE <=
 		       ZCOLL_SLOT_PAYLOAD,
 	       "a slot holds an RTS");
 
-/* Returns a slot to write a message in, or NULL. */
+/*
+ * Returns where to write a message of @len bytes, or NULL. A caller of the VC tries
+ * again by itself; for any other message, @retry asks for that.
+ */
 static struct zcoll_rdma_message *begin(struct zcoll_rdma_conn *conn,
-					enum zcoll_message_kind kind)
+					enum zcoll_message_kind kind,
+					size_t len, bool retry)
 {
 	unsigned int reserve = kind != ZCOLL_MESSAGE_CREDIT;
-	struct zcoll_rdma_message *message;
+	unsigned int index = __builtin_ctz(~conn->sending);
+	struct zcoll_rdma_message *message = (void *)conn->inlined;
 
 	if (zcoll_rdma_conn_failed(conn) || conn->credits <= reserve ||
-	    conn->sending == ALL_SLOTS)
+	    index >= conn->qp.max_sends)
 		return NULL;
-	message = (void *)conn->area->send_slots[__builtin_ctz(~conn->sending)];
+	if (len > conn->qp.max_inline) {
+		if (!zcoll_pool_take(conn->pool, conn->nr_slots,
+				     &conn->slots[index])) {
+			if (retry)
+				store_release(&zcoll_rdma_domain.must_retry,
+					      true);
+			return NULL;
+		}
+		conn->nr_slots++;
+		message = conn->slots[index].ptr;
+	}
 	*message = (struct zcoll_rdma_message){ .kind = kind };
 	return message;
 }
@@ -44,8 +57,10 @@ static struct zcoll_rdma_message *begin(struct zcoll_rdma_conn *conn,
 static void finish(struct zcoll_rdma_conn *conn,
 		   struct zcoll_rdma_message *message, size_t len)
 {
-	const struct zcoll_local local = { conn->mr, (char *)message, len };
 	unsigned int index = __builtin_ctz(~conn->sending);
+	const struct zcoll_block *slot = &conn->slots[index];
+	const struct zcoll_local local = { slot->slab ? slot->mr : NULL,
+					   (char *)message, len };
 	int err;
 
 	message->credits = conn->owed;
@@ -59,11 +74,21 @@ static void finish(struct zcoll_rdma_conn *conn,
 	zcoll_rdma_posted();
 }
 
+void zcoll_rdma_conn_sent(struct zcoll_rdma_conn *conn, unsigned int index)
+{
+	store_relaxed(&conn->sending, conn->sending & ~BIT(index));
+	if (!conn->slots[index].slab)
+		return;
+	zcoll_pool_return(conn->pool, &conn->slots[index]);
+	conn->nr_slots--;
+}
+
 bool zcoll_rdma_conn_send_short(struct zcoll_rdma_conn *conn,
 				enum zcoll_message_kind kind,
 				unsigned int rndv_id)
 {
-	struct zcoll_rdma_message *message = begin(conn, kind);
+	struct zcoll_rdma_message *message =
+		begin(conn, kind, sizeof(*message), true);
 
 	if (message) {
 		message->rndv_id = rndv_id;
@@ -74,9 +99,10 @@ bool zcoll_rdma_conn_send_short(struct zcoll_rdma_conn *conn,
 
 static void greet(struct zcoll_rdma_conn *conn)
 {
-	const struct zcoll_local guards = { conn->mr,
-					    (char *)conn->area->guards,
-					    sizeof(conn->area->guards) };
+	struct zcoll_guards *own = zcoll_rdma_conn_guards(conn);
+	const struct zcoll_local guards = { conn->own_guards.mr,
+					    (char *)own->words,
+					    sizeof(own->words) };
 	struct zcoll_rdma_greeting greeting = {
 		.version = ZCOLL_RDMA_VERSION,
 		.tag = conn->peer->attachment.conn->tag,
@@ -85,15 +111,16 @@ static void greet(struct zcoll_rdma_conn *conn)
 	int err = zcoll_rdma_domain.provider->expose(&conn->qp, &guards,
 						     &greeting.guards);
 	struct zcoll_rdma_message *message;
+	size_t len = sizeof(*message) + sizeof(greeting);
 
 	zcoll_rdma_posted();
 	if (err && err != -EAGAIN)
 		zcoll_rdma_conn_fail(conn, -err);
-	message = err ? NULL : begin(conn, ZCOLL_MESSAGE_GREETING);
+	message = err ? NULL : begin(conn, ZCOLL_MESSAGE_GREETING, len, true);
 	if (!message)
 		return;
 	memcpy(message + 1, &greeting, sizeof(greeting));
-	finish(conn, message, sizeof(*message) + sizeof(greeting));
+	finish(conn, message, len);
 	conn->greeting_sent = true;
 	store_release(&conn->peer->attachment.flags, ZCOLL_ATTACHMENT_OPEN);
 }
@@ -122,13 +149,15 @@ static void send_unsent(struct zcoll_rdma_conn *conn)
 	struct zcoll_rx_buffer *rx, *next;
 
 	list_for_each_safe(rx, next, &conn->peer->unsent, link) {
-		struct head *head = (void *)begin(conn, ZCOLL_MESSAGE_FRAME);
+		size_t len = sizeof(struct head) + rx->frame.bytes;
+		struct head *head =
+			(void *)begin(conn, ZCOLL_MESSAGE_FRAME, len, true);
 
 		if (!head)
 			return;
 		head->frame = rx->frame;
 		memcpy(head + 1, rx->payload, rx->frame.bytes);
-		finish(conn, &head->message, sizeof(*head) + rx->frame.bytes);
+		finish(conn, &head->message, len);
 		drop_unsent(conn->peer, rx);
 	}
 }
@@ -202,13 +231,17 @@ int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
 		       const struct zcoll_buf *buf, size_t offset,
 		       const struct zcoll_rndv_handle *handle)
 {
+	size_t len = sizeof(struct head) + frame->bytes;
 	struct zcoll_rdma_conn *conn;
 	struct head *head;
-	char *end;
 
 	zcoll_lock(&vc->peer->lock);
 	conn = zcoll_rdma_vc_conn(vc);
-	head = conn ? (void *)begin(conn, ZCOLL_MESSAGE_FRAME) : NULL;
+	if (conn && handle)
+		len += zcoll_rndv_export_nr_spans(conn, handle) *
+		       sizeof(struct zcoll_rdma_span);
+	head = conn ? (void *)begin(conn, ZCOLL_MESSAGE_FRAME, len, false) :
+		      NULL;
 	if (!head) {
 		zcoll_unlock(&vc->peer->lock);
 		return -EAGAIN;
@@ -216,24 +249,30 @@ int zcoll_rdma_vc_send(struct zcoll_rdma_vc *vc, struct zcoll_frame *frame,
 	zcoll_net_context_address(vc->net_context, vc->rank, frame);
 	head->frame = *frame;
 	zcoll_buf_read(buf, offset, head + 1, frame->bytes);
-	end = (char *)(head + 1) + frame->bytes;
 	if (handle)
-		zcoll_rndv_export_publish(conn, handle, &head->message, end);
-	end += head->message.nr_spans * sizeof(struct zcoll_rdma_span);
-	finish(conn, &head->message, end - (char *)head);
+		zcoll_rndv_export_publish(conn, handle, &head->message,
+					  (char *)(head + 1) + frame->bytes);
+	finish(conn, &head->message, len);
 	zcoll_unlock(&vc->peer->lock);
 	return 0;
+}
+
+static char *receive_slot(const struct zcoll_rdma_conn *conn,
+			  unsigned int index)
+{
+	return conn->receives.ptr + index * ZCOLL_SLOT_BYTES;
 }
 
 /* The receive needs no doorbell: its credit goes out only with a later message. */
 void zcoll_rdma_conn_post_recv(struct zcoll_rdma_conn *conn, unsigned int index)
 {
-	struct zcoll_local local = { conn->mr, NULL, ZCOLL_SLOT_BYTES };
+	struct zcoll_local local = { conn->receives.mr, NULL,
+				     ZCOLL_SLOT_BYTES };
 	int err;
 
 	if (zcoll_rdma_conn_failed(conn))
 		return;
-	local.ptr = conn->area->recv_slots[index];
+	local.ptr = receive_slot(conn, index);
 	err = zcoll_rdma_domain.provider->receive(&conn->qp, index, &local);
 	if (err)
 		zcoll_rdma_conn_fail(conn, -err);
@@ -251,7 +290,7 @@ static int take_greeting(struct zcoll_rdma_conn *conn,
 		return EPROTO;
 	if (greeting->version != ZCOLL_RDMA_VERSION)
 		return EPROTONOSUPPORT;
-	if (greeting->guards.len != sizeof(conn->area->guards))
+	if (greeting->guards.len != ZCOLL_NR_EXPORTS * sizeof(uint64_t))
 		return EPROTO;
 	conn->guards = greeting->guards;
 	conn->greeting_received = true;
@@ -320,21 +359,30 @@ static int take(struct zcoll_rdma_conn *conn,
 	}
 }
 
-/* A message that cannot be taken leaves a gap, which those after it never pass. */
+void zcoll_rdma_conn_take(struct zcoll_rdma_conn *conn, const void *message,
+			  size_t len)
+{
+	int cause;
+
+	if (conn->gap)
+		return;
+	cause = take(conn, message, len);
+	conn->gap = cause;
+	if (cause)
+		zcoll_rdma_conn_fail(conn, cause);
+	else
+		conn->owed++;
+}
+
 void zcoll_rdma_conn_receive(struct zcoll_rdma_conn *conn)
 {
 	while (conn->arrived[conn->next_slot]) {
 		unsigned int index = conn->next_slot;
-		int cause = take(conn, (void *)conn->area->recv_slots[index],
-				 conn->arrived[index] - 1);
 
+		zcoll_rdma_conn_take(conn, receive_slot(conn, index),
+				     conn->arrived[index] - 1);
 		conn->arrived[index] = 0;
-		if (cause) {
-			zcoll_rdma_conn_fail(conn, cause);
-			return;
-		}
 		conn->next_slot = (index + 1) % ZCOLL_NR_SLOTS;
 		zcoll_rdma_conn_post_recv(conn, index);
-		conn->owed++;
 	}
 }

@@ -220,13 +220,20 @@ int zcoll_rdma_vc_expose(struct zcoll_rdma_vc *vc, const struct zcoll_buf *buf,
 	return err;
 }
 
+size_t zcoll_rndv_export_nr_spans(const struct zcoll_rdma_conn *conn,
+				  const struct zcoll_rndv_handle *handle)
+{
+	return conn->exports[handle->rndv_id]->nr_spans;
+}
+
 void zcoll_rndv_export_publish(struct zcoll_rdma_conn *conn,
 			       const struct zcoll_rndv_handle *handle,
 			       struct zcoll_rdma_message *message, void *spans)
 {
 	struct zcoll_rndv_export *export = conn->exports[handle->rndv_id];
 
-	store_release(&conn->area->guards[handle->rndv_id], handle->serial);
+	store_release(&zcoll_rdma_conn_guards(conn)->words[handle->rndv_id],
+		      handle->serial);
 	export->state = PUBLISHED;
 	message->rndv_id = handle->rndv_id;
 	message->serial = handle->serial;
@@ -242,7 +249,9 @@ void zcoll_rdma_vc_release(struct zcoll_rdma_vc *vc,
 	zcoll_lock(&vc->peer->lock);
 	conn = export->conn;
 	if (conn) {
-		store_relaxed(&conn->area->guards[export->handle.rndv_id], 0);
+		store_relaxed(&zcoll_rdma_conn_guards(conn)
+				       ->words[export->handle.rndv_id],
+			      0);
 		/*
 		 * Precedes any reuse of the buffer. A batch reads the guard
 		 * last.

@@ -90,10 +90,12 @@ void zcoll_read_batch_done(struct zcoll_rdma_conn *conn, unsigned int index)
 	struct zcoll_read_batch *batch = conn->batches[index];
 	struct zcoll_rndv_import *import = &conn->imports[batch->rndv_id];
 
-	batch->intact = load_acquire(&conn->area->guard_copies[index]) ==
-			import->serial;
+	batch->intact =
+		load_acquire(&zcoll_rdma_conn_guards(conn)->copies[index]) ==
+		import->serial;
 	batch->in_flight = false;
 	conn->batches[index] = NULL;
+	conn->nr_reads -= batch->nr_reads;
 	import->nr_batches--;
 	conn->rndv_due |= import->recalled;
 	for (unsigned int i = 0; i < ZCOLL_NR_BATCHES; i++)
@@ -146,18 +148,18 @@ static bool begin_get(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
 }
 
 /*
- * Fills in the reads for the next @len bytes, or for as many as a batch holds.
+ * Fills in the reads for the next @len bytes, or for as many as @max reads hold.
  * Returns how many reads, and leaves their sum in @len.
  */
 static size_t plan_reads(const struct zcoll_get *get,
 			 const struct zcoll_rdma_span *span, size_t *len,
-			 struct zcoll_read *reads)
+			 struct zcoll_read *reads, size_t max)
 {
 	size_t to = get->scratch ? get->begun % ZCOLL_GET_DEPTH * CHUNK_BYTES :
 				   get->posted;
 	size_t from = get->posted, done = 0, nr = 0;
 
-	for (; done < *len && nr < ZCOLL_BATCH_READS - 1; nr++) {
+	for (; done < *len && nr < max; nr++) {
 		for (; from >= span->len; span++)
 			from -= span->len;
 		reads[nr] = (struct zcoll_read){
@@ -181,28 +183,33 @@ static int post_batch(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
 	struct zcoll_read_batch *batch =
 		&get->batches[get->begun % ZCOLL_GET_DEPTH];
 	struct zcoll_rndv_import *import = &conn->imports[get->rndv_id];
-	uint64_t *guard_copy = &conn->area->guard_copies[index];
+	uint64_t *guard_copy = &zcoll_rdma_conn_guards(conn)->copies[index];
 	size_t len = min_size(request->len - get->posted,
 			      get->scratch ? CHUNK_BYTES : BATCH_BYTES);
 	struct zcoll_read reads[ZCOLL_BATCH_READS];
-	size_t nr = plan_reads(get, import->spans, &len, reads);
+	size_t max = min_size(ZCOLL_BATCH_READS,
+			      conn->qp.max_reads - conn->nr_reads) -
+		     1;
+	size_t nr = plan_reads(get, import->spans, &len, reads, max);
 
 	/* A key may end within an element. */
 	if (get->scratch && len % request->unit) {
 		len -= len % request->unit;
-		nr = plan_reads(get, import->spans, &len, reads);
+		nr = plan_reads(get, import->spans, &len, reads, max);
 	}
 	if (!len)
 		return -EPROTO;
 	*guard_copy = 0;
 	reads[nr++] = (struct zcoll_read){
-		{ conn->mr, (char *)guard_copy, sizeof(*guard_copy) },
+		{ conn->own_guards.mr, (char *)guard_copy,
+		  sizeof(*guard_copy) },
 		conn->guards.address + get->rndv_id * sizeof(*guard_copy),
 		conn->guards.key,
 	};
-	*batch = (struct zcoll_read_batch){ len, now_ns(), get->rndv_id, true,
-					    false };
+	*batch = (struct zcoll_read_batch){ len, now_ns(), get->rndv_id,
+					    nr,	 true,	   false };
 	conn->batches[index] = batch;
+	conn->nr_reads += nr;
 	import->nr_batches++;
 	get->posted += len;
 	get->begun++;
@@ -217,7 +224,8 @@ static void post_batches(struct zcoll_get *get, struct zcoll_rdma_conn *conn,
 		int err;
 
 		if (get->posted == request->len ||
-		    get->begun - get->taken == ZCOLL_GET_DEPTH)
+		    get->begun - get->taken == ZCOLL_GET_DEPTH ||
+		    conn->nr_reads + ZCOLL_MIN_BATCH_READS > conn->qp.max_reads)
 			return;
 		if (conn->batches[index])
 			continue;

@@ -3,10 +3,13 @@
  * The wire format over RDMA, which is the same for both providers. A
  * process connects with a struct zcoll_hello.
  *
- * Each side keeps ZCOLL_NR_SLOTS receives posted, and empties them at once,
+ * Each side starts with ZCOLL_NR_SLOTS credits, and empties its receives at once,
  * whether or not a communicator wants what came. A message spends a credit, and
- * returns those for the receives that have been posted again. The last credit is
- * kept for ZCOLL_MESSAGE_CREDIT, so that neither side can be stuck.
+ * returns those for the messages that have been taken. The last credit is kept for
+ * ZCOLL_MESSAGE_CREDIT, so that neither side can be stuck.
+ *
+ * A side may share its receives among connections. A credit then limits what one
+ * peer takes of them, but promises none: the sender's device retries without end.
  *
  * In a rendezvous, the sender exports a buffer and the receiver reads it. The
  * sender has a guard word for each export, which holds the export's serial

@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: MIT
 """Whole MPI calls over RDMA, with no setting. Runs in each of two guests.
 
-The first starts the jobs. The second stands in for sshd, and hides the module from
-its ranks, so that one node takes path rdma and the other path verbs.
+The first starts the jobs. The second stands in for sshd, and hides a file from its
+ranks: librdmacm, so that they take path rdma, or the module's device.
 """
 
 import os
@@ -20,6 +20,11 @@ from hosts import adapter, by_rank, harness, launcher, moved  # noqa: E402
 
 AGENT = str(HERE / "on-node")
 AGENT_PORT = 7722
+# What the second node lacks, and the path that it takes.
+HIDDEN = {
+    "openmpi": ("/usr/lib/*/librdmacm.so.1", "rdma"),
+    "mpich5": ("/dev/zcoll", "verbs"),
+}
 BLOCK_BYTES = 256 * 1024
 # The other calls of calls.c may have to return early, so the host joins their nodes.
 TAKEN = {
@@ -46,12 +51,12 @@ def sync() -> None:
         control.readline()
 
 
-def serve() -> None:
+def serve(mpi: str) -> None:
     with socket.create_server(("node1", AGENT_PORT)) as listener:
         sync()
         connection, _ = listener.accept()
     with connection, connection.makefile() as lines:
-        command = f"mount --bind /dev/null /dev/zcoll; {lines.readline()}"
+        command = f"mount --bind /dev/null {HIDDEN[mpi][0]}; {lines.readline()}"
         output = {"stdout": connection.fileno(), "stderr": connection.fileno()}
         daemon = harness.start("unshare", "--mount", "sh", "-c", command, **output)
         harness.finish(daemon)
@@ -72,7 +77,7 @@ def launch(mpi: str, mpirun: list[str]) -> None:
     assert err.count("zcoll: ") == 3 * size, err
     for rank, paths in moved(err).items():
         assert TAKEN.items() <= calls[rank].items(), err
-        path = "verbs" if rank == size - 1 else "rdma"
+        path = HIDDEN[mpi][1] if rank == size - 1 else "verbs"
         read = paths.get(path, 0) - paths.get("staged", 0)
         assert read >= BLOCK_BYTES and "tcp" not in paths, err
 
@@ -80,7 +85,7 @@ def launch(mpi: str, mpirun: list[str]) -> None:
 def run_job(mpi: str) -> None:
     mpirun = launcher(mpi, "tcp,self")
     if NODE:
-        serve()
+        serve(mpi)
     else:
         launch(mpi, mpirun)
 

@@ -36,11 +36,16 @@ static void hide_module(struct rank *r)
 		hide(DEVICE);
 }
 
+static void hide_libraries(struct rank *r)
+{
+	if (site_node)
+		hide("/usr/lib/*/libibverbs.so.1");
+}
+
 static void hide_module_and_libraries(struct rank *r)
 {
 	hide_module(r);
-	if (site_node)
-		hide("/usr/lib/*/libibverbs.so.1");
+	hide_libraries(r);
 }
 
 static int is_rdma_core(struct dl_phdr_info *info, size_t size, void *unused)
@@ -54,18 +59,25 @@ static void take_the_expected_path(struct rank *r)
 
 	CHECK_ALLREDUCE(r->comm, MEM_MALLOC, SUM_COUNT, 0);
 	CHECK_PATH(&mark, expected[site_node]);
-	CHECK_EQ(dl_iterate_phdr(is_rdma_core, NULL),
-		 expected[site_node] == ZCOLL_PATH_VERBS);
+	if (expected[site_node] != ZCOLL_PATH_TCP)
+		CHECK_EQ(dl_iterate_phdr(is_rdma_core, NULL),
+			 expected[site_node] == ZCOLL_PATH_VERBS);
 }
 
-TEST(a_node_without_the_module_takes_verbs)
+TEST(verbs_is_taken_with_the_module_or_without)
 {
-	expected[0] = ZCOLL_PATH_RDMA;
-	expected[1] = ZCOLL_PATH_VERBS;
+	expected[0] = expected[1] = ZCOLL_PATH_VERBS;
 	RUN_SITE(.before_init = hide_module, .body = take_the_expected_path);
 }
 
-TEST(a_node_without_the_libraries_too_takes_tcp)
+TEST(a_node_without_the_libraries_takes_rdma)
+{
+	expected[0] = ZCOLL_PATH_VERBS;
+	expected[1] = ZCOLL_PATH_RDMA;
+	RUN_SITE(.before_init = hide_libraries, .body = take_the_expected_path);
+}
+
+TEST(a_node_without_the_module_too_takes_tcp)
 {
 	expected[0] = expected[1] = ZCOLL_PATH_TCP;
 	RUN_SITE(.before_init = hide_module_and_libraries,
@@ -171,7 +183,7 @@ TEST(data_takes_the_rdma_port_rather_than_the_route_to_the_root)
 
 	site_control("sync");
 	site_shell("rdma link delete rxe0");
-	expected[0] = expected[1] = ZCOLL_PATH_RDMA;
+	expected[0] = expected[1] = ZCOLL_PATH_VERBS;
 	EXPECT_EQ(0, site_run(&site));
 	EXPECT_EQ(0, job_notices(&site.job, 0));
 	site_shell(PLUG_IN(0));

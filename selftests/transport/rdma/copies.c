@@ -61,10 +61,11 @@ static void transfer_warm(struct rank *r)
 	free(data);
 }
 
-/* With no list of paths. Soft-RoCE's keys cover 2 MiB, so this takes several. */
+/* Soft-RoCE's keys cover 2 MiB, so this takes several. */
 TEST(a_warm_transfer_stages_nothing_and_takes_few_system_calls)
 {
-	RUN_SITE(.before_init = count_calls, .body = transfer_warm);
+	RUN_SITE(.paths = { "rdma", "rdma" }, .before_init = count_calls,
+		 .body = transfer_warm);
 }
 
 /* More pieces than a batch has reads, in other places at each end. */

@@ -52,7 +52,7 @@ static void do_nothing(void)
 {
 }
 
-static int mock_open(const void *secret)
+static int mock_open(const void *secret, int traffic_class)
 {
 	return 1;
 }
@@ -91,6 +91,11 @@ static void *mock_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
 {
 	nr_mrs++;
 	return ptr;
+}
+
+static void *mock_area_get(struct zcoll_qp *qp, void *ptr, size_t len)
+{
+	return mock_mr_get(qp, ptr, len, true);
 }
 
 static void mock_mr_put(void *mr)
@@ -139,6 +144,8 @@ const struct zcoll_provider zcoll_module_provider = {
 	.connect = mock_connect,
 	.halt = mock_halt,
 	.destroy = mock_halt,
+	.area_get = mock_area_get,
+	.area_put = mock_mr_put,
 	.mr_get = mock_mr_get,
 	.mr_put = mock_mr_put,
 	.expose = mock_expose,
@@ -572,6 +579,29 @@ TEST_F(peer, an_idle_connection_is_tried_now_and_then)
 	EXPECT_EQ(ZCOLL_MESSAGE_GREETING, mock.sent.kind);
 	zcoll_rdma_net_ops.tick(now + 60 * NSEC_PER_SEC);
 	EXPECT_EQ(ZCOLL_MESSAGE_CREDIT, mock.sent.kind);
+}
+
+/* No caller sends it again, and the completion that frees a slot is another's. */
+TEST_F(peer, a_subscription_that_finds_no_slot_goes_later)
+{
+	struct zcoll_block slots[ZCOLL_NR_SLOTS];
+	struct zcoll_pool *pool;
+	unsigned int nr = 0;
+
+	ASSERT_EQ(0, open_vc());
+	zcoll_rdma_lock();
+	pool = vc->peer->conn->pool;
+	while (zcoll_pool_take(pool, 0, &slots[nr]))
+		nr++;
+	zcoll_rdma_send_status(
+		&vc->peer->attachment,
+		&(struct zcoll_frame){ .kind = ZCOLL_FRAME_SUBSCRIBE }, NULL);
+	EXPECT_EQ(ZCOLL_MESSAGE_GREETING, mock.sent.kind);
+	while (nr)
+		zcoll_pool_return(pool, &slots[--nr]);
+	zcoll_rdma_unlock();
+	zcoll_rdma_net_ops.poll(false);
+	EXPECT_EQ(ZCOLL_MESSAGE_FRAME, mock.sent.kind);
 }
 
 /* Its packets may have been lost, so the receiver must not wait for them. */

@@ -35,7 +35,6 @@ struct key {
 /**
  * struct connection - the state of a queue pair
  * @id: the module's id for it
- * @has_area: its own buffers are pinned; they are the first that it registers
  * @first: while it is being adopted, the entries of its first doorbell
  * @nr_first: how many
  * @lock: guards the rest, which completions change too
@@ -45,7 +44,6 @@ struct key {
  */
 struct connection {
 	uint32_t id;
-	bool has_area;
 	struct zcoll_sqe *first;
 	size_t nr_first;
 	pthread_mutex_t lock;
@@ -65,6 +63,7 @@ static struct {
 	size_t nr_connections;
 	unsigned int nr_accepts;
 	uint64_t accept_at;
+	int traffic_class;
 } module;
 
 static struct zcoll_handler on_completion;
@@ -119,12 +118,13 @@ static void module_close(void)
 	zcoll_domain_put(module.domain);
 }
 
-static int module_open(const void *secret)
+static int module_open(const void *secret, int traffic_class)
 {
 	struct zcoll_rdma_listen listen = { .size = sizeof(listen) };
 	int fd, err;
 
 	memset(&module, 0, sizeof(module));
+	module.traffic_class = traffic_class;
 	pthread_mutex_init(&module.sq_lock, NULL);
 	err = zcoll_domain_create(zcoll_random(), &module.domain);
 	if (err)
@@ -304,16 +304,18 @@ static bool module_is_cheap(const void *ptr, size_t len)
 	return true;
 }
 
+static void *module_area_get(struct zcoll_qp *qp, void *ptr, size_t len)
+{
+	(void)qp;
+	return zcoll_region_require(module.domain, ptr, len);
+}
+
 static void *module_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
 			   bool writable)
 {
-	struct connection *connection = qp->state;
-
+	(void)qp;
 	(void)writable;
-	if (connection->has_area)
-		return zcoll_region_get(module.domain, ptr, len, true);
-	connection->has_area = true;
-	return zcoll_region_require(module.domain, ptr, len);
+	return zcoll_region_get(module.domain, ptr, len, true);
 }
 
 static void module_mr_put(void *region)
@@ -479,6 +481,8 @@ const struct zcoll_provider zcoll_module_provider = {
 	.connect = module_connect,
 	.halt = module_halt,
 	.destroy = module_destroy,
+	.area_get = module_area_get,
+	.area_put = module_mr_put,
 	.is_cheap = module_is_cheap,
 	.mr_get = module_mr_get,
 	.mr_put = module_mr_put,

@@ -1,15 +1,21 @@
 // SPDX-License-Identifier: MIT
-/* Path verbs: devices, their queue pairs, and the work that is posted there. */
+/*
+ * Path verbs: devices, and their completion queues. An overrun would end every
+ * connection of a queue, and not every device can resize one. So each queue pair
+ * reserves all the entries that it could need, and a full queue is followed by
+ * another.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include "transport/rdma/verbs/verbs.h"
 
 #ifdef ZCOLL_HAS_VERBS
 
-#define ENTRIES_EACH (ZCOLL_SEND_DEPTH + ZCOLL_NR_SLOTS)
-#define FIRST_CQ_ENTRIES (64 * ENTRIES_EACH)
+/* Providers add one, and round up to a power of two. */
+#define CQ_ENTRIES 4095
 #define POLL_BURST 32
 
 static struct list nics = LIST_INIT(nics);
@@ -41,19 +47,27 @@ static struct zcoll_handler on_event = { &zcoll_rdma_domain_lock, take_events };
 void zcoll_nics_notify(bool on)
 {
 	struct zcoll_nic *nic;
+	struct zcoll_cq *cq;
 
 	notify = on;
+	if (!on)
+		return;
 	list_for_each(nic, &nics, link)
-		if (on)
-			ibv_req_notify_cq(nic->cq, 0);
+		list_for_each(cq, &nic->cqs, link)
+			ibv_req_notify_cq(cq->ibv, 0);
 }
 
 static void close_nic(struct zcoll_nic *nic)
 {
+	struct zcoll_cq *cq, *next;
+
 	list_del(&nic->link);
+	zcoll_srq_close(&nic->srq);
 	zcoll_verbs_forget(nic);
-	if (nic->cq)
-		zcoll_verbs.ibv_destroy_cq(nic->cq);
+	list_for_each_safe(cq, next, &nic->cqs, link) {
+		zcoll_verbs.ibv_destroy_cq(cq->ibv);
+		free(cq);
+	}
 	if (nic->channel) {
 		zcoll_net_del_fd(nic->channel->fd);
 		zcoll_verbs.ibv_destroy_comp_channel(nic->channel);
@@ -65,74 +79,140 @@ static void close_nic(struct zcoll_nic *nic)
 
 static int init_nic(struct zcoll_nic *nic)
 {
+	struct rlimit memlock = { RLIM_INFINITY, RLIM_INFINITY };
+	struct ibv_device_attr device;
+	int err;
+
+	list_init(&nic->cqs);
+	for (size_t i = 0; i < ARRAY_SIZE(nic->qps); i++)
+		list_init(&nic->qps[i]);
+	getrlimit(RLIMIT_MEMLOCK, &memlock);
+	nic->memlock = memlock.rlim_cur;
 	if (!zcoll_verbs_can_use(nic->context->device))
 		return -EOPNOTSUPP;
+	err = zcoll_verbs.ibv_query_device(nic->context, &device);
+	if (err)
+		return -err;
+	nic->cq_entries = min_size(CQ_ENTRIES, device.max_cqe);
 	nic->pd = zcoll_verbs.ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return last_errno();
 	nic->channel = zcoll_verbs.ibv_create_comp_channel(nic->context);
-	if (!nic->channel)
-		return last_errno();
-	nic->cq = zcoll_verbs.ibv_create_cq(nic->context, FIRST_CQ_ENTRIES,
-					    NULL, nic->channel, 0);
-	if (!nic->cq || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK) ||
+	if (!nic->channel || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK) ||
 	    zcoll_net_add_fd(nic->channel->fd, EPOLLIN, &on_event))
 		return last_errno();
-	return notify ? -ibv_req_notify_cq(nic->cq, 0) : 0;
-}
-
-static int create_qp(struct zcoll_nic *nic, struct rdma_cm_id *id)
-{
-	struct ibv_qp_init_attr attributes = {
-		.send_cq = nic->cq,
-		.recv_cq = nic->cq,
-		.cap = { .max_send_wr = ZCOLL_SEND_DEPTH,
-			 .max_recv_wr = ZCOLL_NR_SLOTS,
-			 .max_send_sge = 1,
-			 .max_recv_sge = 1 },
-		.qp_type = IBV_QPT_RC,
-	};
-
-	/* An overrun would end every connection of the device. */
-	if ((nic->nr_qps + 1) * ENTRIES_EACH > (size_t)nic->cq->cqe &&
-	    zcoll_verbs.ibv_resize_cq(nic->cq, 2 * nic->cq->cqe))
-		return -ENOSPC;
-	if (zcoll_verbs.rdma_create_qp(id, nic->pd, &attributes))
-		return last_errno();
+	if (device.max_srq)
+		zcoll_srq_open(nic, min_size(device.max_srq_wr,
+					     nic->cq_entries / 2));
 	return 0;
 }
 
 int zcoll_nic_attach(struct zcoll_verbs_qp *vqp)
 {
 	struct zcoll_nic *nic;
-	int err = 0;
 
 	list_for_each(nic, &nics, link)
 		if (nic->context == vqp->id->verbs)
 			break;
 	if (!nic) {
+		int err;
+
 		nic = calloc(1, sizeof(*nic));
 		if (!nic)
 			return -ENOMEM;
 		nic->context = vqp->id->verbs;
 		list_add(&nics, &nic->link);
 		err = init_nic(nic);
+		if (err) {
+			close_nic(nic);
+			return err;
+		}
 	}
-	if (!err)
-		err = create_qp(nic, vqp->id);
-	if (!err) {
-		nic->nr_qps++;
-		vqp->nic = nic;
-	} else if (!nic->nr_qps) {
-		close_nic(nic);
+	nic->nr_qps++;
+	vqp->nic = nic;
+	list_init(&vqp->link);
+	return 0;
+}
+
+/* Any of the device's queues may get all the shared receives. */
+static int add_cq(struct zcoll_nic *nic)
+{
+	struct zcoll_cq *cq = calloc(1, sizeof(*cq));
+
+	if (!cq)
+		return -ENOMEM;
+	while (!(cq->ibv = zcoll_verbs.ibv_create_cq(nic->context,
+						     (int)nic->cq_entries, NULL,
+						     nic->channel, 0))) {
+		int err = last_errno();
+
+		if (err != -ENOMEM || !zcoll_verbs_evict()) {
+			free(cq);
+			return err;
+		}
+	}
+	cq->room = nic->cq_entries - nic->srq.depth;
+	list_add_tail(&nic->cqs, &cq->link);
+	return notify ? -ibv_req_notify_cq(cq->ibv, 0) : 0;
+}
+
+int zcoll_nic_reserve(struct zcoll_verbs_qp *vqp, unsigned int nr_entries)
+{
+	struct zcoll_nic *nic = vqp->nic;
+	int err = 0;
+
+	if (nr_entries > nic->cq_entries - nic->srq.depth)
+		return -ENOSPC;
+	while (!err) {
+		struct zcoll_cq *cq;
+
+		list_for_each(cq, &nic->cqs, link) {
+			if (cq->room < nr_entries)
+				continue;
+			cq->room -= nr_entries;
+			vqp->cq = cq;
+			vqp->nr_entries = nr_entries;
+			return 0;
+		}
+		err = add_cq(nic);
 	}
 	return err;
 }
 
+static struct list *bucket_of(struct zcoll_nic *nic, uint32_t qp_num)
+{
+	return &nic->qps[qp_num % ARRAY_SIZE(nic->qps)];
+}
+
+void zcoll_nic_enter(struct zcoll_verbs_qp *vqp)
+{
+	vqp->qp_num = vqp->id->qp->qp_num;
+	list_add(bucket_of(vqp->nic, vqp->qp_num), &vqp->link);
+}
+
+static struct zcoll_verbs_qp *find_qp(struct zcoll_nic *nic, uint32_t qp_num)
+{
+	struct list *bucket = bucket_of(nic, qp_num);
+	struct zcoll_verbs_qp *vqp;
+
+	list_for_each(vqp, bucket, link)
+		if (vqp->qp_num == qp_num)
+			break;
+	return vqp;
+}
+
 void zcoll_nic_detach(struct zcoll_verbs_qp *vqp)
 {
-	if (vqp->nic && !--vqp->nic->nr_qps)
-		close_nic(vqp->nic);
+	struct zcoll_nic *nic = vqp->nic;
+
+	if (!nic)
+		return;
+	list_del(&vqp->link);
+	if (vqp->cq)
+		vqp->cq->room += vqp->nr_entries;
+	nic->nr_long -= vqp->is_long;
+	if (!--nic->nr_qps)
+		close_nic(nic);
 }
 
 void zcoll_nics_after_fork(void)
@@ -162,85 +242,50 @@ static int result_of(const struct ibv_wc *wc)
 	}
 }
 
-int zcoll_nics_poll(void)
+static void complete(struct zcoll_nic *nic, const struct ibv_wc *wc)
+{
+	struct zcoll_verbs_qp *vqp;
+
+	if (wc->wr_id > ZCOLL_FLUSH_WR_ID) {
+		zcoll_qp_report(wc->wr_id, result_of(wc));
+		return;
+	}
+	vqp = find_qp(nic, wc->qp_num);
+	if (wc->wr_id < ZCOLL_FLUSH_WR_ID)
+		zcoll_srq_complete(&nic->srq, wc->wr_id,
+				   vqp ? vqp->id->context : NULL,
+				   result_of(wc));
+	else if (vqp)
+		vqp->flushed = true;
+}
+
+/*
+ * Shared receives are posted again as they are polled, so busy peers could keep a
+ * queue from ever being empty. One pass takes all that it can have held.
+ */
+static int poll_cq(struct zcoll_nic *nic, struct ibv_cq *cq)
 {
 	struct ibv_wc wcs[POLL_BURST];
-	struct zcoll_nic *nic;
 	int total = 0, nr;
 
-	list_for_each(nic, &nics, link) {
-		do {
-			nr = ibv_poll_cq(nic->cq, POLL_BURST, wcs);
-			for (int i = 0; i < nr; i++, total++)
-				zcoll_qp_report(wcs[i].wr_id,
-						result_of(&wcs[i]));
-		} while (nr == POLL_BURST);
-	}
+	do {
+		nr = ibv_poll_cq(cq, POLL_BURST, wcs);
+		for (int i = 0; i < nr; i++, total++)
+			complete(nic, &wcs[i]);
+	} while (nr == POLL_BURST && total < CQ_ENTRIES);
 	return total;
 }
 
-static struct ibv_qp *qp_of(const struct zcoll_qp *qp)
+int zcoll_nics_poll(void)
 {
-	return ((const struct zcoll_verbs_qp *)qp->state)->id->qp;
-}
+	struct zcoll_nic *nic;
+	struct zcoll_cq *cq;
+	int total = 0;
 
-static struct ibv_sge sge_of(const struct zcoll_local *local)
-{
-	return (struct ibv_sge){ (uintptr_t)local->ptr, local->len,
-				 zcoll_verbs_local_key(local->mr) };
-}
-
-int zcoll_verbs_receive(struct zcoll_qp *qp, unsigned int index,
-			const struct zcoll_local *local)
-{
-	struct ibv_sge sge = sge_of(local);
-	struct ibv_recv_wr *bad;
-	struct ibv_recv_wr wr = {
-		.wr_id = zcoll_wr_id(qp, ZCOLL_DONE_RECEIVED, index),
-		.sg_list = &sge,
-		.num_sge = 1,
-	};
-
-	return ibv_post_recv(qp_of(qp), &wr, &bad) ? -EIO : 0;
-}
-
-int zcoll_verbs_send(struct zcoll_qp *qp, unsigned int index,
-		     const struct zcoll_local *local)
-{
-	struct ibv_sge sge = sge_of(local);
-	struct ibv_send_wr *bad;
-	struct ibv_send_wr wr = {
-		.wr_id = zcoll_wr_id(qp, ZCOLL_DONE_SENT, index),
-		.sg_list = &sge,
-		.num_sge = 1,
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-	};
-
-	return ibv_post_send(qp_of(qp), &wr, &bad) ? -EIO : 0;
-}
-
-int zcoll_verbs_read(struct zcoll_qp *qp, unsigned int index,
-		     const struct zcoll_read *reads, size_t nr)
-{
-	struct ibv_send_wr wrs[ZCOLL_BATCH_READS], *last = &wrs[nr - 1], *bad;
-	struct ibv_sge sges[ZCOLL_BATCH_READS];
-
-	for (size_t i = 0; i < nr; i++) {
-		sges[i] = sge_of(&reads[i].to);
-		wrs[i] = (struct ibv_send_wr){
-			.wr_id = zcoll_wr_id(qp, ZCOLL_DONE_OTHER, 0),
-			.next = &wrs[i + 1],
-			.sg_list = &sges[i],
-			.num_sge = 1,
-			.opcode = IBV_WR_RDMA_READ,
-			.wr.rdma = { reads[i].address, reads[i].key },
-		};
-	}
-	last->wr_id = zcoll_wr_id(qp, ZCOLL_DONE_READ, index);
-	last->next = NULL;
-	last->send_flags = IBV_SEND_SIGNALED | IBV_SEND_FENCE;
-	return ibv_post_send(qp_of(qp), wrs, &bad) ? -EIO : 0;
+	list_for_each(nic, &nics, link)
+		list_for_each(cq, &nic->cqs, link)
+			total += poll_cq(nic, cq->ibv);
+	return total;
 }
 
 #endif /* ZCOLL_HAS_VERBS */

@@ -10,6 +10,11 @@
 struct zcoll_verbs_calls zcoll_verbs;
 bool zcoll_verbs_survives_fork;
 
+/* Headers before rdma-core 28 lack the flag. */
+#define ACCESS_RELAXED_ORDERING (1 << 20)
+
+static struct ibv_mr *(*reg_mr_iova2)(struct ibv_pd *pd, void *ptr, size_t len,
+				      uint64_t iova, unsigned int access);
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static char load_error[ZCOLL_MESSAGE_SIZE];
 static pid_t owner_pid;
@@ -38,6 +43,7 @@ static void load(void)
 		return;
 	}
 	ZCOLL_VERBS_CALLS(FIND)
+	reg_mr_iova2 = dlsym(library, "ibv_reg_mr_iova2");
 	/* Older releases lack the call and its constants. IBV_FORK_DISABLED is 0. */
 	fork_status = dlsym(library, "ibv_is_fork_initialized");
 	zcoll_verbs_survives_fork = fork_status && fork_status();
@@ -87,6 +93,28 @@ int zcoll_verbs_probe(void)
 			-EPROTONOSUPPORT,
 			"no RDMA device of this node is InfiniBand or RoCE");
 	return nr_usable;
+}
+
+/*
+ * Relaxed ordering lets a device's writes reach memory in any order, but all before
+ * their completion. We look at no byte before that, and a guard word is read only
+ * when the reads before it have completed.
+ *
+ * The call that takes optional flags came with them, and drops those that the kernel
+ * does not know. A vendor's provider may still refuse one.
+ */
+struct ibv_mr *zcoll_verbs_reg_mr(struct ibv_pd *pd, void *ptr, size_t len,
+				  int access)
+{
+	if (reg_mr_iova2) {
+		struct ibv_mr *mr =
+			reg_mr_iova2(pd, ptr, len, (uintptr_t)ptr,
+				     access | ACCESS_RELAXED_ORDERING);
+
+		if (mr || (errno != EINVAL && errno != EOPNOTSUPP))
+			return mr;
+	}
+	return zcoll_verbs.ibv_reg_mr(pd, ptr, len, access);
 }
 
 void zcoll_verbs_set_owner(void)

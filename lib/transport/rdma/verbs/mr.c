@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Path verbs: memory registrations, which transport/mr_cache.h keeps. */
+#include <stdlib.h>
+
 #include "transport/mr_cache.h"
 #include "transport/rdma/verbs/verbs.h"
 
@@ -16,7 +18,7 @@ static int reg(struct zcoll_mr *mr, bool writable)
 	int access = IBV_ACCESS_REMOTE_READ |
 		     (writable ? IBV_ACCESS_LOCAL_WRITE : 0);
 
-	mr->handle = zcoll_verbs.ibv_reg_mr(nic->pd, mr->ptr, mr->len, access);
+	mr->handle = zcoll_verbs_reg_mr(nic->pd, mr->ptr, mr->len, access);
 	return mr->handle ? 0 : last_errno();
 }
 
@@ -68,6 +70,31 @@ bool zcoll_verbs_may_register(const void *ptr, size_t len)
 	zcoll_notice(
 		"this kernel or rdma-core cannot keep registered memory right across fork(), so path verbs copies ordinary buffers; use zcoll_alloc, or load the module");
 	return false;
+}
+
+/* The cache does not keep these, and gives way to them. */
+void *zcoll_verbs_area_get(struct zcoll_qp *qp, void *ptr, size_t len)
+{
+	const struct zcoll_verbs_qp *vqp = qp->state;
+	struct zcoll_mr *mr = malloc(sizeof(*mr));
+	int err;
+
+	if (!mr)
+		return NULL;
+	*mr = (struct zcoll_mr){ .device = vqp->nic, .ptr = ptr, .len = len };
+	do
+		err = reg(mr, true);
+	while (err == -ENOMEM && zcoll_verbs_evict());
+	if (!err)
+		return mr;
+	free(mr);
+	return NULL;
+}
+
+void zcoll_verbs_area_put(void *mr)
+{
+	dereg(mr);
+	free(mr);
 }
 
 void *zcoll_verbs_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,

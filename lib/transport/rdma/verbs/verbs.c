@@ -18,6 +18,7 @@
 static struct {
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *listener;
+	int traffic_class;
 	uint8_t secret[sizeof(((struct zcoll_hello *)0)->secret)];
 } cm;
 
@@ -30,7 +31,7 @@ static const struct rdma_conn_param conn_param = {
 
 static int attach_qp(struct zcoll_qp *qp)
 {
-	int err = zcoll_nic_attach(qp->state);
+	int err = zcoll_verbs_qp_create(qp);
 
 	if (!err)
 		zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_QP_READY, 0), 0);
@@ -83,7 +84,22 @@ static void accept_request(struct rdma_cm_id *id,
 	err = attach_qp(qp);
 	if (!err && zcoll_verbs.rdma_accept(id, &param))
 		err = last_errno();
+	if (!err)
+		zcoll_verbs_qp_set_rnr_timer(qp);
 	zcoll_qp_report(qp->id, err);
+}
+
+/* The route holds the traffic class, and the request takes it to the other end. */
+static int resolve_route(struct rdma_cm_id *id)
+{
+	uint8_t tos = cm.traffic_class;
+
+	if (cm.traffic_class != ZCOLL_NO_TRAFFIC_CLASS &&
+	    zcoll_verbs.rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
+					&tos, sizeof(tos)))
+		return last_errno();
+	return zcoll_verbs.rdma_resolve_route(id, RESOLVE_MS) ? -EHOSTUNREACH :
+								0;
 }
 
 /* Returns how the connection has failed, if it has. */
@@ -93,12 +109,12 @@ static int advance(struct zcoll_qp *qp, enum rdma_cm_event_type event)
 
 	switch (event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		return zcoll_verbs.rdma_resolve_route(vqp->id, RESOLVE_MS) ?
-			       -EHOSTUNREACH :
-			       0;
+		return resolve_route(vqp->id);
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		return send_request(qp);
 	case RDMA_CM_EVENT_ESTABLISHED:
+		if (vqp->hello.magic)
+			zcoll_verbs_qp_set_rnr_timer(qp);
 		zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_ESTABLISHED, 0), 0);
 		return 0;
 	case RDMA_CM_EVENT_ADDR_ERROR:
@@ -174,7 +190,7 @@ static void verbs_close(void)
 	zcoll_verbs_mrs_close();
 }
 
-static int verbs_open(const void *secret)
+static int verbs_open(const void *secret, int traffic_class)
 {
 	int err;
 
@@ -183,6 +199,7 @@ static int verbs_open(const void *secret)
 	if (!cm.channel)
 		return zcoll_errno("librdmacm cannot start");
 	memcpy(cm.secret, secret, sizeof(cm.secret));
+	cm.traffic_class = traffic_class;
 	if (!zcoll_verbs_mrs_open() &&
 	    !fcntl(cm.channel->fd, F_SETFL, O_NONBLOCK) &&
 	    !listen_everywhere() &&
@@ -238,14 +255,6 @@ static int verbs_connect(struct zcoll_qp *qp,
 	return 0;
 }
 
-static void verbs_halt(struct zcoll_qp *qp)
-{
-	struct zcoll_verbs_qp *vqp = qp->state;
-
-	if (vqp->nic)
-		zcoll_verbs.rdma_destroy_qp(vqp->id);
-}
-
 /* The id comes last, since it keeps the device open. Its going tells the peer. */
 static void verbs_destroy(struct zcoll_qp *qp)
 {
@@ -266,8 +275,10 @@ const struct zcoll_provider zcoll_verbs_provider = {
 	.submit = verbs_submit,
 	.notify = zcoll_nics_notify,
 	.connect = verbs_connect,
-	.halt = verbs_halt,
+	.halt = zcoll_verbs_qp_halt,
 	.destroy = verbs_destroy,
+	.area_get = zcoll_verbs_area_get,
+	.area_put = zcoll_verbs_area_put,
 	.is_cheap = zcoll_verbs_is_cheap,
 	.may_register = zcoll_verbs_may_register,
 	.mr_get = zcoll_verbs_mr_get,

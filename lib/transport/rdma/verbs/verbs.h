@@ -18,10 +18,10 @@
 /* clang-format off */
 #define ZCOLL_VERBS_CALLS(X) \
 	X(ibv_ack_cq_events) X(ibv_alloc_pd) X(ibv_create_comp_channel) \
-	X(ibv_create_cq) X(ibv_dealloc_pd) X(ibv_dereg_mr) \
-	X(ibv_destroy_comp_channel) X(ibv_destroy_cq) X(ibv_free_device_list) \
-	X(ibv_get_cq_event) X(ibv_get_device_list) X(ibv_reg_mr) \
-	X(ibv_resize_cq) \
+	X(ibv_create_cq) X(ibv_create_srq) X(ibv_dealloc_pd) X(ibv_dereg_mr) \
+	X(ibv_destroy_comp_channel) X(ibv_destroy_cq) X(ibv_destroy_srq) \
+	X(ibv_free_device_list) X(ibv_get_cq_event) X(ibv_get_device_list) \
+	X(ibv_modify_qp) X(ibv_query_device) X(ibv_reg_mr) \
 	X(rdma_accept) X(rdma_ack_cm_event) X(rdma_bind_addr) X(rdma_connect) \
 	X(rdma_create_event_channel) X(rdma_create_id) X(rdma_create_qp) \
 	X(rdma_destroy_event_channel) X(rdma_destroy_id) X(rdma_destroy_qp) \
@@ -48,29 +48,78 @@ extern struct zcoll_verbs_calls zcoll_verbs;
  */
 extern bool zcoll_verbs_survives_fork;
 
+#define ZCOLL_SRQ_AREAS 32
+/* Lower ids are the indices of shared receives, and higher ones the protocol's. */
+#define ZCOLL_FLUSH_WR_ID (ZCOLL_SRQ_AREAS * ZCOLL_NR_SLOTS)
+
+/**
+ * struct zcoll_srq - a shared receive queue
+ * @ibv: NULL if the device has none; all is 0 then
+ * @depth: the most receives that it will have
+ * @nr_slots: how many it has
+ * @areas: their memory, ZCOLL_NR_SLOTS in each
+ */
+struct zcoll_srq {
+	struct ibv_srq *ibv;
+	unsigned int depth, nr_slots;
+	struct zcoll_area areas[ZCOLL_SRQ_AREAS];
+};
+
+/* A completion queue. No queue pair has reserved @room of its entries. */
+struct zcoll_cq {
+	struct list link;
+	struct ibv_cq *ibv;
+	unsigned int room;
+};
+
 /**
  * struct zcoll_nic - a device, for as long as it has a queue pair
  * @link: in the list of all devices
  * @context: owned by librdmacm
  * @pd: of all its queue pairs and keys
- * @channel: the completion channel of @cq
- * @cq: of all its queue pairs
+ * @channel: the completion channel of all @cqs
+ * @cqs: its completion queues
+ * @cq_entries: the size of each
+ * @srq: its shared receive queue
+ * @memlock: the process's limit when it was opened
  * @nr_qps: how many queue pairs it has
+ * @nr_long: how many of them have long send queues
+ * @qps: a hash table of them, by number
  */
 struct zcoll_nic {
 	struct list link;
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
-	struct ibv_cq *cq;
-	size_t nr_qps;
+	struct list cqs;
+	unsigned int cq_entries;
+	struct zcoll_srq srq;
+	size_t memlock;
+	size_t nr_qps, nr_long;
+	struct list qps[251];
 };
 
-/* The state of a struct zcoll_qp. @nic is set once @id has a queue pair. */
+/**
+ * struct zcoll_verbs_qp - the state of a struct zcoll_qp
+ * @id: its context is the struct zcoll_qp
+ * @hello: what an active side sends
+ * @nic: NULL until it is attached
+ * @link: in @nic->qps
+ * @qp_num: its key there, which outlasts @id->qp
+ * @cq: NULL until it has reserved entries
+ * @nr_entries: how many it has
+ * @is_long: it counts in @nic->nr_long
+ * @flushed: its send with ZCOLL_FLUSH_WR_ID has completed
+ */
 struct zcoll_verbs_qp {
 	struct rdma_cm_id *id;
-	struct zcoll_nic *nic;
 	struct zcoll_hello hello;
+	struct zcoll_nic *nic;
+	struct list link;
+	uint32_t qp_num;
+	struct zcoll_cq *cq;
+	unsigned int nr_entries;
+	bool is_long, flushed;
 };
 
 /*
@@ -89,17 +138,51 @@ int zcoll_verbs_probe(void);
 /* From now on a forked child's probe fails. */
 void zcoll_verbs_set_owner(void);
 
+/* Registers memory, with relaxed ordering where that is to be had. */
+struct ibv_mr *zcoll_verbs_reg_mr(struct ibv_pd *pd, void *ptr, size_t len,
+				  int access);
+
+/* srq.c */
+
+/* Leaves @nic without one if that cannot be made. */
+void zcoll_srq_open(struct zcoll_nic *nic, unsigned int max_receives);
+void zcoll_srq_close(struct zcoll_srq *srq);
+
+/* Posts more receives, for @nr_qps queue pairs of which @qp is one. */
+int zcoll_srq_fill(struct zcoll_srq *srq, struct zcoll_qp *qp, size_t nr_qps);
+
+/* Reports receive @index to @qp, unless that is NULL, and posts it again. */
+void zcoll_srq_complete(struct zcoll_srq *srq, unsigned int index,
+			struct zcoll_qp *qp, int result);
+
 /* device.c */
 
-/* Creates the queue pair of @vqp->id. */
+/* Sets @vqp->nic, and opens that device if it is the first to need it. */
 int zcoll_nic_attach(struct zcoll_verbs_qp *vqp);
 
-/* Call it once the queue pair has been destroyed. */
+/* Sets @vqp->cq. */
+int zcoll_nic_reserve(struct zcoll_verbs_qp *vqp, unsigned int nr_entries);
+
+/* Lets shared receives find the queue pair, once it has been created. */
+void zcoll_nic_enter(struct zcoll_verbs_qp *vqp);
+
+/* Undoes as many of the three as were done, once there is no queue pair. */
 void zcoll_nic_detach(struct zcoll_verbs_qp *vqp);
 
 int zcoll_nics_poll(void);
 void zcoll_nics_notify(bool on);
 void zcoll_nics_after_fork(void);
+
+/* qp.c */
+
+/* Creates the queue pair of an id that has a route, and describes it in @qp. */
+int zcoll_verbs_qp_create(struct zcoll_qp *qp);
+
+/* Call it when the queue pair is ready to send. */
+void zcoll_verbs_qp_set_rnr_timer(struct zcoll_qp *qp);
+
+/* Destroys the queue pair, if there is one. It may report completions. */
+void zcoll_verbs_qp_halt(struct zcoll_qp *qp);
 
 int zcoll_verbs_receive(struct zcoll_qp *qp, unsigned int index,
 			const struct zcoll_local *local);
@@ -119,6 +202,8 @@ bool zcoll_verbs_evict(void);
 
 bool zcoll_verbs_is_cheap(const void *ptr, size_t len);
 bool zcoll_verbs_may_register(const void *ptr, size_t len);
+void *zcoll_verbs_area_get(struct zcoll_qp *qp, void *ptr, size_t len);
+void zcoll_verbs_area_put(void *mr);
 void *zcoll_verbs_mr_get(struct zcoll_qp *qp, void *ptr, size_t len,
 			 bool writable);
 void zcoll_verbs_mr_put(void *mr);
