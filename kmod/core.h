@@ -163,15 +163,16 @@ struct zcoll_backing {
 };
 
 /**
- * struct zcoll_region - a pinned range
+ * struct zcoll_region - a pinned range, or a watched one
  * @ref: Held by @ctx until it is revoked, and by each request that uses it.
  *       The pages stay pinned and charged until the last is dropped.
  * @ctx: The owner; holds a reference
  * @id: The place of its first byte
  * @nr_pages: Length of the range
- * @pages: The pinned pages
+ * @pages: The pinned pages; NULL in a watch
  * @revoked: Requests must stop using it; read it with READ_ONCE()
  * @written: A request may have written to @pages
+ * @watch: It pins nothing, and only its owner can find it; constant
  * @pin: Owns @pages
  * @notifier: Reports changes to the range in the owner's address space
  * @addr: Start of the range
@@ -195,6 +196,7 @@ struct zcoll_region {
 	bool written;
 
 	/* private: to mem/region.c and mem/overlap.c */
+	bool watch;
 	struct zcoll_pin pin;
 	struct mmu_interval_notifier notifier;
 	unsigned long addr;
@@ -245,6 +247,7 @@ struct zcoll_account {
  * @status_extent: Where members map @status
  * @regions: Regions, by the page offset of their id
  * @slots: Used entries of @status->regions
+ * @nr_pinned: Published regions that are not watches; monitors read it unlocked
  * @account: The charge for its regions
  * @ring: The submission and completion queues; set once
  * @dma: Its DMA channels, if it has used any
@@ -272,6 +275,7 @@ struct zcoll_context {
 	struct zcoll_extent *status_extent;
 	struct xarray regions;
 	DECLARE_BITMAP(slots, ZCOLL_MAX_REGIONS);
+	unsigned int nr_pinned;
 	struct zcoll_account account;
 	struct zcoll_ring *ring;
 	struct zcoll_dma *dma;
@@ -383,8 +387,8 @@ int zcoll_pin(struct zcoll_account *account, struct zcoll_pin *pin,
 	      unsigned long addr, unsigned long nr_pages, bool cached);
 void zcoll_unpin(struct zcoll_account *account, struct zcoll_pin *pin,
 		 bool dirty);
-int zcoll_pin_compare(struct page **pages, unsigned long addr,
-		      unsigned long nr_pages);
+int zcoll_fault_in(struct page **pages, unsigned long addr,
+		   unsigned long nr_pages);
 
 /* mem/region.c */
 int zcoll_cmd_register(struct zcoll_cmd *cmd);
@@ -420,6 +424,7 @@ enum zcoll_stat {
 	ZCOLL_STAT_CONTEXTS,
 	ZCOLL_STAT_ADDRESS_SPACES,
 	ZCOLL_STAT_REGIONS,
+	ZCOLL_STAT_WATCHES,
 	ZCOLL_STAT_PINNED_BYTES,
 	ZCOLL_STAT_IOCTLS,
 	ZCOLL_STAT_MMAPS,

@@ -145,7 +145,8 @@ static void zcoll_query_fill(struct zcoll_cmd *cmd)
 	lockdep_assert_held(&cmd->ctx->lock);
 	arg->abi_version = ZCOLL_ABI_VERSION;
 	arg->features = ZCOLL_FEATURE_REGIONS | ZCOLL_FEATURE_RING |
-			ZCOLL_FEATURE_TRACE | ZCOLL_FEATURE_CACHE;
+			ZCOLL_FEATURE_TRACE | ZCOLL_FEATURE_CACHE |
+			ZCOLL_FEATURE_WATCH;
 	arg->max_contexts = ZCOLL_MAX_CONTEXTS;
 	arg->max_regions = ZCOLL_MAX_REGIONS;
 	arg->max_region_bytes = ZCOLL_MAX_REGION_BYTES;

@@ -83,7 +83,7 @@ static int zcoll_nl_fill_context(struct sk_buff *skb,
 	if (*item)
 		return -ENOENT;
 	/* A registration may be under way, and either count will do. */
-	regions = data_race(bitmap_weight(ctx->slots, ZCOLL_MAX_REGIONS));
+	regions = READ_ONCE(ctx->nr_pinned);
 	for (channels = 0; zcoll_dma_get_info(ctx, channels, &vchan); channels++)
 		dma_bytes += vchan.bytes;
 	connections = rdma ? rdma->totals(ctx, &counts) : 0;

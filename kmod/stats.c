@@ -11,6 +11,7 @@ static const char *const zcoll_stat_names[ZCOLL_NR_STATS] = {
 	[ZCOLL_STAT_CONTEXTS] = "contexts",
 	[ZCOLL_STAT_ADDRESS_SPACES] = "address_spaces",
 	[ZCOLL_STAT_REGIONS] = "regions",
+	[ZCOLL_STAT_WATCHES] = "watches",
 	[ZCOLL_STAT_PINNED_BYTES] = "pinned_bytes",
 	[ZCOLL_STAT_IOCTLS] = "ioctls",
 	[ZCOLL_STAT_MMAPS] = "mmaps",

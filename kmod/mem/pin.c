@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Long-term pins of the caller's memory. */
+/* Long-term pins of the caller's memory, and checks of what a range maps. */
 #include <linux/hugetlb_inline.h>
 #include <linux/magic.h>
 #include <linux/mm.h>
@@ -141,9 +141,37 @@ void zcoll_unpin(struct zcoll_account *account, struct zcoll_pin *pin,
 	kvfree(pin->pages);
 }
 
-/* Returns -ESTALE unless the caller's writes at @addr would go to @pages. */
-int zcoll_pin_compare(struct page **pages, unsigned long addr,
-		      unsigned long nr_pages)
+/*
+ * Before 5.12, fork() shares a pinned private hugetlb page with the child, so a
+ * write can replace it under a transfer. A kernel with folios is newer than that.
+ */
+static bool zcoll_survives_fork(struct page *page)
+{
+#ifndef ZCOLL_HAVE_STRUCT_FOLIO
+	if (folio_test_hugetlb(page_folio(page)))
+		return !folio_test_anon(page_folio(page));
+#endif
+	return true;
+}
+
+static int zcoll_check_batch(struct page **now, struct page **pages, int n)
+{
+	int i;
+
+	if (pages)
+		return memcmp(now, pages, n * sizeof(*pages)) ? -ESTALE : 0;
+	for (i = 0; i < n; i++)
+		if (!zcoll_survives_fork(now[i]))
+			return -EOPNOTSUPP;
+	return 0;
+}
+
+/*
+ * Faults a range in for writing, and keeps no pin. If given @pages, also fails
+ * unless the caller's writes at @addr would go to them.
+ */
+int zcoll_fault_in(struct page **pages, unsigned long addr,
+		   unsigned long nr_pages)
 {
 	struct page *now[ZCOLL_COMPARE_BATCH];
 	int err;
@@ -154,25 +182,23 @@ int zcoll_pin_compare(struct page **pages, unsigned long addr,
 	 */
 	err = zcoll_check_vmas(current->mm, addr, nr_pages, pages);
 	if (err)
-		return err == -EINTR ? err : -ESTALE;
+		return err;
 
 	while (nr_pages) {
 		int n = min(nr_pages, ZCOLL_COMPARE_BATCH);
-		bool same;
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		n = pin_user_pages_fast(addr, n, FOLL_WRITE, now);
-		if (n == -ENOMEM || n == -EINTR)
-			return n;
 		if (n <= 0)
-			return -ESTALE;
-		same = !memcmp(now, pages, n * sizeof(*pages));
+			return n ?: -EFAULT;
+		err = zcoll_check_batch(now, pages, n);
 		unpin_user_pages(now, n);
-		if (!same)
-			return -ESTALE;
+		if (err)
+			return err;
 
-		pages += n;
+		if (pages)
+			pages += n;
 		addr += n * PAGE_SIZE;
 		nr_pages -= n;
 		cond_resched();

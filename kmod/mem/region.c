@@ -5,6 +5,11 @@
  * A stale region is not revoked. A change to the owner's page tables only sets
  * the stale flag, before the change takes effect. The pages, the id and the
  * peers' mappings all remain.
+ *
+ * A watch is a region with no pages, for a range that its owner pins by other
+ * means. Its extent only supplies the id and is never published, so no mapping or
+ * request can find it. With no pages to compare, it takes any change that may
+ * have unmapped one as final.
  */
 #include <linux/bitmap.h>
 #include <linux/mm.h>
@@ -17,6 +22,7 @@
 
 /* Comparing can fault, which invalidates the range. The retry does not fault. */
 #define ZCOLL_CHECK_TRIES 3
+#define ZCOLL_REGISTER_FLAGS (ZCOLL_REGISTER_CACHED | ZCOLL_REGISTER_WATCH)
 
 /* Updates the owner's count of unmapped regions, and wakes poll() if it rises. */
 static void zcoll_region_report(struct zcoll_region *region)
@@ -46,6 +52,12 @@ __poll_t zcoll_region_poll(struct file *file, struct poll_table_struct *table)
 	return atomic_read(&ctx->nr_unmapped) ? EPOLLPRI : 0;
 }
 
+static bool zcoll_watch_lost(const struct zcoll_region *region)
+{
+	lockdep_assert_held(&region->lock);
+	return region->watch && region->unmapped;
+}
+
 static void zcoll_region_update_status(struct zcoll_region *region)
 {
 	u64 state;
@@ -56,6 +68,8 @@ static void zcoll_region_update_status(struct zcoll_region *region)
 	state = region->id;
 	if (region->stale)
 		state |= ZCOLL_REGION_STALE;
+	if (zcoll_watch_lost(region))
+		state |= ZCOLL_REGION_LOST;
 	/* Orders the length; pairs with user space's acquire of the state. */
 	smp_store_release(&region->status->state, state);
 	zcoll_region_report(region);
@@ -78,7 +92,7 @@ static bool zcoll_region_invalidate(struct mmu_interval_notifier *notifier,
 
 	spin_lock(&region->lock);
 	mmu_interval_set_seq(notifier, seq);
-	if (region->status && !region->stale)
+	if (region->status && !region->stale && !region->watch)
 		trace_zcoll_region_stale(region);
 	region->stale = true;
 	region->unmapped |= zcoll_may_unmap(range);
@@ -91,27 +105,36 @@ static const struct mmu_interval_notifier_ops zcoll_region_ops = {
 	.invalidate = zcoll_region_invalidate,
 };
 
-/* Clears the stale flag, unless an invalidation has begun since @seq was read. */
-static bool zcoll_region_clear_stale(struct zcoll_region *region,
-				     unsigned long seq)
+/*
+ * Clears the stale flag. Returns -EAGAIN if an invalidation has begun since @seq
+ * was read, and -ESTALE for a lost watch.
+ */
+static int zcoll_region_clear_stale(struct zcoll_region *region,
+				    unsigned long seq)
 {
-	bool settled;
+	int err = 0;
 
 	spin_lock(&region->lock);
-	settled = !mmu_interval_read_retry(&region->notifier, seq);
-	if (settled) {
+	if (zcoll_watch_lost(region)) {
+		err = -ESTALE;
+	} else if (mmu_interval_read_retry(&region->notifier, seq)) {
+		err = -EAGAIN;
+	} else {
 		region->stale = false;
 		region->unmapped = false;
 		zcoll_region_update_status(region);
 	}
 	spin_unlock(&region->lock);
-	return settled;
+	return err;
 }
 
 /*
  * If invalidations keep coming, this succeeds with the stale flag set, as
  * though the last had come just after the call. Every change before the call
  * was seen.
+ *
+ * A watch needs the write faults too. A write-protected page is replaced either
+ * by them, which loses the watch, or not at all; never by a later write.
  */
 static int zcoll_region_check(struct zcoll_region *region)
 {
@@ -120,21 +143,35 @@ static int zcoll_region_check(struct zcoll_region *region)
 
 	for (tries = 0; tries < ZCOLL_CHECK_TRIES; tries++) {
 		seq = mmu_interval_read_begin(&region->notifier);
-		err = zcoll_pin_compare(region->pages, region->addr,
-					region->nr_pages);
-		if (err || zcoll_region_clear_stale(region, seq))
-			break;
+		err = zcoll_fault_in(region->pages, region->addr,
+				     region->nr_pages);
+		if (err)
+			return err == -ENOMEM || err == -EINTR ? err : -ESTALE;
+		err = zcoll_region_clear_stale(region, seq);
+		if (err != -EAGAIN)
+			return err;
 	}
-	return err;
+	return 0;
+}
+
+static enum zcoll_stat zcoll_region_stat(const struct zcoll_region *region)
+{
+	return region->watch ? ZCOLL_STAT_WATCHES : ZCOLL_STAT_REGIONS;
 }
 
 static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 						unsigned long addr, u64 length,
-						bool cached)
+						u32 flags)
 {
 	unsigned long seq, nr_pages = length >> PAGE_SHIFT;
+	bool watch = flags & ZCOLL_REGISTER_WATCH;
 	struct zcoll_region *region;
 	int err;
+
+	/* Or the owner's own pin would lose the watch, by breaking COW. */
+	err = watch ? zcoll_fault_in(NULL, addr, nr_pages) : 0;
+	if (err)
+		return ERR_PTR(err);
 
 	region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
 	if (!region)
@@ -143,6 +180,7 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	kref_init(&region->ref);
 	region->addr = addr;
 	region->nr_pages = nr_pages;
+	region->watch = watch;
 	region->stale = true;
 
 	err = mmu_interval_notifier_insert(&region->notifier, ctx->mm, addr,
@@ -157,7 +195,9 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 		goto free;
 
 	seq = mmu_interval_read_begin(&region->notifier);
-	err = zcoll_pin(&ctx->account, &region->pin, addr, nr_pages, cached);
+	if (!watch)
+		err = zcoll_pin(&ctx->account, &region->pin, addr, nr_pages,
+				flags & ZCOLL_REGISTER_CACHED);
 	if (err)
 		goto remove_notifier;
 	region->pages = region->pin.pages;
@@ -165,7 +205,8 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	 * Offsets are never reused, so reserve one only after the pin has
 	 * succeeded.
 	 */
-	region->extent = zcoll_domain_reserve(ctx->domain, addr, nr_pages);
+	region->extent = zcoll_domain_reserve(ctx->domain, addr,
+					      watch ? 1 : nr_pages);
 	if (IS_ERR(region->extent)) {
 		err = PTR_ERR(region->extent);
 		goto unpin;
@@ -177,10 +218,11 @@ static struct zcoll_region *zcoll_region_create(struct zcoll_context *ctx,
 	 * Pinning may invalidate, by breaking COW. A failed check leaves it
 	 * stale.
 	 */
-	if (!zcoll_region_clear_stale(region, seq))
+	if (zcoll_region_clear_stale(region, seq) == -EAGAIN)
 		zcoll_region_check(region);
-	zcoll_stat_add(ZCOLL_STAT_REGIONS, 1);
-	trace_zcoll_region_pin(region);
+	zcoll_stat_add(zcoll_region_stat(region), 1);
+	if (!watch)
+		trace_zcoll_region_pin(region);
 	return region;
 
 unpin:
@@ -198,8 +240,11 @@ static void zcoll_region_publish(struct zcoll_context *ctx,
 	struct zcoll_region_status *status = &ctx->status->regions[region->slot];
 
 	__set_bit(region->slot, ctx->slots);
-	/* Whoever sees the id in the slot can map it. */
-	zcoll_domain_publish(ctx->domain, region->extent, region->pages);
+	/* Whoever sees the id of a pinned region in the slot can map it. */
+	if (!region->watch) {
+		zcoll_domain_publish(ctx->domain, region->extent, region->pages);
+		WRITE_ONCE(ctx->nr_pinned, ctx->nr_pinned + 1);
+	}
 	WRITE_ONCE(status->length, region->nr_pages << PAGE_SHIFT);
 
 	spin_lock(&region->lock);
@@ -211,12 +256,15 @@ static void zcoll_region_publish(struct zcoll_context *ctx,
 static void zcoll_region_free(struct kref *ref)
 {
 	struct zcoll_region *region = container_of(ref, typeof(*region), ref);
+	enum zcoll_stat stat = zcoll_region_stat(region);
 
-	zcoll_unpin(&region->ctx->account, &region->pin, region->written);
-	trace_zcoll_region_unpin(region);
+	if (!region->watch) {
+		zcoll_unpin(&region->ctx->account, &region->pin, region->written);
+		trace_zcoll_region_unpin(region);
+	}
 	zcoll_context_put(region->ctx);
 	kfree(region);
-	zcoll_stat_add(ZCOLL_STAT_REGIONS, -1);
+	zcoll_stat_add(stat, -1);
 }
 
 void zcoll_region_put(struct zcoll_region *region)
@@ -257,8 +305,10 @@ static void zcoll_region_destroy(struct zcoll_context *ctx,
 	lockdep_assert_held(&ctx->lock);
 	WRITE_ONCE(region->revoked, true);
 	spin_lock(&region->lock);
-	if (region->status)
+	if (region->status) {
 		WRITE_ONCE(region->status->state, 0);
+		WRITE_ONCE(ctx->nr_pinned, ctx->nr_pinned - !region->watch);
+	}
 	region->status = NULL;
 	zcoll_region_report(region);
 	spin_unlock(&region->lock);
@@ -294,7 +344,7 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd)
 	int err;
 
 	lockdep_assert_held(&ctx->lock);
-	if ((arg->flags & ~ZCOLL_REGISTER_CACHED) || arg->__reserved)
+	if ((arg->flags & ~ZCOLL_REGISTER_FLAGS) || arg->__reserved)
 		return -EOPNOTSUPP;
 	if (!ctx->domain)
 		return -ENOTCONN;
@@ -304,8 +354,7 @@ int zcoll_cmd_register(struct zcoll_cmd *cmd)
 	if (slot >= ZCOLL_MAX_REGIONS || arg->length > ZCOLL_MAX_REGION_BYTES)
 		return -ENOSPC;
 
-	region = zcoll_region_create(ctx, addr, arg->length,
-				     arg->flags & ZCOLL_REGISTER_CACHED);
+	region = zcoll_region_create(ctx, addr, arg->length, arg->flags);
 	if (IS_ERR(region))
 		return PTR_ERR(region);
 	region->slot = slot;

@@ -182,10 +182,12 @@ TEST_F(call, misuse)
 			  command(context_open(), variant->code, arg));
 	}
 
-	for (int bit = variant->code == ZCOLL_IOC_RING_CANCEL ||
-		       variant->code == ZCOLL_IOC_REGION_REGISTER;
+	for (int bit = variant->code == ZCOLL_IOC_REGION_REGISTER ?
+			       2 :
+			       variant->code == ZCOLL_IOC_RING_CANCEL;
 	     bit < 32 && variant->code != ZCOLL_IOC_QUERY &&
-	     variant->code != ZCOLL_IOC_QUERY_CORE; bit++) {
+	     variant->code != ZCOLL_IOC_QUERY_CORE;
+	     bit++) {
 		arg->flags = 1U << bit;
 		EXPECT_EQ(-EOPNOTSUPP, command(self->fd, variant->code, arg));
 	}

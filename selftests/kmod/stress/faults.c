@@ -14,7 +14,7 @@
 /* Each step builds on those before it. */
 struct scene {
 	int fd, domain;
-	char *buf, *huge, *view;
+	char *buf, *huge, *view, *watched;
 	uint64_t id;
 	struct queue queue;
 	uint32_t port, connection, accepted;
@@ -98,9 +98,10 @@ static int join(struct scene *s)
 	return faulty(s->fd, ZCOLL_IOC_DOMAIN_JOIN, &arg);
 }
 
-static int pin(struct scene *s, const char *buf)
+static int add_region(struct scene *s, const char *buf, uint32_t flags)
 {
 	struct zcoll_region_register arg = { .size = sizeof(arg),
+					     .flags = flags,
 					     .addr = (uintptr_t)buf,
 					     .length = BYTES };
 	int err = faulty(s->fd, ZCOLL_IOC_REGION_REGISTER, &arg);
@@ -109,14 +110,19 @@ static int pin(struct scene *s, const char *buf)
 	return err;
 }
 
+static int watch_untouched(struct scene *s)
+{
+	return add_region(s, s->watched, ZCOLL_REGISTER_WATCH);
+}
+
 static int pin_huge(struct scene *s)
 {
-	return pin(s, s->huge);
+	return add_region(s, s->huge, 0);
 }
 
 static int pin_untouched(struct scene *s)
 {
-	return pin(s, s->buf);
+	return add_region(s, s->buf, 0);
 }
 
 static int check(struct scene *s)
@@ -124,6 +130,13 @@ static int check(struct scene *s)
 	struct zcoll_region_id arg = { .size = sizeof(arg), .id = s->id };
 
 	return faulty(s->fd, ZCOLL_IOC_REGION_CHECK, &arg);
+}
+
+static int check_watch(struct scene *s)
+{
+	must(!mprotect(s->watched, BYTES, PROT_READ));
+	must(!mprotect(s->watched, BYTES, PROT_RW));
+	return check(s);
 }
 
 static int map_region(struct scene *s)
@@ -302,16 +315,28 @@ static const struct step {
 	const char *name;
 	int (*run)(struct scene *s);
 } steps[] = {
-	STEP(open_device),   STEP(ask),
-	STEP(create_domain), STEP(join),
-	STEP(pin_huge),	     STEP(pin_untouched),
-	STEP(check),	     STEP(map_region),
-	STEP(populate_view), STEP(set_up_ring),
-	STEP(map_ring),	     STEP(submit),
-	STEP(cancel),	     STEP(listen_for_calls),
-	STEP(call),	     STEP(answer),
-	STEP(export),	     STEP(read_remote),
-	STEP(hang_up),	     STEP(unpin),
+	STEP(open_device),
+	STEP(ask),
+	STEP(create_domain),
+	STEP(join),
+	STEP(watch_untouched),
+	STEP(check_watch),
+	STEP(pin_huge),
+	STEP(pin_untouched),
+	STEP(check),
+	STEP(map_region),
+	STEP(populate_view),
+	STEP(set_up_ring),
+	STEP(map_ring),
+	STEP(submit),
+	STEP(cancel),
+	STEP(listen_for_calls),
+	STEP(call),
+	STEP(answer),
+	STEP(export),
+	STEP(read_remote),
+	STEP(hang_up),
+	STEP(unpin),
 };
 
 static void strike(const struct scene *s)
@@ -321,6 +346,7 @@ static void strike(const struct scene *s)
 	if (s->view)
 		munmap(s->view, BYTES);
 	munmap(s->buf - PAGE, BYTES + 2 * PAGE);
+	munmap(s->watched - PAGE, BYTES + 2 * PAGE);
 	close(s->domain);
 	close(s->fd);
 }
@@ -329,7 +355,9 @@ static void strike(const struct scene *s)
 static void play(char *huge, unsigned int n, unsigned int *faults,
 		 unsigned int *reported)
 {
-	struct scene scene = { .buf = pages_alloc(BYTES), .huge = huge };
+	struct scene scene = { .buf = pages_alloc(BYTES),
+			       .watched = pages_alloc(BYTES),
+			       .huge = huge };
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		int err;

@@ -114,6 +114,7 @@ void fuzz_register(int context)
 {
 	size_t first = below(ARENA_PAGES);
 	struct zcoll_region_register reg = {
+		.flags = !well_behaved && one_in(4) ? ZCOLL_REGISTER_WATCH : 0,
 		.addr = (uintptr_t)(one_in(30) ? VIEW(below(NR_KNOWN +
 							    NR_CONTEXTS)) :
 						 ARENA + first * PAGE),

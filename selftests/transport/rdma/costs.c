@@ -68,7 +68,7 @@ TEST(peers_and_their_failures_need_no_socket)
 			 .body = use_no_socket);
 }
 
-/* Packets, a stream and a rendezvous. Path verbs caches only library memory. */
+/* Packets, a stream and a rendezvous. */
 static void transfer_warm(struct rank *r)
 {
 	static const size_t sizes[] = { 4, 4 * KIB, 20 * KIB, MIB };

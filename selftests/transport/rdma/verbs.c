@@ -59,10 +59,12 @@ TEST(a_device_without_connected_queue_pairs_is_not_usable)
 }
 
 static int old_node;
+static bool with_module;
 
 static void age_one(struct rank *r)
 {
 	pretend_old_kernel = site_node == old_node;
+	CHECK_OK(setenv("ZCOLL_MODULE", with_module ? "1" : "0", 1));
 }
 
 static void transfer_both_kinds(struct rank *r)
@@ -70,7 +72,7 @@ static void transfer_both_kinds(struct rank *r)
 	void *library;
 
 	CHECK_EQ(site_transfer(r->comm, map_pages(BYTES), BYTES, 0).staged,
-		 r->rank ? BYTES : 0);
+		 r->rank && !with_module ? BYTES : 0);
 	CHECK_OK(zcoll_alloc(&library, BYTES));
 	CHECK_EQ(site_transfer(r->comm, library, BYTES, 1).staged, 0);
 	CHECK_OK(zcoll_free(library));
@@ -86,6 +88,13 @@ TEST(private_memory_is_not_registered_where_fork_would_break_it)
 		ASSERT_EQ(0, site_run(&site));
 		EXPECT_EQ(site_node == old_node, job_notices(&site.job, 0));
 	}
+}
+
+TEST(the_module_vouches_for_what_it_watches)
+{
+	with_module = true;
+	RUN_SITE(.paths = { "verbs", "verbs" }, .before_init = age_one,
+		 .body = transfer_both_kinds);
 }
 
 static size_t pinned_bytes(void)

@@ -6,16 +6,11 @@
 #include "../../harness/selftest.h"
 #include "../../harness/net/site.h"
 
-/* Path verbs keeps the registrations of library memory only. */
 static void by_rdma(struct rank *r)
 {
 	struct path_mark mark = path_mark(r->comm);
 
-	CHECK_GE(warm_passes(r,
-			     site_path() == ZCOLL_PATH_VERBS ? MEM_ZCOLL :
-							       MEM_MALLOC,
-			     NULL),
-		 1);
+	CHECK_GE(warm_passes(r, MEM_MALLOC, NULL), 1);
 	CHECK_GE(path_delta(&mark).bytes[site_path()], MIB);
 	CHECK(zcoll_av_record(r->comm->multinode->av, r->rank)
 		      ->net_addr.links[0]
