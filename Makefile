@@ -72,7 +72,7 @@ demo: | $(filter all,$(MAKECMDGOALS))
 
 kmod:
 	tools/vm/build-module $(KDIR) $(O)/kmod/host
-	@echo "built $(O)/kmod/host/zcoll.ko"
+	@echo built $(O)/kmod/host/zcoll*.ko
 
 setup-kernel-%:
 	@tools/setup $@
