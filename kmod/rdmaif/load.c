@@ -37,7 +37,7 @@ int zcoll_rdma_register(const struct zcoll_rdma_ops *ops, u32 headers_sum)
 {
 	int err = 0;
 
-	if (IS_ENABLED(ZCOLL_NO_RDMA)) {
+	if (ZCOLL_NO_RDMA) {
 		pr_err("zcoll: this module was built without RDMA\n");
 		return -EOPNOTSUPP;
 	}
@@ -130,7 +130,7 @@ const struct zcoll_rdma_ops *zcoll_rdma_get(void)
 {
 	const struct zcoll_rdma_ops *ops;
 
-	if (IS_ENABLED(ZCOLL_NO_RDMA))
+	if (ZCOLL_NO_RDMA)
 		return NULL;
 	ops = zcoll_rdma_try_get();
 	if (IS_ERR(ops) && !mutex_lock_killable(&zcoll_rdma_load_lock)) {
@@ -160,7 +160,7 @@ static ssize_t rdma_show(struct device *dev, struct device_attribute *attr,
 	const char *state = "unloaded";
 
 	spin_lock(&zcoll_rdma_ops_lock);
-	if (IS_ENABLED(ZCOLL_NO_RDMA))
+	if (ZCOLL_NO_RDMA)
 		state = "unsupported";
 	else if (zcoll_rdma_registered)
 		state = "loaded";

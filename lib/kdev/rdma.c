@@ -56,10 +56,11 @@ static int check_installed(void)
 		found = strstr(line, "zcoll_rdma.ko");
 	free(line);
 	fclose(list);
-	return found ? 0 :
-		       zcoll_error(-ELIBACC,
-				   "zcoll_rdma.ko is not installed for kernel %s",
-				   name.release);
+	if (found)
+		return 0;
+	return zcoll_error(-ELIBACC,
+			   "zcoll_rdma.ko is not installed for kernel %s",
+			   name.release);
 }
 
 static int no_rdma(void)
@@ -68,8 +69,8 @@ static int no_rdma(void)
 		return zcoll_error(-EOPNOTSUPP,
 				   "the module was built without RDMA");
 	return check_installed() ?:
-		       zcoll_error(-ELIBACC,
-				   "modprobe could not load zcoll_rdma.ko");
+				   zcoll_error(-ELIBACC,
+					       "modprobe could not load zcoll_rdma.ko");
 }
 
 static int no_device(void)

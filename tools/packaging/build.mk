@@ -9,9 +9,10 @@ MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/zcoll
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 MODULEFILEDIR ?= $(DATADIR)/modulefiles
-# dkms and udev look here, whatever the prefix.
+# dkms, udev and modprobe look here, whatever the prefix.
 DKMSDIR ?= /usr/src
 UDEVDIR ?= /usr/lib/udev/rules.d
+MODPROBEDIR ?= /usr/lib/modprobe.d
 RPATH ?= yes
 # zcoll(1) is made from this program's help. A cross build needs a native one.
 NATIVE_ZCOLL ?= $(O)/bin/zcoll
@@ -22,7 +23,8 @@ INSTALL_GOALS := install uninstall install-dkms uninstall-dkms
 
 # Folders travel in the environment, where their names need no quoting.
 $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR ZSHDIR \
-	MODULEFILEDIR DKMSDIR UDEVDIR RPATH NATIVE_ZCOLL PANDOC SONAME MPI_FAMILIES, \
+	MODULEFILEDIR DKMSDIR UDEVDIR MODPROBEDIR RPATH NATIVE_ZCOLL PANDOC SONAME \
+	MPI_FAMILIES, \
 	$(eval $(INSTALL_GOALS): export $(name) := $$($(name))))
 
 .PHONY: $(INSTALL_GOALS) deb rpm srpm

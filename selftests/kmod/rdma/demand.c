@@ -82,7 +82,8 @@ TEST_F(demand, regions_rings_and_info_load_nothing)
 	EXPECT_EQ(-EOPNOTSUPP,
 		  end_run(&self->end, (struct zcoll_sqe){ .opcode = 99 }));
 	shell(INFO "grep -q 'yes.*1 device'");
-	EXPECT_EQ(0, access("/sys/module/zcoll/parameters/test_key_pages", F_OK));
+	EXPECT_EQ(0,
+		  access("/sys/module/zcoll/parameters/test_key_pages", F_OK));
 	EXPECT_FALSE(loaded());
 }
 
@@ -147,7 +148,8 @@ TEST_F(demand, a_failure_looks_like_a_kernel_without_rdma)
 	EXPECT_FALSE(query(end->rank.fd).features & ZCOLL_FEATURE_RDMA);
 	EXPECT_LT(0, runs);
 	EXPECT_EQ(runs, modprobe_runs());
-	shell(INFO "tr -d '\\n' | grep -q ' no .*zcoll_rdma.ko.*modprobe zcoll_rdma'");
+	shell(INFO
+	      "tr -d '\\n' | grep -q ' no .*zcoll_rdma.ko.*modprobe zcoll_rdma'");
 
 	shell("insmod /run/zcoll_rdma.ko");
 	EXPECT_EQ(0, try_listen(end));
