@@ -247,6 +247,11 @@ test-python: $(O)/bin/zcoll
 test-packages:
 	@$(RUN_TESTS) --timeout 1800 $(call on,drivers,tools/packaging/packages.py)
 
+.PHONY: test-distributions
+test-distributions: all
+	@$(RUN_TESTS) --timeout 1800 $(call on,host,$(call in,tools/packaging, \
+		rpms.py modulefile.py recipe.py))
+
 test-upgrades:
 	@TEST_OTHER_KERNELS='5.10 newest' $(MAKE) --no-print-directory test-packages
 

@@ -11,6 +11,7 @@ from pathlib import Path
 TOP = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ["BUILD_DIR"])
 HERE = TOP / "selftests/tools/packaging"
+CACHE = Path(os.environ.get("TOOLS_CACHE") or Path.home() / ".cache/zcoll")
 
 sys.path.append(str(TOP / "selftests/harness"))
 import tap  # noqa: E402, F401
@@ -99,6 +100,19 @@ def check_example(folder, tool, libdir=None, root=None):
 
 def files_under(folder):
     return {path for path in folder.rglob("*") if path.is_symlink() or path.is_file()}
+
+
+def make_overlay(root):
+    """Mount this system at root. Changes go to "upper", beside it."""
+    upper, work = root.with_name("upper"), root.with_name("work")
+    for folder in (root, upper, work):
+        folder.mkdir()
+    layers = f"lowerdir=/,upperdir={upper},workdir={work}"
+    run("mount", "-t", "overlay", "-o", layers, "overlay", root)
+    run("mount", "-t", "proc", "proc", root / "proc")
+    run("mount", "--rbind", "/dev", root / "dev")
+    for folder in ("boot", "run", "usr/lib/modules", "usr/local", "var/lib/dkms"):
+        run("mount", "--mkdir", "-t", "tmpfs", "tmpfs", root / folder)
 
 
 def guest_kernel(name="6.1"):

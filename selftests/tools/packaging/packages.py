@@ -22,6 +22,7 @@ from common import (
     check_in_guest,
     files_under,
     guest_kernel,
+    make_overlay,
     run,
     tap,
 )
@@ -132,14 +133,7 @@ def older_module_package():
 
 
 def test_install_and_upgrade():
-    for folder in (ROOT, TMP / "upper", TMP / "work"):
-        folder.mkdir()
-    layers = f"lowerdir=/,upperdir={TMP}/upper,workdir={TMP}/work"
-    run("mount", "-t", "overlay", "-o", layers, "overlay", ROOT)
-    run("mount", "-t", "proc", "proc", ROOT / "proc")
-    run("mount", "--rbind", "/dev", ROOT / "dev")
-    for folder in ("boot", "run", "usr/lib/modules", "usr/local", "var/lib/dkms"):
-        run("mount", "--mkdir", "-t", "tmpfs", "tmpfs", ROOT / folder)
+    make_overlay(ROOT)
     for folder in (DEBS, HERE, guest_kernel()):
         share(folder)
     # Indexing all of the system's man pages would take long.

@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+repo:
+  namespace: zcoll
+  api: v2.0
