@@ -6,11 +6,15 @@ LIB_SRCS := $(sort $(filter-out lib/mpi/% lib/reduce/% lib/torch/%,$(shell find 
 include lib/reduce/build.mk
 LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 
+# SLES 15 has gcc 7, which lacks the hint to unroll and the attribute no_sanitize.
+GCC_7 := $(filter 7 7.%,$(shell $(CC) -dumpversion 2>/dev/null))
+ALL_CFLAGS += $(if $(GCC_7),-Wno-unknown-pragmas -Wno-attributes)
+
 LIB_CPPFLAGS := -Ilib $(OPTION_INCLUDES)
 $(LIB_OBJS): OBJ_FLAGS += $(LIB_CPPFLAGS) -fPIC -fvisibility=hidden
 
 # This keeps the library from being marked as fit for shadow stacks.
-$(O)/obj/lib/async/stack_switch.o: OBJ_FLAGS += -fcf-protection=none -fno-lto
+$(O)/obj/lib/async/stack_switch.o: OBJ_FLAGS += $(if $(GCC_7),,-fcf-protection=none) -fno-lto
 
 # See lib/base/malloc.h. A sanitizer must see every allocation.
 LIB_WRAPPED := malloc calloc aligned_alloc realloc reallocarray strdup free
@@ -21,7 +25,7 @@ $(O)/lib/$(SONAME): $(LIB_OBJS) lib/libzcoll.map
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) \
 		-Wl,--version-script,lib/libzcoll.map -Wl,-z,nodelete \
-		$(LIB_WRAP) -o $@ $(LIB_OBJS)
+		$(LIB_WRAP) -o $@ $(LIB_OBJS) -ldl
 
 $(O)/lib/libzcoll.so: $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) $@

@@ -7,7 +7,7 @@
 #define SLICE_PER_RANK (32 * KIB)
 
 const struct zcoll_traits zcoll_patterns[ZCOLL_NR_PATTERNS] = {
-	[ZCOLL_PATTERN_BARRIER] = { "barrier" },
+	[ZCOLL_PATTERN_BARRIER] = { .name = "barrier" },
 	[ZCOLL_PATTERN_ALLREDUCE] = { "allreduce", .reduces = true },
 	[ZCOLL_PATTERN_REDUCE] = { "reduce", .reduces = true,
 				   .root_takes = true },

@@ -9,9 +9,6 @@
 #include "reduce/partial.h"
 #include "reduce/stages.h"
 
-typedef uint8_t half_u8 __attribute__((vector_size(VEC_BYTES / 2)));
-typedef uint16_t half_u16 __attribute__((vector_size(VEC_BYTES / 2)));
-
 /* A stride is the elements of two vectors of f32. */
 #define STRIDE (VEC_BYTES / 2)
 
@@ -21,22 +18,15 @@ typedef uint16_t half_u16 __attribute__((vector_size(VEC_BYTES / 2)));
  */
 INLINE void widen_stride(enum zcoll_type type, char *out, const char *in)
 {
-	half_u16 words[2];
-	half_u8 bytes;
 	struct acc a;
 
 	if (type == ZCOLL_F16) {
 		a = widen(type, load(in));
 	} else if (type == ZCOLL_BF16) {
-		memcpy(&words[0], in, sizeof(words[0]));
-		memcpy(&words[1], in + sizeof(words[0]), sizeof(words[1]));
-		a.part[0] =
-			(vec)(__builtin_convertvector(words[0], vu32) << 16);
-		a.part[1] =
-			(vec)(__builtin_convertvector(words[1], vu32) << 16);
+		a.part[0] = (vec)(load_u16_as_u32(in) << 16);
+		a.part[1] = (vec)(load_u16_as_u32(in + VEC_BYTES / 2) << 16);
 	} else {
-		memcpy(&bytes, in, sizeof(bytes));
-		a = widen(type, (vec) __builtin_convertvector(bytes, vu16));
+		a = widen(type, (vec)load_u8_as_u16(in));
 	}
 	store(out, a.part[0]);
 	store(out + VEC_BYTES, a.part[1]);
@@ -50,16 +40,11 @@ INLINE void narrow_stride(enum zcoll_type type, char *out, const char *in)
 		store(out, narrow_f16(low, high));
 	} else if (type == ZCOLL_BF16) {
 		vu32 both = (vu32)narrow_bf16(low, high);
-		half_u16 first = __builtin_convertvector(both, half_u16);
-		half_u16 second = __builtin_convertvector(both >> 16, half_u16);
 
-		memcpy(out, &first, sizeof(first));
-		memcpy(out + sizeof(first), &second, sizeof(second));
+		store_u32_as_u16(out, both & 0xffff);
+		store_u32_as_u16(out + VEC_BYTES / 2, both >> 16);
 	} else {
-		half_u8 bytes = __builtin_convertvector(
-			narrow_f8(type, low, high) >> 8, half_u8);
-
-		memcpy(out, &bytes, sizeof(bytes));
+		store_u16_as_u8(out, narrow_f8(type, low, high) >> 8);
 	}
 }
 

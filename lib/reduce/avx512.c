@@ -56,6 +56,26 @@ INLINE vec f16_pack(vec low, vec high)
 				       to_f16(high), 1);
 }
 
+INLINE vu16 load_u8_as_u16(const void *p)
+{
+	return (vu16)_mm512_cvtepu8_epi16(_mm256_loadu_si256(p));
+}
+
+INLINE vu32 load_u16_as_u32(const void *p)
+{
+	return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p));
+}
+
+INLINE void store_u16_as_u8(void *p, vu16 v)
+{
+	_mm256_storeu_si256(p, _mm512_cvtepi16_epi8((__m512i)v));
+}
+
+INLINE void store_u32_as_u16(void *p, vu32 v)
+{
+	_mm256_storeu_si256(p, _mm512_cvtepi32_epi16((__m512i)v));
+}
+
 /* Both orders, as for AVX2. VRANGEPS would drop a quiet NaN. */
 INLINE vec min_f32(vec a, vec b)
 {

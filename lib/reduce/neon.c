@@ -46,6 +46,26 @@ INLINE vec f16_pack(vec low, vec high)
 				      (float32x4_t)high);
 }
 
+INLINE vu16 load_u8_as_u16(const void *p)
+{
+	return (vu16)vmovl_u8(vld1_u8(p));
+}
+
+INLINE vu32 load_u16_as_u32(const void *p)
+{
+	return (vu32)vmovl_u16(vreinterpret_u16_u8(vld1_u8(p)));
+}
+
+INLINE void store_u16_as_u8(void *p, vu16 v)
+{
+	vst1_u8(p, vmovn_u16((uint16x8_t)v));
+}
+
+INLINE void store_u32_as_u16(void *p, vu32 v)
+{
+	vst1_u8(p, vreinterpret_u8_u16(vmovn_u32((uint32x4_t)v)));
+}
+
 INLINE vec min_f32(vec a, vec b)
 {
 	return (vec)vminq_f32((float32x4_t)a, (float32x4_t)b);

@@ -10,8 +10,8 @@
 static bool has_avx2(void)
 {
 	__builtin_cpu_init();
-#ifdef __clang__
-	/* Older clangs do not know the name; no CPU with AVX2 lacks F16C. */
+#if defined(__clang__) || __GNUC__ < 11
+	/* Older compilers do not know the name; no CPU with AVX2 lacks F16C. */
 	return __builtin_cpu_supports("avx2");
 #else
 	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c");

@@ -107,6 +107,14 @@ INLINE vec f16_low(vec v);
 INLINE vec f16_high(vec v);
 INLINE vec f16_pack(vec low, vec high);
 
+/* Half a vector in memory, whose lanes are twice as wide in the register. */
+INLINE vu16 load_u8_as_u16(const void *p);
+INLINE vu32 load_u16_as_u32(const void *p);
+
+/* The reverse. Each lane's value must fit the narrower type. */
+INLINE void store_u16_as_u8(void *p, vu16 v);
+INLINE void store_u32_as_u16(void *p, vu32 v);
+
 /* The result is a NaN if either operand is one, and -0 is below +0. */
 INLINE vec min_f32(vec a, vec b);
 INLINE vec min_f64(vec a, vec b);

@@ -21,6 +21,11 @@
 
 #define DEFAULT_SECONDS 20
 
+/* Headers older than Linux 5.3 lack it. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
 struct job_sync {
 	_Alignas(64) char shared[JOB_SHARED_BYTES];
 	atomic_uint events[JOB_EVENTS];

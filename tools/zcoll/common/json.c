@@ -43,9 +43,13 @@ void json_add_int(json_object *to, const char *key, int64_t value)
 	add(to, key, or_exit(json_object_new_int64(value)));
 }
 
+/* json-c has no unsigned type before version 0.14. */
 void json_add_uint(json_object *to, const char *key, uint64_t value)
 {
-	add(to, key, or_exit(json_object_new_uint64(value)));
+	if (value <= INT64_MAX)
+		json_add_int(to, key, (int64_t)value);
+	else
+		json_add_number(to, key, "%" PRIu64, value);
 }
 
 void json_add_number(json_object *to, const char *key, const char *fmt, ...)

@@ -104,6 +104,11 @@ static bool accept(struct reader *r, int c)
 	return peek(r) == c && ++r->at;
 }
 
+/* json-c has deprecated the field for the function. */
+#if JSON_C_VERSION_NUM < (14 << 8)
+#define json_tokener_get_parse_end(tokener) ((size_t)(tokener)->char_offset)
+#endif
+
 static bool read_value(struct reader *r)
 {
 	enum json_tokener_error err = json_tokener_continue;
