@@ -7,8 +7,6 @@
  * against them. A trial without the module follows the same one with it, and is
  * timed against that. So a rank has at most three workers.
  */
-#include <sys/param.h>
-
 #include "check.h"
 
 /* Validation matters more than timing, so it may take this many shares of the time. */
@@ -89,16 +87,16 @@ static void list_trials(struct check *check)
 	child_stop(&prober, 0, module.notice, &module.outcome);
 }
 
-/* When @shares of the time that is left for @trial and the later ones will be over. */
+/* When @trial must end, if it has @shares of the time left and each later one has one. */
 static double end_of_shares(const struct check *check,
 			    const struct trial *trial, int shares)
 {
 	double left = check->options.time_limit - time_used(check);
-	int trials = 1;
+	int all = shares;
 
 	while (++trial < check->trials + check->nr_trials)
-		trials += has_passed(trial);
-	return time_used(check) + left * MIN(shares, trials) / trials;
+		all += has_passed(trial);
+	return time_used(check) + left * shares / all;
 }
 
 /**

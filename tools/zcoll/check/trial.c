@@ -222,7 +222,7 @@ void trial_stop(struct check *check, struct trial *trial)
 	struct reply none = { 0 };
 	struct outcome ignored;
 
-	if (has_passed(trial)) {
+	if (has_passed(trial) && !*check->error) {
 		set_text(trial->step, "destroy");
 		child_stop(&trial->child, patience(check), trial->notice,
 			   &trial->outcome);
