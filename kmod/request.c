@@ -203,7 +203,8 @@ static void zcoll_request_defer(struct zcoll_request *req)
 	list_add_tail(&req->ready, &ring->ready);
 	/* From here a worker may end the request, and drop its reference. */
 	mutex_unlock(&ring->lock);
-	zcoll_ring_kick(ring);
+	if (!zcoll_ring_is_poller(ring))
+		zcoll_ring_kick(ring);
 	zcoll_context_put(ctx);
 }
 
@@ -217,6 +218,21 @@ static struct zcoll_request *zcoll_ring_next_ready(struct zcoll_ring *ring)
 		list_del(&req->ready);
 	mutex_unlock(&ring->lock);
 	return req;
+}
+
+/* Does the worker's job in a poller, which has not kicked it. */
+void zcoll_chains_start_ready(struct zcoll_ring *ring)
+{
+	struct zcoll_request *req;
+
+	lockdep_assert_held(&ring->start_lock);
+	while (!fatal_signal_pending(current) &&
+	       (req = zcoll_ring_next_ready(ring))) {
+		req = zcoll_request_start(req);
+		if (req)
+			zcoll_request_defer(req);
+		cond_resched();
+	}
 }
 
 /*

@@ -115,7 +115,8 @@ void zcoll_ring_post(struct zcoll_ring *ring, const struct zcoll_cqe *cqe)
 	/* Pairs with user space's acquire. */
 	smp_store_release(&ring->indices->cq_tail, ring->cq_tail);
 	spin_unlock(&ring->cq_lock);
-	if (waitqueue_active(&ring->wait)) /* see zcoll_ring_poll() */
+	/* See zcoll_ring_poll(). A poller reads its completions itself. */
+	if (waitqueue_active(&ring->wait) && !zcoll_ring_is_poller(ring))
 		wake_up_interruptible_poll(&ring->wait, EPOLLIN | EPOLLRDNORM);
 }
 

@@ -3,6 +3,7 @@
 #ifndef ZCOLL_RING_H
 #define ZCOLL_RING_H
 
+#include <linux/sched.h>
 #include <linux/spinlock.h>
 #include <linux/wait.h>
 #include <linux/workqueue.h>
@@ -25,6 +26,8 @@
  * @sq_head: Our private copy of the index: the number of entries taken
  * @before_unlock: Under @start_lock. A request may set it, to have it called once
  *                 just before that lock is dropped.
+ * @poller: The task that holds @start_lock for ZCOLL_SUBMIT_POLL, or NULL. Other
+ *          tasks read it only to see that it is not they.
  * @lock: Guards the two lists, and the links of the requests in them
  * @chains: The first unfinished request of each chain
  * @ready: Those of @chains that wait for @work to start them
@@ -45,6 +48,7 @@ struct zcoll_ring {
 	struct mutex start_lock; /* see above */
 	u32 sq_head;
 	void (*before_unlock)(struct zcoll_context *ctx);
+	struct task_struct *poller;
 
 	struct mutex lock; /* see above */
 	struct list_head chains;
@@ -137,6 +141,11 @@ static inline struct zcoll_ring *zcoll_ring_of(struct zcoll_context *ctx)
 	return smp_load_acquire(&ctx->ring);
 }
 
+static inline bool zcoll_ring_is_poller(const struct zcoll_ring *ring)
+{
+	return in_task() && READ_ONCE(ring->poller) == current;
+}
+
 /* request.c */
 
 /* Completes @req. Sleeps, and takes &zcoll_ring.lock but never the start lock. */
@@ -151,6 +160,7 @@ void zcoll_chain_start(struct zcoll_request *first);
 void zcoll_chain_fail(struct zcoll_request *first, int err);
 void zcoll_chain_free(struct zcoll_request *first);
 void zcoll_chains_unlock(struct zcoll_ring *ring);
+void zcoll_chains_start_ready(struct zcoll_ring *ring);
 void zcoll_chains_resume(struct work_struct *work);
 void zcoll_chains_cancel(struct zcoll_ring *ring, const u64 *user_data);
 

@@ -182,18 +182,41 @@ static struct zcoll_ring *zcoll_cmd_lock_ring(struct zcoll_cmd *cmd)
 	return mutex_lock_killable(&ring->start_lock) ? ERR_PTR(-EINTR) : ring;
 }
 
+static int zcoll_ring_submit_and_poll(struct zcoll_ring *ring)
+{
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_ops_of(ring->ctx);
+	int err;
+
+	WRITE_ONCE(ring->poller, current);
+	err = zcoll_ring_submit(ring);
+	if (rdma)
+		rdma->poll(ring->ctx);
+	zcoll_chains_start_ready(ring);
+	WRITE_ONCE(ring->poller, NULL);
+	return err;
+}
+
 int zcoll_cmd_ring_submit(struct zcoll_cmd *cmd)
 {
+	const struct zcoll_rdma_ops *rdma = zcoll_rdma_ops_of(cmd->ctx);
+	u32 flags = cmd->arg.ring_submit.flags;
 	struct zcoll_ring *ring;
 	int err;
 
-	if (cmd->arg.ring_submit.flags)
+	if (flags & ~(ZCOLL_SUBMIT_POLL | ZCOLL_SUBMIT_STOP_POLLING))
 		return -EOPNOTSUPP;
+	if (flags & ZCOLL_SUBMIT_POLL && flags & ZCOLL_SUBMIT_STOP_POLLING)
+		return -EINVAL;
 	ring = zcoll_cmd_lock_ring(cmd);
 	if (IS_ERR(ring))
 		return PTR_ERR(ring);
 	zcoll_stat_add(ZCOLL_STAT_DOORBELLS, 1);
-	err = zcoll_ring_submit(ring);
+	if (flags & ZCOLL_SUBMIT_POLL)
+		err = zcoll_ring_submit_and_poll(ring);
+	else
+		err = zcoll_ring_submit(ring);
+	if (flags & ZCOLL_SUBMIT_STOP_POLLING && rdma)
+		rdma->stop_polling(cmd->ctx);
 	zcoll_chains_unlock(ring);
 	return err;
 }

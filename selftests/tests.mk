@@ -78,7 +78,7 @@ GUEST_TESTS := \
 	kdev/zero_copy \
 	$(call in,kmod,ioctl mapping stale memory accounting isolation lifetime ring) \
 	$(call in,kmod/netlink,family visibility) \
-	$(call in,kmod/rdma,connect transfer failure access adapter demand) \
+	$(call in,kmod/rdma,connect transfer failure access adapter demand poll) \
 	$(call in,kmod/stress,kills races) \
 	kmod/tracepoints
 
@@ -113,7 +113,7 @@ GUEST_TESTS_6.1 := zerocopy/dma_operations
 GUEST_TESTS_arm64 := async/coroutines kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 	$(call in,kmod,ioctl lifetime mapping ring stale)
 
-CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers)
+CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers polling)
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \

@@ -16,6 +16,7 @@
 /* To Soft-RoCE, 7 means forever, and it would never report a lost link. */
 #define ZCOLL_RETRIES 6
 #define ZCOLL_RNR_FOREVER 7
+#define ZCOLL_CONNECT_FLAGS GENMASK(ZCOLL_CONNECT_TRAFFIC_CLASS_SHIFT - 1, 0)
 #define ZCOLL_CONNECTION_PAGES DIV_ROUND_UP(ZCOLL_CONNECTION_BYTES, PAGE_SIZE)
 
 static void zcoll_conn_free(struct kref *ref)
@@ -149,6 +150,10 @@ static int zcoll_conn_step(struct zcoll_conn *conn)
 		return zcoll_resolve_error(err);
 	}
 	if (zcoll_conn_consume(conn, ZCOLL_EVENT_ADDRESS)) {
+		/* The route holds it, and the request takes it to the peer. */
+		if (conn->flags & ZCOLL_CONNECT_TRAFFIC_CLASS)
+			rdma_set_service_type(cm, conn->flags >>
+					      ZCOLL_CONNECT_TRAFFIC_CLASS_SHIFT);
 		err = rdma_resolve_route(cm, ZCOLL_RESOLVE_MS);
 		return zcoll_resolve_error(err);
 	}
@@ -515,7 +520,8 @@ int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd)
 	struct zcoll_conn *conn;
 	int err;
 
-	if (arg->flags)
+	if (arg->flags && (arg->flags & ZCOLL_CONNECT_FLAGS) !=
+				  ZCOLL_CONNECT_TRAFFIC_CLASS)
 		return -EOPNOTSUPP;
 	rdma = zcoll_rdma_prepare(cmd->ctx);
 	if (IS_ERR(rdma))
@@ -531,6 +537,7 @@ int zcoll_cmd_rdma_connect(struct zcoll_cmd *cmd)
 	conn = zcoll_conn_create_active(rdma);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
+	conn->flags = arg->flags;
 	conn->source = source;
 	conn->address = address;
 	conn->hello.magic = cpu_to_le32(ZCOLL_HELLO_MAGIC);

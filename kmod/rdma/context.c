@@ -25,6 +25,7 @@ static struct zcoll_rdma *zcoll_rdma_create(struct zcoll_context *ctx)
 	INIT_LIST_HEAD(&rdma->allowed);
 	rdma->context = ctx->id;
 	rdma->cred = get_cred(ctx->account.cred);
+	zcoll_poll_init(rdma);
 	init_waitqueue_head(&rdma->wait);
 	mutex_init(&rdma->lock);
 	INIT_LIST_HEAD(&rdma->pds);

@@ -32,6 +32,7 @@ static void zcoll_rdma_leave(struct zcoll_context *ctx)
 	list_for_each_entry_safe(pd, next, &rdma->pds, node)
 		zcoll_pd_retire(pd);
 	mutex_unlock(&rdma->lock);
+	cancel_delayed_work_sync(&rdma->lease);
 	zcoll_listener_stop(rdma);
 	zcoll_rdma_unuse(rdma);
 }
@@ -57,7 +58,8 @@ static void zcoll_rdma_close(struct zcoll_context *ctx)
 
 static void zcoll_rdma_query(struct zcoll_query *query)
 {
-	query->features |= ZCOLL_FEATURE_RDMA;
+	query->features |= ZCOLL_FEATURE_RDMA | ZCOLL_FEATURE_POLL |
+			   ZCOLL_FEATURE_TRAFFIC_CLASS;
 	query->max_connections = ZCOLL_MAX_CONNECTIONS;
 	query->rdma_devices = zcoll_access_count();
 }
@@ -141,6 +143,8 @@ static const struct zcoll_rdma_ops zcoll_rdma_ops = {
 	.connect = zcoll_cmd_rdma_connect,
 	.destroy = zcoll_cmd_rdma_destroy,
 	.request_ops = zcoll_rdma_request_ops,
+	.poll = zcoll_rdma_poll,
+	.stop_polling = zcoll_rdma_stop_polling,
 	.leave = zcoll_rdma_leave,
 	.close = zcoll_rdma_close,
 	.totals = zcoll_rdma_totals,

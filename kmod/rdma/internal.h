@@ -3,10 +3,11 @@
  * The objects that the files of rdma/ share, and the calls between those files.
  *
  * Each connection has one worker, which sets it up, polls its completion queue
- * and tears it down. The connection's callbacks from rdma_cm and from the
- * device only raise an event for the worker, and take no lock. The listener's
- * callback does take &zcoll_rdma.lock, for a peer that knows the secret, so no
- * holder of that lock may wait for rdma_cm.
+ * and tears it down; poll.c lets a waiting task do the polling instead. The
+ * connection's callbacks from rdma_cm and from the device only raise an event for
+ * the worker, and take no lock. The listener's callback does take
+ * &zcoll_rdma.lock, for a peer that knows the secret, so no holder of that lock
+ * may wait for rdma_cm.
  *
  * A call that creates or destroys an object of a device can sleep indefinitely.
  * So only that device's own workers make such calls, and they hold none of our
@@ -80,10 +81,13 @@ struct zcoll_nic {
  * @listener: Set once, under &zcoll_context.lock and @lock
  * @unlisten: Destroys @listener
  * @secret: What a peer must present to the listener
+ * @lease: Ends @polling if no task has polled for a while
  * @wait: Woken when @nr_revoking reaches 0
  * @lock: Guards the fields below, and the objects that they lead to. Never held
  *        across a fault, nor while waiting for a peer, a device or rdma_cm.
  * @leaving: The context has left
+ * @polling: A task polls the completion queues, so workers do not arm them
+ * @polled: It has done so since @lease was last queued
  * @memlock: The owner's RLIMIT_MEMLOCK in pages, as of its last LISTEN or
  *           CONNECT
  * @pds: A protection domain for each device that it has used
@@ -116,10 +120,13 @@ struct zcoll_rdma {
 	struct rdma_cm_id *listener;
 	struct work_struct unlisten;
 	u8 secret[sizeof_field(struct zcoll_hello, secret)];
+	struct delayed_work lease;
 	wait_queue_head_t wait;
 
 	struct mutex lock; /* see above */
 	bool leaving;
+	bool polling;
+	bool polled;
 	unsigned long memlock;
 	struct list_head pds;
 	struct xarray ids;
@@ -204,11 +211,13 @@ union zcoll_address {
  * @torn_down: Completed when teardown has finished and has completed the entries
  * @info: What monitors see; under the spinlock of &zcoll_rdma.ids
  * @cm: The rdma_cm id. Only the worker uses and destroys it.
- * @cq: The completion queue. Only the worker uses and destroys it.
+ * @cq: The completion queue. Only the worker creates, arms and destroys it. It
+ *      is polled under &zcoll_rdma.lock.
  * @passive: The peer connected to our listener
  * @req_device: The device on which its request arrived; only for comparing
  * @req_seq: The number of that request within the context, from 1
  * @hello: The private data of the connect request
+ * @flags: The ZCOLL_CONNECT_* flags of an active connection
  * @source: The local address of an active connection
  * @address: The remote address of an active connection
  * @reads_in: RDMA reads that the peer may have outstanding
@@ -224,6 +233,7 @@ union zcoll_address {
  * @pd: Set before @qp
  * @qp: Nothing is posted to it once ZCOLL_EVENT_STOP is set
  * @established: The send queue may be used
+ * @unarmed: The worker has left @cq unarmed, for &zcoll_rdma.polling
  * @dead: The device is done with it, and it takes no more entries
  * @entries: All entries that have not finished
  * @sends: Entries that wait for the send queue, in order
@@ -258,6 +268,7 @@ struct zcoll_conn {
 	const struct ib_device *req_device;
 	u64 req_seq;
 	struct zcoll_hello hello;
+	u32 flags;
 	union zcoll_address source;
 	union zcoll_address address;
 	u8 reads_in;
@@ -273,6 +284,7 @@ struct zcoll_conn {
 	struct zcoll_pd *pd;
 	struct ib_qp *qp;
 	bool established;
+	bool unarmed;
 	bool dead;
 	struct list_head entries;
 	struct list_head sends;
@@ -455,9 +467,15 @@ void zcoll_entries_advance(struct zcoll_conn *conn);
 
 /* qp.c */
 int zcoll_qp_create(struct zcoll_conn *conn);
+bool zcoll_cq_reap_locked(struct zcoll_conn *conn);
 bool zcoll_cq_poll(struct zcoll_conn *conn);
 void zcoll_qp_drain(struct zcoll_conn *conn);
 void zcoll_qp_destroy(struct zcoll_conn *conn);
+
+/* poll.c */
+void zcoll_poll_init(struct zcoll_rdma *rdma);
+void zcoll_rdma_poll(struct zcoll_context *ctx);
+void zcoll_rdma_stop_polling(struct zcoll_context *ctx);
 
 /* context.c */
 extern struct mutex zcoll_rdmas_lock;

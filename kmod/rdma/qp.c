@@ -151,21 +151,42 @@ static void zcoll_wc_process(struct zcoll_conn *conn,
 }
 
 /* Handles a batch of completions. Returns true if there may be more. */
-static bool zcoll_cq_reap(struct zcoll_conn *conn)
+bool zcoll_cq_reap_locked(struct zcoll_conn *conn)
 {
 	struct ib_wc wcs[ZCOLL_POLL_BATCH];
 	int i, n = ib_poll_cq(conn->cq, ARRAY_SIZE(wcs), wcs);
 
+	lockdep_assert_held(&conn->rdma->lock);
 	if (n < 0)
 		zcoll_conn_fail(conn, -EIO);
 	if (n <= 0)
 		return false;
-	mutex_lock(&conn->rdma->lock);
 	for (i = 0; i < n; i++)
 		zcoll_wc_process(conn, &wcs[i]);
 	zcoll_entries_advance(conn);
-	zcoll_rdma_unlock(conn->rdma);
 	return n == ARRAY_SIZE(wcs);
+}
+
+static bool zcoll_cq_reap(struct zcoll_conn *conn)
+{
+	bool more;
+
+	mutex_lock(&conn->rdma->lock);
+	more = zcoll_cq_reap_locked(conn);
+	zcoll_rdma_unlock(conn->rdma);
+	return more;
+}
+
+/* Returns true if a completion may have come before the queue was armed. */
+static bool zcoll_cq_arm(struct zcoll_conn *conn)
+{
+	bool polling;
+
+	mutex_lock(&conn->rdma->lock);
+	polling = conn->rdma->polling;
+	conn->unarmed = polling;
+	mutex_unlock(&conn->rdma->lock);
+	return !polling && ib_req_notify_cq(conn->cq, ZCOLL_CQ_ARM) > 0;
 }
 
 /* Returns true if the worker must poll again without waiting for an interrupt. */
@@ -175,7 +196,7 @@ bool zcoll_cq_poll(struct zcoll_conn *conn)
 
 	for (round = 0; round < ZCOLL_POLL_ROUNDS; round++)
 		if (!zcoll_cq_reap(conn))
-			return ib_req_notify_cq(conn->cq, ZCOLL_CQ_ARM) > 0;
+			return zcoll_cq_arm(conn);
 	return true;
 }
 
@@ -187,7 +208,7 @@ void zcoll_qp_drain(struct zcoll_conn *conn)
 
 	if (!conn->qp)
 		return;
-	/* Later holders of the lock see ZCOLL_EVENT_STOP, and post nothing. */
+	/* Later holders of the lock see ZCOLL_EVENT_STOP, and neither post nor poll. */
 	mutex_lock(&conn->rdma->lock);
 	mutex_unlock(&conn->rdma->lock);
 	if (ib_modify_qp(conn->qp, &attr, IB_QP_STATE))

@@ -48,6 +48,8 @@ struct zcoll_conn_info {
  * @connect: ZCOLL_IOC_RDMA_CONNECT
  * @destroy: ZCOLL_IOC_RDMA_DESTROY
  * @request_ops: For an opcode from ZCOLL_SQE_ACCEPT to ZCOLL_SQE_READ
+ * @poll: For ZCOLL_SUBMIT_POLL, under &zcoll_ring.start_lock
+ * @stop_polling: For ZCOLL_SUBMIT_STOP_POLLING, likewise
  * @leave: Called after the ring has stopped. Starts the teardown, and waits for
  *         no device.
  * @close: Called on close, after leaving and under no lock. Waits for the
@@ -63,6 +65,8 @@ struct zcoll_rdma_ops {
 	int (*connect)(struct zcoll_cmd *cmd);
 	int (*destroy)(struct zcoll_cmd *cmd);
 	const struct zcoll_request_ops *(*request_ops)(u16 opcode);
+	void (*poll)(struct zcoll_context *ctx);
+	void (*stop_polling)(struct zcoll_context *ctx);
 	void (*leave)(struct zcoll_context *ctx);
 	void (*close)(struct zcoll_context *ctx);
 	u32 (*totals)(struct zcoll_context *ctx,

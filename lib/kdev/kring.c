@@ -41,16 +41,20 @@ void zcoll_kring_close(struct zcoll_kring *ring)
 	ring->indices = NULL;
 }
 
-int zcoll_kring_submit(struct zcoll_kring *ring)
+int zcoll_kring_enter(struct zcoll_kring *ring, uint32_t flags)
 {
-	struct zcoll_ring_submit submit = { .size = sizeof(submit) };
+	struct zcoll_ring_submit submit = { .size = sizeof(submit),
+					    .flags = flags };
 
-	if (!zcoll_kring_queued(ring))
-		return 0;
 	store_release(&ring->indices->sq_tail, ring->sq_tail);
 	if (ioctl(ring->fd, ZCOLL_IOC_RING_SUBMIT, &submit))
 		return last_errno();
 	return 0;
+}
+
+int zcoll_kring_submit(struct zcoll_kring *ring)
+{
+	return zcoll_kring_queued(ring) ? zcoll_kring_enter(ring, 0) : 0;
 }
 
 void zcoll_kring_cancel(struct zcoll_kring *ring, uint64_t user_data)

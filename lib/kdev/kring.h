@@ -61,6 +61,9 @@ static inline void zcoll_kring_add(struct zcoll_kring *ring,
 /* Rings the doorbell, if anything is queued. Errors have no message. */
 int zcoll_kring_submit(struct zcoll_kring *ring);
 
+/* Rings it with ZCOLL_SUBMIT_* @flags, even if nothing is queued. */
+int zcoll_kring_enter(struct zcoll_kring *ring, uint32_t flags);
+
 /* Takes back the entries that the kernel did not take, and returns how many. */
 static inline uint32_t zcoll_kring_retract(struct zcoll_kring *ring)
 {

@@ -169,6 +169,14 @@ TEST_F(call, junk_then_zeros)
 		zeroed(self->arg->bytes + variant->size, PAGE - variant->size));
 }
 
+/* How many of the lowest bits of its flags a command knows. */
+static int nr_flags(unsigned long code)
+{
+	if (code == ZCOLL_IOC_REGION_REGISTER || code == ZCOLL_IOC_RING_SUBMIT)
+		return 2;
+	return code == ZCOLL_IOC_RING_CANCEL || code == ZCOLL_IOC_RDMA_CONNECT;
+}
+
 TEST_F(call, misuse)
 {
 	char *edge = pages_alloc(PAGE) + PAGE - 4;
@@ -182,9 +190,7 @@ TEST_F(call, misuse)
 			  command(context_open(), variant->code, arg));
 	}
 
-	for (int bit = variant->code == ZCOLL_IOC_REGION_REGISTER ?
-			       2 :
-			       variant->code == ZCOLL_IOC_RING_CANCEL;
+	for (int bit = nr_flags(variant->code);
 	     bit < 32 && variant->code != ZCOLL_IOC_QUERY &&
 	     variant->code != ZCOLL_IOC_QUERY_CORE;
 	     bit++) {

@@ -53,6 +53,10 @@
 #define ZCOLL_FEATURE_CACHE (1ULL << 5)
 /* ZCOLL_REGISTER_WATCH, and ZCOLL_REGION_LOST. */
 #define ZCOLL_FEATURE_WATCH (1ULL << 6)
+/* ZCOLL_SUBMIT_POLL and ZCOLL_SUBMIT_STOP_POLLING. */
+#define ZCOLL_FEATURE_POLL (1ULL << 7)
+/* ZCOLL_CONNECT_TRAFFIC_CLASS. */
+#define ZCOLL_FEATURE_TRAFFIC_CLASS (1ULL << 8)
 
 /**
  * struct zcoll_query - ioctl(ZCOLL_IOC_QUERY)
@@ -307,10 +311,19 @@ struct zcoll_ring_indices {
 	__u32 __reserved2[30];
 };
 
+/*
+ * Afterwards, takes what the devices of the context's connections have completed.
+ * The completions that this call posts wake nobody. From now on the devices raise no
+ * interrupts, until a few milliseconds have passed without such a call.
+ */
+#define ZCOLL_SUBMIT_POLL (1U << 0)
+/* The devices raise interrupts again at once. For a caller that is about to sleep. */
+#define ZCOLL_SUBMIT_STOP_POLLING (1U << 1)
+
 /**
  * struct zcoll_ring_submit - ioctl(ZCOLL_IOC_RING_SUBMIT)
  * @size: sizeof(struct zcoll_ring_submit)
- * @flags: Must be 0
+ * @flags: 0, or one ZCOLL_SUBMIT_* flag
  *
  * The doorbell. Takes entries up to &zcoll_ring_indices.sq_tail, a whole chain
  * at a time, and starts them. If it fails, &zcoll_ring_indices.sq_head shows
@@ -554,10 +567,17 @@ struct zcoll_rdma_listen {
 
 #define ZCOLL_IOC_RDMA_LISTEN _IO(ZCOLL_IOC_TYPE, 0x0a)
 
+/*
+ * The connection has, in both directions, the traffic class that is in the top byte
+ * of the flags. Without this flag that byte must be 0.
+ */
+#define ZCOLL_CONNECT_TRAFFIC_CLASS (1U << 0)
+#define ZCOLL_CONNECT_TRAFFIC_CLASS_SHIFT 24
+
 /**
  * struct zcoll_rdma_connect - ioctl(ZCOLL_IOC_RDMA_CONNECT)
  * @size: sizeof(struct zcoll_rdma_connect)
- * @flags: Must be 0
+ * @flags: ZCOLL_CONNECT_*
  * @source: Our address, which picks the device; all 0 to go by the route
  * @address: The listener's
  * @secret: The listener's

@@ -21,16 +21,20 @@ static const struct zcoll_provider *const providers[] = {
  * struct poll_state - who looks for completions
  * @notify: they wake the network thread
  * @polled: a caller has polled since the last tick
+ * @busy_polling: the provider's interrupts may be off
  * @busy: completions since a caller last slept, or stopped polling
  */
 static struct poll_state {
-	bool notify, polled;
+	bool notify, polled, busy_polling;
 	size_t busy;
 } poll_state;
 
 void zcoll_rdma_notify(void)
 {
 	poll_state.busy = 0;
+	if (poll_state.busy_polling)
+		zcoll_rdma_domain.provider->busy_poll(false);
+	poll_state.busy_polling = false;
 	if (!poll_state.notify)
 		zcoll_rdma_domain.provider->notify(true);
 	poll_state.notify = true;
@@ -72,6 +76,20 @@ void zcoll_rdma_peer_unlock(struct zcoll_rdma_peer *peer)
 	zcoll_rdma_flush();
 }
 
+static bool has_sleepers(void)
+{
+	return zcoll_wakeup_is_armed(&zcoll_net.arena->head->wakeup);
+}
+
+/* A sleeper needs interrupts, since the caller may stop polling at any time. */
+static void busy_poll(void)
+{
+	if (!zcoll_rdma_domain.provider->busy_poll || has_sleepers())
+		return;
+	poll_state.busy_polling = true;
+	zcoll_rdma_domain.provider->busy_poll(true);
+}
+
 /*
  * A thread that is polling wakes the sleepers if it finds anything. The network
  * thread waits for it, since the event that woke it may be for a later completion.
@@ -85,6 +103,8 @@ static bool poll_domain(bool by_caller)
 		zcoll_rdma_lock();
 	else if (!zcoll_trylock(&zcoll_rdma_domain_lock))
 		return false;
+	if (by_caller)
+		busy_poll();
 	nr = zcoll_rdma_domain.provider->poll();
 	if (unlikely(load_relaxed(&zcoll_rdma_domain.must_retry)) &&
 	    __atomic_exchange_n(&zcoll_rdma_domain.must_retry, false,
@@ -94,7 +114,7 @@ static bool poll_domain(bool by_caller)
 	if (poll_state.polled)
 		poll_state.busy += nr;
 	if (poll_state.notify && poll_state.busy > BUSY_COMPLETIONS &&
-	    !zcoll_wakeup_is_armed(&zcoll_net.arena->head->wakeup)) {
+	    !has_sleepers()) {
 		zcoll_rdma_domain.provider->notify(false);
 		poll_state.notify = false;
 	}

@@ -101,6 +101,9 @@ struct zcoll_read {
  * @close: needs all connections and registrations to have ended
  * @after_fork: replaces @close in a forked child
  * @poll: reports completions, with no system call; returns how many
+ * @busy_poll: optional, for a provider whose @poll finds only what interrupts have
+ *             brought. With @on, it fetches completions for the next @poll, and
+ *             interrupts cease until it is called without, or for a few ms.
  * @submit: starts what has been posted, which may have waited for this
  * @notify: sets whether completions wake the network thread
  * @connect: begins to connect to @port, between the addresses of @net_conn
@@ -133,6 +136,7 @@ struct zcoll_provider {
 	void (*after_fork)(void);
 
 	int (*poll)(void);
+	void (*busy_poll)(bool on);
 	int (*submit)(void);
 	void (*notify)(bool on);
 

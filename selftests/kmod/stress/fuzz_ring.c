@@ -96,6 +96,7 @@ void fuzz_submit(int context)
 		sqes[tail++ % ring.sq_entries] = sqe;
 	}
 	indices->sq_tail = tail;
+	submit.flags = below(3);
 	fuzz_command(context, ZCOLL_IOC_RING_SUBMIT, &submit, sizeof(submit));
 	fuzz_reap(context);
 }

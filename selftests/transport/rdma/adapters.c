@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* Two nodes: what path verbs asks of an adapter, and how it does with less. */
+/* Two nodes: what RDMA asks of an adapter, and how verbs does with less. */
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <linux/if_ether.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -20,9 +21,41 @@
 static struct zcoll_verbs_calls real;
 static int (*real_post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr,
 			     struct ibv_send_wr **bad);
+static __typeof__(ibv_reg_mr_iova2) *real_reg_mr_iova2;
 static bool is_poor;
-static int nr_cqs, nr_qps, nr_sharing;
+static int nr_cqs, nr_qps, nr_sharing, nr_relaxed, nr_strict;
 static size_t longest_inline;
+
+static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *ptr, size_t len,
+				   uint64_t iova, unsigned int access)
+{
+	CHECK(access & IBV_ACCESS_RELAXED_ORDERING);
+	if (is_poor) {
+		errno = EINVAL;
+		return NULL;
+	}
+	nr_relaxed++;
+	return real_reg_mr_iova2(pd, ptr, len, iova, access);
+}
+
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *ptr, size_t len,
+			     int access)
+{
+	nr_strict++;
+	return real.ibv_reg_mr(pd, ptr, len, access);
+}
+
+/* The library looks for this one apart, since older releases lack it. */
+void *dlsym(void *handle, const char *name)
+{
+	__typeof__(dlsym) *real_dlsym =
+		dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+
+	if (strcmp(name, "ibv_reg_mr_iova2") != 0)
+		return real_dlsym(handle, name);
+	real_reg_mr_iova2 = real_dlsym(handle, name);
+	return reg_mr_iova2;
+}
 
 static int query_device(struct ibv_context *context,
 			struct ibv_device_attr *attr)
@@ -78,6 +111,7 @@ static void interpose(struct rank *r)
 	real = zcoll_verbs;
 	zcoll_verbs.ibv_query_device = query_device;
 	zcoll_verbs.ibv_create_cq = create_cq;
+	zcoll_verbs.ibv_reg_mr = reg_mr;
 	zcoll_verbs.rdma_create_qp = create_qp;
 }
 
@@ -120,6 +154,7 @@ static void meet_the_other_node(struct rank *r)
 		 EACH * 256 * KIB);
 	CHECK_OK(zcoll_barrier(r->comm, NULL));
 	CHECK_GE(nr_qps, EACH);
+	CHECK(is_poor ? nr_strict : nr_relaxed && !nr_strict);
 	if (is_poor) {
 		CHECK_EQ(nr_sharing, 0);
 		CHECK_GE(nr_cqs, EACH);
@@ -147,6 +182,10 @@ static int sniffer;
 
 static void set_class(struct rank *r)
 {
+	CHECK_OK(setenv("ZCOLL_TRAFFIC_CLASS", "256", 1));
+	CHECK_EQ(zcoll_init(&r->comm, NULL), -EINVAL);
+	CHECK_MESSAGE(
+		"ZCOLL_TRAFFIC_CLASS=256: expected a number from 0 to 255");
 	CHECK_OK(setenv("ZCOLL_TRAFFIC_CLASS", "104", 1));
 	sniffer = socket(AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
 	CHECK(sniffer >= 0);
@@ -179,6 +218,8 @@ static void look_at_packets(struct rank *r)
 TEST(packets_carry_the_traffic_class)
 {
 	RUN_SITE(.paths = { "verbs", "verbs" }, .before_init = set_class,
+		 .body = look_at_packets);
+	RUN_SITE(.paths = { "rdma", "rdma" }, .before_init = set_class,
 		 .body = look_at_packets);
 }
 

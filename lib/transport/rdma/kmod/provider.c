@@ -83,6 +83,15 @@ static int module_submit(void)
 	return err;
 }
 
+/* If it fails, interrupts bring the completions. */
+static void module_busy_poll(bool on)
+{
+	zcoll_lock(&module.sq_lock);
+	zcoll_kring_enter(&module.ring,
+			  on ? ZCOLL_SUBMIT_POLL : ZCOLL_SUBMIT_STOP_POLLING);
+	zcoll_unlock(&module.sq_lock);
+}
+
 /*
  * The @nr entries go in one doorbell. The limit on connections leaves room for the
  * completions.
@@ -208,6 +217,10 @@ static int module_connect(struct zcoll_qp *qp,
 		.port = port,
 	};
 
+	if (module.traffic_class != ZCOLL_NO_TRAFFIC_CLASS)
+		connect.flags = ZCOLL_CONNECT_TRAFFIC_CLASS |
+				(uint32_t)module.traffic_class
+					<< ZCOLL_CONNECT_TRAFFIC_CLASS_SHIFT;
 	memcpy(connect.source, &net_conn->source.ip, sizeof(connect.source));
 	memcpy(connect.address, &net_conn->address.ip, sizeof(connect.address));
 	memcpy(connect.secret, net_conn->key, sizeof(connect.secret));
@@ -476,6 +489,7 @@ const struct zcoll_provider zcoll_module_provider = {
 	.close = module_close,
 	.after_fork = module_after_fork,
 	.poll = module_poll,
+	.busy_poll = module_busy_poll,
 	.submit = module_submit,
 	.notify = module_notify,
 	.connect = module_connect,
