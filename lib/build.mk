@@ -3,6 +3,9 @@
 SONAME := libzcoll.so.0
 # lib/reduce picks its own sources for the CPU. The adapters are libraries of their own.
 LIB_SRCS := $(sort $(filter-out lib/mpi/% lib/reduce/% lib/torch/%,$(shell find lib -name '*.c')))
+ifneq ($(filter OFI,$(OPTIONS_OFF)),)
+LIB_SRCS := $(filter-out lib/transport/ofi/%,$(LIB_SRCS)) lib/transport/ofi/absent.c
+endif
 include lib/reduce/build.mk
 LIB_OBJS := $(LIB_SRCS:%.c=$(O)/obj/%.o)
 

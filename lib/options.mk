@@ -9,6 +9,7 @@ WITH_PMIX ?= auto
 WITH_LIBNL ?= auto
 WITH_LIBNL_GENL ?= $(WITH_LIBNL)
 WITH_VERBS ?= auto
+WITH_OFI ?= auto
 WITH_JSON_C ?= auto
 
 # Where the headers are, if not on the compiler's own path. libnl's serve any CPU.
@@ -17,12 +18,13 @@ LIBNL_CFLAGS ?= -isystem /usr/include/libnl3
 OPTION_INCLUDES := $(PMIX_INCLUDE:%=-isystem %) $(LIBNL_CFLAGS)
 
 # For each: a header, the Debian package that has it, and what it is for.
-OPTIONS := HWLOC PMIX LIBNL LIBNL_GENL VERBS JSON_C
+OPTIONS := HWLOC PMIX LIBNL LIBNL_GENL VERBS OFI JSON_C
 OPTION_HWLOC := hwloc.h libhwloc-dev caches, NUMA nodes and sockets
 OPTION_PMIX := pmix.h libpmix-dev start-up across nodes under Open MPI and PMIx
 OPTION_LIBNL := netlink/route/addr.h libnl-route-3-dev more than one network rail
 OPTION_LIBNL_GENL := netlink/genl/genl.h libnl-genl-3-dev the module in zcoll ps and top
 OPTION_VERBS := rdma/rdma_cma.h librdmacm-dev RDMA without the module
+OPTION_OFI := rdma/fabric.h libfabric-dev Slingshot, EFA and Omni-Path
 OPTION_JSON_C := json-c/json.h libjson-c-dev the zcoll command
 
 option_header = $(word 1,$(OPTION_$(1)))

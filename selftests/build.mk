@@ -22,7 +22,7 @@ listed = $($(1)) $($(1)_$(2)) $(if $(3)$(filter-out debug,$(2)),$(LONG_$(1))) \
 # $(call test_objects,NAMES[,VARIANT])
 test_objects = $(call objects,$(1:%=selftests/%.c),$(2))
 
-NATIVE_NAMES := $(sort $(HOST_TESTS) $(GUEST_DRIVERS) $(TEST_HELPERS) \
+NATIVE_NAMES := $(sort $(HOST_TESTS) $(GUEST_DRIVERS) $(TEST_HELPERS) $(OFI_CLUSTER_TESTS) \
 	$(foreach k,$(GUEST_KERNELS),$(foreach list,GUEST_TESTS \
 		$(CLUSTER_SHAPES:%=CLUSTER_TESTS_%),$(call listed,$(list),$(k),soak))))
 C_NAMES := $(patsubst selftests/%.c,%,$(wildcard \
@@ -178,7 +178,8 @@ $(EXAMPLES): $(T)/%: Documentation/%.c $(wildcard include/zcoll/*.h) $(O)/lib/li
 	@mkdir -p $(@D)
 	$(CC) -Iinclude $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(TEST_LINK_ZCOLL)
 
-include selftests/mpi/build.mk selftests/parsers/build.mk selftests/scale/build.mk
+include selftests/mpi/build.mk selftests/parsers/build.mk selftests/scale/build.mk \
+	selftests/transport/ofi/build.mk
 
 # Without its environment, or under a sanitizer, the PyTorch tests skip.
 TORCH_PACKAGE := $(if $(SANITIZE),,$(if $(wildcard \

@@ -124,7 +124,7 @@ int zcoll_parse_paths(const char *what, const char *list, unsigned int *paths)
 		if (path < 0)
 			return zcoll_error(
 				-EINVAL,
-				"%s=%s: \"%.*s\" is not one of shm, cma, map, pin, dma, rdma, verbs, tcp",
+				"%s=%s: \"%.*s\" is not one of shm, cma, map, pin, dma, rdma, verbs, tcp, ofi",
 				what, list, (int)len, word);
 		*paths |= BIT(path);
 		word += len + strspn(word + len, separators);

@@ -10,6 +10,7 @@
 #define TRANSPORTS(X) \
 	X(shm) \
 	X(rdma) \
+	X(ofi) \
 	X(tcp)
 /* clang-format on */
 

@@ -39,7 +39,9 @@ FIXTURE_VARIANT(transport) {
 	bool zero_copy;
 };
 
-#ifdef ON_MODULE
+#if defined(OFI_IN_GUESTS)
+FIXTURE_VARIANT_ADD(transport, ofi) { GUESTS, "ofi", "ofi", true };
+#elif defined(ON_MODULE)
 FIXTURE_VARIANT_ADD(transport, pin) { ONE_NODE, "pin", "shm", true };
 FIXTURE_VARIANT_ADD(transport, rdma) { GUESTS, "rdma", "rdma", true };
 FIXTURE_VARIANT_ADD(transport, verbs) { GUESTS, "verbs", "verbs", true };
@@ -48,6 +50,7 @@ FIXTURE_VARIANT_ADD(transport, shm) { ONE_NODE, "shm", "shm", false };
 FIXTURE_VARIANT_ADD(transport, cma) { ONE_NODE, "cma", "shm", true };
 FIXTURE_VARIANT_ADD(transport, map) { ONE_NODE, "map", "shm", true };
 FIXTURE_VARIANT_ADD(transport, tcp) { NAMESPACES, "tcp", "tcp", false };
+FIXTURE_VARIANT_ADD(transport, ofi) { NAMESPACES, "ofi", "ofi", true };
 #endif
 /* clang-format on */
 

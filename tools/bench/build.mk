@@ -70,7 +70,7 @@ COMPARE = python3 -B tools/bench/compare.py --build $(O) $(RANKS:%=--ranks %) \
 	$(if $(HOSTS),--hosts '$(HOSTS)') $(BENCH_ARGS)
 KEEP_RESULTS := --save $(O)/bench/results.json --plot $(O)/bench/speed.svg
 
-.PHONY: bench bench-apps bench-codes bench-crowded bench-self bench-tcp
+.PHONY: bench bench-apps bench-codes bench-crowded bench-ofi bench-self bench-tcp
 bench: all $(ALL_BENCH_PROGRAMS)
 ifdef BENCH_ARGS
 	@$(COMPARE)
@@ -88,5 +88,5 @@ bench-codes: all
 bench-self: $(BENCH_SELF) $(O)/bin/zcoll
 	@$(RUN_BENCH_SELF)
 
-bench-apps bench-crowded bench-tcp: bench-%: all $(ALL_BENCH_PROGRAMS)
+bench-apps bench-crowded bench-ofi bench-tcp: bench-%: all $(ALL_BENCH_PROGRAMS)
 	@$(COMPARE) --$*

@@ -28,7 +28,7 @@ from pairings import (
     save,
     size_name,
 )
-from peers import PEERS, SUITED, Peer, in_namespaces
+from peers import OFI_PEERS, PEERS, SUITED, Peer, in_namespaces
 from placement import BenchError, Placement, bound, parse_hosts
 
 CROWDED_RANKS = [4, 8, 16]
@@ -88,6 +88,7 @@ def parse_args() -> argparse.Namespace:
     add("--apps", action="store_true", help="whole programs, likewise")
     add("--crowded", action="store_true", help="calls of many ranks on two cores")
     add("--tcp", action="store_true", help="calls between two network namespaces")
+    add("--ofi", action="store_true", help="the same, on libfabric's provider tcp")
     add = parser.add_argument_group("where").add_argument
     add("--ranks", type=number_from(2), action="append", help="in all; may be repeated")
     add("--hosts", help="such as a,b, or a file; default: Slurm's, or this machine")
@@ -104,12 +105,17 @@ def parse_args() -> argparse.Namespace:
     add("--time-rewrite", action="store_true", help="time the input's rewrite too")
     add("--direct", action="store_true", help="call the library, not the adapter")
     args = parser.parse_intermixed_args()
-    args.calls |= not (args.apps or args.crowded or args.tcp)
+    if args.ofi and (args.calls or args.apps or args.crowded or args.tcp):
+        parser.error("--ofi has peers of its own, and runs alone")
+    args.calls |= not (args.apps or args.crowded or args.tcp or args.ofi)
     args.build = args.build.resolve()
     args.save = args.save or args.build / "bench/last.json"
+    known = OFI_PEERS if args.ofi else PEERS
     for name in args.peers:
-        if name not in PEERS:
-            parser.error(f"unknown peer '{name}': choose from {', '.join(PEERS)}")
+        if name not in known:
+            parser.error(f"unknown peer '{name}': choose from {', '.join(known)}")
+    if args.hosts and args.ofi:
+        parser.error("--ofi runs on this machine: leave out the hosts")
     if args.hosts and (args.tcp or args.crowded):
         parser.error("--tcp and --crowded run on this machine: leave out the hosts")
     if args.plot and not args.calls:
@@ -129,6 +135,8 @@ def placements(args: argparse.Namespace) -> Iterator[Placement]:
         yield from (Placement(n, kind="crowded") for n in args.ranks or CROWDED_RANKS)
     if args.tcp:
         yield from map(in_namespaces, args.ranks or TCP_RANKS)
+    if args.ofi:
+        yield from map(in_namespaces, args.ranks or [2])
 
 
 def show_progress(text: str) -> None:
@@ -152,11 +160,11 @@ class Comparison:
         )
         self.peers: list[Peer] = []
         self.largest_size = 0
-        suited = SUITED[placement.kind]
+        suited = list(OFI_PEERS) if args.ofi else SUITED[placement.kind]
         for name in args.peers or suited:
             if name not in suited:
                 raise BenchError(f"with shared cores, choose from {', '.join(suited)}")
-            self.admit(PEERS[name])
+            self.admit((PEERS | OFI_PEERS)[name])
         if not self.peers:
             raise BenchError("no peer can run")
 

@@ -161,6 +161,8 @@ class Mpich(Peer):
 
     def options(self, placement: Placement) -> list[str]:
         options = ["-bind-to", "core"]
+        if placement.kind == "namespaces":
+            options = ["-iface", "eth0"]
         if placement.hosts:
             options += ["-hosts", placement.host_list]
         if placement.rsh:
@@ -220,6 +222,24 @@ PEERS: dict[str, Peer] = {
     ),
 }
 
+# zcoll takes path ofi, through the libfabric that the MPI has loaded.
+ON_OFI = {"ZCOLL_PATHS": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth0"}
+# Open MPI otherwise refuses this provider.
+OFI_MTL = {
+    "OMPI_MCA_pml": "cm",
+    "OMPI_MCA_mtl": "ofi",
+    "OMPI_MCA_btl": "self",
+    "OMPI_MCA_mtl_ofi_provider_include": "tcp;ofi_rxm",
+}
+OFI_PEERS: dict[str, Peer] = {
+    "openmpi-ofi": OpenMpi(
+        "Open MPI 4, OFI", "openmpi", "mpirun.openmpi", ON_OFI | OFI_MTL
+    ),
+    "mpich5-ofi": Mpich(
+        "MPICH 5, OFI", *cached("mpich5"), ON_OFI | {"MPIR_CVAR_CH4_NETMOD": "ofi"}
+    ),
+}
+
 # Where ranks share cores, the others spin, and take milliseconds a call.
 SUITED = {
     "bound": list(PEERS),
@@ -230,5 +250,5 @@ SUITED = {
 
 def in_namespaces(ranks: int) -> Placement:
     """On the nodes that the script two-nodes makes."""
-    rsh = f"{HERE / 'two-nodes'} --far"
+    rsh = str(HERE / "two-nodes")
     return Placement(ranks, ("10.77.0.1", "10.77.0.2"), "namespaces", rsh)

@@ -25,6 +25,7 @@ LEAST_CELLS = [
 ]
 LEAST_TARGETS = {"fresh": 1.0, "unchanged": 0.95}
 TCP_TARGET = 1.2
+OFI_TARGET = 1.0
 IALLREDUCE_TARGET = 1.3
 # A peer against itself should read 1; further off than this, the run is noise.
 CONTROL_TOLERANCE = 1.1
@@ -161,7 +162,8 @@ def summary_rows(run: Run) -> Iterator[list[str]]:
             if judged and data == "fresh":
                 goals = [*targets]
             elif run.kind == "namespaces" and run.ranks == 2:
-                goals = [TCP_TARGET, TCP_TARGET]
+                on_ofi = any("ofi" in pairing.paths for pairing in run.pairings)
+                goals = [OFI_TARGET if on_ofi else TCP_TARGET] * 2
             yield [
                 f"geometric mean of {name}, {DATA_TITLES[data]}",
                 *(

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fabric.h"
 #include "base/parse.h"
 #include "mpi/async/progress.h"
 #include "mpi/report/notice.h"
@@ -179,6 +180,14 @@ static bool can_use(enum zcoll_path path)
 	       !zcoll_probe_path(path, &info) && info.usable;
 }
 
+/* Probing loads libfabric, which most nodes have and do not need. */
+static bool has_ofi(void)
+{
+	return (!zcoll_is_automatic(setting("ZCOLL_PATHS")) ||
+		zcoll_has_fabric_device()) &&
+	       can_use(ZCOLL_PATH_OFI);
+}
+
 static bool has_rdma(void)
 {
 	static enum {
@@ -190,7 +199,8 @@ static bool has_rdma(void)
 	if (load_relaxed(&answer) == UNKNOWN)
 		store_relaxed(&answer,
 			      can_use(ZCOLL_PATH_VERBS) ||
-					      can_use(ZCOLL_PATH_RDMA) ?
+					      can_use(ZCOLL_PATH_RDMA) ||
+					      has_ofi() ?
 				      YES :
 				      NO);
 	return load_relaxed(&answer) == YES;

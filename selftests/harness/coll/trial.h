@@ -10,9 +10,9 @@
 #define SMALL_BYTES (2 * KIB)
 
 #define PATH_BIT(path) (1u << (path))
-#define ANY_PATH (~PATH_BIT(ZCOLL_PATH_TCP))
+#define ANY_PATH (~ACROSS_NODES)
 /* With this, bytes are relayed, so only their paths are checked and not their sum. */
-#define ACROSS_NODES PATH_BIT(ZCOLL_PATH_TCP)
+#define ACROSS_NODES (PATH_BIT(ZCOLL_PATH_TCP) | PATH_BIT(ZCOLL_PATH_OFI))
 
 enum placing {
 	APART,

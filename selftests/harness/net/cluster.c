@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../buffer.h"
 #include "../host.h"
 #include "../coll/reference.h"
 #include "cluster.h"
@@ -124,8 +125,16 @@ void cluster_enter(int node)
 			     snprintf(name, sizeof(name), "node%d", node)));
 }
 
+enum zcoll_path cluster_path(void)
+{
+	return path_by_name(getenv("TEST_NET_PATH") ?: "tcp");
+}
+
 static void go_to_node(struct rank *r)
 {
+	if (cluster_path() != ZCOLL_PATH_TCP)
+		CHECK_OK(setenv("ZCOLL_PATHS", zcoll_path_name(cluster_path()),
+				0));
 	cluster_enter(node_of[r->rank]);
 	ref_set_nodes(node_of);
 	if (own_before_init)

@@ -44,6 +44,9 @@ void cluster_enter(int node);
 void cluster_start(struct job *job, const char *layout);
 int cluster_run(struct job *job, const char *layout);
 
+/* The path between nodes of a job that lists none: tcp, unless TEST_NET_PATH names one. */
+enum zcoll_path cluster_path(void);
+
 /* For @before_init: says, as a launcher would, that the job spans nodes. Saves a wait. */
 void cluster_say_spread(struct rank *r);
 
@@ -63,6 +66,6 @@ void cluster_say_spread(struct rank *r);
 
 /* Since path_mark(), this rank has taken at least @bytes over the network. */
 #define CHECK_TCP(mark, bytes_) \
-	CHECK_GE(path_delta(mark).bytes[ZCOLL_PATH_TCP], bytes_)
+	CHECK_GE(path_delta(mark).bytes[cluster_path()], bytes_)
 
 #endif /* SELFTESTS_HARNESS_NET_CLUSTER_H */

@@ -125,7 +125,7 @@ static void split_both_ways(struct rank *r)
 	for (int i = 0; i < 2; i++) {
 		mark = path_mark(members[i]);
 		CHECK_ALLREDUCE(group, MEM_ZCOLL, SUM_COUNT, i);
-		CHECK_PATH(&mark, ZCOLL_PATH_TCP);
+		CHECK_PATH(&mark, cluster_path());
 		CHECK_OK(zcoll_destroy(members[i]));
 	}
 	CHECK_OK(zcoll_destroy(group));
@@ -177,7 +177,7 @@ static void use_a_channel(struct rank *r)
 		CHECK_OK(zcoll_channel_recv(channel, blobs, 2, NULL));
 		CHECK_VALUES(data.data, MIB, 0, 1);
 		CHECK_OK(zcoll_channel_get_stats(channel, &stats));
-		CHECK_GE(stats.bytes[ZCOLL_PATH_TCP], data.bytes);
+		CHECK_GE(stats.bytes[cluster_path()], data.bytes);
 	} else {
 		values_fill(data.data, MIB, 0, 1);
 		CHECK_OK(zcoll_channel_send(channel, blobs, 2, NULL));

@@ -48,8 +48,8 @@ static void share_the_load(struct rank *r)
 
 	CHECK_ALLREDUCE(r->comm, MEM_ZCOLL, bytes / sizeof(float), 1);
 	delta = path_delta(&mark);
-	CHECK_GE(delta.bytes[ZCOLL_PATH_TCP], bytes / 2);
-	CHECK_LE(delta.bytes[ZCOLL_PATH_TCP], bytes / 2 + KIB);
+	CHECK_GE(delta.bytes[cluster_path()], bytes / 2);
+	CHECK_LE(delta.bytes[cluster_path()], bytes / 2 + KIB);
 	CHECK_GE(delta.bytes[ZCOLL_PATH_MAP], bytes);
 	CHECK_LE(delta.bytes[ZCOLL_PATH_SHM], KIB);
 }

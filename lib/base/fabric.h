@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Whether path ofi is worth trying by itself. The MPI adapter asks this too. */
+#ifndef ZCOLL_BASE_FABRIC_H
+#define ZCOLL_BASE_FABRIC_H
+
+#include <glob.h>
+
+#include "base/util.h"
+
+/* Whether this node has a Slingshot, Omni-Path or EFA device. It loads nothing. */
+static inline bool zcoll_has_fabric_device(void)
+{
+	glob_t found;
+
+	if (glob("{/dev/cxi[0-9]*,/dev/hfi1_[0-9]*,/sys/bus/pci/drivers/efa/*:*}",
+		 GLOB_BRACE | GLOB_NOSORT, NULL, &found))
+		return false;
+	globfree(&found);
+	return true;
+}
+
+#endif /* ZCOLL_BASE_FABRIC_H */
