@@ -130,7 +130,8 @@ $(T)/api/smoke-static: $(call test_objects,api/smoke) $(HARNESS_LIB) $(O)/lib/li
 	@mkdir -p $(@D)
 	$(TEST_LINK)
 
-$(T)/harness/corrupt.so: selftests/harness/corrupt.c include/zcoll/zcoll.h
+$(T)/harness/corrupt.so $(T)/tools/zcoll/check/fault.so: $(T)/%.so: selftests/%.c \
+		include/zcoll/zcoll.h
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(CFLAGS) $(LDFLAGS) -fPIC \
 		-shared -o $@ $< -ldl
