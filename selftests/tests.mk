@@ -62,6 +62,7 @@ HOST_TESTS := \
 	$(call in,tools/bench,hosts.py self_bench.py versus.py) \
 	tools/vm/runner.py \
 	$(call in,tools/zcoll,bench.py info.py mpirun.py plan.py run.py ps/tools.py tune/tune.py) \
+	$(call in,tools/zcoll/check,one_node.py nodes.py) \
 	$(call in,tools/zcoll/trace,record.py clocks.py nodes.py report.py) \
 	$(call in,tools/zcoll/why,stuck.py across.py identity.py under_mpi.py) \
 	examples/run models/check scale/smoke.py
@@ -113,7 +114,8 @@ GUEST_TESTS_6.1 := zerocopy/dma_operations
 GUEST_TESTS_arm64 := async/coroutines kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 	$(call in,kmod,ioctl lifetime mapping ring stale)
 
-CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers polling)
+CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers polling) \
+	tools/zcoll/check/guests.py
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \
@@ -129,7 +131,7 @@ GUEST_DRIVERS := kdev/yama-guest topo/numa-guest $(call in,tools/vm,guest.py nod
 
 TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 	boot/launcher/rank kdev/yama topo/numa kmod/netlink/pair trace/job \
-	$(call in,tools/zcoll,ps/job trace/subject why/actor why/forge)
+	$(call in,tools/zcoll,check/fault.so ps/job trace/subject why/actor why/forge)
 
 INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
