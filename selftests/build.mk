@@ -22,7 +22,7 @@ listed = $($(1)) $($(1)_$(2)) $(if $(3)$(filter-out debug,$(2)),$(LONG_$(1))) \
 # $(call test_objects,NAMES[,VARIANT])
 test_objects = $(call objects,$(1:%=selftests/%.c),$(2))
 
-NATIVE_NAMES := $(sort $(HOST_TESTS) $(GUEST_DRIVERS) $(TEST_HELPERS) $(OFI_CLUSTER_TESTS) \
+NATIVE_NAMES := $(sort $(HOST_TESTS) $(GUEST_DRIVERS) $(TEST_HELPERS) $(OFI_HOST_TESTS) $(OFI_CLUSTER_TESTS) \
 	$(foreach k,$(GUEST_KERNELS),$(foreach list,GUEST_TESTS \
 		$(CLUSTER_SHAPES:%=CLUSTER_TESTS_%),$(call listed,$(list),$(k),soak))))
 C_NAMES := $(patsubst selftests/%.c,%,$(wildcard \

@@ -15,6 +15,8 @@
 #   SOAK_CLUSTER_TESTS_SHAPE
 #                         on debug in "make soak", and nowhere else
 #   GUEST_DRIVERS         run on the host, and start guests themselves
+#   OFI_HOST_TESTS, OFI_CLUSTER_TESTS
+#                         run on path ofi in "make test-ofi"; the second in two guests
 #   TEST_HELPERS          programs that tests run, and that are not tests
 #   INTERNAL_TESTS        those of the above that call the library's hidden
 #                         functions, and so link libzcoll.a
@@ -46,6 +48,7 @@ HOST_TESTS := \
 	$(call in,core,failure fork) \
 	$(call in,transport/net,api collectives failure growth locking outage signals suspend) \
 	transport/conformance $(call in,transport/rdma,pool protocol) \
+	$(call in,transport/ofi,choice modes) \
 	$(call in,p2p,choice delivery failure order random sink) \
 	$(call in,plan,flaws properties) \
 	$(call in,coll,arithmetic choice early fallback form_errors forms mismatch parallel \
@@ -127,13 +130,18 @@ CLUSTER_TESTS_2x2_6.12 := \
 CLUSTER_TESTS_3_6.12 := $(call in,transport/rdma,properties loss)
 SOAK_CLUSTER_TESTS_3 := transport/rdma/loss
 
+OFI_HOST_TESTS := transport/conformance transport/ofi/failure \
+	$(call in,transport/net,api failure) $(call in,coll/multinode,bits failure)
+OFI_CLUSTER_TESTS := $(call in,transport/ofi,conformance guests)
+
 GUEST_DRIVERS := kdev/yama-guest topo/numa-guest $(call in,tools/vm,guest.py nodes.py)
 
 TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 	boot/launcher/rank kdev/yama topo/numa kmod/netlink/pair trace/job \
 	$(call in,tools/zcoll,check/fault.so ps/job trace/subject why/actor why/forge)
 
-INTERNAL_TESTS := base/parse $(call in,topo,numa places) \
+INTERNAL_TESTS := $(call in,transport/ofi,guests modes) \
+	base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,adapters costs peers pool protocol secret warm) \
 	kdev/warm $(call in,p2p,choice sink) $(call in,plan,flaws properties) \
