@@ -12,9 +12,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from common import BUILD, HERE, VERSION, guest_kernel, run, tap
+from common import BUILD, HERE, VERSION, attempt, guest_kernel, run, tap
 
-KERNEL = guest_kernel("6.12")
+KERNEL = guest_kernel("6.1")
 RELEASE = next(KERNEL.glob("root/lib/modules/*")).name
 TREE = Path("/usr/src/ofa_kernel", os.uname().machine, RELEASE)
 INSTALLED = Path("/lib/modules", RELEASE, "updates/dkms")
@@ -75,10 +75,12 @@ def imports(module: str) -> dict[str, str]:
 
 def install(keep_as: str) -> str:
     """Returns the build's log."""
-    run("dkms", "install", *DKMS_NAME)
+    done = attempt("dkms", "install", *DKMS_NAME)
+    log = "".join(map(Path.read_text, Path("/var/lib/dkms").rglob("make.log")))
+    assert done.returncode == 0, done.stdout + log
     assert run("dkms", "status").endswith(": installed\n")
     shutil.copy(INSTALLED / "zcoll_rdma.ko", KEPT / keep_as)
-    return next(Path("/var/lib/dkms/zcoll").glob("*/*/*/log/make.log")).read_text()
+    return log
 
 
 def test_only_the_second_module_is_built_against_the_tree() -> None:
@@ -123,8 +125,8 @@ def test_jobs_run_though_the_second_does_not_load() -> None:
         "$0" info
         insmod "$1/placeholder.ko" || dmesg
     """
-    vm = ["tools/vm/run", "--nodes", 1, "--", "sh", "-ec", script, BUILD / "bin/zcoll"]
-    output = run(*vm, KEPT, env={"BUILD_DIR": BUILD})
+    vm = ["tools/vm/run", "--kernel", "6.1", "--nodes", 1, "--", "sh", "-ec", script]
+    output = run(*vm, BUILD / "bin/zcoll", KEPT, env={"BUILD_DIR": BUILD})
     for pattern in (
         r"rank 1: .* pin=[1-9]",
         r"lists rdma, which cannot be used: .*zcoll_rdma\.ko",
@@ -135,6 +137,8 @@ def test_jobs_run_though_the_second_does_not_load() -> None:
         assert re.search(pattern, output), (pattern, output[-3000:])
 
 
+if os.geteuid():
+    tap.skip_all("ofed", "only root can run DKMS")
 if sys.argv[1:] != ["--inside"]:
     os.execvp("unshare", ["unshare", "--mount", __file__, "--inside"])
 tap.main(globals())
