@@ -257,6 +257,11 @@ test-distributions: all
 test-upgrades:
 	@TEST_OTHER_KERNELS='5.10 newest' $(MAKE) --no-print-directory test-packages
 
+.PHONY: test-kbuild
+test-kbuild: $(O)/bin/zcoll
+	@$(RUN_TESTS) --timeout 1800 \
+		$(call on,drivers,tools/packaging/ofed.py kmod/kbuild/backports.py)
+
 test-dkms: deb
 	@$(RUN_TESTS) --timeout 7200 $(call on,drivers,tools/packaging/dkms.py)
 

@@ -63,7 +63,7 @@ HOST_TESTS := \
 	python/suite \
 	$(call in,torch,suite nodes) \
 	$(call in,tools/bench,hosts.py self_bench.py versus.py) \
-	tools/vm/runner.py \
+	kmod/kbuild/find_ofed.py tools/vm/runner.py \
 	$(call in,tools/zcoll,bench.py info.py mpirun.py plan.py run.py ps/tools.py tune/tune.py) \
 	$(call in,tools/zcoll/check,one_node.py nodes.py) \
 	$(call in,tools/zcoll/trace,record.py clocks.py nodes.py report.py) \
