@@ -58,7 +58,7 @@ SLES += ["-D", "_defaultdocdir /usr/share/doc/packages"]
 
 # For each package, some of its files.
 CONTENTS = {
-    "zcoll": ["/usr/bin/zcoll", "/usr/share/man/man1/zcoll.1.gz"],
+    "zcoll": ["/usr/bin/zcoll", "/usr/share/man/man1/zcoll.1"],
     "zcoll-libs": ["/usr/lib64/libzcoll.so.0"],
     "zcoll-devel": ["/usr/include/zcoll/zcoll.h", "/usr/lib64/pkgconfig/zcoll.pc"],
     "zcoll-mpi": [f"/usr/lib64/libzcoll-{name}.so" for name in ("openmpi", "mpich")],
