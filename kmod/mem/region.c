@@ -320,7 +320,8 @@ static void zcoll_region_destroy(struct zcoll_context *ctx,
 	__clear_bit(region->slot, ctx->slots);
 	zcoll_domain_revoke(ctx->domain, region->extent);
 	region->extent = NULL;
-	if (ctx->revoke_keys)
+	/* A watch has no keys, and the offsets after its first are other regions'. */
+	if (ctx->revoke_keys && !region->watch)
 		ctx->revoke_keys(region);
 	zcoll_region_put(region);
 }

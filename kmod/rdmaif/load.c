@@ -18,6 +18,8 @@
 #define ZCOLL_LOAD_PAUSE (10 * HZ)
 /* How we wait for someone else's load or unload to finish. */
 #define ZCOLL_LOAD_TRIES 40
+/* Of those, how many may succeed and yet load nothing. */
+#define ZCOLL_LOAD_EMPTY_TRIES 8
 #define ZCOLL_LOAD_RETRY_MS 50
 
 /* Held across modprobe, so that all the ranks of a job run it once. */
@@ -98,7 +100,7 @@ static const struct zcoll_rdma_ops *zcoll_rdma_try_get(void)
 static const struct zcoll_rdma_ops *zcoll_rdma_load(void)
 {
 	const struct zcoll_rdma_ops *ops = zcoll_rdma_try_get();
-	int status = 0, tries;
+	int status = 0, empty = 0, tries;
 
 	lockdep_assert_held(&zcoll_rdma_load_lock);
 	if (!IS_ERR(ops) || PTR_ERR(ops) == -EOPNOTSUPP)
@@ -108,7 +110,16 @@ static const struct zcoll_rdma_ops *zcoll_rdma_load(void)
 		ops = zcoll_rdma_try_get();
 		if (!IS_ERR(ops) || fatal_signal_pending(current))
 			return ops;
-		/* modprobe may succeed early if another is loading the module. */
+		/* A security module has refused this caller, and may allow others. */
+		if (status == -EACCES || status == -EPERM)
+			return ops;
+		/*
+		 * modprobe may succeed early if another is loading the module,
+		 * and always does if the administrator has replaced the command.
+		 */
+		if (!status && PTR_ERR(ops) == -ENOENT &&
+		    ++empty == ZCOLL_LOAD_EMPTY_TRIES)
+			break;
 		if (status && status != -ENOMEM && PTR_ERR(ops) != -EAGAIN)
 			break;
 		msleep(ZCOLL_LOAD_RETRY_MS);

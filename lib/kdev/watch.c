@@ -13,7 +13,7 @@ struct zcoll_domain *zcoll_watch_domain(void)
 
 	if (zcoll_domain_create(zcoll_random(), &domain))
 		return NULL;
-	if (!ioctl(domain->context_fd, ZCOLL_IOC_QUERY, &query) &&
+	if (!ioctl(domain->context_fd, ZCOLL_IOC_QUERY_CORE, &query) &&
 	    (query.features & ZCOLL_FEATURE_WATCH))
 		return domain;
 	zcoll_domain_put(domain);

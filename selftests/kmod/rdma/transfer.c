@@ -10,6 +10,26 @@ static uint32_t message_length(int i)
 	return i % 16 ? 1 + i * 37U % 3000 : ZCOLL_MAX_MESSAGE_BYTES;
 }
 
+/* A watch takes one page of offsets, however long it is. */
+TEST_F(pair, keys_outlast_an_earlier_watch)
+{
+	struct end *a = &self->a, *b = &self->b;
+	struct zcoll_region_register watch = { .size = sizeof(watch),
+					       .flags = ZCOLL_REGISTER_WATCH,
+					       .addr = (uintptr_t)a->buf,
+					       .length = END_BYTES };
+	struct zcoll_cqe export;
+
+	ASSERT_EQ(0, command(a->rank.fd, ZCOLL_IOC_REGION_REGISTER, &watch));
+	a->place = region_register(a->rank.fd, a->buf, END_BYTES).id;
+	ends_connect(a, b);
+	fill(a->buf, PAGE, 1);
+	export = end_export(a, 0, PAGE);
+	ASSERT_EQ(0, region_deregister(a->rank.fd, watch.id));
+	ASSERT_LE(0, end_run(b, read_entry(b, 0, export)));
+	EXPECT_EQ(0, memcmp(a->buf, b->buf, PAGE));
+}
+
 /* All are submitted before there is a receive, so most wait for the queue. */
 TEST_F(pair, messages_keep_their_order)
 {
