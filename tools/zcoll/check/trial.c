@@ -84,6 +84,8 @@ void trial_start(struct check *check, struct trial *trial)
 	/* A probe cannot tell whether a security module keeps siblings apart. */
 	if (trial->path == ZCOLL_PATH_CMA && reply.err == -EOPNOTSUPP) {
 		trial->outcome.verdict = VERDICT_ABSENT;
+		set_text(trial->outcome.remedy,
+			 "let the ranks trace each other, or load the module");
 		trial->ranks_without = 1;
 	}
 	if (!job_agree(check, &trial->outcome, &reply))

@@ -62,7 +62,7 @@ def test_crash() -> None:
 
 
 def test_hang() -> None:
-    path = broken("hang", "--timeout", 1)
+    path = broken("hang", "--timeout", 2)
     assert (path["result"], path["rank"]) == ("hung", 1), path
 
 
