@@ -80,7 +80,7 @@ endif
 GUEST_TESTS := \
 	$(call in,kmod/dma,engine lifetime) \
 	kdev/zero_copy \
-	$(call in,kmod,ioctl mapping stale memory accounting isolation lifetime ring) \
+	$(call in,kmod,ioctl mapping stale watch memory accounting isolation lifetime ring) \
 	$(call in,kmod/netlink,family visibility) \
 	$(call in,kmod/rdma,connect transfer failure access adapter demand poll) \
 	$(call in,kmod/stress,kills races) \
@@ -122,7 +122,7 @@ CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow pe
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \
-	$(call in,transport/rdma,properties copies costs choice withdrawal verbs secret warm) \
+	$(call in,transport/rdma,properties copies costs choice withdrawal verbs watch secret warm) \
 	mpi/rdma/guests.py \
 	trace/plugin/rdma
 
