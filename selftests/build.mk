@@ -242,6 +242,10 @@ test-stacks: $(O)/lib/libzcoll.so $(O)/torch/$(TORCH_DEFAULT)/installed
 	@test -e $(TOOLS_CACHE)/ray/ready || { echo "run 'make setup $@'"; exit 1; }
 	@$(RUN_TESTS) --timeout 1500 $(call on,host,torch/stacks)
 
+.PHONY: test-check
+test-check: $(O)/bin/zcoll
+	@$(RUN_TESTS) --timeout 900 $(call on,6.12x2,tools/zcoll/check/guests.py)
+
 .PHONY: test-python
 test-python: $(O)/bin/zcoll
 	@$(RUN_TESTS) --timeout 3000 $(call on,host,python/packages.py)

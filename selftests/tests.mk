@@ -117,8 +117,7 @@ GUEST_TESTS_6.1 := zerocopy/dma_operations
 GUEST_TESTS_arm64 := async/coroutines kmod/dma/copy zerocopy/dma_operations tools/vm/arm64 \
 	$(call in,kmod,ioctl lifetime mapping ring stale)
 
-CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers polling) \
-	tools/zcoll/check/guests.py
+CLUSTER_TESTS_2_6.12 := kmod/rdma/link $(call in,transport/rdma,adapters grow peers polling)
 
 CLUSTER_TESTS_2x2_6.12 := \
 	transport/conformance-pin \

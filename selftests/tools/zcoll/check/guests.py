@@ -8,7 +8,7 @@ import os
 # The harness clears the environment.
 PLACE = {name: os.environ[name] for name in ("ZCOLL_RANK", "ZCOLL_SIZE", "ZCOLL_ROOT")}
 
-from checks import CHECK, check_passed, harness, paths  # noqa: E402
+from checks import CHECK, check, check_passed, harness, paths  # noqa: E402
 
 
 def test_verbs_with_and_without_the_module() -> None:
@@ -25,6 +25,19 @@ def test_verbs_with_and_without_the_module() -> None:
         moved = paths(report, between_nodes=True)[name]["bytes"]
         assert list(moved) == name.split()[:1], moved
     assert "node0" not in out and "node1" not in out and "10.77." not in out, out
+
+
+def test_the_module_within_a_node() -> None:
+    report = check(harness.ranks(2), "--seconds", 0, "--time-limit", "1h")
+    check_passed(report, "pin")
+    check_passed(report, "dma")
+    without = paths(report)["default without module"]
+    assert without["result"] == "passed", without
+    assert not {"pin", "dma"} & set(without["bytes"]), without
+    times = report["times"][-1]
+    assert (times["name"], times["against"]) == ("default", without["name"]), times
+    assert any("pin" in cell["paths"] for cell in times["cells"]), times
+    assert not any("pin" in cell["against_paths"] for cell in times["cells"]), times
 
 
 harness.main(globals())
