@@ -23,7 +23,7 @@ static int (*real_post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr,
 			     struct ibv_send_wr **bad);
 static __typeof__(ibv_reg_mr_iova2) *real_reg_mr_iova2;
 static bool is_poor;
-static int nr_cqs, nr_qps, nr_sharing, nr_relaxed, nr_strict;
+static int nr_cqs, nr_qps, nr_sharing, nr_timers, nr_relaxed, nr_strict;
 static size_t longest_inline;
 
 static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *ptr, size_t len,
@@ -77,6 +77,14 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int nr, void *arg,
 	return real.ibv_create_cq(context, nr, arg, channel, vector);
 }
 
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	int err = real.ibv_modify_qp(qp, attr, mask);
+
+	nr_timers += !err && mask & IBV_QP_MIN_RNR_TIMER;
+	return err;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
 		     struct ibv_send_wr **bad)
 {
@@ -111,6 +119,7 @@ static void interpose(struct rank *r)
 	real = zcoll_verbs;
 	zcoll_verbs.ibv_query_device = query_device;
 	zcoll_verbs.ibv_create_cq = create_cq;
+	zcoll_verbs.ibv_modify_qp = modify_qp;
 	zcoll_verbs.ibv_reg_mr = reg_mr;
 	zcoll_verbs.rdma_create_qp = create_qp;
 }
@@ -161,6 +170,7 @@ static void meet_the_other_node(struct rank *r)
 		CHECK(longest_inline && longest_inline <= POOR_INLINE);
 	} else {
 		CHECK_EQ(nr_sharing, nr_qps);
+		CHECK_GE(nr_timers, EACH);
 		CHECK_EQ(nr_cqs, 1);
 		/* A frame, and not only a credit. */
 		CHECK_GE(longest_inline, sizeof(struct zcoll_frame));

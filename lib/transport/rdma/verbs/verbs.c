@@ -113,6 +113,7 @@ static int advance(struct zcoll_qp *qp, enum rdma_cm_event_type event)
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		return send_request(qp);
 	case RDMA_CM_EVENT_ESTABLISHED:
+		/* The passive side has done so as it accepted. */
 		if (vqp->hello.magic)
 			zcoll_verbs_qp_set_rnr_timer(qp);
 		zcoll_qp_report(zcoll_wr_id(qp, ZCOLL_DONE_ESTABLISHED, 0), 0);
