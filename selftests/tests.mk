@@ -129,7 +129,7 @@ CLUSTER_TESTS_2x2_6.12 := \
 CLUSTER_TESTS_3_6.12 := $(call in,transport/rdma,properties loss)
 SOAK_CLUSTER_TESTS_3 := transport/rdma/loss
 
-OFI_HOST_TESTS := transport/conformance transport/ofi/failure \
+OFI_HOST_TESTS := transport/conformance $(call in,transport/ofi,failure loss) \
 	$(call in,transport/net,api failure) $(call in,coll/multinode,bits failure)
 OFI_CLUSTER_TESTS := $(call in,transport/ofi,conformance guests)
 
@@ -139,7 +139,7 @@ TEST_HELPERS := harness/no_cma harness/corrupt.so api/smoke api/loader/worker \
 	boot/launcher/rank kdev/yama topo/numa kmod/netlink/pair trace/job \
 	$(call in,tools/zcoll,check/fault.so ps/job trace/subject why/actor why/forge)
 
-INTERNAL_TESTS := $(call in,transport/ofi,guests modes) \
+INTERNAL_TESTS := $(call in,transport/ofi,guests loss modes) \
 	base/parse $(call in,topo,numa places) \
 	$(call in,reduce,answers compare partial) boot/rail_order \
 	$(call in,transport/rdma,adapters costs peers pool protocol secret warm) \

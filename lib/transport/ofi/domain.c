@@ -45,7 +45,7 @@ void zcoll_ofi_close(bool in_child)
 		zcoll_ofi_slots_free(true);
 		zcoll_ofi_scratch_forget(true);
 		zcoll_ofi.info = NULL;
-	} else {
+	} else if (!zcoll_ofi.exiting) {
 		release();
 	}
 	zcoll_unlock(&zcoll_ofi_lock);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -15,6 +16,7 @@
 #define NEWEST_VERSION FI_VERSION(1, 18)
 
 struct zcoll_fi_calls zcoll_fi;
+bool zcoll_ofi_is_fork_safe;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static char load_error[ZCOLL_MESSAGE_SIZE];
@@ -127,6 +129,17 @@ static void *find(void *library, const char *name)
 
 #define FIND(name) zcoll_fi.name = find(library, #name);
 
+/* Linux copies pinned pages from 5.12 on. rdma-core knows of backports of that. */
+static bool is_fork_safe(void *library)
+{
+	int (*fork_status)(void) = dlsym(library, "ibv_is_fork_initialized");
+	struct utsname host;
+
+	if (!uname(&host) && strverscmp(host.release, "5.12") >= 0)
+		return true;
+	return fork_status && fork_status();
+}
+
 static void find_calls(void *library)
 {
 	if (!library) {
@@ -135,6 +148,7 @@ static void find_calls(void *library)
 		return;
 	}
 	ZCOLL_FI_CALLS(FIND)
+	zcoll_ofi_is_fork_safe = is_fork_safe(library);
 	if (!*load_error && zcoll_fi.fi_version() < OLDEST_VERSION)
 		zcoll_append(load_error, sizeof(load_error),
 			     "libfabric is older than 1.9");

@@ -23,7 +23,10 @@ extern struct zcoll_fi_calls {
 	ZCOLL_FI_CALLS(ZCOLL_FI_MEMBER)
 } zcoll_fi;
 
-/* Fills in zcoll_fi, or returns -ELIBACC with a message. */
+/* Whether fork() leaves the parent with the pages that a device has pinned. */
+extern bool zcoll_ofi_is_fork_safe;
+
+/* Fills in the two above, or returns -ELIBACC with a message. */
 int zcoll_ofi_load(void);
 
 /* The version of the interface to ask for. */

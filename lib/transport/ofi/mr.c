@@ -53,7 +53,8 @@ static void dereg(struct zcoll_mr *mr)
 {
 	struct fid_mr *handle = mr->handle;
 
-	fi_close(&handle->fid);
+	if (!zcoll_ofi.exiting)
+		fi_close(&handle->fid);
 }
 
 const struct zcoll_mr_ops zcoll_ofi_mr_ops = { .reg = reg, .dereg = dereg };
@@ -62,6 +63,17 @@ void zcoll_ofi_mrs_put(struct zcoll_ofi_mrs *mrs)
 {
 	while (mrs->nr)
 		zcoll_mr_put(zcoll_ofi.mr_cache, mrs->each[--mrs->nr]);
+}
+
+/* Otherwise a write by the parent would leave the device with the child's page. */
+static bool survives_fork(const void *ptr, size_t len)
+{
+	if (!zcoll_ofi.offloaded || zcoll_ofi_is_fork_safe ||
+	    zcoll_mr_survives_fork(zcoll_ofi.mr_cache, ptr, len))
+		return true;
+	zcoll_notice(
+		"this kernel cannot keep registered memory right across fork(), so path ofi copies ordinary buffers; use zcoll_alloc, or load the module");
+	return false;
 }
 
 bool zcoll_ofi_mrs_get(struct zcoll_ofi_mrs *mrs, struct zcoll_ofi_port *port,
@@ -75,12 +87,13 @@ bool zcoll_ofi_mrs_get(struct zcoll_ofi_mrs *mrs, struct zcoll_ofi_port *port,
 			     len - 1, &start) >= most)
 		return false;
 	for (size_t done = 0, run; done < len; done += run) {
-		struct zcoll_mr *mr;
+		struct zcoll_mr *mr = NULL;
 		char *ptr;
 
 		run = zcoll_buf_run(buf, done, len - done, &ptr);
-		mr = zcoll_mr_get(zcoll_ofi.mr_cache, port, ptr, run,
-				  port == zcoll_ofi.reader);
+		if (survives_fork(ptr, run))
+			mr = zcoll_mr_get(zcoll_ofi.mr_cache, port, ptr, run,
+					  port == zcoll_ofi.reader);
 		if (!mr) {
 			zcoll_ofi_mrs_put(mrs);
 			return false;

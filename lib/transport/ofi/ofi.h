@@ -79,6 +79,9 @@ struct zcoll_ofi_slot {
  * @sent: the next sequence number to send
  * @acked: it has taken all before this one
  * @asked: the value of @sent when we last asked for an ACK
+ * @ask_at: when to ask again unless @acked moves; 0 until a tick has set it
+ * @ask_ns: the wait before that, which doubles
+ * @gap_at: when it first answered an ASK with @acked still short of it, or 0
  * @hello_at: when we sent a HELLO that it has yet to acknowledge, or 0
  * @backlog: slots that the provider has not yet taken
  * @ack_due: we are to send an ACK even if we have nothing else
@@ -106,7 +109,8 @@ struct zcoll_ofi_peer {
 	fi_addr_t address;
 	uint64_t key;
 
-	uint64_t sent, acked, asked, hello_at;
+	uint64_t sent, acked, asked;
+	uint64_t ask_at, ask_ns, gap_at, hello_at;
 	struct list backlog;
 	bool ack_due, ask_due;
 
@@ -176,6 +180,7 @@ struct zcoll_ofi_ep {
  * @gets: the receives that we are reading
  * @nr_sending: slots that the provider has
  * @stalled: someone has been refused, and no completion may tell them to retry
+ * @exiting: libfabric's destructor may have run, so it is called no more
  */
 struct zcoll_ofi {
 	struct fi_info *info;
@@ -194,7 +199,7 @@ struct zcoll_ofi {
 	struct zcoll_queues peers_by_id;
 	struct list due, exports, gets;
 	size_t nr_sending;
-	bool stalled;
+	bool stalled, exiting;
 };
 
 extern pthread_mutex_t zcoll_ofi_lock;
@@ -271,6 +276,10 @@ struct zcoll_ofi_peer *zcoll_ofi_peer_get(uint64_t id, uint32_t tag);
 
 /* What we have sent to @peer may be lost, for the libfabric errno @cause. */
 void zcoll_ofi_peer_fail(struct zcoll_ofi_peer *peer, int cause);
+
+/* Acts on what any message says of those that we have sent. */
+void zcoll_ofi_peer_take_ack(struct zcoll_ofi_peer *peer,
+			     const struct zcoll_ofi_header *header);
 
 void zcoll_ofi_peers_tick(uint64_t now);
 

@@ -7,6 +7,11 @@
 
 /* A stopped peer is as silent as one that the fabric does not reach: no error. */
 #define SILENCE_NS (20 * NSEC_PER_SEC)
+/* We ask for an ACK after so long without one, and then ever more rarely. */
+#define FIRST_ASK_NS NSEC_PER_SEC
+#define LAST_ASK_NS (64 * NSEC_PER_SEC)
+/* A message counts as lost once ASKs have been overtaking it for so long. */
+#define GAP_NS (5 * NSEC_PER_SEC)
 
 static struct zcoll_ofi_peer *add(uint64_t id, uint32_t tag)
 {
@@ -62,9 +67,29 @@ static bool means_gone(int cause)
 	       cause == FI_ESHUTDOWN || cause == EPIPE;
 }
 
-void zcoll_ofi_peer_fail(struct zcoll_ofi_peer *peer, int cause)
+static void set_acked(struct zcoll_ofi_peer *peer, uint64_t acked)
+{
+	peer->acked = acked;
+	peer->ask_at = peer->gap_at = peer->hello_at = 0;
+}
+
+static void begin_epoch(struct zcoll_ofi_peer *peer)
 {
 	struct zcoll_ofi_slot *slot, *next;
+
+	list_for_each_safe(slot, next, &peer->backlog, link) {
+		list_del(&slot->link);
+		zcoll_ofi_slot_put(slot);
+	}
+	list_del(&peer->due_link);
+	peer->ack_due = peer->ask_due = false;
+	peer->sent = ((peer->sent >> ZCOLL_OFI_EPOCH_SHIFT) + 1)
+		     << ZCOLL_OFI_EPOCH_SHIFT;
+	set_acked(peer, peer->sent);
+}
+
+void zcoll_ofi_peer_fail(struct zcoll_ofi_peer *peer, int cause)
+{
 	struct zcoll_ofi_ep *ep;
 
 	zcoll_lock(&zcoll_net.lock);
@@ -77,16 +102,41 @@ void zcoll_ofi_peer_fail(struct zcoll_ofi_peer *peer, int cause)
 			means_gone(cause) ? ECONNRESET : cause);
 	}
 	zcoll_unlock(&zcoll_net.lock);
-	list_for_each_safe(slot, next, &peer->backlog, link) {
-		list_del(&slot->link);
-		zcoll_ofi_slot_put(slot);
+	begin_epoch(peer);
+}
+
+/* A provider may lose a message after its completion, as when a connection breaks. */
+void zcoll_ofi_peer_take_ack(struct zcoll_ofi_peer *peer,
+			     const struct zcoll_ofi_header *header)
+{
+	if (header->ack > peer->acked && header->ack <= peer->sent) {
+		set_acked(peer, header->ack);
+	} else if (header->kind == ZCOLL_OFI_ACK &&
+		   header->ack == peer->acked &&
+		   header->sequence > peer->acked) {
+		peer->gap_at = peer->gap_at ?: awake_ns();
+		if (awake_ns() - peer->gap_at > GAP_NS)
+			zcoll_ofi_peer_fail(peer, ECOMM);
 	}
-	list_del(&peer->due_link);
-	peer->ack_due = peer->ask_due = false;
-	peer->sent = ((peer->sent >> ZCOLL_OFI_EPOCH_SHIFT) + 1)
-		     << ZCOLL_OFI_EPOCH_SHIFT;
-	peer->acked = peer->sent;
-	peer->hello_at = 0;
+}
+
+static void ask(struct zcoll_ofi_peer *peer)
+{
+	peer->asked = peer->sent;
+	peer->ask_due = true;
+	zcoll_ofi_set_due(peer);
+}
+
+/* This makes up for a lost ACK, and finds a lost message. */
+static void ask_if_due(struct zcoll_ofi_peer *peer, uint64_t now)
+{
+	if (peer->ask_at && now < peer->ask_at)
+		return;
+	if (peer->ask_at)
+		ask(peer);
+	peer->ask_ns = peer->ask_at ? min_size(2 * peer->ask_ns, LAST_ASK_NS) :
+				      FIRST_ASK_NS;
+	peer->ask_at = now + peer->ask_ns;
 }
 
 /* Whether its TCP connection has ended since we last acted on that. */
@@ -104,13 +154,13 @@ static bool is_gone(struct zcoll_ofi_peer *peer, uint64_t *since)
 static void tick(struct zcoll_ofi_peer *peer, uint64_t now)
 {
 	uint64_t since;
-	bool gone;
+	bool gone, silent = peer->hello_at && now > peer->hello_at + SILENCE_NS;
 
 	zcoll_lock(&zcoll_net.lock);
 	gone = is_gone(peer, &since) && now > since + ZCOLL_SKEW_NS;
 	if (gone)
 		peer->losses = peer->control->losses;
-	else if (peer->hello_at && now > peer->hello_at + SILENCE_NS)
+	else if (silent)
 		zcoll_notice(
 			"a rank on %s does not answer over provider %s of libfabric; if that does not reach it, leave ofi out of ZCOLL_PATHS",
 			peer->control->host,
@@ -119,6 +169,11 @@ static void tick(struct zcoll_ofi_peer *peer, uint64_t now)
 	if (gone) {
 		store_release(&peer->attachment.flags, 0);
 		zcoll_ofi_peer_fail(peer, ECONNRESET);
+	} else if (silent) {
+		/* No packet follows a HELLO unanswered, so the next send can try again. */
+		begin_epoch(peer);
+	} else if (peer->acked != peer->sent && !peer->hello_at) {
+		ask_if_due(peer, now);
 	}
 }
 
@@ -148,11 +203,8 @@ bool zcoll_ofi_peers_ask(void)
 		    is_gone(peer, &since))
 			continue;
 		waiting = true;
-		if (peer->asked == peer->sent)
-			continue;
-		peer->asked = peer->sent;
-		peer->ask_due = true;
-		zcoll_ofi_set_due(peer);
+		if (peer->asked != peer->sent)
+			ask(peer);
 	}
 	zcoll_unlock(&zcoll_net.lock);
 	return waiting;

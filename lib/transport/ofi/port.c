@@ -106,6 +106,8 @@ int zcoll_ofi_port_open(struct zcoll_ofi_port **result)
 
 bool zcoll_ofi_port_need(struct zcoll_ofi_port **port)
 {
+	if (zcoll_ofi.exiting)
+		return false;
 	if (!*port && !zcoll_ofi.no_reads && zcoll_ofi_port_open(port)) {
 		zcoll_ofi.no_reads = true;
 		zcoll_notice("path ofi will copy large messages: %s",
@@ -116,7 +118,7 @@ bool zcoll_ofi_port_need(struct zcoll_ofi_port **port)
 
 void zcoll_ofi_port_close(struct zcoll_ofi_port *port)
 {
-	if (!port)
+	if (!port || zcoll_ofi.exiting)
 		return;
 	if (port->fd >= 0)
 		zcoll_net_del_fd(port->fd);

@@ -25,12 +25,11 @@
  * @period_ns: what it is to be set to next
  * @polled: a caller has polled since the last tick
  * @unattended: no caller has polled since one slept, or for a whole tick
- * @exiting: libfabric's destructor may have run
  */
 static struct progress {
 	int timer;
 	uint64_t timer_ns, period_ns;
-	bool polled, unattended, exiting;
+	bool polled, unattended;
 } progress = { .timer = -1 };
 
 static void on_timer(struct zcoll_handler *unused)
@@ -144,11 +143,11 @@ static bool poll_domain(bool by_caller)
 
 	if (!by_caller) {
 		zcoll_lock(&zcoll_ofi_lock);
-		moved = !progress.exiting && poll_in_background();
+		moved = !zcoll_ofi.exiting && poll_in_background();
 	} else if (zcoll_trylock(&zcoll_ofi_lock)) {
 		progress.polled = true;
 		progress.unattended = false;
-		moved = poll_ports(false);
+		moved = !zcoll_ofi.exiting && poll_ports(false);
 	} else {
 		return false;
 	}
@@ -162,7 +161,7 @@ static bool arm(void)
 
 	zcoll_lock(&zcoll_ofi_lock);
 	progress.unattended = true;
-	moved = hand_over();
+	moved = !zcoll_ofi.exiting && hand_over();
 	zcoll_unlock(&zcoll_ofi_lock);
 	return moved;
 }
@@ -195,7 +194,7 @@ static void tick(uint64_t now)
 	struct zcoll_ofi_port *ports[3];
 
 	zcoll_lock(&zcoll_ofi_lock);
-	if (!progress.exiting) {
+	if (!zcoll_ofi.exiting) {
 		progress.unattended |= !progress.polled;
 		progress.polled = false;
 		if (poll_ports(true))
@@ -215,7 +214,7 @@ static bool has_unsent(void)
 
 	if (!zcoll_lock_at_exit(&zcoll_ofi_lock))
 		return false;
-	unsent = !progress.exiting && zcoll_ofi_peers_ask();
+	unsent = !zcoll_ofi.exiting && zcoll_ofi_peers_ask();
 	if (unsent)
 		set_timer(MIN_PERIOD_NS);
 	zcoll_unlock(&zcoll_ofi_lock);
@@ -223,7 +222,7 @@ static bool has_unsent(void)
 }
 
 /*
- * libfabric's destructor frees what the network thread uses. Ours runs earlier,
+ * libfabric's destructor frees what our threads use. Ours runs earlier,
  * unless the program has linked libfabric before us. By its priority, it follows the
  * one that waits for packets to leave.
  */
@@ -232,7 +231,7 @@ static __attribute__((destructor(101))) void at_exit(void)
 	if (load_relaxed(&progress.timer) < 0 ||
 	    !zcoll_lock_at_exit(&zcoll_ofi_lock))
 		return;
-	progress.exiting = true;
+	zcoll_ofi.exiting = true;
 	zcoll_unlock(&zcoll_ofi_lock);
 }
 
@@ -278,6 +277,8 @@ static bool send_status(struct zcoll_attachment *attachment,
 
 static const char *explain(int cause)
 {
+	if (cause == ECOMM)
+		return "a message was lost";
 	return cause == ECONNRESET ?
 		       "it has died, or refuses or has closed the connection" :
 		       zcoll_fi.fi_strerror(cause);

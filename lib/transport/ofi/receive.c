@@ -177,10 +177,7 @@ static void take(const struct zcoll_ofi_header *header, size_t len)
 		zcoll_notice("path ofi has no memory for a peer");
 		return;
 	}
-	if (header->ack > peer->acked && header->ack <= peer->sent) {
-		peer->acked = header->ack;
-		peer->hello_at = 0;
-	}
+	zcoll_ofi_peer_take_ack(peer, header);
 	if (header->generation > peer->generation)
 		peer->generation = header->generation;
 	if (header->kind < ZCOLL_OFI_ACK)
@@ -189,15 +186,16 @@ static void take(const struct zcoll_ofi_header *header, size_t len)
 		peer->wanted = header->sequence;
 	if (cause)
 		give_up(peer, cause);
-	/* An ASK may overtake the messages that it is about. */
-	if (peer->expected - peer->told >= ZCOLL_OFI_WINDOW / 4 ||
+	/* An ASK may overtake the messages that it is about, and is then answered twice. */
+	if (header->kind == ZCOLL_OFI_ASK ||
+	    peer->expected - peer->told >= ZCOLL_OFI_WINDOW / 4 ||
 	    (peer->told < peer->wanted && peer->wanted <= peer->expected)) {
 		peer->ack_due = true;
 		zcoll_ofi_set_due(peer);
 	}
 }
 
-/* A receive fails when its sender has gone, which that sender's TCP shows. */
+/* A failed receive does not say whose it was. Its sender will find the gap. */
 static void on_received(struct zcoll_ofi_op *op, size_t len, int cause)
 {
 	struct zcoll_ofi_slot *slot =

@@ -35,7 +35,7 @@ static void *begin(struct zcoll_ofi_peer *peer, enum zcoll_ofi_kind kind,
 	*slot->header = (struct zcoll_ofi_header){
 		.key = peer->key,
 		.from = zcoll_net.self.id,
-		.sequence = peer->sent,
+		.sequence = kind == ZCOLL_OFI_ACK ? peer->wanted : peer->sent,
 		.ack = peer->expected,
 		.tag = peer->attachment.conn->tag,
 		.generation = zcoll_ofi.generation,
@@ -128,7 +128,7 @@ bool zcoll_ofi_connect(struct zcoll_ofi_ep *ep)
 	struct zcoll_ofi_peer *peer = ep->peer;
 	struct zcoll_ofi_hello *hello;
 
-	if (unlikely(ep->failed))
+	if (unlikely(ep->failed || zcoll_ofi.exiting))
 		return false;
 	if (likely(!is_first(peer->acked)))
 		return true;

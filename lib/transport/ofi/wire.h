@@ -38,7 +38,8 @@ enum zcoll_ofi_kind {
  * struct zcoll_ofi_header - begins every message
  * @key: shows that the sender has the receiver's record
  * @from: the id of the sending process
- * @sequence: providers complete receives in any order, and this restores it
+ * @sequence: providers complete receives in any order, and this restores it. An ACK
+ *            has that of the latest ASK instead.
  * @ack: the sequence number that the sender expects next
  * @tag: that of the TCP connection for the same rail
  * @generation: the sender's source endpoints before this one have been closed

@@ -132,9 +132,12 @@ enum zcoll_path cluster_path(void)
 
 static void go_to_node(struct rank *r)
 {
+	char paths[32];
+
+	snprintf(paths, sizeof(paths), "map,%s",
+		 zcoll_path_name(cluster_path()));
 	if (cluster_path() != ZCOLL_PATH_TCP)
-		CHECK_OK(setenv("ZCOLL_PATHS", zcoll_path_name(cluster_path()),
-				0));
+		CHECK_OK(setenv("ZCOLL_PATHS", paths, 0));
 	cluster_enter(node_of[r->rank]);
 	ref_set_nodes(node_of);
 	if (own_before_init)

@@ -6,15 +6,15 @@ OFI_LIBRARIES ?= debian conda-forge
 OFI_PROVIDERS ?= tcp udp verbs
 OFI_LIBRARY_PATH_conda-forge := $(TOOLS_CACHE)/libfabric/env/lib
 
-$(T)/transport/ofi/modes: $(call test_objects,transport/ofi/strict)
+$(T)/transport/ofi/loss $(T)/transport/ofi/modes: $(call test_objects,transport/ofi/strict)
 $(T)/transport/ofi/modes: LINK_FLAGS := -Wl,--wrap=glob
 $(T)/transport/ofi/guests: $(call test_objects,harness/guest)
 $(T)/transport/ofi/conformance: $(call test_objects,harness/guest)
 
-# $(call ofi_run,LIBRARY,PROVIDER)
+# $(call ofi_run,LIBRARY,PROVIDER). Soft-RoCE has no completion queue for more peers.
 ofi_run = echo '$(1) libfabric, provider $(2)'; \
 	LD_LIBRARY_PATH=$(OFI_LIBRARY_PATH_$(1)) FI_PROVIDER=$(2) $(if $(filter verbs,$(2)), \
-		$(RUN_TESTS) $(call on,6.12x2,$(OFI_CLUSTER_TESTS)), \
+		FI_UNIVERSE_SIZE=16 $(RUN_TESTS) $(call on,6.12x2,$(OFI_CLUSTER_TESTS)), \
 		TEST_NET_PATH=ofi $(RUN_TESTS) $(call on,host,$(OFI_HOST_TESTS))) || status=1;
 
 .PHONY: test-ofi

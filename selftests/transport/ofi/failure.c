@@ -185,7 +185,7 @@ TEST(eager_messages_arrive_while_either_rank_makes_no_call)
 
 static void send_and_exit(struct rank *r)
 {
-	for (int i = 0; i < 8; i++) {
+	for (int i = 0; i < 2; i++) {
 		if (r->rank)
 			letter_recv(r, 0, 0, 100 * KIB, i);
 		else

@@ -38,7 +38,7 @@ static struct fi_ops real_ep, our_ep;
 
 static struct fid *bound[1024];
 static struct fid_cq *message_cq;
-static void *failed_context;
+static void *failed_context, *dropped_context;
 
 static struct fid **find_bound(const struct fid *ep)
 {
@@ -133,6 +133,11 @@ static ssize_t post_send(struct fid_ep *ep, const struct fi_msg *msg,
 		failed_context = msg->context;
 		return 0;
 	}
+	if (strict.drops_send && msg->msg_iov->iov_len > KIB) {
+		strict.drops_send = false;
+		dropped_context = msg->context;
+		return 0;
+	}
 	plain.desc = NULL;
 	return real_msg.sendmsg(ep, &plain, flags & ~FI_INJECT);
 }
@@ -165,6 +170,12 @@ static ssize_t read_cq(struct fid_cq *cq, void *buf, size_t count)
 
 	if (failed_context && cq == message_cq)
 		return -FI_EAVAIL;
+	if (dropped_context && cq == message_cq) {
+		entries[nr++] =
+			(struct fi_cq_msg_entry){ .op_context =
+							  dropped_context };
+		dropped_context = NULL;
+	}
 	while ((size_t)nr < count &&
 	       (more = real_cq.read(cq, entries + nr, count - nr)) > 0)
 		nr += more;

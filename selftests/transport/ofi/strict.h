@@ -13,10 +13,11 @@
  * @nr_reordered: completions that it has held back behind later ones
  * @fails_reads: every read is refused
  * @fails_send: the next packet is lost, and completes with an error
+ * @drops_send: the next packet is lost, and completes well
  */
 extern struct strict {
 	size_t nr_registered, nr_reads, nr_reordered;
-	bool fails_reads, fails_send;
+	bool fails_reads, fails_send, drops_send;
 } strict;
 
 /* Makes it this process's only provider, under the name cxi. */
