@@ -42,7 +42,8 @@ def tree_symbols() -> dict[str, list[str]]:
     for line in (KERNEL / "build/Module.symvers").read_text().splitlines():
         version, name, module, *rest = line.split("\t")
         if module.startswith("drivers/infiniband/core/"):
-            symbols[name] = [f"{int(version, 16) ^ 0xFF:#010x}", name, module, *rest]
+            version = f"{int(version, 16) ^ 0xFF:#010x}"
+            symbols[name] = [version, name, f"/build/ofed/{module}", *rest]
     name = "backport_dependency_symbol"
     symbols[name] = ["0x00000001", name, "compat/mlx_compat", "EXPORT_SYMBOL_GPL", ""]
     return symbols
@@ -91,7 +92,8 @@ def test_only_the_second_module_is_built_against_the_tree() -> None:
     run("make", "install-dkms", "UDEVDIR=/usr/src/udev", "MODPROBEDIR=/usr/src/conf")
     make_tree()
     log = install("foreign.ko")
-    assert f"against {TREE}" in log and "warning" not in log.lower(), log
+    assert f"against {TREE}" in log, log
+    assert not re.search("(?i)warning|was not built", log), log
 
     tree, used = tree_symbols(), imports("zcoll_rdma.ko")
     assert {"rdma_connect", "ib_alloc_mr", "backport_dependency_symbol"} <= used.keys()
@@ -139,6 +141,6 @@ def test_jobs_run_though_the_second_does_not_load() -> None:
 
 if os.geteuid():
     tap.skip_all("ofed", "only root can run DKMS")
-if sys.argv[1:] != ["--inside"]:
-    os.execvp("unshare", ["unshare", "--mount", __file__, "--inside"])
-tap.main(globals())
+if sys.argv[1:2] != ["--inside"]:
+    os.execvp("unshare", ["unshare", "--mount", __file__, "--inside", *sys.argv[1:]])
+tap.main(globals(), sys.argv[2:])
