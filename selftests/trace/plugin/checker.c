@@ -8,6 +8,10 @@
 
 #include "checker.h"
 
+#ifndef VERSION
+#define VERSION 8
+#endif
+
 #define REQUIRE(cond) ((cond) ? (void)0 : violation(__LINE__, #cond))
 
 struct checker checker;
