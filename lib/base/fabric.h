@@ -7,16 +7,21 @@
 
 #include "base/util.h"
 
-/* Whether this node has a Slingshot, Omni-Path or EFA device. It loads nothing. */
-static inline bool zcoll_has_fabric_device(void)
+static inline bool zcoll_has_file(const char *pattern)
 {
 	glob_t found;
 
-	if (glob("{/dev/cxi[0-9]*,/dev/hfi1_[0-9]*,/sys/bus/pci/drivers/efa/*:*}",
-		 GLOB_BRACE | GLOB_NOSORT, NULL, &found))
+	if (glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &found))
 		return false;
 	globfree(&found);
 	return true;
+}
+
+/* Whether this node has a Slingshot, Omni-Path or EFA device. It loads nothing. */
+static inline bool zcoll_has_fabric_device(void)
+{
+	return zcoll_has_file(
+		"{/dev/cxi[0-9]*,/dev/hfi1_[0-9]*,/sys/bus/pci/drivers/efa/*:*}");
 }
 
 #endif /* ZCOLL_BASE_FABRIC_H */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fabric.h"
 #include "base/lock.h"
 #include "transport/ofi/load.h"
 
@@ -21,25 +22,36 @@ bool zcoll_ofi_is_fork_safe;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static char load_error[ZCOLL_MESSAGE_SIZE];
 
-/* libfabric and the libraries under it read these once, as they start. */
+#define SETTING(key, value) .name = (key), .entry = key "=" value
+
+/*
+ * libfabric and the libraries under it read these once, as they start. One with
+ * @only_with is made only if a file matches that.
+ */
 static const struct setting {
 	const char *name;
 	char *entry;
+	const char *only_with;
 } settings[] = {
-#define SETTING(name, value)         \
-	{                            \
-		name, name "=" value \
-	}
 	/* Its registration cache would patch munmap(), and we have our own. */
-	SETTING("FI_MR_CACHE_MONITOR", "disabled"),
-	SETTING("FI_MR_CACHE_MAX_COUNT", "0"),
+	{ SETTING("FI_MR_CACHE_MONITOR", "disabled") },
+	{ SETTING("FI_MR_CACHE_MAX_COUNT", "0") },
 	/* Its shm provider has signal handlers. Our peers are on other nodes. */
-	SETTING("FI_EFA_ENABLE_SHM_TRANSFER", "0"),
-	SETTING("IPATH_NO_BACKTRACE", "1"),
+	{ SETTING("FI_EFA_ENABLE_SHM_TRANSFER", "0") },
+	{ SETTING("IPATH_NO_BACKTRACE", "1") },
+	/* Soft-RoCE has no completion queue as long as ofi_rxm would want. */
+	{ SETTING("FI_UNIVERSE_SIZE", "16"),
+	  .only_with = "/sys/class/infiniband/*/parent" },
 };
 
 /* Never freed, since another thread may be in getenv(). */
 static char **extended_environment;
+
+static bool applies(const struct setting *setting)
+{
+	return !getenv(setting->name) &&
+	       (!setting->only_with || zcoll_has_file(setting->only_with));
+}
 
 /*
  * Adds the settings that the user has not made, and returns a bit for each.
@@ -59,7 +71,7 @@ static unsigned int add_settings(void)
 	for (size_t i = 0; i < nr; i++)
 		extended_environment[i] = environ[i];
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
-		if (getenv(settings[i].name))
+		if (!applies(&settings[i]))
 			continue;
 		extended_environment[nr++] = settings[i].entry;
 		added |= BIT(i);

@@ -3,10 +3,10 @@
 #include "transport/ofi/ofi.h"
 
 /*
- * A device reads buffers from this size on, if their registrations are kept. That
- * has not been tuned on hardware. Others are read if they do not fit a packet.
+ * A buffer that fits a packet is read only if it would take several messages, and
+ * needs no new pin. That has not been tuned on hardware.
  */
-#define CHEAP_RNDV_MIN (32 * KIB)
+#define RNDV_MIN (32 * KIB)
 
 /**
  * struct zcoll_ofi_export - a send buffer that the peer may read
@@ -24,8 +24,10 @@ struct zcoll_ofi_export {
 
 static bool is_worth_reading(const struct zcoll_buf *buf)
 {
-	return buf->len > ZCOLL_OFI_MAX_PAYLOAD ||
-	       (!buf->iovs &&
+	if (buf->len > ZCOLL_OFI_MAX_PAYLOAD)
+		return true;
+	return !buf->iovs &&
+	       (!zcoll_ofi.offloaded ||
 		zcoll_mr_is_cheap(zcoll_ofi.mr_cache, buf->ptr, buf->len));
 }
 
@@ -78,8 +80,7 @@ void zcoll_ofi_expose(struct zcoll_ofi_ep *ep, struct zcoll_transfer *send)
 {
 	static uint64_t serial;
 
-	if (send->buf.len <
-	    (zcoll_ofi.offloaded ? CHEAP_RNDV_MIN : ZCOLL_OFI_MAX_PAYLOAD))
+	if (send->buf.len < max_size(RNDV_MIN, zcoll_ofi.slot_bytes))
 		return;
 	zcoll_lock(&zcoll_ofi_lock);
 	ep->exposed = create(ep->peer, &send->buf);

@@ -11,10 +11,10 @@ $(T)/transport/ofi/modes: LINK_FLAGS := -Wl,--wrap=glob
 $(T)/transport/ofi/guests: $(call test_objects,harness/guest)
 $(T)/transport/ofi/conformance: $(call test_objects,harness/guest)
 
-# $(call ofi_run,LIBRARY,PROVIDER). Soft-RoCE has no completion queue for more peers.
+# $(call ofi_run,LIBRARY,PROVIDER)
 ofi_run = echo '$(1) libfabric, provider $(2)'; \
 	LD_LIBRARY_PATH=$(OFI_LIBRARY_PATH_$(1)) FI_PROVIDER=$(2) $(if $(filter verbs,$(2)), \
-		FI_UNIVERSE_SIZE=16 $(RUN_TESTS) $(call on,6.12x2,$(OFI_CLUSTER_TESTS)), \
+		$(RUN_TESTS) $(call on,6.12x2,$(OFI_CLUSTER_TESTS)), \
 		TEST_NET_PATH=ofi $(RUN_TESTS) $(call on,host,$(OFI_HOST_TESTS))) || status=1;
 
 .PHONY: test-ofi

@@ -162,15 +162,15 @@ TEST(a_failed_send_is_read_no_more_and_others_are_streamed)
 /* Each is more messages than the receiver may leave unacknowledged. */
 static void compute(struct rank *r)
 {
-	for (int i = 0; !r->rank && i < 8; i++)
-		letter_send(r, 1, 0, 100 * KIB, i);
+	for (int i = 0; !r->rank && i < 24; i++)
+		letter_send(r, 1, 0, 30 * KIB, i);
 	for (int i = 0; !r->rank && i < 70; i++)
 		letter_send(r, 1, 0, 8, i);
 	if (!r->rank)
 		job_post(r->job, DONE);
 	CHECK(job_await(r->job, DONE, r->rank ? 1 : 2));
-	for (int i = 0; r->rank && i < 8; i++)
-		letter_recv(r, 0, 0, 100 * KIB, i);
+	for (int i = 0; r->rank && i < 24; i++)
+		letter_recv(r, 0, 0, 30 * KIB, i);
 	for (int i = 0; r->rank && i < 70; i++)
 		letter_recv(r, 0, 0, 8, i);
 	if (r->rank)
@@ -185,11 +185,11 @@ TEST(eager_messages_arrive_while_either_rank_makes_no_call)
 
 static void send_and_exit(struct rank *r)
 {
-	for (int i = 0; i < 2; i++) {
+	for (int i = 0; i < 6; i++) {
 		if (r->rank)
-			letter_recv(r, 0, 0, 100 * KIB, i);
+			letter_recv(r, 0, 0, 30 * KIB, i);
 		else
-			letter_send(r, 1, 0, 100 * KIB, i);
+			letter_send(r, 1, 0, 30 * KIB, i);
 	}
 	if (!r->rank)
 		exit(0);
