@@ -5,6 +5,7 @@
 #include "transport/ofi/ofi.h"
 
 #define MAX_COMPLETIONS 16
+#define DRAIN_READS 256
 /* The source and the reader receive no message, and a provider may pin for each. */
 #define FEW_RECEIVES 16
 
@@ -116,12 +117,29 @@ bool zcoll_ofi_port_need(struct zcoll_ofi_port **port)
 	return *port;
 }
 
+/*
+ * ofi_rxm crashes in fi_close() on a message of its own that it has yet to take. It
+ * takes one for each read of the queue, and shows us nothing of it.
+ */
+static void drain(struct zcoll_ofi_port *port)
+{
+	for (int i = 0; i < DRAIN_READS; i++) {
+		struct fi_cq_err_entry error = { 0 };
+		struct fi_cq_msg_entry entry;
+
+		if (fi_cq_read(port->cq, &entry, 1) == -FI_EAVAIL)
+			fi_cq_readerr(port->cq, &error, 0);
+	}
+}
+
 void zcoll_ofi_port_close(struct zcoll_ofi_port *port)
 {
 	if (!port || zcoll_ofi.exiting)
 		return;
 	if (port->fd >= 0)
 		zcoll_net_del_fd(port->fd);
+	if (port->name.len && zcoll_ofi.info->ep_attr->protocol == FI_PROTO_RXM)
+		drain(port);
 	zcoll_mr_forget(zcoll_ofi.mr_cache, port);
 	if (port->ep)
 		fi_close(&port->ep->fid);
