@@ -123,7 +123,9 @@ static void flush(struct zcoll_verbs_qp *vqp)
 	if (zcoll_verbs.ibv_modify_qp(vqp->id->qp, &attributes, IBV_QP_STATE))
 		return;
 	deadline = now_ns() + FLUSH_NS;
-	while (!vqp->flushed && now_ns() < deadline) {
+	/* The last poll begins after the deadline, however long a yield takes. */
+	for (bool late = false; !vqp->flushed && !late;) {
+		late = now_ns() >= deadline;
 		posted = posted || !ibv_post_send(vqp->id->qp, &last, &bad);
 		if (!zcoll_nics_poll())
 			sched_yield();
