@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/fabric.h"
+#include "boot/rails/fabric.h"
 #include "base/parse.h"
 #include "mpi/async/progress.h"
 #include "mpi/report/notice.h"

@@ -2,7 +2,7 @@
 /* The table and the endpoints of path ofi. Their packets are queued at the net context. */
 #include <stdlib.h>
 
-#include "base/fabric.h"
+#include "boot/rails/fabric.h"
 #include "transport/ofi/ofi.h"
 
 extern const struct zcoll_transport zcoll_ofi_transport;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/fabric.h"
+#include "boot/rails/fabric.h"
 #include "base/lock.h"
 #include "transport/ofi/load.h"
 

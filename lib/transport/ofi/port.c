@@ -132,10 +132,8 @@ static void drain(struct zcoll_ofi_port *port)
 	}
 }
 
-void zcoll_ofi_port_close(struct zcoll_ofi_port *port)
+static void close_parts(struct zcoll_ofi_port *port)
 {
-	if (!port || zcoll_ofi.exiting)
-		return;
 	if (port->fd >= 0)
 		zcoll_net_del_fd(port->fd);
 	if (port->name.len && zcoll_ofi.info->ep_attr->protocol == FI_PROTO_RXM)
@@ -149,6 +147,12 @@ void zcoll_ofi_port_close(struct zcoll_ofi_port *port)
 		fi_close(&port->av->fid);
 	if (port->cq)
 		fi_close(&port->cq->fid);
+}
+
+void zcoll_ofi_port_close(struct zcoll_ofi_port *port)
+{
+	if (port && !zcoll_ofi.exiting)
+		close_parts(port);
 	free(port);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Whether path ofi is worth trying by itself. The MPI adapter asks this too. */
-#ifndef ZCOLL_BASE_FABRIC_H
-#define ZCOLL_BASE_FABRIC_H
+#ifndef ZCOLL_BOOT_RAILS_FABRIC_H
+#define ZCOLL_BOOT_RAILS_FABRIC_H
 
 #include <glob.h>
 
@@ -24,4 +24,4 @@ static inline bool zcoll_has_fabric_device(void)
 		"{/dev/cxi[0-9]*,/dev/hfi1_[0-9]*,/sys/bus/pci/drivers/efa/*:*}");
 }
 
-#endif /* ZCOLL_BASE_FABRIC_H */
+#endif /* ZCOLL_BOOT_RAILS_FABRIC_H */
