@@ -5,7 +5,7 @@ SCALE_JOB := $(T)/scale/job
 TEST_DEPS += $(SCALE_JOB)
 
 $(SCALE_JOB): $(call test_objects,$(call in,scale,job calls meter) \
-		$(call in,harness,check host job net/cluster coll/reference)) $(O)/lib/libzcoll.so
+		$(call in,harness,buffer check host job net/cluster coll/reference)) $(O)/lib/libzcoll.so
 	@mkdir -p $(@D)
 	$(TEST_LINK) $(TEST_LINK_ZCOLL)
 
