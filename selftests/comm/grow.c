@@ -282,7 +282,8 @@ static const struct resource {
 	{ "mappings", mappings, 1 },
 	{ "heap", heap_bytes, 4 * KIB },
 	{ "shared memory", shared_bytes, 64 * KIB },
-	{ "pinned memory", pinned_bytes },
+	/* One call's buffers stay pinned if malloc() has kept their pages. */
+	{ "pinned memory", pinned_bytes, MIB },
 };
 
 /*

@@ -7,13 +7,13 @@
  *   hold_alloc_mr, hold_dereg_mr, hold_destroy_qp
  *                  1: that call sleeps, until this is 0 again
  *   hold_register  1: once a registration is posted, kernel clients that poll for
- *                  themselves sleep in doing so, until this is 0 again
+ *                  themselves find nothing, until this is 0 again
  *   page_sizes     the page_size_cap to report
  *   list_length    the max_fast_reg_page_list_len to report
  *
  * These are counters; the last two can be reset:
  *
- *   held           calls that are sleeping now
+ *   held           calls that are held now
  *   violations     MRs that break the reported limits
  *   late_receives  receives posted when the peer could already have sent
  */
@@ -99,10 +99,15 @@ static int shim_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 
 static int shim_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wc)
 {
-	/* A CQ from ib_alloc_cq() has ->wc, and may be polled in a softirq. */
-	if (!cq->wc && READ_ONCE(registering))
-		shim_hold(&hold_register);
-	return shim_ops.poll_cq(cq, count, wc);
+	static int withholding;
+	int hold = READ_ONCE(registering) && READ_ONCE(hold_register);
+
+	/* A CQ from ib_alloc_cq() has ->wc, and is not the module's. */
+	if (cq->wc)
+		return shim_ops.poll_cq(cq, count, wc);
+	/* A slow device has no completion yet. Polling it does not block. */
+	shim_count(&held, hold - xchg(&withholding, hold));
+	return hold ? 0 : shim_ops.poll_cq(cq, count, wc);
 }
 
 static int shim_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,

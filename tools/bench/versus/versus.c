@@ -91,6 +91,9 @@ static uint64_t calls_made(const struct side *side)
 {
 	if (side->workload->operation == SEND_RECV)
 		return partner_of(side->workload) < 0 ? 0 : 2 * side->calls;
+	/* The adapter keeps this communicator for requests, and makes another. */
+	if (side->workload->operation == IALLREDUCE && !options.direct)
+		return side->calls;
 	return side->calls + side->barriers;
 }
 
