@@ -230,11 +230,14 @@ TEST_F(path, a_replacement_takes_the_place_of_the_dead)
 }
 
 #ifdef ON_MODULE
-#define CYCLES 15
+#define CYCLES 30
+/* The C library keeps the stacks of as many threads as have run at once. */
+#define SPARE_MAPPINGS 6
 /* That program links libzcoll.so, which has a cache of blocks. */
 #define HEAP_IS_EXACT false
 #else
 #define CYCLES 75
+#define SPARE_MAPPINGS 1
 #define HEAP_IS_EXACT (!SANITIZED)
 #endif
 
@@ -279,7 +282,7 @@ static const struct resource {
 } resources[] = {
 	/* Members may come to be connected by both IPv4 and IPv6. */
 	{ "descriptors", descriptors, 1 },
-	{ "mappings", mappings, 1 },
+	{ "mappings", mappings, SPARE_MAPPINGS },
 	{ "heap", heap_bytes, 4 * KIB },
 	{ "shared memory", shared_bytes, 64 * KIB },
 	/* One call's buffers stay pinned if malloc() has kept their pages. */
