@@ -35,6 +35,45 @@ static bool reads_end_in(const struct end *end, int err)
 }
 
 /*
+ * Nobody reads a completion or closes anything until the device has gone.
+ *
+ * This comes first: in about one run in ten of the other cases, Soft-RoCE in Linux 5.10
+ * keeps a reference for an object that has been destroyed, and can then never be removed.
+ */
+TEST_F(pair, device_removed_under_load)
+{
+	struct end *a = &self->a, *b = &self->b, caller = end_open();
+
+	ends_connect(a, b);
+	ASSERT_EQ(0, end_call(&caller, call_to(HERE, b->port)));
+	for (int i = 0; i < 8; i++)
+		start_reads(a, end_export(b, 0, READ_BYTES));
+	queue_submit(&b->queue, entry(b, ZCOLL_SQE_RECV, READ_BYTES, 8));
+	shell("rdma link del rxe0");
+	EXPECT_EQ(0, counter("keys"));
+	EXPECT_EQ(0, query(a->rank.fd).rdma_devices);
+	for (int i = 0; i < 7 * READS; i++)
+		end_result(a);
+	EXPECT_TRUE(reads_end_in(a, -ENODEV));
+	EXPECT_EQ(-ENODEV, end_result(b));
+	EXPECT_EQ(-ENODEV, end_establish(&caller));
+	EXPECT_EQ(0, end_call(&caller, call_to(HERE, b->port)));
+	EXPECT_EQ(-EHOSTUNREACH, end_establish(&caller));
+	end_close(&caller);
+
+	/* The same listener serves a new device, once that has its addresses. */
+	shell("rdma link add rxe0 type rxe netdev eth0\n"
+	      "cd /sys/class/infiniband/rxe0/ports/1/gids\n"
+	      "for gid in ffff:0a4d:0001 ^fd77:; do\n"
+	      "	until grep -qs $gid ?; do sleep 0.05; done\n"
+	      "done");
+	ends_connect(a, b);
+	fill(b->buf, PAGE, 1);
+	EXPECT_EQ(PAGE, end_run(a, read_entry(a, 0, end_export(b, 0, PAGE))));
+	EXPECT_TRUE(filled(a->buf, PAGE, 1));
+}
+
+/*
  * Starts a process that connects to @end. Each gives the other a key, and starts
  * reading. The keys go by a socket: a message could come before its receive, and
  * Soft-RoCE in Linux 5.10 then spins, perhaps on the CPU that the receiver needs.
@@ -163,40 +202,6 @@ TEST_F(pair, target_deregistered_in_flight)
 	}
 	EXPECT_EQ(0, query(a->rank.fd).pinned_bytes);
 	EXPECT_EQ(0, end_establish(a));
-}
-
-/* Nobody reads a completion or closes anything until the device has gone. */
-TEST_F(pair, device_removed_under_load)
-{
-	struct end *a = &self->a, *b = &self->b, caller = end_open();
-
-	ends_connect(a, b);
-	ASSERT_EQ(0, end_call(&caller, call_to(HERE, b->port)));
-	for (int i = 0; i < 8; i++)
-		start_reads(a, end_export(b, 0, READ_BYTES));
-	queue_submit(&b->queue, entry(b, ZCOLL_SQE_RECV, READ_BYTES, 8));
-	shell("rdma link del rxe0");
-	EXPECT_EQ(0, counter("keys"));
-	EXPECT_EQ(0, query(a->rank.fd).rdma_devices);
-	for (int i = 0; i < 7 * READS; i++)
-		end_result(a);
-	EXPECT_TRUE(reads_end_in(a, -ENODEV));
-	EXPECT_EQ(-ENODEV, end_result(b));
-	EXPECT_EQ(-ENODEV, end_establish(&caller));
-	EXPECT_EQ(0, end_call(&caller, call_to(HERE, b->port)));
-	EXPECT_EQ(-EHOSTUNREACH, end_establish(&caller));
-	end_close(&caller);
-
-	/* The same listener serves a new device, once that has its addresses. */
-	shell("rdma link add rxe0 type rxe netdev eth0\n"
-	      "cd /sys/class/infiniband/rxe0/ports/1/gids\n"
-	      "for gid in ffff:0a4d:0001 ^fd77:; do\n"
-	      "	until grep -qs $gid ?; do sleep 0.05; done\n"
-	      "done");
-	ends_connect(a, b);
-	fill(b->buf, PAGE, 1);
-	EXPECT_EQ(PAGE, end_run(a, read_entry(a, 0, end_export(b, 0, PAGE))));
-	EXPECT_TRUE(filled(a->buf, PAGE, 1));
 }
 
 TEST_HARNESS_MAIN
