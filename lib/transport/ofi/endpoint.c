@@ -44,6 +44,18 @@ static int ofi_connect(struct zcoll_ep *ep)
 	return 0;
 }
 
+/* A provider that has connections still makes those of these ports on first use. */
+static int ofi_prepare(struct zcoll_ep *ep)
+{
+	if (ofi_of(ep)->peer) {
+		zcoll_lock(&zcoll_ofi_lock);
+		zcoll_ofi_port_need(&zcoll_ofi.source);
+		zcoll_ofi_port_need(&zcoll_ofi.reader);
+		zcoll_unlock(&zcoll_ofi_lock);
+	}
+	return ofi_connect(ep);
+}
+
 static int ofi_send(struct zcoll_ep *ep, const struct zcoll_packet *packet,
 		    const struct zcoll_buf *buf, size_t offset)
 {
@@ -282,7 +294,7 @@ const struct zcoll_transport zcoll_ofi_transport = {
 
 	.ep_create = ofi_ep_create,
 	.ep_destroy = ofi_ep_destroy,
-	.prepare = ofi_connect,
+	.prepare = ofi_prepare,
 	.connect = ofi_connect,
 	.describe = ofi_describe,
 

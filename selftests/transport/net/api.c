@@ -75,6 +75,17 @@ TEST(a_flood_arrives_whole_after_its_sender_has_exited)
 	RUN_ON("01", .body = flood);
 }
 
+/* A provider of libfabric connects to a peer for reads only at the first. */
+static void read_from_all(struct rank *r)
+{
+	size_t block = MIB;
+	char *data = calloc(2 * (size_t)r->size, block);
+
+	CHECK_OK(zcoll_alltoall(r->comm, data, data + r->size * block, block,
+				ZCOLL_U8, ZCOLL_OPTS(.algorithm = "direct")));
+	free(data);
+}
+
 static void many_communicators(struct rank *r)
 {
 	static struct sum sums[100];
@@ -82,6 +93,8 @@ static void many_communicators(struct rank *r)
 	int fds, threads;
 
 	CHECK_OK(zcoll_warm_up(r->comm, NULL));
+	if (cluster_path() == ZCOLL_PATH_OFI)
+		read_from_all(r);
 	/* Until crossed calls have been sorted out, there are more. */
 	fds = count_entries("/proc/self/fd");
 	threads = count_entries("/proc/self/task");
@@ -197,6 +210,8 @@ TEST(a_channel_finds_that_its_ends_are_apart)
 
 static void wait_cheaply(struct rank *r)
 {
+	/* A provider with no wait object is polled each millisecond. */
+	long most_ms = cluster_path() == ZCOLL_PATH_OFI ? 150 : 50;
 	struct timespec start, end;
 
 	if (r->rank)
@@ -206,7 +221,7 @@ static void wait_cheaply(struct rank *r)
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &end);
 	CHECK_LE((end.tv_sec - start.tv_sec) * 1000 +
 			 (end.tv_nsec - start.tv_nsec) / 1000000,
-		 50);
+		 most_ms);
 }
 
 TEST(a_waiting_rank_uses_little_cpu)
