@@ -176,8 +176,9 @@ typedef int (*zcoll_idle_fn)(void *arg);
  * @nr_ranks: the communicator's size, with @id or @allgather
  * @flags: any of ZCOLL_RETURN_EARLY, ZCOLL_ANY_LENGTH, ZCOLL_NEVER_SLEEP and
  *         ZCOLL_SERIALIZED; the same on all ranks
- * @parallel_for: blocking collectives split large copies and sums over this. It
- *                is called by the thread that makes such a call, or init.
+ * @parallel_for: blocking collectives, and those with ZCOLL_START_HERE, split
+ *                large copies and sums over this. It is called by the thread
+ *                that makes such a call, or init.
  * @parallel_arg: passed to @parallel_for
  * @nr_threads: how many threads @parallel_for has. They are not used unless the
  *              rank's CPUs suffice for them, and for the ranks that share those.
